@@ -1,0 +1,1 @@
+"""The intermediate representation: types, nodes, analyses, passes and the interpreter."""

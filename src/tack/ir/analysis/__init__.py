@@ -1,0 +1,1 @@
+"""Facts about a body, computed without changing it."""

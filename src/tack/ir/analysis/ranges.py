@@ -1,0 +1,108 @@
+"""The interval that each integer value stays within."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from tack.ir import nodes as ir
+from tack.ir.types import ScalarType
+
+Interval = tuple[int, int]
+
+
+class Ranges:
+    """One forward sweep. A local that a loop carries can hold anything its type can."""
+
+    def __init__(self, body: ir.Body) -> None:
+        self._known: dict[ir.Value | ir.Local, Interval] = {}
+        statements = list(ir.walk(body))
+        unseen = Counter(node.local for node in statements if isinstance(node, ir.Assign))
+        for node in statements:
+            match node:
+                case ir.Op() if node.type.is_integer:
+                    self._record(node, self._of_operation(node))
+                case ir.Declare() if node.local.type.is_integer:
+                    self._known[node.local] = self.of(node.value)
+                case ir.Assign() if node.local.type.is_integer:
+                    self._known[node.local] = _hull(self._known[node.local], self.of(node.value))
+                    unseen[node.local] -= 1
+                case ir.Read() if node.type.is_integer and not unseen[node.local]:
+                    self._known[node] = self._known[node.local]
+                case ir.Load() if node.buffer.values and node.type.is_integer:
+                    self._known[node] = (int(min(node.buffer.values)), int(max(node.buffer.values)))
+                case ir.Intrinsic(op="thread_id"):
+                    self._known[node] = (0, ir.WORKGROUP_SIZE - 1)
+                case ir.For():
+                    self._count_up(node.index, node.count)
+                case ir.Parallel():
+                    for index, count in zip(node.indices, node.counts, strict=True):
+                        self._count_up(index, count)
+
+    def of(self, value: ir.Value) -> Interval:
+        if isinstance(value, ir.Const):
+            return (int(value.value), int(value.value))
+        if isinstance(value, ir.Param) and value.is_extent:
+            return (0, value.type.highest)
+        return self._known.get(value) or (value.type.lowest, value.type.highest)
+
+    def fits(self, value: ir.Value, type: ScalarType) -> bool:
+        return not value.type.is_float and all(map(type.holds, self.of(value)))
+
+    def _count_up(self, index: ir.Index, count: ir.Value) -> None:
+        # A count that wrapped to a negative number means more rounds than can ever be run.
+        highest = self.of(count)[1]
+        self._known[index] = (0, max(highest - 1, 0) if highest >= 0 else index.type.highest)
+
+    def _record(self, node: ir.Op, interval: Interval | None) -> None:
+        if interval is not None and all(map(node.type.holds, interval)):  # Or it may wrap.
+            self._known[node] = interval
+
+    def _of_operation(self, node: ir.Op) -> Interval | None:
+        if any(operand.type.is_float for operand in node.operands):
+            return None
+        first, last = self.of(node.operands[0]), self.of(node.operands[-1])
+        match node.op:
+            case "cast":
+                return first
+            case "select":
+                return _hull(self.of(node.operands[1]), last)
+            case "neg":
+                return (-first[1], -first[0])
+            case "abs":
+                return (0, max(map(abs, first)))
+            case "floordiv" if last[0] >= 0:
+                quotients = _corners(int.__floordiv__, first, (max(last[0], 1), max(last[1], 1)))
+                return quotients if last[0] else _hull(quotients, (0, 0))
+            case "floordiv":
+                return (-max(map(abs, first)), max(map(abs, first)))
+            case "mod":
+                return (min(last[0] + 1, 0), max(last[1] - 1, 0))
+            case "and" if first[0] >= 0 or last[0] >= 0:
+                return (0, min(high for low, high in (first, last) if low >= 0))
+            case "or" | "xor" if first[0] >= 0 and last[0] >= 0:
+                return (0, (1 << max(first[1], last[1]).bit_length()) - 1)
+            case "shift_left" | "shift_right" if not (0 <= last[0] and last[1] < node.type.bits):
+                return None
+            case op if op in _MONOTONIC:
+                return _corners(_MONOTONIC[op], first, last)
+        return None
+
+
+# With either operand fixed these are monotonic in the other, so the extremes lie at corners.
+_MONOTONIC: dict[str, Callable[[int, int], int]] = {
+    "add": int.__add__,
+    "sub": int.__sub__,
+    "mul": int.__mul__,
+    "min": min,
+    "max": max,
+    "shift_left": int.__lshift__,
+    "shift_right": int.__rshift__,
+}
+
+
+def _corners(function: Callable[[int, int], int], first: Interval, second: Interval) -> Interval:
+    results = [function(a, b) for a in first for b in second]
+    return (min(results), max(results))
+
+
+def _hull(first: Interval, second: Interval) -> Interval:
+    return (min(first[0], second[0]), max(first[1], second[1]))

@@ -1,0 +1,47 @@
+"""The rule that every iteration of a workgroup reaches each barrier together."""
+
+from tack.ir import nodes as ir
+from tack.ir.analysis.divergence import Divergence
+from tack.ir.diagnostics import Diagnostic
+
+
+def has_barrier(body: ir.Body) -> bool:
+    return any(isinstance(node, ir.Barrier) for node in ir.walk(body))
+
+
+def check_barriers(loop: ir.Parallel, setup: ir.Body) -> None:
+    """Refuse a barrier that some iterations of a workgroup might skip."""
+    if has_barrier(loop.body):
+        divergence = Divergence((*setup, *loop.body), loop.indices, _is_array_load)
+        _check(loop.body, divergence, None)
+
+
+def _is_array_load(load: ir.Load) -> bool:
+    return load.buffer.space not in (ir.Space.TABLE, ir.Space.SCRATCH)
+
+
+def _check(body: ir.Body, divergence: Divergence, cause: ir.Statement | None) -> None:
+    for node in body:
+        if isinstance(node, ir.Barrier) and cause is not None:
+            what = {ir.If: "a condition", ir.For: "a loop bound"}.get(type(cause), "an early exit")
+            raise Diagnostic(
+                ValueError,
+                node.span,
+                f"a barrier or block reduction depends on {what} that is not uniform: "
+                f"it can differ within a workgroup (line {cause.span.line})",
+                "all 256 iterations of a workgroup must reach it; move it out of the branch, "
+                "or branch on scalar arguments, shapes and block reductions only",
+            )
+        if isinstance(node, ir.Block) and divergence.diverges(node):
+            _check_after_exits(node, divergence, cause)
+            continue
+        for inner in ir.bodies_of(node):
+            _check(inner, divergence, cause or (node if divergence.diverges(node) else None))
+
+
+def _check_after_exits(block: ir.Block, divergence: Divergence, cause: ir.Statement | None) -> None:
+    """Until the statement that holds the block's first exit, nobody has left."""
+    for node in block.body:
+        if any(isinstance(n, ir.Exit) and n.label is block.label for n in ir.walk((node,))):
+            cause = cause or block
+        _check((node,), divergence, cause)

@@ -1,0 +1,163 @@
+"""The reference interpreter: the IR's meaning, one statement at a time.
+
+It runs the front end's output, before any pass, so it checks the passes and the back ends.
+"""
+
+import itertools
+import sys
+from collections.abc import Generator, Mapping, MutableMapping, Sequence
+from typing import Any, assert_never
+
+from tack.ir import nodes as ir
+from tack.ir.arithmetic import convert, evaluate
+from tack.ir.diagnostics import InternalError, render
+from tack.ir.printer import format_line
+
+# Running a body pauses at each barrier, and ends with the label that it left by, if any.
+_Steps = Generator[None, None, ir.Label | None]
+
+
+def interpret(body: ir.Body, scalars: Sequence[Any], memory: Mapping[ir.Buffer, Any]) -> None:
+    """Run a kernel's body. `memory` has a flat sequence for each argument and scratch buffer."""
+    _finish(_Thread(scalars, dict(memory)).run(body))
+
+
+def call_routine(routine: ir.Routine, arguments: Sequence[Any]) -> Any:
+    thread = _Thread(arguments, {})
+    _finish(thread.run(routine.body))
+    return thread.values[routine.result]
+
+
+def evaluate_pure(
+    operations: Sequence[ir.Op | ir.Call], results: Sequence[ir.Value], scalars: Sequence[Any]
+) -> list[Any]:
+    """Compute values that depend on a call's scalars alone, such as the size of a launch."""
+    thread = _Thread(scalars, {})
+    for node in operations:
+        thread.values[node] = thread.compute(node)
+    return [thread.value(result) for result in results]
+
+
+def _finish(steps: _Steps) -> None:
+    for _ in steps:
+        pass
+
+
+class _Thread:
+    """The state of one iteration, or of the code between parallel loops."""
+
+    def __init__(self, scalars: Sequence[Any], memory: dict[ir.Buffer, Any]) -> None:
+        self.scalars = scalars
+        self.memory = memory
+        self.values: dict[ir.Value | ir.Local, Any] = {}
+        self.totals: dict[ir.Reduction, Any] = {}
+        self.shared: dict[ir.Buffer, Any] = {}
+        self.thread_id = 0
+
+    def value(self, value: ir.Value) -> Any:
+        if isinstance(value, ir.Const):
+            return value.value
+        if isinstance(value, ir.Param):
+            return convert(self.scalars[value.slot], value.type)
+        return self.values[value]
+
+    def compute(self, node: ir.Op | ir.Call) -> Any:
+        operands = [self.value(operand) for operand in node.operands]
+        if isinstance(node, ir.Call):
+            return call_routine(node.routine, operands)
+        return evaluate(node.op, node.type, node.operands[0].type, operands)
+
+    def run(self, body: ir.Body) -> _Steps:
+        values, value = self.values, self.value
+        for node in body:
+            left: ir.Label | None = None
+            match node:
+                case ir.Op() | ir.Call():
+                    values[node] = self.compute(node)
+                case ir.Read():
+                    values[node] = values[node.local]
+                case ir.Declare() | ir.Assign():
+                    values[node.local] = value(node.value)
+                case ir.Load():
+                    cells, index = self._locate(node)
+                    values[node] = cells[index]
+                case ir.Store():
+                    cells, index = self._locate(node)
+                    cells[index] = value(node.value)
+                case ir.Atomic():
+                    cells, index = self._locate(node)
+                    pair = (cells[index], value(node.value))
+                    values[node] = pair[0]
+                    cells[index] = evaluate(node.op, node.type, node.type, pair)
+                case ir.Accumulate(reduction):
+                    pair = (self._total(reduction), value(node.value))
+                    type = reduction.type
+                    self.totals[reduction] = evaluate(reduction.op, type, type, pair)
+                case ir.Reduced():
+                    values[node] = self._total(node.reduction)
+                case ir.Intrinsic():
+                    values[node] = self._intrinsic(node)
+                case ir.Print():
+                    sys.stdout.write(format_line(node.texts, list(map(value, node.operands))))
+                case ir.Barrier():
+                    yield
+                case ir.If():
+                    taken = node.then if value(node.condition) else node.otherwise
+                    left = yield from self.run(taken)
+                case ir.Loop():
+                    while left is None:
+                        left = yield from self.run(node.body)
+                case ir.For():
+                    for round in range(value(node.count) % (1 << node.count.type.bits)):
+                        values[node.index] = round
+                        if (left := (yield from self.run(node.body))) is not None:
+                            break
+                case ir.Block():
+                    left = yield from self.run(node.body)
+                    left = None if left is node.label else left
+                case ir.Exit():
+                    left = node.label
+                case ir.Parallel():
+                    self._run_parallel(node)
+                case _:
+                    assert_never(node)
+            if left is not None:
+                return left
+        return None
+
+    def _run_parallel(self, loop: ir.Parallel) -> None:
+        counts = [self.value(count) for count in loop.counts]
+        points = itertools.product(*map(range, counts)) if all(counts) else iter(())
+        common = {b: cells for b, cells in self.memory.items() if b.space is not ir.Space.PRIVATE}
+        while group := list(itertools.islice(points, ir.WORKGROUP_SIZE)):
+            shared: dict[ir.Buffer, Any] = {}
+            running = []
+            for position, point in enumerate(group):
+                thread = _Thread(self.scalars, dict(common))
+                thread.values = {**self.values, **dict(zip(loop.indices, point, strict=True))}
+                thread.totals, thread.shared, thread.thread_id = self.totals, shared, position
+                running.append(thread.run(loop.body))
+            while running:  # Each round takes every iteration to its next barrier.
+                running = [steps for steps in running if next(steps, self) is not self]
+
+    def _total(self, reduction: ir.Reduction) -> Any:
+        return self.totals.get(reduction, reduction.identity.value)
+
+    def _intrinsic(self, node: ir.Intrinsic) -> Any:
+        if node.op == "thread_id":
+            return self.thread_id
+        if node.op == "uniform":
+            return self.value(node.operands[0])
+        raise InternalError(f"the interpreter has no `{node.op}`")
+
+    def _locate(self, node: ir.Load | ir.Store | ir.Atomic) -> tuple[Any, int]:
+        buffer, index = node.buffer, self.value(node.index)
+        owner: MutableMapping[ir.Buffer, Any]
+        owner = self.shared if buffer.space is ir.Space.SHARED else self.memory
+        if buffer not in owner:
+            owner[buffer] = buffer.values or [ir.const(buffer.element, 0).value] * buffer.size
+        cells = owner[buffer]
+        if not 0 <= index < len(cells):
+            problem = f"index {index} is outside [0, {len(cells)})"
+            raise IndexError(render(node.span, problem, "compiled code would not notice"))
+        return cells, index

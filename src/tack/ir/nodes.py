@@ -1,0 +1,426 @@
+"""The IR: typed at birth, structured, immutable.
+
+A body is a tuple of statements. A statement that yields a value *is* that value, and can be
+used by the later statements of its body and of the bodies nested in them, as in C. Nothing
+else crosses a body's end: results leave through mutable `Local`s. Nodes compare by identity.
+"""
+
+import enum
+import math
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tack.ir.diagnostics import Span
+from tack.ir.types import ScalarType
+
+WORKGROUP_SIZE = 256
+
+# --- Things that statements refer to -------------------------------------------------------
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+class Const:
+    """Made by `const`, so that equal constants are one object."""
+
+    type: ScalarType
+    value: int | float
+
+
+_CONSTANTS: weakref.WeakValueDictionary[object, Const] = weakref.WeakValueDictionary()
+
+
+def const(type: ScalarType, value: int | float) -> Const:
+    """The constant `value`, which `type` must represent exactly."""
+    if type.is_float:
+        value = float(value) if value == value else math.nan
+        key: object = (type, value.hex())
+    else:
+        value = int(value)
+        key = (type, value)
+    node = _CONSTANTS.get(key)
+    if node is None:
+        node = _CONSTANTS[key] = Const(type, value)
+    return node
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Param:
+    """Scalar number `slot` of a call."""
+
+    type: ScalarType
+    slot: int
+    name: str
+    is_extent: bool = False  # An array's length along one axis, so never negative.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Index:
+    """The counter of a `For` or of one axis of a `Parallel`. It starts from zero."""
+
+    type: ScalarType
+    name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Local:
+    type: ScalarType
+    name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Label:
+    name: str
+
+
+class Space(enum.Enum):
+    ARGUMENT = "argument"  # The caller's memory. Arguments may overlap.
+    SCRATCH = "scratch"  # Lives for one call, and carries values between its launches.
+    SHARED = "shared"  # One per workgroup.
+    PRIVATE = "private"  # One per iteration.
+    TABLE = "table"  # Constant data.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Buffer:
+    """A flat run of scalars."""
+
+    element: ScalarType
+    name: str
+    space: Space
+    slot: int = -1  # For an argument: its number among the buffers of a call.
+    size: int = 0  # For the other spaces.
+    values: tuple[int | float, ...] = ()  # For a table.
+    is_small: bool = True  # Every valid index is below 2**31.
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.element.itemsize
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reduction:
+    """One value that the iterations of a parallel loop combine by `add`, `min` or `max`."""
+
+    op: str
+    type: ScalarType
+    name: str
+
+    @property
+    def identity(self) -> Const:
+        if self.type.is_float:
+            # Adding -0.0 keeps every bit, and min and max ignore a NaN.
+            return const(self.type, -0.0 if self.op == "add" else math.nan)
+        neutral = {"add": 0, "min": self.type.highest, "max": self.type.lowest}
+        return const(self.type, neutral[self.op])
+
+
+# --- Statements that yield a value ---------------------------------------------------------
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Op:
+    """Pure arithmetic. `tack.ir.arithmetic` defines every `op`."""
+
+    op: str
+    type: ScalarType
+    operands: "tuple[Value, ...]"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Call:
+    """A call of a pure routine, such as `exp`."""
+
+    routine: "Routine"
+    operands: "tuple[Value, ...]"
+    span: Span
+
+    @property
+    def type(self) -> ScalarType:
+        return self.routine.result.type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Intrinsic:
+    """A value that only the device knows.
+
+    `thread_id()` is the position in the workgroup. `sample(handle, x, y, z)` filters a texture
+    at texel coordinates. `uniform(x)` is x, which is the same across the workgroup.
+    """
+
+    op: str
+    type: ScalarType
+    operands: "tuple[Value, ...]"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Read:
+    local: Local
+    span: Span
+
+    @property
+    def type(self) -> ScalarType:
+        return self.local.type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Load:
+    """Read `buffer[index]` here: it is ordered against every store, as arrays may overlap."""
+
+    buffer: Buffer
+    index: "Value"
+    span: Span
+
+    @property
+    def type(self) -> ScalarType:
+        return self.buffer.element
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Atomic:
+    """Combine `value` into an element by `add`, `min` or `max`, and yield the old element."""
+
+    op: str
+    buffer: Buffer
+    index: "Value"
+    value: "Value"
+    span: Span
+
+    @property
+    def type(self) -> ScalarType:
+        return self.buffer.element
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reduced:
+    """What a finished parallel loop accumulated."""
+
+    reduction: Reduction
+    span: Span
+
+    @property
+    def type(self) -> ScalarType:
+        return self.reduction.type
+
+
+# --- Effects -------------------------------------------------------------------------------
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Declare:
+    """Start `local`, which lives to the end of this body."""
+
+    local: Local
+    value: "Value"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Assign:
+    local: Local
+    value: "Value"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Store:
+    buffer: Buffer
+    index: "Value"
+    value: "Value"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Accumulate:
+    reduction: Reduction
+    value: "Value"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Print:
+    """Write one line: `texts`, with one of `operands` between each two."""
+
+    texts: tuple[str, ...]
+    operands: "tuple[Value, ...]"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Barrier:
+    span: Span
+
+
+# --- Control -------------------------------------------------------------------------------
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class If:
+    condition: "Value"
+    then: "Body"
+    otherwise: "Body"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Loop:
+    """Repeat until an `Exit` leaves a block around the loop."""
+
+    body: "Body"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class For:
+    """Run `body` for each `index` from 0 up to `count`, whose bits are read as unsigned."""
+
+    index: Index
+    count: "Value"
+    body: "Body"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Block:
+    """A body that an `Exit` can leave early: `break`, `continue` and `return` all use it."""
+
+    label: Label
+    body: "Body"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Exit:
+    """Go to the end of the enclosing block with this label. Always last in its body."""
+
+    label: Label
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Parallel:
+    """Independent iterations over a grid whose last axis varies fastest.
+
+    Each iteration has its own copy of the locals declared outside.
+    """
+
+    indices: tuple[Index, ...]
+    counts: "tuple[Value, ...]"
+    body: "Body"
+    span: Span
+
+
+Computed: TypeAlias = Op | Call | Intrinsic | Read | Load | Atomic | Reduced
+Value: TypeAlias = Const | Param | Index | Computed
+Effect: TypeAlias = Declare | Assign | Store | Accumulate | Print | Barrier
+Compound: TypeAlias = If | Loop | For | Block | Parallel
+Statement: TypeAlias = Computed | Effect | Compound | Exit
+Body: TypeAlias = tuple[Statement, ...]
+
+# --- Whole programs ------------------------------------------------------------------------
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Routine:
+    """A pure function of scalars, defined for every argument. It ends by reading `result`."""
+
+    name: str
+    params: tuple[Param, ...]
+    body: Body
+    result: Local
+    is_cold: bool  # Rarely reached, so never worth inlining.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Partials:
+    """Where the groups of a launch leave their parts of a reduction, and how two parts join."""
+
+    buffer: Buffer
+    combine: Routine
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Launch:
+    """One trip to the device: `setup`, then `loop`. Serial code is a loop with no axes.
+
+    `setup` has no effects, so any thread may repeat it. With reductions, the back end deals
+    the iterations into `groups` parts, in a way that depends on their number alone, and
+    stores what part g accumulated in element g of the reduction's buffer.
+    """
+
+    setup: Body
+    loop: Parallel
+    partials: dict[Reduction, Partials]
+    groups: Value | None
+
+    @property
+    def body(self) -> Body:
+        return (*self.setup, self.loop)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Program:
+    """A kernel, specialized to one signature, as launches that run in order."""
+
+    name: str
+    launches: tuple[Launch, ...]
+    fast_math: bool
+
+
+# --- Traversal -----------------------------------------------------------------------------
+
+
+def operands_of(node: Statement) -> tuple[Value, ...]:
+    """The values that a statement itself uses, apart from those of its bodies."""
+    match node:
+        case Op() | Call() | Intrinsic() | Print():
+            return node.operands
+        case Load():
+            return (node.index,)
+        case Declare() | Assign() | Accumulate():
+            return (node.value,)
+        case Store() | Atomic():
+            return (node.index, node.value)
+        case If():
+            return (node.condition,)
+        case For():
+            return (node.count,)
+        case Parallel():
+            return node.counts
+        case _:
+            return ()
+
+
+def bodies_of(node: Statement) -> tuple[Body, ...]:
+    if isinstance(node, If):
+        return (node.then, node.otherwise)
+    return (node.body,) if isinstance(node, (Loop, For, Block, Parallel)) else ()
+
+
+def walk(body: Body) -> Iterator[Statement]:
+    """Every statement, in program order, a compound one before its contents."""
+    pending = list(reversed(body))
+    while pending:
+        node = pending.pop()
+        yield node
+        if type(node) is not Op:
+            for inner in reversed(bodies_of(node)):
+                pending.extend(reversed(inner))
+
+
+def buffers_of(body: Body) -> list[Buffer]:
+    """The buffers that `body` touches, in order of first use."""
+    accesses = (node for node in walk(body) if isinstance(node, (Load, Store, Atomic)))
+    return list(dict.fromkeys(access.buffer for access in accesses))
+
+
+def routines_of(body: Body) -> list[Routine]:
+    """The routines that `body` reaches, each after those it calls."""
+    found: dict[Routine, None] = {}
+    for node in walk(body):
+        if isinstance(node, Call) and node.routine not in found:
+            found.update(dict.fromkeys([*routines_of(node.routine.body), node.routine]))
+    return list(found)

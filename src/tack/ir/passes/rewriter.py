@@ -1,0 +1,75 @@
+"""The skeleton of a pass: copy a body through a builder, and override what should change."""
+
+from typing import assert_never
+
+from tack.ir import nodes as ir
+from tack.ir.builder import Builder
+
+
+class Rewriter:
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.values: dict[ir.Value, ir.Value] = {}  # From old to new.
+
+    def rewrite(self, body: ir.Body) -> ir.Body:
+        with self.builder.inside() as scope:
+            self.statements(body)
+        return scope.body
+
+    def statements(self, body: ir.Body) -> None:
+        builder = self.builder
+        for node in body:
+            builder.span = node.span
+            self.statement(node)
+            if type(node) is not ir.Op and builder.scope.has_ended:
+                return
+
+    def new(self, value: ir.Value) -> ir.Value:
+        return self.values.get(value, value)
+
+    def operation(self, node: ir.Op, *operands: ir.Value) -> ir.Value:
+        return self.builder.op(node.op, *operands, type=node.type)
+
+    def statement(self, node: ir.Statement) -> None:
+        values, emit, span = self.values, self.builder.emit, node.span
+        operands = tuple([self.new(operand) for operand in ir.operands_of(node)])
+        match node:
+            case ir.Op():
+                values[node] = self.operation(node, *operands)
+            case ir.Load():
+                values[node] = self.builder.load(node.buffer, *operands)
+            case ir.Store():
+                self.builder.store(node.buffer, *operands)
+            case ir.Read():
+                values[node] = self.builder.read(node.local)
+            case ir.Declare() | ir.Assign():
+                emit(type(node)(node.local, operands[0], span))
+            case ir.Call():
+                values[node] = emit(ir.Call(node.routine, operands, span))
+            case ir.Intrinsic():
+                values[node] = emit(ir.Intrinsic(node.op, node.type, operands, span))
+            case ir.Atomic():
+                values[node] = emit(ir.Atomic(node.op, node.buffer, operands[0], operands[1], span))
+            case ir.Reduced():
+                values[node] = emit(ir.Reduced(node.reduction, span))
+            case ir.Accumulate():
+                emit(ir.Accumulate(node.reduction, operands[0], span))
+            case ir.Print():
+                emit(ir.Print(node.texts, operands, span))
+            case ir.Barrier():
+                emit(ir.Barrier(span))
+            case ir.Exit():
+                emit(ir.Exit(node.label, span))
+            case ir.If():
+                then, otherwise = self.rewrite(node.then), self.rewrite(node.otherwise)
+                emit(ir.If(operands[0], then, otherwise, span))
+            case ir.Loop():
+                emit(ir.Loop(self.rewrite(node.body), span))
+            case ir.For():
+                emit(ir.For(node.index, operands[0], self.rewrite(node.body), span))
+            case ir.Block():
+                emit(ir.Block(node.label, self.rewrite(node.body), span))
+            case ir.Parallel():
+                emit(ir.Parallel(node.indices, operands, self.rewrite(node.body), span))
+            case _:
+                assert_never(node)

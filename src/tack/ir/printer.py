@@ -1,0 +1,109 @@
+"""The IR as text, for `tack.inspect` and for reading the compiler's mind."""
+
+from collections import Counter
+from typing import assert_never
+
+from tack.ir import nodes as ir
+
+_Named = ir.Value | ir.Local | ir.Label | ir.Buffer | ir.Reduction
+
+
+def format_program(program: ir.Program) -> str:
+    printer = _Printer()
+    printer.lines.append(f"kernel {program.name}:")
+    for number, launch in enumerate(program.launches):
+        printer.lines.append(f"  launch {number}:")
+        printer.body(launch.body, "    ")
+    everything = tuple(node for each in program.launches for node in each.body)
+    for routine in ir.routines_of(everything):
+        params = ", ".join(f"{printer.name(param)}: {param.type.name}" for param in routine.params)
+        printer.lines.append(f"routine {routine.name}({params}) -> {printer.name(routine.result)}:")
+        printer.body(routine.body, "  ")
+    return "\n".join(printer.lines) + "\n"
+
+
+def format_body(body: ir.Body) -> str:
+    printer = _Printer()
+    printer.body(body, "")
+    return "\n".join(printer.lines) + "\n"
+
+
+def format_line(texts: tuple[str, ...], values: list[int | float]) -> str:
+    """The line that a `Print` writes."""
+    numbers = [f"{value:f}" if isinstance(value, float) else str(value) for value in values]
+    return "".join(text + number for text, number in zip(texts, [*numbers, "\n"], strict=True))
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._names: dict[_Named, str] = {}
+        self._uses: Counter[str] = Counter()
+
+    def name(self, item: _Named) -> str:
+        if isinstance(item, ir.Const):
+            return repr(item.value)
+        if item not in self._names:
+            stem = "%" if isinstance(item, ir.Computed) else item.name
+            count = self._uses[stem]
+            self._uses[stem] += 1
+            self._names[item] = f"%{count}" if stem == "%" else f"{stem}.{count}" if count else stem
+        return self._names[item]
+
+    def body(self, body: ir.Body, indent: str) -> None:
+        for node in body:
+            text = self._statement(node)
+            if isinstance(node, ir.Computed):
+                text = f"{self.name(node)}: {node.type.name} = {text}"
+            self.lines.append(indent + text)
+            for position, inner in enumerate(ir.bodies_of(node)):
+                if position and inner:
+                    self.lines.append(f"{indent}else:")
+                self.body(inner, indent + "  ")
+
+    def _statement(self, node: ir.Statement) -> str:
+        name = self.name
+        operands = ", ".join(map(name, ir.operands_of(node)))
+        match node:
+            case ir.Op() | ir.Intrinsic():
+                return f"{node.op} {operands}".rstrip()
+            case ir.Call():
+                return f"call {node.routine.name}({operands})"
+            case ir.Read():
+                return name(node.local)
+            case ir.Load():
+                return f"load {name(node.buffer)}[{operands}]"
+            case ir.Atomic():
+                return (
+                    f"atomic {node.op} {name(node.buffer)}[{name(node.index)}], {name(node.value)}"
+                )
+            case ir.Reduced():
+                return f"reduced {name(node.reduction)}"
+            case ir.Declare():
+                return f"var {name(node.local)}: {node.local.type.name} = {operands}"
+            case ir.Assign():
+                return f"{name(node.local)} = {operands}"
+            case ir.Store():
+                return f"store {name(node.buffer)}[{name(node.index)}] = {name(node.value)}"
+            case ir.Accumulate():
+                return f"accumulate {node.reduction.op} {name(node.reduction)}, {operands}"
+            case ir.Print():
+                return f"print {node.texts!r} {operands}".rstrip()
+            case ir.Barrier():
+                return "barrier"
+            case ir.If():
+                return f"if {operands}:"
+            case ir.Loop():
+                return "loop:"
+            case ir.For():
+                return f"for {name(node.index)} < {operands}:"
+            case ir.Block():
+                return f"block {name(node.label)}:"
+            case ir.Exit():
+                return f"exit {name(node.label)}"
+            case ir.Parallel():
+                axes = zip(node.indices, node.counts, strict=True)
+                grid = ", ".join(f"{name(index)} < {name(count)}" for index, count in axes)
+                return f"parallel for {grid}:" if grid else "once:"
+            case _:
+                assert_never(node)

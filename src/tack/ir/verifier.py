@@ -1,0 +1,112 @@
+"""Checks the invariants that every pass may assume and must keep."""
+
+from tack.ir import nodes as ir
+from tack.ir.arithmetic import COMPARISONS, FLOAT_OPS, INTEGER_OPS
+from tack.ir.builder import falls_through
+from tack.ir.diagnostics import InternalError
+from tack.ir.printer import format_body
+from tack.ir.types import boolean, i64
+
+_UNARY = frozenset({"neg", "abs", "not", "sqrt", "floor", "ceil", "trunc", "rint"})
+
+
+def verify(body: ir.Body, *, after: str) -> None:
+    _Verifier(after).body(body, is_top=True)
+
+
+class _Verifier:
+    def __init__(self, after: str) -> None:
+        self._after = after
+        self._visible: set[object] = set()  # Values, locals and labels in scope.
+        self._defined: set[object] = set()
+
+    def body(self, body: ir.Body, *names: object, is_top: bool = False) -> None:
+        introduced = list(names)
+        self._visible.update(names)
+        for position, node in enumerate(body):
+            problem = self._scope_problem(node, is_top) or _type_problem(node)
+            if position + 1 < len(body) and not falls_through(node):
+                problem = "the statements after it are unreachable"
+            if problem:
+                line = format_body((node,)).splitlines()[0]
+                where = f"{node.span.file}:{node.span.line}"
+                raise InternalError(f"after {self._after}, `{line}` from {where}: {problem}")
+            for inner in ir.bodies_of(node):
+                self.body(inner, *_names_inside(node))
+            name = node.local if isinstance(node, ir.Declare) else node
+            introduced.append(name)
+            self._visible.add(name)
+            self._defined.add(name)
+        self._visible.difference_update(introduced)
+
+    def _scope_problem(self, node: ir.Statement, is_top: bool) -> str | None:
+        if (node.local if isinstance(node, ir.Declare) else node) in self._defined:
+            return "it appears twice"
+        for operand in ir.operands_of(node):
+            if operand not in self._visible and not isinstance(operand, (ir.Const, ir.Param)):
+                return "an operand is out of scope"
+        if isinstance(node, (ir.Read, ir.Assign)) and node.local not in self._visible:
+            return "the local is not declared"
+        if isinstance(node, ir.Exit) and node.label not in self._visible:
+            return "no enclosing block has its label"
+        if isinstance(node, (ir.Parallel, ir.Reduced)) and not is_top:
+            return "it belongs at the top level"
+        return None
+
+
+def _names_inside(node: ir.Statement) -> tuple[object, ...]:
+    match node:
+        case ir.For():
+            return (node.index,)
+        case ir.Parallel():
+            return node.indices
+        case ir.Block():
+            return (node.label,)
+        case _:
+            return ()
+
+
+def _type_problem(node: ir.Statement) -> str | None:
+    match node:
+        case ir.Op():
+            is_valid = _op_is_valid(node)
+        case ir.Call():
+            is_valid = [v.type for v in node.operands] == [p.type for p in node.routine.params]
+        case ir.Declare() | ir.Assign():
+            is_valid = node.value.type is node.local.type
+        case ir.Load():
+            is_valid = node.index.type.is_signed
+        case ir.Store() | ir.Atomic():
+            is_valid = node.index.type.is_signed and node.value.type is node.buffer.element
+        case ir.Accumulate():
+            is_valid = node.value.type is node.reduction.type
+        case ir.If():
+            is_valid = node.condition.type is boolean
+        case ir.For():
+            is_valid = node.count.type is node.index.type and node.count.type.is_integer
+        case ir.Parallel():
+            is_valid = all(value.type is i64 for value in (*node.indices, *node.counts))
+        case _:
+            is_valid = True
+    return None if is_valid else "its types do not fit"
+
+
+def _op_is_valid(node: ir.Op) -> bool:
+    op, type, types = node.op, node.type, [operand.type for operand in node.operands]
+    if op in ("cast", "truncate", "bitcast"):
+        if len(types) != 1 or type is boolean:
+            return False
+        if op == "truncate":
+            return types[0].is_float and type.is_integer
+        return op == "cast" or types[0].bits == type.bits
+    if op in COMPARISONS:
+        return type is boolean and types == [types[0]] * 2
+    if op == "select":
+        return types == [boolean, type, type]
+    if op == "fma":
+        return type.is_float and types == [type] * 3
+    if op not in (FLOAT_OPS if type.is_float else INTEGER_OPS):
+        return False
+    if op in ("shift_left", "shift_right"):
+        return len(types) == 2 and types[0] is type and types[1].is_integer
+    return types == [type] * (1 if op in _UNARY else 2)
