@@ -1,0 +1,161 @@
+"""Assignments, and the reductions that some of them turn out to be."""
+
+import ast
+from abc import ABC
+from functools import partial
+
+from tack.frontend import tensors
+from tack.frontend.calls import Calls
+from tack.frontend.errors import mistyped, unsupported
+from tack.frontend.expressions import OPERATORS, object_index
+from tack.frontend.places import ComponentPlace, ElementPlace, ItemPlace, LocalPlace, Place
+from tack.frontend.scalars import unfused
+from tack.frontend.scopes import Update
+from tack.frontend.tensors import componentwise
+from tack.frontend.values import (
+    ArrayRef,
+    Builtin,
+    Numeric,
+    ObjectRef,
+    Tensor,
+    Tuple,
+    Value,
+    as_numeric,
+    describe,
+    flatten,
+    shape_of,
+)
+from tack.ir import nodes as ir
+from tack.ir.types import i32
+
+_Whole = LocalPlace | ElementPlace | ItemPlace
+
+
+class Assignments(Calls, ABC):
+    # For the parallel loop at hand: the outer locals that it reduces into.
+    reductions: dict[ir.Local, ir.Reduction]
+
+    def assign(self, target: ast.expr, source: ast.expr) -> None:
+        if isinstance(target, ast.Name) and isinstance(source, ast.Call):
+            with self.at(source):
+                value = self.call(source, assigned_to=target.id)
+        else:
+            value = self.expression(source)
+            if isinstance(value, ArrayRef) and not value.is_argument:
+                problem = f"the local or shared array '{value.name}' cannot have a second name"
+                raise unsupported(problem, "use its own name, or pass it to a device function")
+        self.store(target, value)
+
+    def store(self, target: ast.expr, value: Value) -> None:
+        with self.at(target):
+            if not isinstance(target, ast.Tuple):
+                self._place(target).store(value)
+                return
+            if not isinstance(value, (Tuple, Tensor)):
+                raise mistyped(f"cannot unpack {describe(value)}", "unpack a tuple or a vector")
+            if isinstance(value, Tensor) and len(value.shape) > 1:
+                raise unsupported(f"cannot unpack {describe(value)}", "index it as m[row, column]")
+            if len(value.items) != len(target.elts):
+                problem = f"cannot unpack {describe(value)} into {len(target.elts)} targets"
+                raise mistyped(problem, "give each value one target")
+            for part, item in zip(target.elts, value.items, strict=True):
+                self.store(part, item)
+
+    def augment(self, node: ast.AugAssign) -> None:
+        with self.at(node.target):
+            place = self._place(node.target)
+            old = as_numeric(place.load(), "the target")
+        new = self._updated(OPERATORS[type(node.op)], old, self.operand(node.value))
+        with self.at(node.target):
+            place.store(new)
+
+    def _updated(self, op: str, old: Numeric, operand: Numeric) -> Numeric:
+        shapes = shape_of(old), shape_of(operand)
+        if op != "matmul" and len(shapes[0]) == len(shapes[1]) == 1 and shapes[0] != shapes[1]:
+            problem = f"cannot update {describe(old)} with {describe(operand)}"
+            raise mistyped(problem, "both vectors need one length")
+        return componentwise(unfused, self.binary(op, old, operand))
+
+    def reduce(self, update: Update) -> None:
+        """Type the local as if the statement ran as written, but accumulate instead."""
+        if update.callee is not None and self.anything(update.callee) != Builtin(update.op):
+            problem = f"a parallel loop can only reduce with the builtin {update.op}"
+            raise unsupported(problem, f"write tack.{update.op}, or use a local of the loop's own")
+        variable = self.variable(self.frame.definition.scopes.bindings[update.target])
+        old = as_numeric(self.name(update.target), "the target")
+        operand = self.numeric(update.operand)
+        new = self._updated(update.op, old, operand)
+        variable.widen(shape_of(new), flatten(new))
+        terms = flatten(componentwise(lambda _, term: term, old, operand))
+        for local, term in zip(variable.locals, terms, strict=True):
+            value, op = self.scalars.convert(term, local.type), update.op
+            if op == "sub":
+                value, op = self.builder.op("neg", value), "add"
+            reduction = self.reductions.setdefault(local, ir.Reduction(op, local.type, local.name))
+            self.builder.emit(ir.Accumulate(reduction, value, self.builder.span))
+
+    # --- Places ---
+
+    def _place(self, node: ast.expr) -> Place:
+        if isinstance(node, ast.Name):
+            variable = self.variable(self.frame.definition.scopes.bindings[node])
+            return LocalPlace(variable, partial(self.name, node))
+        target = self._locate(node)
+        if isinstance(target, (ElementPlace, ItemPlace, ComponentPlace)):
+            return target
+        raise unsupported(
+            f"cannot assign to {ast.unparse(node)}",
+            "locals, array elements and their components can be assigned; "
+            "constants, tuples and the attributes of objects cannot",
+        )
+
+    def _locate(self, node: ast.expr) -> _Whole | ComponentPlace | Value:
+        """The place that an expression names, or its value if it names none."""
+        if isinstance(node, ast.Name):
+            value, binding = self.expression(node), self.frame.definition.scopes.bindings.get(node)
+            if binding is not None and isinstance(value, Tensor):
+                return LocalPlace(self.variable(binding), lambda: self.name(node))
+            return value
+        if not isinstance(node, (ast.Subscript, ast.Attribute)):
+            return self.expression(node)
+        owner = self._locate(node.value)
+        with self.at(node):
+            if isinstance(owner, (LocalPlace, ElementPlace, ItemPlace)):
+                return self._component(node, owner)
+            if isinstance(owner, ComponentPlace):
+                owner = owner.load()
+            if isinstance(node, ast.Attribute):
+                return None if isinstance(node.ctx, ast.Store) else self.attribute(owner, node.attr)
+            if isinstance(owner, ArrayRef):
+                element = self.memory.element(owner, self.expression(node.slice))
+                return ElementPlace(self.memory, element)
+            if isinstance(owner, ObjectRef):
+                index = object_index(self.expression(node.slice))
+                return ItemPlace(partial(self.call_method, node, owner), index)
+            return self.subscript(node, owner)
+
+    def _component(self, node: ast.Subscript | ast.Attribute, whole: _Whole) -> ComponentPlace:
+        # An object's `__getitem__` runs once; it alone can tell the shape.
+        fetched = None if isinstance(whole, ElementPlace) else whole.load()
+        if isinstance(whole, ElementPlace):
+            shape = whole.element.array.element_shape
+        else:
+            shape = shape_of(as_numeric(fetched, "the target"))
+        if not shape:
+            raise unsupported("a scalar has no components", "for a 2D array write a[i, j]")
+
+        position: ir.Value
+        if isinstance(node, ast.Subscript):
+            position = self.position(shape, self.expression(node.slice))
+        elif len(positions := tensors.swizzle_positions(shape, node.attr)) == 1:
+            position = ir.const(i32, positions[0])
+        else:
+            problem = f"the swizzle .{node.attr} can be read, but not assigned"
+            raise unsupported(problem, "unpack into the components: v.x, v.y = w")
+
+        def current() -> Tensor:
+            value = fetched or whole.load()
+            assert isinstance(value, Tensor)
+            return value
+
+        return ComponentPlace(whole, current, shape, position, self.scalars, self.tensors)

@@ -1,0 +1,243 @@
+"""Calls: intrinsics, casts, and device functions, which are inlined."""
+
+import ast
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tack.frontend import limits
+from tack.frontend.builtins import check_arity
+from tack.frontend.definition import Definition
+from tack.frontend.errors import LimitExceeded, Misuse, Untyped, mistyped, unsupported
+from tack.frontend.expressions import Expressions, as_type, method_of, structural
+from tack.frontend.frames import RESULT, Frame
+from tack.frontend.library import COLLECTIVES
+from tack.frontend.tensors import componentwise, vector
+from tack.frontend.values import (
+    ArrayRef,
+    Builtin,
+    Function,
+    Host,
+    Number,
+    ObjectRef,
+    Tuple,
+    Value,
+    as_numeric,
+    as_scalar,
+    describe,
+    literal,
+)
+from tack.frontend.variables import Site
+from tack.ir import nodes as ir
+from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
+from tack.ir.types import ScalarType, f32
+
+ALLOCATORS = ("local_array", "local_array_like", "shared", "shared_like")
+_WORKGROUP_NAMES = frozenset({"shared", "shared_like", "barrier", "thread_id", *COLLECTIVES})
+
+
+class Calls(Expressions):
+    _calls_inlined = 0
+
+    @abstractmethod
+    def statements(self, body: list[ast.stmt]) -> None: ...
+
+    def call(self, node: ast.Call, assigned_to: str | None = None) -> Value:
+        callee = self.anything(node.func)
+        if not isinstance(callee, (Function, Builtin, ScalarType)):
+            raise unsupported(
+                f"kernel code cannot call {describe(callee)}",
+                "call a @tack.func, or an intrinsic from tack or math such as tack.sqrt",
+            )
+        if node.keywords and not isinstance(callee, Function):
+            raise unsupported("only device functions take keyword arguments", "pass it by position")
+        if callee in (Builtin("range"), Builtin("ndindex")):
+            problem = "range() and ndindex() can only stand in the header of a `for` loop"
+            raise unsupported(problem, "write `for i in range(n):`")
+        arguments = [self.expression(argument) for argument in node.args]
+        match callee:
+            case Function():
+                keywords = {str(k.arg): self.expression(k.value) for k in node.keywords}
+                return self.call_function(node, callee, arguments, keywords)
+            case ScalarType():
+                check_arity(callee.name, 1, len(arguments))
+                operand = as_numeric(arguments[0], "an argument")
+                return componentwise(lambda number: self.scalars.cast(number, callee), operand)
+            case Builtin(name, receiver) if receiver is not None:
+                return self.tensors.method(name, receiver, arguments)
+            case _:
+                return self._builtin(node, callee.name, arguments, assigned_to)
+
+    # --- Intrinsics that need more than their arguments ---
+
+    def _builtin(
+        self, node: ast.Call, name: str, arguments: list[Value], assigned_to: str | None
+    ) -> Value:
+        if name in _WORKGROUP_NAMES and self.workgroup_use is None:
+            self.workgroup_use = self.builder.span
+        if name in ALLOCATORS:
+            check_arity(name, 2, len(arguments))
+            return self._allocate(name, assigned_to, *arguments)
+        if name in COLLECTIVES:
+            check_arity(name, 1, len(arguments))
+            return self._block_reduction(node, name, as_scalar(arguments[0], "the argument"))
+        if name == "len":
+            check_arity(name, 1, len(arguments))
+            return self._length(node, arguments[0])
+        rule = self.rules[name]
+        if rule.arity is not None:
+            check_arity(name, rule.arity, len(arguments))
+        return rule.apply(*arguments)
+
+    def _allocate(self, kind: str, name: str | None, model: Value, size: Value) -> ArrayRef:
+        if name is None:
+            problem = f"{kind}() must be assigned directly to a name"
+            raise unsupported(problem, f"write t = tack.{kind}(...), then pass t on")
+        if not kind.endswith("_like"):
+            type = as_type(model, "the first argument")
+        elif isinstance(model, ArrayRef):
+            type = model.element
+        else:
+            raise mistyped(f"{kind}() takes an array, not {describe(model)}", "pass an array first")
+        space = ir.Space.SHARED if kind.startswith("shared") else ir.Space.PRIVATE
+        return self.memory.allocate(name, space, type, size)
+
+    def _block_reduction(self, node: ast.Call, name: str, operand: Number) -> Value:
+        if operand.type is not f32:
+            raise mistyped(
+                f"{name}() takes an f32, not {operand.type.name}", "cast it with float()"
+            )
+        if self.is_optional:
+            raise Misuse(
+                ValueError,
+                f"{name}() cannot stand in a conditional expression, after `and` or `or`, "
+                "or in a `while` condition",
+                "assign its result to a local first",
+            )
+        return self.call_function(node, Function(COLLECTIVES[name]), [operand], {})
+
+    def _length(self, node: ast.Call, value: Value) -> Value:
+        match value:
+            case ArrayRef(extents=(first, *_)):
+                return first
+            case ArrayRef():
+                raise mistyped(f"'{value.name}' has no dimensions, so no len()", "read it as a[()]")
+            case Tuple():
+                return structural(len(value.items))
+            case ObjectRef():
+                return self.call_method(node, value, "__len__", [])
+        hint = "len() is for arrays, tuples and objects; a vector's length is part of its type"
+        raise unsupported(f"{describe(value)} has no len()", hint)
+
+    # --- Device functions ---
+
+    def call_method(
+        self, node: ast.expr, owner: ObjectRef, name: str, values: list[Value]
+    ) -> Value:
+        method = method_of(owner, name)
+        if method is None:
+            problem = f"{describe(owner)} has no device method {name}"
+            raise mistyped(problem, f"define {name} on the class, as a @tack.func")
+        return self.call_function(node, method, values, {})
+
+    def call_function(
+        self, node: ast.expr, callee: Function, values: Sequence[Value], named: Mapping[str, Value]
+    ) -> Value:
+        target = callee.target
+        if target._linkage != "inline":
+            operands = [as_scalar(value, "an argument").value for value in values]
+            return Number(self.scalars.call(target, *operands))
+        for value in (*values, *named.values()):
+            if isinstance(value, (Function, Builtin)):
+                hint = "hold it in an attribute of a device object, and call it from there"
+                raise unsupported("a function cannot be passed as an argument", hint)
+        definition, frame = target._definition, self.frame
+        self._check_inlining(definition)
+        receiver = [callee.receiver] if callee.receiver else []
+        arguments = self._bind(definition, [*receiver, *values], named)
+        site = frame.site.calls.setdefault((node, definition), Site())
+        return self.inline(definition, site, arguments, frame)
+
+    def _check_inlining(self, definition: Definition) -> None:
+        self._calls_inlined += 1
+        if self.frame.depth >= limits.INLINING_DEPTH:
+            problem = f"calls nest deeper than the limit of {limits.INLINING_DEPTH}"
+        elif self._calls_inlined > limits.INLINED_CALLS:
+            problem = f"the kernel inlines more than the limit of {limits.INLINED_CALLS:,} calls"
+        else:
+            return
+        hint = "every call is inlined; turn repeated calls into a loop, or split the kernel"
+        raise LimitExceeded(UnsupportedSyntaxError, self.builder.span, problem, hint)
+
+    def _bind(
+        self, definition: Definition, values: Sequence[Value], named: Mapping[str, Value]
+    ) -> dict[str, Value]:
+        try:
+            definition.check()
+        except Diagnostic as error:
+            span = replace(error.span, caller=self.builder.span)
+            raise Diagnostic(error.kind, span, error.problem, error.hint) from None
+        signature = definition.signature
+        try:
+            given = signature.bind(*values, **named).arguments
+        except TypeError as error:
+            hint = f"it is defined as {definition.name}({', '.join(signature.parameters)})"
+            raise mistyped(f"{definition.name}(): {error}", hint) from None
+        return {
+            name: given[name] if name in given else self._default(name, parameter.default)
+            for name, parameter in signature.parameters.items()
+        }
+
+    def _default(self, name: str, default: object) -> Value:
+        if isinstance(default, (list, tuple)):
+            return vector([self._default(name, item) for item in default])
+        value = self.names.value(default, f"the default of {name}")
+        if not isinstance(value, Host):
+            return value
+        if isinstance(default, (int, float)):
+            return literal(default)
+        raise unsupported(
+            f"the default of '{name}' is {default!r}, which kernel code cannot use",
+            "use a number, a sequence of numbers or a tack.constant",
+        )
+
+    def inline(
+        self, definition: Definition, site: Site, arguments: dict[str, Value], caller: Frame | None
+    ) -> Value:
+        builder, errors_before = self.builder, len(self.errors)
+        objects = [value for value in arguments.values() if isinstance(value, ObjectRef)]
+        _refuse_recursion(definition, objects, caller)
+        call = builder.span if caller else None
+        with builder.inside() as scope:
+            frame = self.frame = Frame(definition, site, caller, call, scope, objects)
+            frame.depth = caller.depth + 1 if caller else 0
+            try:
+                for name, binding in definition.scopes.parameters.items():
+                    self.variable(binding).write(arguments[name])
+                self.statements(definition.source.tree.body)
+            finally:
+                if caller is not None:
+                    self.frame = caller
+        builder.splice(frame.declarations)
+        if frame.sure_result:  # Its exit is the only one, and comes last.
+            builder.splice(scope.statements[:-1])
+        else:
+            builder.block(frame.end, scope.body)
+
+        if frame.sure_result:
+            return frame.sure_result[0]
+        result = frame.variables[RESULT].read() if RESULT in frame.variables else None
+        if result is None and len(self.errors) > errors_before:
+            raise Untyped(NameError, builder.span, "the call has no result", "see the first error")
+        return result
+
+
+def _refuse_recursion(
+    definition: Definition, objects: list[ObjectRef], frame: Frame | None
+) -> None:
+    """A method may reach itself on another object: that follows a finite tree of objects."""
+    while frame is not None:
+        if frame.definition is definition and frame.objects == objects:
+            problem = f"'{definition.name}' calls itself, and recursion is not supported"
+            raise unsupported(problem, "use a loop, with a tack.local_array as the stack")
+        frame = frame.caller

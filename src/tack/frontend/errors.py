@@ -1,0 +1,31 @@
+"""How the parts of the front end refuse a program."""
+
+from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
+
+
+class Misuse(Exception):
+    """A refusal that does not know its place yet. The evaluator adds the span."""
+
+    def __init__(self, kind: type[Exception], problem: str, hint: str) -> None:
+        super().__init__(problem)
+        self.kind, self.problem, self.hint = kind, problem, hint
+
+
+class Untyped(Diagnostic):
+    """A read of something with no type yet: a later assignment, or another error, explains it."""
+
+
+class LimitExceeded(Diagnostic):
+    """Ends the compilation at once, where other errors wait for the types to settle."""
+
+
+def unsupported(problem: str, hint: str) -> Misuse:
+    return Misuse(UnsupportedSyntaxError, problem, hint)
+
+
+def mistyped(problem: str, hint: str) -> Misuse:
+    return Misuse(TypeError, problem, hint)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

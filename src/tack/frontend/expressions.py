@@ -1,0 +1,337 @@
+"""Evaluating expressions, left to right and once each."""
+
+import ast
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from tack.frontend import tensors
+from tack.frontend.definition import MISSING, DeviceFunction
+from tack.frontend.errors import Misuse, Untyped, mistyped, unsupported
+from tack.frontend.frames import Walk
+from tack.frontend.names import not_a_constant
+from tack.frontend.scalars import unfused
+from tack.frontend.scopes import Binding
+from tack.frontend.tensors import componentwise
+from tack.frontend.values import (
+    ArrayRef,
+    Builtin,
+    Function,
+    Host,
+    Number,
+    Numeric,
+    ObjectRef,
+    Tensor,
+    Tuple,
+    Value,
+    as_numeric,
+    as_scalar,
+    describe,
+    flatten,
+    layout_of,
+    literal,
+    unflatten,
+)
+from tack.frontend.variables import Facts, Variable
+from tack.ir import nodes as ir
+from tack.ir.builder import Scope
+from tack.ir.types import ScalarType, f32, i32
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv",
+    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "shift_left",
+    ast.RShift: "shift_right", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
+    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+    ast.And: "and", ast.Or: "or", ast.USub: "neg", ast.Invert: "not",
+}  # fmt: skip
+
+
+def structural(number: int) -> Number:
+    return replace(literal(number), is_structural=True)
+
+
+def as_type(value: Value, role: str) -> ScalarType:
+    type = {"int": i32, "float": f32}.get(value.name) if isinstance(value, Builtin) else value
+    if not isinstance(type, ScalarType):
+        problem = f"{role} must be a scalar type, not {describe(value)}"
+        raise unsupported(problem, "use int, float or a Tack type such as tack.u32")
+    return type
+
+
+class Expressions(Walk, ABC):
+    @abstractmethod
+    def call(self, node: ast.Call) -> Value: ...
+
+    @abstractmethod
+    def call_method(
+        self, node: ast.expr, owner: ObjectRef, name: str, values: list[Value]
+    ) -> Value:
+        """Call one of the methods behind `obj[i]` and `len(obj)`."""
+
+    def expression(self, node: ast.expr) -> Value:
+        value = self.anything(node)
+        if isinstance(value, Host):
+            with self.at(node):
+                raise not_a_constant(value)
+        return value
+
+    def anything(self, node: ast.expr) -> Value:
+        """Also gives the outside objects that only serve for their attributes."""
+        with self.at(node):
+            match node:
+                case ast.Name():
+                    return self.name(node)
+                case ast.Constant(value=int() | float() as number):
+                    return literal(number)
+                case ast.Constant(value=str() as text):
+                    return text
+                case ast.BinOp():
+                    return componentwise(unfused, self.operand(node))
+                case ast.Subscript():
+                    return self.subscript(node, self.expression(node.value))
+                case ast.Attribute():
+                    return self.attribute(self.anything(node.value), node.attr)
+                case ast.Call():
+                    return self.call(node)
+                case ast.UnaryOp():
+                    return self._unary(node)
+                case ast.Compare():
+                    return self._comparison(node)
+                case ast.BoolOp():
+                    operands = [partial(self.numeric, value) for value in node.values]
+                    return self._short_circuit(OPERATORS[type(node.op)], operands)
+                case ast.IfExp():
+                    return self._conditional(node)
+                case ast.List():
+                    return tensors.vector([self.expression(item) for item in node.elts])
+                case ast.Tuple():
+                    return Tuple(tuple([self.expression(item) for item in node.elts]))
+            raise unsupported("this expression is not supported in kernel code", "simplify it")
+
+    def numeric(self, node: ast.expr) -> Numeric:
+        value = self.expression(node)
+        if isinstance(value, (Number, Tensor)):
+            return value
+        with self.at(node):
+            return as_numeric(value, "an operand")
+
+    def scalar(self, node: ast.expr, role: str) -> Number:
+        with self.at(node):
+            return as_scalar(self.expression(node), role)
+
+    # --- Names ---
+
+    def variable(self, binding: Binding) -> Variable:
+        frame = self.frame
+        if binding not in frame.variables:
+            facts = frame.site.facts.setdefault(binding, Facts())
+            fixed_type = None
+            if (annotation := binding.annotation) is not None:
+                with self.at(annotation):
+                    fixed_type = as_type(self.anything(annotation), "a local's annotation")
+            frame.variables[binding] = Variable(
+                binding, facts, fixed_type, frame.declarations, self.inference, self.scalars
+            )
+        return frame.variables[binding]
+
+    def name(self, node: ast.Name) -> Value:
+        definition = self.frame.definition
+        binding = definition.scopes.bindings.get(node)
+        if binding is None:
+            return self.names.lookup(definition, node.id)
+        variable = self.variable(binding)
+        if node in definition.scopes.stale_reads and variable.reference is None:
+            raise _stale_read(node.id, *definition.scopes.stale_reads[node])
+        value = variable.read()
+        if value is None:
+            problem = f"'{node.id}' is read before anything gives it a value"
+            raise Untyped(NameError, self.span(node), problem, "assign it first")
+        return value
+
+    # --- Attributes and items ---
+
+    def attribute(self, owner: Value, name: str) -> Value:
+        match owner, name:
+            case Host() as host, _:
+                return self.names.attribute(self.frame.definition, host, name)
+            case ObjectRef() as instance, _:
+                return self._member(instance, name)
+            case Tensor() as tensor, _ if name in tensors.METHODS:
+                return Builtin(name, tensor)
+            case Tensor() as tensor, _:
+                items = [tensor.items[k] for k in tensors.swizzle_positions(tensor.shape, name)]
+                return tensors.vector(items) if len(items) > 1 else items[0]
+            case ArrayRef() as array, "shape":
+                return Tuple(array.extents)
+            case ArrayRef() as array, "size":
+                return self.memory.size(array)
+            case ArrayRef() as array, "ndim":
+                return structural(len(array.extents))
+        hint = "in kernel code, arrays have .shape, .size and .ndim, and scalars have no attributes"
+        raise unsupported(f"{describe(owner)} has no attribute '{name}'", hint)
+
+    def _member(self, owner: ObjectRef, name: str) -> Value:
+        if name in owner.members:
+            member = owner.members[name]
+            if isinstance(member, Tensor):
+                tensors.check_matrix_size(member.shape)
+            return member
+        if (method := method_of(owner, name)) is not None:
+            return method
+        if callable(inspect.getattr_static(owner.cls, name, MISSING)):
+            problem = f"{owner.cls.__name__}.{name} is not a device function"
+            raise Misuse(ValueError, problem, "decorate the method with @tack.func")
+        raise Misuse(
+            ValueError,
+            f"{describe(owner)} has no attribute '{name}' that kernel code can see",
+            "kernels see numbers, arrays, textures, device objects, device functions and tuples "
+            "of those, under names that do not start with an underscore; not properties",
+        )
+
+    def subscript(self, node: ast.Subscript, owner: Value) -> Value:
+        index = self.expression(node.slice)
+        match owner:
+            case ArrayRef():
+                return self.memory.load(self.memory.element(owner, index))
+            case ObjectRef():
+                return self.call_method(node, owner, "__getitem__", [object_index(index)])
+            case Tensor():
+                return self.tensors.component(owner.items, self.position(owner.shape, index))
+            case Tuple():
+                known, count = as_scalar(index, "an index").known, len(owner.items)
+                if not isinstance(known, int) or not -count <= known < count:
+                    problem = f"a tuple or shape of {count} needs a constant index in range"
+                    raise unsupported(problem, "to index at run time, make a vector: [p, q]")
+                return owner.items[known]
+        raise unsupported(f"{describe(owner)} cannot be indexed", "index arrays and vectors only")
+
+    def position(self, shape: tuple[int, ...], index: Value) -> ir.Value:
+        return self.tensors.position(shape, index.items if isinstance(index, Tuple) else [index])
+
+    # --- Operators ---
+
+    def operand(self, node: ast.expr) -> Numeric:
+        """An operand of `+` or `-`: if it is a product, it can still be fused."""
+        chain = []
+        while isinstance(node, ast.BinOp):  # A long sum leans left, so loop down that side.
+            chain.append(node)
+            node = node.left
+        result = self.numeric(node)
+        for link in reversed(chain):
+            right = self.operand(link.right)
+            with self.at(link):
+                result = self.binary(OPERATORS[type(link.op)], result, right)
+        return result
+
+    def binary(self, op: str, left: Numeric, right: Numeric) -> Numeric:
+        if op == "matmul":
+            return self.tensors.matmul(left, right)
+        return componentwise(partial(self.scalars.binary, op), left, right)
+
+    def _unary(self, node: ast.UnaryOp) -> Numeric:
+        match node:
+            case ast.UnaryOp(ast.USub(), ast.Constant(value=int() | float() as number)):
+                return literal(-number)  # The sign takes part in choosing the type.
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self.numeric(operand)
+            case ast.UnaryOp(ast.Not(), operand):
+                return componentwise(partial(self.scalars.logical, "not"), self.numeric(operand))
+        function = partial(self.scalars.unary, OPERATORS[type(node.op)])
+        return componentwise(function, self.numeric(node.operand))
+
+    def _comparison(self, node: ast.Compare) -> Numeric:
+        operands = [self.numeric(node.left)]
+
+        def link(op: ast.cmpop, right: ast.expr) -> Numeric:
+            operands.append(self.numeric(right))
+            return componentwise(partial(self.scalars.compare, OPERATORS[type(op)]), *operands[-2:])
+
+        pairs = zip(node.ops, node.comparators, strict=True)
+        return self._short_circuit("and", [partial(link, op, right) for op, right in pairs])
+
+    def _short_circuit(self, op: str, operands: Sequence[Callable[[], Numeric]]) -> Numeric:
+        """Each scalar operand guards all that follow. A vector among them guards nothing."""
+        first = operands[0]()
+        if len(operands) == 1:
+            return first
+        if isinstance(first, Number) and first.is_structural and bool(first.known) == (op == "or"):
+            return self.scalars.logical(op, first, first)
+        with self._optional() as guarded:
+            rest = self._short_circuit(op, operands[1:])
+        if isinstance(first, Tensor) or isinstance(rest, Tensor) or not guarded.statements:
+            self.builder.splice(guarded.statements)
+            return componentwise(partial(self.scalars.logical, op), first, rest)
+        goes_on = self.scalars.truth(first)
+        decided = ir.const(goes_on.type, op == "or")
+        if op == "or":
+            goes_on = self.builder.op("not", goes_on)
+        with self.builder.inside(guarded):
+            last = self.scalars.truth(rest)
+        [result] = self.builder.choose(goes_on, guarded, Scope(), [(last, decided)])
+        return self.scalars.flag(result, first, rest)
+
+    def _conditional(self, node: ast.IfExp) -> Value:
+        test = self.scalar(node.test, "a condition")
+        if test.is_structural:
+            return self.expression(node.body if test.known else node.orelse)
+        with self._optional() as then:
+            first = self.expression(node.body)
+        with self._optional() as otherwise:
+            second = self.expression(node.orelse)
+        layout = layout_of(first)
+        if isinstance(first, Number) != isinstance(second, Number):  # A scalar repeats.
+            arms = as_numeric(first, "an arm"), as_numeric(second, "an arm")
+            first, second = (componentwise(lambda a, b: a, *o) for o in (arms, arms[::-1]))
+            layout = layout_of(first)
+        if layout is None or layout != layout_of(second):
+            problem = f"cannot choose between {describe(first)} and {describe(second)}"
+            raise unsupported(problem, "both arms must be numbers of one shape")
+        pairs = list(zip(flatten(first), flatten(second), strict=True))
+        merged = self.scalars.merge(self.scalars.truth(test), (then, otherwise), pairs)
+        return unflatten(layout, iter(merged))
+
+    @contextmanager
+    def _optional(self) -> Iterator[Scope]:
+        with self.skippable(), self.builder.inside() as scope:
+            yield scope
+
+    @contextmanager
+    def skippable(self) -> Iterator[None]:
+        was_optional, self.is_optional = self.is_optional, True
+        try:
+            yield
+        finally:
+            self.is_optional = was_optional
+
+
+def method_of(owner: ObjectRef, name: str) -> Function | None:
+    found = inspect.getattr_static(owner.cls, name, None)
+    if isinstance(found, staticmethod) and isinstance(found.__func__, DeviceFunction):
+        return Function(found.__func__)
+    return Function(found, owner) if isinstance(found, DeviceFunction) else None
+
+
+def object_index(index: Value) -> Value:
+    """Several indices reach `__getitem__` as one vector."""
+    if not isinstance(index, Tuple):
+        return index
+    if not index.items:
+        raise mistyped("an object needs at least one index", "write obj[k]")
+    return tensors.vector(
+        [n for part in index.items for n in flatten(as_numeric(part, "an index"))]
+    )
+
+
+def _stale_read(name: str, loop: ast.For, is_loop_variable: bool) -> Misuse:
+    if is_loop_variable:
+        problem = f"the loop variable '{name}' is read after its loop (line {loop.lineno})"
+        return Misuse(NameError, problem, "copy it to another local inside the loop")
+    return unsupported(
+        f"'{name}' is read after the parallel loop on line {loop.lineno}, "
+        "where each iteration assigns its own copy",
+        "store it in an array; or set it before the loop and update it only with "
+        "+=, or only with min or max, and never read it there",
+    )

@@ -1,0 +1,87 @@
+"""The state of one walk over a kernel, and of each function inlined during it."""
+
+import ast
+from dataclasses import dataclass, field
+from types import TracebackType
+
+from tack.frontend.builtins import builtin_rules
+from tack.frontend.definition import Definition
+from tack.frontend.errors import Misuse
+from tack.frontend.memory import Memory
+from tack.frontend.names import Names
+from tack.frontend.scalars import Scalars
+from tack.frontend.scopes import Binding
+from tack.frontend.tensors import Tensors
+from tack.frontend.values import ObjectRef, Value
+from tack.frontend.variables import Inference, Site, Variable
+from tack.ir import nodes as ir
+from tack.ir.builder import Builder, Scope
+from tack.ir.diagnostics import Diagnostic, Span
+
+# Stands for the local that collects what a function returns.
+RESULT = Binding("return", assignments=2)
+
+
+@dataclass(frozen=True, slots=True)
+class LoopLabels:
+    next_round: ir.Label
+    end: ir.Label | None  # None in a parallel loop.
+
+
+@dataclass(eq=False, slots=True)
+class Frame:
+    definition: Definition
+    site: Site
+    caller: "Frame | None"
+    call: Span | None
+    scope: Scope
+    objects: list[ObjectRef]  # Those among the arguments.
+    end: ir.Label = field(default_factory=lambda: ir.Label("return"))
+    depth: int = 0
+    variables: dict[Binding, Variable] = field(default_factory=dict)
+    declarations: list[ir.Statement] = field(default_factory=list)
+    loops: list[LoopLabels] = field(default_factory=list)
+    returns: set[bool] = field(default_factory=set)  # Whether those seen had a value.
+    sure_result: list[Value] = field(default_factory=list)  # From a `return` that always runs.
+
+
+class Walk:
+    """What the expression and statement evaluators share."""
+
+    frame: Frame
+
+    def __init__(
+        self, scalars: Scalars, memory: Memory, inference: Inference, names: Names
+    ) -> None:
+        self.builder = scalars.builder
+        self.scalars, self.memory, self.inference, self.names = scalars, memory, inference, names
+        self.tensors = Tensors(scalars)
+        self.rules = builtin_rules(scalars, memory)
+        self.errors: list[Diagnostic] = []
+        self.workgroup_use: Span | None = None
+        self.is_optional = False  # Whether the expression at hand might be skipped.
+
+    def span(self, node: ast.expr | ast.stmt) -> Span:
+        return self.frame.definition.source.span(node, self.frame.call)
+
+    def at(self, node: ast.expr | ast.stmt) -> "Location":
+        return Location(self.builder, self.span(node))
+
+
+class Location:
+    """Within it, new IR nodes and refusals belong to one span."""
+
+    __slots__ = ("_builder", "_outer", "_span")
+
+    def __init__(self, builder: Builder, span: Span) -> None:
+        self._builder, self._span, self._outer = builder, span, builder.span
+
+    def __enter__(self) -> None:
+        self._builder.span = self._span
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._builder.span = self._outer
+        if isinstance(error, Misuse):
+            raise Diagnostic(error.kind, self._span, error.problem, error.hint) from None

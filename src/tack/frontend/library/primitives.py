@@ -1,0 +1,65 @@
+"""Intrinsics for Tack's own libraries. Users' code has no names for them."""
+
+from typing import Any
+
+from tack.frontend.intrinsics import intrinsic
+
+
+@intrinsic
+def is_double(x: Any) -> Any:
+    """Whether x is an f64. A branch on this, or on the next two, disappears."""
+
+
+@intrinsic
+def is_float(x: Any) -> Any:
+    """Whether x is an f32 or an f64."""
+
+
+@intrinsic
+def is_signed(x: Any) -> Any:
+    """Whether x is a signed integer."""
+
+
+@intrinsic
+def like(model: Any, x: Any) -> Any:
+    """x, cast to the type of `model`."""
+
+
+@intrinsic
+def to_bits(x: Any) -> Any:
+    """The bits of an f32 as an i32, or of an f64 as an i64."""
+
+
+@intrinsic
+def from_bits(bits: Any) -> Any:
+    """The float with the bits of a 32-bit or 64-bit integer."""
+
+
+@intrinsic
+def rint(x: Any) -> Any:
+    """The nearest whole number, as a float. A tie goes to the even one."""
+
+
+@intrinsic
+def trunc(x: Any) -> Any:
+    """The whole number next to x on the side of zero, as a float."""
+
+
+@intrinsic
+def copysign(magnitude: Any, sign: Any) -> Any:
+    """The first argument with the sign bit of the second."""
+
+
+@intrinsic
+def polynomial(x: Any, coefficients: Any) -> Any:
+    """c[0] + c[1] * x + c[2] * x**2 + ..., by Horner's rule with fused multiply-adds."""
+
+
+@intrinsic
+def uniform(x: Any) -> Any:
+    """x, with the promise that every iteration of the workgroup has the same value."""
+
+
+@intrinsic
+def sample_texture(handle: Any, x: Any, y: Any, z: Any) -> Any:
+    """A hardware texture's f32 at f32 texel coordinates, where texel k is centred on k + 0.5."""

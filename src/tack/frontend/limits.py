@@ -1,0 +1,8 @@
+"""Sizes past which a kernel is refused, before it can exhaust time, memory or a stack."""
+
+INLINING_DEPTH = 200
+INLINED_CALLS = 25_000
+OPERATIONS = 250_000
+LOCAL_ARRAY_BYTES = 256 * 1024  # Per iteration.
+SHARED_ARRAY_BYTES = 48 * 1024  # Per workgroup; CUDA's limit for static shared memory.
+PRINTED_VALUES = 32  # CUDA's limit for one printf.

@@ -1,0 +1,113 @@
+"""The front end's entry points: walk a function until its types settle."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tack.frontend.arguments import Parameters, precision_of
+from tack.frontend.bounds import BoundsReport
+from tack.frontend.definition import Definition, DeviceFunction
+from tack.frontend.errors import Untyped
+from tack.frontend.memory import Memory
+from tack.frontend.names import Names, Record
+from tack.frontend.scalars import Scalars
+from tack.frontend.shape import check_outline
+from tack.frontend.signature import Spec
+from tack.frontend.statements import Evaluator
+from tack.frontend.values import Number, Value, as_scalar
+from tack.frontend.variables import Inference
+from tack.ir import nodes as ir
+from tack.ir.builder import Builder
+from tack.ir.diagnostics import Span
+from tack.ir.passes import optimize_routine
+from tack.ir.types import ScalarType, f32, f64, i32
+
+
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    """A kernel's IR for one signature, before any pass."""
+
+    body: ir.Body
+    result: ir.Buffer | None
+    pinned: dict[int, int | float]  # It is valid only while these scalar slots hold these values.
+    workgroup_use: Span | None  # The first, even in dead code.
+    report: BoundsReport | None
+
+
+def lower_kernel(
+    kernel: Definition,
+    result_type: ScalarType | None,
+    signature: Sequence[Spec],
+    scalars: Sequence[int | float],
+    record: Record,
+    *,
+    debug: bool,
+) -> Lowered:
+    names, precision = Names(record), precision_of(signature)
+    pairs = zip(kernel.scopes.parameters, signature, strict=True)
+    check_outline(kernel)
+    parameters = Parameters(precision)
+    arguments = {name: parameters.value(name, spec) for name, spec in pairs}
+    result = ir.Buffer(result_type, "result", ir.Space.SCRATCH, size=1) if result_type else None
+
+    def finish(evaluator: Evaluator, value: Value) -> None:
+        if result is not None:
+            with evaluator.at(kernel.source.tree.body[-1]):
+                number = as_scalar(value, "a kernel's result")
+                converted = evaluator.scalars.convert(number, result.element)
+                evaluator.builder.store(result, ir.const(i32, 0), converted)
+
+    evaluator = _settle(kernel, arguments, precision, names, finish, scalars, debug=debug)
+    names.commit()
+    memory, body = evaluator.memory, evaluator.builder.scope.body
+    return Lowered(body, result, memory.pinned, evaluator.workgroup_use, memory.report)
+
+
+@functools.cache
+def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> ir.Routine:
+    definition = function._definition
+    pairs = enumerate(zip(definition.scopes.parameters, types, strict=True))
+    params = tuple(ir.Param(type, slot, name) for slot, (name, type) in pairs)
+    arguments: dict[str, Value] = {param.name: Number(param) for param in params}
+
+    def finish(evaluator: Evaluator, value: Value) -> None:
+        evaluator.builder.declare("result", as_scalar(value, "a routine's result").value)
+
+    precision = f64 if f64 in types else f32
+    body = _settle(definition, arguments, precision, Names(Record()), finish).builder.scope.body
+    assert isinstance(body[-1], ir.Declare)
+    is_cold = function._linkage == "cold"
+    return optimize_routine(ir.Routine(definition.name, params, body, body[-1].local, is_cold))
+
+
+def _settle(
+    definition: Definition,
+    arguments: dict[str, Value],
+    precision: ScalarType,
+    names: Names,
+    finish: Callable[[Evaluator, Value], None],
+    scalars: Sequence[int | float] = (),
+    *,
+    debug: bool = False,
+) -> Evaluator:
+    """The evaluator of the last walk. Errors count only once no type can change any more."""
+    inference = Inference(precision)
+    while True:
+        inference.begin_walk()
+        arithmetic = Scalars(Builder(), compile_routine)
+        report = BoundsReport() if debug else None
+        if report is not None:
+            report.start(arithmetic.builder)
+        evaluator = Evaluator(arithmetic, Memory(arithmetic, scalars, report), inference, names)
+        value = None
+        try:
+            value = evaluator.inline(definition, inference.root, arguments, None)
+        except Untyped as error:
+            evaluator.errors.append(error)
+        if inference.is_settled(had_errors=bool(evaluator.errors)):
+            break
+    if evaluator.errors:
+        # A read of an untyped local is usually the echo of another error.
+        raise min(evaluator.errors, key=lambda error: isinstance(error, Untyped))
+    finish(evaluator, value)
+    return evaluator

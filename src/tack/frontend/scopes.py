@@ -1,0 +1,208 @@
+"""Which local each name means, and which reads of it would be wrong. No types are involved."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tack.frontend.source import FunctionNode
+from tack.frontend.syntax import nodes_of
+
+
+@dataclass(eq=False, slots=True)
+class Binding:
+    """A local of the function, or the variable of one `for` loop."""
+
+    name: str
+    assignments: int = 0
+    has_item_writes: bool = False  # `v[0] = ...`, which changes `v` if it is a vector.
+    annotation: ast.expr | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """A statement of a parallel loop that folds `operand` into an outer local."""
+
+    target: ast.Name
+    op: str  # "add", "sub", "min" or "max".
+    operand: ast.expr
+    callee: ast.expr | None = None  # What has to turn out to be the builtin min or max.
+
+
+# The names that must not be read here, each with the loop that is the reason.
+_Stale = dict[str, tuple[ast.For, bool]]
+
+
+class Scopes:
+    def __init__(self, tree: FunctionNode, *, is_kernel: bool) -> None:
+        arguments = tree.args
+        parameters = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
+        self.parameters = {each.arg: Binding(each.arg, assignments=1) for each in parameters}
+        self.bindings: dict[ast.Name, Binding] = {}
+        self.updates: dict[ast.stmt, Update] = {}
+        # For each wrong read, its loop, and whether the name is that loop's own variable.
+        self.stale_reads: dict[ast.Name, tuple[ast.For, bool]] = {}
+        self.set_outside_loops = set(self.parameters)
+
+        self._is_kernel = is_kernel
+        self._leaks: list[_Stale] = []  # Per enclosing loop: the state at its jumps.
+        stored = _names(tree.body, ast.Store)
+        visible = {node.id: Binding(node.id) for node in stored} | self.parameters
+        self._bind(tree.body, visible)
+        self._flow(tree.body, {})
+
+    def _bind(self, body: list[ast.stmt], visible: dict[str, Binding]) -> None:
+        for statement in body:
+            inner = visible
+            if isinstance(statement, ast.For):
+                targets = _names([statement.target], ast.Store)
+                inner = visible | {node.id: Binding(node.id) for node in targets}
+                self._bind_names([statement.target], inner)
+            self._bind_names(_own_expressions(statement), visible)
+            if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+                binding = visible[statement.target.id]
+                binding.annotation = binding.annotation or statement.annotation
+                binding.assignments -= statement.value is None
+                self._bind_names([statement.annotation], visible)
+            if isinstance(statement, (ast.For, ast.While, ast.If)):
+                self._bind(statement.body + statement.orelse, inner)
+
+    def _bind_names(self, roots: list[ast.expr], visible: dict[str, Binding]) -> None:
+        for node in nodes_of(roots):
+            if isinstance(node, ast.Name) and node.id in visible:
+                self.bindings[node] = visible[node.id]
+                visible[node.id].assignments += isinstance(node.ctx, ast.Store)
+            elif (base := _written_base(node)) is not None and base.id in visible:
+                visible[base.id].has_item_writes = True
+
+    def _flow(self, body: list[ast.stmt], stale: _Stale) -> _Stale:
+        """Follow `stale` through a body. A path that jumps away contributes nothing."""
+        for statement in body:
+            own = _own_expressions(statement)
+            if stale and statement not in self.updates:
+                self._note_reads(_names(own, ast.Load), stale)
+            if isinstance(statement, ast.AugAssign):
+                self._note_reads(_names([statement.target], ast.Store), stale)
+            match statement:
+                case ast.If():
+                    stale = self._flow(statement.body, stale) | self._flow(statement.orelse, stale)
+                case ast.For() if self._is_kernel and not self._leaks:
+                    stale = self._parallel_loop(statement, stale)
+                case ast.For() | ast.While():
+                    stale = self._sequential_loop(statement, stale)
+                case ast.Break() | ast.Continue():
+                    self._leaks[-1].update(stale)
+                    stale = {}
+                case ast.Return():
+                    stale = {}
+                case ast.Assign() | ast.AnnAssign(value=ast.expr()):
+                    assigned = {node.id for node in _names(own, ast.Store)}
+                    stale = _without(stale, assigned)
+                    if not self._leaks:
+                        self.set_outside_loops |= assigned
+        return stale
+
+    def _note_reads(self, reads: list[ast.Name], stale: _Stale) -> None:
+        self.stale_reads.update({node: stale[node.id] for node in reads if node.id in stale})
+
+    def _one_round(self, loop: ast.For | ast.While, stale: _Stale) -> _Stale:
+        own = _variables(loop)
+        self._leaks.append({})
+        after = self._flow(loop.body, _without(stale, set(own)))
+        return stale | after | self._leaks.pop() | own
+
+    def _sequential_loop(self, loop: ast.For | ast.While, stale: _Stale) -> _Stale:
+        after = self._one_round(loop, stale)
+        if after.keys() - stale.keys() - _variables(loop).keys():  # The next round sees these.
+            self._one_round(loop, after)
+            if isinstance(loop, ast.While):
+                self._note_reads(_names([loop.test], ast.Load), after)
+        return after
+
+    def _parallel_loop(self, loop: ast.For, stale: _Stale) -> _Stale:
+        written = {node.id for node in _names(loop.body, ast.Store)}
+        written |= {base.id for node in nodes_of(loop.body) if (base := _written_base(node))}
+        updates = _reductions(loop, self.set_outside_loops - stale.keys() - _variables(loop).keys())
+        self.updates.update(updates)
+        private = written - {update.target.id for update in updates.values()}
+        # A temporary of an earlier loop starts afresh in this one.
+        after = self._one_round(loop, _without(stale, private - self.set_outside_loops))
+        return dict.fromkeys(private, (loop, False)) | after
+
+
+def _own_expressions(statement: ast.stmt) -> list[ast.expr]:
+    match statement:
+        case ast.If() | ast.While():
+            return [statement.test]
+        case ast.For():
+            return [statement.iter]
+        case ast.AnnAssign():
+            return [statement.target, *filter(None, [statement.value])]
+        case _:
+            return [node for node in ast.iter_child_nodes(statement) if isinstance(node, ast.expr)]
+
+
+def _names(roots: Sequence[ast.stmt | ast.expr], context: type) -> list[ast.Name]:
+    return [n for n in nodes_of(roots) if isinstance(n, ast.Name) and isinstance(n.ctx, context)]
+
+
+def _written_base(node: ast.AST) -> ast.Name | None:
+    if isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store):
+        return node.value if isinstance(node.value, ast.Name) else None
+    return None
+
+
+def _variables(loop: ast.For | ast.While) -> _Stale:
+    if isinstance(loop, ast.While):
+        return {}
+    return {node.id: (loop, True) for node in _names([loop.target], ast.Store)}
+
+
+def _without(stale: _Stale, names: set[str]) -> _Stale:
+    if names.isdisjoint(stale):
+        return stale
+    return {name: reason for name, reason in stale.items() if name not in names}
+
+
+def _reductions(loop: ast.For, outer: set[str]) -> dict[ast.stmt, Update]:
+    """The updates of those outer locals that the loop touches in one way and no other."""
+    updates: dict[ast.stmt, Update] = {}
+    kinds: dict[str, set[str]] = {}
+    accounted: set[ast.expr] = set()
+    for node in nodes_of(loop.body):
+        if isinstance(node, ast.stmt) and (found := _as_update(node)) is not None:
+            update = updates[node] = found[0]
+            accounted.update((update.target, found[1]))
+            kinds.setdefault(update.target.id, set()).add(update.op.replace("sub", "add"))
+        elif isinstance(node, ast.Name) and node not in accounted:
+            kinds.setdefault(node.id, set()).add("other")
+    return {
+        statement: update
+        for statement, update in updates.items()
+        if update.target.id in outer and len(kinds[update.target.id]) == 1
+    }
+
+
+def _as_update(statement: ast.stmt) -> tuple[Update, ast.expr] | None:
+    """The statement as an update, and its read of the target."""
+    match statement:
+        case ast.AugAssign(ast.Name() as target, ast.Add() | ast.Sub() as op, operand):
+            return Update(target, type(op).__name__.lower(), operand), target
+        case ast.Assign([ast.Name() as target], ast.BinOp(left, ast.Add(), right)):
+            name, callee, orders = "add", None, [(left, right), (right, left)]
+        case ast.Assign([ast.Name() as target], ast.BinOp(left, ast.Sub(), right)):
+            name, callee, orders = "sub", None, [(left, right)]
+        case ast.Assign(
+            [ast.Name() as target],
+            ast.Call(
+                ast.Name("min" | "max" as name) | ast.Attribute(_, "min" | "max" as name) as callee,
+                [left, right],
+                [],
+            ),
+        ):
+            orders = [(left, right), (right, left)]
+        case _:
+            return None
+    for own, operand in orders:
+        if isinstance(own, ast.Name) and own.id == target.id:
+            return Update(target, name, operand, callee), own
+    return None

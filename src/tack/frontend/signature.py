@@ -1,0 +1,58 @@
+"""What the compiler knows about a call's arguments. Equal signatures share compiled code.
+
+The values that a signature leaves open travel in two lists, `scalars` and `buffers`, filled by
+walking the arguments depth first: a scalar takes one scalar slot, and an array takes one scalar
+slot per extent and one buffer slot per component array. Classes and functions are held
+weakly, so that compiled code keeps none alive.
+"""
+
+import weakref
+from typing import NamedTuple, TypeAlias
+
+from tack.frontend.definition import DeviceFunction
+from tack.ir.types import ScalarType
+
+
+class ScalarSpec(NamedTuple):
+    type: ScalarType | None  # None is a float, which takes the kernel's precision.
+
+
+class ArraySpec(NamedTuple):
+    element: ScalarType
+    element_shape: tuple[int, ...]
+    rank: int
+    is_soa: bool
+    is_small: bool  # Its extents and its scalar count are below 2**31.
+
+
+class ConstantSpec(NamedTuple):
+    """A class constant. `text` tells 1 from 1.0 and 0.0 from -0.0, and makes NaN equal."""
+
+    text: str
+    is_float: bool
+    dtype: ScalarType | None
+
+
+class TableSpec(NamedTuple):
+    shape: tuple[int, ...]
+    entries: tuple[ConstantSpec, ...]
+
+
+class KnownSpec(NamedTuple):
+    """An attribute that names a device function or a scalar type."""
+
+    value: weakref.ref[DeviceFunction] | weakref.ref[ScalarType]
+
+
+class TupleSpec(NamedTuple):
+    items: "tuple[Spec, ...]"
+
+
+class ObjectSpec(NamedTuple):
+    cls: weakref.ref[type]
+    members: "tuple[tuple[str, Spec], ...]"
+
+
+Spec: TypeAlias = (
+    ScalarSpec | ArraySpec | ConstantSpec | TableSpec | KnownSpec | TupleSpec | ObjectSpec
+)

@@ -1,0 +1,63 @@
+"""Finding the text and the syntax tree of a Python function."""
+
+import ast
+import functools
+import linecache
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from tack.ir.diagnostics import Span
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Source:
+    """A function's file as it was when the function was decorated."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
+            what = "a lambda" if isinstance(function, FunctionType) else repr(function)
+            raise TypeError(f"Tack compiles functions written with `def`, not {what}")
+        code = function.__code__
+        self.file, self.name, self._first_line = code.co_filename, code.co_name, code.co_firstlineno
+        linecache.checkcache(self.file)
+        self._lines = linecache.getlines(self.file, function.__globals__)
+        if len(self._lines) < self._first_line:
+            raise self._missing()
+
+    @functools.cached_property
+    def tree(self) -> FunctionNode:
+        try:
+            return _functions_in("".join(self._lines))[self.name, self._first_line]
+        except (SyntaxError, KeyError):
+            raise self._missing() from None
+
+    def span(self, node: ast.expr | ast.stmt | ast.arg, caller: Span | None = None) -> Span:
+        text = self._lines[node.lineno - 1].rstrip("\r\n")
+        is_one_line = node.end_lineno == node.lineno and node.end_col_offset is not None
+        end = node.end_col_offset if is_one_line else None
+        end = len(text.encode()) if end is None else end
+        return Span(self.file, self.name, node.lineno, node.col_offset, end, text, caller)
+
+    def _missing(self) -> RuntimeError:
+        return RuntimeError(
+            f"cannot read the source of '{self.name}' from {self.file}, and Tack compiles from "
+            "source. Define it in a .py file or an IPython or Jupyter cell, not with exec(), "
+            "`python -c` or the plain REPL; if its file was edited after import, reload the module"
+        )
+
+
+@functools.lru_cache(maxsize=16)
+def _functions_in(text: str) -> dict[tuple[str, int], FunctionNode]:
+    """The whole file is parsed, so that lines and columns are the file's own."""
+    found = {}
+    pending: list[ast.AST] = [ast.parse(text)]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, FunctionNode):
+            first_line = min(part.lineno for part in (node, *node.decorator_list))
+            found[node.name, first_line] = node
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            pending.extend(getattr(node, field, ()))
+    return found

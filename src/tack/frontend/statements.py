@@ -1,0 +1,217 @@
+"""Statements and control flow: the top of the evaluator."""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from tack.frontend import limits, tensors
+from tack.frontend.assignments import Assignments
+from tack.frontend.errors import LimitExceeded, unsupported
+from tack.frontend.frames import RESULT, LoopLabels
+from tack.frontend.iteration import Axis, grid_axes, object_axes, range_axis
+from tack.frontend.values import (
+    Builtin,
+    Number,
+    ObjectRef,
+    Tuple,
+    Value,
+    describe,
+    flatten,
+    layout_of,
+    literal,
+    unflatten,
+)
+from tack.frontend.variables import named
+from tack.ir import nodes as ir
+from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
+from tack.ir.types import i32, i64
+
+# Makes the value of a loop's target from its position on each axis.
+_Pack = Callable[[Sequence[Number]], Value]
+
+
+class Evaluator(Assignments):
+    def statements(self, body: list[ast.stmt]) -> None:
+        for position, node in enumerate(body):
+            if self.builder.scope.has_ended:
+                # Dead code is checked and typed like any other, unless a class constant
+                # switched it off.
+                if not isinstance(body[position - 1], ast.If) or not self._was_structural:
+                    with self.builder.inside():
+                        self.statements(body[position:])
+                return
+            with self._holding_errors(), self.at(node):
+                self._statement(node)
+                self._check_size()
+
+    _was_structural = False  # Whether the `if` that was just finished disappeared.
+
+    @contextmanager
+    def _holding_errors(self) -> Iterator[None]:
+        """An error may come from a type that has yet to widen, so note it and read on."""
+        try:
+            yield
+        except LimitExceeded:
+            raise
+        except Diagnostic as error:
+            self.errors.append(error.with_traceback(None))
+
+    def _check_size(self) -> None:
+        if self.builder.emitted > limits.OPERATIONS:
+            problem = f"the kernel grows past the limit of {limits.OPERATIONS:,} operations"
+            hint = "every call is inlined and every vector unrolled; use loops, or split the kernel"
+            raise LimitExceeded(UnsupportedSyntaxError, self.builder.span, problem, hint)
+
+    def _statement(self, node: ast.stmt) -> None:
+        if (update := self.frame.definition.scopes.updates.get(node)) is not None:
+            self.reduce(update)
+            return
+        match node:
+            case ast.Assign([target], source) | ast.AnnAssign(target, _, ast.expr() as source):
+                self.assign(target, source)
+            case ast.AugAssign():
+                self.augment(node)
+            case ast.Expr():
+                self.expression(node.value)
+            case ast.If():
+                self._if(node)
+            case ast.While():
+                self._while(node)
+            case ast.For():
+                self._for(node)
+            case ast.Continue():
+                self.builder.exit(self.frame.loops[-1].next_round)
+            case ast.Break():
+                if (end := self.frame.loops[-1].end) is None:
+                    hint = "iterations run in any order; use `continue` to end this one"
+                    raise unsupported("`break` cannot leave a parallel loop", hint)
+                self.builder.exit(end)
+            case ast.Return():
+                self._return(node)
+            case _:
+                assert isinstance(node, (ast.Pass, ast.AnnAssign))
+
+    def _condition(self, node: ast.expr) -> Number:
+        with self._holding_errors():
+            return self.scalar(node, "a condition")
+        return Number(ir.const(i32, 1))  # The branches may hold the assignment that it lacks.
+
+    def _if(self, node: ast.If) -> None:
+        builder, test = self.builder, self._condition(node.test)
+        if test.is_structural:
+            self.statements(node.body if test.known else node.orelse)
+        else:
+            condition = self.scalars.truth(test)
+            with builder.inside() as then:
+                self.statements(node.body)
+            with builder.inside() as otherwise:
+                self.statements(node.orelse)
+            builder.emit(ir.If(condition, then.body, otherwise.body, builder.span))
+        self._was_structural = test.is_structural
+
+    def _return(self, node: ast.Return) -> None:
+        frame = self.frame
+        value = None if node.value is None else self.expression(node.value)
+        layout = layout_of(value)
+        if value is not None and layout is None:
+            hint = "return scalars, vectors, matrices or a tuple of those"
+            raise unsupported(f"a function cannot return {describe(value)}", hint)
+        if frame.returns - {value is not None}:
+            problem = "this function returns a value in one place, and nothing in another"
+            raise unsupported(problem, "give every `return` a value, or none")
+        is_sure = not frame.returns and self.builder.scope is frame.scope
+        frame.returns.add(value is not None)
+        if is_sure and layout is not None and not frame.definition.is_kernel:
+            numbers = [named(n, self.scalars, self.inference.precision) for n in flatten(value)]
+            frame.sure_result.append(unflatten(layout, iter(numbers)))
+        elif is_sure:
+            frame.sure_result.append(value)
+        elif value is not None:
+            self.variable(RESULT).write(value)
+        self.builder.exit(frame.end)
+
+    # --- Loops ---
+
+    def _round(self, node: ast.For | ast.While, end: ir.Label | None) -> None:
+        labels = LoopLabels(ir.Label("continue"), end)
+        self.frame.loops.append(labels)
+        with self.builder.inside() as scope:
+            self.statements(node.body)
+        self.frame.loops.pop()
+        self.builder.block(labels.next_round, scope.body)
+
+    def _while(self, node: ast.While) -> None:
+        builder, end = self.builder, ir.Label("break")
+        with builder.inside() as scope:
+            with self.skippable():
+                test = self._condition(node.test)
+            is_over = builder.op("not", self.scalars.truth(test))
+            builder.emit(ir.If(is_over, (ir.Exit(end, builder.span),), (), builder.span))
+            self._round(node, end)
+        builder.emit(ir.Block(end, (ir.Loop(scope.body, builder.span),), builder.span))
+
+    def _for(self, node: ast.For) -> None:
+        builder, frame = self.builder, self.frame
+        is_parallel = frame.definition.is_kernel and not frame.loops
+        is_outside = frame.definition.is_kernel and all(loop.end for loop in frame.loops)
+        if is_outside and builder.scope is not frame.scope:
+            raise unsupported(
+                "a kernel's parallel loop cannot stand under an `if` or a `while`",
+                "test the condition inside the loop, or in Python around the call",
+            )
+        axes, pack = self._iteration(node)
+        indices = [ir.Index(i64, ast.unparse(node.target).strip("()")) for _ in axes]
+        if isinstance(node.target, ast.Tuple) and len(node.target.elts) == len(axes):
+            indices = [ir.Index(i64, ast.unparse(part)) for part in node.target.elts]
+        end = None if is_parallel else ir.Label("break")
+        if is_parallel:
+            self.reductions = {}
+        with builder.inside() as scope:
+            pairs = list(zip(axes, indices, strict=True))
+            with self._holding_errors():
+                self.store(node.target, pack([axis.position(builder, i) for axis, i in pairs]))
+            self._round(node, end)
+
+        body, span = scope.body, builder.span
+        if end is not None:
+            for axis, index in reversed(pairs):
+                body = (ir.For(index, axis.count, body, span),)
+            builder.block(end, body)
+            return
+        builder.emit(ir.Parallel(tuple(indices), tuple(axis.count for axis in axes), body, span))
+        for local, reduction in self.reductions.items():
+            pair = builder.read(local), builder.emit(ir.Reduced(reduction, span))
+            builder.assign(local, builder.op(reduction.op, *pair))
+
+    def _iteration(self, node: ast.For) -> tuple[list[Axis], _Pack]:
+        """The loop's axes, slowest first."""
+        names = node.target.elts if isinstance(node.target, ast.Tuple) else [node.target]
+        if not all(isinstance(name, ast.Name) for name in names):
+            raise unsupported("a loop's target must be made of names", "assign inside the body")
+        with self._holding_errors(), self.at(node.iter):
+            return self._iterable(node.iter, len(names), isinstance(node.target, ast.Tuple))
+        # The body may hold the assignment that a bound lacks, so it is still read.
+        is_range = isinstance(node.iter, ast.Call)
+        axes = [range_axis(self.scalars, [literal(0)]) for _ in names]
+        return axes, lambda at: (Tuple(tuple(at)) if len(at) > 1 else at[0]) if is_range else None
+
+    def _iterable(self, node: ast.expr, count: int, is_tuple: bool) -> tuple[list[Axis], _Pack]:
+        callee = self.anything(node.func) if isinstance(node, ast.Call) else None
+        if isinstance(node, ast.Call) and callee in (Builtin("range"), Builtin("ndindex")):
+            if node.keywords:
+                raise unsupported("a loop's bounds take no keywords", "pass them by position")
+            arguments = [self.expression(argument) for argument in node.args]
+            if callee == Builtin("range") and not is_tuple:
+                return [range_axis(self.scalars, arguments)], lambda at: at[0]
+            if callee == Builtin("ndindex") and is_tuple and count == len(arguments):
+                return grid_axes(self.scalars, arguments), lambda at: Tuple(tuple(at))
+            raise unsupported(
+                "the loop needs one name for a range, and one name per extent for ndindex",
+                "write `for i in range(n)` or `for i, j in tack.ndindex(n, m)`",
+            )
+        owner = self.expression(node) if callee is None else callee
+        if not isinstance(owner, ObjectRef):
+            hint = "loop over indices: `for i in range(len(a))`"
+            raise unsupported(f"cannot loop over {describe(owner)}", hint)
+        axes = object_axes(self.scalars, owner)
+        return axes, lambda at: tensors.vector(at[::-1]) if len(at) > 1 else at[0]

@@ -1,0 +1,227 @@
+"""Locals, and how their types are found.
+
+A local's type is the join of everything assigned to it, which is not known until the whole
+kernel has been read. So the evaluator walks the kernel with the types it has, and walks again if
+that taught it something. Widening spreads through `TypeCell`s within a walk, so a few walks
+settle any kernel. A name that is assigned once needs none of this: it just *is* its value.
+"""
+
+import ast
+from dataclasses import dataclass, field, replace
+
+from tack.frontend.errors import unsupported
+from tack.frontend.scalars import Scalars, mixed_signs
+from tack.frontend.scopes import Binding
+from tack.frontend.values import (
+    Layout,
+    Number,
+    Tensor,
+    TypeCell,
+    Value,
+    describe,
+    describe_layout,
+    flatten,
+    layout_of,
+    literal,
+    unflatten,
+)
+from tack.ir import nodes as ir
+from tack.ir.builder import Scope
+from tack.ir.types import ScalarType, promote
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """The type of one scalar component of a local."""
+
+    cell: TypeCell
+    is_all_weak: bool = True
+    weak_constant: Number | None = None  # Set if that is the only value it is ever given.
+
+
+@dataclass(eq=False, slots=True)
+class Facts:
+    """What the walks so far have learned about one local."""
+
+    layout: "Layout | None" = None
+    slots: list[Slot] = field(default_factory=list)
+    escapes: bool = False  # It is assigned once, but read where that may not have happened.
+
+
+@dataclass(eq=False, slots=True)
+class Site:
+    """One inlined call. Each has its own locals, typed from its own arguments."""
+
+    facts: dict[Binding, Facts] = field(default_factory=dict)
+    calls: "dict[tuple[ast.AST, object], Site]" = field(default_factory=dict)
+
+
+class Inference:
+    """What outlives a walk."""
+
+    def __init__(self, precision: ScalarType) -> None:
+        self.precision = precision
+        self.root = Site()
+        self.slots: list[Slot] = []
+        self.begin_walk()
+
+    def begin_walk(self) -> None:
+        self.assumed: list[tuple[Slot, ScalarType]] = []
+        self.found_local = False
+        self.found_escape = False
+
+    def is_settled(self, *, had_errors: bool) -> bool:
+        """Whether another walk would give the same code, or the same errors."""
+        if self.found_escape or (had_errors and self.found_local) or self._has_widened():
+            return False
+        for slot in self.slots:
+            if slot.is_all_weak and slot.weak_constant is None:
+                slot.cell.widen(self.precision)
+        return not self._has_widened()
+
+    def _has_widened(self) -> bool:
+        return any(slot.cell.type is not type for slot, type in self.assumed)
+
+
+def named(number: Number, scalars: Scalars, precision: ScalarType) -> Number:
+    """A name keeps a weak constant weak. Anything else has a type from here on."""
+    if number.is_weak:
+        return number if number.known is not None else scalars.cast(number, precision)
+    return replace(number, double=None, is_literal=False) if number.is_literal else number
+
+
+class Variable:
+    """One local during one walk. Its IR locals are declared in `declarations`, as zeros."""
+
+    def __init__(
+        self,
+        binding: Binding,
+        facts: Facts,
+        fixed_type: ScalarType | None,
+        declarations: list[ir.Statement],
+        inference: Inference,
+        scalars: Scalars,
+    ) -> None:
+        self._binding, self._facts, self._fixed_type = binding, facts, fixed_type
+        self._declarations, self._inference, self._scalars = declarations, inference, scalars
+        self._builder = scalars.builder
+        self._locals: list[ir.Local] = []
+        self._bound: tuple[Value, Scope] | None = None
+
+    @property
+    def reference(self) -> Value:
+        """The array, object or function that the name stands for, if it does."""
+        return self._bound[0] if self._bound and layout_of(self._bound[0]) is None else None
+
+    @property
+    def locals(self) -> list[ir.Local]:
+        if not self._locals:
+            for slot in self._facts.slots:
+                local = ir.Local(self._fixed_type or slot.cell.type, self._binding.name)
+                self._locals.append(local)
+                self._inference.assumed.append((slot, slot.cell.type))
+                zero = ir.const(local.type, 0)
+                self._declarations.append(ir.Declare(local, zero, self._builder.span))
+        return self._locals
+
+    def read(self) -> Value:
+        """None if no assignment has been seen, in this walk or an earlier one."""
+        if self._bound is not None and (self._bound[1].is_open or self.reference is not None):
+            return self._bound[0]
+        facts = self._facts
+        if not facts.escapes:
+            facts.escapes = True
+            self._inference.found_escape |= facts.layout is None
+            if self._bound is not None:  # This walk is void, but can still learn from the read.
+                self.widen(layout_of(self._bound[0]) or (), flatten(self._bound[0]))
+                return self._bound[0]
+        if facts.layout is None:
+            return None
+        pairs = zip(facts.slots, self.locals, strict=True)
+        return unflatten(facts.layout, iter([self._read(slot, local) for slot, local in pairs]))
+
+    def _read(self, slot: Slot, local: ir.Local) -> Number:
+        number = Number(self._builder.read(local), cell=None if self._fixed_type else slot.cell)
+        if slot.weak_constant is None:
+            return number
+        # The local only says whether the assignment ran, so the value can stay weak.
+        return self._scalars.select(self._scalars.truth(number), slot.weak_constant, literal(0.0))
+
+    def write(self, value: Value) -> None:
+        layout = layout_of(value)
+        if layout is None or self.reference is not None:
+            self._bind_reference(value)
+            return
+        numbers = flatten(value)
+        binding = self._binding
+        is_only = binding.assignments == 1 and not (
+            binding.has_item_writes and isinstance(value, Tensor)
+        )
+        if is_only:
+            numbers = [self._named(number) for number in numbers]
+            self._bound = (unflatten(layout, iter(numbers)), self._builder.scope)
+            if not self._facts.escapes:
+                return
+        self.widen(layout, numbers)
+        for position, number in enumerate(numbers):
+            if is_only and number.is_weak:
+                self._facts.slots[position].weak_constant, number = number, literal(1.0)
+            self._assign(position, number)
+
+    def write_component(self, position: int, number: Number) -> None:
+        self._widen_slot(self._facts.slots[position], number)
+        self._assign(position, number)
+
+    def widen(self, layout: Layout, numbers: list[Number]) -> None:
+        """Make room for these numbers."""
+        facts = self._facts
+        if facts.layout is None:
+            facts.layout = layout
+            facts.slots = [Slot(TypeCell(number.type)) for number in numbers]
+            self._inference.slots += facts.slots
+            self._inference.found_local = True
+        if facts.layout != layout:
+            raise unsupported(
+                f"{self._subject} {describe_layout(facts.layout)} elsewhere, "
+                f"but {describe_layout(layout)} here",
+                "keep one shape throughout; a vector of zeros is written tack.vec3(0.0)",
+            )
+        for slot, number in zip(facts.slots, numbers, strict=True):
+            self._widen_slot(slot, number)
+
+    def _widen_slot(self, slot: Slot, number: Number) -> None:
+        slot.is_all_weak &= number.is_weak
+        if self._fixed_type is not None:
+            return
+        if promote(slot.cell.type, number.type) is None:
+            raise mixed_signs(slot.cell.type, number.type)
+        slot.cell.widen(number.type)
+        if number.cell is not None:
+            number.cell.followers.append(slot.cell)
+
+    def _assign(self, position: int, number: Number) -> None:
+        local = self.locals[position]
+        self._builder.assign(local, self._scalars.convert(number, local.type))
+
+    def _named(self, number: Number) -> Number:
+        if self._fixed_type is not None:
+            return self._scalars.cast(number, self._fixed_type)
+        return named(number, self._scalars, self._inference.precision)
+
+    def _bind_reference(self, value: Value) -> None:
+        if value is None or isinstance(value, str):
+            hint = "strings can only be printed" if value else "end the function with `return`"
+            raise unsupported(f"cannot assign {describe(value)}", hint)
+        is_other = self._bound is not None and self._bound[0] != value
+        if is_other or self._facts.layout is not None:
+            raise unsupported(
+                f"'{self._binding.name}' cannot change at run time: "
+                "it names an array, an object or a function",
+                "use another name, or branch where it is used",
+            )
+        self._bound = (value, self._builder.scope)
+
+    @property
+    def _subject(self) -> str:
+        name = self._binding.name
+        return "the function returns" if name == "return" else f"'{name}' is"
