@@ -1,0 +1,1 @@
+"""From launches to text that a native compiler reads: LLVM IR, and dialects of C."""

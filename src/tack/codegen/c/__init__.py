@@ -1,0 +1,1 @@
+"""C source for GPUs: one emitter, and a dialect of spellings for each vendor."""

@@ -1,0 +1,68 @@
+"""C expressions for machine operations, with none of C's undefined behaviour."""
+
+import math
+from collections.abc import Sequence
+
+from tack.codegen.c.dialect import Dialect
+from tack.ir import nodes as ir
+from tack.ir.arithmetic import evaluate
+from tack.ir.diagnostics import InternalError
+from tack.ir.types import SIGNED, UNSIGNED, boolean
+
+_OPERATORS = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "quot": "/", "shl": "<<", "shr": ">>",
+    "and": "&", "or": "|", "xor": "^", "eq": "==", "ne": "!=", "lt": "<", "le": "<=",
+}  # fmt: skip
+_MAY_OVERFLOW = frozenset({"add", "sub", "mul", "neg", "shl"})
+
+
+def literal(dialect: Dialect, constant: ir.Const) -> str:
+    type, value, suffix = constant.type, constant.value, dialect.suffixes.get(constant.type, "")
+    if type is boolean:
+        return "true" if value else "false"
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return f"({value.hex()}{suffix})"
+        bits = ir.const(SIGNED[type.bits], evaluate("bitcast", SIGNED[type.bits], type, [value]))
+        return dialect.bitcasts[type].format(literal(dialect, bits))
+    if type.bits < 32:
+        return f"(({dialect.types[type]}){value})"
+    if value == type.lowest < 0:  # Its magnitude has no literal of this type.
+        return f"({value + 1}{suffix} - 1)"
+    return f"({value}{suffix})" if value < 0 else f"{value}{suffix}"
+
+
+def string_literal(text: str) -> str:
+    """Every byte but the plainest is escaped, so no text can become code or a trigraph."""
+    data = text.encode(errors="backslashreplace").replace(b"\0", b"\\0")
+    plain = b" %=:,.+-_()[]"
+    return (
+        '"'
+        + "".join(chr(b) if bytes([b]).isalnum() or b in plain else f"\\{b:03o}" for b in data)
+        + '"'
+    )
+
+
+def operation(dialect: Dialect, node: ir.Op, operands: Sequence[str]) -> str:
+    op, type, first = node.op, node.type, operands[0]
+    name = dialect.types[type]
+    if op == "select":
+        return f"{first} ? {operands[1]} : {operands[2]}"
+    if op in ("cast", "truncate"):
+        return f"({name}){first}"
+    if op == "bitcast":
+        return dialect.bitcasts[type].format(first)
+    if (op, type) in dialect.functions:
+        return f"{dialect.functions[op, type]}({', '.join(operands)})"
+    if op == "not":
+        return f"!{first}" if type is boolean else f"({name})~{first}"
+    if op not in _OPERATORS and op != "neg":
+        raise InternalError(f"C has no spelling for `{op}` on {type.name}")
+
+    wraps = type.is_integer and op in _MAY_OVERFLOW
+    if wraps:  # Only unsigned arithmetic wraps in C, and only from 32 bits up.
+        operands = [f"({dialect.types[UNSIGNED[max(type.bits, 32)]]}){each}" for each in operands]
+    text = f"-{operands[0]}" if op == "neg" else f" {_OPERATORS[op]} ".join(operands)
+    if type.is_integer and type.bits < 32:
+        return f"({name}){dialect.narrow_result.format(text)}"
+    return f"({name})({text})" if wraps else text

@@ -1,0 +1,180 @@
+"""A program as an LLVM module.
+
+Each launch is `void entry(ptr arguments, i64 begin, i64 end)`, which runs a stretch of its
+iterations, in row-major order. A launch with reductions counts in groups instead.
+"""
+
+from tack.codegen.inlining import routines_to_call
+from tack.codegen.interface import Interface, entry_name, identifier
+from tack.codegen.llvm.cost import Choice, Machine, choose
+from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
+from tack.codegen.llvm.lanes import Lanes
+from tack.codegen.llvm.scalar import PRINT_FUNCTION, ScalarEmitter
+from tack.codegen.llvm.simd import SimdEmitter
+from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
+from tack.ir import nodes as ir
+
+# Groups start at multiples of this, so that only the last one has a masked tail.
+_GROUP_ALIGNMENT = 32
+
+
+class Module:
+    def __init__(self, program: ir.Program, machine: Machine, *, is_disjoint: bool) -> None:
+        self._machine, self._is_disjoint = machine, is_disjoint
+        self._flags = FAST_MATH_FLAGS if program.fast_math else ""
+        self._called = routines_to_call(program)
+        self._names: dict[object, str] = {}
+        self._parts = [f"declare void @{PRINT_FUNCTION}(ptr, ptr)"]
+        self.choices = [
+            self._launch(entry_name(program, number), launch)
+            for number, launch in enumerate(program.launches)
+        ]
+        self.summary = "".join(f"; launch {k}: {choice}\n" for k, choice in enumerate(self.choices))
+        self.text = "\n".join([self.summary, *self._parts])
+
+    # --- Globals ---
+
+    def _name(self, key: object, stem: str) -> tuple[str, bool]:
+        """The global's name, and whether it has yet to be defined."""
+        is_new = key not in self._names
+        return self._names.setdefault(key, f"@{identifier(stem)}.{len(self._names)}"), is_new
+
+    def table(self, buffer: ir.Buffer) -> str:
+        name, is_new = self._name(buffer, "table")
+        if is_new:
+            entries = ", ".join(str(constant(ir.const(buffer.element, v))) for v in buffer.values)
+            type = f"[{buffer.size} x {type_name(buffer.element)}]"
+            self._parts.append(f"{name} = private constant {type} [{entries}]")
+        return name
+
+    def string(self, text: str) -> str:
+        name, is_new = self._name(text, "text")
+        if is_new:
+            data = text.encode() + b"\0"
+            escaped = "".join(f"\\{byte:02x}" for byte in data)
+            self._parts.append(f'{name} = private constant [{len(data)} x i8] c"{escaped}"')
+        return name
+
+    def routine(self, routine: ir.Routine, lanes: int) -> str:
+        name, is_new = self._name((routine, lanes), f"routine {routine.name}")
+        if is_new:
+            # Routines are never compiled with fast math: their accuracy depends on the order.
+            emitter = self._emitter("", Lanes(routine.body, routine.params, None), lanes)
+            for param in routine.params:
+                emitter.values[param] = Operand(type_name(param.type, lanes), f"%p{param.slot}")
+            emitter.body(routine.body)
+            result = emitter.code.get(emitter.slots[routine.result])
+            if result.type != type_name(routine.result.type, lanes):
+                result = emitter.code.splat(result, lanes)
+            emitter.code.do(f"ret {result}")
+            params = ", ".join(str(emitter.values[param]) for param in routine.params)
+            inlining = "noinline" if routine in self._called else "alwaysinline"
+            header = (
+                f"internal {result.type} {name}({params}) {inlining}{' cold' * routine.is_cold}"
+            )
+            self._parts.append(emitter.code.define(f"{header} nounwind"))
+        return name
+
+    def _emitter(self, flags: str, shape: Lanes, lanes: int) -> ScalarEmitter:
+        if lanes == 1:
+            return ScalarEmitter(Code(), self, flags)
+        return SimdEmitter(Code(), self, flags, shape, lanes)
+
+    # --- Launches ---
+
+    def _launch(self, name: str, launch: ir.Launch) -> Choice:
+        loop, interface = launch.loop, Interface(launch)
+        shape = Lanes(loop.body, (), loop.indices[-1] if loop.indices else None)
+        choice = choose(launch, shape, self._machine)
+        emitter = self._emitter(self._flags, shape, choice.lanes)
+
+        params = []
+        for number, buffer in enumerate(interface.buffers):
+            emitter.pointers[buffer] = f"%a{number}.{identifier(buffer.name)}"
+            promise = " noalias" * interface.is_exclusive(buffer, self._is_disjoint)
+            params.append(f"ptr{promise} {emitter.pointers[buffer]}")
+        for param in interface.params:
+            operand = Operand(type_name(param.type), f"%p{param.slot}.{identifier(param.name)}")
+            emitter.values[param] = operand
+            params.append(str(operand))
+
+        emitter.body(launch.setup)
+        begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
+        (_reduce_groups if launch.partials else _iterate)(emitter, launch, begin, end)
+        emitter.code.do("ret void")
+        # Only a function's own parameters can carry `noalias`, so the body stays a function.
+        signature = ", ".join([*params, str(begin), str(end)])
+        self._parts.append(
+            emitter.code.define(f"internal void @{name}.body({signature}) noinline nounwind")
+        )
+        self._parts.append(_entry(name, interface))
+        return choice
+
+
+def _entry(name: str, interface: Interface) -> str:
+    code, arguments, offset = Code(), [], 0
+    fields = [("ptr", 8)] * len(interface.buffers)
+    fields += [(type_name(param.type), param.type.itemsize) for param in interface.params]
+    for type, size in fields:
+        field = code.value("ptr", f"getelementptr i8, ptr %arguments, {long(offset)}")
+        arguments.append(str(code.value(type, f"load {type}, {field}, align 1")))
+        offset += size
+    code.do(f"call void @{name}.body({', '.join([*arguments, 'i64 %begin', 'i64 %end'])})")
+    code.do("ret void")
+    return code.define(f"void @{name}(ptr %arguments, i64 %begin, i64 %end) nounwind")
+
+
+def _iterate(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, end: Operand) -> None:
+    code, loop = emitter.code, launch.loop
+    if not loop.indices:
+        emitter.body(loop.body)
+        return
+    if len(loop.indices) == 1:
+        emitter.sweep(loop, begin, end)
+        return
+
+    # Divide once to find the first row, then count through the rows like an odometer.
+    *outer_counts, row_length = [emitter.scalar(count) for count in loop.counts]
+    column, rest = (
+        code.variable(code.binary("urem", begin, row_length)),
+        code.binary("udiv", begin, row_length),
+    )
+    digits = []
+    for count in reversed(outer_counts):
+        digits.append(code.variable(code.binary("urem", rest, count)))
+        rest = code.binary("udiv", rest, count)
+    remaining = code.variable(code.binary("sub", end, begin))
+    with code.loop() as done:
+        left, start = code.get(remaining), code.get(column)
+        code.jump_unless(code.compare("icmp sgt", left, long(0)), done)
+        length = code.call("i64", "@llvm.umin", left, code.binary("sub", row_length, start))
+        carry = long(1)
+        for index, count, digit in zip(
+            loop.indices[-2::-1], outer_counts[::-1], digits, strict=True
+        ):
+            emitter.values[index] = code.get(digit)
+            following = code.binary("add", emitter.values[index], carry)
+            wraps = code.compare("icmp eq", following, count)
+            code.set(digit, code.select(wraps, long(0), following))
+            carry = code.convert("zext", wraps, "i64")
+        emitter.sweep(loop, start, code.binary("add", start, length))
+        code.set(remaining, code.binary("sub", left, length))
+        code.set(column, long(0))
+
+
+def _reduce_groups(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, end: Operand) -> None:
+    assert launch.groups is not None
+    code, total = emitter.code, long(1)
+    for count in launch.loop.counts:
+        total = code.binary("mul", total, emitter.scalar(count))
+    share = code.binary("udiv", code.binary("sub", total, long(1)), emitter.scalar(launch.groups))
+    share = code.binary("add", code.binary("or", share, long(_GROUP_ALIGNMENT - 1)), long(1))
+    with code.count(begin, end) as group:
+        for reduction, partials in launch.partials.items():
+            emitter.combiners[reduction] = partials.combine
+            emitter.slots[reduction] = code.variable(constant(reduction.identity, emitter.lanes))
+        first = code.call("i64", "@llvm.umin", code.binary("mul", group, share), total)
+        last = code.call("i64", "@llvm.umin", code.binary("add", first, share), total)
+        _iterate(emitter, launch, first, last)
+        for reduction, partials in launch.partials.items():
+            emitter.store(emitter.address(partials.buffer, group), emitter.total(reduction))

@@ -1,0 +1,169 @@
+"""Writing the text of an LLVM function. Text is several times faster to build than objects."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tack.ir import nodes as ir
+from tack.ir.types import ScalarType
+
+
+class Operand(NamedTuple):
+    type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def type_name(type: ScalarType, lanes: int = 1) -> str:
+    scalar = {32: "float", 64: "double"}[type.bits] if type.is_float else f"i{type.bits}"
+    return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
+
+
+def constant(value: ir.Const, lanes: int = 1) -> Operand:
+    type, number = value.type, value.value
+    if type.is_float:
+        text = "0x" + struct.pack(">d", number).hex()  # An f32 too is written as a double.
+    else:
+        text = str(
+            number - (1 << type.bits) if type.bits > 1 and number >= 1 << type.bits - 1 else number
+        )
+    scalar = Operand(type_name(type), text)
+    return scalar if lanes == 1 else Operand(type_name(type, lanes), f"splat ({scalar})")
+
+
+def integers(type: str, values: Sequence[int]) -> Operand:
+    """A constant vector."""
+    return Operand(f"<{len(values)} x {type}>", f"<{', '.join(f'{type} {v}' for v in values)}>")
+
+
+def long(value: int) -> Operand:
+    return Operand("i64", str(value))
+
+
+class Code:
+    """Mutable state lives in stack slots, which LLVM's first pass turns into registers."""
+
+    def __init__(self) -> None:
+        self._slots: list[str] = []
+        self._lines: list[str] = []
+        self._count = 0
+        self.is_reachable = True
+
+    def define(self, header: str) -> str:
+        return "\n".join([f"define {header} {{", "entry:", *self._slots, *self._lines, "}", ""])
+
+    def fresh(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def do(self, instruction: str) -> None:
+        self._lines.append("  " + instruction)
+
+    def value(self, type: str, instruction: str) -> Operand:
+        name = self.fresh("%v")
+        self._lines.append(f"  {name} = {instruction}")
+        return Operand(type, name)
+
+    def binary(self, instruction: str, a: Operand, b: Operand) -> Operand:
+        return self.value(a.type, f"{instruction} {a}, {b.name}")
+
+    def compare(self, predicate: str, a: Operand, b: Operand) -> Operand:
+        type = a.type[: a.type.index("x ") + 2] + "i1>" if a.type[0] == "<" else "i1"
+        return self.value(type, f"{predicate} {a}, {b.name}")
+
+    def select(self, condition: Operand, a: Operand, b: Operand) -> Operand:
+        return self.value(a.type, f"select {condition}, {a}, {b}")
+
+    def convert(self, instruction: str, value: Operand, type: str) -> Operand:
+        return self.value(type, f"{instruction} {value} to {type}")
+
+    def call(self, type: str, function: str, *arguments: object) -> Operand:
+        return self.value(type, f"call {type} {function}({', '.join(map(str, arguments))})")
+
+    def splat(self, value: Operand, lanes: int) -> Operand:
+        type = f"<{lanes} x {value.type}>"
+        first = self.value(type, f"insertelement {type} poison, {value}, i64 0")
+        return self.value(
+            type, f"shufflevector {first}, {type} poison, <{lanes} x i32> zeroinitializer"
+        )
+
+    def shuffle(self, vector: Operand, positions: Sequence[int]) -> Operand:
+        """Positions past the end of `vector` give zeros."""
+        type = f"<{len(positions)} x {element_of(vector)}>"
+        zeros, order = f"{vector.type} zeroinitializer", integers("i32", positions)
+        return self.value(type, f"shufflevector {vector}, {zeros}, {order}")
+
+    def lane(self, vector: Operand, position: Operand) -> Operand:
+        return self.value(element_of(vector), f"extractelement {vector}, {position}")
+
+    # --- Memory ---
+
+    def allocate(self, type: str) -> Operand:
+        """A stack slot. Its `type` is that of the contents."""
+        name = self.fresh("%s")
+        self._slots.append(f"  {name} = alloca {type}")
+        return Operand(type, name)
+
+    def variable(self, start: Operand) -> Operand:
+        slot = self.allocate(start.type)
+        self.set(slot, start)
+        return slot
+
+    def get(self, slot: Operand) -> Operand:
+        return self.value(slot.type, f"load {slot.type}, ptr {slot.name}")
+
+    def set(self, slot: Operand, value: Operand) -> None:
+        self.do(f"store {value}, ptr {slot.name}")
+
+    # --- Control ---
+
+    def jump(self, label: str) -> None:
+        if self.is_reachable:
+            self.do(f"br label %{label}")
+        self.is_reachable = False
+
+    def place(self, label: str) -> None:
+        """Start a basic block, falling into it."""
+        self.jump(label)
+        self._lines.append(f"{label}:")
+        self.is_reachable = True
+
+    def jump_unless(self, condition: Operand, label: str) -> None:
+        onward = self.fresh("next")
+        self.do(f"br {condition}, label %{onward}, label %{label}")
+        self.is_reachable = False
+        self.place(onward)
+
+    @contextmanager
+    def when(self, condition: Operand) -> Iterator[None]:
+        end = self.fresh("endif")
+        self.jump_unless(condition, end)
+        yield
+        self.place(end)
+
+    @contextmanager
+    def loop(self) -> Iterator[str]:
+        """Repeat what is written inside. Yields the label after the loop."""
+        top, end = self.fresh("loop"), self.fresh("endloop")
+        self.place(top)
+        yield end
+        self.jump(top)
+        self.place(end)
+
+    @contextmanager
+    def count(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Operand]:
+        """An unsigned counter from `start`, while it is below `stop`."""
+        slot = self.variable(start)
+        with self.loop() as end:
+            counter = self.get(slot)
+            self.jump_unless(self.compare("icmp ult", counter, stop), end)
+            yield counter
+            if self.is_reachable:
+                self.set(slot, self.binary("add nuw", counter, Operand(start.type, str(step))))
+
+
+def element_of(vector: Operand) -> str:
+    return vector.type[vector.type.index("x ") + 2 : -1]
