@@ -1,0 +1,1 @@
+"""One package per type of device. Each exports its `Backend` class as `BACKEND`."""

@@ -1,0 +1,41 @@
+"""Host memory, for the back ends that compute in it."""
+
+import ctypes
+import math
+import operator
+from abc import ABC
+from typing import Any
+
+import numpy as np
+
+from tack.ir.types import ScalarType
+from tack.runtime.backend import Backend
+from tack.runtime.buffers import HostBuffer
+
+
+class HostBackend(Backend, ABC):
+    supports_unaligned_access = True
+
+    def allocate_array(self, dtype: ScalarType, shape: tuple[int, ...]) -> HostBuffer:
+        return HostBuffer.allocate(dtype, shape)
+
+    def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> HostBuffer:
+        nbytes = math.prod(shape) * dtype.itemsize
+        if isinstance(ptr, np.ndarray):
+            if not ptr.flags.c_contiguous or ptr.nbytes < nbytes:
+                raise ValueError(f"the NumPy array must be C-contiguous and hold {nbytes:,} bytes")
+            raw = np.asarray(ptr).reshape(-1).view(np.uint8)[:nbytes]
+        elif nbytes:
+            raw = np.asarray(memoryview((ctypes.c_uint8 * nbytes).from_address(as_address(ptr))))
+        else:
+            raw = np.empty(0, np.uint8)
+        return HostBuffer(dtype, raw.view(dtype.numpy_dtype))
+
+
+def as_address(ptr: Any) -> int:
+    if isinstance(ptr, (bool, np.ndarray)) or not hasattr(ptr, "__index__"):
+        raise TypeError(f"a pointer must be an integer address, not {type(ptr).__name__}")
+    address = operator.index(ptr)
+    if not 0 < address < 2**64:
+        raise ValueError(f"{address} is not an address")
+    return address

@@ -1,0 +1,48 @@
+"""The reference interpreter as a device, so that one test suite runs on it and on the others."""
+
+from tack.backends.host import HostBackend
+from tack.ir import nodes as ir
+from tack.ir.arithmetic import STRUCT_CODES
+from tack.ir.interpreter import interpret
+from tack.ir.printer import format_body
+from tack.runtime.buffers import DeviceBuffer, HostBuffer
+from tack.runtime.plan import Call, Plan
+from tack.runtime.variants import compiling
+
+
+class InterpreterBackend(HostBackend):
+    name = code_key = "interpreter"
+    label = "interpreter"
+    supports_workgroups = True
+    reduction_group_size = ir.WORKGROUP_SIZE
+
+    def source(self, plan: Plan, *, is_disjoint: bool) -> str:
+        return format_body(plan.lowered.body)
+
+    def compile(self, plan: Plan, *, is_disjoint: bool) -> "_Interpreted":
+        return _Interpreted(plan)
+
+
+class _Interpreted:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def run(self, backend: InterpreterBackend, call: Call) -> None:
+        memory = {b: _cells(call.buffers[slot], b) for slot, b in self._plan.used.items()}
+        if call.scratch is not None:
+            for buffer, start in call.offsets.items():
+                memory[buffer] = _cells(call.scratch, buffer, slice(start, start + buffer.nbytes))
+        with compiling():  # For its deeper stack.
+            interpret(self._plan.lowered.body, call.scalars, memory)
+
+
+def _cells(memory: DeviceBuffer, buffer: ir.Buffer, part: slice = slice(None)) -> memoryview:
+    assert isinstance(memory, HostBuffer)
+    raw = memoryview(memory.values.reshape(-1).view("u1")[part].data)
+    if not raw.nbytes:
+        return raw
+    cells: memoryview = raw.cast(STRUCT_CODES[buffer.element.name])  # type: ignore[call-overload]
+    return cells
+
+
+BACKEND = InterpreterBackend

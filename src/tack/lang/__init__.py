@@ -1,0 +1,1 @@
+"""What users hold: kernels, device functions, device classes, constants, arrays and textures."""

@@ -1,0 +1,59 @@
+"""The kernels behind the methods of `Array`."""
+
+from typing import Any
+
+from tack.frontend.library.primitives import from_bits, is_float, like, to_bits
+from tack.lang.func import func
+from tack.lang.kernel import kernel
+
+
+@kernel
+def copy(source: Any, target: Any, offset: Any) -> None:
+    for i in range(source.size):
+        target[offset + i] = source[i]
+
+
+@kernel
+def fill(target: Any, element: Any) -> None:
+    for i in range(target.size):
+        target[i] = element[0]
+
+
+@kernel
+def total(values: Any, result: Any) -> None:
+    """The sum accumulates in the type of `result`."""
+    accumulated = like(result[0], 0)
+    for i in range(values.size):
+        accumulated += like(result[0], values[i])
+    result[0] = accumulated
+
+
+@func
+def _flip_negatives(bits: Any, highest: Any) -> Any:
+    """Between a float's bits and an integer that orders as the float does, either way."""
+    return bits ^ highest if bits < 0 else bits
+
+
+@kernel
+def extremum(values: Any, highest: Any, invert: Any, result: Any) -> None:
+    """The maximum; or with `invert` -1, which complements every key, the minimum.
+
+    Floats compare as integer keys, which puts -0.0 below 0.0. A NaN takes the `highest` key,
+    which is itself the key of a NaN.
+    """
+    if is_float(values[0]):
+        top = like(to_bits(values[0]), highest)
+    else:
+        top = like(values[0], highest)
+    best = ~top
+    for i in range(values.size):
+        x = values[i]
+        if is_float(x):
+            key = top if x != x else _flip_negatives(to_bits(x), top) ^ invert
+        else:
+            key = x ^ like(x, invert)
+        best = max(best, key)
+    if is_float(values[0]):
+        result[0] = from_bits(_flip_negatives(best ^ invert, top))
+    else:
+        result[0] = best ^ like(best, invert)

@@ -1,0 +1,246 @@
+"""Making arrays, and copying into them."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tack.ir.types import f32
+from tack.lang.elements import DType, as_dtype, parts_of
+from tack.lang.host_data import as_extents, infer_scalar, to_host
+from tack.lang.ndarray import Array, SoaArray, allocate
+from tack.runtime.dispatch import Device, backend_of, resolve_device
+
+DeviceLike = str | Device | None
+
+
+def empty(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
+    """An uninitialized array. `dtype` is a Tack type, or anything that NumPy takes as one."""
+    type = f32 if dtype is None else as_dtype(dtype)
+    return allocate(as_extents(shape), type, resolve_device(device), layout)
+
+
+def zeros(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
+    """An array of zeros."""
+    return _filled(empty(shape, dtype, device=device, layout=layout), 0)
+
+
+def ones(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
+    """An array of ones."""
+    return _filled(empty(shape, dtype, device=device, layout=layout), 1)
+
+
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    device: DeviceLike = None,
+    layout: str = "aos",
+) -> Array:
+    """An array of one value, which also decides the type if `dtype` does not."""
+    dtype = infer_scalar(fill_value) if dtype is None else dtype
+    return _filled(empty(shape, dtype, device=device, layout=layout), fill_value)
+
+
+def _filled(target: Array, value: Any) -> Array:
+    target.fill(value)
+    return target
+
+
+def empty_like(
+    prototype: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str | None = None
+) -> Array:
+    """An uninitialized array like a Tack or NumPy one. A scalar `dtype` keeps vectors vectors."""
+    if isinstance(prototype, Array):
+        dtype = prototype.dtype if dtype is None else prototype._like(dtype, keep_shape=False)
+        device = prototype.device if device is None else device
+        layout = prototype.layout if layout is None else layout
+    elif isinstance(prototype, np.ndarray):
+        dtype = prototype.dtype if dtype is None else dtype
+    else:
+        raise TypeError(
+            f"the prototype must be a Tack or NumPy array, not {type(prototype).__name__}"
+        )
+    return empty(prototype.shape, dtype, device=device, layout="aos" if layout is None else layout)
+
+
+def zeros_like(
+    prototype: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str | None = None
+) -> Array:
+    """Zeros, in an array like `prototype`."""
+    return full_like(prototype, 0, dtype, device=device, layout=layout)
+
+
+def ones_like(
+    prototype: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str | None = None
+) -> Array:
+    """Ones, in an array like `prototype`."""
+    return full_like(prototype, 1, dtype, device=device, layout=layout)
+
+
+def full_like(
+    prototype: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    device: DeviceLike = None,
+    layout: str | None = None,
+) -> Array:
+    """One value, in an array like `prototype`."""
+    return _filled(empty_like(prototype, dtype, device=device, layout=layout), fill_value)
+
+
+def array(
+    obj: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str | None = None
+) -> Array:
+    """A copy of a NumPy array, a sequence, a number or a Tack array.
+
+    NumPy data keeps its type; Python floats become f32, and integers i32 unless they need more.
+    With a vector or matrix `dtype`, the last axes of `obj` are the components.
+    """
+    type: DType | None = None if dtype is None else as_dtype(dtype)
+    if isinstance(obj, Array):
+        device = obj.device if device is None else resolve_device(device)
+        if type is None or parts_of(type)[1] in ((), obj._spec.element_shape):
+            type = obj.dtype if type is None else obj._like(type, keep_shape=True)
+            return obj._converted(type, device, obj.layout if layout is None else layout)
+        obj = obj.astype(parts_of(type)[0]).numpy()  # Its last axes become components.
+    type = infer_scalar(obj) if type is None else type
+    scalar, element_shape = parts_of(type)
+    values = to_host(obj, scalar)
+    if values.shape == (0,):
+        values = values.reshape(0, *element_shape)
+    rank = values.ndim - len(element_shape)
+    if rank < 0 or values.shape[rank:] != element_shape:
+        raise ValueError(
+            f"data of shape {values.shape} does not end in {element_shape}, for {type!r}"
+        )
+    result = empty(
+        values.shape[:rank], type, device=device, layout="aos" if layout is None else layout
+    )
+    result._write(values)
+    return result
+
+
+def asarray(
+    obj: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str | None = None
+) -> Array:
+    """`obj` itself if it is a Tack array that matches whatever is given, and otherwise a copy."""
+    is_match = (
+        isinstance(obj, Array)
+        and (dtype is None or obj._like(dtype, keep_shape=False) is obj.dtype)
+        and (device is None or obj._is_on(resolve_device(device)))
+        and layout in (None, obj.layout)
+    )
+    result: Array = obj if is_match else array(obj, dtype, device=device, layout=layout)
+    return result
+
+
+def arange(
+    start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: DeviceLike = None
+) -> Array:
+    """NumPy's `arange`. Integers give i32 unless they need more, and any float gives f32."""
+    if stop is None:
+        start, stop = 0, start
+    if step == 0:
+        raise ValueError("the step of arange cannot be zero")
+    if not all(hasattr(each, "__index__") for each in (start, stop, step)):
+        return array(
+            np.arange(start, stop, step, dtype=np.float64),
+            f32 if dtype is None else dtype,
+            device=device,
+        )
+    numbers = range(start, stop, step)
+    exact = infer_scalar([numbers[0], numbers[-1]] if numbers else 0)
+    # Unsigned arithmetic wraps to the right answer, where np.arange would count in floats.
+    steps = np.arange(len(numbers), dtype=f"u{exact.itemsize}")
+    steps *= steps.dtype.type(numbers.step % 2**exact.bits)
+    steps += steps.dtype.type(numbers.start % 2**exact.bits)
+    return array(steps.view(exact.numpy_dtype), dtype, device=device)
+
+
+def concat(arrays: Sequence[Array]) -> Array:
+    """The elements of several arrays of one dtype and device, in one flat array."""
+    parts = list(arrays)
+    if not parts:
+        raise ValueError("concat needs at least one array")
+    for part in parts:
+        if not isinstance(part, Array):
+            raise TypeError(f"concat takes Tack arrays, not {type(part).__name__}")
+        if part.dtype is not parts[0].dtype:
+            raise TypeError(f"concat needs one dtype, not {parts[0].dtype!r} and {part.dtype!r}")
+        _check_one_device(parts[0], part)
+    layout = "soa" if all(part.layout == "soa" for part in parts) else "aos"
+    result = allocate((sum(part.size for part in parts),), parts[0].dtype, parts[0].device, layout)
+    offset = 0
+    for part in parts:
+        result._copy_from(part, offset)
+        offset += part.size
+    return result
+
+
+def soa(*components: Any, dtype: Any = None) -> SoaArray:
+    """A vector array over existing scalar arrays, with no copy. A matrix `dtype` takes rows."""
+    if len(components) == 1 and isinstance(components[0], (list, tuple)):
+        components = tuple(components[0])
+    scalar, shape = (None, ()) if dtype is None else parts_of(as_dtype(dtype))
+    result = SoaArray(components, shape or (len(components),))
+    if scalar not in (None, result.scalar_dtype):
+        raise TypeError(f"the components are {result.scalar_dtype!r}, which is not {dtype!r}")
+    return result
+
+
+def copyto(dst: Array, src: Any) -> None:
+    """Overwrite `dst` from host data that broadcasts to it, or from an array of its shape."""
+    if not isinstance(dst, Array):
+        raise TypeError(f"copyto writes into a Tack array, not {type(dst).__name__}")
+    dst._check_writable()
+    if isinstance(src, Array):
+        if (src.shape, src._spec.element_shape) != (dst.shape, dst._spec.element_shape):
+            raise ValueError(f"cannot copy {src!r} into {dst!r}: their shapes differ")
+        _check_one_device(dst, src)
+        dst._copy_from(src)
+        return
+    values = to_host(src, dst.scalar_dtype)
+    try:
+        repeated = np.broadcast_to(values, np.broadcast_shapes(values.shape, dst._host_shape))
+        repeated = repeated.reshape(dst._host_shape)
+    except ValueError:
+        raise ValueError(
+            f"data of shape {values.shape} does not broadcast to {dst._host_shape}"
+        ) from None
+    if values.size == 1:
+        dst.fill(values.reshape(()))
+    else:
+        dst._write(repeated)
+
+
+def _check_one_device(first: Array, second: Array) -> None:
+    if not second._is_on(first.device):
+        problem = f"the arrays are on different devices, {first.device} and {second.device}"
+        raise ValueError(f"{problem}: move one with .to_device()")
+
+
+def array_from_ptr(
+    ptr: Any, shape: Any, dtype: Any, *, device: DeviceLike = None, writable: bool = False
+) -> Array:
+    """An array over memory that someone else owns and keeps alive. It is read-only by default.
+
+    `ptr` is an address in the memory of `device`; on the CPU it may also be a NumPy array.
+    """
+    extents, type, device = as_extents(shape), as_dtype(dtype), resolve_device(device)
+    if min(extents, default=0) < 0:
+        raise ValueError(f"a shape cannot have a negative extent: {extents}")
+    if writable and isinstance(ptr, np.ndarray) and not ptr.flags.writeable:
+        raise ValueError("the NumPy array is read-only, so it cannot be wrapped as writable")
+    scalar, element_shape = parts_of(type)
+    buffer = device._backend.wrap_ptr(ptr, scalar, (math.prod(extents + element_shape),))
+    return Array(type, extents, buffer, bool(writable), device)
+
+
+def memory_space(ptr: int, *, device: DeviceLike = None) -> str:
+    """Where `device` finds an address to be: "cpu", "cuda", "cuda_pinned" or "cuda_managed"."""
+    return backend_of(device).memory_space(operator.index(ptr))

@@ -1,0 +1,132 @@
+"""Element types: scalars, and fixed-size vectors and matrices of them."""
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tack.frontend.intrinsics import also_in_kernels
+from tack.frontend.tensors import MAX_MATRIX_SIDE
+from tack.ir.types import SCALAR_TYPES, ScalarType, f32
+from tack.runtime.arguments import SCALAR_TYPE_OF
+
+_ELEMENT_TYPES: dict[tuple[ScalarType, tuple[int, ...]], "ElementType"] = {}
+
+
+@dataclass(frozen=True, repr=False, init=False)
+class ElementType:
+    """A vector or a row-major matrix of scalars, with no padding. Equal types are one object."""
+
+    scalar_dtype: ScalarType
+    shape: tuple[int, ...]
+
+    def __new__(cls, scalar_dtype: ScalarType, shape: tuple[int, ...]) -> "ElementType":
+        if not any(scalar_dtype is type for type in SCALAR_TYPES):
+            raise TypeError(
+                f"components have a scalar type such as tack.f32, not {scalar_dtype!r}; "
+                "values such as tack.vec3(1, 2, 3) exist in kernel code only"
+            )
+        shape = tuple(map(operator.index, shape))
+        if len(shape) not in (1, 2) or min(shape) < 1:
+            raise ValueError(f"a vector or matrix has one or two sizes of at least 1, not {shape}")
+        if len(shape) == 2 and max(shape) > MAX_MATRIX_SIDE:
+            raise ValueError(f"a matrix is at most 4x4, not {shape[0]}x{shape[1]}")
+        element = super().__new__(cls)
+        element.__dict__.update(scalar_dtype=scalar_dtype, shape=shape)
+        return _ELEMENT_TYPES.setdefault((scalar_dtype, shape), element)
+
+    @property
+    def size(self) -> int:
+        """The number of components."""
+        return math.prod(self.shape)
+
+    def __repr__(self) -> str:
+        kind, sides = "vec" if len(self.shape) == 1 else "mat", set(self.shape)
+        if len(sides) == 1 and self.shape[0] in (2, 3, 4):
+            return f"tack.{kind}{self.shape[0]}({self.scalar_dtype!r})"
+        return f"tack.{kind}({', '.join(map(str, self.shape))}, {self.scalar_dtype!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ElementType, (self.scalar_dtype, self.shape)
+
+
+DType: TypeAlias = ScalarType | ElementType
+
+
+def as_dtype(dtype: Any) -> DType:
+    """A Tack type from itself or from anything that NumPy takes as a dtype."""
+    if isinstance(dtype, (ScalarType, ElementType)):
+        return dtype
+    if hasattr(dtype, "_tack_intrinsic"):
+        raise TypeError(f"tack.{dtype.__name__} is not a dtype: call it, as in tack.vec3(tack.f32)")
+    numpy_dtype = np.dtype(dtype)
+    scalar = SCALAR_TYPE_OF.get(numpy_dtype.newbyteorder("="))
+    if scalar is None:
+        raise TypeError(
+            f"Tack has no type for NumPy's {numpy_dtype}: "
+            "give a dtype that is an integer of 8 to 64 bits, tack.f32 or tack.f64"
+        )
+    return scalar
+
+
+def parts_of(dtype: DType) -> tuple[ScalarType, tuple[int, ...]]:
+    """The component type and the shape of one element."""
+    return (dtype, ()) if isinstance(dtype, ScalarType) else (dtype.scalar_dtype, dtype.shape)
+
+
+def element_type(scalar: ScalarType, shape: tuple[int, ...]) -> DType:
+    return ElementType(scalar, shape) if shape else scalar
+
+
+def vec(n: int, dtype: ScalarType = f32) -> ElementType:
+    """The type of a vector of `n` components."""
+    return ElementType(dtype, (n,))
+
+
+@also_in_kernels
+def mat(rows: Any, columns: Any = None, dtype: Any = f32, *more_rows: Any) -> Any:
+    """The type of a matrix, up to 4x4. In kernel code, `mat(row, ...)` builds a matrix."""
+    return _type_only((rows, columns), dtype, more_rows)
+
+
+def _type_only(shape: tuple[int, ...], dtype: Any, extras: tuple[Any, ...]) -> ElementType:
+    # The further parameters are there for kernel code, which type checkers read too.
+    return ElementType((dtype, *extras) if extras else dtype, shape)  # type: ignore[arg-type]
+
+
+@also_in_kernels
+def vec2(dtype: Any = f32, *components: Any) -> Any:
+    """The type of a 2-vector. In kernel code, a vector of 2 scalars, or of one repeated."""
+    return _type_only((2,), dtype, components)
+
+
+@also_in_kernels
+def vec3(dtype: Any = f32, *components: Any) -> Any:
+    """The type of a 3-vector. In kernel code, a vector of 3 scalars, or of one repeated."""
+    return _type_only((3,), dtype, components)
+
+
+@also_in_kernels
+def vec4(dtype: Any = f32, *components: Any) -> Any:
+    """The type of a 4-vector. In kernel code, a vector of 4 scalars, or of one repeated."""
+    return _type_only((4,), dtype, components)
+
+
+@also_in_kernels
+def mat2(dtype: Any = f32, *entries: Any) -> Any:
+    """The type of a 2x2 matrix. In kernel code, a matrix of 2 rows or 4 scalars."""
+    return _type_only((2, 2), dtype, entries)
+
+
+@also_in_kernels
+def mat3(dtype: Any = f32, *entries: Any) -> Any:
+    """The type of a 3x3 matrix. In kernel code, a matrix of 3 rows or 9 scalars."""
+    return _type_only((3, 3), dtype, entries)
+
+
+@also_in_kernels
+def mat4(dtype: Any = f32, *entries: Any) -> Any:
+    """The type of a 4x4 matrix. In kernel code, a matrix of 4 rows or 16 scalars."""
+    return _type_only((4, 4), dtype, entries)

@@ -1,0 +1,37 @@
+"""Device functions and device classes."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tack.frontend.definition import DeviceFunction
+from tack.runtime.arguments import DEVICE_CLASS_MARK
+
+Class = TypeVar("Class", bound=type)
+
+
+class Func(DeviceFunction):
+    """A function for kernel code to call. `tack.func` makes one."""
+
+    def __init__(self, func: Callable[..., Any]) -> None:
+        super().__init__(func)
+
+
+def func(f: Callable[..., Any]) -> Func:
+    """Make a function callable from kernels and other device functions, and only from those.
+
+    Each call is inlined, and typed from its own arguments. Scalars, vectors and matrices pass by
+    value; arrays, textures and device objects pass by reference.
+    """
+    return Func(f)
+
+
+def device_class(cls: Class) -> Class:
+    """Let kernels take this class's objects as arguments, and call their `@tack.func` methods.
+
+    An object's arrays and numbers are passed on every call. The numbers on its class, the classes
+    of the objects it holds and the device functions it holds are compiled in.
+    """
+    if not isinstance(cls, type):
+        raise TypeError(f"@tack.device_class decorates a class, not {cls!r}")
+    setattr(cls, DEVICE_CLASS_MARK, True)
+    return cls

@@ -1,0 +1,121 @@
+"""Kernels, and looking at what they compile to."""
+
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter
+from types import FrameType, MethodType
+from typing import Any, overload
+
+from tack.frontend.definition import Definition
+from tack.frontend.shape import result_type
+from tack.ir.diagnostics import Diagnostic
+from tack.ir.printer import format_program
+from tack.runtime.arguments import Arguments
+from tack.runtime.backend import Backend
+from tack.runtime.variants import Variants, are_disjoint, check_alignment, compiling
+
+
+class Kernel:
+    """A function whose top-level `for` loops run in parallel. `tack.kernel` makes one.
+
+    It compiles on the first call with each new combination of argument types.
+    """
+
+    def __init__(self, func: Callable[..., Any], *, fast_math: bool = False) -> None:
+        self._definition = definition = Definition(func, is_kernel=True)
+        try:
+            returned = result_type(definition, _names_at_decoration())
+        except Diagnostic as diagnostic:
+            raise diagnostic.to_exception() from None
+        self._variants = Variants(definition, returned, bool(fast_math))
+        parameters = definition.signature.parameters
+        self._names = tuple(parameters)
+        kinds = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+        self._is_positional = all(each.kind in kinds for each in parameters.values())
+        functools.update_wrapper(self, func)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._run(args, kwargs, None)
+        except Diagnostic as diagnostic:
+            error = diagnostic.to_exception()
+        except (TypeError, ValueError, IndexError) as refusal:
+            error = refusal.with_traceback(None)
+        raise error  # From here, so that the traceback has none of the compiler's frames.
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """As a method, a kernel takes its object as the first argument."""
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<tack.kernel {self._definition.function.__qualname__}>"
+
+    def _run(self, args: Sequence[Any], kwargs: Mapping[str, Any], backend: Backend | None) -> Any:
+        arguments = self._arguments(args, kwargs)
+        return self._variants.run(arguments, arguments.placement(backend))
+
+    def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+        definition = self._definition
+        try:
+            if kwargs or len(args) != len(self._names) or not self._is_positional:
+                definition.check()
+                bound = definition.signature.bind(*args, **kwargs)
+                bound.apply_defaults()
+                args = list(bound.arguments.values())
+            return Arguments(self._names, args)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{definition.name}({', '.join(self._names)}): {error}") from None
+
+    def _inspect(self, args: Sequence[Any], kwargs: Mapping[str, Any], mode: str) -> str:
+        arguments = self._arguments(args, kwargs)
+        backend = arguments.placement(None)
+        plan = self._variants.find(arguments, backend).plan
+        check_alignment(plan, arguments.buffers, backend)
+        with compiling():
+            if mode == "ir":
+                return format_program(plan.program)
+            generate = backend.source if mode == "source" else backend.optimized_source
+            return generate(plan, is_disjoint=are_disjoint(plan, arguments.buffers))
+
+
+def _names_at_decoration() -> Mapping[str, object]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals is globals():
+        frame = frame.f_back
+    return {} if frame is None else frame.f_locals
+
+
+@overload
+def kernel(func: Callable[..., Any], *, fast_math: bool = False) -> Kernel: ...
+@overload
+def kernel(*, fast_math: bool = False) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(func: Callable[..., Any] | None = None, *, fast_math: bool = False) -> Any:
+    """Compile a function for the device that holds its arrays.
+
+    `@tack.kernel(fast_math=True)` lets the device reassociate floats and use its own
+    approximations, and so gives up the same bits on every device.
+    """
+    if func is None:
+        return lambda function: Kernel(function, fast_math=fast_math)
+    return Kernel(func, fast_math=fast_math)
+
+
+def inspect(kernel: Any, *args: Any, mode: str = "source", **kwargs: Any) -> str:
+    """The code that calling `kernel` with these arguments would run. Nothing is run.
+
+    `mode` is "ir" for Tack's own IR, "source" for what the device's compiler is given, or, on
+    the CPU, "optimized" for LLVM's output. The CPU's code starts by saying whether each loop
+    uses SIMD, and why.
+    """
+    if isinstance(kernel, MethodType):
+        kernel, args = kernel.__func__, (kernel.__self__, *args)
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"tack.inspect takes a @tack.kernel, not {kernel!r}")
+    if mode not in ("ir", "source", "optimized"):
+        raise ValueError(f"mode must be 'ir', 'source' or 'optimized', not {mode!r}")
+    try:
+        return kernel._inspect(args, kwargs, mode)
+    except Diagnostic as diagnostic:
+        error = diagnostic.to_exception()
+    raise error

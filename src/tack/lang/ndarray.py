@@ -1,0 +1,352 @@
+"""Arrays in a device's memory."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tack.ir.arithmetic import convert
+from tack.ir.types import SIGNED, ScalarType, i64, u64
+from tack.lang import array_kernels
+from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
+from tack.lang.host_data import as_extents, to_host
+from tack.runtime.arguments import Storage
+from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.dispatch import Device, resolve_device
+
+_MAX_BYTES = 2**62
+
+
+class Array(Storage):
+    """An n-dimensional array of scalars, vectors or matrices, on one device.
+
+    `shape` counts elements and `dtype` describes one, so n 3-vectors have shape `(n,)` and
+    download as `(n, 3)`. Make one with `tack.array`, `tack.zeros` or their kin.
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        dtype: DType,
+        shape: tuple[int, ...],
+        buffer: DeviceBuffer,
+        writable: bool = True,
+        device: str | Device | None = None,
+    ) -> None:
+        scalar, element_shape = parts_of(dtype)
+        if buffer.dtype is not scalar or buffer.size != math.prod((*shape, *element_shape)):
+            raise ValueError(f"the buffer does not hold an array of shape {shape} and {dtype!r}")
+        parts = (buffer,), (writable,), resolve_device(device)
+        super().__init__(scalar, element_shape, tuple(shape), *parts, is_soa=False)
+
+    # --- Description ---
+
+    @property
+    def device(self) -> Device:
+        """Where the memory is, and so where kernels that take this array run."""
+        return self._device
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extents, without those of an element."""
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of one element."""
+        return element_type(self._spec.element, self._spec.element_shape)
+
+    @property
+    def scalar_dtype(self) -> ScalarType:
+        """The type of one component of an element."""
+        return self._spec.element
+
+    @property
+    def layout(self) -> str:
+        """Either "aos", with each element's components together, or "soa"."""
+        return "soa" if self._spec.is_soa else "aos"
+
+    @property
+    def ndim(self) -> int:
+        """The number of extents."""
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self._shape)
+
+    @property
+    def scalar_size(self) -> int:
+        """The number of components, over all elements."""
+        return math.prod(self._host_shape)
+
+    @property
+    def storage_shape(self) -> tuple[int, ...]:
+        """The shape in scalars: `shape` for scalar elements, otherwise one flat extent."""
+        return (self.scalar_size,) if self._spec.element_shape else self._shape
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the elements take."""
+        return self.scalar_size * self.scalar_dtype.itemsize
+
+    @property
+    def _host_shape(self) -> tuple[int, ...]:
+        return self._shape + self._spec.element_shape
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("an array with no dimensions has no len()")
+        return self._shape[0]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self._shape}, dtype={self.dtype!r})"
+
+    # --- Reading on the host ---
+
+    def numpy(self) -> HostArray:
+        """A NumPy copy, with an element's components as the last axes. It waits for the device."""
+        return self._read(0, self.size).reshape(self._host_shape)
+
+    def _read(self, start: int, count: int) -> HostArray:
+        width = math.prod(self._spec.element_shape)
+        return self._buffers[0].read_range(start * width, count * width)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("a Tack array converts to NumPy only by copying")
+        return np.asarray(self.numpy(), dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        """One element, as a Python number or a small NumPy array. For many, use `numpy()`."""
+        indices = index if isinstance(index, tuple) else (index,)
+        are_integers = all(
+            isinstance(i, (int, np.integer)) and not isinstance(i, bool) for i in indices
+        )
+        if not are_integers or len(indices) != self.ndim:
+            raise TypeError(
+                f"an array of shape {self._shape} takes one integer per dimension, not {index!r}; "
+                "for slices, index its .numpy()"
+            )
+        flat = 0
+        for axis, (each, extent) in enumerate(zip(map(int, indices), self._shape, strict=True)):
+            if not -extent <= each < extent:
+                raise IndexError(f"index {each} is outside [0, {extent}) in dimension {axis}")
+            flat = flat * extent + each % extent
+        element = self._read(flat, 1).reshape(self._spec.element_shape)
+        return element if element.ndim else element.item()
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise TypeError("elements are assigned in kernels; from Python use tack.copyto or .fill")
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a Tack array is not iterable; iterate over its .numpy()")
+
+    # --- Writing ---
+
+    def fill(self, value: Any) -> None:
+        """Set every element to a scalar, or to one vector or matrix."""
+        self._check_writable()
+        element, shape = to_host(value, self.scalar_dtype), self._spec.element_shape
+        if element.ndim and not shape:
+            raise TypeError(f"an array of scalars is filled with a scalar, not {value!r}")
+        if element.shape not in ((), shape, (math.prod(shape),)):
+            raise ValueError(f"an element has shape {shape}, but the value has {element.shape}")
+        self._fill(np.broadcast_to(element.reshape(-1), math.prod(shape)))
+
+    def _fill(self, element: HostArray) -> None:
+        if not self._buffers[0].fill_bytes(element.tobytes()):
+            one = allocate((1,), self.dtype, self._device, "aos")
+            one._buffers[0].write(element)
+            array_kernels.fill(self, one)
+
+    def _write(self, values: HostArray) -> None:
+        self._buffers[0].write(values)
+
+    def _copy_from(self, source: "Array", offset: int = 0) -> None:
+        """Copy, converting as a kernel's cast does, to the elements from `offset` on."""
+        if any(a.overlaps(b) for a in self._buffers for b in source._buffers):
+            source = source.copy()
+        if (source.dtype, source.layout) == (self.dtype, self.layout):
+            width = math.prod(self._spec.element_shape) // len(self._buffers)
+            for target, origin in zip(self._buffers, source._buffers, strict=True):
+                target.copy_from(origin, offset * width)
+        else:
+            array_kernels.copy(source, self, offset)
+
+    def _check_writable(self) -> None:
+        if not all(self._writable):
+            raise RuntimeError("this array is read-only; make a writable one with .copy()")
+
+    # --- New arrays ---
+
+    def copy(self) -> "Array":
+        """An independent, writable copy on the same device."""
+        return self._converted(self.dtype, self._device, self.layout)
+
+    def astype(self, dtype: Any) -> "Array":
+        """A copy with another component type, converted as a cast in a kernel converts."""
+        return self._converted(self._like(dtype, keep_shape=True), self._device, self.layout)
+
+    def to_device(self, device: str | Device) -> "Array":
+        """This array if `device` can address its memory, and otherwise a copy there."""
+        device = resolve_device(device)
+        return self if self._is_on(device) else self._converted(self.dtype, device, self.layout)
+
+    def _is_on(self, device: Device) -> bool:
+        return device._backend.memory_domain == self._device._backend.memory_domain
+
+    def _like(self, dtype: Any, *, keep_shape: bool) -> DType:
+        """A scalar `dtype` replaces the component type, and keeps the element's shape."""
+        scalar, shape = parts_of(as_dtype(dtype))
+        if keep_shape and shape not in ((), self._spec.element_shape):
+            raise ValueError(f"elements of {self.dtype!r} cannot convert to {dtype!r}")
+        return element_type(scalar, shape or self._spec.element_shape)
+
+    def _converted(self, dtype: DType, device: Device, layout: str) -> "Array":
+        result = allocate(self._shape, dtype, device, layout)
+        if self._is_on(device):
+            result._copy_from(self)
+        else:
+            result._write((self if dtype is self.dtype else self.astype(dtype)).numpy())
+        return result
+
+    def reshape(self, *shape: Any) -> "Array":
+        """The same memory under another shape. One extent may be -1, to be worked out."""
+        extents = as_extents(shape[0] if len(shape) == 1 else shape)
+        known = math.prod(extent for extent in extents if extent != -1)
+        if extents.count(-1) == 1 and known > 0:
+            extents = tuple(self.size // known if extent == -1 else extent for extent in extents)
+        if min(extents, default=0) < 0 or math.prod(extents) != self.size:
+            raise ValueError(f"cannot reshape {self.size} elements to {extents}")
+        return self._reshaped(extents)
+
+    def _reshaped(self, shape: tuple[int, ...]) -> "Array":
+        return Array(self.dtype, shape, self._buffers[0], self._writable[0], self._device)
+
+    # --- Reductions, over every component ---
+
+    def sum(self) -> float:
+        """The sum. Floats add in their own precision, and integers wrap at 64 bits."""
+        scalar = self.scalar_dtype
+        type = scalar if scalar.is_float else i64 if scalar.is_signed else u64
+        total = 0.0 if scalar.is_float else 0
+        for part in self._reduce_buffers(array_kernels.total, type):
+            total = convert(total + part, type)
+        return float(total)
+
+    def mean(self) -> float:
+        """The sum over the number of components; NaN if there are none."""
+        return self.sum() / self.scalar_size if self.size else math.nan
+
+    def min(self) -> float:
+        """The least component: NaN if there is one, and -0.0 before 0.0."""
+        return self._extremum("min")
+
+    def max(self) -> float:
+        """The greatest component: NaN if there is one, and 0.0 before -0.0."""
+        return self._extremum("max")
+
+    def _extremum(self, name: str) -> float:
+        if not self.size:
+            raise ValueError(f"an empty array has no {name}")
+        scalar, sign = self.scalar_dtype, -1 if name == "min" else 1
+        highest = (SIGNED[scalar.bits] if scalar.is_float else scalar).highest
+        parts = self._reduce_buffers(array_kernels.extremum, scalar, highest, min(sign, 0))
+        return float(max(parts, key=lambda x: (x != x, sign * x, sign * math.copysign(1, x))))
+
+    def _reduce_buffers(self, kernel: Any, type: ScalarType, *arguments: int) -> list[Any]:
+        result, results = allocate((1,), type, self._device, "aos"), []
+        for buffer in self._buffers:
+            kernel(
+                Array(buffer.dtype, (buffer.size,), buffer, False, self._device), *arguments, result
+            )
+            results.append(result[0])
+        return results
+
+
+class SoaArray(Array):
+    """A vector or matrix array that keeps each component in a scalar array of its own.
+
+    Kernels index it like any other. Make one with `layout="soa"`, or from existing arrays with
+    `tack.soa`.
+    """
+
+    __slots__ = ("_components",)
+
+    def __init__(self, components: Sequence[Array], element_shape: tuple[int, ...]) -> None:
+        if not components or not all(isinstance(each, Array) for each in components):
+            raise TypeError("the components must be one or more Tack arrays")
+        first = components[0]
+        for each in components:
+            if each._spec.element_shape:
+                raise TypeError(f"a component must be an array of scalars, not of {each.dtype!r}")
+            if (each.dtype, each.shape) != (first.dtype, first.shape) or not each._is_on(
+                first.device
+            ):
+                raise ValueError(
+                    "the components need one dtype, shape and device: "
+                    f"{first!r} on {first.device} differs from {each!r} on {each.device}"
+                )
+        if ElementType(first.scalar_dtype, element_shape).size != len(components):
+            raise TypeError(
+                f"an element of shape {element_shape} cannot have {len(components)} components"
+            )
+        self._components = tuple(components)
+        buffers = tuple(each._buffers[0] for each in components)
+        writable = tuple(each._writable[0] for each in components)
+        parts = first.shape, buffers, writable, first.device
+        Storage.__init__(self, first.scalar_dtype, tuple(element_shape), *parts, is_soa=True)
+
+    @property
+    def components(self) -> tuple[Array, ...]:
+        """The scalar arrays, row by row for a matrix. They share this array's memory."""
+        return self._components
+
+    def _read(self, start: int, count: int) -> HostArray:
+        return np.stack([each._read(start, count) for each in self._components], axis=-1)
+
+    def _fill(self, element: HostArray) -> None:
+        for position, each in enumerate(self._components):
+            each._fill(element[position : position + 1])
+
+    def _write(self, values: HostArray) -> None:
+        # A copy, in case `values` is a view of one of the components.
+        columns = values.reshape(self.size, len(self._components)).T.copy()
+        for each, column in zip(self._components, columns, strict=True):
+            each._write(column)
+
+    def _reshaped(self, shape: tuple[int, ...]) -> "SoaArray":
+        return SoaArray(
+            [each._reshaped(shape) for each in self._components], self._spec.element_shape
+        )
+
+
+def allocate(shape: tuple[int, ...], dtype: DType, device: Device, layout: str) -> Array:
+    scalar, element_shape = parts_of(dtype)
+    backend = device._backend
+    if layout not in ("aos", "soa"):
+        raise ValueError(f"layout must be 'aos' or 'soa', not {layout!r}")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"a shape cannot have a negative extent: {shape}")
+    if scalar not in backend.supported_dtypes:
+        raise TypeError(f"{backend.label} has no {scalar.name}")
+    if layout == "soa":
+        if not element_shape:
+            raise TypeError(f"layout='soa' is for vectors and matrices, not for {scalar!r}")
+        count = math.prod(element_shape)
+        return SoaArray(
+            [allocate(shape, scalar, device, "aos") for _ in range(count)], element_shape
+        )
+    nbytes = math.prod(shape + element_shape) * scalar.itemsize
+    try:
+        if max((nbytes, *shape)) > _MAX_BYTES:
+            raise MemoryError
+        buffer = backend.allocate_array(scalar, shape + element_shape)
+    except MemoryError:
+        problem = f"cannot allocate {nbytes:,} bytes on {device}, for shape {shape} and {dtype!r}"
+        raise MemoryError(problem) from None
+    return Array(dtype, shape, buffer, True, device)

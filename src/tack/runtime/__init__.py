@@ -1,0 +1,1 @@
+"""Devices, the contract of their back ends, and the path from a call to its launches."""

@@ -1,0 +1,213 @@
+"""Taking a call's arguments apart: a signature, and the scalars and buffers it leaves open."""
+
+import math
+import weakref
+from collections.abc import Sequence
+from types import MemberDescriptorType
+from typing import Any
+
+import numpy as np
+
+from tack.frontend import signature as specs
+from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
+from tack.frontend.definition import DeviceFunction
+from tack.ir.types import SCALAR_TYPES, ScalarType, i32, integer_type_for
+from tack.runtime.backend import HOST_MEMORY, Backend
+from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
+from tack.runtime.dispatch import Device, backend_of, get_backend
+
+DEVICE_CLASS_MARK = "_tack_device_class"
+
+SCALAR_TYPE_OF = {type.numpy_dtype: type for type in SCALAR_TYPES}
+
+_INTEGERS = (int, np.integer, np.bool_)
+_FLOATS = (float, np.floating)
+_NUMBERS = _INTEGERS + _FLOATS
+_I32, _FLOAT = specs.ScalarSpec(i32), specs.ScalarSpec(None)
+
+
+class Storage:
+    """The side of an array that a call sees."""
+
+    __slots__ = ("__weakref__", "_buffers", "_device", "_shape", "_spec", "_writable")
+
+    def __init__(
+        self,
+        element: ScalarType,
+        element_shape: tuple[int, ...],
+        shape: tuple[int, ...],
+        buffers: tuple[DeviceBuffer, ...],
+        writable: tuple[bool, ...],
+        device: Device,
+        *,
+        is_soa: bool,
+    ) -> None:
+        self._shape, self._buffers, self._writable, self._device = shape, buffers, writable, device
+        self._spec = _array_spec(element, element_shape, shape, is_soa)
+
+
+class Proxy:
+    """An argument that kernels see as a private device object."""
+
+    _stand_in: object
+
+
+def _array_spec(
+    element: ScalarType, element_shape: tuple[int, ...], shape: tuple[int, ...], is_soa: bool
+) -> specs.ArraySpec:
+    is_small = max((math.prod(shape + element_shape), *shape)) <= i32.highest
+    return specs.ArraySpec(element, element_shape, len(shape), is_soa, is_small)
+
+
+class Arguments:
+    def __init__(self, names: Sequence[str], values: Sequence[Any]) -> None:
+        self.scalars: list[int | float] = []
+        self.buffers: list[DeviceBuffer] = []
+        self.writable: list[bool] = []
+        self.devices: list[Device | None] = []  # None for a NumPy array.
+        self.referents: list[weakref.ref[Any]] = []  # What the signature refers to weakly.
+        self._enclosing: list[int] = []
+        self.signature = tuple([self._argument(n, v) for n, v in zip(names, values, strict=True)])
+
+    def placement(self, preferred: Backend | None) -> Backend:
+        """The default device if it can address the arrays, and otherwise theirs."""
+        backend = preferred or get_backend()
+        domains = {HOST_MEMORY if d is None else d._backend.memory_domain for d in self.devices}
+        if not domains or domains == {backend.memory_domain}:
+            return backend
+        if len(domains) == 1 and preferred is None:
+            return backend_of(next(filter(None, self.devices), "cpu"))
+        places = {str(device or "the host (NumPy)") for device in self.devices}
+        places.update([str(preferred)] if preferred else [])
+        raise ValueError(
+            f"the arrays are on different devices: {' and '.join(sorted(places))}. "
+            "Bring them to one with .to_device(device) or tack.array(values, device=device)"
+        )
+
+    def _argument(self, name: str, value: Any) -> specs.Spec:
+        if isinstance(value, Storage):
+            return self._storage(value)
+        if isinstance(value, _NUMBERS):
+            return self._scalar(name, value)
+        if isinstance(value, np.ndarray):
+            return self._numpy(name, value)
+        if isinstance(value, Proxy) or hasattr(type(value), DEVICE_CLASS_MARK):
+            return self._object(name, value)
+        if isinstance(value, (list, tuple)):
+            remedy = "make an array of it with tack.array(...), or pass its items one by one"
+        elif value is None or type(value).__module__ == "builtins":
+            remedy = "kernels take numbers, arrays, textures and device objects"
+        else:
+            remedy = "if it is a class of yours, decorate it with @tack.device_class"
+        raise TypeError(f"argument '{name}' cannot be of type {type(value).__name__}: {remedy}")
+
+    def _scalar(self, name: str, value: Any) -> specs.ScalarSpec:
+        if isinstance(value, _FLOATS):
+            self.scalars.append(float(value))
+            return _FLOAT
+        number = int(value)
+        self.scalars.append(number)
+        if i32.lowest <= number <= i32.highest:
+            return _I32
+        return specs.ScalarSpec(_integer_type(name, number))
+
+    def _storage(self, array: Storage) -> specs.ArraySpec:
+        self.scalars += array._shape
+        self.buffers += array._buffers
+        self.writable += array._writable
+        self.devices.append(array._device)
+        return array._spec
+
+    def _numpy(self, name: str, array: HostArray) -> specs.ArraySpec:
+        element = SCALAR_TYPE_OF.get(array.dtype)
+        if element is None or hasattr(array, "mask"):
+            what = f"has dtype {array.dtype}" if element is None else "is a masked array"
+            raise TypeError(
+                f"argument '{name}' {what}, which kernels cannot use: "
+                "convert it to a plain array of native integers, float32 or float64"
+            )
+        if not array.flags.c_contiguous:
+            raise ValueError(
+                f"argument '{name}' is not C-contiguous: pass numpy.ascontiguousarray({name}), "
+                "which makes a copy, and read any results from that copy"
+            )
+        self.scalars += array.shape
+        self.buffers.append(HostBuffer(element, np.asarray(array)))
+        self.writable.append(array.flags.writeable)
+        self.devices.append(None)
+        return _array_spec(element, (), array.shape, is_soa=False)
+
+    # --- Device objects ---
+
+    def _object(self, name: str, value: Any) -> specs.ObjectSpec:
+        if isinstance(value, Proxy):
+            value = value._stand_in
+        if id(value) in self._enclosing:
+            raise ValueError(f"'{name}' holds itself: device objects must form a tree")
+        self._enclosing.append(id(value))
+        cls = type(value)
+        shared: dict[str, Any] = {}
+        for base in cls.__mro__[-2::-1]:
+            shared.update(vars(base))
+        own = dict(getattr(value, "__dict__", ()))
+        for key, item in shared.items():
+            if type(item) is MemberDescriptorType and hasattr(value, key):  # From __slots__.
+                own[key] = getattr(value, key)
+
+        members = []
+        for key in sorted([key for key in shared.keys() | own.keys() if key[:1] != "_"]):
+            inherited = shared.get(key)
+            if key not in own and isinstance(inherited, DeviceFunction):
+                continue  # A method, which the compiler looks up in the class.
+            item = own.get(key, inherited)
+            if _is_visible(item):
+                is_constant = key not in own or _is_constant(inherited)
+                members.append((key, self._member(f"{name}.{key}", item, is_constant)))
+        self._enclosing.pop()
+        return specs.ObjectSpec(self._refer(cls), tuple(members))
+
+    def _member(self, name: str, value: Any, is_constant: bool) -> specs.Spec:
+        if isinstance(value, _NUMBERS) and is_constant:
+            return _constant_spec(name, value)
+        if isinstance(value, tuple):
+            return specs.TupleSpec(tuple([self._member(name, item, is_constant) for item in value]))
+        if isinstance(value, ArrayConstant):
+            entries = [_constant_spec(name, entry) for entry in value.components]
+            return specs.TableSpec(value.shape, tuple(entries))
+        if isinstance(value, (DeviceFunction, ScalarType)):
+            return specs.KnownSpec(self._refer(value))
+        return self._argument(name, value)
+
+    def _refer(self, value: Any) -> weakref.ref[Any]:
+        self.referents.append(weakref.ref(value))
+        return self.referents[-1]
+
+
+_VISIBLE = (*_NUMBERS, Storage, Proxy, ArrayConstant, DeviceFunction, ScalarType)
+
+
+def _is_visible(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_visible, value))
+    return isinstance(value, _VISIBLE) or hasattr(type(value), DEVICE_CLASS_MARK)
+
+
+def _is_constant(value: object) -> bool:
+    return (
+        all(map(_is_constant, value)) if isinstance(value, tuple) else isinstance(value, _NUMBERS)
+    )
+
+
+def _constant_spec(name: str, value: Any) -> specs.ConstantSpec:
+    dtype = value.dtype if isinstance(value, (IntConstant, FloatConstant)) else None
+    if isinstance(value, _FLOATS):
+        return specs.ConstantSpec(repr(float(value)), True, dtype)
+    _integer_type(name, int(value))
+    return specs.ConstantSpec(str(int(value)), False, dtype)
+
+
+def _integer_type(name: str, number: int) -> ScalarType:
+    type = integer_type_for(number, number)
+    if type is None:
+        raise TypeError(f"'{name}' is an integer that does not fit in 64 bits: pass it as a float")
+    return type

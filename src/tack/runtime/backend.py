@@ -1,0 +1,108 @@
+"""The contract between the runtime and a type of device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+from tack.ir.types import SCALAR_TYPES, ScalarType, f64
+from tack.runtime.buffers import DeviceBuffer
+from tack.runtime.plan import Call, Plan
+
+HOST_MEMORY = ("host",)
+
+
+class Executable(Protocol):
+    def run(self, backend: Any, call: Call) -> None:
+        """Run or queue every launch, on a back end with the `code_key` it was compiled for."""
+
+
+class TextureImage(Protocol):
+    """A 3D f32 image that the device's texture units filter. It is freed when dropped."""
+
+    handle: int
+
+    def upload(self, buffer: DeviceBuffer) -> None: ...
+
+
+class Backend(ABC):
+    """One device: its memory, its compiler and its launches.
+
+    What a device can do is declared in the attributes below, never discovered by trying.
+    """
+
+    name: ClassVar[str]
+    label: ClassVar[str]  # For messages.
+    is_numbered: ClassVar[bool] = False  # Whether a machine can have several.
+    device_options: ClassVar[frozenset[str]] = frozenset()
+    device_memory_spaces: ClassVar[frozenset[str]] = frozenset()
+    supported_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
+    supported_atomic_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
+    supports_workgroups = False
+    supports_device_reductions = False
+    supports_unaligned_access = False
+    max_iterations = 2**63 - 1  # Per launch.
+    reduction_group_size: int  # The fewest iterations that are worth a partial result.
+
+    ordinal = 0
+    memory_domain: tuple[Hashable, ...] = HOST_MEMORY  # Equal domains can use each other's arrays.
+    code_key: Hashable  # Equal keys can run each other's executables.
+
+    @property
+    def supports_f64(self) -> bool:
+        return f64 in self.supported_dtypes
+
+    @classmethod
+    def device_count(cls) -> int:
+        return 1
+
+    @classmethod
+    def current_ordinal(cls) -> int:
+        """The device that a spec without a number means on this thread."""
+        return 0
+
+    # --- Memory ---
+
+    @abstractmethod
+    def allocate_array(self, dtype: ScalarType, shape: tuple[int, ...]) -> DeviceBuffer:
+        """Uninitialized memory, or `MemoryError`."""
+
+    @abstractmethod
+    def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> DeviceBuffer:
+        """A buffer over memory that someone else owns."""
+
+    def memory_space(self, ptr: int) -> str:
+        return "cpu"
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Give back the memory that is kept for reuse."""
+
+    def texture_in_hardware(self, shape_3d: tuple[int, ...]) -> bool:
+        return False
+
+    def create_texture_image(self, shape_3d: tuple[int, ...]) -> TextureImage:
+        raise NotImplementedError(f"{self.label} has no texture units")
+
+    # --- Kernels ---
+
+    @abstractmethod
+    def source(self, plan: Plan, *, is_disjoint: bool) -> str:
+        """The text that `compile` starts from.
+
+        `is_disjoint` promises that no written array overlaps another array of the call.
+        """
+
+    def optimized_source(self, plan: Plan, *, is_disjoint: bool) -> str:
+        raise ValueError(f'mode="optimized" is for the CPU; {self.label} optimizes out of sight')
+
+    @abstractmethod
+    def compile(self, plan: Plan, *, is_disjoint: bool) -> Executable: ...
+
+    def execute(self, kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Call a kernel on this device."""
+        return kernel._run(args, kwargs, self)
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for every launch so far, and raise if one of them faulted."""
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.ordinal}" if self.is_numbered else self.name

@@ -1,0 +1,93 @@
+"""Flat device memory."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from tack.ir.types import ScalarType
+
+HostArray = np.ndarray[Any, Any]
+
+
+class DeviceBuffer(ABC):
+    """A run of scalars in one device's memory. Transfers are ordered with the launches."""
+
+    address: int  # As kernels see it.
+    is_shared = False  # Code outside Tack can see the memory, so launches on it must not queue.
+
+    def __init__(self, dtype: ScalarType, size: int) -> None:
+        self.dtype, self.size, self.nbytes = dtype, size, size * dtype.itemsize
+
+    @property
+    def host_address(self) -> int:
+        """The address for CPU code, which only host memory has."""
+        raise RuntimeError("this buffer is in a GPU's memory, so the CPU cannot address it")
+
+    @abstractmethod
+    def read_range(self, start: int, count: int) -> HostArray:
+        """A copy of `count` scalars, after every earlier launch has finished."""
+
+    @abstractmethod
+    def write(self, values: HostArray) -> None:
+        """Overwrite everything from a host array of this size and type, in C order."""
+
+    @abstractmethod
+    def copy_from(self, source: "DeviceBuffer", offset: int = 0) -> None:
+        """Copy a whole buffer of this type and memory, not overlapping, to scalar `offset`."""
+
+    @abstractmethod
+    def fill_bytes(self, pattern: bytes) -> bool:
+        """Repeat `pattern` throughout. False if that takes a kernel, and nothing was done."""
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for the launches queued on this buffer's device."""
+
+    def share(self) -> None:
+        """Prepare for code outside Tack to use the memory from now on."""
+        self.synchronize()
+        self.is_shared = True
+
+    def overlaps(self, other: "DeviceBuffer") -> bool:
+        return (
+            self.address < other.address + other.nbytes
+            and other.address < self.address + self.nbytes
+        )
+
+
+class HostBuffer(DeviceBuffer):
+    """Host memory, owned by a C-contiguous NumPy array."""
+
+    ALIGNMENT = 64  # A cache line, and the widest vector.
+
+    def __init__(self, dtype: ScalarType, values: HostArray) -> None:
+        super().__init__(dtype, values.size)
+        self.values = values
+        self.address = values.ctypes.data
+
+    @classmethod
+    def allocate(cls, dtype: ScalarType, shape: tuple[int, ...]) -> "HostBuffer":
+        nbytes = math.prod(shape) * dtype.itemsize
+        raw = np.empty(nbytes + cls.ALIGNMENT, np.uint8)
+        start = -raw.ctypes.data % cls.ALIGNMENT
+        return cls(dtype, raw[start : start + nbytes].view(dtype.numpy_dtype))
+
+    @property
+    def host_address(self) -> int:
+        return self.address
+
+    def read_range(self, start: int, count: int) -> HostArray:
+        return self.values.reshape(-1)[start : start + count].copy()
+
+    def write(self, values: HostArray) -> None:
+        self.values.reshape(values.shape)[...] = values
+
+    def copy_from(self, source: DeviceBuffer, offset: int = 0) -> None:
+        assert isinstance(source, HostBuffer)
+        self.values.reshape(-1)[offset : offset + source.size] = source.values.reshape(-1)
+
+    def fill_bytes(self, pattern: bytes) -> bool:
+        element = np.frombuffer(pattern, self.values.dtype)
+        self.values.reshape(-1, len(element))[...] = element
+        return True

@@ -1,0 +1,200 @@
+"""Devices, the default device and the debug switch."""
+
+import importlib
+import os
+import re
+import threading
+import weakref
+from dataclasses import dataclass, field
+from typing import Any
+
+from tack.runtime import environment
+from tack.runtime.backend import Backend
+
+# Each is a package under `tack.backends` that exports `BACKEND`, and is imported on first use.
+_BUILT_TYPES = ("cpu", "cuda")
+_TYPES = (*_BUILT_TYPES, "hip", "level_zero", "metal", "opencl")
+_UNNUMBERED = ("cpu", "metal")
+
+
+class Device:
+    """Where arrays live and kernels run. `tack.device` makes one.
+
+    `with device:` makes it the default for the current thread, within the block.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        _state.started.add(backend)
+
+    @property
+    def type(self) -> str:
+        """The kind of device, such as "cpu" or "cuda"."""
+        return self._backend.name
+
+    @property
+    def index(self) -> int:
+        """Its number among the devices of its type."""
+        return self._backend.ordinal
+
+    def synchronize(self) -> None:
+        """Wait for every kernel launched on this device so far."""
+        self._backend.synchronize()
+
+    def __enter__(self) -> "Device":
+        _thread.entered.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _thread.entered.pop()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and other._backend is self._backend
+
+    def __hash__(self) -> int:
+        return id(self._backend)
+
+    def __str__(self) -> str:
+        return str(self._backend)
+
+    def __repr__(self) -> str:
+        return f"Device({str(self)!r})"
+
+
+@dataclass
+class _ProcessState:
+    default: Device | None = None
+    is_debugging: bool = environment.flag("TACK_DEBUG")
+    devices: dict[tuple[str, int], Device] = field(default_factory=dict)
+    started: weakref.WeakSet[Backend] = field(default_factory=weakref.WeakSet)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.entered: list[Device] = []
+
+
+_state = _ProcessState()
+_thread = _ThreadState()
+os.register_at_fork(after_in_child=lambda: setattr(_state, "lock", threading.RLock()))
+
+
+def device(spec: str | Device = "cpu", **options: Any) -> Device:
+    """The device that `spec` names, such as "cpu", "cuda" or "cuda:1".
+
+    The same spec gives the same device, unless there are options, which make a new one each
+    time. The CPU's option is `num_threads`. A bare "cuda" is the GPU whose context is current on
+    this thread, or else the first.
+    """
+    if isinstance(spec, Device):
+        if options:
+            raise TypeError(f"options cannot change {spec!r}; pass its name to make a new device")
+        return spec
+    kind, ordinal = _parse(spec)
+    backend_class = _backend_class(kind)
+    if unknown := sorted(options.keys() - backend_class.device_options):
+        known = ", ".join(sorted(backend_class.device_options)) or "none"
+        raise ValueError(f"{kind} has no option {unknown[0]!r}; its options: {known}")
+    if backend_class.is_numbered:
+        options_and_number = {
+            **options,
+            "ordinal": backend_class.current_ordinal() if ordinal is None else ordinal,
+        }
+    else:
+        options_and_number = options
+    if options:
+        return Device(backend_class(**options_and_number))
+    key = (kind, options_and_number.get("ordinal", 0))
+    with _state.lock:
+        if key not in _state.devices:
+            _state.devices[key] = Device(backend_class(**options_and_number))
+        return _state.devices[key]
+
+
+def _parse(spec: object) -> tuple[str, int | None]:
+    if not isinstance(spec, str):
+        raise TypeError(f"a device is a string such as 'cuda:0' or a Device, not {spec!r}")
+    kind, colon, number = spec.partition(":")
+    _check_type(kind)
+    if colon and kind in _UNNUMBERED:
+        raise ValueError(f"{kind} devices have no number: write {kind!r}, not {spec!r}")
+    if colon and not re.fullmatch("[0-9]+", number):
+        raise ValueError(f"the number in {spec!r} must be 0 or more, as in '{kind}:0'")
+    return kind, int(number) if colon else None
+
+
+def _check_type(kind: str) -> None:
+    if kind not in _TYPES:
+        raise ValueError(f"unknown device type {kind!r}; the types are {', '.join(_TYPES)}")
+
+
+def _backend_class(kind: str) -> type[Backend]:
+    if kind not in _BUILT_TYPES:
+        raise RuntimeError(f"this version of Tack has no {kind} back end")
+    try:
+        backend_class: type[Backend] = importlib.import_module(f"tack.backends.{kind}").BACKEND
+    except ImportError as error:
+        remedy = "llvmlite" if kind == "cpu" else f"Tack's `{kind}` extra"
+        raise RuntimeError(
+            f"the {kind} back end cannot start: {error}. Install {remedy}"
+        ) from error
+    return backend_class
+
+
+def device_count(kind: str) -> int:
+    """How many devices of a type there are: 0 if its back end cannot start."""
+    _check_type(kind)
+    try:
+        return _backend_class(kind).device_count()
+    except RuntimeError:
+        return 0
+
+
+def set_default_device(spec: str | Device = "cpu", **options: Any) -> Device:
+    """Choose, for the whole process, where arrays are allocated. Returns that device.
+
+    With `TACK_NO_REINIT=1` in the environment, the first choice stands.
+    """
+    if _state.default is None or not environment.flag("TACK_NO_REINIT"):
+        _state.default = device(spec, **options)
+    return _state.default
+
+
+def get_default_device() -> Device:
+    """That of the innermost `with device:` block, or `set_default_device`'s, or the CPU."""
+    if entered := _thread.entered:
+        return entered[-1]
+    return _state.default or _state.devices.get(("cpu", 0)) or device("cpu")
+
+
+def resolve_device(spec: str | Device | None) -> Device:
+    return get_default_device() if spec is None else device(spec)
+
+
+def backend_of(spec: str | Device | None) -> Backend:
+    """The back end of a device, which declares what it can do. None is the default device."""
+    return resolve_device(spec)._backend
+
+
+def get_backend() -> Backend:
+    """The default device's back end."""
+    return get_default_device()._backend
+
+
+def sync() -> None:
+    """Wait for every kernel launched so far, on every device. Host reads do this themselves."""
+    for backend in list(_state.started):
+        backend.synchronize()
+
+
+def set_debug(enabled: bool = True) -> None:
+    """Check every array index in the kernels launched from now on, as `TACK_DEBUG=1` does.
+
+    An access out of bounds is skipped, and the call waits and raises `IndexError`.
+    """
+    _state.is_debugging = bool(enabled)
+
+
+def is_debugging() -> bool:
+    return _state.is_debugging

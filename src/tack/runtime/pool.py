@@ -1,0 +1,61 @@
+"""Reuse of device allocations, for back ends whose work runs in one queue."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+_SMALLEST = 512
+_STEPS_PER_DOUBLING = 8  # So at most an eighth of a block is wasted.
+
+
+class BlockPool:
+    """Keeps dropped blocks for the next request of their size.
+
+    A block can be handed out again while launches that use it are still queued, because its new
+    owner's work queues behind them. The driver's own free would wait for the whole device.
+    """
+
+    def __init__(
+        self, allocate: Callable[[int], int], free: Callable[[int], None], limit: int
+    ) -> None:
+        """`allocate` raises `MemoryError`. Idle blocks are freed once they pass `limit` bytes."""
+        self._allocate, self._free, self._limit = allocate, free, limit
+        self._idle: defaultdict[int, list[int]] = defaultdict(list)
+        self._returned: deque[tuple[int, int]] = deque()
+        self._idle_bytes = 0
+        self._lock = threading.RLock()
+
+    def take(self, nbytes: int) -> tuple[int, int]:
+        """A block's address, and its true size."""
+        step = max(_SMALLEST, (1 << nbytes.bit_length()) // (2 * _STEPS_PER_DOUBLING))
+        size = max(-(-nbytes // step), 1) * step
+        with self._lock:
+            self._collect()
+            if self._idle[size]:
+                self._idle_bytes -= size
+                return self._idle[size].pop(), size
+            if self._idle_bytes > self._limit:
+                self.release()
+            try:
+                return self._allocate(size), size
+            except MemoryError:
+                self.release()
+                return self._allocate(max(nbytes, 1)), nbytes
+
+    def give_back(self, address: int, size: int) -> None:
+        """Takes no lock and calls no driver, so a finalizer may call it on any thread."""
+        self._returned.append((address, size))
+
+    def release(self) -> None:
+        with self._lock:
+            self._collect()
+            while self._idle:
+                for address in self._idle.popitem()[1]:
+                    self._free(address)
+            self._idle_bytes = 0
+
+    def _collect(self) -> None:
+        while self._returned:
+            address, size = self._returned.popleft()
+            self._idle[size].append(address)
+            self._idle_bytes += size

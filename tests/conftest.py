@@ -1,0 +1,45 @@
+import importlib.util
+import itertools
+import textwrap
+
+import pytest
+from engines import DEVICE, NAMES, SimdOnly, engine_device
+
+import tack
+from tack.runtime.dispatch import backend_of
+
+_module_numbers = itertools.count()
+
+
+@pytest.fixture(params=NAMES)
+def engine(request, monkeypatch):
+    """Runs the test once per engine, as the default device. Gives the engine's name."""
+    device = engine_device(request.param)
+    if request.node.get_closest_marker("workgroups") and not backend_of(device).supports_workgroups:
+        pytest.skip(f"the {request.param} engine has no workgroups")
+    if request.node.get_closest_marker("scalar_fallback"):
+        monkeypatch.setattr(SimdOnly, "allows_fallback", True)
+    with device:
+        yield request.param
+
+
+@pytest.fixture
+def device():
+    """Runs the test once, on the device that users get: the CPU, or `TACK_TEST_DEVICE`."""
+    with tack.device(DEVICE) as chosen:
+        yield chosen
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Writes source to a file, after `import math` and `import tack`, and imports it."""
+
+    def load(source, *, prelude="import math\nimport tack\n"):
+        path = tmp_path / f"generated_{next(_module_numbers)}.py"
+        path.write_text(prelude + textwrap.dedent(source), encoding="utf-8")
+        spec = importlib.util.spec_from_file_location(path.stem, path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    return load
