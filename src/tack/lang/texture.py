@@ -81,9 +81,7 @@ class Texture3D(Proxy):
 
     def __init__(self, source_array: Array, shape_3d: Any, interp: str = "linear") -> None:
         if not isinstance(source_array, Array):
-            raise TypeError(
-                f"a texture is made from a Tack array, not {type(source_array).__name__}"
-            )
+            raise TypeError(f"a texture needs a Tack array, not {type(source_array).__name__}")
         if source_array.dtype is not f32:
             raise ValueError(f"a texture is made from an array of f32, not {source_array.dtype!r}")
         shape = as_extents(shape_3d)
