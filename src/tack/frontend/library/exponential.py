@@ -1,0 +1,104 @@
+"""Exponentials and hyperbolic functions. None of them branches.
+
+Each splits its argument so that the result is 2**k times a polynomial near 1. Adding
+`EXPONENT_ROUNDER` rounds to the whole number k and leaves k plus twice the bias in the low bits of
+the sum, which is called `tagged` here. That saves converting k to an integer.
+"""
+
+from typing import Any
+
+from tack.frontend.definition import DeviceFunction, routine
+from tack.frontend.library import coefficients as c
+from tack.frontend.library.floats import clamp_magnitude, exact_sum, fitted, odd_series, typed
+from tack.frontend.library.primitives import copysign, from_bits, is_double, like, to_bits
+
+
+@DeviceFunction
+def _scale(x: Any, tagged: Any) -> Any:
+    """x * 2**k in two steps, so that the last one overflows or rounds to a denormal by itself."""
+    exponents, shift = to_bits(tagged), c.FRACTION_BITS[is_double(x)]
+    half = exponents >> 1
+    return x * from_bits(half << shift) * from_bits((exponents - half) << shift)
+
+
+@DeviceFunction
+def _reduce(x: Any) -> Any:
+    """The tag of k, k itself, and x - k * LN2, which is exact."""
+    rounder = typed(x, c.EXPONENT_ROUNDER)
+    tagged = x * typed(x, c.LOG2_E) + rounder
+    k = tagged - rounder
+    return tagged, k, k * -typed(x, c.LN2) + x
+
+
+@DeviceFunction
+def _remainder(x: Any) -> Any:
+    """The tag of k, and x - k * log(2)."""
+    tagged, k, rough = _reduce(x)
+    return tagged, k * -typed(x, c.LN2_LOW) + rough
+
+
+@DeviceFunction
+def _near_zero(r: Any) -> Any:
+    return (fitted(r, c.EXP_F32, c.EXP_F64) * r + 1.0) * r + 1.0
+
+
+@routine
+def exp(x: Any) -> Any:
+    tagged, r = _remainder(clamp_magnitude(x, typed(x, c.EXP_LIMIT)))
+    return _scale(_near_zero(r), tagged)
+
+
+@routine
+def exp2(x: Any) -> Any:
+    bounded, rounder = clamp_magnitude(x, typed(x, c.EXP2_LIMIT)), typed(x, c.EXPONENT_ROUNDER)
+    tagged = bounded + rounder
+    r = bounded - (tagged - rounder)
+    return _scale(fitted(r, c.EXP2_F32, c.EXP2_F64) * r + 1.0, tagged)
+
+
+@DeviceFunction
+def exp_of_sum(high: Any, low: Any) -> Any:
+    """exp(high + low), for a `low` near the last place of `high`.
+
+    The error before the last rounding is under half a place, so a result that the type can
+    hold comes out exactly.
+    """
+    limit = typed(high, c.EXP_LIMIT)
+    tagged, k, r = _reduce(clamp_magnitude(high, limit))
+    correction = k * -typed(r, c.LN2_LOW) + (low if abs(high) < limit else 0.0)
+    head, lost = exact_sum(1.0, r)
+    tail = r * r * fitted(r, c.EXP_F32, c.EXP_F64) + lost
+    return _scale(head + (correction * (head + tail) + tail), tagged)
+
+
+@DeviceFunction
+def _half_exp(magnitude: Any) -> Any:
+    """exp(magnitude) / 2, which stays finite a little longer than the exponential."""
+    limit = typed(magnitude, c.EXP_LIMIT)
+    tagged, r = _remainder(limit if limit < magnitude else magnitude)
+    return _scale(_near_zero(r), tagged - 1.0)
+
+
+@routine
+def cosh(x: Any) -> Any:
+    half = _half_exp(abs(x))
+    return half + 0.25 / half
+
+
+@routine
+def sinh(x: Any) -> Any:
+    magnitude = abs(x)
+    half = _half_exp(magnitude)
+    large = half - 0.25 / half
+    small = odd_series(magnitude, x * x, c.SINH_F32, c.SINH_F64)
+    return copysign(small if magnitude < 1.0 else large, x)
+
+
+@routine
+def tanh(x: Any) -> Any:
+    """With m = exp(-2 * |x|) - 1, the magnitude is -m / (m + 2), and nothing cancels."""
+    exponent = -2.0 * abs(x)
+    tagged, r = _remainder(-40.0 if exponent < -40.0 else exponent)  # From there on, m is -1.
+    power = from_bits((to_bits(tagged) << c.FRACTION_BITS[is_double(x)]) - to_bits(like(x, 1.0)))
+    m = power * (r * r * fitted(r, c.EXP_F32, c.EXP_F64) + r) + (power - 1.0)
+    return copysign(m / (m + 2.0), x)

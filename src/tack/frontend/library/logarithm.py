@@ -1,0 +1,90 @@
+"""Logarithms. Each writes x as 2**k * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2)."""
+
+import math
+from typing import Any
+
+from tack.frontend.definition import DeviceFunction, routine
+from tack.frontend.library import coefficients as c
+from tack.frontend.library.floats import exact_product, exact_sum, fitted, typed
+from tack.frontend.library.primitives import from_bits, is_double, like, polynomial, to_bits
+from tack.ir.types import i32
+
+
+@DeviceFunction
+def _split_normal(x: Any) -> Any:
+    shift = c.FRACTION_BITS[is_double(x)]
+    k = (to_bits(x) - to_bits(typed(x, c.SQRT_HALF))) >> shift
+    # Through i32, because AVX2 cannot convert 64-bit integers.
+    return like(x, i32(k)), from_bits(to_bits(x) - (k << shift)) - 1.0
+
+
+@DeviceFunction
+def _split(x: Any) -> Any:
+    """k and f. Where the logarithm is not finite, k is the logarithm and f is finite."""
+    k, f = _split_normal(x)
+    if not typed(x, c.SMALLEST_NORMAL) <= x < math.inf:
+        k, f = _split_normal(x * typed(x, c.WHOLE_FROM))
+        k -= c.FRACTION_BITS[is_double(x)]
+        if not 0.0 < x < math.inf:
+            k = -math.inf if x == 0.0 else x if x > 0.0 else math.nan
+    return k, f
+
+
+@DeviceFunction
+def _log_near_one(f: Any) -> Any:
+    """log(1 + f). In f64, a division is cheaper than the 14 further terms that it saves."""
+    if is_double(f):
+        s = f / (f + 2.0)
+        square = s * s
+        # The series starts with 2 * s, which is f - s * f: so its largest term is exact.
+        return s * (square * polynomial(square, c.LOG_RATIO_F64) - f) + f
+    else:
+        return f * polynomial(f, c.LOG_F32) * f + f
+
+
+@routine
+def log(x: Any) -> Any:
+    k, f = _split(x)
+    rest = _log_near_one(f)
+    if is_double(x):  # The nearest f32 to log(2) is within a thirtieth of a place.
+        rest += k * typed(x, c.LN2_LOW)
+    return k * typed(x, c.LN2) + rest
+
+
+@routine
+def log2(x: Any) -> Any:
+    k, f = _split(x)
+    return _log_near_one(f) * typed(x, c.LOG2_E) + k
+
+
+@routine
+def log10(x: Any) -> Any:
+    k, f = _split(x)
+    low = k * typed(x, c.LOG10_2_LOW)
+    return k * typed(x, c.LOG10_2) + (_log_near_one(f) * typed(x, c.LOG10_E) + low)
+
+
+@DeviceFunction
+def log_as_sum(x: Any) -> Any:
+    """log(x) as two floats, for a finite x above 0.
+
+    A power multiplies this error by up to `EXP_LIMIT`, so it needs 7 more bits than an f32 has,
+    or 10 more than an f64. With u = 2 * f / (2 + f), log(1 + f) is u + u**3 / 12 + ..., and it is
+    enough to keep the rounding errors of those two terms.
+    """
+    k, f = _split(x)
+    u = f / (0.5 * f + 1.0)
+    residual = (f - u) - 0.5 * f * u
+    square, square_lost = exact_product(u, u)
+    cube, cube_lost = exact_product(square, u)
+    twelfth = typed(x, c.TWELFTH)
+    head = cube * twelfth + u
+    tail = cube * twelfth + (u - head)
+    tail += (square_lost * u + cube_lost) * twelfth
+    tail += residual * fitted(u, c.POW_SLOPE_F32, c.POW_SLOPE_F64)
+
+    ln2 = typed(x, c.LN2)
+    total = k * ln2 + head
+    tail += (k * ln2 - total) + head
+    tail += k * typed(x, c.LN2_LOW)
+    return exact_sum(total, cube * fitted(square, c.POW_LOG_F32, c.POW_LOG_F64) + tail)
