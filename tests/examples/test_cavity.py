@@ -1,52 +1,23 @@
 import hashlib
-import importlib.util
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tack
-
-_spec = importlib.util.spec_from_file_location(
-    "cavity", Path(__file__).parents[2] / "examples" / "cavity.py"
-)
-cavity = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(cavity)
-
-DIRECTIONS = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]
-WEIGHTS = np.array([(4 / 9, 1 / 9, 1 / 36)[abs(x) + abs(y)] for x, y in DIRECTIONS])
-
-
-def numpy_step(before, relaxation):
-    """In doubles, by shifting whole planes and then mending the walls."""
-    before = before.astype(np.float64)
-    f = np.empty_like(before)
-    for k, (x, y) in enumerate(DIRECTIONS):
-        f[k] = np.roll(before[k], (y, x), axis=(0, 1))
-        bounced = before[DIRECTIONS.index((-x, -y))]
-        if x:
-            column = 0 if x > 0 else -1
-            f[k][:, column] = bounced[:, column]
-        if y > 0:
-            f[k][0] = bounced[0]
-        if y < 0:
-            f[k][-1] = bounced[-1] + 6 * WEIGHTS[k] * x * 0.1
-    density = f.sum(axis=0)
-    velocity = np.einsum("kd,kyx->dyx", DIRECTIONS, f) / density
-    along = np.einsum("kd,dyx->kyx", DIRECTIONS, velocity)
-    shape = 1 + 3 * along + 4.5 * along**2 - 1.5 * (velocity**2).sum(axis=0)
-    return f + relaxation * (WEIGHTS[:, None, None] * density * shape - f)
+from benchmarks import references
+from examples import cavity
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 16), (19, 37)])
 def test_a_step_matches_numpy(device, shape):
     noise = np.random.default_rng(0).uniform(0.8, 1.2, (9, *shape))
-    before = (WEIGHTS[:, None, None] * noise).astype(np.float32)
+    before = (references.WEIGHTS[:, None, None] * noise).astype(np.float32)
     after = tack.zeros(before.shape)
 
     cavity.step(tack.array(before), after, 1.25)
 
-    np.testing.assert_allclose(after.numpy(), numpy_step(before, 1.25), rtol=2e-6)
+    expected = references.cavity(before.astype(np.float64), 1.25, None)
+    np.testing.assert_allclose(after.numpy(), expected, rtol=2e-6)
 
 
 def test_the_program_matches_the_paper_and_draws_it(device, tmp_path, capsys):

@@ -1,0 +1,1 @@
+"""Tack beside its peers, in one run: `python -m benchmarks --help`."""

@@ -1,0 +1,41 @@
+"""Compare Tack with its peers. A wrong result fails the run; a missed target is only reported."""
+
+import argparse
+import sys
+
+import tack
+from benchmarks.problems import KERNELS, Mismatch
+from benchmarks.suites import compilation, kernels, latency
+from benchmarks.worker import WorkerError
+
+SUITES = {"kernels": kernels.run, "compile": compilation.run, "latency": latency.run}
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--suite", nargs="+", choices=SUITES, help="default: all")
+    parser.add_argument(
+        "--kernel", nargs="+", choices=KERNELS, help="only these, and by default no other suite"
+    )
+    parser.add_argument("--device", nargs="+", choices=("cpu", "cuda"), help="default: all present")
+    parser.add_argument("--rounds", type=int, default=5, help="the best one counts (default: 5)")
+    options = parser.parse_args(arguments)
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    devices = options.device or [kind for kind in ("cpu", "cuda") if tack.device_count(kind)]
+    for device in devices:
+        if not tack.device_count(device):
+            parser.error(f"there is no {device} device")
+
+    try:
+        for suite in options.suite or (["kernels"] if options.kernel else SUITES):
+            for device in devices:
+                SUITES[suite](device, options)
+    except (Mismatch, WorkerError) as error:
+        print(f"FAILED: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,65 @@
+"""What a contender provides, and how it is timed, inside its own process."""
+
+import time
+import timeit
+
+import numpy as np
+
+from benchmarks.problems import PROBLEMS
+
+_BATCH_SECONDS = 0.05
+_BATCHES = 3
+
+
+class Contender:
+    """By default, a kernel takes NumPy arrays and has finished when it returns."""
+
+    def __init__(self, device):
+        self.device = device
+
+    def bind(self, name, arguments):
+        """The function that solves a problem, and the arguments to call it with."""
+        raise NotImplementedError
+
+    def upload(self, array):
+        return array
+
+    def download(self, array):
+        return array
+
+    def scalar(self, number):
+        return number
+
+    def synchronize(self):
+        pass
+
+    def solve(self, name, size):
+        """Call a problem's kernel once. Gives the output, and the seconds that the call took."""
+        arguments = [
+            self.upload(each) if isinstance(each, np.ndarray) else self.scalar(each)
+            for each in PROBLEMS[name].arguments(size)
+        ]
+        function, bound = self.bind(name, arguments)
+        # The call is spelled out, as in a program: unpacking would add to every contender's time.
+        names = {f"argument_{number}": each for number, each in enumerate(bound)}
+        self._timer = timeit.Timer(f"call({', '.join(names)})", globals={"call": function, **names})
+        self._count = 1
+        seconds = self._batch()
+        return self.download(arguments[-1]), seconds
+
+    def seconds_per_call(self):
+        """For the problem last solved: the best of a few batches, each long enough to time."""
+        samples = []
+        while len(samples) < _BATCHES:
+            if (seconds := self._batch()) < _BATCH_SECONDS:
+                self._count *= 2
+            else:
+                samples.append(seconds / self._count)
+        return min(samples)
+
+    def _batch(self):
+        self.synchronize()
+        started = time.perf_counter()
+        self._timer.timeit(self._count)
+        self.synchronize()
+        return time.perf_counter() - started

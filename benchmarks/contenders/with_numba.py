@@ -1,0 +1,199 @@
+"""The kernels in Numba.
+
+A bare literal would make the arithmetic f64, so each is cast. Numba wraps negative indices, which
+stops LLVM from vectorizing, so hot loops count from 0 over views or use unsigned indices.
+"""
+
+import math
+
+import numba
+import numpy as np
+from numba import float32 as f32, int32 as i32, prange, uint64 as u64
+
+from benchmarks.contenders.base import Contender
+
+# NumPy's error model drops the test for a zero divisor.
+kernel = numba.njit(parallel=True, error_model="numpy")
+function = numba.njit(error_model="numpy", forceinline=True)
+
+ZERO, HALF, ONE, TWO = np.float32([0, 0.5, 1, 2])
+
+
+@kernel
+def saxpy(a, x, y):
+    for i in prange(len(y)):
+        y[i] = a * x[i] + y[i]
+
+
+@kernel
+def stencil(u, out):
+    depth, height, width = u.shape
+    for z in prange(1, depth - 1):
+        for y in range(1, height - 1):
+            here, result = u[z, y], out[z, y]
+            south, north, below, above = u[z, y - 1], u[z, y + 1], u[z - 1, y], u[z + 1, y]
+            for west in range(width - 2):
+                x = west + 1
+                result[x] = f32(0.4) * here[x] + f32(0.1) * (
+                    (here[west] + here[x + 1]) + (south[x] + north[x]) + (below[x] + above[x])
+                )
+
+
+@kernel
+def csr(offsets, columns, values, x, out):
+    for row in prange(len(out)):
+        total = ZERO
+        for k in range(u64(offsets[row]), u64(offsets[row + 1])):
+            total += values[k] * x[u64(columns[k])]
+        out[row] = total
+
+
+@kernel
+def mandelbrot(limit, counts):
+    n = len(counts)
+    spacing = f32(2.5) / f32(n)
+    with numba.parallel_chunksize(4):  # Rows differ in cost, so they are handed out on demand.
+        for row in prange(n):
+            for column in range(n):
+                cx, cy = f32(column) * spacing - TWO, f32(row) * spacing - f32(1.25)
+                x, y, count = ZERO, ZERO, 0
+                while count < limit and x * x + y * y <= f32(4):
+                    x, y = x * x - y * y + cx, TWO * x * y + cy
+                    count += 1
+                counts[row, column] = i32(count)
+
+
+@function
+def normal_cdf(d):
+    k = ONE / (ONE + f32(0.2316419) * abs(d))
+    series = f32(1.7814779) + k * (f32(-1.821256) + k * f32(1.3302744))
+    series = f32(0.31938153) + k * (f32(-0.35656378) + k * series)
+    tail = f32(0.39894228) * math.exp(-HALF * d * d) * k * series
+    return ONE - tail if d > ZERO else tail
+
+
+@kernel
+def black_scholes(spot, strike, years, rate, volatility, prices):
+    for i in prange(len(spot)):
+        spread = volatility * math.sqrt(years[i])
+        drift = (rate + HALF * volatility * volatility) * years[i]
+        d = (math.log(spot[i] / strike[i]) + drift) / spread
+        discounted = strike[i] * math.exp(-rate * years[i])
+        call = spot[i] * normal_cdf(d) - discounted * normal_cdf(d - spread)
+        prices[0, i], prices[1, i] = call, call - spot[i] + discounted
+
+
+@kernel
+def nbody(bodies, softening, accelerations):
+    for i in prange(len(bodies)):
+        x, y, z = bodies[i, 0], bodies[i, 1], bodies[i, 2]
+        ax, ay, az = ZERO, ZERO, ZERO
+        for j in range(len(bodies)):
+            dx, dy, dz = bodies[j, 0] - x, bodies[j, 1] - y, bodies[j, 2] - z
+            squared = dx * dx + dy * dy + dz * dz + softening
+            pull = bodies[j, 3] / (squared * math.sqrt(squared))
+            ax += dx * pull
+            ay += dy * pull
+            az += dz * pull
+        accelerations[0, i], accelerations[1, i], accelerations[2, i] = ax, ay, az
+
+
+@function
+def scene(x, y, z):
+    up, back = y - f32(1.5), z - f32(4)
+    ring = math.sqrt(x * x + up * up) - ONE
+    torus = math.sqrt(ring * ring + back * back) - f32(0.3)
+    bx, by, bz = (
+        x - TWO * np.floor(HALF * x) - ONE,
+        y - f32(0.4),
+        z - TWO * np.floor(HALF * z) - ONE,
+    )
+    ball = math.sqrt(bx * bx + by * by + bz * bz) - f32(0.4)
+    return min(y, torus, ball)
+
+
+@function
+def trace(u, v, limit):
+    length = math.sqrt(u * u + v * v + ONE)
+    dx, dy, dz = u / length, v / length, ONE / length
+    depth = ZERO
+    for _ in range(limit):
+        distance = scene(f32(0.3) + depth * dx, f32(1.8) + depth * dy, depth * dz - ONE)
+        if distance < f32(0.001) or depth > f32(30):
+            break
+        depth += distance
+    if depth > f32(30):
+        return ZERO
+    x, y, z = f32(0.3) + depth * dx, f32(1.8) + depth * dy, depth * dz - ONE
+    slope = (scene(x + f32(0.0048), y + f32(0.008), z - f32(0.0036)) - scene(x, y, z)) * f32(100)
+    return (f32(0.1) + max(slope, ZERO)) * math.exp(f32(-0.08) * depth)
+
+
+@kernel
+def sphere_tracing(limit, image):
+    n = len(image)
+    with numba.parallel_chunksize(4):
+        for row in prange(n):
+            v = f32(0.3) - (f32(row) + HALF) / f32(n)
+            for column in range(n):
+                image[row, column] = trace((f32(column) + HALF) / f32(n) - HALF, v, limit)
+
+
+@function
+def arriving(f, k, opposite, cx, cy, y, x):
+    _, height, width = f.shape
+    from_y, from_x = y - cy, x - cx
+    if 0 <= from_y < height and 0 <= from_x < width:
+        return f[k, u64(from_y), u64(from_x)]
+    bounced = f[opposite, u64(y), u64(x)]
+    return bounced + f32(cx * 0.1 / 6) if from_y == height else bounced
+
+
+@function
+def relaxed(f, share, along, rest, relaxation):
+    return f + relaxation * (share * (rest + f32(3) * along + f32(4.5) * along * along) - f)
+
+
+@kernel
+def cavity(before, relaxation, after):
+    """The directions are written out, since an array per cell would not stay in registers."""
+    for row in prange(before.shape[1]):
+        y = np.int64(row)
+        for x in range(before.shape[2]):
+            f0 = before[0, row, x]
+            f1 = arriving(before, 1, 3, 1, 0, y, x)
+            f2 = arriving(before, 2, 4, 0, 1, y, x)
+            f3 = arriving(before, 3, 1, -1, 0, y, x)
+            f4 = arriving(before, 4, 2, 0, -1, y, x)
+            f5 = arriving(before, 5, 7, 1, 1, y, x)
+            f6 = arriving(before, 6, 8, -1, 1, y, x)
+            f7 = arriving(before, 7, 5, -1, -1, y, x)
+            f8 = arriving(before, 8, 6, 1, -1, y, x)
+            density = f0 + f1 + f2 + f3 + f4 + f5 + f6 + f7 + f8
+            u = (f1 - f3 + f5 - f6 - f7 + f8) / density
+            v = (f2 - f4 + f5 + f6 - f7 - f8) / density
+            rest = ONE - f32(1.5) * (u * u + v * v)
+            axis, diagonal = f32(1 / 9) * density, f32(1 / 36) * density
+            after[0, row, x] = relaxed(f0, f32(4 / 9) * density, ZERO, rest, relaxation)
+            after[1, row, x] = relaxed(f1, axis, u, rest, relaxation)
+            after[2, row, x] = relaxed(f2, axis, v, rest, relaxation)
+            after[3, row, x] = relaxed(f3, axis, -u, rest, relaxation)
+            after[4, row, x] = relaxed(f4, axis, -v, rest, relaxation)
+            after[5, row, x] = relaxed(f5, diagonal, u + v, rest, relaxation)
+            after[6, row, x] = relaxed(f6, diagonal, v - u, rest, relaxation)
+            after[7, row, x] = relaxed(f7, diagonal, -u - v, rest, relaxation)
+            after[8, row, x] = relaxed(f8, diagonal, u - v, rest, relaxation)
+
+
+@numba.njit
+def axpby(a, x, b, y, out):
+    for i in range(len(out)):
+        out[i] = a * x[i] + b * y[i]
+
+
+class Numba(Contender):
+    def bind(self, name, arguments):
+        # A Python float is the cheapest to pass, but would make a kernel's arithmetic f64.
+        if name != "axpby":
+            arguments = [np.float32(each) if type(each) is float else each for each in arguments]
+        return globals()[name], arguments

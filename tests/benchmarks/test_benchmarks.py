@@ -1,0 +1,174 @@
+"""The harness, and Tack's side of each benchmark. Nothing here needs a peer or asserts a time."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from engines import DEVICE, HAS_NVRTC
+
+from benchmarks import __main__ as command, contenders, generated, race, report
+from benchmarks.contenders import TACK, Entry
+from benchmarks.contenders.with_tack import Tack
+from benchmarks.problems import KERNELS, PROBLEMS, Mismatch, compare
+from benchmarks.suites import kernels
+from benchmarks.worker import Worker, WorkerError
+
+if HAS_NVRTC:
+    from tack.backends.cuda.nvrtc import compile_source
+
+PEERS = """
+from benchmarks.contenders.base import Contender
+
+
+class Right(Contender):
+    def bind(self, name, arguments):
+        return self.saxpy, arguments
+
+    def saxpy(self, a, x, y):
+        y += a * x
+
+
+class AlwaysWrong(Right):
+    def saxpy(self, a, x, y):
+        y[:-1] += a * x[:-1]
+
+
+class WrongWhenLarge(Right):
+    def saxpy(self, a, x, y):
+        y[:2000] += a * x[:2000]
+"""
+
+
+@pytest.fixture
+def run_against(tmp_path, monkeypatch):
+    """Runs the command on a short saxpy, against one of `PEERS`. Gives the exit status."""
+    (tmp_path / "peers.py").write_text(PEERS)
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    )
+
+    def run(peer):
+        present = Entry("Peer", "numpy", f"peers:{peer}", ("cpu",))
+        absent = Entry("Absent", "not_an_installed_package", "nowhere:Nothing", ("cpu",))
+        monkeypatch.setattr(kernels, "ENTRIES", (TACK, present, absent))
+        return command.main(["--kernel", "saxpy", "--device", "cpu", "--rounds", "1"])
+
+    return run
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_tacks_kernels_match_numpy(device, name):
+    result, _ = Tack(device).solve(name, "check")
+
+    PROBLEMS[name].compare(result, PROBLEMS[name].expected("check"), "Tack")
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_a_kernel_that_does_nothing_is_caught(name):
+    problem = PROBLEMS[name]
+
+    with pytest.raises(Mismatch):
+        problem.compare(problem.arguments("check")[-1], problem.expected("check"), "nobody")
+
+
+@pytest.mark.parametrize(
+    ("actual", "message"),
+    [
+        ([1, 2, 3.1, 4.1], r"2 of 4 values differ; at \(2,\), 3.1 against 3.0"),
+        ([1, 2, 3, np.nan], "not every value is finite"),
+        ([1, 2, 3], "the shapes are"),
+    ],
+)
+def test_only_the_allowed_share_of_values_may_differ(actual, message):
+    expected = np.array([1.0, 2, 3, 4])
+    compare(np.array([1, 2, 3.001, 9]), expected, "one outlier", 1e-3, outliers=0.25)
+
+    with pytest.raises(Mismatch, match=message):
+        compare(np.array(actual), expected, "case", 1e-3, outliers=0.25)
+
+
+def test_a_run_times_the_peers_present_and_names_those_missing(run_against, capsys):
+    assert run_against("Right") == 0
+
+    (line,) = [each for each in capsys.readouterr().out.splitlines() if "saxpy" in each]
+    *_, missing, over_present, over_missing = line.split()
+    assert (missing, over_missing) == ("missing", "-")
+    assert float(over_present) >= 0
+
+
+@pytest.mark.parametrize(
+    ("peer", "message"),
+    [("AlwaysWrong", "Peer against NumPy"), ("WrongWhenLarge", "Peer against Tack")],
+)
+def test_a_wrong_result_fails_the_run_before_any_time_is_shown(run_against, capsys, peer, message):
+    assert run_against(peer) == 1
+
+    printed = capsys.readouterr()
+    assert f"FAILED: saxpy, {message}" in printed.err
+    assert "saxpy" not in printed.out
+
+
+def test_an_idle_worker_is_stopped():
+    with Worker("importlib:import_module", "os") as worker:
+        _, status = os.waitpid(worker.call("getpid"), os.WUNTRACED)
+
+        assert os.WIFSTOPPED(status)
+        assert worker.call("getenv", "TACK_CACHE") == "off"
+
+
+def test_a_workers_exception_and_its_death_are_reported():
+    with Worker("importlib:import_module", "os") as worker:
+        with pytest.raises(WorkerError, match="TypeError"):
+            worker.call("getenv")
+        with pytest.raises(WorkerError, match="died with status 3"):
+            worker.call("_exit", 3)
+
+
+def test_rounds_alternate_and_the_best_counts():
+    order, figures = [], iter([5, 4, 6, 3, 7, 8])
+
+    best = race.alternate({"a": "A", "b": "B"}, lambda x: order.append(x) or next(figures), 3)
+
+    assert ("".join(order), best) == ("ABBAAB", {"a": 3, "b": 4})
+
+
+def test_verdicts_follow_the_figures(capsys):
+    leads = {"mandelbrot": 1, "black_scholes": 2, "nbody": 4, "saxpy": 100}
+    assert "needs all" in kernels.summary(leads)
+    assert kernels.summary({**leads, "sphere_tracing": 32}).endswith("4.00   target >= 2: met")
+    assert kernels.summary({**leads, "sphere_tracing": 1 / 8}).endswith("MISSED")
+
+    for baseline in (2e-6, 1e-6, None):
+        report.bounded_ratio("call", 3e-6, baseline, 2)
+    met, missed, missing = (" ".join(x.split()) for x in capsys.readouterr().out.splitlines())
+    assert met == "call 3.00 us 2.00 us 1.50 target <= 2: met"
+    assert missed == "call 3.00 us 1.00 us 3.00 target <= 2: MISSED"
+    assert missing == "call 3.00 us missing -"
+
+
+@pytest.mark.parametrize("kind", ["statements", "calls", "branches", "nested_calls", "long_sum"])
+def test_generated_kernels_match_cpython(kind, tmp_path):
+    path = tmp_path / "program.py"
+    path.write_text(getattr(generated, kind)(12))
+
+    assert generated.FirstCalls(DEVICE).seconds(path) > 0
+
+
+def test_a_generated_kernel_that_differs_from_cpython_is_caught(tmp_path):
+    path = tmp_path / "program.py"
+    path.write_text(generated.statements(2) + "        out[i] += (x[i] + 1e8) - 1e8\n")
+
+    with pytest.raises(Mismatch, match="Tack against CPython"):
+        generated.FirstCalls(DEVICE).seconds(path)
+
+
+@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
+def test_the_cuda_c_compiles_and_has_every_kernel():
+    source = Path(contenders.__file__).with_name("kernels.cu").read_text()
+
+    ptx = compile_source(source, 90, fast_math=False, ptx=True).decode()
+
+    assert all(f".entry {name}(" in ptx for name in [*KERNELS, "axpby"])
+    assert ".f64" not in ptx
+    assert ".local" not in ptx  # The cavity's tables and distributions stay in registers.
