@@ -1,5 +1,8 @@
 """Tack compiles kernels written in Python syntax for CPUs and GPUs."""
 
+import importlib as _importlib
+import typing as _typing
+
 from tack.frontend.intrinsics import (
     abs as abs,
     acos,
@@ -82,7 +85,8 @@ from tack.runtime.dispatch import (
     sync,
 )
 
-# abs, all, any, max, min and pow are public too, but a star import must not hide Python's own.
+# abs, all, any, max, min, pow and the libraries are public too, but a star import must not hide
+# Python's own functions, or its math and random.
 __all__ = [
     "Array",
     "Device",
@@ -175,3 +179,18 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+# Imported on first use, since decorating their functions means reading and parsing source.
+_LIBRARIES = ("arrays", "math", "random")
+
+if _typing.TYPE_CHECKING:
+    from tack import arrays as arrays, math as math, random as random
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LIBRARIES:
+            raise AttributeError(f"module 'tack' has no attribute {name!r}")
+        return _importlib.import_module(f"tack.{name}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LIBRARIES})

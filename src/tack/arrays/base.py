@@ -1,0 +1,131 @@
+"""What all implicit arrays have in common."""
+
+import math
+from types import MethodType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tack.arrays.parameters import as_count
+from tack.ir.types import SIGNED, ScalarType, i64, u64
+from tack.lang import array_kernels
+from tack.lang.creation import empty
+from tack.lang.elements import DType, parts_of
+from tack.lang.func import Func, device_class, func
+from tack.lang.ndarray import Array
+from tack.runtime.buffers import HostArray
+from tack.runtime.dispatch import Device, resolve_device
+
+
+class _AlsoOnHost(Func):
+    """A device method that is plain enough for Python to run too."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self._definition.function, instance)
+
+
+@device_class
+class ImplicitArray:
+    """A sequence of `size` values, each computed from its index by the subclass's `get`.
+
+    Kernels see only the attributes without an underscore, so that is where a subclass keeps its
+    operands. One that can be stored into also defines `__setitem__`.
+    """
+
+    get: ClassVar[Func]
+
+    def __init__(self, size: int, element: DType, home: Device | None) -> None:
+        """`home` is the device of the stored arrays within, and None if there are none."""
+        self.size = as_count(size, "the size")
+        self.shape = (self.size,)
+        self.dtype, self._element_shape = parts_of(element)
+        self._element, self._home = element, home
+
+    @func
+    def __getitem__(self, k: Any) -> Any:
+        return self.get(k)
+
+    @_AlsoOnHost
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def width(self) -> int | None:
+        """The number of components in one value, or None for scalars."""
+        return math.prod(self._element_shape) if self._element_shape else None
+
+    @property
+    def device(self) -> Device:
+        """Where its stored parts are. With none it runs anywhere, and this is the default."""
+        return resolve_device(self._home)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(size={self.size}, dtype={self._element!r})"
+
+    # --- Reading on the host ---
+
+    def numpy(self) -> HostArray:
+        """The values in a new NumPy array, with their components as the last axes."""
+        return self._materialized().numpy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("an implicit array converts to NumPy only by computing a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def _materialized(self) -> Array:
+        result = empty(self.size, self._element, device=self.device)
+        array_kernels.copy(self, result, 0)
+        return result
+
+    # --- Reductions over every component, which store none of the values ---
+
+    def sum(self) -> float:
+        """The sum. Floats add in their own precision, and integers wrap at 64 bits."""
+        type = self.dtype if self.dtype.is_float else i64 if self.dtype.is_signed else u64
+        return self._reduce(array_kernels.total, type)
+
+    def mean(self) -> float:
+        """The sum over the number of components; NaN if there are none."""
+        return self.sum() / (self.size * (self.width or 1)) if self.size else math.nan
+
+    def min(self) -> float:
+        """The least component: NaN if there is one, and -0.0 before 0.0."""
+        return self._extremum("min", invert=-1)
+
+    def max(self) -> float:
+        """The greatest component: NaN if there is one, and 0.0 before -0.0."""
+        return self._extremum("max", invert=0)
+
+    def _extremum(self, name: str, *, invert: int) -> float:
+        if not self.size:
+            raise ValueError(f"an empty array has no {name}")
+        key = SIGNED[self.dtype.bits] if self.dtype.is_float else self.dtype
+        return self._reduce(array_kernels.extremum, self.dtype, key.highest, invert)
+
+    def _reduce(self, kernel: Any, type: ScalarType, *arguments: int) -> float:
+        result = empty(1, type, device=self.device)
+        kernel(_Flattened(self) if self.width else self, *arguments, result)
+        return float(result[0])
+
+
+@device_class
+class _Flattened:
+    """The components of an array of vectors or matrices, one after another."""
+
+    # An object's own values for these are compiled in.
+    width = 1
+    sides: tuple[int, ...] = (1,)
+
+    def __init__(self, base: ImplicitArray) -> None:
+        self.base = base
+        self.sides = base._element_shape
+        self.width = math.prod(self.sides)
+        self.size = base.size * self.width
+
+    @func
+    def __getitem__(self, k: Any) -> Any:
+        value, position = self.base[k // self.width], k % self.width
+        if len(self.sides) == 1:
+            return value[position]
+        return value[position // self.sides[1], position % self.sides[1]]

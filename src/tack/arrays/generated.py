@@ -1,0 +1,159 @@
+"""Implicit arrays that are built on no other array."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from tack import random
+from tack.arrays.base import ImplicitArray
+from tack.arrays.operands import default_scalar
+from tack.arrays.parameters import (
+    as_count,
+    as_device_function,
+    as_integer,
+    as_real,
+    as_scalar_type,
+    result_element,
+)
+from tack.frontend.library.primitives import from_bits
+from tack.ir.arithmetic import convert
+from tack.ir.types import ScalarType, f32, i32, i64, integer_type_for, u32
+from tack.lang.creation import DeviceLike, full
+from tack.lang.elements import as_dtype, element_type, parts_of
+from tack.lang.func import Func, func
+
+
+def _words(number: int | float, dtype: ScalarType) -> tuple[int, int]:
+    """Any number as two i32: the low and high halves of an i64 or an f64.
+
+    As a plain scalar, a float would be rounded to the kernel's precision, and an integer's type,
+    and so the compiled code, would depend on its value.
+    """
+    bits = int(np.float64(number).view(np.int64)) if dtype.is_float else int(number)
+    return int(convert(bits, i32)), int(convert(bits >> 32, i32))
+
+
+@func
+def _joined(words: Any) -> Any:
+    return i64(words[1]) << 32 | i64(u32(words[0]))
+
+
+class CountingArray(ImplicitArray):
+    """`start + step * k`, computed in `dtype`.
+
+    That is by default f32 if `start` or `step` is a float, and otherwise i32 unless a value
+    needs more.
+    """
+
+    is_real = False  # An object's own value is compiled in.
+
+    def __init__(self, size: int, start: float = 0, step: float = 1, dtype: Any = None) -> None:
+        size = as_count(size, "the size")
+        reals = as_real(start, "start"), as_real(step, "step")
+        are_integers = all(isinstance(each, numbers.Integral) for each in (start, step))
+        type = None if dtype is None else as_scalar_type(dtype)
+        if type.is_float if type else not are_integers:
+            type = type or f32
+        elif all(each.is_integer() for each in reals):
+            type = _counting_type(int(start), int(start) + int(step) * max(size - 1, 0), type)
+        else:
+            raise TypeError(f"{type!r} cannot count from {start} in steps of {step}")
+        super().__init__(size, type, None)
+        self.is_real = type.is_float
+        self.start_words, self.step_words = _words(start, type), _words(step, type)
+
+    @func
+    def get(self, k: Any) -> Any:
+        start, step = _joined(self.start_words), _joined(self.step_words)
+        if self.is_real:
+            offset = self.dtype(from_bits(step)) * self.dtype(i64(k))
+            return self.dtype(from_bits(start)) + offset
+        return self.dtype(start) + self.dtype(step) * self.dtype(i64(k))
+
+
+def _counting_type(first: int, last: int, given: ScalarType | None) -> ScalarType:
+    type = given or integer_type_for(min(first, last), max(first, last))
+    if type is None or not (type.holds(first) and type.holds(last)):
+        raise ValueError(f"the values from {first} to {last} do not fit in {given or '64 bits'}")
+    return type
+
+
+class ConstantArray(ImplicitArray):
+    """One scalar, vector or matrix, `size` times over. It is stored once, on `device`.
+
+    `dtype` is by default f32, or for integers i32 unless they need more.
+    """
+
+    def __init__(self, value: Any, size: int, dtype: Any = None, device: DeviceLike = None) -> None:
+        scalar, shape = parts_of(default_scalar(value) if dtype is None else as_dtype(dtype))
+        element = element_type(scalar, shape or np.shape(value))
+        self.stored = full(1, value, element, device=device)
+        super().__init__(size, element, self.stored.device)
+
+    @func
+    def get(self, k: Any) -> Any:
+        return self.stored[0]
+
+
+class Function(ImplicitArray):
+    """`func(k)`, converted to `dtype`, for a `@tack.func` of an i64.
+
+    If the function returns vectors, `width` is their length.
+    """
+
+    def __init__(self, func: Func, size: int, dtype: Any = f32, width: int | None = None) -> None:
+        self.func = as_device_function(func)
+        super().__init__(size, result_element(dtype, width, f32), None)
+
+    @func
+    def get(self, k: Any) -> Any:
+        return self.dtype(self.func(i64(k)))
+
+
+class _RandomArray(ImplicitArray):
+    """f32 draws, each scaled and shifted. Value k comes from the state `random.seed(k, seed)`."""
+
+    def __init__(self, size: int, seed: int, draw: Func, shift: float, scale: float) -> None:
+        super().__init__(size, f32, None)
+        self.stream = convert(as_integer(seed, "the seed"), i32)  # One type for every seed.
+        self.draw, self.shift, self.scale = draw, shift, scale
+
+    @func
+    def drawn(self, k: Any) -> Any:
+        value, _ = self.draw(random.seed(i64(k), self.stream))
+        scaled = f32(self.scale) * value  # Named, so not fused, and NumPy gets the same bits.
+        return f32(self.shift) + scaled
+
+
+class RandomUniform(_RandomArray):
+    """f32 values spread evenly over [low, high). They repeat every 2**32 indices.
+
+    Value k is `low + (high - low) * u`, with u drawn from the state `random.seed(k, seed)`.
+    """
+
+    def __init__(self, size: int, seed: int = 0, low: float = 0.0, high: float = 1.0) -> None:
+        low, high = as_real(low, "low"), as_real(high, "high")
+        super().__init__(size, seed, random.uniform, low, high - low)
+        below = float(np.nextafter(np.float32(high), np.float32(low)))
+        self.highest = below if low < high else math.inf
+
+    @func
+    def get(self, k: Any) -> Any:
+        return min(self.drawn(k), f32(self.highest))  # The sum can round up to `high`.
+
+
+class RandomNormal(_RandomArray):
+    """Normally distributed f32 values. They repeat every 2**32 indices.
+
+    Value k is `mean + stddev * z`, with z drawn from the state `random.seed(k, seed)`.
+    """
+
+    def __init__(self, size: int, seed: int = 0, mean: float = 0.0, stddev: float = 1.0) -> None:
+        shift, scale = as_real(mean, "mean"), as_real(stddev, "stddev")
+        super().__init__(size, seed, random.normal, shift, scale)
+
+    @func
+    def get(self, k: Any) -> Any:
+        return self.drawn(k)
