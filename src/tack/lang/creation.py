@@ -1,25 +1,37 @@
 """Making arrays, and copying into them."""
 
 import math
+import numbers
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tack.ir.types import f32
+from tack.ir.types import f32, integer_type_for
 from tack.lang.elements import DType, as_dtype, parts_of
-from tack.lang.host_data import as_extents, infer_scalar, to_host
-from tack.lang.ndarray import Array, SoaArray, allocate
+from tack.lang.host_data import as_shape, infer_scalar, to_host
+from tack.lang.ndarray import MAX_BYTES, Array, SoaArray, allocate
+from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, backend_of, resolve_device
 
 DeviceLike = str | Device | None
 
 
-def empty(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
-    """An uninitialized array. `dtype` is a Tack type, or anything that NumPy takes as one."""
+def empty(
+    shape: Any,
+    dtype: Any = f32,
+    *,
+    device: DeviceLike = None,
+    exportable: bool = False,
+    layout: str = "aos",
+) -> Array:
+    """An uninitialized array. `dtype` is a Tack type, or anything that NumPy takes as one.
+
+    `exportable` is a hint that another API will share the memory. No back end acts on it.
+    """
     type = f32 if dtype is None else as_dtype(dtype)
-    return allocate(as_extents(shape), type, resolve_device(device), layout)
+    return allocate(as_shape(shape), type, resolve_device(device), layout)
 
 
 def zeros(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
@@ -145,21 +157,31 @@ def arange(
     """NumPy's `arange`. Integers give i32 unless they need more, and any float gives f32."""
     if stop is None:
         start, stop = 0, start
+    if not all(isinstance(each, numbers.Real) for each in (start, stop, step)):
+        raise TypeError(f"arange takes real numbers, not {start!r}, {stop!r} and {step!r}")
     if step == 0:
         raise ValueError("the step of arange cannot be zero")
-    if not all(hasattr(each, "__index__") for each in (start, stop, step)):
-        return array(
-            np.arange(start, stop, step, dtype=np.float64),
-            f32 if dtype is None else dtype,
-            device=device,
-        )
-    numbers = range(start, stop, step)
-    exact = infer_scalar([numbers[0], numbers[-1]] if numbers else 0)
-    # Unsigned arithmetic wraps to the right answer, where np.arange would count in floats.
-    steps = np.arange(len(numbers), dtype=f"u{exact.itemsize}")
-    steps *= steps.dtype.type(numbers.step % 2**exact.bits)
-    steps += steps.dtype.type(numbers.start % 2**exact.bits)
-    return array(steps.view(exact.numpy_dtype), dtype, device=device)
+    if dtype is not None and parts_of(as_dtype(dtype))[1]:
+        raise TypeError(f"arange makes scalars, not elements of {dtype!r}")
+    if all(isinstance(each, numbers.Integral) for each in (start, stop, step)):
+        return array(_exact_values(range(start, stop, step)), dtype, device=device)
+    values = np.arange(start, stop, step, dtype=np.float64)
+    return array(values, f32 if dtype is None else dtype, device=device)
+
+
+def _exact_values(integers: range) -> HostArray:
+    """Unsigned arithmetic wraps to the right answer, where `np.arange` would count in floats."""
+    ends = (integers[0], integers[-1]) if integers else (0, 0)
+    type = integer_type_for(min(ends), max(ends))
+    if type is None:
+        raise TypeError(f"no 64-bit integer type holds {integers}; give arange floats")
+    count = integers.index(ends[1]) + 1 if integers else 0  # len() stops at 2**63.
+    if count * type.itemsize > MAX_BYTES:
+        raise MemoryError(f"cannot allocate the {count:,} elements of {integers}")
+    values = np.arange(count, dtype=f"u{type.itemsize}")
+    values *= values.dtype.type(integers.step % 2**type.bits)
+    values += values.dtype.type(integers.start % 2**type.bits)
+    return values.view(type.numpy_dtype)
 
 
 def concat(arrays: Sequence[Array]) -> Array:
@@ -204,16 +226,15 @@ def copyto(dst: Array, src: Any) -> None:
         _check_one_device(dst, src)
         dst._copy_from(src)
         return
-    values = to_host(src, dst.scalar_dtype)
+    values, shape = to_host(src, dst.scalar_dtype), dst._host_shape
+    while values.ndim > len(shape) and len(values) == 1:  # As np.copyto allows.
+        values = values.reshape(values.shape[1:])
     try:
-        repeated = np.broadcast_to(values, np.broadcast_shapes(values.shape, dst._host_shape))
-        repeated = repeated.reshape(dst._host_shape)
+        repeated = np.broadcast_to(values, shape)
     except ValueError:
-        raise ValueError(
-            f"data of shape {values.shape} does not broadcast to {dst._host_shape}"
-        ) from None
-    if values.size == 1:
-        dst.fill(values.reshape(()))
+        raise ValueError(f"data of shape {values.shape} does not broadcast to {shape}") from None
+    if dst.size and not any(repeated.strides[: dst.ndim]):  # One element, so upload only that.
+        dst.fill(repeated[(0,) * dst.ndim].copy())
     else:
         dst._write(repeated)
 
@@ -231,9 +252,7 @@ def array_from_ptr(
 
     `ptr` is an address in the memory of `device`; on the CPU it may also be a NumPy array.
     """
-    extents, type, device = as_extents(shape), as_dtype(dtype), resolve_device(device)
-    if min(extents, default=0) < 0:
-        raise ValueError(f"a shape cannot have a negative extent: {extents}")
+    extents, type, device = as_shape(shape), as_dtype(dtype), resolve_device(device)
     if writable and isinstance(ptr, np.ndarray) and not ptr.flags.writeable:
         raise ValueError("the NumPy array is read-only, so it cannot be wrapped as writable")
     scalar, element_shape = parts_of(type)

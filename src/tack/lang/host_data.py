@@ -10,6 +10,8 @@ from tack.ir.types import ScalarType, f32, integer_type_for
 from tack.lang.elements import as_dtype, parts_of
 from tack.runtime.buffers import HostArray
 
+_SEQUENCES = (list, tuple, range)
+
 
 def as_extents(shape: Any) -> tuple[int, ...]:
     is_sequence = isinstance(shape, (tuple, list)) or (isinstance(shape, np.ndarray) and shape.ndim)
@@ -21,11 +23,19 @@ def as_extents(shape: Any) -> tuple[int, ...]:
     return tuple(map(operator.index, extents))
 
 
+def as_shape(shape: Any) -> tuple[int, ...]:
+    extents = as_extents(shape)
+    if min(extents, default=0) < 0:
+        raise ValueError(f"a shape cannot have a negative extent: {extents}")
+    return extents
+
+
 def _as_array(values: Any) -> HostArray:
     """Python integers that no NumPy type holds together stay exact, as objects."""
     array = np.asarray(values)
-    if array.dtype.kind == "f" and isinstance(values, (list, tuple)) and np.any(array >= 2.0**63):
-        array = np.asarray(values, object)
+    if array.dtype.kind == "f" and isinstance(values, _SEQUENCES) and np.any(array >= 2.0**63):
+        exact = np.asarray(values, object)
+        array = exact if _holds_integer_objects(exact) else array
     is_real = array.dtype.kind in "biuf" or (
         array.dtype.kind == "O" and all(isinstance(each, numbers.Real) for each in array.flat)
     )
@@ -35,6 +45,17 @@ def _as_array(values: Any) -> HostArray:
     return array
 
 
+def _holds_integer_objects(array: HostArray) -> bool:
+    return array.dtype.kind == "O" and all(isinstance(x, numbers.Integral) for x in array.flat)
+
+
+def _is_typed(values: Any) -> bool:
+    """Whether every number brings a dtype of its own, as NumPy's do and Python's do not."""
+    if isinstance(values, _SEQUENCES):
+        return bool(values) and all(map(_is_typed, values))
+    return isinstance(values, np.generic) or not isinstance(values, (int, float))
+
+
 def to_host(values: Any, scalar: ScalarType) -> HostArray:
     """Host data as `scalar`, converted as NumPy's `astype` converts."""
     return _as_array(values).astype(scalar.numpy_dtype, copy=False)
@@ -42,16 +63,10 @@ def to_host(values: Any, scalar: ScalarType) -> HostArray:
 
 def infer_scalar(values: Any) -> ScalarType:
     """NumPy data keeps its type. Python floats are f32, and integers i32 unless they need more."""
-    array, first = _as_array(values), values
-    while isinstance(first, (list, tuple)) and first:
-        first = first[0]
-    is_python = isinstance(first, (list, tuple, range, int, float)) and not isinstance(
-        first, np.generic
-    )
-    if array.dtype.kind == "b" or not (is_python or array.dtype.kind == "O"):
+    array = _as_array(values)
+    if array.dtype.kind == "b" or (array.dtype.kind != "O" and _is_typed(values)):
         return parts_of(as_dtype(array.dtype))[0]
-    is_exact = array.dtype.kind == "O" and all(isinstance(x, numbers.Integral) for x in array.flat)
-    if not array.size or not (is_exact or array.dtype.kind in "iu"):
+    if not array.size or not (array.dtype.kind in "iu" or _holds_integer_objects(array)):
         return f32
     scalar = integer_type_for(int(array.min()), int(array.max()))
     if scalar is None:

@@ -15,7 +15,7 @@ from tack.runtime.arguments import Storage
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.dispatch import Device, resolve_device
 
-_MAX_BYTES = 2**62
+MAX_BYTES = 2**62
 
 
 class Array(Storage):
@@ -145,6 +145,8 @@ class Array(Storage):
     def __iter__(self) -> NoReturn:
         raise TypeError("a Tack array is not iterable; iterate over its .numpy()")
 
+    __reversed__ = __iter__
+
     # --- Writing ---
 
     def fill(self, value: Any) -> None:
@@ -187,6 +189,12 @@ class Array(Storage):
         """An independent, writable copy on the same device."""
         return self._converted(self.dtype, self._device, self.layout)
 
+    def __copy__(self) -> "Array":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "Array":
+        return self.copy()  # The default would copy the buffer's address, not its memory.
+
     def astype(self, dtype: Any) -> "Array":
         """A copy with another component type, converted as a cast in a kernel converts."""
         return self._converted(self._like(dtype, keep_shape=True), self._device, self.layout)
@@ -203,7 +211,7 @@ class Array(Storage):
         """A scalar `dtype` replaces the component type, and keeps the element's shape."""
         scalar, shape = parts_of(as_dtype(dtype))
         if keep_shape and shape not in ((), self._spec.element_shape):
-            raise ValueError(f"elements of {self.dtype!r} cannot convert to {dtype!r}")
+            raise TypeError(f"elements of {self.dtype!r} cannot convert to {dtype!r}")
         return element_type(scalar, shape or self._spec.element_shape)
 
     def _converted(self, dtype: DType, device: Device, layout: str) -> "Array":
@@ -216,12 +224,12 @@ class Array(Storage):
 
     def reshape(self, *shape: Any) -> "Array":
         """The same memory under another shape. One extent may be -1, to be worked out."""
-        extents = as_extents(shape[0] if len(shape) == 1 else shape)
+        extents = asked = as_extents(shape[0] if len(shape) == 1 else shape)
         known = math.prod(extent for extent in extents if extent != -1)
         if extents.count(-1) == 1 and known > 0:
             extents = tuple(self.size // known if extent == -1 else extent for extent in extents)
-        if min(extents, default=0) < 0 or math.prod(extents) != self.size:
-            raise ValueError(f"cannot reshape {self.size} elements to {extents}")
+        if math.prod(extents) != self.size or not all(0 <= n <= MAX_BYTES for n in extents):
+            raise ValueError(f"cannot reshape {self.size} elements to {asked}")
         return self._reshaped(extents)
 
     def _reshaped(self, shape: tuple[int, ...]) -> "Array":
@@ -261,9 +269,8 @@ class Array(Storage):
     def _reduce_buffers(self, kernel: Any, type: ScalarType, *arguments: int) -> list[Any]:
         result, results = allocate((1,), type, self._device, "aos"), []
         for buffer in self._buffers:
-            kernel(
-                Array(buffer.dtype, (buffer.size,), buffer, False, self._device), *arguments, result
-            )
+            scalars = Array(buffer.dtype, (buffer.size,), buffer, False, self._device)
+            kernel(scalars, *arguments, result)
             results.append(result[0])
         return results
 
@@ -284,9 +291,8 @@ class SoaArray(Array):
         for each in components:
             if each._spec.element_shape:
                 raise TypeError(f"a component must be an array of scalars, not of {each.dtype!r}")
-            if (each.dtype, each.shape) != (first.dtype, first.shape) or not each._is_on(
-                first.device
-            ):
+            is_alike = (each.dtype, each.shape) == (first.dtype, first.shape)
+            if not (is_alike and each._is_on(first.device)):
                 raise ValueError(
                     "the components need one dtype, shape and device: "
                     f"{first!r} on {first.device} differs from {each!r} on {each.device}"
@@ -330,8 +336,6 @@ def allocate(shape: tuple[int, ...], dtype: DType, device: Device, layout: str) 
     backend = device._backend
     if layout not in ("aos", "soa"):
         raise ValueError(f"layout must be 'aos' or 'soa', not {layout!r}")
-    if min(shape, default=0) < 0:
-        raise ValueError(f"a shape cannot have a negative extent: {shape}")
     if scalar not in backend.supported_dtypes:
         raise TypeError(f"{backend.label} has no {scalar.name}")
     if layout == "soa":
@@ -343,7 +347,7 @@ def allocate(shape: tuple[int, ...], dtype: DType, device: Device, layout: str) 
         )
     nbytes = math.prod(shape + element_shape) * scalar.itemsize
     try:
-        if max((nbytes, *shape)) > _MAX_BYTES:
+        if max((nbytes, *shape)) > MAX_BYTES:
             raise MemoryError
         buffer = backend.allocate_array(scalar, shape + element_shape)
     except MemoryError:
