@@ -14,8 +14,9 @@ from tack.runtime.arguments import Proxy
 
 @func
 def _texel_position(coordinate: Any, extent: Any) -> Any:
-    """0 is the first texel and 1 the last. A NaN counts as 0."""
-    return min(max(float(coordinate), 0.0), 1.0) * float(extent - 1)
+    """0 is the first texel and 1 the last. A NaN counts as 0, and the test refuses a vector."""
+    clamped = min(float(coordinate), 1.0) if coordinate > 0.0 else 0.0
+    return clamped * float(extent - 1)
 
 
 @func
