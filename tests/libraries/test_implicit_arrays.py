@@ -219,6 +219,12 @@ def test_uniform_coordinates_pad_a_flat_image():
         assert (grid.dims, grid.point_dims) == ((*dims, 1, 1)[:3], point_dims)
 
 
+def test_a_grid_of_more_than_32_bits_of_points():
+    grid = UniformCoordinates((3000, 4000, 5000))
+    start = 2999 + 3000 * (17 + 4000 * 4999)
+    assert_holds(View(grid, start, 2), np.array([[2999, 17, 4999], [0, 18, 4999]], np.float32))
+
+
 def test_grids_take_three_indices_in_kernels():
     @tack.kernel
     def points(grid, out):

@@ -10,7 +10,8 @@ import numpy as np
 from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import Operand, Values, home_of, materialize
 from tack.arrays.parameters import as_scalar_type
-from tack.ir.types import ScalarType, f32, f64, i64
+from tack.frontend.library.primitives import like
+from tack.ir.types import ScalarType, f32, f64
 from tack.lang.creation import DeviceLike, array, asarray
 from tack.lang.elements import mat3, vec
 from tack.lang.func import Func, func
@@ -37,9 +38,10 @@ class _Grid(ImplicitArray):
     @func
     def get(self, k: Any) -> Any:
         nx, ny, _ = self.dims
-        row = i64(k) // nx
+        index = like(self.size, k)  # 32 bits divide faster, and all but a huge grid fits them.
+        row = index // nx
         layer = row // ny
-        return self.get_ijk([i64(k) - row * nx, row - layer * ny, layer])
+        return self.get_ijk([index - row * nx, row - layer * ny, layer])
 
 
 class CartesianProduct(_Grid):
