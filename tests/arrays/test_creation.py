@@ -130,8 +130,8 @@ def test_the_values_decide_the_type(values, dtype):
 
 @pytest.mark.parametrize("scalar", SCALARS, ids=repr)
 def test_host_data_converts_as_numpy_casts(scalar):
-    sources = [sample(20, tack.i64), np.array([0.9, 1.5, 127.9]), np.array([True, False])]
-    for host in [*sources, np.array([1.5, 3], np.float16)]:
+    sources = [sample(20, tack.i64), sample(20, tack.u64), np.array([0.9, 1.5, 127.9])]
+    for host in [*sources, np.array([True, False]), np.array([1.5, 3], np.float16)]:
         assert_holds(tack.array(host, scalar), host.astype(scalar.numpy_dtype))
         assert_holds(tack.array(host.tolist(), scalar), host.astype(scalar.numpy_dtype))
 
@@ -187,7 +187,7 @@ def test_a_prototype_gives_the_defaults_and_arguments_override_them(device):
     ("arguments", "dtype"),
     [
         ((5,), np.int32),
-        ((np.int64(5),), np.int32),
+        ((np.int64(1), np.array(5)), np.int32),
         ((0,), np.int32),
         ((5, 2), np.int32),
         ((-3, 10, 4), np.int32),

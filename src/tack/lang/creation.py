@@ -157,6 +157,7 @@ def arange(
     """NumPy's `arange`. Integers give i32 unless they need more, and any float gives f32."""
     if stop is None:
         start, stop = 0, start
+    start, stop, step = (x[()] if isinstance(x, np.ndarray) else x for x in (start, stop, step))
     if not all(isinstance(each, numbers.Real) for each in (start, stop, step)):
         raise TypeError(f"arange takes real numbers, not {start!r}, {stop!r} and {step!r}")
     if step == 0:

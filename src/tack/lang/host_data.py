@@ -35,7 +35,8 @@ def _as_array(values: Any) -> HostArray:
     array = np.asarray(values)
     if array.dtype.kind == "f" and isinstance(values, _SEQUENCES) and np.any(array >= 2.0**63):
         exact = np.asarray(values, object)
-        array = exact if _holds_integer_objects(exact) else array
+        if _holds_integer_objects(exact):  # NumPy made floats of an int64 beside a uint64.
+            array = exact.astype(np.uint64) if exact.min() >= 0 else exact
     is_real = array.dtype.kind in "biuf" or (
         array.dtype.kind == "O" and all(isinstance(each, numbers.Real) for each in array.flat)
     )
