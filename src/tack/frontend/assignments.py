@@ -32,9 +32,6 @@ _Whole = LocalPlace | ElementPlace | ItemPlace
 
 
 class Assignments(Calls, ABC):
-    # For the parallel loop at hand: the outer locals that it reduces into.
-    reductions: dict[ir.Local, ir.Reduction]
-
     def assign(self, target: ast.expr, source: ast.expr) -> None:
         if isinstance(target, ast.Name) and isinstance(source, ast.Call):
             with self.at(source):

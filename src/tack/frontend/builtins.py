@@ -32,7 +32,9 @@ class Rule:
 def check_arity(name: str, arity: int, given: int) -> None:
     if given != arity:
         problem = f"{name}() takes {plural(arity, 'argument')}, not {given}"
-        raise unsupported(problem, f"see help(tack.{name})")
+        if name.startswith("atomic_"):
+            raise unsupported(problem, f"pass the index apart: tack.{name}(a, i, value)")
+        raise unsupported(problem, "check the call")
 
 
 def builtin_rules(scalars: Scalars, memory: Memory) -> dict[str, Rule]:
@@ -74,6 +76,7 @@ def builtin_rules(scalars: Scalars, memory: Memory) -> dict[str, Rule]:
         "copysign": on_floats(2, "copysign"),
         "to_bits": each(1, scalars.to_bits),
         "from_bits": each(1, partial(_from_bits, scalars)),
+        "is_scalar": Rule(1, lambda x: _structural(isinstance(x, Number))),
         "is_double": Rule(1, lambda x: _structural(x.type is f64)),
         "is_float": Rule(1, lambda x: _structural(x.type.is_float)),
         "is_signed": Rule(1, lambda x: _structural(x.type.is_signed)),

@@ -12,6 +12,7 @@ from tack.frontend.errors import LimitExceeded, Misuse, Untyped, mistyped, unsup
 from tack.frontend.expressions import Expressions, as_type, method_of, structural
 from tack.frontend.frames import RESULT, Frame
 from tack.frontend.library import COLLECTIVES
+from tack.frontend.names import not_callable
 from tack.frontend.tensors import componentwise, vector
 from tack.frontend.values import (
     ArrayRef,
@@ -37,18 +38,13 @@ _WORKGROUP_NAMES = frozenset({"shared", "shared_like", "barrier", "thread_id", *
 
 
 class Calls(Expressions):
-    _calls_inlined = 0
-
     @abstractmethod
     def statements(self, body: list[ast.stmt]) -> None: ...
 
     def call(self, node: ast.Call, assigned_to: str | None = None) -> Value:
         callee = self.anything(node.func)
         if not isinstance(callee, (Function, Builtin, ScalarType)):
-            raise unsupported(
-                f"kernel code cannot call {describe(callee)}",
-                "call a @tack.func, or an intrinsic from tack or math such as tack.sqrt",
-            )
+            raise not_callable(callee)
         if node.keywords and not isinstance(callee, Function):
             raise unsupported("only device functions take keyword arguments", "pass it by position")
         if callee in (Builtin("range"), Builtin("ndindex")):
@@ -75,6 +71,9 @@ class Calls(Expressions):
     ) -> Value:
         if name in _WORKGROUP_NAMES and self.workgroup_use is None:
             self.workgroup_use = self.builder.span
+        if name in ("barrier", *COLLECTIVES) and not self.is_parallel:
+            problem = f"{name}() can only stand inside a parallel loop"
+            raise unsupported(problem, "a workgroup is 256 iterations of that loop; move it there")
         if name in ALLOCATORS:
             check_arity(name, 2, len(arguments))
             return self._allocate(name, assigned_to, *arguments)
@@ -159,10 +158,10 @@ class Calls(Expressions):
         return self.inline(definition, site, arguments, frame)
 
     def _check_inlining(self, definition: Definition) -> None:
-        self._calls_inlined += 1
+        self.calls_inlined += 1
         if self.frame.depth >= limits.INLINING_DEPTH:
             problem = f"calls nest deeper than the limit of {limits.INLINING_DEPTH}"
-        elif self._calls_inlined > limits.INLINED_CALLS:
+        elif self.calls_inlined > limits.INLINED_CALLS:
             problem = f"the kernel inlines more than the limit of {limits.INLINED_CALLS:,} calls"
         else:
             return
@@ -171,7 +170,7 @@ class Calls(Expressions):
 
     def _bind(
         self, definition: Definition, values: Sequence[Value], named: Mapping[str, Value]
-    ) -> dict[str, Value]:
+    ) -> list[Value]:
         try:
             definition.check()
         except Diagnostic as error:
@@ -183,10 +182,10 @@ class Calls(Expressions):
         except TypeError as error:
             hint = f"it is defined as {definition.name}({', '.join(signature.parameters)})"
             raise mistyped(f"{definition.name}(): {error}", hint) from None
-        return {
-            name: given[name] if name in given else self._default(name, parameter.default)
+        return [
+            given[name] if name in given else self._default(name, parameter.default)
             for name, parameter in signature.parameters.items()
-        }
+        ]
 
     def _default(self, name: str, default: object) -> Value:
         if isinstance(default, (list, tuple)):
@@ -202,18 +201,18 @@ class Calls(Expressions):
         )
 
     def inline(
-        self, definition: Definition, site: Site, arguments: dict[str, Value], caller: Frame | None
+        self, definition: Definition, site: Site, arguments: Sequence[Value], caller: Frame | None
     ) -> Value:
         builder, errors_before = self.builder, len(self.errors)
-        objects = [value for value in arguments.values() if isinstance(value, ObjectRef)]
+        objects = [value for value in arguments if isinstance(value, ObjectRef)]
         _refuse_recursion(definition, objects, caller)
-        call = builder.span if caller else None
+        call, depth = (builder.span, caller.depth + 1) if caller else (None, 0)
         with builder.inside() as scope:
-            frame = self.frame = Frame(definition, site, caller, call, scope, objects)
-            frame.depth = caller.depth + 1 if caller else 0
+            frame = self.frame = Frame(definition, site, caller, call, depth, scope, objects)
             try:
-                for name, binding in definition.scopes.parameters.items():
-                    self.variable(binding).write(arguments[name])
+                parameters = definition.scopes.parameters.values()
+                for binding, argument in zip(parameters, arguments, strict=True):
+                    self.variable(binding).write(argument)
                 self.statements(definition.source.tree.body)
             finally:
                 if caller is not None:
@@ -221,11 +220,8 @@ class Calls(Expressions):
         builder.splice(frame.declarations)
         if frame.sure_result:  # Its exit is the only one, and comes last.
             builder.splice(scope.statements[:-1])
-        else:
-            builder.block(frame.end, scope.body)
-
-        if frame.sure_result:
             return frame.sure_result[0]
+        builder.block(frame.end, scope.body)
         result = frame.variables[RESULT].read() if RESULT in frame.variables else None
         if result is None and len(self.errors) > errors_before:
             raise Untyped(NameError, builder.span, "the call has no result", "see the first error")

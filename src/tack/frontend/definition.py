@@ -1,14 +1,19 @@
 """Python functions that Tack compiles."""
 
+import __future__
+
 import builtins
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
+from types import CodeType, ModuleType
 from typing import Any, Literal
 
 from tack.frontend.scopes import Scopes
 from tack.frontend.source import Source
 from tack.frontend.syntax import check_syntax
+from tack.ir.types import ScalarType
 
 MISSING = object()
 
@@ -21,6 +26,10 @@ class Definition:
         self.function = function
         self.name = self.source.name
         self.is_kernel = is_kernel
+        self.is_library = str(function.__globals__.get("__name__")).startswith("tack.")
+        # For each kernel's `Record`: what this function's outside names meant, by dotted name.
+        self.recorded = weakref.WeakKeyDictionary[object, dict[str, object]]()
+        self._enclosing_types = _enclosing_types(function.__code__)
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -45,7 +54,32 @@ class Definition:
                 return function.__closure__[free.index(name)].cell_contents
             except ValueError:  # Not assigned yet.
                 return MISSING
-        return function.__globals__.get(name, vars(builtins).get(name, MISSING))
+        for names in (self._enclosing_types, function.__globals__, vars(builtins)):
+            if name in names:
+                return names[name]
+        return MISSING
+
+
+def _enclosing_types(code: CodeType) -> dict[str, object]:
+    """What the annotations of a nested function may name, if they are postponed.
+
+    Python then keeps no closure for them, so they are taken from the running factory.
+    """
+    if not code.co_flags & __future__.annotations.compiler_flag:
+        return {}
+    found: dict[str, object] = {}
+    frame = inspect.currentframe()
+    while frame is not None and code.co_flags & inspect.CO_NESTED:
+        if any(constant is code for constant in frame.f_code.co_consts):
+            code = frame.f_code
+            if code.co_flags & inspect.CO_OPTIMIZED:  # A function, and not a class body.
+                found = dict(frame.f_locals) | found
+        frame = frame.f_back
+    return {
+        name: value
+        for name, value in found.items()
+        if isinstance(value, (ScalarType, ModuleType)) or value is int or value is float
+    }
 
 
 class DeviceFunction:

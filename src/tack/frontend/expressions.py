@@ -128,14 +128,31 @@ class Expressions(Walk, ABC):
         frame = self.frame
         if binding not in frame.variables:
             facts = frame.site.facts.setdefault(binding, Facts())
-            fixed_type = None
-            if (annotation := binding.annotation) is not None:
-                with self.at(annotation):
-                    fixed_type = as_type(self.anything(annotation), "a local's annotation")
+            fixed_type = self._annotated_type(binding)
             frame.variables[binding] = Variable(
                 binding, facts, fixed_type, frame.declarations, self.inference, self.scalars
             )
         return frame.variables[binding]
+
+    def _annotated_type(self, binding: Binding) -> ScalarType | None:
+        fixed_type = None
+        for annotation in binding.annotations:
+            with self.at(annotation):
+                type = as_type(self._outside_name(annotation), "a local's annotation")
+                if fixed_type not in (None, type):
+                    problem = f"'{binding.name}' is annotated both {fixed_type!r} and {type!r}"
+                    raise mistyped(problem, "a local has one type in its function; use two names")
+                fixed_type = type
+        return fixed_type
+
+    def _outside_name(self, node: ast.expr) -> Value:
+        """An annotation runs no code, and never sees the function's own locals."""
+        match node:
+            case ast.Name():
+                return self.names.lookup(self.frame.definition, node.id)
+            case ast.Attribute():
+                return self.attribute(self._outside_name(node.value), node.attr)
+        return Host(MISSING, ast.unparse(node))
 
     def name(self, node: ast.Name) -> Value:
         definition = self.frame.definition
@@ -165,7 +182,7 @@ class Expressions(Walk, ABC):
                 items = [tensor.items[k] for k in tensors.swizzle_positions(tensor.shape, name)]
                 return tensors.vector(items) if len(items) > 1 else items[0]
             case ArrayRef() as array, "shape":
-                return Tuple(array.extents)
+                return Tuple(array.extents, is_shape=True)
             case ArrayRef() as array, "size":
                 return self.memory.size(array)
             case ArrayRef() as array, "ndim":
@@ -201,12 +218,9 @@ class Expressions(Walk, ABC):
             case Tensor():
                 return self.tensors.component(owner.items, self.position(owner.shape, index))
             case Tuple():
-                known, count = as_scalar(index, "an index").known, len(owner.items)
-                if not isinstance(known, int) or not -count <= known < count:
-                    problem = f"a tuple or shape of {count} needs a constant index in range"
-                    raise unsupported(problem, "to index at run time, make a vector: [p, q]")
-                return owner.items[known]
-        raise unsupported(f"{describe(owner)} cannot be indexed", "index arrays and vectors only")
+                return _item(owner, as_scalar(index, "an index").known)
+        hint = "only arrays, vectors and matrices can; for a 2D array write a[i, j], not a[i][j]"
+        raise unsupported(f"{describe(owner)} cannot be indexed", hint)
 
     def position(self, shape: tuple[int, ...], index: Value) -> ir.Value:
         return self.tensors.position(shape, index.items if isinstance(index, Tuple) else [index])
@@ -223,6 +237,8 @@ class Expressions(Walk, ABC):
         for link in reversed(chain):
             right = self.operand(link.right)
             with self.at(link):
+                if isinstance(link.op, ast.Mult):
+                    _refuse_repetition(link, result, right)
                 result = self.binary(OPERATORS[type(link.op)], result, right)
         return result
 
@@ -323,6 +339,26 @@ def object_index(index: Value) -> Value:
     return tensors.vector(
         [n for part in index.items for n in flatten(as_numeric(part, "an index"))]
     )
+
+
+def _item(owner: Tuple, index: int | float | None) -> Value:
+    count = len(owner.items)
+    if isinstance(index, int) and (0 if owner.is_shape else -count) <= index < count:
+        return owner.items[index]
+    if owner.is_shape:
+        problem = f"the index of a shape must be a constant in [0, {count})"
+        raise unsupported(problem, "the last extent is a.shape[a.ndim - 1]")
+    problem = f"a tuple of {count} needs a constant index in range"
+    raise unsupported(problem, "to index at run time, make a vector: [p, q]")
+
+
+def _refuse_repetition(node: ast.BinOp, left: Numeric, right: Numeric) -> None:
+    """`[0.0] * 8` would be a 1-vector, which silently drops the writes to seven components."""
+    for side, count in ((node.left, right), (node.right, left)):
+        is_single = isinstance(side, ast.List) and len(side.elts) == 1
+        if is_single and isinstance(count, Number) and count.type.is_integer:
+            problem = "a list is a vector, so `*` would scale it and not repeat it"
+            raise unsupported(problem, "write tack.vec3(0.0), or tack.local_array(tack.f32, n)")
 
 
 def _stale_read(name: str, loop: ast.For, is_loop_variable: bool) -> Misuse:

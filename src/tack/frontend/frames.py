@@ -34,10 +34,10 @@ class Frame:
     site: Site
     caller: "Frame | None"
     call: Span | None
+    depth: int
     scope: Scope
     objects: list[ObjectRef]  # Those among the arguments.
     end: ir.Label = field(default_factory=lambda: ir.Label("return"))
-    depth: int = 0
     variables: dict[Binding, Variable] = field(default_factory=dict)
     declarations: list[ir.Statement] = field(default_factory=list)
     loops: list[LoopLabels] = field(default_factory=list)
@@ -58,11 +58,17 @@ class Walk:
         self.tensors = Tensors(scalars)
         self.rules = builtin_rules(scalars, memory)
         self.errors: list[Diagnostic] = []
+        self.calls_inlined = 0
+        self.reductions: dict[ir.Local, ir.Reduction] = {}  # Of the parallel loop at hand.
         self.workgroup_use: Span | None = None
+        self.is_parallel = False  # Whether a parallel loop is around the statement at hand.
         self.is_optional = False  # Whether the expression at hand might be skipped.
 
     def span(self, node: ast.expr | ast.stmt) -> Span:
-        return self.frame.definition.source.span(node, self.frame.call)
+        frame = self.frame
+        if frame.definition.is_library and frame.call is not None:
+            return frame.call  # What goes wrong in Tack's own functions is the caller's to fix.
+        return frame.definition.source.span(node, frame.call)
 
     def at(self, node: ast.expr | ast.stmt) -> "Location":
         return Location(self.builder, self.span(node))

@@ -59,8 +59,6 @@ def _count(
 
 
 def grid_axes(scalars: Scalars, arguments: Sequence[Value]) -> list[Axis]:
-    if not arguments:
-        raise unsupported("ndindex() needs an extent for each index", "write tack.ndindex(n, m)")
     for argument in arguments:
         if isinstance(argument, Tuple) and len(argument.items) != 2:
             problem = f"an extent is n or (start, end), not {describe(argument)}"

@@ -47,7 +47,7 @@ def lower_kernel(
     pairs = zip(kernel.scopes.parameters, signature, strict=True)
     check_outline(kernel)
     parameters = Parameters(precision)
-    arguments = {name: parameters.value(name, spec) for name, spec in pairs}
+    arguments = [parameters.value(name, spec) for name, spec in pairs]
     result = ir.Buffer(result_type, "result", ir.Space.SCRATCH, size=1) if result_type else None
 
     def finish(evaluator: Evaluator, value: Value) -> None:
@@ -68,7 +68,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
     definition = function._definition
     pairs = enumerate(zip(definition.scopes.parameters, types, strict=True))
     params = tuple(ir.Param(type, slot, name) for slot, (name, type) in pairs)
-    arguments: dict[str, Value] = {param.name: Number(param) for param in params}
+    arguments = [Number(param) for param in params]
 
     def finish(evaluator: Evaluator, value: Value) -> None:
         evaluator.builder.declare("result", as_scalar(value, "a routine's result").value)
@@ -82,7 +82,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
 
 def _settle(
     definition: Definition,
-    arguments: dict[str, Value],
+    arguments: Sequence[Value],
     precision: ScalarType,
     names: Names,
     finish: Callable[[Evaluator, Value], None],
@@ -100,10 +100,8 @@ def _settle(
             report.start(arithmetic.builder)
         evaluator = Evaluator(arithmetic, Memory(arithmetic, scalars, report), inference, names)
         value = None
-        try:
+        with evaluator.holding_errors():
             value = evaluator.inline(definition, inference.root, arguments, None)
-        except Untyped as error:
-            evaluator.errors.append(error)
         if inference.is_settled(had_errors=bool(evaluator.errors)):
             break
     if evaluator.errors:

@@ -2,16 +2,14 @@
 
 import builtins
 import math
-import sys
-import weakref
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from tack.frontend import intrinsics
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
 from tack.frontend.definition import MISSING, Definition, DeviceFunction
-from tack.frontend.errors import Misuse
+from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.tensors import check_matrix_size
-from tack.frontend.values import Builtin, Function, Host, Tensor, Value, literal, table
+from tack.frontend.values import Builtin, Function, Host, Tensor, Value, describe, literal, table
 from tack.ir.types import SCALAR_TYPES, ScalarType
 
 _CONSTRUCTORS = ("vec2", "vec3", "vec4", "mat", "mat2", "mat3", "mat4")
@@ -33,14 +31,32 @@ _BY_IDENTITY = {
     for name, value in _LANGUAGE.items()
     if name in vars(module)
 }
+
+# What Python's and NumPy's other functions are spelled as.
+_INSTEAD = {
+    "round": "floor(x + 0.5)", "bool": "x != 0", "sum": "v.sum(), or a loop",
+    "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)", "power": "x ** y",
+    "minimum": "min(x, y)", "maximum": "max(x, y)", "clip": "min(max(x, low), high)",
+    "where": "tack.select(mask, p, q)", "dot": "v.dot(w)", "cross": "v.cross(w)",
+    "super": "Base.method(self, ...)", "array": "a vector as [x, y, z]", "Vector": "a vector as [x, y, z]",
+    **dict.fromkeys(("zeros", "empty"), "t = tack.local_array(tack.f32, n)"),
+    **{str(type.numpy_dtype): repr(type) for type in SCALAR_TYPES},
+}  # fmt: skip
+
 _MATH_CONSTANTS = (math.pi, math.e, math.tau, math.inf, math.nan)
 
-# The constants and device functions that a kernel has read, by function and dotted name.
-Record = weakref.WeakKeyDictionary[Definition, dict[str, object]]
+_REMEMBERED = (IntConstant, FloatConstant, ArrayConstant, DeviceFunction, ScalarType)
+
+
+class Record:
+    """One kernel's key to what it has read from outside.
+
+    Each function holds its own part, so that a kernel keeps no function or class alive.
+    """
 
 
 class Names:
-    """Resolves names for one compilation. What `record` holds outlasts any rebinding."""
+    """Resolves names for one compilation. What is recorded outlasts any rebinding."""
 
     def __init__(self, record: Record) -> None:
         self._record = record
@@ -49,32 +65,27 @@ class Names:
 
     def commit(self) -> None:
         for (definition, path), found in self._read.items():
-            self._record.setdefault(definition, {})[path] = found
+            definition.recorded.setdefault(self._record, {})[path] = found
 
     def lookup(self, definition: Definition, name: str) -> Value:
         found = self._remembered(definition, name, definition.lookup(name))
-        if found is not MISSING:
-            return self.value(found, name)
-        if name in _LANGUAGE:
+        if found is MISSING and name in _LANGUAGE:
             return _LANGUAGE[name]
-        if name == "tack":  # An annotation does not capture a module imported in a function.
-            return Host(sys.modules[name], name)
-        raise Misuse(
-            NameError,
-            f"name '{name}' is not defined",
-            "assign it first, pass it as an argument, or declare it with tack.constant",
-        )
+        return self.value(found, name)
 
     def attribute(self, definition: Definition, owner: Host, name: str) -> Value:
         holder, path = owner.object, f"{owner.path}.{name}"
         if isinstance(holder, ModuleType) and holder.__name__ in ("math", "tack"):
             if name in _LANGUAGE:
                 return _LANGUAGE[name]
-        return self.value(self._remembered(definition, path, getattr(holder, name, MISSING)), path)
+        found = self._remembered(definition, path, getattr(holder, name, MISSING))
+        if found is MISSING and holder is MISSING:
+            raise not_a_constant(owner)
+        return self.value(found, path)
 
     def _remembered(self, definition: Definition, path: str, found: object) -> object:
-        found = self._record.get(definition, {}).get(path, found)
-        if isinstance(found, (IntConstant, FloatConstant, ArrayConstant, DeviceFunction)):
+        found = definition.recorded.get(self._record, {}).get(path, found)
+        if isinstance(found, _REMEMBERED):
             self._read[definition, path] = found
         return found
 
@@ -98,9 +109,23 @@ class Names:
         return _BY_IDENTITY.get(id(found)) or Host(found, path)
 
 
+def not_callable(callee: Value) -> Misuse:
+    hint = "call a @tack.func, or an intrinsic from tack or math such as tack.sqrt"
+    if isinstance(callee, Host):
+        name = callee.path.rpartition(".")[2]
+        if isinstance(callee.object, FunctionType) and "." not in callee.path:
+            hint = "decorate it with @tack.func"
+        elif name in _LANGUAGE or name in _INSTEAD:
+            hint = f"write {_INSTEAD.get(name, f'tack.{name}')}"
+        elif callee.object is MISSING:
+            hint = f"nothing has that name; {hint}"
+    return unsupported(f"kernel code cannot call {describe(callee)}", hint)
+
+
 def not_a_constant(host: Host) -> Misuse:
     if host.object is MISSING:
-        return Misuse(NameError, f"'{host.path}' is not defined", "check the spelling")
+        hint = "assign it first, pass it as an argument, or declare it with tack.constant"
+        return Misuse(NameError, f"name '{host.path}' is not defined", hint)
     kind = type(host.object).__name__
     return Misuse(
         NameError,

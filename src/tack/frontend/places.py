@@ -84,7 +84,8 @@ class ComponentPlace:
         if isinstance(self.whole, ItemPlace):
             old = self.current()
             items = [
-                self.scalars.select(h, number, o) for h, o in zip(hits, old.items, strict=True)
+                self.scalars.select(hit, self.scalars.cast(number, item.type), item)
+                for hit, item in zip(hits, old.items, strict=True)
             ]
             self.whole.store(Tensor(old.shape, tuple(items)))
             return

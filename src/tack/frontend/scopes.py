@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tack.frontend.source import FunctionNode
 from tack.frontend.syntax import nodes_of
@@ -15,7 +15,7 @@ class Binding:
     name: str
     assignments: int = 0
     has_item_writes: bool = False  # `v[0] = ...`, which changes `v` if it is a vector.
-    annotation: ast.expr | None = None
+    annotations: list[ast.expr] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Scopes:
         self.stale_reads: dict[ast.Name, tuple[ast.For, bool]] = {}
         self.set_outside_loops = set(self.parameters)
 
-        self._is_kernel = is_kernel
+        self._is_kernel, self._is_in_parallel_loop = is_kernel, False
         self._leaks: list[_Stale] = []  # Per enclosing loop: the state at its jumps.
         stored = _names(tree.body, ast.Store)
         visible = {node.id: Binding(node.id) for node in stored} | self.parameters
@@ -51,20 +51,20 @@ class Scopes:
         self._flow(tree.body, {})
 
     def _bind(self, body: list[ast.stmt], visible: dict[str, Binding]) -> None:
-        for statement in body:
-            inner = visible
-            if isinstance(statement, ast.For):
-                targets = _names([statement.target], ast.Store)
-                inner = visible | {node.id: Binding(node.id) for node in targets}
-                self._bind_names([statement.target], inner)
+        pending = body[::-1]
+        while pending:
+            statement = pending.pop()
             self._bind_names(_own_expressions(statement), visible)
-            if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-                binding = visible[statement.target.id]
-                binding.annotation = binding.annotation or statement.annotation
-                binding.assignments -= statement.value is None
-                self._bind_names([statement.annotation], visible)
-            if isinstance(statement, (ast.For, ast.While, ast.If)):
-                self._bind(statement.body + statement.orelse, inner)
+            match statement:
+                case ast.If() | ast.While():
+                    pending += reversed(statement.body + statement.orelse)
+                case ast.For():
+                    inner = visible | {name: Binding(name) for name in _variables(statement)}
+                    self._bind_names([statement.target], inner)
+                    self._bind(statement.body, inner)
+                case ast.AnnAssign(ast.Name(name), annotation, value):
+                    visible[name].annotations.append(annotation)
+                    visible[name].assignments -= value is None
 
     def _bind_names(self, roots: list[ast.expr], visible: dict[str, Binding]) -> None:
         for node in nodes_of(roots):
@@ -78,13 +78,13 @@ class Scopes:
         """Follow `stale` through a body. A path that jumps away contributes nothing."""
         for statement in body:
             own = _own_expressions(statement)
-            if stale and statement not in self.updates:
+            if stale:
                 self._note_reads(_names(own, ast.Load), stale)
-            if isinstance(statement, ast.AugAssign):
-                self._note_reads(_names([statement.target], ast.Store), stale)
+                if isinstance(statement, ast.AugAssign):
+                    self._note_reads(_names([statement.target], ast.Store), stale)
             match statement:
                 case ast.If():
-                    stale = self._flow(statement.body, stale) | self._flow(statement.orelse, stale)
+                    stale = self._branches(statement, stale)
                 case ast.For() if self._is_kernel and not self._leaks:
                     stale = self._parallel_loop(statement, stale)
                 case ast.For() | ast.While():
@@ -97,9 +97,18 @@ class Scopes:
                 case ast.Assign() | ast.AnnAssign(value=ast.expr()):
                     assigned = {node.id for node in _names(own, ast.Store)}
                     stale = _without(stale, assigned)
-                    if not self._leaks:
+                    if not self._is_in_parallel_loop:
                         self.set_outside_loops |= assigned
         return stale
+
+    def _branches(self, branch: ast.If, stale: _Stale) -> _Stale:
+        """An `elif` chain nests as deep as it is long, so it is followed by a loop."""
+        after = dict(self._flow(branch.body, stale))
+        while len(branch.orelse) == 1 and isinstance(branch.orelse[0], ast.If):
+            branch = branch.orelse[0]
+            self._note_reads(_names([branch.test], ast.Load), stale)
+            after.update(self._flow(branch.body, stale))
+        return after | self._flow(branch.orelse, stale)
 
     def _note_reads(self, reads: list[ast.Name], stale: _Stale) -> None:
         self.stale_reads.update({node: stale[node.id] for node in reads if node.id in stale})
@@ -124,8 +133,10 @@ class Scopes:
         updates = _reductions(loop, self.set_outside_loops - stale.keys() - _variables(loop).keys())
         self.updates.update(updates)
         private = written - {update.target.id for update in updates.values()}
+        self._is_in_parallel_loop = True
         # A temporary of an earlier loop starts afresh in this one.
         after = self._one_round(loop, _without(stale, private - self.set_outside_loops))
+        self._is_in_parallel_loop = False
         return dict.fromkeys(private, (loop, False)) | after
 
 

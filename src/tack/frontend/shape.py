@@ -20,7 +20,7 @@ def result_type(kernel: Definition, enclosing: Mapping[str, object]) -> ScalarTy
     if isinstance(annotation, str):
         try:
             annotation = eval(annotation, kernel.function.__globals__, dict(enclosing))
-        except (NameError, AttributeError, SyntaxError):
+        except Exception:  # Any expression can be an annotation.
             annotation = annotation.removeprefix("tack.")
     if annotation is int or annotation is float:
         annotation = annotation.__name__

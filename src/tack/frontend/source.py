@@ -3,6 +3,7 @@
 import ast
 import functools
 import linecache
+import warnings
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -21,6 +22,7 @@ class Source:
             raise TypeError(f"Tack compiles functions written with `def`, not {what}")
         code = function.__code__
         self.file, self.name, self._first_line = code.co_filename, code.co_name, code.co_firstlineno
+        self._parameter_count = code.co_argcount + code.co_kwonlyargcount
         linecache.checkcache(self.file)
         self._lines = linecache.getlines(self.file, function.__globals__)
         if len(self._lines) < self._first_line:
@@ -29,9 +31,13 @@ class Source:
     @functools.cached_property
     def tree(self) -> FunctionNode:
         try:
-            return _functions_in("".join(self._lines))[self.name, self._first_line]
+            tree = _functions_in("".join(self._lines))[self.name, self._first_line]
         except (SyntaxError, KeyError):
             raise self._missing() from None
+        parameters = [*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs]
+        if len(parameters) != self._parameter_count:
+            raise self._missing()
+        return tree
 
     def span(self, node: ast.expr | ast.stmt | ast.arg, caller: Span | None = None) -> Span:
         text = self._lines[node.lineno - 1].rstrip("\r\n")
@@ -52,7 +58,8 @@ class Source:
 def _functions_in(text: str) -> dict[tuple[str, int], FunctionNode]:
     """The whole file is parsed, so that lines and columns are the file's own."""
     found = {}
-    pending: list[ast.AST] = [ast.parse(text)]
+    with warnings.catch_warnings(action="ignore"):  # Python gave them at the import.
+        pending: list[ast.AST] = [ast.parse(text)]
     while pending:
         node = pending.pop()
         if isinstance(node, FunctionNode):

@@ -33,21 +33,23 @@ _Pack = Callable[[Sequence[Number]], Value]
 class Evaluator(Assignments):
     def statements(self, body: list[ast.stmt]) -> None:
         for position, node in enumerate(body):
-            if self.builder.scope.has_ended:
+            is_switch = False
+            with self.holding_errors(), self.at(node):
+                if isinstance(node, ast.If):
+                    is_switch = self._if(node)
+                else:
+                    self._statement(node)
+                self._check_size()
+            if position + 1 < len(body) and self.builder.scope.has_ended:
                 # Dead code is checked and typed like any other, unless a class constant
                 # switched it off.
-                if not isinstance(body[position - 1], ast.If) or not self._was_structural:
+                if not is_switch:
                     with self.builder.inside():
-                        self.statements(body[position:])
+                        self.statements(body[position + 1 :])
                 return
-            with self._holding_errors(), self.at(node):
-                self._statement(node)
-                self._check_size()
-
-    _was_structural = False  # Whether the `if` that was just finished disappeared.
 
     @contextmanager
-    def _holding_errors(self) -> Iterator[None]:
+    def holding_errors(self) -> Iterator[None]:
         """An error may come from a type that has yet to widen, so note it and read on."""
         try:
             yield
@@ -73,8 +75,6 @@ class Evaluator(Assignments):
                 self.augment(node)
             case ast.Expr():
                 self.expression(node.value)
-            case ast.If():
-                self._if(node)
             case ast.While():
                 self._while(node)
             case ast.For():
@@ -92,11 +92,12 @@ class Evaluator(Assignments):
                 assert isinstance(node, (ast.Pass, ast.AnnAssign))
 
     def _condition(self, node: ast.expr) -> Number:
-        with self._holding_errors():
+        with self.holding_errors():
             return self.scalar(node, "a condition")
         return Number(ir.const(i32, 1))  # The branches may hold the assignment that it lacks.
 
-    def _if(self, node: ast.If) -> None:
+    def _if(self, node: ast.If) -> bool:
+        """Whether the arguments' classes decided it, so that only one branch was read."""
         builder, test = self.builder, self._condition(node.test)
         if test.is_structural:
             self.statements(node.body if test.known else node.orelse)
@@ -107,7 +108,7 @@ class Evaluator(Assignments):
             with builder.inside() as otherwise:
                 self.statements(node.orelse)
             builder.emit(ir.If(condition, then.body, otherwise.body, builder.span))
-        self._was_structural = test.is_structural
+        return test.is_structural
 
     def _return(self, node: ast.Return) -> None:
         frame = self.frame
@@ -160,15 +161,14 @@ class Evaluator(Assignments):
                 "test the condition inside the loop, or in Python around the call",
             )
         axes, pack = self._iteration(node)
-        indices = [ir.Index(i64, ast.unparse(node.target).strip("()")) for _ in axes]
-        if isinstance(node.target, ast.Tuple) and len(node.target.elts) == len(axes):
-            indices = [ir.Index(i64, ast.unparse(part)) for part in node.target.elts]
+        names = _target_names(node)
+        indices = [ir.Index(i64, names[k % len(names)]) for k in range(len(axes))]
         end = None if is_parallel else ir.Label("break")
         if is_parallel:
-            self.reductions = {}
+            self.reductions, self.is_parallel = {}, True
         with builder.inside() as scope:
             pairs = list(zip(axes, indices, strict=True))
-            with self._holding_errors():
+            with self.holding_errors():
                 self.store(node.target, pack([axis.position(builder, i) for axis, i in pairs]))
             self._round(node, end)
 
@@ -178,6 +178,7 @@ class Evaluator(Assignments):
                 body = (ir.For(index, axis.count, body, span),)
             builder.block(end, body)
             return
+        self.is_parallel = False
         builder.emit(ir.Parallel(tuple(indices), tuple(axis.count for axis in axes), body, span))
         for local, reduction in self.reductions.items():
             pair = builder.read(local), builder.emit(ir.Reduced(reduction, span))
@@ -185,15 +186,12 @@ class Evaluator(Assignments):
 
     def _iteration(self, node: ast.For) -> tuple[list[Axis], _Pack]:
         """The loop's axes, slowest first."""
-        names = node.target.elts if isinstance(node.target, ast.Tuple) else [node.target]
-        if not all(isinstance(name, ast.Name) for name in names):
-            raise unsupported("a loop's target must be made of names", "assign inside the body")
-        with self._holding_errors(), self.at(node.iter):
-            return self._iterable(node.iter, len(names), isinstance(node.target, ast.Tuple))
+        count, is_tuple = len(_target_names(node)), isinstance(node.target, ast.Tuple)
+        with self.holding_errors(), self.at(node.iter):
+            return self._iterable(node.iter, count, is_tuple)
         # The body may hold the assignment that a bound lacks, so it is still read.
-        is_range = isinstance(node.iter, ast.Call)
-        axes = [range_axis(self.scalars, [literal(0)]) for _ in names]
-        return axes, lambda at: (Tuple(tuple(at)) if len(at) > 1 else at[0]) if is_range else None
+        axes = [range_axis(self.scalars, [literal(0)])] * count
+        return axes, lambda at: Tuple(tuple(at)) if is_tuple else at[0]
 
     def _iterable(self, node: ast.expr, count: int, is_tuple: bool) -> tuple[list[Axis], _Pack]:
         callee = self.anything(node.func) if isinstance(node, ast.Call) else None
@@ -209,9 +207,18 @@ class Evaluator(Assignments):
                 "the loop needs one name for a range, and one name per extent for ndindex",
                 "write `for i in range(n)` or `for i, j in tack.ndindex(n, m)`",
             )
-        owner = self.expression(node) if callee is None else callee
+        owner = None if isinstance(node, ast.Call) else self.anything(node)
         if not isinstance(owner, ObjectRef):
-            hint = "loop over indices: `for i in range(len(a))`"
-            raise unsupported(f"cannot loop over {describe(owner)}", hint)
+            what = f"{ast.unparse(node.func)}()" if isinstance(node, ast.Call) else describe(owner)
+            hint = "loop over indices, with range(len(a)), range(n - 1, -1, -1) or tack.ndindex"
+            raise unsupported(f"cannot loop over {what}", hint)
         axes = object_axes(self.scalars, owner)
         return axes, lambda at: tensors.vector(at[::-1]) if len(at) > 1 else at[0]
+
+
+def _target_names(loop: ast.For) -> list[str]:
+    parts = loop.target.elts if isinstance(loop.target, ast.Tuple) else [loop.target]
+    names = [part.id for part in parts if isinstance(part, ast.Name)]
+    if not names or len(names) != len(parts):
+        raise unsupported("a loop's target must be made of names", "assign inside the body")
+    return names

@@ -67,6 +67,7 @@ class Tensor:
 @dataclass(frozen=True, slots=True, eq=False)
 class Tuple:
     items: "tuple[Value, ...]"
+    is_shape: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -199,7 +200,7 @@ def as_numeric(value: Value, role: str) -> Numeric:
     hints = {
         Tuple: "unpack the tuple first; a vector is written [x, y]",
         ArrayRef: "index the array to get an element",
-        str: "strings can only be printed",
+        str: "strings can only be printed; for float('inf') write math.inf",
     }
     hint = hints.get(type(value), "use a scalar, a vector or a matrix")
     raise unsupported(f"{role} must be a number, not {describe(value)}", hint)
@@ -225,6 +226,18 @@ def layout_of(value: Value) -> "Layout | None":
         layouts = [layout for item in value.items if (layout := layout_of(item)) is not None]
         return layouts if len(layouts) == len(value.items) else None
     return None
+
+
+def is_computed(value: Value) -> bool:
+    """Whether a statement computes some part of the value, which then ends with that scope."""
+    match value:
+        case Number():
+            return isinstance(value.value, (ir.Computed, ir.Index))
+        case Tensor() | Tuple():
+            return any(map(is_computed, value.items))
+        case Builtin():
+            return is_computed(value.receiver)
+    return False
 
 
 def flatten(value: Value) -> list[Number]:

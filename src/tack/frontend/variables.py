@@ -9,7 +9,7 @@ settle any kernel. A name that is assigned once needs none of this: it just *is*
 import ast
 from dataclasses import dataclass, field, replace
 
-from tack.frontend.errors import unsupported
+from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.scalars import Scalars, mixed_signs
 from tack.frontend.scopes import Binding
 from tack.frontend.values import (
@@ -21,6 +21,7 @@ from tack.frontend.values import (
     describe,
     describe_layout,
     flatten,
+    is_computed,
     layout_of,
     literal,
     unflatten,
@@ -126,15 +127,21 @@ class Variable:
 
     def read(self) -> Value:
         """None if no assignment has been seen, in this walk or an earlier one."""
-        if self._bound is not None and (self._bound[1].is_open or self.reference is not None):
+        if self._bound is not None and self._bound[1].is_open:
             return self._bound[0]
+        if (reference := self.reference) is not None:
+            if self._binding.assignments > 1 or is_computed(reference):
+                raise self._changing_reference()
+            return reference
         facts = self._facts
         if not facts.escapes:
             facts.escapes = True
             self._inference.found_escape |= facts.layout is None
             if self._bound is not None:  # This walk is void, but can still learn from the read.
-                self.widen(layout_of(self._bound[0]) or (), flatten(self._bound[0]))
-                return self._bound[0]
+                value, layout = self._bound[0], layout_of(self._bound[0])
+                assert layout is not None
+                self.widen(layout, flatten(value))
+                return value
         if facts.layout is None:
             return None
         pairs = zip(facts.slots, self.locals, strict=True)
@@ -212,14 +219,21 @@ class Variable:
         if value is None or isinstance(value, str):
             hint = "strings can only be printed" if value else "end the function with `return`"
             raise unsupported(f"cannot assign {describe(value)}", hint)
-        is_other = self._bound is not None and self._bound[0] != value
-        if is_other or self._facts.layout is not None:
-            raise unsupported(
-                f"'{self._binding.name}' cannot change at run time: "
-                "it names an array, an object or a function",
-                "use another name, or branch where it is used",
-            )
-        self._bound = (value, self._builder.scope)
+        if layout_of(value) is not None or self._facts.layout is not None:
+            problem = f"'{self._binding.name}' is a number in one place, and not in another"
+            raise unsupported(problem, "use two names; to write to an array, index it: a[i] = x")
+        scope = self._builder.scope
+        if self._bound is None or self._bound[1] is scope or not self._bound[1].is_open:
+            self._bound = (value, scope)
+        elif self._bound[0] != value:
+            raise self._changing_reference()
+
+    def _changing_reference(self) -> Misuse:
+        return unsupported(
+            f"what '{self._binding.name}' names cannot depend on a branch or a loop: "
+            "arrays, objects and functions are chosen when the kernel compiles",
+            "use another name, or branch where it is used",
+        )
 
     @property
     def _subject(self) -> str:
