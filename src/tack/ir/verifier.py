@@ -19,10 +19,12 @@ class _Verifier:
         self._after = after
         self._visible: set[object] = set()  # Values, locals and labels in scope.
         self._defined: set[object] = set()
+        self._is_parallel = False
 
     def body(self, body: ir.Body, *names: object, is_top: bool = False) -> None:
         introduced = list(names)
         self._visible.update(names)
+        self._defined.update(names)
         for position, node in enumerate(body):
             problem = self._scope_problem(node, is_top) or _type_problem(node)
             if position + 1 < len(body) and not falls_through(node):
@@ -31,6 +33,8 @@ class _Verifier:
                 line = format_body((node,)).splitlines()[0]
                 where = f"{node.span.file}:{node.span.line}"
                 raise InternalError(f"after {self._after}, `{line}` from {where}: {problem}")
+            if is_top:
+                self._is_parallel = isinstance(node, ir.Parallel)
             for inner in ir.bodies_of(node):
                 self.body(inner, *_names_inside(node))
             name = node.local if isinstance(node, ir.Declare) else node
@@ -42,6 +46,8 @@ class _Verifier:
     def _scope_problem(self, node: ir.Statement, is_top: bool) -> str | None:
         if (node.local if isinstance(node, ir.Declare) else node) in self._defined:
             return "it appears twice"
+        if not self._defined.isdisjoint(_names_inside(node)):
+            return "its index or label is already in use"
         for operand in ir.operands_of(node):
             if operand not in self._visible and not isinstance(operand, (ir.Const, ir.Param)):
                 return "an operand is out of scope"
@@ -51,6 +57,8 @@ class _Verifier:
             return "no enclosing block has its label"
         if isinstance(node, (ir.Parallel, ir.Reduced)) and not is_top:
             return "it belongs at the top level"
+        if isinstance(node, ir.Accumulate) and (is_top or not self._is_parallel):
+            return "it belongs in a parallel loop"
         return None
 
 

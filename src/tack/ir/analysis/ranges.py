@@ -48,9 +48,12 @@ class Ranges:
         return not value.type.is_float and all(map(type.holds, self.of(value)))
 
     def _count_up(self, index: ir.Index, count: ir.Value) -> None:
-        # A count that wrapped to a negative number means more rounds than can ever be run.
-        highest = self.of(count)[1]
-        self._known[index] = (0, max(highest - 1, 0) if highest >= 0 else index.type.highest)
+        # A negative count is read as unsigned. No loop lasts until a 64-bit index wraps.
+        lowest, highest = self.of(count)
+        if lowest >= 0:
+            self._known[index] = (0, max(highest - 1, 0))
+        elif index.type.bits == 64:
+            self._known[index] = (0, index.type.highest)
 
     def _record(self, node: ir.Op, interval: Interval | None) -> None:
         if interval is not None and all(map(node.type.holds, interval)):  # Or it may wrap.
@@ -67,6 +70,8 @@ class Ranges:
                 return _hull(self.of(node.operands[1]), last)
             case "neg":
                 return (-first[1], -first[0])
+            case "sub" if _is_at_least(*node.operands):  # As in the count of a `range`.
+                return (max(first[0] - last[1], 0), first[1] - last[0])
             case "abs":
                 return (0, max(map(abs, first)))
             case "floordiv" if last[0] >= 0:
@@ -97,6 +102,10 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
     "shift_left": int.__lshift__,
     "shift_right": int.__rshift__,
 }
+
+
+def _is_at_least(value: ir.Value, floor: ir.Value) -> bool:
+    return isinstance(value, ir.Op) and value.op == "max" and floor in value.operands
 
 
 def _corners(function: Callable[[int, int], int], first: Interval, second: Interval) -> Interval:
