@@ -1,0 +1,128 @@
+"""Vectors and matrices of the oracle's scalars, and Python's operators on all three."""
+
+import functools
+
+import numpy as np
+
+from fuzz import scalars
+from fuzz.scalars import Invalid, Origin, Scalar, add, chosen, multiply
+
+
+class Vector:
+    """A value. One read from a local or an array can `write` a component back to it."""
+
+    def __init__(self, items, write=None):
+        self.items, self._write = tuple(items), write
+        if not self.items or not all(isinstance(item, Scalar) for item in self.items):
+            raise Invalid("a vector is made of scalars")
+
+    def __iter__(self):
+        return (item.rounded() for item in self.items)
+
+    def __bool__(self):
+        raise Invalid("a vector as a condition")
+
+    def _position(self, index):
+        """None if it is out of range."""
+        position, count = index.to("i64"), len(self.items)
+        if index.origin == Origin.LITERAL and -count <= position < count:
+            return position % count
+        if 0 <= position < count:
+            return position
+        if index.origin < Origin.COMPUTED:
+            raise Invalid("a literal component index out of range")
+        return None
+
+    def __getitem__(self, index):
+        position = self._position(index)
+        item = self.items[-1 if position is None else position]
+        if index.origin == Origin.LITERAL:
+            return item.rounded()
+        self._require_one_type()
+        return chosen(item, *self.items)
+
+    def __setitem__(self, index, value):
+        position = self._position(index)
+        if index.origin == Origin.LITERAL:
+            self._write(position, value, [position])
+        else:
+            self._require_one_type()
+            self._write(position, value, range(len(self.items)))
+
+    def _require_one_type(self):
+        if len({(item.type, item.is_weak) for item in self.items}) > 1:
+            raise Invalid("the result's type depends on whether the index folds to a constant")
+
+    def swizzle(self, letters):
+        items = [self.items["xyzw".index(letter)].rounded() for letter in letters]
+        return Vector(items) if len(items) > 1 else items[0]
+
+    def dot(self, other):
+        products = [multiply(a, b) for a, b in zip(self, other, strict=True)]
+        return functools.reduce(add, products).rounded()
+
+    def __matmul__(self, other):
+        return other.transpose() @ self if isinstance(other, Matrix) else self.dot(other)
+
+    def cross(self, other):
+        (a, b, c), (x, y, z) = self, other
+        return Vector([_minor(b, z, c, y), _minor(c, x, a, z), _minor(a, y, b, x)])
+
+    def norm_sqr(self):
+        return self.dot(self)
+
+    def norm(self):
+        return scalars.promoted(np.sqrt, self.dot(self), as_float=True)
+
+    def normalized(self):
+        return self / self.norm()
+
+    def sum(self):
+        return functools.reduce(add, self)
+
+    def min(self):
+        return functools.reduce(scalars.minimum, self)
+
+    def max(self):
+        return functools.reduce(scalars.maximum, self)
+
+
+class Matrix:
+    def __init__(self, *rows):
+        self._rows = [Vector(row) for row in rows]
+
+    def transpose(self):
+        return Matrix(*zip(*self._rows, strict=True))
+
+    def __matmul__(self, vector):
+        return Vector([row.dot(vector) for row in self._rows])
+
+    def determinant(self):
+        (a, b), (c, d) = self._rows
+        return _minor(a, d, b, c)
+
+
+def _minor(a, b, c, d):
+    return multiply(a, b).rounded() - multiply(c, d).rounded()
+
+
+def componentwise(function):
+    def apply(*operands):
+        if all(type(each) is Scalar for each in operands):
+            return function(*operands)
+        count = next(len(each.items) for each in operands if isinstance(each, Vector))
+        columns = [o.items if isinstance(o, Vector) else [o] * count for o in operands]
+        return Vector([function(*row) for row in zip(*columns, strict=True)])
+
+    return apply
+
+
+for _name, _function in (scalars.BINARY | scalars.UNARY).items():
+    for _class in (Scalar, Vector):
+        setattr(_class, f"__{_name}__", componentwise(_function))
+for _position, _letter in enumerate("xyzw"):
+    _index = scalars.literal(_position)
+    _get, _set = (lambda v, k=_index: v[k]), (lambda v, value, k=_index: v.__setitem__(k, value))
+    setattr(Vector, _letter, property(_get, _set))
+for _letters in ("xy", "yx", "zyx", "xxy"):
+    setattr(Vector, _letters, property(functools.partial(Vector.swizzle, letters=_letters)))
