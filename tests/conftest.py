@@ -6,9 +6,20 @@ import pytest
 from engines import DEVICE, NAMES, SimdOnly, engine_device
 
 import tack
+import tack.cache
 from tack.runtime.dispatch import backend_of
 
 _module_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_out_of_the_users_cache(tmp_path_factory):
+    """The tests compile for real. Those of the cache, and subprocesses, get one of their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TACK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TACK_CACHE", raising=False)
+        tack.cache.configure(mode="off")
+        yield
 
 
 @pytest.fixture(params=NAMES)

@@ -32,7 +32,7 @@ class InterpreterWithNvrtc(InterpreterBackend):
     """Also compiles every kernel for an H100, which needs no GPU, and drops the result."""
 
     def compile(self, plan, *, is_disjoint):
-        types = {atomic.type for atomic in plan.atomics.values()}
+        types = {buffer.element for buffer in plan.outline.atomic.values()}
         if all(("add", type) in CUDA.atomics for type in types):
             source = emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
             cubin = compile_source(source, 90, fast_math=plan.program.fast_math)

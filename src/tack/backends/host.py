@@ -25,17 +25,17 @@ class HostBackend(Backend, ABC):
             if not ptr.flags.c_contiguous or ptr.nbytes < nbytes:
                 raise ValueError(f"the NumPy array must be C-contiguous and hold {nbytes:,} bytes")
             raw = np.asarray(ptr).reshape(-1).view(np.uint8)[:nbytes]
-        elif nbytes:
-            raw = np.asarray(memoryview((ctypes.c_uint8 * nbytes).from_address(as_address(ptr))))
         else:
-            raw = np.empty(0, np.uint8)
+            address = as_address(ptr, may_be_null=not nbytes)
+            memory = (ctypes.c_uint8 * nbytes).from_address(address) if nbytes else bytearray()
+            raw = np.asarray(memoryview(memory))
         return HostBuffer(dtype, raw.view(dtype.numpy_dtype))
 
 
-def as_address(ptr: Any) -> int:
+def as_address(ptr: Any, *, may_be_null: bool) -> int:
     if isinstance(ptr, (bool, np.ndarray)) or not hasattr(ptr, "__index__"):
         raise TypeError(f"a pointer must be an integer address, not {type(ptr).__name__}")
     address = operator.index(ptr)
-    if not 0 < address < 2**64:
+    if not (0 if may_be_null else 1) <= address < 2**63:
         raise ValueError(f"{address} is not an address")
     return address

@@ -1,15 +1,14 @@
 """How the host hands a launch its arguments."""
 
 import re
-import struct
-from collections.abc import Sequence
 
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import STRUCT_CODES, convert
+
+PRINT_FUNCTION = "tack_print"  # Takes JSON with the texts and struct codes, then the values.
 
 
 class Interface:
-    """The buffers and scalars that one launch uses, laid out as a C struct with no padding."""
+    """The buffers and scalars that one launch uses. It takes them in that order, a word each."""
 
     def __init__(self, launch: ir.Launch) -> None:
         touched = [*ir.buffers_of(launch.body), *(p.buffer for p in launch.partials.values())]
@@ -17,24 +16,14 @@ class Interface:
         self.arrays = [buffer for buffer in touched if buffer not in self.buffers]
         statements = list(ir.walk(launch.body))
         used = [v for node in statements for v in ir.operands_of(node) if isinstance(v, ir.Param)]
-        self.params = sorted(dict.fromkeys(used), key=lambda param: -param.type.bits)
+        self.params = list(dict.fromkeys(used))
         self._atomic = {node.buffer for node in statements if isinstance(node, ir.Atomic)}
         self.written = self._atomic | {n.buffer for n in statements if isinstance(n, ir.Store)}
         self.written.update(partials.buffer for partials in launch.partials.values())
-        codes = "".join(STRUCT_CODES[param.type.name] for param in self.params)
-        self._struct = struct.Struct(f"={len(self.buffers)}Q{codes}")
 
     def is_exclusive(self, buffer: ir.Buffer, is_disjoint: bool) -> bool:
         """Whether nothing but this pointer can change what an iteration reads through it."""
         return buffer not in self._atomic and (is_disjoint or buffer.space is ir.Space.SCRATCH)
-
-    def pack(self, addresses: Sequence[int], scalars: Sequence[int | float]) -> bytes:
-        """`addresses` go with `buffers`; `scalars` are the whole call's."""
-        try:
-            return self._struct.pack(*addresses, *[scalars[param.slot] for param in self.params])
-        except OverflowError:  # A float beyond f32, which becomes an infinity.
-            values = [convert(scalars[param.slot], param.type) for param in self.params]
-            return self._struct.pack(*addresses, *values)
 
 
 def identifier(name: str) -> str:

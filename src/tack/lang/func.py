@@ -15,6 +15,9 @@ class Func(DeviceFunction):
     def __init__(self, func: Callable[..., Any]) -> None:
         super().__init__(func)
 
+    def __reduce__(self) -> str:
+        return self._definition.function.__qualname__  # By name, as functions are pickled.
+
 
 def func(f: Callable[..., Any]) -> Func:
     """Make a function callable from kernels and other device functions, and only from those.

@@ -1,6 +1,7 @@
 """Kernels, and looking at what they compile to."""
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
@@ -13,7 +14,12 @@ from tack.ir.diagnostics import Diagnostic
 from tack.ir.printer import format_program
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
-from tack.runtime.variants import Variants, are_disjoint, check_alignment, compiling
+from tack.runtime.locks import compiling
+from tack.runtime.variants import Variants, are_disjoint, check_alignment
+
+# The native call path takes a moment to set up, which a kernel called once or twice is spared.
+_CALLS_BEFORE_NATIVE = 8
+_MOST_PATIENCE = 4096
 
 
 class Kernel:
@@ -21,6 +27,11 @@ class Kernel:
 
     It compiles on the first call with each new combination of argument types.
     """
+
+    # Python looks `__call__` up on the class, and a slot hands it this object's own: first the
+    # Python path, later a native builtin, with no Python frame in between.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
 
     def __init__(self, func: Callable[..., Any], *, fast_math: bool = False) -> None:
         self._definition = definition = Definition(func, is_kernel=True)
@@ -33,16 +44,38 @@ class Kernel:
         self._names = tuple(parameters)
         kinds = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
         self._is_positional = all(each.kind in kinds for each in parameters.values())
+        self._forms: list[Any] = []
+        self._patience = self._countdown = _CALLS_BEFORE_NATIVE
+        self.__call__ = self._call_in_python
         functools.update_wrapper(self, func)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_in_python(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self._run(args, kwargs, None)
+            result = self._run(args, kwargs, None)
+            self._countdown -= 1
+            if self._countdown <= 0:
+                self._go_native(args, kwargs)
+            return result
         except Diagnostic as diagnostic:
             error = diagnostic.to_exception()
         except (TypeError, ValueError, IndexError) as refusal:
             error = refusal.with_traceback(None)
         raise error  # From here, so that the traceback has none of the compiler's frames.
+
+    def _go_native(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Let calls of this form skip the Python path from now on."""
+        site = importlib.import_module("tack.runtime.native.site")
+        signature, fallback = self._definition.signature, self._call_in_python
+        builtin = site.with_form(self._forms, self._variants, signature, (args, kwargs), fallback)
+        if builtin is not None:
+            self.__call__ = builtin
+        # Back off where tables do not help, so that making them never dominates.
+        if builtin is None or len(self._forms) == site.MAX_FORMS:
+            self._patience = min(2 * self._patience, _MOST_PATIENCE)
+        self._countdown = self._patience
+
+    def __reduce__(self) -> str:
+        return self._definition.function.__qualname__  # By name, as functions are pickled.
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As a method, a kernel takes its object as the first argument."""
@@ -71,12 +104,12 @@ class Kernel:
         arguments = self._arguments(args, kwargs)
         backend = arguments.placement(None)
         plan = self._variants.find(arguments, backend).plan
-        check_alignment(plan, arguments.buffers, backend)
+        check_alignment(plan.outline, arguments.buffers, backend)
         with compiling():
             if mode == "ir":
                 return format_program(plan.program)
             generate = backend.source if mode == "source" else backend.optimized_source
-            return generate(plan, is_disjoint=are_disjoint(plan, arguments.buffers))
+            return generate(plan, is_disjoint=are_disjoint(plan.outline, arguments.buffers))
 
 
 def _names_at_decoration() -> Mapping[str, object]:

@@ -1,5 +1,7 @@
 """Taking a call's arguments apart: a signature, and the scalars and buffers it leaves open."""
 
+import array as arrays
+import itertools
 import math
 import weakref
 from collections.abc import Sequence
@@ -8,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.frontend import signature as specs
+from tack.frontend import limits, signature as specs
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
 from tack.frontend.definition import DeviceFunction
 from tack.ir.types import SCALAR_TYPES, ScalarType, i32, integer_type_for
@@ -25,11 +27,14 @@ _FLOATS = (float, np.floating)
 _NUMBERS = _INTEGERS + _FLOATS
 _I32, _FLOAT = specs.ScalarSpec(i32), specs.ScalarSpec(None)
 
+_kinds: dict[object, int] = {}
+_kind_numbers = itertools.count(1)
+
 
 class Storage:
     """The side of an array that a call sees."""
 
-    __slots__ = ("__weakref__", "_buffers", "_device", "_shape", "_spec", "_writable")
+    __slots__ = ("__weakref__", "_buffers", "_device", "_shape", "_spec", "_summary", "_writable")
 
     def __init__(
         self,
@@ -44,6 +49,13 @@ class Storage:
     ) -> None:
         self._shape, self._buffers, self._writable, self._device = shape, buffers, writable, device
         self._spec = _array_spec(element, element_shape, shape, is_soa)
+        # For the native call path: a number that stands for everything that a call checks,
+        # where each buffer starts and ends, and the extents.
+        states = tuple([(b.address % element.itemsize, b.is_shared) for b in buffers])
+        facts = (self._spec, writable, states, device._backend.token)
+        kind = _kinds.get(facts) or _kinds.setdefault(facts, next(_kind_numbers))
+        ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
+        self._summary = arrays.array("q", [kind, *ends, *shape]).tobytes()
 
 
 class Proxy:
@@ -86,12 +98,12 @@ class Arguments:
 
     def _argument(self, name: str, value: Any) -> specs.Spec:
         if isinstance(value, Storage):
-            return self._storage(value)
+            return self._storage(name, value)
         if isinstance(value, _NUMBERS):
             return self._scalar(name, value)
         if isinstance(value, np.ndarray):
             return self._numpy(name, value)
-        if isinstance(value, Proxy) or hasattr(type(value), DEVICE_CLASS_MARK):
+        if isinstance(value, Proxy) or _is_device_object(value):
             return self._object(name, value)
         if isinstance(value, (list, tuple)):
             remedy = "make an array of it with tack.array(...), or pass its items one by one"
@@ -111,7 +123,7 @@ class Arguments:
             return _I32
         return specs.ScalarSpec(_integer_type(name, number))
 
-    def _storage(self, array: Storage) -> specs.ArraySpec:
+    def _storage(self, name: str, array: Storage) -> specs.ArraySpec:
         self.scalars += array._shape
         self.buffers += array._buffers
         self.writable += array._writable
@@ -141,55 +153,79 @@ class Arguments:
 
     def _object(self, name: str, value: Any) -> specs.ObjectSpec:
         if isinstance(value, Proxy):
-            value = value._stand_in
+            value = self._stand_in(name, value)
         if id(value) in self._enclosing:
             raise ValueError(f"'{name}' holds itself: device objects must form a tree")
+        if len(self._enclosing) >= limits.INLINING_DEPTH:
+            raise ValueError(
+                f"device objects nest deeper than the limit of {limits.INLINING_DEPTH}"
+            )
         self._enclosing.append(id(value))
-        cls = type(value)
-        shared: dict[str, Any] = {}
-        for base in cls.__mro__[-2::-1]:
-            shared.update(vars(base))
-        own = dict(getattr(value, "__dict__", ()))
-        for key, item in shared.items():
-            if type(item) is MemberDescriptorType and hasattr(value, key):  # From __slots__.
-                own[key] = getattr(value, key)
-
+        own, shared = self._attributes(name, value)
         members = []
         for key in sorted([key for key in shared.keys() | own.keys() if key[:1] != "_"]):
             inherited = shared.get(key)
             if key not in own and isinstance(inherited, DeviceFunction):
                 continue  # A method, which the compiler looks up in the class.
             item = own.get(key, inherited)
-            if _is_visible(item):
+            if is_visible(item):
                 is_constant = key not in own or _is_constant(inherited)
                 members.append((key, self._member(f"{name}.{key}", item, is_constant)))
         self._enclosing.pop()
-        return specs.ObjectSpec(self._refer(cls), tuple(members))
+        return specs.ObjectSpec(self._refer(type(value)), tuple(members))
+
+    def _stand_in(self, name: str, value: Proxy) -> object:
+        return value._stand_in
+
+    def _attributes(self, name: str, value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The object's own, and its class's."""
+        shared: dict[str, Any] = {}
+        for base in type(value).__mro__[-2::-1]:
+            shared.update(vars(base))
+        own = dict(getattr(value, "__dict__", ()))
+        for key, item in shared.items():
+            if type(item) is MemberDescriptorType and hasattr(value, key):  # From __slots__.
+                own[key] = getattr(value, key)
+        if isinstance(value, tuple):  # A NamedTuple.
+            own.update(zip(getattr(value, "_fields", ()), value, strict=False))
+        return own, shared
 
     def _member(self, name: str, value: Any, is_constant: bool) -> specs.Spec:
-        if isinstance(value, _NUMBERS) and is_constant:
-            return _constant_spec(name, value)
-        if isinstance(value, tuple):
-            return specs.TupleSpec(tuple([self._member(name, item, is_constant) for item in value]))
+        if isinstance(value, tuple) and not _is_device_object(value):
+            items = [self._member(*item, is_constant) for item in self._items(name, value)]
+            return specs.TupleSpec(tuple(items))
+        if isinstance(value, _COMPILED_IN) or (is_constant and isinstance(value, _NUMBERS)):
+            return self._constant(name, value)
+        return self._argument(name, value)
+
+    def _items(self, name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
+        return [(f"{name}[{position}]", item) for position, item in enumerate(value)]
+
+    def _constant(self, name: str, value: Any) -> specs.Spec:
         if isinstance(value, ArrayConstant):
             entries = [_constant_spec(name, entry) for entry in value.components]
             return specs.TableSpec(value.shape, tuple(entries))
         if isinstance(value, (DeviceFunction, ScalarType)):
             return specs.KnownSpec(self._refer(value))
-        return self._argument(name, value)
+        return _constant_spec(name, value)
 
     def _refer(self, value: Any) -> weakref.ref[Any]:
         self.referents.append(weakref.ref(value))
         return self.referents[-1]
 
 
-_VISIBLE = (*_NUMBERS, Storage, Proxy, ArrayConstant, DeviceFunction, ScalarType)
+_COMPILED_IN = (ArrayConstant, DeviceFunction, ScalarType)
+_VISIBLE = (*_NUMBERS, *_COMPILED_IN, Storage, Proxy)
 
 
-def _is_visible(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_visible, value))
-    return isinstance(value, _VISIBLE) or hasattr(type(value), DEVICE_CLASS_MARK)
+def is_visible(value: object) -> bool:
+    if isinstance(value, _VISIBLE) or _is_device_object(value):
+        return True
+    return isinstance(value, tuple) and all(map(is_visible, value))
+
+
+def _is_device_object(value: object) -> bool:
+    return hasattr(type(value), DEVICE_CLASS_MARK)
 
 
 def _is_constant(value: object) -> bool:

@@ -1,8 +1,10 @@
 """The contract between the runtime and a type of device."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from tack.ir.types import SCALAR_TYPES, ScalarType, f64
 from tack.runtime.buffers import DeviceBuffer
@@ -10,10 +12,29 @@ from tack.runtime.plan import Call, Plan
 
 HOST_MEMORY = ("host",)
 
+_tokens = itertools.count(1)
+
+
+class NativeLaunches(NamedTuple):
+    """`launcher(record, device, arguments, count)` runs one launch, and gives 0 on success."""
+
+    launcher: int
+    device: int
+    records: list[int]
+    raise_for_status: Callable[[int], None] | None  # None if the launcher raises by itself.
+
 
 class Executable(Protocol):
     def run(self, backend: Any, call: Call) -> None:
         """Run or queue every launch, on a back end with the `code_key` it was compiled for."""
+
+    def native(self, backend: Any) -> NativeLaunches | None:
+        """How the native call path runs the launches, if it can."""
+
+
+class Marker(Protocol):
+    def wait(self) -> None:
+        """Block, on any thread, until the launches queued before this marker have finished."""
 
 
 class TextureImage(Protocol):
@@ -46,6 +67,11 @@ class Backend(ABC):
     ordinal = 0
     memory_domain: tuple[Hashable, ...] = HOST_MEMORY  # Equal domains can use each other's arrays.
     code_key: Hashable  # Equal keys can run each other's executables.
+
+    @cached_property
+    def token(self) -> int:
+        """A number that no other back end of this process has had."""
+        return next(_tokens)
 
     @property
     def supports_f64(self) -> bool:
@@ -95,7 +121,18 @@ class Backend(ABC):
         raise ValueError(f'mode="optimized" is for the CPU; {self.label} optimizes out of sight')
 
     @abstractmethod
-    def compile(self, plan: Plan, *, is_disjoint: bool) -> Executable: ...
+    def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
+        """Machine code, in a form that another process with the same `cache_target` can load."""
+
+    @abstractmethod
+    def load(self, plan: Plan, artifact: Sequence[bytes]) -> Executable: ...
+
+    def compile(self, plan: Plan, *, is_disjoint: bool) -> Executable:
+        return self.load(plan, self.build(plan, is_disjoint=is_disjoint))
+
+    def cache_target(self) -> str | None:
+        """What machine code depends on besides the kernel, or None to keep it off the disk."""
+        return None
 
     def execute(self, kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call a kernel on this device."""
@@ -103,6 +140,10 @@ class Backend(ABC):
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait for every launch so far, and raise if one of them faulted."""
+
+    def async_marker(self) -> Marker | None:
+        """None if launches finish before their calls return."""
+        return None
 
     def __str__(self) -> str:
         return f"{self.name}:{self.ordinal}" if self.is_numbered else self.name

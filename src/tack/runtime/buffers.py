@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -44,10 +44,8 @@ class DeviceBuffer(ABC):
     def synchronize(self) -> None:  # noqa: B027
         """Wait for the launches queued on this buffer's device."""
 
-    def share(self) -> None:
-        """Prepare for code outside Tack to use the memory from now on."""
-        self.synchronize()
-        self.is_shared = True
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a buffer is an address in one process, and cannot be copied or pickled")
 
     def overlaps(self, other: "DeviceBuffer") -> bool:
         return (
@@ -81,6 +79,8 @@ class HostBuffer(DeviceBuffer):
         return self.values.reshape(-1)[start : start + count].copy()
 
     def write(self, values: HostArray) -> None:
+        if np.may_share_memory(self.values, values):
+            values = values.copy()
         self.values.reshape(values.shape)[...] = values
 
     def copy_from(self, source: DeviceBuffer, offset: int = 0) -> None:

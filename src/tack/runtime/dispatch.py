@@ -1,20 +1,31 @@
 """Devices, the default device and the debug switch."""
 
+import ctypes
 import importlib
-import os
 import re
 import threading
 import weakref
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any
 
 from tack.runtime import environment
 from tack.runtime.backend import Backend
+from tack.runtime.cpython import python_function
+from tack.runtime.locks import compiling
 
 # Each is a package under `tack.backends` that exports `BACKEND`, and is imported on first use.
 _BUILT_TYPES = ("cpu", "cuda")
 _TYPES = (*_BUILT_TYPES, "hip", "level_zero", "metal", "opencl")
 _UNNUMBERED = ("cpu", "metal")
+
+
+class Switch(IntEnum):
+    """The words of `switches`, from which the native call path reads this module's state."""
+
+    DEFAULT_DEVICE = 0  # The token of `set_default_device`'s choice, or 0.
+    THREAD_KEY = 1  # Of a thread-local slot: the token of the innermost `with device:`, or 0.
+    IS_DEBUGGING = 2
 
 
 class Device:
@@ -25,7 +36,7 @@ class Device:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        _state.started.add(backend)
+        _state.started[backend.token] = backend
 
     @property
     def type(self) -> str:
@@ -43,10 +54,15 @@ class Device:
 
     def __enter__(self) -> "Device":
         _thread.entered.append(self)
+        _thread.publish()
         return self
 
     def __exit__(self, *exception: object) -> None:
         _thread.entered.pop()
+        _thread.publish()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and other._backend is self._backend
@@ -64,20 +80,35 @@ class Device:
 @dataclass
 class _ProcessState:
     default: Device | None = None
-    is_debugging: bool = environment.flag("TACK_DEBUG")
     devices: dict[tuple[str, int], Device] = field(default_factory=dict)
-    started: weakref.WeakSet[Backend] = field(default_factory=weakref.WeakSet)
-    lock: threading.RLock = field(default_factory=threading.RLock)
+    started: weakref.WeakValueDictionary[int, Backend] = field(
+        default_factory=weakref.WeakValueDictionary
+    )
 
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.entered: list[Device] = []
 
+    def publish(self) -> None:
+        token = self.entered[-1]._backend.token if self.entered else 0
+        _set_thread_slot(switches[Switch.THREAD_KEY], token)
+
+
+def _new_thread_slot() -> int:
+    key: int = python_function("PyThread_tss_alloc", ctypes.c_void_p)()
+    if python_function("PyThread_tss_create", ctypes.c_int, ctypes.c_void_p)(key):
+        raise RuntimeError("the system has no thread-local slot left")
+    return key
+
+
+_set_thread_slot = python_function(
+    "PyThread_tss_set", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p
+)
+switches = (ctypes.c_int64 * len(Switch))(0, _new_thread_slot(), environment.flag("TACK_DEBUG"))
 
 _state = _ProcessState()
 _thread = _ThreadState()
-os.register_at_fork(after_in_child=lambda: setattr(_state, "lock", threading.RLock()))
 
 
 def device(spec: str | Device = "cpu", **options: Any) -> Device:
@@ -106,10 +137,11 @@ def device(spec: str | Device = "cpu", **options: Any) -> Device:
     if options:
         return Device(backend_class(**options_and_number))
     key = (kind, options_and_number.get("ordinal", 0))
-    with _state.lock:
-        if key not in _state.devices:
-            _state.devices[key] = Device(backend_class(**options_and_number))
-        return _state.devices[key]
+    if key not in _state.devices:
+        with compiling():
+            if key not in _state.devices:
+                _state.devices[key] = Device(backend_class(**options_and_number))
+    return _state.devices[key]
 
 
 def _parse(spec: object) -> tuple[str, int | None]:
@@ -157,8 +189,15 @@ def set_default_device(spec: str | Device = "cpu", **options: Any) -> Device:
     With `TACK_NO_REINIT=1` in the environment, the first choice stands.
     """
     if _state.default is None or not environment.flag("TACK_NO_REINIT"):
-        _state.default = device(spec, **options)
+        chosen = device(spec, **options)
+        _state.default, switches[Switch.DEFAULT_DEVICE] = chosen, chosen._backend.token
     return _state.default
+
+
+def default_device_token() -> int:
+    """It changes whenever this thread's default device may have."""
+    entered = _thread.entered
+    return entered[-1]._backend.token if entered else int(switches[Switch.DEFAULT_DEVICE])
 
 
 def get_default_device() -> Device:
@@ -182,9 +221,14 @@ def get_backend() -> Backend:
     return get_default_device()._backend
 
 
+def started_backends() -> list[Backend]:
+    # `valuerefs` takes a snapshot, so other threads may start devices meanwhile.
+    return [backend for reference in _state.started.valuerefs() if (backend := reference())]
+
+
 def sync() -> None:
     """Wait for every kernel launched so far, on every device. Host reads do this themselves."""
-    for backend in list(_state.started):
+    for backend in started_backends():
         backend.synchronize()
 
 
@@ -193,8 +237,8 @@ def set_debug(enabled: bool = True) -> None:
 
     An access out of bounds is skipped, and the call waits and raises `IndexError`.
     """
-    _state.is_debugging = bool(enabled)
+    switches[Switch.IS_DEBUGGING] = bool(enabled)
 
 
 def is_debugging() -> bool:
-    return _state.is_debugging
+    return bool(switches[Switch.IS_DEBUGGING])

@@ -1,23 +1,25 @@
 """Compiling and running kernels on the CPU."""
 
 import ctypes
+import importlib
 import json
 import operator
 import struct
 import sys
-from dataclasses import replace
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from tack.backends.cpu.cores import usable_cores
-from tack.backends.cpu.jit import jit
-from tack.backends.cpu.schedule import Schedule
+from tack.backends.cpu.records import Schedule
+from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
-from tack.codegen.interface import Interface, entry_name
-from tack.codegen.llvm.module import Module
-from tack.codegen.llvm.scalar import PRINT_FUNCTION
-from tack.ir import nodes as ir
+from tack.codegen.interface import PRINT_FUNCTION
+from tack.codegen.llvm.machine import Choice, Machine
 from tack.ir.printer import format_line
 from tack.runtime import environment
+from tack.runtime.backend import NativeLaunches
+from tack.runtime.jit import jit, load_helper
+from tack.runtime.locks import compiling
 from tack.runtime.plan import Call, Plan
 
 _MAX_THREADS = 4096
@@ -30,51 +32,74 @@ class CpuBackend(HostBackend):
     reduction_group_size = 32
 
     def __init__(
-        self, num_threads: int | None = None, policy: Literal["auto", "scalar", "simd"] = "auto"
+        self,
+        num_threads: int | None = None,
+        policy: Literal["auto", "scalar", "simd"] = "auto",
+        machine: Machine | None = None,
     ) -> None:
+        """Tests set `policy` and `machine`, to reach code that this processor would not get."""
         if num_threads is None:
             num_threads = environment.integer("TACK_CPU_THREADS")
         elif not hasattr(num_threads, "__index__"):
             raise ValueError(f"num_threads must be an integer, not {num_threads!r}")
         threads = usable_cores() if num_threads is None else operator.index(num_threads)
         self.num_threads = min(max(threads, 1), _MAX_THREADS)
-        self._policy = policy
-        self.code_key = (self.name, policy)
+        with compiling():
+            self.machine = (machine or jit().machine)._replace(policy=policy)
+            self.pool = pool_address(self.num_threads)
+            self.launcher = load_helper("tack_cpu_launch", "tack.backends.cpu.scheduler")
+        self.launch = Launcher(self.launcher)
+        self.code_key = (self.name, self.machine)
 
-    def _module(self, plan: Plan, is_disjoint: bool) -> Module:
-        machine = replace(jit().machine, policy=self._policy)
-        return Module(plan.program, machine, is_disjoint=is_disjoint)
+    def cache_target(self) -> str | None:
+        return jit().identity if self.machine == jit().machine else None
+
+    def _module(self, plan: Plan, is_disjoint: bool) -> Any:
+        # Imported here, because a process that finds its kernels in the cache never needs it.
+        generator = importlib.import_module("tack.codegen.llvm.module")
+        return generator.Module(plan.program, self.machine, is_disjoint=is_disjoint)
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        return self._module(plan, is_disjoint).text
+        return str(self._module(plan, is_disjoint).text)
 
     def optimized_source(self, plan: Plan, *, is_disjoint: bool) -> str:
         module = self._module(plan, is_disjoint)
-        return module.summary + str(jit().optimize(module.text))
+        return f"{module.summary}{jit().optimize(module.text)}"
 
-    def compile(self, plan: Plan, *, is_disjoint: bool) -> "CpuExecutable":
-        return CpuExecutable(plan.program, self._module(plan, is_disjoint))
+    def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
+        module = self._module(plan, is_disjoint)
+        return [json.dumps(module.choices).encode(), jit().assemble(module.text)]
+
+    def load(self, plan: Plan, artifact: Sequence[bytes]) -> "CpuExecutable":
+        choices, image = artifact
+        return CpuExecutable(plan, [Choice(*each) for each in json.loads(choices)], image)
 
 
 class CpuExecutable:
-    def __init__(self, program: ir.Program, module: Module) -> None:
-        names = [entry_name(program, number) for number in range(len(program.launches))]
+    def __init__(self, plan: Plan, choices: list[Choice], image: bytes) -> None:
+        self.choices, self._steps = choices, plan.steps
         imports = {PRINT_FUNCTION: ctypes.cast(_PRINT_CALLBACK, ctypes.c_void_p).value or 0}
-        self._library = jit().load(module.text, names, imports) if names else None
-        self.choices = module.choices
-        self._launches = []
-        for name, launch, choice in zip(names, program.launches, module.choices, strict=True):
-            assert self._library is not None
-            has_loops = any(isinstance(n, (ir.For, ir.Loop)) for n in ir.walk(launch.loop.body))
-            grain = 1 if launch.partials else choice.lanes
-            schedule = Schedule(self._library[name], grain, is_predictable=not has_loops)
-            self._launches.append((Interface(launch), schedule))
+        names = [step.entry for step in plan.steps]
+        self._library = jit().link(image, names, imports)
+        self._schedules = []
+        for step, choice in zip(plan.steps, choices, strict=True):
+            schedule = (ctypes.c_int64 * Schedule.SIZE)()
+            schedule[Schedule.ENTRY] = self._library[step.entry]
+            schedule[Schedule.GRAIN] = choice.lanes if step.groups is None else 1
+            schedule[Schedule.IS_PREDICTABLE] = step.is_predictable
+            schedule[Schedule.RATE] = -1
+            self._schedules.append(schedule)
 
     def run(self, backend: CpuBackend, call: Call) -> None:
-        for (interface, schedule), size in zip(self._launches, call.sizes, strict=True):
+        for step, schedule, size in zip(self._steps, self._schedules, call.sizes, strict=True):
             if size.iterations:
-                arguments = interface.pack(call.addresses(interface.buffers), call.scalars)
-                schedule.run(arguments, size.groups or size.iterations, backend.num_threads)
+                backend.launch(
+                    schedule, backend.pool, call.pack(step), size.groups or size.iterations
+                )
+
+    def native(self, backend: CpuBackend) -> NativeLaunches:
+        records = [ctypes.addressof(schedule) for schedule in self._schedules]
+        return NativeLaunches(backend.launcher, backend.pool, records, raise_for_status=None)
 
 
 def _print(description: bytes, record: int) -> None:

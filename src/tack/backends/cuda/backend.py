@@ -1,25 +1,30 @@
 """Compiling and queueing kernels on an NVIDIA GPU."""
 
 import ctypes
-import itertools
+import functools
+import importlib
 import math
+import sys
 import weakref
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from cuda.bindings import driver
 
-from tack.backends.cuda.context import Context, call, start_driver
+from tack.backends.cuda import nvrtc
+from tack.backends.cuda.context import Context, Marker, call, raise_for_status, start_driver
 from tack.backends.cuda.memory import CudaBuffer, CudaTexture
-from tack.backends.cuda.nvrtc import compile_source
+from tack.backends.cuda.records import KernelRecord
 from tack.backends.host import as_address
 from tack.codegen.c.cuda import CUDA
 from tack.codegen.c.emitter import emit_source
-from tack.codegen.interface import Interface, entry_name
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
-from tack.runtime.backend import Backend
+from tack.runtime.backend import Backend, NativeLaunches
 from tack.runtime.plan import Call, Plan
 from tack.runtime.pool import BlockPool
+
+Result = TypeVar("Result")
 
 
 class CudaBackend(Backend):
@@ -58,15 +63,16 @@ class CudaBackend(Backend):
         return int(call(driver.cuCtxGetDevice)) if int(call(driver.cuCtxGetCurrent)) else 0
 
     def allocate_array(self, dtype: ScalarType, shape: tuple[int, ...]) -> CudaBuffer:
+        self.context.check_usable()
         address, size = self._pool.take(math.prod(shape) * dtype.itemsize)
         buffer = CudaBuffer(self.context, address, dtype, math.prod(shape))
         weakref.finalize(buffer, self._pool.give_back, address, size).atexit = False
         return buffer
 
     def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> CudaBuffer:
-        address = as_address(ptr)
+        address = as_address(ptr, may_be_null=0 in shape)
         space = self.memory_space(address)
-        if space not in self.device_memory_spaces:
+        if address and space not in self.device_memory_spaces:
             raise ValueError(
                 f"{address:#x} is in ordinary host memory, which {self} cannot address"
             )
@@ -77,7 +83,7 @@ class CudaBackend(Backend):
         return buffer
 
     def memory_space(self, ptr: int) -> str:
-        kind = self._pointer(as_address(ptr), "MEMORY_TYPE")
+        kind = self._pointer(as_address(ptr, may_be_null=True), "MEMORY_TYPE")
         if kind is None:
             return "cpu"
         if self._pointer(ptr, "IS_MANAGED"):
@@ -101,50 +107,83 @@ class CudaBackend(Backend):
         return all(extent <= limit for extent, limit in zip(shape_3d, limits, strict=True))
 
     def create_texture_image(self, shape_3d: tuple[int, ...]) -> CudaTexture:
-        return CudaTexture(self.context, shape_3d)
+        return self._retrying(CudaTexture, self.context, shape_3d)
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
         return emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
 
-    def compile(self, plan: Plan, *, is_disjoint: bool) -> "CudaExecutable":
+    def cache_target(self) -> str:
+        return self._target
+
+    @functools.cached_property
+    def _target(self) -> str:
+        versions = f"NVRTC {nvrtc.version()} driver {call(driver.cuDriverGetVersion)}"
+        return f"sm_{self.architecture} {versions}"
+
+    def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
         source = self.source(plan, is_disjoint=is_disjoint)
-        image = compile_source(source, self.architecture, fast_math=plan.program.fast_math)
-        return CudaExecutable(self.context, plan.program, image)
+        return [nvrtc.compile_source(source, self.architecture, fast_math=plan.program.fast_math)]
+
+    def load(self, plan: Plan, artifact: Sequence[bytes]) -> "CudaExecutable":
+        return self._retrying(CudaExecutable, self.context, plan, artifact[0])
+
+    def _retrying(self, action: Callable[..., Result], *arguments: Any) -> Result:
+        """Code and images need memory too, which the pool may be holding."""
+        try:
+            return action(*arguments)
+        except MemoryError:
+            self.release_memory()
+            return action(*arguments)
 
     def synchronize(self) -> None:
         if self.context.is_usable:  # A forked child has queued nothing.
             self.context.synchronize()
 
+    def async_marker(self) -> Marker | None:
+        return Marker(self.context) if self.context.is_usable else None
+
 
 class CudaExecutable:
-    def __init__(self, context: Context, program: ir.Program, image: bytes) -> None:
+    def __init__(self, context: Context, plan: Plan, image: bytes) -> None:
         module = context.call(driver.cuModuleLoadData, image)
         weakref.finalize(self, context.dispose, (driver.cuModuleUnload, module)).atexit = False
-        self._launches = []
-        for number, launch in enumerate(program.launches):
-            function = call(
-                driver.cuModuleGetFunction, module, entry_name(program, number).encode()
+        self._steps = plan.steps
+        self._prints = any(step.prints for step in plan.steps)
+        self._functions = [
+            call(driver.cuModuleGetFunction, module, s.entry.encode()) for s in plan.steps
+        ]
+        self._records = [
+            (ctypes.c_int64 * len(KernelRecord))(
+                int(function), len(step.buffers) + len(step.params), step.groups is not None
             )
-            interface = Interface(launch)
-            sizes = [8] * len(interface.buffers) + [p.type.itemsize for p in interface.params]
-            offsets = list(itertools.accumulate(sizes, initial=0))[:-1]
-            self._launches.append((function, interface, offsets, ctypes.c_void_p * len(offsets)))
+            for function, step in zip(self._functions, plan.steps, strict=True)
+        ]
 
     def run(self, backend: CudaBackend, call: Call) -> None:
-        context = backend.context
-        for (function, interface, offsets, Pointers), size in zip(
-            self._launches, call.sizes, strict=True
-        ):
+        for step, function, size in zip(self._steps, self._functions, call.sizes, strict=True):
             if not size.iterations:
                 continue
-            packed = interface.pack(call.addresses(interface.buffers), call.scalars)
+            packed = call.pack(step)
             base = ctypes.cast(ctypes.c_char_p(packed), ctypes.c_void_p).value or 0
-            pointers = Pointers(*[base + offset for offset in offsets])
+            pointers = (ctypes.c_void_p * (len(packed) // 8))(*range(base, base + len(packed), 8))
             groups = size.groups or -(-size.iterations // ir.WORKGROUP_SIZE)
             threads = ir.WORKGROUP_SIZE if size.groups else min(size.iterations, ir.WORKGROUP_SIZE)
-            arguments = ctypes.addressof(pointers)
-            context.call(
-                driver.cuLaunchKernel, function, groups, 1, 1, threads, 1, 1, 0, 0, arguments, 0
-            )
-        if any(buffer.is_shared for buffer in call.buffers):
-            context.synchronize()
+            launch = driver.cuLaunchKernel, function, groups, 1, 1, threads, 1, 1, 0, 0
+            backend._retrying(backend.context.call, *launch, ctypes.addressof(pointers), 0)
+        if self._prints:
+            # The driver hands printed lines to C's stdout only during a wait.
+            sys.stdout.flush()
+            backend.synchronize()
+            ctypes.CDLL(None).fflush(None)
+        elif any(buffer.is_shared for buffer in call.buffers):
+            backend.synchronize()
+
+    def native(self, backend: CudaBackend) -> NativeLaunches | None:
+        if self._prints:
+            return None
+        # LLVM is imported only once some kernel is called often.
+        jit = importlib.import_module("tack.runtime.jit")
+        launcher = jit.load_helper("tack_cuda_launch", "tack.backends.cuda.launcher")
+        records = [ctypes.addressof(record) for record in self._records]
+        context = ctypes.addressof(backend.context.record)
+        return NativeLaunches(launcher, context, records, raise_for_status)

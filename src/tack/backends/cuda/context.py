@@ -1,24 +1,45 @@
 """Checked driver calls, in a device's primary context."""
 
+import ctypes
 import os
-from typing import Any
+import weakref
+from functools import partial
+from typing import Any, NoReturn
 
 from cuda.bindings import driver
 
+from tack.backends.cuda.records import ContextRecord
+
 _SUCCESS = driver.CUresult.CUDA_SUCCESS
+
+_LEGACY_STREAM = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
+_FORKED = (
+    "CUDA cannot be used in a child that was forked after it started: "
+    "use multiprocessing's 'spawn' start method"
+)
+
+_started_in: list[int] = []  # The process that started the driver.
 
 
 def call(function: Any, *arguments: Any) -> Any:
     status, *results = function(*arguments)
     if status != _SUCCESS:
-        if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-            raise MemoryError("the GPU is out of memory")
-        text = driver.cuGetErrorString(status)[1] or b"unknown error"
-        raise RuntimeError(f"{function.__name__} reported {status.name}: {text.decode()}")
+        raise_for_status(status, function.__name__)
     return results[0] if len(results) == 1 else results
 
 
+def raise_for_status(status: int, function: str = "cuLaunchKernel") -> NoReturn:
+    if _started_in and _started_in[0] != os.getpid():
+        raise RuntimeError(_FORKED)
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise MemoryError("the GPU is out of memory")
+    text = driver.cuGetErrorString(status)[1] or b"unknown error"
+    raise RuntimeError(f"{function} reported {driver.CUresult(status).name}: {text.decode()}")
+
+
 def start_driver() -> None:
+    if _started_in and _started_in[0] != os.getpid():
+        raise RuntimeError(_FORKED)
     try:
         call(driver.cuInit, 0)
     except (RuntimeError, OSError) as error:
@@ -26,6 +47,7 @@ def start_driver() -> None:
         raise RuntimeError(
             f"CUDA needs an NVIDIA GPU and its driver, and cannot start: {cause}"
         ) from error
+    _started_in[:] = [os.getpid()]
 
 
 class Context:
@@ -38,19 +60,26 @@ class Context:
     def __init__(self, ordinal: int) -> None:
         self._device = call(driver.cuDeviceGet, ordinal)
         self._handle = call(driver.cuDevicePrimaryCtxRetain, self._device)
-        self._process = os.getpid()
+        functions = [
+            call(driver.cuGetProcAddress, name, 12000, _LEGACY_STREAM)[0]
+            for name in (b"cuCtxSetCurrent", b"cuLaunchKernel")
+        ]
+        self.record = (ctypes.c_int64 * len(ContextRecord))(int(self._handle), *map(int, functions))
+        os.register_at_fork(
+            after_in_child=partial(self.record.__setitem__, ContextRecord.HANDLE, 0)
+        )
         self.enter()
 
     @property
     def is_usable(self) -> bool:
-        return os.getpid() == self._process
+        return bool(self.record[ContextRecord.HANDLE])
+
+    def check_usable(self) -> None:
+        if not self.is_usable:
+            raise RuntimeError(_FORKED)
 
     def enter(self) -> None:
-        if not self.is_usable:
-            raise RuntimeError(
-                "CUDA cannot be used in a child that was forked after it started: "
-                "use multiprocessing's 'spawn' start method"
-            )
+        self.check_usable()
         call(driver.cuCtxSetCurrent, self._handle)
 
     def call(self, function: Any, *arguments: Any) -> Any:
@@ -75,3 +104,17 @@ class Context:
             for function, handle in steps:
                 function(handle)
             driver.cuCtxPopCurrent()
+
+
+class Marker:
+    """An event after the work queued so far. Waiting sleeps, and leaves the GIL free."""
+
+    def __init__(self, context: Context) -> None:
+        flags = driver.CUevent_flags
+        options = flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING
+        self._context, self._event = context, context.call(driver.cuEventCreate, options)
+        weakref.finalize(self, driver.cuEventDestroy, self._event).atexit = False
+        call(driver.cuEventRecord, self._event, 0)
+
+    def wait(self) -> None:
+        self._context.call(driver.cuEventSynchronize, self._event)

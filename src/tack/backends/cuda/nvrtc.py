@@ -1,8 +1,10 @@
 """From CUDA source to machine code. This needs neither a driver nor a GPU."""
 
+from pathlib import Path
 from typing import Any
 
 from cuda.bindings import nvrtc
+from cuda.pathfinder import load_nvidia_dynamic_lib
 
 # Tack fuses explicitly, so the compiler must not; and it must round and keep denormals as IEEE.
 _EXACT = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
@@ -43,3 +45,10 @@ def _call(function: Any, *arguments: Any) -> Any:
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
         raise RuntimeError(f"{function.__name__} failed: {status.name}")
     return results[0] if results else None
+
+
+def version() -> str:
+    """NVRTC reports no patch level, so the size of its library stands in for one."""
+    _, major, minor = nvrtc.nvrtcVersion()
+    library = Path(load_nvidia_dynamic_lib("nvrtc").abs_path or "")
+    return f"{major}.{minor} {library.stat().st_size}"

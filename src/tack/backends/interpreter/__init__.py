@@ -1,13 +1,15 @@
 """The reference interpreter as a device, so that one test suite runs on it and on the others."""
 
+from collections.abc import Sequence
+
 from tack.backends.host import HostBackend
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import STRUCT_CODES
 from tack.ir.interpreter import interpret
 from tack.ir.printer import format_body
 from tack.runtime.buffers import DeviceBuffer, HostBuffer
+from tack.runtime.locks import compiling
 from tack.runtime.plan import Call, Plan
-from tack.runtime.variants import compiling
 
 
 class InterpreterBackend(HostBackend):
@@ -17,9 +19,12 @@ class InterpreterBackend(HostBackend):
     reduction_group_size = ir.WORKGROUP_SIZE
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        return format_body(plan.lowered.body)
+        return format_body(plan.unoptimized)
 
-    def compile(self, plan: Plan, *, is_disjoint: bool) -> "_Interpreted":
+    def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
+        return []
+
+    def load(self, plan: Plan, artifact: Sequence[bytes]) -> "_Interpreted":
         return _Interpreted(plan)
 
 
@@ -28,12 +33,15 @@ class _Interpreted:
         self._plan = plan
 
     def run(self, backend: InterpreterBackend, call: Call) -> None:
-        memory = {b: _cells(call.buffers[slot], b) for slot, b in self._plan.used.items()}
+        memory = {b: _cells(call.buffers[slot], b) for slot, b in self._plan.outline.used.items()}
         if call.scratch is not None:
             for buffer, start in call.offsets.items():
                 memory[buffer] = _cells(call.scratch, buffer, slice(start, start + buffer.nbytes))
         with compiling():  # For its deeper stack.
-            interpret(self._plan.lowered.body, call.scalars, memory)
+            interpret(self._plan.unoptimized, call.scalars, memory)
+
+    def native(self, backend: InterpreterBackend) -> None:
+        return None
 
 
 def _cells(memory: DeviceBuffer, buffer: ir.Buffer, part: slice = slice(None)) -> memoryview:

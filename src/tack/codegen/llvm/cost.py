@@ -1,10 +1,8 @@
 """The choice between SIMD and scalar code, by a rough count of instructions per iteration."""
 
-from dataclasses import dataclass
-from typing import Literal
-
 from tack.codegen.inlining import size_of
 from tack.codegen.llvm.lanes import Access, Lanes
+from tack.codegen.llvm.machine import Choice, Machine
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Span
 from tack.ir.types import ScalarType
@@ -16,22 +14,6 @@ _ATOMIC = 20
 _BRANCH = 3  # With its share of mispredictions.
 _REQUIRED_GAIN = 1.15
 _STACK_BYTES = 512 * 1024  # For the local arrays of all lanes.
-
-
-@dataclass(frozen=True, slots=True)
-class Machine:
-    register_bits: int
-    has_masked_memory: bool  # Masked loads and stores cost no more than plain ones.
-    policy: Literal["auto", "scalar", "simd"] = "auto"  # Tests force each path.
-
-
-@dataclass(frozen=True, slots=True)
-class Choice:
-    lanes: int  # 1 for scalar code.
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{'scalar' if self.lanes == 1 else f'SIMD, {self.lanes} lanes'}: {self.reason}"
 
 
 def choose(launch: ir.Launch, shape: Lanes, machine: Machine) -> Choice:

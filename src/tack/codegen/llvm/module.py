@@ -5,11 +5,12 @@ iterations, in row-major order. A launch with reductions counts in groups instea
 """
 
 from tack.codegen.inlining import routines_to_call
-from tack.codegen.interface import Interface, entry_name, identifier
-from tack.codegen.llvm.cost import Choice, Machine, choose
+from tack.codegen.interface import PRINT_FUNCTION, Interface, entry_name, identifier
+from tack.codegen.llvm.cost import choose
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
 from tack.codegen.llvm.lanes import Lanes
-from tack.codegen.llvm.scalar import PRINT_FUNCTION, ScalarEmitter
+from tack.codegen.llvm.machine import Choice, Machine
+from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
@@ -112,13 +113,11 @@ class Module:
 
 
 def _entry(name: str, interface: Interface) -> str:
-    code, arguments, offset = Code(), [], 0
-    fields = [("ptr", 8)] * len(interface.buffers)
-    fields += [(type_name(param.type), param.type.itemsize) for param in interface.params]
-    for type, size in fields:
-        field = code.value("ptr", f"getelementptr i8, ptr %arguments, {long(offset)}")
+    code, arguments = Code(), []
+    types = ["ptr"] * len(interface.buffers) + [type_name(p.type) for p in interface.params]
+    for position, type in enumerate(types):
+        field = code.value("ptr", f"getelementptr i64, ptr %arguments, {long(position)}")
         arguments.append(str(code.value(type, f"load {type}, {field}, align 1")))
-        offset += size
     code.do(f"call void @{name}.body({', '.join([*arguments, 'i64 %begin', 'i64 %end'])})")
     code.do("ret void")
     return code.define(f"void @{name}(ptr %arguments, i64 %begin, i64 %end) nounwind")

@@ -3,14 +3,13 @@
 import json
 from typing import Protocol
 
+from tack.codegen.interface import PRINT_FUNCTION
 from tack.codegen.llvm import instructions
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import STRUCT_CODES
 from tack.ir.diagnostics import InternalError
 from tack.ir.types import f64, i64, u64
-
-PRINT_FUNCTION = "tack_print"  # Takes a JSON pair of texts and struct codes, and the values.
 
 
 class Globals(Protocol):

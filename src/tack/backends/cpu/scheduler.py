@@ -1,0 +1,237 @@
+"""The native code that runs a launch: alone while that is quicker, and otherwise on all threads.
+
+A job is dealt into one stretch per seat, so repeated launches find their data in the same
+core's cache. Whoever finishes its own takes chunks from the others. The caller never waits for a
+worker to wake: it closes the job when no chunk is left, and waits only for those inside.
+
+Threads and locks are CPython's portable ones, which are in its stable ABI and need no GIL.
+"""
+
+import platform
+import time
+from enum import IntEnum
+
+from tack.backends.cpu.records import SHORT_NS, Pool, Schedule, Seat
+from tack.codegen.llvm.text import Operand
+from tack.codegen.llvm.words import Function, Library, Variable, Word, WordLike
+
+_SPIN_NS = 100_000  # Bridges the gap between the launches of a Python loop.
+_CHUNK_NS = 200_000  # A chunk quicker than this is followed by a larger one.
+_CHUNK_GROWTH = 8
+_CHUNKS_PER_STRETCH = 16
+_POLL_NS = 20_000_000  # How often the caller lets Python handle signals.
+_WAKE_MARGIN = 3  # Fanning out has to promise this many times its own cost.
+
+
+class _Caller(IntEnum):
+    """The Python thread that launched."""
+
+    THREAD_STATE = 0
+    NEXT_POLL = 1
+    HAS_FAILED = 2  # A signal handler raised.
+    SIZE = 3
+
+
+def source() -> str:
+    library = Library()
+    for helper in (now, await_change, wake, poll, drain, work, start_workers, fan_out):
+        library.define(helper)
+    library.define(tack_cpu_launch, is_exported=True)
+    return library.text
+
+
+def _seat(pool: Word, number: WordLike) -> Word:
+    return pool.at(Pool.SIZE).at(number * Seat.SIZE)
+
+
+def now(f: Function) -> None:
+    timespec = f.stack(2)
+    f.call("clock_gettime", time.CLOCK_MONOTONIC, timespec, returns="i32")
+    f.give(timespec[0] * 1_000_000_000 + timespec[1])
+
+
+def await_change(f: Function, seat: Word, watched: Word, value: Word) -> None:
+    """Return when the watched word may differ from `value`: spin briefly, then sleep."""
+    deadline = f.call("now") + _SPIN_NS
+    with f.loop() as tired:
+        with f.count(32):
+            with f.when(watched.atomic_load(0).differs(value)):
+                f.give(0)
+            if platform.machine().lower() in ("x86_64", "amd64"):
+                f.call("llvm.x86.sse2.pause", returns="void")
+            elif platform.machine().lower() in ("aarch64", "arm64"):
+                f.call("llvm.aarch64.isb", Operand("i32", "15"), returns="void")
+        f.require(f.call("now") < deadline, tired)
+    seat.atomic("xchg", Seat.IS_ASLEEP, 1)
+    # If a waker clears the flag before we can, its release is coming and has to be consumed.
+    with (
+        f.when(watched.atomic_load(0).differs(value)),
+        f.when(seat.atomic("xchg", Seat.IS_ASLEEP, 0)),
+    ):
+        f.give(0)
+    f.call("PyThread_acquire_lock", seat[Seat.LOCK], 1, returns="i32")
+
+
+def wake(f: Function, seat: Word) -> None:
+    with f.when(seat.atomic_load(Seat.IS_ASLEEP)), f.when(seat.atomic("xchg", Seat.IS_ASLEEP, 0)):
+        f.call("PyThread_release_lock", seat[Seat.LOCK], returns="void")
+
+
+def poll(f: Function, caller: Word, time: Word) -> None:
+    """Now and then, run Python's signal handlers. Gives whether one has raised."""
+    with f.when(time > caller[_Caller.NEXT_POLL]):
+        f.call("PyEval_RestoreThread", caller[_Caller.THREAD_STATE], returns="void")
+        caller[_Caller.HAS_FAILED] = f.call("PyErr_CheckSignals", returns="i32").differs(0)
+        caller[_Caller.THREAD_STATE] = f.call("PyEval_SaveThread")
+        caller[_Caller.NEXT_POLL] = f.call("now") + _POLL_NS
+    f.give(caller[_Caller.HAS_FAILED])
+
+
+def _grow(f: Function, chunk: Variable, elapsed: Word, largest: Word) -> None:
+    with f.when(elapsed < _CHUNK_NS):
+        chunk.value = f.select(
+            chunk.value > largest // _CHUNK_GROWTH, largest, chunk.value * _CHUNK_GROWTH
+        )
+
+
+def drain(f: Function, pool: Word, own: Word, caller: Word) -> None:
+    """Run chunks from one's own stretch, then from the others. Gives the number of units run."""
+    chunk, units, time = (
+        f.variable(pool[Pool.FIRST_CHUNK]),
+        f.variable(0),
+        f.variable(f.call("now")),
+    )
+    seats = pool[Pool.SEATS]
+    with f.count(own + seats, start=own) as visit, f.loop() as emptied:
+        seat = _seat(pool, f.select(visit < seats, visit, visit - seats))
+        f.require(seat.atomic_load(Seat.NEXT) < seat[Seat.END], emptied)
+        f.require(pool.atomic_load(Pool.IS_OPEN) >= 0, emptied)
+        begin = seat.atomic("add", Seat.NEXT, chunk.value)
+        f.require((begin < seat[Seat.END]) & (begin >= 0), emptied)
+        size = f.min(chunk.value, seat[Seat.END] - begin)
+        f.call(pool[Pool.ENTRY], pool[Pool.ARGUMENTS], begin, begin + size, returns="void")
+        units.value += size
+        finished = f.call("now")
+        _grow(f, chunk, finished - time.value, pool[Pool.LARGEST_CHUNK])
+        time.value = finished
+        with f.when(caller), f.when(f.call("poll", caller, finished)):
+            pool.atomic("xchg", Pool.IS_OPEN, -1)
+    f.give(units.value)
+
+
+def work(f: Function, seat: Word) -> None:
+    pool = seat[Seat.POOL]
+    with f.loop():
+        job = pool.atomic_load(Pool.JOB)
+        pool.atomic("add", Pool.INSIDE, 1)
+        with f.when(pool.atomic_load(Pool.IS_OPEN) > 0):
+            f.call("drain", pool, seat[Seat.NUMBER], 0)
+        pool.atomic("add", Pool.INSIDE, -1)
+        f.call("wake", _seat(pool, 0))
+        f.call("await_change", seat, pool.at(Pool.JOB), job)
+
+
+def start_workers(f: Function, pool: Word) -> None:
+    """If the system refuses a thread, the others take over its stretches."""
+    with f.count(pool[Pool.SEATS]) as number:
+        seat = _seat(pool, number)
+        seat[Seat.POOL], seat[Seat.NUMBER] = pool, number
+        seat[Seat.LOCK] = f.call("PyThread_allocate_lock")
+        f.call("PyThread_acquire_lock", seat[Seat.LOCK], 1, returns="i32")
+        with f.when(number):
+            f.call("PyThread_start_new_thread", f.address_of("work"), seat)
+    pool[Pool.HAS_WORKERS] = 1
+
+
+def _units_in(schedule: Word, nanoseconds: WordLike) -> Word:
+    return schedule[Schedule.RATE] * nanoseconds >> 16
+
+
+def _whole_grains(f: Function, schedule: Word, units: Word) -> Word:
+    """Rounded up, to at least one grain. A grain is a power of two."""
+    return (f.max(units, 1) - 1 | schedule[Schedule.GRAIN] - 1) + 1
+
+
+def _first_chunk(f: Function, schedule: Word) -> Word:
+    """Inner loops may run far longer than last time, so a launch with them starts small."""
+    return _whole_grains(
+        f, schedule, _units_in(schedule, _CHUNK_NS) * schedule[Schedule.IS_PREDICTABLE]
+    )
+
+
+def _record_rate(f: Function, schedule: Word, units: Word, elapsed: Word) -> None:
+    schedule[Schedule.RATE] = f.min((f.min(units, 2**46) << 16) // f.max(elapsed, 1), 2**30)
+    schedule[Schedule.SHORT] = _units_in(schedule, SHORT_NS) * schedule[Schedule.IS_PREDICTABLE]
+
+
+def fan_out(f: Function, schedule: Word, pool: Word, begin: Word, end: Word, caller: Word) -> None:
+    with f.when(pool[Pool.HAS_WORKERS].equals(0)):
+        f.call("start_workers", pool)
+    seats, dealt = pool[Pool.SEATS], f.variable(begin)
+    stretch = _whole_grains(f, schedule, (end - begin - 1) // seats + 1)
+    with f.count(seats) as number:
+        _seat(pool, number)[Seat.NEXT] = dealt.value
+        dealt.value += f.min(stretch, end - dealt.value)
+        _seat(pool, number)[Seat.END] = dealt.value
+    worthwhile = f.min(
+        _units_in(schedule, SHORT_NS // 2) * schedule[Schedule.IS_PREDICTABLE], stretch
+    )
+    largest = _whole_grains(f, schedule, f.max(stretch // _CHUNKS_PER_STRETCH, worthwhile))
+    pool[Pool.LARGEST_CHUNK] = largest
+    pool[Pool.FIRST_CHUNK] = f.min(_first_chunk(f, schedule), largest)
+
+    published = f.call("now")
+    pool.atomic("xchg", Pool.IS_OPEN, 1)
+    pool.atomic("add", Pool.JOB, 1)
+    with f.count(seats, start=1) as number:
+        f.call("wake", _seat(pool, number))
+    roused = f.call("now")
+    pool[Pool.WAKE_NS] = (pool[Pool.WAKE_NS] * 3 + f.min(roused - published, _CHUNK_NS)) >> 2
+    units = f.call("drain", pool, 0, caller)
+    with f.when(units):
+        _record_rate(f, schedule, units, f.call("now") - roused)
+    pool.atomic("xchg", Pool.IS_OPEN, caller[_Caller.HAS_FAILED] * -1)
+    with f.loop() as all_left:
+        inside = pool.atomic_load(Pool.INSIDE)
+        f.require(inside, all_left)
+        f.call("await_change", _seat(pool, 0), pool.at(Pool.INSIDE), inside)
+
+
+def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, count: Word) -> None:
+    """Called with the GIL. Gives nonzero, with Python's exception set, if it was interrupted."""
+    entry = schedule[Schedule.ENTRY]
+    with f.when(count <= schedule[Schedule.SHORT]):
+        f.call(entry, arguments, 0, count, returns="void")
+        f.give(0)
+
+    caller = f.stack(_Caller.SIZE)
+    caller[_Caller.THREAD_STATE] = f.call("PyEval_SaveThread")
+    started = f.call("now")
+    caller[_Caller.NEXT_POLL], caller[_Caller.HAS_FAILED] = started + _POLL_NS, 0
+    threshold = pool[Pool.WAKE_NS] * _WAKE_MARGIN + SHORT_NS
+    done, chunk, time = f.variable(0), f.variable(_first_chunk(f, schedule)), f.variable(started)
+    is_measured = f.variable(schedule[Schedule.RATE] >= 0)
+    with f.loop() as finished:
+        left = count - done.value
+        is_long = is_measured.value & (left > _units_in(schedule, threshold))
+        can_share = (pool[Pool.SEATS] > 1) & (left > schedule[Schedule.GRAIN])
+        # While another Python thread has the pool, this one carries on alone.
+        with f.when(is_long & can_share), f.when(pool.atomic("xchg", Pool.IS_TAKEN, 1).equals(0)):
+            pool[Pool.ENTRY], pool[Pool.ARGUMENTS] = entry, arguments
+            f.call("fan_out", schedule, pool, done.value, count, caller)
+            pool.atomic("xchg", Pool.IS_TAKEN, 0)
+            f.jump(finished)
+        stop = done.value + f.min(chunk.value, left)
+        f.call(entry, arguments, done.value, stop, returns="void")
+        stopped = f.call("now")
+        _record_rate(f, schedule, stop, stopped - started)
+        _grow(f, chunk, stopped - time.value, count)
+        # A very short stretch says more about the call than about the iterations.
+        done.value, time.value, is_measured.value = stop, stopped, stopped - started > SHORT_NS // 2
+        with f.when(stop.equals(count) & (stopped - started > SHORT_NS)):
+            # Awake workers cost little, so a run of such launches gives them another try.
+            pool[Pool.WAKE_NS] -= pool[Pool.WAKE_NS] >> 4
+        f.require(stop < count, finished)
+        f.require(f.call("poll", caller, stopped).equals(0), finished)
+    f.call("PyEval_RestoreThread", caller[_Caller.THREAD_STATE], returns="void")
+    f.give(caller[_Caller.HAS_FAILED])

@@ -1,0 +1,35 @@
+"""The native code that queues a launch for the dispatcher."""
+
+from tack.backends.cuda.records import ContextRecord, KernelRecord
+from tack.codegen.llvm.words import Function, Library, Word, WordLike
+from tack.ir.nodes import WORKGROUP_SIZE
+from tack.runtime.native.table import MAX_CELLS
+
+
+def source() -> str:
+    library = Library()
+    library.define(tack_cuda_launch, is_exported=True)
+    return library.text
+
+
+def tack_cuda_launch(
+    f: Function, kernel: Word, context: Word, arguments: Word, count: Word
+) -> None:
+    """Gives the driver's status, or -1 in a forked child."""
+    with f.when(context[ContextRecord.HANDLE].equals(0)):
+        f.give(-1)
+    status = f.call(
+        context[ContextRecord.SET_CURRENT], context[ContextRecord.HANDLE], returns="i32"
+    )
+    with f.when(status):
+        f.give(status)
+    pointers = f.stack(MAX_CELLS)
+    with f.count(kernel[KernelRecord.PARAMETERS]) as k:
+        pointers[k] = arguments.at(k)
+    counts_groups = kernel[KernelRecord.COUNTS_GROUPS]
+    groups = f.select(counts_groups, count, (count + WORKGROUP_SIZE - 1) // WORKGROUP_SIZE)
+    threads = f.select(counts_groups, WORKGROUP_SIZE, f.min(count, WORKGROUP_SIZE))
+    shape: list[WordLike] = [groups, 1, 1, threads, 1, 1, 0]  # Grid, block, shared bytes.
+    unsigned = [f.code.convert("trunc", f.word(each).operand, "i32") for each in shape]
+    launch, function = context[ContextRecord.LAUNCH], kernel[KernelRecord.FUNCTION]
+    f.give(f.call(launch, function, *unsigned, 0, pointers, 0, returns="i32"))

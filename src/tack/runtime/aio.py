@@ -1,0 +1,32 @@
+"""Waiting for devices without blocking an asyncio event loop."""
+
+import importlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from tack.runtime.backend import Backend
+from tack.runtime.dispatch import started_backends
+
+Result = TypeVar("Result")
+
+
+async def _in_thread(function: Callable[[], Result]) -> Result:
+    # Whoever awaits this has imported asyncio already; `import tack` should not have to.
+    result: Result = await importlib.import_module("asyncio").to_thread(function)
+    return result
+
+
+async def sync_async() -> None:
+    """As `tack.sync`, while the event loop runs on. Later launches are not waited for."""
+    markers = [backend.async_marker() for backend in started_backends()]
+    for marker in filter(None, markers):
+        await _in_thread(marker.wait)
+
+
+async def read_async(backend: Backend, read: Callable[[], Result]) -> Result:
+    marker = backend.async_marker()
+    if marker is None:
+        return read()
+    # A transfer that waits in the queue would hold up other threads' launches, so wait first.
+    await _in_thread(marker.wait)
+    return await _in_thread(read)

@@ -1,0 +1,69 @@
+"""The two kinds of entry: a kernel's plan with its IR, and the machine code for that IR.
+
+Machine code is keyed by the IR alone, so an edit that only moves lines around reuses it.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from tack.runtime.backend import Backend, Executable
+from tack.runtime.disk import files, serialize, store
+from tack.runtime.disk.fingerprint import Fingerprint
+from tack.runtime.plan import Plan
+
+
+def cached_plan(
+    fingerprint: Fingerprint, options: str, scalars: Sequence[int | float], make: Callable[[], Plan]
+) -> Plan:
+    """`options` has all else that the plan depends on."""
+    key = store.Key.of("ir", fingerprint.identity + options, fingerprint.content)
+    plan = _read_plan(key)
+    if plan is not None:
+        # An extent sized an allocation. The first value is stored plainly, and others beside it.
+        pinned = {slot: scalars[slot] for slot in plan.outline.pinned}
+        if pinned != plan.outline.pinned:
+            key = store.Key.of(
+                "ir", f"{fingerprint.identity}{options}{pinned}", fingerprint.content
+            )
+            plan = _read_plan(key)
+    if plan is not None:
+        store.counts["ir_hit"] += 1
+        fingerprint.commit()
+        return plan
+
+    plan = make()
+    store.counts["ir_miss"] += 1
+    store.counts["ir_stale"] += store.has_other_content(key)
+    graph, positions = serialize.encode(plan.program)
+    plan.digest = files.digest(graph)
+    store.counts["ir_write"] += store.write(
+        key, [*serialize.encode(plan.outline), graph, positions]
+    )
+    return plan
+
+
+def _read_plan(key: store.Key) -> Plan | None:
+    parts = store.read(key)
+    if parts is None:
+        return None
+    load_program = functools.partial(serialize.decode, *parts[2:])
+    return Plan(serialize.decode(*parts[:2]), load_program, files.digest(parts[2]))
+
+
+def cached_executable(plan: Plan, backend: Backend, *, is_disjoint: bool) -> Executable:
+    if plan.digest is None or not store.is_enabled():
+        return backend.compile(plan, is_disjoint=is_disjoint)
+    key = store.Key.of("variant", f"{plan.digest} {is_disjoint}", str(backend.cache_target()))
+    if (artifact := store.read(key)) is not None:
+        try:
+            executable = backend.load(plan, artifact)
+        except RuntimeError:  # The driver no longer takes it.
+            store.counts["bad"] += 1
+        else:
+            store.counts["variant_hit"] += 1
+            return executable
+    store.counts["variant_miss"] += 1
+    artifact = backend.build(plan, is_disjoint=is_disjoint)
+    executable = backend.load(plan, artifact)
+    store.counts["variant_write"] += store.write(key, artifact)
+    return executable

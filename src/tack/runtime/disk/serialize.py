@@ -1,0 +1,97 @@
+"""IR as JSON. Unlike a pickle, reading it can only make the classes listed here."""
+
+import dataclasses
+import importlib
+import json
+from typing import Any
+
+from tack.ir import nodes as ir
+from tack.ir.diagnostics import Span
+from tack.ir.types import SCALAR_TYPES, ScalarType, boolean
+from tack.runtime.plan import Outline, Step
+
+_TYPES = {type.name: type for type in (*SCALAR_TYPES, boolean)}
+_CLASSES: dict[str, Any] = {
+    **{name: cls for name, cls in vars(ir).items() if dataclasses.is_dataclass(cls)},
+    **{cls.__name__: cls for cls in (Span, Outline, Step)},
+    "Const": ir.const,
+    "BoundsReport": lambda *fields: importlib.import_module("tack.frontend.bounds").BoundsReport(
+        *fields
+    ),
+}
+
+
+def encode(root: object) -> tuple[bytes, bytes]:
+    """The graph, and apart from it the source positions, on which no machine code depends."""
+    graph, positions = _Encoder(), _Encoder()
+    graph.positions = positions
+    graph.value(root)
+    return _dump(graph.rows), _dump([positions.rows, graph.spans])
+
+
+def decode(graph: bytes, positions: bytes) -> Any:
+    span_rows, spans = json.loads(positions)
+    span_table = _objects(span_rows, [None] * len(span_rows), [])
+    return _objects(json.loads(graph), spans, span_table)[-1]
+
+
+def _dump(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+class _Encoder:
+    """Each object is a row, after those it refers to: its class, then its fields."""
+
+    def __init__(self) -> None:
+        self.rows: list[list[Any]] = []
+        self.spans: list[Any] = []  # For each row.
+        self.positions = self
+        self._references: dict[int, list[Any]] = {}
+
+    def value(self, value: Any) -> Any:
+        if (reference := self._references.get(id(value))) is not None:
+            return reference
+        match value:
+            case None | bool() | int() | str():
+                return value
+            case float():
+                return ["float", value.hex()]
+            case ScalarType():
+                return ["type", value.name]
+            case ir.Space():
+                return ["space", value.value]
+            case tuple() | list():
+                return [type(value).__name__, *[self.value(item) for item in value]]
+            case dict():
+                return ["dict", *[self.value(pair) for pair in value.items()]]
+        names = value.__match_args__
+        has_span = names[-1] == "span"
+        fields = [self.value(getattr(value, name)) for name in names[: len(names) - has_span]]
+        self.spans.append(self.positions.value(value.span)[0] if has_span else None)
+        self.rows.append([type(value).__name__, *fields])
+        reference = self._references[id(value)] = [len(self.rows) - 1]
+        return reference
+
+
+def _objects(rows: list[list[Any]], spans: list[int | None], span_table: list[Span]) -> list[Any]:
+    table: list[Any] = []
+
+    def value(item: Any) -> Any:
+        match item:
+            case [int(row)]:
+                return table[row]
+            case ["float", text]:
+                return float.fromhex(text)
+            case ["type", name]:
+                return _TYPES[name]
+            case ["space", name]:
+                return ir.Space(name)
+            case [kind, *items]:
+                return {"tuple": tuple, "list": list, "dict": dict}[kind](map(value, items))
+        return item
+
+    for (name, *fields), span in zip(rows, spans, strict=True):
+        table.append(
+            _CLASSES[name](*map(value, fields), *([] if span is None else [span_table[span]]))
+        )
+    return table

@@ -1,0 +1,102 @@
+"""Reading and writing entries, as the mode allows. No trouble with the disk ever raises."""
+
+import contextlib
+import os
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tack.runtime.disk import files
+from tack.runtime.disk.settings import settings, size_limit
+
+counts: Counter[str] = Counter()
+bundled: dict[str, bytes] = {}  # The entries of the loaded bundles, by file name.
+
+_bundles_tried: set[Path] = set()
+_distrusted: set[Path] = set()
+_known_bytes: dict[Path, int] = {}  # What each directory held at the last look, plus our writes.
+
+
+class Key(NamedTuple):
+    kind: str
+    identity: str  # Stays the same when what the entry was made from is edited.
+    content: str
+
+    @classmethod
+    def of(cls, kind: str, identity: str, content: str) -> "Key":
+        return cls(kind, files.digest(identity), files.digest(content))
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}-{self.identity}-{self.content}.tack"
+
+
+def is_enabled() -> bool:
+    return settings()[1] != "off"
+
+
+def _folder(directory: Path) -> Path | None:
+    try:
+        files.check_trusted(directory)
+    except PermissionError as error:
+        if directory not in _distrusted:
+            _distrusted.add(directory)
+            warnings.warn(f"{error}, so Tack does not use it", RuntimeWarning, stacklevel=1)
+        return None
+    return files.folder_in(directory)
+
+
+def read(key: Key) -> list[bytes] | None:
+    directory, mode, rank = settings()
+    if mode == "off":
+        return None
+    folder = _folder(directory)
+    if mode == "bundle" and folder is not None and not bundled and folder not in _bundles_tried:
+        _bundles_tried.add(folder)
+        with contextlib.suppress(OSError):
+            counts["bad"] += add_bundle(files.read_file(folder / files.BUNDLE_NAME)) is None
+    data = bundled.get(key.name)
+    if data is None and mode != "bundle" and folder is not None:
+        with contextlib.suppress(OSError):
+            data = files.read_file(folder / key.name)
+            if mode == "write" and not rank:
+                os.utime(folder / key.name)  # Pruning goes by the last use.
+    parts = None if data is None else files.unseal(key.name, data)
+    counts["bad"] += data is not None and parts is None
+    return parts
+
+
+def has_other_content(key: Key) -> bool:
+    """Whether there is an entry for an earlier or a later form of the same thing."""
+    directory, mode, _ = settings()
+    names = [*bundled, *(files.names_in(files.folder_in(directory)) if mode != "bundle" else ())]
+    return any(
+        name.startswith(f"{key.kind}-{key.identity}-") and name != key.name for name in names
+    )
+
+
+def write(key: Key, parts: Sequence[bytes]) -> bool:
+    directory, mode, rank = settings()
+    if mode != "write" or rank or (folder := _folder(directory)) is None:
+        return False
+    data, limit = files.seal(key.name, parts), size_limit()
+    try:
+        files.write_atomically(folder / key.name, data)
+    except OSError:
+        return False
+    if limit is not None:
+        known = _known_bytes[directory] = _known_bytes.get(directory, limit) + len(data)
+        if known > limit:
+            _known_bytes[directory] = files.shrink(directory, limit)[1]
+    return True
+
+
+def add_bundle(data: bytes) -> int | None:
+    """The number of entries in a bundle, or None if it is damaged or of another version."""
+    parts = files.unseal(files.BUNDLE_NAME, data)
+    if parts is None:
+        return None
+    bundled.update(zip((name.decode() for name in parts[::2]), parts[1::2], strict=True))
+    return len(parts) // 2

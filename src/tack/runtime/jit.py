@@ -1,0 +1,83 @@
+"""From LLVM text to callable machine code for this processor."""
+
+import functools
+import importlib
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from tack.codegen.llvm.machine import Machine
+from tack.runtime.cpython import keep_forever
+from tack.runtime.disk import store
+
+
+class Jit:
+    def __init__(self) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        try:
+            features = llvm.get_host_cpu_features()
+        except RuntimeError:  # LLVM cannot ask on every platform; the CPU's name implies them.
+            features = llvm.FeatureMap()
+        triple, model, flags = (
+            llvm.get_process_triple(),
+            llvm.get_host_cpu_name(),
+            features.flatten(),
+        )
+        self._target = llvm.Target.from_triple(triple).create_target_machine(
+            cpu=model, features=flags, opt=2, reloc="pic", codemodel="small"
+        )
+        self._linker = llvm.create_lljit_compiler(use_jit_link=True)
+        self._numbers = itertools.count()
+        has_avx512 = all(features.get(f"avx512{part}") for part in ("f", "vl", "bw", "dq"))
+        bits = 512 if has_avx512 else 256 if features.get("avx2") else 128
+        self.machine = Machine(bits, has_masked_memory=has_avx512)
+        # All that machine code depends on, apart from its source.
+        self.identity = f"{llvmlite.__version__} {llvm.llvm_version_info} {triple} {model} {flags}"
+
+    def optimize(self, text: str, level: int = 3) -> Any:
+        """The optimized module. Each has its own context, so its memory goes with it."""
+        module = llvm.parse_assembly(text, llvm.create_context())
+        module.triple, module.data_layout = self._target.triple, str(self._target.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=level)
+        passes = llvm.create_pass_builder(self._target, options)
+        passes.getModulePassManager().run(module, passes)
+        return module
+
+    def assemble(self, text: str, level: int = 3) -> bytes:
+        """An object file."""
+        return bytes(self._target.emit_object(self.optimize(text, level)))
+
+    def link(self, image: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> Any:
+        """A library that maps each export to its address. The code lives as long as it does."""
+        library = llvm.JITLibraryBuilder().add_object_img(image)
+        library.add_current_process()  # For the C library and CPython.
+        for name, address in imports.items():
+            library.import_symbol(name, address)
+        for name in exports:
+            library.export_symbol(name)
+        return library.link(self._linker, f"tack{next(self._numbers)}")
+
+
+@functools.cache
+def jit() -> Jit:
+    return Jit()
+
+
+@functools.cache
+def load_helper(name: str, writer: str) -> int:
+    """The address of a function of the runtime's own, compiled once per machine.
+
+    The module `writer` has its `source()`, and is imported only if the cache lacks the code.
+    """
+    key = store.Key.of("runtime", name, jit().identity)
+    if (parts := store.read(key)) is None:
+        parts = [jit().assemble(importlib.import_module(writer).source(), level=1)]
+        store.write(key, parts)
+    library = jit().link(parts[0], [name], {})
+    keep_forever((library, jit()))
+    return int(library[name])

@@ -1,0 +1,256 @@
+"""The dispatcher's source. It calls only functions of CPython's stable ABI."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from tack.codegen.llvm.words import Function, Library, Word
+from tack.ir.types import i32
+from tack.runtime.dispatch import Switch
+from tack.runtime.native.table import (
+    INSTRUCTION_WORDS,
+    MAX_CELLS,
+    NUMPY_FLAGS,
+    NUMPY_ITEM_SHIFT,
+    SCRATCH_BYTES,
+    TYPE_WORD,
+    Form,
+    Launch,
+    Ndarray,
+    Op,
+    Result,
+    Table,
+)
+
+
+def source() -> str:
+    library = Library()
+    library.define(matches)
+    library.define(run)
+    library.define(tack_dispatch, is_exported=True)
+    return library.text
+
+
+def tack_dispatch(f: Function, self: Word, arguments: Word, positional: Word, names: Word) -> None:
+    """A METH_FASTCALL | METH_KEYWORDS builtin. `self` is a tuple that starts with the table."""
+    table = f.call("PyBytes_AsString", f.call("PyTuple_GetItem", self, 0))
+    switches, keywords = table[Table.SWITCHES], f.variable(0)
+    with f.when(names):
+        keywords.value = f.call("PyTuple_Size", names)
+    entered = f.call("PyThread_tss_get", switches[Switch.THREAD_KEY])
+    default = f.select(entered, entered, switches[Switch.DEFAULT_DEVICE])
+    cells, scratch = f.stack(MAX_CELLS), f.stack(SCRATCH_BYTES // 8)
+    forms = table.at(Table.FORMS)
+    with (
+        f.when(switches[Switch.IS_DEBUGGING].equals(0)),
+        f.count(forms[0]) as k,
+        f.block() as other,
+    ):
+        form = forms[k + 1]
+        f.require(form[Form.DEFAULT_DEVICE].equals(default), other)
+        f.require(form[Form.POSITIONAL].equals(positional), other)
+        f.require(form[Form.KEYWORDS].equals(keywords.value), other)
+        with f.count(positional + keywords.value) as position:
+            cells[position] = arguments[position]
+        cells[positional + keywords.value] = names
+        f.require(f.call("matches", table, form[Form.INSTRUCTIONS], cells, scratch), other)
+        f.give(f.call("run", form, cells, scratch))
+    f.give(f.call("PyObject_Vectorcall", table[Table.FALLBACK], arguments, positional, names))
+
+
+def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
+    # A launch may give up the GIL, and another thread could then drop an object's array.
+    held = form[Form.HELD]
+    with f.count(held[0]) as k:
+        f.call("Py_IncRef", cells[held[k + 1]], returns="void")
+    status, block, launches = f.variable(0), f.stack(MAX_CELLS), form.at(Form.LAUNCHES)
+    with f.block() as failed, f.count(launches[0]) as number:
+        launch = launches[number + 1]
+        count, wanted = cells[launch[Launch.COUNT]], launch.at(Launch.ARGUMENTS)
+        with f.when(count):
+            with f.count(wanted[0]) as k:
+                block[k] = cells[wanted[k + 1]]
+            status.value = f.call(
+                form[Form.LAUNCHER], launch[Launch.RECORD], form[Form.DEVICE], block, count
+            )
+            f.require(status.value.equals(0), failed)
+    with f.count(held[0]) as k:
+        f.call("Py_DecRef", cells[held[k + 1]], returns="void")
+
+    with f.when(status.value):
+        with f.when(f.call("PyErr_Occurred")):
+            f.give(0)
+        block[0] = f.call("PyLong_FromLongLong", status.value)
+        outcome = f.call("PyObject_Vectorcall", form[Form.ON_ERROR], block, 1, 0)
+        f.call("Py_DecRef", block[0], returns="void")
+        f.give(outcome)
+    _give_result(f, form, scratch)
+
+
+def _give_result(f: Function, form: Word, scratch: Word) -> None:
+    code, kind = f.code, form[Form.RESULT]
+    with f.when(kind.equals(Result.NONE)):
+        f.call("Py_IncRef", form[Form.RESULT_BITS], returns="void")
+        f.give(form[Form.RESULT_BITS])
+    spare = f.word(64) - form[Form.RESULT_BITS]
+    with f.when(kind.equals(Result.SIGNED)):
+        f.give(f.call("PyLong_FromLongLong", scratch[0] << spare >> spare))
+    with f.when(kind.equals(Result.UNSIGNED)):
+        bits = code.binary("lshr", (scratch[0] << spare).operand, spare.operand)
+        f.give(f.call("PyLong_FromUnsignedLongLong", bits))
+    with f.when(kind.equals(Result.SINGLE)):
+        single = code.value("float", f"load float, {scratch.pointer()}")
+        f.give(f.call("PyFloat_FromDouble", code.convert("fpext", single, "double")))
+    f.give(f.call("PyFloat_FromDouble", code.convert("bitcast", scratch[0].operand, "double")))
+
+
+@dataclass(frozen=True)
+class _Instruction:
+    """What the code for one instruction has at hand."""
+
+    f: Function
+    table: Word
+    cells: Word
+    scratch: Word
+    out: Word  # The address of the output cell.
+    x: Word  # The contents of the input cell.
+    y: Word
+    z: Word
+    w: Word
+    require: Callable[[Word], None]
+
+
+def matches(f: Function, table: Word, first: Word, cells: Word, scratch: Word) -> None:
+    """Run a form's instructions. They run no Python code, so borrowed references stay valid."""
+    code, position = f.code, f.variable(first)
+    with f.block() as rejected, f.loop():
+        words = position.value
+        position.value = words.at(INSTRUCTION_WORDS)
+        fields = cells.at(words[1]), cells[words[2]], words[3], words[4], words[5]
+        step = _Instruction(
+            f, table, cells, scratch, *fields, partial(f.require, otherwise=rejected)
+        )
+        labels = {op: code.fresh(op.name.lower()) for op in Op}
+        cases = " ".join(f"i64 {op.value}, label %{label}" for op, label in labels.items())
+        code.do(f"switch {words[0].operand}, label %{rejected} [{cases}]")
+        code.is_reachable = False
+        with f.block() as done:
+            for op, label in labels.items():
+                code.place(label)
+                _write(op, step)
+                f.jump(done)
+    f.call("PyErr_Clear", returns="void")  # From reading a slot that is not set.
+
+
+def _write(op: Op, step: _Instruction) -> None:
+    f, out, x, y, z, require = step.f, step.out, step.x, step.y, step.z, step.require
+    if op in (Op.TYPE, Op.INTEGER, Op.DOUBLE, Op.SINGLE, Op.ARRAY):
+        require(x[TYPE_WORD].equals(y))
+    match op:
+        case Op.END:
+            f.give(1)
+        case Op.CONSTANT:
+            out[0] = y
+        case Op.SCRATCH:
+            out[0] = step.scratch + y
+        case Op.RANGE:
+            require((x >= y) & (x <= z))
+        case Op.TYPE:
+            pass
+        case Op.INTEGER:
+            overflow = f.stack(1)
+            value = out[0] = f.call("PyLong_AsLongLongAndOverflow", x, overflow)
+            is_narrow = (value >= i32.lowest) & (value <= i32.highest)
+            require(overflow.load_int().equals(0) & is_narrow.equals(z))
+        case Op.DOUBLE:
+            out[0] = f.call("PyFloat_AsDouble", x, returns="double")
+        case Op.SINGLE:
+            bits = f.call("PyFloat_AsDouble", x, returns="double").operand
+            single = f.code.convert("fptrunc", f.code.convert("bitcast", bits, "double"), "float")
+            f.code.do(f"store {single}, {out.pointer()}")
+        case Op.ARRAY:
+            summary = f.call("PyBytes_AsString", _read_slot(step, step.table[Table.SUMMARY_SLOT]))
+            require(summary[0].equals(z))
+            with f.count(step.w) as k:
+                out[k] = summary[k + 1]
+        case Op.NUMPY:
+            _numpy(step)
+        case Op.TUPLE:
+            require(f.call("PyTuple_Size", x).equals(y))
+            with f.count(y) as k:
+                out[k] = f.call("PyTuple_GetItem", x, k)
+        case Op.DICT:
+            _attributes(step)
+        case Op.SLOT:
+            out[0] = _read_slot(step, step.cells[y])
+        case Op.DICT_SIZE:
+            require(f.call("PyDict_Size", y).equals(z))
+        case Op.ITEM:
+            item = out[0] = f.call("PyDict_GetItem", y, z)
+            require(item)
+        case Op.DISJOINT:
+            _disjoint(step)
+        case Op.SELECT:
+            out[0] = f.select(x, step.cells[y], step.cells[z])
+        case _:
+            result = out[0] = _arithmetic(op, step, step.cells[y])
+            require((result >= z) & (result <= step.w))
+
+
+def _read_slot(step: _Instruction, descriptor: Word) -> Word:
+    value = step.f.call(step.table[Table.GET_SLOT], descriptor, step.x, 0)
+    step.require(value)
+    step.f.call("Py_DecRef", value, returns="void")  # The object still holds it.
+    return value
+
+
+def _numpy(step: _Instruction) -> None:
+    f, array, out = step.f, step.x, step.out
+    flags = array.at(Ndarray.FLAGS).load_int() ^ step.w
+    is_alike = array[Ndarray.DTYPE].equals(step.y) & array.at(Ndarray.RANK).load_int().equals(
+        step.z
+    )
+    step.require(is_alike & (flags & NUMPY_FLAGS).equals(0))
+    size = f.variable(1)
+    with f.count(step.z) as axis:
+        extent = out[axis + 2] = array[Ndarray.SHAPE][axis]
+        size.value *= extent
+        step.require((extent <= i32.highest) & (size.value <= i32.highest))
+    out[0] = array[Ndarray.DATA]
+    out[1] = array[Ndarray.DATA] + size.value * (step.w >> NUMPY_ITEM_SHIFT)
+
+
+def _attributes(step: _Instruction) -> None:
+    f, names = step.f, step.y
+    attributes = f.call("PyObject_GenericGetDict", step.x, 0)
+    step.require(attributes)
+    f.call("Py_DecRef", attributes, returns="void")  # The object still holds it.
+    step.require(f.call("PyDict_Size", attributes).equals(names[0]))
+    position, name = f.stack(1), f.stack(1)
+    position[0] = 0
+    with f.count(names[0]) as k:
+        f.call("PyDict_Next", attributes, position, name, step.out.at(k), returns="i32")
+        step.require(name[0].equals(names[k + 1]))
+
+
+def _disjoint(step: _Instruction) -> None:
+    """Each buffer is two cells: where it starts and where it ends."""
+    f, buffers, overlaps = step.f, step.y, step.f.variable(0)
+    with f.count(step.z) as written, f.count(buffers[0], start=written + 1) as other:
+        a, b = step.cells.at(buffers[written + 1]), step.cells.at(buffers[other + 1])
+        overlaps.value |= f.max(a[0], b[0]) < f.min(a[1], b[1])
+    step.require(overlaps.value.differs(step.w))
+
+
+def _arithmetic(op: Op, step: _Instruction, b: Word) -> Word:
+    a, code = step.x, step.f.code
+    if op is Op.MUL:
+        pair = code.call("{i64, i1}", "@llvm.smul.with.overflow", a.operand, b.operand)
+        wrapped = code.convert("zext", code.value("i1", f"extractvalue {pair}, 1"), "i64")
+        step.require(step.f.word(wrapped).equals(0))
+    operators = {
+        Op.ADD: a.__add__, Op.SUB: a.__sub__, Op.MUL: a.__mul__, Op.QUOT: a.__floordiv__,
+        Op.SHR: a.__rshift__, Op.AND: a.__and__, Op.OR: a.__or__, Op.XOR: a.__xor__,
+        Op.EQ: a.equals, Op.NE: a.differs, Op.LT: a.__lt__, Op.LE: a.__le__,
+    }  # fmt: skip
+    return operators[op](b)

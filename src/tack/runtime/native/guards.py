@@ -1,0 +1,223 @@
+"""The instructions that recognize a call as being like an earlier one."""
+
+import ctypes
+import gc
+import struct
+from collections.abc import Mapping, Sequence
+from types import MemberDescriptorType
+from typing import Any
+
+import numpy as np
+
+from tack.frontend import signature as specs
+from tack.frontend.constants import FloatConstant, IntConstant
+from tack.frontend.definition import DeviceFunction
+from tack.ir.types import i32, i64
+from tack.runtime.arguments import Arguments, Proxy, Storage, is_visible
+from tack.runtime.buffers import HostArray
+from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, Op
+
+# Their conversions are in C, so they cannot run Python code or fail.
+_PLAIN_NUMBERS = (int, float, np.integer, np.floating)
+
+
+class Unguardable(Exception):
+    """The dispatcher cannot recognize this form of call, so it stays on the Python path."""
+
+
+class Instructions:
+    """A form's instructions, and the objects whose addresses are in them."""
+
+    def __init__(self, cells: int) -> None:
+        self.words: list[int] = []
+        self.cells = cells
+        self.owned: list[object] = []  # Kept alive by the form.
+        self.watched: list[object] = []  # The form is void once one of them dies.
+
+    def emit(
+        self, op: Op, x: int = 0, y: int = 0, z: int = 0, w: int = 0, *, outputs: int = 0
+    ) -> int:
+        """Gives the first output cell."""
+        out, self.cells = self.cells, self.cells + outputs
+        self.words += [op, out, x, y, z, w]
+        return out
+
+    def constant(self, word: int) -> int:
+        return self.emit(Op.CONSTANT, y=word, outputs=1)
+
+    def expect(self, cell: int, word: int) -> None:
+        self.emit(Op.RANGE, cell, word, word)
+
+    def own(self, value: object) -> int:
+        self.owned.append(value)
+        return id(value)
+
+    def watch(self, value: object) -> int:
+        self.watched.append(value)
+        return id(value)
+
+    def record(self, words: Sequence[int]) -> int:
+        memory = (ctypes.c_int64 * len(words))(*words)
+        self.owned.append(memory)
+        return ctypes.addressof(memory)
+
+    def list(self, words: Sequence[int]) -> int:
+        return self.record([len(words), *words])
+
+
+class Guards(Arguments):
+    """Takes the arguments apart as `Arguments` does, noting a guard for every fact it uses."""
+
+    def __init__(
+        self, program: Instructions, cells: Mapping[str, int], values: Sequence[Any]
+    ) -> None:
+        """`cells` says where the dispatcher finds each argument."""
+        self._program = program
+        self._cells = dict(cells)  # By the dotted names that `Arguments` gives to things.
+        self._class_cells: dict[type, dict[str, int]] = {}
+        self._floats: dict[int, tuple[int, int]] = {}  # By scalar slot: the object and its type.
+        self._direct = frozenset(cells)
+        self.scalar_cells: dict[int, int] = {}
+        self.buffer_cells: list[int] = []
+        self.held: list[int] = []
+        super().__init__(list(cells), values)
+
+    def unbox_floats(self, widths: Mapping[int, int]) -> None:
+        """Only the compiled kernel knows their width, and which of them it uses at all."""
+        for slot, (cell, type) in self._floats.items():
+            op = {32: Op.SINGLE, 64: Op.DOUBLE}.get(widths.get(slot, 0), Op.TYPE)
+            self.scalar_cells[slot] = self._program.emit(op, cell, type, outputs=1)
+
+    def _type(self, value: object) -> int:
+        return self._program.watch(type(value))
+
+    def _integer(self, name: str, value: Any) -> int:
+        if not (isinstance(value, _PLAIN_NUMBERS) and i64.holds(int(value))):
+            raise Unguardable
+        is_narrow = i32.holds(int(value))
+        return self._program.emit(
+            Op.INTEGER, self._cells[name], self._type(value), is_narrow, outputs=1
+        )
+
+    def _scalar(self, name: str, value: Any) -> specs.ScalarSpec:
+        slot, spec = len(self.scalars), super()._scalar(name, value)
+        if spec.type is None:
+            self._floats[slot] = (self._cells[name], self._type(value))
+        else:
+            self.scalar_cells[slot] = self._integer(name, value)
+        return spec
+
+    def _constant(self, name: str, value: Any) -> specs.Spec:
+        program, cell = self._program, self._cells[name]
+        if isinstance(value, (IntConstant, FloatConstant)) or not isinstance(value, _PLAIN_NUMBERS):
+            is_weak = isinstance(value, DeviceFunction)
+            program.expect(cell, program.watch(value) if is_weak else program.own(value))
+        elif isinstance(value, (int, np.integer)):
+            program.expect(self._integer(name, value), int(value))
+        else:
+            bits = struct.unpack("q", struct.pack("d", value))[0]
+            program.expect(program.emit(Op.DOUBLE, cell, self._type(value), outputs=1), bits)
+        return super()._constant(name, value)
+
+    def _note_array(self, name: str, first: int, buffers: int, rank: int) -> None:
+        self.buffer_cells += range(first, first + 2 * buffers, 2)
+        for axis in range(rank):
+            self.scalar_cells[len(self.scalars) + axis] = first + 2 * buffers + axis
+        if name not in self._direct:  # The caller holds its own arguments.
+            self.held.append(self._cells[name])
+
+    def _storage(self, name: str, array: Storage) -> specs.ArraySpec:
+        kind, *words = memoryview(array._summary).cast("q")
+        fields = self._cells[name], self._type(array), kind, len(words)
+        first = self._program.emit(Op.ARRAY, *fields, outputs=len(words))
+        self._note_array(name, first, len(array._buffers), len(array._shape))
+        return super()._storage(name, array)
+
+    def _numpy(self, name: str, array: HostArray) -> specs.ArraySpec:
+        program, cell = self._program, self._cells[name]
+        details = array.flags.num & NUMPY_FLAGS | array.itemsize << NUMPY_ITEM_SHIFT
+        program.emit(Op.TYPE, cell, self._type(array))
+        dtype = program.own(array.dtype)
+        first = program.emit(Op.NUMPY, cell, dtype, array.ndim, details, outputs=2 + array.ndim)
+        self._note_array(name, first, 1, array.ndim)
+        spec = super()._numpy(name, array)
+        if not (spec.is_small and array.flags.aligned and type(array) is np.ndarray):
+            raise Unguardable
+        return spec
+
+    def _items(self, name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
+        items, cell = super()._items(name, value), self._cells[name]
+        self._program.emit(Op.TYPE, cell, self._type(value))
+        first = self._program.emit(Op.TUPLE, cell, len(items), outputs=len(items))
+        self._cells.update({item: first + k for k, (item, _) in enumerate(items)})
+        return items
+
+    def _stand_in(self, name: str, value: Proxy) -> object:
+        self._attributes(name, value)
+        self._cells[name] = self._cells[f"{name}._stand_in"]
+        return super()._stand_in(name, value)
+
+    def _attributes(self, name: str, value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        own, shared = super()._attributes(name, value)
+        program, cell = self._program, self._cells[name]
+        program.emit(Op.TYPE, cell, self._type(value))
+        inherited = self._class(type(value))
+        cells: dict[str, int] = {}
+        fields = getattr(value, "_fields", ()) if isinstance(value, tuple) else ()
+        if fields:
+            first = program.emit(Op.TUPLE, cell, len(fields), outputs=len(fields))
+            cells.update({key: first + k for k, key in enumerate(fields)})
+        if hasattr(value, "__dict__"):
+            keys = [
+                k
+                for k in own
+                if k not in fields and type(shared.get(k)) is not MemberDescriptorType
+            ]
+            names = program.list([program.own(key) for key in keys])
+            first = program.emit(Op.DICT, cell, names, outputs=len(keys))
+            cells.update({key: first + k for k, key in enumerate(keys)})
+        for key in inherited:
+            if type(shared[key]) is MemberDescriptorType:
+                if key not in own:
+                    raise Unguardable
+                self._keep_kind(f"{name}.{key}", inherited[key], shared[key])
+                cells[key] = program.emit(Op.SLOT, cell, inherited[key], outputs=1)
+            elif key in own:  # Whether it is a number decides if the object's is compiled in.
+                self._keep_kind(f"{name}.{key}", inherited[key], shared[key])
+        for key, source in (inherited | cells).items():
+            item = own[key] if key in own else shared[key]
+            self._cells[f"{name}.{key}"] = source
+            if key[:1] != "_" and not is_visible(item):
+                self._keep_kind(f"{name}.{key}", source, item)
+        return own, shared
+
+    def _keep_kind(self, name: str, cell: int, value: object) -> None:
+        """For a value that the kernel does not see, and must not come to see."""
+        self._cells[name] = cell
+        if isinstance(value, tuple):
+            for item_name, item in self._items(name, value):
+                self._keep_kind(item_name, self._cells[item_name], item)
+        else:
+            self._program.emit(Op.TYPE, cell, self._type(value))
+
+    def _class(self, cls: type) -> dict[str, int]:
+        """The cells of a class's public attributes, apart from its methods."""
+        if cls not in self._class_cells:
+            program, owners = self._program, {}
+            for base in cls.__mro__[-2::-1]:
+                # The dictionary behind the read-only view lives as long as its class.
+                [attributes] = gc.get_referents(vars(base))
+                program.watch(base)
+                program.emit(Op.DICT_SIZE, y=id(attributes), z=len(attributes))
+                owners.update(dict.fromkeys(attributes, attributes))
+            self._class_cells[cls] = {
+                key: program.emit(Op.ITEM, y=id(owner), z=program.own(key), outputs=1)
+                for key, owner in owners.items()
+                if key[:1] != "_" and not _is_method(owner[key])
+            }
+        return self._class_cells[cls]
+
+
+def _is_method(value: object) -> bool:
+    is_descriptor = hasattr(type(value), "__get__") and type(value) is not MemberDescriptorType
+    return isinstance(value, DeviceFunction) or (is_descriptor and not is_visible(value))

@@ -1,0 +1,33 @@
+"""The forms that one kernel has been called in often enough to be worth a table."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tack.runtime.locks import compiling
+from tack.runtime.native.builtin import dispatcher
+from tack.runtime.native.forms import NativeForm
+from tack.runtime.native.guards import Unguardable
+from tack.runtime.variants import Variants
+
+MAX_FORMS = 16
+
+
+def with_form(
+    forms: list[NativeForm],
+    variants: Variants,
+    signature: inspect.Signature,
+    call: tuple[Sequence[Any], Mapping[str, Any]],
+    fallback: Callable[..., Any],
+) -> Callable[..., Any] | None:
+    """Add the form of `call` to `forms`, and give a builtin for them all. None if it has none."""
+    with compiling():
+        native = dispatcher()
+        if native is None:
+            return None
+        try:
+            form = NativeForm(variants, signature, *call)
+        except Unguardable:
+            return None
+        forms[:] = [form, *(each for each in forms if not each.is_void)][:MAX_FORMS]
+        return native.builtin(forms, fallback)

@@ -1,0 +1,103 @@
+"""The tables that drive the dispatcher, as Python writes them and native code reads them.
+
+A *form* is one kind of call. Its instructions work on numbered *cells*, the first of which hold
+the call's arguments, then the tuple of keyword names. An instruction that fails rejects the form.
+A *list* is its length, then its words.
+"""
+
+from enum import IntEnum, auto
+
+MAX_CELLS = 2048
+SCRATCH_BYTES = 33 * 1024  # On the stack, for devices that compute in host memory.
+LARGEST = 2**62 - 1  # Sizes beyond this are left to Python, so sums cannot overflow.
+
+
+class Op(IntEnum):
+    """An instruction is (op, out, x, y, z, w). `out` and `x` are cells."""
+
+    END = 0
+    CONSTANT = auto()  # out = y
+    SCRATCH = auto()  # out = the address of byte y of the scratch memory
+    RANGE = auto()  # y <= x <= z
+    TYPE = auto()  # x is an object of exactly type y
+    INTEGER = auto()  # As TYPE; out = its value, which fits 32 bits if and only if z
+    DOUBLE = auto()  # As TYPE; out = the bits of its value
+    SINGLE = auto()  # The same, rounded to f32
+    ARRAY = auto()  # As TYPE; its summary is of kind z; out... = its w other words
+    NUMPY = auto()  # x has dtype y and rank z; w is its flags and item size; out... as for ARRAY
+    TUPLE = auto()  # x has y items; out... = the items
+    DICT = auto()  # x's attributes are named as in list y; out... = their values
+    SLOT = auto()  # out = x's attribute for the member descriptor in cell y
+    DICT_SIZE = auto()  # dictionary y has z items
+    ITEM = auto()  # out = dictionary y's item z
+    DISJOINT = auto()  # Whether the first z buffers of list y overlap no other is w
+    SELECT = auto()  # out = cell y if x else cell z
+    # out = x op cell y, which must lie in [z, w]
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    QUOT = auto()
+    SHR = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    EQ = auto()
+    NE = auto()
+    LT = auto()
+    LE = auto()
+
+
+INSTRUCTION_WORDS = 6
+
+
+class Table(IntEnum):
+    """What one kernel's builtin works from."""
+
+    FALLBACK = 0  # The Python path.
+    SWITCHES = 1  # See `dispatch.Switch`.
+    SUMMARY_SLOT = 2  # The descriptor of an array's summary.
+    GET_SLOT = 3  # The function that reads through such a descriptor.
+    FORMS = 4  # A list.
+
+
+class Form(IntEnum):
+    DEFAULT_DEVICE = 0  # The token that was current, or -1 once the form is void.
+    POSITIONAL = 1
+    KEYWORDS = 2
+    INSTRUCTIONS = 3
+    HELD = 4  # A list of the cells whose objects must outlive the launches.
+    LAUNCHER = 5  # status = launcher(record, device, arguments, count)
+    DEVICE = 6
+    ON_ERROR = 7  # Takes a status and raises, unless the launcher has set an exception itself.
+    RESULT = 8
+    RESULT_BITS = 9  # With no result, the address of None.
+    LAUNCHES = 10  # A list.
+
+
+class Launch(IntEnum):
+    RECORD = 0
+    COUNT = 1  # A cell. The launch is skipped if it holds 0.
+    ARGUMENTS = 2  # A list of cells.
+
+
+class Result(IntEnum):
+    NONE = 0
+    SIGNED = auto()
+    UNSIGNED = auto()
+    SINGLE = auto()
+    DOUBLE = auto()
+
+
+class Ndarray(IntEnum):
+    """The words of NumPy's array object, which its ABI fixes."""
+
+    DATA = 2
+    RANK = 3
+    SHAPE = 4
+    DTYPE = 7
+    FLAGS = 8
+
+
+TYPE_WORD = 1  # Of any Python object.
+NUMPY_FLAGS = 0x0001 | 0x0100 | 0x0400  # C-contiguous, aligned and writable.
+NUMPY_ITEM_SHIFT = 16

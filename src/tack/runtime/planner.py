@@ -1,0 +1,118 @@
+"""Running the compiler proper. A process that finds its kernels cached never imports this."""
+
+from tack.codegen.interface import Interface, entry_name
+from tack.frontend.definition import Definition
+from tack.frontend.lowering import Lowered, lower_kernel
+from tack.frontend.names import Record
+from tack.ir import nodes as ir
+from tack.ir.analysis.workgroups import has_barrier
+from tack.ir.diagnostics import Diagnostic
+from tack.ir.passes import build_program
+from tack.ir.passes.split import dependencies
+from tack.ir.types import ScalarType, boolean
+from tack.runtime.arguments import Arguments
+from tack.runtime.backend import Backend
+from tack.runtime.plan import Outline, Plan, Step
+
+
+def make_plan(
+    kernel: Definition,
+    result_type: ScalarType | None,
+    arguments: Arguments,
+    record: Record,
+    backend: Backend,
+    *,
+    debug: bool,
+    fast_math: bool,
+) -> Plan:
+    signature, scalars = arguments.signature, arguments.scalars
+    lowered = lower_kernel(kernel, result_type, signature, scalars, record, debug=debug)
+    group_size = backend.reduction_group_size
+    program = build_program(kernel.name, lowered.body, group_size=group_size, fast_math=fast_math)
+    _check_capabilities(lowered, program, backend)
+    return Plan(_outline(lowered, program), lambda: program, unoptimized=lowered.body)
+
+
+def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend) -> None:
+    if lowered.workgroup_use is not None and not backend.supports_workgroups:
+        raise Diagnostic(
+            NotImplementedError,
+            lowered.workgroup_use,
+            f"the {backend.label} back end does not support workgroup execution",
+            "shared arrays, barriers, thread_id and block reductions need a GPU",
+        )
+    for node in ir.walk(lowered.body):
+        if isinstance(node, ir.Atomic) and node.type not in backend.supported_atomic_dtypes:
+            names = ", ".join(sorted(type.name for type in backend.supported_atomic_dtypes))
+            problem = f"{backend.label} has no atomics on {node.type.name}"
+            raise Diagnostic(TypeError, node.span, problem, f"use an array of {names}")
+    supported = backend.supported_dtypes | {boolean}
+    for launch in program.launches:
+        for node in ir.walk(launch.body):
+            for value in ir.operands_of(node):
+                if value.type not in supported:
+                    problem = f"{backend.label} has no {value.type.name}"
+                    raise Diagnostic(TypeError, node.span, problem, "compute in f32")
+
+
+def _outline(lowered: Lowered, program: ir.Program) -> Outline:
+    # The unoptimized body counts, so that what is refused does not depend on the passes.
+    accesses = [n for n in ir.walk(lowered.body) if isinstance(n, (ir.Load, ir.Store, ir.Atomic))]
+    accesses = [node for node in accesses if node.buffer.space is ir.Space.ARGUMENT]
+    steps = [_step(entry_name(program, k), launch) for k, launch in enumerate(program.launches)]
+
+    report = lowered.report
+    outputs = [
+        *filter(None, [lowered.result]),
+        *([report.failures, report.first] if report else []),
+    ]
+    offsets: dict[ir.Buffer, int] = {}
+    scratch_bytes = output_bytes = 0
+    for buffer in dict.fromkeys([*outputs, *(b for step in steps for b in step.buffers)]):
+        if buffer.space is ir.Space.SCRATCH:
+            offsets[buffer] = scratch_bytes
+            scratch_bytes += -(-buffer.nbytes // 8) * 8
+            output_bytes = scratch_bytes if buffer in outputs else output_bytes
+    return Outline(
+        name=program.name,
+        steps=steps,
+        used={node.buffer.slot: node.buffer for node in accesses},
+        written={n.buffer.slot: n.buffer for n in accesses if not isinstance(n, ir.Load)},
+        atomic={n.buffer.slot: n.buffer for n in accesses if isinstance(n, ir.Atomic)},
+        pinned=lowered.pinned,
+        offsets=offsets,
+        scratch_bytes=scratch_bytes,
+        output_bytes=output_bytes,
+        result=lowered.result.element if lowered.result else None,
+        report=report,
+    )
+
+
+def _step(entry: str, launch: ir.Launch) -> Step:
+    loop, interface = launch.loop, Interface(launch)
+    pure: dict[ir.Value, ir.Op | ir.Call]
+    pure = {node: node for node in launch.setup if isinstance(node, (ir.Op, ir.Call))}
+    return Step(
+        entry=entry,
+        buffers=interface.buffers,
+        params=interface.params,
+        operations=dependencies([*loop.counts, *filter(None, [launch.groups])], pure),
+        counts=loop.counts,
+        groups=launch.groups,
+        products=[
+            node
+            for node in dependencies(loop.counts, pure)
+            if isinstance(node, ir.Op) and node.op == "mul" and node.type.is_signed
+        ],
+        needs_whole_workgroups=has_barrier(loop.body),
+        # A unit of a reduction is a group, whose length grows with the launch.
+        is_predictable=launch.groups is None and not any(map(_has_open_cost, ir.walk(loop.body))),
+        prints=any(isinstance(node, ir.Print) for node in ir.walk(loop.body)),
+        span=loop.span,
+    )
+
+
+def _has_open_cost(node: ir.Statement) -> bool:
+    if isinstance(node, ir.For):
+        return not (isinstance(node.count, ir.Const) and node.count.value <= 1024)
+    return isinstance(node, (ir.Loop, ir.Print))
