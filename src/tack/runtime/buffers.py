@@ -89,5 +89,14 @@ class HostBuffer(DeviceBuffer):
 
     def fill_bytes(self, pattern: bytes) -> bool:
         element = np.frombuffer(pattern, self.values.dtype)
-        self.values.reshape(-1, len(element))[...] = element
+        # NumPy is slow at repeating a short row, so repeat a long one.
+        flat = self.values.reshape(-1)
+        row = (
+            np.tile(element, min(flat.size // len(element), 1024) or 1)
+            if len(element) > 1
+            else element
+        )
+        whole = flat.size - flat.size % len(row)
+        flat[:whole].reshape(-1, len(row))[...] = row
+        flat[whole:] = row[: flat.size - whole]
         return True

@@ -31,7 +31,7 @@ class Variants:
 
     def __init__(self, kernel: Definition, result_type: ScalarType | None, fast_math: bool) -> None:
         self._kernel, self._result_type, self._fast_math = kernel, result_type, fast_math
-        self._record = weakref.WeakKeyDictionary[Definition, dict[str, object]]()
+        self._record: Any = self
         self._variants: dict[Hashable, list[Variant]] = {}
         self.compilations = 0  # Loads from the disk cache count too.
 

@@ -220,7 +220,10 @@ class SimdEmitter(ScalarEmitter):
         if mask is self._all_on:
             return self.load(type, address)
         pointer = f"ptr align 1 {address.name}"
-        return self.code.call(type, "@llvm.masked.load", pointer, mask, f"{type} zeroinitializer")
+        loaded = self.code.call(type, "@llvm.masked.load", pointer, mask, f"{type} zeroinitializer")
+        # LLVM 22.1 folds a masked load into a later select on its mask, and so moves it past
+        # stores. The freeze hides it: see test_a_masked_load_stays_before_a_store.
+        return self.code.value(type, f"freeze {loaded}")
 
     def _store_run(self, address: Operand, value: Operand, mask: Operand) -> None:
         if mask is self._all_on:

@@ -6,7 +6,6 @@ stands for now. Dead code counts too, so this may be more than the compiler read
 
 import ast
 import math
-import weakref
 from collections.abc import Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
@@ -24,7 +23,7 @@ class Fingerprint:
         self,
         kernel: Definition,
         signature: Sequence[specs.Spec],
-        record: weakref.WeakKeyDictionary[Definition, dict[str, object]],
+        record: object,
     ) -> None:
         """`record` has the names that the kernel has already read, which rebinding leaves alone."""
         self._record = record
@@ -42,7 +41,7 @@ class Fingerprint:
     def commit(self) -> None:
         """Note the names as read, as compiling the kernel would have."""
         for definition, path, found in self._read:
-            self._record.setdefault(definition, {}).setdefault(path, found)
+            definition.recorded.setdefault(self._record, {}).setdefault(path, found)
 
     def _spec(self, spec: specs.Spec) -> str:
         match spec:
@@ -90,7 +89,7 @@ class Fingerprint:
                 self._facts.append(f"{path} {self._describe(found)}")
 
     def _pinned(self, definition: Definition, path: str, found: object) -> object:
-        found = self._record.get(definition, {}).get(path, found)
+        found = definition.recorded.get(self._record, {}).get(path, found)
         if isinstance(found, _PINNED):
             self._read.append((definition, path, found))
         return found

@@ -1,0 +1,121 @@
+"""What the SIMD generator and its cost model choose, and the vendor faults that they avoid."""
+
+import numpy as np
+import pytest
+from engines import HAS_NVRTC, LENGTHS
+from numpy.testing import assert_array_equal
+
+import tack
+from tack.backends.cpu.backend import CpuBackend
+from tack.backends.interpreter import InterpreterBackend
+from tack.codegen.c.cuda import CUDA
+from tack.codegen.c.emitter import emit_source
+from tack.codegen.llvm.machine import Machine
+
+if HAS_NVRTC:
+    from tack.backends.cuda.nvrtc import compile_source
+
+F32, I32 = np.zeros(64, np.float32), np.zeros(64, np.int32)
+
+
+def source(kernel, *arguments, bits=256):
+    with tack.Device(CpuBackend(machine=Machine(bits, has_masked_memory=bits == 512))):
+        return tack.inspect(kernel, *[a.copy() if hasattr(a, "copy") else a for a in arguments])
+
+
+@tack.kernel
+def escape_time(c, out):
+    for i in range(len(c)):
+        z, steps = 0.0, 0
+        while abs(z) < 2.0 and steps < 100:
+            z = z * z + tack.sin(c[i])
+            steps += 1
+        out[i] = steps
+
+
+@tack.kernel
+def sparse_product(starts, columns, values, x, y):
+    for row in range(len(y)):
+        total = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            total += values[k] * x[columns[k]]
+        y[row] = total
+
+
+@tack.kernel
+def smooth(u, out):
+    for i, j in tack.ndindex((1, u.shape[0] - 1), (1, u.shape[1] - 1)):
+        out[i, j] = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]
+
+
+@pytest.mark.parametrize("bits", [128, 256, 512])
+def test_branchy_code_is_vectorized_and_a_sparse_product_is_not(bits):
+    assert source(escape_time, F32, I32, bits=bits).startswith("; launch 0: SIMD")
+    choice = source(sparse_product, I32, I32, F32, F32, F32, bits=bits).splitlines()[0]
+    assert choice.startswith("; launch 0: scalar") and "has a gather" in choice
+
+
+def test_a_stencil_needs_no_gather_and_promises_noalias_only_for_disjoint_arrays():
+    grid = np.zeros((8, 40), np.float32)
+    text = source(smooth, grid, grid)
+    assert "load <8 x float>" in text and "gather" not in text and "scatter" not in text
+    assert text.count("noalias") == 2
+    assert "noalias" not in tack.inspect(smooth, grid, grid)
+
+
+def test_a_loop_that_waits_on_another_iteration_stays_scalar():
+    @tack.kernel
+    def take_turns(state, order):
+        for i in range(len(order)):
+            ticket = tack.atomic_add(state, 0, 1)
+            while tack.atomic_add(state, 1, 0) != ticket:
+                pass
+            order[i] = tack.atomic_add(state, 1, 1)
+
+    state, order = np.zeros(2, np.int32), np.zeros(40, np.int32)
+    assert "wait for another iteration" in tack.inspect(take_turns, state, order).splitlines()[0]
+    take_turns(state, order)
+    assert sorted(order) == list(range(40))
+
+
+def test_many_calls_of_one_routine_are_not_inlined(load):
+    def definition(calls):
+        body = "".join(f"        x[i] = tack.exp(x[i] * {k}.5)\n" for k in range(calls))
+        module = load(f"@tack.kernel\ndef chain(x):\n    for i in range(len(x)):\n{body}")
+        lines = source(module.chain, F32).splitlines()
+        return next(line for line in lines if line.startswith("define") and "routine_exp" in line)
+
+    assert "alwaysinline" in definition(2)
+    assert "noinline" in definition(200)
+
+
+@pytest.mark.usefixtures("engine")
+def test_a_masked_load_stays_before_a_store():
+    @tack.kernel
+    def rotate(points, alias):
+        for i in range(len(points)):
+            points[i] = alias[i].yzx
+            points[i].z -= 1
+
+    for length in LENGTHS:
+        host = np.arange(3 * length, dtype=np.float32).reshape(-1, 3)
+        points = tack.array(host, tack.vec3())
+        rotate(points, points)
+        assert_array_equal(points.numpy(), np.roll(host, -1, axis=1) - [0, 0, 1])
+
+
+@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
+def test_narrow_negation_avoids_the_16_bit_instructions_that_ptxas_widens_wrongly():
+    class ToPtx(InterpreterBackend):
+        def source(self, plan, *, is_disjoint):
+            text = emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
+            return compile_source(text, 90, fast_math=False, ptx=True).decode()
+
+    @tack.kernel
+    def negate(x, out):
+        for i in range(len(x)):
+            out[i, 0], out[i, 1], out[i, 2] = -x[i], abs(x[i]), x[i] * tack.i16(-1)
+
+    with tack.Device(ToPtx()):
+        ptx = tack.inspect(negate, tack.zeros(4, tack.i16), tack.zeros((4, 3), tack.i64))
+    assert ".entry" in ptx and "neg.s16" not in ptx and "abs.s16" not in ptx
