@@ -75,6 +75,7 @@ from tack.lang.kernel import inspect, kernel
 from tack.lang.ndarray import Array, SoaArray
 from tack.lang.source_validation import UnsupportedSyntaxError
 from tack.lang.texture import texture3d
+from tack.runtime.aio import sync_async
 from tack.runtime.dispatch import (
     Device,
     device,
@@ -164,6 +165,7 @@ __all__ = [
     "soa",
     "sqrt",
     "sync",
+    "sync_async",
     "tan",
     "tanh",
     "texture3d",
@@ -180,11 +182,11 @@ __all__ = [
     "zeros_like",
 ]
 
-# Imported on first use, since decorating their functions means reading and parsing source.
-_LIBRARIES = ("arrays", "math", "random")
+# Imported on first use, so that a program pays only for the ones it needs.
+_LIBRARIES = ("arrays", "cache", "math", "random")
 
 if _typing.TYPE_CHECKING:
-    from tack import arrays as arrays, math as math, random as random
+    from tack import arrays as arrays, cache as cache, math as math, random as random
 else:
 
     def __getattr__(name: str) -> object:
