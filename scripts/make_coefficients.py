@@ -33,9 +33,8 @@ class Format:
     precision: int
     bias: int
 
-    def round(self, value):
-        with mp.workprec(self.precision):
-            return +value
+    def round(self, value, rounding="n"):
+        return mp.mpf(value, prec=self.precision, rounding=rounding)
 
     def split(self, value, count):
         """Floats whose sum is the value, each the nearest to what the others leave."""
@@ -178,8 +177,9 @@ def _least_squares(columns, wanted, emphasis):
 
 def _scalars(format):
     precision, bias, two = format.precision, format.bias, mp.mpf(2)
-    ln2, log10_2 = format.split(mp.ln2, 2), format.split(mp.log10(2), 2)
-    half_pi = format.split(mp.pi / 2, 3)
+    ln2, half_pi = format.split(mp.ln2, 2), format.split(mp.pi / 2, 3)
+    # Rounded down, so that both parts are positive: log10 multiplies them by infinity.
+    log10_2 = format.round(mp.log10(2), "d")
     rounder = 3 * two ** (precision - 2)
     return {
         "FRACTION_BITS": precision - 1,
@@ -196,8 +196,8 @@ def _scalars(format):
         "LN2_LOW": ln2[1],
         "LOG2_E": format.round(1 / mp.ln2),
         "LOG10_E": format.round(1 / mp.ln10),
-        "LOG10_2": log10_2[0],
-        "LOG10_2_LOW": log10_2[1],
+        "LOG10_2": log10_2,
+        "LOG10_2_LOW": format.round(mp.log10(2) - log10_2),
         "TWO_OVER_PI": format.round(2 / mp.pi),
         "HALF_PI": half_pi[0],
         "HALF_PI_LOW": half_pi[1],

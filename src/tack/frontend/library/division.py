@@ -14,6 +14,11 @@ _SMALL_QUOTIENT = constant((2.0**21, 2.0**50))
 
 
 @DeviceFunction
+def _opposes(rest: Any, divisor: Any) -> Any:
+    return flip_sign(rest, to_bits(divisor)) < 0.0
+
+
+@DeviceFunction
 def _small_divmod(a: Any, b: Any) -> Any:
     """The true floor of a / b, and the remainder rounded once, if `_is_small`."""
     guess = floor(a / b)
@@ -45,11 +50,6 @@ def mod(a: Any, b: Any) -> Any:
     return copysign(rest, b)
 
 
-@DeviceFunction
-def _opposes(rest: Any, divisor: Any) -> Any:
-    return flip_sign(rest, to_bits(divisor)) < 0.0
-
-
 @cold_routine
 def _any_floordiv(a: Any, b: Any) -> Any:
     rest = _truncated_remainder(a, b)
@@ -65,10 +65,10 @@ def _truncated_remainder(a: Any, b: Any) -> Any:
     rest, divisor, base = abs(a), abs(b), typed(a, _SMALL_QUOTIENT)
     if not (rest < math.inf and divisor > 0.0):
         return like(a, math.nan)
-    multiple = divisor
+    digits, multiple = (1 if divisor <= rest else 0), divisor
     while multiple * base <= rest:
-        multiple *= base
-    while rest >= divisor:
+        digits, multiple = digits + 1, multiple * base
+    for _digit in range(digits):
         _, rest = _small_divmod(rest, multiple)
         multiple /= base
     return copysign(rest, a)

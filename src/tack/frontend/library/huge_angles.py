@@ -16,11 +16,16 @@ from tack.ir.types import i32, u32, u64
 
 
 @DeviceFunction
-def _word_at(model: Any, position: Any) -> Any:
-    """The word of the table that starts at a bit position."""
-    index, offset = position >> 6, position & 63
-    bits = c.TWO_OVER_PI_WORDS[index] << offset | c.TWO_OVER_PI_WORDS[index + 1] >> (64 - offset)
-    return bits if is_double(model) else u32(bits >> 32)
+def _words_from(model: Any, position: Any) -> Any:
+    """The three words of the table that start at a bit position."""
+    index, offset, table = position >> 6, position & 63, c.TWO_OVER_PI_WORDS
+    second, third = table[index + 1], table[index + 2]
+    upper = table[index] << offset | second >> (64 - offset)
+    middle = second << offset | third >> (64 - offset)
+    if is_double(model):
+        return upper, middle, third << offset | table[index + 3] >> (64 - offset)
+    else:
+        return u32(upper >> 32), u32(upper), u32(middle >> 32)
 
 
 @DeviceFunction
@@ -39,11 +44,8 @@ def _upper_product(model: Any, a: Any, b: Any) -> Any:
 def _quarter_turns(angle: Any) -> Any:
     """angle * 2 / pi modulo 4 in two words, with the binary point after the first two bits."""
     bits, fraction_bits = to_bits(angle), c.FRACTION_BITS[is_double(angle)]
-    width = 64 if is_double(angle) else 32
     exponent = i32(bits >> fraction_bits) - c.BIAS[is_double(angle)] - fraction_bits
-    start = 64 + exponent - 2
-    first = _word_at(angle, start)
-    second, third = _word_at(angle, start + width), _word_at(angle, start + 2 * width)
+    first, second, third = _words_from(angle, 64 + exponent - 2)
     leading_one = like(bits, 1) << fraction_bits
     significand = like(first, bits & (leading_one - 1) | leading_one)
     carried = _upper_product(angle, significand, third)
