@@ -1,9 +1,8 @@
 """Running the compiler proper. A process that finds its kernels cached never imports this."""
 
 from tack.codegen.interface import Interface, entry_name
-from tack.frontend.definition import Definition
+from tack.frontend.definition import Definition, Record
 from tack.frontend.lowering import Lowered, lower_kernel
-from tack.frontend.names import Record
 from tack.ir import nodes as ir
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.diagnostics import Diagnostic

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from tack.frontend.definition import Definition
+from tack.frontend.definition import Definition, Record
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import render
 from tack.ir.types import ScalarType, u8
@@ -31,7 +31,7 @@ class Variants:
 
     def __init__(self, kernel: Definition, result_type: ScalarType | None, fast_math: bool) -> None:
         self._kernel, self._result_type, self._fast_math = kernel, result_type, fast_math
-        self._record: Any = self
+        self._record = Record()
         self._variants: dict[Hashable, list[Variant]] = {}
         self.compilations = 0  # Loads from the disk cache count too.
 

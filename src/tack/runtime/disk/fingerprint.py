@@ -11,11 +11,9 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from tack.frontend import signature as specs
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
-from tack.frontend.definition import MISSING, Definition, DeviceFunction
+from tack.frontend.definition import MISSING, REMEMBERED, Definition, DeviceFunction, Record
 from tack.frontend.syntax import nodes_of
 from tack.ir.types import ScalarType
-
-_PINNED = (IntConstant, FloatConstant, ArrayConstant, DeviceFunction, ScalarType)
 
 
 class Fingerprint:
@@ -23,7 +21,7 @@ class Fingerprint:
         self,
         kernel: Definition,
         signature: Sequence[specs.Spec],
-        record: object,
+        record: Record,
     ) -> None:
         """`record` has the names that the kernel has already read, which rebinding leaves alone."""
         self._record = record
@@ -41,7 +39,7 @@ class Fingerprint:
     def commit(self) -> None:
         """Note the names as read, as compiling the kernel would have."""
         for definition, path, found in self._read:
-            definition.recorded.setdefault(self._record, {}).setdefault(path, found)
+            self._record.remember(definition, path, found)
 
     def _spec(self, spec: specs.Spec) -> str:
         match spec:
@@ -72,9 +70,8 @@ class Fingerprint:
 
     def _function(self, definition: Definition) -> None:
         source, code = definition.source, definition.function.__code__
-        text = "".join(source._lines[source.tree.lineno - 1 : source.tree.end_lineno])
         defaults = [parameter.default for parameter in definition.signature.parameters.values()]
-        self._facts += [source.file, str(source.tree.lineno), text]
+        self._facts += [source.file, str(source.tree.lineno), source.text]
         if not definition.is_kernel:  # A kernel's defaults are arguments.
             self._facts.append(self._describe(defaults))
         own = {*code.co_varnames, *code.co_cellvars}
@@ -89,8 +86,8 @@ class Fingerprint:
                 self._facts.append(f"{path} {self._describe(found)}")
 
     def _pinned(self, definition: Definition, path: str, found: object) -> object:
-        found = definition.recorded.get(self._record, {}).get(path, found)
-        if isinstance(found, _PINNED):
+        found = self._record.recall(definition, path, found)
+        if isinstance(found, REMEMBERED):
             self._read.append((definition, path, found))
         return found
 
