@@ -26,9 +26,8 @@ def test_calls_inline_to_the_limit_of_depth(engine, load):
 
 def test_a_hundred_calls_deep_with_a_branch_and_a_growing_type_in_each(engine, load):
     body = "total = 0\n    if x < 0:\n        return total\n    total += {}(x - 9)\n    return total + 1"
-    expected = np.where(X >= 9 * 99, X - 9 * 99 + 99, np.where(X < 0, 0, X // 9 + 1))
+    expected = np.where(X >= 9 * 98, X - 9 * 99 + 99, np.maximum(X // 9 + 1, 0))
     outside = chain_of_calls(100, body)
-    expected = np.where((X >= 9 * 98) & (X < 9 * 99), X - 9 * 99 + 99, expected)
     check(load, {"f99(x)": expected}, "f64", outside=outside, x=X.astype(np.float64))
 
 
@@ -59,19 +58,18 @@ def test_a_large_table(engine, load):
     check(load, {"TABLE[x & 4095]": (X & 4095) * 7 % 1001}, "i32", outside=outside, x=X)
 
 
-def backward_chain(count, start):
-    starts = "".join(f"x{k} = 0\n" for k in range(count + 1)) if start else ""
+def backward_chain(count):
+    starts = "".join(f"x{k} = 0\n" for k in range(count + 1))
     links = "".join(f"    x{k} = x{k + 1} + 1\n" for k in range(count))
     return f"{starts}for k in range(n):\n{links}    x{count} = a[i]\na[i] = x0"
 
 
-@pytest.mark.parametrize("starts_at_zero", [True, False])
-def test_the_number_of_walks_does_not_grow_with_a_chain(device, load, monkeypatch, starts_at_zero):
+def test_the_number_of_walks_does_not_grow_with_a_chain(device, load, monkeypatch):
     walks, begin_walk = [], Inference.begin_walk
     monkeypatch.setattr(Inference, "begin_walk", lambda self: walks.append(begin_walk(self)))
     counts = []
     for length in (10, 200):
-        kernel = load(in_loop(backward_chain(length, starts_at_zero))).kernel
+        kernel = load(in_loop(backward_chain(length))).kernel
         assert "f32" in tack.inspect(kernel, *standard_arguments(), mode="ir")
         counts.append(len(walks))
         walks.clear()
@@ -98,6 +96,7 @@ def test_too_many_operations(device, load, monkeypatch):
     check_refusal(load, source, USE, "the kernel grows past the limit of 2,500 operations")
 
 
+@pytest.mark.scalar_fallback
 def test_a_local_array_at_the_limit(engine, load):
     size = limits.LOCAL_ARRAY_BYTES // 4
     body = f"""

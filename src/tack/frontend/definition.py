@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any, Literal
 
+from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
 from tack.frontend.scopes import Scopes
 from tack.frontend.source import Source
 from tack.frontend.syntax import check_syntax
@@ -27,8 +28,7 @@ class Definition:
         self.name = self.source.name
         self.is_kernel = is_kernel
         self.is_library = str(function.__globals__.get("__name__")).startswith("tack.")
-        # For each kernel's `Record`: what this function's outside names meant, by dotted name.
-        self.recorded = weakref.WeakKeyDictionary[object, dict[str, object]]()
+        self.recorded = weakref.WeakKeyDictionary[Record, dict[str, object]]()
         self._enclosing_types = _enclosing_types(function.__code__)
 
     @functools.cached_property
@@ -100,6 +100,23 @@ class DeviceFunction:
 
     def __repr__(self) -> str:
         return f"<tack.func {self._definition.function.__qualname__}>"
+
+
+# What a kernel goes on seeing under a name, once it has read it.
+REMEMBERED = (IntConstant, FloatConstant, ArrayConstant, DeviceFunction, ScalarType)
+
+
+class Record:
+    """What one kernel has read from outside, by function and dotted name.
+
+    Each function holds its own part, so that a kernel keeps no function or class alive.
+    """
+
+    def recall(self, definition: Definition, path: str, current: object) -> object:
+        return definition.recorded.get(self, {}).get(path, current)
+
+    def remember(self, definition: Definition, path: str, found: object) -> None:
+        definition.recorded.setdefault(self, {}).setdefault(path, found)
 
 
 def routine(function: Callable[..., Any]) -> DeviceFunction:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from tack.frontend.arguments import Parameters, precision_of
 from tack.frontend.bounds import BoundsReport
-from tack.frontend.definition import Definition, DeviceFunction
+from tack.frontend.definition import Definition, DeviceFunction, Record
 from tack.frontend.errors import Untyped
 from tack.frontend.memory import Memory
-from tack.frontend.names import Names, Record
+from tack.frontend.names import Names
 from tack.frontend.scalars import Scalars
 from tack.frontend.shape import check_outline
 from tack.frontend.signature import Spec

@@ -6,7 +6,7 @@ from types import FunctionType, ModuleType
 
 from tack.frontend import intrinsics
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
-from tack.frontend.definition import MISSING, Definition, DeviceFunction
+from tack.frontend.definition import MISSING, REMEMBERED, Definition, DeviceFunction, Record
 from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.tensors import check_matrix_size
 from tack.frontend.values import Builtin, Function, Host, Tensor, Value, describe, literal, table
@@ -45,15 +45,6 @@ _INSTEAD = {
 
 _MATH_CONSTANTS = (math.pi, math.e, math.tau, math.inf, math.nan)
 
-_REMEMBERED = (IntConstant, FloatConstant, ArrayConstant, DeviceFunction, ScalarType)
-
-
-class Record:
-    """One kernel's key to what it has read from outside.
-
-    Each function holds its own part, so that a kernel keeps no function or class alive.
-    """
-
 
 class Names:
     """Resolves names for one compilation. What is recorded outlasts any rebinding."""
@@ -65,7 +56,7 @@ class Names:
 
     def commit(self) -> None:
         for (definition, path), found in self._read.items():
-            definition.recorded.setdefault(self._record, {})[path] = found
+            self._record.remember(definition, path, found)
 
     def lookup(self, definition: Definition, name: str) -> Value:
         found = self._remembered(definition, name, definition.lookup(name))
@@ -84,8 +75,8 @@ class Names:
         return self.value(found, path)
 
     def _remembered(self, definition: Definition, path: str, found: object) -> object:
-        found = definition.recorded.get(self._record, {}).get(path, found)
-        if isinstance(found, _REMEMBERED):
+        found = self._record.recall(definition, path, found)
+        if isinstance(found, REMEMBERED):
             self._read[definition, path] = found
         return found
 

@@ -39,6 +39,11 @@ class Source:
             raise self._missing()
         return tree
 
+    @property
+    def text(self) -> str:
+        """The function's own lines, from `def` on."""
+        return "".join(self._lines[self.tree.lineno - 1 : self.tree.end_lineno])
+
     def span(self, node: ast.expr | ast.stmt | ast.arg, caller: Span | None = None) -> Span:
         text = self._lines[node.lineno - 1].rstrip("\r\n")
         is_one_line = node.end_lineno == node.lineno and node.end_col_offset is not None

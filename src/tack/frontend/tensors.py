@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from tack.frontend.errors import mistyped, plural, unsupported
+from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.frontend.scalars import Scalars, unfused
 from tack.frontend.values import (
     Number,
@@ -21,8 +22,6 @@ from tack.frontend.values import (
 )
 from tack.ir import nodes as ir
 from tack.ir.types import i32, i64
-
-MAX_MATRIX_SIDE = 4
 
 # Each method, with the fewest and the most arguments that it takes.
 METHODS = {
