@@ -136,6 +136,23 @@ def test_an_instance_number_that_shadows_a_class_constant_is_compiled_in(sample)
     assert sample(plain) == line(1, 2)
 
 
+def test_changes_are_seen_after_many_identical_calls(sample, monkeypatch):
+    def check(offset, slope):
+        for _ in range(12):  # Enough for the kernel to take its fastest call path.
+            assert sample(source) == line(offset, slope)
+
+    source = Line(1)
+    check(1, 2)
+    source.offset = 0.5
+    check(0.5, 2)
+    monkeypatch.setattr(Line, "slope", 3)
+    check(0.5, 3)
+    source.slope = 4
+    check(0.5, 4)
+    del source.slope
+    check(0.5, 3)
+
+
 def test_a_class_default_of_none_leaves_the_instance_number_open(sample):
     class Unset(Holder):
         value = None
