@@ -5,7 +5,8 @@ They apply to each component of a vector or matrix, and a scalar argument is rep
 
 from typing import Any
 
-from tack.frontend.intrinsics import fabs, floor, intrinsic, select
+from tack.frontend.intrinsics import fabs, floor, select
+from tack.frontend.library.primitives import is_scalar
 from tack.lang.func import func
 
 __all__ = [
@@ -20,11 +21,6 @@ __all__ = [
     "smoothstep",
     "step",
 ]
-
-
-@intrinsic
-def is_scalar(x: Any) -> Any:
-    """Whether x is neither a vector nor a matrix. A branch on this disappears."""
 
 
 @func
