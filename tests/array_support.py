@@ -60,6 +60,7 @@ def run_script(folder, source, **variables):
     script = folder / "script.py"
     script.write_text(textwrap.dedent(source), encoding="utf-8")
     environment = {k: v for k, v in os.environ.items() if not k.startswith("TACK_")}
+    environment["TACK_CACHE_DIR"] = str(folder / "cache")
     paths = [str(Path(tack.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment.update(variables, PYTHONPATH=os.pathsep.join(paths), PYTHONUTF8="1")
     done = subprocess.run(

@@ -1,4 +1,3 @@
-import ctypes
 import math
 
 import numpy as np
@@ -13,11 +12,9 @@ pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.scalar_fallback]
 
 @pytest.fixture
 def printed(capfd):
-    """The output since the last look. A GPU's arrives after a wait, through C's stdout."""
+    """The output since the last look. A GPU's comes through C's stdout, which capsys misses."""
 
     def printed():
-        tack.sync()
-        ctypes.CDLL(None).fflush(None)
         return capfd.readouterr().out
 
     printed()

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tack.frontend.intrinsics import also_in_kernels
-from tack.frontend.tensors import MAX_MATRIX_SIDE
+from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32
 from tack.runtime.arguments import SCALAR_TYPE_OF
 
