@@ -213,6 +213,19 @@ def test_an_expanded_cast_saturates(source, type):
     assert [cast(x) for x in (math.nan, -math.inf, math.inf)] == [0, limits.min, limits.max]
 
 
+@pytest.mark.parametrize(("name", "expected"), [("min", 0), ("max", 5)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_extremum_that_the_ranges_decide_is_dropped(name, expected, order):
+    builder, out = Builder(), array(i32)
+    operands = (ir.Param(i32, 0, "n", is_extent=True), int32(0))[::order]
+    builder.store(out, int32(0), builder.op(name, *operands))
+
+    body = optimize(builder.scope.body)
+
+    assert operations(body) == []
+    assert stored(body, 5, buffer=out) == expected
+
+
 def test_division_by_a_power_of_two_is_a_shift():
     builder = Builder()
     builder.store(OUT, int32(0), builder.with_number("floordiv", param(i64), 8))

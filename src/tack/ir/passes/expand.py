@@ -38,6 +38,10 @@ class _Expander(Rewriter):
                 return self._divide(node.op, first, last, *ranges)
             case "shift_left" | "shift_right":
                 return self._shift(node.op, first, last, self._ranges.of(node.operands[1]))
+            case "min" | "max" if node.type.is_integer and self._are_ordered(*node.operands):
+                return first if node.op == "min" else last
+            case "min" | "max" if node.type.is_integer and self._are_ordered(*node.operands[::-1]):
+                return last if node.op == "min" else first
             case "min" | "max":
                 return extremum(builder, node.op, first, last)
             case "abs" if node.type.is_integer:
@@ -47,6 +51,9 @@ class _Expander(Rewriter):
                 return self._saturate(first, node.type)
             case _:
                 return super().operation(node, *operands)
+
+    def _are_ordered(self, lower: ir.Value, higher: ir.Value) -> bool:
+        return self._ranges.of(lower)[1] <= self._ranges.of(higher)[0]
 
     def _divide(
         self, op: str, a: ir.Value, b: ir.Value, a_range: Interval, b_range: Interval
