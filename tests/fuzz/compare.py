@@ -5,7 +5,7 @@ import hashlib
 import linecache
 import re
 import traceback
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from engines import DEVICE
@@ -15,9 +15,8 @@ from fuzz.case import Alias, Data
 from fuzz.oracle import Outcome
 from fuzz.scalars import TYPE_OF
 from tack.backends.cpu.backend import CpuBackend
-from tack.backends.cpu.jit import jit
 from tack.backends.interpreter import InterpreterBackend
-from tack.codegen.llvm.module import Module
+from tack.codegen.llvm.machine import Machine
 
 LANE_COUNTS = (4, 8, 16, 32)
 
@@ -39,18 +38,6 @@ class Failure:
         return f"{self.kind} on {self.engine}: {self.detail}"
 
 
-class _FixedLanes(CpuBackend):
-    """SIMD code of any width: LLVM splits vectors that are wider than this CPU's."""
-
-    def __init__(self, lanes):
-        super().__init__(policy="simd")
-        self._machine = replace(jit().machine, register_bits=32 * lanes, policy="simd")
-        self.code_key = (self.code_key, lanes)
-
-    def _module(self, plan, is_disjoint):
-        return Module(plan.program, self._machine, is_disjoint=is_disjoint)
-
-
 def present_gpus():
     if DEVICE != "cpu":
         return (DEVICE,)
@@ -69,7 +56,10 @@ def _device(engine):
     if engine == "scalar":
         return tack.Device(CpuBackend(policy="scalar"))
     if engine.startswith("simd"):
-        return tack.Device(_FixedLanes(int(engine.removeprefix("simd"))))
+        # Any CPU runs any width: LLVM splits the vectors that are too wide for it.
+        lanes = int(engine.removeprefix("simd"))
+        machine = Machine(32 * lanes, has_masked_memory=lanes >= 16)
+        return tack.Device(CpuBackend(policy="simd", machine=machine))
     return tack.device(engine)
 
 

@@ -46,8 +46,11 @@ class Expressions:
         self.rng, self.memory = rng, memory
         self.constants = []
         # A kernel that keeps to a few types reuses more of its values.
-        self._palette = [*rng.sample(TYPES, rng.randint(1, 4)), *rng.choices(["i32", "i64", "f32"])]
-        self._has_elementary = rng.random() < 0.06
+        self._palette = rng.sample(TYPES, rng.randint(1, 3))
+        self._palette += [rng.choice(["i32", "i64", "f32", "f64"])] * rng.randint(1, 2)
+        # The oracle cannot vouch for a kernel with these, so most kernels have none.
+        self._has_elementary = rng.random() < 0.08
+        self._palette += [rng.choice(FLOATS)] * 3 * self._has_elementary
 
     def call(self, scope, results):
         raise NotImplementedError
@@ -172,7 +175,8 @@ class Expressions:
             (0.8, lambda scope, type, _: self.call(scope, ((type, 0),))),
         ]
         if type in FLOATS:
-            forms += [(3, self._with_product), (2.5, self._float_function), (2, self._with_weak)]
+            forms += [(3, self._with_product), (2, self._with_weak)]
+            forms.append((12 if self._has_elementary else 2.5, self._float_function))
         else:
             forms += [(3, self._bitwise), (2, self._shift), (1.5, self._bounded)]
         if type == "i32":

@@ -173,6 +173,7 @@ class _Writer(Expressions):
             (1, self._unpack),
             (2 * writes, self._store),
             (0.7 * (writes and scope.has_index), self._guarded_store),
+            (2 * writes, self._in_place),
             (0.6 * writes, self._atomic),
             (2 * (is_in_kernel and bool(self._totals)), self._reduce),
             (3.5 * self._control * can_nest, self._branch),
@@ -239,6 +240,30 @@ class _Writer(Expressions):
         target = "{}[{}]".format(*self.element(scope, self.memory.find("own", type, width), 0))
         source_type = type if self.chance(0.7) else self.some_type()
         return self._assignment(scope, target, type, width, source_type)
+
+    def _in_place(self, scope):
+        """Loads and stores of one array, close together, whose order the compiler must keep."""
+        mutable = [v for v in scope.variables if v.is_mutable and not v.size]
+        if not mutable:
+            return self._store(scope)
+        local = self.rng.choice(mutable)
+        width = self.rng.choice([2, 3]) if not local.width and self.chance(0.3) else local.width
+        array, old = self.memory.find("own", local.type, width), self._name("old")
+
+        def place():
+            return "{}[{}]".format(*self.element(scope, array, -1))
+
+        def part():
+            return place() + (self.component(scope, width) if width != local.width else "")
+
+        swizzle = {2: ".yx", 3: ".zyx"}.get(width, "")
+        steps = [
+            lambda: [f"{place()} = {'-' * (not swizzle)}{place()}{swizzle}"],
+            lambda: self._assignment(scope, place(), local.type, width, local.type),
+            lambda: [f"{local.name}, {part()} = {part()}, {local.name}"],
+            lambda: [f"{old} = {part()}", f"{part()} += {local.name}", f"{local.name} = {old}"],
+        ]
+        return [line for step in self.rng.sample(steps, 2) for line in step()]
 
     def _guarded_store(self, scope):
         type, width = self._kind()

@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 
+import tack.cache
 from fuzz import faults
 from fuzz.compare import Failure, compare
 from fuzz.generate import generate
@@ -65,6 +66,7 @@ class Sandbox:
 
 def _serve(pipe, fault):
     """Answers each job with the name of every engine as it starts, then a `Failure` or None."""
+    tack.cache.configure(mode="off")
     if fault is not None:
         faults.FAULTS[fault]()
     gc.freeze()  # Otherwise each collection walks every imported module again.
