@@ -7,7 +7,7 @@ from benchmarks import generated, race, report
 from benchmarks.worker import Worker
 
 # Each count is large enough that the fixed cost, which is printed too, is a small part.
-_GROWING = ((generated.statements, 500), (generated.calls, 300), (generated.branches, 100))
+_GROWING = ((generated.statements, 1000), (generated.calls, 300), (generated.branches, 100))
 _SINGLE = (
     ("the fixed cost: one statement", generated.statements, 1),
     ("inlining 100 deep", generated.nested_calls, 100),

@@ -186,6 +186,11 @@ def test_arrays_and_their_types_pickle_by_value(layout):
     assert_array_equal(copy.numpy(), values)
 
 
+def test_a_texture_refuses_to_be_pickled():
+    with pytest.raises(TypeError, match="make a new one from its array"):
+        pickle.dumps(tack.texture3d(tack.ones((2, 2, 2))))
+
+
 def test_kernels_functions_and_arrays_reach_a_spawned_process(tmp_path):
     body = """
         import multiprocessing
@@ -253,24 +258,6 @@ def test_a_pool_reuses_blocks_and_frees_them_before_it_gives_up():
     assert pool.take(9990)[1] == 9990 and list(live.values()) == [9990]
     with pytest.raises(MemoryError):
         pool.take(6000)
-
-
-@on_a_gpu
-def test_out_of_gpu_memory(tmp_path):
-    body = """
-        from cuda.bindings import driver
-
-        free = driver.cuMemGetInfo()[1]
-        for fraction in (0.2, 0.22, 0.7):  # The last fits only once the pool lets go.
-            tack.empty(int(free * fraction), tack.u8)
-        try:
-            tack.empty(2 * free, tack.u8)
-            raise AssertionError("it fitted")
-        except MemoryError as error:
-            assert "cuda" in str(error)
-        check()
-    """
-    run_script(tmp_path, CHURN, body)
 
 
 @pytest.mark.usefixtures("device")

@@ -14,6 +14,7 @@ from tack.runtime.dispatch import backend_of
 pytestmark = [
     pytest.mark.skipif(not DEVICE.startswith("cuda"), reason="needs TACK_TEST_DEVICE=cuda"),
     pytest.mark.usefixtures("device"),
+    pytest.mark.xdist_group("gpu_memory"),  # Some take most of it, so they run one at a time.
 ]
 
 # The dependent steps of `churn` that keep a GPU busy far longer than a call takes.
@@ -275,7 +276,7 @@ def test_a_launchs_fault_is_raised_at_the_next_wait(tmp_path):
                 out[i + offset] = 1
 
         out = tack.zeros(4, device="{DEVICE}")
-        stray(out, 2**45)
+        stray(out, 2**31 - 8)
         print("queued")
         for wait in (tack.sync, out.numpy):
             try:

@@ -11,6 +11,7 @@ from tack.ir.types import SIGNED, ScalarType, i64, u64
 from tack.lang import array_kernels
 from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
 from tack.lang.host_data import as_extents, to_host
+from tack.runtime.aio import read_async
 from tack.runtime.arguments import Storage
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.dispatch import Device, resolve_device
@@ -111,6 +112,10 @@ class Array(Storage):
         """A NumPy copy, with an element's components as the last axes. It waits for the device."""
         return self._read(0, self.size).reshape(self._host_shape)
 
+    async def numpy_async(self) -> HostArray:
+        """As `numpy`, while the asyncio event loop runs on. It has every write queued so far."""
+        return await read_async(self._device._backend, self.numpy)
+
     def _read(self, start: int, count: int) -> HostArray:
         width = math.prod(self._spec.element_shape)
         return self._buffers[0].read_range(start * width, count * width)
@@ -193,7 +198,11 @@ class Array(Storage):
         return self.copy()
 
     def __deepcopy__(self, memo: object) -> "Array":
-        return self.copy()  # The default would copy the buffer's address, not its memory.
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By value, to the device of the same name."""
+        return _unpickle, (self.numpy(), self.dtype, self._device, self.layout)
 
     def astype(self, dtype: Any) -> "Array":
         """A copy with another component type, converted as a cast in a kernel converts."""
@@ -354,3 +363,10 @@ def allocate(shape: tuple[int, ...], dtype: DType, device: Device, layout: str) 
         problem = f"cannot allocate {nbytes:,} bytes on {device}, for shape {shape} and {dtype!r}"
         raise MemoryError(problem) from None
     return Array(dtype, shape, buffer, True, device)
+
+
+def _unpickle(values: HostArray, dtype: DType, device: Device, layout: str) -> Array:
+    """Stored pickles name this function, so its name and its parameters must stay."""
+    result = allocate(values.shape[: values.ndim - len(parts_of(dtype)[1])], dtype, device, layout)
+    result._write(to_host(values, result.scalar_dtype))
+    return result

@@ -1,7 +1,7 @@
 """3D textures. To a kernel, one is a device object with a `sample` method."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 from tack.frontend.library.primitives import sample_texture
 from tack.ir.types import f32, u64
@@ -106,6 +106,9 @@ class Texture3D(Proxy):
     def update(self) -> None:
         """Copy the array again. Until then, writes to it do not reach the texture."""
         self._stand_in.upload(self._source)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a texture cannot be pickled or copied: make a new one from its array")
 
     def sample(self, u: Any, v: Any, w: Any) -> Any:
         """In kernel code, the f32 there. Coordinates run from 0 to 1, and clamp beyond."""
