@@ -224,6 +224,7 @@ def _table(name, entries, per_line, dtype=""):
 
 
 def sections() -> Iterator[str]:
+    """The module's paragraphs. The f64 polynomials, which take longest, come last."""
     yield _HEADER
     single, double = map(_scalars, FORMATS)
     yield "".join(f"{n} = constant(({_spell(single[n])}, {_spell(double[n])}))\n" for n in single)
@@ -238,9 +239,5 @@ def sections() -> Iterator[str]:
                 yield comment + _table(name, list(map(_spell, coefficients)), 3)
 
 
-def module_text() -> str:
-    return "\n".join(sections())
-
-
 if __name__ == "__main__":
-    TARGET.write_text(module_text(), encoding="utf-8")
+    TARGET.write_text("\n".join(sections()), encoding="utf-8")

@@ -7,7 +7,7 @@ from tack.frontend.intrinsics import intrinsic
 
 @intrinsic
 def is_double(x: Any) -> Any:
-    """Whether x is an f64. A branch on this, or on the next two, disappears."""
+    """Whether x is an f64. A branch on this, or on the next three, disappears."""
 
 
 @intrinsic
@@ -18,6 +18,11 @@ def is_float(x: Any) -> Any:
 @intrinsic
 def is_signed(x: Any) -> Any:
     """Whether x is a signed integer."""
+
+
+@intrinsic
+def is_scalar(x: Any) -> Any:
+    """Whether x is neither a vector nor a matrix."""
 
 
 @intrinsic
