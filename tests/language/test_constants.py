@@ -49,7 +49,8 @@ def test_values_and_lookups(engine, load):
         "TENTH": 0.1, "SINGLE": np.float32(0.1), "DOUBLE": 0.1, "MIXED[1]": 0.1,
         "SQUARES[k]": squares, "look_up(SQUARES, k)": squares, "SQUARES[-2]": 298**2,
         "WIDE[k]": look_up([1, 2**35, -3]), "BYTES[k]": look_up(range(250, 256)),
-        "WEIGHTS[k]": look_up([0.1, 0.2, 0.3, 0.4, 0.6]), "TURN[i % 3, 1]": np.resize([-1, 0, 6], 11),
+        "WEIGHTS[k]": look_up([0.1, 0.2, 0.3, 0.4, 0.6]),
+        "TURN[i % 3, 1]": np.resize([-1, 0, 6], 11),
         "(TURN @ [2, 3]).z": 28, "SQUARES.sum()": sum(n * n for n in range(300)),
         "copy[k]": look_up([1, 7, -3]), "WIDE[1]": 2**35,
     }  # fmt: skip

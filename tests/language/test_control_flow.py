@@ -280,12 +280,12 @@ def test_short_circuits_skip_what_python_skips(load):
         def kernel(x, out):
             for i in range(len(x)):
                 v = x[i]
-                if note(out, i, 0, 1, v > -5) and note(out, i, 0, 2, v < 5) and note(out, i, 0, 3, v):
+                if note(out, i, 0, 1, v % 5) and note(out, i, 0, 2, i) and note(out, i, 0, 3, v):
                     note(out, i, 0, 4, 0)
                 if v > 5 or note(out, i, 1, 1, v < -5) or note(out, i, 1, 2, v % 2) and v > 0:
                     note(out, i, 1, 3, 0)
-                out[i, 6] = -3 < note(out, i, 2, 1, v) < note(out, i, 2, 2, 4) > note(out, i, 2, 3, 0)
-                out[i, 6] += note(out, i, 3, 1, v) if v % 3 else note(out, i, 3, 2, 7)
+                c = -3 < note(out, i, 2, 1, v) < note(out, i, 2, 2, 4) > note(out, i, 2, 3, 0)
+                out[i, 6] = c + (note(out, i, 3, 1, v) if v % 3 else note(out, i, 3, 2, 7))
                 k = 0
                 while note(out, i, 4, k + 1, k < v % 4):
                     k += 1

@@ -105,7 +105,7 @@ def test_syntax_that_the_language_lacks(load, row):
     ("x = «math.phi", NameError, "name 'math.phi' is not defined"),
     ("x = «PLAIN", NameError, "cannot read 'PLAIN', a Python int", "tack.constant"),
     ("x = «DOUBLED", NameError, "cannot read 'DOUBLED', a Python int"),
-    ("x = 2 * «np.pi", NameError, "cannot read 'np.pi', a Python float"),
+    ("x = 2 * «np.pi", NameError, "cannot read 'np.pi', a Python float", "write math.pi"),
     ("«PLAIN»[i] = 1", NameError, "cannot read 'PLAIN'"),
     ("continue\nx = «unknown", NameError, "name 'unknown' is not defined"),
     ("«x» += 1", NameError, "'x' is read before anything gives it a value"),
@@ -126,8 +126,10 @@ def test_syntax_that_the_language_lacks(load, row):
     ("x = «round(n)", USE, "cannot call 'round'", "floor(x + 0.5)"),
     ("x = «hypot(n, n)", USE, "cannot call 'hypot'"),
     ("x = «math.fmod(n, n)", USE, "cannot call 'math.fmod'"),
+    ("x = «np.random.rand()", USE, "cannot call 'np.random.rand'", "tack.random.uniform"),
     ("x = «misspelled(n)", USE, "cannot call 'misspelled'", "nothing has that name"),
     ("x = «tack.vec(3)", USE, "cannot call 'tack.vec'"),
+    ("x = «tack.math.length(a)", USE, "the array 'a'"),
     ("x = «a(i)", USE, "cannot call the array 'a'"),
 )
 def test_names(load, row):
@@ -180,6 +182,8 @@ def test_types_and_assignments(load, row):
 @cases(
     ("x = «a[i, i]", TypeError, "'a' has 1 dimension, but is given 2 indices"),
     ("«grid[points[i]]» = 0", TypeError, "'grid' has 2 dimensions, but is given 3 indices"),
+    ("x = «a[-1]", IndexError, "index -1 is outside 'a'", "len(a) - 1"),
+    ("«grid[i, -2]» += 1", IndexError, "index -2 is outside 'grid': array indices do not wrap"),
     ("x = «a[()]", TypeError, "is given 0 indices"),
     ("x = «grid[tack.identity(2)]", USE, "a 2x2 matrix cannot be an index"),
     ("x = «a[ints]", USE, "an index must be a number, not the array 'ints'"),
@@ -338,6 +342,19 @@ def test_nonlocal(load):
     check_refusal(load, in_loop("helper()", outside), USE, "`nonlocal` is not supported")
 
 
+def test_a_closure_that_was_never_filled(load):
+    outside = """
+        def make():
+            @tack.func
+            def helper():
+                return «later
+            return helper
+            later = 1
+        helper = make()
+    """
+    check_refusal(load, in_loop("helper()", outside), NameError, "name 'later' is not defined")
+
+
 LOOP = "for i in range(n):\n    "
 AFTER = "is read after the parallel loop"
 
@@ -353,6 +370,8 @@ AFTER = "is read after the parallel loop"
         RuntimeError,
         "the bounds of a parallel loop must be known on the host",
     ),
+    (f"«tack.barrier()\n{LOOP}pass", USE, "barrier() can only stand inside a parallel loop"),
+    (f"{LOOP}pass\nx = «tack.block_sum(1.0)", USE, "block_sum() can only stand inside a parallel"),
     (f"{LOOP}pass\na[«i»] = 0", NameError, "the loop variable 'i' is read after its loop"),
     (f"x = 0\n{LOOP}x = a[i]\na[0] = «x", USE, f"'x' {AFTER}"),
     (f"x = 1\n{LOOP}x *= a[i]\na[0] = «x", USE, f"'x' {AFTER}"),
@@ -405,6 +424,12 @@ def test_results_that_are_refused_at_decoration(load, row):
     check_refusal(load, source, USE, row[2])
     with pytest.raises(USE):
         load(source.replace("«", ""))
+
+
+def test_unsupported_syntax_in_a_result_waits_for_the_call(load):
+    kernel = load(returning(" -> int", "return a[1:]")).kernel
+    with pytest.raises(USE, match="a slice"):
+        kernel(*standard_arguments())
 
 
 def test_a_result_is_a_scalar(load):

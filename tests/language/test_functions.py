@@ -153,9 +153,11 @@ def test_keywords_and_defaults(load):
 
 def test_a_float_default_is_weak(load):
     outside = """
+        import numpy as np
+
         @tack.func
-        def scaled(x, factor=0.1, limit=math.inf):
-            return min(x * factor, limit)
+        def scaled(x, factor=0.1, limit=math.inf, floor=np.int16(-1)):
+            return max(min(x * factor, limit), floor)
     """
     d = np.linspace(1, 2, 5)
     check(load, {"scaled(d)": d * 0.1}, "f64", outside=outside, d=d)

@@ -107,6 +107,7 @@ def test_reductions(load):
                 for k in range(x[i]):
                     count = count + 1
                 balance = 2 + balance
+                balance = balance - i
                 start += 1
             out[0], out[1], out[2], out[3] = balance, lowest, highest, start
             for i in range(len(x)):

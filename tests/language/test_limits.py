@@ -25,7 +25,7 @@ def test_calls_inline_to_the_limit_of_depth(engine, load):
 
 
 def test_a_hundred_calls_deep_with_a_branch_and_a_growing_type_in_each(engine, load):
-    body = "total = 0\n    if x < 0:\n        return total\n    total += {}(x - 9)\n    return total + 1"
+    body = "s = 0\n    if x < 0:\n        return s\n    s += {}(x - 9)\n    return s + 1"
     expected = np.where(X >= 9 * 98, X - 9 * 99 + 99, np.maximum(X // 9 + 1, 0))
     outside = chain_of_calls(100, body)
     check(load, {"f99(x)": expected}, "f64", outside=outside, x=X.astype(np.float64))

@@ -91,8 +91,8 @@ def test_the_caret_counts_wide_characters_twice(device, load):
 def test_names_that_c_and_llvm_reserve(engine, load):
     names = (
         "double char void auto signed template this new switch goto do const volatile label define "
-        "ptr i32 undef entry threadIdx blockIdx NULL INFINITY printf main fmaf v0 v1 _ __x __global__ "
-        "Δt 数 x·y"
+        "ptr i32 undef entry threadIdx blockIdx NULL INFINITY printf main fmaf v0 v1 _ __x "
+        "__global__ Δt 数 x·y"
     ).split()
     steps = "".join(
         f"        {name} = 0\n        for register in range(long[unsigned], 3):\n"

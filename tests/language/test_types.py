@@ -113,6 +113,7 @@ def test_weak_literals_take_the_precision_they_meet(load):
         "d * -(1.0 - 0.9)": D * -(1 - 0.9),
         "d * sqrt(2.0)": D * math.sqrt(2),
         "d * 0.1 ** 2": D * (0.1 * 0.1),
+        "d ** 2.0000000001 > d * d": D > 1,
         "d * max(0.1, 0.3)": D * 0.3,
         "d * (0.1 if i % 2 else 0.3)": D * np.where(count % 2, 0.1, 0.3),
         "d * (1 if i % 2 else 0.3)": D * np.where(count % 2, 1, 0.3),

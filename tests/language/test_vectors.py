@@ -167,7 +167,8 @@ def test_reading_components(load):
     expected = {
         "v.z": V[:, 2], "v[-1]": V[:, 2], "v[-3]": V[:, 0], "(v + w).y": (V + W)[:, 1],
         "v.zyxx": V[:, [2, 1, 0, 0]], "v[k]": V[rows, picked], "m[-1, 0]": M[:, 1, 0],
-        "m[i % 2, i % 3]": M[rows, rows % 2, rows % 3], "[x, y, z]": V, "[1, 2, 3, 4].w": rows * 0 + 4,
+        "m[i % 2, i % 3]": M[rows, rows % 2, rows % 3], "[x, y, z]": V,
+        "[1, 2, 3, 4].w": rows * 0 + 4,
     }  # fmt: skip
     check_values(load, expected, body="x, y, z = v", v=V, w=W, m=M, k=k)
 

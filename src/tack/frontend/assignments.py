@@ -124,8 +124,7 @@ class Assignments(Calls, ABC):
             if isinstance(node, ast.Attribute):
                 return None if isinstance(node.ctx, ast.Store) else self.attribute(owner, node.attr)
             if isinstance(owner, ArrayRef):
-                element = self.memory.element(owner, self.expression(node.slice))
-                return ElementPlace(self.memory, element)
+                return ElementPlace(self.memory, self.element(owner, node.slice))
             if isinstance(owner, ObjectRef):
                 index = object_index(self.expression(node.slice))
                 return ItemPlace(partial(self.call_method, node, owner), index)

@@ -1,6 +1,7 @@
 """Calls: intrinsics, casts, and device functions, which are inlined."""
 
 import ast
+import numbers
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -193,8 +194,10 @@ class Calls(Expressions):
         value = self.names.value(default, f"the default of {name}")
         if not isinstance(value, Host):
             return value
-        if isinstance(default, (int, float)):
-            return literal(default)
+        if isinstance(default, numbers.Real):
+            return literal(
+                int(default) if isinstance(default, numbers.Integral) else float(default)
+            )
         raise unsupported(
             f"the default of '{name}' is {default!r}, which kernel code cannot use",
             "use a number, a sequence of numbers or a tack.constant",

@@ -12,6 +12,7 @@ from tack.frontend import tensors
 from tack.frontend.definition import MISSING, DeviceFunction
 from tack.frontend.errors import Misuse, Untyped, mistyped, unsupported
 from tack.frontend.frames import Walk
+from tack.frontend.memory import Element
 from tack.frontend.names import not_a_constant
 from tack.frontend.scalars import unfused
 from tack.frontend.scopes import Binding
@@ -38,6 +39,7 @@ from tack.frontend.values import (
 from tack.frontend.variables import Facts, Variable
 from tack.ir import nodes as ir
 from tack.ir.builder import Scope
+from tack.ir.diagnostics import InternalError
 from tack.ir.types import ScalarType, f32, i32
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -109,7 +111,7 @@ class Expressions(Walk, ABC):
                     return tensors.vector([self.expression(item) for item in node.elts])
                 case ast.Tuple():
                     return Tuple(tuple([self.expression(item) for item in node.elts]))
-            raise unsupported("this expression is not supported in kernel code", "simplify it")
+        raise InternalError(f"the syntax check let through `{ast.unparse(node)}`")
 
     def numeric(self, node: ast.expr) -> Numeric:
         value = self.expression(node)
@@ -209,10 +211,10 @@ class Expressions(Walk, ABC):
         )
 
     def subscript(self, node: ast.Subscript, owner: Value) -> Value:
+        if isinstance(owner, ArrayRef):
+            return self.memory.load(self.element(owner, node.slice))
         index = self.expression(node.slice)
         match owner:
-            case ArrayRef():
-                return self.memory.load(self.memory.element(owner, index))
             case ObjectRef():
                 return self.call_method(node, owner, "__getitem__", [object_index(index)])
             case Tensor():
@@ -221,6 +223,15 @@ class Expressions(Walk, ABC):
                 return _item(owner, as_scalar(index, "an index").known)
         hint = "only arrays, vectors and matrices can; for a 2D array write a[i, j], not a[i][j]"
         raise unsupported(f"{describe(owner)} cannot be indexed", hint)
+
+    def element(self, array: ArrayRef, index: ast.expr) -> Element:
+        for part in index.elts if isinstance(index, ast.Tuple) else [index]:
+            match part:
+                # Debug mode has its own report for this, at run time.
+                case ast.UnaryOp(ast.USub(), ast.Constant(int(n))) if n and not self.memory.report:
+                    problem = f"index -{n} is outside '{array.name}': array indices do not wrap"
+                    raise Misuse(IndexError, problem, f"count from the end, as in len(a) - {n}")
+        return self.memory.element(array, self.expression(index))
 
     def position(self, shape: tuple[int, ...], index: Value) -> ir.Value:
         return self.tensors.position(shape, index.items if isinstance(index, Tuple) else [index])

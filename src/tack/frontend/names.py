@@ -38,7 +38,10 @@ _INSTEAD = {
     "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)", "power": "x ** y",
     "minimum": "min(x, y)", "maximum": "max(x, y)", "clip": "min(max(x, low), high)",
     "where": "tack.select(mask, p, q)", "dot": "v.dot(w)", "cross": "v.cross(w)",
-    "super": "Base.method(self, ...)", "array": "a vector as [x, y, z]", "Vector": "a vector as [x, y, z]",
+    "trunc": "int(x)", "cast": "a type as a function: tack.f32(x)",
+    **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
+    "super": "Base.method(self, ...)",
+    "array": "a vector as [x, y, z]", "Vector": "a vector as [x, y, z]",
     **dict.fromkeys(("zeros", "empty"), "t = tack.local_array(tack.f32, n)"),
     **{str(type.numpy_dtype): repr(type) for type in SCALAR_TYPES},
 }  # fmt: skip
@@ -95,8 +98,8 @@ class Names:
                 return found
             case float() if any(found is constant for constant in _MATH_CONSTANTS):
                 return literal(found)
-        if callable(found) and isinstance(name := getattr(found, "_tack_intrinsic", None), str):
-            return Builtin(name)
+            case FunctionType() if name := vars(found).get("_tack_intrinsic"):
+                return Builtin(name)
         return _BY_IDENTITY.get(id(found)) or Host(found, path)
 
 
@@ -117,9 +120,9 @@ def not_a_constant(host: Host) -> Misuse:
     if host.object is MISSING:
         hint = "assign it first, pass it as an argument, or declare it with tack.constant"
         return Misuse(NameError, f"name '{host.path}' is not defined", hint)
-    kind = type(host.object).__name__
-    return Misuse(
-        NameError,
-        f"kernel code cannot read '{host.path}', a Python {kind} from outside the function",
-        "pass it as an argument, or declare it with tack.constant(...) if it never changes",
-    )
+    kind, name = type(host.object).__name__, host.path.rpartition(".")[2]
+    problem = f"kernel code cannot read '{host.path}', a Python {kind} from outside the function"
+    hint = "pass it as an argument, or declare it with tack.constant(...) if it never changes"
+    if host.path in (f"np.{name}", f"numpy.{name}") and isinstance(vars(math).get(name), float):
+        hint = f"write math.{name}"
+    return Misuse(NameError, problem, hint)
