@@ -148,6 +148,8 @@ class Expressions:
         name, size = self.rng.choice(arrays)
         is_linear = scope.has_index and self.chance(0.6)
         index = self.stray_index() if is_linear else self.signed(replace(scope, is_pure=True), 0)
+        if index.startswith("(-"):  # A bare negative literal is refused, even in dead code.
+            index = f"tack.i64({index})"
         return f"({name}[{index}] if 0 <= {index} < {size} else {self.leaf(scope, type)})"
 
     def local_element(self, scope, array):
