@@ -1,5 +1,6 @@
 """One compilation at a time, so that threads that call a new kernel together compile it once."""
 
+import gc
 import os
 import sys
 import threading
@@ -21,9 +22,12 @@ os.register_at_fork(
 @contextmanager
 def compiling() -> Iterator[None]:
     with _lock:
-        limit = sys.getrecursionlimit()
+        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()  # It would scan the growing IR again and again, and find nothing.
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            if was_collecting:
+                gc.enable()

@@ -70,6 +70,9 @@ CUDA = Dialect(
         ("abs", f32): "fabsf",
         ("abs", f64): "fabs",
     },
+    exact_functions={
+        ("div", f32): "__fdiv_rn", ("mul", f32): "__fmul_rn", ("mul", f64): "__dmul_rn",
+    },
     fast_routines={(name, type): name + s for name in _ELEMENTARY for type, s in _FLOATS},
     bitcasts={
         f32: "__int_as_float({0})",

@@ -24,6 +24,7 @@ class Dialect:
     types: Mapping[ScalarType, str]  # A missing type is unsupported.
     suffixes: Mapping[ScalarType, str]  # Of literals.
     functions: Mapping[tuple[str, ScalarType], str]  # Float operations that are not operators.
+    exact_functions: Mapping[tuple[str, ScalarType], str]  # In routines, even under fast math.
     fast_routines: Mapping[tuple[str, ScalarType], str]  # Replace Tack's own under fast math.
     bitcasts: Mapping[ScalarType, str]  # By result type: {0}
     atomics: Mapping[tuple[str, ScalarType], str]  # {address}, {value}

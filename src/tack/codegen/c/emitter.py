@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import assert_never
 
 from tack.codegen.c.dialect import Dialect
@@ -33,11 +34,16 @@ class _Emitter:
         self._combiners: dict[ir.Reduction, ir.Routine] = {}
         self._fast_routines = dialect.fast_routines if program.fast_math else {}
         self._called = routines_to_call(program)
+        if program.fast_math:
+            self._dialect = replace(
+                dialect, functions={**dialect.functions, **dialect.exact_functions}
+            )
         for launch in program.launches:
             self._combiners.update({r: p.combine for r, p in launch.partials.items()})
             self._define_needs(launch.body)
         for routine in self._combiners.values():
             self._routine(routine)
+        self._dialect = dialect
         for number, launch in enumerate(program.launches):
             self._launch(entry_name(program, number), launch)
         self.source = "\n".join(self._lines) + "\n"

@@ -5,8 +5,9 @@ as scalar code, with no guard. And a lane that is off may hold anything: it stil
 never touches memory, and a local keeps its value for a lane that will read it again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from tack.codegen.llvm import instructions
 from tack.codegen.llvm.lanes import Access, Lanes
@@ -80,6 +81,12 @@ class SimdEmitter(ScalarEmitter):
                 self.values[node] = instructions.operation(
                     code, node, operands, self.lanes, self.flags
                 )
+            case ir.Call() if shape.varies(node) and node.routine.is_cold:
+                # It seldom runs, and its scalar form compiles much sooner.
+                call = partial(
+                    code.call, type_name(node.type), self.module.routine(node.routine, 1)
+                )
+                self.values[node] = self._by_lane(node, call, *map(self.vector, node.operands))
             case ir.Call() if shape.varies(node):
                 # A tame argument keeps the lanes that are off away from the slow paths.
                 ones = [self.vector(ir.const(operand.type, 1)) for operand in node.operands]
@@ -102,7 +109,10 @@ class SimdEmitter(ScalarEmitter):
             case ir.Store():
                 self._store(node)
             case ir.Atomic():
-                self.values[node] = self._atomic(node)
+                # Lanes take turns, since several may name one element.
+                update = partial(instructions.atomic, code, node)
+                operands = [self._addresses(node), self.vector(node.value)]
+                self.values[node] = self._by_lane(node, update, *operands)
             case ir.Exit() if shape.diverges(node.label):
                 exited = self._exited[node.label]
                 code.set(exited, code.binary("or", code.get(exited), self._mask))
@@ -139,6 +149,27 @@ class SimdEmitter(ScalarEmitter):
         self._depth -= 1
         self.code.place(self._rejoin)
         self._mask, self._rejoin = mask, rejoin
+
+    def _by_lane(
+        self, node: ir.Value, scalar: Callable[..., Operand], *vectors: Operand
+    ) -> Operand:
+        """Run scalar code for each lane that is on, in order."""
+        code = self.code
+        results = code.variable(constant(ir.const(node.type, 0), self.lanes))
+        waiting = code.variable(code.convert("bitcast", self._mask, f"i{self.lanes}"))
+        with code.loop() as done:
+            bits = code.get(waiting)
+            code.jump_unless(code.compare("icmp ne", bits, Operand(bits.type, "0")), done)
+            code.set(
+                waiting, code.binary("and", bits, code.binary("sub", bits, Operand(bits.type, "1")))
+            )
+            lane = code.call(bits.type, "@llvm.cttz", bits, "i1 true")
+            result = scalar(*[code.lane(vector, lane) for vector in vectors])
+            code.set(
+                results,
+                code.value(results.type, f"insertelement {code.get(results)}, {result}, {lane}"),
+            )
+        return code.get(results)
 
     # --- Control ---
 
@@ -298,14 +329,3 @@ class SimdEmitter(ScalarEmitter):
         pointers = f"{addresses.type} align 1 {addresses.name}"
         code.do(f"call void @llvm.masked.scatter({value}, {pointers}, {self._mask})")
         code.place(end)
-
-    def _atomic(self, node: ir.Atomic) -> Operand:
-        """Lanes take turns, since several may name one element."""
-        code, addresses, values = self.code, self._addresses(node), self.vector(node.value)
-        olds = code.variable(Operand(values.type, "zeroinitializer"))
-        with code.count(long(0), long(self.lanes)) as lane, code.when(code.lane(self._mask, lane)):
-            old = instructions.atomic(
-                code, node, code.lane(addresses, lane), code.lane(values, lane)
-            )
-            code.set(olds, code.value(olds.type, f"insertelement {code.get(olds)}, {old}, {lane}"))
-        return code.get(olds)
