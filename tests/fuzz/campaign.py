@@ -43,8 +43,10 @@ class Campaign:
         with Sandbox(self._fault) as sandbox:
             while not self._is_over and (seed := next(seeds, None)) is not None:
                 failure = sandbox.check_seed(seed, engines_for(seed, self._gpus))
-                finding = failure and self._shrunk(seed, failure, sandbox)
-                with self._lock:
+                with self._lock:  # One shrinks at a time, as the oracle is not thread-safe.
+                    if self._is_over:
+                        return
+                    finding = failure and self._shrunk(seed, failure, sandbox)
                     self.checked += 1
                     self.findings += filter(None, [finding])
                     self._is_over |= len(self.findings) >= self._max_findings
@@ -63,6 +65,5 @@ class Campaign:
             failures.append(again)
             return True
 
-        with self._lock:  # The oracle keeps a global count.
-            case = shrink(generate(seed)[0], still_fails, self._shrink_seconds)
+        case = shrink(generate(seed)[0], still_fails, self._shrink_seconds)
         return Finding(seed, failures[-1], case)

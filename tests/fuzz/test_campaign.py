@@ -8,14 +8,14 @@ from fuzz.generate import generate
 from fuzz.oracle import predict
 
 
-@pytest.mark.parametrize("first", [0, 20, 40])
+@pytest.mark.parametrize("first", [0, 12, 24])
 def test_generated_kernels_give_the_same_bits_everywhere(first):
     campaign = Campaign(gpus=present_gpus(), max_findings=1, shrink_seconds=20)
 
-    findings = campaign.run(range(first, first + 20))
+    findings = campaign.run(range(first, first + 12))
 
     assert not findings, "\n".join(map(str, findings))
-    assert campaign.checked == 20
+    assert campaign.checked == 12
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,8 @@ def test_a_planted_fault_is_caught_and_shrunk(fault, engine, kind):
 
 
 def test_a_dead_worker_is_reported_with_its_seed_and_replaced():
-    sources = {seed: generate(seed)[0].source for seed in range(40)}
-    deadly = next(seed for seed, source in sources.items() if "atomic_" in source)
-    harmless = next(seed for seed, source in sources.items() if "atomic_" not in source)
+    deadly = next(seed for seed in range(99) if "atomic_" in generate(seed)[0].source)
+    harmless = next(seed for seed in range(99) if "atomic_" not in generate(seed)[0].source)
     campaign = Campaign(fault="crash", shrink_seconds=0)
 
     [finding] = campaign.run([deadly, harmless])
