@@ -10,7 +10,7 @@ EXTRAS_demo := $(if $(HAS_GPU),$(CUDA))
 EXTRAS_test := $(CUDA)
 EXTRAS_bench := $(EXTRAS_demo) $(if $(HAS_GPU),cupy-cuda13x)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench fuzz clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/cavity.py $(ARGS)
@@ -26,6 +26,9 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m fuzz --count 20000 $(ARGS)
 
 clean:
 	rm -rf $(VENV) out
