@@ -119,3 +119,33 @@ def test_narrow_negation_avoids_the_16_bit_instructions_that_ptxas_widens_wrongl
     with tack.Device(ToPtx()):
         ptx = tack.inspect(negate, tack.zeros(4, tack.i16), tack.zeros((4, 3), tack.i64))
     assert ".entry" in ptx and "neg.s16" not in ptx and "abs.s16" not in ptx
+
+
+def test_whole_vector_elements_move_in_one_access_each():
+    @tack.kernel
+    def reverse(points, out):
+        for i in range(len(points)):
+            out[i] = points[i].zyx
+
+    text = source(reverse, *[tack.zeros(8, tack.vec3(), device="cpu")] * 2)
+    assert text.count("= load <24 x float>") == text.count("store <24 x float>") == 1
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_division_by_a_uniform_value_is_exact_around_every_kind_of_multiple(dtype):
+    @tack.kernel
+    def divide(x, divisors, out):
+        for k, i in tack.ndindex(len(divisors), x.shape[1]):
+            out[k, i] = x[k, i] // divisors[k]
+
+    limits, rng = np.iinfo(dtype), np.random.default_rng(1)
+    edges = [1, 3, 7, 49, 65537, limits.max, limits.max - 1, limits.min, -1, -49]
+    divisors = np.array([*edges, *rng.integers(1, 2**20, 10)]).astype(dtype)
+    divisors = divisors[divisors != 0, None]
+    near = np.array([limits.min, limits.max, *rng.integers(limits.min, limits.max, 5)])
+    multiples = near // divisors.astype(np.int64) * divisors
+    x = np.concatenate([multiples + step for step in (-1, 0, 1)], axis=1).astype(dtype)
+    out = tack.zeros(x.shape, dtype)
+    divide(tack.array(x), tack.array(divisors[:, 0]), out)
+    assert_array_equal(out.numpy(), (x.astype(np.int64) // divisors).astype(dtype))

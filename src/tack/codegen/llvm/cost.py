@@ -127,6 +127,8 @@ class _Estimate:
         match self._shape.access(node):
             case Access.UNIFORM | Access.CONTIGUOUS:
                 return registers
+            case _ if node in self._shape.records:
+                return registers * self._shape.strides[node.index]
             case Access.MOSTLY_CONTIGUOUS:
                 return registers + 6
             case Access.INTERLEAVED if is_load or self._machine.has_masked_memory:

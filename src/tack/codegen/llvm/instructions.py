@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tack.codegen.llvm.text import Code, Operand, constant, type_name
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import InternalError
-from tack.ir.types import ScalarType, f64
+from tack.ir.types import ScalarType
 
 _FLOAT_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _FLOAT_INTRINSICS = {
@@ -47,15 +47,6 @@ def operation(
     elif op in ("eq", "ne", "lt", "le"):
         sign = "" if op in ("eq", "ne") else "us"[source.is_signed]
         return code.compare(f"icmp {sign}{op}", first, last)
-    elif (
-        op == "quot"
-        and lanes > 1
-        and source.bits <= 32
-        and not isinstance(node.operands[1], ir.Const)
-    ):
-        # No CPU divides integer vectors, but doubles give these quotients exactly.
-        a, b = (code.convert(conversion(source, f64), x, type_name(f64, lanes)) for x in operands)
-        return code.convert(conversion(f64, source), code.binary("fdiv", a, b), result)
     elif op in _BY_SIGN:
         return code.binary(_BY_SIGN[op][source.is_signed], first, last)
     elif op == "neg":

@@ -2,10 +2,13 @@
 
 import enum
 from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.divergence import Divergence
 from tack.ir.arithmetic import convert
+from tack.ir.builder import _as_offset as as_offset
 from tack.ir.types import SIGNED
 
 MAX_INTERLEAVE = 4
@@ -17,6 +20,15 @@ class Access(enum.Enum):
     INTERLEAVED = "interleaved"  # Every second to fourth element, as in an array of vectors.
     MOSTLY_CONTIGUOUS = "mostly contiguous"  # Wrapped or clamped; checked at run time.
     SCATTERED = "scattered"
+
+
+class Record(NamedTuple):
+    """Neighbouring accesses that between them cover a whole run of memory, such as x, y and z."""
+
+    fields: list[ir.Load | ir.Store]  # In the order of their addresses.
+    base: ir.Value  # The first field's index is `base + offset`.
+    offset: int
+    anchor: ir.Load | ir.Store  # Where they can all happen.
 
 
 class Lanes:
@@ -31,6 +43,7 @@ class Lanes:
         self._usual_strides: dict[ir.Value, int] = {}
         # For each construct, the divergent blocks around it that lanes can exit from within it.
         self.escapes: dict[ir.Statement, list[ir.Label]] = {}
+        self.records: dict[ir.Statement, Record] = {}
         self._scan(body)
 
     def access(self, node: ir.Load | ir.Store) -> Access:
@@ -64,7 +77,27 @@ class Lanes:
                 own = node.label if isinstance(node, ir.Block) else None
                 self.escapes[node] = [label for label in labels if label is not own]
                 exits.update(dict.fromkeys(self.escapes[node]))
+        ordered = (node for node in body if not isinstance(node, ir.Op))
+        for key, run in groupby(ordered, self._record_key):
+            if key is not None:
+                self._find_records([node for node in run if isinstance(node, (ir.Load, ir.Store))])
         return list(exits)
+
+    def _record_key(self, node: ir.Statement) -> object:
+        if isinstance(node, (ir.Load, ir.Store)) and self.access(node) is Access.INTERLEAVED:
+            return type(node), node.buffer, as_offset(node.index)[0]
+        return None
+
+    def _find_records(self, run: list[ir.Load | ir.Store]) -> None:
+        """Only arithmetic stands between these accesses, so distinct ones can change places."""
+        base, width = as_offset(run[0].index)[0], self.strides[run[0].index]
+        for start in range(0, len(run), width):
+            members = run[start : start + width]
+            fields = {as_offset(member.index)[1]: member for member in members}
+            if len(fields) == width == max(fields) - min(fields) + 1:
+                anchor = members[0] if isinstance(members[0], ir.Load) else members[-1]
+                record = Record([fields[k] for k in sorted(fields)], base, min(fields), anchor)
+                self.records.update(dict.fromkeys(members, record))
 
     def _classify(self, node: ir.Op) -> None:
         exact = [self.strides.get(v) if self.varies(v) else 0 for v in node.operands]

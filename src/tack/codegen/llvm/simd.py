@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from functools import partial
 
 from tack.codegen.llvm import instructions
-from tack.codegen.llvm.lanes import Access, Lanes
-from tack.codegen.llvm.scalar import Globals, ScalarEmitter
+from tack.codegen.llvm.lanes import Lanes
+from tack.codegen.llvm.masked import MaskedEmitter
+from tack.codegen.llvm.scalar import Globals
 from tack.codegen.llvm.text import Code, Operand, constant, integers, long, type_name
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import convert
-from tack.ir.types import SIGNED, boolean
+from tack.ir.types import boolean, f64
 
 # A branch this short and this harmless runs without testing whether any lane takes it.
 _UNTESTED_LIMIT = 12
@@ -25,28 +25,13 @@ _HARMLESS = (ir.Op, ir.Read, ir.Declare, ir.Assign, ir.Accumulate, ir.Exit)
 _DUPLICATION_LIMIT = 1_500
 
 
-class SimdEmitter(ScalarEmitter):
+class SimdEmitter(MaskedEmitter):
     def __init__(self, code: Code, module: Globals, flags: str, shape: Lanes, lanes: int) -> None:
-        super().__init__(code, module, flags)
-        self.shape, self.lanes = shape, lanes
-        self._all_on = constant(ir.const(boolean, 1), lanes)
-        self._mask = self._all_on
+        super().__init__(code, module, flags, shape, lanes)
         self._depth = 0  # The divergent constructs around this point.
         self._rejoin = ""  # The end of the innermost of them, where lanes may come back on.
         self._declared_at: dict[ir.Local, int] = {}
         self._exited: dict[ir.Label, Operand] = {}  # The lanes waiting at each block's end.
-
-    def vector(self, value: ir.Value) -> Operand:
-        if isinstance(value, ir.Const):
-            return constant(value, self.lanes)
-        stride = self.shape.strides.get(value)
-        if stride is None and self.shape.varies(value):
-            return self.values[value]
-        first = self.code.splat(self.values[value], self.lanes)
-        if not stride:
-            return first
-        steps = [convert(lane * stride, SIGNED[value.type.bits]) for lane in range(self.lanes)]
-        return self.code.binary("add", first, integers(type_name(value.type), steps))
 
     def sweep(self, loop: ir.Parallel, start: Operand, stop: Operand) -> None:
         code, index, lanes = self.code, loop.indices[-1], self.lanes
@@ -76,6 +61,8 @@ class SimdEmitter(ScalarEmitter):
     def statement(self, node: ir.Statement) -> None:
         code, shape = self.code, self.shape
         match node:
+            case ir.Op("quot") if shape.varies(node) and _divides_as_doubles(node):
+                self.values[node] = self._quotient(node)
             case ir.Op() if shape.varies(node) and node not in shape.strides:
                 operands = [self.vector(operand) for operand in node.operands]
                 self.values[node] = instructions.operation(
@@ -104,6 +91,8 @@ class SimdEmitter(ScalarEmitter):
                 old = code.get(slot := self.slots[node.reduction])
                 new = self.combine(node.reduction, old, self.vector(node.value), self.lanes)
                 code.set(slot, self._blend(new, old))
+            case ir.Load() | ir.Store() if node in shape.records:
+                self._record(node)
             case ir.Load() if shape.varies(node):
                 self.values[node] = self._load(node)
             case ir.Store():
@@ -122,19 +111,23 @@ class SimdEmitter(ScalarEmitter):
             case _:
                 super().statement(node)
 
+    def _quotient(self, node: ir.Op) -> Operand:
+        """No CPU divides integer vectors, but doubles give 32-bit quotients exactly."""
+        code, (dividend, divisor), double = self.code, node.operands, type_name(f64, self.lanes)
+        widen = instructions.conversion(node.type, f64)
+        exact = code.convert(widen, self.vector(dividend), double)
+        if self.shape.varies(divisor):
+            ratio = code.binary("fdiv", exact, code.convert(widen, self.vector(divisor), double))
+        else:
+            # The reciprocal is computed once. Rounded a little away from zero, it cannot pull an
+            # exact quotient below its integer, and is too close to push any other past the next.
+            scalar = code.convert(widen, self.scalar(divisor), "double")
+            reciprocal = code.binary("fdiv", constant(ir.const(f64, 1 + 2**-40)), scalar)
+            ratio = code.binary("fmul", exact, code.splat(reciprocal, self.lanes))
+        narrow = instructions.conversion(f64, node.type)
+        return code.convert(narrow, ratio, type_name(node.type, self.lanes))
+
     # --- Masks ---
-
-    def _blend(self, new: Operand, old: Operand) -> Operand:
-        return new if self._mask is self._all_on else self.code.select(self._mask, new, old)
-
-    def _and(self, mask: Operand, other: Operand) -> Operand:
-        return other if mask is self._all_on else self.code.binary("and", mask, other)
-
-    def _not(self, mask: Operand) -> Operand:
-        return self.code.binary("xor", mask, self._all_on)
-
-    def _any(self, mask: Operand) -> Operand:
-        return self.code.call("i1", "@llvm.vector.reduce.or", mask)
 
     def _drop_exited(self, node: ir.Statement) -> None:
         for label in self.shape.escapes[node]:
@@ -223,109 +216,6 @@ class SimdEmitter(ScalarEmitter):
             code.jump_unless(self._any(self._mask), self._rejoin)
             self.body(node.body)
 
-    # --- Memory. A local array holds one vector per element. ---
 
-    def _row(self, node: ir.Load | ir.Store) -> Operand:
-        type, index = type_name(node.buffer.element, self.lanes), self.scalar(node.index)
-        row = self.code.value(
-            "ptr", f"getelementptr {type}, ptr {self.pointer(node.buffer)}, {index}"
-        )
-        return Operand(type, row.name)
-
-    def _addresses(self, node: ir.Load | ir.Store | ir.Atomic) -> Operand:
-        code, index, lanes = self.code, self.vector(node.index), self.lanes
-        if node.buffer.space is ir.Space.PRIVATE:
-            rows = code.binary("mul", index, constant(ir.const(node.index.type, lanes), lanes))
-            index = code.binary("add", rows, integers(type_name(node.index.type), range(lanes)))
-        base = f"{type_name(node.buffer.element)}, ptr {self.pointer(node.buffer)}"
-        return code.value(f"<{lanes} x ptr>", f"getelementptr {base}, {index}")
-
-    def _spread(self, vector: Operand, stride: int) -> Operand:
-        """Each lane `stride` positions after the one before, with zeros between."""
-        positions = range(self.lanes * stride)
-        return self.code.shuffle(
-            vector, [self.lanes if p % stride else p // stride for p in positions]
-        )
-
-    def _load_run(self, type: str, address: Operand, mask: Operand) -> Operand:
-        if mask is self._all_on:
-            return self.load(type, address)
-        pointer = f"ptr align 1 {address.name}"
-        loaded = self.code.call(type, "@llvm.masked.load", pointer, mask, f"{type} zeroinitializer")
-        # LLVM 22.1 folds a masked load into a later select on its mask, and so moves it past
-        # stores. The freeze hides it: see test_a_masked_load_stays_before_a_store.
-        return self.code.value(type, f"freeze {loaded}")
-
-    def _store_run(self, address: Operand, value: Operand, mask: Operand) -> None:
-        if mask is self._all_on:
-            self.store(address, value)
-        else:
-            self.code.do(
-                f"call void @llvm.masked.store({value}, ptr align 1 {address.name}, {mask})"
-            )
-
-    def _run_start(self, node: ir.Load | ir.Store, scattered: str) -> Operand:
-        """Lane 0's address, having jumped to `scattered` unless the other lanes follow it."""
-        code, indices = self.code, self.vector(node.index)
-        first = code.lane(indices, long(0))
-        steps = integers(first.type, range(self.lanes))
-        run = code.binary("add", code.splat(first, self.lanes), steps)
-        strays = self._and(self._mask, code.compare("icmp ne", indices, run))
-        code.jump_unless(code.binary("xor", self._any(strays), Operand("i1", "1")), scattered)
-        return self.address(node.buffer, first)
-
-    def _load(self, node: ir.Load) -> Operand:
-        code, type, access = self.code, type_name(node.type, self.lanes), self.shape.access(node)
-        if access is Access.UNIFORM:
-            return code.get(self._row(node))
-        if access is Access.CONTIGUOUS:
-            return self._load_run(
-                type, self.address(node.buffer, self.scalar(node.index)), self._mask
-            )
-        if access is Access.INTERLEAVED:
-            stride = self.shape.strides[node.index]
-            address, count = self.address(node.buffer, self.scalar(node.index)), self.lanes * stride
-            if self._mask is self._all_on:  # All that lies between the first and the last is there.
-                mask = integers("i1", [int(p <= count - stride) for p in range(count)])
-            else:
-                mask = self._spread(self._mask, stride)
-            run = self._load_run(type_name(node.type, count), address, mask)
-            return code.shuffle(run, range(0, count, stride))
-        result, end = code.allocate(type), code.fresh("loaded")
-        if access is Access.MOSTLY_CONTIGUOUS:
-            scattered = code.fresh("gather")
-            code.set(result, self._load_run(type, self._run_start(node, scattered), self._mask))
-            code.jump(end)
-            code.place(scattered)
-        addresses = self._addresses(node)
-        pointers, zeros = f"{addresses.type} align 1 {addresses.name}", f"{type} zeroinitializer"
-        code.set(result, code.call(type, "@llvm.masked.gather", pointers, self._mask, zeros))
-        code.place(end)
-        return code.get(result)
-
-    def _store(self, node: ir.Store) -> None:
-        code, access = self.code, self.shape.access(node)
-        if access is Access.UNIFORM and node.buffer.space is not ir.Space.PRIVATE:
-            super().statement(node)
-            return
-        value = self.vector(node.value)
-        if access is Access.UNIFORM:
-            row = self._row(node)
-            code.set(row, self._blend(value, code.get(row)))
-            return
-        if access in (Access.CONTIGUOUS, Access.INTERLEAVED):
-            mask, stride = self._mask, self.shape.strides[node.index]
-            if stride > 1:
-                value, mask = self._spread(value, stride), self._spread(mask, stride)
-            self._store_run(self.address(node.buffer, self.scalar(node.index)), value, mask)
-            return
-        end = code.fresh("stored")
-        if access is Access.MOSTLY_CONTIGUOUS:
-            scattered = code.fresh("scatter")
-            self._store_run(self._run_start(node, scattered), value, self._mask)
-            code.jump(end)
-            code.place(scattered)
-        addresses = self._addresses(node)
-        pointers = f"{addresses.type} align 1 {addresses.name}"
-        code.do(f"call void @llvm.masked.scatter({value}, {pointers}, {self._mask})")
-        code.place(end)
+def _divides_as_doubles(node: ir.Op) -> bool:
+    return node.type.bits <= 32 and not isinstance(node.operands[1], ir.Const)

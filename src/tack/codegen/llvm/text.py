@@ -90,11 +90,13 @@ class Code:
             type, f"shufflevector {first}, {type} poison, <{lanes} x i32> zeroinitializer"
         )
 
-    def shuffle(self, vector: Operand, positions: Sequence[int]) -> Operand:
-        """Positions past the end of `vector` give zeros."""
+    def shuffle(
+        self, vector: Operand, positions: Sequence[int], after: Operand | None = None
+    ) -> Operand:
+        """Positions past the end of `vector` are in `after`, or else give zeros."""
         type = f"<{len(positions)} x {element_of(vector)}>"
-        zeros, order = f"{vector.type} zeroinitializer", integers("i32", positions)
-        return self.value(type, f"shufflevector {vector}, {zeros}, {order}")
+        second, order = after or f"{vector.type} zeroinitializer", integers("i32", positions)
+        return self.value(type, f"shufflevector {vector}, {second}, {order}")
 
     def lane(self, vector: Operand, position: Operand) -> Operand:
         return self.value(element_of(vector), f"extractelement {vector}, {position}")
@@ -167,3 +169,7 @@ class Code:
 
 def element_of(vector: Operand) -> str:
     return vector.type[vector.type.index("x ") + 2 : -1]
+
+
+def lanes_of(vector: Operand) -> int:
+    return int(vector.type[1 : vector.type.index(" ")])
