@@ -1,6 +1,5 @@
 """Tack compiles kernels written in Python syntax for CPUs and GPUs."""
 
-import importlib as _importlib
 import typing as _typing
 
 from tack.frontend.intrinsics import (
@@ -85,6 +84,7 @@ from tack.runtime.dispatch import (
     set_default_device,
     sync,
 )
+from tack.runtime.locks import import_late as _import_late
 
 # abs, all, any, max, min, pow and the libraries are public too, but a star import must not hide
 # Python's own functions, or its math and random.
@@ -192,7 +192,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _LIBRARIES:
             raise AttributeError(f"module 'tack' has no attribute {name!r}")
-        return _importlib.import_module(f"tack.{name}")
+        return _import_late(f"tack.{name}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LIBRARIES})

@@ -141,8 +141,9 @@ def clear(directory: _PathLike = None, all_versions: bool = False) -> int:
     for folder in files.version_folders(path):
         if all_versions or folder == files.folder_in(path):
             removed += sum(files.remove(file) for file, _ in files.own_files(folder))
-            with contextlib.suppress(OSError):
-                folder.rmdir()
+            for each in (*files.shards_in(folder), folder):
+                with contextlib.suppress(OSError):
+                    each.rmdir()
     return removed
 
 

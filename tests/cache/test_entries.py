@@ -2,9 +2,12 @@
 
 import errno
 import json
+import linecache
 import os
-import sys
+import runpy
+import textwrap
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,7 +77,7 @@ def run(tmp_path):
         path.write_text("import tack\n" + source)
         os.utime(path, ns=(0, 0))
         names = {}
-        sys.modules["linecache"].clearcache()
+        linecache.clearcache()
         exec(compile(path.read_text(), str(path), "exec"), names)
         out = tack.zeros(4)
         cache.reset_stats()
@@ -89,7 +92,7 @@ HIT = {"ir_hit": 1, "variant_hit": 1}
 
 
 def entries(directory, kind="*"):
-    return sorted(directory.glob(f"*/{kind}-*.tack"))
+    return sorted(directory.glob(f"*/*/{kind}-*.tack"))
 
 
 def test_a_second_run_compiles_nothing(run):
@@ -148,8 +151,12 @@ def test_the_version_key_follows_the_source_and_the_target_names_the_machine(tmp
     keys = set()
     for text in ("x = 1", "x = 2"):
         module.write_text(text)
+        assert files.version_key.__wrapped__() == files.UNKNOWN_VERSION  # Edited since import.
+        os.utime(module, (0, 0))
         keys.add(files.version_key.__wrapped__())
-    assert len(keys) == 2
+    assert len(keys - {files.UNKNOWN_VERSION}) == 2
+    module.unlink()
+    assert files.version_key.__wrapped__() == files.UNKNOWN_VERSION
     llvm = pytest.importorskip("llvmlite.binding")
     target = backend_of(None).cache_target()
     wanted = [llvm.get_host_cpu_name(), str(llvm.llvm_version_info)]
@@ -174,6 +181,31 @@ def test_kernels_from_one_factory_are_kept_apart():
             make(number, dtype)(out)
             assert_array_equal(out.numpy(), (np.arange(4) * number).astype(dtype.numpy_dtype))
     assert cache.stats()["ir_hit"] == 3
+
+
+def test_numpy_defaults_and_annotations_named_like_locals_are_in_the_key(load):
+    source = """
+        import numpy as np
+
+        Kind = tack.{kind}
+
+        @tack.func
+        def number(Kind, offset=np.float32({offset})):
+            narrowed: Kind = 300 * Kind
+            return narrowed + offset
+
+        @tack.kernel
+        def put(out):
+            for i in range(1):
+                out[i] = number(1)
+    """
+    path = Path(load("").__file__)
+    for kind, offset, value in [("u8", 1, 45), ("u8", 2, 46), ("i32", 2, 302)]:
+        path.write_text("import tack\n" + textwrap.dedent(source.format(kind=kind, offset=offset)))
+        linecache.clearcache()
+        out = tack.zeros(1)
+        runpy.run_path(str(path))["put"](out)
+        assert out[0] == value
 
 
 def test_a_cached_kernel_keeps_the_constant_that_it_first_read():

@@ -18,7 +18,7 @@ def add_entry(name, nbytes=960, age=0):
     """With its checksum and length, an entry of 960 bytes takes 1,000."""
     key = store.Key.of("ir", name, name)
     assert store.write(key, [bytes(nbytes)])
-    path = files.folder_in(cache.settings()[0]) / key.name
+    path = key.path_in(files.folder_in(cache.settings()[0]))
     os.utime(path, (1000 - age, 1000 - age))
     return key, path
 
@@ -101,6 +101,14 @@ def test_several_mpi_tasks_default_to_the_bundle(monkeypatch, names):
         assert cache.settings()[1:] == expected
 
 
+def test_a_slurm_batch_script_is_one_process(monkeypatch):
+    for name, value in {"JOB_ID": "7", "PROCID": "0", "NTASKS": "8"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert cache.settings()[1:] == ("write", None)
+    monkeypatch.setenv("SLURM_STEP_ID", "0")
+    assert cache.settings()[1:] == ("bundle", 0)
+
+
 def test_prune_drops_the_least_recently_used_and_spares_the_bundle():
     entries = [add_entry(str(age), age=age) for age in range(10)]
     assert cache.prune(max_size=10_000) == cache.prune(max_size="unlimited") == (0, 10_000)
@@ -125,7 +133,7 @@ def test_describe_and_clear_tell_versions_apart_and_leave_foreign_files(
         "directory": str(cache_directory),
         "mode": "write",
         "mpi rank": None,
-        "tack version key": path.parent.name.removeprefix("tack-"),
+        "tack version key": path.parents[1].name.removeprefix("tack-"),
         "entries": 1,
         "bytes": 1000,
         "bytes, every version": 2000,

@@ -89,12 +89,36 @@ def make_classes():
 
 
 @pytest.mark.parametrize("make", [tack.array, np.array], ids=["tack", "numpy"])
-@pytest.mark.parametrize("a", [3, True, 2.5, np.float32(2.5), np.int16(3), 2**40])
+@pytest.mark.parametrize("a", [3, True, np.True_, 2.5, np.float32(2.5), np.int16(3), 2**40])
 def test_scalars_and_arrays(python_calls, make, a):
     axpy, x = make_axpy(), np.arange(6, dtype=np.float32)
     arrays = [make(each) for each in (x, x, 0 * x)]
     assert_goes_native(lambda: axpy(a, *arrays, 5), python_calls)
     assert_array_equal(np.asarray(arrays[2]), [*(np.float32(a) * x + x)[:5], 0])
+
+
+def test_numbers_with_conversions_of_their_own_stay_in_python():
+    class Kilometres(float):
+        def __float__(self):
+            return 1000 * self.real
+
+    axpy, zeros = make_axpy(), tack.zeros(4)
+    for a, value in [(Kilometres(2), 2000), (np.timedelta64(5, "ns"), 5)]:
+        for _ in range(40):
+            out = tack.zeros(4)
+            axpy(a, tack.ones(4), zeros, out)
+            assert out[0] == value
+
+
+def test_a_class_constant_that_comes_to_be_hidden(python_calls):
+    _, Leaf, Tree = make_classes()
+    Leaf._spare = None
+    tree = Tree(Leaf(tack.zeros(1, tack.i32)), tack.zeros(1))
+    assert_goes_native(lambda: tree.step(1), python_calls)
+    del Leaf._spare
+    Leaf.BIAS = 9
+    tree.step(1)
+    assert tree.out[0] == 2 + 9
 
 
 def test_keywords_and_defaults(python_calls):

@@ -147,6 +147,65 @@ def test_ctrl_c_ends_a_launch_that_would_take_days(tmp_path, threads):
     run_script(tmp_path, CHURN, body, TACK_CPU_THREADS=threads)
 
 
+@on_the_cpu
+def test_ctrl_c_ends_a_kernel_that_prints(tmp_path):
+    body = """
+        import signal, threading
+
+        @tack.kernel
+        def chatter(count):
+            for i in range(count):
+                print(i)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.stdout = open(os.devnull, "w")
+        chatter(1)
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            chatter(2**31 - 1)
+            raise AssertionError("it finished")
+        except KeyboardInterrupt:
+            pass
+    """
+    assert run_script(tmp_path, body, TACK_CPU_THREADS="2") == ""
+
+
+@on_the_cpu
+def test_a_launch_that_turns_costly_is_shared_out(tmp_path):
+    body = """
+        import time
+
+        @tack.kernel
+        def gated(x, start):
+            for i in range(len(x)):
+                if i >= start:
+                    for j in range(300):
+                        for k in range(300):
+                            x[i] = x[i] * 0.5 + 1.0
+
+        x = tack.zeros(4096)
+        for _ in range(50):
+            gated(x, len(x))
+        before = time.process_time() - time.thread_time()
+        gated(x, 1500)
+        assert time.process_time() - time.thread_time() - before > 0.002, "the workers did nothing"
+        assert x.sum() == 2 * (4096 - 1500)
+    """
+    run_script(tmp_path, body, TACK_CPU_THREADS="3", OPENBLAS_NUM_THREADS="1")
+
+
+def test_compiling_leaves_other_threads_their_recursion_limit(monkeypatch):
+    @tack.kernel
+    def fresh(out):
+        for i in range(len(out)):
+            out[i] = i
+
+    monkeypatch.setattr("sys.setrecursionlimit", lambda _: pytest.fail("the limit was raised"))
+    out = tack.zeros(3, device=DEVICE)
+    fresh(out)
+    assert out.sum() == 3
+
+
 def test_a_forked_child_runs_cpu_kernels_and_refuses_the_gpu(tmp_path):
     body = """
         import multiprocessing

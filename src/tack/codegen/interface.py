@@ -4,7 +4,9 @@ import re
 
 from tack.ir import nodes as ir
 
-PRINT_FUNCTION = "tack_print"  # Takes JSON with the texts and struct codes, then the values.
+# The Python function that CPU code prints through. It takes JSON with the texts and the struct
+# codes, and the address of the values.
+PRINTER = "tack_printer"
 
 
 class Interface:

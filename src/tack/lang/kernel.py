@@ -1,7 +1,6 @@
 """Kernels, and looking at what they compile to."""
 
 import functools
-import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
@@ -14,7 +13,7 @@ from tack.ir.diagnostics import Diagnostic
 from tack.ir.printer import format_program
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
-from tack.runtime.locks import compiling
+from tack.runtime.locks import compiling, however_deep, import_late
 from tack.runtime.variants import Variants, are_disjoint, check_alignment
 
 # The native call path takes a moment to set up, which a kernel called once or twice is spared.
@@ -64,7 +63,7 @@ class Kernel:
 
     def _go_native(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Let calls of this form skip the Python path from now on."""
-        site = importlib.import_module("tack.runtime.native.site")
+        site = import_late("tack.runtime.native.site")
         signature, fallback = self._definition.signature, self._call_in_python
         builtin = site.with_form(self._forms, self._variants, signature, (args, kwargs), fallback)
         if builtin is not None:
@@ -107,9 +106,10 @@ class Kernel:
         check_alignment(plan.outline, arguments.buffers, backend)
         with compiling():
             if mode == "ir":
-                return format_program(plan.program)
+                return however_deep(lambda: format_program(plan.program))
             generate = backend.source if mode == "source" else backend.optimized_source
-            return generate(plan, is_disjoint=are_disjoint(plan.outline, arguments.buffers))
+            is_disjoint = are_disjoint(plan.outline, arguments.buffers)
+            return however_deep(lambda: generate(plan, is_disjoint=is_disjoint))
 
 
 def _names_at_decoration() -> Mapping[str, object]:

@@ -1,18 +1,18 @@
 """Waiting for devices without blocking an asyncio event loop."""
 
-import importlib
 from collections.abc import Callable
 from typing import TypeVar
 
 from tack.runtime.backend import Backend
 from tack.runtime.dispatch import started_backends
+from tack.runtime.locks import import_late
 
 Result = TypeVar("Result")
 
 
 async def _in_thread(function: Callable[[], Result]) -> Result:
     # Whoever awaits this has imported asyncio already; `import tack` should not have to.
-    result: Result = await importlib.import_module("asyncio").to_thread(function)
+    result: Result = await import_late("asyncio").to_thread(function)
     return result
 
 

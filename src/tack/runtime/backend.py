@@ -21,7 +21,8 @@ class NativeLaunches(NamedTuple):
     launcher: int
     device: int
     records: list[int]
-    raise_for_status: Callable[[int], None] | None  # None if the launcher raises by itself.
+    # Raises for a status, or returns to have the launch retried. None if the launcher raises.
+    recover: Callable[[int], None] | None
 
 
 class Executable(Protocol):

@@ -1,7 +1,6 @@
 """Devices, the default device and the debug switch."""
 
 import ctypes
-import importlib
 import re
 import threading
 import weakref
@@ -12,7 +11,7 @@ from typing import Any
 from tack.runtime import environment
 from tack.runtime.backend import Backend
 from tack.runtime.cpython import python_function
-from tack.runtime.locks import compiling
+from tack.runtime.locks import compiling, import_late
 
 # Each is a package under `tack.backends` that exports `BACKEND`, and is imported on first use.
 _BUILT_TYPES = ("cpu", "cuda")
@@ -165,7 +164,7 @@ def _backend_class(kind: str) -> type[Backend]:
     if kind not in _BUILT_TYPES:
         raise RuntimeError(f"this version of Tack has no {kind} back end")
     try:
-        backend_class: type[Backend] = importlib.import_module(f"tack.backends.{kind}").BACKEND
+        backend_class: type[Backend] = import_late(f"tack.backends.{kind}").BACKEND
     except ImportError as error:
         remedy = "llvmlite" if kind == "cpu" else f"Tack's `{kind}` extra"
         raise RuntimeError(

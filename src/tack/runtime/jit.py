@@ -1,7 +1,6 @@
 """From LLVM text to callable machine code for this processor."""
 
 import functools
-import importlib
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ import llvmlite.binding as llvm
 from tack.codegen.llvm.machine import Machine
 from tack.runtime.cpython import keep_forever
 from tack.runtime.disk import store
+from tack.runtime.locks import import_late
 
 
 class Jit:
@@ -76,7 +76,7 @@ def load_helper(name: str, writer: str) -> int:
     """
     key = store.Key.of("runtime", name, jit().identity)
     if (parts := store.read(key)) is None:
-        parts = [jit().assemble(importlib.import_module(writer).source(), level=1)]
+        parts = [jit().assemble(import_late(writer).source(), level=1)]
         store.write(key, parts)
     library = jit().link(parts[0], [name], {})
     keep_forever((library, jit()))

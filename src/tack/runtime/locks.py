@@ -1,14 +1,18 @@
 """One compilation at a time, so that threads that call a new kernel together compile it once."""
 
 import gc
+import importlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 # The compiler recurses over nested calls and branches. Those frames are Python's own and take
-# no C stack, so this limit is safe; the front end's limits come first.
+# no C stack; the front end's limits come long before this one.
 _RECURSION_LIMIT = 100_000
 
 _lock = threading.RLock()
@@ -22,12 +26,37 @@ os.register_at_fork(
 @contextmanager
 def compiling() -> Iterator[None]:
     with _lock:
-        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+        was_collecting = gc.isenabled()
         gc.disable()  # It would scan the growing IR again and again, and find nothing.
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+def import_late(name: str) -> Any:
+    """For modules that not every process needs. No fork can split the import in two."""
+    with _lock:
+        return importlib.import_module(name)
+
+
+@contextmanager
+def deep_stack() -> Iterator[None]:
+    with _lock:
+        limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
-            if was_collecting:
-                gc.enable()
+
+
+def however_deep(work: Callable[[], Result]) -> Result:
+    """Raise the recursion limit only if need be: it is also what protects the other threads."""
+    try:
+        return work()
+    except RecursionError:
+        pass
+    with deep_stack():
+        return work()

@@ -1,5 +1,7 @@
 """Running the compiler proper. A process that finds its kernels cached never imports this."""
 
+import math
+
 from tack.codegen.interface import Interface, entry_name
 from tack.frontend.definition import Definition, Record
 from tack.frontend.lowering import Lowered, lower_kernel
@@ -12,6 +14,9 @@ from tack.ir.types import ScalarType, boolean
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
 from tack.runtime.plan import Outline, Plan, Step
+
+# A branch may hide this much work from the scheduler, which then still keeps the GIL.
+_PREDICTABLE_COST = 1_000
 
 
 def make_plan(
@@ -105,13 +110,20 @@ def _step(entry: str, launch: ir.Launch) -> Step:
         ],
         needs_whole_workgroups=has_barrier(loop.body),
         # A unit of a reduction is a group, whose length grows with the launch.
-        is_predictable=launch.groups is None and not any(map(_has_open_cost, ir.walk(loop.body))),
+        is_predictable=launch.groups is None and _worst_cost(loop.body) <= _PREDICTABLE_COST,
         prints=any(isinstance(node, ir.Print) for node in ir.walk(loop.body)),
         span=loop.span,
     )
 
 
-def _has_open_cost(node: ir.Statement) -> bool:
-    if isinstance(node, ir.For):
-        return not (isinstance(node.count, ir.Const) and node.count.value <= 1024)
-    return isinstance(node, (ir.Loop, ir.Print))
+def _worst_cost(body: ir.Body) -> float:
+    """In statements, for one iteration."""
+    cost = 0.0
+    for node in body:
+        rounds: float = 1
+        if isinstance(node, ir.For) and isinstance(node.count, ir.Const):
+            rounds = node.count.value % 2**64
+        elif isinstance(node, (ir.For, ir.Loop, ir.Print)):
+            return math.inf
+        cost += 1 + max(rounds, 1) * sum([_worst_cost(inner) for inner in ir.bodies_of(node)])
+    return cost

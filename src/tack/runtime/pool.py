@@ -46,13 +46,16 @@ class BlockPool:
         """Takes no lock and calls no driver, so a finalizer may call it on any thread."""
         self._returned.append((address, size))
 
-    def release(self) -> None:
+    def release(self) -> bool:
+        """Whether there was anything to free."""
         with self._lock:
             self._collect()
+            had_blocks = any(self._idle.values())
             while self._idle:
                 for address in self._idle.popitem()[1]:
                     self._free(address)
             self._idle_bytes = 0
+            return had_blocks
 
     def _collect(self) -> None:
         while self._returned:

@@ -1,8 +1,8 @@
 """The Python call path: from a kernel and its arguments to compiled code, and on to the device."""
 
-import importlib
 import weakref
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tack.frontend.definition import Definition, Record
@@ -16,7 +16,7 @@ from tack.runtime.disk import store
 from tack.runtime.disk.fingerprint import Fingerprint
 from tack.runtime.disk.plans import cached_executable, cached_plan
 from tack.runtime.dispatch import is_debugging
-from tack.runtime.locks import compiling
+from tack.runtime.locks import compiling, however_deep, import_late
 from tack.runtime.plan import Call, Outline, Plan, Size
 
 
@@ -42,7 +42,7 @@ class Variants:
             with compiling():
                 variant = self._lookup(key, arguments.scalars)
                 if variant is None:
-                    plan = self._plan(arguments, backend, debug=key[-1])
+                    plan = however_deep(partial(self._plan, arguments, backend, debug=key[-1]))
                     variant = Variant(plan, arguments.referents, {})
                     self._forget_unreachable()
                     self._variants.setdefault(key, []).append(variant)
@@ -57,21 +57,24 @@ class Variants:
 
     def _plan(self, arguments: Arguments, backend: Backend, *, debug: bool) -> Plan:
         def make() -> Plan:
-            planner = importlib.import_module("tack.runtime.planner")
+            planner = import_late("tack.runtime.planner")
             inputs = self._kernel, self._result_type, arguments, self._record, backend
             plan: Plan = planner.make_plan(*inputs, debug=debug, fast_math=self._fast_math)
             return plan
 
-        target = backend.cache_target()
-        if target is None or not store.is_enabled():
-            return make()
         try:
             fingerprint = Fingerprint(self._kernel, arguments.signature, self._record)
         except Exception:
             # It looks at more than the kernel uses, and users' properties can raise anything.
             return make()
-        options = repr((backend.name, target, self._result_type, debug, self._fast_math))
-        return cached_plan(fingerprint, options, arguments.scalars, make)
+        target = backend.cache_target()
+        if target is None or not store.is_enabled():
+            plan = make()
+        else:
+            options = repr((backend.name, target, self._result_type, debug, self._fast_math))
+            plan = cached_plan(fingerprint, options, arguments.scalars, make)
+        fingerprint.commit()
+        return plan
 
     def _forget_unreachable(self) -> None:
         self._variants = {
@@ -121,7 +124,9 @@ class Variants:
         with compiling():
             if is_disjoint not in variant.executables:
                 try:
-                    executable = cached_executable(variant.plan, backend, is_disjoint=is_disjoint)
+                    executable = however_deep(
+                        lambda: cached_executable(variant.plan, backend, is_disjoint=is_disjoint)
+                    )
                 except RuntimeError as error:
                     problem = f"kernel '{self._kernel.name}' did not compile for {backend}"
                     raise RuntimeError(f"{problem}: {error}") from error

@@ -1,7 +1,6 @@
 """Compiling and running kernels on the CPU."""
 
 import ctypes
-import importlib
 import json
 import operator
 import struct
@@ -13,13 +12,13 @@ from tack.backends.cpu.cores import usable_cores
 from tack.backends.cpu.records import Schedule
 from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
-from tack.codegen.interface import PRINT_FUNCTION
+from tack.codegen.interface import PRINTER
 from tack.codegen.llvm.machine import Choice, Machine
 from tack.ir.printer import format_line
 from tack.runtime import environment
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.jit import jit, load_helper
-from tack.runtime.locks import compiling
+from tack.runtime.locks import compiling, import_late
 from tack.runtime.plan import Call, Plan
 
 _MAX_THREADS = 4096
@@ -56,7 +55,7 @@ class CpuBackend(HostBackend):
 
     def _module(self, plan: Plan, is_disjoint: bool) -> Any:
         # Imported here, because a process that finds its kernels in the cache never needs it.
-        generator = importlib.import_module("tack.codegen.llvm.module")
+        generator = import_late("tack.codegen.llvm.module")
         return generator.Module(plan.program, self.machine, is_disjoint=is_disjoint)
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
@@ -78,9 +77,8 @@ class CpuBackend(HostBackend):
 class CpuExecutable:
     def __init__(self, plan: Plan, choices: list[Choice], image: bytes) -> None:
         self.choices, self._steps = choices, plan.steps
-        imports = {PRINT_FUNCTION: ctypes.cast(_PRINT_CALLBACK, ctypes.c_void_p).value or 0}
         names = [step.entry for step in plan.steps]
-        self._library = jit().link(image, names, imports)
+        self._library = jit().link(image, names, {PRINTER: id(_print)})
         self._schedules = []
         for step, choice in zip(plan.steps, choices, strict=True):
             schedule = (ctypes.c_int64 * Schedule.SIZE)()
@@ -99,14 +97,10 @@ class CpuExecutable:
 
     def native(self, backend: CpuBackend) -> NativeLaunches:
         records = [ctypes.addressof(schedule) for schedule in self._schedules]
-        return NativeLaunches(backend.launcher, backend.pool, records, raise_for_status=None)
+        return NativeLaunches(backend.launcher, backend.pool, records, recover=None)
 
 
 def _print(description: bytes, record: int) -> None:
-    """Through Python's stdout, so that lines keep their order with the script's own."""
     texts, codes = json.loads(description)
     values = struct.unpack(codes, ctypes.string_at(record, struct.calcsize(codes)))
     sys.stdout.write(format_line(texts, list(values)))
-
-
-_PRINT_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)(_print)

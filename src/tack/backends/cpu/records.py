@@ -26,6 +26,7 @@ class Pool(IntEnum):
     LARGEST_CHUNK = 5
     SEATS = 6
     HAS_WORKERS = 7
+    GRAIN = 8
     INSIDE = 16  # The workers that are in the job.
     IS_TAKEN = 24  # By some Python thread.
     WAKE_NS = 25  # A running mean of what it costs to rouse the workers.

@@ -19,6 +19,8 @@ _SPIN_NS = 100_000  # Bridges the gap between the launches of a Python loop.
 _CHUNK_NS = 200_000  # A chunk quicker than this is followed by a larger one.
 _CHUNK_GROWTH = 8
 _CHUNKS_PER_STRETCH = 16
+_CHUNKS_WHILE_ALONE = 8
+_LARGEST_BLIND_CHUNK = 2**16
 _POLL_NS = 20_000_000  # How often the caller lets Python handle signals.
 _WAKE_MARGIN = 3  # Fanning out has to promise this many times its own cost.
 
@@ -81,17 +83,21 @@ def poll(f: Function, caller: Word, time: Word) -> None:
     """Now and then, run Python's signal handlers. Gives whether one has raised."""
     with f.when(time > caller[_Caller.NEXT_POLL]):
         f.call("PyEval_RestoreThread", caller[_Caller.THREAD_STATE], returns="void")
-        caller[_Caller.HAS_FAILED] = f.call("PyErr_CheckSignals", returns="i32").differs(0)
+        with f.when(f.call("PyErr_Occurred").equals(0)):  # A kernel's `print` may have raised.
+            f.call("PyErr_CheckSignals", returns="i32")
+        caller[_Caller.HAS_FAILED] = f.call("PyErr_Occurred").differs(0)
         caller[_Caller.THREAD_STATE] = f.call("PyEval_SaveThread")
         caller[_Caller.NEXT_POLL] = f.call("now") + _POLL_NS
     f.give(caller[_Caller.HAS_FAILED])
 
 
-def _grow(f: Function, chunk: Variable, elapsed: Word, largest: Word) -> None:
+def _adapt(f: Function, chunk: Variable, elapsed: Word, smallest: Word, largest: Word) -> None:
+    """Aim the next chunk at `_CHUNK_NS`. `smallest` is the grain."""
     with f.when(elapsed < _CHUNK_NS):
-        chunk.value = f.select(
-            chunk.value > largest // _CHUNK_GROWTH, largest, chunk.value * _CHUNK_GROWTH
-        )
+        is_last_step = chunk.value > largest // _CHUNK_GROWTH
+        chunk.value = f.select(is_last_step, largest, chunk.value * _CHUNK_GROWTH)
+    with f.when(elapsed > _CHUNK_NS * _CHUNK_GROWTH**2):
+        chunk.value = (chunk.value // _CHUNK_GROWTH | smallest - 1) + 1
 
 
 def drain(f: Function, pool: Word, own: Word, caller: Word) -> None:
@@ -112,7 +118,7 @@ def drain(f: Function, pool: Word, own: Word, caller: Word) -> None:
         f.call(pool[Pool.ENTRY], pool[Pool.ARGUMENTS], begin, begin + size, returns="void")
         units.value += size
         finished = f.call("now")
-        _grow(f, chunk, finished - time.value, pool[Pool.LARGEST_CHUNK])
+        _adapt(f, chunk, finished - time.value, pool[Pool.GRAIN], pool[Pool.LARGEST_CHUNK])
         time.value = finished
         with f.when(caller), f.when(f.call("poll", caller, finished)):
             pool.atomic("xchg", Pool.IS_OPEN, -1)
@@ -159,6 +165,12 @@ def _first_chunk(f: Function, schedule: Word) -> Word:
     )
 
 
+def _bounded(f: Function, schedule: Word, units: Word) -> Word:
+    """Cheap iterations may be followed by costly ones, unless the launch is predictable."""
+    limit = f.select(schedule[Schedule.IS_PREDICTABLE], units, _LARGEST_BLIND_CHUNK)
+    return _whole_grains(f, schedule, f.min(units, limit))
+
+
 def _record_rate(f: Function, schedule: Word, units: Word, elapsed: Word) -> None:
     schedule[Schedule.RATE] = f.min((f.min(units, 2**46) << 16) // f.max(elapsed, 1), 2**30)
     schedule[Schedule.SHORT] = _units_in(schedule, SHORT_NS) * schedule[Schedule.IS_PREDICTABLE]
@@ -176,8 +188,8 @@ def fan_out(f: Function, schedule: Word, pool: Word, begin: Word, end: Word, cal
     worthwhile = f.min(
         _units_in(schedule, SHORT_NS // 2) * schedule[Schedule.IS_PREDICTABLE], stretch
     )
-    largest = _whole_grains(f, schedule, f.max(stretch // _CHUNKS_PER_STRETCH, worthwhile))
-    pool[Pool.LARGEST_CHUNK] = largest
+    largest = _bounded(f, schedule, f.max(stretch // _CHUNKS_PER_STRETCH, worthwhile))
+    pool[Pool.GRAIN], pool[Pool.LARGEST_CHUNK] = schedule[Schedule.GRAIN], largest
     pool[Pool.FIRST_CHUNK] = f.min(_first_chunk(f, schedule), largest)
 
     published = f.call("now")
@@ -211,6 +223,7 @@ def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, co
     threshold = pool[Pool.WAKE_NS] * _WAKE_MARGIN + SHORT_NS
     done, chunk, time = f.variable(0), f.variable(_first_chunk(f, schedule)), f.variable(started)
     is_measured = f.variable(schedule[Schedule.RATE] >= 0)
+    largest = _bounded(f, schedule, count // _CHUNKS_WHILE_ALONE)
     with f.loop() as finished:
         left = count - done.value
         is_long = is_measured.value & (left > _units_in(schedule, threshold))
@@ -224,8 +237,14 @@ def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, co
         stop = done.value + f.min(chunk.value, left)
         f.call(entry, arguments, done.value, stop, returns="void")
         stopped = f.call("now")
-        _record_rate(f, schedule, stop, stopped - started)
-        _grow(f, chunk, stopped - time.value, count)
+        # The last chunk knows best what comes next, if it was long enough to time.
+        is_telling = stopped - time.value > SHORT_NS
+        since, before = (
+            f.select(is_telling, time.value, started),
+            f.select(is_telling, done.value, 0),
+        )
+        _record_rate(f, schedule, stop - before, stopped - since)
+        _adapt(f, chunk, stopped - time.value, schedule[Schedule.GRAIN], largest)
         # A very short stretch says more about the call than about the iterations.
         done.value, time.value, is_measured.value = stop, stopped, stopped - started > SHORT_NS // 2
         with f.when(stop.equals(count) & (stopped - started > SHORT_NS)):
@@ -234,4 +253,4 @@ def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, co
         f.require(stop < count, finished)
         f.require(f.call("poll", caller, stopped).equals(0), finished)
     f.call("PyEval_RestoreThread", caller[_Caller.THREAD_STATE], returns="void")
-    f.give(caller[_Caller.HAS_FAILED])
+    f.give(f.call("PyErr_Occurred").differs(0))

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib
 import math
 import sys
 import weakref
@@ -21,6 +20,7 @@ from tack.codegen.c.emitter import emit_source
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
 from tack.runtime.backend import Backend, NativeLaunches
+from tack.runtime.locks import import_late
 from tack.runtime.plan import Call, Plan
 from tack.runtime.pool import BlockPool
 
@@ -135,6 +135,10 @@ class CudaBackend(Backend):
             self.release_memory()
             return action(*arguments)
 
+    def _recover(self, status: int) -> None:
+        if status != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY or not self._pool.release():
+            raise_for_status(status)
+
     def synchronize(self) -> None:
         if self.context.is_usable:  # A forked child has queued nothing.
             self.context.synchronize()
@@ -182,8 +186,8 @@ class CudaExecutable:
         if self._prints:
             return None
         # LLVM is imported only once some kernel is called often.
-        jit = importlib.import_module("tack.runtime.jit")
+        jit = import_late("tack.runtime.jit")
         launcher = jit.load_helper("tack_cuda_launch", "tack.backends.cuda.launcher")
         records = [ctypes.addressof(record) for record in self._records]
         context = ctypes.addressof(backend.context.record)
-        return NativeLaunches(launcher, context, records, raise_for_status)
+        return NativeLaunches(launcher, context, records, backend._recover)

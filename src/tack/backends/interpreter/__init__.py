@@ -8,7 +8,7 @@ from tack.ir.arithmetic import STRUCT_CODES
 from tack.ir.interpreter import interpret
 from tack.ir.printer import format_body
 from tack.runtime.buffers import DeviceBuffer, HostBuffer
-from tack.runtime.locks import compiling
+from tack.runtime.locks import deep_stack
 from tack.runtime.plan import Call, Plan
 
 
@@ -37,7 +37,7 @@ class _Interpreted:
         if call.scratch is not None:
             for buffer, start in call.offsets.items():
                 memory[buffer] = _cells(call.scratch, buffer, slice(start, start + buffer.nbytes))
-        with compiling():  # For its deeper stack.
+        with deep_stack():
             interpret(self._plan.unoptimized, call.scalars, memory)
 
     def native(self, backend: InterpreterBackend) -> None:

@@ -5,7 +5,8 @@ iterations, in row-major order. A launch with reductions counts in groups instea
 """
 
 from tack.codegen.inlining import routines_to_call
-from tack.codegen.interface import PRINT_FUNCTION, Interface, entry_name, identifier
+from tack.codegen.interface import Interface, entry_name, identifier
+from tack.codegen.llvm import printing
 from tack.codegen.llvm.cost import choose
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
 from tack.codegen.llvm.lanes import Lanes
@@ -25,7 +26,10 @@ class Module:
         self._flags = FAST_MATH_FLAGS if program.fast_math else ""
         self._called = routines_to_call(program)
         self._names: dict[object, str] = {}
-        self._parts = [f"declare void @{PRINT_FUNCTION}(ptr, ptr)"]
+        prints = any(
+            isinstance(n, ir.Print) for each in program.launches for n in ir.walk(each.body)
+        )
+        self._parts = [printing.source()] if prints else []
         self.choices = [
             self._launch(entry_name(program, number), launch)
             for number, launch in enumerate(program.launches)

@@ -3,7 +3,6 @@
 import json
 from typing import Protocol
 
-from tack.codegen.interface import PRINT_FUNCTION
 from tack.codegen.llvm import instructions
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
@@ -141,4 +140,7 @@ class ScalarEmitter:
             field = code.value("ptr", f"getelementptr i64, ptr {record.name}, {long(position)}")
             self.store(field, operand)
         description = self.module.string(json.dumps([node.texts, codes]))
-        code.do(f"call void @{PRINT_FUNCTION}(ptr {description}, ptr {record.name})")
+        words = [
+            code.convert("ptrtoint", Operand("ptr", p), "i64") for p in (description, record.name)
+        ]
+        code.call("i64", "@tack_print", *words)

@@ -1,4 +1,4 @@
-"""The cache's files: `<directory>/tack-<version key>/<kind>-<identity>-<content>.tack`.
+"""The cache's files: `<directory>/tack-<version key>/<shard>/<kind>-<identity>-<content>.tack`.
 
 A file is a SHA-256, then a list of byte strings, each after its length. The checksum also covers
 the version key and the file's name, so a file that was cut, changed or moved is never used.
@@ -12,12 +12,17 @@ import re
 import stat
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 BUNDLE_NAME = "bundle.tack"
+UNKNOWN_VERSION = "unknown"
+
+_IMPORTED_AT = time.time()
 
 _FOLDER = re.compile(r"tack-[0-9a-f]{24}")
+_SHARD = re.compile(r"[0-9a-f]{2}")
 _ENTRY = re.compile(r"(ir|variant|runtime)-[0-9a-f]{24}-[0-9a-f]{24}\.tack")
 _UNFINISHED = re.compile(r".+\.tack\.[0-9]+-[0-9]+\.part")
 
@@ -31,10 +36,19 @@ def digest(*texts: str | bytes) -> str:
 
 @functools.cache
 def version_key() -> str:
-    """Stands for Tack's own source, by content, and for the Python that parses kernels."""
-    package = Path(__file__).parents[2]
-    sources = sorted(package.rglob("*.py"))
-    return digest(sys.version, *(source.read_bytes() for source in sources))
+    """Stands for Tack's own source, by content, and for the Python that parses kernels.
+
+    It is unknown if the source is out of reach, as in a zip file, or changed since the import.
+    """
+    sources = [path for path in Path(__file__).parents[2].rglob("*.py") if path.stem.isidentifier()]
+    try:
+        texts = [source.read_bytes() for source in sorted(sources)]
+        has_changed = any(
+            _IMPORTED_AT < source.stat().st_mtime <= time.time() for source in sources
+        )
+    except OSError:
+        return UNKNOWN_VERSION
+    return digest(sys.version, *texts) if texts and not has_changed else UNKNOWN_VERSION
 
 
 def folder_in(directory: Path) -> Path:
@@ -74,8 +88,8 @@ def read_file(path: Path) -> bytes:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Readers see the old file or the new one. After a power cut, the checksum decides."""
-    for folder in (path.parent.parent, path.parent):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for folder in reversed([folder for folder in path.parents if not folder.is_dir()]):
+        folder.mkdir(mode=0o700, exist_ok=True)
     unfinished = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.part")
     try:
         with open(os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), "wb") as file:
@@ -100,7 +114,15 @@ def check_trusted(directory: Path) -> None:
 
 
 def version_folders(directory: Path) -> list[Path]:
-    folders = (directory / name for name in names_in(directory) if _FOLDER.fullmatch(name))
+    return _subfolders(directory, _FOLDER)
+
+
+def shards_in(folder: Path) -> list[Path]:
+    return _subfolders(folder, _SHARD)
+
+
+def _subfolders(parent: Path, pattern: re.Pattern[str]) -> list[Path]:
+    folders = (parent / name for name in names_in(parent) if pattern.fullmatch(name))
     return [folder for folder in folders if not folder.is_symlink()]
 
 
@@ -117,12 +139,13 @@ def is_entry(path: Path) -> bool:
 
 def own_files(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
     """The files in a version's folder that Tack made. Others may remove them at any time."""
-    for name in names_in(folder):
-        if name == BUNDLE_NAME or _ENTRY.fullmatch(name) or _UNFINISHED.fullmatch(name):
-            with contextlib.suppress(OSError):
-                status = (folder / name).lstat()
-                if stat.S_ISREG(status.st_mode):
-                    yield folder / name, status
+    for part in (folder, *shards_in(folder)):
+        for name in names_in(part):
+            if name == BUNDLE_NAME or _ENTRY.fullmatch(name) or _UNFINISHED.fullmatch(name):
+                with contextlib.suppress(OSError):
+                    status = (part / name).lstat()
+                    if stat.S_ISREG(status.st_mode):
+                        yield part / name, status
 
 
 def remove(path: Path) -> bool:

@@ -6,7 +6,8 @@ stands for now. Dead code counts too, so this may be more than the compiler read
 
 import ast
 import math
-from collections.abc import Iterator, Sequence
+import numbers
+from collections.abc import Collection, Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from tack.frontend import signature as specs
@@ -37,7 +38,7 @@ class Fingerprint:
         self.content = "\n".join(self._facts)
 
     def commit(self) -> None:
-        """Note the names as read, as compiling the kernel would have."""
+        """Fix what the names mean for the kernel's later variants, cached or compiled."""
         for definition, path, found in self._read:
             self._record.remember(definition, path, found)
 
@@ -75,9 +76,7 @@ class Fingerprint:
         if not definition.is_kernel:  # A kernel's defaults are arguments.
             self._facts.append(self._describe(defaults))
         own = {*code.co_varnames, *code.co_cellvars}
-        for root, *attributes in sorted(set(_dotted_names(source.tree.body))):
-            if root in own:
-                continue
+        for root, *attributes in sorted(set(_dotted_names(source.tree.body, own))):
             path, found = root, self._pinned(definition, root, definition.lookup(root))
             self._facts.append(f"{path} {self._describe(found)}")
             for attribute in attributes:
@@ -108,7 +107,11 @@ class Fingerprint:
             case float():
                 is_from_math = any(value is each for each in vars(math).values())
                 return f"{type(value).__name__} {float(value)!r} {is_from_math}"
-            case int() | ScalarType():
+            case numbers.Integral():
+                return str(int(value))
+            case numbers.Real():
+                return repr(float(value))
+            case ScalarType():
                 return repr(value)
             case ModuleType():
                 return f"module {value.__name__}"
@@ -122,12 +125,13 @@ def _unwrapped(member: object) -> object:
     return member.__func__ if isinstance(member, (staticmethod, classmethod)) else member
 
 
-def _dotted_names(body: list[ast.stmt]) -> Iterator[tuple[str, ...]]:
+def _dotted_names(body: list[ast.stmt], own: Collection[str]) -> Iterator[tuple[str, ...]]:
+    """Those that do not start with a local. An annotation never sees the locals."""
     for node in nodes_of(body):
         if isinstance(node, ast.AnnAssign):
-            yield from _dotted_names([ast.Expr(node.annotation)])
+            yield from _dotted_names([ast.Expr(node.annotation)], ())
         attributes: tuple[str, ...] = ()
         while isinstance(node, ast.Attribute):
             attributes, node = (node.attr, *attributes), node.value
-        if isinstance(node, ast.Name):
+        if isinstance(node, ast.Name) and node.id not in own:
             yield (node.id, *attributes)

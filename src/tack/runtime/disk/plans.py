@@ -28,7 +28,6 @@ def cached_plan(
             plan = _read_plan(key)
     if plan is not None:
         store.counts["ir_hit"] += 1
-        fingerprint.commit()
         return plan
 
     plan = make()

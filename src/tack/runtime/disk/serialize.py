@@ -1,13 +1,13 @@
 """IR as JSON. Unlike a pickle, reading it can only make the classes listed here."""
 
 import dataclasses
-import importlib
 import json
 from typing import Any
 
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Span
 from tack.ir.types import SCALAR_TYPES, ScalarType, boolean
+from tack.runtime.locks import import_late
 from tack.runtime.plan import Outline, Step
 
 _TYPES = {type.name: type for type in (*SCALAR_TYPES, boolean)}
@@ -15,9 +15,7 @@ _CLASSES: dict[str, Any] = {
     **{name: cls for name, cls in vars(ir).items() if dataclasses.is_dataclass(cls)},
     **{cls.__name__: cls for cls in (Span, Outline, Step)},
     "Const": ir.const,
-    "BoundsReport": lambda *fields: importlib.import_module("tack.frontend.bounds").BoundsReport(
-        *fields
-    ),
+    "BoundsReport": lambda *fields: import_late("tack.frontend.bounds").BoundsReport(*fields),
 }
 
 

@@ -17,7 +17,6 @@ _LAUNCHERS = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
     ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
     ("SLURM_PROCID", "SLURM_NTASKS"),
 )
 
@@ -99,7 +98,9 @@ def parse_size(size: object) -> int | None:
 
 
 def _rank() -> int | None:
-    for names in _LAUNCHERS:
+    # A Slurm batch script has those variables too, though it is one process and no job step.
+    is_batch_script = "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ
+    for names in _LAUNCHERS[:-1] if is_batch_script else _LAUNCHERS:
         rank, size = (os.environ.get(name, "") for name in names)
         if rank.isdigit() and size.isdigit():
             return int(rank) if int(size) > 1 else None

@@ -16,7 +16,9 @@ bundled: dict[str, bytes] = {}  # The entries of the loaded bundles, by file nam
 
 _bundles_tried: set[Path] = set()
 _distrusted: set[Path] = set()
-_known_bytes: dict[Path, int] = {}  # What each directory held at the last look, plus our writes.
+
+# Measuring the cache is slow, so it happens about this often while it takes in its limit.
+_CHECKS_PER_LIMIT = 64
 
 
 class Key(NamedTuple):
@@ -32,9 +34,12 @@ class Key(NamedTuple):
     def name(self) -> str:
         return f"{self.kind}-{self.identity}-{self.content}.tack"
 
+    def path_in(self, folder: Path) -> Path:
+        return folder / self.identity[:2] / self.name
+
 
 def is_enabled() -> bool:
-    return settings()[1] != "off"
+    return settings()[1] != "off" and files.version_key() != files.UNKNOWN_VERSION
 
 
 def _folder(directory: Path) -> Path | None:
@@ -50,7 +55,7 @@ def _folder(directory: Path) -> Path | None:
 
 def read(key: Key) -> list[bytes] | None:
     directory, mode, rank = settings()
-    if mode == "off":
+    if not is_enabled():
         return None
     folder = _folder(directory)
     if mode == "bundle" and folder is not None and not bundled and folder not in _bundles_tried:
@@ -60,9 +65,9 @@ def read(key: Key) -> list[bytes] | None:
     data = bundled.get(key.name)
     if data is None and mode != "bundle" and folder is not None:
         with contextlib.suppress(OSError):
-            data = files.read_file(folder / key.name)
+            data = files.read_file(key.path_in(folder))
             if mode == "write" and not rank:
-                os.utime(folder / key.name)  # Pruning goes by the last use.
+                os.utime(key.path_in(folder))  # Pruning goes by the last use.
     parts = None if data is None else files.unseal(key.name, data)
     counts["bad"] += data is not None and parts is None
     return parts
@@ -71,7 +76,8 @@ def read(key: Key) -> list[bytes] | None:
 def has_other_content(key: Key) -> bool:
     """Whether there is an entry for an earlier or a later form of the same thing."""
     directory, mode, _ = settings()
-    names = [*bundled, *(files.names_in(files.folder_in(directory)) if mode != "bundle" else ())]
+    shard = key.path_in(files.folder_in(directory)).parent
+    names = [*bundled, *(files.names_in(shard) if mode != "bundle" else ())]
     return any(
         name.startswith(f"{key.kind}-{key.identity}-") and name != key.name for name in names
     )
@@ -79,17 +85,16 @@ def has_other_content(key: Key) -> bool:
 
 def write(key: Key, parts: Sequence[bytes]) -> bool:
     directory, mode, rank = settings()
-    if mode != "write" or rank or (folder := _folder(directory)) is None:
+    if mode != "write" or rank or not is_enabled() or (folder := _folder(directory)) is None:
         return False
     data, limit = files.seal(key.name, parts), size_limit()
     try:
-        files.write_atomically(folder / key.name, data)
+        files.write_atomically(key.path_in(folder), data)
     except OSError:
         return False
-    if limit is not None:
-        known = _known_bytes[directory] = _known_bytes.get(directory, limit) + len(data)
-        if known > limit:
-            _known_bytes[directory] = files.shrink(directory, limit)[1]
+    # The checksum serves as a lottery ticket, so that no process has to remember anything.
+    if limit is not None and int.from_bytes(data[:8]) % limit < len(data) * _CHECKS_PER_LIMIT:
+        files.shrink(directory, limit)
     return True
 
 

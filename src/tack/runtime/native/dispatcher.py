@@ -12,6 +12,7 @@ from tack.runtime.native.table import (
     MAX_CELLS,
     NUMPY_FLAGS,
     NUMPY_ITEM_SHIFT,
+    REFERENCES_WORD,
     SCRATCH_BYTES,
     TYPE_WORD,
     Form,
@@ -63,27 +64,29 @@ def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
     held = form[Form.HELD]
     with f.count(held[0]) as k:
         f.call("Py_IncRef", cells[held[k + 1]], returns="void")
-    status, block, launches = f.variable(0), f.stack(MAX_CELLS), form.at(Form.LAUNCHES)
-    with f.block() as failed, f.count(launches[0]) as number:
-        launch = launches[number + 1]
-        count, wanted = cells[launch[Launch.COUNT]], launch.at(Launch.ARGUMENTS)
-        with f.when(count):
+    has_failed, block, launches = f.variable(1), f.stack(MAX_CELLS), form.at(Form.LAUNCHES)
+    with f.block() as failed:
+        with f.count(launches[0]) as number, f.loop() as launched:
+            launch = launches[number + 1]
+            count, wanted = cells[launch[Launch.COUNT]], launch.at(Launch.ARGUMENTS)
+            f.require(count, launched)
             with f.count(wanted[0]) as k:
                 block[k] = cells[wanted[k + 1]]
-            status.value = f.call(
+            status = f.call(
                 form[Form.LAUNCHER], launch[Launch.RECORD], form[Form.DEVICE], block, count
             )
-            f.require(status.value.equals(0), failed)
+            f.require(status, launched)
+            f.require(f.call("PyErr_Occurred").equals(0), failed)
+            block[0] = f.call("PyLong_FromLongLong", status)
+            may_retry = f.call("PyObject_Vectorcall", form[Form.ON_ERROR], block, 1, 0)
+            for each in (block[0], may_retry):
+                f.call("Py_DecRef", each, returns="void")
+            f.require(may_retry, failed)
+        has_failed.value = 0
     with f.count(held[0]) as k:
         f.call("Py_DecRef", cells[held[k + 1]], returns="void")
-
-    with f.when(status.value):
-        with f.when(f.call("PyErr_Occurred")):
-            f.give(0)
-        block[0] = f.call("PyLong_FromLongLong", status.value)
-        outcome = f.call("PyObject_Vectorcall", form[Form.ON_ERROR], block, 1, 0)
-        f.call("Py_DecRef", block[0], returns="void")
-        f.give(outcome)
+    with f.when(has_failed.value):
+        f.give(0)
     _give_result(f, form, scratch)
 
 
@@ -185,9 +188,12 @@ def _write(op: Op, step: _Instruction) -> None:
             out[0] = _read_slot(step, step.cells[y])
         case Op.DICT_SIZE:
             require(f.call("PyDict_Size", y).equals(z))
-        case Op.ITEM:
-            item = out[0] = f.call("PyDict_GetItem", y, z)
+        case Op.INHERITED:
+            item = out[0] = f.call("PyObject_GetAttr", y, z)
             require(item)
+            is_kept = item[REFERENCES_WORD].differs(1)  # A descriptor would make a new object.
+            f.call("Py_DecRef", item, returns="void")
+            require(is_kept)
         case Op.DISJOINT:
             _disjoint(step)
         case Op.SELECT:

@@ -49,9 +49,7 @@ class NativeForm:
         if program.cells >= MAX_CELLS:
             raise Unguardable
 
-        on_error = launches.raise_for_status and partial(
-            _raise, launches.raise_for_status, outline.name, backend
-        )
+        on_error = launches.recover and partial(_recover, launches.recover, outline.name, backend)
         fields = {
             Form.DEFAULT_DEVICE: token,
             Form.POSITIONAL: len(args),
@@ -82,11 +80,9 @@ def _void(words: Any, _: object) -> None:
     words[Form.DEFAULT_DEVICE] = -1
 
 
-def _raise(
-    raise_for_status: Callable[[int], None], name: str, backend: Backend, status: int
-) -> None:
+def _recover(recover: Callable[[int], None], name: str, backend: Backend, status: int) -> None:
     try:
-        raise_for_status(status)
+        recover(status)
     except RuntimeError as error:
         raise failure(name, backend, error) from error
 

@@ -17,9 +17,6 @@ from tack.runtime.arguments import Arguments, Proxy, Storage, is_visible
 from tack.runtime.buffers import HostArray
 from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, Op
 
-# Their conversions are in C, so they cannot run Python code or fail.
-_PLAIN_NUMBERS = (int, float, np.integer, np.floating)
-
 
 class Unguardable(Exception):
     """The dispatcher cannot recognize this form of call, so it stays on the Python path."""
@@ -92,7 +89,10 @@ class Guards(Arguments):
         return self._program.watch(type(value))
 
     def _integer(self, name: str, value: Any) -> int:
-        if not (isinstance(value, _PLAIN_NUMBERS) and i64.holds(int(value))):
+        if isinstance(value, np.bool_):  # There are only two, and they have no __index__.
+            self._program.expect(self._cells[name], self._program.own(value))
+            return self._program.constant(int(value))
+        if not (_is_plain(value) and i64.holds(int(value))):
             raise Unguardable
         is_narrow = i32.holds(int(value))
         return self._program.emit(
@@ -102,6 +102,8 @@ class Guards(Arguments):
     def _scalar(self, name: str, value: Any) -> specs.ScalarSpec:
         slot, spec = len(self.scalars), super()._scalar(name, value)
         if spec.type is None:
+            if not _is_plain(value):
+                raise Unguardable
             self._floats[slot] = (self._cells[name], self._type(value))
         else:
             self.scalar_cells[slot] = self._integer(name, value)
@@ -109,7 +111,7 @@ class Guards(Arguments):
 
     def _constant(self, name: str, value: Any) -> specs.Spec:
         program, cell = self._program, self._cells[name]
-        if isinstance(value, (IntConstant, FloatConstant)) or not isinstance(value, _PLAIN_NUMBERS):
+        if isinstance(value, (IntConstant, FloatConstant)) or not _is_plain(value):
             is_weak = isinstance(value, DeviceFunction)
             program.expect(cell, program.watch(value) if is_weak else program.own(value))
         elif isinstance(value, (int, np.integer)):
@@ -203,19 +205,31 @@ class Guards(Arguments):
     def _class(self, cls: type) -> dict[str, int]:
         """The cells of a class's public attributes, apart from its methods."""
         if cls not in self._class_cells:
-            program, owners = self._program, {}
+            if type(cls).__getattribute__ is not type.__getattribute__:
+                raise Unguardable
+            program, merged = self._program, {}
             for base in cls.__mro__[-2::-1]:
                 # The dictionary behind the read-only view lives as long as its class.
                 [attributes] = gc.get_referents(vars(base))
                 program.watch(base)
                 program.emit(Op.DICT_SIZE, y=id(attributes), z=len(attributes))
-                owners.update(dict.fromkeys(attributes, attributes))
+                merged.update(attributes)
             self._class_cells[cls] = {
-                key: program.emit(Op.ITEM, y=id(owner), z=program.own(key), outputs=1)
-                for key, owner in owners.items()
-                if key[:1] != "_" and not _is_method(owner[key])
+                key: program.emit(Op.INHERITED, y=id(cls), z=program.own(key), outputs=1)
+                for key, value in merged.items()
+                if key[:1] != "_" and not _is_method(value)
             }
         return self._class_cells[cls]
+
+
+def _is_plain(value: object) -> bool:
+    """Whether it is a number whose conversion runs no Python code, and cannot fail."""
+    kind = type(value)
+    if kind.__module__ == "numpy":
+        return isinstance(value, np.generic) and value.dtype.kind in "iuf"
+    if issubclass(kind, float):
+        return kind.__float__ is float.__float__
+    return issubclass(kind, int) and kind.__int__ is int.__int__
 
 
 def _is_method(value: object) -> bool:

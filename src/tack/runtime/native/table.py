@@ -29,7 +29,7 @@ class Op(IntEnum):
     DICT = auto()  # x's attributes are named as in list y; out... = their values
     SLOT = auto()  # out = x's attribute for the member descriptor in cell y
     DICT_SIZE = auto()  # dictionary y has z items
-    ITEM = auto()  # out = dictionary y's item z
+    INHERITED = auto()  # out = class y's attribute z
     DISJOINT = auto()  # Whether the first z buffers of list y overlap no other is w
     SELECT = auto()  # out = cell y if x else cell z
     # out = x op cell y, which must lie in [z, w]
@@ -68,7 +68,7 @@ class Form(IntEnum):
     HELD = 4  # A list of the cells whose objects must outlive the launches.
     LAUNCHER = 5  # status = launcher(record, device, arguments, count)
     DEVICE = 6
-    ON_ERROR = 7  # Takes a status and raises, unless the launcher has set an exception itself.
+    ON_ERROR = 7  # Takes a status that came with no exception. It raises, or asks for a retry.
     RESULT = 8
     RESULT_BITS = 9  # With no result, the address of None.
     LAUNCHES = 10  # A list.
@@ -98,6 +98,6 @@ class Ndarray(IntEnum):
     FLAGS = 8
 
 
-TYPE_WORD = 1  # Of any Python object.
+REFERENCES_WORD, TYPE_WORD = 0, 1  # Of any Python object.
 NUMPY_FLAGS = 0x0001 | 0x0100 | 0x0400  # C-contiguous, aligned and writable.
 NUMPY_ITEM_SHIFT = 16
