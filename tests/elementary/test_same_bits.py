@@ -17,7 +17,7 @@ from elementary_support import (
 from engines import LENGTHS
 
 import tack
-from tack.frontend.library import ELEMENTARY, ROUTINES
+from tack.frontend.library.catalog import ELEMENTARY, ROUTINES
 from tack.frontend.lowering import compile_routine
 from tack.ir import nodes as ir
 

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from tack.frontend import limits, tensors
 from tack.frontend.errors import plural, unsupported
-from tack.frontend.library import ELEMENTARY
+from tack.frontend.library.catalog import ELEMENTARY
 from tack.frontend.memory import Memory
 from tack.frontend.scalars import Scalars
 from tack.frontend.tensors import componentwise

@@ -12,7 +12,7 @@ from tack.frontend.definition import Definition
 from tack.frontend.errors import LimitExceeded, Misuse, Untyped, mistyped, unsupported
 from tack.frontend.expressions import Expressions, as_type, method_of, structural
 from tack.frontend.frames import RESULT, Frame
-from tack.frontend.library import COLLECTIVES
+from tack.frontend.library.catalog import COLLECTIVES
 from tack.frontend.names import not_callable
 from tack.frontend.tensors import componentwise, vector
 from tack.frontend.values import (

@@ -7,7 +7,7 @@ from functools import partial
 
 from tack.frontend.definition import DeviceFunction
 from tack.frontend.errors import mistyped
-from tack.frontend.library import ROUTINES
+from tack.frontend.library.catalog import ROUTINES
 from tack.frontend.values import Number, TypeCell, literal
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder, Scope

@@ -125,7 +125,7 @@ class Builder:
         if isinstance(first, ir.Const) and op in ("add", "mul", "and", "or", "xor"):
             return self.op(op, last, first)
         if op == "sub":
-            (base, offset), (other, other_offset) = _as_offset(first), _as_offset(last)
+            (base, offset), (other, other_offset) = as_offset(first), as_offset(last)
             if base is other:
                 return ir.const(type, convert(offset - other_offset, type))
         if not isinstance(last, ir.Const):
@@ -211,7 +211,7 @@ def _keeps_every_value(source: ScalarType, target: ScalarType) -> bool:
     return target.holds(source.lowest) and target.holds(source.highest)
 
 
-def _as_offset(value: ir.Value) -> tuple[ir.Value, int]:
+def as_offset(value: ir.Value) -> tuple[ir.Value, int]:
     """An integer as another value plus a constant."""
     offset = 0
     for _ in range(4):  # Enough for `i + 1 + 1`, and no walk down a long sum.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tack.ir import nodes as ir
 from tack.ir.analysis.divergence import Divergence
 from tack.ir.arithmetic import convert
-from tack.ir.builder import _as_offset as as_offset
+from tack.ir.builder import as_offset
 from tack.ir.types import SIGNED
 
 MAX_INTERLEAVE = 4
