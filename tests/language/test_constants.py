@@ -97,3 +97,19 @@ def test_a_table_reads_like_a_sequence_in_python():
 def test_misuse(arguments, kind, text):
     with pytest.raises(kind, match=text):
         tack.constant(*arguments)
+
+
+@pytest.mark.parametrize("dtype", [tack.f32, tack.f64])
+def test_a_table_with_infinities_and_nan(engine, dtype):
+    entries = [1.5, np.inf, -0.0, -np.inf, np.nan, 2.0]
+    table = tack.constant(entries, dtype)
+
+    @tack.kernel
+    def look_up(out):
+        for i in range(len(out)):
+            out[i] = table[i]
+
+    out = tack.zeros(6, dtype)
+    look_up(out)
+    np.testing.assert_array_equal(out.numpy(), entries)
+    assert np.signbit(out[2])

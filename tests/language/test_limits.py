@@ -7,6 +7,7 @@ from language_support import USE, check, check_refusal, in_loop, standard_argume
 import tack
 from tack.frontend import limits
 from tack.frontend.variables import Inference
+from tack.runtime.dispatch import backend_of
 
 X = np.arange(-2, 7, dtype=np.int32) * 167
 
@@ -97,8 +98,9 @@ def test_too_many_operations(device, load, monkeypatch):
 
 
 @pytest.mark.scalar_fallback
+@pytest.mark.xdist_group("gpu_memory")
 def test_a_local_array_at_the_limit(engine, load):
-    size = limits.LOCAL_ARRAY_BYTES // 4
+    size = backend_of(None).max_local_array_bytes // 4
     body = f"""
         t = tack.local_array(tack.i32, {size})
         t[{size - 1} - i], t[i] = x, i
@@ -111,3 +113,16 @@ def test_local_arrays_past_the_limit(device, load):
     check_refusal(load, source, USE, "take 16,777,216 bytes, over the limit of 262,144")
     source = in_loop("t = tack.local_array(tack.f64, 32768)\nu = «tack.local_array(tack.u8, 1)")
     check_refusal(load, source, USE, "with 'u', the kernel's local arrays take 262,145 bytes")
+
+
+def test_a_device_may_have_a_lower_limit(device, monkeypatch):
+    @tack.kernel
+    def scratch(out):
+        for i in range(len(out)):
+            t = tack.local_array(tack.i32, 100)
+            t[i] = i
+            out[i] = t[i]
+
+    monkeypatch.setattr(backend_of(None), "max_local_array_bytes", 399)
+    with pytest.raises(USE, match=r"take 400 bytes, over the \w+ limit of 399"):
+        scratch(tack.zeros(4))

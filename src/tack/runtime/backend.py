@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from tack.frontend import limits
 from tack.ir.types import SCALAR_TYPES, ScalarType, f64
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.plan import Call, Plan
@@ -63,6 +64,7 @@ class Backend(ABC):
     supports_device_reductions = False
     supports_unaligned_access = False
     max_iterations = 2**63 - 1  # Per launch.
+    max_local_array_bytes = limits.LOCAL_ARRAY_BYTES  # Per iteration.
     reduction_group_size: int  # The fewest iterations that are worth a partial result.
 
     ordinal = 0

@@ -7,7 +7,7 @@ from tack.frontend.definition import Definition, Record
 from tack.frontend.lowering import Lowered, lower_kernel
 from tack.ir import nodes as ir
 from tack.ir.analysis.workgroups import has_barrier
-from tack.ir.diagnostics import Diagnostic
+from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.passes import build_program
 from tack.ir.passes.split import dependencies
 from tack.ir.types import ScalarType, boolean
@@ -52,6 +52,15 @@ def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend)
             raise Diagnostic(TypeError, node.span, problem, f"use an array of {names}")
     supported = backend.supported_dtypes | {boolean}
     for launch in program.launches:
+        nbytes = sum(b.nbytes for b in ir.buffers_of(launch.body) if b.space is ir.Space.PRIVATE)
+        if nbytes > backend.max_local_array_bytes:
+            raise Diagnostic(
+                UnsupportedSyntaxError,
+                launch.loop.span,
+                f"the loop's local arrays take {nbytes:,} bytes, "
+                f"over the {backend.label} limit of {backend.max_local_array_bytes:,}",
+                "pass a scratch array as an argument, with a row for each iteration",
+            )
         for node in ir.walk(launch.body):
             for value in ir.operands_of(node):
                 if value.type not in supported:

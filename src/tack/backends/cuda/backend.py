@@ -35,6 +35,8 @@ class CudaBackend(Backend):
     supported_atomic_dtypes = frozenset(type for _, type in CUDA.atomics)
     supports_workgroups = True
     supports_device_reductions = True
+    # The driver sets this much aside for every thread that can be resident: 17 GB on an H100.
+    max_local_array_bytes = 64 * 1024
     reduction_group_size = ir.WORKGROUP_SIZE
 
     def __init__(self, ordinal: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from tack.codegen.c.dialect import Dialect
-from tack.codegen.c.expressions import literal, operation, string_literal
+from tack.codegen.c.expressions import as_bits, literal, operation, string_literal
 from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name, identifier
 from tack.ir import nodes as ir
@@ -84,9 +84,9 @@ class _Emitter:
                     self._routine(node.routine)
 
     def _table(self, buffer: ir.Buffer) -> None:
-        entries = ", ".join(self._name(ir.const(buffer.element, v)) for v in buffer.values)
-        declaration = f"{self._dialect.table} {self._types[buffer.element]} {self._name(buffer)}"
-        self._line(f"{declaration}[] = {{{entries}}};")
+        entries = [as_bits(ir.const(buffer.element, value)) for value in buffer.values]
+        declaration = f"{self._dialect.table} {self._types[entries[0].type]} {self._name(buffer)}"
+        self._line(f"{declaration}[] = {{{', '.join(map(self._name, entries))}}};")
 
     def _routine(self, routine: ir.Routine) -> None:
         qualifiers = self._dialect.called if routine in self._called else self._dialect.inlined
@@ -189,6 +189,9 @@ class _Emitter:
                 self._declare(node, spelling[node.op].format(*operands))
             case ir.Read():
                 self._declare(node, name(node.local))
+            case ir.Load() if node.buffer.values and node.type.is_float:
+                bits = f"{name(node.buffer)}[{operands[0]}]"
+                self._declare(node, dialect.bitcasts[node.type].format(bits))
             case ir.Load():
                 self._declare(node, f"{name(node.buffer)}[{operands[0]}]")
             case ir.Atomic():

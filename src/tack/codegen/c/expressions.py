@@ -23,13 +23,20 @@ def literal(dialect: Dialect, constant: ir.Const) -> str:
     if isinstance(value, float):
         if math.isfinite(value):
             return f"({value.hex()}{suffix})"
-        bits = ir.const(SIGNED[type.bits], evaluate("bitcast", SIGNED[type.bits], type, [value]))
-        return dialect.bitcasts[type].format(literal(dialect, bits))
+        return dialect.bitcasts[type].format(literal(dialect, as_bits(constant)))
     if type.bits < 32:
         return f"(({dialect.types[type]}){value})"
     if value == type.lowest < 0:  # Its magnitude has no literal of this type.
         return f"({value + 1}{suffix} - 1)"
     return f"({value}{suffix})" if value < 0 else f"{value}{suffix}"
+
+
+def as_bits(constant: ir.Const) -> ir.Const:
+    """A float as an integer. An infinity has no spelling that can initialize a table."""
+    if not constant.type.is_float:
+        return constant
+    integer = SIGNED[constant.type.bits]
+    return ir.const(integer, evaluate("bitcast", integer, constant.type, [constant.value]))
 
 
 def string_literal(text: str) -> str:
