@@ -59,7 +59,7 @@ def test_the_report_says_where_and_what(load):
         "           ^^^^^^^^^^^^^",
         "in right_of, line 6, column 12",
         f"called from {module.__file__}:11 in differences",
-        "hint: the access was skipped, and so were 0 others",
+        "hint: the access was skipped, as well as 0 others",
     ]
     assert len(caught.traceback) <= 2
 
@@ -72,7 +72,7 @@ def test_a_failing_load_gives_zero_and_the_launch_goes_on():
         out = tack.zeros(n, tack.i32)
         with pytest.raises(IndexError, match=r"index (-1|5|6) is outside \[0, 5\)") as caught:
             gather(out, tack.array(x), tack.array(ids))
-        assert f"so were {is_bad.sum() - 1} others" in str(caught.value)
+        assert f"as well as {is_bad.sum() - 1} other" in str(caught.value)
         assert_holds(out, np.where(is_bad, 0, x[ids % 5]) + np.int32(1))
 
 
@@ -167,7 +167,7 @@ def test_shared_arrays_are_checked_and_barriers_still_meet():
     out = tack.zeros(512)
     with outside(256, 256) as caught:
         shift(out)
-    assert "so were 1 others" in str(caught.value)
+    assert "as well as 1 other" in str(caught.value)
     assert_holds(out, np.full(512, 255, np.float32))
 
 
@@ -203,7 +203,7 @@ def test_statements_outside_the_loops_and_the_result_are_checked():
     for indices in [(40, 1, 1), (0, 40, 1), (0, 1, 40)]:
         with outside(40, 40) as caught:
             around(tack.zeros(40, tack.i32), *indices)
-        assert "so were 0 others" in str(caught.value)
+        assert "as well as 0 others" in str(caught.value)
 
 
 def test_an_access_before_an_empty_loop_is_still_checked():
@@ -249,7 +249,7 @@ def test_each_thread_gets_its_own_report():
                 else:
                     with outside(index, 4) as caught:
                         scatter(out, ids)
-                    assert "so were 49 others" in str(caught.value)
+                    assert "as well as 49 others" in str(caught.value)
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, [1, 7, 9]))

@@ -260,3 +260,105 @@ def test_fast_math_reaches_the_code_generator(load):
     x = np.zeros(4, np.float32)
     assert "reassoc" in tack.inspect(load(source.format(True)).kernel, x)
     assert "reassoc" not in tack.inspect(load(source.format(False)).kernel, x)
+
+
+@pytest.mark.parametrize(
+    ("start", "update"),
+    [
+        ("tack.u32 = 1000", "t = max(t, int(x[i]))"),
+        ("int = 9", "t = min(t, i)"),
+        ("int = 9", "t -= 0.5"),
+    ],
+)
+def test_a_reduction_into_an_annotated_local_does_not_convert_silently(device, load, start, update):
+    module = load(f"""
+        @tack.kernel
+        def fold(x) -> int:
+            t: {start}
+            for i in range(len(x)):
+                {update}
+            return t
+    """)
+    with pytest.raises(TypeError, match=r"cannot reduce \w+ values into it"):
+        module.fold(tack.ones(3))
+
+
+def test_a_constant_parallel_bound_is_exact(engine):
+    side = tack.constant(65536)
+
+    @tack.kernel
+    def last(out):
+        cells = side * side
+        for i in range(cells - 2, 2**32 + 1):
+            out[i - 4294967294] = i
+
+    out = tack.zeros(3, tack.i64)
+    last(out)
+    assert out.numpy().tolist() == list(range(2**32 - 2, 2**32 + 1))
+
+
+@pytest.mark.parametrize(
+    ("bounds", "n", "kind", "problem"),
+    [
+        ("n * n", 65536, ValueError, r"65536 \* 65536 overflows i32"),
+        ("n - 5, n + 1", 2**31 - 1, ValueError, r"2147483647 \+ 1 overflows i32"),
+        ("2**64", 0, ValueError, "18446744073709551616 is too large"),
+        ("0, 4, n / 4", 2, TypeError, "the step of a range must be an integer"),
+    ],
+)
+def test_bounds_that_would_silently_run_nothing(device, load, bounds, n, kind, problem):
+    module = load(f"""
+        @tack.kernel
+        def mark(out, n):
+            for i in range({bounds}):
+                out[0] = 1
+    """)
+    with pytest.raises(kind, match=problem):
+        module.mark(tack.zeros(1), n)
+
+
+def test_a_value_made_from_a_literal_that_may_be_unset(engine):
+    @tack.kernel
+    def carry(out):
+        for i in range(len(out)):
+            if i > 2:
+                a = 0.5
+            for j in range(2):
+                if j > 0:
+                    out[i] = b  # noqa: F821
+                b = a + 1.0  # noqa: F841
+
+    out = tack.zeros(5)
+    carry(out)
+    assert out.numpy().tolist() == [1, 1, 1, 1.5, 1.5]
+
+
+@pytest.mark.workgroups
+def test_shared_memory_is_counted_per_loop_and_with_its_reduction(engine):
+    size = tack.constant(12288)
+
+    @tack.kernel
+    def twice(out):
+        for i in range(4):
+            first = tack.shared(tack.f32, size)
+            first[i] = 1
+            out[i] = first[i]
+        for i in range(4):
+            second = tack.shared(tack.f32, size)
+            second[i] = 2
+            out[i] += second[i]
+
+    @tack.kernel
+    def reducing() -> float:
+        total = 0.0
+        for i in range(4):
+            tile = tack.shared(tack.f32, size)
+            tile[i] = 1
+            total += tile[i]
+        return total
+
+    out = tack.zeros(4)
+    twice(out)
+    assert out.numpy().tolist() == [3] * 4
+    with pytest.raises(tack.UnsupportedSyntaxError, match=r"49,152 bytes, over .* 47,104"):
+        reducing()

@@ -26,7 +26,7 @@ from tack.frontend.values import (
     shape_of,
 )
 from tack.ir import nodes as ir
-from tack.ir.types import i32
+from tack.ir.types import ScalarType, i32
 
 _Whole = LocalPlace | ElementPlace | ItemPlace
 
@@ -84,7 +84,13 @@ class Assignments(Calls, ABC):
         new = self._updated(update.op, old, operand)
         variable.widen(shape_of(new), flatten(new))
         terms = flatten(componentwise(lambda _, term: term, old, operand))
-        for local, term in zip(variable.locals, terms, strict=True):
+        for local, term, total in zip(variable.locals, terms, flatten(new), strict=True):
+            if variable.is_annotated and not _converts_first(update.op, total.type, local.type):
+                raise mistyped(
+                    f"'{local.name}' is {local.type.name}, so a parallel loop cannot reduce "
+                    f"{term.type.name} values into it",
+                    f"cast the operand with {local.type!r}(), or drop the annotation",
+                )
             value, op = self.scalars.convert(term, local.type), update.op
             if op == "sub":
                 value, op = self.builder.op("neg", value), "add"
@@ -155,3 +161,9 @@ class Assignments(Calls, ABC):
             return value
 
         return ComponentPlace(whole, current, shape, position, self.scalars, self.tensors)
+
+
+def _converts_first(op: str, computed: ScalarType, stored: ScalarType) -> bool:
+    """Whether converting each term of a reduction is as good as converting each result."""
+    wraps = op in ("add", "sub") and computed.is_integer
+    return computed is stored or stored.is_float or wraps

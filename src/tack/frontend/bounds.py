@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from tack.frontend.errors import plural
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import Span, render
@@ -70,7 +71,7 @@ class BoundsReport:
         span, axis = self.sites[site]
         which = "as a flat index" if axis is None else f"in dimension {axis}"
         problem = f"in kernel '{kernel}', {span.excerpt}: index {index} is outside [0, {extent})"
-        hint = f"the access was skipped, and so were {(failures - 1) % 2**32} others"
+        hint = f"the access was skipped, as well as {plural((failures - 1) % 2**32, 'other')}"
         return IndexError(render(span, f"{problem} {which}", hint))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tack.frontend.errors import mistyped, unsupported
+from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.scalars import Scalars
 from tack.frontend.values import Number, ObjectRef, Tuple, Value, as_scalar, describe, literal
 from tack.ir import nodes as ir
@@ -32,9 +32,24 @@ def range_axis(scalars: Scalars, arguments: Sequence[Value]) -> Axis:
     bounds = [*bounds, literal(1)][:3]
     if bounds[2].is_literal and bounds[2].known == 0:
         raise unsupported("the step of a range cannot be zero", "use a positive or negative step")
+    if bounds[2].type.is_float:
+        raise mistyped("the step of a range must be an integer", "loop over k, and use k * step")
     start, stop, step = (scalars.convert(bound, i64) for bound in bounds)
     is_narrow = all(bound.type.is_integer and bound.type.bits < 64 for bound in bounds[:2])
     return Axis(start, _count(scalars.builder, start, stop, step, is_narrow), step)
+
+
+def without_overflow(bound: Value) -> Value:
+    """A constant bound of a parallel loop is exact, so `range(2**32)` does not run nothing."""
+    if isinstance(bound, Tuple):
+        return Tuple(tuple(map(without_overflow, bound.items)))
+    if not isinstance(bound, Number) or bound.unwrapped is None:
+        return bound
+    if not i64.holds(bound.unwrapped):
+        raise Misuse(
+            ValueError, f"the bound {bound.unwrapped} is too large", "loop variables are i64"
+        )
+    return literal(bound.unwrapped)
 
 
 def _count(

@@ -1,6 +1,7 @@
 """Arrays: addressing, loads, stores, atomics and local allocation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tack.frontend import limits
@@ -158,6 +159,13 @@ class Memory:
         count = self._scalars.binary("mul", self.size(array), literal(array.width))
         flat = self.element(ArrayRef(array.name, array.buffers, (), (count,)), index)
         return Element(flat.array, flat.flat, [Bound(flat.flat, flat.bounds[0].extent, None)])
+
+    @contextmanager
+    def launch(self) -> Iterator[None]:
+        """The arrays of one parallel loop do not count against the limits of the next."""
+        before = dict(self._allocated)
+        yield
+        self._allocated = before
 
     def allocate(self, name: str, space: ir.Space, type: ScalarType, size: Value) -> ArrayRef:
         count = self._constant_size(as_scalar(size, "the size"))

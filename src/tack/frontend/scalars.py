@@ -17,6 +17,15 @@ from tack.ir.types import SIGNED, ScalarType, f32, f64, i32, i64, promote, u64
 CompileRoutine = Callable[[DeviceFunction, tuple[ScalarType, ...]], ir.Routine]
 
 _BITWISE = {"and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": ">>", "not": "~"}
+# As Python computes them, where that is an integer of a sane size.
+_UNBOUNDED: dict[str, Callable[[int, int], int | None]] = {
+    "add": int.__add__,
+    "sub": int.__sub__,
+    "mul": int.__mul__,
+    "floordiv": lambda a, b: a // b if b else None,
+    "shift_left": lambda a, b: a << b if 0 <= b < 128 else None,
+    "pow": lambda a, b: a**b if 0 <= b < 128 else None,
+}
 _SWAPPED = {"gt": "lt", "ge": "le"}
 
 
@@ -133,6 +142,15 @@ class Scalars:
         return self.operate(op, operand)
 
     def binary(self, op: str, left: Number, right: Number) -> Number:
+        result = self._binary(op, left, right)
+        if result.type.is_signed and op in _UNBOUNDED:
+            a, b = (n.known if n.unwrapped is None else n.unwrapped for n in (left, right))
+            if isinstance(a, int) and isinstance(b, int) and max(abs(a), abs(b)) < 2**128:
+                exact = _UNBOUNDED[op](a, b)
+                result.unwrapped = None if exact == result.known else exact
+        return result
+
+    def _binary(self, op: str, left: Number, right: Number) -> Number:
         if op in _BITWISE:
             _require_integers(op, left, right)
         match op:

@@ -2,13 +2,13 @@
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from tack.frontend import limits, tensors
 from tack.frontend.assignments import Assignments
 from tack.frontend.errors import LimitExceeded, unsupported
 from tack.frontend.frames import RESULT, LoopLabels
-from tack.frontend.iteration import Axis, grid_axes, object_axes, range_axis
+from tack.frontend.iteration import Axis, grid_axes, object_axes, range_axis, without_overflow
 from tack.frontend.values import (
     Builtin,
     Number,
@@ -166,7 +166,7 @@ class Evaluator(Assignments):
         end = None if is_parallel else ir.Label("break")
         if is_parallel:
             self.reductions, self.is_parallel = {}, True
-        with builder.inside() as scope:
+        with self.memory.launch() if is_parallel else nullcontext(), builder.inside() as scope:
             pairs = list(zip(axes, indices, strict=True))
             with self.holding_errors():
                 self.store(node.target, pack([axis.position(builder, i) for axis, i in pairs]))
@@ -199,6 +199,8 @@ class Evaluator(Assignments):
             if node.keywords:
                 raise unsupported("a loop's bounds take no keywords", "pass them by position")
             arguments = [self.expression(argument) for argument in node.args]
+            if self.frame.definition.is_kernel and not self.frame.loops:
+                arguments = [without_overflow(argument) for argument in arguments]
             if callee == Builtin("range") and not is_tuple:
                 return [range_axis(self.scalars, arguments)], lambda at: at[0]
             if callee == Builtin("ndindex") and is_tuple and count == len(arguments):

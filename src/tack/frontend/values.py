@@ -46,6 +46,7 @@ class Number:
     is_structural: bool = False  # A constant that the classes or ranks of the arguments decide.
     cell: TypeCell | None = None  # Set if the type follows that of a mutable local.
     factors: "tuple[Number, Number] | None" = None  # Set on a product that may still fuse.
+    unwrapped: int | None = None  # What Python would give, for a constant that overflowed.
 
     @property
     def type(self) -> ScalarType:

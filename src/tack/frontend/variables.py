@@ -110,6 +110,10 @@ class Variable:
         self._bound: tuple[Value, Scope] | None = None
 
     @property
+    def is_annotated(self) -> bool:
+        return self._fixed_type is not None
+
+    @property
     def reference(self) -> Value:
         """The array, object or function that the name stands for, if it does."""
         return self._bound[0] if self._bound and layout_of(self._bound[0]) is None else None
@@ -138,10 +142,9 @@ class Variable:
             facts.escapes = True
             self._inference.found_escape |= facts.layout is None
             if self._bound is not None:  # This walk is void, but can still learn from the read.
-                value, layout = self._bound[0], layout_of(self._bound[0])
-                assert layout is not None
-                self.widen(layout, flatten(value))
-                return value
+                bound = self._bound
+                self.write(bound[0])
+                self._bound = bound
         if facts.layout is None:
             return None
         pairs = zip(facts.slots, self.locals, strict=True)

@@ -8,11 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import STRUCT_CODES, convert
+from tack.ir.arithmetic import INTEGER_OPS, STRUCT_CODES, convert
 from tack.ir.diagnostics import Span, render
 from tack.ir.interpreter import evaluate_pure
 from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer
+
+OVERFLOWING = {"add": "+", "sub": "-", "mul": "*"}
 
 
 class Size(NamedTuple):
@@ -32,7 +34,7 @@ class Step:
     operations: list[ir.Op | ir.Call]  # These compute `counts` and `groups`.
     counts: tuple[ir.Value, ...]
     groups: ir.Value | None
-    products: list[ir.Op]  # Those among the operations that must not overflow.
+    exact: list[ir.Op]  # Those among the operations that must not overflow.
     needs_whole_workgroups: bool
     is_predictable: bool  # How long an iteration takes hardly depends on the data.
     prints: bool
@@ -45,13 +47,17 @@ class Step:
 
     def size(self, scalars: Sequence[int | float]) -> Size:
         results = [*self.counts, *filter(None, [self.groups])]
-        factors = [operand for node in self.products for operand in node.operands]
-        values = evaluate_pure(self.operations, [*results, *factors], scalars)
+        inputs = [operand for node in self.exact for operand in node.operands]
+        values = evaluate_pure(self.operations, [*results, *inputs], scalars)
         pairs = values[len(results) :]
-        for node, a, b in zip(self.products, pairs[::2], pairs[1::2], strict=True):
-            if not node.type.holds(a * b):  # It would wrap, and the loop would stop short.
-                problem = f"the loop bound {a} * {b} overflows {node.type.name}"
-                hint = "cast a factor with tack.i64(), or loop over tack.ndindex()"
+        for node, a, b in zip(self.exact, pairs[::2], pairs[1::2], strict=True):
+            if not node.type.holds(
+                INTEGER_OPS[node.op](a, b)
+            ):  # It would wrap, and the loop would stop short.
+                problem = (
+                    f"the loop bound {a} {OVERFLOWING[node.op]} {b} overflows {node.type.name}"
+                )
+                hint = "cast an operand with tack.i64(), or loop over tack.ndindex()"
                 raise ValueError(render(node.span, problem, hint))
         iterations = math.prod(count % 2**64 for count in values[: len(self.counts)])
         if self.needs_whole_workgroups and iterations % ir.WORKGROUP_SIZE:

@@ -3,6 +3,7 @@
 import math
 
 from tack.codegen.interface import Interface, entry_name
+from tack.frontend import limits
 from tack.frontend.definition import Definition, Record
 from tack.frontend.lowering import Lowered, lower_kernel
 from tack.ir import nodes as ir
@@ -13,7 +14,7 @@ from tack.ir.passes.split import dependencies
 from tack.ir.types import ScalarType, boolean
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
-from tack.runtime.plan import Outline, Plan, Step
+from tack.runtime.plan import OVERFLOWING, Outline, Plan, Step
 
 # A branch may hide this much work from the scheduler, which then still keeps the GIL.
 _PREDICTABLE_COST = 1_000
@@ -52,20 +53,30 @@ def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend)
             raise Diagnostic(TypeError, node.span, problem, f"use an array of {names}")
     supported = backend.supported_dtypes | {boolean}
     for launch in program.launches:
-        nbytes = sum(b.nbytes for b in ir.buffers_of(launch.body) if b.space is ir.Space.PRIVATE)
-        if nbytes > backend.max_local_array_bytes:
-            raise Diagnostic(
-                UnsupportedSyntaxError,
-                launch.loop.span,
-                f"the loop's local arrays take {nbytes:,} bytes, "
-                f"over the {backend.label} limit of {backend.max_local_array_bytes:,}",
-                "pass a scratch array as an argument, with a row for each iteration",
-            )
+        _check_arrays(launch, backend)
         for node in ir.walk(launch.body):
             for value in ir.operands_of(node):
                 if value.type not in supported:
                     problem = f"{backend.label} has no {value.type.name}"
                     raise Diagnostic(TypeError, node.span, problem, "compute in f32")
+
+
+def _check_arrays(launch: ir.Launch, backend: Backend) -> None:
+    # The threads of a workgroup fold a reduction through one shared word each.
+    reserved = 8 * ir.WORKGROUP_SIZE if launch.partials else 0
+    for space, kind, limit in (
+        (ir.Space.PRIVATE, "local", backend.max_local_array_bytes),
+        (ir.Space.SHARED, "shared", limits.SHARED_ARRAY_BYTES - reserved),
+    ):
+        nbytes = sum(b.nbytes for b in ir.buffers_of(launch.body) if b.space is space)
+        if nbytes > limit:
+            raise Diagnostic(
+                UnsupportedSyntaxError,
+                launch.loop.span,
+                f"the loop's {kind} arrays take {nbytes:,} bytes, "
+                f"over the {backend.label} limit of {limit:,}",
+                "pass a scratch array as an argument, with a row for each iteration",
+            )
 
 
 def _outline(lowered: Lowered, program: ir.Program) -> Outline:
@@ -112,10 +123,10 @@ def _step(entry: str, launch: ir.Launch) -> Step:
         operations=dependencies([*loop.counts, *filter(None, [launch.groups])], pure),
         counts=loop.counts,
         groups=launch.groups,
-        products=[
+        exact=[
             node
             for node in dependencies(loop.counts, pure)
-            if isinstance(node, ir.Op) and node.op == "mul" and node.type.is_signed
+            if isinstance(node, ir.Op) and node.op in OVERFLOWING and node.type.is_signed
         ],
         needs_whole_workgroups=has_barrier(loop.body),
         # A unit of a reduction is a group, whose length grows with the launch.
