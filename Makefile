@@ -41,4 +41,5 @@ $(VENV)/.pip:
 # One stamp per dependency group of pyproject.toml.
 $(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(VENV)/.pip
 	$(BIN)/python -m pip install -q --group $* -e .$(EXTRAS_$*)
+	$(BIN)/python -m compileall -q src
 	touch $@

@@ -20,7 +20,7 @@ WORKGROUP_SIZE = 256
 # --- Things that statements refer to -------------------------------------------------------
 
 
-@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False, weakref_slot=True)
 class Const:
     """Made by `const`, so that equal constants are one object."""
 
@@ -45,7 +45,7 @@ def const(type: ScalarType, value: int | float) -> Const:
     return node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Param:
     """Scalar number `slot` of a call."""
 
@@ -55,7 +55,7 @@ class Param:
     is_extent: bool = False  # An array's length along one axis, so never negative.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Index:
     """The counter of a `For` or of one axis of a `Parallel`. It starts from zero."""
 
@@ -63,13 +63,13 @@ class Index:
     name: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Local:
     type: ScalarType
     name: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Label:
     name: str
 
@@ -82,7 +82,7 @@ class Space(enum.Enum):
     TABLE = "table"  # Constant data.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Buffer:
     """A flat run of scalars."""
 
@@ -99,7 +99,7 @@ class Buffer:
         return self.size * self.element.itemsize
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Reduction:
     """One value that the iterations of a parallel loop combine by `add`, `min` or `max`."""
 
@@ -119,7 +119,7 @@ class Reduction:
 # --- Statements that yield a value ---------------------------------------------------------
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Op:
     """Pure arithmetic. `tack.ir.arithmetic` defines every `op`."""
 
@@ -129,7 +129,7 @@ class Op:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Call:
     """A call of a pure routine, such as `exp`."""
 
@@ -142,7 +142,7 @@ class Call:
         return self.routine.result.type
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Intrinsic:
     """A value that only the device knows.
 
@@ -156,7 +156,7 @@ class Intrinsic:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Read:
     local: Local
     span: Span
@@ -166,7 +166,7 @@ class Read:
         return self.local.type
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Load:
     """Read `buffer[index]` here: it is ordered against every store, as arrays may overlap."""
 
@@ -179,7 +179,7 @@ class Load:
         return self.buffer.element
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Atomic:
     """Combine `value` into an element by `add`, `min` or `max`, and yield the old element."""
 
@@ -194,7 +194,7 @@ class Atomic:
         return self.buffer.element
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Reduced:
     """What a finished parallel loop accumulated."""
 
@@ -209,7 +209,7 @@ class Reduced:
 # --- Effects -------------------------------------------------------------------------------
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Declare:
     """Start `local`, which lives to the end of this body."""
 
@@ -218,14 +218,14 @@ class Declare:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Assign:
     local: Local
     value: "Value"
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Store:
     buffer: Buffer
     index: "Value"
@@ -233,14 +233,14 @@ class Store:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Accumulate:
     reduction: Reduction
     value: "Value"
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Print:
     """Write one line: `texts`, with one of `operands` between each two."""
 
@@ -249,7 +249,7 @@ class Print:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Barrier:
     span: Span
 
@@ -257,7 +257,7 @@ class Barrier:
 # --- Control -------------------------------------------------------------------------------
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class If:
     condition: "Value"
     then: "Body"
@@ -265,7 +265,7 @@ class If:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Loop:
     """Repeat until an `Exit` leaves a block around the loop."""
 
@@ -273,7 +273,7 @@ class Loop:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class For:
     """Run `body` for each `index` from 0 up to `count`, whose bits are read as unsigned."""
 
@@ -283,7 +283,7 @@ class For:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Block:
     """A body that an `Exit` can leave early: `break`, `continue` and `return` all use it."""
 
@@ -292,7 +292,7 @@ class Block:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Exit:
     """Go to the end of the enclosing block with this label. Always last in its body."""
 
@@ -300,7 +300,7 @@ class Exit:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Parallel:
     """Independent iterations over a grid whose last axis varies fastest.
 
@@ -323,7 +323,7 @@ Body: TypeAlias = tuple[Statement, ...]
 # --- Whole programs ------------------------------------------------------------------------
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Routine:
     """A pure function of scalars, defined for every argument. It ends by reading `result`."""
 
@@ -334,7 +334,7 @@ class Routine:
     is_cold: bool  # Rarely reached, so never worth inlining.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Partials:
     """Where the groups of a launch leave their parts of a reduction, and how two parts join."""
 
@@ -342,7 +342,7 @@ class Partials:
     combine: Routine
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Launch:
     """One trip to the device: `setup`, then `loop`. Serial code is a loop with no axes.
 
@@ -361,7 +361,7 @@ class Launch:
         return (*self.setup, self.loop)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Program:
     """A kernel, specialized to one signature, as launches that run in order."""
 

@@ -40,15 +40,24 @@ def version_key() -> str:
 
     It is unknown if the source is out of reach, as in a zip file, or changed since the import.
     """
-    sources = [path for path in Path(__file__).parents[2].rglob("*.py") if path.stem.isidentifier()]
+    texts, has_changed = [], False
     try:
-        texts = [source.read_bytes() for source in sorted(sources)]
-        has_changed = any(
-            _IMPORTED_AT < source.stat().st_mtime <= time.time() for source in sources
-        )
+        for source in _modules_in(os.path.dirname(os.path.dirname(os.path.dirname(__file__)))):
+            with open(source, "rb", buffering=0) as file:
+                texts.append(file.read())
+                has_changed |= _IMPORTED_AT < os.fstat(file.fileno()).st_mtime <= time.time()
     except OSError:
         return UNKNOWN_VERSION
     return digest(sys.version, *texts) if texts and not has_changed else UNKNOWN_VERSION
+
+
+def _modules_in(folder: str) -> Iterator[str]:
+    """Every script's start pays for this, and `Path.rglob` takes several times as long."""
+    for name in sorted(os.listdir(folder)):
+        if name.endswith(".py") and name[:-3].isidentifier():
+            yield os.path.join(folder, name)
+        elif name.isidentifier() and name != "__pycache__":
+            yield from _modules_in(os.path.join(folder, name))
 
 
 def folder_in(directory: Path) -> Path:
