@@ -40,3 +40,8 @@ def test_the_workgroup_example(load, engine):
     x = tack.array(host)
     load(blocks("workgroups.md")[0], prelude="").reverse_and_normalize(x)
     np.testing.assert_array_equal(x.numpy(), host[::-1] / 256)
+
+
+def test_the_readme_example_passes_its_own_assertion(load, device):
+    [source] = blocks("../README.md")
+    assert load(source, prelude="").counts.min() == 0
