@@ -30,12 +30,12 @@ K = np.arange(9)
 
 @tack.device_class
 class Ramp:
-    def __init__(self, start, step):
-        self.start, self.step = start, step
+    def __init__(self, height, slope):
+        self.height, self.slope = height, slope
 
     @tack.func
     def get(self, k):
-        return self.start + self.step * k
+        return k * self.slope + self.height
 
 
 @tack.device_class
@@ -116,7 +116,7 @@ def test_methods_take_keywords_and_defaults_and_return_several_values(read):
     class Split(Ramp):
         @tack.func
         def parts(self, k, by=4):
-            return k // by, [k % by, self.step]
+            return k // by, [k % by, self.slope]
 
         @tack.func
         def get(self, k):
@@ -205,7 +205,7 @@ def test_a_kernel_reaches_in_and_one_object_may_be_held_twice():
     @tack.kernel
     def reach(pair, out):
         for k in range(len(pair.left.ids)):
-            out[k] = pair.left.base.step * pair.right.get(k) + pair.left.ids[k]
+            out[k] = pair.left.base.slope * pair.right.get(k) + pair.left.ids[k]
 
     shared = Ramp(1, 3)
     pair = Pair(Shuffled(K[::-1], shared), shared)

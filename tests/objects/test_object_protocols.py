@@ -210,12 +210,17 @@ def test_several_indices_arrive_as_one_vector():
             self.values, self.shape = tack.ones(nx * ny, tack.i32), (nx, ny)
 
         @tack.func
-        def __getitem__(self, k):
-            return self.values[k[0] + self.shape[0] * k[1]]
+        def offset(self, cell):
+            row, column = cell
+            return row + self.shape[0] * column
 
         @tack.func
-        def __setitem__(self, k, value):
-            self.values[k[0] + self.shape[0] * k[1]] = value
+        def __getitem__(self, cell):
+            return self.values[self.offset(cell)]
+
+        @tack.func
+        def __setitem__(self, cell, value):
+            self.values[self.offset(cell)] = value
 
     @tack.kernel
     def bump(grid):
