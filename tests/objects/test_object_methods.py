@@ -210,7 +210,7 @@ def test_a_kernel_reaches_in_and_one_object_may_be_held_twice():
     shared = Ramp(1, 3)
     pair = Pair(Shuffled(K[::-1], shared), shared)
     assert run(reach, pair) == list(3 * (1 + 3 * K) + K[::-1])
-    shared.step = 2
+    shared.slope = 2
     assert run(reach, pair) == list(2 * (1 + 2 * K) + K[::-1])
 
 
@@ -322,10 +322,11 @@ class Canvas:
 
     @tack.kernel
     def draw(self, shade=1.0):
-        for row, column in tack.ndindex(self.height, self.width):
+        for y, x in tack.ndindex(self.height, self.width):
+            centre = tack.vec2(x, y) + 0.5
             for d in range(len(self.discs)):
-                if self.covers([column + 0.5, row + 0.5], d):
-                    self.pixels[row, column] = [shade, d]
+                if self.covers(centre, d):
+                    self.pixels[y, x] = [shade, d]
 
 
 def drawn(discs, height, width, shade):

@@ -46,7 +46,8 @@ class Fingerprint:
         match spec:
             case specs.ObjectSpec():
                 self._class(spec.cls())
-                return repr([(name, self._spec(member)) for name, member in spec.members])
+                members = [f"{name!r}: {self._spec(member)}" for name, member in spec.members]
+                return f"{{{', '.join(members)}}}"  # A `repr` of these would double at each level.
             case specs.TupleSpec():
                 return f"({', '.join(map(self._spec, spec.items))})"
             case specs.KnownSpec():
@@ -103,7 +104,7 @@ class Fingerprint:
             case ArrayConstant():
                 return f"table {value.shape} {value.dtype} {value.components}"
             case tuple() | list():
-                return repr([self._describe(item) for item in value])
+                return f"[{', '.join([self._describe(item) for item in value])}]"
             case float():
                 is_from_math = any(value is each for each in vars(math).values())
                 return f"{type(value).__name__} {float(value)!r} {is_from_math}"
