@@ -48,7 +48,7 @@ class ElsewhereBackend(CpuBackend):
     supported_atomic_dtypes = frozenset({tack.i32, tack.u32, tack.f32})
     max_iterations = 1000
 
-    def allocate_array(self, dtype, shape):
+    def allocate_array(self, dtype, shape, exportable=False):
         return _KernelFilledBuffer.allocate(dtype, shape)
 
 

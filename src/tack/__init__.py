@@ -92,6 +92,7 @@ __all__ = [
     "Array",
     "Device",
     "ElementType",
+    "ExportedMemory",
     "ScalarType",
     "SoaArray",
     "UnsupportedSyntaxError",
@@ -128,6 +129,7 @@ __all__ = [
     "fabs",
     "floor",
     "fma",
+    "from_dlpack",
     "full",
     "full_like",
     "func",
@@ -184,15 +186,20 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the ones it needs.
 _LIBRARIES = ("arrays", "cache", "math", "random")
+_HOMES = {"ExportedMemory": "tack.runtime.exported", "from_dlpack": "tack.lang.dlpack"}
 
 if _typing.TYPE_CHECKING:
     from tack import arrays as arrays, cache as cache, math as math, random as random
+    from tack.lang.dlpack import from_dlpack
+    from tack.runtime.exported import ExportedMemory
 else:
 
     def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return globals().setdefault(name, getattr(_import_late(_HOMES[name]), name))
         if name not in _LIBRARIES:
             raise AttributeError(f"module 'tack' has no attribute {name!r}")
         return _import_late(f"tack.{name}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LIBRARIES})
+        return sorted({*globals(), *_LIBRARIES, *_HOMES})

@@ -309,7 +309,7 @@ def test_a_pool_reuses_blocks_and_frees_them_before_it_gives_up():
         live[address] = size
         return address
 
-    pool = BlockPool(allocate, live.pop, limit=10**9)
+    pool = BlockPool(allocate, live.pop, wait=pytest.fail, limit=10**9)
     first = pool.take(6000)
     pool.give_back(*first)
     assert pool.take(5990) == first

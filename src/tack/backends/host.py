@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 
 from tack.ir.types import ScalarType
-from tack.runtime.backend import Backend
+from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import HostBuffer
+from tack.runtime.dlpack.device_types import HOST_TYPES, DeviceType
 
 
 class HostBackend(Backend, ABC):
     supports_unaligned_access = True
+    dlpack_device = (DeviceType.CPU.value, 0)
 
-    def allocate_array(self, dtype: ScalarType, shape: tuple[int, ...]) -> HostBuffer:
+    def allocate_array(
+        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
+    ) -> HostBuffer:
         return HostBuffer.allocate(dtype, shape)
+
+    def addresses_dlpack(self, device_type: int, device_id: int) -> bool:
+        return self.memory_domain == HOST_MEMORY and device_type in HOST_TYPES
 
     def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> HostBuffer:
         nbytes = math.prod(shape) * dtype.itemsize

@@ -28,10 +28,10 @@ def empty(
 ) -> Array:
     """An uninitialized array. `dtype` is a Tack type, or anything that NumPy takes as one.
 
-    `exportable` is a hint that another API will share the memory. No back end acts on it.
+    `exportable` asks a GPU for memory that `export_memory` can hand out without moving it.
     """
     type = f32 if dtype is None else as_dtype(dtype)
-    return allocate(as_shape(shape), type, resolve_device(device), layout)
+    return allocate(as_shape(shape), type, resolve_device(device), layout, bool(exportable))
 
 
 def zeros(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from tack.runtime.aio import read_async
 from tack.runtime.arguments import Storage
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.dispatch import Device, resolve_device
+from tack.runtime.locks import import_once
+
+if TYPE_CHECKING:
+    from tack.runtime.exported import ExportedMemory
 
 MAX_BYTES = 2**62
 
@@ -244,6 +248,55 @@ class Array(Storage):
     def _reshaped(self, shape: tuple[int, ...]) -> "Array":
         return Array(self.dtype, shape, self._buffers[0], self._writable[0], self._device)
 
+    # --- Sharing memory ---
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule over this memory, with an element's components as the last axes.
+
+        It waits for the device, as later launches on the memory do, so any `stream` is safe. Only
+        with a `max_version` of (1, 0) or more can the capsule say that the array is read-only.
+        """
+        buffer, place = self._only_buffer(), self.__dlpack_device__()
+        if copy:
+            raise BufferError("a Tack array exports its own memory: for a copy, export its .copy()")
+        if dl_device is not None and tuple(dl_device) != place:
+            raise BufferError(
+                f"an array on {self._device} cannot be exported to DLPack device {dl_device}: "
+                "move it with .to_device() first"
+            )
+        return import_once("tack.runtime.dlpack.exporting").to_capsule(
+            buffer,
+            self._host_shape,
+            place,
+            is_writable=self._writable[0],
+            is_versioned=max_version is not None and max_version[0] >= 1,
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """DLPack's device type and device number for this memory."""
+        return self._device._backend.dlpack_device
+
+    def export_memory(self) -> "ExportedMemory":
+        """A handle by which another GPU API or process can import this array's memory.
+
+        An array not made with `exportable=True` first moves to such memory, with its views. One
+        that is wrapped, imported or exported by DLPack cannot move: its handle is to a copy, which
+        each call brings up to date.
+        """
+        return self._device._backend.export_memory(self._only_buffer())
+
+    def _only_buffer(self) -> DeviceBuffer:
+        if self._spec.is_soa:
+            raise BufferError("an SoA array is not one run of memory: export its .components")
+        return self._buffers[0]
+
     # --- Reductions, over every component ---
 
     def sum(self) -> float:
@@ -340,7 +393,9 @@ class SoaArray(Array):
         )
 
 
-def allocate(shape: tuple[int, ...], dtype: DType, device: Device, layout: str) -> Array:
+def allocate(
+    shape: tuple[int, ...], dtype: DType, device: Device, layout: str, exportable: bool = False
+) -> Array:
     scalar, element_shape = parts_of(dtype)
     backend = device._backend
     if layout not in ("aos", "soa"):
@@ -352,13 +407,14 @@ def allocate(shape: tuple[int, ...], dtype: DType, device: Device, layout: str) 
             raise TypeError(f"layout='soa' is for vectors and matrices, not for {scalar!r}")
         count = math.prod(element_shape)
         return SoaArray(
-            [allocate(shape, scalar, device, "aos") for _ in range(count)], element_shape
+            [allocate(shape, scalar, device, "aos", exportable) for _ in range(count)],
+            element_shape,
         )
     nbytes = math.prod(shape + element_shape) * scalar.itemsize
     try:
         if max((nbytes, *shape)) > MAX_BYTES:
             raise MemoryError
-        buffer = backend.allocate_array(scalar, shape + element_shape)
+        buffer = backend.allocate_array(scalar, shape + element_shape, exportable)
     except MemoryError:
         problem = f"cannot allocate {nbytes:,} bytes on {device}, for shape {shape} and {dtype!r}"
         raise MemoryError(problem) from None

@@ -17,6 +17,7 @@ from tack.ir.types import SCALAR_TYPES, ScalarType, i32, integer_type_for
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.dispatch import Device, backend_of, get_backend
+from tack.runtime.locks import import_once
 
 DEVICE_CLASS_MARK = "_tack_device_class"
 
@@ -49,13 +50,19 @@ class Storage:
     ) -> None:
         self._shape, self._buffers, self._writable, self._device = shape, buffers, writable, device
         self._spec = _array_spec(element, element_shape, shape, is_soa)
+        self._summarize()
+        for buffer in buffers:
+            buffer.note_view(self)
+
+    def _summarize(self) -> None:
         # For the native call path: a number that stands for everything that a call checks,
         # where each buffer starts and ends, and the extents.
-        states = tuple([(b.address % element.itemsize, b.is_shared) for b in buffers])
-        facts = (self._spec, writable, states, device._backend.token)
+        buffers, itemsize = self._buffers, self._spec.element.itemsize
+        states = tuple([(b.address % itemsize, b.is_shared) for b in buffers])
+        facts = (self._spec, self._writable, states, self._device._backend.token)
         kind = _kinds.get(facts) or _kinds.setdefault(facts, next(_kind_numbers))
         ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
-        self._summary = arrays.array("q", [kind, *ends, *shape]).tobytes()
+        self._summary = arrays.array("q", [kind, *ends, *self._shape]).tobytes()
 
 
 class Proxy:
@@ -105,6 +112,8 @@ class Arguments:
             return self._numpy(name, value)
         if isinstance(value, Proxy) or _is_device_object(value):
             return self._object(name, value)
+        if hasattr(type(value), "__dlpack__"):
+            return self._foreign(name, value)
         if isinstance(value, (list, tuple)):
             remedy = "make an array of it with tack.array(...), or pass its items one by one"
         elif value is None or type(value).__module__ == "builtins":
@@ -148,6 +157,20 @@ class Arguments:
         self.writable.append(array.flags.writeable)
         self.devices.append(None)
         return _array_spec(element, (), array.shape, is_soa=False)
+
+    def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
+        """Another library's array, borrowed for this call."""
+        importing = import_once("tack.runtime.dlpack.importing")
+        try:
+            tensor = importing.ForeignTensor(value, f"argument '{name}'")
+        except BufferError as refusal:
+            raise ValueError(f"argument '{name}' will not share its memory: {refusal}") from None
+        device = tensor.placement()
+        self.scalars += tensor.shape
+        self.buffers.append(tensor.wrap(device))
+        self.writable.append(tensor.is_writable and not tensor.is_copy)  # Stores would be lost.
+        self.devices.append(device)
+        return _array_spec(tensor.dtype, (), tensor.shape, is_soa=False)
 
     # --- Device objects ---
 

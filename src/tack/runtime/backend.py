@@ -4,12 +4,15 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from tack.frontend import limits
 from tack.ir.types import SCALAR_TYPES, ScalarType, f64
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.plan import Call, Plan
+
+if TYPE_CHECKING:
+    from tack.runtime.exported import ExportedMemory
 
 HOST_MEMORY = ("host",)
 
@@ -69,6 +72,7 @@ class Backend(ABC):
 
     ordinal = 0
     memory_domain: tuple[Hashable, ...] = HOST_MEMORY  # Equal domains can use each other's arrays.
+    dlpack_device: tuple[int, int]  # The device type and number of its exports.
     code_key: Hashable  # Equal keys can run each other's executables.
 
     @cached_property
@@ -92,12 +96,23 @@ class Backend(ABC):
     # --- Memory ---
 
     @abstractmethod
-    def allocate_array(self, dtype: ScalarType, shape: tuple[int, ...]) -> DeviceBuffer:
-        """Uninitialized memory, or `MemoryError`."""
+    def allocate_array(
+        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
+    ) -> DeviceBuffer:
+        """Uninitialized memory, or `MemoryError`. `exportable` spares `export_memory` a copy."""
 
     @abstractmethod
     def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> DeviceBuffer:
         """A buffer over memory that someone else owns."""
+
+    def addresses_dlpack(self, device_type: int, device_id: int) -> bool:
+        """Whether `wrap_ptr` can take a DLPack tensor on that device."""
+        return (device_type, device_id) == self.dlpack_device
+
+    def export_memory(self, buffer: DeviceBuffer) -> "ExportedMemory":
+        raise RuntimeError(
+            f"{self.label} memory has no handle for other GPU APIs: share it through DLPack"
+        )
 
     def memory_space(self, ptr: int) -> str:
         return "cpu"

@@ -1,6 +1,7 @@
 """Flat device memory."""
 
 import math
+import weakref
 from abc import ABC, abstractmethod
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ class DeviceBuffer(ABC):
 
     address: int  # As kernels see it.
     is_shared = False  # Code outside Tack can see the memory, so launches on it must not queue.
+    owner: object = None  # Keeps the memory alive, where the buffer itself does not.
 
     def __init__(self, dtype: ScalarType, size: int) -> None:
         self.dtype, self.size, self.nbytes = dtype, size, size * dtype.itemsize
@@ -44,6 +46,12 @@ class DeviceBuffer(ABC):
     def synchronize(self) -> None:  # noqa: B027
         """Wait for the launches queued on this buffer's device."""
 
+    def share(self) -> None:  # noqa: B027
+        """Hand the memory outside Tack: wait for queued launches, and let no later one queue."""
+
+    def note_view(self, array: Any) -> None:  # noqa: B027
+        """Have `array._summarize()` called when the memory becomes shared."""
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("a buffer is an address in one process, and cannot be copied or pickled")
 
@@ -52,6 +60,27 @@ class DeviceBuffer(ABC):
             self.address < other.address + other.nbytes
             and other.address < self.address + self.nbytes
         )
+
+
+class QueuedBuffer(DeviceBuffer):
+    """The memory of a device whose launches may outlast their calls."""
+
+    def __init__(self, dtype: ScalarType, size: int) -> None:
+        super().__init__(dtype, size)
+        self._views: set[weakref.ref[Any]] = set()
+
+    def share(self) -> None:
+        if not self.is_shared:
+            self.is_shared = True
+            for reference in self._views.copy():  # Other threads make and drop views.
+                if (array := reference()) is not None:
+                    array._summarize()
+        self.synchronize()
+
+    def note_view(self, array: Any) -> None:
+        self._views.add(weakref.ref(array, self._views.discard))
+        if self.is_shared:  # Perhaps by another thread, since the array last looked.
+            array._summarize()
 
 
 class HostBuffer(DeviceBuffer):

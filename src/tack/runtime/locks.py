@@ -1,5 +1,6 @@
 """One compilation at a time, so that threads that call a new kernel together compile it once."""
 
+import functools
 import gc
 import importlib
 import os
@@ -39,6 +40,10 @@ def import_late(name: str) -> Any:
     """For modules that not every process needs. No fork can split the import in two."""
     with _lock:
         return importlib.import_module(name)
+
+
+# For frequent calls, which must not wait while another thread compiles.
+import_once = functools.cache(import_late)
 
 
 @contextmanager

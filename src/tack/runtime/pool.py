@@ -13,13 +13,20 @@ class BlockPool:
 
     A block can be handed out again while launches that use it are still queued, because its new
     owner's work queues behind them. The driver's own free would wait for the whole device.
+    Another library's work is in queues of its own, so a block that one has seen is reused only
+    after a wait for the device.
     """
 
     def __init__(
-        self, allocate: Callable[[int], int], free: Callable[[int], None], limit: int
+        self,
+        allocate: Callable[[int], int],
+        free: Callable[[int], None],
+        wait: Callable[[], None],
+        limit: int,
     ) -> None:
         """`allocate` raises `MemoryError`. Idle blocks are freed once they pass `limit` bytes."""
-        self._allocate, self._free, self._limit = allocate, free, limit
+        self._allocate, self._free, self._wait, self._limit = allocate, free, wait, limit
+        self._shared: set[int] = set()
         self._idle: defaultdict[int, list[int]] = defaultdict(list)
         self._returned: deque[tuple[int, int]] = deque()
         self._idle_bytes = 0
@@ -46,6 +53,9 @@ class BlockPool:
         """Takes no lock and calls no driver, so a finalizer may call it on any thread."""
         self._returned.append((address, size))
 
+    def note_shared(self, address: int) -> None:
+        self._shared.add(address)
+
     def release(self) -> bool:
         """Whether there was anything to free."""
         with self._lock:
@@ -58,7 +68,12 @@ class BlockPool:
             return had_blocks
 
     def _collect(self) -> None:
-        while self._returned:
-            address, size = self._returned.popleft()
+        if not self._returned:
+            return
+        blocks = [self._returned.popleft() for _ in range(len(self._returned))]
+        if self._shared and (seen := self._shared.intersection([block[0] for block in blocks])):
+            self._wait()
+            self._shared -= seen
+        for address, size in blocks:
             self._idle[size].append(address)
             self._idle_bytes += size

@@ -12,7 +12,8 @@ from cuda.bindings import driver
 
 from tack.backends.cuda import nvrtc
 from tack.backends.cuda.context import Context, Marker, call, raise_for_status, start_driver
-from tack.backends.cuda.memory import CudaBuffer, CudaTexture
+from tack.backends.cuda.exportable import ExportableBlock
+from tack.backends.cuda.memory import CudaBuffer, CudaTexture, PooledBuffer
 from tack.backends.cuda.records import KernelRecord
 from tack.backends.host import as_address
 from tack.codegen.c.cuda import CUDA
@@ -20,6 +21,9 @@ from tack.codegen.c.emitter import emit_source
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
 from tack.runtime.backend import Backend, NativeLaunches
+from tack.runtime.buffers import DeviceBuffer
+from tack.runtime.dlpack.device_types import DeviceType
+from tack.runtime.exported import ExportedMemory
 from tack.runtime.locks import import_late
 from tack.runtime.plan import Call, Plan
 from tack.runtime.pool import BlockPool
@@ -44,6 +48,7 @@ class CudaBackend(Backend):
             raise RuntimeError(f"there is no cuda:{ordinal}: the driver reports {count} GPUs")
         self.ordinal = ordinal
         self.memory_domain = self.code_key = (self.name, ordinal)
+        self.dlpack_device = (DeviceType.CUDA.value, ordinal)
         context = self.context = Context(ordinal)
         major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{p}") for p in ("MAJOR", "MINOR"))
         self.architecture = 10 * major + minor
@@ -51,6 +56,7 @@ class CudaBackend(Backend):
         self._pool = BlockPool(
             lambda size: int(context.call(driver.cuMemAlloc, size)),
             lambda address: context.call(driver.cuMemFree, address),
+            wait=context.synchronize,
             limit=context.call(driver.cuMemGetInfo)[1] // 4,
         )
 
@@ -64,12 +70,33 @@ class CudaBackend(Backend):
         start_driver()
         return int(call(driver.cuCtxGetDevice)) if int(call(driver.cuCtxGetCurrent)) else 0
 
-    def allocate_array(self, dtype: ScalarType, shape: tuple[int, ...]) -> CudaBuffer:
+    def allocate_array(
+        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
+    ) -> CudaBuffer:
         self.context.check_usable()
-        address, size = self._pool.take(math.prod(shape) * dtype.itemsize)
-        buffer = CudaBuffer(self.context, address, dtype, math.prod(shape))
-        weakref.finalize(buffer, self._pool.give_back, address, size).atexit = False
+        size = math.prod(shape)
+        if not exportable:
+            return PooledBuffer(self.context, self._pool, dtype, size)
+        block = self._retrying(ExportableBlock, self.context, size * dtype.itemsize)
+        buffer = CudaBuffer(self.context, block.address, dtype, size)
+        buffer.exportable = block
         return buffer
+
+    def export_memory(self, buffer: DeviceBuffer) -> ExportedMemory:
+        assert isinstance(buffer, CudaBuffer)
+        block = buffer.exportable or self._retrying(ExportableBlock, self.context, buffer.nbytes)
+        buffer.exportable = block
+        if buffer.address != block.address:
+            CudaBuffer(self.context, block.address, buffer.dtype, buffer.size).copy_from(buffer)
+            # Memory whose address someone else knows has to stay where it is.
+            if isinstance(buffer, PooledBuffer) and not buffer.is_shared:
+                buffer.move_to(block)
+        buffer.share()
+        return block.export(buffer.nbytes)
+
+    def addresses_dlpack(self, device_type: int, device_id: int) -> bool:
+        is_anywhere = device_type in (DeviceType.CUDA_HOST, DeviceType.CUDA_MANAGED)
+        return is_anywhere or super().addresses_dlpack(device_type, device_id)
 
     def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> CudaBuffer:
         address = as_address(ptr, may_be_null=0 in shape)

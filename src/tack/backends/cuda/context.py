@@ -58,8 +58,8 @@ class Context:
     """
 
     def __init__(self, ordinal: int) -> None:
-        self._device = call(driver.cuDeviceGet, ordinal)
-        self._handle = call(driver.cuDevicePrimaryCtxRetain, self._device)
+        self.ordinal, self.device = ordinal, call(driver.cuDeviceGet, ordinal)
+        self._handle = call(driver.cuDevicePrimaryCtxRetain, self.device)
         functions = [
             call(driver.cuGetProcAddress, name, 12000, _LEGACY_STREAM)[0]
             for name in (b"cuCtxSetCurrent", b"cuLaunchKernel")
@@ -88,12 +88,12 @@ class Context:
 
     def attribute(self, name: str) -> int:
         which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(call(driver.cuDeviceGetAttribute, which, self._device))
+        return int(call(driver.cuDeviceGetAttribute, which, self.device))
 
     def synchronize(self) -> None:
         self.call(driver.cuCtxSynchronize)
 
-    def dispose(self, *steps: tuple[Any, Any]) -> None:
+    def dispose(self, *steps: tuple[Any, ...]) -> None:
         """Destroy driver objects, each by its function, once queued work has finished.
 
         Finalizers call this on any thread, so it leaves the current context as it was, and it
@@ -101,8 +101,8 @@ class Context:
         """
         if self.is_usable and driver.cuCtxPushCurrent(self._handle)[0] == _SUCCESS:
             driver.cuCtxSynchronize()
-            for function, handle in steps:
-                function(handle)
+            for function, *arguments in steps:
+                function(*arguments)
             driver.cuCtxPopCurrent()
 
 

@@ -6,13 +6,17 @@ import numpy as np
 from cuda.bindings import driver
 
 from tack.backends.cuda.context import Context
+from tack.backends.cuda.exportable import ExportableBlock
 from tack.ir.types import ScalarType
-from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
+from tack.runtime.pool import BlockPool
 
 _STREAM = 0
 
 
-class CudaBuffer(DeviceBuffer):
+class CudaBuffer(QueuedBuffer):
+    exportable: ExportableBlock | None = None  # Its memory, or else a copy of it.
+
     def __init__(self, context: Context, address: int, dtype: ScalarType, size: int) -> None:
         super().__init__(dtype, size)
         self._context, self.address = context, address
@@ -60,6 +64,25 @@ class CudaBuffer(DeviceBuffer):
     def _finish_if_shared(self) -> None:
         if self.is_shared:
             self.synchronize()
+
+
+class PooledBuffer(CudaBuffer):
+    def __init__(self, context: Context, pool: BlockPool, dtype: ScalarType, size: int) -> None:
+        address, block_size = pool.take(size * dtype.itemsize)
+        super().__init__(context, address, dtype, size)
+        self._pool = pool
+        self._give_back = weakref.finalize(self, pool.give_back, address, block_size)
+        self._give_back.atexit = False
+
+    def share(self) -> None:
+        if self._give_back.alive:
+            self._pool.note_shared(self.address)
+        super().share()
+
+    def move_to(self, block: ExportableBlock) -> None:
+        """For a block that has the contents already. `share` must follow, to tell the views."""
+        self.address, self.owner = block.address, block
+        self._give_back()
 
 
 class CudaTexture:

@@ -147,6 +147,9 @@ class Guards(Arguments):
             raise Unguardable
         return spec
 
+    def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
+        raise Unguardable  # Only its own Python code can say where its memory is.
+
     def _items(self, name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
         items, cell = super()._items(name, value), self._cells[name]
         self._program.emit(Op.TYPE, cell, self._type(value))

@@ -1,0 +1,56 @@
+"""GPU memory that other APIs and processes can import."""
+
+import sys
+import weakref
+from typing import Any
+
+from cuda.bindings import driver
+
+from tack.backends.cuda.context import Context
+from tack.runtime.exported import ExportedMemory
+
+_HANDLES = driver.CUmemAllocationHandleType
+# Windows has NT handles too, but a GeForce RTX 5060 refuses them, whatever its attributes say.
+_HANDLE_NAME, _HANDLE_TYPE = (
+    ("win32_kmt", _HANDLES.CU_MEM_HANDLE_TYPE_WIN32_KMT)
+    if sys.platform == "win32"
+    else ("posix_fd", _HANDLES.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+)
+
+
+class ExportableBlock:
+    """An allocation of its own, mapped at `address`. An importer's mapping outlives it."""
+
+    def __init__(self, context: Context, nbytes: int) -> None:
+        self._context = context
+        wanted, access = driver.CUmemAllocationProp(), driver.CUmemAccessDesc()
+        wanted.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        wanted.requestedHandleTypes = _HANDLE_TYPE
+        access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        for location in (wanted.location, access.location):
+            location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+            location.id = context.ordinal
+        least = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+        granule = context.call(driver.cuMemGetAllocationGranularity, wanted, least)
+        self._size = size = max(-(-nbytes // granule), 1) * granule
+
+        undo: list[tuple[Any, ...]] = []
+        try:
+            self._handle = context.call(driver.cuMemCreate, size, wanted, 0)
+            undo.append((driver.cuMemRelease, self._handle))
+            self.address = int(context.call(driver.cuMemAddressReserve, size, 0, 0, 0))
+            undo.append((driver.cuMemAddressFree, self.address, size))
+            context.call(driver.cuMemMap, self.address, size, 0, self._handle, 0)
+            undo.append((driver.cuMemUnmap, self.address, size))
+            context.call(driver.cuMemSetAccess, self.address, size, [access], 1)
+        except BaseException:
+            context.dispose(*reversed(undo))
+            raise
+        weakref.finalize(self, context.dispose, *reversed(undo)).atexit = False
+
+    def export(self, nbytes: int) -> ExportedMemory:
+        """Each call makes a new handle, since importing one can consume it."""
+        context = self._context
+        uuid = bytes(context.call(driver.cuDeviceGetUuid, context.device).bytes)
+        handle = context.call(driver.cuMemExportToShareableHandle, self._handle, _HANDLE_TYPE, 0)
+        return ExportedMemory("cuda", nbytes, self._size, int(handle), _HANDLE_NAME, uuid)

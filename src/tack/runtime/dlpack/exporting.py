@@ -1,0 +1,63 @@
+"""Lending a buffer to another library."""
+
+import ctypes
+import functools
+import math
+
+from tack.runtime.buffers import DeviceBuffer
+from tack.runtime.cpython import python_function
+from tack.runtime.dlpack.structures import (
+    CODE_AND_BITS,
+    LEGACY,
+    READ_ONLY,
+    VERSION,
+    VERSIONED,
+    ManagedVersioned,
+)
+from tack.runtime.jit import load_helper
+from tack.runtime.locks import compiling
+
+_new_capsule = python_function(
+    "PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)
+_add_reference = python_function("Py_IncRef", None, ctypes.py_object)
+
+
+def to_capsule(
+    buffer: DeviceBuffer,
+    shape: tuple[int, ...],
+    device: tuple[int, int],
+    *,
+    is_writable: bool,
+    is_versioned: bool,
+) -> object:
+    """The buffer lives until the consumer calls the deleter, or the capsule dies unconsumed."""
+    delete_legacy, delete_versioned, destroy_capsule = _deleters()
+    buffer.share()
+
+    flavor = VERSIONED if is_versioned else LEGACY
+    managed = flavor.structure(deleter=delete_versioned if is_versioned else delete_legacy)
+    if isinstance(managed, ManagedVersioned):
+        managed.major, managed.minor = VERSION
+        managed.flags = 0 if is_writable else READ_ONLY
+    tensor, row = managed.tensor, ctypes.c_int64 * len(shape)
+    tensor.data = buffer.address if buffer.size else None
+    tensor.device_type, tensor.device_id = device
+    (tensor.code, tensor.bits), tensor.lanes = CODE_AND_BITS[buffer.dtype], 1
+    extents = row(*shape)
+    strides = row(*[math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    tensor.ndim, tensor.shape, tensor.strides = len(shape), extents, strides
+
+    owner = (buffer, managed, extents, strides)
+    managed.manager_ctx = id(owner)
+    _add_reference(owner)
+    return _new_capsule(ctypes.addressof(managed), flavor.name, destroy_capsule)
+
+
+@functools.cache
+def _deleters() -> list[int]:
+    with compiling():
+        write_addresses = load_helper("tack_dlpack_deleters", "tack.runtime.dlpack.deleters")
+    addresses = (ctypes.c_int64 * 3)()
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(write_addresses)(addresses)
+    return list(addresses)

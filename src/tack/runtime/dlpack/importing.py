@@ -1,0 +1,182 @@
+"""Borrowing another library's tensor."""
+
+import ctypes
+import math
+import weakref
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tack.ir.types import ScalarType
+from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.cpython import python_function
+from tack.runtime.dispatch import Device, device as device_named
+from tack.runtime.dlpack.device_types import HOST_TYPES, DeviceType
+from tack.runtime.dlpack.structures import (
+    CODE_AND_BITS,
+    FLAVORS,
+    IS_COPIED,
+    READ_ONLY,
+    VERSION,
+    Flavor,
+    ManagedVersioned,
+)
+
+_LEGACY_DEFAULT_STREAM = 1  # The protocol's number for the CUDA stream that Tack works on.
+_GPUS: dict[int, str] = {
+    DeviceType.CUDA: "cuda",
+    DeviceType.CUDA_MANAGED: "cuda",
+    DeviceType.ROCM: "hip",
+    DeviceType.ONE_API: "level_zero",
+}
+_SCALAR_TYPES = {key: type for type, key in CODE_AND_BITS.items()}
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+
+_CAPSULE = (ctypes.py_object, ctypes.c_char_p)
+_is_named = python_function("PyCapsule_IsValid", ctypes.c_int, *_CAPSULE)
+_pointer_in = python_function("PyCapsule_GetPointer", ctypes.c_void_p, *_CAPSULE)
+_rename = python_function("PyCapsule_SetName", ctypes.c_int, *_CAPSULE)
+_Deleter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)  # With the GIL, which some producers assume.
+
+
+class ForeignTensor:
+    """A tensor on offer. Its capsule stays unconsumed until `wrap` succeeds."""
+
+    def __init__(self, source: Any, subject: str = "the tensor") -> None:
+        """`source` is a capsule or has `__dlpack__`. Errors call it `subject`."""
+        self._subject, self.is_writable, self.is_copy = subject, True, False
+        if isinstance(source, np.ndarray) and not source.flags.writeable:
+            # Before 2.1, NumPy refuses to export a read-only array.
+            interface = source.__array_interface__ | {"data": (source.ctypes.data, False)}
+            source = np.asarray(SimpleNamespace(__array_interface__=interface, base=source))
+            self.is_writable = False
+        declared = source.__dlpack_device__()[0] if hasattr(source, "__dlpack_device__") else None
+        self._capsule = _request(source, declared) if hasattr(source, "__dlpack__") else source
+        self._flavor = self._flavor_of(self._capsule)
+        self._managed = managed = self._flavor.structure.from_address(
+            _pointer_in(self._capsule, self._flavor.name)
+        )
+        if isinstance(managed, ManagedVersioned):
+            if managed.major != VERSION[0]:  # The other fields may have moved.
+                version = f"{managed.major}.{managed.minor}"
+                raise ValueError(f"{subject} is of DLPack {version}, and Tack reads {VERSION[0]}.x")
+            self.is_writable &= not managed.flags & READ_ONLY
+            self.is_copy = bool(managed.flags & IS_COPIED)
+
+        tensor = managed.tensor
+        self.dtype = self._scalar_type(tensor.code, tensor.bits, tensor.lanes)
+        # PyTorch tells that host memory is pinned only through `__dlpack_device__`.
+        is_pinned = tensor.device_type == DeviceType.CPU and declared in HOST_TYPES
+        self._place = (int(declared or 0) if is_pinned else tensor.device_type, tensor.device_id)
+        self.is_on_host = self._place[0] in HOST_TYPES
+        if not self.is_on_host and self._place[0] not in _GPUS:
+            raise ValueError(
+                f"{subject} is on DLPack device type {self._place[0]}, which Tack cannot address: "
+                "copy it to the host first"
+            )
+        if tensor.ndim < 0 or (tensor.ndim and not tensor.shape):
+            raise ValueError(f"{subject} has no valid shape")
+        self.shape: tuple[int, ...] = tuple(tensor.shape[: tensor.ndim])
+        if min(self.shape, default=0) < 0:
+            raise ValueError(f"{subject} has a negative extent: {self.shape}")
+        if not tensor.data and 0 not in self.shape:
+            raise ValueError(f"{subject} has shape {self.shape}, but its data pointer is null")
+        self._address = 0 if 0 in self.shape else tensor.data + tensor.byte_offset
+        self._strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None
+
+    def _flavor_of(self, capsule: object) -> Flavor:
+        for flavor in FLAVORS:
+            if _is_named(capsule, flavor.name):
+                return flavor
+        if any(_is_named(capsule, flavor.used_name) for flavor in FLAVORS):
+            raise ValueError("this DLPack capsule has been used already: each serves one import")
+        raise TypeError(
+            f"expected a DLPack capsule or an object with __dlpack__, not {type(capsule).__name__}"
+        )
+
+    def _scalar_type(self, code: int, bits: int, lanes: int) -> ScalarType:
+        if lanes != 1:
+            raise TypeError(f"{self._subject} has {lanes} lanes per element, and Tack takes only 1")
+        if (code, bits) not in _SCALAR_TYPES:
+            name = f"{_KINDS[code]}{bits}" if code in _KINDS else f"code {code} of {bits} bits"
+            raise TypeError(
+                f"{self._subject} has dtype {name}, which Tack lacks: "
+                "convert it to integers, float32 or float64"
+            )
+        return _SCALAR_TYPES[code, bits]
+
+    @property
+    def _home(self) -> str:
+        return "cpu" if self.is_on_host else f"{_GPUS[self._place[0]]}:{self._place[1]}"
+
+    def placement(self, preferred: Device | None = None) -> Device:
+        """`preferred` if it can address the tensor, and otherwise the tensor's own device."""
+        if preferred is not None and preferred._backend.addresses_dlpack(*self._place):
+            return preferred
+        return device_named(self._home)
+
+    def wrap(self, device: Device) -> DeviceBuffer:
+        """Consume the capsule. The producer keeps the memory for as long as the buffer lives."""
+        self._check_contiguous()
+        backend = device._backend
+        if not backend.addresses_dlpack(*self._place):
+            raise RuntimeError(
+                f"{device} cannot address {self._subject}, which is on {self._home}: "
+                "leave out device= to share it there, or pass copy=True"
+            )
+        if self.dtype not in backend.supported_dtypes:
+            raise TypeError(f"{backend.label} has no {self.dtype.name}")
+        buffer = backend.wrap_ptr(self._address, self.dtype, (math.prod(self.shape),))
+        buffer.owner = self._consume()
+        return buffer
+
+    def host_view(self) -> HostArray:
+        """Consume the capsule, for a read-only NumPy view of a host tensor in any layout."""
+        if 0 in self.shape:
+            self._consume()
+            return np.empty(self.shape, self.dtype.numpy_dtype)
+        interface = {
+            "version": 3,
+            "data": (self._address, True),
+            "typestr": self.dtype.numpy_dtype.str,
+            "shape": self.shape,
+            "strides": tuple(each * self.dtype.itemsize for each in self._strides or ()) or None,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, base=self._consume()))
+
+    def _check_contiguous(self) -> None:
+        if self._strides is None or 0 in self.shape:
+            return
+        expected = 1
+        for extent, stride in zip(self.shape[::-1], self._strides[::-1], strict=True):
+            if extent != 1 and stride != expected:
+                raise ValueError(
+                    f"{self._subject} is not C-contiguous (shape {self.shape}, strides "
+                    f"{self._strides}): pass a contiguous copy, such as .contiguous() makes in "
+                    "PyTorch and Warp and ascontiguousarray() in NumPy and CuPy, and read any "
+                    "results from that copy"
+                )
+            expected *= extent
+
+    def _consume(self) -> object:
+        """An object whose end calls the deleter, unless Python is exiting by then."""
+        # The cycle collector does not track NumPy arrays, so this one outlasts any `__del__` in
+        # a cycle that might still read the memory.
+        owner = np.empty(0)
+        _rename(self._capsule, self._flavor.used_name)
+        if self._managed.deleter:
+            deleter, managed = _Deleter(self._managed.deleter), ctypes.addressof(self._managed)
+            weakref.finalize(owner, deleter, managed).atexit = False
+        return owner
+
+
+def _request(source: Any, device_type: int | None) -> object:
+    """The producer makes the stream that it is given wait for its own work on the tensor."""
+    is_cuda = device_type in (DeviceType.CUDA, DeviceType.CUDA_MANAGED)
+    options = {"stream": _LEGACY_DEFAULT_STREAM} if is_cuda else {}
+    try:
+        return source.__dlpack__(max_version=VERSION, **options)
+    except TypeError:
+        pass  # It predates DLPack 1.0.
+    return source.__dlpack__(**options)

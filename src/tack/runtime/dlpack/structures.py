@@ -1,0 +1,62 @@
+"""The structures of `dlpack.h`, and the names of the capsules that carry them."""
+
+import ctypes
+from typing import NamedTuple
+
+from tack.ir.types import SCALAR_TYPES
+from tack.runtime.cpython import keep_forever
+
+VERSION = (1, 0)
+READ_ONLY, IS_COPIED = 1, 2  # The bits of `flags`.
+
+_CODES = {"i": 0, "u": 1, "f": 2}
+CODE_AND_BITS = {type: (_CODES[type.kind], type.bits) for type in SCALAR_TYPES}
+
+
+class Tensor(ctypes.Structure):
+    """`DLTensor`, with the fields of its device and its dtype in line."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),  # In scalars. Before 1.2, null for C order.
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class Managed(ctypes.Structure):
+    _fields_ = (
+        ("tensor", Tensor),
+        ("manager_ctx", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+    )
+
+
+class ManagedVersioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager_ctx", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", Tensor),
+    )
+
+
+class Flavor(NamedTuple):
+    structure: type[Managed] | type[ManagedVersioned]
+    name: bytes
+    used_name: bytes  # A consumer renames the capsule, and from then on owes the deleter a call.
+
+
+LEGACY = Flavor(Managed, b"dltensor", b"used_dltensor")
+VERSIONED = Flavor(ManagedVersioned, b"dltensor_versioned", b"used_dltensor_versioned")
+FLAVORS = (VERSIONED, LEGACY)
+
+keep_forever(FLAVORS)  # A capsule points to its name, and can outlive this module.

@@ -1,0 +1,20 @@
+"""What another GPU API needs to import an allocation."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ExportedMemory:
+    """A handle to GPU memory, for Vulkan, Dawn or another process. `Array.export_memory` makes one.
+
+    `handle_type` says how to import `handle`. CUDA gives a "posix_fd", which the caller closes or
+    hands on, and on Windows a "win32_kmt". The array is the first `size` bytes of an allocation of
+    `allocation_size`, on the GPU whose 16-byte identifier is `device_uuid`.
+    """
+
+    backend: str
+    size: int
+    allocation_size: int
+    handle: object
+    handle_type: str | None = None
+    device_uuid: bytes | None = None

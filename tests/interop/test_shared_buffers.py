@@ -1,0 +1,92 @@
+"""What an export changes on a device that queues its launches, shown on a stand-in for one."""
+
+import gc
+import itertools
+
+import numpy as np
+import pytest
+from array_support import ElsewhereBackend
+
+import tack
+from tack.runtime.buffers import HostBuffer, QueuedBuffer
+from tack.runtime.pool import BlockPool
+from tack.runtime.variants import Variants
+
+
+class CountingBuffer(HostBuffer, QueuedBuffer):
+    waits = 0
+
+    def synchronize(self):
+        self.waits += 1
+
+
+class QueueingBackend(ElsewhereBackend):
+    def allocate_array(self, dtype, shape, exportable=False):
+        return CountingBuffer.allocate(dtype, shape)
+
+
+@pytest.fixture(autouse=True)
+def queueing_device():
+    with tack.Device(QueueingBackend()):
+        yield
+
+
+def test_every_export_waits():
+    a = tack.zeros(3)
+    for count in (1, 2):
+        a.__dlpack__()
+        assert a._buffers[0].waits == count and a._buffers[0].is_shared
+
+
+@pytest.mark.parametrize(
+    "view", [lambda a: a, lambda a: a.reshape(1, 4), lambda a: tack.soa(tack.zeros(4), a)]
+)
+def test_an_export_takes_every_view_off_the_native_path(view, monkeypatch):
+    @tack.kernel
+    def grow(x):
+        for i in range(x.size):
+            x[i] += 1.0
+
+    a, private = tack.zeros(4), view(tack.zeros(4))
+    earlier = view(a)
+    for _ in range(20):
+        grow(earlier)
+    python_calls, run = [], Variants.run
+    monkeypatch.setattr(Variants, "run", lambda *args: python_calls.append(1) or run(*args))
+    grow(earlier)
+    assert not python_calls
+
+    exported = np.from_dlpack(a.reshape(2, 2))
+    for _ in range(20):
+        grow(earlier)
+        grow(view(a))
+        grow(private)
+    assert len(python_calls) == 40
+    assert exported.tolist() == [[61, 61], [61, 61]]
+
+
+def test_a_buffer_forgets_dropped_views():
+    a = tack.zeros(4)
+    for _ in range(100):
+        a.reshape(2, 2)
+    gc.collect()
+    assert len(a._buffers[0]._views) == 1
+
+
+@pytest.mark.parametrize("reuse", [lambda pool: pool.take(512), BlockPool.release])
+def test_a_block_that_was_shared_is_reused_only_after_a_wait(reuse):
+    addresses, events = itertools.count(512, 512), []
+    pool = BlockPool(
+        lambda size: next(addresses), events.append, lambda: events.append("wait"), 10**9
+    )
+    block = pool.take(512)
+    pool.note_shared(block[0])
+    pool.give_back(*pool.take(512))
+    pool.take(512)
+    pool.give_back(*block)
+    assert events == []
+    reuse(pool)
+    assert events[0] == "wait"
+    pool.give_back(*block)
+    pool.take(512)
+    assert events.count("wait") == 1
