@@ -1,0 +1,1 @@
+"""Exchange with particular libraries. Each module here needs its library installed."""

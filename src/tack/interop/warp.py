@@ -1,0 +1,55 @@
+"""Sharing arrays with NVIDIA Warp, with their vector and matrix types."""
+
+from typing import Any
+
+import warp
+
+from tack.frontend.limits import MAX_MATRIX_SIDE
+from tack.lang.dlpack import from_dlpack
+from tack.lang.elements import element_type, parts_of
+from tack.lang.ndarray import Array
+
+__all__ = ["from_warp", "to_warp"]
+
+_MAX_DIMENSIONS = 4  # Of a Warp array.
+
+
+def from_warp(array: Any) -> Array:
+    """A Tack array over a contiguous Warp array's memory, placed as `tack.from_dlpack` places it.
+
+    Vectors and matrices stay so. A quaternion becomes a 4-vector, and a transform a 7-vector.
+    """
+    if not isinstance(array, warp.array):
+        raise TypeError(f"from_warp takes a warp.array, not {type(array).__name__}")
+    if not warp.types.type_is_value(array.dtype):
+        raise TypeError("Tack has no struct elements: pass arrays of scalars, vectors or matrices")
+    scalars = from_dlpack(array)
+    shape, element_shape = scalars.shape[: array.ndim], scalars.shape[array.ndim :]
+    if len(element_shape) == 2 and max(element_shape) > MAX_MATRIX_SIDE:
+        raise TypeError(
+            f"Tack's matrices are at most 4x4, not {element_shape[0]}x{element_shape[1]}: "
+            "tack.from_dlpack gives the same memory as an array of scalars"
+        )
+    dtype = element_type(scalars.scalar_dtype, element_shape)
+    return Array(dtype, shape, scalars._buffers[0], True, scalars.device)
+
+
+def to_warp(array: Array) -> Any:
+    """A Warp array over a Tack array's memory. One with no dimensions gets shape `(1,)`.
+
+    Warp has no read-only arrays, so nothing stops it from writing to one.
+    """
+    if not isinstance(array, Array):
+        raise TypeError(f"to_warp takes a Tack array, not {type(array).__name__}")
+    if array.ndim > _MAX_DIMENSIONS:
+        raise ValueError(
+            f"a Warp array has at most {_MAX_DIMENSIONS} dimensions, not {array.ndim}: reshape it"
+        )
+    warp.init()
+    scalar, shape = parts_of(array.dtype)
+    dtype = warp.dtype_from_numpy(scalar.numpy_dtype)
+    if len(shape) == 1:
+        dtype = warp.types.vector(shape[0], dtype)
+    elif shape:
+        dtype = warp.types.matrix(shape, dtype)
+    return warp.from_dlpack(array if array.ndim else array.reshape(1), dtype)
