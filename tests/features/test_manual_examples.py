@@ -1,4 +1,4 @@
-"""The programs in the pages on arrays, debugging and workgroups do what the pages say."""
+"""The programs in the pages on arrays, exchange, debugging and workgroups do what the pages say."""
 
 import re
 from pathlib import Path
@@ -17,8 +17,8 @@ def blocks(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-def test_the_array_and_texture_examples_pass_their_own_assertions(load, device):
-    for source in (blocks("arrays.md")[0], blocks("workgroups.md")[1]):
+def test_the_examples_pass_their_own_assertions(load, device):
+    for source in (blocks("arrays.md")[0], blocks("workgroups.md")[1], blocks("exchange.md")[0]):
         assert "\nassert " in source
         load(source, prelude="")
 
