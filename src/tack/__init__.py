@@ -185,11 +185,17 @@ __all__ = [
 ]
 
 # Imported on first use, so that a program pays only for the ones it needs.
-_LIBRARIES = ("arrays", "cache", "math", "random")
+_LIBRARIES = ("algorithms", "arrays", "cache", "math", "random")
 _HOMES = {"ExportedMemory": "tack.runtime.exported", "from_dlpack": "tack.lang.dlpack"}
 
 if _typing.TYPE_CHECKING:
-    from tack import arrays as arrays, cache as cache, math as math, random as random
+    from tack import (
+        algorithms as algorithms,
+        arrays as arrays,
+        cache as cache,
+        math as math,
+        random as random,
+    )
     from tack.lang.dlpack import from_dlpack
     from tack.runtime.exported import ExportedMemory
 else:

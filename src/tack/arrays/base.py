@@ -105,12 +105,12 @@ class ImplicitArray:
 
     def _reduce(self, kernel: Any, type: ScalarType, *arguments: int) -> float:
         result = empty(1, type, device=self.device)
-        kernel(_Flattened(self) if self.width else self, *arguments, result)
+        kernel(Flattened(self) if self.width else self, *arguments, result)
         return float(result[0])
 
 
 @device_class
-class _Flattened:
+class Flattened:
     """The components of an array of vectors or matrices, one after another."""
 
     # An object's own values for these are compiled in.

@@ -1,0 +1,233 @@
+"""The scan behind every algorithm: total each tile, scan the totals, then scan each tile.
+
+A tile is 16 rows of 16 runs of 16 elements. The total of a run, a row or a tile adds its parts
+from left to right, and each part's sums start from its parent's start plus the totals of the parts
+before it. Workgroups and plain loops both keep that order, so floats get the same bits from both.
+No workgroup waits for another, which only some devices would allow.
+"""
+
+from typing import Any
+
+from tack.algorithms.operands import backend_for, new_array
+from tack.frontend.intrinsics import barrier, select, shared_like, thread_id
+from tack.frontend.library.primitives import is_float, like
+from tack.ir.nodes import WORKGROUP_SIZE
+from tack.ir.types import ScalarType, i32, i64
+from tack.lang.constant import constant
+from tack.lang.func import func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
+
+LANES = constant(WORKGROUP_SIZE)
+_RUN = constant(16)
+TILE = constant(LANES * _RUN)
+
+_IN_ORDER_FLOATS = 2048  # So many are promised to add as `np.cumsum` adds them.
+_IN_ORDER = 32  # Too few for a workgroup.
+
+
+def prefix_sums(
+    source: Any,
+    target: Any,
+    n: int,
+    type: ScalarType,
+    device: Device,
+    *,
+    inclusive: bool = False,
+    close: bool = False,
+    are_totals: bool = False,
+) -> Array:
+    """Scan in `type`. The last element of the result is the total."""
+    tiles = max(-(-n // TILE), 1)
+    carries = new_array(tiles + 1, type, device)
+    if n <= (_IN_ORDER_FLOATS if type.is_float and not are_totals else _IN_ORDER):
+        total_tiles, scan_tiles = _total_in_loops, _scan_in_order
+    elif backend_for(device).supports_workgroups:
+        total_tiles, scan_tiles = _total_in_workgroups, _scan_in_workgroups
+    else:
+        total_tiles = _total_in_loops
+        scan_tiles = _scan_in_loops if type.is_float else _scan_in_order
+    if tiles > 1:
+        # The last tile, which may be partial, comes before no other and needs no total.
+        total_tiles(source, carries, tiles - 1)
+        prefix_sums(carries, carries, tiles - 1, type, device, close=True, are_totals=True)
+    scan_tiles(source, target, carries, n, tiles, inclusive, close)
+    return carries
+
+
+@func
+def _nothing(carries: Any) -> Any:
+    """What adds to any value without changing a bit: 0, or -0.0."""
+    return -like(carries[0], 0)
+
+
+@func
+def _carry_into(tile: Any, carries: Any, inclusive: Any) -> Any:
+    """An exclusive scan shows its start, which must not be -0.0."""
+    return carries[tile] if tile else _nothing(carries) if inclusive else like(carries[0], 0)
+
+
+@func
+def _finish(total: Any, target: Any, carries: Any, n: Any, close: Any) -> None:
+    carries[carries.size - 1] = total
+    if close:
+        target[n] = total
+
+
+# --- One iteration to a tile ---
+
+
+@kernel
+def _total_in_loops(source: Any, carries: Any, tiles: Any) -> None:
+    for tile in range(tiles):
+        total = _nothing(carries)
+        if is_float(total):
+            for row in range(tile * _RUN, (tile + 1) * _RUN):
+                row_total = _nothing(carries)
+                for run in range(row * _RUN, (row + 1) * _RUN):
+                    run_total = _nothing(carries)
+                    for k in range(_RUN):
+                        run_total += like(total, source[run * _RUN + k])
+                    row_total += run_total
+                total += row_total
+        else:
+            for k in range(TILE):
+                total += like(total, source[tile * TILE + k])
+        carries[tile] = total
+
+
+@kernel
+def _scan_in_order(
+    source: Any, target: Any, carries: Any, n: Any, tiles: Any, inclusive: Any, close: Any
+) -> None:
+    for tile in range(tiles):
+        running = _carry_into(tile, carries, inclusive)
+        for k in range(tile * TILE, min((tile + 1) * TILE, n)):
+            before = running
+            running += like(running, source[k])
+            target[k] = select(inclusive, running, before)
+        if tile == tiles - 1:
+            _finish(running, target, carries, n, close)
+
+
+@kernel
+def _scan_in_loops(
+    source: Any, target: Any, carries: Any, n: Any, tiles: Any, inclusive: Any, close: Any
+) -> None:
+    for tile in range(tiles):
+        row_start = _carry_into(tile, carries, inclusive)
+        running = row_start
+        stop = min((tile + 1) * TILE, n)
+        for row in range(tile * TILE, stop, LANES):
+            run_start, row_total = row_start, _nothing(carries)
+            for run in range(row, min(row + LANES, stop), _RUN):
+                running, run_total = run_start, _nothing(carries)
+                for k in range(run, min(run + _RUN, stop)):
+                    value, before = like(running, source[k]), running
+                    running += value
+                    run_total += value
+                    target[k] = select(inclusive, running, before)
+                run_start += run_total
+                row_total += run_total
+            row_start += row_total
+        if tile == tiles - 1:
+            _finish(running, target, carries, n, close)
+
+
+# --- One workgroup to a tile, and one iteration to a run ---
+
+
+@func
+def _padded(k: Any) -> Any:
+    """Leaves a gap after every 32 cells, so that neighbouring runs start in different banks."""
+    return k + (k >> 5)
+
+
+_PADDED_TILE = constant(TILE + TILE // 32)
+_PADDED_LANES = constant(LANES + LANES // 32)
+
+
+@func
+def _total_of(cells: Any, first: Any) -> Any:
+    total = cells[_padded(first)]
+    for k in range(1, _RUN):
+        total += cells[_padded(first) + k]
+    return total
+
+
+@func
+def _total_rows(run_total: Any, runs: Any, rows: Any) -> None:
+    lane = thread_id()
+    runs[_padded(lane)] = run_total
+    barrier()
+    if lane < _RUN:
+        rows[lane] = _total_of(runs, lane * _RUN)
+    barrier()
+
+
+@func
+def workgroup_prefix(start: Any, value: Any, model: Any) -> Any:
+    """`start` plus the values of the lanes before this one, in the type of the array `model`."""
+    runs = shared_like(model, _PADDED_LANES)
+    rows = shared_like(model, _RUN)
+    lane = thread_id()
+    _total_rows(value, runs, rows)
+    if lane < _RUN:
+        running = start
+        for row in range(_RUN - 1):
+            running = select(row < lane, running + rows[row], running)
+        for k in range(_RUN):
+            run_total = runs[_padded(lane * _RUN) + i32(k)]
+            runs[_padded(lane * _RUN) + i32(k)] = running
+            running += run_total
+    barrier()
+    return runs[_padded(lane)]
+
+
+@func
+def _load_tile(source: Any, start: Any, size: Any, cells: Any) -> None:
+    """Neighbouring lanes read neighbouring elements, and no load is under a branch."""
+    for step in range(_RUN):
+        k = i32(step) * LANES + thread_id()
+        value = like(cells[0], source[start + min(k, size - 1)])
+        cells[_padded(k)] = select(k < size, value, _nothing(cells))
+    barrier()
+
+
+@kernel
+def _total_in_workgroups(source: Any, carries: Any, tiles: Any) -> None:
+    for i in range(LANES * i64(tiles)):
+        cells = shared_like(carries, _PADDED_TILE)
+        runs = shared_like(carries, _PADDED_LANES)
+        rows = shared_like(carries, _RUN)
+        tile, lane = i // LANES, thread_id()
+        _load_tile(source, tile * TILE, TILE, cells)
+        _total_rows(_total_of(cells, lane * _RUN), runs, rows)
+        if lane == 0:
+            carries[tile] = _total_of(rows, 0)
+
+
+@kernel
+def _scan_in_workgroups(
+    source: Any, target: Any, carries: Any, n: Any, tiles: Any, inclusive: Any, close: Any
+) -> None:
+    for i in range(LANES * i64(tiles)):
+        cells = shared_like(carries, _PADDED_TILE)
+        # Backwards, because the tiles that were totalled last are still in the cache.
+        tile, lane = tiles - 1 - i // LANES, thread_id()
+        start, size = tile * TILE, i32(min(n - tile * TILE, TILE))
+        carry = _carry_into(tile, carries, inclusive)
+        _load_tile(source, start, size, cells)
+        running = workgroup_prefix(carry, _total_of(cells, lane * _RUN), carries)
+        for k in range(_RUN):
+            before = running
+            running += cells[_padded(lane * _RUN) + i32(k)]
+            cells[_padded(lane * _RUN) + i32(k)] = select(inclusive, running, before)
+        barrier()
+        for step in range(_RUN):
+            position = i32(step) * LANES + lane
+            if position < size:
+                target[start + position] = cells[_padded(position)]
+        if tile == tiles - 1 and lane == (size - 1) // _RUN:
+            _finish(running, target, carries, n, close)

@@ -1,0 +1,47 @@
+"""Prefix sums."""
+
+from tack.algorithms.operands import checked_count, detached, device_of, scalar_type_of
+from tack.algorithms.prefix_sums import prefix_sums
+from tack.arrays.operands import Operand
+from tack.ir.types import SCALAR_TYPES
+
+__all__ = ["exclusive_scan", "inclusive_scan"]
+
+
+def exclusive_scan(
+    input_array: Operand, output_array: Operand, n: int, total: bool = True, close: bool = False
+) -> int | float | None:
+    """Set `output_array[k]` to the sum of the inputs before k, for k below `n`.
+
+    The sums are formed in the output's type, and the two arrays may be one. The result is the
+    sum of all `n` inputs. With `total=False` it is None, and the call does not wait for the
+    device. `close=True` also stores that sum at `output_array[n]`, as CSR offsets need.
+    """
+    return _scan(input_array, output_array, n, total, inclusive=False, close=bool(close))
+
+
+def inclusive_scan(
+    input_array: Operand, output_array: Operand, n: int, total: bool = True
+) -> int | float | None:
+    """Set `output_array[k]` to the sum of the inputs up to and including k, for k below `n`.
+
+    Types and the result are as for `exclusive_scan`.
+    """
+    return _scan(input_array, output_array, n, total, inclusive=True, close=False)
+
+
+def _scan(
+    source: Operand, target: Operand, n: int, total: bool, *, inclusive: bool, close: bool
+) -> int | float | None:
+    device = device_of(input_array=source, output_array=target)
+    scalar_type_of(source, "input_array", SCALAR_TYPES)
+    type = scalar_type_of(target, "output_array", SCALAR_TYPES)
+    count = checked_count(n, input_array=source, output_array=target)
+    if close and count == target.size:
+        raise ValueError(f"close=True needs n + 1 = {count + 1} elements in output_array")
+    if source is not target:
+        source = detached(source, target, device)
+    carries = prefix_sums(source, target, count, type, device, inclusive=inclusive, close=close)
+    if not total:
+        return None
+    return carries[-1] if count else 0.0 if type.is_float else 0

@@ -1,0 +1,156 @@
+"""Reductions, scans and broadcasts over segments: segment s is `offsets[s]` to `offsets[s + 1]`."""
+
+import math
+from typing import Any
+
+from tack.algorithms import pieces
+from tack.algorithms.operands import (
+    check_storable,
+    detached,
+    device_of,
+    given,
+    new_array,
+    scalar_type_of,
+)
+from tack.arrays.generated import CountingArray
+from tack.arrays.operands import Operand, dtype_of, element_of
+from tack.arrays.parameters import as_count, as_scalar_type
+from tack.ir.types import ScalarType, i32, i64
+from tack.lang.creation import full, zeros
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.dispatch import is_debugging
+
+__all__ = ["segment_broadcast", "segment_ids", "segment_reduce", "segment_scan"]
+
+
+def segment_reduce(
+    values: Operand,
+    offsets: Operand,
+    op: str = "sum",
+    out: Operand | None = None,
+    empty: Any = None,
+    ordered: bool = False,
+) -> Operand:
+    """The "sum", "min", "max" or "mean" of each segment, in the type of the values.
+
+    An empty segment gets `empty`: by default 0, NaN for the mean of floats, and the type's top for
+    "min" and bottom for "max". With `empty="keep"` its element of `out` stays as it is.
+
+    Floats add in the order of the elements if the segment has at most 256, or with `ordered=True`.
+    """
+    device = device_of(values=values, offsets=offsets, **given(out=out))
+    check_operation(op, ("sum", "min", "max", "mean"))
+    count = _count_segments(offsets, values.size)
+    element, type = element_of(values), dtype_of(values)
+    keeps = isinstance(empty, str)
+    if keeps and empty != "keep":
+        raise ValueError(f'empty must be a value, None or "keep", not {empty!r}')
+    filler = full(
+        1, _identity(op, type) if keeps or empty is None else empty, element, device=device
+    )
+    if out is None:
+        out = zeros(count, element, device=device) if keeps else new_array(count, element, device)
+    _check_out(values, out, count)
+    values, offsets = detached(values, out, device), detached(offsets, out, device)
+    # Only a float sum can show the order in which it was formed.
+    in_order = bool(ordered) and type.is_float and op in ("sum", "mean")
+    segments = pieces.Segments(offsets, values.size, is_cut=not in_order)
+    pieces.reduce(segments, values, op, out, filler, keeps, device)
+    return out
+
+
+def segment_scan(
+    values: Operand,
+    offsets: Operand,
+    op: str = "sum",
+    inclusive: bool = True,
+    out: Operand | None = None,
+) -> Operand:
+    """The running "sum", "min" or "max" within each segment. Only a sum can be exclusive.
+
+    `out` may be `values`. Its elements outside all segments stay, and are 0 in a new array.
+    """
+    device = device_of(values=values, offsets=offsets, **given(out=out))
+    check_operation(op, ("sum", "min", "max"))
+    if not inclusive and op != "sum":
+        raise ValueError(f'only a sum can be exclusive, not op="{op}"')
+    _count_segments(offsets, values.size)
+    if out is None:
+        out = zeros(values.size, element_of(values), device=device)
+    _check_out(values, out, values.size)
+    if values is not out:
+        values = detached(values, out, device)
+    segments = pieces.Segments(detached(offsets, out, device), values.size)
+    pieces.scan(segments, values, op, bool(inclusive), out, device)
+    return out
+
+
+def segment_broadcast(
+    segment_values: Operand, offsets: Operand, n: int, out: Operand | None = None
+) -> Operand:
+    """`n` elements, each with the value of its segment.
+
+    The elements of `out` outside all segments stay, and are 0 in a new array.
+    """
+    device = device_of(segment_values=segment_values, offsets=offsets, **given(out=out))
+    n = as_count(n, "n")
+    count = _count_segments(offsets, n)
+    if segment_values.size < count:
+        raise ValueError(f"segment_values has {segment_values.size} values for {count} segments")
+    if out is None:
+        out = zeros(n, element_of(segment_values), device=device)
+    _check_out(segment_values, out, n)
+    segments = pieces.Segments(detached(offsets, out, device), n)
+    pieces.broadcast(segments, detached(segment_values, out, device), out)
+    return out
+
+
+def segment_ids(offsets: Operand, n: int, dtype: Any = None) -> Array:
+    """The number of each of `n` elements' segment, or -1, by default in the type of `offsets`."""
+    device = device_of(offsets=offsets)
+    n = as_count(n, "n")
+    count = _count_segments(offsets, n)
+    type = dtype_of(offsets) if dtype is None else as_scalar_type(dtype)
+    if type.is_integer and not type.holds(max(count - 1, 0)):
+        raise ValueError(f"{type!r} cannot number {count:,} segments")
+    ids = full(n, -1, type, device=device)
+    pieces.broadcast(pieces.Segments(offsets, n), CountingArray(count, dtype=i64), ids)
+    return ids
+
+
+def check_operation(op: str, known: tuple[str, ...]) -> None:
+    if op not in known:
+        raise ValueError(f"op must be one of {', '.join(map(repr, known))}, not {op!r}")
+
+
+def _identity(op: str, type: ScalarType) -> int | float:
+    if type.is_float:
+        return {"sum": 0.0, "mean": math.nan, "min": math.inf, "max": -math.inf}[op]
+    return {"min": type.highest, "max": type.lowest}.get(op, 0)
+
+
+def _check_out(values: Operand, out: Operand, size: int) -> None:
+    check_storable(values, out)
+    if out.size < size:
+        raise ValueError(f"out has {out.size} elements, but needs {size}")
+
+
+def _count_segments(offsets: Operand, n: int) -> int:
+    scalar_type_of(offsets, "offsets", (i32, i64))
+    if not offsets.size:
+        raise ValueError("offsets cannot be empty: it has one entry more than there are segments")
+    if is_debugging() and (fault := _first_fault(offsets, n)) < offsets.size:
+        raise ValueError(
+            f"offsets must ascend from 0 or more to at most {n}; entry {fault} does not"
+        )
+    return offsets.size - 1
+
+
+@kernel
+def _first_fault(offsets: Any, n: Any) -> i64:  # type: ignore[valid-type]
+    first = i64(offsets.size)
+    for k in range(offsets.size):
+        if not (offsets[k - 1] if k else 0) <= offsets[k] <= n:
+            first = min(first, k)
+    return first  # type: ignore[no-any-return]

@@ -1,0 +1,161 @@
+"""Sorting, permuting, and working on runs of equal keys."""
+
+from typing import Any
+
+from tack.algorithms.operands import (
+    check_storable,
+    checked_count,
+    detached,
+    device_of,
+    given,
+    index_type_for,
+    new_array,
+    scalar_type_of,
+)
+from tack.algorithms.prefix_sums import prefix_sums
+from tack.algorithms.radix import radix_sort
+from tack.algorithms.segments import check_operation, segment_reduce
+from tack.algorithms.stats import count_nonzero
+from tack.arrays.base import ImplicitArray
+from tack.arrays.operands import Operand, element_of, home_of
+from tack.arrays.parameters import as_scalar_type
+from tack.frontend import intrinsics
+from tack.frontend.library.primitives import is_scalar
+from tack.ir.types import SCALAR_TYPES, i32, i64, u32, u64
+from tack.lang.func import device_class, func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
+
+__all__ = ["argsort", "gather", "reduce_by_key", "scatter", "sort_by_key", "unique"]
+
+_KEY_TYPES = (i32, u32, i64, u64)
+_INTEGERS = tuple(type for type in SCALAR_TYPES if type.is_integer)
+
+
+def argsort(keys: Operand, n: int | None = None, index_dtype: Any = None) -> Array:
+    """The indices that put the first `n` keys in ascending order, with equal keys as they were.
+
+    Keys are i32, u32, i64 or u64. The result is i32, or i64 if `index_dtype` or `n` needs that.
+    """
+    device = device_of(keys=keys)
+    scalar_type_of(keys, "keys", _KEY_TYPES)
+    count = checked_count(n, keys=keys)
+    index_type = index_type_for(count) if index_dtype is None else as_scalar_type(index_dtype)
+    if index_type not in (i32, i64):
+        raise TypeError(f"index_dtype must be i32 or i64, not {index_type!r}")
+    if not index_type.holds(count):
+        raise ValueError(f"{index_type!r} cannot index {count:,} keys")
+    return radix_sort(keys, count, index_type, device, keeps_keys=False)[1]
+
+
+def sort_by_key(
+    keys: Operand, values: Operand | None = None, n: int | None = None
+) -> tuple[Array, Array | None]:
+    """New arrays of the first `n` keys and their values, in the order that `argsort` gives."""
+    operands = {"keys": keys, **given(values=values)}
+    device = device_of(**operands)
+    scalar_type_of(keys, "keys", _KEY_TYPES)
+    count = checked_count(n, **operands)
+    ordered, origins = radix_sort(keys, count, index_type_for(count), device, keeps_keys=True)
+    return ordered, None if values is None else gather(values, origins)
+
+
+def gather(src: Operand, indices: Operand, n: int | None = None) -> Array:
+    """A new array of `src[indices[k]]`, for k below `n`. Only debug mode checks the indices."""
+    device = device_of(src=src, indices=indices)
+    scalar_type_of(indices, "indices", _INTEGERS)
+    result = new_array(checked_count(n, indices=indices), element_of(src), device)
+    _gather(src, indices, result)
+    return result
+
+
+def scatter(values: Operand, indices: Operand, out: Operand) -> None:
+    """Set `out[indices[k]] = values[k]` for every index. Repeated indices race."""
+    device = device_of(values=values, indices=indices, out=out)
+    scalar_type_of(indices, "indices", _INTEGERS)
+    check_storable(values, out)
+    count = checked_count(None, indices=indices, values=values)
+    _scatter(detached(values, out, device), detached(indices, out, device), out, count)
+
+
+def unique(sorted_keys: Operand, n: int | None = None) -> tuple[Array, Array]:
+    """The first key of each run of equal keys, and the lengths of the runs."""
+    device = device_of(sorted_keys=sorted_keys)
+    offsets = _run_offsets(sorted_keys, checked_count(n, sorted_keys=sorted_keys), device)
+    lengths = new_array(offsets.size - 1, offsets.dtype, device)
+    _differences(offsets, lengths)
+    return gather(sorted_keys, offsets, lengths.size), lengths
+
+
+def reduce_by_key(
+    sorted_keys: Operand, values: Operand, n: int | None = None, op: str = "sum"
+) -> tuple[Array, Array]:
+    """The first key of each run of equal keys, and the "sum", "min" or "max" of the run's values.
+
+    Floats add in the order of the elements, and integers wrap at their own width.
+    """
+    device = device_of(sorted_keys=sorted_keys, values=values)
+    check_operation(op, ("sum", "min", "max"))
+    count = checked_count(n, sorted_keys=sorted_keys, values=values)
+    offsets = _run_offsets(sorted_keys, count, device)
+    reduced = new_array(offsets.size - 1, element_of(values), device)
+    segment_reduce(values, offsets, op, reduced, ordered=True)
+    return gather(sorted_keys, offsets, reduced.size), reduced
+
+
+def _run_offsets(keys: Operand, n: int, device: Device) -> Array:
+    """Where each run starts, and then `n`."""
+    heads, type = _Heads(keys, n), index_type_for(n)
+    offsets = new_array(count_nonzero(heads) + 1, type, device)
+    prefix_sums(heads, _RunNumbers(heads, offsets), n, type, device, close=True)
+    return offsets
+
+
+class _Heads(ImplicitArray):
+    """1 where a run starts, and 0 elsewhere."""
+
+    keys: Any
+
+    def __init__(self, keys: Operand, n: int) -> None:
+        super().__init__(n, i32, home_of(keys))
+        self.keys = keys
+
+    @func
+    def get(self, k: Any) -> Any:
+        differs = self.keys[k] != self.keys[max(k - 1, 0)]
+        return (k == 0) | (differs if is_scalar(differs) else intrinsics.any(differs))
+
+
+@device_class
+class _RunNumbers:
+    """Takes the scan of the heads, and keeps only where each number first appears."""
+
+    heads: Any
+    offsets: Any
+
+    def __init__(self, heads: _Heads, offsets: Array) -> None:
+        self.heads, self.offsets = heads, offsets
+
+    @func
+    def __setitem__(self, k: Any, run: Any) -> None:
+        if k == self.heads.size or self.heads[k]:
+            self.offsets[run] = k
+
+
+@kernel
+def _gather(src: Any, indices: Any, out: Any) -> None:
+    for k in range(out.size):
+        out[k] = src[indices[k]]
+
+
+@kernel
+def _scatter(values: Any, indices: Any, out: Any, n: Any) -> None:
+    for k in range(n):
+        out[indices[k]] = values[k]
+
+
+@kernel
+def _differences(offsets: Any, lengths: Any) -> None:
+    for k in range(lengths.size):
+        lengths[k] = offsets[k + 1] - offsets[k]

@@ -1,0 +1,188 @@
+"""Statistics of the first `n` scalars of an array, where each component of a vector is one.
+
+They compute in f64 for f64 data, and otherwise in f32. None stores a value per element.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tack.algorithms.binning import count_in_bins
+from tack.algorithms.operands import checked_count, device_of, new_array
+from tack.algorithms.reals import Real, as_real, real_type_of
+from tack.arrays.base import Flattened, ImplicitArray
+from tack.arrays.operands import Operand, dtype_of, home_of, width_of
+from tack.arrays.parameters import as_integer, as_real as as_float
+from tack.arrays.views import Transform, View
+from tack.frontend.library.primitives import like
+from tack.ir.types import i32, i64
+from tack.lang.constant import constant
+from tack.lang.func import func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.buffers import HostArray
+from tack.runtime.dispatch import Device
+
+__all__ = ["absmax", "count_nonzero", "dot", "histogram", "norm", "std", "var"]
+
+_SAMPLES = constant(256)
+
+
+def var(data: Operand, n: int | None = None) -> float:
+    """The population variance, Σ(x - mean)² / n. It is NaN for no data."""
+    values, count, device = _first_scalars(data, n)
+    if not count:
+        return math.nan
+    type = real_type_of(values)
+    sums = new_array(3, type, device)
+    # Squares about any centre give the variance, but accurately only if it is near the mean.
+    # A sample's mean nearly always is, which saves a pass. If not, the first pass has found it.
+    _moments_about_sample(values, count, sums)
+    centre, first, second = sums.numpy().tolist()
+    if not 2 * (first / count) * (first / count) <= second / count < math.inf:
+        _moments_about(values, count, Real(centre + first / count, type), sums)
+        centre, first, second = sums.numpy().tolist()
+    return float(max(second / count - (first / count) * (first / count), 0.0))
+
+
+def std(data: Operand, n: int | None = None) -> float:
+    """The population standard deviation. It is NaN for no data."""
+    return math.sqrt(var(data, n))
+
+
+def norm(data: Operand, ord: float = 2, n: int | None = None) -> float:
+    """Σ|x| for `ord` 1, the Euclidean length for 2, and max |x| for infinity; 0.0 for no data."""
+    if ord not in (1, 2, math.inf):
+        raise ValueError(f"ord must be 1, 2 or inf, not {ord!r}")
+    if ord == math.inf:
+        return absmax(data, n)
+    values, count, _ = _first_scalars(data, n)
+    return math.sqrt(dot(values, values, count)) if ord == 2 else _magnitudes(values, count).sum()
+
+
+def absmax(data: Operand, n: int | None = None) -> float:
+    """The greatest magnitude: NaN if there is one, and 0.0 for no data."""
+    values, count, _ = _first_scalars(data, n)
+    return _magnitudes(values, count).max() if count else 0.0
+
+
+def count_nonzero(data: Operand, n: int | None = None) -> int:
+    """How many values are not zero. A NaN counts, and -0.0 does not."""
+    values, count, _ = _first_scalars(data, n)
+    return int(_count_nonzero(values, count))
+
+
+def dot(a: Operand, b: Operand, n: int | None = None) -> float:
+    """Σ a[k] * b[k], by default over all of `a`. It is formed in f64 if either holds f64."""
+    device = device_of(a=a, b=b)
+    a, b = _scalars(a), _scalars(b)
+    count = checked_count(n, a=a, b=b)
+    result = new_array(1, real_type_of(a, b), device)
+    _dot(a, b, count, result)
+    return float(result[0])
+
+
+def histogram(
+    data: Operand, bins: int = 10, range: tuple[float, float] | None = None, n: int | None = None
+) -> tuple[Array, HostArray]:
+    """The counts in `bins` equal bins, as an i32 array, and their edges, as NumPy's float64.
+
+    `range` is by default from the least value to the greatest. Values outside it count in the
+    first or the last bin, and a NaN in the first.
+    """
+    values, count, device = _first_scalars(data, n)
+    bins = as_integer(bins, "bins")
+    if not 1 <= bins <= i32.highest:
+        raise ValueError(f"bins must be from 1 to 2**31 - 1, not {bins}")
+    if range is None:
+        if not count:
+            raise ValueError("a histogram of no data needs a range")
+        first = View(values, 0, count)
+        range = first.min(), first.max()
+    if len(range) != 2:
+        raise ValueError(f"range must be a pair, (lowest, highest), not {range!r}")
+    low, high = (as_float(end, "each end of the range") for end in range)
+    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
+        raise ValueError(f"a histogram needs a finite, ascending range, not ({low}, {high})")
+    if high == low:
+        high = low + 1
+    counts = count_in_bins(values, count, bins, low, (high - low) / bins, device)
+    return counts, np.linspace(low, high, bins + 1)
+
+
+def _first_scalars(data: Operand, n: int | None) -> tuple[Operand, int, Device]:
+    device = device_of(data=data)
+    values = _scalars(data)
+    return values, checked_count(n, data=values), device
+
+
+def _scalars(data: Operand) -> Operand:
+    if width_of(data) is None:
+        return data
+    if isinstance(data, Array) and data.layout == "aos":
+        return Array(data.scalar_dtype, (data.scalar_size,), data._buffers[0], False, data.device)
+    return _Components(data)
+
+
+class _Components(ImplicitArray):
+    def __init__(self, data: Operand) -> None:
+        self.base = Flattened(View(data, 0, data.size))
+        super().__init__(self.base.size, dtype_of(data), home_of(data))
+
+    @func
+    def get(self, k: Any) -> Any:
+        return self.base[k]
+
+
+def _magnitudes(values: Operand, count: int) -> ImplicitArray:
+    return Transform(_magnitude, View(values, 0, count), real_type_of(values))
+
+
+@func
+def _magnitude(x: Any) -> Any:
+    return abs(as_real(x))
+
+
+@func
+def _store_moments(sums: Any, centre: Any, first: Any, second: Any) -> None:
+    sums[0], sums[1], sums[2] = centre, first, second
+
+
+@kernel
+def _moments_about_sample(values: Any, n: Any, sums: Any) -> None:
+    samples, centre = min(n, _SAMPLES), like(sums[0], 0)
+    for k in range(samples):
+        centre += as_real(values[k * (n // samples)]) / samples
+    first, second = like(centre, 0), like(centre, 0)
+    for k in range(n):
+        deviation = as_real(values[k]) - centre
+        first += deviation
+        second += deviation * deviation
+    _store_moments(sums, centre, first, second)
+
+
+@kernel
+def _moments_about(values: Any, n: Any, centre: Any, sums: Any) -> None:
+    first, second = like(sums[0], 0), like(sums[0], 0)
+    for k in range(n):
+        deviation = as_real(values[k]) - centre.get()
+        first += deviation
+        second += deviation * deviation
+    _store_moments(sums, centre.get(), first, second)
+
+
+@kernel
+def _count_nonzero(values: Any, n: Any) -> i64:  # type: ignore[valid-type]
+    count = i64(0)
+    for k in range(n):
+        count += 1 if values[k] else 0
+    return count  # type: ignore[no-any-return]
+
+
+@kernel
+def _dot(a: Any, b: Any, n: Any, result: Any) -> None:
+    total = like(result[0], 0)
+    for k in range(n):
+        total += like(result[0], a[k]) * like(result[0], b[k])
+    result[0] = total
