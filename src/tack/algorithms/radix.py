@@ -55,6 +55,8 @@ def radix_sort(
 
 @device_class
 class _Tiling:
+    size = 0  # An object's own value is compiled in.
+
     def __init__(self, n: int, backend: Backend) -> None:
         self.n = n
         self.size = _GPU_CHUNK if backend.supports_workgroups else CHUNK

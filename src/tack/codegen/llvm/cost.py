@@ -11,6 +11,10 @@ _ASSUMED_ROUNDS = 8  # Of a loop whose count is not a constant.
 _UNEVENNESS = 1.5  # The longest lane's rounds over the average lane's.
 _SLOW_OPS = {"div": 4, "sqrt": 4, "quot": 8}
 _ATOMIC = 20
+# Lanes this many elements apart each work through a chunk of their own. They compete for the same
+# cache sets and defeat the prefetcher, where scalar code would read one stream.
+_CHUNK = 1024
+_CHUNK_ACCESS = 16
 _BRANCH = 3  # With its share of mispredictions.
 _REQUIRED_GAIN = 1.15
 _STACK_BYTES = 512 * 1024  # For the local arrays of all lanes.
@@ -111,7 +115,7 @@ class _Estimate:
             case ir.For() | ir.Loop():
                 self.has_loop = True
                 count = node.count if isinstance(node, ir.For) else None
-                rounds = abs(count.value) if isinstance(count, ir.Const) else _ASSUMED_ROUNDS
+                rounds = abs(count.value) if isinstance(count, ir.Const) else self._rounds(node)
                 scalar, vector = self.body(node.body)
                 is_uneven = shape.diverges(node) or shape.escapes[node]
                 return (scalar + 1) * rounds, (vector + 1) * rounds * (
@@ -121,6 +125,12 @@ class _Estimate:
                 return 3, 3
             case _:
                 return 0, 0
+
+    def _rounds(self, loop: ir.For | ir.Loop) -> int:
+        """A loop through a chunk is as long as the chunk."""
+        accesses = [node for node in loop.body if isinstance(node, (ir.Load, ir.Store))]
+        longest = max(map(self._shape.distance, accesses), default=0)
+        return longest if longest >= _CHUNK else _ASSUMED_ROUNDS
 
     def _access(self, node: ir.Load | ir.Store) -> float:
         registers, is_load = self._registers(node.buffer.element), isinstance(node, ir.Load)
@@ -133,6 +143,8 @@ class _Estimate:
                 return registers + 6
             case Access.INTERLEAVED if is_load or self._machine.has_masked_memory:
                 return registers * self._shape.strides[node.index] * 2
+            case _ if self._shape.distance(node) >= _CHUNK:
+                return self._per_lane("a chunk for each lane", node, _CHUNK_ACCESS)
             case _ if is_load:
                 return self._per_lane("a gather", node, 2)
             case _:

@@ -64,6 +64,10 @@ class Lanes:
         )
         return Access.MOSTLY_CONTIGUOUS if is_usual else Access.SCATTERED
 
+    def distance(self, node: ir.Load | ir.Store) -> int:
+        """How many elements lie between neighbouring lanes' accesses, or 0 if that is unknown."""
+        return abs(self.strides.get(node.index) or self._usual_strides.get(node.index, 0))
+
     def _scan(self, body: ir.Body) -> list[ir.Label]:
         exits: dict[ir.Label, None] = {}
         for node in body:
