@@ -56,6 +56,7 @@ CUDA = Dialect(
     table="static __device__ const",
     shared="__shared__",
     barrier="__syncthreads();",
+    unroll="#pragma unroll {rounds}",
     thread_id="threadIdx.x",
     group_id="blockIdx.x",
     types={

@@ -19,6 +19,7 @@ class Dialect:
     table: str  # The qualifiers of each kind of array.
     shared: str
     barrier: str
+    unroll: str  # The line before a loop: {rounds}
     thread_id: str
     group_id: str
     types: Mapping[ScalarType, str]  # A missing type is unsupported.
