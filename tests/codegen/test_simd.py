@@ -149,3 +149,18 @@ def test_division_by_a_uniform_value_is_exact_around_every_kind_of_multiple(dtyp
     out = tack.zeros(x.shape, dtype)
     divide(tack.array(x), tack.array(divisors[:, 0]), out)
     assert_array_equal(out.numpy(), (x.astype(np.int64) // divisors).astype(dtype))
+
+
+@tack.kernel
+def running_sums(x, out):
+    for chunk in range(len(x) // 4096):
+        total = 0
+        for k in range(chunk * 4096, (chunk + 1) * 4096):
+            total += x[k]
+            out[k] = total
+
+
+@pytest.mark.parametrize("bits", [128, 256, 512])
+def test_a_light_loop_through_a_long_chunk_stays_scalar(bits):
+    choice = source(running_sums, I32, I32, bits=bits).splitlines()[0]
+    assert choice.startswith("; launch 0: scalar") and "a chunk for each lane" in choice

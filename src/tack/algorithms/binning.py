@@ -17,6 +17,7 @@ from tack.runtime.dispatch import Device
 
 PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then added to the result.
 CHUNK = constant(65536)
+_BATCH = constant(256)
 
 
 def count_in_bins(
@@ -56,10 +57,18 @@ def _count_directly(binned: Any, n: Any, counts: Any) -> None:
 def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
     for start in range(0, n, CHUNK):
         own = local_array(i32, PRIVATE_BINS)
+        bins = local_array(i32, _BATCH)
         for bin in range(counts.size):
             own[bin] = 0
-        for k in range(start, min(start + CHUNK, n)):
-            own[binned[k]] += 1
+        size = min(n - start, CHUNK)
+        # Finding a batch of bins apart from counting them lets the compiler vectorize that half.
+        for batch in range(size // _BATCH):
+            for k in range(_BATCH):
+                bins[k] = binned[start + batch * _BATCH + k]
+            for k in range(_BATCH):
+                own[bins[k]] += 1
+        for k in range(size // _BATCH * _BATCH, size):
+            own[binned[start + k]] += 1
         for bin in range(counts.size):
             if own[bin]:
                 atomic_add(counts, bin, own[bin])

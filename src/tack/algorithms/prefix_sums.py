@@ -97,17 +97,29 @@ def _total_in_loops(source: Any, carries: Any, tiles: Any) -> None:
         carries[tile] = total
 
 
+@func
+def _scan_stretch(
+    source: Any, target: Any, start: Any, size: Any, running: Any, inclusive: Any
+) -> Any:
+    for k in range(size):
+        before = running
+        running += like(running, source[start + k])
+        target[start + k] = select(inclusive, running, before)
+    return running
+
+
 @kernel
 def _scan_in_order(
     source: Any, target: Any, carries: Any, n: Any, tiles: Any, inclusive: Any, close: Any
 ) -> None:
     for tile in range(tiles):
         running = _carry_into(tile, carries, inclusive)
-        for k in range(tile * TILE, min((tile + 1) * TILE, n)):
-            before = running
-            running += like(running, source[k])
-            target[k] = select(inclusive, running, before)
-        if tile == tiles - 1:
+        if tile < tiles - 1:  # A constant count spares each element an index conversion.
+            _scan_stretch(source, target, tile * TILE, TILE, running, inclusive)
+        else:
+            running = _scan_stretch(
+                source, target, tile * TILE, n - tile * TILE, running, inclusive
+            )
             _finish(running, target, carries, n, close)
 
 

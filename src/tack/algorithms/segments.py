@@ -21,8 +21,6 @@ from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import is_debugging
 
-__all__ = ["segment_broadcast", "segment_ids", "segment_reduce", "segment_scan"]
-
 
 def segment_reduce(
     values: Operand,
