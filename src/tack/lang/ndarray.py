@@ -330,10 +330,12 @@ class Array(Storage):
 
     def _reduce_buffers(self, kernel: Any, type: ScalarType, *arguments: int) -> list[Any]:
         result, results = allocate((1,), type, self._device, "aos"), []
+        is_flat = len(self._shape) == 1 and not self._spec.element_shape
         for buffer in self._buffers:
-            scalars = Array(buffer.dtype, (buffer.size,), buffer, False, self._device)
+            shape = (buffer.size,)
+            scalars = self if is_flat else Array(buffer.dtype, shape, buffer, False, self._device)
             kernel(scalars, *arguments, result)
-            results.append(result[0])
+            results.append(result._read(0, 1).item())
         return results
 
 
