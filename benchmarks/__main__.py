@@ -5,10 +5,15 @@ import sys
 
 import tack
 from benchmarks.problems import KERNELS, Mismatch
-from benchmarks.suites import compilation, kernels, latency
+from benchmarks.suites import compilation, kernels, latency, primitives
 from benchmarks.worker import WorkerError
 
-SUITES = {"kernels": kernels.run, "compile": compilation.run, "latency": latency.run}
+SUITES = {
+    "kernels": kernels.run,
+    "compile": compilation.run,
+    "latency": latency.run,
+    "primitives": primitives.run,
+}
 
 
 def main(arguments=None):
