@@ -11,8 +11,8 @@ SCRIPT = """
 import sys
 import tack
 
-assert not {"tack.arrays", "tack.math", "tack.random"} & sys.modules.keys()
-assert {"arrays", "math", "random"} <= set(dir(tack))
+assert not {"tack.algorithms", "tack.arrays", "tack.math", "tack.random"} & sys.modules.keys()
+assert {"algorithms", "arrays", "math", "random"} <= set(dir(tack))
 
 @tack.kernel
 def limited(values) -> int:
