@@ -13,7 +13,8 @@ class Interface:
     """The buffers and scalars that one launch uses. It takes them in that order, a word each."""
 
     def __init__(self, launch: ir.Launch) -> None:
-        touched = [*ir.buffers_of(launch.body), *(p.buffer for p in launch.partials.values())]
+        partials = [each.buffer for each in launch.partials.values()]
+        touched = dict.fromkeys([*ir.buffers_of(launch.body), *partials])
         self.buffers = [b for b in touched if b.space in (ir.Space.ARGUMENT, ir.Space.SCRATCH)]
         self.arrays = [buffer for buffer in touched if buffer not in self.buffers]
         statements = list(ir.walk(launch.body))
@@ -21,7 +22,7 @@ class Interface:
         self.params = list(dict.fromkeys(used))
         self._atomic = {node.buffer for node in statements if isinstance(node, ir.Atomic)}
         self.written = self._atomic | {n.buffer for n in statements if isinstance(n, ir.Store)}
-        self.written.update(partials.buffer for partials in launch.partials.values())
+        self.written.update(partials)
 
     def is_exclusive(self, buffer: ir.Buffer, is_disjoint: bool) -> bool:
         """Whether nothing but this pointer can change what an iteration reads through it."""

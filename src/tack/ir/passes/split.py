@@ -5,6 +5,7 @@ Any other value that crosses a launch boundary goes through scratch memory.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
@@ -14,6 +15,7 @@ from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import i32, i64
 
 MAX_GROUPS = 1024
+_FEW_GROUPS = 64  # One GPU thread folds so many in about the time of a launch.
 
 
 def split_launches(body: ir.Body, group_size: int) -> tuple[ir.Launch, ...]:
@@ -137,6 +139,7 @@ class _PartialsFolder(Rewriter):
         self._group_size = group_size
         self.partials: dict[ir.Reduction, ir.Buffer] = {}
         self.groups: dict[ir.Reduction | None, ir.Value] = {}
+        self._unfolded: dict[ir.Reduction, ir.Value] = {}
 
     def statement(self, node: ir.Statement) -> None:
         if isinstance(node, ir.Reduced):
@@ -144,10 +147,29 @@ class _PartialsFolder(Rewriter):
             return
         if isinstance(node, ir.Parallel):
             for reduction in _reductions(node):
-                self.groups[reduction] = self._count_groups(node)
+                self.groups[reduction] = self._unfolded[reduction] = self._count_groups(node)
                 buffer = ir.Buffer(reduction.type, reduction.name, _SCRATCH, size=MAX_GROUPS)
                 self.partials[reduction] = buffer
         super().statement(node)
+        is_in_workgroups = self._group_size == ir.WORKGROUP_SIZE
+        if is_in_workgroups and isinstance(node, ir.Parallel) and (reductions := _reductions(node)):
+            self._fold_in_one_group(reductions)
+
+    def _fold_in_one_group(self, reductions: list[ir.Reduction]) -> None:
+        """A launch that reduces many groups' parts to the first, and is empty if they are few."""
+        builder, groups = self.builder, self.groups[reductions[0]]
+        are_few = builder.with_number("le", groups, _FEW_GROUPS)
+        zero, one, group = ir.const(i64, 0), ir.const(i64, 1), ir.Index(i64, "group")
+        own_groups = builder.op("select", are_few, zero, one)
+        unfolded = builder.op("select", are_few, groups, one)
+        with builder.inside() as scope:
+            for reduction in reductions:
+                again, buffer = replace(reduction), self.partials[reduction]
+                self.partials[again], self.groups[again] = buffer, own_groups
+                self._unfolded[reduction] = unfolded
+                builder.emit(ir.Accumulate(again, builder.load(buffer, group), builder.span))
+        count = builder.op("select", are_few, zero, groups)
+        builder.emit(ir.Parallel((group,), (count,), scope.body, builder.span))
 
     def _count_groups(self, loop: ir.Parallel) -> ir.Value:
         builder = self.builder
@@ -166,7 +188,7 @@ class _PartialsFolder(Rewriter):
         with builder.inside() as scope:
             pair = builder.read(total), builder.load(self.partials[reduction], group)
             builder.assign(total, _combine(builder, reduction, *pair))
-        builder.emit(ir.For(group, self.groups[reduction], scope.body, builder.span))
+        builder.emit(ir.For(group, self._unfolded[reduction], scope.body, builder.span))
         return builder.read(total)
 
 
