@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 from tack.algorithms.operands import backend_for
+from tack.algorithms.prefix_sums import LANES, TILE
 from tack.algorithms.reals import Real, as_real, real_type_of
 from tack.arrays.operands import Operand
-from tack.frontend.intrinsics import atomic_add, local_array
-from tack.ir.types import i32
+from tack.frontend.intrinsics import atomic_add, barrier, local_array, shared, thread_id
+from tack.frontend.library.primitives import shared_add
+from tack.ir.types import i32, i64
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
@@ -15,8 +17,10 @@ from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device
 
-PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then added to the result.
-CHUNK = constant(65536)
+_PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then added to the result.
+_CHUNK = constant(65536)
+_MOST_GROUPS = 2048
+_IN_FLIGHT = constant(8)  # Loads that a lane starts before it counts any.
 _BATCH = constant(256)
 
 
@@ -25,7 +29,9 @@ def count_in_bins(
 ) -> Array:
     counts, backend = zeros(bins, i32, device=device), backend_for(device)
     binned = _Binned(values, bins, low, width)
-    if bins <= PRIVATE_BINS and not backend.supports_workgroups:
+    if bins <= _PRIVATE_BINS and backend.supports_shared_atomics:
+        _count_in_workgroups(binned, n, min(-(-n // TILE), _MOST_GROUPS), counts)
+    elif bins <= _PRIVATE_BINS and not backend.supports_workgroups:
         _count_in_chunks(binned, n, counts)
     else:
         _count_directly(binned, n, counts)
@@ -55,12 +61,12 @@ def _count_directly(binned: Any, n: Any, counts: Any) -> None:
 
 @kernel
 def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
-    for start in range(0, n, CHUNK):
-        own = local_array(i32, PRIVATE_BINS)
+    for start in range(0, n, _CHUNK):
+        own = local_array(i32, _PRIVATE_BINS)
         bins = local_array(i32, _BATCH)
         for bin in range(counts.size):
             own[bin] = 0
-        size = min(n - start, CHUNK)
+        size = min(n - start, _CHUNK)
         # Finding a batch of bins apart from counting them lets the compiler vectorize that half.
         for batch in range(size // _BATCH):
             for k in range(_BATCH):
@@ -70,5 +76,27 @@ def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
         for k in range(size // _BATCH * _BATCH, size):
             own[binned[start + k]] += 1
         for bin in range(counts.size):
+            if own[bin]:
+                atomic_add(counts, bin, own[bin])
+
+
+@kernel
+def _count_in_workgroups(binned: Any, n: Any, groups: Any, counts: Any) -> None:
+    for i in range(LANES * i64(groups)):
+        own = shared(i32, _PRIVATE_BINS)
+        bins = local_array(i32, _IN_FLIGHT)
+        lane, batch = thread_id(), LANES * _IN_FLIGHT
+        for bin in range(lane, counts.size, LANES):
+            own[bin] = 0
+        barrier()
+        for first in range(i // LANES * batch + lane, n, groups * batch):
+            left = i32(min(n - first, batch))
+            for k in range(_IN_FLIGHT):
+                bins[k] = binned[first + min(i32(k) * LANES, left - 1)]
+            for k in range(_IN_FLIGHT):
+                if i32(k) * LANES < left:
+                    shared_add(own, bins[k], 1)
+        barrier()
+        for bin in range(lane, counts.size, LANES):
             if own[bin]:
                 atomic_add(counts, bin, own[bin])

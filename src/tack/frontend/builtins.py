@@ -20,7 +20,7 @@ from tack.frontend.values import (
     flatten,
 )
 from tack.ir import nodes as ir
-from tack.ir.types import FLOAT, ScalarType, f32, f64, i32
+from tack.ir.types import FLOAT, ScalarType, f32, f64, i32, u32
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +83,10 @@ def builtin_rules(scalars: Scalars, memory: Memory) -> dict[str, Rule]:
         "like": each(2, lambda model, x: scalars.cast(x, model.type)),
         "polynomial": Rule(2, partial(_polynomial, scalars)),
         "uniform": Rule(1, lambda x: _from_device(scalars, "uniform", x.type, x)),
+        "ballot": Rule(1, lambda x: _from_device(scalars, "ballot", u32, Number(scalars.truth(x)))),
+        "shuffle": Rule(2, lambda x, member: _from_device(scalars, "shuffle", x.type, x, member)),
+        "count_ones": Rule(1, partial(_from_device, scalars, "count_ones", i32)),
+        "shared_add": Rule(3, partial(memory.update, "add")),
         "sample_texture": Rule(4, partial(_from_device, scalars, "sample", f32)),
     }
 

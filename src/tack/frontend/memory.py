@@ -133,6 +133,10 @@ class Memory:
                 f"atomic_{op}() updates an array argument, not {what}",
                 f"pass the array itself, then the index: tack.atomic_{op}(a, i, value)",
             )
+        return self.update(op, array, index, value)
+
+    def update(self, op: str, array: ArrayRef, index: Value, value: Value) -> Numeric:
+        """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
         if array.element_shape and isinstance(value, Number):
             element = self._component_as_element(array, index)
         else:

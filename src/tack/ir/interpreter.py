@@ -53,6 +53,8 @@ class _Thread:
         self.totals: dict[ir.Reduction, Any] = {}
         self.shared: dict[ir.Buffer, Any] = {}
         self.thread_id = 0
+        self.offers: dict[tuple[int, int], Any] = {}  # The workgroup's, by turn and thread.
+        self.turn = 0
 
     def value(self, value: ir.Value) -> Any:
         if isinstance(value, ir.Const):
@@ -95,6 +97,8 @@ class _Thread:
                     self.totals[reduction] = evaluate(reduction.op, type, type, pair)
                 case ir.Reduced():
                     values[node] = self._total(node.reduction)
+                case ir.Intrinsic() if node.op in ir.SUBGROUP_OPS:
+                    values[node] = yield from self._exchange(node)
                 case ir.Intrinsic():
                     values[node] = self._intrinsic(node)
                 case ir.Print():
@@ -131,11 +135,13 @@ class _Thread:
         common = {b: cells for b, cells in self.memory.items() if b.space is not ir.Space.PRIVATE}
         while group := list(itertools.islice(points, ir.WORKGROUP_SIZE)):
             shared: dict[ir.Buffer, Any] = {}
+            offers: dict[tuple[int, int], Any] = {}
             running = []
             for position, point in enumerate(group):
                 thread = _Thread(self.scalars, dict(common))
                 thread.values = {**self.values, **dict(zip(loop.indices, point, strict=True))}
                 thread.totals, thread.shared, thread.thread_id = self.totals, shared, position
+                thread.offers = offers
                 running.append(thread.run(loop.body))
             while running:  # Each round takes every iteration to its next barrier.
                 running = [steps for steps in running if next(steps, self) is not self]
@@ -148,7 +154,19 @@ class _Thread:
             return self.thread_id
         if node.op == "uniform":
             return self.value(node.operands[0])
+        if node.op == "count_ones":
+            return self.value(node.operands[0]).bit_count()
         raise InternalError(f"the interpreter has no `{node.op}`")
+
+    def _exchange(self, node: ir.Intrinsic) -> Generator[None, None, Any]:
+        """Turns alternate, so that a new offer spares the one that others have yet to read."""
+        turn = self.turn = 1 - self.turn
+        self.offers[turn, self.thread_id] = self.value(node.operands[0])
+        yield
+        first = self.thread_id - self.thread_id % ir.SUBGROUP_SIZE
+        if node.op == "shuffle":
+            return self.offers[turn, first + self.value(node.operands[1]) % ir.SUBGROUP_SIZE]
+        return sum(1 << k for k in range(ir.SUBGROUP_SIZE) if self.offers[turn, first + k])
 
     def _locate(self, node: ir.Load | ir.Store | ir.Atomic) -> tuple[Any, int]:
         buffer, index = node.buffer, self.value(node.index)

@@ -16,6 +16,8 @@ from tack.ir.diagnostics import Span
 from tack.ir.types import ScalarType
 
 WORKGROUP_SIZE = 256
+SUBGROUP_SIZE = 32
+SUBGROUP_OPS = ("ballot", "shuffle")
 
 # --- Things that statements refer to -------------------------------------------------------
 
@@ -148,6 +150,10 @@ class Intrinsic:
 
     `thread_id()` is the position in the workgroup. `sample(handle, x, y, z)` filters a texture
     at texel coordinates. `uniform(x)` is x, which is the same across the workgroup.
+    `count_ones(x)` counts the set bits of a u32.
+
+    Each 32 neighbours in a workgroup form a subgroup. Bit k of `ballot(x)` is the condition x in
+    its member k, and `shuffle(x, k)` is that member's x. As with a barrier, all must take part.
     """
 
     op: str

@@ -64,6 +64,8 @@ class Backend(ABC):
     supported_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
     supported_atomic_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
     supports_workgroups = False
+    supports_subgroups = False  # Of 32 iterations, with `ballot`, `shuffle` and `count_ones`.
+    supports_shared_atomics = False
     supports_device_reductions = False
     supports_unaligned_access = False
     max_iterations = 2**63 - 1  # Per launch.

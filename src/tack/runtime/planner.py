@@ -47,6 +47,9 @@ def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend)
             "shared arrays, barriers, thread_id and block reductions need a GPU",
         )
     for node in ir.walk(lowered.body):
+        if (feature := _missing_feature(node, backend)) is not None:
+            problem = f"the {backend.label} back end does not support {feature}"
+            raise Diagnostic(NotImplementedError, node.span, problem, "take the portable path")
         if isinstance(node, ir.Atomic) and node.type not in backend.supported_atomic_dtypes:
             names = ", ".join(sorted(type.name for type in backend.supported_atomic_dtypes))
             problem = f"{backend.label} has no atomics on {node.type.name}"
@@ -77,6 +80,14 @@ def _check_arrays(launch: ir.Launch, backend: Backend) -> None:
                 f"over the {backend.label} limit of {limit:,}",
                 "pass a scratch array as an argument, with a row for each iteration",
             )
+
+
+def _missing_feature(node: ir.Statement, backend: Backend) -> str | None:
+    if isinstance(node, ir.Intrinsic) and node.op in (*ir.SUBGROUP_OPS, "count_ones"):
+        return None if backend.supports_subgroups else "subgroups"
+    if isinstance(node, ir.Atomic) and node.buffer.space is ir.Space.SHARED:
+        return None if backend.supports_shared_atomics else "atomics on shared arrays"
+    return None
 
 
 def _outline(lowered: Lowered, program: ir.Program) -> Outline:

@@ -38,6 +38,8 @@ class CudaBackend(Backend):
     device_memory_spaces = frozenset({"cuda", "cuda_pinned", "cuda_managed"})
     supported_atomic_dtypes = frozenset(type for _, type in CUDA.atomics)
     supports_workgroups = True
+    supports_subgroups = True
+    supports_shared_atomics = True
     supports_device_reductions = True
     # The driver sets this much aside for every thread that can be resident: 17 GB on an H100.
     max_local_array_bytes = 64 * 1024

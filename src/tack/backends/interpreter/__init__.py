@@ -16,6 +16,8 @@ class InterpreterBackend(HostBackend):
     name = code_key = "interpreter"
     label = "interpreter"
     supports_workgroups = True
+    supports_subgroups = True
+    supports_shared_atomics = True
     reduction_group_size = ir.WORKGROUP_SIZE
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:

@@ -90,6 +90,11 @@ CUDA = Dialect(
         **{("max", type): "tack_atomic_max({address}, {value})" for type in (f32, f64)},
     },
     narrow_result="tack_opaque({0})",
+    subgroup={
+        "ballot": "__ballot_sync(~0u, {0})",
+        "shuffle": "__shfl_sync(~0u, {0}, {1})",
+        "count_ones": "__popc({0})",
+    },
     sample="tack_sample({0}, {1}, {2}, {3})",
     print="printf({arguments});",
     print_formats={"i": ("%lld", i64), "u": ("%llu", u64), "f": ("%f", f64)},

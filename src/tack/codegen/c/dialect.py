@@ -30,6 +30,7 @@ class Dialect:
     bitcasts: Mapping[ScalarType, str]  # By result type: {0}
     atomics: Mapping[tuple[str, ScalarType], str]  # {address}, {value}
     narrow_result: str  # Applied to 8-bit and 16-bit arithmetic while it has 32 bits: {0}
+    subgroup: Mapping[str, str]  # By intrinsic. Empty without subgroups.
     sample: str  # {0} is the handle.
     print: str  # {arguments}
     print_formats: Mapping[str, tuple[str, ScalarType]]  # By kind: the conversion, and its type.

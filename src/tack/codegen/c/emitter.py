@@ -21,13 +21,17 @@ _DEEPEST_INDENT = 24  # A chain of a thousand `elif`s must not make the text qua
 
 # A reduction has few threads, so each needs several loads under way to keep the memory busy.
 _TILES_IN_FLIGHT = 8
-_PARTIALS_IN_FLIGHT = 64
 _LIGHT_LOOP = 48  # Statements.
 _HEAVY = (ir.Call, ir.For, ir.Loop, ir.Barrier, ir.Store, ir.Atomic, ir.Print)
 
 
 def emit_source(program: ir.Program, dialect: Dialect, *, is_disjoint: bool) -> str:
     return _Emitter(program, dialect, is_disjoint).source
+
+
+def _waits_for_memory(body: ir.Body) -> bool:
+    nodes = list(ir.walk(body))
+    return len(nodes) <= _LIGHT_LOOP and not any(isinstance(node, _HEAVY) for node in nodes)
 
 
 class _Emitter:
@@ -38,7 +42,6 @@ class _Emitter:
         self._names: dict[_Named, str] = {}
         self._numbers = itertools.count()
         self._combiners: dict[ir.Reduction, ir.Routine] = {}
-        self._partials = {p.buffer for each in program.launches for p in each.partials.values()}
         self._fast_routines = dialect.fast_routines if program.fast_math else {}
         self._called = routines_to_call(program)
         if program.fast_math:
@@ -160,7 +163,8 @@ class _Emitter:
         long = self._types[i64]
         self._line(f"const {long} stride = {self._name(groups)} * {size};")
         self._line(f"{long} rounds = (total - flat + stride - 1) / stride;")
-        self._overlap_loads(launch.loop.body, _TILES_IN_FLIGHT)
+        if _waits_for_memory(launch.loop.body):
+            self._line(dialect.unroll.format(rounds=_TILES_IN_FLIGHT))
         with self._braces("for (; rounds > 0; --rounds, flat += stride)"):
             with self._braces(""):
                 self._iteration(launch.loop)
@@ -180,12 +184,6 @@ class _Emitter:
                 self._line(f"if ({thread} == 0) {result} = totals[0];")
                 self._line(dialect.barrier)
 
-    def _overlap_loads(self, body: ir.Body, rounds: int) -> None:
-        """Unroll the next loop if it does little but wait for memory, so that the waits overlap."""
-        nodes = list(ir.walk(body))
-        if len(nodes) <= _LIGHT_LOOP and not any(isinstance(node, _HEAVY) for node in nodes):
-            self._line(self._dialect.unroll.format(rounds=rounds))
-
     # --- Statements ---
 
     def _body(self, body: ir.Body) -> None:
@@ -203,7 +201,7 @@ class _Emitter:
             case ir.Intrinsic():
                 thread_id = f"({self._types[i32]}){dialect.thread_id}"
                 spelling = {"thread_id": thread_id, "uniform": "{0}", "sample": dialect.sample}
-                self._declare(node, spelling[node.op].format(*operands))
+                self._declare(node, {**spelling, **dialect.subgroup}[node.op].format(*operands))
             case ir.Read():
                 self._declare(node, name(node.local))
             case ir.Load() if node.buffer.values and node.type.is_float:
@@ -241,8 +239,6 @@ class _Emitter:
                 index, type = name(node.index), node.index.type
                 unsigned = self._types[UNSIGNED[type.bits]]
                 test = f"({unsigned}){index} < ({unsigned}){operands[0]}"
-                if any(isinstance(n, ir.Load) and n.buffer in self._partials for n in node.body):
-                    self._overlap_loads(node.body, _PARTIALS_IN_FLIGHT)
                 with self._braces(f"for ({self._types[type]} {index} = 0; {test}; ++{index})"):
                     self._body(node.body)
             case ir.Block():

@@ -68,3 +68,23 @@ def uniform(x: Any) -> Any:
 @intrinsic
 def sample_texture(handle: Any, x: Any, y: Any, z: Any) -> Any:
     """A hardware texture's f32 at f32 texel coordinates, where texel k is centred on k + 0.5."""
+
+
+@intrinsic
+def shared_add(array: Any, index: Any, value: Any) -> Any:
+    """`atomic_add` on a shared array of i32. It needs `supports_shared_atomics`."""
+
+
+@intrinsic
+def ballot(condition: Any) -> Any:
+    """A u32 with the condition of each member of the subgroup. It needs `supports_subgroups`."""
+
+
+@intrinsic
+def shuffle(x: Any, member: Any) -> Any:
+    """The i32 x of one member of the subgroup. It needs `supports_subgroups`."""
+
+
+@intrinsic
+def count_ones(mask: Any) -> Any:
+    """The number of set bits in a u32. It needs `supports_subgroups`."""

@@ -6,7 +6,12 @@ from tack.ir.diagnostics import Diagnostic
 
 
 def has_barrier(body: ir.Body) -> bool:
-    return any(isinstance(node, ir.Barrier) for node in ir.walk(body))
+    return any(map(_is_barrier, ir.walk(body)))
+
+
+def _is_barrier(node: ir.Statement) -> bool:
+    """A subgroup operation counts, as it too waits for other iterations."""
+    return node.op in ir.SUBGROUP_OPS if type(node) is ir.Intrinsic else type(node) is ir.Barrier
 
 
 def check_barriers(loop: ir.Parallel, setup: ir.Body) -> None:
@@ -22,7 +27,7 @@ def _is_array_load(load: ir.Load) -> bool:
 
 def _check(body: ir.Body, divergence: Divergence, cause: ir.Statement | None) -> None:
     for node in body:
-        if isinstance(node, ir.Barrier) and cause is not None:
+        if _is_barrier(node) and cause is not None:
             what = {ir.If: "a condition", ir.For: "a loop bound"}.get(type(cause), "an early exit")
             raise Diagnostic(
                 ValueError,
