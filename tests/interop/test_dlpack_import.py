@@ -266,3 +266,14 @@ def test_a_kernel_does_not_write_where_it_must_not_or_in_vain(flags):
 def test_a_producers_refusal_names_the_argument():
     with pytest.raises(ValueError, match="argument 'x' will not share its memory: DLPack only"):
         add(np.zeros(1), OldProducer(np.zeros(1, "datetime64[s]")), 1.0)
+
+
+@pytest.mark.parametrize("dtype", ["M8[s]", "g", "O", ">f4"])
+def test_numpy_types_that_dlpack_lacks(dtype):
+    with pytest.raises(TypeError, match="for which Tack has no type"):
+        tack.from_dlpack(np.zeros(3, dtype))
+
+
+def test_numpy_strides_that_dlpack_cannot_express():
+    with pytest.raises(ValueError, match="not C-contiguous"):
+        tack.from_dlpack(np.zeros(3, "f4,i1")["f0"])

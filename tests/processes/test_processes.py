@@ -299,6 +299,29 @@ def test_exit_is_clean_with_work_queued_and_threads_still_calling(tmp_path):
     assert run_script(tmp_path, CHURN, body) == ""
 
 
+def test_exit_is_silent_when_a_class_dies_after_tacks_modules(tmp_path):
+    body = """
+        from tack.runtime.native import forms
+
+        @tack.device_class
+        class Model:
+            gain = 2
+
+        @tack.kernel
+        def fill(model, out):
+            for i in range(len(out)):
+                out[i] = model.gain
+
+        for _ in range(20):
+            fill(Model(), tack.zeros(1))
+        vars(forms).update(dict.fromkeys([name for name in vars(forms) if name[:2] != "__"]))
+        del Model
+        import gc; gc.collect()
+        assert fill._forms[0]._words[0] == -1
+    """
+    assert run_script(tmp_path, body) == ""
+
+
 def test_a_pool_reuses_blocks_and_frees_them_before_it_gives_up():
     live = {}
 

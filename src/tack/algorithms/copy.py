@@ -21,7 +21,7 @@ def copy_with_offset(src: Operand, dst: Operand, dst_offset: int, n: int) -> Non
     device = device_of(src=src, dst=dst)
     check_storable(src, dst)
     offset, count = as_integer(dst_offset, "dst_offset"), as_integer(n, "n")
-    _copy(detached(src, dst, device), dst, offset, count)
+    _copy(detached(src, dst, device, count), dst, offset, count)
 
 
 def fill_value(dst: Operand, value: Any, n: int) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tack.arrays import View
 from tack.arrays.operands import Operand, element_of, home_of
 from tack.arrays.parameters import as_integer
 from tack.ir.types import ScalarType, i32, i64
@@ -68,10 +69,12 @@ def new_array(size: int, element: DType, device: Device) -> Array:
     return allocate((size,), element, device, "aos")
 
 
-def detached(source: Operand, target: Operand, device: Device) -> Operand:
-    """`source`, or a copy of it if writing to `target` could change it."""
+def detached(source: Operand, target: Operand, device: Device, count: int | None = None) -> Operand:
+    """`source`, or a copy of its first `count` elements if writing to `target` could change it."""
     if not any(a.overlaps(b) for a in _buffers_of(source) for b in _buffers_of(target)):
         return source
+    if count is not None and count < source.size:  # The rest need not even be readable.
+        source = View(source, 0, max(count, 0))
     copy = new_array(source.size, element_of(source), device)
     array_kernels.copy(source, copy, 0)
     return copy

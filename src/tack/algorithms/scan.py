@@ -40,7 +40,7 @@ def _scan(
     if close and count == target.size:
         raise ValueError(f"close=True needs n + 1 = {count + 1} elements in output_array")
     if source is not target:
-        source = detached(source, target, device)
+        source = detached(source, target, device, count)
     carries = prefix_sums(source, target, count, type, device, inclusive=inclusive, close=close)
     if not total:
         return None

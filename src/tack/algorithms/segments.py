@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from tack.algorithms import pieces
 from tack.algorithms.operands import (
     check_storable,
@@ -44,6 +46,10 @@ def segment_reduce(
     keeps = isinstance(empty, str)
     if keeps and empty != "keep":
         raise ValueError(f'empty must be a value, None or "keep", not {empty!r}')
+    if not keeps and empty is not None and type.is_integer:
+        wanted = np.asarray(empty, object).ravel()
+        if not all(each == each and type.lowest <= each <= type.highest for each in wanted):
+            raise ValueError(f"empty={empty!r} does not fit the values' type, {type!r}")
     filler = full(
         1, _identity(op, type) if keeps or empty is None else empty, element, device=device
     )
@@ -100,7 +106,7 @@ def segment_broadcast(
         out = zeros(n, element_of(segment_values), device=device)
     _check_out(segment_values, out, n)
     segments = pieces.Segments(detached(offsets, out, device), n)
-    pieces.broadcast(segments, detached(segment_values, out, device), out)
+    pieces.broadcast(segments, detached(segment_values, out, device, count), out)
     return out
 
 
@@ -110,6 +116,8 @@ def segment_ids(offsets: Operand, n: int, dtype: Any = None) -> Array:
     n = as_count(n, "n")
     count = _count_segments(offsets, n)
     type = dtype_of(offsets) if dtype is None else as_scalar_type(dtype)
+    if type.kind == "u":
+        raise TypeError(f"{type!r} cannot hold the -1 of an element outside all segments")
     if type.is_integer and not type.holds(max(count - 1, 0)):
         raise ValueError(f"{type!r} cannot number {count:,} segments")
     ids = full(n, -1, type, device=device)

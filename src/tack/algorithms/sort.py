@@ -76,7 +76,7 @@ def scatter(values: Operand, indices: Operand, out: Operand) -> None:
     scalar_type_of(indices, "indices", _INTEGERS)
     check_storable(values, out)
     count = checked_count(None, indices=indices, values=values)
-    _scatter(detached(values, out, device), detached(indices, out, device), out, count)
+    _scatter(detached(values, out, device, count), detached(indices, out, device), out, count)
 
 
 def unique(sorted_keys: Operand, n: int | None = None) -> tuple[Array, Array]:

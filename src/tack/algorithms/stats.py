@@ -11,12 +11,13 @@ import numpy as np
 from tack.algorithms.binning import count_in_bins
 from tack.algorithms.operands import checked_count, device_of, new_array
 from tack.algorithms.reals import Real, as_real, real_type_of
+from tack.arrays import Cast
 from tack.arrays.base import Flattened, ImplicitArray
 from tack.arrays.operands import Operand, dtype_of, home_of, width_of
 from tack.arrays.parameters import as_integer, as_real as as_float
 from tack.arrays.views import Transform, View
 from tack.frontend.library.primitives import like
-from tack.ir.types import i32, i64
+from tack.ir.types import f64, i32, i64
 from tack.lang.constant import constant
 from tack.lang.func import func
 from tack.lang.kernel import kernel
@@ -100,15 +101,21 @@ def histogram(
             raise ValueError("a histogram of no data needs a range")
         first = View(values, 0, count)
         range = first.min(), first.max()
-    if len(range) != 2:
+    if np.shape(range) != (2,):
         raise ValueError(f"range must be a pair, (lowest, highest), not {range!r}")
     low, high = (as_float(end, "each end of the range") for end in range)
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"a histogram needs a finite, ascending range, not ({low}, {high})")
     if high == low:
         high = low + 1
-    counts = count_in_bins(values, count, bins, low, (high - low) / bins, device)
-    return counts, np.linspace(low, high, bins + 1)
+    width = (high - low) / bins
+    if width == math.inf or (width and 1 / width == math.inf):
+        raise ValueError(f"bins over ({low}, {high}) are too wide or too narrow for an f64")
+    # An f32 holds neither every large integer, nor every distance within the range.
+    largest = 2**24 if dtype_of(values).is_integer else 2.0**126
+    if dtype_of(values) is not f64 and (max(-low, high) > largest or 0 < width < 2.0**-126):
+        values = Cast(values, f64)
+    return count_in_bins(values, count, bins, low, width, device), np.linspace(low, high, bins + 1)
 
 
 def _first_scalars(data: Operand, n: int | None) -> tuple[Operand, int, Device]:

@@ -24,7 +24,7 @@ class BlockPool:
         wait: Callable[[], None],
         limit: int,
     ) -> None:
-        """`allocate` raises `MemoryError`. Idle blocks are freed once they pass `limit` bytes."""
+        """`allocate` raises `MemoryError`. With over `limit` bytes idle, the pool does not grow."""
         self._allocate, self._free, self._wait, self._limit = allocate, free, wait, limit
         self._shared: set[int] = set()
         self._idle: defaultdict[int, list[int]] = defaultdict(list)

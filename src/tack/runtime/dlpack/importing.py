@@ -46,6 +46,8 @@ class ForeignTensor:
     def __init__(self, source: Any, subject: str = "the tensor") -> None:
         """`source` is a capsule or has `__dlpack__`. Errors call it `subject`."""
         self._subject, self.is_writable, self.is_copy = subject, True, False
+        if isinstance(source, np.ndarray):
+            _check_exportable(source, subject)
         if isinstance(source, np.ndarray) and not source.flags.writeable:
             # Before 2.1, NumPy refuses to export a read-only array.
             interface = source.__array_interface__ | {"data": (source.ctypes.data, False)}
@@ -180,3 +182,11 @@ def _request(source: Any, device_type: int | None) -> object:
     except TypeError:
         pass  # It predates DLPack 1.0.
     return source.__dlpack__(**options)
+
+
+def _check_exportable(array: HostArray, subject: str) -> None:
+    """NumPy would refuse these with a `BufferError`, which does not tell the two apart."""
+    if array.dtype.kind not in "biufc" or not array.dtype.isnative or array.dtype.char in "gG":
+        raise TypeError(f"{subject} has dtype {array.dtype}, for which Tack has no type")
+    if any(stride % array.itemsize for stride in array.strides) and not array.flags.c_contiguous:
+        raise ValueError(f"{subject} is not C-contiguous: copy it with tack.array()")

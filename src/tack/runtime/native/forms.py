@@ -76,8 +76,8 @@ class NativeForm:
         return bool(self._words[Form.DEFAULT_DEVICE] < 0)
 
 
-def _void(words: Any, _: object) -> None:
-    words[Form.DEFAULT_DEVICE] = -1
+def _void(words: Any, _: object, field: int = Form.DEFAULT_DEVICE.value) -> None:
+    words[field] = -1  # It also runs during shutdown, when this module's globals are gone.
 
 
 def _recover(recover: Callable[[int], None], name: str, backend: Backend, status: int) -> None:
