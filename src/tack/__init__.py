@@ -49,6 +49,7 @@ from tack.frontend.intrinsics import (
     thread_id,
 )
 from tack.ir.types import ScalarType, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from tack.lang.array import Array, SoaArray
 from tack.lang.constant import constant
 from tack.lang.creation import (
     arange,
@@ -71,7 +72,6 @@ from tack.lang.creation import (
 from tack.lang.elements import ElementType, mat, mat2, mat3, mat4, vec, vec2, vec3, vec4
 from tack.lang.func import device_class, func
 from tack.lang.kernel import inspect, kernel
-from tack.lang.ndarray import Array, SoaArray
 from tack.lang.source_validation import UnsupportedSyntaxError
 from tack.lang.texture import texture3d
 from tack.runtime.aio import sync_async
