@@ -7,12 +7,14 @@ By default: the reference interpreter, scalar CPU code and SIMD CPU code. With
 import functools
 import importlib.util
 import os
+from pathlib import Path
+
+from corpus.recording import recorded
 
 import tack
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
-from tack.codegen.c.cuda import CUDA
-from tack.codegen.c.emitter import emit_source
+from tack.runtime import planner
 from tack.runtime.environment import flag
 
 DEVICE = os.environ.get("TACK_TEST_DEVICE", "cpu")
@@ -24,26 +26,20 @@ LENGTHS = (0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 67)
 HAS_NVRTC = importlib.util.find_spec("cuda") is not None
 if flag("CI") and not HAS_NVRTC:
     raise RuntimeError("CI must compile the test kernels with NVRTC: install the cuda extra")
-if HAS_NVRTC:
-    from tack.backends.cuda.nvrtc import compile_source
+
+if corpus_folder := os.environ.get("TACK_TEST_CORPUS"):
+    planner.make_plan = recorded(planner.make_plan, Path(corpus_folder).resolve())
 
 
-class InterpreterWithNvrtc(InterpreterBackend):
-    """Also compiles every kernel for an H100, which needs no GPU, and drops the result."""
-
-    def compile(self, plan, *, is_disjoint):
-        types = {buffer.element for buffer in plan.outline.atomic.values()}
-        if all(("add", type) in CUDA.atomics for type in types):
-            source = emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
-            cubin = compile_source(source, 90, fast_math=plan.program.fast_math)
-            assert cubin.startswith(b"\x7fELF")
-        return super().compile(plan, is_disjoint=is_disjoint)
+class Scalar(CpuBackend):
+    repeats_the_interpreter = True  # So the corpus has its kernels already.
 
 
 class SimdOnly(CpuBackend):
     """Fails any test in which a parallel loop falls back to scalar code."""
 
     allows_fallback = False
+    repeats_the_interpreter = True
 
     def compile(self, plan, *, is_disjoint):
         executable = super().compile(plan, is_disjoint=is_disjoint)
@@ -56,10 +52,9 @@ class SimdOnly(CpuBackend):
 @functools.cache
 def engine_device(name):
     if name == "interpreter":
-        uses_nvrtc = HAS_NVRTC and not flag("TACK_TEST_SKIP_NVRTC")
-        return tack.Device(InterpreterWithNvrtc() if uses_nvrtc else InterpreterBackend())
+        return tack.Device(InterpreterBackend())
     if name == "scalar":
-        return tack.Device(CpuBackend(policy="scalar"))
+        return tack.Device(Scalar(policy="scalar"))
     if name == "simd":
         return tack.Device(SimdOnly(policy="simd"))
     return tack.device(name)

@@ -1,0 +1,1 @@
+"""A module for each compiler. Its `targets()` requires the toolchain, and gives `Target`s."""

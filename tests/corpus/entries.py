@@ -1,0 +1,44 @@
+"""The corpus on disk: a file for each distinct program, which any number of processes may add."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from tack.ir import nodes as ir
+from tack.runtime.disk import serialize
+from tack.runtime.locks import however_deep
+
+
+@dataclass
+class Entry:
+    test: str  # The first that lowered it.
+    program: ir.Program
+
+    @cached_property
+    def statements(self):
+        """With those of the routines that it calls."""
+        body = tuple(node for launch in self.program.launches for node in launch.body)
+        bodies = [body, *[routine.body for routine in ir.routines_of(body)]]
+        return [node for each in bodies for node in ir.walk(each)]
+
+    def __str__(self):
+        return f"kernel '{self.program.name}' of {self.test}"
+
+
+def write_entry(folder, test, program):
+    graph, positions = however_deep(partial(serialize.encode, program))
+    path = folder / f"{hashlib.sha256(graph).hexdigest()[:32]}.kernel"
+    if not path.exists():
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(b"\n".join([json.dumps(test).encode(), graph, positions]))
+        draft.replace(path)
+
+
+def read_entries(folder, pattern=""):
+    """Those whose test has `pattern` in its name, in an order that repeats."""
+    for path in sorted(folder.glob("*.kernel")):
+        test, graph, positions = path.read_bytes().split(b"\n")
+        if pattern in (test := json.loads(test)):
+            yield Entry(test, serialize.decode(graph, positions))

@@ -1,0 +1,38 @@
+"""Finding the vendors' tools. Without one a test is skipped, except in CI, where it fails."""
+
+import importlib.util
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tack.runtime.environment import flag
+
+# `.ci/toolchains` installs here whatever neither apt nor the virtual environment holds.
+FOLDER = Path(os.environ.get("TACK_TEST_TOOLCHAINS") or Path.home() / ".cache" / "tack-toolchains")
+
+
+def require(found, what):
+    """Gives `found` if it is true. This also works at the top of a test module."""
+    if found:
+        return found
+    reason = f"needs {what}, which `.ci/toolchains` or `make test` installs"
+    if flag("CI"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason, allow_module_level=True)
+
+
+def require_program(*names):
+    """The path of the first of these programs that is installed."""
+    return require(next(filter(None, map(shutil.which, names)), None), f"the program {names[0]}")
+
+
+def require_file(path):
+    """A relative path is below `FOLDER`."""
+    path = FOLDER / path
+    return require(path.exists() and path, str(path))
+
+
+def require_module(name):
+    require(importlib.util.find_spec(name), f"the Python package {name}")
