@@ -3,6 +3,7 @@
 import re
 
 from tack.ir import nodes as ir
+from tack.ir.diagnostics import InternalError
 
 # The Python function that CPU code prints through. It takes JSON with the texts and the struct
 # codes, and the address of the values.
@@ -20,6 +21,8 @@ class Interface:
         statements = list(ir.walk(launch.body))
         used = [v for node in statements for v in ir.operands_of(node) if isinstance(v, ir.Param)]
         self.params = list(dict.fromkeys(used))
+        samples = [n for n in statements if isinstance(n, ir.Intrinsic) and n.op == "sample"]
+        self.textures = list(dict.fromkeys(map(texture_of, samples)))  # Some of the `params`.
         self._atomic = {node.buffer for node in statements if isinstance(node, ir.Atomic)}
         self.written = self._atomic | {n.buffer for n in statements if isinstance(n, ir.Store)}
         self.written.update(partials)
@@ -27,6 +30,16 @@ class Interface:
     def is_exclusive(self, buffer: ir.Buffer, is_disjoint: bool) -> bool:
         """Whether nothing but this pointer can change what an iteration reads through it."""
         return buffer not in self._atomic and (is_disjoint or buffer.space is ir.Space.SCRATCH)
+
+
+def texture_of(sample: ir.Intrinsic) -> ir.Param:
+    """The scalar argument that holds the texture's handle."""
+    handle = sample.operands[0]
+    while isinstance(handle, ir.Op) and handle.op == "cast":
+        handle = handle.operands[0]
+    if not isinstance(handle, ir.Param):
+        raise InternalError("a texture's handle is not an argument")
+    return handle
 
 
 def identifier(name: str) -> str:

@@ -68,13 +68,21 @@ class Backend(ABC):
     supports_shared_atomics = False
     supports_device_reductions = False
     supports_unaligned_access = False
+    supports_print = True
+    flushed_dtypes: frozenset[ScalarType] = frozenset()  # Their denormals become zero.
+    rounds_f32_division = True  # Correctly, as it does the square root.
     max_iterations = 2**63 - 1  # Per launch.
     max_local_array_bytes = limits.LOCAL_ARRAY_BYTES  # Per iteration.
+    max_shared_array_bytes = limits.SHARED_ARRAY_BYTES  # Per workgroup.
+    max_table_bytes: int | None = None  # Per launch.
+    max_arguments: int | None = None  # The buffers, scalars and textures of one launch.
     reduction_group_size: int  # The fewest iterations that are worth a partial result.
 
     ordinal = 0
+    model = ""  # What its maker calls the device.
     memory_domain: tuple[Hashable, ...] = HOST_MEMORY  # Equal domains can use each other's arrays.
     dlpack_device: tuple[int, int]  # The device type and number of its exports.
+    dlpack_refusal = ""  # Why it cannot address a tensor, if users would expect it to.
     code_key: Hashable  # Equal keys can run each other's executables.
 
     @cached_property

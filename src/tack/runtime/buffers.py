@@ -27,6 +27,11 @@ class DeviceBuffer(ABC):
         """The address for CPU code, which only host memory has."""
         raise RuntimeError("this buffer is in a GPU's memory, so the CPU cannot address it")
 
+    @property
+    def exported_address(self) -> int:
+        """What a DLPack tensor has as its data."""
+        return self.address
+
     @abstractmethod
     def read_range(self, start: int, count: int) -> HostArray:
         """A copy of `count` scalars, after every earlier launch has finished."""

@@ -14,8 +14,7 @@ from tack.runtime.cpython import python_function
 from tack.runtime.locks import compiling, import_late
 
 # Each is a package under `tack.backends` that exports `BACKEND`, and is imported on first use.
-_BUILT_TYPES = ("cpu", "cuda")
-_TYPES = (*_BUILT_TYPES, "hip", "level_zero", "metal", "opencl")
+DEVICE_TYPES = ("cpu", "cuda", "hip", "level_zero", "metal", "opencl")
 _UNNUMBERED = ("cpu", "metal")
 
 
@@ -122,7 +121,7 @@ def device(spec: str | Device = "cpu", **options: Any) -> Device:
             raise TypeError(f"options cannot change {spec!r}; pass its name to make a new device")
         return spec
     kind, ordinal = _parse(spec)
-    backend_class = _backend_class(kind)
+    backend_class = backend_type(kind)
     if unknown := sorted(options.keys() - backend_class.device_options):
         known = ", ".join(sorted(backend_class.device_options)) or "none"
         raise ValueError(f"{kind} has no option {unknown[0]!r}; its options: {known}")
@@ -156,13 +155,11 @@ def _parse(spec: object) -> tuple[str, int | None]:
 
 
 def _check_type(kind: str) -> None:
-    if kind not in _TYPES:
-        raise ValueError(f"unknown device type {kind!r}; the types are {', '.join(_TYPES)}")
+    if kind not in DEVICE_TYPES:
+        raise ValueError(f"unknown device type {kind!r}; the types are {', '.join(DEVICE_TYPES)}")
 
 
-def _backend_class(kind: str) -> type[Backend]:
-    if kind not in _BUILT_TYPES:
-        raise RuntimeError(f"this version of Tack has no {kind} back end")
+def backend_type(kind: str) -> type[Backend]:
     try:
         backend_class: type[Backend] = import_late(f"tack.backends.{kind}").BACKEND
     except ImportError as error:
@@ -177,7 +174,7 @@ def device_count(kind: str) -> int:
     """How many devices of a type there are: 0 if its back end cannot start."""
     _check_type(kind)
     try:
-        return _backend_class(kind).device_count()
+        return backend_type(kind).device_count()
     except RuntimeError:
         return 0
 

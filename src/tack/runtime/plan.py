@@ -31,6 +31,7 @@ class Step:
     entry: str
     buffers: list[ir.Buffer]
     params: list[ir.Param]
+    textures: list[int]  # The scalar slots that hold the handles of those it samples.
     operations: list[ir.Op | ir.Call]  # These compute `counts` and `groups`.
     counts: tuple[ir.Value, ...]
     groups: ir.Value | None

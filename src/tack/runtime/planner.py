@@ -3,7 +3,6 @@
 import math
 
 from tack.codegen.interface import Interface, entry_name
-from tack.frontend import limits
 from tack.frontend.definition import Definition, Record
 from tack.frontend.lowering import Lowered, lower_kernel
 from tack.ir import nodes as ir
@@ -57,11 +56,13 @@ def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend)
     supported = backend.supported_dtypes | {boolean}
     for launch in program.launches:
         _check_arrays(launch, backend)
+        _check_arguments(launch, backend)
         for node in ir.walk(launch.body):
             for value in ir.operands_of(node):
                 if value.type not in supported:
                     problem = f"{backend.label} has no {value.type.name}"
                     raise Diagnostic(TypeError, node.span, problem, "compute in f32")
+    _check_tables(program, backend)
 
 
 def _check_arrays(launch: ir.Launch, backend: Backend) -> None:
@@ -69,7 +70,7 @@ def _check_arrays(launch: ir.Launch, backend: Backend) -> None:
     reserved = 8 * ir.WORKGROUP_SIZE if launch.partials else 0
     for space, kind, limit in (
         (ir.Space.PRIVATE, "local", backend.max_local_array_bytes),
-        (ir.Space.SHARED, "shared", limits.SHARED_ARRAY_BYTES - reserved),
+        (ir.Space.SHARED, "shared", backend.max_shared_array_bytes - reserved),
     ):
         nbytes = sum(b.nbytes for b in ir.buffers_of(launch.body) if b.space is space)
         if nbytes > limit:
@@ -79,6 +80,37 @@ def _check_arrays(launch: ir.Launch, backend: Backend) -> None:
                 f"the loop's {kind} arrays take {nbytes:,} bytes, "
                 f"over the {backend.label} limit of {limit:,}",
                 "pass a scratch array as an argument, with a row for each iteration",
+            )
+
+
+def _check_arguments(launch: ir.Launch, backend: Backend) -> None:
+    if backend.max_arguments is None:
+        return
+    interface = Interface(launch)
+    count = len(interface.buffers) + len(interface.params) + len(interface.textures)
+    if count > backend.max_arguments:
+        raise Diagnostic(
+            UnsupportedSyntaxError,
+            launch.loop.span,
+            f"the loop uses {count} arrays, extents and scalars, "
+            f"over the {backend.label} limit of {backend.max_arguments}",
+            "gather scalars into an array, or split the loop",
+        )
+
+
+def _check_tables(program: ir.Program, backend: Backend) -> None:
+    if backend.max_table_bytes is None:
+        return
+    for launch in program.launches:
+        bodies = [launch.body, *(routine.body for routine in ir.routines_of(launch.body))]
+        tables = {b for body in bodies for b in ir.buffers_of(body) if b.space is ir.Space.TABLE}
+        if (nbytes := sum(table.nbytes for table in tables)) > backend.max_table_bytes:
+            raise Diagnostic(
+                UnsupportedSyntaxError,
+                launch.loop.span,
+                f"the loop's constant tables take {nbytes:,} bytes, "
+                f"over the {backend.label} limit of {backend.max_table_bytes:,}",
+                "pass the large ones as arrays",
             )
 
 
@@ -131,6 +163,7 @@ def _step(entry: str, launch: ir.Launch) -> Step:
         entry=entry,
         buffers=interface.buffers,
         params=interface.params,
+        textures=[handle.slot for handle in interface.textures],
         operations=dependencies([*loop.counts, *filter(None, [launch.groups])], pure),
         counts=loop.counts,
         groups=launch.groups,

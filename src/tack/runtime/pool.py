@@ -2,13 +2,16 @@
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
 
 _SMALLEST = 512
 _STEPS_PER_DOUBLING = 8  # So at most an eighth of a block is wasted.
 
+Block = TypeVar("Block", bound=Hashable)  # An address, or a driver's object.
 
-class BlockPool:
+
+class BlockPool(Generic[Block]):
     """Keeps dropped blocks for the next request of their size.
 
     A block can be handed out again while launches that use it are still queued, because its new
@@ -19,21 +22,21 @@ class BlockPool:
 
     def __init__(
         self,
-        allocate: Callable[[int], int],
-        free: Callable[[int], None],
+        allocate: Callable[[int], Block],
+        free: Callable[[Block], None],
         wait: Callable[[], None],
         limit: int,
     ) -> None:
         """`allocate` raises `MemoryError`. With over `limit` bytes idle, the pool does not grow."""
         self._allocate, self._free, self._wait, self._limit = allocate, free, wait, limit
-        self._shared: set[int] = set()
-        self._idle: defaultdict[int, list[int]] = defaultdict(list)
-        self._returned: deque[tuple[int, int]] = deque()
+        self._shared: set[Block] = set()
+        self._idle: defaultdict[int, list[Block]] = defaultdict(list)
+        self._returned: deque[tuple[Block, int]] = deque()
         self._idle_bytes = 0
         self._lock = threading.RLock()
 
-    def take(self, nbytes: int) -> tuple[int, int]:
-        """A block's address, and its true size."""
+    def take(self, nbytes: int) -> tuple[Block, int]:
+        """A block, and its true size."""
         step = max(_SMALLEST, (1 << nbytes.bit_length()) // (2 * _STEPS_PER_DOUBLING))
         size = max(-(-nbytes // step), 1) * step
         with self._lock:
@@ -49,12 +52,12 @@ class BlockPool:
                 self.release()
                 return self._allocate(max(nbytes, 1)), nbytes
 
-    def give_back(self, address: int, size: int) -> None:
+    def give_back(self, block: Block, size: int) -> None:
         """Takes no lock and calls no driver, so a finalizer may call it on any thread."""
-        self._returned.append((address, size))
+        self._returned.append((block, size))
 
-    def note_shared(self, address: int) -> None:
-        self._shared.add(address)
+    def note_shared(self, block: Block) -> None:
+        self._shared.add(block)
 
     def release(self) -> bool:
         """Whether there was anything to free."""
@@ -62,8 +65,8 @@ class BlockPool:
             self._collect()
             had_blocks = any(self._idle.values())
             while self._idle:
-                for address in self._idle.popitem()[1]:
-                    self._free(address)
+                for block in self._idle.popitem()[1]:
+                    self._free(block)
             self._idle_bytes = 0
             return had_blocks
 
@@ -71,9 +74,9 @@ class BlockPool:
         if not self._returned:
             return
         blocks = [self._returned.popleft() for _ in range(len(self._returned))]
-        if self._shared and (seen := self._shared.intersection([block[0] for block in blocks])):
+        if self._shared and (seen := self._shared.intersection([block for block, _ in blocks])):
             self._wait()
             self._shared -= seen
-        for address, size in blocks:
-            self._idle[size].append(address)
+        for block, size in blocks:
+            self._idle[size].append(block)
             self._idle_bytes += size

@@ -9,16 +9,13 @@ from typing import Any, NoReturn
 from cuda.bindings import driver
 
 from tack.backends.cuda.records import ContextRecord
+from tack.backends.gpu import ForkGuard
 
 _SUCCESS = driver.CUresult.CUDA_SUCCESS
 
 _LEGACY_STREAM = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
-_FORKED = (
-    "CUDA cannot be used in a child that was forked after it started: "
-    "use multiprocessing's 'spawn' start method"
-)
 
-_started_in: list[int] = []  # The process that started the driver.
+_fork_guard = ForkGuard("CUDA")
 
 
 def call(function: Any, *arguments: Any) -> Any:
@@ -29,8 +26,7 @@ def call(function: Any, *arguments: Any) -> Any:
 
 
 def raise_for_status(status: int, function: str = "cuLaunchKernel") -> NoReturn:
-    if _started_in and _started_in[0] != os.getpid():
-        raise RuntimeError(_FORKED)
+    _fork_guard.check()
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError("the GPU is out of memory")
     text = driver.cuGetErrorString(status)[1] or b"unknown error"
@@ -38,8 +34,7 @@ def raise_for_status(status: int, function: str = "cuLaunchKernel") -> NoReturn:
 
 
 def start_driver() -> None:
-    if _started_in and _started_in[0] != os.getpid():
-        raise RuntimeError(_FORKED)
+    _fork_guard.check()
     try:
         call(driver.cuInit, 0)
     except (RuntimeError, OSError) as error:
@@ -47,7 +42,7 @@ def start_driver() -> None:
         raise RuntimeError(
             f"CUDA needs an NVIDIA GPU and its driver, and cannot start: {cause}"
         ) from error
-    _started_in[:] = [os.getpid()]
+    _fork_guard.start()
 
 
 class Context:
@@ -76,7 +71,7 @@ class Context:
 
     def check_usable(self) -> None:
         if not self.is_usable:
-            raise RuntimeError(_FORKED)
+            _fork_guard.check()
 
     def enter(self) -> None:
         self.check_usable()

@@ -2,87 +2,49 @@
 
 import weakref
 
-import numpy as np
 from cuda.bindings import driver
 
 from tack.backends.cuda.context import Context
 from tack.backends.cuda.exportable import ExportableBlock
+from tack.backends.gpu import GpuBuffer
 from tack.ir.types import ScalarType
-from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
-from tack.runtime.pool import BlockPool
+from tack.runtime.buffers import DeviceBuffer, HostArray
 
 _STREAM = 0
 
 
-class CudaBuffer(QueuedBuffer):
+class CudaBuffer(GpuBuffer):
+    fill_widths = (4, 2, 1)
     exportable: ExportableBlock | None = None  # Its memory, or else a copy of it.
 
     def __init__(self, context: Context, address: int, dtype: ScalarType, size: int) -> None:
         super().__init__(dtype, size)
         self._context, self.address = context, address
 
-    def read_range(self, start: int, count: int) -> HostArray:
-        values = np.empty(count, self.dtype.numpy_dtype)
-        if count:
-            source = self.address + start * self.dtype.itemsize
-            self._context.call(driver.cuMemcpyDtoH, values.ctypes.data, source, values.nbytes)
-        return values
+    def _download(self, values: HostArray, start_byte: int) -> None:
+        source = self.address + start_byte
+        self._context.call(driver.cuMemcpyDtoH, values.ctypes.data, source, values.nbytes)
 
-    def write(self, values: HostArray) -> None:
-        if self.nbytes:
-            values = np.ascontiguousarray(values)
-            # This returns once the source has been read, even if it is pinned memory.
-            self._context.call(driver.cuMemcpyHtoD, self.address, values.ctypes.data, self.nbytes)
-            self._finish_if_shared()
+    def _upload(self, values: HostArray) -> None:
+        # This returns once the source has been read, even if it is pinned memory.
+        self._context.call(driver.cuMemcpyHtoD, self.address, values.ctypes.data, self.nbytes)
 
-    def copy_from(self, source: DeviceBuffer, offset: int = 0) -> None:
-        if source.nbytes:
-            target = self.address + offset * self.dtype.itemsize
-            self._context.call(driver.cuMemcpyAsync, target, source.address, source.nbytes, _STREAM)
-            if self.is_shared or source.is_shared:
-                self.synchronize()
+    def _copy(self, source: DeviceBuffer, start_byte: int) -> None:
+        target = self.address + start_byte
+        self._context.call(driver.cuMemcpyAsync, target, source.address, source.nbytes, _STREAM)
 
-    def fill_bytes(self, pattern: bytes) -> bool:
-        setters = {
-            4: driver.cuMemsetD32Async,
-            2: driver.cuMemsetD16Async,
-            1: driver.cuMemsetD8Async,
-        }
-        for width, setter in setters.items():
-            unit = pattern[:width]
-            if pattern == unit * (len(pattern) // width) and self.address % width == 0:
-                if self.nbytes:
-                    value = int.from_bytes(unit, "little")
-                    self._context.call(setter, self.address, value, self.nbytes // width, _STREAM)
-                    self._finish_if_shared()
-                return True
-        return False
+    def _fill(self, unit: bytes) -> None:
+        setter = getattr(driver, f"cuMemsetD{8 * len(unit)}Async")
+        value = int.from_bytes(unit, "little")
+        self._context.call(setter, self.address, value, self.nbytes // len(unit), _STREAM)
 
     def synchronize(self) -> None:
         self._context.synchronize()
 
-    def _finish_if_shared(self) -> None:
-        if self.is_shared:
-            self.synchronize()
-
-
-class PooledBuffer(CudaBuffer):
-    def __init__(self, context: Context, pool: BlockPool, dtype: ScalarType, size: int) -> None:
-        address, block_size = pool.take(size * dtype.itemsize)
-        super().__init__(context, address, dtype, size)
-        self._pool = pool
-        self._give_back = weakref.finalize(self, pool.give_back, address, block_size)
-        self._give_back.atexit = False
-
-    def share(self) -> None:
-        if self._give_back.alive:
-            self._pool.note_shared(self.address)
-        super().share()
-
     def move_to(self, block: ExportableBlock) -> None:
         """For a block that has the contents already. `share` must follow, to tell the views."""
         self.address, self.owner = block.address, block
-        self._give_back()
+        self.give_back()
 
 
 class CudaTexture:

@@ -1,6 +1,6 @@
 """CUDA C++, as NVRTC compiles it with no headers."""
 
-from tack.codegen.c.dialect import Dialect
+from tack.codegen.c.dialect import DIRECT, Dialect
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
@@ -45,18 +45,36 @@ _ELEMENTARY = (
     "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
 )  # fmt: skip
 _FLOATS = ((f32, "f"), (f64, ""))
+_ATOMICS = {
+    **{("add", type): "atomicAdd({address}, {value})" for type in (i32, u32, u64, f32, f64)},
+    ("add", i64): "(long long)atomicAdd((unsigned long long*){address}, {value})",
+    **{("min", type): "atomicMin({address}, {value})" for type in (i32, u32, i64, u64)},
+    **{("max", type): "atomicMax({address}, {value})" for type in (i32, u32, i64, u64)},
+    **{("min", type): "tack_atomic_min({address}, {value})" for type in (f32, f64)},
+    **{("max", type): "tack_atomic_max({address}, {value})" for type in (f32, f64)},
+}
 
 CUDA = Dialect(
     prelude=_PRELUDE,
     entry=f'extern "C" __global__ void __launch_bounds__({WORKGROUP_SIZE}) {{name}}({{params}})',
+    wrapper="",
+    separator=", ",
+    array=DIRECT,
+    scratch=DIRECT,
+    scalar=DIRECT,
+    texture=None,
     inlined="static __device__ __forceinline__",
     called="static __device__ __noinline__",
     pointer="{const}{type}*",
+    shared_pointer="{type}*",
     restrict="__restrict__",
     table="static __device__ const",
     shared="__shared__",
     barrier="__syncthreads();",
     unroll="#pragma unroll {rounds}",
+    block="",
+    block_end="{label}:;",
+    exit="goto {label};",
     thread_id="threadIdx.x",
     group_id="blockIdx.x",
     types={
@@ -81,14 +99,8 @@ CUDA = Dialect(
         i32: "__float_as_int({0})",
         i64: "__double_as_longlong({0})",
     },
-    atomics={
-        **{("add", type): "atomicAdd({address}, {value})" for type in (i32, u32, u64, f32, f64)},
-        ("add", i64): "(long long)atomicAdd((unsigned long long*){address}, {value})",
-        **{("min", type): "atomicMin({address}, {value})" for type in (i32, u32, i64, u64)},
-        **{("max", type): "atomicMax({address}, {value})" for type in (i32, u32, i64, u64)},
-        **{("min", type): "tack_atomic_min({address}, {value})" for type in (f32, f64)},
-        **{("max", type): "tack_atomic_max({address}, {value})" for type in (f32, f64)},
-    },
+    atomics=_ATOMICS,
+    shared_atomics=_ATOMICS,
     narrow_result="tack_opaque({0})",
     subgroup={
         "ballot": "__ballot_sync(~0u, {0})",

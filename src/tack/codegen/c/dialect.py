@@ -2,8 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tack.ir.types import ScalarType
+
+
+class Passing(NamedTuple):
+    """How one argument reaches a kernel. Both get {name}, and {type}, which may be a pointer's."""
+
+    declaration: str  # Among the entry's parameters.
+    unpacking: str = ""  # A line at the top of the body, if the declaration does not define it.
+
+
+DIRECT = Passing("{type} {name}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,26 +22,39 @@ class Dialect:
     """Spellings only, as format strings. No defaults, so a new field makes every dialect answer."""
 
     prelude: str
-    entry: str  # {name}, {params}
+    entry: str  # {name}, {params}, and with a wrapper {shared_params}
+    # If not empty, the entry is a plain function, and this is the kernel that declares the shared
+    # arrays and calls it: {name}, {shared_arrays}, {shared_names}. The lists start with a comma.
+    wrapper: str
+    separator: str  # Of {params}, which has the buffers, then the scalars, then the textures.
+    array: Passing
+    scratch: Passing
+    scalar: Passing
+    texture: Passing | None  # None if a texture's handle is all that sampling needs.
     inlined: str  # The qualifiers of a routine.
     called: str
     pointer: str  # {const}, {type}
+    shared_pointer: str  # {type}
     restrict: str
     table: str  # The qualifiers of each kind of array.
     shared: str
     barrier: str
     unroll: str  # The line before a loop: {rounds}
+    block: str  # Before the braces of a block that can be left early.
+    block_end: str  # After them: {label}
+    exit: str  # {label}
     thread_id: str
     group_id: str
     types: Mapping[ScalarType, str]  # A missing type is unsupported.
     suffixes: Mapping[ScalarType, str]  # Of literals.
-    functions: Mapping[tuple[str, ScalarType], str]  # Float operations that are not operators.
+    functions: Mapping[tuple[str, ScalarType], str]  # Operations that are not left to operators.
     exact_functions: Mapping[tuple[str, ScalarType], str]  # In routines, even under fast math.
     fast_routines: Mapping[tuple[str, ScalarType], str]  # Replace Tack's own under fast math.
     bitcasts: Mapping[ScalarType, str]  # By result type: {0}
     atomics: Mapping[tuple[str, ScalarType], str]  # {address}, {value}
+    shared_atomics: Mapping[tuple[str, ScalarType], str]
     narrow_result: str  # Applied to 8-bit and 16-bit arithmetic while it has 32 bits: {0}
     subgroup: Mapping[str, str]  # By intrinsic. Empty without subgroups.
-    sample: str  # {0} is the handle.
+    sample: str  # {0} is the handle, and {image} the texture's own parameter.
     print: str  # {arguments}
     print_formats: Mapping[str, tuple[str, ScalarType]]  # By kind: the conversion, and its type.

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import assert_never
 
-from tack.codegen.c.dialect import Dialect
+from tack.codegen.c.dialect import Dialect, Passing
 from tack.codegen.c.expressions import as_bits, literal, operation, string_literal
 from tack.codegen.inlining import routines_to_call
-from tack.codegen.interface import Interface, entry_name, identifier
+from tack.codegen.interface import Interface, entry_name, identifier, texture_of
 from tack.ir import nodes as ir
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.diagnostics import InternalError
@@ -23,6 +23,9 @@ _DEEPEST_INDENT = 24  # A chain of a thousand `elif`s must not make the text qua
 _TILES_IN_FLIGHT = 8
 _LIGHT_LOOP = 48  # Statements.
 _HEAVY = (ir.Call, ir.For, ir.Loop, ir.Barrier, ir.Store, ir.Atomic, ir.Print)
+
+# The threads of a workgroup fold a reduction through one word each.
+_EXCHANGE = ir.Buffer(i64, "exchange", ir.Space.SHARED, size=ir.WORKGROUP_SIZE)
 
 
 def emit_source(program: ir.Program, dialect: Dialect, *, is_disjoint: bool) -> str:
@@ -39,7 +42,7 @@ class _Emitter:
         self._dialect, self._types, self._is_disjoint = dialect, dialect.types, is_disjoint
         self._lines = [dialect.prelude]
         self._depth = 0
-        self._names: dict[_Named, str] = {}
+        self._names: dict[_Named, str] = {_EXCHANGE: _EXCHANGE.name}
         self._numbers = itertools.count()
         self._combiners: dict[ir.Reduction, ir.Routine] = {}
         self._fast_routines = dialect.fast_routines if program.fast_math else {}
@@ -65,6 +68,9 @@ class _Emitter:
             stem = "" if isinstance(item, ir.Computed) else "_" + identifier(item.name)
             self._names[item] = f"v{next(self._numbers)}{stem}"
         return self._names[item]
+
+    def _image(self, handle: ir.Param) -> str:
+        return f"{self._name(handle)}_image"
 
     def _line(self, text: str) -> None:
         self._lines.append("  " * min(self._depth, _DEEPEST_INDENT) + text)
@@ -107,27 +113,30 @@ class _Emitter:
             self._body(routine.body)
             self._line(f"return {self._name(routine.result)};")
 
-    def _declare_arrays(self, buffers: list[ir.Buffer]) -> None:
-        qualifiers = {ir.Space.PRIVATE: "", ir.Space.SHARED: self._dialect.shared + " "}
+    def _declare_arrays(self, buffers: Iterable[ir.Buffer]) -> None:
         for buffer in buffers:
-            if buffer.space in qualifiers:
-                type = qualifiers[buffer.space] + self._types[buffer.element]
-                self._line(f"{type} {self._name(buffer)}[{buffer.size}];")
+            is_shared = buffer.space is ir.Space.SHARED
+            if buffer.space is ir.Space.PRIVATE or (is_shared and not self._dialect.wrapper):
+                self._line(self._array(buffer))
+
+    def _array(self, buffer: ir.Buffer) -> str:
+        qualifier = self._dialect.shared + " " if buffer.space is ir.Space.SHARED else ""
+        return f"{qualifier}{self._types[buffer.element]} {self._name(buffer)}[{buffer.size}];"
 
     def _launch(self, name: str, launch: ir.Launch) -> None:
         dialect, interface, long = self._dialect, Interface(launch), self._types[i64]
-        params = []
-        for buffer in interface.buffers:
-            const = "" if buffer in interface.written else "const "
-            pointer = dialect.pointer.format(const=const, type=self._types[buffer.element])
-            # A barrier publishes other iterations' stores, which `restrict` would let us miss.
-            is_published = buffer in interface.written and has_barrier(launch.loop.body)
-            if interface.is_exclusive(buffer, self._is_disjoint) and not is_published:
-                pointer += " " + dialect.restrict
-            params.append(f"{pointer} {self._name(buffer)}")
-        params += [f"{self._types[p.type]} {self._name(p)}" for p in interface.params]
-
-        with self._braces(dialect.entry.format(name=name, params=", ".join(params))):
+        params = self._parameters(launch, interface)
+        shared = [buffer for buffer in interface.arrays if buffer.space is ir.Space.SHARED]
+        shared += [_EXCHANGE] if launch.partials else []
+        header = dialect.entry.format(
+            name=name,
+            params=dialect.separator.join(param.declaration for param in params),
+            shared_params=dialect.wrapper and "".join(map(self._shared_parameter, shared)),
+        )
+        with self._braces(header):
+            for param in params:
+                if param.unpacking:
+                    self._line(param.unpacking)
             self._declare_arrays(interface.arrays)
             self._body(launch.setup)
             total = " * ".join(self._name(count) for count in launch.loop.counts) or "1"
@@ -139,6 +148,34 @@ class _Emitter:
                     self._iteration(launch.loop)
             else:
                 self._reduce(launch, launch.groups)
+        if dialect.wrapper:
+            arrays = " ".join(map(self._array, shared))
+            names = "".join(f", {self._name(buffer)}" for buffer in shared)
+            self._line(dialect.wrapper.format(name=name, shared_arrays=arrays, shared_names=names))
+
+    def _parameters(self, launch: ir.Launch, interface: Interface) -> list[Passing]:
+        dialect = self._dialect
+        passed: list[tuple[Passing, str, str]] = []
+        for buffer in interface.buffers:
+            const = "" if buffer in interface.written else "const "
+            pointer = dialect.pointer.format(const=const, type=self._types[buffer.element])
+            # A barrier publishes other iterations' stores, which `restrict` would let us miss.
+            is_published = buffer in interface.written and has_barrier(launch.loop.body)
+            if interface.is_exclusive(buffer, self._is_disjoint) and not is_published:
+                pointer += " " + dialect.restrict
+            passing = dialect.scratch if buffer.space is ir.Space.SCRATCH else dialect.array
+            passed.append((passing, pointer, self._name(buffer)))
+        passed += [(dialect.scalar, self._types[p.type], self._name(p)) for p in interface.params]
+        if dialect.texture:
+            passed += [(dialect.texture, "", self._image(handle)) for handle in interface.textures]
+        return [
+            Passing(*(text.format(type=type, name=name) for text in passing))
+            for passing, type, name in passed
+        ]
+
+    def _shared_parameter(self, buffer: ir.Buffer) -> str:
+        pointer = self._dialect.shared_pointer.format(type=self._types[buffer.element])
+        return f", {pointer} {self._name(buffer)}"
 
     def _iteration(self, loop: ir.Parallel) -> None:
         if len(loop.indices) == 1:
@@ -170,11 +207,12 @@ class _Emitter:
                 self._iteration(launch.loop)
             if has_barrier(launch.loop.body):  # The next tile reuses the shared arrays.
                 self._line(dialect.barrier)
-        self._line(f"{dialect.shared} {self._types[i64]} exchange[{size}];")
+        self._declare_arrays([_EXCHANGE])
         for reduction, partials in launch.partials.items():
             with self._braces(""):
                 type, combine = self._types[reduction.type], self._name(partials.combine)
-                self._line(f"{type}* totals = ({type}*)exchange;")
+                pointer = dialect.shared_pointer.format(type=type)
+                self._line(f"{pointer} totals = ({pointer}){self._name(_EXCHANGE)};")
                 self._line(f"totals[{thread}] = {self._name(reduction)};")
                 with self._braces(f"for (int half = {size // 2}; half > 0; half /= 2)"):
                     self._line(dialect.barrier)
@@ -198,9 +236,12 @@ class _Emitter:
                 self._declare(node, operation(dialect, node, operands))
             case ir.Call():
                 self._declare(node, f"{name(node.routine)}({', '.join(operands)})")
+            case ir.Intrinsic(op="sample"):
+                image = dialect.texture and self._image(texture_of(node))
+                self._declare(node, dialect.sample.format(*operands, image=image))
             case ir.Intrinsic():
                 thread_id = f"({self._types[i32]}){dialect.thread_id}"
-                spelling = {"thread_id": thread_id, "uniform": "{0}", "sample": dialect.sample}
+                spelling = {"thread_id": thread_id, "uniform": "{0}"}
                 self._declare(node, {**spelling, **dialect.subgroup}[node.op].format(*operands))
             case ir.Read():
                 self._declare(node, name(node.local))
@@ -211,7 +252,9 @@ class _Emitter:
                 self._declare(node, f"{name(node.buffer)}[{operands[0]}]")
             case ir.Atomic():
                 address = f"&{name(node.buffer)}[{operands[0]}]"
-                atomic = dialect.atomics[node.op, node.type]
+                is_shared = node.buffer.space is ir.Space.SHARED
+                atomics = dialect.shared_atomics if is_shared else dialect.atomics
+                atomic = atomics[node.op, node.type]
                 self._declare(node, atomic.format(address=address, value=operands[1]))
             case ir.Declare():
                 self._declare(node.local, operands[0])
@@ -242,11 +285,11 @@ class _Emitter:
                 with self._braces(f"for ({self._types[type]} {index} = 0; {test}; ++{index})"):
                     self._body(node.body)
             case ir.Block():
-                with self._braces(""):
+                with self._braces(dialect.block):
                     self._body(node.body)
-                self._line(f"{name(node.label)}:;")
+                self._line(dialect.block_end.format(label=name(node.label)))
             case ir.Exit():
-                self._line(f"goto {name(node.label)};")
+                self._line(dialect.exit.format(label=name(node.label)))
             case ir.Parallel() | ir.Reduced():
                 raise InternalError(f"a launch cannot contain {node}")
             case _:

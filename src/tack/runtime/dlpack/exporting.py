@@ -41,7 +41,7 @@ def to_capsule(
         managed.major, managed.minor = VERSION
         managed.flags = 0 if is_writable else READ_ONLY
     tensor, row = managed.tensor, ctypes.c_int64 * len(shape)
-    tensor.data = buffer.address if buffer.size else None
+    tensor.data = buffer.exported_address if buffer.size else None
     tensor.device_type, tensor.device_id = device
     (tensor.code, tensor.bits), tensor.lanes = CODE_AND_BITS[buffer.dtype], 1
     extents = row(*shape)

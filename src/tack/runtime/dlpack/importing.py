@@ -123,8 +123,9 @@ class ForeignTensor:
         self._check_contiguous()
         backend = device._backend
         if not backend.addresses_dlpack(*self._place):
+            reason = backend.dlpack_refusal and f" ({backend.dlpack_refusal})"
             raise RuntimeError(
-                f"{device} cannot address {self._subject}, which is on {self._home}: "
+                f"{device} cannot address {self._subject}, which is on {self._home}{reason}: "
                 "leave out device= to share it there, or pass copy=True"
             )
         if self.dtype not in backend.supported_dtypes:

@@ -1,0 +1,180 @@
+"""OpenCL C 1.2, and what particular devices lack or get wrong."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tack.codegen.c.dialect import DIRECT, Dialect, Passing
+from tack.ir.nodes import WORKGROUP_SIZE
+from tack.ir.types import ScalarType, boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+
+_PRELUDE = r"""
+#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#define half tack_half  // The name of a type here, and of a variable in the emitter.
+
+#define TACK_ATOMIC(name, Number, Bits, exchange, keeps_old, result)        \
+  static inline Number name(__global Number* address, Number value) {       \
+    volatile __global Bits* bits = (volatile __global Bits*)address;        \
+    Bits seen = *bits, expected;                                            \
+    do {                                                                    \
+      expected = seen;                                                      \
+      Number old = as_##Number(expected);                                   \
+      if (keeps_old) break;                                                 \
+      seen = exchange(bits, expected, as_##Bits(result));                   \
+    } while (seen != expected);                                             \
+    return as_##Number(seen);                                               \
+  }
+#define TACK_EXTREMA(suffix, Number, Bits, exchange)                        \
+  TACK_ATOMIC(tack_min_##suffix, Number, Bits, exchange, old < value || value != value, value) \
+  TACK_ATOMIC(tack_max_##suffix, Number, Bits, exchange, old > value || value != value, value)
+TACK_ATOMIC(tack_add_f32, float, uint, atomic_cmpxchg, false, old + value)
+TACK_EXTREMA(f32, float, uint, atomic_cmpxchg)
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+TACK_EXTREMA(i64, long, ulong, atom_cmpxchg)
+TACK_EXTREMA(u64, ulong, ulong, atom_cmpxchg)
+#ifdef cl_khr_fp64
+TACK_ATOMIC(tack_add_f64, double, ulong, atom_cmpxchg, false, old + value)
+TACK_EXTREMA(f64, double, ulong, atom_cmpxchg)
+#endif
+#endif
+
+#ifdef __IMAGE_SUPPORT__
+__constant sampler_t tack_sampler =
+    CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR;
+#endif
+""".lstrip()
+
+_FUNCTIONS = ("sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign")
+_ELEMENTARY = (
+    "exp", "exp2", "log", "log2", "log10", "pow", "sin", "cos", "tan",
+    "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
+)  # fmt: skip
+_FLOATS = (f32, f64)
+_ATOMIC_OPS = ("add", "min", "max")
+_OPERANDS = "({address}, {value})"
+_BUILT_IN_ATOMICS = {(op, t): f"atomic_{op}{_OPERANDS}" for op in _ATOMIC_OPS for t in (i32, u32)}
+
+OPENCL = Dialect(
+    prelude=_PRELUDE,
+    entry=(
+        f"__kernel __attribute__((reqd_work_group_size({WORKGROUP_SIZE}, 1, 1))) "
+        "void {name}({params})"
+    ),
+    wrapper="",
+    separator=", ",
+    array=DIRECT,
+    # A memory object has no address that the host could add an offset to.
+    scratch=Passing(
+        "__global uchar* {name}_memory, ulong {name}_offset",
+        "{type} {name} = ({type})({name}_memory + {name}_offset);",
+    ),
+    scalar=DIRECT,
+    texture=Passing("__read_only image3d_t {name}"),
+    inlined="static inline __attribute__((always_inline))",
+    called="static __attribute__((noinline))",
+    pointer="__global {const}{type}*",
+    shared_pointer="__local {type}*",
+    restrict="restrict",
+    table="__constant",
+    shared="__local",
+    barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    unroll="#pragma unroll {rounds}",
+    block="",
+    block_end="{label}:;",
+    exit="goto {label};",
+    thread_id="(uint)get_local_id(0)",
+    # The emitter never uses get_global_id, which wraps at 2^32 in Intel's runtime 25.05.
+    group_id="get_group_id(0)",
+    types={
+        boolean: "bool",
+        i8: "char", i16: "short", i32: "int", i64: "long",
+        u8: "uchar", u16: "ushort", u32: "uint", u64: "ulong",
+        f32: "float", f64: "double",
+    },
+    suffixes={u32: "u", i64: "l", u64: "ul", f32: "f"},
+    functions={
+        **{(name, type): name for name in _FUNCTIONS for type in _FLOATS},
+        **{("abs", type): "fabs" for type in _FLOATS},
+    },
+    exact_functions={},
+    fast_routines={(name, type): name for name in _ELEMENTARY for type in _FLOATS},
+    bitcasts={f32: "as_float({0})", f64: "as_double({0})", i32: "as_int({0})", i64: "as_long({0})"},
+    atomics={
+        **{
+            (op, type): f"tack_{op}_{type.name}{_OPERANDS}"
+            for op in _ATOMIC_OPS
+            for type in (i64, u64, f32, f64)
+        },
+        **{("add", type): f"atom_add{_OPERANDS}" for type in (i64, u64)},
+        **_BUILT_IN_ATOMICS,
+    },
+    shared_atomics=_BUILT_IN_ATOMICS,
+    narrow_result="({0})",
+    subgroup={},
+    sample="read_imagef({image}, tack_sampler, (float4)({1}, {2}, {3}, 0.0f)).x",
+    print="printf({arguments});",
+    print_formats={"i": ("%ld", i64), "u": ("%lu", u64), "f": ("%f", f64)},
+)  # fmt: skip
+
+
+def without_f64(dialect: Dialect) -> Dialect:
+    return replace(
+        dialect,
+        types={type: name for type, name in dialect.types.items() if type is not f64},
+        atomics=_except_for(dialect.atomics, f64),
+        print_formats={**dialect.print_formats, "f": ("%f", f32)},
+    )
+
+
+def without_wide_atomics(dialect: Dialect) -> Dialect:
+    return replace(dialect, atomics=_except_for(dialect.atomics, i64, u64, f64))
+
+
+def _except_for(
+    spellings: Mapping[tuple[str, ScalarType], str], *types: ScalarType
+) -> dict[tuple[str, ScalarType], str]:
+    return {key: spelling for key, spelling in spellings.items() if key[1] not in types}
+
+
+_INTEL_PRELUDE = r"""
+// IGC 2.7.11 widens the wrapped negation of a lowest integer as its magnitude, in every form that
+// it can see into. `abs` is a select around this negation.
+static __attribute__((noinline)) char tack_neg_i8(char x) { return (char)(-(uint)x); }
+static __attribute__((noinline)) short tack_neg_i16(short x) { return (short)(-(uint)x); }
+static __attribute__((noinline)) int tack_neg_i32(int x) { return (int)(-(uint)x); }
+
+#ifdef cl_khr_fp64
+// Intel's runtime 25.05 gives +0.0 for ceil(-0.1) and floor(-0.0) in f64.
+static inline double tack_floor(double x) { return copysign(floor(x), x); }
+static inline double tack_ceil(double x) { return copysign(ceil(x), x); }
+#endif
+"""
+
+
+def for_intel(dialect: Dialect) -> Dialect:
+    """For Intel's GPU compiler, under OpenCL or Level Zero."""
+    negations = {("neg", type): f"tack_neg_{type.name}" for type in (i8, i16, i32)}
+    roundings = {(name, f64): f"tack_{name}" for name in ("floor", "ceil")}
+    return replace(
+        dialect,
+        prelude=dialect.prelude + _INTEL_PRELUDE,
+        functions={**dialect.functions, **negations, **roundings},
+    )
+
+
+_NVIDIA_PRELUDE = r"""
+// The PTX compiler of drivers before 13.3 widens the result of neg.s16 and abs.s16 without
+// sign-extending it again. Hiding the 32-bit result keeps arithmetic out of those instructions.
+static inline uint tack_opaque(uint x) {
+  __asm__("" : "+r"(x));
+  return x;
+}
+"""
+
+
+def for_nvidia(dialect: Dialect) -> Dialect:
+    prelude = dialect.prelude + _NVIDIA_PRELUDE
+    return replace(dialect, prelude=prelude, narrow_result="tack_opaque({0})")
