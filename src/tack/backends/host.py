@@ -39,12 +39,12 @@ class HostBackend(Backend, ABC):
         return HostBuffer(dtype, raw.view(dtype.numpy_dtype))
 
 
-def as_address(ptr: Any, *, may_be_null: bool) -> int:
+def as_address(ptr: Any, *, may_be_null: bool, bits: int = 63) -> int:
     if isinstance(ptr, (bool, np.ndarray)) or not hasattr(ptr, "__index__"):
         raise TypeError(
             f"a pointer must be an integer address, not {type(ptr).__name__}: try int()"
         )
     address = operator.index(ptr)
-    if not (0 if may_be_null else 1) <= address < 2**63:
+    if not (0 if may_be_null else 1) <= address < 2**bits:
         raise ValueError(f"{address} is not an address")
     return address

@@ -62,7 +62,7 @@ class Storage:
         facts = (self._spec, self._writable, states, self._device._backend.token)
         kind = _kinds.get(facts) or _kinds.setdefault(facts, next(_kind_numbers))
         ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
-        self._summary = arrays.array("q", [kind, *ends, *self._shape]).tobytes()
+        self._summary = arrays.array("Q", [kind, *ends, *self._shape]).tobytes()
 
 
 class Proxy:

@@ -74,7 +74,7 @@ class Backend(ABC):
     max_iterations = 2**63 - 1  # Per launch.
     max_local_array_bytes = limits.LOCAL_ARRAY_BYTES  # Per iteration.
     max_shared_array_bytes = limits.SHARED_ARRAY_BYTES  # Per workgroup.
-    max_table_bytes: int | None = None  # Per launch.
+    max_table_bytes: int | None = None  # Per kernel.
     max_arguments: int | None = None  # The buffers, scalars and textures of one launch.
     reduction_group_size: int  # The fewest iterations that are worth a partial result.
 
@@ -116,8 +116,14 @@ class Backend(ABC):
         """A buffer over memory that someone else owns."""
 
     def addresses_dlpack(self, device_type: int, device_id: int) -> bool:
-        """Whether `wrap_ptr` can take a DLPack tensor on that device."""
+        """Whether `wrap_dlpack` can take a DLPack tensor on that device."""
         return (device_type, device_id) == self.dlpack_device
+
+    def wrap_dlpack(
+        self, data: int, byte_offset: int, dtype: ScalarType, size: int
+    ) -> DeviceBuffer:
+        """A tensor's `data` is an address on most devices."""
+        return self.wrap_ptr(data + byte_offset, dtype, (size,))
 
     def export_memory(self, buffer: DeviceBuffer) -> "ExportedMemory":
         raise RuntimeError(

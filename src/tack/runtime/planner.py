@@ -101,17 +101,17 @@ def _check_arguments(launch: ir.Launch, backend: Backend) -> None:
 def _check_tables(program: ir.Program, backend: Backend) -> None:
     if backend.max_table_bytes is None:
         return
-    for launch in program.launches:
-        bodies = [launch.body, *(routine.body for routine in ir.routines_of(launch.body))]
-        tables = {b for body in bodies for b in ir.buffers_of(body) if b.space is ir.Space.TABLE}
-        if (nbytes := sum(table.nbytes for table in tables)) > backend.max_table_bytes:
-            raise Diagnostic(
-                UnsupportedSyntaxError,
-                launch.loop.span,
-                f"the loop's constant tables take {nbytes:,} bytes, "
-                f"over the {backend.label} limit of {backend.max_table_bytes:,}",
-                "pass the large ones as arrays",
-            )
+    body = tuple(node for launch in program.launches for node in launch.body)
+    bodies = [body, *(routine.body for routine in ir.routines_of(body))]
+    tables = {b for each in bodies for b in ir.buffers_of(each) if b.space is ir.Space.TABLE}
+    if (nbytes := sum(table.nbytes for table in tables)) > backend.max_table_bytes:
+        raise Diagnostic(
+            UnsupportedSyntaxError,
+            program.launches[0].loop.span,
+            f"the kernel's constant tables take {nbytes:,} bytes, "
+            f"over the {backend.label} limit of {backend.max_table_bytes:,}",
+            "pass the large ones as arrays",
+        )
 
 
 def _missing_feature(node: ir.Statement, backend: Backend) -> str | None:

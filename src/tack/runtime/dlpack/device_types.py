@@ -9,6 +9,7 @@ class DeviceType(IntEnum):
     CPU = 1
     CUDA = 2
     CUDA_HOST = 3  # Pinned.
+    OPENCL = 4
     ROCM = 10
     ROCM_HOST = 11
     CUDA_MANAGED = 13

@@ -27,6 +27,7 @@ _LEGACY_DEFAULT_STREAM = 1  # The protocol's number for the CUDA stream that Tac
 _GPUS: dict[int, str] = {
     DeviceType.CUDA: "cuda",
     DeviceType.CUDA_MANAGED: "cuda",
+    DeviceType.OPENCL: "opencl",
     DeviceType.ROCM: "hip",
     DeviceType.ONE_API: "level_zero",
 }
@@ -84,7 +85,8 @@ class ForeignTensor:
             raise ValueError(f"{subject} has a negative extent: {self.shape}")
         if not tensor.data and 0 not in self.shape:
             raise ValueError(f"{subject} has shape {self.shape}, but its data pointer is null")
-        self._address = 0 if 0 in self.shape else tensor.data + tensor.byte_offset
+        self._data: int = 0 if 0 in self.shape else tensor.data
+        self._offset: int = tensor.byte_offset if self._data else 0
         self._strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None
 
     def _flavor_of(self, capsule: object) -> Flavor:
@@ -130,7 +132,7 @@ class ForeignTensor:
             )
         if self.dtype not in backend.supported_dtypes:
             raise TypeError(f"{backend.label} has no {self.dtype.name}")
-        buffer = backend.wrap_ptr(self._address, self.dtype, (math.prod(self.shape),))
+        buffer = backend.wrap_dlpack(self._data, self._offset, self.dtype, math.prod(self.shape))
         buffer.owner = self._consume()
         return buffer
 
@@ -141,7 +143,7 @@ class ForeignTensor:
             return np.empty(self.shape, self.dtype.numpy_dtype)
         interface = {
             "version": 3,
-            "data": (self._address, True),
+            "data": (self._data + self._offset, True),
             "typestr": self.dtype.numpy_dtype.str,
             "shape": self.shape,
             "strides": tuple(each * self.dtype.itemsize for each in self._strides or ()) or None,

@@ -1,0 +1,186 @@
+"""One OpenCL device, with a context and an in-order queue of its own."""
+
+import itertools
+import math
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import pyopencl as cl
+from pyopencl.tools import ImmediateAllocator
+
+from tack.backends.gpu import GpuBackend
+from tack.backends.opencl import traits
+from tack.backends.opencl.driver import checked, devices, fork_guard
+from tack.backends.opencl.executable import OpenclExecutable
+from tack.backends.opencl.memory import (
+    TEXEL_FORMAT,
+    AddressSpace,
+    OpenclBuffer,
+    OpenclTexture,
+    Region,
+)
+from tack.frontend.limits import SHARED_ARRAY_BYTES
+from tack.ir.types import SCALAR_TYPES, ScalarType
+from tack.runtime.dlpack.device_types import DeviceType
+from tack.runtime.plan import Plan
+from tack.runtime.pool import BlockPool
+
+
+class OpenclBackend(GpuBackend):
+    name = "opencl"
+    label = "OpenCL"
+    supports_shared_atomics = True
+
+    def __init__(self, ordinal: int) -> None:
+        self.check_ordinal(ordinal)
+        device = self._device = devices()[ordinal]
+        self.ordinal, self.model = ordinal, f"{device.name.strip()} ({device.platform.name})"
+        if reason := traits.shortcoming(device):
+            raise RuntimeError(f"{self}, {self.model}, cannot run kernels: it {reason}")
+        self.context = checked(cl.Context, [device])
+        self.queue = checked(cl.CommandQueue, self.context)
+        self.memory_domain = self.code_key = (self.name, self.token)
+        self.dlpack_device = (DeviceType.OPENCL.value, ordinal)
+
+        self.dialect = traits.dialect(device)
+        self.supported_dtypes = frozenset(SCALAR_TYPES).intersection(self.dialect.types)
+        self.supported_atomic_dtypes = frozenset(type for _, type in self.dialect.atomics)
+        self.flushed_dtypes = traits.flushed_dtypes(device)
+        self.rounds_f32_division = traits.rounds_f32_division(device)
+        self.max_iterations = traits.max_iterations(device)
+        self.max_local_array_bytes = traits.max_local_array_bytes(device)
+        self.max_shared_array_bytes = min(device.local_mem_size, SHARED_ARRAY_BYTES)
+        self.max_table_bytes = device.max_constant_buffer_size
+        self.max_arguments = device.max_parameter_size // 8
+        self._options = traits.build_options(device)
+
+        self._addresses = AddressSpace()
+        # A plain buffer may get its memory only at its first use, too late for a `MemoryError`.
+        self._allocator = ImmediateAllocator(self.queue)
+        self.pool = BlockPool(
+            self._allocate,
+            lambda region: region.memory.release(),
+            wait=self.synchronize,
+            limit=device.global_mem_size // 4,
+        )
+        self.textures: weakref.WeakValueDictionary[int, OpenclTexture]
+        self.textures, self._handles = weakref.WeakValueDictionary(), itertools.count(1)
+
+    @classmethod
+    def device_count(cls) -> int:
+        return len(devices())
+
+    # --- Memory ---
+
+    def allocate_array(
+        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
+    ) -> OpenclBuffer:
+        fork_guard.check()
+        return OpenclBuffer(self.queue, self.pool, dtype, math.prod(shape))
+
+    def _allocate(self, nbytes: int) -> Region:
+        if nbytes > (largest := self._device.max_mem_alloc_size):
+            raise MemoryError(f"an array on {self} has at most {largest:,} bytes, not {nbytes:,}")
+        return self._addresses.region_of(checked(self._allocator, nbytes))
+
+    def release_memory(self) -> None:
+        if fork_guard.is_usable:
+            super().release_memory()
+
+    def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> OpenclBuffer:
+        fork_guard.check()
+        if not isinstance(ptr, cl.MemoryObjectHolder) or ptr.type != cl.mem_object_type.BUFFER:
+            given = type(ptr).__name__
+            raise TypeError(
+                f"OpenCL's memory has no addresses: pass a pyopencl.Buffer, not {given}"
+            )
+        size = math.prod(shape)
+        self._check_memory(ptr, size * dtype.itemsize)
+        buffer = OpenclBuffer(self.queue, self._addresses.region_of(ptr), dtype, size)
+        buffer.is_shared = True
+        return buffer
+
+    def wrap_dlpack(
+        self, data: int, byte_offset: int, dtype: ScalarType, size: int
+    ) -> OpenclBuffer:
+        if not size:
+            return self.allocate_array(dtype, (0,))
+        memory = checked(cl.MemoryObject.from_int_ptr, data)
+        if byte_offset:
+            self._check_memory(memory, byte_offset + size * dtype.itemsize)
+            start = memory.offset + byte_offset
+            if start % (alignment := self._device.mem_base_addr_align // 8):
+                raise ValueError(
+                    f"the tensor starts {start} bytes into its buffer, and {self} needs a multiple "
+                    f"of {alignment}: export a copy"
+                )
+            whole = memory.associated_memobject or memory  # Sub-buffers do not nest.
+            memory = checked(whole.get_sub_region, start, size * dtype.itemsize)
+        return self.wrap_ptr(memory, dtype, (size,))
+
+    def _check_memory(self, memory: Any, nbytes: int) -> None:
+        if memory.context != self.context:
+            raise ValueError(
+                f"the buffer is of another OpenCL context: make it in backend_of('{self}').context"
+            )
+        if memory.size < nbytes:
+            raise ValueError(f"the buffer holds {memory.size:,} bytes, and {nbytes:,} are needed")
+
+    def texture_in_hardware(self, shape_3d: tuple[int, ...]) -> bool:
+        device = self._device
+        if not device.image_support or shape_3d[2] < 2:  # A 3D image needed two layers until 1.2.
+            return False
+        kind = cl.mem_flags.READ_ONLY, cl.mem_object_type.IMAGE3D
+        limits = device.image3d_max_width, device.image3d_max_height, device.image3d_max_depth
+        fits = all(extent <= limit for extent, limit in zip(shape_3d, limits, strict=True))
+        return fits and TEXEL_FORMAT in checked(cl.get_supported_image_formats, self.context, *kind)
+
+    def create_texture_image(self, shape_3d: tuple[int, ...]) -> OpenclTexture:
+        texture = self.retrying(OpenclTexture, self.queue, shape_3d, next(self._handles))
+        self.textures[texture.handle] = texture
+        return texture
+
+    # --- Kernels ---
+
+    def cache_target(self) -> str:
+        device = self._device
+        versions = device.platform.version, device.version, device.driver_version
+        return " ".join([self.model, *versions, *self._options])
+
+    def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
+        program = self._built(self.source(plan, is_disjoint=is_disjoint))
+        return [checked(program.get_info, cl.program_info.BINARIES)[0]]
+
+    def load(self, plan: Plan, artifact: Sequence[bytes]) -> OpenclExecutable:
+        return OpenclExecutable(plan, self._built([self._device], list(artifact)))
+
+    def compile(self, plan: Plan, *, is_disjoint: bool) -> OpenclExecutable:
+        """Asking for the binary makes some drivers compile a second time."""
+        return OpenclExecutable(plan, self._built(self.source(plan, is_disjoint=is_disjoint)))
+
+    def _built(self, *origin: Any) -> Any:
+        program = checked(cl.Program, self.context, *origin)
+        with warnings.catch_warnings():
+            # Some drivers log every build, and a user can do nothing about generated source.
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            return checked(program.build, self._options, cache_dir=False)
+
+    def synchronize(self) -> None:
+        if fork_guard.is_usable:  # A forked child has queued nothing.
+            checked(self.queue.finish)
+
+    def async_marker(self) -> "Marker | None":
+        return Marker(self.queue) if fork_guard.is_usable else None
+
+
+class Marker:
+    """An event after the work queued so far. Waiting leaves the GIL free."""
+
+    def __init__(self, queue: Any) -> None:
+        self._event = checked(cl.enqueue_marker, queue)
+        checked(queue.flush)
+
+    def wait(self) -> None:
+        checked(self._event.wait)

@@ -1,0 +1,56 @@
+"""Finding OpenCL's devices, and calling its drivers."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import pyopencl as cl
+
+from tack.backends.gpu import ForkGuard
+
+_NO_DEVICE = (
+    "OpenCL has no device here: install the OpenCL driver of your GPU, "
+    "or PoCL for the CPU with `pip install 'pyopencl[pocl]'`"
+)
+_OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
+
+fork_guard = ForkGuard("OpenCL")
+
+
+def checked(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """pyopencl's exceptions derive from none of the built-in ones that they are named after."""
+    fork_guard.check()
+    try:
+        return function(*arguments, **options)
+    except cl.Error as error:
+        if getattr(error.what, "code", lambda: None)() in _OUT_OF_MEMORY:
+            raise MemoryError("the OpenCL device is out of memory") from error
+        raise RuntimeError(str(error)) from error
+
+
+def devices() -> list[Any]:
+    """Those of every platform, the GPUs first."""
+    fork_guard.start()
+    return _devices()
+
+
+@functools.cache
+def _devices() -> list[Any]:
+    found = [
+        each for platform in _listed(cl.get_platforms) for each in _listed(platform.get_devices)
+    ]
+    if not found:
+        raise RuntimeError(_NO_DEVICE)
+    return sorted(found, key=lambda device: not is_gpu(device))
+
+
+def _listed(query: Callable[[], list[Any]]) -> list[Any]:
+    """An empty list is an error to OpenCL, and one broken driver must not hide the others."""
+    try:
+        return query()
+    except cl.Error:
+        return []
+
+
+def is_gpu(device: Any) -> bool:
+    return bool(device.type & cl.device_type.GPU)
