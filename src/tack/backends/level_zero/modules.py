@@ -1,0 +1,88 @@
+"""From SPIR-V to machine code, and launching that."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+from tack.backends.gpu import GpuExecutable
+from tack.backends.level_zero import structures as types
+from tack.backends.level_zero.loader import create, read_bytes, ze
+from tack.backends.level_zero.queue import Queue
+from tack.ir.nodes import WORKGROUP_SIZE
+from tack.runtime.plan import Call, Plan
+
+_WORD = 8  # The bytes of an address or a handle, and of each argument's place in `Call.pack`.
+
+# Fast math gets these too: some of Tack's routines rely on exact division even then.
+_BUILD_FLAGS = (
+    b"-ze-fp32-correctly-rounded-divide-sqrt "
+    b"-ze-opt-greater-than-4GB-buffer-required"  # Or offsets into an array may have 32 bits.
+)
+
+
+def native_binary(queue: Queue, spirv: bytes) -> bytes:
+    module = _module(queue, types.ModuleFormat.IL_SPIRV, spirv)
+    try:
+        return read_bytes(ze.zeModuleGetNativeBinary, module)
+    finally:
+        queue.destroy(module)
+
+
+def _module(queue: Queue, format: types.ModuleFormat, code: bytes) -> int:
+    description = types.ModuleDesc(
+        format=format, inputSize=len(code), pInputModule=code, pBuildFlags=_BUILD_FLAGS
+    )
+    module, log = ctypes.c_void_p(), ctypes.c_void_p()
+    try:
+        ze.zeModuleCreate(queue.context, queue.gpu.handle, description, module, log)
+    except RuntimeError as error:
+        text = read_bytes(ze.zeModuleBuildLogGetString, log.value) if log.value else b""
+        details = text.decode(errors="replace").strip("\0\n")
+        raise RuntimeError(f"{error}\n{details}".rstrip()) from None
+    finally:
+        if log.value:
+            ze.zeModuleBuildLogDestroy(log)
+    return queue.own(module.value or 0, ze.zeModuleDestroy)
+
+
+class LevelZeroExecutable(GpuExecutable):
+    """It holds only handles. They are valid while the queue lives, as it does during any call."""
+
+    def __init__(self, queue: Queue, plan: Plan, artifact: Sequence[bytes]) -> None:
+        super().__init__(plan)
+        spirv, native = artifact
+        try:
+            module = _module(queue, types.ModuleFormat.NATIVE, native)
+        except RuntimeError:  # A driver may refuse what another build of itself has stored.
+            module = _module(queue, types.ModuleFormat.IL_SPIRV, spirv)
+        self._kernels: list[int] = []
+        try:
+            for step in plan.steps:
+                name = types.KernelDesc(pKernelName=step.entry.encode())
+                kernel = queue.own(create(ze.zeKernelCreate, module, name), ze.zeKernelDestroy)
+                self._kernels.append(kernel)
+                ze.zeKernelSetGroupSize(kernel, WORKGROUP_SIZE, 1, 1)
+        finally:
+            queue.destroy_after(self, *self._kernels, module)
+        self._sizes = [
+            [_WORD] * len(step.buffers) + [param.type.itemsize for param in step.params]
+            for step in plan.steps
+        ]
+
+    def launch(self, backend: Any, number: int, call: Call, groups: int, threads: int) -> None:
+        step, kernel, queue = self.steps[number], self._kernels[number], backend.context.queue
+        packed, set_argument = call.pack(step), ze.zeKernelSetArgumentValue
+        values = [
+            packed[_WORD * index : _WORD * index + size]
+            for index, size in enumerate(self._sizes[number])
+        ]
+        values += [bytes(ctypes.c_void_p(int(call.scalars[slot]))) for slot in step.textures]
+        launch = ze.zeCommandListAppendLaunchKernel, kernel, types.GroupCount(groups, 1, 1)
+        with queue.lock:
+            for index, value in enumerate(values):
+                set_argument(kernel, index, len(value), value)
+            if not step.prints:
+                queue.append(*launch)
+                return
+            printed = queue.append_marked(*launch)
+        printed.wait()  # The driver writes a kernel's lines during a wait for its own event.
