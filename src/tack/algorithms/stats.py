@@ -23,7 +23,7 @@ from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
+from tack.runtime.dispatch import Device, backend_of
 
 __all__ = ["absmax", "count_nonzero", "dot", "histogram", "norm", "std", "var"]
 
@@ -114,6 +114,11 @@ def histogram(
     # An f32 holds neither every large integer, nor every distance within the range.
     largest = 2**24 if dtype_of(values).is_integer else 2.0**126
     if dtype_of(values) is not f64 and (max(-low, high) > largest or 0 < width < 2.0**-126):
+        if not backend_of(device).supports_f64:
+            raise TypeError(
+                f"bins over ({low}, {high}) need f64 to place {dtype_of(values).name} values, and "
+                f"{device} has none: shift or scale the data, or move it to the CPU"
+            )
         values = Cast(values, f64)
     return count_in_bins(values, count, bins, low, width, device), np.linspace(low, high, bins + 1)
 

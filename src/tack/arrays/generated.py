@@ -25,18 +25,22 @@ from tack.lang.elements import as_dtype, element_type, parts_of
 from tack.lang.func import Func, func
 
 
-def _words(number: int | float, dtype: ScalarType) -> tuple[int, int]:
-    """Any number as two i32: the low and high halves of an i64 or an f64.
+def _words(number: int | float, dtype: ScalarType) -> tuple[int, ...]:
+    """Any number as i32 words: the bits of an f32, or the low and high halves of an i64 or f64.
 
     As a plain scalar, a float would be rounded to the kernel's precision, and an integer's type,
     and so the compiled code, would depend on its value.
     """
+    if dtype is f32:  # Some devices have no f64 to narrow.
+        return (int(np.float32(convert(number, f32)).view(np.int32)),)
     bits = int(np.float64(number).view(np.int64)) if dtype.is_float else int(number)
     return int(convert(bits, i32)), int(convert(bits >> 32, i32))
 
 
 @func
 def _joined(words: Any) -> Any:
+    if len(words) == 1:
+        return words[0]
     return i64(words[1]) << 32 | i64(u32(words[0]))
 
 
@@ -68,8 +72,8 @@ class CountingArray(ImplicitArray):
     def get(self, k: Any) -> Any:
         start, step = _joined(self.start_words), _joined(self.step_words)
         if self.is_real:
-            offset = self.dtype(from_bits(step)) * self.dtype(i64(k))
-            return self.dtype(from_bits(start)) + offset
+            offset = from_bits(step) * self.dtype(i64(k))
+            return from_bits(start) + offset
         return self.dtype(start) + self.dtype(step) * self.dtype(i64(k))
 
 
