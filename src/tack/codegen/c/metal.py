@@ -1,0 +1,181 @@
+"""The Metal Shading Language, version 3.0, and what Apple's compiler gets wrong."""
+
+from dataclasses import replace
+
+from tack.codegen.c.dialect import Dialect, Passing
+from tack.codegen.c.emitter import emit_source
+from tack.ir import nodes as ir
+from tack.ir.analysis.loops import recurrences, stores_in_a_loop
+from tack.ir.passes.breaks import exits_to_breaks
+from tack.ir.passes.nesting import limit_nesting
+from tack.ir.passes.rewriter import Rewriter
+from tack.ir.types import boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
+
+_PRELUDE = r"""
+#include <metal_stdlib>
+using namespace metal;
+#pragma STDC FP_CONTRACT OFF
+
+// These compare bits: an exchange of floats never succeeds on a NaN.
+#define TACK_ATOMIC_EXTREMUM(name, beats)                                          \
+  static inline float name(device float* address, float value) {                   \
+    device atomic_uint* bits = (device atomic_uint*)address;                       \
+    uint seen = atomic_load_explicit(bits, memory_order_relaxed);                  \
+    while (!(as_type<float>(seen) beats value || value != value) &&                \
+           !atomic_compare_exchange_weak_explicit(bits, &seen, as_type<uint>(value), \
+               memory_order_relaxed, memory_order_relaxed)) {}                     \
+    return as_type<float>(seen);                                                   \
+  }
+TACK_ATOMIC_EXTREMUM(tack_atomic_min, <)
+TACK_ATOMIC_EXTREMUM(tack_atomic_max, >)
+
+// Coordinates in texels are only for 1D and 2D textures.
+static inline float tack_sample(thread const texture3d<float>& image, float x, float y, float z) {
+  constexpr sampler trilinear(coord::normalized, address::clamp_to_edge, filter::linear);
+  float3 position(x / image.get_width(), y / image.get_height(), z / image.get_depth());
+  return image.sample(trilinear, position).x;
+}
+
+// The compiler for the M1 Max crashes if it sees a 64-bit sum grow in a loop of unknown length.
+static __attribute__((noinline)) ulong tack_opaque_add(ulong a, ulong b) { return a + b; }
+static __attribute__((noinline)) ulong tack_opaque_sub(ulong a, ulong b) { return a - b; }
+
+#define half tack_half  // The name of a type here, and of a variable in the emitter.
+""".lstrip()
+
+# Buffers that are bound one by one must not overlap. Pointers in an argument buffer may.
+_ENTRY = """struct {name}_arguments {{ {params} }};
+QUALIFIERS void {name}_body(
+    constant {name}_arguments& arguments, uint tack_thread, uint tack_group{shared_params})"""
+_WRAPPER = f"""[[max_total_threads_per_threadgroup({ir.WORKGROUP_SIZE})]] kernel void {{name}}(
+    constant {{name}}_arguments& arguments [[buffer(0)]],
+    uint tack_thread [[thread_position_in_threadgroup]],
+    uint tack_group [[threadgroup_position_in_grid]]) {{{{
+  {{shared_arrays}}
+  {{name}}_body(arguments, tack_thread, tack_group{{shared_names}});
+}}}}"""
+_INLINED = "static inline __attribute__((always_inline))"
+_CALLED = "static __attribute__((noinline))"
+
+_WORD = Passing("{type} {name};", "{type} {name} = arguments.{name};")
+_TEXTURE = Passing(*(text.replace("{type}", "texture3d<float>") for text in _WORD))
+_OPAQUE = {(op, type): f"opaque_{op}" for op in ("add", "sub") for type in (i64, u64)}
+# The other fast functions are undefined on part of their domains, as `pow` is below zero.
+_FAST = ("exp", "exp2", "log", "log2", "log10", "sin", "cos")
+
+
+def _built_in_atomic(op: str, space: str, type: str) -> str:
+    address = f"({space} atomic_{type}*){{address}}"
+    return f"atomic_fetch_{op}_explicit({address}, {{value}}, memory_order_relaxed)"
+
+
+_INTEGER_ATOMICS = [
+    (op, type, name) for op in ("add", "min", "max") for type, name in ((i32, "int"), (u32, "uint"))
+]
+
+METAL = Dialect(
+    prelude=_PRELUDE,
+    entry=_ENTRY.replace("QUALIFIERS", _INLINED),
+    wrapper=_WRAPPER,
+    separator=" ",
+    array=_WORD,
+    scratch=_WORD,
+    scalar=Passing(f"alignas(8) {_WORD.declaration}", _WORD.unpacking),
+    texture=_TEXTURE,
+    inlined=_INLINED,
+    called=_CALLED,
+    pointer="{const}device {type}*",
+    shared_pointer="threadgroup {type}*",
+    restrict="",
+    table="constant",
+    shared="threadgroup",
+    barrier="threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_threadgroup);",
+    unroll="#pragma clang loop unroll_count({rounds})",
+    block="do",
+    block_end="while (false);",
+    exit="break;",
+    thread_id="tack_thread",
+    group_id="tack_group",
+    types={
+        boolean: "bool",
+        i8: "char", i16: "short", i32: "int", i64: "long",
+        u8: "uchar", u16: "ushort", u32: "uint", u64: "ulong",
+        f32: "float",
+    },
+    suffixes={u32: "u", i64: "l", u64: "ul", f32: "f"},
+    functions={
+        **{(name, f32): name for name in ("fma", "floor", "ceil", "trunc", "rint", "copysign")},
+        ("sqrt", f32): "precise::sqrt",
+        ("abs", f32): "fabs",
+        **{(name, type): f"tack_{name}" for (_, type), name in _OPAQUE.items()},
+    },
+    exact_functions={},
+    fast_routines={(name, f32): f"fast::{name}" for name in _FAST},
+    bitcasts={f32: "as_type<float>({0})", i32: "as_type<int>({0})"},
+    atomics={
+        **{(op, type): _built_in_atomic(op, "device", name) for op, type, name in _INTEGER_ATOMICS},
+        ("add", f32): _built_in_atomic("add", "device", "float"),
+        **{(op, f32): f"tack_atomic_{op}({{address}}, {{value}})" for op in ("min", "max")},
+    },
+    shared_atomics={
+        (op, type): _built_in_atomic(op, "threadgroup", name) for op, type, name in _INTEGER_ATOMICS
+    },
+    narrow_result="({0})",
+    subgroup={},
+    sample="tack_sample({image}, {1}, {2}, {3})",
+    print="",
+    print_formats={"i": ("", i64), "u": ("", u64), "f": ("", f32)},
+)  # fmt: skip
+
+# Within a kernel function, the compiler for the M1 Max reads an element once, before a loop that
+# updates it, if the loop also stores to another array of that type.
+_OUT_OF_LINE = replace(METAL, entry=_ENTRY.replace("QUALIFIERS", _CALLED))
+
+
+def emit_msl(program: ir.Program) -> str:
+    dialect = _OUT_OF_LINE if any(map(stores_in_a_loop, program.launches)) else METAL
+    return emit_source(adapt(program), dialect, is_disjoint=False)
+
+
+def adapt(program: ir.Program) -> ir.Program:
+    """Without jumps, and with operations of this dialect's own. The launches' interfaces stay."""
+    launches = map(_Adapter().launch, limit_nesting(program).launches)
+    return replace(program, launches=tuple(launches))
+
+
+class _Adapter(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._routines: dict[ir.Routine, ir.Routine] = {}
+        self._accumulating: set[object] = set()
+
+    def launch(self, launch: ir.Launch) -> ir.Launch:
+        *setup, loop = self._body(launch.body)
+        assert isinstance(loop, ir.Parallel)
+        partials = {}
+        for reduction, each in launch.partials.items():
+            self._accumulating.update(each.combine.body)  # The emitter puts it in a loop.
+            partials[reduction] = replace(each, combine=self._routine(each.combine))
+        return ir.Launch(tuple(setup), loop, partials, launch.groups and self.new(launch.groups))
+
+    def _body(self, body: ir.Body) -> ir.Body:
+        self._accumulating.update(recurrences(body))
+        return exits_to_breaks(self.rewrite(body))
+
+    def _routine(self, routine: ir.Routine) -> ir.Routine:
+        if routine not in self._routines:
+            self._routines[routine] = replace(routine, body=self._body(routine.body))
+        return self._routines[routine]
+
+    def operation(self, node: ir.Op, *operands: ir.Value) -> ir.Value:
+        op = _OPAQUE.get((node.op, node.type), node.op) if node in self._accumulating else node.op
+        return self.builder.emit(ir.Op(op, node.type, operands, node.span))
+
+    def statement(self, node: ir.Statement) -> None:
+        if isinstance(node, ir.Call):
+            call = ir.Call(
+                self._routine(node.routine), tuple(map(self.new, node.operands)), node.span
+            )
+            self.values[node] = self.builder.emit(call)
+        else:
+            super().statement(node)

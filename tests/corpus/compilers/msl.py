@@ -1,0 +1,21 @@
+"""Metal source, as far as clang can check it: there is no MSL compiler outside macOS."""
+
+from metal.stand_in.compiler import check_address_spaces, find_clang
+
+from corpus.target import Target
+from tack.backends.metal import BACKEND
+from tack.codegen.c.metal import METAL, emit_msl
+
+
+def targets():
+    find_clang()
+    return [
+        Target(
+            name="msl-address-spaces",
+            declares=BACKEND,
+            has_textures=True,
+            emit=emit_msl,
+            prelude=METAL.prelude,
+            compile=check_address_spaces,
+        )
+    ]

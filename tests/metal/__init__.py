@@ -1,0 +1,1 @@
+"""The Metal back end, on a stand-in for Metal."""
