@@ -50,7 +50,8 @@ def main():
             print(f"{name}: FAILED: {refusal.origin}\n{refusal.problem[:_SHOWN]}\nSource: {path}\n")
         counts = outcome.counts
         print(
-            f"{name}: {'FAILED' if outcome.refusals else 'compiled'} {counts['distinct']} kernels, "
+            f"{name}: {'FAILED' if outcome.refusals else 'compiled'} {counts['distinct']} kernels "
+            f"in {len(outcome.seconds)} calls and {sum(outcome.seconds):.0f} s of CPU, "
             f"besides {counts['repeated']} repeats and {counts['unsupported']} that it cannot run"
         )
         failed += bool(outcome.refusals)

@@ -1,6 +1,7 @@
 """Many kernels to a compiler call: most of a small kernel's time is the compiler's start."""
 
 import multiprocessing
+import os
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +35,7 @@ class Outcome:
 
     counts: Counter = field(default_factory=Counter)
     refusals: list[Refusal] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)  # Of CPU time, for each call.
 
 
 def compile_all(entries, targets, *, jobs):
@@ -82,7 +84,28 @@ class _Queue:
     def _submit(self, fast_math):
         kernels, self._waiting[fast_math] = self._waiting[fast_math], []
         if kernels:
-            self._futures.append(self._pool.submit(_refusals, self.target, kernels, fast_math))
+            self._futures.append(self._pool.submit(self._refusals, kernels, fast_math))
+
+    def _refusals(self, kernels, fast_math):
+        """Halves a refused batch down to one culprit: a fault can be in a thousand kernels."""
+        target = self.target
+        if len(kernels) == 1:
+            source = target.prelude + kernels[0].source  # Exactly what the back end compiles.
+        else:
+            parts = [_NAME.sub(rf"k{k}_\g<0>", kernel.source) for k, kernel in enumerate(kernels)]
+            source = target.prelude + "".join(parts)
+        problem, seconds = _in_a_process(partial(target.compile, source, fast_math=fast_math))
+        self._outcome.seconds.append(seconds)
+        if problem is None:
+            return []
+        if len(kernels) == 1:
+            return [Refusal(kernels[0].origin, problem, source)]
+        middle = len(kernels) // 2
+        return (
+            self._refusals(kernels[:middle], fast_math)
+            or self._refusals(kernels[middle:], fast_math)
+            or [Refusal(f"a batch from {kernels[0].origin}", problem, source)]
+        )
 
     def flush(self):
         for fast_math in (False, True):
@@ -101,38 +124,18 @@ def _emit(target, program):
     return source, _NAME.sub(r"\1", source)
 
 
-def _refusals(target, kernels, fast_math):
-    """Halves a refused batch down to its first culprit. One fault can be in a thousand kernels."""
-    if len(kernels) == 1:
-        source = target.prelude + kernels[0].source  # Exactly what the back end compiles.
-    else:
-        parts = [_NAME.sub(rf"k{k}_\g<0>", kernel.source) for k, kernel in enumerate(kernels)]
-        source = target.prelude + "".join(parts)
-    problem = _in_a_process(partial(target.compile, source, fast_math=fast_math))
-    if problem is None:
-        return []
-    if len(kernels) == 1:
-        return [Refusal(kernels[0].origin, problem, source)]
-    middle = len(kernels) // 2
-    return (
-        _refusals(target, kernels[:middle], fast_math)
-        or _refusals(target, kernels[middle:], fast_math)
-        or [Refusal(f"{len(kernels)} kernels together, from {kernels[0].origin}", problem, source)]
-    )
-
-
 def _in_a_process(work):
-    """What went wrong, or None. Compilers crash, and two with LLVM inside abort one process."""
+    """What went wrong or None, and the CPU time. Compilers crash, and two LLVMs can clash."""
     context = multiprocessing.get_context("forkserver")
     answers, sender = context.Pipe(duplex=False)
     process = context.Process(target=_answer, args=(work, sender))
     process.start()
     sender.close()
     try:
-        return answers.recv() if answers.poll(TIME_LIMIT) else f"no result in {TIME_LIMIT} s"
+        return answers.recv() if answers.poll(TIME_LIMIT) else ("it did not finish", TIME_LIMIT)
     except EOFError:
         process.join()
-        return f"the compiler crashed, with status {process.exitcode}"
+        return f"the compiler crashed, with status {process.exitcode}", 0
     finally:
         process.kill()
         process.join()
@@ -140,9 +143,9 @@ def _in_a_process(work):
 
 
 def _answer(work, sender):
+    problem = None
     try:
         work()
     except Exception as error:
-        sender.send(f"{type(error).__name__}: {error}")
-    else:
-        sender.send(None)
+        problem = f"{type(error).__name__}: {error}"
+    sender.send((problem, sum(os.times()[:4])))

@@ -13,9 +13,9 @@ from tack.backends.cuda import nvrtc
 from tack.backends.cuda.context import Context, Marker, call, raise_for_status, start_driver
 from tack.backends.cuda.exportable import ExportableBlock
 from tack.backends.cuda.memory import CudaBuffer, CudaTexture
-from tack.backends.cuda.records import KernelRecord
 from tack.backends.gpu import GpuBackend, GpuExecutable
 from tack.backends.host import as_address
+from tack.backends.launch_records import kernel_record, native_launches, word_addresses
 from tack.codegen.c.cuda import CUDA
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
@@ -23,7 +23,6 @@ from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.exported import ExportedMemory
-from tack.runtime.locks import import_late
 from tack.runtime.plan import Call, Plan
 from tack.runtime.pool import BlockPool
 
@@ -173,9 +172,7 @@ class CudaExecutable(GpuExecutable):
             call(driver.cuModuleGetFunction, module, s.entry.encode()) for s in plan.steps
         ]
         self._records = [
-            (ctypes.c_int64 * len(KernelRecord))(
-                int(function), len(step.buffers) + len(step.params), step.groups is not None
-            )
+            kernel_record(int(function), step)
             for function, step in zip(self._functions, plan.steps, strict=True)
         ]
 
@@ -183,17 +180,11 @@ class CudaExecutable(GpuExecutable):
         self, backend: CudaBackend, number: int, call: Call, groups: int, threads: int
     ) -> None:
         packed = call.pack(self.steps[number])
-        base = ctypes.cast(ctypes.c_char_p(packed), ctypes.c_void_p).value or 0
-        pointers = (ctypes.c_void_p * (len(packed) // 8))(*range(base, base + len(packed), 8))
+        pointers = word_addresses(packed)
         launch = driver.cuLaunchKernel, self._functions[number], groups, 1, 1, threads, 1, 1, 0, 0
         backend.context.call(*launch, ctypes.addressof(pointers), 0)
 
     def native(self, backend: CudaBackend) -> NativeLaunches | None:
         if self.prints:
             return None
-        # LLVM is imported only once some kernel is called often.
-        jit = import_late("tack.runtime.jit")
-        launcher = jit.load_helper("tack_cuda_launch", "tack.backends.cuda.launcher")
-        records = [ctypes.addressof(record) for record in self._records]
-        context = ctypes.addressof(backend.context.record)
-        return NativeLaunches(launcher, context, records, backend._recover)
+        return native_launches(backend.context.record, self._records, backend._recover)

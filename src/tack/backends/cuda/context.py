@@ -1,15 +1,12 @@
 """Checked driver calls, in a device's primary context."""
 
-import ctypes
-import os
 import weakref
-from functools import partial
 from typing import Any, NoReturn
 
 from cuda.bindings import driver
 
-from tack.backends.cuda.records import ContextRecord
 from tack.backends.gpu import ForkGuard
+from tack.backends.launch_records import ContextRecord, context_record
 
 _SUCCESS = driver.CUresult.CUDA_SUCCESS
 
@@ -59,15 +56,12 @@ class Context:
             call(driver.cuGetProcAddress, name, 12000, _LEGACY_STREAM)[0]
             for name in (b"cuCtxSetCurrent", b"cuLaunchKernel")
         ]
-        self.record = (ctypes.c_int64 * len(ContextRecord))(int(self._handle), *map(int, functions))
-        os.register_at_fork(
-            after_in_child=partial(self.record.__setitem__, ContextRecord.HANDLE, 0)
-        )
+        self.record = context_record(int(self._handle), *map(int, functions))
         self.enter()
 
     @property
     def is_usable(self) -> bool:
-        return bool(self.record[ContextRecord.HANDLE])
+        return bool(self.record[ContextRecord.IS_USABLE])
 
     def check_usable(self) -> None:
         if not self.is_usable:

@@ -23,7 +23,12 @@ from tack.runtime.dlpack.structures import (
     ManagedVersioned,
 )
 
-_LEGACY_DEFAULT_STREAM = 1  # The protocol's number for the CUDA stream that Tack works on.
+# The protocol's numbers for the default streams, on which Tack works.
+_STREAMS: dict[int | None, int] = {
+    DeviceType.CUDA: 1,
+    DeviceType.CUDA_MANAGED: 1,
+    DeviceType.ROCM: 0,
+}
 _GPUS: dict[int, str] = {
     DeviceType.CUDA: "cuda",
     DeviceType.CUDA_MANAGED: "cuda",
@@ -178,8 +183,7 @@ class ForeignTensor:
 
 def _request(source: Any, device_type: int | None) -> object:
     """The producer makes the stream that it is given wait for its own work on the tensor."""
-    is_cuda = device_type in (DeviceType.CUDA, DeviceType.CUDA_MANAGED)
-    options = {"stream": _LEGACY_DEFAULT_STREAM} if is_cuda else {}
+    options = {"stream": _STREAMS[device_type]} if device_type in _STREAMS else {}
     try:
         return source.__dlpack__(max_version=VERSION, **options)
     except TypeError:

@@ -1,6 +1,6 @@
-"""The native code that queues a launch for the dispatcher."""
+"""The native code that queues a CUDA or HIP launch for the dispatcher."""
 
-from tack.backends.cuda.records import ContextRecord, KernelRecord
+from tack.backends.launch_records import ContextRecord, KernelRecord
 from tack.codegen.llvm.words import Function, Library, Word, WordLike
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.native.table import MAX_CELLS
@@ -8,15 +8,13 @@ from tack.runtime.native.table import MAX_CELLS
 
 def source() -> str:
     library = Library()
-    library.define(tack_cuda_launch, is_exported=True)
+    library.define(tack_gpu_launch, is_exported=True)
     return library.text
 
 
-def tack_cuda_launch(
-    f: Function, kernel: Word, context: Word, arguments: Word, count: Word
-) -> None:
+def tack_gpu_launch(f: Function, kernel: Word, context: Word, arguments: Word, count: Word) -> None:
     """Gives the driver's status, or -1 in a forked child."""
-    with f.when(context[ContextRecord.HANDLE].equals(0)):
+    with f.when(context[ContextRecord.IS_USABLE].equals(0)):
         f.give(-1)
     status = f.call(
         context[ContextRecord.SET_CURRENT], context[ContextRecord.HANDLE], returns="i32"

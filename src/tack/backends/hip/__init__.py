@@ -1,0 +1,5 @@
+"""AMD GPUs, through the HIP runtime and hipRTC."""
+
+from tack.backends.hip.backend import HipBackend
+
+BACKEND = HipBackend

@@ -1,0 +1,54 @@
+"""HIP C++, as hipRTC compiles it with no headers. HIP keeps CUDA's spellings wherever it can."""
+
+from dataclasses import replace
+
+from tack.codegen.c.cuda import CUDA
+from tack.ir.nodes import SUBGROUP_SIZE
+from tack.ir.types import f32, f64
+
+_PRELUDE = r"""
+// HIP's own __fmul_rn is a plain product, which fast math would fuse into a sum.
+template <typename Real> static __device__ __forceinline__ Real tack_product(Real a, Real b) {
+#pragma clang fp contract(off)
+  return a * b;
+}
+
+// HIP's atomicMin and atomicMax on floats do not keep Tack's rules for NaN and for zeros.
+template <bool is_max, typename Bits, typename Real>
+static __device__ Real tack_extremum(Real* address, Real value) {
+  Bits seen = __atomic_load_n((Bits*)address, __ATOMIC_RELAXED), expected;
+  Real old;
+  do {
+    old = __builtin_bit_cast(Real, expected = seen);
+    if ((is_max ? old > value : old < value) || value != value) break;
+    seen = atomicCAS((Bits*)address, expected, __builtin_bit_cast(Bits, value));
+  } while (seen != expected);
+  return old;
+}
+""".lstrip()
+
+_ATOMICS = {
+    **CUDA.atomics,
+    **{
+        (op, type): f"tack_extremum<{is_max}, {bits}>({{address}}, {{value}})"
+        for op, is_max in (("min", "false"), ("max", "true"))
+        for type, bits in ((f32, "unsigned"), (f64, "unsigned long long"))
+    },
+}
+
+HIP = replace(
+    CUDA,
+    prelude=_PRELUDE,
+    called="static __device__ __attribute__((noinline))",
+    exact_functions={("mul", f32): "tack_product", ("mul", f64): "tack_product"},
+    atomics=_ATOMICS,
+    shared_atomics=_ATOMICS,
+    narrow_result="({0})",
+    # A wavefront has 32 or 64 lanes. One of 64 holds two subgroups, each with its half of a ballot.
+    subgroup={
+        "ballot": f"(unsigned)(__ballot({{0}}) >> (__lane_id() & {SUBGROUP_SIZE}))",
+        "shuffle": f"__shfl({{0}}, {{1}}, {SUBGROUP_SIZE})",
+        "count_ones": "__popc({0})",
+    },
+    sample="tex3D<float>((hipTextureObject_t){0}, {1}, {2}, {3})",
+)
