@@ -75,6 +75,7 @@ CUDA = Dialect(
     block="",
     block_end="{label}:;",
     exit="goto {label};",
+    nesting_limit=None,
     thread_id="threadIdx.x",
     group_id="blockIdx.x",
     types={

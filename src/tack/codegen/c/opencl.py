@@ -17,7 +17,7 @@ _PRELUDE = r"""
 #define TACK_ATOMIC(name, Number, Bits, exchange, keeps_old, result)        \
   static inline Number name(__global Number* address, Number value) {       \
     volatile __global Bits* bits = (volatile __global Bits*)address;        \
-    Bits seen = *bits, expected;                                            \
+    Bits seen = exchange(bits, 0, 0), expected;  /* An atomic load. */      \
     do {                                                                    \
       expected = seen;                                                      \
       Number old = as_##Number(expected);                                   \
@@ -85,6 +85,7 @@ OPENCL = Dialect(
     block="",
     block_end="{label}:;",
     exit="goto {label};",
+    nesting_limit=100,  # Clang takes 256 braces, and OpenCL has no option for more.
     thread_id="(uint)get_local_id(0)",
     # The emitter never uses get_global_id, which wraps at 2^32 in Intel's runtime 25.05.
     group_id="get_group_id(0)",
