@@ -2,21 +2,63 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-# NVIDIA publishes no wheels for macOS. The tests compile with NVRTC even without a GPU;
-# the demo needs the CUDA packages only where there is a driver.
+# The tests use NVRTC and AMD's bindings even without a GPU, wherever the vendors have wheels.
+# The demo needs the CUDA packages only where there is a driver.
+PLATFORM := $(shell uname -sm)
 HAS_GPU := $(shell command -v nvidia-smi 2>/dev/null)
-CUDA := $(if $(filter Darwin,$(shell uname -s)),,[cuda])
-EXTRAS_demo := $(if $(HAS_GPU),$(CUDA))
-EXTRAS_test := $(CUDA)
+EXTRAS_demo := $(if $(HAS_GPU),[cuda])
 EXTRAS_bench := $(EXTRAS_demo) $(if $(HAS_GPU),cupy-cuda13x)
+ifeq ($(PLATFORM),Linux x86_64)
+EXTRAS_test := [cuda,hip,opencl]
+else
+EXTRAS_test := $(if $(filter Darwin,$(PLATFORM)),[metal,opencl],[cuda,opencl])
+endif
 
-.PHONY: demo test lint bench fuzz clean
+TESTING := $(VENV)/.test $(addprefix $(VENV)/share/pyobjc-metal/,12.1 13.1)
+CORPUS := out/corpus
+RECORD := TACK_TEST_CORPUS=$(CORPUS)
+PYTEST := $(BIN)/python -m pytest -q -n auto
+TOOL := PYTHONPATH=tests $(BIN)/python -m
+
+# HIP's double compiles each kernel with g++, so it gets the tests that are about a GPU's runtime.
+ON_THE_DOUBLE := tests/hip/test_hip_runtime.py tests/algorithms/test_gpu_primitives.py \
+	$(addprefix tests/features/test_,debug.py print.py textures.py workgroups.py) \
+	$(addprefix tests/language/test_,arithmetic.py memory.py) \
+	$(addprefix tests/arrays/test_,array_reductions.py copies.py)
+
+.PHONY: demo test test-cpu test-opencl test-hip test-corpus lint bench fuzz clean
+.NOTPARALLEL:
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/cavity.py $(ARGS)
 
-test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n auto $(ARGS)
+# Every stage; or, given ARGS or TACK_TEST_DEVICE, one run of pytest.
+ifeq ($(ARGS)$(TACK_TEST_DEVICE),)
+test:
+	rm -rf $(CORPUS)
+	$(MAKE) --no-print-directory test-cpu test-opencl test-hip test-corpus
+else
+test: $(TESTING)
+	$(PYTEST) $(ARGS)
+endif
+
+test-cpu: $(TESTING)
+	$(RECORD) $(PYTEST) $(ARGS)
+
+test-opencl: $(VENV)/.test
+	@if $(BIN)/python -c "import sys, tack; sys.exit(not tack.device_count('opencl'))"; then \
+		set -x; $(RECORD) TACK_TEST_DEVICE=opencl $(PYTEST) $(ARGS); \
+	else \
+		echo "OpenCL was not tested: it has no device. 'python -m tack info' says why."; \
+		test "$(CI)" != true; \
+	fi
+
+test-hip: $(VENV)/.test
+	$(RECORD) $(TOOL) hip_double -q -n auto $(or $(ARGS),$(ON_THE_DOUBLE))
+
+# The kernels that the stages above recorded, through each vendor's compiler.
+test-corpus: $(VENV)/.test
+	$(TOOL) corpus $(CORPUS) $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -43,3 +85,9 @@ $(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.
 	$(BIN)/python -m pip install -q --group $* -e .$(EXTRAS_$*)
 	$(BIN)/python -m compileall -q src
 	touch $@
+
+# Metal's tests read pyobjc's record of the selectors, which a wheel for macOS has on any system.
+$(VENV)/share/pyobjc-metal/%: | $(VENV)/.pip
+	$(BIN)/python -m pip install -q --no-deps --no-compile --only-binary=:all: --python-version 3.11 \
+		--platform macosx_11_0_universal2 --platform macosx_10_9_universal2 \
+		--target $@ pyobjc-framework-Metal==$*
