@@ -1,0 +1,41 @@
+"""Meshes, the fields on them, and filters that run on the device that holds them."""
+
+from tack.dataset import algorithms, shapes
+from tack.dataset.cells import world_gradient
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.grids import point_cloud, rectilinear_grid, uniform_grid
+from tack.dataset.launch import for_each
+from tack.dataset.marks import Ghosts, GlobalIds
+from tack.dataset.sets import Set
+from tack.dataset.spaces import H1, L2, Constant, Space, Values
+from tack.dataset.topology import (
+    PolygonalTopology,
+    PolylineTopology,
+    StructuredTopology,
+    UnstructuredTopology,
+)
+
+__all__ = [
+    "H1",
+    "L2",
+    "Constant",
+    "DataSet",
+    "Field",
+    "Ghosts",
+    "GlobalIds",
+    "PolygonalTopology",
+    "PolylineTopology",
+    "Set",
+    "Space",
+    "StructuredTopology",
+    "UnstructuredTopology",
+    "Values",
+    "algorithms",
+    "for_each",
+    "point_cloud",
+    "rectilinear_grid",
+    "shapes",
+    "uniform_grid",
+    "world_gradient",
+]

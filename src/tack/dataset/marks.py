@@ -1,0 +1,57 @@
+"""What a dataset records about its place in a larger one."""
+
+from typing import Any, ClassVar, Self
+
+from tack.arrays.operands import Operand, element_of
+from tack.dataset.placement import check_on, moved
+from tack.dataset.topology import Topology
+from tack.ir.types import ScalarType, i64, u8
+from tack.lang.creation import array
+from tack.runtime.dispatch import Device
+
+
+class Marks:
+    """An optional array for the cells, and one for the points. Host data is copied."""
+
+    _type: ClassVar[ScalarType]
+
+    def __init__(self, cells: Any = None, points: Any = None) -> None:
+        self.cells, self.points = self._checked(cells), self._checked(points)
+        self._names: dict[str, str] = {}  # Those of the arrays in the file that they came from.
+
+    def _checked(self, values: Any) -> Operand | None:
+        if values is None or not isinstance(values, Operand):
+            return None if values is None else array(values, self._type)
+        if element_of(values) is not self._type:
+            name = type(self).__name__
+            raise TypeError(f"{name} holds {self._type!r}, not {element_of(values)!r}")
+        return values
+
+    def _check_fits(self, topology: Topology) -> None:
+        for on, values in (("cells", self.cells), ("points", self.points)):
+            if values is not None:
+                role = f"{type(self).__name__}.{on}"
+                check_on(topology.device, values, role)
+                if values.size != topology._count(on):
+                    raise ValueError(
+                        f"{role} needs {topology._count(on)} values, not {values.size}"
+                    )
+
+    def _on_device(self, device: Device) -> Self:
+        parts = self.cells, self.points
+        return type(self)(*(None if part is None else moved(part, device) for part in parts))
+
+
+class Ghosts(Marks):
+    """VTK's ghost bits, as u8 arrays for the `cells` and the `points`. Either may be None."""
+
+    DUPLICATECELL, REFINEDCELL, HIDDENCELL = 1, 8, 32
+    DUPLICATEPOINT, HIDDENPOINT = 1, 2
+
+    _type = u8
+
+
+class GlobalIds(Marks):
+    """The ids in the whole mesh, as i64 arrays for the `cells` and `points`. Either may be None."""
+
+    _type = i64

@@ -1,0 +1,234 @@
+"""Finding which faces, or which edges, of different cells are the same.
+
+A part is one face or edge of one cell. Parts are dealt into buckets by their lowest point, which
+keeps neighbours near each other in memory, and each bucket is searched by one iteration. The
+order within a bucket depends on timing, but what the search finds does not.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tack.algorithms.operands import new_array
+from tack.algorithms.segments import segment_ids
+from tack.dataset.compaction import id_type_for, offsets_from
+from tack.dataset.connectivity import Connectivity
+from tack.dataset.links import next_in_loop
+from tack.dataset.shapes import POLY_LINE, POLYGON, SHAPES
+from tack.frontend.intrinsics import all, atomic_add, select
+from tack.frontend.library.primitives import like
+from tack.ir.types import i8, i32, i64, u32
+from tack.lang.constant import constant
+from tack.lang.creation import array, zeros
+from tack.lang.elements import vec4
+from tack.lang.func import device_class, func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+_MOST_PARTS = 12
+_CROWDED = 256  # A bucket's search is quadratic, so past this the parts are dealt out again.
+_MIXERS = constant([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F], u32)
+
+
+@device_class
+class Parts:
+    """The sides of the top-dimensional cells, or the edges of all, numbered cell by cell."""
+
+    # An object's own values for these are compiled in.
+    ARE_SIDES = HAS_CHAINS = False
+    WIDTH = 2  # The most points in one.
+    EACH = 0  # How many every cell has, or 0 if that varies.
+
+    links: Any
+    table: Any
+    types: Any
+    starts: Any
+    owners: Any
+
+    def __init__(self, topology: Connectivity, *, are_sides: bool) -> None:
+        self.ARE_SIDES, self.HAS_CHAINS = are_sides, not topology.reference_cells
+        self.WIDTH = 4 if are_sides and topology.dimension == 3 else 2
+        self.links, device = topology._links(), topology.device
+        self._groups = topology._groups(dimension=topology.dimension if are_sides else None)
+        rows = {id: shape._sides if are_sides else shape._segments for id, shape in SHAPES.items()}
+        if len(topology.shapes) == 1 and topology.reference_cells:
+            own = rows[topology.shapes[0].ID]
+            self.EACH, self.count = max(len(own), 1), len(own) * topology.num_cells
+            rows = {0: own}
+        else:
+            counts = zeros(topology.num_cells, i32, device=device)
+            for cells in self._groups:
+                _count_parts(cells, self, counts)
+            self.starts, self.count = offsets_from(counts, topology.id_dtype)
+            self.owners = segment_ids(self.starts, self.count, topology.id_dtype)
+            self.types = topology.types
+        table = np.full((max(rows) + 1, _MOST_PARTS, 4), -1)
+        for id, loops in rows.items():
+            for k, loop in enumerate(loops):
+                table[id, k, : len(loop)] = loop
+        self.table = array(table, vec4(i8), device=device)
+        self._id_dtype = id_type_for(self.count, at_least=topology.id_dtype)
+
+    @func
+    def start(self, cell: Any) -> Any:
+        return i64(cell) * self.EACH if self.EACH else self.starts[cell]
+
+    @func
+    def owner(self, part: Any) -> Any:
+        """The part's cell, and which of that cell's parts it is."""
+        cell = part // self.EACH if self.EACH else self.owners[part]
+        return cell, like(cell, part - self.start(cell))
+
+    @func
+    def corners(self, cell: Any, k: Any) -> Any:
+        """Four local corners, of which those past the part's last are -1."""
+        number = 0 if self.EACH else self.types[cell]
+        if self.HAS_CHAINS:
+            if number == POLYGON or number == POLY_LINE:
+                return i32([k, next_in_loop(k + 1, self.links.num_points(cell)), -1, -1])
+        return i32(self.table[number, k])
+
+    @func
+    def points(self, cell: Any, k: Any) -> Any:
+        """As `corners`, but point ids."""
+        links, corners = self.links, self.corners(cell, k)
+        key = links.key_of(cell)
+        a, b = links.point_id(key, corners.x), links.point_id(key, corners.y)
+        if self.WIDTH == 2:
+            return [a, b, -1, -1]
+        d = links.point_id(key, max(corners.w, 0))
+        return [a, b, links.point_id(key, corners.z), select(corners.w < 0, -1, d)]
+
+    # --- The same through a view of one shape, whose loops unroll ---
+
+    @func
+    def count_in(self, cells: Any, c: Any) -> Any:
+        return cells.num_faces(c) if self.ARE_SIDES else cells.num_edges(c)
+
+    @func
+    def points_in(self, cells: Any, c: Any, k: Any) -> Any:
+        if not self.ARE_SIDES:
+            return [cells.edge_point_id(c, k, 0), cells.edge_point_id(c, k, 1), -1, -1]
+        a, b = cells.side_point_id(c, k, 0), cells.side_point_id(c, k, 1)
+        if self.WIDTH == 2:
+            return [a, b, -1, -1]
+        d = select(cells.side_num_points(c, k) == 4, cells.side_point_id(c, k, 3), -1)
+        return [a, b, cells.side_point_id(c, k, 2), d]
+
+    @func
+    def name(self, points: Any) -> Any:
+        """The point ids in ascending order, with the greatest repeated to make four."""
+        a, b = min(points.x, points.y), max(points.x, points.y)
+        if self.WIDTH == 2:
+            return [a, b, b, b]
+        last = select(points.w < 0, max(b, points.z), points.w)
+        c, d = min(points.z, last), max(points.z, last)
+        a, c = min(a, c), max(a, c)
+        b, d = min(b, d), max(b, d)
+        return [a, min(b, c), max(b, c), d]
+
+    @func
+    def name_of(self, part: Any) -> Any:
+        cell, k = self.owner(part)
+        return self.name(self.points(cell, k))
+
+
+def twins_of(parts: Parts, topology: Connectivity) -> Array:
+    """For each part the lowest other one with the same points, or -1."""
+    type, device = parts._id_dtype, topology.device
+    twins = new_array(parts.count, type, device)
+    if not parts.count:
+        return twins
+    for is_spread in (False, True):
+        sizes = zeros(topology.num_points, i32, device=device)
+        for cells in parts._groups:
+            _size_buckets(cells, parts, is_spread, sizes)
+        if sizes.max() <= _CROWDED:
+            break
+    starts, _ = offsets_from(sizes, type)
+    members, digests = new_array(parts.count, type, device), new_array(parts.count, u32, device)
+    for cells in parts._groups:
+        _fill_buckets(cells, parts, is_spread, sizes, starts, members, digests)
+    twins.fill(-1)
+    _search_buckets(parts, starts, members, digests, twins)
+    return twins
+
+
+@func
+def _digest(name: Any) -> Any:
+    """Of the steps from the lowest point, so that a regular mesh has few different ones."""
+    mixed = u32(u32(name - name.x) * _MIXERS).sum()
+    return u32(mixed ^ mixed >> 15)
+
+
+@func
+def _bucket(name: Any, is_spread: Any, count: Any) -> Any:
+    if is_spread:
+        return like(name.x, (i64(name.x) + _digest(name)) % count)
+    return name.x
+
+
+@kernel
+def _count_parts(cells: Any, parts: Any, counts: Any) -> None:
+    for c in cells:
+        counts[cells.entity_id(c)] = parts.count_in(cells, c)
+
+
+@kernel
+def _size_buckets(cells: Any, parts: Any, is_spread: Any, sizes: Any) -> None:
+    for c in cells:
+        for k in range(parts.count_in(cells, c)):
+            name = parts.name(parts.points_in(cells, c, k))
+            atomic_add(sizes, _bucket(name, is_spread, sizes.size), 1)
+
+
+@kernel
+def _fill_buckets(
+    cells: Any, parts: Any, is_spread: Any, room: Any, starts: Any, members: Any, digests: Any
+) -> None:
+    for c in cells:
+        first = parts.start(cells.entity_id(c))
+        for k in range(parts.count_in(cells, c)):
+            name = parts.name(parts.points_in(cells, c, k))
+            bucket = _bucket(name, is_spread, room.size)
+            place = starts[bucket] + atomic_add(room, bucket, -1) - 1
+            members[place] = first + k
+            digests[place] = _digest(name)
+
+
+@func
+def _lower(twins: Any, part: Any, other: Any) -> None:
+    twin = twins[part]
+    twins[part] = select(twin < 0, other, min(twin, other))
+
+
+@kernel
+def _search_buckets(parts: Any, starts: Any, members: Any, digests: Any, twins: Any) -> None:
+    for bucket in range(starts.size - 1):
+        end = starts[bucket + 1]
+        for i in range(starts[bucket], end):
+            digest = digests[i]
+            for j in range(i + 1, end):
+                if digests[j] == digest:
+                    a, b = members[i], members[j]
+                    if all(parts.name_of(a) == parts.name_of(b)):
+                        _lower(twins, a, b)
+                        _lower(twins, b, a)
+
+
+def number_parts(twins: Array) -> tuple[Array, int]:
+    """For each part, how many before it have no lower twin; and how many do in all."""
+    firsts = new_array(twins.size, i8, twins.device)
+    _flag_firsts(twins, firsts)
+    return offsets_from(firsts, twins.scalar_dtype)
+
+
+@func
+def is_first(twins: Any, part: Any) -> Any:
+    return (twins[part] < 0) | (twins[part] > part)
+
+
+@kernel
+def _flag_firsts(twins: Any, firsts: Any) -> None:
+    for part in range(twins.size):
+        firsts[part] = is_first(twins, part)

@@ -1,0 +1,399 @@
+"""The shapes of cells, with VTK's numbers, corner order and interpolation."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from tack.frontend import intrinsics
+from tack.lang.constant import constant
+from tack.lang.func import Func, device_class, func
+
+__all__ = [
+    "HEXAHEDRON",
+    "LINE",
+    "PIXEL",
+    "PYRAMID",
+    "QUAD",
+    "TETRA",
+    "TRIANGLE",
+    "VERTEX",
+    "VOXEL",
+    "WEDGE",
+    "Hexahedron",
+    "Line",
+    "Pixel",
+    "Pyramid",
+    "Quad",
+    "Tetra",
+    "Triangle",
+    "Vertex",
+    "Voxel",
+    "Wedge",
+]
+
+VERTEX = constant(1)
+LINE = constant(3)
+POLY_LINE = constant(4)
+TRIANGLE = constant(5)
+POLYGON = constant(7)
+PIXEL = constant(8)
+QUAD = constant(9)
+TETRA = constant(10)
+VOXEL = constant(11)
+HEXAHEDRON = constant(12)
+WEDGE = constant(13)
+PYRAMID = constant(14)
+
+Rows = tuple[tuple[int, ...], ...]
+
+
+def _list_method(values: Sequence[int]) -> Func:
+    """A lookup. Unlike a table on the class, one in a closure adds nothing to a call's checks."""
+    table = constant(list(values) or [0])
+
+    @func
+    def entry(self: Any, k: Any) -> Any:
+        return table[k]
+
+    return entry
+
+
+def _rows_method(rows: Rows) -> Func:
+    """As `_list_method`. A short row goes round again, as its loop of corners does."""
+    width = constant(max(map(len, rows), default=1))
+    table = constant([row[k % len(row)] for row in rows for k in range(width)] or [0])
+
+    @func
+    def entry(self: Any, row: Any, k: Any) -> Any:
+        return table[row * width + k]
+
+    return entry
+
+
+def _points_method(corners: Rows) -> Func:
+    r, s, t = (constant([float(corner[axis]) for corner in corners]) for axis in range(3))
+
+    @func
+    def parametric_point(self: Any, j: Any) -> Any:
+        return [r[j], s[j], t[j]]
+
+    return parametric_point
+
+
+@device_class
+class Shape:
+    """A kind of cell. Those with a reference cell have a fixed number of corners."""
+
+    ID: ClassVar[int]
+    DIMENSION: ClassVar[int]
+    IS_REFERENCE: ClassVar[bool] = False
+    NUM_POINTS: ClassVar[int] = 0
+    NUM_EDGES: ClassVar[int] = 0
+    NUM_FACES: ClassVar[int] = 0
+
+    _corners: ClassVar[Rows] = ()  # Their parametric coordinates.
+    _edges: ClassVar[Rows] = ()
+    _faces: ClassVar[Rows] = ()
+    _sides: ClassVar[Rows] = ()  # The faces, or in 2D the edges, wound to face outward.
+    _segments: ClassVar[Rows] = ()  # The edges, and for a line the line itself.
+
+
+class Polygon(Shape):
+    """A loop of three or more points."""
+
+    ID, DIMENSION = POLYGON, 2
+
+
+class Polyline(Shape):
+    """A chain of two or more points."""
+
+    ID, DIMENSION = POLY_LINE, 1
+
+
+class ReferenceShape(Shape):
+    """A subclass gives its tables, and `weights` and `slopes` for all corners at once."""
+
+    IS_REFERENCE = True
+
+    weights: Func  # A vector of the shape functions.
+    slopes: Func  # Three such vectors: their derivatives along each parametric axis.
+    parametric_point: Func
+    edge_corner: Func
+    face_corner: Func
+    face_num_points: Func
+    face_shape: Func
+    side_corner: Func
+    segment_corner: Func
+
+    def __init_subclass__(cls) -> None:
+        cls.NUM_POINTS, cls.NUM_EDGES = len(cls._corners), len(cls._edges)
+        cls.NUM_FACES = len(cls._faces)
+        cls._sides = cls._sides or cls._faces or cls._edges
+        cls._segments = cls._segments or cls._edges
+        quad = PIXEL if cls.ID == VOXEL else QUAD
+        cls.parametric_point = _points_method(cls._corners)
+        cls.edge_corner, cls.face_corner = _rows_method(cls._edges), _rows_method(cls._faces)
+        cls.side_corner, cls.segment_corner = _rows_method(cls._sides), _rows_method(cls._segments)
+        cls.face_num_points = _list_method([len(face) for face in cls._faces])
+        cls.face_shape = _list_method([TRIANGLE if len(f) == 3 else quad for f in cls._faces])
+
+    @func
+    def parametric_center(self) -> Any:
+        """The mean of the corners' parametric coordinates."""
+        if self.ID == TRIANGLE:
+            return [1.0 / 3.0, 1.0 / 3.0, 0.0]
+        if self.ID == TETRA:
+            return [0.25, 0.25, 0.25]
+        if self.ID == WEDGE:
+            return [1.0 / 3.0, 1.0 / 3.0, 0.5]
+        if self.ID == PYRAMID:
+            return [0.4, 0.4, 0.2]
+        return [0.5 if self.DIMENSION > 0 else 0.0, 0.5 if self.DIMENSION > 1 else 0.0,
+                0.5 if self.DIMENSION > 2 else 0.0]  # fmt: skip
+
+    @func
+    def shape_function(self, j: Any, pc: Any) -> Any:
+        """The weight of corner `j` at a parametric point."""
+        return self.weights(pc)[j]
+
+    @func
+    def shape_gradient(self, j: Any, pc: Any) -> Any:
+        """The derivatives of that weight along the three parametric axes."""
+        along_r, along_s, along_t = self.slopes(pc)
+        return [along_r[j], along_s[j], along_t[j]]
+
+    @func
+    def is_inside(self, pc: Any, tol: Any) -> Any:
+        """Whether a parametric point is in the cell, or within `tol` of it."""
+        r, s, t = pc
+        own = [r if self.DIMENSION > 0 else 0.0, s if self.DIMENSION > 1 else 0.0,
+               t if self.DIMENSION > 2 else 0.0]  # fmt: skip
+        is_in_box = intrinsics.all(own >= -tol) & intrinsics.all(own <= 1.0 + tol)
+        if self.ID == TRIANGLE or self.ID == WEDGE:
+            return is_in_box & (r + s <= 1.0 + tol)
+        if self.ID == TETRA:
+            return is_in_box & (r + s + t <= 1.0 + tol)
+        return is_in_box
+
+
+class Vertex(ReferenceShape):
+    """A single point."""
+
+    ID, DIMENSION = VERTEX, 0
+    _corners = ((0, 0, 0),)
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        return [1.0]
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        return [0.0], [0.0], [0.0]
+
+
+class Line(ReferenceShape):
+    """A straight segment."""
+
+    ID, DIMENSION = LINE, 1
+    _corners = ((0, 0, 0), (1, 0, 0))
+    _segments = ((0, 1),)
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        return [1.0 - pc.x, pc.x]
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        return [-1.0, 1.0], [0.0, 0.0], [0.0, 0.0]
+
+
+@func
+def _triangle(pc: Any) -> Any:
+    return [1.0 - pc.x - pc.y, pc.x, pc.y]
+
+
+class Triangle(ReferenceShape):
+    """A linear triangle."""
+
+    ID, DIMENSION = TRIANGLE, 2
+    _corners = ((0, 0, 0), (1, 0, 0), (0, 1, 0))
+    _edges = ((0, 1), (1, 2), (2, 0))
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        return _triangle(pc)
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        return [-1.0, 1.0, 0.0], [-1.0, 0.0, 1.0], [0.0, 0.0, 0.0]
+
+
+@func
+def _square(pc: Any) -> Any:
+    """The bilinear weights of a square's corners, anticlockwise, and their two derivatives."""
+    r, s = pc.x, pc.y
+    u, v = 1.0 - r, 1.0 - s
+    return [u * v, r * v, r * s, u * s], [-v, v, s, -s], [-u, -r, r, u]
+
+
+@func
+def _stacked(low: Any, high: Any) -> Any:
+    return [low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w]
+
+
+@func
+def _stacked_triangles(low: Any, high: Any) -> Any:
+    return [low.x, low.y, low.z, high.x, high.y, high.z]
+
+
+@func
+def _with_apex(base: Any, apex: Any) -> Any:
+    return [base.x, base.y, base.z, base.w, apex]
+
+
+class Quad(ReferenceShape):
+    """A bilinear quadrilateral, with its corners in a loop."""
+
+    ID, DIMENSION = QUAD, 2
+    _corners = ((0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0))
+    _edges = ((0, 1), (1, 2), (2, 3), (3, 0))
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        square, _, _ = _square(pc)
+        return square
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        _, along_r, along_s = _square(pc)
+        return along_r, along_s, [0.0, 0.0, 0.0, 0.0]
+
+
+class Pixel(ReferenceShape):
+    """A rectangle, with its corners in the order of a grid's points."""
+
+    ID, DIMENSION = PIXEL, 2
+    _corners = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (1, 1, 0))
+    _edges = ((0, 1), (1, 3), (2, 3), (0, 2))
+    _sides = ((0, 1), (1, 3), (3, 2), (2, 0))
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        square, _, _ = _square(pc)
+        return square.xywz
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        _, along_r, along_s = _square(pc)
+        return along_r.xywz, along_s.xywz, [0.0, 0.0, 0.0, 0.0]
+
+
+class Tetra(ReferenceShape):
+    """A linear tetrahedron. Corners 0, 1, 2 run anticlockwise seen from corner 3."""
+
+    ID, DIMENSION = TETRA, 3
+    _corners = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1))
+    _edges = ((0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3))
+    _faces = ((0, 1, 3), (1, 2, 3), (2, 0, 3), (0, 2, 1))
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        return [1.0 - pc.x - pc.y - pc.z, pc.x, pc.y, pc.z]
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        return [-1.0, 1.0, 0.0, 0.0], [-1.0, 0.0, 1.0, 0.0], [-1.0, 0.0, 0.0, 1.0]
+
+
+@func
+def _extruded(square: Any, t: Any) -> Any:
+    return _stacked(square * (1.0 - t), square * t)
+
+
+class Hexahedron(ReferenceShape):
+    """A trilinear brick: a loop of four corners, anticlockwise seen from the next four."""
+
+    ID, DIMENSION = HEXAHEDRON, 3
+    _corners = (*Quad._corners, (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1))
+    _edges = ((0, 1), (1, 2), (3, 2), (0, 3), (4, 5), (5, 6), (7, 6), (4, 7),
+              (0, 4), (1, 5), (3, 7), (2, 6))  # fmt: skip
+    _faces = ((0, 4, 7, 3), (1, 2, 6, 5), (0, 1, 5, 4), (3, 7, 6, 2), (0, 3, 2, 1), (4, 5, 6, 7))
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        square, _, _ = _square(pc)
+        return _extruded(square, pc.z)
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        square, along_r, along_s = _square(pc)
+        return _extruded(along_r, pc.z), _extruded(along_s, pc.z), _stacked(-square, square)
+
+
+class Voxel(ReferenceShape):
+    """A box, with its corners in the order of a grid's points. Its faces are pixels."""
+
+    ID, DIMENSION = VOXEL, 3
+    _corners = (*Pixel._corners, (0, 0, 1), (1, 0, 1), (0, 1, 1), (1, 1, 1))
+    _edges = ((0, 1), (1, 3), (2, 3), (0, 2), (4, 5), (5, 7), (6, 7), (4, 6),
+              (0, 4), (1, 5), (2, 6), (3, 7))  # fmt: skip
+    _faces = ((2, 0, 6, 4), (1, 3, 5, 7), (0, 1, 4, 5), (3, 2, 7, 6), (1, 0, 3, 2), (4, 5, 6, 7))
+    _sides = tuple((a, b, d, c) for a, b, c, d in _faces)
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        square, _, _ = _square(pc)
+        return _extruded(square.xywz, pc.z)
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        square, along_r, along_s = _square(pc)
+        along_t = _stacked(-square.xywz, square.xywz)
+        return _extruded(along_r.xywz, pc.z), _extruded(along_s.xywz, pc.z), along_t
+
+
+class Wedge(ReferenceShape):
+    """A triangular prism. Corners 0, 1, 2 run anticlockwise seen from corners 3, 4, 5."""
+
+    ID, DIMENSION = WEDGE, 3
+    _corners = (*Triangle._corners, (0, 0, 1), (1, 0, 1), (0, 1, 1))
+    _edges = ((0, 1), (1, 2), (2, 0), (3, 4), (4, 5), (5, 3), (0, 3), (1, 4), (2, 5))
+    _faces = ((0, 2, 1), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5))
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        triangle = _triangle(pc)
+        return _stacked_triangles(triangle * (1.0 - pc.z), triangle * pc.z)
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        triangle, low, high = _triangle(pc), 1.0 - pc.z, pc.z
+        along_r, along_s = [-low, low, 0.0, -high, high, 0.0], [-low, 0.0, low, -high, 0.0, high]
+        return along_r, along_s, _stacked_triangles(-triangle, triangle)
+
+
+class Pyramid(ReferenceShape):
+    """A quadrilateral, anticlockwise seen from the apex, which is the whole plane t = 1."""
+
+    ID, DIMENSION = PYRAMID, 3
+    _corners = (*Quad._corners, (0, 0, 1))
+    _edges = ((0, 1), (1, 2), (2, 3), (3, 0), (0, 4), (1, 4), (2, 4), (3, 4))
+    _faces = ((0, 3, 2, 1), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4))
+
+    @func
+    def weights(self, pc: Any) -> Any:
+        square, _, _ = _square(pc)
+        return _with_apex(square * (1.0 - pc.z), pc.z)
+
+    @func
+    def slopes(self, pc: Any) -> Any:
+        square, along_r, along_s = _square(pc)
+        low = 1.0 - pc.z
+        along_t = _with_apex(-square, 1.0)
+        return _with_apex(along_r * low, 0.0), _with_apex(along_s * low, 0.0), along_t
+
+
+_SOLIDS = Tetra, Voxel, Hexahedron, Wedge, Pyramid
+SHAPES: dict[int, type[Shape]] = {
+    int(shape.ID): shape
+    for shape in (Vertex, Line, Polyline, Triangle, Polygon, Pixel, Quad, *_SOLIDS)
+}

@@ -1,0 +1,190 @@
+"""From Tack's datasets to VTK's."""
+
+from typing import Any
+
+import numpy as np
+
+from tack.arrays.grids import CartesianProduct, UniformCoordinates
+from tack.arrays.operands import Operand, to_host
+from tack.dataset.arguments import check_dataset, positions_of
+from tack.dataset.dataset import DataSet
+from tack.dataset.shapes import PIXEL, SHAPES
+from tack.dataset.topology import StructuredTopology
+from tack.interop.vtk import names
+from tack.interop.vtk.arrays import is_host, vtk_array_over
+from tack.interop.vtk.library import core, model, numpy_support
+from tack.lang.ndarray import Array
+from tack.runtime.buffers import HostArray
+
+
+def dataset_to_vtk(data: DataSet, copy: bool = True, polydata: bool = False) -> Any:
+    """A `vtkImageData`, `vtkRectilinearGrid`, `vtkStructuredGrid` or `vtkUnstructuredGrid`.
+
+    It has world positions, and the fields on points and cells. With `copy=False` it shares the
+    host arrays that need no conversion. `polydata=True` gives a `vtkPolyData`, which holds no
+    solids, and lists vertices first, then lines, then polygons.
+    """
+    check_dataset(data)
+    return _Exporter(data, copy).grid(polydata)
+
+
+class _Exporter:
+    def __init__(self, data: DataSet, copy: bool) -> None:
+        self._data, self._shares = data, not copy and is_host(data.device)
+        self._cell_order: HostArray | None = None
+
+    def grid(self, polydata: bool) -> Any:
+        data = self._data
+        if polydata:
+            grid = self._polydata()
+        elif isinstance(data.topology, StructuredTopology):
+            grid = self._structured(data.topology)
+        else:
+            grid = self._unstructured()
+        self._add_arrays(grid.GetPointData(), "points")
+        self._add_arrays(grid.GetCellData(), "cells")
+        self._add_whole(grid)
+        return grid
+
+    def _host(self, values: Operand) -> HostArray:
+        if self._shares and isinstance(values, Array) and values.layout == "aos":
+            return np.from_dlpack(values)
+        return to_host(values)
+
+    # --- Points and cells ---
+
+    def _structured(self, topology: StructuredTopology) -> Any:
+        positions, origin = positions_of(self._data), np.array(self._data.origin)
+        dims, start = topology._dims, topology._start
+        is_implicit = isinstance(positions, (UniformCoordinates, CartesianProduct))
+        if is_implicit and (own := _grid_dims(positions, topology)) is not None and own != dims:
+            offsets = iter(topology.offset)
+            dims, start = own, tuple(0 if count == 1 else next(offsets) for count in own)
+        if isinstance(positions, UniformCoordinates) and positions.dims == dims:
+            grid = model.vtkImageData()
+            first, spacing, *rows = positions.frame.numpy().astype(np.float64)
+            grid.SetSpacing(*spacing)
+            grid.SetDirectionMatrix(*np.ravel(rows))
+            grid.SetOrigin(*(origin + first - (rows * spacing) @ start))
+        elif isinstance(positions, CartesianProduct) and positions.dims == dims:
+            grid = model.vtkRectilinearGrid()
+            setters = grid.SetXCoordinates, grid.SetYCoordinates, grid.SetZCoordinates
+            axes = positions.x, positions.y, positions.z
+            for setter, axis, shift in zip(setters, axes, origin, strict=True):
+                values = self._host(axis)
+                values = values.astype(np.float64) + shift if origin.any() else values
+                setter(_labelled(vtk_array_over(values), self._data.unit))
+        else:
+            grid = model.vtkStructuredGrid()
+            grid.SetPoints(self._points())
+        grid.SetExtent([k for low, n in zip(start, dims, strict=True) for k in (low, low + n - 1)])
+        return grid
+
+    def _points(self) -> Any:
+        data, points = self._data, core.vtkPoints()
+        values = self._host(positions_of(data))
+        values = values + np.array(data.origin) if any(data.origin) else values
+        points.SetData(_labelled(vtk_array_over(values, "Points"), data.unit))
+        return points
+
+    def _cells(self) -> tuple[HostArray, HostArray, HostArray]:
+        topology = self._data.topology
+        ids = self._host(topology.connectivity)
+        if len(topology.shapes) > 1 or not topology.reference_cells:
+            types = self._host(topology.types).astype(np.uint8, copy=False)
+            return types, self._host(topology.offsets), ids
+        number, size = next(((s.ID, s.NUM_POINTS) for s in topology.shapes), (0, 1))
+        return np.full(topology.num_cells, number, np.uint8), np.arange(0, len(ids) + 1, size), ids
+
+    def _unstructured(self) -> Any:
+        types, offsets, ids = self._cells()
+        grid = model.vtkUnstructuredGrid()
+        grid.SetPoints(self._points())
+        grid.SetCells(vtk_array_over(types), _cell_array(offsets, ids))
+        return grid
+
+    def _polydata(self) -> Any:
+        if self._data.topology.dimension == 3:
+            raise ValueError("a vtkPolyData cannot hold 3D cells: use extract_surface first")
+        types, offsets, ids = self._cells()
+        if (is_pixel := types == PIXEL).any():
+            ids, third = ids.copy(), offsets[:-1][is_pixel] + 2
+            ids[third], ids[third + 1] = ids[third + 1], ids[third]
+        grid = model.vtkPolyData()
+        grid.SetPoints(self._points())
+        setters = grid.SetVerts, grid.SetLines, grid.SetPolys
+        if len({shape.DIMENSION for shape in self._data.topology.shapes}) <= 1:
+            setters[self._data.topology.dimension](_cell_array(offsets, ids))
+            return grid
+        table = np.array([SHAPES[k].DIMENSION if k in SHAPES else 0 for k in range(max(SHAPES))])
+        dimensions, sizes = table[types], np.diff(offsets)
+        for dimension, setter in enumerate(setters):
+            members = dimensions == dimension
+            ends = np.concatenate([[0], np.cumsum(sizes[members])])
+            setter(_cell_array(ends, ids[np.repeat(members, sizes)]))
+        self._cell_order = np.argsort(dimensions, kind="stable")
+        return grid
+
+    # --- Arrays ---
+
+    def _add_arrays(self, table: Any, on: str) -> None:
+        def ordered(values: Operand) -> HostArray:
+            order = self._cell_order if on == "cells" else None
+            return self._host(values) if order is None else self._host(values)[order]
+
+        data = self._data
+        for name, field in data.fields._pairs():
+            if field.space.on == on:
+                if table.HasArray(name):
+                    raise ValueError(f"VTK cannot hold two arrays named {name!r} on the {on}")
+                values = ordered(field.values)
+                table.AddArray(_labelled(vtk_array_over(values, name), field.unit))
+                if name == "normals" and values.shape[1:] == (3,) and values.dtype.kind == "f":
+                    table.SetActiveNormals(name)
+        if (ghosts := getattr(data.ghosts, on, None)) is not None:
+            table.AddArray(vtk_array_over(ordered(ghosts), names.GHOSTS))
+        if data.global_ids and (ids := getattr(data.global_ids, on)) is not None:
+            exported = numpy_support.numpy_to_vtkIdTypeArray(ordered(ids), deep=not ids.size)
+            exported.SetName(data.global_ids._names.get(on, names.GLOBAL_IDS))
+            table.SetGlobalIds(exported)
+
+    def _add_whole(self, grid: Any) -> None:
+        data, table = self._data, grid.GetFieldData()
+        for name, values in data.field_data.items():
+            table.AddArray(_whole_array(np.array(values, ndmin=1), name))
+        if data.time is not None:
+            grid.GetInformation().Set(model.vtkDataObject.DATA_TIME_STEP(), data.time)
+            time = vtk_array_over(np.array([data.time], np.float64), names.TIME)
+            table.AddArray(_labelled(time, data.time_unit))
+        if data.unit is not None and grid.IsA("vtkImageData"):
+            table.AddArray(_labelled(vtk_array_over(np.ones(1), names.UNIT), data.unit))
+
+
+def _grid_dims(positions: Any, topology: StructuredTopology) -> tuple[int, ...] | None:
+    """The counts along x, y and z of implicit points that have the topology's own axes."""
+    dims: tuple[int, ...] = positions.dims
+    return dims if tuple(count for count in dims if count != 1) == topology.point_dims else None
+
+
+def _cell_array(offsets: HostArray, ids: HostArray) -> Any:
+    type = np.int32 if ids.dtype == np.int32 and len(ids) < 2**31 else np.int64
+    cells = model.vtkCellArray()
+    cells.SetData(*(vtk_array_over(part.astype(type, copy=False)) for part in (offsets, ids)))
+    return cells
+
+
+def _whole_array(values: HostArray, name: str) -> Any:
+    if values.dtype.kind != "U":
+        return vtk_array_over(values.astype(np.uint8) if values.dtype == bool else values, name)
+    strings = core.vtkStringArray()
+    strings.SetName(name)
+    strings.SetNumberOfComponents(values.shape[1] if values.ndim == 2 else 1)
+    for text in values.ravel().tolist():
+        strings.InsertNextValue(text)
+    return strings
+
+
+def _labelled(vtk_array: Any, unit: Any) -> Any:
+    if unit is not None:
+        vtk_array.GetInformation().Set(core.vtkDataArray.UNITS_LABEL(), str(unit))
+    return vtk_array

@@ -1,0 +1,29 @@
+"""VTK's modules, each loaded when it is first needed."""
+
+from typing import Any
+
+from tack.runtime.locks import import_once
+
+
+class _Module:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        try:
+            module = import_once(f"vtkmodules.{self._name}")
+        except ModuleNotFoundError as error:
+            problem = "this needs VTK: install it with `pip install 'tack-kernels[vtk]'`"
+            raise ModuleNotFoundError(problem, name=error.name) from error
+        return getattr(module, attribute)
+
+
+core = _Module("vtkCommonCore")
+model = _Module("vtkCommonDataModel")
+legacy = _Module("vtkIOLegacy")
+xml = _Module("vtkIOXML")
+numpy_support = _Module("util.numpy_support")
+
+
+def is_a(value: Any, class_name: str) -> bool:
+    return hasattr(value, "IsA") and not isinstance(value, type) and bool(value.IsA(class_name))
