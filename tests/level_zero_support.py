@@ -6,6 +6,7 @@ The loader reads them once, so each needs a process of its own. To run any tests
 """
 
 import ctypes
+import gc
 import os
 import re
 import subprocess
@@ -15,6 +16,10 @@ from pathlib import Path
 
 from process_support import finish, start
 from toolchains import require_file, require_program
+
+import tack
+from tack.backends.level_zero import structures
+from tack.backends.level_zero.loader import create, listed, ze
 
 HEADERS = Path("/usr/include/level_zero")
 SOURCE = Path(__file__).parent / "level_zero" / "driver.c"
@@ -87,6 +92,72 @@ class StandIn:
 
     def __setattr__(self, name, value):
         self._variable(name).value = value
+
+
+class Library:
+    """Another library, which has made a context of its own. It destroys that when it leaves."""
+
+    def __enter__(self):
+        ze.zeInit(0)
+        (driver,) = listed(ze.zeDriverGet, ctypes.c_void_p)
+        self.devices = listed(ze.zeDeviceGet, ctypes.c_void_p, driver)
+        self._context = create(ze.zeContextCreate, driver, structures.ContextDesc())
+        self.handles = {"driver": driver, "device": self.devices[0], "context": self._context}
+        self._allocations = []
+        return self
+
+    def __exit__(self, *exception):
+        gc.collect()
+        for allocation in self._allocations:
+            ze.zeMemFree(self._context, allocation)
+        ze.zeContextDestroy(self._context)
+
+    def tile(self):
+        return listed(ze.zeDeviceGetSubDevices, ctypes.c_void_p, self.devices[0])[0]
+
+    def allocate_host(self, size):
+        return self._allocate(ze.zeMemAllocHost, structures.HostMemAllocDesc(), size, 0)
+
+    def allocate_device(self, size):
+        description = structures.DeviceMemAllocDesc()
+        return self._allocate(ze.zeMemAllocDevice, description, size, 0, self.devices[0])
+
+    def _allocate(self, function, *arguments):
+        self._allocations.append(create(function, self._context, *arguments))
+        return self._allocations[-1]
+
+
+def address(array):
+    return array._buffers[0].address
+
+
+@tack.kernel
+def add(out, x, by):
+    for i in range(out.size):
+        out[i] = x[i] + by
+
+
+# IGC 2.7.11 compiles these three wrongly, unless Tack works around it.
+
+
+@tack.kernel
+def negate_and_widen(out, x):
+    for i in range(len(x)):
+        out[0, i], out[1, i] = -x[i], abs(x[i])
+
+
+@tack.kernel
+def round_both_ways(out, x):
+    for i in range(len(x)):
+        out[0, i], out[1, i] = tack.floor(x[i]), tack.ceil(x[i])
+
+
+@tack.kernel
+def pick_in_a_loop(out, rows, size):
+    for i in range(len(rows)):
+        row = rows[i]
+        for j in range(tack.i64(size)):
+            out[i, j] = row[j + 1 if j + 1 < size else 0]
 
 
 def run_tests(environment, *arguments):
