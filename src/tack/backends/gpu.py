@@ -11,10 +11,10 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from tack.codegen.c.dialect import Dialect
-from tack.codegen.c.emitter import emit_source
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.backend import Backend, NativeLaunches
 from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
+from tack.runtime.locks import import_late
 from tack.runtime.plan import Call, Plan
 from tack.runtime.pool import Block, BlockPool
 
@@ -36,7 +36,8 @@ class GpuBackend(Backend, ABC):
             raise RuntimeError(f"there is no {cls.name}:{ordinal}: the driver reports {count} GPUs")
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        return emit_source(plan.program, self.dialect, is_disjoint=is_disjoint)
+        emitter = import_late("tack.codegen.c.emitter")  # A process with a warm cache needs none.
+        return str(emitter.emit_source(plan.program, self.dialect, is_disjoint=is_disjoint))
 
     def release_memory(self) -> None:
         self.pool.release()

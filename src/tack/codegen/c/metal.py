@@ -94,6 +94,7 @@ METAL = Dialect(
     block="do",
     block_end="while (false);",
     exit="break;",
+    nesting_limit=None,
     thread_id="tack_thread",
     group_id="tack_group",
     types={
