@@ -8,6 +8,7 @@ from tack.dataset.grids import point_cloud, rectilinear_grid, uniform_grid
 from tack.dataset.launch import for_each
 from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.sets import Set
+from tack.dataset.sources import tangle, wavelet
 from tack.dataset.spaces import H1, L2, Constant, Space, Values
 from tack.dataset.topology import (
     PolygonalTopology,
@@ -36,6 +37,8 @@ __all__ = [
     "point_cloud",
     "rectilinear_grid",
     "shapes",
+    "tangle",
     "uniform_grid",
+    "wavelet",
     "world_gradient",
 ]

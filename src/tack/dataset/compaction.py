@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.operands import backend_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
-from tack.algorithms.stats import count_nonzero
-from tack.arrays.base import ImplicitArray
-from tack.arrays.operands import Operand, home_of
+from tack.arrays.operands import Operand
 from tack.ir.types import ScalarType, i32, i64
-from tack.lang.func import device_class, func
+from tack.lang.func import device_class
+from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device
 
@@ -20,10 +19,12 @@ def id_type_for(*counts: int, at_least: ScalarType = i32) -> ScalarType:
 def flagged(flags: Operand, id_dtype: ScalarType = i32, device: Device | None = None) -> Array:
     """The positions of the nonzero flags, ascending."""
     device = device or flags.device
-    ones, type = _Ones(flags), id_type_for(flags.size, at_least=id_dtype)
-    ids = new_array(count_nonzero(flags), type, device)
-    if ids.size:
-        prefix_sums(ones, _Positions(ones, ids), flags.size, type, device)
+    blocks = _Blocks(flags, device)
+    counts = new_array(-(-flags.size // blocks.LENGTH), i32, device)
+    blocks.count(counts)
+    starts, total = offsets_from(counts, id_type_for(flags.size, at_least=id_dtype))
+    ids = new_array(total, starts.dtype, device)
+    blocks.list(starts, ids)
     return ids
 
 
@@ -38,31 +39,34 @@ def offsets_from(counts: Operand, id_dtype: ScalarType = i32) -> tuple[Array, in
     return offsets, int(totals[-1])
 
 
-class _Ones(ImplicitArray):
-    """1 for each nonzero flag."""
+@device_class
+class _Blocks:
+    """Flags, of which each iteration takes a block."""
+
+    LENGTH = 1024
 
     flags: Any
 
-    def __init__(self, flags: Operand) -> None:
-        super().__init__(flags.size, i32, home_of(flags))
+    def __init__(self, flags: Operand, device: Device) -> None:
         self.flags = flags
+        if backend_for(device).supports_workgroups:
+            self.LENGTH = 16  # Neighbouring threads must read neighbouring memory.
 
-    @func
-    def get(self, k: Any) -> Any:
-        return self.flags[k] != 0
+    @kernel
+    def count(self, counts: Any) -> None:
+        for b in range(counts.size):
+            count = 0
+            for k in range(i32(min(self.LENGTH, self.flags.size - b * self.LENGTH))):
+                count += self.flags[b * self.LENGTH + k] != 0
+            counts[b] = count
 
-
-@device_class
-class _Positions:
-    """Takes the scan of the ones, and keeps only where each of them is."""
-
-    ones: Any
-    ids: Any
-
-    def __init__(self, ones: _Ones, ids: Array) -> None:
-        self.ones, self.ids = ones, ids
-
-    @func
-    def __setitem__(self, k: Any, rank: Any) -> None:
-        if self.ones[k]:
-            self.ids[rank] = k
+    @kernel
+    def list(self, starts: Any, ids: Any) -> None:
+        for b in range(starts.size - 1):
+            rank, end = starts[b], starts[b + 1]
+            for k in range(self.LENGTH):
+                if rank == end:
+                    break
+                # Each position is written, and stays if flagged: there is no branch to guess.
+                ids[rank] = b * self.LENGTH + k
+                rank += self.flags[b * self.LENGTH + k] != 0

@@ -6,7 +6,7 @@ from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.connectivity import Connectivity
 from tack.dataset.faces import Entities
-from tack.dataset.matching import Parts, is_first, number_parts, twins_of
+from tack.dataset.matching import NumberedParts, is_first, number_parts, twins_of
 from tack.lang.func import func
 from tack.lang.kernel import kernel
 
@@ -18,7 +18,7 @@ class Edges:
     """
 
     def __init__(self, topology: Connectivity) -> None:
-        parts = Parts(topology, are_sides=False)
+        parts = NumberedParts(topology, are_sides=False)
         twins = twins_of(parts, topology)
         ranks, self.num_edges = number_parts(twins)
         # Two point ids for each edge, the smaller first.

@@ -6,7 +6,7 @@ from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.compaction import flagged
 from tack.dataset.connectivity import Connectivity
-from tack.dataset.matching import Parts, is_first, number_parts, twins_of
+from tack.dataset.matching import NumberedParts, is_first, number_parts, twins_of
 from tack.frontend.intrinsics import any, select
 from tack.ir.types import u8
 from tack.lang.elements import vec4
@@ -26,7 +26,7 @@ class Faces:
     def __init__(self, topology: Connectivity) -> None:
         if topology.num_cells and topology.dimension < 2:
             raise NotImplementedError("a mesh of lines or vertices has no faces")
-        self._parts = parts = Parts(topology, are_sides=True)
+        self._parts = parts = NumberedParts(topology, are_sides=True)
         twins = twins_of(parts, topology)
         ranks, self.num_faces = number_parts(twins)
         self.sides = new_array(self.num_faces, vec4(twins.scalar_dtype), topology.device)
@@ -53,7 +53,7 @@ class _FaceNumbers:
     ids: Any
     sides: Any
 
-    def __init__(self, parts: Parts, ids: Array, sides: Array, dimension: int) -> None:
+    def __init__(self, parts: NumberedParts, ids: Array, sides: Array, dimension: int) -> None:
         self.parts, self.ids, self.sides, self.DIMENSION = parts, ids, sides, dimension
 
     @func

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from tack.algorithms.operands import new_array
-from tack.algorithms.segments import segment_ids
 from tack.dataset.compaction import id_type_for, offsets_from
 from tack.dataset.connectivity import Connectivity
 from tack.dataset.links import next_in_loop
-from tack.dataset.shapes import POLY_LINE, POLYGON, SHAPES
-from tack.frontend.intrinsics import all, atomic_add, select
+from tack.dataset.shapes import POLY_LINE, POLYGON, SHAPES, Polygon, Polyline, Shape
+from tack.frontend import intrinsics
+from tack.frontend.intrinsics import atomic_add, select
 from tack.frontend.library.primitives import like
 from tack.ir.types import i8, i32, i64, u32
 from tack.lang.constant import constant
@@ -26,63 +26,61 @@ from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 _MOST_PARTS = 12
+# A negative count in the table is added to one more than the cell's number of points.
+_CHAIN_COUNTS: dict[type[Shape], int] = {Polygon: -1, Polyline: -2}
 _CROWDED = 256  # A bucket's search is quadratic, so past this the parts are dealt out again.
 _MIXERS = constant([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F], u32)
 
 
 @device_class
 class Parts:
-    """The sides of the top-dimensional cells, or the edges of all, numbered cell by cell."""
+    """The sides of the top-dimensional cells, or the edges of all, by cell id.
+
+    Shapes are looked up as the kernel runs, so one kernel serves them all.
+    """
 
     # An object's own values for these are compiled in.
-    ARE_SIDES = HAS_CHAINS = False
-    WIDTH = 2  # The most points in one.
-    EACH = 0  # How many every cell has, or 0 if that varies.
+    IS_UNIFORM = HAS_CHAINS = False
+    WIDTH = 2  # The most points in one part.
 
     links: Any
     table: Any
     types: Any
-    starts: Any
-    owners: Any
+    counts: Any
 
     def __init__(self, topology: Connectivity, *, are_sides: bool) -> None:
-        self.ARE_SIDES, self.HAS_CHAINS = are_sides, not topology.reference_cells
+        self.num_cells, self.links = topology.num_cells, topology._links()
         self.WIDTH = 4 if are_sides and topology.dimension == 3 else 2
-        self.links, device = topology._links(), topology.device
-        self._groups = topology._groups(dimension=topology.dimension if are_sides else None)
-        rows = {id: shape._sides if are_sides else shape._segments for id, shape in SHAPES.items()}
-        if len(topology.shapes) == 1 and topology.reference_cells:
-            own = rows[topology.shapes[0].ID]
-            self.EACH, self.count = max(len(own), 1), len(own) * topology.num_cells
-            rows = {0: own}
-        else:
-            counts = zeros(topology.num_cells, i32, device=device)
-            for cells in self._groups:
-                _count_parts(cells, self, counts)
-            self.starts, self.count = offsets_from(counts, topology.id_dtype)
-            self.owners = segment_ids(self.starts, self.count, topology.id_dtype)
-            self.types = topology.types
-        table = np.full((max(rows) + 1, _MOST_PARTS, 4), -1)
-        for id, loops in rows.items():
+        shapes = [s for s in topology.shapes if not are_sides or s.DIMENSION == topology.dimension]
+        self.HAS_CHAINS = not all(shape.IS_REFERENCE for shape in shapes)
+        self.IS_UNIFORM = len(topology.shapes) <= 1 and not self.HAS_CHAINS
+        corners = np.full((max(SHAPES) + 1, _MOST_PARTS, 4), -1)
+        counts = np.zeros(max(SHAPES) + 1)
+        for shape in shapes:
+            row = 0 if self.IS_UNIFORM else shape.ID
+            loops = shape._sides if are_sides else shape._segments
+            counts[row] = len(loops) if shape.IS_REFERENCE else _CHAIN_COUNTS[shape]
             for k, loop in enumerate(loops):
-                table[id, k, : len(loop)] = loop
-        self.table = array(table, vec4(i8), device=device)
-        self._id_dtype = id_type_for(self.count, at_least=topology.id_dtype)
+                corners[row, k, : len(loop)] = loop
+        self.table = array(corners, vec4(i8), device=topology.device)
+        if self.IS_UNIFORM:
+            self.each = int(counts[0])
+        else:
+            self.types, self.counts = topology.types, array(counts, i8, device=topology.device)
 
     @func
-    def start(self, cell: Any) -> Any:
-        return i64(cell) * self.EACH if self.EACH else self.starts[cell]
-
-    @func
-    def owner(self, part: Any) -> Any:
-        """The part's cell, and which of that cell's parts it is."""
-        cell = part // self.EACH if self.EACH else self.owners[part]
-        return cell, like(cell, part - self.start(cell))
+    def count_in(self, cell: Any) -> Any:
+        if self.IS_UNIFORM:
+            return self.each
+        count = i32(self.counts[self.types[cell]])
+        if self.HAS_CHAINS:
+            return select(count < 0, self.links.num_points(cell) + count + 1, count)
+        return count
 
     @func
     def corners(self, cell: Any, k: Any) -> Any:
         """Four local corners, of which those past the part's last are -1."""
-        number = 0 if self.EACH else self.types[cell]
+        number = 0 if self.IS_UNIFORM else self.types[cell]
         if self.HAS_CHAINS:
             if number == POLYGON or number == POLY_LINE:
                 return i32([k, next_in_loop(k + 1, self.links.num_points(cell)), -1, -1])
@@ -99,25 +97,10 @@ class Parts:
         d = links.point_id(key, max(corners.w, 0))
         return [a, b, links.point_id(key, corners.z), select(corners.w < 0, -1, d)]
 
-    # --- The same through a view of one shape, whose loops unroll ---
-
     @func
-    def count_in(self, cells: Any, c: Any) -> Any:
-        return cells.num_faces(c) if self.ARE_SIDES else cells.num_edges(c)
-
-    @func
-    def points_in(self, cells: Any, c: Any, k: Any) -> Any:
-        if not self.ARE_SIDES:
-            return [cells.edge_point_id(c, k, 0), cells.edge_point_id(c, k, 1), -1, -1]
-        a, b = cells.side_point_id(c, k, 0), cells.side_point_id(c, k, 1)
-        if self.WIDTH == 2:
-            return [a, b, -1, -1]
-        d = select(cells.side_num_points(c, k) == 4, cells.side_point_id(c, k, 3), -1)
-        return [a, b, cells.side_point_id(c, k, 2), d]
-
-    @func
-    def name(self, points: Any) -> Any:
+    def name(self, cell: Any, k: Any) -> Any:
         """The point ids in ascending order, with the greatest repeated to make four."""
+        points = self.points(cell, k)
         a, b = min(points.x, points.y), max(points.x, points.y)
         if self.WIDTH == 2:
             return [a, b, b, b]
@@ -127,28 +110,54 @@ class Parts:
         b, d = min(b, d), max(b, d)
         return [a, min(b, c), max(b, c), d]
 
+
+class NumberedParts(Parts):
+    """With one sequence of numbers for the parts of all cells."""
+
+    starts: Any
+    owners: Any
+
+    def __init__(self, topology: Connectivity, *, are_sides: bool) -> None:
+        super().__init__(topology, are_sides=are_sides)
+        if self.IS_UNIFORM:
+            self.count = self.each * topology.num_cells
+        else:
+            counts = new_array(topology.num_cells, i32, topology.device)
+            _count_parts(self, counts)
+            self.starts, self.count = offsets_from(counts, topology.id_dtype)
+            self.owners = new_array(self.count, topology.id_dtype, topology.device)
+            _list_owners(self.starts, self.owners)
+
+    @func
+    def start(self, cell: Any) -> Any:
+        return i64(cell) * self.each if self.IS_UNIFORM else self.starts[cell]
+
+    @func
+    def owner(self, part: Any) -> Any:
+        """The part's cell, and which of that cell's parts it is."""
+        cell = part // self.each if self.IS_UNIFORM else self.owners[part]
+        return cell, like(cell, part - self.start(cell))
+
     @func
     def name_of(self, part: Any) -> Any:
         cell, k = self.owner(part)
-        return self.name(self.points(cell, k))
+        return self.name(cell, k)
 
 
-def twins_of(parts: Parts, topology: Connectivity) -> Array:
+def twins_of(parts: NumberedParts, topology: Connectivity) -> Array:
     """For each part the lowest other one with the same points, or -1."""
-    type, device = parts._id_dtype, topology.device
+    type, device = id_type_for(parts.count, at_least=topology.id_dtype), topology.device
     twins = new_array(parts.count, type, device)
     if not parts.count:
         return twins
     for is_spread in (False, True):
         sizes = zeros(topology.num_points, i32, device=device)
-        for cells in parts._groups:
-            _size_buckets(cells, parts, is_spread, sizes)
+        _size_buckets(parts, is_spread, sizes)
         if sizes.max() <= _CROWDED:
             break
     starts, _ = offsets_from(sizes, type)
     members, digests = new_array(parts.count, type, device), new_array(parts.count, u32, device)
-    for cells in parts._groups:
-        _fill_buckets(cells, parts, is_spread, sizes, starts, members, digests)
+    _fill_buckets(parts, is_spread, sizes, starts, members, digests)
     twins.fill(-1)
     _search_buckets(parts, starts, members, digests, twins)
     return twins
@@ -169,27 +178,33 @@ def _bucket(name: Any, is_spread: Any, count: Any) -> Any:
 
 
 @kernel
-def _count_parts(cells: Any, parts: Any, counts: Any) -> None:
-    for c in cells:
-        counts[cells.entity_id(c)] = parts.count_in(cells, c)
+def _count_parts(parts: Any, counts: Any) -> None:
+    for cell in range(counts.size):
+        counts[cell] = parts.count_in(cell)
 
 
 @kernel
-def _size_buckets(cells: Any, parts: Any, is_spread: Any, sizes: Any) -> None:
-    for c in cells:
-        for k in range(parts.count_in(cells, c)):
-            name = parts.name(parts.points_in(cells, c, k))
-            atomic_add(sizes, _bucket(name, is_spread, sizes.size), 1)
+def _list_owners(starts: Any, owners: Any) -> None:
+    for cell in range(starts.size - 1):
+        for part in range(starts[cell], starts[cell + 1]):
+            owners[part] = cell
+
+
+@kernel
+def _size_buckets(parts: Any, is_spread: Any, sizes: Any) -> None:
+    for cell in range(parts.num_cells):
+        for k in range(parts.count_in(cell)):
+            atomic_add(sizes, _bucket(parts.name(cell, k), is_spread, sizes.size), 1)
 
 
 @kernel
 def _fill_buckets(
-    cells: Any, parts: Any, is_spread: Any, room: Any, starts: Any, members: Any, digests: Any
+    parts: Any, is_spread: Any, room: Any, starts: Any, members: Any, digests: Any
 ) -> None:
-    for c in cells:
-        first = parts.start(cells.entity_id(c))
-        for k in range(parts.count_in(cells, c)):
-            name = parts.name(parts.points_in(cells, c, k))
+    for cell in range(parts.num_cells):
+        first = parts.start(cell)
+        for k in range(parts.count_in(cell)):
+            name = parts.name(cell, k)
             bucket = _bucket(name, is_spread, room.size)
             place = starts[bucket] + atomic_add(room, bucket, -1) - 1
             members[place] = first + k
@@ -211,14 +226,14 @@ def _search_buckets(parts: Any, starts: Any, members: Any, digests: Any, twins: 
             for j in range(i + 1, end):
                 if digests[j] == digest:
                     a, b = members[i], members[j]
-                    if all(parts.name_of(a) == parts.name_of(b)):
+                    if intrinsics.all(parts.name_of(a) == parts.name_of(b)):
                         _lower(twins, a, b)
                         _lower(twins, b, a)
 
 
 def number_parts(twins: Array) -> tuple[Array, int]:
     """For each part, how many before it have no lower twin; and how many do in all."""
-    firsts = new_array(twins.size, i8, twins.device)
+    firsts = new_array(twins.size, i32, twins.device)
     _flag_firsts(twins, firsts)
     return offsets_from(firsts, twins.scalar_dtype)
 

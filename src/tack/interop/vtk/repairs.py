@@ -4,19 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.operands import new_array
+from tack.algorithms.stats import count_nonzero
 from tack.arrays.base import ImplicitArray
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand
 from tack.dataset.carry import Same, Take, derive
 from tack.dataset.dataset import DataSet
 from tack.dataset.grids import image_points
-from tack.dataset.launch import cell_views, launch
+from tack.dataset.launch import cell_views
+from tack.dataset.matching import Parts
 from tack.dataset.placement import stored
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, TETRA, VOXEL, WEDGE, Hexahedron
 from tack.dataset.topology import StructuredTopology, grid_topology, mixed_topology
+from tack.frontend.library.primitives import like
 from tack.interop.vtk.cells import HostCells
 from tack.ir.types import i64, u8
-from tack.lang.creation import array, zeros
+from tack.lang.creation import array
 from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
@@ -105,18 +109,24 @@ def inside_out(data: DataSet) -> tuple[int, Array | None]:
     if isinstance(positions, CartesianProduct):
         spans = [axis[-1] - axis[0] for axis in (positions.x, positions.y, positions.z)]
         return data.num_cells * bool(np.prod(np.sign(spans)) < 0), None
-    flags = zeros(data.num_cells, u8, device=data.device)
-    launch(_flag_inside_out, data, flags, dimension=3)
-    return int(np.count_nonzero(flags.numpy())), flags
+    flags = new_array(data.num_cells, u8, data.device)
+    _flag_inside_out(Parts(data.topology, are_sides=True), positions, flags)
+    return count_nonzero(flags), flags
 
 
 @kernel
-def _flag_inside_out(cells: Any, flags: Any) -> None:
-    for c in cells:
-        u, v, w = cells.geometry.derivatives(c, cells.parametric_center())
-        # Unit vectors neither underflow, nor take a flat cell's rounding for a volume.
-        volume = u.normalized().dot(v.normalized().cross(w.normalized()))
-        flags[cells.entity_id(c)] = volume < -1e-6
+def _flag_inside_out(faces: Any, positions: Any, flags: Any) -> None:
+    for cell in range(flags.size):
+        apex = positions[faces.links.point_id(faces.links.key_of(cell), 0)]
+        volume, scale = like(apex.x, 0), like(apex.x, 0)  # Of the cones from there to each face.
+        for k in range(faces.count_in(cell)):
+            p, q, r, s = faces.points(cell, k)
+            a, b = positions[p] - apex, positions[q] - apex
+            c, d = positions[r] - apex, positions[p if s < 0 else s] - apex
+            middle, area = a + b + c + d, (c - a).cross(d - b)
+            volume += middle.dot(area)
+            scale += abs(middle).sum() * abs(area).sum()
+        flags[cell] = volume < -1e-6 * scale  # A flat cell's rounding is no volume.
 
 
 def oriented(data: DataSet, flags: Array | None) -> DataSet:
