@@ -21,6 +21,7 @@ def built_rocm():
     headers = require_file("hip-headers/usr/include")
     macros = {**_changed_in_rocm_6(), "SOURCES": f'"{SOURCES}"', "__HIP_PLATFORM_AMD__": 1}
     options = ["-std=c++20", "-O1", "-shared", "-fPIC", "-Wall", "-Werror", "-isystem", headers]
+    options += ["-U_FORTIFY_SOURCE"]  # It forbids a jump to another stack.
     options += [f"-D{name}={value}" for name, value in macros.items()]
 
     texts = [path.read_text() for path in sorted(SOURCES.glob("*.[ch]*"))]

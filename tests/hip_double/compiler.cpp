@@ -78,9 +78,12 @@ hiprtcResult hiprtcCompileProgram(hiprtcProgram program, int count, const char**
   if (!mkdtemp(folder.data())) return HIPRTC_ERROR_INTERNAL_ERROR;
   std::ofstream(folder + "/kernel.cpp")
       << (architecture.starts_with("gfx94") ? "#define TACK_NO_IMAGES\n" : "")
-      << "#include \"" SOURCES "/device.h\"\n" << program->source << entries(program->source);
-  std::string command = "cd '" + folder + "' && g++ -std=c++17 -w -pipe -shared -fPIC -fwrapv "
-      "-fno-gnu-unique -fno-exceptions -ffp-contract=off -nostdlib kernel.cpp -o kernel.so -lm 2>log";
+      << "#include \"" SOURCES "/device.h\"\n"
+      << program->source << entries(program->source);
+  std::string command = "cd '" + folder +
+                        "' && g++ -std=c++17 -w -pipe -shared -fPIC -fwrapv "
+                        "-fno-gnu-unique -fno-exceptions -ffp-contract=off -nostdlib kernel.cpp -o "
+                        "kernel.so -lm 2>log";
   bool has_failed = std::system(command.c_str());
   std::string library = contents(folder + "/kernel.so");
   program->log = contents(folder + "/log");
@@ -89,16 +92,16 @@ hiprtcResult hiprtcCompileProgram(hiprtcProgram program, int count, const char**
   return has_failed ? HIPRTC_ERROR_COMPILATION : HIPRTC_SUCCESS;
 }
 
-#define OUTPUT(name, member)                                               \
+#define OUTPUT(name, member)                                                \
   hiprtcResult hiprtcGet##name##Size(hiprtcProgram program, size_t* size) { \
-    if (!is_live(program)) return HIPRTC_ERROR_INVALID_PROGRAM;            \
-    *size = program->member.size();                                        \
-    return HIPRTC_SUCCESS;                                                 \
-  }                                                                        \
-  hiprtcResult hiprtcGet##name(hiprtcProgram program, char* target) {      \
-    if (!is_live(program)) return HIPRTC_ERROR_INVALID_PROGRAM;            \
-    std::memcpy(target, program->member.data(), program->member.size());   \
-    return HIPRTC_SUCCESS;                                                 \
+    if (!is_live(program)) return HIPRTC_ERROR_INVALID_PROGRAM;             \
+    *size = program->member.size();                                         \
+    return HIPRTC_SUCCESS;                                                  \
+  }                                                                         \
+  hiprtcResult hiprtcGet##name(hiprtcProgram program, char* target) {       \
+    if (!is_live(program)) return HIPRTC_ERROR_INVALID_PROGRAM;             \
+    std::memcpy(target, program->member.data(), program->member.size());    \
+    return HIPRTC_SUCCESS;                                                  \
   }
 OUTPUT(Code, code)
 OUTPUT(ProgramLog, log)

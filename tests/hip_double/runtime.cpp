@@ -18,12 +18,25 @@
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "workgroup.h"
 
-struct ihipEvent_t { int device; size_t position; bool is_recorded; };
-struct ihipModule_t { int device; void* library; size_t busy_until; };
-struct ihipModuleSymbol_t { int device; hipModule_t module; const Entry* entry; };
+struct ihipEvent_t {
+  int device;
+  size_t position;
+  bool is_recorded;
+};
+struct ihipModule_t {
+  int device;
+  void* library;
+  size_t busy_until;
+};
+struct ihipModuleSymbol_t {
+  int device;
+  hipModule_t module;
+  const Entry* entry;
+};
 
 namespace {
 
@@ -40,14 +53,28 @@ struct Device {
   hipError_t fault = hipSuccess;
 };
 enum Space { DEVICE, PINNED, REGISTERED, MANAGED };
-struct Block { int device; size_t size; Space space; char* on_device; };
-struct Image { int device; hipExtent extent; std::vector<float> texels; size_t busy_until; };
-struct Texture { int device; Image* image; };
+struct Block {
+  int device;
+  size_t size;
+  Space space;
+  char* on_device;
+};
+struct Image {
+  int device;
+  hipExtent extent;
+  std::vector<float> texels;
+  size_t busy_until;
+};
+struct Texture {
+  int device;
+  Image* image;
+};
 
 // Never destroyed, as finalizers may call in while the process exits.
-auto& devices = *new std::vector<Device>{{"Double of an MI210", "gfx90a:sramecc+:xnack-", 64, UNFILTERED},
-                                         {"Double of an MI300X", "gfx942:sramecc+:xnack-", 64, NONE},
-                                         {"Double of a W7900", "gfx1100", 32, FILTERED}};
+auto& devices =
+    *new std::vector<Device>{{"Double of an MI210", "gfx90a:sramecc+:xnack-", 64, UNFILTERED},
+                             {"Double of an MI300X", "gfx942:sramecc+:xnack-", 64, NONE},
+                             {"Double of a W7900", "gfx1100", 32, FILTERED}};
 auto& blocks = *new std::map<char*, Block>;
 auto& handles = *new std::map<const void*, std::string>;  // Each with its kind.
 auto& failures = *new std::map<std::string, hipError_t>;  // For the next call of a function.
@@ -65,18 +92,24 @@ hipError_t violation(const char* function, const char* rule) {
   return last_error = hipErrorInvalidValue;
 }
 
-#define REQUIRE(rule) if (!(rule)) return violation(__func__, #rule)
-#define ENTER_EARLY                                               \
-  std::unique_lock guard(lock);                                   \
-  ++calls[__func__];                                              \
+#define REQUIRE(rule) \
+  if (!(rule)) return violation(__func__, #rule)
+#define ENTER_EARLY             \
+  std::unique_lock guard(lock); \
+  ++calls[__func__];            \
   if (auto failure = failures.extract(__func__)) return last_error = failure.mapped()
-#define ENTER ENTER_EARLY; REQUIRE(started_in == getpid())
+#define ENTER  \
+  ENTER_EARLY; \
+  REQUIRE(started_in == getpid())
 
 bool is_live(const void* handle, const char* kind) {
   return handles.count(handle) && handles[handle] == kind;
 }
 
-template <typename T> T* keep(T* handle, const char* kind) { return handles[handle] = kind, handle; }
+template <typename T>
+T* keep(T* handle, const char* kind) {
+  return handles[handle] = kind, handle;
+}
 
 std::pair<char* const, Block>* block_at(const void* address) {
   auto after = blocks.upper_bound((char*)address);
@@ -129,7 +162,8 @@ hipError_t allocate(void** address, size_t size, Space space) {
   return hipSuccess;
 }
 
-template <typename Unit> hipError_t fill(void* target, Unit value, size_t count, hipStream_t stream) {
+template <typename Unit>
+hipError_t fill(void* target, Unit value, size_t count, hipStream_t stream) {
   REQUIRE(!stream && count && size_t(target) % sizeof value == 0);
   REQUIRE(device_reaches(current, target, count * sizeof value));
   enqueue([=] { std::fill_n((Unit*)target, count, value); });
@@ -147,7 +181,8 @@ float sample(void* handle, float x, float y, float z) {
     double weight = 1;
     size_t index = 0;
     for (int axis = 0; axis < 3; ++axis) {
-      double inside = std::fmin(std::fmax(at[axis], 0), extents[axis] - 1), low = std::floor(inside);
+      double inside = std::fmin(std::fmax(at[axis], 0), extents[axis] - 1),
+             low = std::floor(inside);
       bool is_high = corner >> axis & 1;
       weight *= is_high ? inside - low : 1 - (inside - low);
       index = index * extents[axis] + std::min(size_t(low) + is_high, extents[axis] - 1);
@@ -178,7 +213,8 @@ size_t double_calls(const char* function) {
 }
 size_t double_live(const char* kind) {
   std::unique_lock guard(lock);
-  return std::count_if(handles.begin(), handles.end(), [&](auto& each) { return each.second == kind; });
+  return std::count_if(handles.begin(), handles.end(),
+                       [&](auto& each) { return each.second == kind; });
 }
 size_t double_queued(int device) { return devices[device].queue.size(); }
 size_t double_allocated(int device) { return devices[device].allocated; }
@@ -216,9 +252,18 @@ hipError_t hipInit(unsigned flags) {
 hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
 const char* hipGetErrorString(hipError_t) { return "the double says no"; }
 
-hipError_t hipGetDeviceCount(int* count) { ENTER; return *count = DEVICES, hipSuccess; }
-hipError_t hipGetDevice(int* device) { ENTER; return *device = current, hipSuccess; }
-hipError_t hipDeviceSynchronize() { ENTER; return drain(); }
+hipError_t hipGetDeviceCount(int* count) {
+  ENTER;
+  return *count = DEVICES, hipSuccess;
+}
+hipError_t hipGetDevice(int* device) {
+  ENTER;
+  return *device = current, hipSuccess;
+}
+hipError_t hipDeviceSynchronize() {
+  ENTER;
+  return drain();
+}
 
 hipError_t hipSetDevice(int device) {
   ENTER;
@@ -319,7 +364,9 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void
   auto* found = block_at(address);
   if (!found) return last_error = hipErrorInvalidValue;
   const Block& block = found->second;
-  int type = block.space == DEVICE ? TYPE_DEVICE : block.space == MANAGED ? TYPE_MANAGED : TYPE_HOST;
+  int type = block.space == DEVICE    ? TYPE_DEVICE
+             : block.space == MANAGED ? TYPE_MANAGED
+                                      : TYPE_HOST;
   *attributes = {};
   memcpy(&attributes->memoryType, &type, sizeof type);
   attributes->device = block.device, attributes->isManaged = block.space == MANAGED;
@@ -375,7 +422,8 @@ hipError_t hipFreeArray(hipArray* array) {
   ENTER;
   Image* image = (Image*)array;
   REQUIRE(is_live(image, "image") && finished(image->device) >= image->busy_until);
-  for (auto& [handle, kind] : handles) REQUIRE(kind != "texture" || ((Texture*)handle)->image != image);
+  for (auto& [handle, kind] : handles)
+    REQUIRE(kind != "texture" || ((Texture*)handle)->image != image);
   return handles.erase(image), delete image, hipSuccess;
 }
 
@@ -419,7 +467,8 @@ hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   ENTER;
   char architecture[64];
   size_t size;
-  if (sscanf((char*)image, "%63s %zu", architecture, &size) != 2) return last_error = hipErrorInvalidImage;
+  if (sscanf((char*)image, "%63s %zu", architecture, &size) != 2)
+    return last_error = hipErrorInvalidImage;
   REQUIRE(!strcmp(architecture, devices[current].architecture));
   char path[] = P_tmpdir "/hip-double-XXXXXX";
   int file = mkstemp(path);
@@ -455,8 +504,10 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups, unsign
                                  void** extra) {
   ENTER;
   REQUIRE(is_live(function, "function") && function->device == current);
-  REQUIRE(rows == 1 && layers == 1 && height == 1 && depth == 1 && !shared_bytes && !stream && !extra);
-  REQUIRE(groups && threads && threads <= workgroup::SIZE && size_t(groups) * threads <= UINT32_MAX);
+  REQUIRE(rows == 1 && layers == 1 && height == 1 && depth == 1 && !shared_bytes && !stream &&
+          !extra);
+  REQUIRE(groups && threads && threads <= workgroup::SIZE &&
+          size_t(groups) * threads <= UINT32_MAX);
   const Entry* entry = function->entry;
   std::vector<void*> words;  // HIP copies the arguments before it returns.
   for (const Parameter* parameter = entry->parameters; parameter->size; ++parameter) {

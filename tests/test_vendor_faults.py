@@ -1,0 +1,54 @@
+"""docs/vendor-faults.md, and those of its faults that no one back end's tests cover."""
+
+import platform
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from toolchains import require_module
+
+import tack
+from tack.backends.cpu import scheduler
+from tack.backends.interpreter import InterpreterBackend
+from tack.codegen.c.cuda import CUDA
+from tack.codegen.c.emitter import emit_source
+from tack.runtime.locks import import_late
+
+TESTS = Path(__file__).parent
+
+
+def test_every_test_that_the_page_names_exists():
+    page = (TESTS.parent / "docs" / "vendor-faults.md").read_text()
+    sources = "".join(path.read_text() for path in TESTS.rglob("test_*.py"))
+    named = set(re.findall(r"`(test_\w+)`", page))
+    assert named and named - set(re.findall(r"def (test_\w+)", sources)) == set()
+
+
+@pytest.mark.parametrize("machine, hint", [("arm64", "aarch64.isb"), ("x86_64", "sse2.pause")])
+def test_workers_spin_without_inline_assembly(monkeypatch, machine, hint):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    source = scheduler.source()
+    assert hint in source and not re.search(r"\basm\b", source)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
+    require_module("cuda")
+    nvrtc = import_late("tack.backends.cuda.nvrtc")
+
+    class ToPtx(InterpreterBackend):
+        def source(self, plan, *, is_disjoint):
+            text = emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
+            return nvrtc.compile_source(text, 90, fast_math=False, ptx=True).decode()
+
+    @tack.kernel
+    def apart(x):
+        for i in range(len(x)):
+            product = x[i] * x[0]
+            x[i] = product + x[1]
+
+    with tack.Device(ToPtx()):
+        ptx = tack.inspect(apart, np.zeros(4, dtype))
+    # Without `.rn`, ptxas would be free to fuse the two.
+    assert re.findall(r"\b(mul|add|fma)(\.rn)?\.f\d\d", ptx) == [("mul", ".rn"), ("add", ".rn")]
