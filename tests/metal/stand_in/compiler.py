@@ -12,7 +12,7 @@ from toolchains import require_program
 
 _HERE = Path(__file__).parent
 _STRICT = ["-I", _HERE / "include", "-Werror", "-Wunknown-pragmas", "-Wno-constant-conversion"]
-_STRICT += ["-Wno-tautological-compare", "-ferror-limit=3", "-Wlong-long"]
+_STRICT += ["-Wno-tautological-compare", "-ferror-limit=3"]
 # Without the generic address space, an unqualified pointer can only point to a thread's memory.
 _LACKS = ["cl_khr_fp64", "__opencl_c_fp64", "__opencl_c_generic_address_space"]
 _LACKS += ["__opencl_c_pipes", "__opencl_c_device_enqueue"]
@@ -55,6 +55,8 @@ def _clang(source, *options):
 
 def check_address_spaces(source, *, fast_math=False):
     """Refuses mixed or missing address spaces, unknown attributes, `double` and `goto`."""
+    if re.search(r"\blong long\b|\b\d+u?ll\b", source):
+        raise CompileError("MSL has no long long")
     _clang(source, *_STRICT, *_AS_OPENCL, "-")
 
 
