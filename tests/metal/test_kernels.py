@@ -286,9 +286,39 @@ def test_statistics(gpu):
     assert_array_equal(counts.numpy(), np.histogram(VALUES, 16, (-64, 64))[0])
 
 
-def test_a_histogram_that_needs_f64_is_refused(gpu):
-    with pytest.raises(TypeError, match="need f64 to place i32 values, and metal has none"):
-        algorithms.histogram(tack.zeros(3, tack.i32), 4, (0, 2**30))
+@pytest.mark.parametrize(
+    ("dtype", "bins", "low", "high"),
+    [
+        (np.int32, 7, 10**9, 10**9 + 100),
+        (np.int32, 1, 0, 2**30),
+        (np.int32, 50, -(2**32), 2**32),
+        (np.uint64, 5000, 2**53, 2**64 - 2**20),
+        (np.float32, 9, -1e39, 3e38),
+    ],
+)
+def test_a_histogram_beyond_f32_has_the_counts_that_f64_gives(gpu, dtype, bins, low, high):
+    edges = np.linspace(float(low), float(high), bins + 1)
+    if dtype is np.float32:
+        centres = edges.clip(-3e38, 3e38).astype(dtype)
+        near = [np.nextafter(centres, dtype(end)) for end in (-math.inf, math.inf)]
+        values = np.concatenate([centres, *near, special_values(dtype)])
+    else:
+        info = np.iinfo(dtype)
+        near = [int(edge) + step for edge in edges for step in (-1025, -1, 0, 1, 1024)]
+        values = np.array(
+            [info.min, info.max, *(v for v in near if info.min < v < info.max)], dtype
+        )
+    positions = (values.astype(np.float64) - low) * (1 / ((float(high) - low) / bins))
+    expected = np.bincount(np.nan_to_num(positions).clip(0, bins - 1).astype(int), minlength=bins)
+    counts, _ = algorithms.histogram(tack.array(values), bins, (low, high))
+    assert_array_equal(counts.numpy(), expected)
+
+
+def test_a_scan_whose_tile_outgrows_shared_memory(gpu):
+    values = VALUES.astype(np.int64) << 40
+    x = tack.array(values)
+    algorithms.inclusive_scan(x, x, len(values))
+    assert_array_equal(x.numpy(), values.cumsum())
 
 
 def test_scans_sorts_and_segments(gpu):

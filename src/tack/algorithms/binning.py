@@ -3,18 +3,21 @@
 import math
 from typing import Any
 
+from tack.algorithms.bin_starts import bin_starts
 from tack.algorithms.operands import backend_for
 from tack.algorithms.prefix_sums import LANES, TILE
 from tack.algorithms.reals import Real, as_real, real_type_of
-from tack.arrays.operands import Operand
+from tack.arrays import Cast
+from tack.arrays.operands import Operand, dtype_of
 from tack.frontend.intrinsics import atomic_add, barrier, local_array, shared, thread_id
 from tack.frontend.library.primitives import shared_add
-from tack.ir.types import i32, i64
+from tack.ir.types import f64, i32, i64
 from tack.lang.constant import constant
-from tack.lang.creation import zeros
+from tack.lang.creation import array, zeros
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
 
 _PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then added to the result.
@@ -25,10 +28,14 @@ _BATCH = constant(256)
 
 
 def count_in_bins(
-    values: Operand, n: int, bins: int, low: float, width: float, device: Device
+    values: Operand, n: int, bins: int, low: float, width: float, device: Device, *, in_f64: bool
 ) -> Array:
     counts, backend = zeros(bins, i32, device=device), backend_for(device)
-    binned = _Binned(values, bins, low, width)
+    binned: _Binned | _Searched
+    if in_f64 and not backend.supports_f64:
+        binned = _Searched(values, bin_starts(dtype_of(values), bins, low, width), device)
+    else:
+        binned = _Binned(Cast(values, f64) if in_f64 else values, bins, low, width)
     if bins <= _PRIVATE_BINS and backend.supports_shared_atomics:
         _count_in_workgroups(binned, n, min(-(-n // TILE), _MOST_GROUPS), counts)
     elif bins <= _PRIVATE_BINS and not backend.supports_workgroups:
@@ -51,6 +58,26 @@ class _Binned:
     def __getitem__(self, k: Any) -> Any:
         position = (as_real(self.values[k]) - self.low.get()) * self.scale.get()
         return min(max(i32(position), 0), self.last)
+
+
+@device_class
+class _Searched:
+    """The same numbers by comparison alone: how many of the later bins start by each value."""
+
+    def __init__(self, values: Operand, starts: HostArray, device: Device) -> None:
+        self.values = values
+        self.starts: Any = array(starts, device=device)
+
+    @func
+    def __getitem__(self, k: Any) -> Any:
+        value, first, last = self.values[k], 0, i32(self.starts.size)
+        while first < last:
+            middle = first + (last - first) // 2
+            if self.starts[middle] <= value:
+                first = middle + 1
+            else:
+                last = middle
+        return first
 
 
 @kernel

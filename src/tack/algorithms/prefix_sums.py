@@ -40,10 +40,11 @@ def prefix_sums(
 ) -> Array:
     """Scan in `type`. The last element of the result is the total."""
     tiles = max(-(-n // TILE), 1)
-    carries = new_array(tiles + 1, type, device)
+    carries, backend = new_array(tiles + 1, type, device), backend_for(device)
+    shared_bytes = (_PADDED_TILE + _PADDED_LANES + _RUN) * type.itemsize
     if n <= (_IN_ORDER_FLOATS if type.is_float and not are_totals else _IN_ORDER):
         total_tiles, scan_tiles = _total_in_loops, _scan_in_order
-    elif backend_for(device).supports_workgroups:
+    elif backend.supports_workgroups and shared_bytes <= backend.max_shared_array_bytes:
         total_tiles, scan_tiles = _total_in_workgroups, _scan_in_workgroups
     else:
         total_tiles = _total_in_loops

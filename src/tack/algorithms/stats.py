@@ -11,7 +11,6 @@ import numpy as np
 from tack.algorithms.binning import count_in_bins
 from tack.algorithms.operands import checked_count, device_of, new_array
 from tack.algorithms.reals import Real, as_real, real_type_of
-from tack.arrays import Cast
 from tack.arrays.base import Flattened, ImplicitArray
 from tack.arrays.operands import Operand, dtype_of, home_of, width_of
 from tack.arrays.parameters import as_integer, as_real as as_float
@@ -23,7 +22,7 @@ from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device, backend_of
+from tack.runtime.dispatch import Device
 
 __all__ = ["absmax", "count_nonzero", "dot", "histogram", "norm", "std", "var"]
 
@@ -113,14 +112,9 @@ def histogram(
         raise ValueError(f"bins over ({low}, {high}) are too wide or too narrow for an f64")
     # An f32 holds neither every large integer, nor every distance within the range.
     largest = 2**24 if dtype_of(values).is_integer else 2.0**126
-    if dtype_of(values) is not f64 and (max(-low, high) > largest or 0 < width < 2.0**-126):
-        if not backend_of(device).supports_f64:
-            raise TypeError(
-                f"bins over ({low}, {high}) need f64 to place {dtype_of(values).name} values, and "
-                f"{device} has none: shift or scale the data, or move it to the CPU"
-            )
-        values = Cast(values, f64)
-    return count_in_bins(values, count, bins, low, width, device), np.linspace(low, high, bins + 1)
+    in_f64 = dtype_of(values) is not f64 and (max(-low, high) > largest or 0 < width < 2.0**-126)
+    counts = count_in_bins(values, count, bins, low, width, device, in_f64=in_f64)
+    return counts, np.linspace(low, high, bins + 1)
 
 
 def _first_scalars(data: Operand, n: int | None) -> tuple[Operand, int, Device]:
