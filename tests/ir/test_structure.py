@@ -24,7 +24,7 @@ TRACE = array(u32)
 PASSES = {
     "breaks": exits_to_breaks,
     "flat": lambda body: flatten_branches(body, most_nested=0),
-    "both": lambda body: exits_to_breaks(flatten_branches(body, most_nested=2)),
+    "both": lambda body: flatten_branches(exits_to_breaks(body), most_nested=2),
 }
 
 
@@ -130,7 +130,7 @@ class Reshaping(InterpreterBackend):
 
     def load(self, plan, artifact):
         before = optimize(plan.unoptimized)
-        after = exits_to_breaks(flatten_branches(before, most_nested=1))
+        after = flatten_branches(exits_to_breaks(before), most_nested=1)
         verify(after, after="reshaping")
         assert not jumps(after)
         self.changed += bool(jumps(before))

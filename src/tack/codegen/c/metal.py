@@ -7,7 +7,6 @@ from tack.codegen.c.emitter import emit_source
 from tack.ir import nodes as ir
 from tack.ir.analysis.loops import recurrences, stores_in_a_loop
 from tack.ir.passes.breaks import exits_to_breaks
-from tack.ir.passes.nesting import limit_nesting
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
 
@@ -94,7 +93,7 @@ METAL = Dialect(
     block="do",
     block_end="while (false);",
     exit="break;",
-    nesting_limit=None,
+    nesting_limit=100,
     thread_id="tack_thread",
     group_id="tack_group",
     types={
@@ -140,8 +139,7 @@ def emit_msl(program: ir.Program) -> str:
 
 def adapt(program: ir.Program) -> ir.Program:
     """Without jumps, and with operations of this dialect's own. The launches' interfaces stay."""
-    launches = map(_Adapter().launch, limit_nesting(program).launches)
-    return replace(program, launches=tuple(launches))
+    return replace(program, launches=tuple(map(_Adapter().launch, program.launches)))
 
 
 class _Adapter(Rewriter):
