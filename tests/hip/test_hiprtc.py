@@ -4,9 +4,9 @@ import multiprocessing
 import os
 import re
 import struct
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-import llvmlite.binding as llvm
 import msgpack
 import numpy as np
 import pytest
@@ -101,31 +101,52 @@ def test_the_largest_arrays_that_are_declared_fit(apart):
     assert kernel[".group_segment_fixed_size"] == backend.max_shared_array_bytes
 
 
-def arithmetic(x, wide):
-    for i in range(len(x)):
-        product, long_product = x[i] * x[0], wide[i] * wide[0]
-        x[i] = (product + x[1]) / tack.sqrt(x[2])
-        wide[i] = long_product + wide[1]
-        tack.atomic_add(x, 3, x[4])
-
-
-def optimized(apart, kernel, *arguments, fast_math):
-    """LLVM's text, as the compiler's front and middle leave it."""
-    source, _ = source_and_steps(kernel, *arguments)
-    options = [*hiprtc.options_for("gfx90a", fast_math=fast_math), "-fgpu-rdc"]
-    module = llvm.parse_bitcode(apart(hiprtc.run_compiler, source, options, "Bitcode"))
-    return str(module)
+def assembly(folder, kernel, *arguments, fast_math=False):
+    """Its kernel descriptor, and how often each float instruction comes."""
+    source, _ = source_and_steps(tack.kernel(fast_math=fast_math)(kernel), *arguments)
+    (folder / "kernel.hip").write_text(source)
+    script = f"""
+        import os
+        from tack.backends.hip.hiprtc import compile_source
+        os.chdir(os.path.dirname(__file__))
+        compile_source(open("kernel.hip").read(), "gfx90a", fast_math={fast_math})
+    """
+    run_script(folder, script, ROCM_PATH=str(ROCM), HIPRTC_COMPILE_OPTIONS_APPEND="-save-temps")
+    text = next(folder.glob("*.s")).read_text()
+    return text, Counter(re.findall(r"^\s+(?:v|global)_(\w+?_f(?:32|64))", text, re.MULTILINE))
 
 
 @pytest.mark.parametrize("fast_math", [False, True])
-def test_only_fast_math_may_contract_and_nothing_is_approximated(apart, fast_math):
-    kernel = tack.kernel(fast_math=fast_math)(arithmetic)
-    text = optimized(apart, kernel, np.ones(5, np.float32), np.ones(5), fast_math=fast_math)
-    flags = re.findall(r"= (?:fmul|fadd|fdiv) ([a-z ]*)(?:float|double) ", text)
-    assert len(flags) >= 5 and set(flags) == {"contract " if fast_math else ""}
-    assert "llvm.sqrt.f32" in text
-    for licence in ("fmuladd", "!fpmath", "preserve-sign", "unsafe-fp", "ignore.denormal"):
-        assert licence not in text
+def test_only_fast_math_may_fuse_a_named_product(tmp_path, fast_math):
+    def apart(x, wide):
+        for i in range(len(x)):
+            product, wide_product = x[i] * x[0], wide[i] * wide[0]
+            x[i], wide[i] = product + x[1], wide_product + wide[1]
+
+    _, found = assembly(tmp_path, apart, np.ones(2, np.float32), np.ones(2), fast_math=fast_math)
+    operations = ["fma"] if fast_math else ["mul", "add"]
+    expected = {f"{name}_f{bits}" for name in operations for bits in (32, 64)}
+    assert {name.replace("fmac", "fma") for name in found} == expected
+
+
+def test_division_and_roots_are_corrected_and_denormals_are_kept(tmp_path):
+    def divide(x):
+        for i in range(len(x)):
+            tack.atomic_add(x, 1, x[i] / tack.sqrt(x[0]))
+
+    text, found = assembly(tmp_path, divide, np.ones(2, np.float32))
+    assert found["div_fixup_f32"] == found["sqrt_f32"] == found["cmp_class_f32"] == 1
+    assert re.findall(r"float_denorm_mode_\w+ (\d)", text) == ["3", "3"]  # Neither way flushed.
+    assert "atomic_add_f32" not in found  # That instruction flushes in any mode.
+
+
+def test_fast_math_uses_the_hardwares_functions(tmp_path):
+    def wave(x):
+        for i in range(len(x)):
+            x[i] = tack.sin(tack.exp(x[i]))
+
+    _, found = assembly(tmp_path, wave, np.ones(2, np.float32), fast_math=True)
+    assert found["sin_f32"] == found["exp_f32"] == 1
 
 
 def test_texture_fetches_compile_only_where_there_are_images(apart):

@@ -83,7 +83,7 @@ hiprtcResult hiprtcCompileProgram(hiprtcProgram program, int count, const char**
   std::string command = "cd '" + folder +
                         "' && g++ -std=c++17 -w -pipe -shared -fPIC -fwrapv "
                         "-fno-gnu-unique -fno-exceptions -ffp-contract=off -nostdlib kernel.cpp -o "
-                        "kernel.so -lm 2>log";
+                        "kernel.so -lm -lgcc 2>log";
   bool has_failed = std::system(command.c_str());
   std::string library = contents(folder + "/kernel.so");
   program->log = contents(folder + "/log");

@@ -24,6 +24,12 @@ TACK_REAL(atan2, TWO) TACK_REAL(sinh, ONE) TACK_REAL(cosh, ONE) TACK_REAL(tanh, 
 #define threadIdx (lanes->thread)
 #define blockIdx (lanes->group)
 #define __syncthreads() lanes->barrier()
+#define __expf expf
+#define __logf logf
+#define __log2f log2f
+#define __log10f log10f
+#define __sinf sinf
+#define __cosf cosf
 #define __popc __builtin_popcount
 #define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
 #define __float_as_int(x) __builtin_bit_cast(int, (float)(x))

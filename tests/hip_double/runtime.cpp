@@ -475,7 +475,7 @@ hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   bool is_written = write(file, strchr((char*)image, '\n') + 1, size) == ssize_t(size);
   void* library = is_written ? dlopen(path, RTLD_NOW) : nullptr;
   close(file), unlink(path);
-  if (!library) return last_error = hipErrorInvalidImage;
+  if (!library) return violation(__func__, is_written ? dlerror() : "room on the disk");
   *(Lanes**)dlsym(library, "lanes") = &workgroup::lanes;
   return *module = keep(new ihipModule_t{current, library, 0}, "module"), hipSuccess;
 }

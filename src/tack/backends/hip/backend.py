@@ -155,7 +155,7 @@ class HipBackend(GpuBackend):
             self.queue.synchronize()
 
     def async_marker(self) -> Marker | None:
-        return Marker(self.queue, sleeps=True) if self.queue.is_usable else None
+        return Marker(self.queue) if self.queue.is_usable else None
 
 
 class HipExecutable(GpuExecutable):

@@ -7,26 +7,22 @@ from typing import Any
 from rocm.bindings import hiprtc
 from rocm.bindings.util.paths import get_library_path
 
-# Clang's limit is 256, and each `elif` is a level.
-_ALWAYS = ("-O3", "-std=c++17", "-w", "-fbracket-depth=100000")
-# Tack fuses explicitly, so the compiler must not; and it must round and keep denormals as IEEE.
-_ROUNDING = ("-fhip-fp32-correctly-rounded-divide-sqrt", "-fno-gpu-flush-denormals-to-zero")
-_EXACT = ("-ffp-contract=off",)
+_OPTIONS = (
+    "-O3",
+    "-std=c++17",
+    "-w",
+    "-fbracket-depth=100000",  # Clang's default is 256, and each `elif` is a level.
+    "-fhip-fp32-correctly-rounded-divide-sqrt",
+    "-fno-gpu-flush-denormals-to-zero",
+)
+_EXACT = "-ffp-contract=off"  # Tack fuses explicitly, so the compiler must not.
 # Not -ffast-math, which would also remove the tests for NaN that `min` and conversions rest on.
-_FAST = ("-ffp-contract=fast-honor-pragmas", "-fgpu-approx-transcendentals")
-
-
-def options_for(architecture: str, *, fast_math: bool) -> list[str]:
-    """`architecture` is a target as the runtime names it, such as "gfx90a:sramecc+:xnack-"."""
-    target = f"--offload-arch={architecture}"
-    return [target, *_ALWAYS, *_ROUNDING, *(_FAST if fast_math else _EXACT)]
+_FAST = "-ffp-contract=fast-honor-pragmas"
 
 
 def compile_source(source: str, architecture: str, *, fast_math: bool) -> bytes:
-    return run_compiler(source, options_for(architecture, fast_math=fast_math), "Code")
-
-
-def run_compiler(source: str, options: list[str], output: str) -> bytes:
+    """`architecture` is a target as the runtime names it, such as "gfx90a:sramecc+:xnack-"."""
+    options = [f"--offload-arch={architecture}", *_OPTIONS, _FAST if fast_math else _EXACT]
     program = _call(hiprtc.hiprtcCreateProgram, source.encode(), b"kernel.hip", 0, [], [])
     try:
         encoded = [option.encode() for option in options]
@@ -34,7 +30,7 @@ def run_compiler(source: str, options: list[str], output: str) -> bytes:
         if status != hiprtc.hiprtcResult.HIPRTC_SUCCESS:
             log = _output(program, "ProgramLog").decode(errors="replace").rstrip("\0")
             raise RuntimeError(f"hipRTC refused the generated source ({status.name}):\n{log}")
-        return _output(program, output)
+        return _output(program, "Code")
     finally:
         # The C function takes the handle's address, and the bindings pass on whatever they get.
         hiprtc.hiprtcDestroyProgram(program.createRef())

@@ -87,7 +87,12 @@ class Queue:
 
     def synchronize(self) -> None:
         # ROCm 7.1 locks a stream while it waits for it, which stops other threads' launches.
-        Marker(self, sleeps=False).wait()
+        event = self.call(hip.hipEventCreateWithFlags, hip.hipEventDisableTiming)
+        try:
+            call(hip.hipEventRecord, event, STREAM)
+            call(hip.hipEventSynchronize, event)
+        finally:
+            hip.hipEventDestroy(event)
 
     def dispose(self, *steps: tuple[Any, ...]) -> None:
         """Destroy runtime objects, each by its function, once queued work has finished.
@@ -109,10 +114,10 @@ class Queue:
 
 
 class Marker:
-    """An event after the work queued so far. Waiting leaves the GIL free."""
+    """An event after the work queued so far. Waiting sleeps, and leaves the GIL free."""
 
-    def __init__(self, queue: Queue, *, sleeps: bool) -> None:
-        flags = hip.hipEventDisableTiming | (hip.hipEventBlockingSync if sleeps else 0)
+    def __init__(self, queue: Queue) -> None:
+        flags = hip.hipEventDisableTiming | hip.hipEventBlockingSync
         self._queue, self._event = queue, queue.call(hip.hipEventCreateWithFlags, flags)
         weakref.finalize(self, _destroy_event, queue, self._event).atexit = False
         call(hip.hipEventRecord, self._event, STREAM)

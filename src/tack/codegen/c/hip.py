@@ -27,6 +27,9 @@ static __device__ Real tack_extremum(Real* address, Real value) {
 }
 """.lstrip()
 
+# The hardware approximates these in f32. No option of hipRTC's puts them in place of the others.
+_NATIVE = ("exp", "log", "log2", "log10", "sin", "cos")
+
 _ATOMICS = {
     **CUDA.atomics,
     **{
@@ -41,6 +44,7 @@ HIP = replace(
     prelude=_PRELUDE,
     called="static __device__ __attribute__((noinline))",
     exact_functions={("mul", f32): "tack_product", ("mul", f64): "tack_product"},
+    fast_routines={**CUDA.fast_routines, **{(name, f32): f"__{name}f" for name in _NATIVE}},
     atomics=_ATOMICS,
     shared_atomics=_ATOMICS,
     narrow_result="({0})",
