@@ -4,10 +4,12 @@ import ctypes
 import functools
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 from toolchains import require_program
 
 _HERE = Path(__file__).parent
@@ -21,7 +23,7 @@ _AS_OPENCL = ["-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc", "-target", "s
 _AS_OPENCL += ["-fsyntax-only", "-Xclang", "-cl-ext=" + ",".join(f"-{each}" for each in _LACKS)]
 _LIBRARY = ["-shared", "-fPIC", "-O1", "-nostartfiles", "-lm"]
 # As Apple's compiler does, this one fuses across statements unless the source forbids it.
-_AS_CPP = ["-x", "c++", "-std=c++17", "-fsigned-char", "-fno-exceptions", "-fno-strict-aliasing"]
+_AS_CPP = ["-x", "c++", "-std=c++14", "-fsigned-char", "-fno-exceptions", "-fno-strict-aliasing"]
 _AS_CPP += ["-march=native", "-Xclang", "-ffp-contract=fast-honor-pragmas", "-Wno-pass-failed"]
 
 _KERNEL = re.compile(
@@ -42,6 +44,8 @@ class Kernel(NamedTuple):
 
 
 def find_clang():
+    if sys.platform != "linux":
+        pytest.skip("the stand-in for Metal is for Linux: on a Mac, set TACK_TEST_DEVICE=metal")
     return require_program("clang-15", "clang")
 
 

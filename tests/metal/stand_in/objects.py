@@ -173,7 +173,7 @@ class MTLTexture(NSObject):
         gpu.resources.add(self)
 
     def gpuResourceID(self):
-        return (self.image.ctypes.data,)
+        return SimpleNamespace(_impl=self.image.ctypes.data)
 
 
 @dataclass
@@ -344,7 +344,7 @@ def _for_the_cpu(kernel, arguments, resident):
         word = words[position]
         if "texture3d" in member:
             if not any(
-                isinstance(r, MTLTexture) and r.gpuResourceID() == (word,) for r, _ in resident
+                isinstance(r, MTLTexture) and r.gpuResourceID()._impl == word for r, _ in resident
             ):
                 raise Fault(f"{member.strip()} is not resident")
         elif "*" in member:

@@ -165,7 +165,7 @@ class MetalTexture(Resource):
             layout.setUsage_(metal.MTLTextureUsageShaderRead)
             layout.setStorageMode_(metal.MTLStorageModePrivate)
         super().__init__(memory.obtain(framework.device.newTextureWithDescriptor_, layout))
-        self.handle = int(self.native.gpuResourceID()[0])
+        self.handle = int(self.native.gpuResourceID()._impl)
         memory.textures[self.handle] = self
 
     def upload(self, buffer: DeviceBuffer) -> None:
