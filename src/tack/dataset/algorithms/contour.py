@@ -1,0 +1,154 @@
+"""Isosurfaces, isolines and isopoints."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tack.algorithms.operands import new_array
+from tack.algorithms.sort import gather
+from tack.arrays.generated import CountingArray
+from tack.arrays.parameters import as_integer
+from tack.dataset.algorithms.flying_edges import flying_edges
+from tack.dataset.algorithms.handedness import is_mirrored
+from tack.dataset.algorithms.levels import Level, weights_of
+from tack.dataset.algorithms.marching_cells import marching_cells
+from tack.dataset.algorithms.simplices import Simplices
+from tack.dataset.algorithms.welding import first_occurrences, weld_and_prune
+from tack.dataset.arguments import point_values
+from tack.dataset.carry import Interpolate, Pieces, derive, needs
+from tack.dataset.compaction import id_type_for
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.placement import stored
+from tack.dataset.shapes import Line, Triangle, Vertex
+from tack.dataset.spaces import Constant
+from tack.dataset.topology import StructuredTopology, uniform_topology
+from tack.ir.types import i64
+from tack.lang.creation import concat, full
+from tack.lang.elements import vec
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+_SIMPLICES = {1: Vertex, 2: Line, 3: Triangle}
+
+
+class _Contour(NamedTuple):
+    ends: Array
+    connectivity: Array
+    cells: Array
+    weights: Array
+
+
+def contour(
+    data: DataSet,
+    field: Any,
+    value: float | Sequence[float],
+    merge_points: bool = True,
+    fields: Any = None,
+    dimension: int | None = None,
+) -> DataSet:
+    """Where a scalar point field, of floats or integers, equals `value`.
+
+    Solids give triangles that face lower values, faces give lines, and lines give vertices. Only
+    the cells of `dimension`, by default the highest, count. A corner that equals the level is above
+    it: its crossings become one point, and what collapses there is dropped. A cell with a NaN gives
+    nothing. Several values add the cell field `contour_value`. With `merge_points=False`, no two
+    cells share a point.
+    """
+    values = point_values(data, field, role="contour")
+    dimension = _checked_dimension(data, dimension)
+    is_sequence = np.iterable(value) and not isinstance(value, str)
+    numbers: list[Any] = np.asarray(value).tolist() if is_sequence else [value]
+    levels = [Level(values, number, data.dtype) for number in numbers]
+    with_cells, mirrored = needs(data, fields, "cells"), is_mirrored(data)
+    width = max(dimension, 1)
+
+    parts = [_contour(data, level, dimension, mirrored, with_cells) for level in levels]
+    whole = _joined(data, parts)
+    ends, connectivity, weights = whole.ends, whole.connectivity, whole.weights
+    if not merge_points:
+        ends, weights = gather(ends, connectivity), gather(weights, connectivity)
+        connectivity = stored(CountingArray(ends.size, dtype=connectivity.dtype), data.device)
+    result = derive(
+        data,
+        uniform_topology(_SIMPLICES[width], connectivity, ends.size),
+        points=Interpolate(ends, weights),
+        cells=Pieces(whole.cells),
+        fields=fields,
+    )
+    if is_sequence:
+        labels = [
+            full(part.connectivity.size // width, number, weights.dtype, device=data.device)
+            for part, number in zip(parts, numbers, strict=True)
+        ]
+        empty = new_array(0, weights.dtype, data.device)
+        result.fields["contour_value"] = Field(Constant(result), concat([empty, *labels]))
+    return result
+
+
+def _checked_dimension(data: DataSet, dimension: int | None) -> int:
+    if dimension is None:
+        return data.topology.dimension
+    if not 1 <= as_integer(dimension, "dimension") <= 3:
+        raise ValueError(f"dimension is that of the cells to contour, 1, 2 or 3, not {dimension}")
+    return int(dimension)
+
+
+def _contour(
+    data: DataSet, level: Level, dimension: int, mirrored: bool, with_cells: bool
+) -> _Contour:
+    topology, found = data.topology, None
+    if not dimension or all(dimension != shape.DIMENSION for shape in topology.shapes):
+        return _nothing(data, level.real)
+    if isinstance(topology, StructuredTopology) and dimension == 3:
+        found = flying_edges(topology, level, mirrored=mirrored, with_cells=with_cells)
+    if found is None:
+        found = marching_cells(data, level, dimension, mirrored=mirrored, with_cells=with_cells)
+    return _fused(found, level, dimension)
+
+
+def _nothing(data: DataSet, real: Any) -> _Contour:
+    types = vec(2, data.id_dtype), data.id_dtype, data.id_dtype, real
+    return _Contour(*(new_array(0, type, data.device) for type in types))
+
+
+def _fused(found: Simplices, level: Level, width: int) -> _Contour:
+    """Give one point to all the crossings that fall on a corner."""
+    ends, connectivity, cells = found
+    weights = weights_of(level, ends)
+    if on_corners := _snap(weights, ends):
+        firsts = first_occurrences(ends, on_corners)
+        points, connectivity, survivors = weld_and_prune(firsts, connectivity, width)
+        ends, weights = gather(ends, points), gather(weights, points)
+        cells = gather(cells, survivors) if cells.size else cells
+    return _Contour(ends, connectivity, cells, weights)
+
+
+@kernel
+def _snap(weights: Any, ends: Any) -> i64:  # type: ignore[valid-type]
+    count = i64(0)
+    for k in range(len(weights)):
+        if weights[k] == 0:
+            ends[k].y = ends[k].x
+            count += 1
+    return count  # type: ignore[no-any-return]
+
+
+def _joined(data: DataSet, parts: list[_Contour]) -> _Contour:
+    if len(parts) < 2:
+        return parts[0] if parts else _nothing(data, data.dtype)
+    ends, pieces, cells, weights = zip(*parts, strict=True)
+    size = sum(piece.size for piece in pieces)
+    connectivity = new_array(size, id_type_for(size, at_least=data.id_dtype), data.device)
+    start = first_point = 0
+    for part in parts:
+        _append(part.connectivity, first_point, start, connectivity)
+        start, first_point = start + part.connectivity.size, first_point + part.ends.size
+    return _Contour(concat(ends), connectivity, concat(cells), concat(weights))
+
+
+@kernel
+def _append(ids: Any, first_point: Any, start: Any, connectivity: Any) -> None:
+    for k in range(len(ids)):
+        connectivity[start + k] = i64(ids[k]) + first_point
