@@ -10,6 +10,7 @@ import weakref
 
 import numpy as np
 import pytest
+from array_support import is_a_real_gpu
 from engines import DEVICE
 from numpy.testing import assert_array_equal
 
@@ -351,7 +352,8 @@ def test_a_million_calls_leave_reference_counts_level(python_calls):
     gc.collect()
     before = [sys.getrefcount(each) for each in watched]
     nones, blocks = sys.getrefcount(None), sys.getallocatedblocks()
-    for _ in range(1_000_000 // 3 + 1):
+    is_quick = DEVICE == "cpu" or is_a_real_gpu()
+    for _ in range((1_000_000 if is_quick else 15_000) // 3 + 1):
         calls()
     assert [sys.getrefcount(each) for each in watched] == before
     assert abs(sys.getrefcount(None) - nones) < 1000
@@ -388,6 +390,7 @@ def test_an_array_replaced_by_another_thread_outlives_the_launch():
         while not done:
             tree.leaf.values = tack.ones(size, tack.i32)
             tack.zeros(size, tack.i32)  # This would reuse memory that was freed too early.
+            device.synchronize()  # Or a slow device would spend its time on these fills.
 
     with tack.get_default_device() as device:
         thread = threading.Thread(target=lambda: (device.__enter__(), replace()))

@@ -1,9 +1,7 @@
 """One OpenCL device, with a context and an in-order queue of its own."""
 
-import itertools
 import math
 import warnings
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +10,8 @@ from pyopencl.tools import ImmediateAllocator
 
 from tack.backends.gpu import GpuBackend
 from tack.backends.opencl import traits
-from tack.backends.opencl.driver import checked, devices, fork_guard
+from tack.backends.opencl.commands import Commands, Marker
+from tack.backends.opencl.driver import checked, devices, fork_guard, status_error
 from tack.backends.opencl.executable import OpenclExecutable
 from tack.backends.opencl.memory import (
     TEXEL_FORMAT,
@@ -21,6 +20,7 @@ from tack.backends.opencl.memory import (
     OpenclTexture,
     Region,
 )
+from tack.backends.opencl.records import OFFSET_BITS, QUEUE_IS_LONG
 from tack.frontend.limits import SHARED_ARRAY_BYTES
 from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime.dlpack.device_types import DeviceType
@@ -57,16 +57,15 @@ class OpenclBackend(GpuBackend):
         self._options = traits.build_options(device)
 
         self._addresses = AddressSpace()
+        self.commands = Commands(self.queue, self._addresses.handles.ctypes.data)
         # A plain buffer may get its memory only at its first use, too late for a `MemoryError`.
         self._allocator = ImmediateAllocator(self.queue)
         self.pool = BlockPool(
             self._allocate,
-            lambda region: region.memory.release(),
+            lambda region: None,  # Dropping it is enough: OpenCL waits for the queue itself.
             wait=self.synchronize,
             limit=device.global_mem_size // 4,
         )
-        self.textures: weakref.WeakValueDictionary[int, OpenclTexture]
-        self.textures, self._handles = weakref.WeakValueDictionary(), itertools.count(1)
 
     @classmethod
     def device_count(cls) -> int:
@@ -78,10 +77,10 @@ class OpenclBackend(GpuBackend):
         self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
     ) -> OpenclBuffer:
         fork_guard.check()
-        return OpenclBuffer(self.queue, self.pool, dtype, math.prod(shape))
+        return OpenclBuffer(self.commands, self.pool, dtype, math.prod(shape))
 
     def _allocate(self, nbytes: int) -> Region:
-        if nbytes > (largest := self._device.max_mem_alloc_size):
+        if nbytes > (largest := min(self._device.max_mem_alloc_size, 2**OFFSET_BITS)):
             raise MemoryError(f"an array on {self} has at most {largest:,} bytes, not {nbytes:,}")
         return self._addresses.region_of(checked(self._allocator, nbytes))
 
@@ -98,7 +97,7 @@ class OpenclBackend(GpuBackend):
             )
         size = math.prod(shape)
         self._check_memory(ptr, size * dtype.itemsize)
-        buffer = OpenclBuffer(self.queue, self._addresses.region_of(ptr), dtype, size)
+        buffer = OpenclBuffer(self.commands, self._addresses.region_of(ptr), dtype, size)
         buffer.is_shared = True
         return buffer
 
@@ -138,9 +137,7 @@ class OpenclBackend(GpuBackend):
         return fits and TEXEL_FORMAT in checked(cl.get_supported_image_formats, self.context, *kind)
 
     def create_texture_image(self, shape_3d: tuple[int, ...]) -> OpenclTexture:
-        texture = self.retrying(OpenclTexture, self.queue, shape_3d, next(self._handles))
-        self.textures[texture.handle] = texture
-        return texture
+        return self.retrying(OpenclTexture, self.commands, shape_3d)
 
     # --- Kernels ---
 
@@ -167,20 +164,17 @@ class OpenclBackend(GpuBackend):
             warnings.simplefilter("ignore", cl.CompilerWarning)
             return checked(program.build, self._options, cache_dir=False)
 
+    def recover(self, status: int) -> None:
+        """For the native launcher, which tries again if this returns."""
+        fork_guard.check()
+        if status == QUEUE_IS_LONG:
+            self.commands.end_batch()
+        elif not isinstance(error := status_error(status), MemoryError) or not self.pool.release():
+            raise error
+
     def synchronize(self) -> None:
         if fork_guard.is_usable:  # A forked child has queued nothing.
-            checked(self.queue.finish)
+            self.commands.finish()
 
-    def async_marker(self) -> "Marker | None":
+    def async_marker(self) -> Marker | None:
         return Marker(self.queue) if fork_guard.is_usable else None
-
-
-class Marker:
-    """An event after the work queued so far. Waiting leaves the GIL free."""
-
-    def __init__(self, queue: Any) -> None:
-        self._event = checked(cl.enqueue_marker, queue)
-        checked(queue.flush)
-
-    def wait(self) -> None:
-        checked(self._event.wait)

@@ -1,5 +1,6 @@
 """Finding OpenCL's devices, and calling its drivers."""
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -23,9 +24,22 @@ def checked(function: Callable[..., Any], *arguments: Any, **options: Any) -> An
     try:
         return function(*arguments, **options)
     except cl.Error as error:
-        if getattr(error.what, "code", lambda: None)() in _OUT_OF_MEMORY:
-            raise MemoryError("the OpenCL device is out of memory") from error
+        # An error that pyopencl itself finds may have only a message.
+        if not isinstance(error.what, str) and error.code in _OUT_OF_MEMORY:
+            raise status_error(error.code) from error
         raise RuntimeError(str(error)) from error
+
+
+def function_address(name: str) -> int:
+    """The function that pyopencl calls: a preloaded library's, or that of the one it links to."""
+    function = getattr(ctypes.CDLL(None), name, None) or getattr(ctypes.CDLL(cl._cl.__file__), name)
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def status_error(status: int) -> Exception:
+    if status in _OUT_OF_MEMORY:
+        return MemoryError("the OpenCL device is out of memory")
+    return RuntimeError(f"a launch failed: {cl.status_code.to_string(status, 'status %d')}")
 
 
 def devices() -> list[Any]:

@@ -8,7 +8,9 @@ import numpy as np
 import pyopencl as cl
 
 from tack.backends.gpu import GpuBuffer
+from tack.backends.opencl.commands import Commands
 from tack.backends.opencl.driver import checked
+from tack.backends.opencl.records import OFFSET_BITS
 from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.pool import BlockPool
@@ -16,7 +18,6 @@ from tack.runtime.pool import BlockPool
 TEXEL_FORMAT = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
 
 _STAGED_BYTES = 2**20  # A larger upload would rather wait for the queue than be copied twice.
-_ALIGNMENT = 128  # Of the addresses, and the longest pattern that OpenCL fills with.
 
 
 class Region:
@@ -30,11 +31,13 @@ class Region:
 
 
 class AddressSpace:
-    """Gives each memory object of a context the same region for as long as Tack uses it."""
+    """Gives each memory object of a context one region for as long as Tack uses it."""
 
     def __init__(self) -> None:
+        # By the upper bits of an address. The system commits only the pages in use.
+        self.handles = np.zeros(2 ** (63 - OFFSET_BITS), np.uint64)
         self._regions: weakref.WeakValueDictionary[int, Region] = weakref.WeakValueDictionary()
-        self._end = _ALIGNMENT
+        self._unused, self._vacated = iter(range(1, len(self.handles))), list[int]()
         self._lock = threading.RLock()
 
     def region_of(self, memory: Any) -> Region:
@@ -50,19 +53,23 @@ class AddressSpace:
         if (whole := memory.associated_memobject) is not None:
             parent = self.region_of(whole)
             return Region(memory, parent.address + memory.offset, parent)
-        address = self._end
-        self._end += -(-memory.size // _ALIGNMENT) * _ALIGNMENT
-        return Region(memory, address, None)
+        slot = self._vacated.pop() if self._vacated else next(self._unused, None)
+        if slot is None:
+            raise MemoryError(f"OpenCL arrays are limited to {len(self.handles) - 1:,} at a time")
+        self.handles[slot] = memory.int_ptr
+        region = Region(memory, slot << OFFSET_BITS, None)
+        weakref.finalize(region, self._vacated.append, slot).atexit = False
+        return region
 
 
 class OpenclBuffer(GpuBuffer):
     fill_widths = (4, 8, 16, 32, 2, 1)
 
     def __init__(
-        self, queue: Any, place: Region | BlockPool[Region], dtype: ScalarType, size: int
+        self, commands: Commands, place: Region | BlockPool[Region], dtype: ScalarType, size: int
     ) -> None:
         super().__init__(dtype, size)
-        self._queue = queue
+        self._commands = commands
         self._region = place if isinstance(place, Region) else self.borrow(place)
         self.memory, self.address = self._region.memory, self._region.address
 
@@ -72,40 +79,39 @@ class OpenclBuffer(GpuBuffer):
         return int(self.memory.int_ptr)
 
     def _download(self, values: HostArray, start_byte: int) -> None:
-        checked(cl.enqueue_copy, self._queue, values, self.memory, src_offset=start_byte)
+        self._commands.submit(cl.enqueue_copy, values, self.memory, src_offset=start_byte)
 
     def _upload(self, values: HostArray) -> None:
         if self.nbytes > _STAGED_BYTES:
-            checked(cl.enqueue_copy, self._queue, self.memory, values)
+            self._commands.submit(cl.enqueue_copy, self.memory, values)
             return
         # The driver copies the values at once, and keeps its buffer until the queue has read it.
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-        staged = checked(cl.Buffer, self._queue.context, flags, hostbuf=values)
-        checked(cl.enqueue_copy, self._queue, self.memory, staged, byte_count=self.nbytes)
+        staged = checked(cl.Buffer, self._commands.queue.context, flags, hostbuf=values)
+        self._commands.submit(cl.enqueue_copy, self.memory, staged, byte_count=self.nbytes)
 
     def _copy(self, source: "OpenclBuffer", start_byte: int) -> None:
         extent = {"byte_count": source.nbytes, "dst_offset": start_byte}
-        checked(cl.enqueue_copy, self._queue, self.memory, source.memory, **extent)
+        self._commands.submit(cl.enqueue_copy, self.memory, source.memory, **extent)
 
     def _fill(self, unit: bytes) -> None:
         pattern = np.frombuffer(unit, np.uint8)
-        checked(cl.enqueue_fill_buffer, self._queue, self.memory, pattern, 0, self.nbytes)
+        self._commands.submit(cl.enqueue_fill_buffer, self.memory, pattern, 0, self.nbytes)
 
     def synchronize(self) -> None:
-        checked(self._queue.finish)
+        self._commands.finish()
 
 
 class OpenclTexture:
-    """An image. Its `handle` is the number by which a launch finds it."""
-
-    def __init__(self, queue: Any, shape: tuple[int, ...], handle: int) -> None:
-        self._queue, self._shape, self.handle = queue, shape, handle
-        flags = cl.mem_flags.READ_ONLY
-        self.image = checked(cl.create_image, queue.context, flags, TEXEL_FORMAT, shape)
+    def __init__(self, commands: Commands, shape: tuple[int, ...]) -> None:
+        self._commands, self._shape = commands, shape
+        context, flags = commands.queue.context, cl.mem_flags.READ_ONLY
+        self.image = checked(cl.create_image, context, flags, TEXEL_FORMAT, shape)
+        self.handle = int(self.image.int_ptr)
 
     def upload(self, buffer: DeviceBuffer) -> None:
         assert isinstance(buffer, OpenclBuffer)
         extent = {"offset": 0, "origin": (0, 0, 0), "region": self._shape}
-        checked(cl.enqueue_copy, self._queue, self.image, buffer.memory, **extent)
+        self._commands.submit(cl.enqueue_copy, self.image, buffer.memory, **extent)
         if buffer.is_shared:
             buffer.synchronize()
