@@ -1,0 +1,1 @@
+"""A short run that compares a device with the reference interpreter."""
