@@ -7,10 +7,12 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+from engines import DEVICE
 
 import tack
 from tack.backends.cpu.backend import CpuBackend
 from tack.runtime.buffers import HostBuffer
+from tack.runtime.dispatch import backend_of
 
 INTEGERS = (tack.i8, tack.i16, tack.i32, tack.i64, tack.u8, tack.u16, tack.u32, tack.u64)
 FLOATS = (tack.f32, tack.f64)
@@ -53,6 +55,14 @@ class ElsewhereBackend(CpuBackend):
 
 
 ELSEWHERE = tack.Device(ElsewhereBackend())
+
+
+def is_a_real_gpu():
+    """Whether the device under test is one. An OpenCL device may be the CPU, or a simulator."""
+    backend = backend_of(DEVICE)
+    if backend.name == "opencl":
+        return backend.context.devices[0].type == 4  # CL_DEVICE_TYPE_GPU
+    return backend.name != "cpu"
 
 
 def run_script(folder, source, **variables):

@@ -4,12 +4,17 @@ import textwrap
 
 import pytest
 from engines import DEVICE, NAMES, SimdOnly, engine_device
+from pocl_header import shorten_header
 
 import tack
 import tack.cache
 from tack.runtime.dispatch import backend_of
 
 _module_numbers = itertools.count()
+
+if DEVICE.startswith("opencl"):
+    # These run the same whatever the device, and other vendors' compilers must not meet PoCL's.
+    collect_ignore = ["corpus", "hip", "ir", "level_zero", "metal"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,6 +24,9 @@ def _keep_out_of_the_users_cache(tmp_path_factory):
         patch.setenv("TACK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("TACK_CACHE", raising=False)
         tack.cache.configure(mode="off")
+        if DEVICE.startswith("opencl"):
+            patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
+            shorten_header(patch, tmp_path_factory.mktemp("include"))
         yield
 
 

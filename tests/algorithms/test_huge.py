@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from engines import DEVICE
+from array_support import is_a_real_gpu
 
 import tack
 from tack.algorithms import count_nonzero, exclusive_scan, gather, histogram, unique
 from tack.arrays import CountingArray, Function
 
-pytestmark = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU's speed and 20 GiB")
+pytestmark = pytest.mark.skipif(not is_a_real_gpu(), reason="needs a GPU's speed and 20 GiB")
 
 N = 2**31 + 4099
 

@@ -159,8 +159,12 @@ def test_the_version_key_follows_the_source_and_the_target_names_the_machine(tmp
     assert files.version_key.__wrapped__() == files.UNKNOWN_VERSION
     llvm = pytest.importorskip("llvmlite.binding")
     target = backend_of(None).cache_target()
-    wanted = [llvm.get_host_cpu_name(), str(llvm.llvm_version_info)]
-    assert all(part in target for part in (wanted if DEVICE == "cpu" else ["sm_", "NVRTC"]))
+    wanted = {
+        "cpu": [llvm.get_host_cpu_name(), str(llvm.llvm_version_info)],
+        "cuda": ["sm_", "NVRTC"],
+        "opencl": [backend_of(None).model, "OpenCL"],
+    }
+    assert all(part in target for part in wanted[DEVICE.partition(":")[0]])
 
 
 def test_kernels_from_one_factory_are_kept_apart():

@@ -19,6 +19,7 @@ from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.llvm.machine import Machine
 
 LANE_COUNTS = (4, 8, 16, 32)
+_WITHOUT_ADDRESSES = ("opencl", "metal")  # There, no array can start one element into another.
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ def compare(case, expected, engines, announce=lambda engine: None):
     """The first failure, or None. Where the oracle is not exact, the interpreter stands in."""
     if not expected.is_exact:
         engines, expected = dict.fromkeys(["interpreter", *engines]), None
+    is_shifted = any(isinstance(each, Alias) and each.offset for each in case.arguments.values())
     for engine in engines:
+        if is_shifted and engine.startswith(_WITHOUT_ADDRESSES):
+            continue
         announce(engine)
         try:
             outcome = run(case, engine)

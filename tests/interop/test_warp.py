@@ -8,8 +8,12 @@ import numpy as np
 import pytest
 from array_support import SCALARS, assert_holds, sample
 from dlpack_support import add
+from engines import DEVICE
 
 import tack
+
+if not DEVICE.startswith(("cpu", "cuda")):
+    pytest.skip("Warp runs only on the CPU and on CUDA", allow_module_level=True)
 
 wp = pytest.importorskip("warp")
 interop = importlib.import_module("tack.interop.warp")

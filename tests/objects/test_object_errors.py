@@ -5,6 +5,7 @@ import pytest
 
 import tack
 from tack import UnsupportedSyntaxError
+from tack.lang.dlpack import dlpack_to_array
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -212,6 +213,6 @@ def test_device_methods_do_not_run_in_python():
 def test_a_read_only_array_is_named_by_its_path():
     thing = Thing()
     owner = thing.data
-    thing.data = tack.array_from_ptr(owner._buffers[0].address, 4, tack.f32)
+    thing.data = dlpack_to_array(owner, writable=False)
     with pytest.raises(ValueError, match=r"writes to 'self\.data', which is read-only"):
         thing.launch()

@@ -5,6 +5,7 @@ import pytest
 from engines import LENGTHS
 
 import tack
+from tack.lang.dlpack import dlpack_to_array
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -359,7 +360,7 @@ def test_a_switched_off_store_leaves_a_read_only_array_acceptable():
 
     model = Plain(9)
     owner = model.values
-    model.values = tack.array_from_ptr(owner._buffers[0].address, 9, tack.i32)
+    model.values = dlpack_to_array(owner, writable=False)
     assert total_and_maybe_clear(model) == 36
 
 

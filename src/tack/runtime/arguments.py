@@ -98,8 +98,9 @@ class Arguments:
             return backend_of(next(filter(None, self.devices), "cpu"))
         places = {str(device or "the host (NumPy)") for device in self.devices}
         places.update([str(preferred)] if preferred else [])
+        where = "on different devices:" if len(places) > 1 else "in different contexts of"
         raise ValueError(
-            f"the arrays are on different devices: {' and '.join(sorted(places))}. "
+            f"the arrays are {where} {' and '.join(sorted(places))}. "
             "Bring them to one with .to_device(device) or tack.array(values, device=device)"
         )
 

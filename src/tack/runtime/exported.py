@@ -8,8 +8,9 @@ class ExportedMemory:
     """A handle to GPU memory, for Vulkan, Dawn or another process. `Array.export_memory` makes one.
 
     `handle_type` says how to import `handle`. CUDA gives a "posix_fd", which the caller closes or
-    hands on, and on Windows a "win32_kmt". The array is the first `size` bytes of an allocation of
-    `allocation_size`, on the GPU whose 16-byte identifier is `device_uuid`.
+    hands on, and on Windows a "win32_kmt". Metal gives an "mtl_buffer", the address of an MTLBuffer
+    object. The array is the first `size` bytes of an allocation of `allocation_size`, on the GPU
+    whose 16-byte identifier is `device_uuid`.
     """
 
     backend: str

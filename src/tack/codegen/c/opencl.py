@@ -117,7 +117,8 @@ OPENCL = Dialect(
     subgroup={},
     sample="read_imagef({image}, tack_sampler, (float4)({1}, {2}, {3}, 0.0f)).x",
     print="printf({arguments});",
-    print_formats={"i": ("%ld", i64), "u": ("%lu", u64), "f": ("%f", f64)},
+    # Without the `l`, which means nothing in C, PoCL 3.0 rounds a double to a float first.
+    print_formats={"i": ("%ld", i64), "u": ("%lu", u64), "f": ("%lf", f64)},
 )  # fmt: skip
 
 
@@ -147,6 +148,9 @@ static __attribute__((noinline)) char tack_neg_i8(char x) { return (char)(-(uint
 static __attribute__((noinline)) short tack_neg_i16(short x) { return (short)(-(uint)x); }
 static __attribute__((noinline)) int tack_neg_i32(int x) { return (int)(-(uint)x); }
 
+// IGC 1.0.12504 crashes on `a | a` where `a` is a comparison of floats.
+#define tack_or(a, b) ((a) || (b))
+
 #ifdef cl_khr_fp64
 // Intel's runtime 25.05 gives +0.0 for ceil(-0.1) and floor(-0.0) in f64.
 static inline double tack_floor(double x) { return copysign(floor(x), x); }
@@ -162,7 +166,7 @@ def for_intel(dialect: Dialect) -> Dialect:
     return replace(
         dialect,
         prelude=dialect.prelude + _INTEL_PRELUDE,
-        functions={**dialect.functions, **negations, **roundings},
+        functions={**dialect.functions, **negations, **roundings, ("or", boolean): "tack_or"},
     )
 
 
