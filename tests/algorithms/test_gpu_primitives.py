@@ -9,6 +9,7 @@ import tack
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
 from tack.frontend.library.primitives import ballot, count_ones, shared_add, shuffle
+from tack.runtime.dispatch import backend_of
 
 
 @tack.kernel
@@ -28,6 +29,12 @@ def take_tickets(x, tickets):
         tickets[i] = shared_add(taken, x[i], 1)
 
 
+@pytest.fixture
+def subgroups(engine):
+    if not backend_of(None).supports_subgroups:
+        pytest.skip(f"the {engine} engine has no subgroups")
+
+
 def exchanged(host):
     outputs = [tack.zeros(len(host), type) for type in (tack.u32, tack.i32, tack.i32)]
     exchange(tack.array(host), *outputs)
@@ -35,7 +42,7 @@ def exchanged(host):
 
 
 @pytest.mark.workgroups
-def test_subgroups_vote_and_exchange(engine):
+def test_subgroups_vote_and_exchange(subgroups):
     host = random_values("int32", 512)
     votes, ones, moved = exchanged(host)
     rows = host.reshape(-1, 32)
@@ -52,7 +59,7 @@ def test_a_shared_atomic_gives_each_old_value_once_in_each_workgroup(engine):
 
 
 @pytest.mark.workgroups
-def test_every_iteration_must_take_part(engine):
+def test_every_iteration_must_take_part(subgroups):
     @tack.kernel
     def some_vote(x):
         for i in range(len(x)):

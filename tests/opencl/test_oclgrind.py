@@ -52,10 +52,9 @@ def test_a_missing_barrier_is_found(tmp_path):
     "selection",
     [
         ["features/test_workgroups.py"],
-        ["algorithms/test_gpu_primitives.py"],
-        ["algorithms/test_statistics.py", "-k", "histogram"],
+        ["algorithms/test_gpu_primitives.py", "-k", "shared_atomic"],
     ],
-    ids=["workgroups", "primitives", "histogram"],
+    ids=["workgroups", "shared atomics"],
 )
 def test_the_workgroup_tests_have_no_race(selection, tmp_path):
     path, *filters = selection
@@ -64,4 +63,5 @@ def test_the_workgroup_tests_have_no_race(selection, tmp_path):
 
 
 def test_the_conformance_run_has_no_race(tmp_path):
+    """It has the library's own workgroup kernels: reductions, the scan and the histogram."""
     assert findings(tmp_path, "-m", "tack", "check", "opencl") == ""

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -244,6 +245,22 @@ def test_an_allocation_beyond_the_device_leaves_it_usable(device, backend):
     with pytest.raises(MemoryError, match=f"cannot allocate .* bytes on {device}"):
         tack.zeros(backend.context.devices[0].max_mem_alloc_size + 1, tack.u8)
     assert kept.sum() == 10
+
+
+def test_a_full_device_gets_its_idle_memory_back_and_a_wait(backend, monkeypatch):
+    backend.release_memory()
+    idle = weakref.ref(tack.empty(7_777)._buffers[0]._region)
+    allocate, finished = backend._allocator, []
+
+    def allocate_if_all_is_freed(nbytes):
+        if idle() is not None or True not in finished:
+            raise MemoryError
+        return allocate(nbytes)
+
+    monkeypatch.setattr(backend, "_allocator", allocate_if_all_is_freed)
+    monkeypatch.setattr(backend.commands, "finish", lambda: finished.append(idle() is None))
+    assert idle() is not None
+    assert tack.full(333_333, 3, tack.u8)[-1] == 3
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 8, 16])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tack
-from tack.algorithms import argsort, inclusive_scan
+from tack.algorithms import argsort, histogram, inclusive_scan
 from tack.conformance import kernels
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32, i32, i64
 from tack.runtime.backend import Backend
@@ -44,7 +44,7 @@ def checks_for(backend: Backend) -> Iterator[Check]:
             yield Check(f"{type.name} atomics", partial(_atomics, type), lacking)
     yield Check("reductions", _reductions)
     yield Check("workgroups", _workgroups, "" if backend.supports_workgroups else "no workgroups")
-    yield Check("scan and sort", _scan_and_sort)
+    yield Check("scan, sort and histogram", _algorithms)
     # Texture units keep 8 fractional bits of each weight, and these texels are from 1 to 2.
     yield Check("textures", _textures, tolerance=3 / 256 * backend.texture_in_hardware((4, 3, 2)))
     yield Check("debug mode", _debug_mode)
@@ -120,10 +120,11 @@ def _workgroups() -> HostArray:
     return out.numpy()
 
 
-def _scan_and_sort() -> HostArray:
-    keys, sums = _scattered(600, i32), tack.empty(600, i32)
-    inclusive_scan(keys, sums, len(keys))
-    return np.concatenate([sums.numpy(), argsort(keys).numpy()])
+def _algorithms() -> HostArray:
+    keys, sums = _scattered(600, i32), _scattered(5000, i32)  # The scan takes several tiles.
+    inclusive_scan(sums, sums, len(sums))
+    counts, _ = histogram(keys, 16, (-64.0, 64.0))
+    return np.concatenate([each.numpy() for each in (sums, argsort(keys), counts)])
 
 
 def _textures() -> HostArray:

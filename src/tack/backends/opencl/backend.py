@@ -82,7 +82,12 @@ class OpenclBackend(GpuBackend):
     def _allocate(self, nbytes: int) -> Region:
         if nbytes > (largest := min(self._device.max_mem_alloc_size, 2**OFFSET_BITS)):
             raise MemoryError(f"an array on {self} has at most {largest:,} bytes, not {nbytes:,}")
-        return self._addresses.region_of(checked(self._allocator, nbytes))
+        try:
+            memory = checked(self._allocator, nbytes)
+        except MemoryError:
+            self.synchronize()  # What the pool has dropped is freed only once the queue is past it.
+            memory = checked(self._allocator, nbytes)
+        return self._addresses.region_of(memory)
 
     def release_memory(self) -> None:
         if fork_guard.is_usable:
