@@ -15,16 +15,16 @@ from tack.dataset.algorithms.levels import Level, weights_of
 from tack.dataset.algorithms.marching_cells import marching_cells
 from tack.dataset.algorithms.simplices import Simplices
 from tack.dataset.algorithms.welding import first_occurrences, weld_and_prune
-from tack.dataset.arguments import point_values
+from tack.dataset.arguments import field_of, point_values
 from tack.dataset.carry import Interpolate, Pieces, derive, needs
-from tack.dataset.compaction import id_type_for
+from tack.dataset.compaction import flagged, id_type_for
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.placement import stored
 from tack.dataset.shapes import Line, Triangle, Vertex
 from tack.dataset.spaces import Constant
 from tack.dataset.topology import StructuredTopology, uniform_topology
-from tack.ir.types import i64
+from tack.ir.types import i64, u8
 from tack.lang.creation import concat, full
 from tack.lang.elements import vec
 from tack.lang.kernel import kernel
@@ -82,8 +82,8 @@ def contour(
             full(part.connectivity.size // width, number, weights.dtype, device=data.device)
             for part, number in zip(parts, numbers, strict=True)
         ]
-        empty = new_array(0, weights.dtype, data.device)
-        result.fields["contour_value"] = Field(Constant(result), concat([empty, *labels]))
+        empty, unit = new_array(0, weights.dtype, data.device), field_of(data, field).unit
+        result.fields["contour_value"] = Field(Constant(result), concat([empty, *labels]), unit)
     return result
 
 
@@ -117,7 +117,9 @@ def _fused(found: Simplices, level: Level, width: int) -> _Contour:
     """Give one point to all the crossings that fall on a corner."""
     ends, connectivity, cells = found
     weights = weights_of(level, ends)
-    if on_corners := _snap(weights, ends):
+    is_on_corner = new_array(ends.size, u8, ends.device)
+    _snap(weights, ends, is_on_corner)
+    if (on_corners := flagged(is_on_corner)).size:
         firsts = first_occurrences(ends, on_corners)
         points, connectivity, survivors = weld_and_prune(firsts, connectivity, width)
         ends, weights = gather(ends, points), gather(weights, points)
@@ -126,13 +128,11 @@ def _fused(found: Simplices, level: Level, width: int) -> _Contour:
 
 
 @kernel
-def _snap(weights: Any, ends: Any) -> i64:  # type: ignore[valid-type]
-    count = i64(0)
+def _snap(weights: Any, ends: Any, is_on_corner: Any) -> None:
     for k in range(len(weights)):
+        is_on_corner[k] = weights[k] == 0
         if weights[k] == 0:
             ends[k].y = ends[k].x
-            count += 1
-    return count  # type: ignore[no-any-return]
 
 
 def _joined(data: DataSet, parts: list[_Contour]) -> _Contour:

@@ -1,6 +1,7 @@
 """A scalar point field against one level: the side of each point, and the case of each cell."""
 
 import math
+import numbers
 from typing import Any
 
 from tack.algorithms.operands import new_array
@@ -42,12 +43,11 @@ class Level:
         if type.is_float:
             self.least = convert(number, type)
         else:
-            within = min(
-                max(level if isinstance(level, int) else number, type.lowest), type.highest
-            )
+            exact = int(level) if isinstance(level, numbers.Integral) else number
+            within = min(max(exact, type.lowest), type.highest)
             self.least = math.ceil(within)
             self.excess = float(self.least - within)
-            self.is_reached = int(number <= type.highest)
+            self.is_reached = int(exact <= type.highest)
             self.unsigned = u64 if type.bits == 64 else u32
 
     @func

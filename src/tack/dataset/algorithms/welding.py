@@ -8,70 +8,76 @@ from typing import Any
 
 from tack.algorithms.operands import index_type_for, new_array
 from tack.algorithms.scan import exclusive_scan
+from tack.algorithms.sort import gather
+from tack.arrays.generated import CountingArray
+from tack.arrays.operands import Operand
 from tack.dataset.compaction import flagged
-from tack.frontend.intrinsics import atomic_min, local_array_like, select
+from tack.dataset.placement import stored
+from tack.frontend.intrinsics import atomic_min, local_array_like
 from tack.ir.types import i32, i64, u8, u32
 from tack.lang.constant import constant
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
-_PENDING = constant(-1)
-_ODD = constant([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D], u32)  # Any with well-mixed bits would do.
-_MOST_BITS = 30
+_ODD = constant([0x9E3779B1, 0x85EBCA77], u32)  # Any with well-mixed bits would do.
+_LEAST_BITS, _MOST_BITS = 8, 30
 
 
-def first_occurrences(ends: Array, corners: int | None = None) -> Array:
+def first_occurrences(ends: Array, among: Array | None = None) -> Array:
     """For each crossing, the index of the first with the same ends.
 
-    `corners` says that only so many crossings can repeat: those that fall on a corner.
-
-    Each slot of a hash table keeps the lowest index that asks for it, so the result does not depend
-    on the order of the threads. Ends that lose their slot to others try again with another hash.
+    `among` lists the only crossings that can repeat. Each slot of a hash table keeps the lowest
+    index that asks for it, so the result does not depend on the order of the threads. Ends that
+    lose their slot to others try again with another hash.
     """
-    type = index_type_for(ends.size)
-    firsts = new_array(ends.size, type, ends.device)
-    pending = ends.size if corners is None else corners
-    most_bits = min(max((pending // 2).bit_length(), 8), _MOST_BITS)
-    slots = new_array(1 << most_bits, type, ends.device)
+    type, device = index_type_for(ends.size), ends.device
+    everything = CountingArray(ends.size, dtype=type)
+    firsts = new_array(ends.size, type, device) if among is None else stored(everything, device)
+    pending: Operand = everything if among is None else among
     attempt = 0
-    while pending:
-        bits = min(pending.bit_length() + 6, most_bits)
-        pending = _claim_slots(ends, corners is not None, attempt, bits, 1 << bits, slots, firsts)
+    while pending.size:
+        bits = min(max(pending.size.bit_length() - 1 + bool(attempt), _LEAST_BITS), _MOST_BITS)
+        slots, has_lost = new_array(1 << bits, type, device), new_array(pending.size, u8, device)
+        _claim_slots(ends, pending, attempt, slots, firsts, has_lost)
+        lost = flagged(has_lost)
+        pending = lost if pending is everything else gather(pending, lost)
         attempt += 1
     return firsts
 
 
 @func
-def _slot(ends: Any, attempt: Any, bits: Any) -> Any:
-    mixed = u32(attempt)
-    for k in range(2):
-        mixed = (mixed ^ u32(ends[k])) * _ODD[k] + u32(ends[k] >> 32)
-        mixed ^= mixed >> 15
-    return i32(mixed * _ODD[2] >> (32 - bits))
+def _mixed(seed: Any, id: Any) -> Any:
+    product = (seed ^ u32(id)) * _ODD[0] + u32(id >> 32)
+    product = (product ^ product >> 15) * _ODD[1]
+    return product ^ product >> 16
+
+
+@func
+def _slot(ends: Any, attempt: Any, slots: Any) -> Any:
+    """The first attempt keeps points with near ids in near slots, which are then in the cache."""
+    if attempt:
+        number = _mixed(_mixed(u32(attempt), ends.x), ends.y)
+    else:
+        number = u32(ends.x) * u32(5) + (u32(ends.y - ends.x) * _ODD[0] >> 24)
+    return i32(number) & i32(len(slots) - 1)
 
 
 @kernel
 def _claim_slots(
-    ends: Any, only_corners: Any, attempt: Any, bits: Any, size: Any, slots: Any, firsts: Any
-) -> i64:  # type: ignore[valid-type]
-    for slot in range(size):
+    ends: Any, pending: Any, attempt: Any, slots: Any, firsts: Any, has_lost: Any
+) -> None:
+    for slot in range(len(slots)):
         slots[slot] = len(ends)
-    for k in range(len(ends)):
-        if attempt == 0:
-            firsts[k] = select(only_corners and ends[k].x != ends[k].y, k, _PENDING)
-        if firsts[k] == _PENDING:
-            slot = _slot(ends[k], attempt, bits)
-            if k < slots[slot]:  # A stale read can only be too high. This spares most atomics.
-                atomic_min(slots, slot, k)
-    pending = i64(0)
-    for k in range(len(ends)):
-        if firsts[k] == _PENDING:
-            winner = slots[_slot(ends[k], attempt, bits)]
-            is_same = all(ends[winner] == ends[k])
-            firsts[k] = select(is_same, winner, _PENDING)
-            pending += not is_same
-    return pending  # type: ignore[no-any-return]
+    for turn in range(len(pending)):
+        k = pending[turn]
+        slot = _slot(ends[k], attempt, slots)
+        if k < slots[slot]:  # A stale read can only be too high. This spares most atomics.
+            atomic_min(slots, slot, k)
+    for turn in range(len(pending)):
+        k = pending[turn]
+        firsts[k] = slots[_slot(ends[k], attempt, slots)]
+        has_lost[turn] = any(ends[firsts[k]] != ends[k])
 
 
 def weld(ends: Array) -> tuple[Array, Array]:
