@@ -1,17 +1,68 @@
 """Filters, derived fields and summaries. Each is also in `tack.dataset`."""
 
+from tack.dataset.algorithms.centers import cell_centers, values_at_centers
 from tack.dataset.algorithms.clip import clip
 from tack.dataset.algorithms.contour import contour
+from tack.dataset.algorithms.extract_cells import extract_cells
+from tack.dataset.algorithms.extract_extent import extract_extent
+from tack.dataset.algorithms.extract_geometry import extract_geometry, extract_points
+from tack.dataset.algorithms.flow_quantities import FlowQuantities, flow_quantities
+from tack.dataset.algorithms.geometry import (
+    CellGeometry,
+    FaceGeometry,
+    cell_geometry,
+    face_geometry,
+)
+from tack.dataset.algorithms.gradients import gradients
+from tack.dataset.algorithms.ids import cell_ids, point_ids
 from tack.dataset.algorithms.implicit_values import implicit_values
+from tack.dataset.algorithms.integrate import Integrals, integrate
+from tack.dataset.algorithms.pointwise import composite, cross, dot, magnitude
+from tack.dataset.algorithms.project import project
 from tack.dataset.algorithms.slice import slice, slice_plane
+from tack.dataset.algorithms.statistics import Statistics, statistics
+from tack.dataset.algorithms.surface import boundary_faces, extract_surface
 from tack.dataset.algorithms.tetrahedralize import tetrahedralize, triangulate
+from tack.dataset.algorithms.threshold import threshold, threshold_points
+from tack.dataset.algorithms.transform import transform
+from tack.dataset.algorithms.warp import warp
 
 __all__ = [
+    "CellGeometry",
+    "FaceGeometry",
+    "FlowQuantities",
+    "Integrals",
+    "Statistics",
+    "boundary_faces",
+    "cell_centers",
+    "cell_geometry",
+    "cell_ids",
     "clip",
+    "composite",
     "contour",
+    "cross",
+    "dot",
+    "extract_cells",
+    "extract_extent",
+    "extract_geometry",
+    "extract_points",
+    "extract_surface",
+    "face_geometry",
+    "flow_quantities",
+    "gradients",
     "implicit_values",
+    "integrate",
+    "magnitude",
+    "point_ids",
+    "project",
     "slice",
     "slice_plane",
+    "statistics",
     "tetrahedralize",
+    "threshold",
+    "threshold_points",
+    "transform",
     "triangulate",
+    "values_at_centers",
+    "warp",
 ]

@@ -1,0 +1,173 @@
+"""The size of a cell and the mean of a field over it, both exact for the interpolant."""
+
+from typing import Any
+
+from tack.algorithms.operands import new_array
+from tack.dataset.algorithms.field_types import wider_real, with_scalar
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.launch import launch
+from tack.dataset.links import next_in_loop
+from tack.dataset.shapes import HEXAHEDRON, LINE, PIXEL, PYRAMID, QUAD, TETRA, TRIANGLE, VOXEL
+from tack.frontend.intrinsics import select
+from tack.frontend.library.primitives import like
+from tack.lang.constant import constant
+from tack.lang.creation import zeros
+from tack.lang.elements import vec3
+from tack.lang.func import func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+_GAUSS = constant(0.5 / 3**0.5)  # From the middle of [0, 1] to the two points exact for cubics.
+
+
+def cell_means(data: DataSet, field: Field, dimension: int | None = None) -> tuple[Array, Array]:
+    """Each cell's length, area or volume, and the mean of the field there.
+
+    Given a `dimension`, both are 0 for the cells of any other.
+    """
+    element = with_scalar(field.values, wider_real(data, field.values))
+    if dimension is None or len(data.topology.shapes) == 1:
+        measures = new_array(data.num_cells, data.dtype, data.device)
+        means = new_array(data.num_cells, element, data.device)
+    else:
+        measures = zeros(data.num_cells, data.dtype, device=data.device)
+        means = zeros(data.num_cells, element, device=data.device)
+    launch(_average, data, field, measures, means, dimension=dimension)
+    return measures, means
+
+
+@kernel
+def _average(cells: Any, u: Any, measures: Any, means: Any) -> None:
+    for c in cells:
+        # Rises over one corner keep their digits however large the values are.
+        first = u.real(u.corner_value(c, 0))
+        if cells.IS_REFERENCE:
+            measure, integral = _over_reference(cells, u, c, first)
+        elif cells.DIMENSION == 2:
+            measure, integral = _over_fan(cells, u, c, first)
+        else:
+            measure, integral = _over_chain(cells, u, c, first)
+        measures[cells.entity_id(c)] = abs(measure)
+        mean = select(measure == 0, corner_mean(cells, u, c), first + integral / measure)
+        means[cells.entity_id(c)] = mean
+
+
+@func
+def corner_mean(cells: Any, u: Any, c: Any) -> Any:
+    total = u.zero(c)
+    for j in range(cells.num_points(c)):
+        total += u.real(u.corner_value(c, j))
+    return total / u.real(cells.num_points(c))
+
+
+@func
+def is_inverted(cells: Any, c: Any) -> Any:
+    """Whether a solid is inside out, so that the sides in its tables face inward."""
+    if cells.DIMENSION < 3:
+        return 0
+    r, s, t = cells.geometry.derivatives(c, cells.parametric_center())
+    return (r / abs(r).max()).cross(s / abs(s).max()).dot(t) < 0
+
+
+@func
+def _rule_size(cells: Any) -> Any:
+    """The number of points in the shape's rule, and the measure of its reference cell."""
+    if cells.ID == HEXAHEDRON or cells.ID == PYRAMID:
+        return 8, 1.0
+    if cells.ID == QUAD:
+        return 4, 1.0
+    if cells.ID == LINE or cells.ID == PIXEL or cells.ID == VOXEL:
+        return 1, 1.0
+    if cells.ID == TETRA:
+        return 1, 1.0 / 6.0
+    return 1 if cells.ID == TRIANGLE else 6, 0.5
+
+
+@func
+def _rule_point(cells: Any, q: Any) -> Any:
+    """The rule's points weigh the same. The volume element times the field is at most cubic."""
+    gauss = 0.5 + _GAUSS * cells.real(2 * vec3(q & 1, q >> 1 & 1, q >> 2) - 1)
+    if cells.ID == HEXAHEDRON or cells.ID == PYRAMID or cells.ID == QUAD:
+        return gauss
+    if cells.NUM_POINTS == 6:  # A wedge: the midpoints of a triangle's edges, at two heights.
+        return [0.5 * cells.real(q >> 1 != 0), 0.5 * cells.real(q >> 1 != 1), gauss.x]
+    return cells.parametric_center()
+
+
+@func
+def _over_reference(cells: Any, u: Any, c: Any, first: Any) -> Any:
+    """The measure and the integral of the rise. Both change sign in an inverted cell."""
+    measure, integral = cells.real(0), u.zero(c)
+    if cells.DIMENSION == 0:
+        return measure, integral
+    count, whole = _rule_size(cells)
+    r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
+    facing = r.cross(s)
+    for q in range(count):
+        pc = _rule_point(cells, q)
+        r, s, t = cells.geometry.derivatives(c, pc)
+        if cells.DIMENSION == 3:
+            weight = r.cross(s).dot(t)
+        else:
+            weight = _signed_length(r.cross(s), facing) if cells.DIMENSION == 2 else r.norm()
+        rise = u.zero(c)
+        for j in range(1, u.NODES):
+            rise += cells.shape_function(j, pc) * (u.real(u.dof(c, j)) - first)
+        measure += weight
+        integral += weight * rise
+    share = like(measure, whole) / count
+    return measure * share, integral * share
+
+
+@func
+def _signed_length(normal: Any, facing: Any) -> Any:
+    """Negative for a part that a concave cell folds back over itself."""
+    scale = abs(normal).max()  # The square of a small area would underflow.
+    length = select(scale == 0, 0.0, scale * (normal / scale).norm())
+    return select((normal / scale).dot(facing) < 0, -length, length)
+
+
+@func
+def fan_of(cells: Any, c: Any) -> Any:
+    """The mean of a polygon's corners less its corner 0, and twice its area as a vector."""
+    count, first = cells.num_points(c), cells.corner_position(c, 0)
+    total, normal = like(first, 0), like(first, 0)
+    for j in range(1, count):
+        spoke = cells.corner_position(c, j) - first
+        total += spoke
+        normal += spoke.cross(cells.corner_position(c, next_in_loop(j + 1, count)) - first)
+    return total / cells.real(count), normal
+
+
+@func
+def fan_triangle(cells: Any, c: Any, k: Any, middle: Any, facing: Any) -> Any:
+    """The spokes to corner k and to the next, and the signed area between them."""
+    first, after = cells.corner_position(c, 0), next_in_loop(k + 1, cells.num_points(c))
+    a = cells.corner_position(c, k) - first - middle
+    b = cells.corner_position(c, after) - first - middle
+    return a, b, 0.5 * _signed_length(a.cross(b), facing)
+
+
+@func
+def _over_fan(cells: Any, u: Any, c: Any, first: Any) -> Any:
+    middle, facing = fan_of(cells, c)
+    count, hub = cells.num_points(c), corner_mean(cells, u, c) - first
+    measure, integral = cells.real(0), u.zero(c)
+    for k in range(count):
+        _, _, area = fan_triangle(cells, c, k, middle, facing)
+        start, end = u.corner_value(c, k), u.corner_value(c, next_in_loop(k + 1, count))
+        measure += area
+        integral += area * (hub + (u.real(start) - first) + (u.real(end) - first))
+    return measure, integral / 3.0
+
+
+@func
+def _over_chain(cells: Any, u: Any, c: Any, first: Any) -> Any:
+    measure, integral = cells.real(0), u.zero(c)
+    for k in range(cells.num_points(c) - 1):
+        length = (cells.corner_position(c, k + 1) - cells.corner_position(c, k)).norm()
+        start, end = u.real(u.corner_value(c, k)), u.real(u.corner_value(c, k + 1))
+        measure += length
+        integral += length * ((start - first) + (end - first))
+    return measure, integral * 0.5

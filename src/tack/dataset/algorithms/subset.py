@@ -1,0 +1,105 @@
+"""Keeping some of a mesh's cells, with only the points that they use."""
+
+from typing import Any
+
+from tack.algorithms.operands import new_array
+from tack.algorithms.sort import gather
+from tack.arrays.operands import Operand
+from tack.dataset.carry import Take, derive
+from tack.dataset.compaction import flagged, id_type_for, offsets_from
+from tack.dataset.dataset import DataSet
+from tack.dataset.grids import vertices
+from tack.dataset.launch import cell_views
+from tack.dataset.topology import (
+    PolygonalTopology,
+    PolylineTopology,
+    Topology,
+    mixed_topology,
+    uniform_topology,
+)
+from tack.ir.types import i32, i64, u8
+from tack.lang.creation import zeros
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+
+def keep_cells(data: DataSet, ids: Operand, fields: Any) -> DataSet:
+    """The cells with these ids, which ascend."""
+    source, device = data.topology, data.device
+    views = cell_views(data, ids)
+    if len(views) == 1 and views[0].IS_REFERENCE:
+        offsets, total = None, ids.size * views[0].NUM_POINTS
+    else:
+        sizes = new_array(ids.size, i32, device)
+        for cells in views:
+            _count_corners(cells, sizes)
+        offsets, total = offsets_from(sizes, data.id_dtype)
+    connectivity = new_array(total, id_type_for(total, at_least=data.id_dtype), device)
+    for cells in views:
+        if offsets is None:
+            _copy_equal_cells(cells, connectivity)
+        else:
+            _copy_cells(cells, offsets, connectivity)
+    points = renumber_points(data, connectivity)
+
+    topology: Topology
+    if offsets is None:
+        topology = uniform_topology(type(views[0].shape), connectivity, points.size)
+    elif isinstance(source, (PolygonalTopology, PolylineTopology)):
+        topology = type(source)(offsets, connectivity, points.size)
+    else:
+        topology = mixed_topology(gather(source.types, ids), offsets, connectivity, points.size)
+    return derive(data, topology, points=Take(points), cells=Take(ids), fields=fields)
+
+
+def keep_points(data: DataSet, flags: Operand, fields: Any) -> DataSet:
+    """A vertex cell on each flagged point."""
+    ids = flagged(flags, data.id_dtype)
+    return derive(
+        data, vertices(ids.size, data.device), points=Take(ids), cells=None, fields=fields
+    )
+
+
+def renumber_points(data: DataSet, connectivity: Array) -> Array:
+    """Closes the gaps between the ids in `connectivity`. The result has the old id of each."""
+    is_used = zeros(data.num_points, u8, device=data.device)
+    _mark_used(connectivity, is_used)
+    points = flagged(is_used, data.id_dtype)
+    if points.size < data.num_points:
+        _renumber(points, new_array(data.num_points, points.dtype, data.device), connectivity)
+    return points
+
+
+@kernel
+def _count_corners(cells: Any, sizes: Any) -> None:
+    for c in cells:
+        sizes[cells.slot(c)] = cells.num_points(c)
+
+
+@kernel
+def _copy_equal_cells(cells: Any, connectivity: Any) -> None:
+    for c in cells:
+        for j in range(cells.NUM_POINTS):
+            connectivity[i64(cells.slot(c)) * cells.NUM_POINTS + j] = cells.point_id(c, j)
+
+
+@kernel
+def _copy_cells(cells: Any, offsets: Any, connectivity: Any) -> None:
+    for c in cells:
+        start = offsets[cells.slot(c)]
+        for j in range(cells.num_points(c)):
+            connectivity[start + j] = cells.point_id(c, j)
+
+
+@kernel
+def _mark_used(connectivity: Any, is_used: Any) -> None:
+    for k in range(connectivity.size):
+        is_used[connectivity[k]] = 1
+
+
+@kernel
+def _renumber(points: Any, new_ids: Any, connectivity: Any) -> None:
+    for k in range(points.size):
+        new_ids[points[k]] = k
+    for k in range(connectivity.size):
+        connectivity[k] = new_ids[connectivity[k]]
