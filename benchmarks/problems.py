@@ -4,7 +4,7 @@ To add one, describe it here and give each contender a kernel of the same name.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,15 +18,26 @@ class Mismatch(Exception):
 @dataclass(frozen=True)
 class Problem:
     name: str
+    kernel: str  # Problems that differ only in types or layouts share one.
     inputs: Callable  # From a generator and a size to the arguments. The last is the output.
     reference: Callable  # From the arguments to what the output must become.
     sizes: dict[str, int]  # By device; "check" is small enough for the reference.
+    kind: str = "call"  # What limits it: "compute", "streaming", "stencil" or "irregular" access.
+    updates: int = 0  # How many of the last arguments are both read and written.
+    elements: dict[int, int] = field(
+        default_factory=dict
+    )  # By position: 1 for vectors, 2 matrices.
     tolerance: float = 1e-5  # Relative to the largest expected magnitude.
     outliers: float = 0  # The share that may differ, where rounding decides when a loop ends.
 
     def arguments(self, size):
         """The same in every process."""
         return self.inputs(np.random.default_rng(0), self.sizes[size])
+
+    def traffic(self, size):
+        """The bytes that have to cross the memory bus."""
+        sizes = [getattr(each, "nbytes", 0) for each in self.arguments(size)]
+        return sum(sizes) + sum(sizes[len(sizes) - self.updates :])
 
     def expected(self, size):
         return self.reference(*map(_widened, self.arguments(size)))
@@ -65,8 +76,20 @@ def _zeros(*shape):
     return np.zeros(shape, np.float32)
 
 
+def _copy(random, n):
+    return _uniform(random, n), _zeros(n)
+
+
 def _saxpy(random, n):
     return 0.5, _uniform(random, n), _uniform(random, n)
+
+
+def _particles(random, n):
+    return 0.01, _uniform(random, (n, 3), -1, 1), _uniform(random, (n, 3))
+
+
+def _stencil_2d(random, n):
+    return _uniform(random, (n, n)), _zeros(n, n)
 
 
 def _stencil(random, n):
@@ -81,6 +104,28 @@ def _csr(random, n):
     columns += random.integers(-2000, 2001, len(columns), np.int32)
     columns %= n
     return offsets, columns, _uniform(random, len(columns)), _uniform(random, n), _zeros(n)
+
+
+def _histogram(random, n):
+    return random.normal(0.5, 0.1, n).astype(np.float32), np.zeros(256, np.int32)
+
+
+def _particle_to_grid(random, n):
+    """Eight particles to a cell, in no order, in the middle half of each axis of the grid."""
+    count = n**3
+    positions, velocities = _uniform(random, (count, 3), 0.25, 0.75), _uniform(random, (count, 3))
+    return positions, velocities, _uniform(random, (count, 3, 3), -1, 1), _zeros(n, n, n, 4)
+
+
+def _monte_carlo(_, n):
+    return 256, _zeros(n)
+
+
+def _ray_march(_, n):
+    side = n // 4
+    z, y, x = np.ogrid[0 : 9 : side * 1j, 0 : 9 : side * 1j, 0 : 9 : side * 1j]
+    gyroid = np.sin(x) * np.cos(y) + np.sin(y) * np.cos(z) + np.sin(z) * np.cos(x)
+    return np.exp(-4 * gyroid**2).astype(np.float32), 128, _zeros(n, n)
 
 
 def _mandelbrot(_, n):
@@ -107,6 +152,14 @@ def _cavity(random, n):
     return before, 1.25, _zeros(9, n, n)
 
 
+def _d3q19(random, n):
+    weights = references.WEIGHTS_3D.astype(np.float32)
+    before = _uniform(random, (19, n, n, n), 0.9, 1.1)
+    before *= weights[:, None, None, None]
+    cx, cy, cz = np.array(references.DIRECTIONS_3D, np.int32).T.copy()
+    return cx, cy, cz, weights, 1.25, before, _zeros(19, n, n, n)
+
+
 def _axpby(random, n):
     return 0.5, _uniform(random, n), 0.25, _uniform(random, n), _zeros(n)
 
@@ -120,23 +173,49 @@ def _objects(random, n):
     return *random.random(13).tolist(), *(_uniform(random, n) for _ in range(29)), _zeros(n)
 
 
-def _problem(inputs, check, cpu, cuda, **tolerances):
-    name = inputs.__name__.removeprefix("_")
-    sizes = {"check": check, "cpu": cpu, "cuda": cuda}
-    return name, Problem(name, inputs, getattr(references, name), sizes, **tolerances)
+def _by_component(array):
+    """The same vectors, with all x first, then all y, then all z."""
+    return np.asfortranarray(array) if isinstance(array, np.ndarray) else array
 
+
+_VARIANTS = {"": lambda argument: argument, "_f64": _widened, "_soa": _by_component}
+
+
+def _problem(inputs, check, cpu, cuda, kind="call", variant="", **details):
+    def arguments(random, n):
+        return tuple(map(_VARIANTS[variant], inputs(random, n)))
+
+    kernel = inputs.__name__.removeprefix("_")
+    name, sizes = kernel + variant, {"check": check, "cpu": cpu, "cuda": cuda}
+    reference = getattr(references, kernel)
+    return name, Problem(name, kernel, arguments, reference, sizes, kind, **details)
+
+
+_PARTICLES = {"updates": 2, "elements": {1: 1, 2: 1}}
 
 # The GPU sizes fill an H100, and those of kernels bound by memory far exceed its 50 MB cache.
 KERNELS = dict(
     [
-        _problem(_saxpy, 1003, 2**24, 2**26),
-        _problem(_stencil, 21, 240, 416),
-        _problem(_csr, 503, 2**19, 2**22),
-        _problem(_mandelbrot, 75, 1024, 4096, outliers=0.01),
-        _problem(_black_scholes, 1003, 2**21, 2**25),
-        _problem(_nbody, 203, 8192, 2**18, tolerance=1e-4),
-        _problem(_sphere_tracing, 75, 512, 4096, tolerance=5e-3, outliers=0.01),
-        _problem(_cavity, 37, 1008, 3072),
+        _problem(_copy, 1003, 2**24, 2**27, "streaming"),
+        _problem(_saxpy, 1003, 2**24, 2**26, "streaming", updates=1),
+        _problem(_particles, 203, 2**22, 2**24, "streaming", **_PARTICLES),
+        _problem(_particles, 203, 2**22, 2**24, "streaming", "_soa", **_PARTICLES),
+        _problem(_stencil_2d, 75, 4000, 10_000, "stencil"),
+        _problem(_stencil, 21, 240, 416, "stencil"),
+        _problem(_cavity, 37, 1008, 3072, "stencil"),
+        _problem(_d3q19, 11, 100, 200, "stencil"),
+        _problem(_csr, 503, 2**19, 2**22, "irregular"),
+        _problem(_histogram, 1003, 2**23, 2**25, "irregular"),
+        _problem(_particle_to_grid, 9, 64, 160, "irregular", elements={0: 1, 1: 1, 2: 2, 3: 1}),
+        _problem(_mandelbrot, 75, 1024, 4096, "compute", outliers=0.01),
+        _problem(_black_scholes, 1003, 2**21, 2**25, "compute"),
+        _problem(_black_scholes, 1003, 2**20, 2**24, "compute", "_f64"),
+        _problem(_nbody, 203, 8192, 2**17, "compute", tolerance=1e-4),
+        _problem(_nbody, 203, 4096, 2**17, "compute", "_f64", tolerance=1e-6),
+        _problem(_sphere_tracing, 75, 512, 4096, "compute", tolerance=5e-3, outliers=0.01),
+        _problem(_monte_carlo, 203, 2**16, 2**22, "compute", tolerance=1e-4, outliers=0.01),
+        # A GPU's texture units keep only 8 bits of each weight.
+        _problem(_ray_march, 75, 256, 1024, "compute", tolerance=5e-3, outliers=0.01),
     ]
 )
 # So small that only the call, or the compilation, takes time.

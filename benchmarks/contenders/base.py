@@ -17,11 +17,12 @@ class Contender:
     def __init__(self, device):
         self.device = device
 
-    def bind(self, name, arguments):
+    def bind(self, problem, arguments):
         """The function that solves a problem, and the arguments to call it with."""
         raise NotImplementedError
 
-    def upload(self, array):
+    def upload(self, array, element_rank=0):
+        """The last `element_rank` axes make one vector or matrix."""
         return array
 
     def download(self, array):
@@ -35,11 +36,14 @@ class Contender:
 
     def solve(self, name, size):
         """Call a problem's kernel once. Gives the output, and the seconds that the call took."""
+        problem = PROBLEMS[name]
         arguments = [
-            self.upload(each) if isinstance(each, np.ndarray) else self.scalar(each)
-            for each in PROBLEMS[name].arguments(size)
+            self.upload(each, problem.elements.get(position, 0))
+            if isinstance(each, np.ndarray)
+            else self.scalar(each)
+            for position, each in enumerate(problem.arguments(size))
         ]
-        function, bound = self.bind(name, arguments)
+        function, bound = self.bind(problem, arguments)
         # The call is spelled out, as in a program: unpacking would add to every contender's time.
         names = {f"argument_{number}": each for number, each in enumerate(bound)}
         self._timer = timeit.Timer(f"call({', '.join(names)})", globals={"call": function, **names})

@@ -5,9 +5,43 @@
 #define OUT(type) type* __restrict__
 #define INDEX(axis) ((int)(blockIdx.axis * blockDim.axis + threadIdx.axis))
 
+// A thread takes four elements. It is the limit that the kernels bound by memory are held to.
+KERNEL copy(IN(float) x, OUT(float) out, int n) {
+    int i = INDEX(x);
+    if (i < n / 4) ((float4*)out)[i] = ((const float4*)x)[i];
+    if (i < n % 4) out[n - 1 - i] = x[n - 1 - i];
+}
+
 KERNEL saxpy(float a, IN(float) x, OUT(float) y, int n) {
     int i = INDEX(x);
     if (i < n) y[i] = a * x[i] + y[i];
+}
+
+__device__ __forceinline__ void move(float dt, OUT(float) velocities, OUT(float) positions,
+                                     int first, int stride) {
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++) {
+        int at = first + axis * stride;
+        float velocity = velocities[at] + dt * (axis == 1 ? -9.8f : 0.0f);
+        float moved = positions[at] + dt * velocity;
+        if (moved < 0.0f || moved > 1.0f) velocity = -velocity;
+        velocities[at] = velocity;
+        positions[at] += dt * velocity;
+    }
+}
+
+KERNEL particles(float dt, OUT(float) velocities, OUT(float) positions, int n) {
+    if (INDEX(x) < n) move(dt, velocities, positions, 3 * INDEX(x), 1);
+}
+
+KERNEL particles_soa(float dt, OUT(float) velocities, OUT(float) positions, int n) {
+    if (INDEX(x) < n) move(dt, velocities, positions, INDEX(x), n);
+}
+
+KERNEL stencil_2d(IN(float) u, OUT(float) out, int n) {
+    int x = INDEX(x), y = INDEX(y), i = y * n + x;
+    if (x < 1 || y < 1 || x >= n - 1 || y >= n - 1) return;
+    out[i] = 0.6f * u[i] + 0.1f * ((u[i - 1] + u[i + 1]) + (u[i - n] + u[i + n]));
 }
 
 KERNEL stencil(IN(float) u, OUT(float) out, int n) {
@@ -27,6 +61,75 @@ KERNEL csr(IN(int) offsets, IN(int) columns, IN(float) values, IN(float) x, OUT(
     out[row] = total;
 }
 
+KERNEL histogram(IN(float) values, OUT(int) counts, int n) {
+    int i = INDEX(x);
+    if (i < n) atomicAdd(&counts[min(max((int)(values[i] * 256.0f), 0), 255)], 1);
+}
+
+KERNEL particle_to_grid(IN(float) positions, IN(float) velocities, IN(float) affine,
+                        OUT(float) grid, int count, int n) {
+    int p = INDEX(x);
+    if (p >= count) return;
+    int base[3];
+    float offset[3], w[3][3], spacing = 1.0f / n;
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++) {
+        float scaled = positions[3 * p + axis] * n;
+        base[axis] = (int)(scaled - 0.5f);
+        float t = offset[axis] = scaled - base[axis];
+        w[axis][0] = 0.5f * (1.5f - t) * (1.5f - t);
+        w[axis][1] = 0.75f - (t - 1.0f) * (t - 1.0f);
+        w[axis][2] = 0.5f * (t - 0.5f) * (t - 0.5f);
+    }
+#pragma unroll
+    for (int step = 0; step < 27; step++) {
+        int i = step / 9, j = step / 3 % 3, k = step % 3;
+        float dx = (i - offset[0]) * spacing, dy = (j - offset[1]) * spacing;
+        float dz = (k - offset[2]) * spacing, weight = w[0][i] * w[1][j] * w[2][k];
+        float* node = grid + 4 * (((base[0] + i) * n + base[1] + j) * n + base[2] + k);
+#pragma unroll
+        for (int axis = 0; axis < 3; axis++) {
+            const float* c = affine + 9 * p + 3 * axis;
+            float shift = c[0] * dx + c[1] * dy + c[2] * dz;
+            atomicAdd(node + axis, weight * (velocities[3 * p + axis] + shift));
+        }
+        atomicAdd(node + 3, weight);
+    }
+}
+
+__device__ __forceinline__ float uniform(unsigned h) {
+    h = (h ^ (h >> 16)) * 0x7FEB352Du;
+    h = (h ^ (h >> 15)) * 0x846CA68Bu;
+    return ((h ^ (h >> 16)) >> 8) * 0x1p-24f;
+}
+
+KERNEL monte_carlo(int samples, OUT(float) means, int n) {
+    int i = INDEX(x);
+    if (i >= n) return;
+    float total = 0.0f;
+    for (int sample = 0; sample < samples; sample++) {
+        unsigned counter = 2u * ((unsigned)i * samples + sample);
+        float x = uniform(counter), y = uniform(counter + 1);
+        if (x * x + y * y < 1.0f) total += sqrtf(1.0f - (x * x + y * y));
+    }
+    means[i] = total / samples;
+}
+
+KERNEL ray_march(cudaTextureObject_t volume, int steps, OUT(float) image, int n, int side) {
+    int column = INDEX(x), row = INDEX(y);
+    if (column >= n || row >= n) return;
+    float u = (column + 0.5f) / n, v = (row + 0.5f) / n, pace = 1.0f / steps, last = side - 1;
+    float du = (0.3f - 0.4f * u) * pace, dv = (0.2f - 0.4f * v) * pace, clear = 1.0f, light = 0.0f;
+    for (int step = 0; step < steps && clear >= 0.02f; step++) {
+        float density = tex3D<float>(volume, (u + step * du) * last + 0.5f,
+                                     (v + step * dv) * last + 0.5f, step * pace * last + 0.5f);
+        float absorbed = clear * density * (10.0f * pace);
+        light += absorbed * density;
+        clear -= absorbed;
+    }
+    image[row * n + column] = light;
+}
+
 KERNEL mandelbrot(int limit, OUT(int) counts, int n) {
     int column = INDEX(x), row = INDEX(y);
     if (column >= n || row >= n) return;
@@ -40,46 +143,55 @@ KERNEL mandelbrot(int limit, OUT(int) counts, int n) {
     counts[row * n + column] = count;
 }
 
-__device__ __forceinline__ float normal_cdf(float d) {
-    float k = 1.0f / (1.0f + 0.2316419f * fabsf(d));
-    float series =
+template <class Real>
+__device__ __forceinline__ Real normal_cdf(Real d) {
+    Real k = 1.0f / (1.0f + 0.2316419f * fabs(d));
+    Real series =
         0.31938153f + k * (-0.35656378f + k * (1.7814779f + k * (-1.821256f + k * 1.3302744f)));
-    float tail = 0.39894228f * expf(-0.5f * d * d) * k * series;
+    Real tail = 0.39894228f * exp(-0.5f * d * d) * k * series;
     return d > 0.0f ? 1.0f - tail : tail;
 }
 
-KERNEL black_scholes(IN(float) spot, IN(float) strike, IN(float) years, float rate,
-                     float volatility, OUT(float) prices, int n) {
-    int i = INDEX(x);
-    if (i >= n) return;
-    float spread = volatility * sqrtf(years[i]);
-    float drift = (rate + 0.5f * volatility * volatility) * years[i];
-    float d = (logf(spot[i] / strike[i]) + drift) / spread;
-    float discounted = strike[i] * expf(-rate * years[i]);
-    float call = spot[i] * normal_cdf(d) - discounted * normal_cdf(d - spread);
-    prices[i] = call;
-    prices[n + i] = call - spot[i] + discounted;
-}
-
-KERNEL nbody(IN(float4) bodies, float softening, OUT(float) accelerations, int n) {
-    int i = INDEX(x);
-    if (i >= n) return;
-    float4 here = bodies[i];
-    float ax = 0.0f, ay = 0.0f, az = 0.0f;
-#pragma unroll 8
-    for (int j = 0; j < n; j++) {
-        float4 other = bodies[j];
-        float dx = other.x - here.x, dy = other.y - here.y, dz = other.z - here.z;
-        float squared = dx * dx + dy * dy + dz * dz + softening;
-        float pull = other.w / (squared * sqrtf(squared));
-        ax += dx * pull;
-        ay += dy * pull;
-        az += dz * pull;
+#define BLACK_SCHOLES(name, Real)                                                       \
+    KERNEL name(IN(Real) spot, IN(Real) strike, IN(Real) years, float rate,             \
+                float volatility, OUT(Real) prices, int n) {                            \
+        int i = INDEX(x);                                                               \
+        if (i >= n) return;                                                             \
+        Real spread = volatility * sqrt(years[i]);                                      \
+        Real drift = (rate + 0.5f * volatility * volatility) * years[i];                \
+        Real d = (log(spot[i] / strike[i]) + drift) / spread;                           \
+        Real discounted = strike[i] * exp(-rate * years[i]);                            \
+        Real call = spot[i] * normal_cdf(d) - discounted * normal_cdf(d - spread);      \
+        prices[i] = call;                                                               \
+        prices[n + i] = call - spot[i] + discounted;                                    \
     }
-    accelerations[i] = ax;
-    accelerations[n + i] = ay;
-    accelerations[2 * n + i] = az;
-}
+
+BLACK_SCHOLES(black_scholes, float)
+BLACK_SCHOLES(black_scholes_f64, double)
+
+template <class Real>
+struct __align__(16) Body {
+    Real x, y, z, mass;
+};
+
+#define NBODY(name, Real)                                                               \
+    KERNEL name(IN(Body<Real>) bodies, float softening, OUT(Real) accelerations, int n) { \
+        int i = INDEX(x);                                                               \
+        if (i >= n) return;                                                             \
+        Body<Real> here = bodies[i];                                                    \
+        Real ax = 0.0f, ay = 0.0f, az = 0.0f;                                           \
+        _Pragma("unroll 8") for (int j = 0; j < n; j++) {                               \
+            Body<Real> other = bodies[j];                                               \
+            Real dx = other.x - here.x, dy = other.y - here.y, dz = other.z - here.z;   \
+            Real squared = dx * dx + dy * dy + dz * dz + softening;                     \
+            Real pull = other.mass / (squared * sqrt(squared));                         \
+            ax += dx * pull, ay += dy * pull, az += dz * pull;                          \
+        }                                                                               \
+        accelerations[i] = ax, accelerations[n + i] = ay, accelerations[2 * n + i] = az; \
+    }
+
+NBODY(nbody, float)
+NBODY(nbody_f64, double)
 
 __device__ __forceinline__ float scene(float x, float y, float z) {
     float up = y - 1.5f, back = z - 4.0f;
@@ -135,6 +247,32 @@ KERNEL cavity(IN(float) before, float relaxation, OUT(float) after, int n) {
         float along = cx[k] * u + cy[k] * v;
         float equilibrium = weight[k] * density * (rest + 3.0f * along + 4.5f * along * along);
         after[(k * n + y) * n + x] = f[k] + relaxation * (equilibrium - f[k]);
+    }
+}
+
+__device__ __forceinline__ int wrapped(int index, int n) {
+    return index < 0 ? index + n : index >= n ? index - n : index;
+}
+
+KERNEL d3q19(IN(int) cx, IN(int) cy, IN(int) cz, IN(float) weights, float relaxation,
+             IN(float) before, OUT(float) after, int n) {
+    int cells = n * n * n, cell = INDEX(x), x = cell % n, y = cell / n % n, z = cell / (n * n);
+    if (cell >= cells) return;
+    float f[19], density = 0.0f, u = 0.0f, v = 0.0f, w = 0.0f;
+#pragma unroll
+    for (int k = 0; k < 19; k++) {
+        int row = wrapped(z - cz[k], n) * n + wrapped(y - cy[k], n);
+        f[k] = before[k * cells + row * n + wrapped(x - cx[k], n)];
+        density += f[k];
+        u += f[k] * cx[k], v += f[k] * cy[k], w += f[k] * cz[k];
+    }
+    u /= density, v /= density, w /= density;
+    float rest = 1.0f - 1.5f * (u * u + v * v + w * w);
+#pragma unroll
+    for (int k = 0; k < 19; k++) {
+        float along = u * cx[k] + v * cy[k] + w * cz[k];
+        float equilibrium = weights[k] * density * (rest + 3.0f * along + 4.5f * along * along);
+        after[k * cells + cell] = f[k] + relaxation * (equilibrium - f[k]);
     }
 }
 

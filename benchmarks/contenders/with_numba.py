@@ -8,7 +8,7 @@ import math
 
 import numba
 import numpy as np
-from numba import float32 as f32, int32 as i32, prange, uint64 as u64
+from numba import float32 as f32, int32 as i32, prange, uint32 as u32, uint64 as u64
 
 from benchmarks.contenders.base import Contender
 
@@ -20,9 +20,43 @@ ZERO, HALF, ONE, TWO = np.float32([0, 0.5, 1, 2])
 
 
 @kernel
+def copy(x, out):
+    for i in prange(len(out)):
+        out[i] = x[i]
+
+
+@kernel
 def saxpy(a, x, y):
     for i in prange(len(y)):
         y[i] = a * x[i] + y[i]
+
+
+@function
+def move(velocities, positions, at, gravity, dt):
+    velocity = velocities[at] + dt * gravity
+    moved = positions[at] + dt * velocity
+    velocity = -velocity if (moved < ZERO) | (moved > ONE) else velocity
+    velocities[at] = velocity
+    positions[at] += dt * velocity
+
+
+@kernel
+def particles(dt, velocities, positions):
+    for i in prange(len(positions)):
+        move(velocities, positions, (i, 0), ZERO, dt)
+        move(velocities, positions, (i, 1), f32(-9.8), dt)
+        move(velocities, positions, (i, 2), ZERO, dt)
+
+
+@kernel
+def stencil_2d(u, out):
+    height, width = u.shape
+    for y in prange(1, height - 1):
+        here, south, north, result = u[y], u[y - 1], u[y + 1], out[y]
+        for west in range(width - 2):
+            x = west + 1
+            sides = (here[west] + here[x + 1]) + (south[x] + north[x])
+            result[x] = f32(0.6) * here[x] + f32(0.1) * sides
 
 
 @kernel
@@ -46,6 +80,128 @@ def csr(offsets, columns, values, x, out):
         for k in range(u64(offsets[row]), u64(offsets[row + 1])):
             total += values[k] * x[u64(columns[k])]
         out[row] = total
+
+
+@kernel
+def histogram(values, counts):
+    """Numba has no atomics on the CPU, so each thread counts on its own."""
+    threads, bins = numba.get_num_threads(), len(counts)
+    own = np.zeros((threads, bins), np.int32)
+    for thread in prange(threads):
+        for value in values[
+            len(values) * thread // threads : len(values) * (thread + 1) // threads
+        ]:
+            own[thread, u64(min(max(i32(value * f32(bins)), 0), bins - 1))] += 1
+    for thread in range(threads):
+        for number in range(bins):
+            counts[number] += own[thread, number]
+
+
+@function
+def spline(offset):
+    before, middle, after = f32(1.5) - offset, offset - ONE, offset - HALF
+    return HALF * before * before, f32(0.75) - middle * middle, HALF * after * after
+
+
+@function
+def scatter(positions, velocities, affine, grid):
+    n = f32(len(grid))
+    for p in range(len(positions)):
+        x, y, z = positions[p, 0] * n, positions[p, 1] * n, positions[p, 2] * n
+        bx, by, bz = i32(x - HALF), i32(y - HALF), i32(z - HALF)
+        x, y, z = x - f32(bx), y - f32(by), z - f32(bz)
+        wx, wy, wz, c = spline(x), spline(y), spline(z), affine[p]
+        for i in range(3):
+            for j in range(3):
+                for k in range(3):
+                    dx, dy, dz = (f32(i) - x) / n, (f32(j) - y) / n, (f32(k) - z) / n
+                    weight = wx[i] * wy[j] * wz[k]
+                    node = grid[u64(bx + i), u64(by + j), u64(bz + k)]
+                    for axis in range(3):
+                        shift = c[axis, 0] * dx + c[axis, 1] * dy + c[axis, 2] * dz
+                        node[axis] += weight * (velocities[p, axis] + shift)
+                    node[3] += weight
+
+
+@kernel
+def particle_to_grid(positions, velocities, affine, grid):
+    """Each thread has a grid of its own."""
+    threads, count = numba.get_num_threads(), len(positions)
+    n = len(grid)
+    own = np.zeros((threads, n, n, n, 4), np.float32)
+    for thread in prange(threads):
+        share = slice(count * thread // threads, count * (thread + 1) // threads)
+        scatter(positions[share], velocities[share], affine[share], own[thread])
+    for thread in range(threads):
+        grid += own[thread]
+
+
+@function
+def uniform(counter):
+    h = u32(counter)
+    h = u32(u32(h ^ (h >> u32(16))) * u32(0x7FEB352D))
+    h = u32(u32(h ^ (h >> u32(15))) * u32(0x846CA68B))
+    return f32(i32(u32(h ^ (h >> u32(16))) >> u32(8))) * f32(2.0**-24)
+
+
+@kernel
+def monte_carlo(samples, means):
+    for i in prange(len(means)):
+        total = ZERO
+        for sample in range(samples):
+            counter = 2 * (np.int64(i) * samples + sample)
+            x, y = uniform(counter), uniform(counter + 1)
+            if x * x + y * y < ONE:
+                total += math.sqrt(ONE - (x * x + y * y))
+        means[i] = total / f32(samples)
+
+
+@function
+def neighbours(coordinate, extent):
+    position = min(max(coordinate, ZERO), ONE) * f32(extent - 1)
+    lower = i32(position)
+    return u64(lower), u64(min(lower + 1, extent - 1)), position - f32(lower)
+
+
+@function
+def blend(a, b, weight):
+    return a + (b - a) * weight
+
+
+@function
+def bilinear(volume, z, y0, y1, up, x0, x1, across):
+    low = blend(volume[z, y0, x0], volume[z, y0, x1], across)
+    return blend(low, blend(volume[z, y1, x0], volume[z, y1, x1], across), up)
+
+
+@function
+def march(volume, u, v, steps):
+    depth, height, width = volume.shape
+    pace = ONE / f32(steps)
+    du, dv = (f32(0.3) - f32(0.4) * u) * pace, (f32(0.2) - f32(0.4) * v) * pace
+    clear, light = ONE, ZERO
+    for step in range(steps):
+        if clear < f32(0.02):
+            break
+        x0, x1, across = neighbours(u + f32(step) * du, width)
+        y0, y1, up = neighbours(v + f32(step) * dv, height)
+        z0, z1, back = neighbours(f32(step) * pace, depth)
+        near = bilinear(volume, z0, y0, y1, up, x0, x1, across)
+        density = blend(near, bilinear(volume, z1, y0, y1, up, x0, x1, across), back)
+        absorbed = clear * density * (f32(10) * pace)
+        light += absorbed * density
+        clear -= absorbed
+    return light
+
+
+@kernel
+def ray_march(volume, steps, image):
+    n = len(image)
+    with numba.parallel_chunksize(4):
+        for row in prange(n):
+            v = (f32(row) + HALF) / f32(n)
+            for column in range(n):
+                image[row, column] = march(volume, (f32(column) + HALF) / f32(n), v, steps)
 
 
 @kernel
@@ -185,6 +341,33 @@ def cavity(before, relaxation, after):
             after[8, row, x] = relaxed(f8, diagonal, u - v, rest, relaxation)
 
 
+@function
+def wrapped(index, extent):
+    return u64(index + extent if index < 0 else index - extent if index >= extent else index)
+
+
+@kernel
+def d3q19(cx, cy, cz, weights, relaxation, before, after):
+    """Nested loops and comparisons spare it every division."""
+    _, depth, height, width = before.shape
+    for plane in prange(depth):
+        z, f = np.int64(plane), np.empty(19, np.float32)
+        for y in range(height):
+            for x in range(width):
+                density, u, v, w = ZERO, ZERO, ZERO, ZERO
+                for k in range(19):
+                    from_z, from_y = wrapped(z - cz[k], depth), wrapped(y - cy[k], height)
+                    f[k] = before[k, from_z, from_y, wrapped(x - cx[k], width)]
+                    density += f[k]
+                    u, v, w = u + f[k] * f32(cx[k]), v + f[k] * f32(cy[k]), w + f[k] * f32(cz[k])
+                u, v, w = u / density, v / density, w / density
+                rest = ONE - f32(1.5) * (u * u + v * v + w * w)
+                for k in range(19):
+                    along = u * f32(cx[k]) + v * f32(cy[k]) + w * f32(cz[k])
+                    share = weights[k] * density
+                    after[k, plane, y, x] = relaxed(f[k], share, along, rest, relaxation)
+
+
 @numba.njit
 def axpby(a, x, b, y, out):
     for i in range(len(out)):
@@ -192,8 +375,8 @@ def axpby(a, x, b, y, out):
 
 
 class Numba(Contender):
-    def bind(self, name, arguments):
+    def bind(self, problem, arguments):
         # A Python float is the cheapest to pass, but would make a kernel's arithmetic f64.
-        if name != "axpby":
+        if problem.kernel != "axpby":
             arguments = [np.float32(each) if type(each) is float else each for each in arguments]
-        return globals()[name], arguments
+        return globals()[problem.kernel], arguments

@@ -1,15 +1,40 @@
 """The kernels in Tack. One source serves every device."""
 
 import tack
-from benchmarks.contenders import tack_objects
+from benchmarks.contenders import tack_lattice, tack_objects
 from benchmarks.contenders.base import Contender
 from examples.cavity import step as cavity_step
+
+
+@tack.kernel
+def copy(x, out):
+    for i in range(len(out)):
+        out[i] = x[i]
 
 
 @tack.kernel
 def saxpy(a, x, y):
     for i in range(len(y)):
         y[i] = a * x[i] + y[i]
+
+
+@tack.kernel
+def particles(dt, velocities, positions):
+    for i in range(len(positions)):
+        velocity = velocities[i] + dt * tack.vec3(0.0, -9.8, 0.0)
+        moved = positions[i] + dt * velocity
+        velocity = tack.select(moved < 0 or moved > 1, -velocity, velocity)
+        velocities[i] = velocity
+        positions[i] += dt * velocity
+
+
+@tack.kernel
+def stencil_2d(u, out):
+    height, width = u.shape
+    for y, x in tack.ndindex((1, height - 1), (1, width - 1)):
+        out[y, x] = 0.6 * u[y, x] + 0.1 * (
+            (u[y, x - 1] + u[y, x + 1]) + (u[y - 1, x] + u[y + 1, x])
+        )
 
 
 @tack.kernel
@@ -30,6 +55,67 @@ def csr(offsets, columns, values, x, out):
         for k in range(offsets[row], offsets[row + 1]):
             total += values[k] * x[columns[k]]
         out[row] = total
+
+
+@tack.kernel
+def histogram(values, counts):
+    for i in range(len(values)):
+        tack.atomic_add(counts, min(max(int(values[i] * len(counts)), 0), len(counts) - 1), 1)
+
+
+@tack.func
+def spline(offset):
+    return [0.5 * (1.5 - offset) ** 2, 0.75 - (offset - 1) ** 2, 0.5 * (offset - 0.5) ** 2]
+
+
+@tack.kernel
+def particle_to_grid(positions, velocities, affine, grid):
+    n = len(grid)
+    for p in range(len(positions)):
+        base = int(positions[p] * n - 0.5)
+        offset = positions[p] * n - base
+        wx, wy, wz = spline(offset.x), spline(offset.y), spline(offset.z)
+        for i, j, k in tack.ndindex(3, 3, 3):
+            x, y, z = velocities[p] + affine[p] @ (([i, j, k] - offset) * (1 / n))
+            tack.atomic_add(grid, base + [i, j, k], wx[i] * wy[j] * wz[k] * [x, y, z, 1.0])  # noqa: RUF005
+
+
+@tack.func
+def uniform(counter):
+    h = tack.u32(counter)
+    h = (h ^ (h >> 16)) * tack.u32(0x7FEB352D)
+    h = (h ^ (h >> 15)) * tack.u32(0x846CA68B)
+    return ((h ^ (h >> 16)) >> 8) * 2.0**-24
+
+
+@tack.kernel
+def monte_carlo(samples, means):
+    for i in range(len(means)):
+        total = 0.0
+        for sample in range(samples):
+            counter = 2 * (i * samples + sample)
+            x, y = uniform(counter), uniform(counter + 1)
+            if x * x + y * y < 1:
+                total += tack.sqrt(1 - (x * x + y * y))
+        means[i] = total / samples
+
+
+@tack.kernel
+def ray_march(volume, steps, image):
+    n = len(image)
+    for row, column in tack.ndindex(n, n):
+        start = tack.vec3((column + 0.5) / n, (row + 0.5) / n, 0.0)
+        ray = (tack.vec3(0.3, 0.2, 1.0) - 0.4 * start) / steps
+        clear, light = 1.0, 0.0
+        for step in range(steps):
+            if clear < 0.02:
+                break
+            x, y, z = start + step * ray
+            density = volume.sample(x, y, z)
+            absorbed = clear * density * (10 / steps)
+            light += absorbed * density
+            clear -= absorbed
+        image[row, column] = light
 
 
 @tack.kernel
@@ -125,16 +211,25 @@ class Tack(Contender):
     def __init__(self, device):
         super().__init__(tack.device(device))
 
-    def bind(self, name, arguments):
-        match name, arguments:
+    def bind(self, problem, arguments):
+        match problem.kernel, arguments:
+            case "ray_march", (volume, *others):
+                return ray_march, (tack.texture3d(volume), *others)
+            case "d3q19", (*tables, relaxation, before, after):
+                lattice, box = tack_lattice.Lattice(*tables), tack_lattice.Box(*before.shape[1:])
+                return tack_lattice.step, (lattice, box, relaxation, before, after)
             case "cavity", (before, relaxation, after):
                 return cavity_step, (before, after, relaxation)
             case "objects", _:
                 return tack_objects.add_all, (tack_objects.Solver(arguments[:13], arguments[13:]),)
-        return globals()[name], arguments
+        return globals()[problem.kernel], arguments
 
-    def upload(self, array):
-        return tack.array(array, device=self.device)
+    def upload(self, array, element_rank=0):
+        if not element_rank:
+            return tack.array(array, device=self.device)
+        element = (tack.vec, tack.mat)[element_rank - 1](*array.shape[-element_rank:])
+        layout = "aos" if array.flags.c_contiguous else "soa"
+        return tack.array(array, element, layout=layout, device=self.device)
 
     def download(self, array):
         return array.numpy()

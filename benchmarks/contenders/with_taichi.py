@@ -4,9 +4,8 @@ The arrays are fields, whose shapes are compiled in. A parallel loop over planes
 too short for Taichi to spread over the cores, so each covers two axes.
 """
 
-import numpy as np
 import taichi as ti
-from taichi.math import vec2, vec3
+from taichi.math import vec2, vec3, vec4
 
 from benchmarks.contenders.base import Contender
 from benchmarks.references import DIRECTIONS, WEIGHTS
@@ -21,9 +20,33 @@ WEIGHT = WEIGHTS.tolist()
 
 
 @ti.kernel
+def copy(x: Field, out: Field):
+    for i in range(out.shape[0]):
+        out[i] = x[i]
+
+
+@ti.kernel
 def saxpy(a: ti.f32, x: Field, y: Field):
     for i in range(y.shape[0]):
         y[i] = a * x[i] + y[i]
+
+
+@ti.kernel
+def particles(dt: ti.f32, velocities: Field, positions: Field):
+    for i in range(positions.shape[0]):
+        velocity = velocities[i] + dt * vec3(0.0, -9.8, 0.0)
+        moved = positions[i] + dt * velocity
+        velocity = ti.select((moved < 0) | (moved > 1), -velocity, velocity)
+        velocities[i] = velocity
+        positions[i] = positions[i] + dt * velocity
+
+
+@ti.kernel
+def stencil_2d(u: Field, out: Field):
+    for y in range(1, u.shape[0] - 1):
+        for x in range(1, u.shape[1] - 1):
+            sides = (u[y, x - 1] + u[y, x + 1]) + (u[y - 1, x] + u[y + 1, x])
+            out[y, x] = 0.6 * u[y, x] + 0.1 * sides
 
 
 @ti.kernel
@@ -44,6 +67,73 @@ def csr(offsets: Field, columns: Field, values: Field, x: Field, out: Field):
         for k in range(offsets[row], offsets[row + 1]):
             total += values[k] * x[columns[k]]
         out[row] = total
+
+
+@ti.kernel
+def histogram(values: Field, counts: Field):
+    bins = ti.static(counts.shape[0])
+    for i in range(values.shape[0]):
+        counts[ti.min(ti.max(int(values[i] * bins), 0), bins - 1)] += 1
+
+
+@ti.kernel
+def particle_to_grid(positions: Field, velocities: Field, affine: Field, grid: Field):
+    n = ti.static(grid.shape[0])
+    for p in range(positions.shape[0]):
+        base = int(positions[p] * n - 0.5)
+        offset = positions[p] * n - base
+        w = [0.5 * (1.5 - offset) ** 2, 0.75 - (offset - 1) ** 2, 0.5 * (offset - 0.5) ** 2]
+        for step in ti.static(ti.grouped(ti.ndrange(3, 3, 3))):
+            momentum = velocities[p] + affine[p] @ ((step - offset) * (1 / n))
+            grid[base + step] += w[step[0]].x * w[step[1]].y * w[step[2]].z * vec4(momentum, 1.0)
+
+
+@ti.func
+def uniform(counter):
+    h = ti.u32(counter)
+    h = (h ^ (h >> 16)) * ti.u32(0x7FEB352D)
+    h = (h ^ (h >> 15)) * ti.u32(0x846CA68B)
+    return ((h ^ (h >> 16)) >> 8) * 2.0**-24
+
+
+@ti.kernel
+def monte_carlo(samples: ti.i32, means: Field):
+    for i in range(means.shape[0]):
+        total = 0.0
+        for sample in range(samples):
+            counter = 2 * (i * samples + sample)
+            x, y = uniform(counter), uniform(counter + 1)
+            if x * x + y * y < 1:
+                total += ti.sqrt(1 - (x * x + y * y))
+        means[i] = total / samples
+
+
+@ti.func
+def bilinear(volume: Field, z, lower, upper, weight):
+    low = ti.math.mix(volume[z, lower.y, lower.x], volume[z, lower.y, upper.x], weight.x)
+    high = ti.math.mix(volume[z, upper.y, lower.x], volume[z, upper.y, upper.x], weight.x)
+    return ti.math.mix(low, high, weight.y)
+
+
+@ti.kernel
+def ray_march(volume: Field, steps: ti.i32, image: Field):
+    n, last = ti.static(image.shape[0], volume.shape[0] - 1)
+    for row, column in image:
+        start = vec3((column + 0.5) / n, (row + 0.5) / n, 0.0)
+        ray = (vec3(0.3, 0.2, 1.0) - 0.4 * start) / steps
+        clear, light = 1.0, 0.0
+        for step in range(steps):
+            if clear < 0.02:
+                break
+            position = ti.math.clamp(start + step * ray, 0.0, 1.0) * last
+            lower = int(position)
+            upper, weight = ti.min(lower + 1, last), position - lower
+            near = bilinear(volume, lower.z, lower, upper, weight)
+            density = ti.math.mix(near, bilinear(volume, upper.z, lower, upper, weight), weight.z)
+            absorbed = clear * density * (10 / steps)
+            light += absorbed * density
+            clear -= absorbed
+        image[row, column] = light
 
 
 @ti.kernel
@@ -81,13 +171,13 @@ def black_scholes(
 
 @ti.func
 def position(bodies: Field, i):
-    return vec3(bodies[i, 0], bodies[i, 1], bodies[i, 2])
+    return ti.Vector([bodies[i, 0], bodies[i, 1], bodies[i, 2]])
 
 
 @ti.kernel
 def nbody(bodies: Field, softening: ti.f32, accelerations: Field):
     for i in range(bodies.shape[0]):
-        here, total = position(bodies, i), vec3(0.0)
+        here, total = position(bodies, i), ti.Vector.zero(bodies.dtype, 3)
         for j in range(bodies.shape[0]):
             offset = position(bodies, j) - here
             squared = offset.norm_sqr() + softening
@@ -150,6 +240,25 @@ def cavity(before: Field, relaxation: ti.f32, after: Field):
 
 
 @ti.kernel
+def d3q19(
+    cx: Field, cy: Field, cz: Field, weights: Field, relaxation: ti.f32, before: Field, after: Field
+):
+    n = ti.static(before.shape[1])
+    for z, y, x in ti.ndrange(n, n, n):
+        f, momentum = ti.Vector.zero(ti.f32, 19), vec3(0.0)
+        for k in ti.static(range(19)):
+            f[k] = before[k, (z - cz[k]) % n, (y - cy[k]) % n, (x - cx[k]) % n]
+            momentum += f[k] * vec3(cx[k], cy[k], cz[k])
+        density = f.sum()
+        velocity = momentum / density
+        rest = 1 - 1.5 * velocity.norm_sqr()
+        for k in ti.static(range(19)):
+            along = velocity.dot(vec3(cx[k], cy[k], cz[k]))
+            equilibrium = weights[k] * density * (rest + 3 * along + 4.5 * along * along)
+            after[k, z, y, x] = f[k] + relaxation * (equilibrium - f[k])
+
+
+@ti.kernel
 def axpby(a: ti.f32, x: NumpyArray, b: ti.f32, y: NumpyArray, out: NumpyArray):
     for i in range(out.shape[0]):
         out[i] = a * x[i] + b * y[i]
@@ -168,16 +277,23 @@ class TaichiOnNumpy(Contender):
         super().__init__(device)
         ti.init(ti.cpu, fast_math=False, offline_cache=False, cpu_max_num_threads=usable_cores())
 
-    def bind(self, name, arguments):
-        return globals()[name], arguments
+    def bind(self, problem, arguments):
+        return globals()[problem.kernel], arguments
 
     def synchronize(self):
         ti.sync()
 
 
 class Taichi(TaichiOnNumpy):
-    def upload(self, array):
-        field = ti.field(ti.f32 if array.dtype == np.float32 else ti.i32, array.shape)
+    def upload(self, array, element_rank=0):
+        dtype = {"float32": ti.f32, "float64": ti.f64, "int32": ti.i32}[array.dtype.name]
+        if element_rank:
+            shape, element = array.shape[:-element_rank], array.shape[-element_rank:]
+            layout = ti.Layout.AOS if array.flags.c_contiguous else ti.Layout.SOA
+            kind = (ti.Vector, ti.Matrix)[element_rank - 1]
+            field = kind.field(*element, dtype, shape, layout=layout)
+        else:
+            field = ti.field(dtype, array.shape)
         field.from_numpy(array)
         return field
 

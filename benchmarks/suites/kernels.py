@@ -6,36 +6,89 @@ from benchmarks import race, report
 from benchmarks.contenders import ENTRIES, TACK
 from benchmarks.problems import KERNELS
 
-_COMPUTE_BOUND = ("mandelbrot", "black_scholes", "nbody", "sphere_tracing")
-_CPU_TARGET = 2
+_RIVALS = ("Numba", "Taichi")
+_SHARES_OF_COPY = {"streaming": 0.9, "stencil": 0.8}
 
 
 def run(device, options):
     entries = [entry for entry in ENTRIES if device in entry.devices]
     peers = [entry.name for entry in entries if entry is not TACK]
-    title = f"Kernels on {device}: time per call, and Tack's speed over each peer's"
-    report.heading(title, TACK.name, *peers, *(f"over {peer}" for peer in peers))
-    leads = {}
+    title = f"Kernels on {device}: Tack's time per call, and its speed over each peer's"
+    report.heading(title, TACK.name, *(f"over {peer}" for peer in peers), "of a copy")
+    leads, shares, copy_rate = {}, {}, None
     with race.started(entries, device) as workers:
         for name in options.kernel or KERNELS:
-            race.prepare(workers, KERNELS[name], device)
-            seconds = race.seconds_per_call(workers, options.rounds)
-            ours, theirs = seconds[TACK.name], [seconds.get(peer) for peer in peers]
+            problem = KERNELS[name]
+            able = {
+                e.name: workers[e.name] for e in entries if e.name in workers and e.solves(problem)
+            }
+            race.prepare(able, problem, device)
+            seconds = race.seconds_per_call(able, options.rounds)
+            ours = seconds[TACK.name]
+            leads[name] = {peer: seconds[peer] / ours for peer in peers if peer in seconds}
+            if name == "copy":
+                copy_rate = problem.traffic(device) / min(seconds.values())
+            if copy_rate and problem.kind in _SHARES_OF_COPY:
+                shares[name] = problem.traffic(device) / ours / copy_rate
             report.row(
-                f"{name}, n = {KERNELS[name].sizes[device]:,}",
-                *map(report.duration, [ours, *theirs]),
-                *(report.ratio(each, ours) for each in theirs),
+                f"{name}, n = {problem.sizes[device]:,}",
+                report.duration(ours),
+                *(report.ratio(seconds.get(peer), ours) for peer in peers),
+                report.ratio(shares.get(name), 1),
             )
-            if None not in theirs:
-                leads[name] = min(theirs) / ours
-    if device == "cpu":
-        print(f"  {summary(leads)}")
+    if absent := [peer for peer in peers if peer not in workers]:
+        print(f"  Not installed: {', '.join(absent)}")
+    for line in cpu_verdicts(leads) if device == "cpu" else gpu_verdicts(leads, shares):
+        print(f"  {line}")
 
 
-def summary(leads):
-    """`leads` holds Tack's speed over the fastest peer's, for kernels that every peer ran."""
-    subject = f"Geometric mean over the fastest peer ({', '.join(_COMPUTE_BOUND)})"
-    if not leads.keys() >= set(_COMPUTE_BOUND):
-        return f"{subject}: needs all of these, and every peer"
-    mean = statistics.geometric_mean(leads[name] for name in _COMPUTE_BOUND)
-    return f"{subject}: {mean:.2f}   {report.verdict(f'>= {_CPU_TARGET}', mean >= _CPU_TARGET)}"
+def cpu_verdicts(leads):
+    """`leads` holds Tack's speed over each peer's, by kernel."""
+    over_rivals, over_ispc = _over(leads, _RIVALS), _over(leads, ("ISPC",))
+    bound = _of_kind("compute")
+    return [
+        _mean("Compute-bound, over the faster of Numba and Taichi", over_rivals, bound, 3.5),
+        _mean("Compute-bound, over ISPC", over_ispc, bound, 0.9),
+        _least("Over the faster of Numba and Taichi", over_rivals, KERNELS, 0.95),
+    ]
+
+
+def gpu_verdicts(leads, shares):
+    """`shares` holds Tack's bandwidth over that of the fastest copy."""
+    over_c = _over(leads, ("CUDA C",))
+    return [
+        _mean("Over CUDA C", over_c, KERNELS, 1.0),
+        _least("Over CUDA C", over_c, KERNELS, 0.8),
+        *(
+            _least(f"Share of a copy's bandwidth, {kind}", shares, _of_kind(kind), target)
+            for kind, target in _SHARES_OF_COPY.items()
+        ),
+    ]
+
+
+def _of_kind(kind):
+    return [name for name, problem in KERNELS.items() if problem.kind == kind]
+
+
+def _over(leads, peers):
+    """The lead over the fastest of `peers`, for the kernels that they all ran."""
+    complete = {name: each for name, each in leads.items() if each.keys() >= set(peers)}
+    return {name: min(each[peer] for peer in peers) for name, each in complete.items()}
+
+
+def _mean(subject, figures, names, target):
+    if not figures.keys() >= set(names):
+        return f"{subject}, geometric mean: not all of it ran"
+    mean = statistics.geometric_mean(figures[name] for name in names)
+    return f"{subject}, geometric mean: {_judged(mean, target)}"
+
+
+def _least(subject, figures, names, target):
+    if not figures.keys() >= set(names):
+        return f"{subject}, least: not all of it ran"
+    worst = min(names, key=figures.get)
+    return f"{subject}, least ({worst}): {_judged(figures[worst], target)}"
+
+
+def _judged(figure, target):
+    return f"{figure:.2f}   {report.verdict(f'>= {target}', figure >= target)}"

@@ -22,7 +22,7 @@ from benchmarks.contenders.base import Contender
 
 
 class Right(Contender):
-    def bind(self, name, arguments):
+    def bind(self, problem, arguments):
         return self.saxpy, arguments
 
     def saxpy(self, a, x, y):
@@ -91,9 +91,10 @@ def test_only_the_allowed_share_of_values_may_differ(actual, message):
 def test_a_run_times_the_peers_present_and_names_those_missing(run_against, capsys):
     assert run_against("Right") == 0
 
-    (line,) = [each for each in capsys.readouterr().out.splitlines() if "saxpy" in each]
-    *_, missing, over_present, over_missing = line.split()
-    assert (missing, over_missing) == ("missing", "-")
+    printed = capsys.readouterr().out
+    (line,) = [each for each in printed.splitlines() if "saxpy" in each]
+    *_, over_present, over_missing, _ = line.split()
+    assert over_missing == "-" and "Not installed: Absent" in printed
     assert float(over_present) >= 0
 
 
@@ -134,10 +135,15 @@ def test_rounds_alternate_and_the_best_counts():
 
 
 def test_verdicts_follow_the_figures(capsys):
-    leads = {"mandelbrot": 1, "black_scholes": 2, "nbody": 4, "saxpy": 100}
-    assert "needs all" in kernels.summary(leads)
-    assert kernels.summary({**leads, "sphere_tracing": 32}).endswith("4.00   target >= 2: met")
-    assert kernels.summary({**leads, "sphere_tracing": 1 / 8}).endswith("MISSED")
+    leads = {name: {"Numba": 4, "Taichi": 5, "CUDA C": 1.5} for name in KERNELS}
+    leads["nbody"]["Numba"] = leads["nbody"]["Taichi"] = 4 * 2**8  # One of eight.
+    leads["csr"].update({"Taichi": 0.5, "CUDA C": 0.7})
+    over_rivals, over_ispc, least = kernels.cpu_verdicts(leads)
+    assert over_rivals.endswith("8.00   target >= 3.5: met")
+    assert over_ispc.endswith("not all of it ran")
+    assert least.endswith("(csr): 0.50   target >= 0.95: MISSED")
+    verdicts = kernels.gpu_verdicts(leads, dict.fromkeys(KERNELS, 0.85))
+    assert [line.split()[-1] for line in verdicts] == ["met", "MISSED", "MISSED", "met"]
 
     for baseline in (2e-6, 1e-6, None):
         report.bounded_ratio("call", 3e-6, baseline, 2)
@@ -169,6 +175,7 @@ def test_the_cuda_c_compiles_and_has_every_kernel():
 
     ptx = compile_source(source, 90, fast_math=False, ptx=True).decode()
 
-    assert all(f".entry {name}(" in ptx for name in [*KERNELS, "axpby"])
-    assert ".f64" not in ptx
-    assert ".local" not in ptx  # The cavity's tables and distributions stay in registers.
+    entries = {text.split("(")[0]: text for text in ptx.split(".entry ")[1:]}
+    assert all((".f64" in text) == name.endswith("_f64") for name, text in entries.items())
+    assert entries.keys() == {*KERNELS, "axpby"}
+    assert ".local" not in ptx  # The lattices' tables and distributions stay in registers.
