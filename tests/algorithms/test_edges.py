@@ -42,3 +42,12 @@ def test_what_no_type_can_hold_is_refused():
             algorithms.segment_reduce(values, offsets, "min", empty=empty)
     with pytest.raises(TypeError, match="cannot hold the -1"):
         algorithms.segment_ids(offsets, 5, tack.u8)
+
+
+def test_a_scan_of_negative_zeros_keeps_its_sign_across_tiles():
+    x = np.full(3 * 4096 + 5, -0.0, np.float32)
+    out = tack.ones(len(x))
+    algorithms.inclusive_scan(tack.array(x), out, len(x))
+    assert out.numpy().tobytes() == np.cumsum(x).tobytes()
+    algorithms.exclusive_scan(tack.array(x), out, len(x))
+    assert out.numpy().tobytes() == np.cumsum(np.r_[np.float32(0), x[1:]]).tobytes()

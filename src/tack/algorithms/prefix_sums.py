@@ -53,7 +53,8 @@ def prefix_sums(
         # The last tile, which may be partial, comes before no other and needs no total.
         total_tiles(source, carries, tiles - 1)
         prefix_sums(carries, carries, tiles - 1, type, device, close=True, are_totals=True)
-    scan_tiles(source, target, carries, n, tiles, inclusive, close)
+    from_zero = not (inclusive or are_totals)
+    scan_tiles(source, target, carries, n, tiles, inclusive, from_zero, close)
     return carries
 
 
@@ -64,9 +65,10 @@ def _nothing(carries: Any) -> Any:
 
 
 @func
-def _carry_into(tile: Any, carries: Any, inclusive: Any) -> Any:
+def _carry_into(tile: Any, carries: Any, from_zero: Any) -> Any:
     """An exclusive scan shows its start, which must not be -0.0."""
-    return carries[tile] if tile else _nothing(carries) if inclusive else like(carries[0], 0)
+    start = select(from_zero, like(carries[0], 0), _nothing(carries))
+    return start + carries[tile] if tile else start
 
 
 @func
@@ -111,10 +113,17 @@ def _scan_stretch(
 
 @kernel
 def _scan_in_order(
-    source: Any, target: Any, carries: Any, n: Any, tiles: Any, inclusive: Any, close: Any
+    source: Any,
+    target: Any,
+    carries: Any,
+    n: Any,
+    tiles: Any,
+    inclusive: Any,
+    from_zero: Any,
+    close: Any,
 ) -> None:
     for tile in range(tiles):
-        running = _carry_into(tile, carries, inclusive)
+        running = _carry_into(tile, carries, from_zero)
         if tile < tiles - 1:  # A constant count spares each element an index conversion.
             _scan_stretch(source, target, tile * TILE, TILE, running, inclusive)
         else:
@@ -126,10 +135,17 @@ def _scan_in_order(
 
 @kernel
 def _scan_in_loops(
-    source: Any, target: Any, carries: Any, n: Any, tiles: Any, inclusive: Any, close: Any
+    source: Any,
+    target: Any,
+    carries: Any,
+    n: Any,
+    tiles: Any,
+    inclusive: Any,
+    from_zero: Any,
+    close: Any,
 ) -> None:
     for tile in range(tiles):
-        row_start = _carry_into(tile, carries, inclusive)
+        row_start = _carry_into(tile, carries, from_zero)
         running = row_start
         stop = min((tile + 1) * TILE, n)
         for row in range(tile * TILE, stop, LANES):
@@ -223,14 +239,21 @@ def _total_in_workgroups(source: Any, carries: Any, tiles: Any) -> None:
 
 @kernel
 def _scan_in_workgroups(
-    source: Any, target: Any, carries: Any, n: Any, tiles: Any, inclusive: Any, close: Any
+    source: Any,
+    target: Any,
+    carries: Any,
+    n: Any,
+    tiles: Any,
+    inclusive: Any,
+    from_zero: Any,
+    close: Any,
 ) -> None:
     for i in range(LANES * i64(tiles)):
         cells = shared_like(carries, _PADDED_TILE)
         # Backwards, because the tiles that were totalled last are still in the cache.
         tile, lane = tiles - 1 - i // LANES, thread_id()
         start, size = tile * TILE, i32(min(n - tile * TILE, TILE))
-        carry = _carry_into(tile, carries, inclusive)
+        carry = _carry_into(tile, carries, from_zero)
         _load_tile(source, start, size, cells)
         running = workgroup_prefix(carry, _total_of(cells, lane * _RUN), carries)
         for k in range(_RUN):
