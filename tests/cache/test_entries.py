@@ -396,3 +396,13 @@ def test_processes_may_fill_it_together_and_the_next_loads_no_compiler(tmp_path,
     counters, modules = json.loads(run_script(tmp_path, SCRIPT, **variables))
     assert {name: count for name, count in counters.items() if count} == HIT
     assert not {"tack.frontend.statements", "tack.ir.passes", "tack.codegen.llvm.text"} & {*modules}
+
+
+def test_a_long_line_is_stored_once(load, cache_directory):
+    terms = " + ".join(f"x[i] * {k}.5" for k in range(150))
+    module = load(
+        f"@tack.kernel\ndef total(x):\n    for i in range(len(x)):\n        x[i] = {terms}\n"
+    )
+    module.total(tack.ones(3))
+    stored = b"".join(path.read_bytes() for path in cache_directory.rglob("*") if path.is_file())
+    assert stored.count(terms.encode()) == 1

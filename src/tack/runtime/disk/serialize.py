@@ -10,11 +10,13 @@ from tack.ir.types import SCALAR_TYPES, ScalarType, boolean
 from tack.runtime.locks import import_late
 from tack.runtime.plan import Outline, Step
 
+_LONGEST_REPEATED = 100  # Every span of a long line holds that line.
 _TYPES = {type.name: type for type in (*SCALAR_TYPES, boolean)}
 _CLASSES: dict[str, Any] = {
     **{name: cls for name, cls in vars(ir).items() if dataclasses.is_dataclass(cls)},
     **{cls.__name__: cls for cls in (Span, Outline, Step)},
     "Const": ir.const,
+    "str": str,
     "BoundsReport": lambda *fields: import_late("tack.frontend.bounds").BoundsReport(*fields),
 }
 
@@ -44,12 +46,14 @@ class _Encoder:
         self.rows: list[list[Any]] = []
         self.spans: list[Any] = []  # For each row.
         self.positions = self
-        self._references: dict[int, list[Any]] = {}
+        self._references: dict[object, list[Any]] = {}
 
     def value(self, value: Any) -> Any:
-        if (reference := self._references.get(id(value))) is not None:
+        if (reference := self._references.get(_key(value))) is not None:
             return reference
         match value:
+            case str() if len(value) > _LONGEST_REPEATED:
+                return self._row(value, ["str", value], None)
             case None | bool() | int() | str():
                 return value
             case float():
@@ -65,10 +69,18 @@ class _Encoder:
         names = value.__match_args__
         has_span = names[-1] == "span"
         fields = [self.value(getattr(value, name)) for name in names[: len(names) - has_span]]
-        self.spans.append(self.positions.value(value.span)[0] if has_span else None)
-        self.rows.append([type(value).__name__, *fields])
-        reference = self._references[id(value)] = [len(self.rows) - 1]
+        span = self.positions.value(value.span)[0] if has_span else None
+        return self._row(value, [type(value).__name__, *fields], span)
+
+    def _row(self, value: object, row: list[Any], span: int | None) -> list[Any]:
+        self.spans.append(span)
+        self.rows.append(row)
+        reference = self._references[_key(value)] = [len(self.rows) - 1]
         return reference
+
+
+def _key(value: object) -> object:
+    return value if isinstance(value, str) else id(value)
 
 
 def _objects(rows: list[list[Any]], spans: list[int | None], span_table: list[Span]) -> list[Any]:
