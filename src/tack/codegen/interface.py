@@ -3,6 +3,7 @@
 import re
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.accumulators import find_accumulators
 from tack.ir.diagnostics import InternalError
 
 # The Python function that CPU code prints through. It takes JSON with the texts and the struct
@@ -19,8 +20,10 @@ class Interface:
         self.buffers = [b for b in touched if b.space in (ir.Space.ARGUMENT, ir.Space.SCRATCH)]
         self.arrays = [buffer for buffer in touched if buffer not in self.buffers]
         statements = list(ir.walk(launch.body))
-        used = [v for node in statements for v in ir.operands_of(node) if isinstance(v, ir.Param)]
-        self.params = list(dict.fromkeys(used))
+        self.accumulators = find_accumulators(launch.loop)
+        used = [value for node in statements for value in ir.operands_of(node)]
+        used += [factor for buffer in self.accumulators for factor in buffer.length]
+        self.params = [value for value in dict.fromkeys(used) if isinstance(value, ir.Param)]
         samples = [n for n in statements if isinstance(n, ir.Intrinsic) and n.op == "sample"]
         self.textures = list(dict.fromkeys(map(texture_of, samples)))  # Some of the `params`.
         self._atomic = {node.buffer for node in statements if isinstance(node, ir.Atomic)}

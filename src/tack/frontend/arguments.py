@@ -1,6 +1,7 @@
 """From a signature to the values that a kernel's parameters start with."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -76,6 +77,7 @@ class Parameters:
             for axis in range(spec.rank)
         ]
         components = itertools.product(*map(range, spec.element_shape if spec.is_soa else ()))
+        width = ir.const(i64, 1 if spec.is_soa else math.prod(spec.element_shape))
         buffers = [
             ir.Buffer(
                 spec.element,
@@ -83,6 +85,7 @@ class Parameters:
                 ir.Space.ARGUMENT,
                 next(self._buffer_slots),
                 is_small=spec.is_small,
+                length=(*extents, width),
             )
             for _ in components
         ]

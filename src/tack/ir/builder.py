@@ -222,7 +222,14 @@ def as_offset(value: ir.Value) -> tuple[ir.Value, int]:
 
 
 def _is_cheap(node: ir.Statement) -> bool:
-    return isinstance(node, ir.Op) and node.op not in _SLOW_OPS
+    if not isinstance(node, ir.Op):
+        return False
+    last = node.operands[-1]
+    return node.op not in _SLOW_OPS or (isinstance(last, ir.Const) and is_power_of_two(last))
+
+
+def is_power_of_two(value: ir.Const) -> bool:
+    return value.value > 0 and int(value.value).bit_count() == 1
 
 
 def _ends_in_exit(body: ir.Body, label: ir.Label) -> bool:

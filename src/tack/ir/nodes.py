@@ -95,6 +95,7 @@ class Buffer:
     size: int = 0  # For the other spaces.
     values: tuple[int | float, ...] = ()  # For a table.
     is_small: bool = True  # Every valid index is below 2**31.
+    length: tuple[Param | Const, ...] = ()  # For an argument: their product is its size.
 
     @property
     def nbytes(self) -> int:
@@ -111,11 +112,15 @@ class Reduction:
 
     @property
     def identity(self) -> Const:
-        if self.type.is_float:
-            # Adding -0.0 keeps every bit, and min and max ignore a NaN.
-            return const(self.type, -0.0 if self.op == "add" else math.nan)
-        neutral = {"add": 0, "min": self.type.highest, "max": self.type.lowest}
-        return const(self.type, neutral[self.op])
+        return identity(self.op, self.type)
+
+
+def identity(op: str, type: ScalarType) -> Const:
+    """What `add`, `min` or `max` leaves any value unchanged with."""
+    if type.is_float:
+        # Adding -0.0 keeps every bit, and min and max ignore a NaN.
+        return const(type, -0.0 if op == "add" else math.nan)
+    return const(type, {"add": 0, "min": type.highest, "max": type.lowest}[op])
 
 
 # --- Statements that yield a value ---------------------------------------------------------

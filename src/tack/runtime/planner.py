@@ -1,6 +1,7 @@
 """Running the compiler proper. A process that finds its kernels cached never imports this."""
 
 import math
+from collections.abc import Mapping
 
 from tack.codegen.interface import Interface, entry_name
 from tack.frontend.definition import Definition, Record
@@ -9,6 +10,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.passes import build_program
+from tack.ir.passes.short_axes import assume_extents
 from tack.ir.passes.split import dependencies
 from tack.ir.types import ScalarType, boolean
 from tack.runtime.arguments import Arguments
@@ -28,13 +30,16 @@ def make_plan(
     *,
     debug: bool,
     fast_math: bool,
+    extents: Mapping[int, int],
 ) -> Plan:
+    """`extents` are those that the code may be specialized to, by scalar slot."""
     signature, scalars = arguments.signature, arguments.scalars
     lowered = lower_kernel(kernel, result_type, signature, scalars, record, debug=debug)
+    body, assumed = assume_extents(lowered.body, extents)
     group_size = backend.reduction_group_size
-    program = build_program(kernel.name, lowered.body, group_size=group_size, fast_math=fast_math)
+    program = build_program(kernel.name, body, group_size=group_size, fast_math=fast_math)
     _check_capabilities(lowered, program, backend)
-    return Plan(_outline(lowered, program), lambda: program, unoptimized=lowered.body)
+    return Plan(_outline(lowered, program, assumed), lambda: program, unoptimized=lowered.body)
 
 
 def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend) -> None:
@@ -122,7 +127,7 @@ def _missing_feature(node: ir.Statement, backend: Backend) -> str | None:
     return None
 
 
-def _outline(lowered: Lowered, program: ir.Program) -> Outline:
+def _outline(lowered: Lowered, program: ir.Program, assumed: dict[int, int]) -> Outline:
     # The unoptimized body counts, so that what is refused does not depend on the passes.
     accesses = [n for n in ir.walk(lowered.body) if isinstance(n, (ir.Load, ir.Store, ir.Atomic))]
     accesses = [node for node in accesses if node.buffer.space is ir.Space.ARGUMENT]
@@ -146,7 +151,7 @@ def _outline(lowered: Lowered, program: ir.Program) -> Outline:
         used={node.buffer.slot: node.buffer for node in accesses},
         written={n.buffer.slot: n.buffer for n in accesses if not isinstance(n, ir.Load)},
         atomic={n.buffer.slot: n.buffer for n in accesses if isinstance(n, ir.Atomic)},
-        pinned=lowered.pinned,
+        pinned={**lowered.pinned, **assumed},
         offsets=offsets,
         scratch_bytes=scratch_bytes,
         output_bytes=output_bytes,

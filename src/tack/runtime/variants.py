@@ -18,6 +18,7 @@ from tack.runtime.disk.plans import cached_executable, cached_plan
 from tack.runtime.dispatch import is_debugging
 from tack.runtime.locks import compiling, however_deep, import_late
 from tack.runtime.plan import Call, Outline, Plan, Size
+from tack.runtime.shapes import short_extents
 
 
 class Variant(NamedTuple):
@@ -42,7 +43,12 @@ class Variants:
             with compiling():
                 variant = self._lookup(key, arguments.scalars)
                 if variant is None:
-                    plan = however_deep(partial(self._plan, arguments, backend, debug=key[-1]))
+                    # The first call's short extents are a bet. Once it is lost, none is made.
+                    is_first = key not in self._variants and not key[-1]
+                    extents = (
+                        short_extents(arguments.signature, arguments.scalars) if is_first else {}
+                    )
+                    plan = however_deep(partial(self._plan, arguments, backend, key[-1], extents))
                     variant = Variant(plan, arguments.referents, {})
                     self._forget_unreachable()
                     self._variants.setdefault(key, []).append(variant)
@@ -55,11 +61,15 @@ class Variants:
                 return variant
         return None
 
-    def _plan(self, arguments: Arguments, backend: Backend, *, debug: bool) -> Plan:
+    def _plan(
+        self, arguments: Arguments, backend: Backend, debug: bool, extents: dict[int, int]
+    ) -> Plan:
         def make() -> Plan:
             planner = import_late("tack.runtime.planner")
             inputs = self._kernel, self._result_type, arguments, self._record, backend
-            plan: Plan = planner.make_plan(*inputs, debug=debug, fast_math=self._fast_math)
+            plan: Plan = planner.make_plan(
+                *inputs, debug=debug, fast_math=self._fast_math, extents=extents
+            )
             return plan
 
         try:
@@ -71,7 +81,9 @@ class Variants:
         if target is None or not store.is_enabled():
             plan = make()
         else:
-            options = repr((backend.name, target, self._result_type, debug, self._fast_math))
+            options = repr(
+                (backend.name, target, self._result_type, debug, self._fast_math, extents)
+            )
             plan = cached_plan(fingerprint, options, arguments.scalars, make)
         fingerprint.commit()
         return plan

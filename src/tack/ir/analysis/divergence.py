@@ -59,7 +59,7 @@ class Divergence:
                 case ir.Assign():
                     target = node.local
                     self._depend_on_control(node.local, around)
-                case ir.Exit():
+                case ir.Exit() if node.label in self._homes:  # Or all iterations leave the body.
                     self._depend_on_control(node.label, around)
                 case ir.Read():
                     self._affects[node.local].append(node)

@@ -47,6 +47,9 @@ class Ranges:
     def fits(self, value: ir.Value, type: ScalarType) -> bool:
         return not value.type.is_float and all(map(type.holds, self.of(value)))
 
+    def never_wraps(self, node: ir.Op) -> bool:
+        return node in self._known
+
     def _count_up(self, index: ir.Index, count: ir.Value) -> None:
         # A negative count is read as unsigned. No loop lasts until a 64-bit index wraps.
         lowest, highest = self.of(count)
@@ -62,8 +65,9 @@ class Ranges:
     def _of_operation(self, node: ir.Op) -> Interval | None:
         if any(operand.type.is_float for operand in node.operands):
             return None
-        first, last = self.of(node.operands[0]), self.of(node.operands[-1])
-        match node.op:
+        op, operands = _as_extremum(node) or (node.op, node.operands)
+        first, last = self.of(operands[0]), self.of(operands[-1])
+        match op:
             case "cast":
                 return first
             case "select":
@@ -87,7 +91,7 @@ class Ranges:
                 return (0, (1 << max(first[1], last[1]).bit_length()) - 1)
             case "shift_left" | "shift_right" if not (0 <= last[0] and last[1] < node.type.bits):
                 return None
-            case op if op in _MONOTONIC:
+            case _ if op in _MONOTONIC:
                 return _corners(_MONOTONIC[op], first, last)
         return None
 
@@ -105,7 +109,21 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 
 
 def _is_at_least(value: ir.Value, floor: ir.Value) -> bool:
-    return isinstance(value, ir.Op) and value.op == "max" and floor in value.operands
+    extremum = _as_extremum(value)
+    return extremum is not None and extremum[0] == "max" and floor in extremum[1]
+
+
+def _as_extremum(value: ir.Value) -> tuple[str, tuple[ir.Value, ...]] | None:
+    """A `min` or `max`, also after it has been expanded to a select."""
+    match value:
+        case ir.Op("min" | "max" as op, _, operands):
+            return op, operands
+        case ir.Op("select", _, (ir.Op("lt", _, (a, b)), first, second)) if {a, b} == {
+            first,
+            second,
+        }:
+            return "min" if first is a else "max", (a, b)
+    return None
 
 
 def _corners(function: Callable[[int, int], int], first: Interval, second: Interval) -> Interval:

@@ -8,26 +8,32 @@ from tack.ir.analysis.workgroups import check_barriers
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import expand_arithmetic
 from tack.ir.passes.narrow import narrow_integers
+from tack.ir.passes.short_axes import absorb_short_axes
 from tack.ir.passes.simplify import simplify
 from tack.ir.passes.split import split_launches
+from tack.ir.passes.wraparound import shortcut_wraparound
 from tack.ir.types import i32
 from tack.ir.verifier import verify
 
 PASSES: tuple[Callable[[ir.Body], ir.Body], ...] = (
     simplify,
+    absorb_short_axes,
     remove_dead_code,
+    shortcut_wraparound,
     narrow_integers,
     remove_dead_code,
     expand_arithmetic,
     remove_dead_code,
 )
+_FOR_SIMD_ONLY = (absorb_short_axes,)
 
 
-def optimize(body: ir.Body) -> ir.Body:
+def optimize(body: ir.Body, *, is_for_simd: bool = False) -> ir.Body:
     verify(body, after="the front end")
     for step in PASSES:
-        body = step(body)
-        verify(body, after=step.__name__)
+        before, body = body, step(body) if is_for_simd or step not in _FOR_SIMD_ONLY else body
+        if body is not before:
+            verify(body, after=step.__name__)
     return body
 
 
@@ -43,7 +49,8 @@ def optimize_routine(routine: ir.Routine) -> ir.Routine:
 
 def build_program(name: str, body: ir.Body, *, group_size: int, fast_math: bool) -> ir.Program:
     """Optimize a kernel and cut it into launches. See `split_launches` for `group_size`."""
-    launches = split_launches(optimize(body), group_size)
+    body = optimize(body, is_for_simd=group_size != ir.WORKGROUP_SIZE)
+    launches = split_launches(body, group_size)
     for launch in launches:
         verify(launch.body, after="split_launches")
         check_barriers(launch.loop, launch.setup)

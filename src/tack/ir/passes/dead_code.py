@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from tack.ir import nodes as ir
 
-_ALWAYS_LIVE = (ir.Store, ir.Atomic, ir.Print, ir.Barrier, ir.Exit, ir.Loop)
+_ALWAYS_LIVE = (ir.Store, ir.Atomic, ir.Print, ir.Barrier, ir.Exit, ir.Loop, ir.Accumulate)
 
 
-def remove_dead_code(body: ir.Body) -> ir.Body:
+def remove_dead_code(body: ir.Body, *, keeps_totals: bool = False) -> ir.Body:
+    """`keeps_totals` is for the inside of a loop, whose reductions are read elsewhere."""
     parents: dict[object, ir.Statement] = {}
     writers: defaultdict[object, list[ir.Statement]] = defaultdict(list)
     pending: list[object] = []
@@ -19,7 +20,7 @@ def remove_dead_code(body: ir.Body) -> ir.Body:
             parents.update(dict.fromkeys(inner, node))
         if isinstance(node, (ir.Declare, ir.Assign)):
             writers[node.local].append(node)
-        elif isinstance(node, ir.Accumulate):
+        elif isinstance(node, ir.Accumulate) and not keeps_totals:
             writers[node.reduction].append(node)
         elif isinstance(node, _ALWAYS_LIVE):
             pending.append(node)

@@ -8,7 +8,7 @@ import math
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Interval, Ranges
-from tack.ir.builder import Builder
+from tack.ir.builder import Builder, is_power_of_two
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import UNSIGNED, ScalarType, f32, i32
 
@@ -60,7 +60,7 @@ class _Expander(Rewriter):
     ) -> ir.Value:
         make, with_number, type = self.builder.op, self.builder.with_number, a.type
         zero, one = ir.const(type, 0), ir.const(type, 1)
-        if isinstance(b, ir.Const) and b.value > 0 and int(b.value).bit_count() == 1:
+        if isinstance(b, ir.Const) and is_power_of_two(b):
             if op == "mod":
                 return with_number("and", a, b.value - 1)
             return with_number("shr", a, int(b.value).bit_length() - 1)
@@ -74,8 +74,11 @@ class _Expander(Rewriter):
         result = quotient if op == "floordiv" else make("sub", a, make("mul", quotient, divisor))
         if a_range[0] < 0 or b_range[0] < 0:
             remainder = make("sub", a, make("mul", quotient, divisor))
-            signs_differ = make("lt", make("xor", remainder, divisor), zero)
-            rounded_up = make("and", make("ne", remainder, zero), signs_differ)
+            if b_range[0] < 0:
+                remainder = make(
+                    "select", make("lt", divisor, zero), make("neg", remainder), remainder
+                )
+            rounded_up = make("lt", remainder, zero)
             floored = make("sub", result, one) if op == "floordiv" else make("add", result, divisor)
             result = make("select", rounded_up, floored, result)
         if op == "mod":

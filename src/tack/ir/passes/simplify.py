@@ -14,6 +14,7 @@ from tack.ir.passes.rewriter import Rewriter
 # Statements that an unrolled loop may grow to. Constant indices put local arrays in
 # registers and fold table lookups, which is worth far more than the loop overhead.
 _UNROLL_LIMIT = 64
+_UNROLL_LIMIT_WITH_FEW_ROUNDS = 600
 _UNROLL_LIMIT_WITH_ARRAYS = 4_000
 _UNROLL_LIMIT_PER_KERNEL = 20_000
 
@@ -184,7 +185,9 @@ class _Simplifier(Rewriter):
             return False
         size = int(count.value) * max(summary.size, 1)
         worthwhile = summary.uses_small_arrays and count.value <= 32
-        limit = _UNROLL_LIMIT_WITH_ARRAYS if worthwhile else _UNROLL_LIMIT
+        # A few rounds go through a stencil, a cell's corners or a record's fields.
+        plain = _UNROLL_LIMIT_WITH_FEW_ROUNDS if count.value <= 9 else _UNROLL_LIMIT
+        limit = _UNROLL_LIMIT_WITH_ARRAYS if worthwhile else plain
         if size > min(limit, self._unroll_budget):
             return False
         self._unroll_budget -= size
