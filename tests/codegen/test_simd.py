@@ -4,23 +4,17 @@ import numpy as np
 import pytest
 from engines import HAS_NVRTC, LENGTHS
 from numpy.testing import assert_array_equal
+from simd_support import source
 
 import tack
-from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.c.cuda import CUDA
 from tack.codegen.c.emitter import emit_source
-from tack.codegen.llvm.machine import Machine
 
 if HAS_NVRTC:
     from tack.backends.cuda.nvrtc import compile_source
 
 F32, I32 = np.zeros(64, np.float32), np.zeros(64, np.int32)
-
-
-def source(kernel, *arguments, bits=256):
-    with tack.Device(CpuBackend(machine=Machine(bits, has_masked_memory=bits == 512))):
-        return tack.inspect(kernel, *[a.copy() if hasattr(a, "copy") else a for a in arguments])
 
 
 @tack.kernel
@@ -127,8 +121,8 @@ def test_whole_vector_elements_move_in_one_access_each():
         for i in range(len(points)):
             out[i] = points[i].zyx
 
-    text = source(reverse, *[tack.zeros(8, tack.vec3(), device="cpu")] * 2)
-    assert text.count("= load <24 x float>") == text.count("store <24 x float>") == 1
+    text = source(reverse, *[tack.zeros(8, tack.vec3(), device="cpu")] * 2, bits=512)
+    assert text.count("= load <48 x float>") == text.count("store <48 x float>") == 1
 
 
 @pytest.mark.usefixtures("engine")
@@ -164,3 +158,46 @@ def running_sums(x, out):
 def test_a_light_loop_through_a_long_chunk_stays_scalar(bits):
     choice = source(running_sums, I32, I32, bits=bits).splitlines()[0]
     assert choice.startswith("; launch 0: scalar") and "a chunk for each lane" in choice
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_wide_division_is_exact_on_both_sides_of_what_doubles_hold(dtype):
+    @tack.kernel
+    def divide(x, divisors, spread, out):
+        for k, i in tack.ndindex(len(divisors), x.shape[1]):
+            out[0, k, i], out[1, k, i] = x[k, i] // divisors[k], x[k, i] // spread[k, i]
+            out[2, k, i] = x[k, i] % tack.u32(1_000_003)
+
+    signs = (1, -1) if dtype is np.int64 else (1,)
+    divisors = [
+        s * d for d in (1, 3, 49, 2**24 + 1, 2**46 - 1, 2**47 + 1, 2**62 + 1) for s in signs
+    ]
+    # Each size fills whole vectors, so that no larger one sends them down the other path.
+    tops = [s * (2**bits - 1) for bits in (20, 46, 47, 48, 53, 62) for s in signs]
+    x = [
+        [
+            abs(top) // abs(d) * abs(d) * (top // abs(top)) - step % 2 * (abs(d) < abs(top))
+            for top in tops
+            for step in range(16)
+        ]
+        for d in divisors
+    ]
+    x, divisors = np.array(x, dtype), np.array(divisors, dtype)
+    spread, out = np.broadcast_to(divisors[:, None], x.shape), tack.zeros((3, *x.shape), dtype)
+    divide(tack.array(x), tack.array(divisors), tack.array(spread), out)
+    assert_array_equal(out.numpy(), [x // spread, x // spread, x % dtype(1_000_003)])
+
+
+@tack.kernel
+def smooth_by_rows(u, out):
+    for i in range(1, u.shape[0] - 1):
+        for j in range(1, u.shape[1] - 1):
+            out[i, j] = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]
+
+
+@pytest.mark.parametrize("bits", [128, 256, 512])
+def test_a_loop_along_a_row_is_left_for_llvm_to_vectorize(bits):
+    grid = np.zeros((8, 40), np.float32)
+    assert source(smooth_by_rows, grid, grid, bits=bits).startswith("; launch 0: scalar")
+    assert " x float>" in tack.inspect(smooth_by_rows, grid, grid.copy(), mode="optimized")

@@ -21,7 +21,14 @@ def _narrow_everything():
 
 def _ignore_masks():
     """Lanes that are switched off still assign to their locals."""
-    SimdEmitter._blend = lambda self, new, old: new
+    statement = SimdEmitter.statement
+
+    def careless(self, node):
+        if isinstance(node, ir.Assign):
+            self._declared_at[node.local] = self._depth
+        statement(self, node)
+
+    SimdEmitter.statement = careless
 
 
 def _crash_on_atomics():

@@ -1,6 +1,7 @@
 """Compiling and running kernels on the CPU."""
 
 import ctypes
+import functools
 import json
 import operator
 import struct
@@ -9,14 +10,17 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from tack.backends.cpu.cores import usable_cores
+from tack.backends.cpu.memory import LARGE_BYTES, LargeBuffer
 from tack.backends.cpu.records import Schedule
 from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
 from tack.codegen.interface import PRINTER
 from tack.codegen.llvm.machine import Choice, Machine
 from tack.ir.printer import format_line
+from tack.ir.types import ScalarType
 from tack.runtime import environment
 from tack.runtime.backend import NativeLaunches
+from tack.runtime.buffers import HostBuffer
 from tack.runtime.jit import jit, load_helper
 from tack.runtime.locks import compiling, import_late
 from tack.runtime.plan import Call, Plan
@@ -50,6 +54,17 @@ class CpuBackend(HostBackend):
         self.launch = Launcher(self.launcher)
         self.code_key = (self.name, self.machine)
 
+    def allocate_array(
+        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
+    ) -> HostBuffer:
+        buffer = super().allocate_array(dtype, shape)
+        if buffer.nbytes < LARGE_BYTES or self.num_threads == 1:
+            return buffer
+        return LargeBuffer(dtype, buffer.values, self._copy_blocks)
+
+    def _copy_blocks(self, arguments: bytes, count: int) -> None:
+        self.launch(_block_copy_schedule(), self.pool, arguments, count)
+
     def cache_target(self) -> str | None:
         return jit().identity if self.machine == jit().machine else None
 
@@ -67,25 +82,24 @@ class CpuBackend(HostBackend):
 
     def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
         module = self._module(plan, is_disjoint)
-        return [json.dumps(module.choices).encode(), jit().assemble(module.text)]
+        return [json.dumps([module.choices, module.exports]).encode(), jit().assemble(module.text)]
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> "CpuExecutable":
-        choices, image = artifact
-        return CpuExecutable(plan, [Choice(*each) for each in json.loads(choices)], image)
+        (choices, exports), image = json.loads(artifact[0]), artifact[1]
+        return CpuExecutable(plan, [Choice(*each) for each in choices], exports, image)
 
 
 class CpuExecutable:
-    def __init__(self, plan: Plan, choices: list[Choice], image: bytes) -> None:
+    def __init__(self, plan: Plan, choices: list[Choice], exports: list[str], image: bytes) -> None:
         self.choices, self._steps = choices, plan.steps
-        names = [step.entry for step in plan.steps]
-        self._library = jit().link(image, names, {PRINTER: id(_print)})
+        self._library = jit().link(image, exports, {PRINTER: id(_print)})
         self._schedules = []
         for step, choice in zip(plan.steps, choices, strict=True):
-            schedule = (ctypes.c_int64 * Schedule.SIZE)()
-            schedule[Schedule.ENTRY] = self._library[step.entry]
-            schedule[Schedule.GRAIN] = choice.lanes if step.groups is None else 1
-            schedule[Schedule.IS_PREDICTABLE] = step.is_predictable
-            schedule[Schedule.RATE] = -1
+            grain = choice.lanes if step.groups is None else 1
+            schedule = _schedule(self._library[step.entry], grain, step.is_predictable)
+            if f"{step.entry}.open" in exports:
+                schedule[Schedule.OPEN] = self._library[f"{step.entry}.open"]
+                schedule[Schedule.MERGE] = self._library[f"{step.entry}.merge"]
             self._schedules.append(schedule)
 
     def run(self, backend: CpuBackend, call: Call) -> None:
@@ -98,6 +112,19 @@ class CpuExecutable:
     def native(self, backend: CpuBackend) -> NativeLaunches:
         records = [ctypes.addressof(schedule) for schedule in self._schedules]
         return NativeLaunches(backend.launcher, backend.pool, records, recover=None)
+
+
+def _schedule(entry: int, grain: int, is_predictable: bool) -> "ctypes.Array[ctypes.c_int64]":
+    schedule = (ctypes.c_int64 * Schedule.SIZE)()
+    schedule[Schedule.ENTRY], schedule[Schedule.GRAIN] = entry, grain
+    schedule[Schedule.IS_PREDICTABLE], schedule[Schedule.RATE] = is_predictable, -1
+    return schedule
+
+
+@functools.cache
+def _block_copy_schedule() -> "ctypes.Array[ctypes.c_int64]":
+    with compiling():
+        return _schedule(load_helper("tack_copy_blocks", "tack.backends.cpu.block_copy"), 1, True)
 
 
 def _print(description: bytes, record: int) -> None:

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from tack.codegen.llvm.machine import MOST_COPIES
+
 # A launch fans out, and gives up the GIL, only if it is expected to take longer than this.
 SHORT_NS = 4_000
 
@@ -14,13 +16,16 @@ class Schedule(IntEnum):
     IS_PREDICTABLE = 2  # Its time per unit does not depend on the data.
     RATE = 3  # Units per 2**16 ns when it last ran; -1 before that.
     SHORT = 4  # Up to this many units are known to be over in no time.
-    SIZE = 5
+    OPEN = 5  # The functions that make and merge a thread's copies, if it has accumulators.
+    MERGE = 6
+    NO_COPIES = 7  # Null pointers.
+    SIZE = NO_COPIES + MOST_COPIES
 
 
 class Pool(IntEnum):
     JOB = 0  # Counts jobs. Workers watch it.
     IS_OPEN = 1  # 1 while the job takes new workers, 0 after that, and -1 if it was interrupted.
-    ENTRY = 2
+    SCHEDULE = 2
     ARGUMENTS = 3
     FIRST_CHUNK = 4
     LARGEST_CHUNK = 5

@@ -9,9 +9,12 @@ Threads and locks are CPython's portable ones, which are in its stable ABI and n
 
 import platform
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from tack.backends.cpu.records import SHORT_NS, Pool, Schedule, Seat
+from tack.codegen.llvm.machine import MOST_COPIES
 from tack.codegen.llvm.text import Operand
 from tack.codegen.llvm.words import Function, Library, Variable, Word, WordLike
 
@@ -36,7 +39,7 @@ class _Caller(IntEnum):
 
 def source() -> str:
     library = Library()
-    for helper in (now, await_change, wake, poll, drain, work, start_workers, fan_out):
+    for helper in (now, await_change, wake, poll, drain, work, start_workers, fan_out, run):
         library.define(helper)
     library.define(tack_cpu_launch, is_exported=True)
     return library.text
@@ -100,14 +103,27 @@ def _adapt(f: Function, chunk: Variable, elapsed: Word, smallest: Word, largest:
         chunk.value = (chunk.value // _CHUNK_GROWTH | smallest - 1) + 1
 
 
-def drain(f: Function, pool: Word, own: Word, caller: Word) -> None:
+@contextmanager
+def _own_copies(f: Function, schedule: Word, arguments: Word, pool: Word) -> Iterator[Word]:
+    """This thread's copies of the launch's accumulators, which are merged at the end."""
+    copies = f.stack(MOST_COPIES)
+    for number in range(MOST_COPIES):
+        copies[number] = 0
+    with f.when(schedule[Schedule.OPEN]):
+        f.call(schedule[Schedule.OPEN], arguments, copies, pool[Pool.SEATS], returns="void")
+    yield copies
+    with f.when(schedule[Schedule.MERGE]):
+        f.call(schedule[Schedule.MERGE], arguments, copies, returns="void")
+
+
+def drain(f: Function, pool: Word, own: Word, caller: Word, copies: Word) -> None:
     """Run chunks from one's own stretch, then from the others. Gives the number of units run."""
     chunk, units, time = (
         f.variable(pool[Pool.FIRST_CHUNK]),
         f.variable(0),
         f.variable(f.call("now")),
     )
-    seats = pool[Pool.SEATS]
+    seats, entry = pool[Pool.SEATS], pool[Pool.SCHEDULE][Schedule.ENTRY]
     with f.count(own + seats, start=own) as visit, f.loop() as emptied:
         seat = _seat(pool, f.select(visit < seats, visit, visit - seats))
         f.require(seat.atomic_load(Seat.NEXT) < seat[Seat.END], emptied)
@@ -115,7 +131,7 @@ def drain(f: Function, pool: Word, own: Word, caller: Word) -> None:
         begin = seat.atomic("add", Seat.NEXT, chunk.value)
         f.require((begin < seat[Seat.END]) & (begin >= 0), emptied)
         size = f.min(chunk.value, seat[Seat.END] - begin)
-        f.call(pool[Pool.ENTRY], pool[Pool.ARGUMENTS], begin, begin + size, returns="void")
+        f.call(entry, pool[Pool.ARGUMENTS], begin, begin + size, copies, returns="void")
         units.value += size
         finished = f.call("now")
         _adapt(f, chunk, finished - time.value, pool[Pool.GRAIN], pool[Pool.LARGEST_CHUNK])
@@ -130,8 +146,11 @@ def work(f: Function, seat: Word) -> None:
     with f.loop():
         job = pool.atomic_load(Pool.JOB)
         pool.atomic("add", Pool.INSIDE, 1)
-        with f.when(pool.atomic_load(Pool.IS_OPEN) > 0):
-            f.call("drain", pool, seat[Seat.NUMBER], 0)
+        with (
+            f.when(pool.atomic_load(Pool.IS_OPEN) > 0),
+            _own_copies(f, pool[Pool.SCHEDULE], pool[Pool.ARGUMENTS], pool) as copies,
+        ):
+            f.call("drain", pool, seat[Seat.NUMBER], 0, copies)
         pool.atomic("add", Pool.INSIDE, -1)
         f.call("wake", _seat(pool, 0))
         f.call("await_change", seat, pool.at(Pool.JOB), job)
@@ -176,7 +195,9 @@ def _record_rate(f: Function, schedule: Word, units: Word, elapsed: Word) -> Non
     schedule[Schedule.SHORT] = _units_in(schedule, SHORT_NS) * schedule[Schedule.IS_PREDICTABLE]
 
 
-def fan_out(f: Function, schedule: Word, pool: Word, begin: Word, end: Word, caller: Word) -> None:
+def fan_out(f: Function, pool: Word, begin: Word, end: Word, caller: Word, copies: Word) -> None:
+    """Returns when no chunk is left, though workers may still be inside."""
+    schedule = pool[Pool.SCHEDULE]
     with f.when(pool[Pool.HAS_WORKERS].equals(0)):
         f.call("start_workers", pool)
     seats, dealt = pool[Pool.SEATS], f.variable(begin)
@@ -199,25 +220,29 @@ def fan_out(f: Function, schedule: Word, pool: Word, begin: Word, end: Word, cal
         f.call("wake", _seat(pool, number))
     roused = f.call("now")
     pool[Pool.WAKE_NS] = (pool[Pool.WAKE_NS] * 3 + f.min(roused - published, _CHUNK_NS)) >> 2
-    units = f.call("drain", pool, 0, caller)
+    units = f.call("drain", pool, 0, caller, copies)
     with f.when(units):
         _record_rate(f, schedule, units, f.call("now") - roused)
     pool.atomic("xchg", Pool.IS_OPEN, caller[_Caller.HAS_FAILED] * -1)
+
+
+def _await_workers(f: Function, pool: Word) -> None:
     with f.loop() as all_left:
         inside = pool.atomic_load(Pool.INSIDE)
         f.require(inside, all_left)
         f.call("await_change", _seat(pool, 0), pool.at(Pool.INSIDE), inside)
 
 
-def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, count: Word) -> None:
-    """Called with the GIL. Gives nonzero, with Python's exception set, if it was interrupted."""
-    entry = schedule[Schedule.ENTRY]
-    with f.when(count <= schedule[Schedule.SHORT]):
-        f.call(entry, arguments, 0, count, returns="void")
-        f.give(0)
-
-    caller = f.stack(_Caller.SIZE)
-    caller[_Caller.THREAD_STATE] = f.call("PyEval_SaveThread")
+def run(
+    f: Function,
+    schedule: Word,
+    pool: Word,
+    arguments: Word,
+    count: Word,
+    caller: Word,
+    copies: Word,
+) -> None:
+    """Alone, until the rest looks long enough to share. Gives whether it took the pool for that."""
     started = f.call("now")
     caller[_Caller.NEXT_POLL], caller[_Caller.HAS_FAILED] = started + _POLL_NS, 0
     threshold = pool[Pool.WAKE_NS] * _WAKE_MARGIN + SHORT_NS
@@ -230,12 +255,11 @@ def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, co
         can_share = (pool[Pool.SEATS] > 1) & (left > schedule[Schedule.GRAIN])
         # While another Python thread has the pool, this one carries on alone.
         with f.when(is_long & can_share), f.when(pool.atomic("xchg", Pool.IS_TAKEN, 1).equals(0)):
-            pool[Pool.ENTRY], pool[Pool.ARGUMENTS] = entry, arguments
-            f.call("fan_out", schedule, pool, done.value, count, caller)
-            pool.atomic("xchg", Pool.IS_TAKEN, 0)
-            f.jump(finished)
+            pool[Pool.SCHEDULE], pool[Pool.ARGUMENTS] = schedule, arguments
+            f.call("fan_out", pool, done.value, count, caller, copies)
+            f.give(1)
         stop = done.value + f.min(chunk.value, left)
-        f.call(entry, arguments, done.value, stop, returns="void")
+        f.call(schedule[Schedule.ENTRY], arguments, done.value, stop, copies, returns="void")
         stopped = f.call("now")
         # The last chunk knows best what comes next, if it was long enough to time.
         is_telling = stopped - time.value > SHORT_NS
@@ -252,5 +276,21 @@ def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, co
             pool[Pool.WAKE_NS] -= pool[Pool.WAKE_NS] >> 4
         f.require(stop < count, finished)
         f.require(f.call("poll", caller, stopped).equals(0), finished)
+
+
+def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, count: Word) -> None:
+    """Called with the GIL. Gives nonzero, with Python's exception set, if it was interrupted."""
+    with f.when(count <= schedule[Schedule.SHORT]):
+        no_copies = schedule.at(Schedule.NO_COPIES)
+        f.call(schedule[Schedule.ENTRY], arguments, 0, count, no_copies, returns="void")
+        f.give(0)
+
+    caller = f.stack(_Caller.SIZE)
+    caller[_Caller.THREAD_STATE] = f.call("PyEval_SaveThread")
+    with _own_copies(f, schedule, arguments, pool) as copies:
+        has_pool = f.call("run", schedule, pool, arguments, count, caller, copies)
+    with f.when(has_pool):
+        _await_workers(f, pool)
+        pool.atomic("xchg", Pool.IS_TAKEN, 0)
     f.call("PyEval_RestoreThread", caller[_Caller.THREAD_STATE], returns="void")
     f.give(f.call("PyErr_Occurred").differs(0))

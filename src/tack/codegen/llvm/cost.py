@@ -1,27 +1,54 @@
 """The choice between SIMD and scalar code, by a rough count of instructions per iteration."""
 
+from collections.abc import Container
+from dataclasses import dataclass
+
 from tack.codegen.inlining import size_of
+from tack.codegen.llvm import division
+from tack.codegen.llvm.forms import Form, LoopForms
 from tack.codegen.llvm.lanes import Access, Lanes
 from tack.codegen.llvm.machine import Choice, Machine
+from tack.codegen.llvm.speculation import RETRY
 from tack.ir import nodes as ir
+from tack.ir.analysis.accumulators import observed_atomics
+from tack.ir.arithmetic import COMPARISONS
+from tack.ir.builder import as_offset
 from tack.ir.diagnostics import Span
 from tack.ir.types import ScalarType
 
 _ASSUMED_ROUNDS = 8  # Of a loop whose count is not a constant.
 _UNEVENNESS = 1.5  # The longest lane's rounds over the average lane's.
 _SLOW_OPS = {"div": 4, "sqrt": 4, "quot": 8}
+# Before AVX-512, these take several instructions on 64-bit integers.
+_EMULATED_OPS = {"mul": 6, "shr": 4, "cast": 3, "select": 4} | dict.fromkeys(COMPARISONS, 3)
 _ATOMIC = 20
 # Lanes this many elements apart each work through a chunk of their own. They compete for the same
 # cache sets and defeat the prefetcher, where scalar code would read one stream.
 _CHUNK = 1024
 _CHUNK_ACCESS = 16
 _BRANCH = 3  # With its share of mispredictions.
+_MASK_UPKEEP = 5
+_EDGE_SHARE = 0.125  # Of the vectors.
 _REQUIRED_GAIN = 1.15
 _STACK_BYTES = 512 * 1024  # For the local arrays of all lanes.
+_MOST_LANES = 32
+_SMALL_BODY = 400  # Statements. More vectors in flight would spill a larger one's registers.
 
 
-def choose(launch: ir.Launch, shape: Lanes, machine: Machine) -> Choice:
-    loop, lanes = launch.loop, machine.register_bits // 32
+@dataclass(frozen=True, slots=True)
+class _Cost:
+    scalar: float = 0  # Of one iteration.
+    vector: float = 0  # Of one vector of iterations.
+
+    def __add__(self, other: "_Cost") -> "_Cost":
+        return _Cost(self.scalar + other.scalar, self.vector + other.vector)
+
+    def scaled(self, scalar: float, vector: float) -> "_Cost":
+        return _Cost(self.scalar * scalar, self.vector * vector)
+
+
+def choose(forms: LoopForms, machine: Machine) -> Choice:
+    loop, lanes = forms.launch.loop, machine.register_bits // 32
     if (obstacle := _obstacle(loop, lanes)) is not None:
         return Choice(1, obstacle)
     if machine.policy != "auto":
@@ -30,21 +57,26 @@ def choose(launch: ir.Launch, shape: Lanes, machine: Machine) -> Choice:
     if isinstance(row, ir.Const) and row.value < lanes / 2:
         return Choice(1, f"the last axis has {row.value} iterations, too few for {lanes} lanes")
 
-    estimate = _Estimate(shape, machine, lanes)
-    scalar, vector = estimate.body(loop.body)
-    gain = (scalar + 2) * lanes / (vector + 2)
+    estimate = _Estimate(forms.general, forms.accumulators, machine, lanes)
+    cost = estimate.body(loop.body)
+    if (interior := forms.interior(lanes)) is not None:
+        estimate = _Estimate(interior, forms.accumulators, machine, lanes)
+        cost = cost.scaled(1, _EDGE_SHARE) + estimate.body(interior.body).scaled(0, 1 - _EDGE_SHARE)
+    gain = (cost.scalar + 2) * lanes / (cost.vector + 2)
     reason = f"SIMD is estimated at {gain:.1f} times the speed of scalar code"
-    if estimate.costly is not None:
-        what, span = estimate.costly
+    if estimate.remark is not None:
+        what, span = estimate.remark
         reason += f"; line {span.line} has {what}"
     if gain < _REQUIRED_GAIN:
         return Choice(1, reason)
-    # An inner loop usually carries a chain of dependent operations. A second vector of
-    # iterations fills the time that each one waits for the last.
-    is_latency_bound = estimate.has_loop and estimate.costly is None and size_of(loop.body) < 400
-    return Choice(
-        lanes * 2 if is_latency_bound and not _obstacle(loop, lanes * 2) else lanes, reason
-    )
+    if estimate.remark is None and size_of(loop.body) < _SMALL_BODY:
+        # Narrow elements fill a register only with more lanes. And an inner loop usually carries
+        # a chain of dependent operations, whose waits a second vector of iterations fills.
+        widest = max((buffer.element.bits for buffer in ir.buffers_of(loop.body)), default=32)
+        more = 2 if estimate.has_loop else max(32 // max(widest, estimate.widest // 2), 1)
+        if not _obstacle(loop, wider := min(lanes * more, _MOST_LANES)):
+            lanes = wider
+    return Choice(lanes, reason)
 
 
 def _obstacle(loop: ir.Parallel, lanes: int) -> str | None:
@@ -63,89 +95,149 @@ def _obstacle(loop: ir.Parallel, lanes: int) -> str | None:
 
 def _polls(loop: ir.Loop) -> bool:
     """Whether the loop uses the result of an atomic. Lanes in step could then wait forever."""
-    used = (value for node in ir.walk(loop.body) for value in ir.operands_of(node))
-    return any(isinstance(v, ir.Atomic) and v.buffer.space is ir.Space.ARGUMENT for v in used)
+    return any(each.buffer.space is ir.Space.ARGUMENT for each in observed_atomics(loop.body))
+
+
+def _vectorizes_alone(loop: ir.For) -> bool:
+    """Whether, in scalar code, LLVM spreads this loop's own rounds over the lanes."""
+    shape = Lanes(loop.body, (), loop.index)
+    stored = {node.buffer: node.index for node in loop.body if isinstance(node, ir.Store)}
+    for node in loop.body:
+        match node:
+            case ir.Load() | ir.Store():
+                is_independent = stored.get(node.buffer, node.index) is node.index
+                is_regular = shape.access(node) in (Access.UNIFORM, Access.CONTIGUOUS)
+                if not (is_independent and is_regular):
+                    return False
+            case ir.Assign() if _is_integer_reduction(node, loop.body):
+                pass
+            case ir.Op() | ir.Call() | ir.Read():
+                pass
+            case _:
+                return False
+    return True
+
+
+def _is_integer_reduction(update: ir.Assign, body: ir.Body) -> bool:
+    if not (update.local.type.is_integer and isinstance(update.value, ir.Op)):
+        return False
+    reads = {node for node in body if isinstance(node, ir.Read) and node.local is update.local}
+    users = [node for node in body if not {*reads, update.value}.isdisjoint(ir.operands_of(node))]
+    return update.value.op in ("add", "and", "or", "xor") and users == [update.value, update]
 
 
 class _Estimate:
-    """Gives pairs: the cost of one scalar iteration, and that of one vector of iterations."""
-
-    def __init__(self, shape: Lanes, machine: Machine, lanes: int) -> None:
-        self._shape, self._machine, self._lanes = shape, machine, lanes
-        self.costly: tuple[str, Span] | None = None
+    def __init__(
+        self,
+        form: Form,
+        accumulators: Container[ir.Buffer],
+        machine: Machine,
+        lanes: int,
+    ) -> None:
+        self._shape, self._records, self._accumulators = form.shape, form.records, accumulators
+        self._machine, self._lanes = machine, lanes
+        self.remark: tuple[str, Span] | None = None  # What most holds SIMD back.
         self.has_loop = False
+        self.widest = 8  # The bits of the widest vector element.
 
-    def body(self, body: ir.Body) -> tuple[float, float]:
-        costs = [self._statement(node) for node in body]
-        return sum(scalar for scalar, _ in costs), sum(vector for _, vector in costs)
+    def body(self, body: ir.Body) -> _Cost:
+        return sum(map(self._statement, body), _Cost())
 
     def _registers(self, type: ScalarType) -> float:
         return max(1, self._lanes * type.bits / self._machine.register_bits)
 
     def _per_lane(self, what: str, node: ir.Statement, cost: float) -> float:
-        self.costly = self.costly or (what, node.span)
+        self.remark = self.remark or (what, node.span)
         return self._lanes * cost
 
-    def _statement(self, node: ir.Statement) -> tuple[float, float]:
-        shape = self._shape
+    def _statement(self, node: ir.Statement) -> _Cost:
         match node:
             case ir.Op() | ir.Call():
-                is_call = isinstance(node, ir.Call)
-                cost = (
-                    size_of(node.routine.body)
-                    if isinstance(node, ir.Call)
-                    else _SLOW_OPS.get(node.op, 1)
-                )
-                if not shape.varies(node) or node in shape.strides:
-                    return cost, cost
-                if not is_call and cost == _SLOW_OPS["quot"] and node.type.bits == 64:
-                    return cost, self._per_lane("a 64-bit division", node, cost + 2)
-                return cost, cost * self._registers(node.operands[-1].type)
+                return self._arithmetic(node)
+            case ir.Load() if node in self._records.repeats:
+                return _Cost()
             case ir.Load() | ir.Store():
-                return 1, self._access(node)
+                return _Cost(1, self._access(node))
             case ir.Atomic():
-                return _ATOMIC, self._per_lane("an atomic", node, _ATOMIC + 4)
+                return self._atomic(node)
+            case ir.If(then=(ir.Exit(label=label),)) if label is RETRY:
+                return _Cost()
             case ir.If():
-                scalar, vector = self.body(node.then + node.otherwise)
-                return scalar / 2 + _BRANCH, (
-                    vector if shape.diverges(node) else vector / 2
-                ) + _BRANCH
+                return self._branch(node)
             case ir.Block():
                 return self.body(node.body)
             case ir.For() | ir.Loop():
-                self.has_loop = True
-                count = node.count if isinstance(node, ir.For) else None
-                rounds = abs(count.value) if isinstance(count, ir.Const) else self._rounds(node)
-                scalar, vector = self.body(node.body)
-                is_uneven = shape.diverges(node) or shape.escapes[node]
-                return (scalar + 1) * rounds, (vector + 1) * rounds * (
-                    _UNEVENNESS if is_uneven else 1
-                )
+                return self._loop(node)
             case ir.Accumulate():
-                return 3, 3
+                return _Cost(3, 3)
             case _:
-                return 0, 0
+                return _Cost()
+
+    def _branch(self, node: ir.If) -> _Cost:
+        both = self.body(node.then + node.otherwise)
+        if not self._shape.diverges(node):
+            return both.scaled(0.5, 0.5) + _Cost(1, 1)
+        # A test that ends a loop is mispredicted once, and any other now and then.
+        leaves = any(isinstance(each, ir.Exit) for each in node.then)
+        return both.scaled(0.5, 1) + _Cost(1 if leaves else _BRANCH, _MASK_UPKEEP)
+
+    def _arithmetic(self, node: ir.Op | ir.Call) -> _Cost:
+        cost: float = _SLOW_OPS.get(node.op, 1) if isinstance(node, ir.Op) else 1
+        if isinstance(node, ir.Call) and not node.routine.is_cold:
+            cost = size_of(node.routine.body)
+        if isinstance(node, ir.Op) and node.type.is_integer and as_offset(node)[0] is not node:
+            return _Cost(0, 0.5)  # An address takes a constant offset for nothing.
+        if not self._shape.varies(node) or node in self._shape.strides:
+            # In scalar code too, most of this leaves the loop or folds into an address.
+            return _Cost(cost / 2, cost / 2)
+        type = max(node.type, node.operands[-1].type, key=lambda each: each.bits)
+        self.widest, vector = max(self.widest, type.bits), cost
+        if isinstance(node, ir.Op) and node.op == "quot" and division.uses_doubles(node):
+            vector = cost * (2 if type.bits == 64 else 1)
+        elif isinstance(node, ir.Op) and type.is_integer and type.bits == 64:
+            vector = 1 if self._machine.has_masked_memory else _EMULATED_OPS.get(node.op, 1)
+        return _Cost(cost, vector * self._registers(type))
+
+    def _atomic(self, node: ir.Atomic) -> _Cost:
+        cost = 3 if node.buffer in self._accumulators else _ATOMIC
+        if self._shape.is_aggregated(node):
+            return _Cost(cost, cost + 8)
+        width = len(record.fields) if (record := self._records.of.get(node)) else 1
+        return _Cost(cost, self._per_lane("an atomic", node, (cost + 2) / width))
+
+    def _loop(self, node: ir.For | ir.Loop) -> _Cost:
+        self.has_loop = True
+        count = node.count if isinstance(node, ir.For) else None
+        rounds = abs(count.value) if isinstance(count, ir.Const) else self._rounds(node)
+        is_uneven = self._shape.diverges(node) or self._shape.escapes[node]
+        cost = self.body(node.body) + _Cost(1, 1)
+        cost = cost.scaled(rounds, rounds * (_UNEVENNESS if is_uneven else 1))
+        if isinstance(node, ir.For) and rounds >= self._lanes and _vectorizes_alone(node):
+            return cost.scaled(2 / self._lanes, 1)
+        return cost
 
     def _rounds(self, loop: ir.For | ir.Loop) -> int:
         """A loop through a chunk is as long as the chunk."""
         accesses = [node for node in loop.body if isinstance(node, (ir.Load, ir.Store))]
         longest = max(map(self._shape.distance, accesses), default=0)
-        return longest if longest >= _CHUNK else _ASSUMED_ROUNDS
+        return longest if longest >= _CHUNK else max(_ASSUMED_ROUNDS, self._lanes)
 
     def _access(self, node: ir.Load | ir.Store) -> float:
         registers, is_load = self._registers(node.buffer.element), isinstance(node, ir.Load)
+        record = self._records.of.get(node)
         match self._shape.access(node):
             case Access.UNIFORM | Access.CONTIGUOUS:
                 return registers
-            case _ if node in self._shape.records:
-                return registers * self._shape.strides[node.index]
+            case _ if record is not None and record.is_dense:
+                return registers * len(record.fields)
             case Access.MOSTLY_CONTIGUOUS:
                 return registers + 6
             case Access.INTERLEAVED if is_load or self._machine.has_masked_memory:
                 return registers * self._shape.strides[node.index] * 2
             case _ if self._shape.distance(node) >= _CHUNK:
                 return self._per_lane("a chunk for each lane", node, _CHUNK_ACCESS)
-            case _ if is_load:
-                return self._per_lane("a gather", node, 2)
             case _:
-                return self._per_lane("a scatter", node, 3)
+                cost = 2.5 if self._machine.gathers(node.buffer.element) else 4
+                if record is not None:
+                    cost = 3 / len(record.fields) + 1
+                return self._per_lane("a gather" if is_load else "a scatter", node, cost)

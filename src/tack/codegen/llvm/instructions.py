@@ -23,12 +23,15 @@ FAST_MATH_FLAGS = " reassoc contract arcp afn nsz"
 def operation(
     code: Code, node: ir.Op, operands: Sequence[Operand], lanes: int, flags: str
 ) -> Operand:
+    """`flags` are fast-math flags for a float result, and may promise `nsw` for an integer one."""
     op, source, first, last = node.op, node.operands[0].type, operands[0], operands[-1]
     result = type_name(node.type, lanes)
     if op == "select":
         return code.select(*operands)
     if op in ("cast", "truncate", "bitcast"):
         instruction = "bitcast" if op == "bitcast" else conversion(source, node.type)
+        if instruction == "trunc" and source.is_signed:
+            instruction += flags
         return first if first.type == result else code.convert(instruction, first, result)
     if source.is_float:
         if op in _FLOAT_PREDICATES:
@@ -43,7 +46,7 @@ def operation(
         if op == "neg":
             return code.value(result, f"fneg {first}")
     elif op in _SIGNLESS:
-        return code.binary(op, first, last)
+        return code.binary(op + flags * (op in ("add", "sub", "mul")), first, last)
     elif op in ("eq", "ne", "lt", "le"):
         sign = "" if op in ("eq", "ne") else "us"[source.is_signed]
         return code.compare(f"icmp {sign}{op}", first, last)
@@ -70,9 +73,14 @@ def conversion(source: ScalarType, target: ScalarType) -> str:
     return "sext" if source.is_signed else "zext"
 
 
-def atomic(code: Code, node: ir.Atomic, address: Operand, value: Operand) -> Operand:
-    if node.type.is_float:
-        name = "f" + node.op
-    else:
-        name = node.op if node.op == "add" or node.type.is_signed else "u" + node.op
-    return code.value(value.type, f"atomicrmw {name} {address}, {value} monotonic")
+def atomic(code: Code, op: str, type: ScalarType, address: Operand, value: Operand) -> Operand:
+    prefix = "f" if type.is_float else "" if op == "add" or type.is_signed else "u"
+    return code.value(value.type, f"atomicrmw {prefix}{op} {address}, {value} monotonic")
+
+
+def combine(code: Code, op: str, type: ScalarType, old: Operand, value: Operand) -> Operand:
+    """What that atomic would store."""
+    if op == "add":
+        return code.binary("fadd" if type.is_float else "add", old, value)
+    name = f"{op}num" if type.is_float else "us"[type.is_signed] + op
+    return code.call(old.type, f"@llvm.{name}", old, value)

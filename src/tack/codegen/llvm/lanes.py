@@ -1,17 +1,17 @@
 """How each value is spread over SIMD lanes, and so how each access reaches memory."""
 
 import enum
+from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
-from typing import NamedTuple
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.accumulators import observed_atomics
 from tack.ir.analysis.divergence import Divergence
 from tack.ir.arithmetic import convert
-from tack.ir.builder import as_offset
 from tack.ir.types import SIGNED
 
 MAX_INTERLEAVE = 4
+FEWEST_IN_PERIOD = 32  # With a shorter period, a quotient changes within most vectors.
 
 
 class Access(enum.Enum):
@@ -22,15 +22,6 @@ class Access(enum.Enum):
     SCATTERED = "scattered"
 
 
-class Record(NamedTuple):
-    """Neighbouring accesses that between them cover a whole run of memory, such as x, y and z."""
-
-    fields: list[ir.Load | ir.Store]  # In the order of their addresses.
-    base: ir.Value  # The first field's index is `base + offset`.
-    offset: int
-    anchor: ir.Load | ir.Store  # Where they can all happen.
-
-
 class Lanes:
     """Values are uniform, varying, or linear: lane k holds lane 0's value plus k * stride."""
 
@@ -38,15 +29,16 @@ class Lanes:
         sources = [*varying, *filter(None, [linear])]
         self._divergence = Divergence(body, sources, _is_private)
         self.varies, self.diverges = self._divergence.varies, self._divergence.diverges
-        self.strides: dict[ir.Value, int] = {linear: 1} if linear else {}
+        self.strides: dict[ir.Value | ir.Local, int] = {linear: 1} if linear else {}
         # Values that usually step by one from lane to lane, or not at all.
-        self._usual_strides: dict[ir.Value, int] = {}
+        self._usual_strides: dict[ir.Value | ir.Local, int] = {}
+        self._unseen = Counter(node.local for node in ir.walk(body) if isinstance(node, ir.Assign))
         # For each construct, the divergent blocks around it that lanes can exit from within it.
         self.escapes: dict[ir.Statement, list[ir.Label]] = {}
-        self.records: dict[ir.Statement, Record] = {}
+        self.observed = observed_atomics(body)
         self._scan(body)
 
-    def access(self, node: ir.Load | ir.Store) -> Access:
+    def access(self, node: ir.Load | ir.Store | ir.Atomic) -> Access:
         if not self.varies(node.index):
             is_race = (
                 isinstance(node, ir.Store) and self.varies(node.value) and not _is_private(node)
@@ -64,6 +56,20 @@ class Lanes:
         )
         return Access.MOSTLY_CONTIGUOUS if is_usual else Access.SCATTERED
 
+    def is_aggregated(self, node: ir.Atomic) -> bool:
+        """Whether one update can stand for those of all lanes."""
+        has_exact_parts = node.op == "add" and node.type.is_integer
+        return not self.varies(node.index) and (has_exact_parts or node not in self.observed)
+
+    def varying_term(self, index: ir.Value) -> ir.Value:
+        """An index without the uniform values that are added to it."""
+        while isinstance(index, ir.Op) and index.op == "add":
+            terms = list(filter(self.varies, index.operands))
+            if len(terms) != 1:
+                break
+            index = terms[0]
+        return index
+
     def distance(self, node: ir.Load | ir.Store) -> int:
         """How many elements lie between neighbouring lanes' accesses, or 0 if that is unknown."""
         return abs(self.strides.get(node.index) or self._usual_strides.get(node.index, 0))
@@ -74,6 +80,8 @@ class Lanes:
             if isinstance(node, ir.Op):
                 if node.type.is_integer and self.varies(node):
                     self._classify(node)
+            elif isinstance(node, (ir.Declare, ir.Assign, ir.Read)):
+                self._follow_local(node)
             elif isinstance(node, ir.Exit) and self.diverges(node.label):
                 exits[node.label] = None
             elif inner := ir.bodies_of(node):
@@ -81,47 +89,47 @@ class Lanes:
                 own = node.label if isinstance(node, ir.Block) else None
                 self.escapes[node] = [label for label in labels if label is not own]
                 exits.update(dict.fromkeys(self.escapes[node]))
-        ordered = (node for node in body if not isinstance(node, ir.Op))
-        for key, run in groupby(ordered, self._record_key):
-            if key is not None:
-                self._find_records([node for node in run if isinstance(node, (ir.Load, ir.Store))])
         return list(exits)
 
-    def _record_key(self, node: ir.Statement) -> object:
-        if isinstance(node, (ir.Load, ir.Store)) and self.access(node) is Access.INTERLEAVED:
-            return type(node), node.buffer, as_offset(node.index)[0]
-        return None
+    def usual_stride(self, value: ir.Value | ir.Local) -> int | None:
+        return self.strides.get(value, self._usual_strides.get(value)) if self.varies(value) else 0
 
-    def _find_records(self, run: list[ir.Load | ir.Store]) -> None:
-        """Only arithmetic stands between these accesses, so distinct ones can change places."""
-        base, width = as_offset(run[0].index)[0], self.strides[run[0].index]
-        for start in range(0, len(run), width):
-            members = run[start : start + width]
-            fields = {as_offset(member.index)[1]: member for member in members}
-            if len(fields) == width == max(fields) - min(fields) + 1:
-                anchor = members[0] if isinstance(members[0], ir.Load) else members[-1]
-                record = Record([fields[k] for k in sorted(fields)], base, min(fields), anchor)
-                self.records.update(dict.fromkeys(members, record))
+    def _follow_local(self, node: ir.Declare | ir.Assign | ir.Read) -> None:
+        """Branches that merge are like a select. A local that a loop carries is anyone's guess."""
+        usual, local = self._usual_strides, node.local
+        if isinstance(node, ir.Read):
+            if local in usual and not self._unseen[local]:
+                usual[node] = usual[local]
+            return
+        earlier, stride = usual.pop(local, None), self.usual_stride(node.value)
+        if isinstance(node, ir.Assign):
+            self._unseen[local] -= 1
+            if _is_rare(node.value) or earlier is None:
+                stride = earlier
+        if stride is not None:
+            usual[local] = max(stride, earlier or 0)
 
     def _classify(self, node: ir.Op) -> None:
         exact = [self.strides.get(v) if self.varies(v) else 0 for v in node.operands]
         is_widening = node.op == "cast" and node.type.bits > node.operands[0].type.bits
-        if not is_widening and (stride := _stride(node, exact)) is not None:
+        if not is_widening and (stride := stride_of(node, exact)) is not None:
             self.strides[node] = convert(stride, SIGNED[node.type.bits])
             return
-        pairs = zip(node.operands, exact, strict=True)
-        usual = [
-            self._usual_strides.get(value) if known is None else known for value, known in pairs
-        ]
-        if (guess := _usual_stride(node, usual)) is not None:
+        if (guess := _usual_stride(node, list(map(self.usual_stride, node.operands)))) is not None:
             self._usual_strides[node] = guess
 
 
-def _is_private(node: ir.Load | ir.Store) -> bool:
+def _is_private(node: ir.Load | ir.Store | ir.Atomic) -> bool:
     return node.buffer.space is ir.Space.PRIVATE
 
 
-def _stride(node: ir.Op, strides: list[int | None]) -> int | None:
+def _is_rare(value: ir.Value) -> bool:
+    while isinstance(value, ir.Op) and value.op == "cast":
+        value = value.operands[0]
+    return isinstance(value, ir.Call) and value.routine.is_cold
+
+
+def stride_of(node: ir.Op, strides: list[int | None]) -> int | None:
     """The result's stride, modulo its width, from those of the operands."""
     last = node.operands[-1]
     match node.op, strides:
@@ -145,7 +153,7 @@ def _stride(node: ir.Op, strides: list[int | None]) -> int | None:
 def _usual_stride(node: ir.Op, strides: list[int | None]) -> int | None:
     """The stride between the rare places where a remainder, a clamp or a quotient jumps."""
     last = node.operands[-1]
-    is_small = isinstance(last, ir.Const) and last.value < 31
+    is_small = isinstance(last, ir.Const) and last.value + 1 < FEWEST_IN_PERIOD
     match node.op, strides:
         case "quot", [0 | 1, 0] if not is_small:
             return 0
@@ -157,4 +165,4 @@ def _usual_stride(node: ir.Op, strides: list[int | None]) -> int | None:
             return 0
         case "select", [_, int(a), int(b)]:
             return max(a, b)
-    return _stride(node, strides)
+    return stride_of(node, strides)

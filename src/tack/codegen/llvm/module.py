@@ -1,16 +1,21 @@
 """A program as an LLVM module.
 
-Each launch is `void entry(ptr arguments, i64 begin, i64 end)`, which runs a stretch of its
-iterations, in row-major order. A launch with reductions counts in groups instead.
+Each launch is `void entry(ptr arguments, i64 begin, i64 end, ptr copies)`, which runs a stretch of
+its iterations, in row-major order. A launch with reductions counts in groups instead. One with
+accumulators also has `entry.open` and `entry.merge`: see `copies`.
 """
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
 
 from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name, identifier
-from tack.codegen.llvm import printing
+from tack.codegen.llvm import copies, printing
 from tack.codegen.llvm.cost import choose
+from tack.codegen.llvm.forms import Form, LoopForms, routine_form
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
-from tack.codegen.llvm.lanes import Lanes
-from tack.codegen.llvm.machine import Choice, Machine
+from tack.codegen.llvm.machine import MOST_COPIES, Choice, Machine
 from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
@@ -22,7 +27,7 @@ _GROUP_ALIGNMENT = 32
 
 class Module:
     def __init__(self, program: ir.Program, machine: Machine, *, is_disjoint: bool) -> None:
-        self._machine, self._is_disjoint = machine, is_disjoint
+        self.machine, self._is_disjoint = machine, is_disjoint
         self._flags = FAST_MATH_FLAGS if program.fast_math else ""
         self._called = routines_to_call(program)
         self._names: dict[object, str] = {}
@@ -30,6 +35,7 @@ class Module:
             isinstance(n, ir.Print) for each in program.launches for n in ir.walk(each.body)
         )
         self._parts = [printing.source()] if prints else []
+        self.exports: list[str] = []
         self.choices = [
             self._launch(entry_name(program, number), launch)
             for number, launch in enumerate(program.launches)
@@ -64,7 +70,7 @@ class Module:
         name, is_new = self._name((routine, lanes), f"routine {routine.name}")
         if is_new:
             # Routines are never compiled with fast math: their accuracy depends on the order.
-            emitter = self._emitter("", Lanes(routine.body, routine.params, None), lanes)
+            emitter = self._emitter("", routine_form(routine), lanes)
             for param in routine.params:
                 emitter.values[param] = Operand(type_name(param.type, lanes), f"%p{param.slot}")
             emitter.body(routine.body)
@@ -80,18 +86,42 @@ class Module:
             self._parts.append(emitter.code.define(f"{header} nounwind"))
         return name
 
-    def _emitter(self, flags: str, shape: Lanes, lanes: int) -> ScalarEmitter:
-        if lanes == 1:
-            return ScalarEmitter(Code(), self, flags)
-        return SimdEmitter(Code(), self, flags, shape, lanes)
+    def routine_by_lane(self, routine: ir.Routine, lanes: int) -> str:
+        """For one that seldom runs, as scalar code compiles much sooner. It also takes a mask."""
+        name, is_new = self._name((routine, lanes, "by lane"), f"lanes {routine.name}")
+        if is_new:
+            emitter = SimdEmitter(Code(), self, "", routine_form(routine), lanes)
+            params = [Operand(type_name(p.type, lanes), f"%p{p.slot}") for p in routine.params]
+            emitter.mask, type = Operand(emitter.mask.type, "%mask"), routine.result.type
+            call = partial(emitter.code.call, type_name(type), self.routine(routine, 1))
+            result = emitter.by_lane(type, call, params)
+            emitter.code.do(f"ret {result}")
+            signature = ", ".join(map(str, [*params, emitter.mask]))
+            header = f"internal {result.type} {name}({signature}) noinline cold nounwind"
+            self._parts.append(emitter.code.define(header))
+        return name
+
+    def _emitter(
+        self, flags: str, form: Form, lanes: int, interior: Form | None = None
+    ) -> ScalarEmitter:
+        if lanes > 1:
+            return SimdEmitter(Code(), self, flags, form, lanes, interior)
+        emitter = ScalarEmitter(Code(), self, flags)
+        emitter.ranges = form.ranges
+        return emitter
 
     # --- Launches ---
 
     def _launch(self, name: str, launch: ir.Launch) -> Choice:
-        loop, interface = launch.loop, Interface(launch)
-        shape = Lanes(loop.body, (), loop.indices[-1] if loop.indices else None)
-        choice = choose(launch, shape, self._machine)
-        emitter = self._emitter(self._flags, shape, choice.lanes)
+        interface = Interface(launch)
+        accumulators = dict(islice(interface.accumulators.items(), MOST_COPIES))
+        # The lanes decide the order of a float reduction, so overlap has no say in the choice.
+        forms = LoopForms(launch, accumulators, is_disjoint=True)
+        choice = choose(forms, self.machine)
+        if not self._is_disjoint:
+            accumulators, forms = {}, LoopForms(launch, (), is_disjoint=False)
+        interior = forms.interior(choice.lanes) if choice.lanes > 1 else None
+        emitter = self._emitter(self._flags, forms.general, choice.lanes, interior)
 
         params = []
         for number, buffer in enumerate(interface.buffers):
@@ -102,6 +132,9 @@ class Module:
             operand = Operand(type_name(param.type), f"%p{param.slot}.{identifier(param.name)}")
             emitter.values[param] = operand
             params.append(str(operand))
+        for number, buffer in enumerate(accumulators):
+            emitter.copies[buffer] = Operand("ptr", f"%c{number}")
+            params.append(f"ptr noalias %c{number}")
 
         emitter.body(launch.setup)
         begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
@@ -112,19 +145,43 @@ class Module:
         self._parts.append(
             emitter.code.define(f"internal void @{name}.body({signature}) noinline nounwind")
         )
-        self._parts.append(_entry(name, interface))
+
+        def run(entry: ScalarEmitter) -> None:
+            arguments = [Operand("ptr", entry.pointers[buffer]) for buffer in interface.buffers]
+            arguments += [entry.values[param] for param in interface.params]
+            arguments += [
+                entry.code.get(copies.slot_of(entry, k)) for k in range(len(accumulators))
+            ]
+            entry.code.do(
+                f"call void @{name}.body({', '.join(map(str, [*arguments, begin, end]))})"
+            )
+
+        self._export(name, f"{begin}, {end}, ptr %copies", interface, run)
+        if accumulators:
+            if self._name("allocator", "")[1]:
+                self._parts.append(copies.DECLARATIONS)
+            opening = partial(copies.open_copies, launch=launch, accumulators=accumulators)
+            self._export(f"{name}.open", "ptr %copies, i64 %threads", interface, opening)
+            merging = partial(copies.merge_copies, accumulators=accumulators)
+            self._export(f"{name}.merge", "ptr %copies", interface, merging)
         return choice
 
-
-def _entry(name: str, interface: Interface) -> str:
-    code, arguments = Code(), []
-    types = ["ptr"] * len(interface.buffers) + [type_name(p.type) for p in interface.params]
-    for position, type in enumerate(types):
-        field = code.value("ptr", f"getelementptr i64, ptr %arguments, {long(position)}")
-        arguments.append(str(code.value(type, f"load {type}, {field}, align 1")))
-    code.do(f"call void @{name}.body({', '.join([*arguments, 'i64 %begin', 'i64 %end'])})")
-    code.do("ret void")
-    return code.define(f"void @{name}(ptr %arguments, i64 %begin, i64 %end) nounwind")
+    def _export(
+        self, name: str, params: str, interface: Interface, write: Callable[[ScalarEmitter], None]
+    ) -> None:
+        """A function that the scheduler calls, with the launch's arguments as a word each."""
+        emitter = ScalarEmitter(Code(), self, "")
+        code = emitter.code
+        for position, item in enumerate([*interface.buffers, *interface.params]):
+            field = code.value("ptr", f"getelementptr i64, ptr %arguments, {long(position)}")
+            if isinstance(item, ir.Param):
+                emitter.values[item] = emitter.load(type_name(item.type), field)
+            elif isinstance(item, ir.Buffer):
+                emitter.pointers[item] = emitter.load("ptr", field).name
+        write(emitter)
+        code.do("ret void")
+        self._parts.append(code.define(f"void @{name}(ptr %arguments, {params}) nounwind"))
+        self.exports.append(name)
 
 
 def _iterate(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, end: Operand) -> None:
@@ -167,9 +224,7 @@ def _iterate(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, end: Ope
 
 def _reduce_groups(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, end: Operand) -> None:
     assert launch.groups is not None
-    code, total = emitter.code, long(1)
-    for count in launch.loop.counts:
-        total = code.binary("mul", total, emitter.scalar(count))
+    code, total = emitter.code, emitter.product(launch.loop.counts)
     share = code.binary("udiv", code.binary("sub", total, long(1)), emitter.scalar(launch.groups))
     share = code.binary("add", code.binary("or", share, long(_GROUP_ALIGNMENT - 1)), long(1))
     with code.count(begin, end) as group:

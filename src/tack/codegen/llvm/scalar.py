@@ -1,20 +1,26 @@
 """One iteration at a time. The SIMD emitter leaves everything uniform to this one."""
 
 import json
+from collections.abc import Iterable
 from typing import Protocol
 
 from tack.codegen.llvm import instructions
+from tack.codegen.llvm.machine import Machine
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
+from tack.ir.analysis.ranges import Ranges
 from tack.ir.arithmetic import STRUCT_CODES
 from tack.ir.diagnostics import InternalError
-from tack.ir.types import f64, i64, u64
+from tack.ir.types import f64, i32, i64, u64
 
 
 class Globals(Protocol):
     """What a function needs from its module. Each method gives a global's name."""
 
+    machine: Machine
+
     def routine(self, routine: ir.Routine, lanes: int) -> str: ...
+    def routine_by_lane(self, routine: ir.Routine, lanes: int) -> str: ...
     def table(self, buffer: ir.Buffer) -> str: ...
     def string(self, text: str) -> str: ...
 
@@ -28,10 +34,19 @@ class ScalarEmitter:
         self.pointers: dict[ir.Buffer, str] = {}
         self.slots: dict[ir.Local | ir.Reduction, Operand] = {}
         self.combiners: dict[ir.Reduction, ir.Routine] = {}
+        self.ranges = Ranges(())
         self.ends: dict[ir.Label, str] = {}
+        self.copies: dict[ir.Buffer, Operand] = {}  # Of accumulators: this thread's, or null.
 
     def scalar(self, value: ir.Value) -> Operand:
         return constant(value) if isinstance(value, ir.Const) else self.values[value]
+
+    def product(self, factors: Iterable[ir.Value]) -> Operand:
+        product = long(1)
+        for factor in map(self.scalar, factors):
+            wide = factor if factor.type == "i64" else self.code.convert("sext", factor, "i64")
+            product = self.code.binary("mul", product, wide)
+        return product
 
     def pointer(self, buffer: ir.Buffer) -> str:
         if buffer not in self.pointers:
@@ -47,6 +62,25 @@ class ScalarEmitter:
         return self.code.value(
             "ptr", f"getelementptr {element}, ptr {self.pointer(buffer)}, {index}"
         )
+
+    def element(self, buffer: ir.Buffer, index: ir.Value) -> Operand:
+        """The address for an index that is valid.
+
+        Its last sum then cannot have wrapped, unless both terms are negative. Adding them to the
+        address one by one lets LLVM step a pointer through a row.
+        """
+        is_sum = isinstance(index, ir.Op) and index.op == "add" and index.type is i32
+        if (
+            isinstance(index, ir.Op)
+            and is_sum
+            and any(self.ranges.of(t)[0] >= 0 for t in index.operands)
+        ):
+            row, column = map(self.scalar, index.operands)
+            step = (
+                f"getelementptr {type_name(buffer.element)}, {self.address(buffer, row)}, {column}"
+            )
+            return self.code.value("ptr", step)
+        return self.address(buffer, self.scalar(index))
 
     def sweep(self, loop: ir.Parallel, start: Operand, stop: Operand) -> None:
         """Run the iterations from `start` to `stop` along the loop's last axis."""
@@ -66,7 +100,9 @@ class ScalarEmitter:
         operands = [self.scalar(operand) for operand in ir.operands_of(node)]
         match node:
             case ir.Op():
-                values[node] = instructions.operation(code, node, operands, 1, self.flags)
+                is_exact = node.type.is_signed and self.ranges.never_wraps(node)
+                flags = self.flags if node.type.is_float else " nsw" * is_exact
+                values[node] = instructions.operation(code, node, operands, 1, flags)
             case ir.Call():
                 function = self.module.routine(node.routine, 1)
                 values[node] = code.call(type_name(node.type), function, *operands)
@@ -77,25 +113,22 @@ class ScalarEmitter:
             case ir.Assign():
                 code.set(self.slots[node.local], operands[0])
             case ir.Load():
-                values[node] = self.load(type_name(node.type), self.address(node.buffer, *operands))
+                values[node] = self.load(
+                    type_name(node.type), self.element(node.buffer, node.index)
+                )
             case ir.Store():
-                self.store(self.address(node.buffer, operands[0]), operands[1])
+                self.store(self.element(node.buffer, node.index), operands[1])
             case ir.Atomic():
-                address = self.address(node.buffer, operands[0])
-                values[node] = instructions.atomic(code, node, address, operands[1])
+                values[node] = self.atomic(node, *operands)
             case ir.Accumulate():
                 slot = self.slots[node.reduction]
                 code.set(slot, self.combine(node.reduction, code.get(slot), operands[0], 1))
             case ir.Print():
                 self._print(node, operands)
             case ir.If():
-                otherwise, end = code.fresh("else"), code.fresh("endif")
-                code.jump_unless(operands[0], otherwise)
-                self.nested(node.then)
-                code.jump(end)
-                code.place(otherwise)
-                self.nested(node.otherwise)
-                code.place(end)
+                code.branch(
+                    operands[0], lambda: self.nested(node.then), lambda: self.nested(node.otherwise)
+                )
             case ir.Loop():
                 with code.loop():
                     self.round(node)
@@ -123,6 +156,21 @@ class ScalarEmitter:
 
     def store(self, address: Operand, value: Operand) -> None:
         self.code.do(f"store {value}, {address}, align 1")
+
+    def atomic(self, node: ir.Atomic, index: Operand, value: Operand) -> Operand:
+        code, copy = self.code, self.copies.get(node.buffer)
+
+        def in_place() -> Operand:
+            address = self.address(node.buffer, index)
+            return instructions.atomic(code, node.op, node.type, address, value)
+
+        def in_copy() -> Operand:
+            address = code.value("ptr", f"getelementptr {value.type}, {copy}, {index}")
+            old = self.load(value.type, address)
+            self.store(address, instructions.combine(code, node.op, node.type, old, value))
+            return old
+
+        return in_place() if copy is None else code.choose(code.exists(copy), in_copy, in_place)
 
     def combine(self, reduction: ir.Reduction, a: Operand, b: Operand, lanes: int) -> Operand:
         return self.code.call(a.type, self.module.routine(self.combiners[reduction], lanes), a, b)

@@ -1,7 +1,7 @@
 """Writing the text of an LLVM function. Text is several times faster to build than objects."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -101,6 +101,18 @@ class Code:
     def lane(self, vector: Operand, position: Operand) -> Operand:
         return self.value(element_of(vector), f"extractelement {vector}, {position}")
 
+    def lanes(self, vector: Operand) -> list[Operand]:
+        return [self.lane(vector, long(position)) for position in range(lanes_of(vector))]
+
+    def vector(self, scalars: Sequence[Operand]) -> Operand:
+        vector = Operand(f"<{len(scalars)} x {scalars[0].type}>", "poison")
+        for position, scalar in enumerate(scalars):
+            vector = self.value(vector.type, f"insertelement {vector}, {scalar}, {long(position)}")
+        return vector
+
+    def exists(self, pointer: Operand) -> Operand:
+        return self.compare("icmp ne", pointer, Operand("ptr", "null"))
+
     # --- Memory ---
 
     def allocate(self, type: str) -> Operand:
@@ -113,6 +125,12 @@ class Code:
         slot = self.allocate(start.type)
         self.set(slot, start)
         return slot
+
+    def lane_slot(self, slot: Operand, lane: Operand) -> Operand:
+        """One element of the vector in `slot`."""
+        element, position = element_of(slot), self.convert("zext", lane, "i64")
+        address = self.value("ptr", f"getelementptr {element}, ptr {slot.name}, {position}")
+        return Operand(element, address.name)
 
     def get(self, slot: Operand) -> Operand:
         return self.value(slot.type, f"load {slot.type}, ptr {slot.name}")
@@ -138,6 +156,32 @@ class Code:
         self.do(f"br {condition}, label %{onward}, label %{label}")
         self.is_reachable = False
         self.place(onward)
+
+    def usually(self, condition: Operand) -> Operand:
+        return self.call("i1", "@llvm.expect.i1", condition, "i1 true")
+
+    def branch(
+        self, condition: Operand, then: Callable[[], object], otherwise: Callable[[], object]
+    ) -> None:
+        second, end = self.fresh("else"), self.fresh("endif")
+        self.jump_unless(condition, second)
+        then()
+        self.jump(end)
+        self.place(second)
+        otherwise()
+        self.place(end)
+
+    def choose(
+        self, condition: Operand, then: Callable[[], Operand], otherwise: Callable[[], Operand]
+    ) -> Operand:
+        """A branch with a result."""
+        slots: list[Operand] = []
+        self.branch(
+            condition,
+            lambda: slots.append(self.variable(then())),
+            lambda: self.set(slots[0], otherwise()),
+        )
+        return self.get(slots[0])
 
     @contextmanager
     def when(self, condition: Operand) -> Iterator[None]:

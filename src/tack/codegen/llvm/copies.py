@@ -1,0 +1,69 @@
+"""A thread's own copies of the arrays that a launch only accumulates into.
+
+Plain updates of a copy are several times quicker than atomics, and threads do not fight over its
+cache lines. A thread calls `open(arguments, copies, threads)` before its chunks, which fills in a
+pointer for each array that is worth copying, and `merge(arguments, copies)` after them.
+"""
+
+from collections.abc import Mapping
+
+from tack.codegen.llvm import instructions
+from tack.codegen.llvm.scalar import ScalarEmitter
+from tack.codegen.llvm.text import Operand, constant, long, type_name
+from tack.ir import nodes as ir
+from tack.ir.analysis.accumulators import Accumulator
+from tack.ir.types import f64
+
+DECLARATIONS = "declare ptr @aligned_alloc(i64, i64)\ndeclare void @free(ptr)"
+
+_UPDATES_PER_ELEMENT = 2  # Filling and merging an element cost about as much as this many save.
+_UPDATES_PER_COPY = 256  # Likewise for allocating.
+_MOST_BYTES = 64 * 2**20
+_LINE = 128
+
+
+def open_copies(
+    emitter: ScalarEmitter, launch: ir.Launch, accumulators: Mapping[ir.Buffer, Accumulator]
+) -> None:
+    code = emitter.code
+    emitter.body(launch.setup)
+    share = code.binary("udiv", emitter.product(launch.loop.counts), Operand("i64", "%threads"))
+    for number, (buffer, (op, updates)) in enumerate(accumulators.items()):
+        length, type = emitter.product(buffer.length), buffer.element
+        cost = code.binary("mul", length, long(_UPDATES_PER_ELEMENT))
+        cost = code.convert("uitofp", code.binary("add", cost, long(_UPDATES_PER_COPY)), "double")
+        gain = code.convert("uitofp", share, "double")
+        gain = code.binary("fmul", gain, constant(ir.const(f64, updates)))
+        fits = code.compare("icmp ule", length, long(_MOST_BYTES // type.itemsize))
+        with code.when(code.binary("and", fits, code.compare("fcmp oge", gain, cost))):
+            nbytes = code.binary("mul", length, long(type.itemsize))
+            nbytes = code.binary("add", code.binary("or", nbytes, long(_LINE - 1)), long(1))
+            copy = code.call("ptr", "@aligned_alloc", long(_LINE), nbytes)
+            code.set(slot_of(emitter, number), copy)
+            with code.when(code.exists(copy)), code.count(long(0), length) as index:
+                emitter.store(
+                    _element(emitter, buffer, copy, index), constant(ir.identity(op, type))
+                )
+
+
+def merge_copies(emitter: ScalarEmitter, accumulators: Mapping[ir.Buffer, Accumulator]) -> None:
+    """With atomics, as other threads merge meanwhile."""
+    code = emitter.code
+    for number, (buffer, (op, _)) in enumerate(accumulators.items()):
+        copy, type = code.get(slot_of(emitter, number)), buffer.element
+        with code.when(code.exists(copy)):
+            with code.count(long(0), emitter.product(buffer.length)) as index:
+                value = emitter.load(type_name(type), _element(emitter, buffer, copy, index))
+                pair = value, constant(ir.identity(op, type))
+                bits = [code.convert("bitcast", each, f"i{type.bits}") for each in pair]
+                with code.when(code.compare("icmp ne", *bits)):
+                    instructions.atomic(code, op, type, emitter.address(buffer, index), value)
+            code.do(f"call void @free({copy})")
+
+
+def slot_of(emitter: ScalarEmitter, number: int) -> Operand:
+    return emitter.code.value("ptr", f"getelementptr ptr, ptr %copies, {long(number)}")
+
+
+def _element(emitter: ScalarEmitter, buffer: ir.Buffer, copy: Operand, index: Operand) -> Operand:
+    return emitter.code.value("ptr", f"getelementptr {type_name(buffer.element)}, {copy}, {index}")

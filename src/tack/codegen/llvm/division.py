@@ -1,0 +1,65 @@
+"""Integer division in SIMD lanes. No CPU has it, but doubles give exact quotients up to a size."""
+
+from tack.codegen.llvm import instructions
+from tack.codegen.llvm.masked import MaskedEmitter
+from tack.codegen.llvm.text import Operand, constant, type_name
+from tack.ir import nodes as ir
+from tack.ir.types import boolean, f64, i64
+
+_EXACT_BITS = 48
+# A reciprocal is rounded this much away from zero. It then cannot pull an exact quotient below its
+# integer, and is too close to push any other past the next.
+_BIAS = 1 + 2.0**-50
+# Adding this to an integer of up to 51 bits leaves that integer in the low bits of the double.
+_SHIFTER, _SHIFTER_BITS = 1.5 * 2.0**52, 0x4338 << 48
+
+
+def uses_doubles(node: ir.Op) -> bool:
+    """LLVM multiplies to divide by a constant, which vectors can do only up to 32 bits."""
+    return node.type.bits == 64 or not isinstance(node.operands[1], ir.Const)
+
+
+def quotient(emitter: MaskedEmitter, node: ir.Op) -> Operand:
+    code, lanes, type = emitter.code, emitter.lanes, node.type
+    dividend, divisor = node.operands
+    double, is_wide = type_name(f64, lanes), type.bits == 64
+    shifter, shifter_bits = (
+        constant(ir.const(f64, _SHIFTER), lanes),
+        constant(ir.const(i64, _SHIFTER_BITS), lanes),
+    )
+
+    def to_doubles(value: ir.Value) -> Operand:
+        if not is_wide:
+            return code.convert(instructions.conversion(type, f64), emitter.vector(value), double)
+        shifted = code.binary("add", emitter.vector(value), shifter_bits)
+        return code.binary("fsub", code.convert("bitcast", shifted, double), shifter)
+
+    def in_doubles() -> Operand:
+        if emitter.shape.varies(divisor):
+            ratio = code.binary("fdiv", to_doubles(dividend), to_doubles(divisor))
+        else:
+            by = code.convert(instructions.conversion(type, f64), emitter.scalar(divisor), "double")
+            reciprocal = code.binary("fdiv", constant(ir.const(f64, _BIAS)), by)
+            ratio = code.binary("fmul", to_doubles(dividend), code.splat(reciprocal, lanes))
+        if not is_wide:
+            return code.convert(instructions.conversion(f64, type), ratio, type_name(type, lanes))
+        shifted = code.binary("fadd", code.call(double, "@llvm.trunc", ratio), shifter)
+        return code.binary("sub", code.convert("bitcast", shifted, shifter_bits.type), shifter_bits)
+
+    if not is_wide:
+        return in_doubles()
+    are_exact = constant(ir.const(boolean, 1), lanes)
+    for value in node.operands if emitter.shape.varies(divisor) else [dividend]:
+        lift = constant(ir.const(type, type.is_signed << _EXACT_BITS - 1), lanes)
+        lifted = code.binary("add", emitter.vector(value), lift)
+        is_exact = code.compare(
+            "icmp ult", lifted, constant(ir.const(type, 1 << _EXACT_BITS), lanes)
+        )
+        are_exact = code.binary("and", are_exact, is_exact)
+
+    def lane_by_lane() -> Operand:
+        return instructions.operation(
+            code, node, list(map(emitter.vector, node.operands)), lanes, ""
+        )
+
+    return code.choose(emitter.holds_where_active(are_exact), in_doubles, lane_by_lane)

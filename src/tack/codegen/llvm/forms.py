@@ -1,0 +1,46 @@
+"""A body together with what the SIMD generator has to know about it."""
+
+from collections.abc import Container
+from dataclasses import replace
+from typing import NamedTuple
+
+from tack.codegen.llvm.lanes import Lanes
+from tack.codegen.llvm.records import Records
+from tack.codegen.llvm.speculation import speculate
+from tack.ir import nodes as ir
+from tack.ir.analysis.ranges import Ranges
+
+
+class Form(NamedTuple):
+    body: ir.Body
+    shape: Lanes
+    records: Records
+    ranges: Ranges
+
+
+def routine_form(routine: ir.Routine) -> Form:
+    shape = Lanes(routine.body, routine.params, None)
+    return Form(routine.body, shape, Records(routine.body, shape, (), is_disjoint=True), Ranges(()))
+
+
+class LoopForms:
+    def __init__(
+        self, launch: ir.Launch, accumulators: Container[ir.Buffer], *, is_disjoint: bool
+    ) -> None:
+        self.launch, self.accumulators, self._is_disjoint = launch, accumulators, is_disjoint
+        self.general = self._form(launch.loop.body)
+        self._interiors: dict[int, Form | None] = {}
+
+    def interior(self, lanes: int) -> Form | None:
+        """The form for whole vectors that cross no edge, if the body has edges."""
+        if lanes not in self._interiors:
+            loop, (_, shape, _, ranges) = self.launch.loop, self.general
+            body = speculate(loop, shape, ranges, lanes, is_disjoint=self._is_disjoint)
+            self._interiors[lanes] = None if body is None else self._form(body)
+        return self._interiors[lanes]
+
+    def _form(self, body: ir.Body) -> Form:
+        loop = replace(self.launch.loop, body=body)
+        shape = Lanes(body, (), loop.indices[-1] if loop.indices else None)
+        records = Records(body, shape, self.accumulators, is_disjoint=self._is_disjoint)
+        return Form(body, shape, records, Ranges((*self.launch.setup, loop)))

@@ -1,0 +1,259 @@
+"""A form of a loop's body for the vectors that lie clear of every edge.
+
+`x < width`, `i // width` and a clamp of `x` give all lanes the same answer, except in the few
+vectors that straddle an edge. This form computes them once, for lane 0, after a check that the
+lanes agree. Boundary branches then need no masks, and wrapped indices are plainly contiguous.
+
+A failed check exits to `RETRY`, where the general form runs the vector again from its start. So
+checks end at the first effect that cannot be repeated, and at the first loop that may be long.
+"""
+
+from collections.abc import Container, Iterator
+from itertools import takewhile
+
+from tack.codegen.llvm.lanes import FEWEST_IN_PERIOD, Lanes, stride_of
+from tack.ir import nodes as ir
+from tack.ir.analysis.ranges import Ranges
+from tack.ir.arithmetic import COMPARISONS, convert
+from tack.ir.builder import Scope
+from tack.ir.passes.dead_code import remove_dead_code
+from tack.ir.passes.rewriter import Rewriter
+from tack.ir.types import SIGNED, UNSIGNED
+
+RETRY = ir.Label("retry")
+
+_SHORT_LOOP = 32  # Rounds.
+
+
+def speculate(
+    loop: ir.Parallel, shape: Lanes, ranges: Ranges, lanes: int, *, is_disjoint: bool
+) -> ir.Body | None:
+    """None if there is nothing to gain."""
+    statements = list(ir.walk(loop.body))
+    read = {node.buffer for node in statements if isinstance(node, (ir.Load, ir.Atomic))}
+
+    def can_restart(node: ir.Statement) -> bool:
+        match node:
+            case ir.Store():
+                is_private = node.buffer.space is ir.Space.PRIVATE
+                return is_private or (is_disjoint and node.buffer not in read)
+            case ir.For(count=ir.Const(value=rounds)):
+                return 0 <= rounds <= _SHORT_LOOP
+            case _:
+                return not isinstance(node, (ir.For, ir.Loop, ir.Atomic, ir.Accumulate, ir.Print))
+
+    def can_restart_in(node: ir.Statement) -> bool:
+        """A loop's later rounds come after all of its body."""
+        return all(map(can_restart, ir.walk((node,)) if isinstance(node, ir.For) else (node,)))
+
+    early = set(takewhile(can_restart_in, statements))
+    if not any(_is_edge(node) and shape.varies(node) for node in early if isinstance(node, ir.Op)):
+        return None
+    speculator = _Speculator(loop, shape, ranges, lanes, early)
+    # LLVM moves a load out of the loop only from before the first check.
+    written = {node.buffer for node in statements if isinstance(node, (ir.Store, ir.Atomic))}
+    fixed = {
+        node
+        for node in loop.body
+        if isinstance(node, ir.Load) and isinstance(node.index, ir.Const)
+        if is_disjoint and node.buffer not in written
+    }
+    body = speculator.rewrite(tuple(sorted(loop.body, key=lambda node: node not in fixed)))
+    return remove_dead_code(body, keeps_totals=True) if speculator.has_gained else None
+
+
+def _is_edge(node: ir.Op) -> bool:
+    """Whether, as its operand counts up, the result jumps only now and then."""
+    last = node.operands[-1]
+    period = int(last.value) if isinstance(last, ir.Const) and last.type.is_integer else None
+    match node.op:
+        case "quot":
+            return period is None or period >= FEWEST_IN_PERIOD
+        case "shr":
+            return period is not None and 1 << period >= FEWEST_IN_PERIOD
+        case "and":
+            return period is not None and period + 1 >= FEWEST_IN_PERIOD and not period & period + 1
+        case op:
+            return op in COMPARISONS and last.type.is_integer
+
+
+def _late_assignments(body: ir.Body, early: Container[ir.Statement]) -> Iterator[ir.Local]:
+    """The locals that are assigned after a read, as in a loop, or after the checks have ended."""
+    read = set()
+    for node in ir.walk(body):
+        if isinstance(node, ir.Read):
+            read.add(node.local)
+        elif isinstance(node, ir.Assign) and (node.local in read or node not in early):
+            yield node.local
+
+
+class _Speculator(Rewriter):
+    """Tracks the stride of each old value: 0 if it is uniform here, and None if it varies."""
+
+    def __init__(
+        self,
+        loop: ir.Parallel,
+        shape: Lanes,
+        ranges: Ranges,
+        lanes: int,
+        early: Container[ir.Statement],
+    ) -> None:
+        super().__init__()
+        self._index, self._shape, self._lanes, self._early = loop.indices[-1], shape, lanes, early
+        self._ranges = ranges
+        self._unsettled = set(_late_assignments(loop.body, early))
+        self._strides: dict[ir.Value | ir.Local, int | None] = {self._index: 1}
+        self._forks = 0  # The constructs so far at which lanes may part.
+        self._forks_at: dict[ir.Local, int] = {}
+        self._checked: dict[ir.Value, Scope] = {}
+        self._firsts: dict[ir.Value, tuple[ir.Value, Scope]] = {}
+        self.has_gained = False
+
+    def _stride(self, value: ir.Value) -> int | None:
+        return self._strides.get(value) if self._shape.varies(value) else 0
+
+    def _first(self, value: ir.Value) -> ir.Value:
+        """Lane 0's value."""
+        if self._stride(value) == 0:
+            return self.new(value)
+        if value not in self._firsts or not self._firsts[value][1].is_open:
+            first = ir.Intrinsic("uniform", value.type, (self.new(value),), self.builder.span)
+            self._firsts[value] = self.builder.emit(first), self.builder.scope
+        return self._firsts[value][0]
+
+    def _counting_from(self, first: ir.Value) -> ir.Value:
+        builder = self.builder
+        lane = builder.op("sub", self._index, self._first(self._index))
+        return builder.op("add", first, builder.cast(lane, first.type))
+
+    # --- Checks ---
+
+    def _retry_if(self, condition: ir.Value) -> None:
+        builder = self.builder
+        if condition not in self._checked or not self._checked[condition].is_open:
+            self._checked[condition] = builder.scope
+            builder.emit(ir.If(condition, (ir.Exit(RETRY, builder.span),), (), builder.span))
+
+    def _keep_clear(self, value: ir.Value, last: ir.Value, lanes: int) -> None:
+        """Retry if one of the first `lanes` lanes of a counting value holds `last`."""
+        builder = self.builder
+        room = builder.cast(builder.op("sub", last, self._first(value)), UNSIGNED[last.type.bits])
+        self._retry_if(builder.with_number("lt", room, lanes))
+
+    def _forbid_wrapping(self, value: ir.Value) -> None:
+        type = value.type
+        if self._stride(value) and self._ranges.of(value) == (type.lowest, type.highest):
+            self._keep_clear(value, ir.const(type, type.highest), self._lanes - 1)
+
+    def _check_comparison(self, node: ir.Op) -> None:
+        (a, b), lanes = node.operands, self._lanes
+        counting, bound = (a, b) if self._stride(a) else (b, a)
+        if node.op in ("eq", "ne"):
+            if not self._stride(bound):
+                self._keep_clear(counting, self.new(bound), lanes)
+            return
+        self._forbid_wrapping(a)
+        self._forbid_wrapping(b)
+        if not self._stride(bound):
+            # The last value before the answer changes.
+            changes_at_bound = (node.op == "lt") == (counting is a)
+            last = self.builder.with_number("sub", self.new(bound), int(changes_at_bound))
+            self._keep_clear(counting, last, lanes - 1)
+
+    def _check_period(self, node: ir.Op) -> None:
+        builder, (value, divisor) = self.builder, node.operands
+        first, period = self._first(value), self.new(divisor)
+        self._forbid_wrapping(value)
+        last = builder.with_number("add", first, self._lanes - 1)
+        if node.op == "and":
+            self._retry_if(builder.op("lt", *(builder.op("and", x, period) for x in (last, first))))
+        elif node.op == "shr":
+            self._retry_if(builder.op("ne", *(builder.op("shr", x, period) for x in (last, first))))
+        else:  # One division, not two: the last lane's remainder shows whether its quotient is new.
+            rest = builder.op(
+                "sub", last, builder.op("mul", builder.op("quot", first, period), period)
+            )
+            self._retry_if(builder.with_number("lt", first, 0))
+            self._retry_if(builder.op("le", period, rest))
+
+    # --- Statements ---
+
+    def operation(self, node: ir.Op, *operands: ir.Value) -> ir.Value:
+        strides = list(map(self._stride, node.operands))
+        if node in self._early and None not in strides and any(strides):
+            if (assumed := self._assumed(node, strides)) is not None:
+                return assumed
+        is_widening = node.op == "cast" and node.type.bits > node.operands[0].type.bits
+        if strides == [0] * len(strides):
+            self._strides[node] = 0
+        elif node.type.is_integer and not is_widening:
+            stride = stride_of(node, strides)
+            self._strides[node] = stride and convert(stride, SIGNED[node.type.bits])
+        return super().operation(node, *operands)
+
+    def _assumed(self, node: ir.Op, strides: list[int | None]) -> ir.Value | None:
+        """The result, after checks that make it uniform or counting."""
+        if node.op == "select" and strides[0] == 0 and strides[1] != strides[2]:
+            return self._usual_arm(node, strides)
+        if not {0, 1}.issuperset(strides) or node.operands[0].type.bits < 32:
+            return None
+        if (
+            node.op == "cast"
+            and node.type.is_integer
+            and node.type.bits > node.operands[0].type.bits
+        ):
+            self._forbid_wrapping(node.operands[0])
+        elif node.op in COMPARISONS:
+            self._check_comparison(node)
+        elif _is_edge(node) and strides == [1, 0]:
+            self._check_period(node)
+        else:
+            return None
+        self.has_gained |= node.op != "cast"
+        first = super().operation(node, *map(self._first, node.operands))
+        self._strides[node] = int(node.op in ("cast", "and"))
+        return self._counting_from(first) if self._strides[node] else first
+
+    def _usual_arm(self, node: ir.Op, strides: list[int | None]) -> ir.Value | None:
+        """An index is seldom clamped, and a divisor is seldom negative."""
+        usual = next((stride for stride in (1, 0) if stride in strides[1:]), None)
+        if usual is None:
+            return None
+        condition, arm = self.new(node.operands[0]), strides.index(usual, 1)
+        self._retry_if(self.builder.op("not", condition) if arm == 1 else condition)
+        self._strides[node] = usual
+        return self.new(node.operands[arm])
+
+    def statement(self, node: ir.Statement) -> None:
+        strides = list(map(self._stride, ir.operands_of(node)))
+        match node:
+            case ir.Declare() | ir.Assign() | ir.Read() if node.local not in self._unsettled:
+                self._local(node)
+                return
+            case ir.If() | ir.For() if strides != [0]:
+                self._forks += 1
+            case ir.Load() | ir.Call() if strides == [0] * len(strides):
+                if not (isinstance(node, ir.Load) and node.buffer.space is ir.Space.PRIVATE):
+                    self._strides[node] = 0
+        super().statement(node)
+
+    def _local(self, node: ir.Declare | ir.Assign | ir.Read) -> None:
+        """A local that usually counts holds lane 0's value, and retries if it is given another."""
+        builder, local, strides = self.builder, node.local, self._strides
+        if isinstance(node, ir.Read):
+            value = builder.read(local)
+            self.values[node] = self._counting_from(value) if strides[local] else value
+            strides[node] = strides[local] if self._forks_at[local] == self._forks else None
+            return
+        stride = self._stride(node.value)
+        if isinstance(node, ir.Declare):
+            counts = stride == 1 and self._shape.usual_stride(local) == 1
+            strides[local] = stride if counts or stride == 0 else None
+            self._forks_at[local] = self._forks
+        if not strides[local]:
+            strides[local] = strides[local] if stride == 0 else None
+            super().statement(node)
+        elif stride == 1:
+            builder.emit(type(node)(local, self._first(node.value), node.span))
+        else:
+            builder.exit(RETRY)
