@@ -4,7 +4,7 @@ import math
 from typing import Any, NoReturn
 
 from tack.frontend.library.primitives import sample_texture
-from tack.ir.types import f32, u64
+from tack.ir.types import f32, i64, u64
 from tack.lang.creation import empty
 from tack.lang.func import device_class, func
 from tack.lang.host_data import as_extents
@@ -33,24 +33,27 @@ def _blend(a: Any, b: Any, weight: Any) -> Any:
 
 @device_class
 class SoftwareTexture:
+    """A row's two texels are read together. Past its end, the second has no weight."""
+
     def __init__(self, like: Array, shape: tuple[int, ...]) -> None:
-        self.texels: Any = empty(shape[::-1], f32, device=like.device)
+        self.texels: Any = empty(like.size + 1, f32, device=like.device)
+        self.shape = shape
 
     def upload(self, source: Array) -> None:
-        self.texels._copy_from(source.reshape(self.texels.shape))
+        self.texels._copy_from(source)
 
     @func
-    def row(self, z: Any, y: Any, x0: Any, x1: Any, weight: Any) -> Any:
-        return _blend(self.texels[z, y, x0], self.texels[z, y, x1], weight)
+    def row(self, z: Any, y: Any, x: Any, weight: Any) -> Any:
+        left = (i64(z) * self.shape[1] + y) * self.shape[0] + x
+        return _blend(self.texels[left], self.texels[left + 1], weight)
 
     @func
     def sample(self, u: Any, v: Any, w: Any) -> Any:
-        depth, height, width = self.texels.shape
-        x0, x1, across = _neighbours(u, width)
-        y0, y1, up = _neighbours(v, height)
-        z0, z1, back = _neighbours(w, depth)
-        near = _blend(self.row(z0, y0, x0, x1, across), self.row(z0, y1, x0, x1, across), up)
-        far = _blend(self.row(z1, y0, x0, x1, across), self.row(z1, y1, x0, x1, across), up)
+        x, _, across = _neighbours(u, self.shape[0])
+        y0, y1, up = _neighbours(v, self.shape[1])
+        z0, z1, back = _neighbours(w, self.shape[2])
+        near = _blend(self.row(z0, y0, x, across), self.row(z0, y1, x, across), up)
+        far = _blend(self.row(z1, y0, x, across), self.row(z1, y1, x, across), up)
         return _blend(near, far, back)
 
 
