@@ -1,7 +1,7 @@
 /* A Level Zero driver for tests. The real loader calls it, and it runs SPIR-V on PoCL.
  *
  * It takes every liberty that the API allows, so that a missing barrier or wait shows:
- * - nothing runs until the host waits for it, and then only as far as it must;
+ * - nothing runs until the host waits or the list is full, and then only as far as it must;
  * - the commands between two barriers run in reverse order;
  * - new memory holds rubbish, and a device address has its top bits set, as Intel's do.
  * A breach of the API's rules is printed, counted and refused.
@@ -27,6 +27,7 @@ volatile long stand_in_is_stalled, stand_in_is_lost, stand_in_build, stand_in_fa
 
 #define OK ZE_RESULT_SUCCESS
 #define MAX_ARGUMENTS 256
+#define MAX_QUEUED 10000
 #define DEVICE_BITS 0xff00000000000000ul
 #define MEMORY_BYTES(device) ((device) == &devices[1] ? 64ul << 20 : 8ul << 30)
 #define MAX_ALLOCATION(device) ((device) == &devices[1] ? 16ul << 20 : 8ul << 30)
@@ -57,7 +58,7 @@ struct object {
   object *parent, *context, *device;
   int users;                   /* Its children, and the commands that have yet to run. */
   char *bytes;                 /* Of memory, a module or a log. */
-  size_t size, extents[3];     /* A kernel's extents are its group size. */
+  size_t size, extents[3];     /* A list's size counts commands. A kernel's extents are its group's. */
   object *next;                /* Among the allocations. */
   command *first, *last;       /* A list's. */
   object *list;                /* That will signal this event. */
@@ -459,6 +460,7 @@ static ze_result_t run(command *c) {
 static ze_result_t advance(object *list) {
   command *c = list->first;
   list->first = c->next;
+  list->size--;
   bool is_last = c->action == BARRIER || !c->next || c->next->action == BARRIER;
   ze_result_t later = is_last ? OK : advance(list), own = run(c);
   return later ? later : own;
@@ -501,7 +503,7 @@ static ze_result_t append(object *list, command *c, ze_event_handle_t signal) {
   c = memcpy(malloc(sizeof *c), c, sizeof *c);
   *(list->first ? &list->last->next : &list->first) = c;
   list->last = c;
-  return OK;
+  return ++list->size > MAX_QUEUED ? advance(list) : OK;
 }
 
 #define EVENTS ze_event_handle_t signal, uint32_t wait_count, ze_event_handle_t *waits

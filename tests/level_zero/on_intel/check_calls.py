@@ -90,6 +90,25 @@ def test_the_workarounds_become_machine_code(launches):
     assert launches == [0, 0, 0]
 
 
+def test_a_comparison_of_floats_may_be_joined_with_itself(launches):
+    """Without the workaround, this ends the process."""
+
+    @tack.kernel
+    def any_of_one(out, x):
+        for i in range(len(out)):
+            out[i] = tack.any([x[i]])
+
+    any_of_one(tack.empty(4, tack.i32), tack.zeros(4))
+    assert launches == [0]
+
+
+def test_native_launches_are_accepted(launches):
+    a = tack.zeros(1000, tack.u8)
+    for _ in range(20):
+        add(a, a, np.uint8(1))
+    assert 0 < len(launches) < 20  # The others did not pass through Python.
+
+
 def test_as_many_arguments_as_are_declared_are_accepted(backend, load, launches):
     names = [f"a{k}" for k in range(backend.max_arguments - 1)]
     source = f"""
@@ -141,13 +160,13 @@ def test_the_driver_resolves_another_contexts_pointer_and_tack_refuses_it(launch
     assert launches == [0]
 
 
-@pytest.mark.parametrize("flag", modules._BUILD_FLAGS.split())
+@pytest.mark.parametrize("flag", modules.BUILD_FLAGS.split())
 def test_the_driver_understands_each_build_flag(flag, backend, monkeypatch):
     """It ignores an unknown one in silence."""
     source = "kernel void k(global float* x) { x[get_group_id(0)] /= sqrt(x[0]); }"
     spirv = ocloc.compile_source(source, has_f64=False)
     sizes = []
     for flags in (flag, flag[:-1] + b"?"):
-        monkeypatch.setattr(modules, "_BUILD_FLAGS", flags)
+        monkeypatch.setattr(modules, "BUILD_FLAGS", flags)
         sizes.append(len(modules.native_binary(backend.context.queue, spirv)))
     assert sizes[0] != sizes[1]

@@ -15,6 +15,7 @@ from level_zero_support import add, address
 
 import tack
 from tack.backends.level_zero.loader import ze
+from tack.backends.level_zero.modules import LevelZeroExecutable
 from tack.backends.level_zero.staging import PIECE_BYTES
 from tack.runtime.dispatch import backend_of
 
@@ -97,11 +98,18 @@ def test_waiting_again_and_again_makes_no_new_objects(driver):
     assert a[0] == 20
 
 
-def test_threads_share_a_kernel_and_keep_their_arguments(device):
+@pytest.mark.parametrize("is_native", [False, True])
+def test_threads_share_a_kernel_and_keep_their_arguments(is_native, device, monkeypatch):
+    if not is_native:
+        monkeypatch.setattr(LevelZeroExecutable, "native", lambda *_: None)
+    kernel = tack.kernel(add.__wrapped__)
+
     def count_up(step):
         a = tack.array(np.zeros(10, np.int32), device=device)
-        for _ in range(100):
-            add(a, a, step)
+        for round in range(100):
+            kernel(a, a, step)
+            if round % 7 == step:  # Python's use of the queue meets other threads' native calls.
+                assert a[0] == (round + 1) * step
         return a.numpy().tolist()
 
     interval = sys.getswitchinterval()
@@ -111,6 +119,31 @@ def test_threads_share_a_kernel_and_keep_their_arguments(device):
             assert list(threads.map(count_up, range(8))) == [[100 * k] * 10 for k in range(8)]
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_native_launches_keep_their_place_in_the_queue(monkeypatch, driver):
+    @tack.kernel
+    def scale_by_sum(x, small: tack.i8, large: tack.f64):
+        total = 0
+        for i in range(len(x)):
+            total += x[i]
+        for i in range(len(x)):
+            x[i] = total * small + int(large)
+
+    a = tack.empty(1000, tack.i32)
+    for _ in range(20):
+        scale_by_sum(a, np.int8(0), np.float64(0))
+    monkeypatch.setattr(LevelZeroExecutable, "run", None)
+    for start in (1, 2):
+        a.fill(start)
+        scale_by_sum(a, np.int8(-1), np.float64(1000 * start + 3))
+        tack.empty(12345, tack.u8)  # For the pool to free.
+        driver.failing_launches = 1
+        scale_by_sum(a, np.int8(2), np.float64(5))
+        assert_holds(a, np.full(1000, 3 * 1000 * 2 + 5, np.int32))
+    driver.failing_launches = 2
+    with pytest.raises(MemoryError):
+        scale_by_sum(a, np.int8(2), np.float64(5))
 
 
 def test_a_waiting_reader_does_not_hold_up_other_threads(driver):
@@ -179,7 +212,8 @@ def test_a_fault_is_raised_at_the_next_wait(driver):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_is_told_to_spawn():
     a = tack.zeros(5, tack.i32)
-    add(a, a, 1)
+    for _ in range(20):  # So that the child's call is a native one.
+        add(a, a, 1)
     if (child := os.fork()) == 0:
         refusals = 0
         try:
@@ -191,4 +225,4 @@ def test_a_forked_child_is_told_to_spawn():
         finally:
             os._exit(refusals)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 4
-    assert a[0] == 1
+    assert a[0] == 20

@@ -11,9 +11,11 @@ from tack.backends.host import as_address
 from tack.backends.level_zero import devices, ocloc, structures as types
 from tack.backends.level_zero.context import Context
 from tack.backends.level_zero.devices import GUARD, Gpu
+from tack.backends.level_zero.loader import raise_for_status
 from tack.backends.level_zero.memory import LevelZeroBuffer, LevelZeroTexture, can_filter
 from tack.backends.level_zero.modules import LevelZeroExecutable, native_binary
 from tack.backends.level_zero.queue import Marker
+from tack.backends.level_zero.records import CLOSED
 from tack.codegen.c.dialect import DIRECT
 from tack.codegen.c.opencl import OPENCL, for_intel, without_f64, without_wide_atomics
 from tack.ir.nodes import WORKGROUP_SIZE
@@ -72,12 +74,6 @@ class LevelZeroBackend(GpuBackend):
         ocloc.version()  # A GPU is of no use without the compiler.
         return count
 
-    @property
-    def handles(self) -> dict[str, int]:
-        """As `external_context` takes them, for a library that is to work in this context."""
-        gpu = self.context.gpu
-        return {"driver": gpu.driver, "device": gpu.handle, "context": self.context.handle}
-
     # --- Memory ---
 
     def allocate_array(
@@ -128,6 +124,13 @@ class LevelZeroBackend(GpuBackend):
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> LevelZeroExecutable:
         GUARD.check()
         return self.retrying(LevelZeroExecutable, self.context.queue, plan, artifact)
+
+    def recover(self, status: int) -> None:
+        """Raise for a status of the native launcher, or return to have the launch tried again."""
+        if status == CLOSED:
+            self.context.queue.open_to_launcher()
+        elif status != types.Result.ERROR_OUT_OF_DEVICE_MEMORY or not self.pool.release():
+            raise_for_status(status, "the launch")
 
     def synchronize(self) -> None:
         if GUARD.is_usable:  # A forked child has queued nothing.

@@ -4,7 +4,7 @@ import ctypes
 import functools
 from collections.abc import Callable
 from ctypes import POINTER, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Any
+from typing import Any, NoReturn
 
 from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.structures import Result
@@ -71,7 +71,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 }  # fmt: skip
 
 _NAMES = {result.value: f"ZE_RESULT_{result.name}" for result in Result}
-_NO_ROOM = {
+_NO_ROOM: dict[int, str] = {
     Result.ERROR_OUT_OF_DEVICE_MEMORY: "the GPU is out of memory",
     Result.ERROR_OUT_OF_HOST_MEMORY: "the Level Zero driver is out of host memory",
     Result.ERROR_UNSUPPORTED_SIZE: "the GPU cannot allocate so much memory at once",
@@ -105,11 +105,19 @@ def _library() -> ctypes.CDLL:
 
 
 def _check(status: Any, function: Any, _: Any) -> Any:
-    if status <= Result.NOT_READY:
-        return status
+    if status > Result.NOT_READY:
+        raise_for_status(status, function.__name__)
+    return status
+
+
+def raise_for_status(status: int, function: str) -> NoReturn:
     if status in _NO_ROOM:
         raise MemoryError(_NO_ROOM[status])
-    raise RuntimeError(f"{function.__name__} reported {_NAMES.get(status, hex(status))}")
+    raise RuntimeError(f"{function} reported {_NAMES.get(status, hex(status))}")
+
+
+def address_of(name: str) -> int:
+    return ctypes.cast(_library()[name], c_void_p).value or 0
 
 
 def create(function: Callable[..., int], *arguments: Any) -> int:

@@ -9,12 +9,14 @@ from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.loader import create, read_bytes, ze
 from tack.backends.level_zero.queue import Queue
 from tack.ir.nodes import WORKGROUP_SIZE
-from tack.runtime.plan import Call, Plan
+from tack.runtime.backend import NativeLaunches
+from tack.runtime.locks import import_late
+from tack.runtime.plan import Call, Plan, Step
 
 _WORD = 8  # The bytes of an address or a handle, and of each argument's place in `Call.pack`.
 
 # Fast math gets these too: some of Tack's routines rely on exact division even then.
-_BUILD_FLAGS = (
+BUILD_FLAGS = (
     b"-ze-fp32-correctly-rounded-divide-sqrt "
     b"-ze-opt-greater-than-4GB-buffer-required"  # Or offsets into an array may have 32 bits.
 )
@@ -30,7 +32,7 @@ def native_binary(queue: Queue, spirv: bytes) -> bytes:
 
 def _module(queue: Queue, format: types.ModuleFormat, code: bytes) -> int:
     description = types.ModuleDesc(
-        format=format, inputSize=len(code), pInputModule=code, pBuildFlags=_BUILD_FLAGS
+        format=format, inputSize=len(code), pInputModule=code, pBuildFlags=BUILD_FLAGS
     )
     module, log = ctypes.c_void_p(), ctypes.c_void_p()
     try:
@@ -64,25 +66,45 @@ class LevelZeroExecutable(GpuExecutable):
                 ze.zeKernelSetGroupSize(kernel, WORKGROUP_SIZE, 1, 1)
         finally:
             queue.destroy_after(self, *self._kernels, module)
-        self._sizes = [
-            [_WORD] * len(step.buffers) + [param.type.itemsize for param in step.params]
-            for step in plan.steps
-        ]
+        self._records = list(map(_kernel_record, self._kernels, plan.steps))
 
     def launch(self, backend: Any, number: int, call: Call, groups: int, threads: int) -> None:
-        step, kernel, queue = self.steps[number], self._kernels[number], backend.context.queue
-        packed, set_argument = call.pack(step), ze.zeKernelSetArgumentValue
-        values = [
-            packed[_WORD * index : _WORD * index + size]
-            for index, size in enumerate(self._sizes[number])
-        ]
+        step, queue = self.steps[number], backend.context.queue
+        packed = call.pack(step)
+        values = [packed[_WORD * k : _WORD * k + size] for k, size in enumerate(_sizes(step))]
         values += [bytes(ctypes.c_void_p(int(call.scalars[slot]))) for slot in step.textures]
-        launch = ze.zeCommandListAppendLaunchKernel, kernel, types.GroupCount(groups, 1, 1)
-        with queue.lock:
-            for index, value in enumerate(values):
-                set_argument(kernel, index, len(value), value)
-            if not step.prints:
-                queue.append(*launch)
-                return
-            printed = queue.append_marked(*launch)
-        printed.wait()  # The driver writes a kernel's lines during a wait for its own event.
+        launch = _append_launch, self._kernels[number], values, groups
+        if step.prints:  # Intel's driver may write a kernel's lines only in a wait for its event.
+            queue.append_marked(*launch).wait()
+        else:
+            queue.append(*launch)
+
+    def native(self, backend: Any) -> NativeLaunches | None:
+        queue = backend.context.queue
+        # The native path keeps its device alive, which must not outlast another library's context.
+        if self.prints or queue.is_guest or any(step.textures for step in self.steps):
+            return None
+        # LLVM is imported only once some kernel is called often.
+        jit = import_late("tack.runtime.jit")
+        launcher = jit.load_helper("tack_level_zero_launch", "tack.backends.level_zero.launcher")
+        records = [ctypes.addressof(record) for record in self._records]
+        return NativeLaunches(launcher, ctypes.addressof(queue.record), records, backend.recover)
+
+
+def _sizes(step: Step) -> list[int]:
+    return [_WORD] * len(step.buffers) + [param.type.itemsize for param in step.params]
+
+
+def _kernel_record(kernel: int, step: Step) -> "ctypes.Array[ctypes.c_int64]":
+    sizes = _sizes(step)
+    words = [kernel, step.groups is not None, len(sizes), *sizes]
+    return (ctypes.c_int64 * len(words))(*words)
+
+
+def _append_launch(
+    commands: int, kernel: int, values: Sequence[bytes], groups: int, *events: Any
+) -> int:
+    for index, value in enumerate(values):
+        ze.zeKernelSetArgumentValue(kernel, index, len(value), value)
+    count = types.GroupCount(groups, 1, 1)
+    return ze.zeCommandListAppendLaunchKernel(commands, kernel, count, *events)

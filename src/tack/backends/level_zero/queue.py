@@ -1,6 +1,8 @@
 """One ordered stream of work on a device, and the driver's objects that the work may use."""
 
 import contextlib
+import ctypes
+import os
 import threading
 import weakref
 from collections import deque
@@ -10,9 +12,15 @@ from typing import Any, NamedTuple
 
 from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.devices import GUARD, Gpu
-from tack.backends.level_zero.loader import create, ze
+from tack.backends.level_zero.loader import address_of, create, ze
+from tack.backends.level_zero.records import QueueRecord
 
 _NO_EVENTS = (None, 0, None)
+_LAUNCHER_CALLS = (
+    "zeKernelSetArgumentValue",
+    "zeCommandListAppendBarrier",
+    "zeCommandListAppendLaunchKernel",
+)
 _WAIT_NANOSECONDS = 100_000_000  # Python handles Ctrl-C between two waits.
 
 _Destructors = dict[int, Callable[[], object]]
@@ -48,8 +56,8 @@ class Queue:
 
     def __init__(self, gpu: Gpu, context: int | None) -> None:
         """Without another library's `context`, it makes one."""
-        self.lock = threading.RLock()  # Neither a list nor a kernel's arguments are thread-safe.
-        self.gpu = gpu
+        self._lock = threading.RLock()  # Neither a list nor a kernel's arguments are thread-safe.
+        self.gpu, self.is_guest = gpu, context is not None
         self._owned: _Destructors = {}
         self._dropped: deque[int] = deque()
         self._spent_events: deque[int] = deque()
@@ -62,23 +70,27 @@ class Queue:
         last_event = self._new_event()
         self._list = create(ze.zeCommandListCreateImmediate, self.context, gpu.handle, description)
         weakref.finalize(self, _close, self._list, last_event, self._owned).atexit = False
+        self.record = (ctypes.c_int64 * len(QueueRecord))(0, *map(address_of, _LAUNCHER_CALLS))
+        os.register_at_fork(after_in_child=partial(self.record.__setitem__, QueueRecord.LIST, 0))
 
     # --- Commands ---
 
     def append(self, command: Callable[..., int], *arguments: Any) -> None:
-        with self.lock:
+        """Calls `command` with the list, the arguments, and no events."""
+        with self._lock:
             self._separate()
             command(self._list, *arguments, *_NO_EVENTS)
 
     def append_marked(self, command: Callable[..., int], *arguments: Any) -> Marker:
         """As `append`, for a command that signals an event of its own."""
-        with self.lock:
+        with self._lock:
             self._separate()
             return Marker(self, self._signal(command, *arguments))
 
     def marker(self) -> Marker:
         GUARD.check()
-        with self.lock:
+        with self._lock:
+            self.record[QueueRecord.LIST] = 0
             if self._end is None:
                 self._end = self._signal(ze.zeCommandListAppendBarrier)
             return Marker(self, self._end)
@@ -86,16 +98,24 @@ class Queue:
     def synchronize(self) -> None:
         """Wait, and then destroy what was dropped before."""
         GUARD.check()
-        with self.lock:
+        with self._lock:
             marker = self.marker()
             dropped = [self._dropped.popleft() for _ in range(len(self._dropped))]
         marker.wait()
         for handle in dropped:
             self.destroy(handle)
 
+    def open_to_launcher(self) -> None:
+        """The native launcher takes no lock. It may append until Python next needs the list."""
+        GUARD.check()
+        with self._lock:
+            self._end = None
+            self.record[QueueRecord.LIST] = self._list
+
     def _separate(self) -> None:
         """The barrier comes before a command, so that one that fails is safe to try again."""
         GUARD.check()
+        self.record[QueueRecord.LIST] = 0
         if self._end is None:
             ze.zeCommandListAppendBarrier(self._list, *_NO_EVENTS)
         self._end = None
