@@ -23,7 +23,7 @@ def test_the_spirv_keeps_the_workarounds():
     run_tests(intel_environment("pvc"), HERE / "on_intel" / "check_spirv.py")
 
 
-@pytest.mark.parametrize("part", ["queue", "memory", "kernels"])
+@pytest.mark.parametrize("part", ["queue", "memory", "kernels", "bits"])
 def test_the_runtime_on_the_stand_in(part, stand_in):
     run_tests(stand_in, HERE / "on_stand_in" / f"check_{part}.py")
 

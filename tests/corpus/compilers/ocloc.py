@@ -1,22 +1,24 @@
-"""Level Zero's OpenCL C, as far as SPIR-V."""
+"""Level Zero's OpenCL C, as far as SPIR-V, and from there to machine code for a GPU Max."""
 
+import subprocess
+import tempfile
 from functools import partial
+from pathlib import Path
 
 from toolchains import require_program
 
 from corpus.target import Target
 from tack.backends.level_zero import ocloc
 from tack.backends.level_zero.backend import LEVEL_ZERO, LevelZeroBackend
+from tack.backends.level_zero.modules import BUILD_FLAGS
 from tack.codegen.c.emitter import emit_source
-
-_SPIRV_MAGIC = (0x07230203).to_bytes(4, "little")
 
 
 def targets():
     require_program("ocloc")
     return [
         Target(
-            name="ocloc-spirv",
+            name="ocloc-pvc",
             declares=LevelZeroBackend,
             has_textures=True,
             emit=partial(emit_source, dialect=LEVEL_ZERO, is_disjoint=True),
@@ -27,4 +29,10 @@ def targets():
 
 
 def compile_source(source, *, fast_math):
-    assert ocloc.compile_source(source, has_f64=True).startswith(_SPIRV_MAGIC)
+    command = ["ocloc", "compile", "-spirv_input", "-file", "kernel.spv", "-device", "pvc"]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.spv").write_bytes(ocloc.compile_source(source, has_f64=True))
+        run = subprocess.run([*command, "-options", BUILD_FLAGS], cwd=folder, capture_output=True)
+        assert run.returncode == 0, (run.stdout + run.stderr).decode(errors="replace")
+        (binary,) = Path(folder).glob("*.bin")
+        assert binary.read_bytes().startswith(b"\x7fELF")
