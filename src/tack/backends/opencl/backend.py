@@ -22,8 +22,10 @@ from tack.backends.opencl.memory import (
 )
 from tack.backends.opencl.records import OFFSET_BITS, QUEUE_IS_LONG
 from tack.frontend.limits import SHARED_ARRAY_BYTES
+from tack.ir.nodes import Program
 from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime.dlpack.device_types import DeviceType
+from tack.runtime.locks import import_late
 from tack.runtime.plan import Plan
 from tack.runtime.pool import BlockPool
 
@@ -145,6 +147,11 @@ class OpenclBackend(GpuBackend):
         return self.retrying(OpenclTexture, self.commands, shape_3d)
 
     # --- Kernels ---
+
+    def adapted(self, program: Program) -> Program:
+        if traits.is_pocl(self._device):
+            program = import_late("tack.ir.passes.fences").fence_joins(program)
+        return program
 
     def cache_target(self) -> str:
         device = self._device

@@ -68,5 +68,9 @@ def max_local_array_bytes(device: Any) -> int:
     return 4 * 1024 if device.type & cl.device_type.CPU else 64 * 1024
 
 
+def is_pocl(device: Any) -> bool:
+    return bool(device.platform.name == "Portable Computing Language")
+
+
 def _is_gpu_of(device: Any, vendor: int) -> bool:
     return is_gpu(device) and device.vendor_id == vendor
