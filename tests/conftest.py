@@ -30,6 +30,18 @@ def _keep_out_of_the_users_cache(tmp_path_factory):
         yield
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """On a device that declares no f64, the tests that need it are skipped."""
+    try:
+        return (yield)
+    except TypeError as error:
+        backend = backend_of(DEVICE)
+        if not backend.supports_f64 and f"{backend.label} has no f64" in str(error):
+            pytest.skip(f"{DEVICE} has no f64")
+        raise
+
+
 @pytest.fixture(params=NAMES)
 def engine(request, monkeypatch):
     """Runs the test once per engine, as the default device. Gives the engine's name."""

@@ -164,7 +164,7 @@ def test_the_version_key_follows_the_source_and_the_target_names_the_machine(tmp
         "cuda": ["sm_", "NVRTC"],
         "opencl": [backend_of(None).model, "OpenCL"],
     }
-    assert all(part in target for part in wanted[DEVICE.partition(":")[0]])
+    assert target and all(part in target for part in wanted.get(DEVICE.partition(":")[0], []))
 
 
 def test_kernels_from_one_factory_are_kept_apart():

@@ -6,6 +6,7 @@ from array_support import FLOATS, INTEGERS, run_script
 from engines import DEVICE
 
 import tack
+from tack.runtime.dispatch import backend_of
 
 pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.scalar_fallback]
 
@@ -13,6 +14,8 @@ pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.scalar_fallback]
 @pytest.fixture
 def printed(capfd):
     """The output since the last look. A GPU's comes through C's stdout, which capsys misses."""
+    if not backend_of(DEVICE).supports_print:
+        pytest.skip(f"{DEVICE} prints nothing")
 
     def printed():
         return capfd.readouterr().out

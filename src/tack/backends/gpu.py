@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from tack.codegen.c.dialect import Dialect
-from tack.ir.nodes import WORKGROUP_SIZE, Program
+from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.backend import Backend, NativeLaunches
 from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
 from tack.runtime.locks import import_late
@@ -37,12 +37,7 @@ class GpuBackend(Backend, ABC):
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
         emitter = import_late("tack.codegen.c.emitter")  # A process with a warm cache needs none.
-        program = self.adapted(plan.program)
-        return str(emitter.emit_source(program, self.dialect, is_disjoint=is_disjoint))
-
-    def adapted(self, program: Program) -> Program:
-        """After the passes that this device's compiler needs. The launches' interfaces stay."""
-        return program
+        return str(emitter.emit_source(plan.program, self.dialect, is_disjoint=is_disjoint))
 
     def release_memory(self) -> None:
         self.pool.release()

@@ -22,10 +22,8 @@ from tack.backends.opencl.memory import (
 )
 from tack.backends.opencl.records import OFFSET_BITS, QUEUE_IS_LONG
 from tack.frontend.limits import SHARED_ARRAY_BYTES
-from tack.ir.nodes import Program
 from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime.dlpack.device_types import DeviceType
-from tack.runtime.locks import import_late
 from tack.runtime.plan import Plan
 from tack.runtime.pool import BlockPool
 
@@ -148,33 +146,31 @@ class OpenclBackend(GpuBackend):
 
     # --- Kernels ---
 
-    def adapted(self, program: Program) -> Program:
-        if traits.is_pocl(self._device):
-            program = import_late("tack.ir.passes.fences").fence_joins(program)
-        return program
-
     def cache_target(self) -> str:
         device = self._device
         versions = device.platform.version, device.version, device.driver_version
         return " ".join([self.model, *versions, *self._options])
 
     def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
-        program = self._built(self.source(plan, is_disjoint=is_disjoint))
+        program = self._built(plan, self.source(plan, is_disjoint=is_disjoint))
         return [checked(program.get_info, cl.program_info.BINARIES)[0]]
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> OpenclExecutable:
-        return OpenclExecutable(plan, self._built([self._device], list(artifact)))
+        return OpenclExecutable(plan, self._built(plan, [self._device], list(artifact)))
 
     def compile(self, plan: Plan, *, is_disjoint: bool) -> OpenclExecutable:
         """Asking for the binary makes some drivers compile a second time."""
-        return OpenclExecutable(plan, self._built(self.source(plan, is_disjoint=is_disjoint)))
+        return OpenclExecutable(plan, self._built(plan, self.source(plan, is_disjoint=is_disjoint)))
 
-    def _built(self, *origin: Any) -> Any:
+    def _built(self, plan: Plan, *origin: Any) -> Any:
+        options = self._options
+        if any(step.needs_whole_workgroups for step in plan.steps):
+            options = options + traits.barrier_options(self._device)
         program = checked(cl.Program, self.context, *origin)
         with warnings.catch_warnings():
             # Some drivers log every build, and a user can do nothing about generated source.
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return checked(program.build, self._options, cache_dir=False)
+            return checked(program.build, options, cache_dir=False)
 
     def recover(self, status: int) -> None:
         """For the native launcher, which tries again if this returns."""

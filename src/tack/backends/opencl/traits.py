@@ -56,6 +56,15 @@ def build_options(device: Any) -> list[str]:
     return ["-cl-std=CL1.2", "-w", *rounding]
 
 
+def barrier_options(device: Any) -> list[str]:
+    """For a kernel with barriers of its own.
+
+    PoCL 3.0 optimizes before it cuts a kernel at its barriers, and then may send a whole workgroup
+    down the first thread's side of a branch that follows a barrier under a condition.
+    """
+    return ["-cl-opt-disable"] if device.platform.name == "Portable Computing Language" else []
+
+
 def max_iterations(device: Any) -> int:
     """OpenCL has no query for it. AMD counts a launch's threads in 32 bits, others its groups."""
     if device.address_bits < 64 or _is_gpu_of(device, _AMD):
@@ -66,10 +75,6 @@ def max_iterations(device: Any) -> int:
 def max_local_array_bytes(device: Any) -> int:
     """Nor for this. A CPU keeps a whole workgroup's on one thread's stack, which may be 2 MiB."""
     return 4 * 1024 if device.type & cl.device_type.CPU else 64 * 1024
-
-
-def is_pocl(device: Any) -> bool:
-    return bool(device.platform.name == "Portable Computing Language")
 
 
 def _is_gpu_of(device: Any, vendor: int) -> bool:
