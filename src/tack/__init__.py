@@ -185,7 +185,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that a program pays only for the ones it needs.
-_LIBRARIES = ("algorithms", "arrays", "cache", "dataset", "math", "random")
+_LIBRARIES = ("algorithms", "arrays", "cache", "communication", "dataset", "math", "random")
 _HOMES = {"ExportedMemory": "tack.runtime.exported", "from_dlpack": "tack.lang.dlpack"}
 
 if _typing.TYPE_CHECKING:
@@ -193,6 +193,7 @@ if _typing.TYPE_CHECKING:
         algorithms as algorithms,
         arrays as arrays,
         cache as cache,
+        communication as communication,
         dataset as dataset,
         math as math,
         random as random,

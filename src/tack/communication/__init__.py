@@ -1,0 +1,9 @@
+"""Moving data between blocks of work, on any devices of one process or across MPI ranks."""
+
+from tack.communication.blocks import Blocks
+from tack.communication.plan import Plan
+from tack.communication.routing import Routing
+from tack.communication.sorting import sort_by_key
+from tack.communication.world import World
+
+__all__ = ["Blocks", "Plan", "Routing", "World", "sort_by_key"]

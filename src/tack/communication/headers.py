@@ -1,0 +1,55 @@
+"""What neighbours tell each other before a plan's data, so that they never disagree in silence.
+
+A header has a fixed size. Two that are equal promise arrays of the same names and types. Each
+rank of a pair sees both headers, so both know without another word whether data follows.
+"""
+
+import hashlib
+import struct
+from typing import TypeAlias
+
+from tack.communication.failures import KINDS, Failure
+from tack.lang.elements import DType
+
+# The names in ascending order, with their types. A lone array has the name None.
+Signature: TypeAlias = tuple[tuple[str | None, DType], ...]
+
+_FORMAT = struct.Struct("<b?8s8s238s")  # A kind of error, is it a dict, names, types, and a text.
+_NO_ERROR = -1
+SIZE = _FORMAT.size
+
+
+def for_arrays(signature: Signature) -> bytes:
+    names, text = [name for name, _ in signature], describe(signature)
+    is_dict = names != [None]
+    return _FORMAT.pack(_NO_ERROR, is_dict, _digest(repr(names)), _digest(text), text.encode())
+
+
+def for_failure(failure: Failure) -> bytes:
+    text = failure.text.encode(errors="replace")
+    return _FORMAT.pack(KINDS.index(failure.kind), False, b"", b"", text)
+
+
+def describe(signature: Signature) -> str:
+    if signature and signature[0][0] is None:
+        return f"an array of {signature[0][1]!r}"
+    return repr(dict(signature))
+
+
+def disagreement(ours: bytes, theirs: bytes, we: str) -> Failure:
+    """What is wrong with `theirs`, which differs from `ours`."""
+    _, is_dict, names, _, text = _FORMAT.unpack(ours)
+    kind, is_theirs_dict, their_names, _, their_text = _FORMAT.unpack(theirs)
+    text, their_text = (x.rstrip(b"\0").decode(errors="ignore") for x in (text, their_text))
+    if kind != _NO_ERROR:
+        return Failure(KINDS[kind], their_text)
+    differ_in_names = is_dict == is_theirs_dict and names != their_names
+    return Failure(
+        ValueError if differ_in_names else TypeError,
+        f"the blocks must have the same names and element types, but {we} has {text}, "
+        f"and this one {their_text}",
+    )
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=8).digest()

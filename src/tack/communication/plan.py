@@ -1,0 +1,197 @@
+"""An exchange of chosen elements that is worked out once and run many times."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tack.algorithms.operands import new_array
+from tack.communication import headers
+from tack.communication.blocks import Blocks
+from tack.communication.failures import Failure
+from tack.communication.headers import Signature
+from tack.communication.schedule import Role, Schedule
+from tack.communication.wire import DATA_TAG, HEADER_TAG, Port, port_of, wait_for
+from tack.lang.elements import parts_of
+from tack.lang.ndarray import Array
+from tack.runtime.buffers import HostArray
+
+_KEPT_SIGNATURES = 8
+
+
+class _Launch(NamedTuple):
+    gid: int
+    name: str | None
+    kernel: Any
+    buffer: Array
+    arguments: tuple[Any, ...]
+
+
+class _Buffers:
+    """Everything that a run needs for arrays of one signature, ready to use."""
+
+    def __init__(self, schedule: Schedule, signature: Signature) -> None:
+        world, stations = schedule.blocks.world, schedule.stations
+        self.header = headers.for_arrays(signature)
+        self.packing: list[_Launch] = []
+        self.unpacking: list[_Launch] = []
+        self.leaving: list[Port] = []
+        self.arriving: list[Port] = []
+        self.copies: list[tuple[HostArray, HostArray]] = []  # Between this rank's own devices.
+        self.sends: dict[int, list[Any]] = {rank: [] for rank in schedule.neighbours()}
+        self.receives: dict[int, list[Any]] = {rank: [] for rank in self.sends}
+        # Such a copy goes through the host, and so the rest may as well.
+        is_direct = world._gpu_aware and not any(
+            rank == world.rank for station in stations for rank, _ in station.leaving
+        )
+        for name, dtype in signature:
+            scalar, shape = parts_of(dtype)
+            width = scalar.itemsize * int(np.prod(shape))
+            outboxes, inboxes = [], []
+            for station in stations:
+                arrays = [new_array(size, dtype, station.device) for size in station.sizes]
+                for moves, launches in (
+                    (station.packing, self.packing),
+                    (station.unpacking, self.unpacking),
+                ):
+                    launches += [
+                        _Launch(gid, name, kernel, arrays[role], arguments)
+                        for gid, role, kernel, arguments in moves
+                    ]
+                outboxes.append(port_of(arrays[Role.LEAVING], gpu_aware=is_direct))
+                inboxes.append(port_of(arrays[Role.ARRIVING], gpu_aware=is_direct))
+            self._connect(schedule, outboxes, inboxes, width)
+
+    def _connect(
+        self, schedule: Schedule, outboxes: list[Port], inboxes: list[Port], width: int
+    ) -> None:
+        """Both ranks of a pair list its messages by the sender's station, then the receiver's."""
+        here = schedule.blocks.world.rank
+        for station, outbox in zip(schedule.stations, outboxes, strict=True):
+            for (rank, _), run in station.leaving.items():
+                if rank != here:
+                    self.sends[rank] += outbox.pieces(run.start * width, run.stop * width)
+        for (rank, origin), number, run in sorted(
+            (address, number, run)
+            for number, station in enumerate(schedule.stations)
+            for address, run in station.arriving.items()
+        ):
+            pieces = inboxes[number].pieces(run.start * width, run.stop * width)
+            if rank == here:
+                sent = schedule.stations[origin].leaving[here, number]
+                sources = outboxes[origin].pieces(sent.start * width, sent.stop * width)
+                self.copies += zip(pieces, sources, strict=True)
+            else:
+                self.receives[rank] += pieces
+        self.leaving += [port for port in outboxes if port.nbytes]
+        self.arriving += [port for port in inboxes if port.nbytes]
+
+
+class Plan:
+    """Which elements each block sends to which, and where they land, for `run` to repeat.
+
+    `sends` is `{gid: {destination: indices}}` and `receives` is `{gid: {source: indices}}`, for
+    this rank's blocks. Indices count elements in C order. A block may send to itself. Where one
+    element is received twice, the last index from the highest source wins.
+    """
+
+    def __init__(
+        self,
+        blocks: Blocks,
+        sends: Mapping[int, Mapping[int, Any]],
+        receives: Mapping[int, Mapping[int, Any]],
+    ) -> None:
+        if not isinstance(blocks, Blocks):
+            raise TypeError(f"blocks must be a tack.communication.Blocks, not {blocks!r}")
+        self._blocks, self._comm = blocks, blocks.world._comm
+        self._schedule = Schedule(blocks, sends, receives)
+        self._headers = {rank: bytearray(headers.SIZE) for rank in self._schedule.neighbours()}
+        self._buffers: dict[Signature, _Buffers] = {}
+
+    def run(self, values: Mapping[int, Array | Mapping[str, Array]]) -> None:
+        """Copy each sent element into its place. All are read before any is written.
+
+        `values` is `{gid: array}` or `{gid: {name: array}}`, for the local blocks that take part.
+        Only neighbours talk, so only they raise with a rank whose arguments are wrong.
+        """
+        try:
+            arrays, signature = self._check(values)
+            buffers = self._buffers.get(signature) or self._allocate(signature)
+        except Exception as error:
+            if self._comm is None:
+                raise
+            failure = Failure.of(error)
+            greetings, answers = self._greet(headers.for_failure(failure))
+            wait_for(greetings + answers)
+            raise failure.on(self._blocks.world.rank) from error
+        requests, answers = self._greet(buffers.header)
+        for gid, name, kernel, buffer, arguments in buffers.packing:
+            kernel(arrays[gid][name], buffer, *arguments)
+        self._transfer(buffers, requests, answers)
+        for gid, name, kernel, buffer, arguments in buffers.unpacking:
+            kernel(buffer, arrays[gid][name], *arguments)
+
+    def _greet(self, header: bytes) -> tuple[list[Any], list[Any]]:
+        comm, sent, answers = self._comm, [], []
+        for rank, room in self._headers.items():
+            answers.append(comm.Irecv(room, rank, HEADER_TAG))
+            sent.append(comm.Isend(header, rank, HEADER_TAG))
+        return sent, answers
+
+    def _transfer(self, buffers: _Buffers, requests: list[Any], answers: list[Any]) -> None:
+        comm, dissenter = self._comm, None
+        for port in buffers.leaving:
+            port.flush()
+        for port in buffers.arriving:
+            port.reserve()
+        for answer, (rank, header) in zip(answers, self._headers.items(), strict=True):
+            answer.Wait()
+            if header != buffers.header:
+                dissenter = rank if dissenter is None else dissenter
+                continue  # The other neighbours are owed their data all the same.
+            for piece in buffers.receives[rank]:
+                requests.append(comm.Irecv(piece, rank, DATA_TAG))
+            for piece in buffers.sends[rank]:
+                requests.append(comm.Isend(piece, rank, DATA_TAG))
+        for target, source in buffers.copies:
+            target[...] = source
+        wait_for(requests)
+        if dissenter is not None:
+            theirs, we = bytes(self._headers[dissenter]), f"rank {self._blocks.world.rank}"
+            raise headers.disagreement(buffers.header, theirs, we).on(dissenter)
+        for port in buffers.arriving:
+            port.commit()
+
+    def _check(self, values: Any) -> tuple[dict[int, dict[Any, Array]], Signature]:
+        blocks, schedule = self._blocks, self._schedule
+        entries = blocks._entries(values, "values", partial=True)
+        arrays: dict[int, dict[Any, Array]] = {}
+        first: tuple[int, Signature] | None = None
+        for gid, entry in entries.items():
+            if isinstance(entry, Mapping):
+                arrays[gid] = dict(sorted(blocks._named_arrays(gid, entry, "the values").items()))
+            elif gid in schedule.least_sizes or entry is not None:
+                arrays[gid] = {None: blocks._array(gid, entry, "the value")}
+        for gid, least_size in sorted(schedule.least_sizes.items()):
+            if gid not in arrays:
+                raise ValueError(f"values has no entry for block {gid}, which the plan involves")
+            signature = tuple((name, array.dtype) for name, array in arrays[gid].items())
+            first = first or (gid, signature)
+            if signature != first[1]:
+                ours, theirs = headers.for_arrays(first[1]), headers.for_arrays(signature)
+                kind, text = headers.disagreement(ours, theirs, f"block {first[0]}")
+                raise kind(f"block {gid}: {text}")
+            for array in arrays[gid].values():
+                if array.size < least_size:
+                    raise ValueError(
+                        f"the plan uses index {least_size - 1} of block {gid}, "
+                        f"whose array has {array.size} elements"
+                    )
+                if gid in schedule.receivers:
+                    array._check_writable()
+        return arrays, first[1] if first else ()
+
+    def _allocate(self, signature: Signature) -> _Buffers:
+        if len(self._buffers) == _KEPT_SIGNATURES:
+            del self._buffers[next(iter(self._buffers))]
+        return self._buffers.setdefault(signature, _Buffers(self._schedule, signature))
