@@ -70,6 +70,7 @@ CUDA = Dialect(
     restrict="__restrict__",
     table="static __device__ const",
     shared="__shared__",
+    padded_tables=0,
     barrier="__syncthreads();",
     unroll="#pragma unroll {rounds}",
     block="",

@@ -38,6 +38,7 @@ class Dialect:
     restrict: str
     table: str  # The qualifiers of each kind of array.
     shared: str
+    padded_tables: int  # A table of up to this many entries is declared with a power of two.
     barrier: str
     unroll: str  # The line before a loop: {rounds}
     block: str  # Before the braces of a block that can be left early.

@@ -105,7 +105,9 @@ class _Emitter:
     def _table(self, buffer: ir.Buffer) -> None:
         entries = [as_bits(ir.const(buffer.element, value)) for value in buffer.values]
         declaration = f"{self._dialect.table} {self._types[entries[0].type]} {self._name(buffer)}"
-        self._line(f"{declaration}[] = {{{', '.join(map(self._name, entries))}}};")
+        is_padded = len(entries) <= self._dialect.padded_tables
+        length = 1 << (len(entries) - 1).bit_length() if is_padded else ""
+        self._line(f"{declaration}[{length}] = {{{', '.join(map(self._name, entries))}}};")
 
     def _routine(self, routine: ir.Routine) -> None:
         qualifiers = self._dialect.called if routine in self._called else self._dialect.inlined

@@ -88,6 +88,7 @@ METAL = Dialect(
     restrict="",
     table="constant",
     shared="threadgroup",
+    padded_tables=0,
     barrier="threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_threadgroup);",
     unroll="#pragma clang loop unroll_count({rounds})",
     block="do",

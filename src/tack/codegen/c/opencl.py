@@ -80,6 +80,7 @@ OPENCL = Dialect(
     restrict="restrict",
     table="__constant",
     shared="__local",
+    padded_tables=0,
     barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
     unroll="#pragma unroll {rounds}",
     block="",
@@ -166,6 +167,8 @@ def for_intel(dialect: Dialect) -> Dialect:
     return replace(
         dialect,
         prelude=dialect.prelude + _INTEL_PRELUDE,
+        # IGC 1.0.12504 pads a short table itself, with undefined bytes on which it then exits.
+        padded_tables=32,
         functions={**dialect.functions, **negations, **roundings, ("or", boolean): "tack_or"},
     )
 
