@@ -1,5 +1,6 @@
 """Filters, derived fields and summaries. Each is also in `tack.dataset`."""
 
+from tack.dataset.algorithms.advect import advect
 from tack.dataset.algorithms.centers import cell_centers, values_at_centers
 from tack.dataset.algorithms.clip import clip
 from tack.dataset.algorithms.contour import contour
@@ -17,22 +18,30 @@ from tack.dataset.algorithms.gradients import gradients
 from tack.dataset.algorithms.ids import cell_ids, point_ids
 from tack.dataset.algorithms.implicit_values import implicit_values
 from tack.dataset.algorithms.integrate import Integrals, integrate
+from tack.dataset.algorithms.particles import ParticleStatus
 from tack.dataset.algorithms.pointwise import composite, cross, dot, magnitude
+from tack.dataset.algorithms.probe import probe
 from tack.dataset.algorithms.project import project
 from tack.dataset.algorithms.slice import slice, slice_plane
 from tack.dataset.algorithms.statistics import Statistics, statistics
+from tack.dataset.algorithms.streamlines import streamlines
 from tack.dataset.algorithms.surface import boundary_faces, extract_surface
 from tack.dataset.algorithms.tetrahedralize import tetrahedralize, triangulate
 from tack.dataset.algorithms.threshold import threshold, threshold_points
 from tack.dataset.algorithms.transform import transform
 from tack.dataset.algorithms.warp import warp
+from tack.dataset.locator.cell_locator import CellLocator, Locations
 
 __all__ = [
     "CellGeometry",
+    "CellLocator",
     "FaceGeometry",
     "FlowQuantities",
     "Integrals",
+    "Locations",
+    "ParticleStatus",
     "Statistics",
+    "advect",
     "boundary_faces",
     "cell_centers",
     "cell_geometry",
@@ -54,10 +63,12 @@ __all__ = [
     "integrate",
     "magnitude",
     "point_ids",
+    "probe",
     "project",
     "slice",
     "slice_plane",
     "statistics",
+    "streamlines",
     "tetrahedralize",
     "threshold",
     "threshold_points",

@@ -1,0 +1,108 @@
+"""One step of a particle through a vector field."""
+
+from typing import Any
+
+from tack.frontend.intrinsics import isfinite, local_array, select
+from tack.frontend.library.primitives import like
+from tack.ir.types import ScalarType
+from tack.lang.constant import constant
+from tack.lang.func import device_class, func
+
+# A row for each stage after the first: its weights for those before. The last gives the step's end.
+_TABLEAUS = {
+    "euler": [[1.0]],
+    "rk4": [[1 / 2], [0.0, 1 / 2], [0.0, 0.0, 1.0], [1 / 6, 1 / 3, 1 / 3, 1 / 6]],
+    "rk45": [  # Cash and Karp's.
+        [1 / 5],
+        [3 / 40, 9 / 40],
+        [3 / 10, -9 / 10, 6 / 5],
+        [-11 / 54, 5 / 2, -70 / 27, 35 / 27],
+        [1631 / 55296, 175 / 512, 575 / 13824, 44275 / 110592, 253 / 4096],
+        [37 / 378, 0.0, 250 / 621, 125 / 594, 0.0, 512 / 1771],
+    ],
+}
+_FOURTH_ORDER = [2825 / 27648, 0.0, 18575 / 48384, 13525 / 55296, 277 / 14336, 1 / 4]
+_ERRORS = constant([a - b for a, b in zip(_TABLEAUS["rk45"][-1], _FOURTH_ORDER, strict=True)])
+
+_ROWS = [row for rows in _TABLEAUS.values() for row in rows]
+_MOST_STAGES = constant(6)
+_WEIGHTS = constant([weight for row in _ROWS for weight in (*row, *[0.0] * 5)[:_MOST_STAGES]])
+_EULER = constant(0)
+
+
+@device_class
+class Flow:
+    """The velocity in a mesh, and steps through it by time, or with `is_by_length` by arc length.
+
+    A method is the number of its first row. That is a run-time value: the stages are one loop
+    around one search, so every method shares one compiled kernel, and a small one.
+    """
+
+    search: Any
+    sampler: Any
+
+    def __init__(
+        self,
+        search: Any,
+        sampler: Any,
+        integrator: str,
+        real: ScalarType,
+        *,
+        is_by_length: bool,
+        uses_hints: bool,
+    ) -> None:
+        if integrator not in tuple(_TABLEAUS):
+            raise ValueError(f"integrator must be 'euler', 'rk4' or 'rk45', not {integrator!r}")
+        names = list(_TABLEAUS)
+        self.method = sum(len(_TABLEAUS[name]) for name in names[: names.index(integrator)])
+        self.stages, self.is_adaptive = len(_TABLEAUS[integrator]), int(integrator == "rk45")
+        self.search, self.sampler, self.real = search, sampler, real
+        self.is_by_length, self.uses_hints = int(is_by_length), int(uses_hints)
+
+    @func
+    def velocity(self, p: Any, hint: Any) -> Any:
+        """The cell at p and the velocity there. One that is not finite counts as no cell: -1."""
+        cell, pc = self.search.find(p, hint if self.uses_hints else -1)
+        velocity = like(p, 0)
+        if cell >= 0:
+            velocity = like(p, self.sampler.value(cell, pc))
+        return cell if isfinite(velocity.norm_sqr()) else -1, velocity
+
+    @func
+    def rates(self, velocity: Any, sign: Any) -> Any:
+        """Those of the position, the time and the length, for a unit step."""
+        speed = velocity.norm()
+        pace = select(speed > 0, 1.0 / speed, 0.0) if self.is_by_length else 1.0
+        x, y, z = velocity * (sign * pace)
+        return [x, y, z, sign * pace, speed * pace]
+
+    @func
+    def step(
+        self, start: Any, velocity: Any, cell: Any, sign: Any, size: Any, is_plain: Any
+    ) -> Any:
+        """The change in position, time and length; the cell and the velocity at the end; and the
+        error over the distance. The cell is -1 if any stage is outside. A plain step is Euler's.
+        """
+        kept = local_array(self.real, 5 * _MOST_STAGES)
+        method, stages = _EULER if is_plain else self.method, 1 if is_plain else self.stages
+        mean, error = like(start.x, [0, 0, 0, 0, 0]), like(start, 0)
+        for stage in range(stages):
+            rates = self.rates(velocity, sign)
+            for k in range(5):
+                kept[5 * stage + k] = rates[k]
+            mean = like(mean, 0)
+            for earlier in range(stage + 1):
+                weight = like(size, _WEIGHTS[(method + stage) * _MOST_STAGES + earlier])
+                k = 5 * earlier
+                mean += weight * [kept[k], kept[k + 1], kept[k + 2], kept[k + 3], kept[k + 4]]
+            # The weights add to zero, so taking off the first rate changes only the rounding.
+            error += like(size, _ERRORS[stage]) * (position_of(rates) - [kept[0], kept[1], kept[2]])
+            cell, velocity = self.velocity(start + position_of(mean * size), cell)
+            if cell < 0:
+                break
+        return mean * size, cell, velocity, error.norm() / position_of(mean).norm()
+
+
+@func
+def position_of(state: Any) -> Any:
+    return [state[0], state[1], state[2]]

@@ -1,0 +1,35 @@
+"""Telling whether positions have changed. Any kernel may write them, and none leaves word."""
+
+from typing import Any
+
+from tack.algorithms.operands import _buffers_of, new_array
+from tack.arrays.operands import Operand
+from tack.frontend.library.primitives import is_float, to_bits
+from tack.ir.types import u64
+from tack.lang.constant import constant
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
+
+_GOLDEN = constant(0x9E3779B97F4A7C15, u64)
+_MIXER = constant(0xBF58476D1CE4E5B9, u64)
+
+
+def fingerprint(values: Operand, device: Device) -> tuple[int, ...]:
+    """A 64-bit checksum of each stored array within `values`."""
+    sums, result = [], new_array(1, u64, device)
+    for buffer in _buffers_of(values):
+        _checksum(Array(buffer.dtype, (buffer.size,), buffer, False, device), result)
+        sums.append(int(result[0]))
+    return tuple(sums)
+
+
+@kernel
+def _checksum(scalars: Any, result: Any) -> None:
+    total = u64(0)
+    for k in range(len(scalars)):
+        value = scalars[k]
+        word = u64(to_bits(value) if is_float(value) else value) + u64(k) * _GOLDEN
+        word = (word ^ (word >> 32)) * _MIXER
+        total += word ^ (word >> 29)
+    result[0] = total

@@ -1,0 +1,87 @@
+"""The value of a field in a cell of any shape, at the coordinates that a search gives."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tack.arrays.operands import dtype_of
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.launch import cell_views_by_id, view_of
+from tack.dataset.links import next_in_loop
+from tack.frontend.intrinsics import select
+from tack.frontend.library.primitives import like, rint
+from tack.ir.types import i32, i64, u64
+from tack.lang.func import device_class, func
+
+
+def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":
+    """In a kernel, `sampler.value(cell, pc)` has the type of the field's values."""
+    if field.space.on == "cells" or not data.num_cells:
+        return _PerCell(field)
+    return _Interpolated(field, cell_views_by_id(data), data.topology.types)
+
+
+@device_class
+class _PerCell:
+    values: Any
+
+    def __init__(self, field: Field) -> None:
+        self.values = field.values
+
+    @func
+    def value(self, cell: Any, pc: Any) -> Any:
+        return self.values[cell]
+
+
+@device_class
+class _Interpolated:
+    """A chain with one link for each shape in the mesh."""
+
+    HAS_REST = IS_FLOAT = False  # An object's own values are compiled in.
+    u: Any
+    types: Any
+
+    def __init__(self, field: Field, views: Sequence[Any], types: Any) -> None:
+        self.u, self.IS_FLOAT = view_of(field, views[0]), dtype_of(field.values).is_float
+        self.HAS_REST = len(views) > 1
+        if self.HAS_REST:
+            self.types, self.rest = types, _Interpolated(field, views[1:], types)
+
+    @func
+    def value(self, cell: Any, pc: Any) -> Any:
+        u, cells = self.u, self.u.domain
+        if self.HAS_REST and self.types[cell] != cells.ID:
+            return self.rest.value(cell, pc)
+        c = cells.from_id(cell)
+        first = u.corner_value(c, 0)
+        if self.IS_FLOAT and cells.IS_REFERENCE:
+            return like(first, u.value(c, pc))
+        rise, low, high = u.zero(c), first, first
+        for j in range(cells.num_points(c)):
+            value = u.corner_value(c, j)
+            low, high = min(low, value), max(high, value)
+            rise += _weight(cells, c, j, pc) * self.difference(value, first)
+        if self.IS_FLOAT:
+            return like(first, first + rise)
+        # Just outside a cell the result could leave the range of the corners, and of its type.
+        rise = min(max(rint(rise), self.difference(low, first)), self.difference(high, first))
+        return like(first, i64(first) + i64(rise))
+
+    @func
+    def difference(self, a: Any, b: Any) -> Any:
+        """Between integers it is taken before they become floats, which hold fewer digits."""
+        if self.IS_FLOAT:
+            return a - b
+        distance = self.u.real(u64(max(a, b)) - u64(min(a, b)))
+        return select(a >= b, distance, -distance)
+
+
+@func
+def _weight(cells: Any, c: Any, j: Any, pc: Any) -> Any:
+    if cells.IS_REFERENCE:
+        return cells.shape_function(j, pc)
+    k, count = i32(pc.z), cells.num_points(c)
+    if cells.DIMENSION == 1:
+        return 1.0 - pc.x if j == k else pc.x if j == k + 1 else 0.0
+    own = pc.x if j == k else pc.y if j == next_in_loop(k + 1, count) else 0.0
+    return own + (1.0 - pc.x - pc.y) / like(pc.x, count)
