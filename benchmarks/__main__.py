@@ -2,14 +2,16 @@
 
 import argparse
 import sys
+from pathlib import Path
 
 import tack
 from benchmarks.problems import KERNELS, Mismatch
-from benchmarks.suites import compilation, kernels, latency, primitives
+from benchmarks.suites import compilation, kernels, latency, primitives, scaling
 from benchmarks.worker import WorkerError
 
 SUITES = {
     "kernels": kernels.run,
+    "scaling": scaling.run,
     "compile": compilation.run,
     "latency": latency.run,
     "primitives": primitives.run,
@@ -24,6 +26,7 @@ def main(arguments=None):
     )
     parser.add_argument("--device", nargs="+", choices=("cpu", "cuda"), help="default: all present")
     parser.add_argument("--rounds", type=int, default=5, help="the best one counts (default: 5)")
+    parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the kernels there")
     options = parser.parse_args(arguments)
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")

@@ -22,14 +22,17 @@ def solve_checked(worker, name, problem):
 
 
 def prepare(workers, problem, device):
-    """Check each worker against NumPy on a small case, and against the first at full size."""
-    for name, worker in workers.items():
-        solve_checked(worker, name, problem)
+    """Check each worker against NumPy on a small case, and against the first at full size.
+
+    Gives the seconds of each one's first call, which compiles.
+    """
+    first_calls = {name: solve_checked(worker, name, problem) for name, worker in workers.items()}
     first, *others = workers
     expected, _ = workers[first].call("solve", problem.name, device)
     for name in others:
         result, _ = workers[name].call("solve", problem.name, device)
         problem.compare(result, expected, f"{name} against {first}")
+    return first_calls
 
 
 def alternate(subjects, measure, rounds):

@@ -2,7 +2,7 @@
 
 import statistics
 
-from benchmarks import race, report
+from benchmarks import chart, race, report
 from benchmarks.contenders import ENTRIES, TACK
 from benchmarks.problems import KERNELS
 
@@ -14,7 +14,14 @@ def run(device, options):
     entries = [entry for entry in ENTRIES if device in entry.devices]
     peers = [entry.name for entry in entries if entry is not TACK]
     title = f"Kernels on {device}: Tack's time per call, and its speed over each peer's"
-    report.heading(title, TACK.name, *(f"over {peer}" for peer in peers), "of a copy")
+    report.heading(
+        title,
+        TACK.name,
+        *(f"over {peer}" for peer in peers),
+        "of a copy",
+        "first call",
+        *(["over Taichi"] if "Taichi" in peers else []),
+    )
     leads, shares, copy_rate = {}, {}, None
     with race.started(entries, device) as workers:
         for name in options.kernel or KERNELS:
@@ -22,7 +29,7 @@ def run(device, options):
             able = {
                 e.name: workers[e.name] for e in entries if e.name in workers and e.solves(problem)
             }
-            race.prepare(able, problem, device)
+            first_calls = race.prepare(able, problem, device)
             seconds = race.seconds_per_call(able, options.rounds)
             ours = seconds[TACK.name]
             leads[name] = {peer: seconds[peer] / ours for peer in peers if peer in seconds}
@@ -35,11 +42,20 @@ def run(device, options):
                 report.duration(ours),
                 *(report.ratio(seconds.get(peer), ours) for peer in peers),
                 report.ratio(shares.get(name), 1),
+                report.duration(first_calls[TACK.name]),
+                *[
+                    report.ratio(first_calls.get(p), first_calls[TACK.name])
+                    for p in peers
+                    if p == "Taichi"
+                ],
             )
     if absent := [peer for peer in peers if peer not in workers]:
         print(f"  Not installed: {', '.join(absent)}")
     for line in cpu_verdicts(leads) if device == "cpu" else gpu_verdicts(leads, shares):
         print(f"  {line}")
+    if options.charts:
+        options.charts.mkdir(parents=True, exist_ok=True)
+        chart.draw(leads, f"Kernels on {device}", options.charts / f"speed-{device}.png")
 
 
 def cpu_verdicts(leads):

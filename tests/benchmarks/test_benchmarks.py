@@ -48,11 +48,11 @@ def run_against(tmp_path, monkeypatch):
         "PYTHONPATH", os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     )
 
-    def run(peer):
+    def run(peer, *more):
         present = Entry("Peer", "numpy", f"peers:{peer}", ("cpu",))
         absent = Entry("Absent", "not_an_installed_package", "nowhere:Nothing", ("cpu",))
         monkeypatch.setattr(kernels, "ENTRIES", (TACK, present, absent))
-        return command.main(["--kernel", "saxpy", "--device", "cpu", "--rounds", "1"])
+        return command.main(["--kernel", "saxpy", "--device", "cpu", "--rounds", "1", *more])
 
     return run
 
@@ -88,12 +88,13 @@ def test_only_the_allowed_share_of_values_may_differ(actual, message):
         compare(np.array(actual), expected, "case", 1e-3, outliers=0.25)
 
 
-def test_a_run_times_the_peers_present_and_names_those_missing(run_against, capsys):
-    assert run_against("Right") == 0
+def test_a_run_times_the_peers_present_and_names_those_missing(run_against, capsys, tmp_path):
+    assert run_against("Right", "--charts", str(tmp_path)) == 0
 
+    assert (tmp_path / "speed-cpu.png").read_bytes().startswith(b"\x89PNG")
     printed = capsys.readouterr().out
     (line,) = [each for each in printed.splitlines() if "saxpy" in each]
-    *_, over_present, over_missing, _ = line.split()
+    *_, over_present, over_missing, _, _, _ = line.split()
     assert over_missing == "-" and "Not installed: Absent" in printed
     assert float(over_present) >= 0
 
@@ -179,3 +180,12 @@ def test_the_cuda_c_compiles_and_has_every_kernel():
     assert all((".f64" in text) == name.endswith("_f64") for name, text in entries.items())
     assert entries.keys() == {*KERNELS, "axpby"}
     assert ".local" not in ptx  # The lattices' tables and distributions stay in registers.
+
+
+def test_the_scaling_suite_judges_only_compute_bound_kernels(capsys):
+    arguments = "--suite scaling --kernel saxpy monte_carlo --device cpu --rounds 1"
+    assert command.main(arguments.split()) == 0
+
+    printed = capsys.readouterr().out
+    assert "saxpy" not in printed
+    assert "target >= 0.9" in next(x for x in printed.splitlines() if "monte_carlo" in x)
