@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tack.codegen.llvm.lanes import Lanes
 from tack.codegen.llvm.records import Records
-from tack.codegen.llvm.speculation import speculate
+from tack.codegen.llvm.speculation import repeatable_in, speculate
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
 
@@ -16,6 +16,7 @@ class Form(NamedTuple):
     shape: Lanes
     records: Records
     ranges: Ranges
+    is_repeatable: bool = False  # Running an iteration twice does no harm.
 
 
 def routine_form(routine: ir.Routine) -> Form:
@@ -34,7 +35,7 @@ class LoopForms:
     def interior(self, lanes: int) -> Form | None:
         """The form for whole vectors that cross no edge, if the body has edges."""
         if lanes not in self._interiors:
-            loop, (_, shape, _, ranges) = self.launch.loop, self.general
+            loop, shape, ranges = self.launch.loop, self.general.shape, self.general.ranges
             body = speculate(loop, shape, ranges, lanes, is_disjoint=self._is_disjoint)
             self._interiors[lanes] = None if body is None else self._form(body)
         return self._interiors[lanes]
@@ -43,4 +44,5 @@ class LoopForms:
         loop = replace(self.launch.loop, body=body)
         shape = Lanes(body, (), loop.indices[-1] if loop.indices else None)
         records = Records(body, shape, self.accumulators, is_disjoint=self._is_disjoint)
-        return Form(body, shape, records, Ranges((*self.launch.setup, loop)))
+        is_repeatable = all(map(repeatable_in(body, is_disjoint=self._is_disjoint), ir.walk(body)))
+        return Form(body, shape, records, Ranges((*self.launch.setup, loop)), is_repeatable)

@@ -23,15 +23,12 @@ FAST_MATH_FLAGS = " reassoc contract arcp afn nsz"
 def operation(
     code: Code, node: ir.Op, operands: Sequence[Operand], lanes: int, flags: str
 ) -> Operand:
-    """`flags` are fast-math flags for a float result, and may promise `nsw` for an integer one."""
     op, source, first, last = node.op, node.operands[0].type, operands[0], operands[-1]
     result = type_name(node.type, lanes)
     if op == "select":
         return code.select(*operands)
     if op in ("cast", "truncate", "bitcast"):
         instruction = "bitcast" if op == "bitcast" else conversion(source, node.type)
-        if instruction == "trunc" and source.is_signed:
-            instruction += flags
         return first if first.type == result else code.convert(instruction, first, result)
     if source.is_float:
         if op in _FLOAT_PREDICATES:
@@ -46,7 +43,7 @@ def operation(
         if op == "neg":
             return code.value(result, f"fneg {first}")
     elif op in _SIGNLESS:
-        return code.binary(op + flags * (op in ("add", "sub", "mul")), first, last)
+        return code.binary(op, first, last)
     elif op in ("eq", "ne", "lt", "le"):
         sign = "" if op in ("eq", "ne") else "us"[source.is_signed]
         return code.compare(f"icmp {sign}{op}", first, last)

@@ -25,7 +25,7 @@ class MaskedEmitter(ScalarEmitter):
         self.mask = self.all_on = constant(on, lanes)
 
     def adopt(self, form: Form) -> None:
-        _, self.shape, self.records, self.ranges = form
+        self.shape, self.records, self.ranges = form.shape, form.records, form.ranges
 
     def vector(self, value: ir.Value) -> Operand:
         if isinstance(value, ir.Const):

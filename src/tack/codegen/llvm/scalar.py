@@ -11,7 +11,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.arithmetic import STRUCT_CODES
 from tack.ir.diagnostics import InternalError
-from tack.ir.types import f64, i32, i64, u64
+from tack.ir.types import f64, i64, u64
 
 
 class Globals(Protocol):
@@ -43,9 +43,8 @@ class ScalarEmitter:
 
     def product(self, factors: Iterable[ir.Value]) -> Operand:
         product = long(1)
-        for factor in map(self.scalar, factors):
-            wide = factor if factor.type == "i64" else self.code.convert("sext", factor, "i64")
-            product = self.code.binary("mul", product, wide)
+        for factor in factors:
+            product = self.code.binary("mul", product, self._widened(factor))
         return product
 
     def pointer(self, buffer: ir.Buffer) -> str:
@@ -66,21 +65,25 @@ class ScalarEmitter:
     def element(self, buffer: ir.Buffer, index: ir.Value) -> Operand:
         """The address for an index that is valid.
 
-        Its last sum then cannot have wrapped, unless both terms are negative. Adding them to the
-        address one by one lets LLVM step a pointer through a row.
+        Its last sum then cannot have wrapped, unless both terms are negative. In 64 bits, LLVM
+        sees that a row's addresses are evenly spaced.
         """
-        is_sum = isinstance(index, ir.Op) and index.op == "add" and index.type is i32
-        if (
-            isinstance(index, ir.Op)
-            and is_sum
-            and any(self.ranges.of(t)[0] >= 0 for t in index.operands)
-        ):
-            row, column = map(self.scalar, index.operands)
-            step = (
-                f"getelementptr {type_name(buffer.element)}, {self.address(buffer, row)}, {column}"
-            )
-            return self.code.value("ptr", step)
-        return self.address(buffer, self.scalar(index))
+        match index:
+            case ir.Op("add", _, terms) if any(self.ranges.of(term)[0] >= 0 for term in terms):
+                return self.address(buffer, self.code.binary("add", *map(self._widened, terms)))
+        return self.address(buffer, self._widened(index))
+
+    def _widened(self, value: ir.Value, depth: int = 3) -> Operand:
+        """An integer as an i64: computed in 64 bits, as far as that gives the same."""
+        if value.type is i64:
+            return self.scalar(value)
+        if depth and isinstance(value, ir.Op) and self.ranges.never_wraps(value):
+            if value.op in ("add", "sub", "mul"):
+                operands = [self._widened(operand, depth - 1) for operand in value.operands]
+                return self.code.binary(value.op, *operands)
+            if value.op == "cast" and value.operands[0].type is i64:
+                return self.scalar(value.operands[0])
+        return self.code.convert("sext", self.scalar(value), "i64")
 
     def sweep(self, loop: ir.Parallel, start: Operand, stop: Operand) -> None:
         """Run the iterations from `start` to `stop` along the loop's last axis."""
@@ -100,9 +103,7 @@ class ScalarEmitter:
         operands = [self.scalar(operand) for operand in ir.operands_of(node)]
         match node:
             case ir.Op():
-                is_exact = node.type.is_signed and self.ranges.never_wraps(node)
-                flags = self.flags if node.type.is_float else " nsw" * is_exact
-                values[node] = instructions.operation(code, node, operands, 1, flags)
+                values[node] = instructions.operation(code, node, operands, 1, self.flags)
             case ir.Call():
                 function = self.module.routine(node.routine, 1)
                 values[node] = code.call(type_name(node.type), function, *operands)

@@ -54,35 +54,41 @@ class SimdEmitter(MaskedEmitter):
         if whole is None and sum(1 for _ in ir.walk(loop.body)) <= _DUPLICATION_LIMIT:
             whole = self._general
         position = code.variable(start)
-
-        def advance() -> None:
-            code.set(position, code.binary("add nuw", self.values[index], long(lanes)))
-
         with code.loop() as done:
             if whole is not None:
-                self.adopt(whole)
-                spare = code.binary("and", code.binary("sub", stop, start), long(lanes - 1))
-                whole_end = code.binary("sub", stop, spare)
-                with code.loop() as self.ends[RETRY]:
-                    self.values[index] = code.get(position)
-                    is_whole = code.compare("icmp ult", self.values[index], whole_end)
-                    code.jump_unless(is_whole, self.ends[RETRY])
-                    self.nested(whole.body)
-                    if code.is_reachable:
-                        advance()
-                self.adopt(self._general)
-            self.values[index] = code.get(position)
-            code.jump_unless(code.compare("icmp ult", self.values[index], stop), done)
-            left = code.binary("sub", stop, self.values[index])
-            left = code.convert("trunc", code.call("i64", "@llvm.umin", left, long(lanes)), "i32")
-            positions = integers("i32", range(lanes))
-            self.mask = self.as_mask(code.compare("icmp slt", positions, code.splat(left, lanes)))
+                self._whole_vectors(whole, index, position, start, stop)
+            first = self.values[index] = code.get(position)
+            code.jump_unless(code.compare("icmp slt", first, stop), done)
+            code.set(position, code.binary("add", first, long(lanes)))
+            left = code.call("i64", "@llvm.umin", code.binary("sub", stop, first), long(lanes))
+            limit = code.splat(code.convert("trunc", left, "i32"), lanes)
+            self.mask = self.as_mask(code.compare("icmp slt", integers("i32", range(lanes)), limit))
             self.body(loop.body)
             self.mask = self.all_on
             if whole is self._general:
                 code.jump(done)
-            elif code.is_reachable:
-                advance()
+
+    def _whole_vectors(
+        self, form: Form, index: ir.Index, position: Operand, start: Operand, stop: Operand
+    ) -> None:
+        """Advance `position` until less than a vector is left, or `form` gives one up."""
+        code, step = self.code, long(self.lanes)
+        last = code.binary("sub", stop, step)
+        self.adopt(form)
+        with code.loop() as self.ends[RETRY]:
+            with code.loop() as too_few:
+                first = self.values[index] = code.get(position)
+                code.jump_unless(code.compare("icmp sle", first, last), too_few)
+                self.nested(form.body)
+                if code.is_reachable:
+                    code.set(position, code.binary("add nsw", first, step))
+            if not self._general.is_repeatable:
+                code.jump(self.ends[RETRY])
+            else:  # The last vector can overlap the one before it, and so be whole.
+                code.jump_unless(code.compare("icmp slt", first, stop), self.ends[RETRY])
+                code.jump_unless(code.compare("icmp sle", start, last), self.ends[RETRY])
+                code.set(position, last)
+        self.adopt(self._general)
 
     def total(self, reduction: ir.Reduction) -> Operand:
         combine = partial(self.combine, reduction, lanes=self.lanes)
@@ -95,8 +101,9 @@ class SimdEmitter(MaskedEmitter):
                 self.values[node] = division.quotient(self, node)
             case ir.Op() if shape.varies(node) and node not in shape.strides:
                 operands = [self.vector(operand) for operand in node.operands]
-                flags = self.flags * node.type.is_float
-                self.values[node] = instructions.operation(code, node, operands, self.lanes, flags)
+                self.values[node] = instructions.operation(
+                    code, node, operands, self.lanes, self.flags
+                )
             case ir.Call() if shape.varies(node) and node.routine.is_cold:
                 function = self.module.routine_by_lane(node.routine, self.lanes)
                 operands = [*map(self.vector, node.operands), self.mask]

@@ -8,7 +8,7 @@ A failed check exits to `RETRY`, where the general form runs the vector again fr
 checks end at the first effect that cannot be repeated, and at the first loop that may be long.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import takewhile
 
 from tack.codegen.llvm.lanes import FEWEST_IN_PERIOD, Lanes, stride_of
@@ -30,17 +30,12 @@ def speculate(
 ) -> ir.Body | None:
     """None if there is nothing to gain."""
     statements = list(ir.walk(loop.body))
-    read = {node.buffer for node in statements if isinstance(node, (ir.Load, ir.Atomic))}
+    is_repeatable = repeatable_in(loop.body, is_disjoint=is_disjoint)
 
     def can_restart(node: ir.Statement) -> bool:
-        match node:
-            case ir.Store():
-                is_private = node.buffer.space is ir.Space.PRIVATE
-                return is_private or (is_disjoint and node.buffer not in read)
-            case ir.For(count=ir.Const(value=rounds)):
-                return 0 <= rounds <= _SHORT_LOOP
-            case _:
-                return not isinstance(node, (ir.For, ir.Loop, ir.Atomic, ir.Accumulate, ir.Print))
+        if isinstance(node, ir.For):
+            return isinstance(node.count, ir.Const) and 0 <= node.count.value <= _SHORT_LOOP
+        return is_repeatable(node) and not isinstance(node, ir.Loop)
 
     def can_restart_in(node: ir.Statement) -> bool:
         """A loop's later rounds come after all of its body."""
@@ -60,6 +55,18 @@ def speculate(
     }
     body = speculator.rewrite(tuple(sorted(loop.body, key=lambda node: node not in fixed)))
     return remove_dead_code(body, keeps_totals=True) if speculator.has_gained else None
+
+
+def repeatable_in(body: ir.Body, *, is_disjoint: bool) -> Callable[[ir.Statement], bool]:
+    """A test of whether a statement does no harm when its iteration is run a second time."""
+    read = {node.buffer for node in ir.walk(body) if isinstance(node, (ir.Load, ir.Atomic))}
+
+    def is_repeatable(node: ir.Statement) -> bool:
+        if isinstance(node, ir.Store) and node.buffer.space is not ir.Space.PRIVATE:
+            return is_disjoint and node.buffer not in read
+        return not isinstance(node, (ir.Atomic, ir.Accumulate, ir.Print))
+
+    return is_repeatable
 
 
 def _is_edge(node: ir.Op) -> bool:

@@ -31,6 +31,8 @@ class Ranges:
                     self._known[node] = (int(min(node.buffer.values)), int(max(node.buffer.values)))
                 case ir.Intrinsic(op="thread_id"):
                     self._known[node] = (0, ir.WORKGROUP_SIZE - 1)
+                case ir.Intrinsic(op="uniform") if node.type.is_integer:
+                    self._known[node] = self.of(node.operands[0])
                 case ir.For():
                     self._count_up(node.index, node.count)
                 case ir.Parallel():
