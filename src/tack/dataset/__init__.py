@@ -46,6 +46,12 @@ from tack.dataset.algorithms import (
     values_at_centers,
     warp,
 )
+from tack.dataset.algorithms.connected_components import connected_components
+from tack.dataset.algorithms.extract_edges import extract_edges
+from tack.dataset.algorithms.feature_edges import EdgeKind, feature_edges
+from tack.dataset.algorithms.interpolate import interpolate
+from tack.dataset.algorithms.merge_points import merge_points
+from tack.dataset.algorithms.surface_normals import surface_normals
 from tack.dataset.cells import world_gradient
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
@@ -82,6 +88,7 @@ __all__ = [
     "Cylinder",
     "DataSet",
     "Difference",
+    "EdgeKind",
     "FaceGeometry",
     "Field",
     "FlowQuantities",
@@ -111,21 +118,26 @@ __all__ = [
     "cell_ids",
     "clip",
     "composite",
+    "connected_components",
     "contour",
     "cross",
     "dot",
     "extract_cells",
+    "extract_edges",
     "extract_extent",
     "extract_geometry",
     "extract_points",
     "extract_surface",
     "face_geometry",
+    "feature_edges",
     "flow_quantities",
     "for_each",
     "gradients",
     "implicit_values",
     "integrate",
+    "interpolate",
     "magnitude",
+    "merge_points",
     "point_cloud",
     "point_ids",
     "probe",
@@ -136,6 +148,7 @@ __all__ = [
     "slice_plane",
     "statistics",
     "streamlines",
+    "surface_normals",
     "tangle",
     "tetrahedralize",
     "threshold",

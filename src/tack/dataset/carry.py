@@ -105,12 +105,14 @@ def derive(
     cells: Mapping | None,
     fields: Any = None,
     positions: Operand | Field | None = None,
+    corners: Mapping | None = None,
 ) -> DataSet:
     """The output on `topology`, with whatever the two mappings can take there.
 
-    The geometry follows too, unless `positions` replaces it.
+    The geometry follows too, unless `positions` replaces it. Corners follow whole cells in their
+    order, unless `corners` gives another.
     """
-    carrier = _Carrier(data, topology, points, cells)
+    carrier = _Carrier(data, topology, points, cells, corners)
     chosen = selected_fields(data, fields)
     if positions is None:
         positions = carrier.field(data.geometry) or positions_of(data)
@@ -130,13 +132,18 @@ class _Carrier:
     """Each method gives None for what cannot follow."""
 
     def __init__(
-        self, data: DataSet, topology: Topology, points: Mapping | None, cells: Mapping | None
+        self,
+        data: DataSet,
+        topology: Topology,
+        points: Mapping | None,
+        cells: Mapping | None,
+        corners: Mapping | None,
     ) -> None:
-        self._source, self._target = data.topology, topology
-        self._mappings = {"points": points, "cells": cells}
+        self._target = topology
+        self._mappings = {"points": points, "cells": cells, "corners": corners}
         if topology is data.topology:
             self._mappings.update(corners=Same(), faces=Same(), edges=Same())
-        elif cells is not None and cells.is_whole:
+        elif corners is None and cells is not None and cells.is_whole:
             # A closure over `self` would be a cycle, which would keep both meshes alive.
             self._mappings["corners"] = Take(lambda: _corners_of(data.topology, topology, cells))
 

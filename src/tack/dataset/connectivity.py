@@ -35,6 +35,12 @@ class Connectivity:
         self._kept: dict[object, Any] = {}
         self._spaces: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": {}, "_spaces": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _spaces=weakref.WeakValueDictionary())
+
     @cached_property
     def shapes(self) -> tuple[type[Shape], ...]:
         """The shapes that occur, in the order of their numbers."""

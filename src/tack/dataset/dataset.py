@@ -174,6 +174,9 @@ class DataSet:
 
     # --- Copies ---
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": {}}
+
     def to_device(self, device: str | Device) -> "DataSet":
         """This dataset if `device` can address it, and otherwise a copy there."""
         target = resolve_device(device)

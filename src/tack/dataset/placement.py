@@ -23,7 +23,8 @@ def check_on(device: Device, values: Operand, role: str) -> None:
 
 def moved(values: Operand, device: Device) -> Operand:
     """The points of a grid stay implicit, as does whatever stores nothing."""
-    if home_of(values) is None:
+    home = home_of(values)
+    if home is None or share_memory(home, device):
         return values
     if not isinstance(values, (CartesianProduct, UniformCoordinates)):
         return materialize(values).to_device(device)

@@ -58,7 +58,7 @@ class Topology(Connectivity):
 
     def _on_device(self, device: Device) -> Self:
         result = copy.copy(self)
-        Connectivity.__init__(result, self.num_points, self.num_cells, self.id_dtype, device)
+        result.device = device
         for name in ("types", "offsets", "connectivity"):
             if name in vars(self):
                 setattr(result, name, moved(getattr(self, name), device))
@@ -223,6 +223,16 @@ def mixed_topology(
     elif shapes is not None and len(set(shapes)) == 1:
         topology.shapes = (shapes[0],)
     return topology
+
+
+def relinked(topology: Topology, connectivity: Operand, num_points: int) -> Topology:
+    """The same cells on other points. A grid's become unstructured."""
+    if isinstance(topology, StructuredTopology):
+        shape = topology.shapes[0] if topology.shapes else Vertex
+        return uniform_topology(shape, connectivity, num_points, topology.device)
+    result = topology._on_device(topology.device)
+    result.connectivity, result.num_points = connectivity, num_points
+    return result
 
 
 def _trusted(

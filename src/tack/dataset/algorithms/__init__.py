@@ -3,10 +3,13 @@
 from tack.dataset.algorithms.advect import advect
 from tack.dataset.algorithms.centers import cell_centers, values_at_centers
 from tack.dataset.algorithms.clip import clip
+from tack.dataset.algorithms.connected_components import connected_components
 from tack.dataset.algorithms.contour import contour
 from tack.dataset.algorithms.extract_cells import extract_cells
+from tack.dataset.algorithms.extract_edges import extract_edges
 from tack.dataset.algorithms.extract_extent import extract_extent
 from tack.dataset.algorithms.extract_geometry import extract_geometry, extract_points
+from tack.dataset.algorithms.feature_edges import EdgeKind, feature_edges
 from tack.dataset.algorithms.flow_quantities import FlowQuantities, flow_quantities
 from tack.dataset.algorithms.geometry import (
     CellGeometry,
@@ -18,6 +21,8 @@ from tack.dataset.algorithms.gradients import gradients
 from tack.dataset.algorithms.ids import cell_ids, point_ids
 from tack.dataset.algorithms.implicit_values import implicit_values
 from tack.dataset.algorithms.integrate import Integrals, integrate
+from tack.dataset.algorithms.interpolate import interpolate
+from tack.dataset.algorithms.merge_points import merge_points
 from tack.dataset.algorithms.particles import ParticleStatus
 from tack.dataset.algorithms.pointwise import composite, cross, dot, magnitude
 from tack.dataset.algorithms.probe import probe
@@ -26,6 +31,7 @@ from tack.dataset.algorithms.slice import slice, slice_plane
 from tack.dataset.algorithms.statistics import Statistics, statistics
 from tack.dataset.algorithms.streamlines import streamlines
 from tack.dataset.algorithms.surface import boundary_faces, extract_surface
+from tack.dataset.algorithms.surface_normals import surface_normals
 from tack.dataset.algorithms.tetrahedralize import tetrahedralize, triangulate
 from tack.dataset.algorithms.threshold import threshold, threshold_points
 from tack.dataset.algorithms.transform import transform
@@ -35,6 +41,7 @@ from tack.dataset.locator.cell_locator import CellLocator, Locations
 __all__ = [
     "CellGeometry",
     "CellLocator",
+    "EdgeKind",
     "FaceGeometry",
     "FlowQuantities",
     "Integrals",
@@ -48,20 +55,25 @@ __all__ = [
     "cell_ids",
     "clip",
     "composite",
+    "connected_components",
     "contour",
     "cross",
     "dot",
     "extract_cells",
+    "extract_edges",
     "extract_extent",
     "extract_geometry",
     "extract_points",
     "extract_surface",
     "face_geometry",
+    "feature_edges",
     "flow_quantities",
     "gradients",
     "implicit_values",
     "integrate",
+    "interpolate",
     "magnitude",
+    "merge_points",
     "point_ids",
     "probe",
     "project",
@@ -69,6 +81,7 @@ __all__ = [
     "slice_plane",
     "statistics",
     "streamlines",
+    "surface_normals",
     "tetrahedralize",
     "threshold",
     "threshold_points",

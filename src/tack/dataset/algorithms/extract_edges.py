@@ -1,0 +1,16 @@
+"""A mesh's edges, as lines."""
+
+from typing import Any
+
+from tack.dataset.arguments import check_dataset
+from tack.dataset.carry import Same, derive
+from tack.dataset.dataset import DataSet
+from tack.dataset.shapes import Line
+from tack.dataset.topology import uniform_topology
+
+
+def extract_edges(data: DataSet, fields: Any = None) -> DataSet:
+    """A line for each of `topology.edges()`, on the input's points and with its point fields."""
+    check_dataset(data)
+    lines = uniform_topology(Line, data.topology.edges()._ends, data.num_points)
+    return derive(data, lines, points=Same(), cells=None, fields=fields)
