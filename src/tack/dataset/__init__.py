@@ -55,6 +55,7 @@ from tack.dataset.algorithms.surface_normals import surface_normals
 from tack.dataset.cells import world_gradient
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
+from tack.dataset.files import read, write
 from tack.dataset.grids import point_cloud, rectilinear_grid, uniform_grid
 from tack.dataset.implicit import (
     Box,
@@ -142,6 +143,7 @@ __all__ = [
     "point_ids",
     "probe",
     "project",
+    "read",
     "rectilinear_grid",
     "shapes",
     "slice",
@@ -160,4 +162,5 @@ __all__ = [
     "warp",
     "wavelet",
     "world_gradient",
+    "write",
 ]

@@ -23,6 +23,7 @@ def vtk_to_array(vtk_array: Any, flatten: bool = False) -> Array:
     """An array of scalars over a `vtkDataArray`'s memory, which it keeps alive.
 
     Its shape is `(tuples, components)`, or has one dimension for one component or with `flatten`.
+    VTK must not resize its array meanwhile, which would move the memory.
     """
     if not is_a(vtk_array, "vtkDataArray"):
         raise TypeError(f"vtk_to_array takes a vtkDataArray, not {type(vtk_array).__name__}")
@@ -89,20 +90,18 @@ def _is_plain(vtk_array: Any) -> bool:
 
 def host_values(vtk_array: Any) -> HostArray:
     """A view of the numbers, or a copy if they are bits, computed, or stored by component."""
+    type = vtk_array.GetDataType()
+    type = core.VTK_UNSIGNED_CHAR if type == core.VTK_BIT else type
+    holder = vtk_array
     if not _is_plain(vtk_array):
-        type = vtk_array.GetDataType()
-        source = vtk_array
-        vtk_array = core.vtkDataArray.CreateDataArray(
-            core.VTK_UNSIGNED_CHAR if type == core.VTK_BIT else type
-        )
-        vtk_array.DeepCopy(source)
+        holder = core.vtkDataArray.CreateDataArray(type)
+        holder.DeepCopy(vtk_array)
     tuples, width = vtk_array.GetNumberOfTuples(), vtk_array.GetNumberOfComponents()
-    dtype = np.dtype(numpy_support.get_numpy_array_type(vtk_array.GetDataType()))
+    dtype = np.dtype(numpy_support.get_numpy_array_type(type))
     shape = (tuples,) if width == 1 else (tuples, width)
     if not tuples:
         return np.empty(shape, dtype)
-    # The buffer, unlike the array, stays where it is if VTK resizes the array.
-    values: HostArray = np.frombuffer(vtk_array.GetBuffer(), dtype, tuples * width)
+    values: HostArray = np.frombuffer(holder, dtype, tuples * width)
     return values.reshape(shape)
 
 

@@ -25,22 +25,23 @@ def dataset_to_vtk(data: DataSet, copy: bool = True, polydata: bool = False) -> 
     solids, and lists vertices first, then lines, then polygons.
     """
     check_dataset(data)
-    return _Exporter(data, copy).grid(polydata)
+    return Exporter(data, copy).grid("PolyData" if polydata else None)
 
 
-class _Exporter:
+class Exporter:
     def __init__(self, data: DataSet, copy: bool) -> None:
         self._data, self._shares = data, not copy and is_host(data.device)
         self._cell_order: HostArray | None = None
 
-    def grid(self, polydata: bool) -> Any:
-        data = self._data
-        if polydata:
+    def grid(self, kind: str | None) -> Any:
+        """`kind` is a VTK class without its "vtk", by default the one that fits best."""
+        kinds = _kinds_for(self._data)
+        if kind == "PolyData":
             grid = self._polydata()
-        elif isinstance(data.topology, StructuredTopology):
-            grid = self._structured(data.topology)
+        elif (kind := kind or kinds[0]) in kinds:
+            grid = self._unstructured() if kind == "UnstructuredGrid" else self._grid(kind)
         else:
-            grid = self._unstructured()
+            raise ValueError(f"a vtk{kind} cannot hold this dataset, which is a vtk{kinds[0]}")
         self._add_arrays(grid.GetPointData(), "points")
         self._add_arrays(grid.GetCellData(), "cells")
         self._add_whole(grid)
@@ -53,31 +54,38 @@ class _Exporter:
 
     # --- Points and cells ---
 
-    def _structured(self, topology: StructuredTopology) -> Any:
-        positions, origin = positions_of(self._data), np.array(self._data.origin)
-        dims, start = topology._dims, topology._start
-        is_implicit = isinstance(positions, (UniformCoordinates, CartesianProduct))
-        if is_implicit and (own := _grid_dims(positions, topology)) is not None and own != dims:
-            offsets = iter(topology.offset)
-            dims, start = own, tuple(0 if count == 1 else next(offsets) for count in own)
-        if isinstance(positions, UniformCoordinates) and positions.dims == dims:
-            grid = model.vtkImageData()
-            first, spacing, *rows = positions.frame.numpy().astype(np.float64)
-            grid.SetSpacing(*spacing)
-            grid.SetDirectionMatrix(*np.ravel(rows))
-            grid.SetOrigin(*(origin + first - (rows * spacing) @ start))
-        elif isinstance(positions, CartesianProduct) and positions.dims == dims:
-            grid = model.vtkRectilinearGrid()
-            setters = grid.SetXCoordinates, grid.SetYCoordinates, grid.SetZCoordinates
-            axes = positions.x, positions.y, positions.z
-            for setter, axis, shift in zip(setters, axes, origin, strict=True):
-                values = self._host(axis)
-                values = values.astype(np.float64) + shift if origin.any() else values
-                setter(_labelled(vtk_array_over(values), self._data.unit))
+    def _grid(self, kind: str) -> Any:
+        dims, start = _extent_of(self._data)
+        if kind == "ImageData":
+            grid = self._image(start)
+        elif kind == "RectilinearGrid":
+            grid = self._rectilinear()
         else:
             grid = model.vtkStructuredGrid()
             grid.SetPoints(self._points())
         grid.SetExtent([k for low, n in zip(start, dims, strict=True) for k in (low, low + n - 1)])
+        return grid
+
+    def _image(self, start: tuple[int, ...]) -> Any:
+        first, spacing, *rows = _frame_of(self._data)
+        grid = model.vtkImageData()
+        grid.SetSpacing(*spacing)
+        grid.SetDirectionMatrix(*np.ravel(rows))
+        grid.SetOrigin(*(self._data.origin + first - (rows * spacing) @ start))
+        return grid
+
+    def _rectilinear(self) -> Any:
+        data, grid = self._data, model.vtkRectilinearGrid()
+        positions: Any = data.geometry.values
+        if isinstance(positions, CartesianProduct):
+            axes = [self._host(axis) for axis in (positions.x, positions.y, positions.z)]
+        else:
+            first, spacing = _frame_of(data)[:2]
+            axes = [first[k] + spacing[k] * np.arange(positions.dims[k]) for k in range(3)]
+        setters = grid.SetXCoordinates, grid.SetYCoordinates, grid.SetZCoordinates
+        for setter, axis, shift in zip(setters, axes, data.origin, strict=True):
+            values = axis.astype(np.float64) + shift if any(data.origin) else axis
+            setter(_labelled(vtk_array_over(values), data.unit))
         return grid
 
     def _points(self) -> Any:
@@ -160,10 +168,36 @@ class _Exporter:
             table.AddArray(_labelled(vtk_array_over(np.ones(1), names.UNIT), data.unit))
 
 
-def _grid_dims(positions: Any, topology: StructuredTopology) -> tuple[int, ...] | None:
-    """The counts along x, y and z of implicit points that have the topology's own axes."""
-    dims: tuple[int, ...] = positions.dims
-    return dims if tuple(count for count in dims if count != 1) == topology.point_dims else None
+def _kinds_for(data: DataSet) -> list[str]:
+    """The classes that can hold the dataset, from the most particular."""
+    positions, general = positions_of(data), ["StructuredGrid", "UnstructuredGrid"]
+    if not isinstance(data.topology, StructuredTopology):
+        return general[1:]
+    if getattr(positions, "dims", None) != _extent_of(data)[0]:
+        return general
+    if isinstance(positions, CartesianProduct):
+        return ["RectilinearGrid", *general]
+    is_aligned = (_frame_of(data)[2:] == np.identity(3)).all()
+    return ["ImageData", "RectilinearGrid", *general] if is_aligned else ["ImageData", *general]
+
+
+def _extent_of(data: DataSet) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The counts and first indices along x, y and z. Implicit points know which axes are flat."""
+    topology, positions = data.topology, data.geometry.values
+    assert isinstance(topology, StructuredTopology)
+    if isinstance(positions, (UniformCoordinates, CartesianProduct)):
+        dims, offsets = positions.dims, iter(topology.offset)
+        if dims != topology._dims and tuple(n for n in dims if n != 1) == topology.point_dims:
+            return dims, tuple(0 if n == 1 else next(offsets) for n in dims)
+    return topology._dims, topology._start
+
+
+def _frame_of(data: DataSet) -> HostArray:
+    """An image's first point, its spacing and the three rows of its direction."""
+    positions = data.geometry.values
+    assert isinstance(positions, UniformCoordinates)
+    # By way of the shortest decimals, so that an f32 spacing of 0.1 is written as 0.1.
+    return positions.frame.numpy().astype(str).astype(np.float64)
 
 
 def _cell_array(offsets: HostArray, ids: HostArray) -> Any:

@@ -1,6 +1,5 @@
 """From VTK's datasets to Tack's."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +27,7 @@ from tack.interop.vtk import names
 from tack.interop.vtk.arrays import host_values, is_host
 from tack.interop.vtk.cells import HostCells, cells_of_grid, cells_of_polydata
 from tack.interop.vtk.library import core, is_a, model
+from tack.interop.vtk.notices import warn
 from tack.interop.vtk.repairs import inside_out, oriented, uncollapsed
 from tack.ir.types import ScalarType, f32, f64, i64, u8
 from tack.lang.creation import array, array_from_ptr
@@ -72,7 +72,7 @@ def checked_orientation(data: DataSet, orient: bool) -> DataSet:
     if count:
         remedy = "the grid folds over itself" if orient else "orient=True repairs them"
         problem = f"{count:,} of the {data.num_cells:,} cells are inside out: {remedy}"
-        warnings.warn(problem, stacklevel=3)
+        warn(problem)
     return data
 
 
@@ -99,7 +99,7 @@ class _Importer:
                 if not is_a(source, "vtkDataArray"):
                     data.field_data[name] = _strings(source)
                     problem = f"{name!r} on the {on} is not numeric, so it is in field_data"
-                    warnings.warn(problem, stacklevel=3)
+                    warn(problem)
                     continue
                 values = self._values(source, on, count)
                 if name == names.GHOSTS and values.ndim == 1:

@@ -16,7 +16,7 @@ from tack.dataset.launch import cell_views
 from tack.dataset.matching import Parts
 from tack.dataset.placement import stored
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, TETRA, VOXEL, WEDGE, Hexahedron
-from tack.dataset.topology import StructuredTopology, grid_topology, mixed_topology
+from tack.dataset.topology import StructuredTopology, grid_topology, relinked
 from tack.frontend.library.primitives import like
 from tack.interop.vtk.cells import HostCells
 from tack.ir.types import i64, u8
@@ -138,7 +138,7 @@ def oriented(data: DataSet, flags: Array | None) -> DataSet:
     ids = source.copy()
     for cells in cell_views(data, dimension=3):
         _mirror(cells, flags, array(_MIRRORS[cells.ID], device=data.device), ids)
-    turned = mixed_topology(topology.types, topology.offsets, ids, data.num_points, topology.shapes)
+    turned = relinked(topology, ids, data.num_points)
     return derive(data, turned, points=Same(), cells=Same())
 
 
