@@ -20,7 +20,7 @@ TESTS = Path(__file__).parent
 
 def test_every_test_that_the_page_names_exists():
     page = (TESTS.parent / "docs" / "vendor-faults.md").read_text()
-    sources = "".join(path.read_text() for path in TESTS.rglob("test_*.py"))
+    sources = "".join(path.read_text() for path in TESTS.rglob("*.py"))
     named = set(re.findall(r"`(test_\w+)`", page))
     assert named and named - set(re.findall(r"def (test_\w+)", sources)) == set()
 

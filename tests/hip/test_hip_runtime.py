@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import mmap
+import os
 import sys
 import threading
 import time
@@ -141,8 +142,23 @@ def test_what_is_missing_is_named(tmp_path, spoil, remedy):
         except RuntimeError as error:
             print(tack.device_count("hip"), tack.get_default_device(), error)
     """
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libamdhip64.so").touch()  # It hides a real one from the system's loader.
     output = run_script(tmp_path, script)
     assert output.startswith("0 cpu ") and remedy in output
+
+
+def test_a_missing_compiler_is_named(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libamdhip64.so").symlink_to(f"{os.environ['ROCM_PATH']}/lib/libamdhip64.so")
+    (tmp_path / "lib/libhiprtc.so").touch()
+    script = """
+        import pytest, tack
+        with pytest.raises(RuntimeError) as raised:
+            tack.device("hip")
+        print(raised.value)
+    """
+    assert "install ROCm's libhiprtc" in run_script(tmp_path, script, ROCM_PATH=str(tmp_path))
 
 
 def test_a_forked_child_is_refused_and_never_calls_the_runtime(tmp_path):

@@ -51,6 +51,8 @@ class HipBackend(GpuBackend):
         properties = queue.call(hip.hipGetDeviceProperties, ordinal)
         self.architecture: str = properties.gcnArchName
         self.model = f"{properties.name} ({self.architecture})"
+        runtime = call(hip.hipRuntimeGetVersion)
+        self._target = f"{self.architecture} hipRTC {hiprtc.version()} runtime {runtime}"
         self.max_iterations = min(queue.attribute("MaxGridDimX"), _MAX_GROUPS) * WORKGROUP_SIZE
         # Not HIP's own pool: in ROCm 7.1 each hipMallocAsync is slower than the last.
         self.pool = BlockPool(
@@ -131,11 +133,6 @@ class HipBackend(GpuBackend):
 
     def cache_target(self) -> str:
         return self._target
-
-    @functools.cached_property
-    def _target(self) -> str:
-        runtime = call(hip.hipRuntimeGetVersion)
-        return f"{self.architecture} hipRTC {hiprtc.version()} runtime {runtime}"
 
     def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
         source, fast_math = self.source(plan, is_disjoint=is_disjoint), plan.program.fast_math

@@ -38,7 +38,10 @@ def compile_source(source: str, architecture: str, *, fast_math: bool) -> bytes:
 
 def version() -> str:
     """`hiprtcVersion` does not follow the releases, so the library's file stands in for them."""
-    major, minor = _call(hiprtc.hiprtcVersion)
+    try:
+        major, minor = _call(hiprtc.hiprtcVersion)
+    except RuntimeError as error:
+        raise RuntimeError(f"HIP cannot compile: install ROCm's libhiprtc ({error})") from error
     library = Path(os.fsdecode(get_library_path("hiprtc")))
     if not library.is_absolute():  # The system's loader found it.
         return f"{major}.{minor}"
