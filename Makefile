@@ -16,7 +16,7 @@ endif
 
 TESTING := $(VENV)/.test $(addprefix $(VENV)/share/pyobjc-metal/,12.1 13.1)
 CORPUS := out/corpus
-RECORD := TACK_TEST_CORPUS=$(CORPUS)
+RECORD := TACK_TEST_CORPUS="$(CURDIR)/$(CORPUS)"
 PYTEST := $(BIN)/python -m pytest -q -n auto
 TOOL := PYTHONPATH=tests $(BIN)/python -m
 
