@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from level_zero_support import intel_environment, run_tests, stand_in_environment
+from process_support import finish, start
 
 HERE = Path(__file__).parent
 SUITE = HERE.parent
@@ -35,10 +36,16 @@ def test_the_runtime_on_the_stand_in(part, stand_in):
         "features/test_debug.py",
         "features/test_print.py features/test_textures.py",
         "arrays/test_array_reductions.py",
+        "language/test_control_flow.py language/test_vectors.py",
     ],
 )
 def test_the_suites_kernels_on_the_stand_in(paths, stand_in):
     run_tests(stand_in, *[SUITE / path for path in paths.split()])
+
+
+@pytest.mark.parametrize("device", ["level_zero:0", "level_zero:1"])
+def test_the_conformance_run_passes_on_the_stand_in(device, stand_in):
+    assert "Stand-in" in finish(start("-m", "tack", "check", device, **stand_in))
 
 
 def test_textures_in_images_on_the_stand_in(stand_in):

@@ -102,6 +102,24 @@ def test_a_comparison_of_floats_may_be_joined_with_itself(launches):
     assert launches == [0]
 
 
+@pytest.mark.parametrize("length", [5, 31, 33])
+def test_a_short_table_of_small_integers_may_be_read_in_a_loop(length, load, launches):
+    """Without the workaround, the first two end the process on a GPU Max."""
+    source = f"""
+        TABLE = tack.constant({[(37 * k + 5) % 100 for k in range(length)]})
+
+        @tack.kernel
+        def look_up(out, indices):
+            for i in range(len(out)):
+                total = 0
+                for j in range(len(indices)):
+                    total += TABLE[indices[j]]
+                out[i] = total
+    """
+    load(source).look_up(tack.empty(4, tack.i32), tack.zeros(4, tack.i32))
+    assert launches == [0]
+
+
 def test_native_launches_are_accepted(launches):
     a = tack.zeros(1000, tack.u8)
     for _ in range(20):
