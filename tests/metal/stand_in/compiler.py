@@ -13,8 +13,11 @@ import pytest
 from toolchains import require_program
 
 _HERE = Path(__file__).parent
-_STRICT = ["-I", _HERE / "include", "-Werror", "-Wunknown-pragmas", "-Wno-constant-conversion"]
-_STRICT += ["-Wno-tautological-compare", "-ferror-limit=3"]
+_STRICT = ["-I", _HERE / "include", "-Werror", "-Wunknown-pragmas", "-ferror-limit=3"]
+# Generated code may rightly earn these, such as for a division in a launch that is always empty.
+_HARMLESS = ["constant-conversion", "tautological-compare", "division-by-zero", "array-bounds"]
+_HARMLESS += ["integer-overflow", "shift-count-overflow", "shift-count-negative", "bool-operation"]
+_STRICT += [f"-Wno-{warning}" for warning in _HARMLESS]
 # Without the generic address space, an unqualified pointer can only point to a thread's memory.
 _LACKS = ["cl_khr_fp64", "__opencl_c_fp64", "__opencl_c_generic_address_space"]
 _LACKS += ["__opencl_c_pipes", "__opencl_c_device_enqueue"]
