@@ -12,7 +12,7 @@ Columns run along y, so that neighbouring lanes and threads read neighbouring va
 import functools
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.operands import backend_for, new_array
 from tack.algorithms.scan import exclusive_scan
 from tack.dataset.algorithms.levels import Level
 from tack.dataset.algorithms.simplices import Simplices
@@ -47,7 +47,8 @@ def flying_edges(
     # Each column's crossings along x, y and z, then each column's triangles, then their total.
     starts = new_array(4 * columns + 1, i64, device)
     has_nan = zeros(1, i32, device=device)
-    _find_sides(grid, level, has_nan)
+    is_gpu = backend_for(device).supports_workgroups
+    (_find_sides_by_word if is_gpu else _find_sides_by_row)(grid, level, has_nan)
     _count(grid, table, starts)
     total = int(exclusive_scan(starts, starts, 4 * columns, close=True) or 0)
     if has_nan[0]:
@@ -102,6 +103,10 @@ class _Grid:
         return i + self.nx * (w + self.words * k)
 
     @func
+    def bits(self, w: Any) -> Any:
+        return min(self.ny - _STEP * w, 32)
+
+    @func
     def square(self, i: Any, w: Any, k: Any) -> Any:
         """The words at (i, k), (i + 1, k), (i, k + 1) and (i + 1, k + 1), within the grid."""
         right, back = min(i + 1, self.nx - 1), min(k + 1, self.nz - 1)
@@ -151,15 +156,37 @@ def _case(square: Any, bit: Any) -> Any:
     return pairs[0] | pairs[1] << 2 | pairs[2] << 4 | pairs[3] << 6
 
 
+@func
+def _side(grid: Any, level: Any, i: Any, w: Any, bit: Any, k: Any) -> Any:
+    """A point's bit in its word, and whether its value is a NaN."""
+    value = level.values[grid.point(i, _STEP * w + bit, k)]
+    return select(level.is_above(value), u32(1) << bit, u32(0)), isnan(value)
+
+
 @kernel
-def _find_sides(grid: Any, level: Any, has_nan: Any) -> None:
+def _find_sides_by_word(grid: Any, level: Any, has_nan: Any) -> None:
     for k, w, i in ndindex(grid.nz, grid.words, grid.nx):
-        bits, saw_nan = u32(0), 0
-        for bit in range(min(grid.ny - _STEP * w, 32)):
-            value = level.values[grid.point(i, _STEP * w + bit, k)]
-            bits |= select(level.is_above(value), u32(1) << bit, u32(0))
-            saw_nan |= isnan(value)
-        grid.sides[grid.word(i, w, k)] = bits
+        word, saw_nan = u32(0), 0
+        for bit in range(grid.bits(w)):
+            side, is_nan = _side(grid, level, i, w, bit, k)
+            word, saw_nan = word | side, saw_nan | is_nan
+        grid.sides[grid.word(i, w, k)] = word
+        if saw_nan:
+            has_nan[0] = 1
+
+
+@kernel
+def _find_sides_by_row(grid: Any, level: Any, has_nan: Any) -> None:
+    """A CPU reads one stream of values twice as fast as it reads 32."""
+    for k, w in ndindex(grid.nz, grid.words):
+        saw_nan = 0
+        for i in range(grid.nx):
+            grid.sides[grid.word(i, w, k)] = 0
+        for bit in range(grid.bits(w)):
+            for i in range(grid.nx):
+                side, is_nan = _side(grid, level, i, w, bit, k)
+                grid.sides[grid.word(i, w, k)] |= side
+                saw_nan |= is_nan
         if saw_nan:
             has_nan[0] = 1
 
