@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tack
 from benchmarks.problems import KERNELS, Mismatch
-from benchmarks.suites import compilation, kernels, latency, primitives, scaling
+from benchmarks.suites import compilation, kernels, latency, meshes, primitives, scaling
 from benchmarks.worker import WorkerError
 
 SUITES = {
@@ -15,6 +15,7 @@ SUITES = {
     "compile": compilation.run,
     "latency": latency.run,
     "primitives": primitives.run,
+    "meshes": meshes.run,
 }
 
 
