@@ -318,6 +318,20 @@ def test_doubles_and_wide_ids_stay(device):
     np.testing.assert_allclose(surface.positions() @ [1, 2, 3], 2.9, rtol=1e-14)
 
 
+def test_a_grid_may_have_wide_ids_and_a_field_that_is_not_stored(device):
+    points = td.uniform_grid((3, 3, 3), dtype=tack.f64).geometry.values
+    data = td.DataSet(td.StructuredTopology((3, 3, 3), id_dtype=tack.i64), points)
+    field = td.Field(td.H1(data), tack.arrays.CountingArray(27, 0.0, 1.0), unit="K")
+
+    surface = td.contour(data, field, [13, 7.5])
+
+    assert_tidy(surface)
+    assert (surface.dtype, surface.id_dtype) == (tack.f64, tack.i64)
+    heights = surface.positions()[simplices(surface)] @ [1, 3, 9]
+    np.testing.assert_allclose(heights.T - values_of(surface, "contour_value"), 0, atol=1e-13)
+    assert surface.fields["contour_value"].unit == "K"
+
+
 @pytest.mark.parametrize("dims", [(0, 0, 0), (1, 1, 1), (3, 3, 3)])
 def test_an_empty_result_has_its_fields(device, dims):
     result = td.contour(unit_grid(*dims), "linear", 99)
