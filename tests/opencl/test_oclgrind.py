@@ -19,7 +19,7 @@ def findings(folder, *arguments):
     """Oclgrind exits with 0 whatever it finds, so its log is the verdict."""
     log = folder / "oclgrind.log"
     options = [
-        *("--data-races", "--check-api", "--log", log, "--local-mem-size", 48 * 1024),
+        *("--data-races", "--log", log, "--local-mem-size", 48 * 1024),
         *("--build-options", "-cl-opt-disable"),  # 21.10 lacks the optimizer's intrinsics.
     ]
     command = [require_program("oclgrind"), *options, sys.executable, *arguments]

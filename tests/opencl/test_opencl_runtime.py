@@ -237,6 +237,24 @@ def test_a_forked_child_is_refused_and_exits(tmp_path):
     assert run_script(tmp_path, script).split() == [*["True"] * 4, "3.0", "0", "6.0"]
 
 
+def test_exit_is_silent_while_a_daemon_thread_waits_for_the_device(tmp_path):
+    script = """
+        import threading
+
+        def forever():
+            out = tack.empty(100_000, tack.i32)
+            while True:
+                out.fill(1)
+                tack.sync()
+                started.set()
+
+        started = threading.Event()
+        threading.Thread(target=forever, daemon=True).start()
+        started.wait()
+    """
+    assert run_script(tmp_path, script) == ""
+
+
 # --- Memory ---
 
 

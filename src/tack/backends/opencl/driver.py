@@ -1,7 +1,10 @@
 """Finding OpenCL's devices, and calling its drivers."""
 
+import atexit
 import ctypes
 import functools
+import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,17 +20,33 @@ _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.O
 
 fork_guard = ForkGuard("OpenCL")
 
+_calls: list[None] = []  # One entry for each call that is under way, on any thread.
+_is_exiting = threading.Event()
+
+
+@atexit.register
+def _let_calls_finish() -> None:
+    """Python ends a daemon thread by unwinding its stack, which aborts the process in pyopencl."""
+    _is_exiting.set()
+    while _calls and fork_guard.is_usable:
+        time.sleep(0.001)
+
 
 def checked(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """pyopencl's exceptions derive from none of the built-in ones that they are named after."""
     fork_guard.check()
+    _calls.append(None)
     try:
+        if _is_exiting.is_set() and threading.current_thread() is not threading.main_thread():
+            raise SystemExit  # This ends the thread, silently.
         return function(*arguments, **options)
     except cl.Error as error:
         # An error that pyopencl itself finds may have only a message.
         if not isinstance(error.what, str) and error.code in _OUT_OF_MEMORY:
             raise status_error(error.code) from error
         raise RuntimeError(str(error)) from error
+    finally:
+        _calls.pop()
 
 
 def function_address(name: str) -> int:
