@@ -103,17 +103,24 @@ def load_bundle(path: _PathLike = None, comm: Any = None) -> int:
 
     With an mpi4py communicator every rank must call this, and only rank 0 reads the file.
     """
-    outcome: bytes | str = b""
+    outcome: bytes | str | Exception = b""
     if comm is None or comm.Get_rank() == 0:
         try:
-            if path is None:
-                files.check_trusted(settings()[0])
-                path = files.folder_in(settings()[0]) / files.BUNDLE_NAME
-            outcome = files.read_file(Path(path))
+            outcome = _read_bundle(path)
         except OSError as error:
             outcome = str(error)
+        except (TypeError, ValueError) as error:
+            if comm is None:
+                raise
+            outcome = (TypeError if isinstance(error, TypeError) else ValueError)(
+                f"rank 0: {error}"
+            )
     if comm is not None:
         outcome = comm.bcast(outcome, root=0)
+    if isinstance(outcome, Exception):
+        raise outcome
+    if comm is not None and path is None:
+        store.note_bundle_tried(settings()[0])
     count = store.add_bundle(outcome) if isinstance(outcome, bytes) else None
     if count is None:
         cause = (
@@ -123,6 +130,13 @@ def load_bundle(path: _PathLike = None, comm: Any = None) -> int:
         )
         warnings.warn(f"the kernel bundle was not loaded: {cause}", RuntimeWarning, stacklevel=2)
     return count or 0
+
+
+def _read_bundle(path: _PathLike) -> bytes:
+    if path is None:
+        files.check_trusted(settings()[0])
+        path = files.folder_in(settings()[0]) / files.BUNDLE_NAME
+    return files.read_file(Path(os.path.expanduser(path)))
 
 
 def prune(directory: _PathLike = None, max_size: int | str | None = None) -> tuple[int, int]:

@@ -54,23 +54,35 @@ def _folder(directory: Path) -> Path | None:
 
 
 def read(key: Key) -> list[bytes] | None:
-    directory, mode, rank = settings()
     if not is_enabled():
         return None
-    folder = _folder(directory)
-    if mode == "bundle" and folder is not None and not bundled and folder not in _bundles_tried:
-        _bundles_tried.add(folder)
-        with contextlib.suppress(OSError):
-            counts["bad"] += add_bundle(files.read_file(folder / files.BUNDLE_NAME)) is None
-    data = bundled.get(key.name)
-    if data is None and mode != "bundle" and folder is not None:
-        with contextlib.suppress(OSError):
-            data = files.read_file(key.path_in(folder))
-            if mode == "write" and not rank:
-                os.utime(key.path_in(folder))  # Pruning goes by the last use.
+    # A thousand ranks that have the bundle must not each ask the file system about each kernel.
+    data = bundled.get(key.name) or _fetch(key)
     parts = None if data is None else files.unseal(key.name, data)
     counts["bad"] += data is not None and parts is None
     return parts
+
+
+def _fetch(key: Key) -> bytes | None:
+    directory, mode, rank = settings()
+    if mode == "bundle" and (bundled or directory in _bundles_tried):
+        return None
+    data, folder = None, _folder(directory)
+    with contextlib.suppress(OSError):
+        if folder is not None and mode == "bundle":
+            note_bundle_tried(directory)
+            counts["bad"] += add_bundle(files.read_file(folder / files.BUNDLE_NAME)) is None
+            data = bundled.get(key.name)
+        elif folder is not None:
+            data = files.read_file(key.path_in(folder))
+            if mode == "write" and not rank:
+                os.utime(key.path_in(folder))  # Pruning goes by the last use.
+    return data
+
+
+def note_bundle_tried(directory: Path) -> None:
+    """So that this process does not look for the directory's bundle by itself."""
+    _bundles_tried.add(directory)
 
 
 def has_other_content(key: Key) -> bool:
