@@ -1,13 +1,44 @@
 """Picking elements out of arrays, and putting them in."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tack.algorithms.operands import index_type_for, new_array
+from tack.frontend.intrinsics import ndindex
+from tack.lang.constant import constant
 from tack.lang.creation import array
+from tack.lang.elements import vec
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
+
+_STRIP = constant(32)
+
+
+class Pairing(NamedTuple):
+    """The indices of `target[writes] = source[reads]`, as `move` takes them.
+
+    A grid's faces are mostly rows. Where both sides count up by one, a strip of elements needs one
+    pair of indices, and moves with plain vector loads and stores.
+    """
+
+    pairs: Array
+    strips: int  # How many of the pairs start a strip. They come first.
+
+    @classmethod
+    def of(cls, reads: HostArray, writes: HostArray, device: Device) -> "Pairing":
+        pairs = np.stack([reads, writes], axis=1)
+        follows = (reads[1:] - reads[:-1] == 1) & (writes[1:] - writes[:-1] == 1)
+        bounds = np.flatnonzero(np.concatenate([[True], ~follows, [True]]))
+        lengths = bounds[1:] - bounds[:-1]
+        steps = np.arange(reads.size) - bounds[:-1].repeat(lengths)
+        is_single = steps >= (lengths - lengths % _STRIP).repeat(lengths)
+        heads = pairs[~is_single][::_STRIP]
+        table = np.concatenate([heads, pairs[is_single]])
+        type = vec(2, index_type_for(int(pairs.max()) + _STRIP))
+        return cls(array(table, type, device=device), len(heads))
 
 
 def upload_indices(indices: HostArray, device: Device) -> Array:
@@ -21,18 +52,15 @@ def run_of(source: Array, start: int, count: int) -> Array:
     return result
 
 
-def mover(reads: HostArray, writes: HostArray, device: Device) -> tuple[Any, tuple[Any, ...]]:
-    """A kernel and its last arguments, that do `target[writes] = source[reads]`."""
-    return _move, (upload_indices(reads, device), upload_indices(writes, device))
+@kernel
+def move(source: Any, target: Any, pairs: Any, strips: Any) -> None:
+    for strip, k in ndindex(strips, _STRIP):
+        target[pairs[strip][1] + k] = source[pairs[strip][0] + k]
+    for k in range(strips, pairs.size):
+        target[pairs[k][1]] = source[pairs[k][0]]
 
 
 @kernel
 def _copy_run(source: Any, start: Any, target: Any) -> None:
     for k in range(target.size):
         target[k] = source[start + k]
-
-
-@kernel
-def _move(source: Any, target: Any, reads: Any, writes: Any) -> None:
-    for k in range(reads.size):
-        target[writes[k]] = source[reads[k]]

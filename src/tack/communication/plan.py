@@ -1,30 +1,29 @@
 """An exchange of chosen elements that is worked out once and run many times."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from tack.algorithms.operands import new_array
 from tack.communication import headers
 from tack.communication.blocks import Blocks
 from tack.communication.failures import Failure
 from tack.communication.headers import Signature
+from tack.communication.indices import Pairing, move
 from tack.communication.schedule import Role, Schedule
 from tack.communication.wire import DATA_TAG, HEADER_TAG, Port, port_of, wait_for
 from tack.lang.elements import parts_of
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 
-_KEPT_SIGNATURES = 8
+_REMEMBERED = 8
 
 
 class _Launch(NamedTuple):
     gid: int
     name: str | None
-    kernel: Any
     buffer: Array
-    arguments: tuple[Any, ...]
+    pairing: Pairing
 
 
 class _Buffers:
@@ -32,7 +31,7 @@ class _Buffers:
 
     def __init__(self, schedule: Schedule, signature: Signature) -> None:
         world, stations = schedule.blocks.world, schedule.stations
-        self.header = headers.for_arrays(signature)
+        self.signature, self.header = signature, headers.for_arrays(signature)
         self.packing: list[_Launch] = []
         self.unpacking: list[_Launch] = []
         self.leaving: list[Port] = []
@@ -46,7 +45,7 @@ class _Buffers:
         )
         for name, dtype in signature:
             scalar, shape = parts_of(dtype)
-            width = scalar.itemsize * int(np.prod(shape))
+            width = scalar.itemsize * math.prod(shape)
             outboxes, inboxes = [], []
             for station in stations:
                 arrays = [new_array(size, dtype, station.device) for size in station.sizes]
@@ -54,10 +53,7 @@ class _Buffers:
                     (station.packing, self.packing),
                     (station.unpacking, self.unpacking),
                 ):
-                    launches += [
-                        _Launch(gid, name, kernel, arrays[role], arguments)
-                        for gid, role, kernel, arguments in moves
-                    ]
+                    launches += [_Launch(x.gid, name, arrays[x.role], x.pairing) for x in moves]
                 outboxes.append(port_of(arrays[Role.LEAVING], gpu_aware=is_direct))
                 inboxes.append(port_of(arrays[Role.ARRIVING], gpu_aware=is_direct))
             self._connect(schedule, outboxes, inboxes, width)
@@ -106,17 +102,16 @@ class Plan:
         self._blocks, self._comm = blocks, blocks.world._comm
         self._schedule = Schedule(blocks, sends, receives)
         self._headers = {rank: bytearray(headers.SIZE) for rank in self._schedule.neighbours()}
-        self._buffers: dict[Signature, _Buffers] = {}
+        self._accepted: list[tuple[list[Any] | None, _Buffers]] = []
 
-    def run(self, values: Mapping[int, Array | Mapping[str, Array]]) -> None:
+    def run(self, values: Mapping[int, Any]) -> None:
         """Copy each sent element into its place. All are read before any is written.
 
         `values` is `{gid: array}` or `{gid: {name: array}}`, for the local blocks that take part.
         Only neighbours talk, so only they raise with a rank whose arguments are wrong.
         """
         try:
-            arrays, signature = self._check(values)
-            buffers = self._buffers.get(signature) or self._allocate(signature)
+            buffers = self._buffers_for(values)
         except Exception as error:
             if self._comm is None:
                 raise
@@ -125,11 +120,11 @@ class Plan:
             wait_for(greetings + answers)
             raise failure.on(self._blocks.world.rank) from error
         requests, answers = self._greet(buffers.header)
-        for gid, name, kernel, buffer, arguments in buffers.packing:
-            kernel(arrays[gid][name], buffer, *arguments)
+        for gid, name, buffer, pairing in buffers.packing:
+            move(values[gid] if name is None else values[gid][name], buffer, *pairing)
         self._transfer(buffers, requests, answers)
-        for gid, name, kernel, buffer, arguments in buffers.unpacking:
-            kernel(buffer, arrays[gid][name], *arguments)
+        for gid, name, buffer, pairing in buffers.unpacking:
+            move(buffer, values[gid] if name is None else values[gid][name], *pairing)
 
     def _greet(self, header: bytes) -> tuple[list[Any], list[Any]]:
         comm, sent, answers = self._comm, [], []
@@ -162,26 +157,41 @@ class Plan:
         for port in buffers.arriving:
             port.commit()
 
-    def _check(self, values: Any) -> tuple[dict[int, dict[Any, Array]], Signature]:
+    def _buffers_for(self, values: Any) -> _Buffers:
+        """A solver passes the same few arrays at every step, and those are checked only once."""
+        summary = _summarize(values)
+        for known, buffers in self._accepted:
+            if summary is not None and summary == known:
+                return buffers
+        signature = self._check(values)
+        matching = (each for _, each in self._accepted if each.signature == signature)
+        buffers = next(matching, None) or _Buffers(self._schedule, signature)
+        # Many different arrays of one signature must not push out another signature's buffers.
+        alike = [k for k, (_, each) in enumerate(self._accepted) if each is buffers]
+        if len(self._accepted) == _REMEMBERED:
+            del self._accepted[alike[0] if alike else 0]
+        self._accepted.append((summary, buffers))
+        return buffers
+
+    def _check(self, values: Any) -> Signature:
         blocks, schedule = self._blocks, self._schedule
         entries = blocks._entries(values, "values", partial=True)
-        arrays: dict[int, dict[Any, Array]] = {}
         first: tuple[int, Signature] | None = None
-        for gid, entry in entries.items():
-            if isinstance(entry, Mapping):
-                arrays[gid] = dict(sorted(blocks._named_arrays(gid, entry, "the values").items()))
-            elif gid in schedule.least_sizes or entry is not None:
-                arrays[gid] = {None: blocks._array(gid, entry, "the value")}
         for gid, least_size in sorted(schedule.least_sizes.items()):
-            if gid not in arrays:
+            if gid not in entries:
                 raise ValueError(f"values has no entry for block {gid}, which the plan involves")
-            signature = tuple((name, array.dtype) for name, array in arrays[gid].items())
+            arrays: dict[Any, Array]
+            if isinstance(entries[gid], Mapping):
+                arrays = blocks._named_arrays(gid, entries[gid], "the values")
+            else:
+                arrays = {None: blocks._array(gid, entries[gid], "the value")}
+            signature = tuple((name, arrays[name].dtype) for name in sorted(arrays))
             first = first or (gid, signature)
             if signature != first[1]:
                 ours, theirs = headers.for_arrays(first[1]), headers.for_arrays(signature)
                 kind, text = headers.disagreement(ours, theirs, f"block {first[0]}")
                 raise kind(f"block {gid}: {text}")
-            for array in arrays[gid].values():
+            for array in arrays.values():
                 if array.size < least_size:
                     raise ValueError(
                         f"the plan uses index {least_size - 1} of block {gid}, "
@@ -189,9 +199,15 @@ class Plan:
                     )
                 if gid in schedule.receivers:
                     array._check_writable()
-        return arrays, first[1] if first else ()
+        return first[1] if first else ()
 
-    def _allocate(self, signature: Signature) -> _Buffers:
-        if len(self._buffers) == _KEPT_SIGNATURES:
-            del self._buffers[next(iter(self._buffers))]
-        return self._buffers.setdefault(signature, _Buffers(self._schedule, signature))
+
+def _summarize(values: Any) -> list[Any] | None:
+    """All that the checks depend on, without keeping the arrays alive. None if it is malformed."""
+    try:
+        return [
+            (gid, x._summary if isinstance(x, Array) else {k: a._summary for k, a in x.items()})
+            for gid, x in values.items()
+        ]
+    except AttributeError:
+        return None

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tack.communication.blocks import Blocks
-from tack.communication.indices import mover
+from tack.communication.indices import Pairing
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
@@ -31,12 +31,11 @@ class Role(IntEnum):
 
 
 class Move(NamedTuple):
-    """`kernel(source, target, *arguments)`, between a block's array and one of the buffers."""
+    """Between a block's array and one of its station's buffers."""
 
     gid: int
     role: Role
-    kernel: Any
-    arguments: tuple[Any, ...]
+    pairing: Pairing
 
 
 @dataclass
@@ -153,12 +152,13 @@ class Schedule:
         is_used = np.ones(elements.size, bool) if is_packing else _is_last(elements)
         self.least_sizes[gid] = max(self.least_sizes.get(gid, 0), int(elements.max()) + 1)
         station = self.stations[self._addresses[gid][1]]
+        moves = station.packing if is_packing else station.unpacking
         for role in map(Role, sorted(set(roles.tolist()))):
             chosen = is_used & np.repeat(roles == role, lengths)
             if chosen.any():
                 ends = (elements, places) if is_packing else (places, elements)
-                move = Move(gid, role, *mover(ends[0][chosen], ends[1][chosen], station.device))
-                (station.packing if is_packing else station.unpacking).append(move)
+                pairing = Pairing.of(ends[0][chosen], ends[1][chosen], station.device)
+                moves.append(Move(gid, role, pairing))
 
     def neighbours(self) -> list[int]:
         """The other ranks that this one sends to or receives from."""

@@ -20,6 +20,7 @@ from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 
 _KEYS = None  # Their name in a message, which no user's name can equal.
+_FEW_KEYS = 1024  # The host sorts these in less time than a radix sort takes to launch its passes.
 
 
 class _Summary(NamedTuple):
@@ -63,9 +64,7 @@ def sort_by_key(
     def write() -> Iterator[Letter]:
         for gid in blocks.local:
             table = tables.pop(gid)
-            cuts = _cuts(table[_KEYS], splitters)
-            for to in np.flatnonzero(np.diff(cuts)).tolist():
-                start, count = int(cuts[to]), int(cuts[to + 1] - cuts[to])
+            for to, start, count in _shares(table[_KEYS], splitters):
                 yield Letter(gid, to, {name: run_of(x, start, count) for name, x in table.items()})
 
     summaries = list(itertools.chain.from_iterable(blocks.world._gather(sort_each)))
@@ -83,7 +82,11 @@ def sort_by_key(
 
 
 def _sorted(table: Message) -> Message:
-    order = argsort(table[_KEYS])
+    keys = table[_KEYS]
+    if keys.size < _FEW_KEYS:
+        order = upload_indices(keys.numpy().argsort(kind="stable"), keys.device)
+    else:
+        order = argsort(keys)
     return {name: gather(column, order) for name, column in table.items()}
 
 
@@ -110,13 +113,18 @@ def _splitters(summaries: list[_Summary], key_type: ScalarType) -> HostArray:
     return splitters
 
 
-def _cuts(keys: Array, splitters: HostArray) -> HostArray:
-    """Where each block's range starts among ascending keys, and then their number."""
-    if not keys.size or not splitters.size:
-        return np.array([0, keys.size])
-    starts = new_array(splitters.size, i64, keys.device)
-    _count_below(keys, array(splitters, device=keys.device), starts)
-    return np.concatenate([[0], starts.numpy(), [keys.size]])
+def _shares(keys: Array, splitters: HostArray) -> Iterator[tuple[int, int, int]]:
+    """Each block that gets any of these ascending keys, with where they start and their number."""
+    if keys.size <= splitters.size:  # Search for whichever there are fewer of.
+        owners = splitters.searchsorted(keys.numpy(), "right")
+        blocks, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+    else:
+        below = new_array(splitters.size, i64, keys.device)
+        _count_below(keys, array(splitters, device=keys.device), below)
+        cuts = np.concatenate([[0], below.numpy(), [keys.size]])
+        blocks = np.flatnonzero(np.diff(cuts))
+        starts, counts = cuts[blocks], np.diff(cuts)[blocks]
+    return zip(blocks.tolist(), starts.tolist(), counts.tolist(), strict=True)
 
 
 @kernel
