@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tack
 from benchmarks.problems import KERNELS, Mismatch
-from benchmarks.suites import compilation, kernels, latency, meshes, primitives, scaling
+from benchmarks.suites import compilation, exchange, kernels, latency, meshes, primitives, scaling
 from benchmarks.worker import WorkerError
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "latency": latency.run,
     "primitives": primitives.run,
     "meshes": meshes.run,
+    "exchange": exchange.run,
 }
 
 
@@ -28,6 +29,7 @@ def main(arguments=None):
     parser.add_argument("--device", nargs="+", choices=("cpu", "cuda"), help="default: all present")
     parser.add_argument("--rounds", type=int, default=5, help="the best one counts (default: 5)")
     parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the kernels there")
+    parser.add_argument("--ranks", type=int, help="for exchange (default: the cores, from 2 to 8)")
     options = parser.parse_args(arguments)
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")

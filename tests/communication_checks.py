@@ -6,9 +6,11 @@ gets with NumPy on the whole. tests/communication runs them in one process and u
 
 import functools
 import itertools
+import json
 import math
 import os
 import sys
+import warnings
 from contextlib import contextmanager
 from unittest import mock
 
@@ -17,8 +19,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tack
+import tack.cache
 from tack.backends.cpu.backend import CpuBackend
 from tack.communication import Blocks, Plan, Routing, World, sort_by_key, wire
+from tack.runtime.dispatch import backend_of
+from tack.runtime.environment import flag
 
 DEVICE = os.environ.get("TACK_TEST_DEVICE", "cpu")
 BLOCKS = 6
@@ -226,7 +231,7 @@ def points_go_to_the_best_holder_and_answers_return(blocks):
 @check
 def sorting_is_stable_and_keeps_equal_keys_together(blocks):
     rng = np.random.default_rng(5)
-    sizes = (300, 0, 7, 900, 1, 120)
+    sizes = (300, 0, 3, 7000, 1, 1200)
     for distinct in (10**6, 9):
         keys = [2**64 - 1 - rng.integers(0, distinct, n, np.uint64) for n in sizes]
         values = [vectors(rng, n) for n in sizes]
@@ -305,7 +310,12 @@ def neighbours_in_a_plan_raise_together(blocks):
         plan.run({gid: make(upload(blocks, gid, np.arange(2) + gid)) for gid, make in made.items()})
 
     for kind, text, usual, wrong in [
-        (TypeError, "same names and element types", lambda a: a, lambda a: a.astype(tack.f32)),
+        (
+            TypeError,
+            "same names and element types",
+            lambda a: a,
+            lambda a: tack.zeros_like(a, VEC3),
+        ),
         (TypeError, "same names and element types", lambda a: a, lambda a: {"a": a}),
         (ValueError, "same names and element types", lambda a: {"a": a}, lambda a: {"b": a}),
         (TypeError, "must be a Tack array", lambda a: a, lambda a: a.numpy()),
@@ -369,24 +379,61 @@ def check_the_traffic(comm, gpu_aware):
         blocks.all_gather({rank: (lambda: 0) if rank == comm.size - 1 else 0})
 
 
+def check_a_message_over_two_gibibytes(comm):
+    size, blocks = 2**31 + 4099, Blocks(["cpu"], World(comm))
+    marked = [0, 2**30 - 1, 2**30, 2**31 - 1, 2**31, size - 1]
+    outgoing = {}
+    if comm.rank == 0:
+        values = np.zeros(size, np.uint8)  # Its pages take no memory until they are written.
+        values[marked] = range(1, 7)
+        outgoing = {0: {1: {"a": tack.array_from_ptr(values, size, tack.u8, device="cpu")}}}
+    for message in blocks.exchange(outgoing)[comm.rank].values():
+        assert message["a"].shape == (size,)
+        assert [message["a"][index] for index in marked] == [1, 2, 3, 4, 5, 6]
+
+
+def load_the_bundle(comm):
+    """Gives a list that grows by each file of the cache that this rank opens."""
+    opened, folder = [], os.environ["TACK_CACHE_DIR"]
+
+    def note(event, arguments):
+        if event == "open" and str(arguments[0]).startswith(folder):
+            opened.append(os.path.basename(arguments[0]))
+
+    sys.addaudithook(note)
+    with pytest.raises(TypeError, match=r"^rank 0: "):
+        tack.cache.load_bundle(17, comm)
+    with pytest.warns(RuntimeWarning, match="not loaded"):
+        assert tack.cache.load_bundle(os.devnull, comm) == 0
+    with warnings.catch_warnings(action="error"):
+        assert tack.cache.load_bundle(comm=comm) > 0
+    return opened
+
+
 def main():
     from mpi4py import MPI  # noqa: PLC0415 - Importing it starts MPI.
 
     comm = MPI.COMM_WORLD
-    # The CPU's memory stands in for a GPU's where MPI cannot read that.
-    can_be_direct = DEVICE == "cpu" or "--gpu-aware" in sys.argv
+    opened = load_the_bundle(comm) if comm.size > 1 else []
+    # The CPU's memory stands in for a GPU's, unless this MPI can read that.
+    can_be_direct = not DEVICE.startswith(("cuda", "hip", "level_zero")) or flag(
+        "TACK_TEST_GPU_AWARE"
+    )
     for number, spread in enumerate(SPREADS[comm.size]):
         gpu_aware = can_be_direct and (comm.size + number) % 2 == 0
         blocks = spread_blocks(World(comm, gpu_aware=gpu_aware), spread)
         # Short pieces split nearly every array, as those over 1 GiB are.
-        with mock.patch.object(wire, "PIECE_BYTES", 100):
+        with mock.patch.object(wire, "PIECE_BYTES", 251):
             for function in CHECKS:
                 function(blocks)
     for gpu_aware in sorted({False, can_be_direct}):
         check_the_traffic(comm, gpu_aware)
-    reports = comm.gather(comm.rank)
+    if comm.size == 2:
+        check_a_message_over_two_gibibytes(comm)
+    threads = backend_of("cpu").num_threads
+    reports = comm.gather({"opened": opened, "threads": threads, **tack.cache.stats()})
     if comm.rank == 0:
-        print(f"passed on {len(reports)} ranks")
+        print(f"Passed: {json.dumps(reports)}")
 
 
 if __name__ == "__main__":

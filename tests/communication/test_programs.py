@@ -1,0 +1,68 @@
+"""The heat solver, the manual's example and the benchmark."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from engines import DEVICE
+from mpi_support import need_mpi, run_ranks
+from numpy.testing import assert_array_equal
+
+from benchmarks import __main__ as command
+from benchmarks.suites import exchange
+from examples import distributed_heat as heat
+from tack.communication import Blocks
+
+pytestmark = pytest.mark.xdist_group("mpi")
+
+
+def assembled(solver):
+    whole = np.full(solver.shape, np.nan, np.float32)
+    for gid, u in solver.u.items():
+        whole[tuple(map(slice, *solver.box(gid)))] = u.numpy()[1:-1, 1:-1, 1:-1]
+    return whole
+
+
+@pytest.mark.parametrize("count", [1, 5, 12])
+def test_the_solver_has_numpys_bits_on_any_number_of_blocks(device, count):
+    shape = (11, 14, 37)
+    solver, single = (heat.Solver(Blocks([device] * n), shape) for n in (count, 1))
+    expected = assembled(single)
+    assert 0 < expected.mean() < 0.5
+    for _ in range(6):
+        solver.step()
+        u, inner = np.pad(expected, 1), slice(1, -1)
+        around = u[:-2, inner, inner] + u[2:, inner, inner]
+        around = around + u[inner, :-2, inner] + u[inner, 2:, inner]
+        expected = (2 * expected + around + u[inner, inner, :-2] + u[inner, inner, 2:]) / 8
+    assert_array_equal(assembled(solver), expected, strict=True)
+    assert solver.digest() != single.digest()
+
+
+def test_four_ranks_print_what_one_block_gives():
+    def results(ranks, *options):
+        options = ["--size", 29, "--steps", 9, "--device", DEVICE, *options]
+        output = run_ranks(ranks, heat.__file__, *options, TACK_CACHE="write")
+        return re.search(r"Digest.*\n.* [1-9][0-9,]* triangles.*", output)[0]
+
+    assert results(1) == results(4, "--blocks", 6)
+
+
+def test_the_manuals_example(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "mpi.md").read_text(encoding="utf-8")
+    (tmp_path / "ring.py").write_text(page.split("```python\n")[1].split("```")[0])
+    assert run_ranks(2, tmp_path / "ring.py").count("[3, 0, 1, 2]") == 2
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="the suite runs on the CPU")
+def test_the_benchmark_checks_its_results_and_prints_its_tables(monkeypatch, capsys):
+    need_mpi()
+    monkeypatch.setenv("TACK_CACHE", "write")
+    monkeypatch.setattr(exchange, "GHOST_CASES", [(5, 3), (40, 1)])
+    monkeypatch.setattr(exchange, "SOLVER_SIDES", [6])
+    monkeypatch.setattr(exchange, "BLOCK_GRIDS", [(2, 2, 3)])
+    options = ["--suite", "exchange", "--device", "cpu", "--rounds", "1", "--ranks", "2"]
+    assert command.main(options) == 0
+    printed = capsys.readouterr().out
+    assert printed.count("target") == 3 and "sort_by_key" in printed
