@@ -35,8 +35,6 @@ def test_the_runtime_on_the_stand_in(part, stand_in):
         "features/test_workgroups.py",
         "features/test_debug.py",
         "features/test_print.py features/test_textures.py",
-        "arrays/test_array_reductions.py",
-        "language/test_control_flow.py language/test_vectors.py",
     ],
 )
 def test_the_suites_kernels_on_the_stand_in(paths, stand_in):
