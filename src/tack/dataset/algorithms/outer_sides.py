@@ -2,24 +2,24 @@
 
 Each side writes its own number to a slot that depends only on its points, so equal sides meet
 there, and one write survives. Each then looks at the survivor. If that is another side with the
-same points, both are shared. A survivor that no side recognizes is outer. The few that lost to a
+same points, both are shared. A survivor that no side recognizes is outer. Those that lost to a
 stranger try again, under another hash. Timing decides who survives, but not what is found.
 """
 
-import itertools
 from typing import Any
 
 import numpy as np
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.sort import gather
+from tack.algorithms.stats import count_nonzero
 from tack.dataset.compaction import flagged, id_type_for
-from tack.dataset.shapes import TETRA
+from tack.dataset.shapes import TETRA, Shape
 from tack.dataset.topology import Topology
 from tack.frontend import intrinsics
 from tack.frontend.intrinsics import local_array, select
 from tack.frontend.library.primitives import like
-from tack.ir.types import i8, i32, i64, u8, u32, u64
+from tack.ir.types import i32, i64, u8, u32, u64
 from tack.lang.constant import constant
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec4
@@ -28,14 +28,18 @@ from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 _SIDE_BITS = constant(3)  # A side's number is its cell's id, and then its place in that cell.
+_ALL_SIDES = constant(0xFF)
 _WINDOW_BITS = constant(10)
+_MOST_SWEEPS = 3
+_RETRY_COST = 6  # Of a cell taken on its own, over one in a sweep through them all.
+_RETRY_SLOTS = 8  # For each cell with a side that lost.
 _GOLDEN = constant(0x9E3779B1, u32)
 
 
 def outer_side_masks(topology: Topology) -> Array:
     """A byte for each cell. Bit k is set if side k is outer; a cell that is no solid has bit 0."""
     count, device = topology.num_cells, topology.device
-    sides = _Sides(topology)
+    sides, solids = _Sides(topology), topology._groups(dimension=3)
     most = max(shape.NUM_FACES for shape in topology.shapes)
     spacing = max(round(count * most / topology.num_points), 1)
     size = topology.num_points * spacing + (1 << _WINDOW_BITS)
@@ -43,55 +47,21 @@ def outer_side_masks(topology: Topology) -> Array:
     lost, survived = zeros(count, u8, device=device), zeros(count, u8, device=device)
     is_shared = zeros(count << _SIDE_BITS, u8, device=device)
 
-    ids = None
-    hashing: _Near | _Scattered = _Near(spacing)
-    for salt in itertools.count():
-        groups = topology._groups(ids, dimension=3)
-        for cells in groups:
-            _claim(cells, sides, hashing, lost, slots)
-        for cells in groups:
-            _compare(cells, sides, hashing, lost, slots, survived, is_shared)
-        ids = flagged(lost, topology.id_dtype) if ids is None else _still_lost(ids, lost)
-        if not ids.size:
+    for salt in range(_MOST_SWEEPS):
+        for cells in solids:
+            _claim(cells, sides, spacing, salt, lost, slots)
+        for cells in solids:
+            _compare(cells, sides, spacing, salt, slots, is_shared, survived, lost)
+        if count_nonzero(lost) * _RETRY_COST <= count:
             break
-        hashing = _Scattered(min(16 * ids.size, size, i32.highest), salt)
+    ids = flagged(lost, topology.id_dtype)
+    while ids.size:
+        used = min(_RETRY_SLOTS * ids.size, size, i32.highest)
+        _retry(ids, sides, used, salt, slots, is_shared, survived, lost)
+        ids, salt = gather(ids, flagged(gather(lost, ids), ids.scalar_dtype)), salt + 1
     for cells in topology._groups():
         _settle(cells, is_shared, survived)
     return survived
-
-
-def _still_lost(ids: Array, lost: Array) -> Array:
-    return gather(ids, flagged(gather(lost, ids), ids.scalar_dtype))
-
-
-@device_class
-class _Near:
-    """Slots near the side's lowest point, so a mesh numbered with any care stays in the cache."""
-
-    IS_RETRY = False
-
-    def __init__(self, spacing: int) -> None:
-        self.spacing = spacing
-
-    @func
-    def slot(self, points: Any) -> Any:
-        jitter = u32(points.sum()) * _GOLDEN >> 32 - _WINDOW_BITS
-        return i64(points.min()) * self.spacing + jitter
-
-
-@device_class
-class _Scattered:
-    IS_RETRY = True
-
-    def __init__(self, size: int, salt: int) -> None:
-        self.size, self.salt = size, salt
-
-    @func
-    def slot(self, points: Any) -> Any:
-        name, mixed = _ascending(points), u32(self.salt)
-        for j in range(4):
-            mixed = (mixed ^ mixed >> 15 ^ u32(name[j])) * _GOLDEN
-        return i64(u64(mixed) * u64(self.size) >> 32)
 
 
 @device_class
@@ -101,22 +71,20 @@ class _Sides:
     IS_MIXED = HAS_TRIANGLES = False  # An object's own values are compiled in.
     links: Any
     types: Any
-    corners: Any
-    shape: Any
+    words: Any
     id_type: Any
 
     def __init__(self, topology: Topology) -> None:
         solids = [shape for shape in topology.shapes if shape.DIMENSION == 3]
         self.links, self.IS_MIXED = topology._links(), len(solids) > 1
-        self.id_type = topology.id_dtype
+        self.id_type, self.types = topology.id_dtype, topology.types if self.IS_MIXED else None
         self.HAS_TRIANGLES = any(len(side) == 3 for shape in solids for side in shape._sides)
-        if not self.IS_MIXED:
-            self.shape = solids[0]()
-            return
-        table = np.zeros((max(shape.ID for shape in solids) + 1, 1 << _SIDE_BITS, 4))
+        table = np.zeros((max(shape.ID for shape in solids) + 1, 4), np.int32)
         for shape in solids:
-            table[shape.ID, : shape.NUM_FACES] = [(*side, *side)[:4] for side in shape._sides]
-        self.types, self.corners = topology.types, array(table, vec4(i8), device=topology.device)
+            table[shape.ID] = _packed(shape)
+        self.words = array(
+            table if self.IS_MIXED else table[-1:], vec4(i32), device=topology.device
+        )
 
     @func
     def closed(self, corners: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
@@ -126,23 +94,23 @@ class _Sides:
 
     @func
     def own(self, shape: Any, ids: Any, k: Any) -> Any:
-        corners = _corners_of(shape, k)
+        first, last = shape.side_corner(k, 0), shape.side_corner(k, 3 if shape.ID != TETRA else 0)
+        corners = vec4(first, shape.side_corner(k, 1), shape.side_corner(k, 2), last)
         return self.closed(corners, ids[corners.x], ids[corners.y], ids[corners.z], ids[corners.w])
 
     @func
     def numbered(self, number: Any) -> Any:
-        cell, k, links = number >> _SIDE_BITS, number & (1 << _SIDE_BITS) - 1, self.links
-        corners = self.corners[self.types[cell], k] if self.IS_MIXED else _corners_of(self.shape, k)
+        cell, k, links = number >> _SIDE_BITS, i32(number) & (1 << _SIDE_BITS) - 1, self.links
+        corners = self.words[self.types[cell] if self.IS_MIXED else 0] >> 4 * k & 7
         a, b = links.point_id(cell, corners.x), links.point_id(cell, corners.y)
         c, d = links.point_id(cell, corners.z), links.point_id(cell, corners.w)
         return self.closed(corners, a, b, c, d)
 
 
-@func
-def _corners_of(shape: Any, k: Any) -> Any:
-    """A triangle's fourth is its first again."""
-    a, b, c = shape.side_corner(k, 0), shape.side_corner(k, 1), shape.side_corner(k, 2)
-    return [a, b, c, a if shape.ID == TETRA else shape.side_corner(k, 3)]
+def _packed(shape: type[Shape]) -> list[int]:
+    """Word j has corner j of each side, in four bits apiece: a shift costs less than a gather."""
+    sides = list(enumerate(shape._sides))
+    return [sum(side[j % len(side)] << 4 * k for k, side in sides) for j in range(4)]
 
 
 @func
@@ -153,40 +121,112 @@ def _ascending(points: Any) -> Any:
     return [a, min(b, c), max(b, c), d]
 
 
+@func
+def _number(slots: Any, cell: Any, k: Any) -> Any:
+    return like(slots[0], cell) << _SIDE_BITS | like(slots[0], k)
+
+
+@func
+def _near_slot(points: Any, spacing: Any, salt: Any) -> Any:
+    """Near the side's lowest point, so that a mesh numbered with any care stays in the cache.
+
+    Only differences of ids are hashed. Where those repeat, so do the branches that follow.
+    """
+    lowest = points.min()
+    mixed = u32((points - lowest).sum() + salt) * _GOLDEN
+    return i64(lowest) * spacing + ((mixed ^ mixed >> 15) * _GOLDEN >> 32 - _WINDOW_BITS)
+
+
+@func
+def _scattered_slot(points: Any, size: Any, salt: Any) -> Any:
+    """Anywhere, so that no point has too many sides for its share."""
+    name, mixed = _ascending(points), u32(salt)
+    for j in range(4):
+        mixed = (mixed ^ mixed >> 15 ^ u32(name[j])) * _GOLDEN
+    return i64(u64(mixed) * u64(size) >> 32)
+
+
+@func
+def _meet(sides: Any, points: Any, number: Any, survivor: Any, is_shared: Any) -> Any:
+    """Whether this side is the survivor, and whether it lost to a stranger."""
+    if survivor == number:
+        return 1, 0
+    if intrinsics.all(_ascending(sides.numbered(survivor)) == _ascending(points)):
+        is_shared[survivor] = 1
+        return 0, 0
+    return 0, 1
+
+
 @kernel
-def _claim(cells: Any, sides: Any, hashing: Any, lost: Any, slots: Any) -> None:
+def _claim(cells: Any, sides: Any, spacing: Any, salt: Any, lost: Any, slots: Any) -> None:
     for c in cells:
-        cell = cells.entity_id(c)
+        pending = lost[cells.entity_id(c)] if salt else _ALL_SIDES
         ids = local_array(sides.id_type, cells.NUM_POINTS)
         for j in range(cells.NUM_POINTS):
             ids[j] = cells.point_id(c, j)
         for k in range(cells.NUM_FACES):
-            if not hashing.IS_RETRY or lost[cell] >> k & 1:
-                slots[hashing.slot(sides.own(cells.shape, ids, k))] = i64(cell) << _SIDE_BITS | k
+            if pending >> k & 1:
+                slot = _near_slot(sides.own(cells.shape, ids, k), spacing, salt)
+                slots[slot] = _number(slots, cells.entity_id(c), k)
 
 
 @kernel
 def _compare(
-    cells: Any, sides: Any, hashing: Any, lost: Any, slots: Any, survived: Any, is_shared: Any
+    cells: Any,
+    sides: Any,
+    spacing: Any,
+    salt: Any,
+    slots: Any,
+    is_shared: Any,
+    survived: Any,
+    lost: Any,
 ) -> None:
     for c in cells:
-        cell = cells.entity_id(c)
+        cell, survivors, losers = cells.entity_id(c), 0, 0
+        pending = lost[cell] if salt else _ALL_SIDES
         ids = local_array(sides.id_type, cells.NUM_POINTS)
         for j in range(cells.NUM_POINTS):
             ids[j] = cells.point_id(c, j)
-        losers, survivors = 0, 0
         for k in range(cells.NUM_FACES):
-            if not hashing.IS_RETRY or lost[cell] >> k & 1:
-                points = sides.own(cells.shape, ids, k)
-                survivor = slots[hashing.slot(points)]
-                if survivor == like(survivor, cell) << _SIDE_BITS | like(survivor, k):
-                    survivors |= 1 << k
-                elif intrinsics.all(_ascending(sides.numbered(survivor)) == _ascending(points)):
-                    is_shared[survivor] = 1
-                else:
-                    losers |= 1 << k
-        lost[cell] = losers
+            if pending >> k & 1:
+                points, number = sides.own(cells.shape, ids, k), _number(slots, cell, k)
+                survivor = slots[_near_slot(points, spacing, salt)]
+                has_won, has_lost = _meet(sides, points, number, survivor, is_shared)
+                survivors |= has_won << k
+                losers |= has_lost << k
         survived[cell] |= survivors
+        lost[cell] = losers
+
+
+@func
+def _lowest_bit(mask: Any) -> Any:
+    bit = mask & -mask
+    return (bit & 0b101010 != 0) + 2 * (bit & 0b001100 != 0) + 4 * (bit & 0b110000 != 0)
+
+
+@kernel
+def _retry(
+    ids: Any, sides: Any, size: Any, salt: Any, slots: Any, is_shared: Any, survived: Any, lost: Any
+) -> None:
+    for n in range(ids.size):
+        pending = i32(lost[ids[n]])
+        while pending:
+            number = _number(slots, ids[n], _lowest_bit(pending))
+            slots[_scattered_slot(sides.numbered(number), size, salt)] = number
+            pending &= pending - 1
+    for n in range(ids.size):
+        cell, survivors, losers = ids[n], 0, 0
+        pending = i32(lost[cell])
+        while pending:
+            k = _lowest_bit(pending)
+            points = sides.numbered(_number(slots, cell, k))
+            survivor = slots[_scattered_slot(points, size, salt)]
+            has_won, has_lost = _meet(sides, points, _number(slots, cell, k), survivor, is_shared)
+            survivors |= has_won << k
+            losers |= has_lost << k
+            pending &= pending - 1
+        survived[cell] |= survivors
+        lost[cell] = losers
 
 
 @kernel
