@@ -28,6 +28,7 @@ from tack.runtime.buffers import HostArray
 _LEAVES_PER_BIN = 32
 _ENTRIES_PER_CELL = 64  # At density 1. Long slanted cells could otherwise fill every leaf.
 _MOST_LEAVES = 2**28
+_RUNS = 2048
 
 
 def binned_search(data: DataSet, density: float, levels: int) -> "_Search":
@@ -36,17 +37,19 @@ def binned_search(data: DataSet, density: float, levels: int) -> "_Search":
         raise NotImplementedError(f"a locator's bins hold at most 2**31 - 1 cells, not {count}")
     boxes = new_array(2 * count, vec(3, data.dtype), device)
     launch(_bound_cells, data, boxes)
-    summary = new_array(3, boxes.dtype, device)
-    _summarize(boxes, count, summary)
-    low, high, mean_size = summary.numpy().astype(np.float64)
-    extent = np.maximum(high - low, 0.0)
+    runs = min(count, _RUNS)
+    summaries = new_array(3 * runs, boxes.dtype, device)
+    _summarize(boxes, count, -(-count // runs), summaries)
+    lows, highs, sizes = summaries.numpy().astype(np.float64).reshape(-1, 3, 3).swapaxes(0, 1)
+    low, mean_size = lows.min(axis=0), sizes.sum(axis=0)
+    extent = np.maximum(highs.max(axis=0) - low, 0.0)
 
     most_entries = min(int(_ENTRIES_PER_CELL * max(density, 1.0) * count), i32.highest)
     density = min(density, _MOST_LEAVES / count)
     while True:
         bins = _Bins(data, boxes, low, extent, mean_size, density, levels)
         # The first count is quick whatever the cells, and bounds the work of the second.
-        if all(_count_entries(bins, count, in_leaves) <= most_entries for in_leaves in (0, 1)):
+        if all(_entries(bins, count, in_leaves) <= most_entries for in_leaves in (False, True)):
             return _Search(data, bins)
         density /= 4
 
@@ -67,14 +70,16 @@ def _bound_cells(cells: Any, boxes: Any) -> None:
 
 
 @kernel
-def _summarize(boxes: Any, count: Any, summary: Any) -> None:
-    low, high = like(summary[0], math.inf), like(summary[0], -math.inf)
-    total = like(summary[0], 0)
-    for cell in range(count):
-        low = min(low, boxes[2 * cell])
-        high = max(high, boxes[2 * cell + 1])
-        total += max(boxes[2 * cell + 1] - boxes[2 * cell], 0.0)
-    summary[0], summary[1], summary[2] = low, high, total / count
+def _summarize(boxes: Any, count: Any, length: Any, summaries: Any) -> None:
+    """Each run of cells gives its box, and its part of the mean size."""
+    for run in range(len(summaries) // 3):
+        low, high = like(boxes[0], math.inf), like(boxes[0], -math.inf)
+        total = like(boxes[0], 0)
+        for cell in range(run * length, min((run + 1) * length, count)):
+            low, high = min(low, boxes[2 * cell]), max(high, boxes[2 * cell + 1])
+            total += max(boxes[2 * cell + 1] - boxes[2 * cell], 0.0)
+        summaries[3 * run], summaries[3 * run + 1] = low, high
+        summaries[3 * run + 2] = total / count
 
 
 def _shared_out(weights: HostArray, total: float) -> HostArray:
@@ -176,10 +181,16 @@ def _cut(cuts: Any, counts: Any, aspects: Any, density: Any, axes: Any) -> None:
         counts[number] = along.x * along.y * along.z
 
 
+def _entries(bins: _Bins, count: int, in_leaves: bool) -> float:
+    # PoCL 3.0 takes minutes to build these nested loops beside the barriers of a reduction.
+    counts = new_array(count, i64, bins.boxes.device)
+    _count_entries(bins, in_leaves, counts)
+    return counts.sum()
+
+
 @kernel
-def _count_entries(bins: Any, count: Any, in_leaves: Any) -> i64:  # type: ignore[valid-type]
-    total = i64(0)
-    for cell in range(count):
+def _count_entries(bins: Any, in_leaves: Any, counts: Any) -> None:
+    for cell in range(len(counts)):
         low, high, start, stop = bins.reach(cell)
         sides = i64(stop - start)
         entries = sides.x * sides.y * sides.z
@@ -189,8 +200,7 @@ def _count_entries(bins: Any, count: Any, in_leaves: Any) -> i64:  # type: ignor
                 cuts = bins.cuts[bins.number(bin)]
                 sides = i64(bins.leaf_of(high, bin, cuts) - bins.leaf_of(low, bin, cuts) + 1)
                 entries += sides.x * sides.y * sides.z - 1
-        total += entries
-    return total  # type: ignore[no-any-return]
+        counts[cell] = entries
 
 
 @kernel
