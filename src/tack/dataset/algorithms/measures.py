@@ -6,15 +6,15 @@ from tack.algorithms.operands import new_array
 from tack.dataset.algorithms.field_types import wider_real, with_scalar
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.dataset.launch import launch
+from tack.dataset.launch import cell_views, view_of
 from tack.dataset.links import next_in_loop
-from tack.dataset.shapes import HEXAHEDRON, LINE, PIXEL, PYRAMID, QUAD, TETRA, TRIANGLE, VOXEL
+from tack.dataset.shapes import HEXAHEDRON, PYRAMID, QUAD, TETRA, TRIANGLE, WEDGE
 from tack.frontend.intrinsics import select
 from tack.frontend.library.primitives import like
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.elements import vec3
-from tack.lang.func import func
+from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
@@ -33,17 +33,45 @@ def cell_means(data: DataSet, field: Field, dimension: int | None = None) -> tup
     else:
         measures = zeros(data.num_cells, data.dtype, device=data.device)
         means = zeros(data.num_cells, element, device=data.device)
-    launch(_average, data, field, measures, means, dimension=dimension)
+    for cells in cell_views(data, dimension=dimension):
+        _average(cells, view_of(field, cells), _Rule(cells), measures, means)
     return measures, means
 
 
+@device_class
+class _Rule:
+    """Points of equal weight. They are enough for the volume element times a field, which is at
+    most cubic along each axis, and linear where the cell is an affine image of its reference.
+    """
+
+    # An object's own values for these are compiled in.
+    POINTS = 1
+    PARTS = 1  # How many reference cells make up the unit cube or square.
+
+    def __init__(self, cells: Any) -> None:
+        is_box = getattr(cells.geometry, "BY_INDICES", False)
+        self.POINTS = (
+            1 if is_box else {QUAD: 4, WEDGE: 6, HEXAHEDRON: 8, PYRAMID: 8}.get(cells.ID, 1)
+        )
+        self.PARTS = {TRIANGLE: 2, WEDGE: 2, TETRA: 6}.get(cells.ID, 1)
+
+    @func
+    def point(self, cells: Any, q: Any) -> Any:
+        if self.POINTS == 1:
+            return cells.parametric_center()
+        gauss = 0.5 + _GAUSS * cells.real(2 * vec3(q & 1, q >> 1 & 1, q >> 2) - 1)
+        if cells.ID == WEDGE:  # The midpoints of a triangle's edges, at two heights.
+            return [0.5 * cells.real(q >> 1 != 0), 0.5 * cells.real(q >> 1 != 1), gauss.x]
+        return gauss
+
+
 @kernel
-def _average(cells: Any, u: Any, measures: Any, means: Any) -> None:
+def _average(cells: Any, u: Any, rule: Any, measures: Any, means: Any) -> None:
     for c in cells:
         # Rises over one corner keep their digits however large the values are.
         first = u.real(u.corner_value(c, 0))
         if cells.IS_REFERENCE:
-            measure, integral = _over_reference(cells, u, c, first)
+            measure, integral = _over_reference(cells, u, c, first, rule)
         elif cells.DIMENSION == 2:
             measure, integral = _over_fan(cells, u, c, first)
         else:
@@ -71,41 +99,15 @@ def is_inverted(cells: Any, c: Any) -> Any:
 
 
 @func
-def _rule_size(cells: Any) -> Any:
-    """The number of points in the shape's rule, and the measure of its reference cell."""
-    if cells.ID == HEXAHEDRON or cells.ID == PYRAMID:
-        return 8, 1.0
-    if cells.ID == QUAD:
-        return 4, 1.0
-    if cells.ID == LINE or cells.ID == PIXEL or cells.ID == VOXEL:
-        return 1, 1.0
-    if cells.ID == TETRA:
-        return 1, 1.0 / 6.0
-    return 1 if cells.ID == TRIANGLE else 6, 0.5
-
-
-@func
-def _rule_point(cells: Any, q: Any) -> Any:
-    """The rule's points weigh the same. The volume element times the field is at most cubic."""
-    gauss = 0.5 + _GAUSS * cells.real(2 * vec3(q & 1, q >> 1 & 1, q >> 2) - 1)
-    if cells.ID == HEXAHEDRON or cells.ID == PYRAMID or cells.ID == QUAD:
-        return gauss
-    if cells.NUM_POINTS == 6:  # A wedge: the midpoints of a triangle's edges, at two heights.
-        return [0.5 * cells.real(q >> 1 != 0), 0.5 * cells.real(q >> 1 != 1), gauss.x]
-    return cells.parametric_center()
-
-
-@func
-def _over_reference(cells: Any, u: Any, c: Any, first: Any) -> Any:
+def _over_reference(cells: Any, u: Any, c: Any, first: Any, rule: Any) -> Any:
     """The measure and the integral of the rise. Both change sign in an inverted cell."""
     measure, integral = cells.real(0), u.zero(c)
     if cells.DIMENSION == 0:
         return measure, integral
-    count, whole = _rule_size(cells)
     r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
     facing = r.cross(s)
-    for q in range(count):
-        pc = _rule_point(cells, q)
+    for q in range(rule.POINTS):
+        pc = rule.point(cells, q)
         r, s, t = cells.geometry.derivatives(c, pc)
         if cells.DIMENSION == 3:
             weight = r.cross(s).dot(t)
@@ -116,8 +118,7 @@ def _over_reference(cells: Any, u: Any, c: Any, first: Any) -> Any:
             rise += cells.shape_function(j, pc) * (u.real(u.dof(c, j)) - first)
         measure += weight
         integral += weight * rise
-    share = like(measure, whole) / count
-    return measure * share, integral * share
+    return measure / (rule.POINTS * rule.PARTS), integral / (rule.POINTS * rule.PARTS)
 
 
 @func

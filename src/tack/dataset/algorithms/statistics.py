@@ -61,38 +61,35 @@ def statistics(data: DataSet, field: Any, weights: Any = None) -> Statistics:
     values = stored(found.values, data.device)
     low, high = values.min(), values.max()
     powers = _Powers(data, values, _weights(data, found, weights), low, high)
+    unit, weight_unit = powers._units
 
     # Powers are accurate only about a centre near the mean, which the first pass finds.
     centre, (weight, first, *_) = powers.about(low / 2 + high / 2)
-    centre, (weight, first, second, third, fourth) = powers.about(
-        centre + first / weight * powers._unit
-    )
-    shift, unit = first / weight, powers._unit
-    m2 = max(second - shift * first, 0.0) if second == second else math.nan
-    m3 = third - shift * (3 * second - 2 * shift * first)
-    m4 = fourth - shift * (4 * third - shift * (6 * second - 3 * shift * first))
-    mean, spread = centre + shift * unit, m2 / weight
-    if low == high and math.isfinite(low):
-        mean, m2, m3, m4, spread = low, 0.0, 0.0, 0.0, 0.0
-    elif not math.isfinite(low - low + high - high):
-        mean = low + high
-    total, correction = weight * powers._weight_unit, n / (n - 1) if n > 1 else 0.0
+    centre, (weight, *sums) = powers.about(centre + first / weight * unit)
+    shift, second, third, fourth = (each / weight for each in sums)
+    spread = max(second - shift * shift, 0.0)
+    skew = third - shift * (3 * second - 2 * shift * shift)
+    tails = fourth - shift * (4 * third - shift * (6 * second - 3 * shift * shift))
+    mean = centre + shift * unit if math.isfinite(low) and math.isfinite(high) else low + high
+
+    weight *= weight_unit
+    variance, correction = spread * unit * unit, n / (n - 1) if n > 1 else 0.0
     return Statistics(
         n=n,
         min=low,
         max=high,
-        sum=centre * total + first * powers._weight_unit * unit if spread > 0 else mean * total,
+        sum=centre * weight + shift * unit * weight if math.isfinite(mean) else mean,
         mean=mean,
-        m2=m2 * powers._weight_unit * unit * unit,
-        m3=m3 * powers._weight_unit * unit * unit * unit,
-        m4=m4 * powers._weight_unit * unit * unit * unit * unit,
-        sample_variance=spread * correction * unit * unit,
-        population_variance=spread * unit * unit,
+        m2=weight * variance,
+        m3=weight * skew * unit * unit * unit,
+        m4=weight * tails * unit * unit * unit * unit,
+        sample_variance=variance * correction,
+        population_variance=variance,
         sample_stddev=math.sqrt(spread * correction) * unit,
         population_stddev=math.sqrt(spread) * unit,
-        skewness=m3 / weight / spread / math.sqrt(spread) if spread else 0.0,
-        kurtosis=m4 / weight / spread / spread if spread else 0.0,
-        weight=total,
+        skewness=skew / spread / math.sqrt(spread) if spread else 0.0,
+        kurtosis=tails / spread / spread if spread else 0.0,
+        weight=weight,
         unit=found.unit,
     )
 
@@ -130,19 +127,18 @@ class _Powers(ImplicitArray):
         self.values, self.weights, self._range = values, weights, (low, high)
         heaviest = 1.0 if isinstance(weights, ConstantArray) else weights.max()
         limit = np.finfo(real.numpy_dtype).maxexp - 2
-        self._unit, self._weight_unit = (
+        self._units = [
             math.ldexp(1.0, min(max(math.frexp(size)[1], -limit), limit))
             for size in (high / 2 - low / 2, heaviest)
-        )
-        self.scales = array([1 / self._unit, 1 / self._weight_unit], real, device=data.device)
+        ]
+        self.scales = array([1 / unit for unit in self._units], real, device=data.device)
 
     def about(self, wanted: float) -> tuple[float, list[float]]:
         """A centre of the values' own type near the one wanted, and the five sums about that."""
         type = dtype_of(self.values)
         near = min(max(wanted, self._range[0]), self._range[1])
-        centre = np.array(
-            [near if type.is_float else min(round(near), type.highest)], type.numpy_dtype
-        )
+        near = near if type.is_float else min(round(near), type.highest)
+        centre = np.array([near], type.numpy_dtype)
         self.centre = array(centre, device=self.device)
         return float(centre[0]), accurate_sums(self, self.device)
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.sort import gather
-from tack.arrays.generated import CountingArray
 from tack.arrays.views import ExtractComponent
 from tack.dataset.algorithms.extract_cells import set_of
+from tack.dataset.algorithms.ids import cell_ids
 from tack.dataset.algorithms.measures import is_inverted
 from tack.dataset.algorithms.outer_sides import outer_side_masks
 from tack.dataset.algorithms.shell import Shell
@@ -47,7 +47,7 @@ def extract_surface(data: DataSet, faces: Any = None, fields: Any = None) -> Dat
     on_faces = [pair for pair in selected_fields(data, fields) if pair[1].space.on == "faces"]
     topology = data.topology
     if faces is None and topology.dimension < 3:
-        return keep_cells(data, CountingArray(data.num_cells, dtype=data.id_dtype), fields)
+        return keep_cells(data, cell_ids(data).values, fields)
     if faces is None and not (on_faces and all(s.DIMENSION == 3 for s in topology.shapes)):
         return _from_sides(data, *_outer_sides(data), fields, is_outside=True)
 
