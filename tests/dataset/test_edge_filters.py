@@ -58,7 +58,7 @@ def test_edges_are_vtks(mesh_device):
     check_edges(td.uniform_grid((4, 3, 2)))
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name != "VTKCellTypes.vtk"])
+@pytest.mark.parametrize("name", FILES)
 def test_edges_of_real_meshes(name):
     check_edges(read_data(name))
 

@@ -18,8 +18,10 @@ from mesh_support import (
     vtk_values,
     with_fields,
 )
+from vtkmodules.vtkCommonCore import vtkSMPTools
+from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
 from vtkmodules.vtkIOLegacy import vtkDataSetWriter
-from vtkmodules.vtkIOXML import vtkXMLDataSetWriter
+from vtkmodules.vtkIOXML import vtkXMLDataSetWriter, vtkXMLImageDataWriter
 
 import tack
 import tack.dataset as td
@@ -216,6 +218,23 @@ def test_damaged_xml(tmp_path, old, new, message):
     contents = written_by_vtk(tmp_path, image, vtkXMLDataSetWriter(), "SetDataModeToAscii")
     with pytest.raises(ValueError, match=message):
         read_bytes(tmp_path, contents.replace(old, new), "image.vti")
+
+
+def test_a_file_in_pieces_while_vtk_has_threads(tmp_path):
+    source, writer = vtkRTAnalyticSource(), vtkXMLImageDataWriter()
+    writer.SetInputConnection(source.GetOutputPort())
+    writer.SetNumberOfPieces(3)
+    writer.SetFileName(str(tmp_path / "pieces.vti"))
+    writer.Write()
+    backend = vtkSMPTools.GetBackend()
+    vtkSMPTools.SetBackend("STDThread")
+    try:
+        vtk_measures(mixed_mesh())
+        values = td.read(tmp_path / "pieces.vti").fields["RTData"].values.numpy()
+    finally:
+        vtkSMPTools.SetBackend(backend)
+    source.UpdateWholeExtent()
+    assert (values == vtk_values(source.GetOutput(), "RTData")).all()
 
 
 def test_a_missing_file(tmp_path):

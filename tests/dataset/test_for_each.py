@@ -1,6 +1,7 @@
 """Users' kernels over cells, faces and edges."""
 
 import collections
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,6 +159,18 @@ def test_a_bad_domain_or_field_is_refused():
         td.for_each(peak, data, "cells", flat_mesh().fields["wave"], out)
     with pytest.raises(TypeError, match=r"tack\.kernel"):
         td.for_each(print, data, "cells")
+
+
+@tack.kernel
+def count_corners(cells, out):
+    for c in cells:
+        out[cells.entity_id(c)] = cells.NUM_POINTS
+
+
+def test_polygons_have_no_fixed_count_of_points():
+    data = flat_mesh(2, polygons=True)
+    with pytest.raises(ValueError, match="NUM_POINTS"):
+        td.for_each(count_corners, data, "cells", tack.zeros(data.num_cells))
 
 
 # --- Faces and edges ---
@@ -337,3 +350,11 @@ def test_a_geometry_may_jump_between_cells():
     assert centers.values.numpy()[:, 0].tolist() == [0.5, 6]
     with pytest.raises(NotImplementedError, match="L2"):
         td.extract_edges(data)
+
+
+def test_the_manuals_example(load):
+    page = (Path(__file__).parents[2] / "docs" / "meshes.md").read_text(encoding="utf-8")
+    assert list(load(page.split("```")[1].removeprefix("python"), prelude="").box.fields) == [
+        "x",
+        "peak",
+    ]

@@ -119,7 +119,7 @@ def test_regions_are_vtks(mesh_device):
     assert check_regions(td.DataSet(graph, random.random((count, 3)))) > 1000
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name != "cth.vtr"])
+@pytest.mark.parametrize("name", FILES)
 def test_regions_of_real_meshes(name):
     check_regions(read_data(name))
 

@@ -30,7 +30,7 @@ class ValuesView:
 class NodalView(ValuesView):
     """A value at each corner, which the subclass's `dof_index` finds."""
 
-    NODES = 0
+    NODES: Any = 0  # An object's own is compiled in, or None if the entities differ.
 
     real: Any
     dof_index: Any
@@ -39,7 +39,7 @@ class NodalView(ValuesView):
         """Integers are interpolated as `real`."""
         super().__init__(domain, values)
         self.real = dtype_of(values) if dtype_of(values).is_float else real
-        self.NODES = getattr(domain, "NUM_POINTS", 0)
+        self.NODES = getattr(domain, "NUM_POINTS", None)
 
     @func
     def dof(self, c: Any, k: Any) -> Any:

@@ -37,6 +37,8 @@ def for_each(kernel: Callable[..., Any], data: DataSet, domain: str, *args: Any)
         _call(kernel, face_view(data, ids) if on == "faces" else edge_view(data, ids), args)
         return
     for cells in cell_views(data, ids, faces=definition in _walk_faces):
+        if not cells.IS_REFERENCE:  # A kernel that loops to these must fail, not run no rounds.
+            vars(cells).update(NUM_POINTS=None, NUM_EDGES=None)
         try:
             _call(kernel, cells, args)
         except ValueError as error:
