@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from engines import DEVICE
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkIdList
 from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
@@ -30,6 +31,9 @@ FILES = (
     "post.vtk",
 )
 SOLIDS = (shapes.Tetra, shapes.Voxel, shapes.Hexahedron, shapes.Wedge, shapes.Pyramid)
+
+# OpenCL builds slowly, so CI spares it the tests that add only host code or more variants.
+not_on_opencl = pytest.mark.skipif(DEVICE == "opencl", reason="its kernels are tested elsewhere")
 
 # --- Real files ---
 

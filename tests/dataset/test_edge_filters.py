@@ -9,6 +9,7 @@ from mesh_support import (
     from_vtk,
     mesh_of,
     mixed_mesh,
+    not_on_opencl,
     read_data,
     run_vtk,
     to_vtk,
@@ -53,16 +54,18 @@ def check_edges(data):
     return lines
 
 
-def test_edges_are_vtks(mesh_device):
+def test_edges_are_vtks():
     assert list(check_edges(mixed_mesh()).fields) == ["linear", "wave", "flow"]
     check_edges(td.uniform_grid((4, 3, 2)))
 
 
 @pytest.mark.parametrize("name", FILES)
+@not_on_opencl
 def test_edges_of_real_meshes(name):
     check_edges(read_data(name))
 
 
+@not_on_opencl
 def test_lines_are_edges_and_vertices_are_not():
     cells = [(1, (4,)), (3, (1, 0)), (4, (0, 1, 3)), (7, (0, 1, 2))]
     lines = td.extract_edges(mesh_of(cells, FIN_POINTS), fields="wave")
@@ -83,7 +86,7 @@ def check_features(data, angle):
     return np.bincount(host(ours, "kind"), minlength=4).tolist()
 
 
-def test_feature_edges_are_vtks(mesh_device):
+def test_feature_edges_are_vtks():
     _, boundary, sharp, _ = check_features(hilly(), 20)
     assert boundary == 24 and sharp > 10
     assert (
@@ -92,6 +95,7 @@ def test_feature_edges_are_vtks(mesh_device):
     )
 
 
+@not_on_opencl
 def test_feature_edges_of_other_surfaces():
     check_features(hilly(polygons=True), 15)
     assert td.feature_edges(td.uniform_grid((4, 3))).num_cells == 10
@@ -126,12 +130,13 @@ def shuffled(data, copies=2):
     return mesh_of(cells, np.concatenate([data.positions() + 2 * k for k in range(copies)]))
 
 
-def test_normals_are_vtks(mesh_device):
+def test_normals_are_vtks():
     data = hilly()
     assert check_normals(data).topology is data.topology
     check_normals(shuffled(data))
 
 
+@not_on_opencl
 def test_corner_values_turn_with_their_cells():
     data = shuffled(hilly(3, polygons=True))
     data.fields["ids"] = td.Field(td.L2(data), data.topology.connectivity)

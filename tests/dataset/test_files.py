@@ -12,6 +12,7 @@ from mesh_support import (
     data_path,
     flat_mesh,
     mixed_mesh,
+    not_on_opencl,
     read_vtk,
     to_vtk,
     vtk_measures,
@@ -26,7 +27,7 @@ from vtkmodules.vtkIOXML import vtkXMLDataSetWriter, vtkXMLImageDataWriter
 import tack
 import tack.dataset as td
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("device")]
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("device"), not_on_opencl]
 
 TYPED = """\
 # vtk DataFile Version 3.0

@@ -11,6 +11,7 @@ from mesh_support import (
     flat_mesh,
     mesh_of,
     mixed_mesh,
+    not_on_opencl,
     read_data,
     solid_mesh,
     to_vtk,
@@ -49,7 +50,7 @@ def peak(cells, u, out):
         lambda: with_fields(td.rectilinear_grid([0, 1, 3], z=[0, 1, 2, 5])),
     ],
 )
-def test_every_cell_or_those_of_a_set(mesh_device, make):
+def test_every_cell_or_those_of_a_set(make):
     data = make()
     expected = np.array([host(data, "wave")[list(ids)].max() for _, ids in cell_lists(data)])
     out = tack.full(data.num_cells, 9.0)
@@ -66,6 +67,7 @@ def list_ids(cells, out):
         out[cells.slot(c)] = cells.entity_id(c)
 
 
+@not_on_opencl
 def test_a_selection_keeps_its_order():
     for data in mixed_mesh(2), td.uniform_grid((5, 4, 4)):
         ids, out = [20, 0, 7, 20, 3], tack.zeros(5, tack.i32)
@@ -98,6 +100,7 @@ def check_interpolation(data, tolerance):
         np.testing.assert_allclose(vectors[1][i], gradient, atol=10 * tolerance)
 
 
+@not_on_opencl
 def test_interpolation_is_vtks_in_f64():
     check_interpolation(mixed_mesh(2, dtype=tack.f64, id_dtype=tack.i64), 1e-13)
     tilted = flat_mesh(2, dtype=tack.f64)
@@ -105,10 +108,11 @@ def test_interpolation_is_vtks_in_f64():
     check_interpolation(tilted, 1e-13)
 
 
-def test_interpolation_is_vtks_in_f32(mesh_device):
+def test_interpolation_is_vtks_in_f32():
     check_interpolation(solid_mesh(shapes.Wedge, 2), 1e-6)
 
 
+@not_on_opencl
 def test_gradients_of_tiny_cells_flat_cells_and_lines():
     corners = np.array(shapes.Tetra._corners)
     points = np.concatenate([corners * 1e-18, corners * [1, 1, 0] + [0, 0, 1]])
@@ -196,11 +200,12 @@ def check_faces(data):
     assert faces.boundary().numpy().tolist() == [f for f, s in enumerate(expected) if s[2] < 0]
 
 
-def test_faces_pair_the_cells(mesh_device):
+def test_faces_pair_the_cells():
     check_faces(mixed_mesh())
     check_faces(flat_mesh(polygons=True))
 
 
+@not_on_opencl
 def test_faces_of_other_meshes():
     for shape in SOLIDS:
         check_faces(solid_mesh(shape, 2))
@@ -213,6 +218,7 @@ def test_faces_of_other_meshes():
 
 
 @pytest.mark.parametrize("name", ["AngularSector.vtk", "VTKCellTypes.vtk"])
+@not_on_opencl
 def test_faces_of_real_meshes(name):
     check_faces(read_data(name))
 
@@ -254,6 +260,7 @@ def volume_from_faces(cells, flux, by_faces, by_sides):
 
 
 @pytest.mark.parametrize("shape", [shapes.Voxel, shapes.Pyramid, shapes.Wedge])
+@not_on_opencl
 def test_the_divergence_theorem_gives_each_cells_volume(shape):
     data = solid_mesh(shape, 2, jitter=0)
     space = td.Values(data, "faces", oriented=True)
@@ -319,6 +326,7 @@ def east_of_a_billion(p):
     return p.x - 1e9
 
 
+@not_on_opencl
 def test_interpolate_samples_at_the_nodes_of_each_space():
     for data in solid_mesh(shapes.Hexahedron, 2), flat_mesh(2, polygons=True):
         points, cells = data.positions(), [list(ids) for _, ids in cell_lists(data)]
@@ -342,6 +350,7 @@ def test_interpolate_sees_world_positions():
         td.interpolate(cloud, abs, td.H1(cloud))
 
 
+@not_on_opencl
 def test_a_geometry_may_jump_between_cells():
     data = td.uniform_grid((3,))
     corners = tack.array(np.outer([0, 1, 5, 7], [1, 0, 0]), tack.vec3())

@@ -8,6 +8,7 @@ from mesh_support import (
     flat_mesh,
     mesh_of,
     mixed_mesh,
+    not_on_opencl,
     read_data,
     run_vtk,
     vtk_points,
@@ -45,7 +46,7 @@ def check_merge(data):
     return ours, oracle
 
 
-def test_merging_is_vtks(mesh_device):
+def test_merging_is_vtks():
     whole = mixed_mesh()
     ours, oracle = check_merge(exploded(whole))
     assert ours.num_points == whole.num_points
@@ -78,6 +79,7 @@ def test_a_tolerance_joins_chains_of_near_points(tolerance, shift):
 
 
 @pytest.mark.parametrize("tolerance", [0, 0.1])
+@not_on_opencl
 def test_merging_odd_points(tolerance):
     x = [0.0, np.nan, -0.0, np.nan, np.inf, np.inf, 1.0]
     cloud = td.point_cloud(np.stack([x, [0] * 7, [0] * 7], axis=1), dtype=tack.f64)
@@ -86,6 +88,7 @@ def test_merging_odd_points(tolerance):
     assert td.merge_points(td.point_cloud([]), tolerance).num_points == 0
 
 
+@not_on_opencl
 def test_merging_keeps_the_kind_of_cell():
     assert isinstance(td.merge_points(flat_mesh(polygons=True)).topology, td.PolygonalTopology)
     folded = td.merge_points(td.rectilinear_grid([0, 1, 0]))
@@ -108,7 +111,7 @@ def check_regions(data):
     return regions.max() + 1
 
 
-def test_regions_are_vtks(mesh_device):
+def test_regions_are_vtks():
     random, whole = np.random.default_rng(3), mixed_mesh(6)
     cells = cell_lists(whole)
     some = [cells[k] for k in random.permutation(len(cells))[:40]]
@@ -120,6 +123,7 @@ def test_regions_are_vtks(mesh_device):
 
 
 @pytest.mark.parametrize("name", FILES)
+@not_on_opencl
 def test_regions_of_real_meshes(name):
     check_regions(read_data(name))
 

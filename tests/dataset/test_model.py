@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-from mesh_support import cell_lists, mixed_mesh, to_vtk, vtk_values, with_fields
+from mesh_support import cell_lists, mixed_mesh, not_on_opencl, to_vtk, vtk_values, with_fields
 from vtkmodules.vtkCommonDataModel import vtkStructuredGrid
 from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
 
@@ -24,6 +24,7 @@ pytestmark = pytest.mark.usefixtures("device")
 
 
 @pytest.mark.parametrize("dims", [(4, 3, 2), (4, 1, 3), (1, 1, 5), (3, 4), (4,), (1, 1, 1)])
+@not_on_opencl
 def test_a_grid_has_vtks_cells(dims):
     oracle = vtkStructuredGrid()
     oracle.SetDimensions((*dims, 1, 1)[:3])
@@ -41,13 +42,13 @@ def test_a_huge_grid_stores_nothing_and_widens_its_ids():
         td.StructuredTopology((2000, 2000, 2000), id_dtype=tack.i32)
 
 
-def test_positions_bounds_and_origin(mesh_device):
+def test_positions_bounds_and_origin(device):
     turn = [[0, -1, 0], [1, 0, 0], [0, 0, 1]]
     image = td.uniform_grid((2, 3, 2), (1, 2, 3), (1, 2, 4), turn, unit="m")
     assert image.bounds == (-3, 1, 2, 3, 3, 7)
     image.origin = (1e9, 0, 0)
     assert image.world_positions()[2].tolist() == [1e9 - 1, 2, 3]
-    assert (image.bounds[0], image.unit, image.device) == (1e9 - 3, "m", mesh_device)
+    assert (image.bounds[0], image.unit, image.device) == (1e9 - 3, "m", device)
     grid = td.rectilinear_grid([0, 1, 4], z=[2, 3])
     assert isinstance(grid.geometry.values, CartesianProduct)
     assert (grid.num_cells, grid.positions()[5].tolist()) == (2, [4, 0, 3])
@@ -77,7 +78,7 @@ def test_a_point_cloud_has_a_vertex_at_each_point():
         {"extent": (-2, 5, 1, 4, 3, 3), "center": (1, 2, 0), "maximum": 9, "frequency": (3, 5, 7)},
     ],
 )
-def test_the_wavelet_is_vtks(mesh_device, options):
+def test_the_wavelet_is_vtks(options):
     source = vtkRTAnalyticSource()
     if options:
         source.SetWholeExtent(*options["extent"])
@@ -184,7 +185,7 @@ OTHER = td.Field(td.H1(td.uniform_grid((3, 2, 2))), CountingArray(12))
     ],
 )
 def test_refusals(error, message, make):
-    with pytest.raises(error, match=message):
+    with BOX.device, pytest.raises(error, match=message):
         make()
 
 
@@ -222,7 +223,7 @@ def test_one_name_lives_in_two_spaces():
     assert "6 points, 2 cells (Quad)" in repr(data) and "'p'" in repr(data)
 
 
-def test_sets_are_sorted_and_unique(mesh_device):
+def test_sets_are_sorted_and_unique():
     data = td.uniform_grid((3, 3))
     sets = [td.Set(data, "points", ids) for ids in ([7, 2, 7], tack.array([7, 2, 7]), {2, 7})]
     for each in [*sets, td.Set.from_flags(data, "points", np.isin(range(9), [2, 7]))]:
@@ -230,22 +231,23 @@ def test_sets_are_sorted_and_unique(mesh_device):
         assert np.flatnonzero(each.flags().numpy()).tolist() == [2, 7]
 
 
-def test_a_dataset_moves_with_all_its_parts(mesh_device):
+def test_a_dataset_moves_with_all_its_parts(device):
     for data in mixed_mesh(2), with_fields(td.rectilinear_grid([0, 1], [0, 2, 3])):
         data.sets["first"] = td.Set(data, "cells", [0])
         data.ghosts, data.time = td.Ghosts(cells=np.ones(data.num_cells)), 2.0
-        assert data.to_device(mesh_device) is data
-        copy = data.to_device("cpu").to_device(mesh_device)
+        assert data.to_device(device) is data
+        copy = data.to_device("cpu").to_device(device)
         assert type(copy.geometry.values) is type(data.geometry.values)
         assert cell_lists(copy) == cell_lists(data)
         assert (copy.positions() == data.positions()).all()
         assert (copy.fields["flow"].values.numpy() == data.fields["flow"].values.numpy()).all()
         assert (len(copy.sets["first"]), copy.time, copy.ghosts.cells[0]) == (1, 2.0, 1)
-    if mesh_device is not tack.device("cpu"):
+    if device is not tack.device("cpu"):
         with pytest.raises(ValueError, match="different devices"):
             td.Field(td.H1(data), tack.zeros(data.num_points, device="cpu"))
 
 
+@not_on_opencl
 def test_a_dataset_can_be_pickled():
     for data in mixed_mesh(2), td.wavelet(1):
         copy = pickle.loads(pickle.dumps(data))
@@ -254,6 +256,7 @@ def test_a_dataset_can_be_pickled():
         assert [*copy.fields] == [*data.fields]
 
 
+@not_on_opencl
 def test_dropping_a_dataset_frees_it_at_once():
     data = mixed_mesh(2)
     data.topology.faces()
@@ -273,7 +276,7 @@ def test_dropping_a_dataset_frees_it_at_once():
 
 
 @pytest.mark.parametrize("count", [0, 1, 1024, 70_001])
-def test_compaction(mesh_device, count):
+def test_compaction(count):
     flags = np.random.default_rng(count).integers(0, 3, count, np.uint8)
     assert (flagged(tack.array(flags)).numpy() == np.flatnonzero(flags)).all()
 
@@ -283,6 +286,7 @@ def test_offsets_widen_rather_than_wrap():
     assert (offsets.dtype, total, offsets[-2]) == (tack.i64, 20_000 * 2**18, 19_999 * 2**18)
 
 
+@not_on_opencl
 def test_the_corners_at_each_point():
     for data in mixed_mesh(2), td.uniform_grid((3, 2, 3)):
         offsets, cells, corners = (each.numpy().tolist() for each in point_corners(data.topology))
@@ -293,6 +297,7 @@ def test_the_corners_at_each_point():
         assert list(zip(points, cells, corners, strict=True)) == sorted(found)
 
 
+@not_on_opencl
 def test_what_follows_cells_and_points():
     data = with_fields(td.uniform_grid((4,), unit="m"))
     data.fields["corners"] = td.Field(td.L2(data), tack.arange(6.0), unit="K")

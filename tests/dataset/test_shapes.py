@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from mesh_support import not_on_opencl
 from vtkmodules import vtkCommonDataModel
 
 import tack
@@ -39,6 +40,7 @@ def describe(shape, corners, edges, faces, pcs, weights, slopes, inside):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@not_on_opencl
 def test_a_shape_is_vtks(device, name):
     shape, cell = getattr(shapes, name), vtk_cell(name)
     count, rank = cell.GetNumberOfPoints(), cell.GetCellDimension()

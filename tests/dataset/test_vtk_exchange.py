@@ -14,6 +14,7 @@ from mesh_support import (
     from_vtk,
     mesh_of,
     mixed_mesh,
+    not_on_opencl,
     run_vtk,
     solid_mesh,
     to_vtk,
@@ -126,7 +127,7 @@ def unshareable():
     return bits, constant, numpy_to_vtk_soa([np.arange(3.0), np.ones(3)])
 
 
-def test_what_cannot_be_shared(mesh_device):
+def test_what_cannot_be_shared(device):
     for source in unshareable():
         with pytest.raises(ValueError, match="contiguous"):
             vtk_to_array(source)
@@ -136,11 +137,12 @@ def test_what_cannot_be_shared(mesh_device):
         array_to_vtk(tack.zeros(2, tack.vec2(), layout="soa"))
     with pytest.raises(RuntimeError, match="Level Zero"):
         init_level_zero()
-    if mesh_device is not tack.device("cpu"):
+    if device is not tack.device("cpu"):
         with pytest.raises(RuntimeError, match="dlpack_support"):
-            array_to_vtk(tack.zeros(2, device=mesh_device))
+            array_to_vtk(tack.zeros(2, device=device))
 
 
+@not_on_opencl
 def test_only_the_exchange_needs_vtk():
     script = """
 import sys
@@ -190,13 +192,13 @@ def every_point(grid):
 
 @pytest.mark.parametrize("make", [vtk_image, vtk_rectilinear, vtk_curvilinear])
 @pytest.mark.parametrize("origin", [None, (1, -2, 0.5)])
-def test_a_grid_returns_as_it_came(mesh_device, make, origin):
+def test_a_grid_returns_as_it_came(device, make, origin):
     grid = make()
     grid.GetPointData().AddArray(named(every_point(grid), "where"))
     grid.GetCellData().AddArray(named(np.arange(grid.GetNumberOfCells(), dtype="u2"), "where"))
-    with mesh_device:
+    with device:
         data = from_vtk(grid, origin=origin)
-    assert isinstance(data.topology, td.StructuredTopology) and data.device is mesh_device
+    assert isinstance(data.topology, td.StructuredTopology) and data.device is device
     assert [f.values.dtype for f in data.fields.values()] == [tack.vec3(), tack.u16]
     np.testing.assert_allclose(data.world_positions(), every_point(grid), atol=1e-6)
     back = to_vtk(data)
@@ -205,6 +207,7 @@ def test_a_grid_returns_as_it_came(mesh_device, make, origin):
     assert (vtk_values(back, "where", "cells") == vtk_values(grid, "where", "cells")).all()
 
 
+@not_on_opencl
 def test_unstructured_meshes_return_as_they_came():
     chain = td.DataSet(td.PolylineTopology([0, 3], [0, 1, 2]), CUBE[:3])
     for data in mixed_mesh(2), solid_mesh(shapes.Voxel, 2), flat_mesh(polygons=True), chain:
@@ -264,6 +267,7 @@ def test_polydata_lists_cells_by_dimension():
         ((0, 1, 2, 3, 4, 5, 6, 6), shapes.HEXAHEDRON),
     ],
 )
+@not_on_opencl
 def test_a_collapsed_hexahedron_becomes_what_it_describes(corners, type):
     data = from_vtk(vtk_mesh([(12, range(8)), (12, corners), (1, (0,))], CUBE))
     (_, whole), (found, ids), last = cell_lists(data)
@@ -279,6 +283,7 @@ def test_merging_reveals_collapsed_cells():
     assert (cell_lists(data)[0][0], host(data, "id").tolist()) == (13, [0, 1, 2, 4, 5, 6])
 
 
+@not_on_opencl
 def test_inside_out_cells_warn_or_are_repaired():
     for data in mixed_mesh(2), solid_mesh(SOLIDS[1], 2):
         cells, count = cell_lists(data), data.num_points
@@ -293,6 +298,7 @@ def test_inside_out_cells_warn_or_are_repaired():
 
 
 @pytest.mark.parametrize("kind", ["image", "rectilinear", "curvilinear"])
+@not_on_opencl
 def test_a_left_handed_grid_is_reversed(kind):
     data = {
         "image": td.uniform_grid((4, 2, 3), spacing=(1, -1, 2)),

@@ -96,7 +96,8 @@ def host_values(vtk_array: Any) -> HostArray:
     if not _is_plain(vtk_array):
         holder = core.vtkDataArray.CreateDataArray(type)
         holder.DeepCopy(vtk_array)
-    tuples, width = vtk_array.GetNumberOfTuples(), vtk_array.GetNumberOfComponents()
+    # VTK 9.7 reads a negative count from a file with an empty extent.
+    tuples, width = max(vtk_array.GetNumberOfTuples(), 0), vtk_array.GetNumberOfComponents()
     dtype = np.dtype(numpy_support.get_numpy_array_type(type))
     shape = (tuples,) if width == 1 else (tuples, width)
     if not tuples:
