@@ -44,7 +44,8 @@ class Dialect:
     block: str  # Before the braces of a block that can be left early.
     block_end: str  # After them: {label}
     exit: str  # {label}
-    nesting_limit: int | None  # Branches that nest deeper are flattened first.
+    # Deeper than this, branches are spelled with `goto` and no braces. C++ forbids that.
+    nesting_limit: int | None
     thread_id: str
     group_id: str
     types: Mapping[ScalarType, str]  # A missing type is unsupported.

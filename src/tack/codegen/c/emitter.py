@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import assert_never
 
@@ -14,7 +14,6 @@ from tack.codegen.interface import Interface, entry_name, identifier, texture_of
 from tack.ir import nodes as ir
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.diagnostics import InternalError
-from tack.ir.passes.nesting import limit_nesting
 from tack.ir.types import UNSIGNED, i32, i64, u32
 
 _Named = ir.Value | ir.Local | ir.Label | ir.Buffer | ir.Reduction | ir.Routine
@@ -30,8 +29,6 @@ _EXCHANGE = ir.Buffer(i64, "exchange", ir.Space.SHARED, size=ir.WORKGROUP_SIZE)
 
 
 def emit_source(program: ir.Program, dialect: Dialect, *, is_disjoint: bool) -> str:
-    if dialect.nesting_limit is not None:
-        program = limit_nesting(program, dialect.nesting_limit)
     return _Emitter(program, dialect, is_disjoint).source
 
 
@@ -85,6 +82,11 @@ class _Emitter:
         yield
         self._depth -= 1
         self._line("}")
+
+    @property
+    def _is_too_deep(self) -> bool:
+        limit = self._dialect.nesting_limit
+        return limit is not None and self._depth >= limit
 
     def _declare(self, item: ir.Value | ir.Local | ir.Reduction, text: str) -> None:
         self._line(f"{self._types[item.type]} {self._name(item)} = {text};")
@@ -274,6 +276,13 @@ class _Emitter:
                 self._print(node, operands)
             case ir.Barrier():
                 self._line(dialect.barrier)
+            case ir.If() if self._is_too_deep:
+                otherwise, end = name(ir.Label("else")), name(ir.Label("end"))
+                self._line(f"if (!{operands[0]}) goto {otherwise};")
+                self._body(node.then)
+                self._line(f"goto {end}; {otherwise}:;")
+                self._body(node.otherwise)
+                self._line(f"{end}:;")
             case ir.If():
                 with self._braces(f"if ({operands[0]})"):
                     self._body(node.then)
@@ -290,7 +299,7 @@ class _Emitter:
                 with self._braces(f"for ({self._types[type]} {index} = 0; {test}; ++{index})"):
                     self._body(node.body)
             case ir.Block():
-                with self._braces(dialect.block):
+                with nullcontext() if self._is_too_deep else self._braces(dialect.block):
                     self._body(node.body)
                 self._line(dialect.block_end.format(label=name(node.label)))
             case ir.Exit():

@@ -7,6 +7,7 @@ from tack.codegen.c.emitter import emit_source
 from tack.ir import nodes as ir
 from tack.ir.analysis.loops import recurrences, stores_in_a_loop
 from tack.ir.passes.breaks import exits_to_breaks
+from tack.ir.passes.nesting import limit_nesting
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
 
@@ -94,7 +95,7 @@ METAL = Dialect(
     block="do",
     block_end="while (false);",
     exit="break;",
-    nesting_limit=100,
+    nesting_limit=None,  # MSL has no goto, so `emit_msl` flattens deep branches.
     thread_id="tack_thread",
     group_id="tack_group",
     types={
@@ -135,7 +136,7 @@ _OUT_OF_LINE = replace(METAL, entry=_ENTRY.replace("QUALIFIERS", _CALLED))
 
 def emit_msl(program: ir.Program) -> str:
     dialect = _OUT_OF_LINE if any(map(stores_in_a_loop, program.launches)) else METAL
-    return emit_source(adapt(program), dialect, is_disjoint=False)
+    return emit_source(limit_nesting(adapt(program)), dialect, is_disjoint=False)
 
 
 def adapt(program: ir.Program) -> ir.Program:

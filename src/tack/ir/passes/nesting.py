@@ -15,10 +15,10 @@ from tack.ir.types import ScalarType, boolean
 _MOST_NESTED = 100
 
 
-def limit_nesting(program: ir.Program, most_nested: int = _MOST_NESTED) -> ir.Program:
+def limit_nesting(program: ir.Program) -> ir.Program:
     """The launches' interfaces stay, as does every statement of a launch that is shallow."""
     launches = [
-        replace(each, loop=replace(each.loop, body=flatten_branches(each.loop.body, most_nested)))
+        replace(each, loop=replace(each.loop, body=flatten_branches(each.loop.body)))
         for each in program.launches
     ]
     return replace(program, launches=tuple(launches))
