@@ -1,6 +1,7 @@
 """One OpenCL device, with a context and an in-order queue of its own."""
 
 import math
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from pyopencl.tools import ImmediateAllocator
 from tack.backends.gpu import GpuBackend
 from tack.backends.opencl import traits
 from tack.backends.opencl.commands import Commands, Marker
-from tack.backends.opencl.driver import checked, devices, fork_guard, status_error
+from tack.backends.opencl.driver import POCL_METHOD, checked, devices, fork_guard, status_error
 from tack.backends.opencl.executable import OpenclExecutable
 from tack.backends.opencl.memory import (
     TEXEL_FORMAT,
@@ -149,7 +150,7 @@ class OpenclBackend(GpuBackend):
     def cache_target(self) -> str:
         device = self._device
         versions = device.platform.version, device.version, device.driver_version
-        return " ".join([self.model, *versions, *self._options])
+        return " ".join([self.model, *versions, *self._options, os.getenv(POCL_METHOD, "")])
 
     def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
         program = self._built(plan, self.source(plan, is_disjoint=is_disjoint))

@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import functools
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,8 @@ _NO_DEVICE = (
     "or PoCL for the CPU with `pip install 'pyopencl[pocl]'`"
 )
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
+
+POCL_METHOD = "POCL_WORK_GROUP_METHOD"
 
 fork_guard = ForkGuard("OpenCL")
 
@@ -69,6 +72,9 @@ def devices() -> list[Any]:
 
 @functools.cache
 def _devices() -> list[Any]:
+    # By default PoCL 3.0 vectorizes across a workgroup, and some loads and stores under a
+    # condition then go astray. No build option turns off only that.
+    os.environ.setdefault(POCL_METHOD, "loops")
     found = [
         each for platform in _listed(cl.get_platforms) for each in _listed(platform.get_devices)
     ]
