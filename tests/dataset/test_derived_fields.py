@@ -273,3 +273,16 @@ def test_a_magnitude_survives_extremes():
 def test_bad_arguments_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(mixed_mesh(2))
+
+
+def test_a_geometry_in_l2_and_a_wider_field_of_many_components_serve():
+    data = solid_mesh(shapes.Tetra, 2, id_dtype=tack.i64)
+    slopes, points = np.random.default_rng(0).normal(size=(5, 3)), [(0.3, 0.6, 0.2)]
+    u = tack.array(data.positions() @ slopes.T, tack.vec(5, tack.f64), layout="soa")
+    data.fields["u"] = td.Field(td.H1(data), u)
+    data.geometry = td.project(data, data.geometry, td.L2)
+    part = td.threshold(data, "index", 0, 46, fields="u")
+    assert part.geometry.space is td.L2(part)
+    assert_close(td.gradients(part, "u").values.numpy(), [slopes.ravel()] * 47)
+    assert_close(td.integrate(data, "u").values["u"], slopes.sum(axis=1) / 2)
+    assert_close(values(td.probe(part, points), "u"), points @ slopes.T)
