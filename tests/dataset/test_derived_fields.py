@@ -10,6 +10,7 @@ from mesh_support import (
     flat_mesh,
     mesh_of,
     mixed_mesh,
+    not_on_opencl,
     run_vtk,
     solid_mesh,
     vtk_measures,
@@ -27,6 +28,8 @@ from vtkmodules.vtkFiltersGeneral import vtkGradientFilter
 import tack
 import tack.dataset as td
 from tack.dataset import shapes
+
+pytestmark = pytest.mark.usefixtures("mesh_device")
 
 SLOPE = [1, 2, 3]  # Of the field "linear".
 CUBE = np.array(shapes.Hexahedron._corners, float)
@@ -61,6 +64,7 @@ def only(data, name):
     return td.DataSet(data.topology, data.geometry, {name: data.fields[name]})
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("file", "name"),
     [
@@ -82,6 +86,7 @@ def test_the_gradients_of_a_file_are_vtks(file, name):
         assert_close(td.gradients(data, name, at="points").values.numpy(), expected, 1e-4)
 
 
+@not_on_opencl
 def test_the_gradients_and_flow_quantities_of_a_mixed_mesh_are_vtks():
     data = mixed_mesh()
     ids, expected = vtk_cell_gradients(data, "flow")
@@ -96,12 +101,13 @@ def test_the_gradients_and_flow_quantities_of_a_mixed_mesh_are_vtks():
 
 
 @pytest.mark.parametrize("at", ["cells", "points"])
-def test_a_linear_field_has_its_slope(at, mesh_device):
+def test_a_linear_field_has_its_slope(at):
     data = solid_mesh(shapes.Hexahedron)
     slopes = td.gradients(data, "linear", at).values.numpy()
     assert_close(slopes, np.broadcast_to(SLOPE, slopes.shape))
 
 
+@not_on_opencl
 @pytest.mark.parametrize("at", ["cells", "points"])
 @pytest.mark.parametrize("polygons", [False, True])
 def test_a_gradient_lies_in_the_plane_of_a_flat_cell(polygons, at):
@@ -110,6 +116,7 @@ def test_a_gradient_lies_in_the_plane_of_a_flat_cell(polygons, at):
     assert_close(slopes, np.broadcast_to([2, 2, 2], slopes.shape))
 
 
+@not_on_opencl
 def test_gradients_of_special_cells():
     hexahedra = [(shapes.HEXAHEDRON, ids) for ids in ([0, 1, 2, 3] * 2, [0, 1, 2, 0, 4, 5, 6, 4])]
     data = mesh_of([*hexahedra, (shapes.LINE, (7, 8))], [*CUBE, (5, 5, 5), (6, 6, 6)])
@@ -123,6 +130,7 @@ def test_gradients_of_special_cells():
     assert not td.gradients(data, "index").values.numpy().any()
 
 
+@not_on_opencl
 def test_any_number_of_components_gives_three_times_as_many():
     data = solid_mesh(shapes.Tetra, dtype=tack.f64)
     slopes = np.random.default_rng(0).normal(size=(6, 3))
@@ -130,6 +138,7 @@ def test_any_number_of_components_gives_three_times_as_many():
     assert_close(td.gradients(data, u).values.numpy(), [slopes.ravel()] * data.num_cells, 1e-12)
 
 
+@not_on_opencl
 @pytest.mark.parametrize("make", [mixed_mesh, lambda: with_fields(td.uniform_grid((4, 1, 3)))])
 def test_plain_means_are_vtks(make):
     data = make()
@@ -140,13 +149,14 @@ def test_plain_means_are_vtks(make):
     assert_close(td.project(data, "flow", td.Constant, average="nodes").values.numpy(), expected)
 
 
+@not_on_opencl
 def test_the_cell_data_of_a_file_goes_to_its_points_as_in_vtk():
     data = only(sample("cth.vtr"), "Pressure")
     expected = vtk_values(run_vtk(vtkCellDataToPointData, data), "Pressure")
     assert_close(td.project(data, "Pressure", td.H1).values.numpy(), expected)
 
 
-def test_corners_copy_values_and_give_them_back(mesh_device):
+def test_corners_copy_values_and_give_them_back():
     data = mesh_of([(shapes.TETRA, (0, 1, 3, 4)), (shapes.TETRA, (1, 2, 3, 6))], CUBE)
     corners = td.project(data, "index", td.L2(data))
     assert corners.values.numpy().tolist() == [0, 0, 0, 0, 1, 1, 1, 1]
@@ -173,6 +183,7 @@ def finely_integrated(shape, corners, u):
     return volume, integral / volume
 
 
+@not_on_opencl
 @pytest.mark.parametrize("shape", SOLIDS)
 def test_measures_and_means_are_exact_in_a_warped_cell(shape):
     random, corners = np.random.default_rng(0), np.array(shape._corners, float) * [1, 2, 3]
@@ -187,6 +198,7 @@ def test_measures_and_means_are_exact_in_a_warped_cell(shape):
     assert_close(td.project(data, "flow", td.Constant(data)).values.numpy(), [mean])
 
 
+@not_on_opencl
 @pytest.mark.parametrize("name", FILES)
 def test_the_measures_and_centres_of_a_file_are_vtks(name):
     data = sample(name)
@@ -200,6 +212,7 @@ def test_the_measures_and_centres_of_a_file_are_vtks(name):
     assert_close(td.cell_centers(data).values.numpy()[is_compared], centres[is_compared])
 
 
+@not_on_opencl
 def test_a_concave_polygon_has_its_own_area_and_centroid():
     corners = [(0, 0, 0), (4, 0, 0), (4, 1, 0), (1, 1, 0), (1, 4, 0), (0, 4, 0)]
     data = td.DataSet(td.PolygonalTopology([0, 6], range(6)), corners)
@@ -208,12 +221,14 @@ def test_a_concave_polygon_has_its_own_area_and_centroid():
     assert_close(centroid.values.numpy(), [[9.5 / 7, 9.5 / 7, 0]])
 
 
+@not_on_opencl
 def test_a_linear_field_at_the_centres_is_that_of_their_positions():
     data = mixed_mesh()
     expected = vtk_points(run_vtk(vtkCellCenters, data)) @ SLOPE
     assert_close(td.values_at_centers(data, "linear").values.numpy(), expected)
 
 
+@not_on_opencl
 @pytest.mark.parametrize("make", [mixed_mesh, flat_mesh, lambda: flat_mesh(polygons=True)])
 def test_the_faces_close_each_cell_and_enclose_the_mesh(make):
     data = make()
@@ -231,7 +246,7 @@ def test_the_faces_close_each_cell_and_enclose_the_mesh(make):
     assert np.sum(vectors[second < 0] * middles) == pytest.approx(data.topology.dimension)
 
 
-def test_pointwise_fields_are_numpys(mesh_device):
+def test_pointwise_fields_are_numpys():
     data = mixed_mesh(2)
     flow, wave, p = values(data, "flow"), values(data, "wave"), data.positions()
     assert_close(td.magnitude(data, "flow").values.numpy(), np.linalg.norm(flow, axis=1))
@@ -242,6 +257,7 @@ def test_pointwise_fields_are_numpys(mesh_device):
     np.testing.assert_array_equal(joined.values.numpy(), np.column_stack([wave, flow, wave]))
 
 
+@not_on_opencl
 def test_a_magnitude_survives_extremes():
     cloud = td.point_cloud(np.zeros((4, 3)))
     u = field(td.H1(cloud), [[3e30, 4e30], [3e-30, -4e-30], [0, 0], [np.inf, 1]])
@@ -252,6 +268,7 @@ def test_a_magnitude_survives_extremes():
     assert td.magnitude(cloud, small).values.numpy().tolist() == [128, 127, 0, 1]
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -275,6 +292,7 @@ def test_bad_arguments_are_refused(call, error, message):
         call(mixed_mesh(2))
 
 
+@not_on_opencl
 def test_a_geometry_in_l2_and_a_wider_field_of_many_components_serve():
     data = solid_mesh(shapes.Tetra, 2, id_dtype=tack.i64)
     slopes, points = np.random.default_rng(0).normal(size=(5, 3)), [(0.3, 0.6, 0.2)]

@@ -12,6 +12,7 @@ from mesh_support import (
     flat_mesh,
     mesh_of,
     mixed_mesh,
+    not_on_opencl,
     run_vtk,
     solid_mesh,
     to_vtk,
@@ -24,6 +25,8 @@ from vtkmodules.vtkFiltersCore import vtkProbeFilter
 import tack
 import tack.dataset as td
 from tack.dataset import shapes
+
+pytestmark = pytest.mark.usefixtures("mesh_device")
 
 SLOPE = [1, 2, 3]  # Of the field "linear".
 TILT = np.array([[0.6, -0.8, 0], [0.48, 0.36, -0.8], [0.64, 0.48, 0.6]])
@@ -44,6 +47,7 @@ def vtk_probe(data, points):
     )
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     "name", [name for name in FILES if name not in ("VTKCellTypes.vtk", "disk_out_ref_surface.vtp")]
 )
@@ -68,6 +72,7 @@ def test_a_file_is_probed_as_vtk_probes_it(name):
     assert not values(ours, "u")[valid == 0].any()
 
 
+@not_on_opencl
 def test_a_mixed_mesh_is_probed_as_vtk_probes_it():
     data, points = mixed_mesh(), scattered()
     ours, theirs = td.probe(data, points, ["wave", "linear"]), vtk_probe(data, points)
@@ -80,6 +85,7 @@ def test_a_mixed_mesh_is_probed_as_vtk_probes_it():
     assert cell_lists(ours) == [(shapes.VERTEX, (k,)) for k in range(len(points))]
 
 
+@not_on_opencl
 @pytest.mark.parametrize("options", [{}, {"levels": 1}, {"density": 0.01}, {"density": 20}])
 def test_the_lowest_cell_at_a_point_wins(options):
     data = mixed_mesh()
@@ -89,7 +95,7 @@ def test_the_lowest_cell_at_a_point_wins(options):
     assert cells_at(data, data, **options) == [lowest[p] for p in range(data.num_points)]
 
 
-def test_parametric_coordinates_are_found(mesh_device):
+def test_parametric_coordinates_are_found():
     data = solid_mesh(shapes.Hexahedron)
     pcs, corners = scattered(data.num_cells, 0.01, 0.99), np.array(shapes.Hexahedron._corners)
     weights = np.where(corners, pcs[:, None], 1 - pcs[:, None]).prod(axis=2)
@@ -108,6 +114,7 @@ GRIDS = {
 }
 
 
+@not_on_opencl
 @pytest.mark.parametrize("kind", GRIDS)
 def test_a_grid_is_searched_as_its_stored_copy_is(kind):
     grid = with_fields(GRIDS[kind]())
@@ -122,6 +129,7 @@ def test_a_grid_is_searched_as_its_stored_copy_is(kind):
     assert_close(linear[is_found], points[is_found] @ SLOPE)
 
 
+@not_on_opencl
 def test_a_point_may_miss_by_a_thousandth_of_the_diagonal():
     near = [(0.5, 0.5, -0.0017), (0.5, 0.5, -0.0018), (1.001, 1.001, 0.5), (np.inf, 0, 0)]
     cube = td.uniform_grid((2, 2, 2))
@@ -131,6 +139,7 @@ def test_a_point_may_miss_by_a_thousandth_of_the_diagonal():
     assert cells_at(sliver, [(0.3, 0.3, -0.0013), (0.3, 0.3, -0.0015)]) == [0, -1]
 
 
+@not_on_opencl
 @pytest.mark.parametrize("polygons", [False, True])
 def test_a_surface_is_probed_on_itself_only(polygons):
     data = td.transform(flat_mesh(polygons=polygons), np.column_stack([TILT, [0, 0, 0]]))
@@ -140,6 +149,7 @@ def test_a_surface_is_probed_on_itself_only(polygons):
     assert_close(values(probed, "linear")[: len(flat)], flat @ SLOPE)
 
 
+@not_on_opencl
 @pytest.mark.parametrize("name", ["VTKCellTypes.vtk", "disk_out_ref_surface.vtp"])
 def test_cells_of_every_dimension_are_found(name):
     data = sample(name)
@@ -150,6 +160,7 @@ def test_cells_of_every_dimension_are_found(name):
     assert_close(values(probed, "position"), centres.numpy())
 
 
+@not_on_opencl
 def test_graded_and_slanted_cells_are_found():
     ticks = np.geomspace(1e-6, 1, 30)
     graded = td.extract_cells(td.rectilinear_grid(ticks, ticks, ticks[::6]), range(29 * 29 * 4))
@@ -160,7 +171,7 @@ def test_graded_and_slanted_cells_are_found():
     assert cells_at(fan, td.cell_centers(fan).values) == list(range(fan.num_cells))
 
 
-def test_integers_are_rounded(mesh_device):
+def test_integers_are_rounded():
     line = td.uniform_grid((2,))
     line.fields["byte"] = field(td.H1(line), [255, 0], tack.u8)
     line.fields["large"] = field(td.H1(line), [2**40 + 1, 2**40 + 11], tack.i64)
@@ -170,6 +181,7 @@ def test_integers_are_rounded(mesh_device):
     assert values(probed, "valid").dtype == np.int32
 
 
+@not_on_opencl
 def test_a_dataset_is_probed_in_world_coordinates_and_left_alone():
     data = with_fields(td.uniform_grid((3, 3, 3)))
     data.origin = (1e8, 0, 0)
@@ -188,6 +200,7 @@ def test_a_dataset_is_probed_in_world_coordinates_and_left_alone():
     assert list(where.fields) == ["point", "cell"]
 
 
+@not_on_opencl
 def test_nothing_is_found_in_nothing():
     data = solid_mesh(shapes.Hexahedron)
     assert td.probe(data, [], "wave").num_points == 0
@@ -206,7 +219,7 @@ def shift(positions):
         positions[p].x += 10.0
 
 
-def test_a_locator_goes_stale_when_the_positions_are_written(mesh_device):
+def test_a_locator_goes_stale_when_the_positions_are_written():
     data, points = solid_mesh(shapes.Hexahedron), [(0.5, 0.5, 0.5), (10.5, 0.5, 0.5)]
     locator = td.CellLocator(data)
     assert locator.serves(data)
@@ -226,6 +239,7 @@ def test_a_locator_goes_stale_when_the_positions_are_written(mesh_device):
         td.probe(solid_mesh(shapes.Hexahedron), points, locator=locator)
 
 
+@not_on_opencl
 def test_a_mesh_is_freed_with_its_locator():
     data = solid_mesh(shapes.Hexahedron)
     td.probe(data, [(0.5, 0.5, 0.5)], "wave")
@@ -238,6 +252,7 @@ def test_a_mesh_is_freed_with_its_locator():
         gc.enable()
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

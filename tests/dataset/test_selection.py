@@ -10,6 +10,7 @@ from mesh_support import (
     cell_lists,
     flat_mesh,
     mixed_mesh,
+    not_on_opencl,
     run_vtk,
     to_vtk,
     vtk_points,
@@ -25,6 +26,8 @@ from vtkmodules.vtkImagingCore import vtkExtractVOI
 
 import tack
 import tack.dataset as td
+
+pytestmark = pytest.mark.usefixtures("mesh_device")
 
 
 def vtk_threshold(data, name, on, lower, upper, all_points=True):
@@ -51,12 +54,13 @@ def assert_is_subset(part, whole, cells):
     np.testing.assert_array_equal(part.positions(), whole.positions()[points])
 
 
-def test_the_wavelet_keeps_vtks_cells(mesh_device):
+def test_the_wavelet_keeps_vtks_cells():
     wavelet = td.wavelet()
     assert td.threshold(wavelet, "RTData", 100, 200).num_cells == 4214
     assert td.threshold(wavelet, "RTData", 100, 200, all_points=False).num_cells == 7088
 
 
+@not_on_opencl
 @pytest.mark.parametrize("name", FILES)
 def test_threshold_keeps_vtks_cells_of_a_file(name):
     data = with_ids(sample(name))
@@ -68,6 +72,7 @@ def test_threshold_keeps_vtks_cells_of_a_file(name):
     assert_is_subset(td.threshold(data, "u", lower, upper), data, expected)
 
 
+@not_on_opencl
 @pytest.mark.parametrize("all_points", [True, False])
 @pytest.mark.parametrize("make", [mixed_mesh, lambda: flat_mesh(polygons=True)])
 def test_threshold_keeps_vtks_cells_of_a_generated_mesh(make, all_points):
@@ -80,6 +85,7 @@ def test_threshold_keeps_vtks_cells_of_a_generated_mesh(make, all_points):
     assert type(part.topology) is type(data.topology)
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("dtype", "numbers", "lower", "upper"),
     [
@@ -100,6 +106,7 @@ def test_limits_are_compared_exactly(dtype, numbers, lower, upper):
     assert values(td.threshold_points(cloud, u, lower, upper), "point").tolist() == expected
 
 
+@not_on_opencl
 def test_an_empty_result_has_its_fields_and_can_be_filtered():
     empty = td.threshold(mixed_mesh(), "wave", 10, 11)
     assert (empty.num_points, empty.num_cells) == (0, 0)
@@ -110,6 +117,7 @@ def test_an_empty_result_has_its_fields_and_can_be_filtered():
     assert td.integrate(empty).values["flow"] == (0, 0, 0)
 
 
+@not_on_opencl
 def test_fields_sets_and_descriptions_follow():
     data = mixed_mesh()
     data.origin, data.unit, data.time = (1, 2, 3), "m", 0.5
@@ -124,6 +132,7 @@ def test_fields_sets_and_descriptions_follow():
     np.testing.assert_array_equal(values(part, "corner"), corners)
 
 
+@not_on_opencl
 def test_cells_are_extracted_by_ids_by_set_or_by_name():
     data = with_ids(mixed_mesh())
     data.sets["some"] = td.Set(data, "cells", [40, 3, 17])
@@ -132,6 +141,7 @@ def test_cells_are_extracted_by_ids_by_set_or_by_name():
     assert td.extract_cells(data, []).num_cells == 0
 
 
+@not_on_opencl
 @pytest.mark.parametrize("inside", [True, False])
 @pytest.mark.parametrize("boundary", [True, False])
 def test_extract_geometry_keeps_vtks_cells(inside, boundary):
@@ -149,6 +159,7 @@ def test_extract_geometry_keeps_vtks_cells(inside, boundary):
     assert_is_subset(part, data, np.sort(vtk_values(expected, "cell", "cells")))
 
 
+@not_on_opencl
 def test_points_become_vertex_cells_with_point_fields_only():
     data = mixed_mesh()
     cloud = td.threshold_points(data, "wave", 0.0, 0.6)
@@ -170,6 +181,7 @@ def test_points_become_vertex_cells_with_point_fields_only():
     np.testing.assert_array_equal(outside.positions(), data.positions()[x >= 1])
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("extent", "rate"),
     [
@@ -192,6 +204,7 @@ def test_an_extent_of_an_image_is_vtks(extent, rate):
     assert_close(block.positions(), data.positions()[values(block, "point")])
 
 
+@not_on_opencl
 def test_an_extent_of_another_grid_is_of_its_kind():
     curved = with_ids(sample("office.binary.vtk"))
     expected = run_vtk(vtkExtractGrid, curved, VOI=(1, 9, 2, 8, 0, 19), SampleRate=(2, 2, 2))
@@ -207,7 +220,7 @@ def test_an_extent_of_another_grid_is_of_its_kind():
     assert td.extract_extent(flat, [(7, 9), (0, 1)]).num_points == 0
 
 
-def test_warp_moves_points_as_vtk_does(mesh_device):
+def test_warp_moves_points_as_vtk_does():
     data = mixed_mesh()
     expected = run_vtk(
         vtkWarpVector, data, InputArrayToProcess=(0, 0, 0, 0, "flow"), ScaleFactor=0.3
@@ -219,7 +232,8 @@ def test_warp_moves_points_as_vtk_does(mesh_device):
     assert dict(raised.fields).keys() == dict(data.fields).keys()
 
 
-def test_transform_moves_points_as_vtk_does(mesh_device):
+@not_on_opencl
+def test_transform_moves_points_as_vtk_does():
     data, move = with_fields(td.uniform_grid((3, 4, 2))), vtkTransform()
     data.origin = (5, 6, 7)
     move.RotateWXYZ(40, 1, 2, 3)
@@ -233,6 +247,7 @@ def test_transform_moves_points_as_vtk_does(mesh_device):
         assert moved.origin == data.origin
 
 
+@not_on_opencl
 def test_a_remote_mesh_keeps_its_digits_when_it_turns():
     data = td.point_cloud([[0, 0, 0], [0.001, 0, 0]], origin=(1e7, 0, 0))
     turned = td.transform(data, [[0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0]])
@@ -240,6 +255,7 @@ def test_a_remote_mesh_keeps_its_digits_when_it_turns():
     np.testing.assert_allclose(turned.world_positions(), expected, rtol=0, atol=1e-8)
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -5,15 +5,25 @@ import math
 import numpy as np
 import pytest
 from analysis_support import assert_close, field, sample, values
-from mesh_support import flat_mesh, mesh_of, mixed_mesh, run_vtk, vtk_values, with_fields
+from mesh_support import (
+    flat_mesh,
+    mesh_of,
+    mixed_mesh,
+    not_on_opencl,
+    run_vtk,
+    vtk_values,
+    with_fields,
+)
 from vtkmodules.vtkFiltersParallel import vtkIntegrateAttributes
 
 import tack
 import tack.dataset as td
 from tack.dataset import shapes
 
+pytestmark = pytest.mark.usefixtures("mesh_device")
 
-def test_the_wavelet_has_vtks_summaries(mesh_device):
+
+def test_the_wavelet_has_vtks_summaries():
     wavelet = td.wavelet()
     integrals, summary = td.integrate(wavelet), td.statistics(wavelet, "RTData")
     assert integrals.measure == pytest.approx(8000, rel=1e-7)
@@ -23,6 +33,7 @@ def test_the_wavelet_has_vtks_summaries(mesh_device):
     assert (summary.min, summary.max, summary.mean) == expected
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("file", "names"),
     [
@@ -40,6 +51,7 @@ def test_simplices_and_boxes_have_vtks_integrals(file, names):
         assert_close(ours.values[name], vtk_values(theirs, name, data.fields[name].space.on)[0])
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("make", "linear"),
     [(mixed_mesh, 3), (flat_mesh, 1.5), (lambda: flat_mesh(polygons=True), 1.5)],
@@ -52,6 +64,7 @@ def test_a_linear_field_integrates_exactly(make, linear):
     assert np.dot(integrals.values["position"], [1, 2, 3]) == pytest.approx(linear)
 
 
+@not_on_opencl
 def test_only_the_highest_dimension_counts():
     points = [(0, 0, 0), (3, 0, 0), (3, 4, 0)]
     data = mesh_of([(shapes.VERTEX, [0]), (4, [0, 1, 2]), (shapes.LINE, [0, 2])], points)
@@ -60,6 +73,7 @@ def test_only_the_highest_dimension_counts():
     assert integrals.values == pytest.approx({"linear": 4.5 + 28 + 27.5, "index": 7 + 10})
 
 
+@not_on_opencl
 def test_integrals_carry_units_and_tell_namesakes_apart():
     data = td.uniform_grid((3, 2), spacing=(-1, 2), unit="m")
     data.fields["q", td.H1] = td.Field(td.H1(data), tack.ones(6), "kg/s")
@@ -89,6 +103,7 @@ def assert_moments(summary, x, w=None):
     )
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("file", "name"),
     [("cth.vtr", "Pressure"), ("ironProt.vtk", "scalars"), ("AngularSector.vtk", "PointId")],
@@ -98,18 +113,20 @@ def test_the_statistics_of_a_file_are_numpys(file, name):
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e6, 1), (0, 1e30), (0, 1e-30)])
-def test_neither_a_large_mean_nor_a_scale_costs_accuracy(offset, scale, mesh_device):
+def test_neither_a_large_mean_nor_a_scale_costs_accuracy(offset, scale):
     line = td.uniform_grid((300_001,))
     u = field(td.H1(line), offset + scale * np.random.default_rng(0).exponential(size=300_001))
     assert_moments(td.statistics(line, u), u.values.numpy())
 
 
+@not_on_opencl
 def test_large_integers_keep_their_spread():
     line, steps = td.uniform_grid((4,)), np.array([0, 1, 1, 6])
     summary = td.statistics(line, field(td.H1(line), 2**40 + steps, tack.i64))
     assert (summary.mean, summary.population_variance) == (2**40 + 2, steps.var())
 
 
+@not_on_opencl
 def test_values_can_be_weighted():
     data = with_fields(td.rectilinear_grid([0, 1, 3, 7], [0, 2, 3]))
     summary = td.statistics(data, "index", "volume")
@@ -118,6 +135,7 @@ def test_values_can_be_weighted():
     assert_moments(summary, values(data, "wave"), values(data, "linear"))
 
 
+@not_on_opencl
 def test_constant_and_undefined_values():
     line = td.uniform_grid((3,))
     same = td.statistics(line, td.Field(td.H1(line), tack.full(3, 0.25), "K"))
@@ -130,6 +148,7 @@ def test_constant_and_undefined_values():
     assert math.isnan(endless.population_stddev)
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -12,6 +12,7 @@ from mesh_support import (
     flat_mesh,
     mesh_of,
     mixed_mesh,
+    not_on_opencl,
     run_vtk,
     solid_mesh,
     vtk_values,
@@ -21,6 +22,8 @@ from vtkmodules.vtkFiltersGeometry import vtkGeometryFilter
 import tack
 import tack.dataset as td
 from tack.dataset import shapes
+
+pytestmark = pytest.mark.usefixtures("mesh_device")
 
 
 def faces_of(surface, points, cells):
@@ -47,30 +50,33 @@ def enclosed_volume(surface):
     return np.linalg.det(p[np.array(list(fans))]).sum() / 6
 
 
-def test_the_wavelet_has_vtks_counts(mesh_device):
+def test_the_wavelet_has_vtks_counts():
     surface = td.extract_surface(td.wavelet())
     assert (surface.num_cells, surface.num_points) == (2400, 2402)
     assert surface.topology.shapes == (shapes.Quad,)
     assert enclosed_volume(surface) == pytest.approx(8000)
 
 
+@not_on_opencl
 @pytest.mark.parametrize("name", FILES)
 def test_the_surface_of_a_file_is_vtks(name):
     assert_is_vtks_surface(sample(name))
 
 
+@not_on_opencl
 def test_the_surface_of_a_mixed_mesh_is_vtks():
     assert enclosed_volume(assert_is_vtks_surface(mixed_mesh(4))) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("shape", [SOLIDS[0], SOLIDS[2]])
-def test_sides_are_matched_however_the_points_are_numbered(shape, mesh_device):
+def test_sides_are_matched_however_the_points_are_numbered(shape):
     data, random = solid_mesh(shape, 7), np.random.default_rng(1)
     order = random.permutation(data.num_points)
     cells = [(type, order[list(ids)]) for type, ids in cell_lists(data) if random.random() < 0.8]
     assert_is_vtks_surface(mesh_of(cells, data.positions()[np.argsort(order)]))
 
 
+@not_on_opencl
 def test_a_point_may_be_in_any_number_of_cells():
     angles = np.linspace(0, 2 * np.pi, 20_000, endpoint=False)
     rim = np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1)
@@ -80,11 +86,13 @@ def test_a_point_may_be_in_any_number_of_cells():
     assert enclosed_volume(cone) == pytest.approx(np.pi / 3, rel=1e-5)
 
 
+@not_on_opencl
 @pytest.mark.parametrize("dims", [(2, 2, 2), (5, 2, 3), (2, 4, 5), (3, 3, 3), (4, 5, 2)])
 def test_a_thin_grid_has_vtks_surface(dims):
     assert_is_vtks_surface(td.uniform_grid(dims))
 
 
+@not_on_opencl
 def test_mirrored_cells_still_face_outward():
     image = td.uniform_grid((3, 4, 2), spacing=(1, -1, 1))
     assert enclosed_volume(td.extract_surface(image)) == pytest.approx(6)
@@ -92,6 +100,7 @@ def test_mirrored_cells_still_face_outward():
     assert enclosed_volume(td.extract_surface(mirrored)) == pytest.approx(1)
 
 
+@not_on_opencl
 @pytest.mark.parametrize("polygons", [False, True])
 def test_a_flat_mesh_passes_through_and_is_bounded_by_lines(polygons):
     data = flat_mesh(polygons=polygons)
@@ -102,6 +111,7 @@ def test_a_flat_mesh_passes_through_and_is_bounded_by_lines(polygons):
     assert np.cross(start, end)[:, 2].sum() / 2 == pytest.approx(1)
 
 
+@not_on_opencl
 def test_the_boundary_faces_are_the_surface():
     data = mixed_mesh(id_dtype=tack.i64)
     data.sets["wall"] = td.boundary_faces(data)
@@ -111,6 +121,7 @@ def test_the_boundary_faces_are_the_surface():
     assert surface.id_dtype is tack.i64
 
 
+@not_on_opencl
 def test_any_faces_can_be_extracted_with_their_fields():
     data = mixed_mesh()
     count = data.topology.faces().num_faces

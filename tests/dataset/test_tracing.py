@@ -3,12 +3,22 @@
 import numpy as np
 import pytest
 from analysis_support import assert_close, field, sample, values
-from mesh_support import cell_lists, run_vtk, solid_mesh, to_vtk, vtk_points, vtk_values
+from mesh_support import (
+    cell_lists,
+    not_on_opencl,
+    run_vtk,
+    solid_mesh,
+    to_vtk,
+    vtk_points,
+    vtk_values,
+)
 from vtkmodules.vtkFiltersFlowPaths import vtkStreamTracer
 
 import tack
 import tack.dataset as td
 from tack.dataset import ParticleStatus as Status, shapes
+
+pytestmark = pytest.mark.usefixtures("mesh_device")
 
 MOVED = Status.SUCCESS | Status.TOOK_ANY_STEPS
 
@@ -37,8 +47,9 @@ def lines(data):
     return [data.positions()[list(ids)] for _, ids in cell_lists(data)]
 
 
+@not_on_opencl
 @pytest.mark.parametrize("integrator", ["rk4", "rk45"])
-def test_a_rotation_keeps_its_radius(integrator, mesh_device):
+def test_a_rotation_keeps_its_radius(integrator):
     traced = td.streamlines(rotation(), "v", [(0.5, 0, 0)], 0.05, 200, integrator)
     assert isinstance(traced.topology, td.PolylineTopology)
     assert cell_lists(traced) == [(4, tuple(range(201)))]
@@ -46,6 +57,7 @@ def test_a_rotation_keeps_its_radius(integrator, mesh_device):
     assert values(traced, "time")[-1] > 9.999
 
 
+@not_on_opencl
 @pytest.mark.parametrize(("integrator", "order"), [("euler", 1), ("rk4", 4), ("rk45", 5)])
 def test_each_integrator_has_its_order(integrator, order):
     def error(steps):
@@ -57,6 +69,7 @@ def test_each_integrator_has_its_order(integrator, order):
     assert np.log2(error(16) / error(32)) == pytest.approx(order, abs=0.1)
 
 
+@not_on_opencl
 def test_the_adaptive_step_follows_the_tolerance():
     counts = []
     for tolerance in (1e-5, 1e-9):
@@ -69,6 +82,7 @@ def test_the_adaptive_step_follows_the_tolerance():
     assert 7 < counts[1] / counts[0] < 13
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("file", "name", "step"),
     [("office.binary.vtk", "vectors", 0.005), ("combustor.vts", "Velocity", 0.02)],
@@ -95,13 +109,14 @@ def test_the_streamlines_of_a_file_are_vtks(file, name, step):
         np.testing.assert_allclose(line, vtk_points(theirs)[list(ids[:31])], atol=step / 50)
 
 
-def test_any_mesh_is_traced_with_or_without_neighbors(mesh_device):
+def test_any_mesh_is_traced_with_or_without_neighbors():
     data, seeds = solid_mesh(shapes.Hexahedron), [(0.8, 0.5, 0), (0.5, 0.6, 0.2)]
     ends = [td.advect(data, "flow", seeds, 0.05, 20, neighbors=each) for each in (True, False)]
     np.testing.assert_array_equal(ends[0].positions(), ends[1].positions())
     assert_close(ends[0].positions()[0] - [0.5, 0.5, 0], on_circle(0.3, 1.0))
 
 
+@not_on_opencl
 def test_each_way_of_stopping_has_its_status():
     sink = flow(lambda x, y, z: (-x, -y, z))
     seeds = [(0.9, 0, 0), (0, 0, 0.5), (0, 0, 0), (3, 0, 0), (0.11, 0, 0), (np.nan, 0, 0)]
@@ -120,6 +135,7 @@ def test_each_way_of_stopping_has_its_status():
     assert values(td.advect(sink, "v", [(0, 0, 0)], 0.1, 10), "status").tolist() == [at_rest]
 
 
+@not_on_opencl
 @pytest.mark.parametrize("integrator", ["euler", "rk4", "rk45"])
 @pytest.mark.parametrize("step", [0.003, 0.3, 30])
 def test_a_particle_that_leaves_ends_just_outside(integrator, step):
@@ -131,12 +147,14 @@ def test_a_particle_that_leaves_ends_just_outside(integrator, step):
     assert_close(values(ends, "time"), (ends.positions() - seeds)[:, 0] / 2, 1e-4)
 
 
+@not_on_opencl
 def test_a_path_that_grazes_a_wall_goes_on():
     end = td.advect(rotation(), "v", [(0.995, 0, 0)], 0.3, 60)
     assert values(end, "status").tolist() == [MOVED | Status.TERMINATE]
     assert_close(end.positions(), on_circle(0.995, values(end, "time")), 2e-3)
 
 
+@not_on_opencl
 @pytest.mark.parametrize(("unit", "step"), [("time", 0.15), ("length", 0.3)])
 def test_the_last_step_is_cut_to_the_greatest_length(unit, step):
     traced = td.streamlines(wind(), "v", [(-1, 0, 0)], step, 99, step_unit=unit, max_length=1)
@@ -144,6 +162,7 @@ def test_the_last_step_is_cut_to_the_greatest_length(unit, step):
     assert_close(values(traced, "time"), [0, 0.15, 0.3, 0.45, 0.5])
 
 
+@not_on_opencl
 @pytest.mark.parametrize("options", [{}, {"integrator": "rk45", "max_length": 1.5}])
 def test_particles_resume_where_they_stopped(options):
     data, seeds = rotation(), [(0.5, 0, 0), (0.99, 0.5, 0), (5, 0, 0), (0.01, 0, 0)]
@@ -158,6 +177,7 @@ def test_particles_resume_where_they_stopped(options):
         np.testing.assert_array_equal(values(resumed, name), values(whole, name))
 
 
+@not_on_opencl
 @pytest.mark.parametrize("steps", [2, 10**9])
 def test_seeds_that_do_not_move_leave_lone_points(steps):
     seeds = [(9, 0, 0), (0.7, 0, 0), (8, 0, 0), (0.9, 0.5, 0)]
@@ -168,6 +188,7 @@ def test_seeds_that_do_not_move_leave_lone_points(steps):
     assert td.streamlines(wind(), "v", [], 0.1, steps).num_points == 0
 
 
+@not_on_opencl
 def test_lines_run_backward_or_both_ways():
     seeds = [(0.5, 0, 0), (0, 0, 0), (0.25, 0, 0)]
     back = td.streamlines(rotation(), "v", seeds[:1], 0.1, 5, direction="backward")
@@ -179,6 +200,7 @@ def test_lines_run_backward_or_both_ways():
     assert_close(lines(both)[1], on_circle(0.25, np.arange(6) * 0.1))
 
 
+@not_on_opencl
 def test_cell_data_is_traced_and_undefined_data_is_not():
     data = td.uniform_grid((4, 2, 2))
     data.fields["v"] = field(td.Constant(data), [(1, 0, 0), (2, 0, 0), (np.nan, 0, 0)])
@@ -190,6 +212,7 @@ def test_cell_data_is_traced_and_undefined_data_is_not():
     assert values(nowhere, "status").tolist() == [Status.SPATIAL_BOUNDS]
 
 
+@not_on_opencl
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
