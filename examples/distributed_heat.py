@@ -55,7 +55,7 @@ class Solver:
 
     def __init__(self, blocks, shape):
         self.blocks, self.shape, self.cuts = blocks, shape, divide(blocks.count, shape)
-        if any(np.greater(self.cuts, shape)):
+        if any(np.greater_equal(self.cuts, shape)):
             raise ValueError(f"{shape} points are too few for {self.cuts} blocks")
         self.u, self.spare = {}, {}
         for gid in blocks.local:
@@ -116,6 +116,14 @@ def layer(shape, step, depth):
     return np.ravel_multi_index(np.ix_(*ranges), shape)
 
 
+def find_communicator():
+    """MPI's, which starts when it is imported. A single process can do without."""
+    _, _, rank = tack.cache.settings()
+    if rank is None and not importlib.util.find_spec("mpi4py"):
+        return None
+    return importlib.import_module("mpi4py.MPI").COMM_WORLD
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--size", type=int, default=128, help="points per side (default: 128)")
@@ -128,10 +136,7 @@ def main(arguments=None):
         parser.error("--size must be at least 2, --steps at least 0 and --blocks at least 1")
     try:
         device = tack.device(options.device)  # Before MPI starts, so that it binds to this GPU.
-        comm = None
-        if importlib.util.find_spec("mpi4py") or tack.cache.settings()[2] is not None:
-            comm = importlib.import_module("mpi4py.MPI").COMM_WORLD
-        world = World(comm, gpu_aware=options.gpu_aware)
+        world = World(find_communicator(), gpu_aware=options.gpu_aware)
         share = len(range(world.rank, options.blocks or world.size, world.size))
         solver = Solver(Blocks([device] * share, world), (options.size,) * 3)
     except (ValueError, RuntimeError, ImportError) as error:
