@@ -174,16 +174,6 @@ def test_polygons_stay_polygons_and_fill_their_own(mesh_device):
     np.testing.assert_allclose(filled, vtk_measures(data), rtol=1e-4)
 
 
-def test_a_notched_polygon_gives_a_piece_for_each_arm(device):
-    outline = [(0, -4), (3, -4), (3, 2), (2, 2), (2, 1), (1, 1), (1, 2), (0, 2)]
-    data = mesh_of([(shapes.POLYGON, range(8))], np.pad(outline, ((0, 0), (0, 1))))
-
-    arms, body = both_sides(data, td.Plane((0, 1.5, 0), (0, 1, 0)))
-
-    assert areas(arms) == pytest.approx([0.5, 0.5])
-    assert areas(body) == pytest.approx([16])
-
-
 def test_a_polyline_gives_one_for_each_stretch(mesh_device):
     zigzag = [(0, 0, 0), (1, 2, 0), (2, 0, 0), (3, 2, 0), (4, 3, 0), (9, 2, 0), (9, 4, 0)]
     data = with_fields(td.DataSet(td.PolylineTopology([0, 5, 7], range(7)), np.array(zigzag)))

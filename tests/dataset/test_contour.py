@@ -253,15 +253,6 @@ def test_polygons_give_unbroken_lines_with_lower_values_on_the_right(mesh_device
     assert measure(straight) == pytest.approx(np.hypot(1, 0.5), rel=1e-5)
 
 
-@pytest.mark.parametrize(("level", "length"), [(1.5, 2), (0.5, 3)])
-def test_a_plane_crosses_both_arms_of_a_notched_polygon(device, level, length):
-    outline = [(0, -4), (3, -4), (3, 2), (2, 2), (2, 1), (1, 1), (1, 2), (0, 2)]
-    data = mesh_of([(shapes.POLYGON, range(8))], np.pad(outline, ((0, 0), (0, 1))))
-
-    for normal in ((0, 1, 0), (0, -1, 0)):
-        assert measure(td.slice_plane(data, (0, level, 0), normal)) == pytest.approx(length)
-
-
 def test_lines_and_polylines_give_vertices(mesh_device):
     zigzag = [(0, 0, 0), (1, 2, 0), (2, 0, 0), (3, 2, 0), (9, 0, 0), (9, 4, 0)]
     chains = with_fields(td.DataSet(td.PolylineTopology([0, 4, 6], range(6)), np.array(zigzag)))

@@ -11,6 +11,7 @@ from tack.algorithms.scan import exclusive_scan
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.views import Transform
 from tack.dataset.algorithms.cut_cells import CutCells
+from tack.dataset.algorithms.fans import with_fans
 from tack.dataset.algorithms.handedness import is_mirrored
 from tack.dataset.algorithms.implicit_values import implicit_values
 from tack.dataset.algorithms.levels import NOTHING, WHOLE, Level, classify, weights_of
@@ -37,12 +38,13 @@ def clip(
     """The part where `by`, a point field or an implicit function, is at least `value`.
 
     `inside=True` gives the rest, where it is less. Uncut cells keep their shape, but voxels become
-    hexahedra and pixels quads. Cut ones give linear cells, which meet face to face. Polygons and
-    polylines stay such. A cell with a NaN is on neither side.
+    hexahedra and pixels quads. Cut ones give linear cells, which meet face to face. A topology of
+    polygons or of polylines stays one. A cell with a NaN is on neither side.
     """
     is_field = isinstance(by, (str, tuple, Field))
     values = point_values(data, by, role="clip") if is_field else implicit_values(data, by).values
-    level, above, mirrored = Level(values, value, data.dtype), not inside, is_mirrored(data)
+    model, above, mirrored = data.topology, not inside, is_mirrored(data)
+    data, [level], fields = with_fans(data, [Level(values, value, data.dtype)], fields)
     device, id_type = data.device, data.id_dtype
 
     cases = classify(data, level, keep_above=above)
@@ -71,7 +73,7 @@ def clip(
     crossings = Interpolate(ends, weights_of(level, ends))
     return derive(
         data,
-        _topology_like(data.topology, types, offsets, connectivity, first_crossing + ends.size),
+        _topology_like(model, types, offsets, connectivity, first_crossing + ends.size),
         points=_Points(kept, made.member_offsets, made.members, crossings),
         cells=Pieces(lambda: concat([whole, made.cells])),
         fields=fields,

@@ -9,6 +9,7 @@ from tack.algorithms.operands import new_array
 from tack.algorithms.sort import gather
 from tack.arrays.generated import CountingArray
 from tack.arrays.parameters import as_integer
+from tack.dataset.algorithms.fans import with_fans
 from tack.dataset.algorithms.flying_edges import flying_edges
 from tack.dataset.algorithms.handedness import is_mirrored
 from tack.dataset.algorithms.levels import Level, weights_of
@@ -61,6 +62,9 @@ def contour(
     is_sequence = np.iterable(value) and not isinstance(value, str)
     numbers: list[Any] = np.asarray(value).tolist() if is_sequence else [value]
     levels = [Level(values, number, data.dtype) for number in numbers]
+    unit = field_of(data, field).unit
+    if dimension == 2:
+        data, levels, fields = with_fans(data, levels, fields)
     with_cells, mirrored = needs(data, fields, "cells"), is_mirrored(data)
     width = max(dimension, 1)
 
@@ -82,7 +86,7 @@ def contour(
             full(part.connectivity.size // width, number, weights.dtype, device=data.device)
             for part, number in zip(parts, numbers, strict=True)
         ]
-        empty, unit = new_array(0, weights.dtype, data.device), field_of(data, field).unit
+        empty = new_array(0, weights.dtype, data.device)
         result.fields["contour_value"] = Field(Constant(result), concat([empty, *labels]), unit)
     return result
 

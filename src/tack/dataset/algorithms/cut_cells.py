@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.scan import exclusive_scan
-from tack.dataset.algorithms.levels import CellArrays, Level, is_chain
+from tack.dataset.algorithms.levels import CellArrays, Level
 from tack.dataset.cases.tables import (
     FIRST_CENTER,
     FIRST_CROSSING,
@@ -15,7 +15,7 @@ from tack.dataset.cases.tables import (
     unpacked,
 )
 from tack.dataset.dataset import DataSet
-from tack.dataset.shapes import POLYGON
+from tack.dataset.shapes import POLY_LINE
 from tack.frontend.intrinsics import local_array_like
 from tack.ir.types import i64
 from tack.lang.constant import constant
@@ -88,12 +88,6 @@ class CutCells:
     def is_kept(self, p: Any) -> Any:
         return self.level.is_above_at(p) == self.above
 
-    @func
-    def is_joined(self, cell: Any) -> Any:
-        """Whether a chain's kept runs of points make one piece, and not one each."""
-        is_polygon = self.arrays.types[cell] == POLYGON
-        return is_polygon and self.arrays.mean_is_above(cell, self.level) == self.above
-
 
 @device_class
 class _Output:
@@ -136,8 +130,8 @@ class _Output:
 def _count(cut: Any) -> None:
     for k in range(len(cut.ids)):
         cell = cut.ids[k]
-        if cut.arrays.has_chains and is_chain(cut.arrays.types[cell]):
-            counts = _count_chain(cut, cell)
+        if cut.arrays.is_polyline(cell):
+            counts = _count_polyline(cut, cell)
             for kind in range(_KINDS):
                 cut.starts[cut.place(kind, k)] = counts[kind]
         else:
@@ -150,8 +144,8 @@ def _count(cut: Any) -> None:
 def _write(cut: Any, out: Any) -> None:
     for k in range(len(cut.ids)):
         cell = cut.ids[k]
-        if cut.arrays.has_chains and is_chain(cut.arrays.types[cell]):
-            _write_chain(cut, k, out)
+        if cut.arrays.is_polyline(cell):
+            _write_polyline(cut, k, out)
         else:
             _write_case(cut, k, out)
     out.offsets[len(out.types)] = len(out.connectivity)
@@ -194,35 +188,31 @@ def _write_case(cut: Any, k: Any, out: Any) -> None:
 
 
 @func
-def _count_chain(cut: Any, cell: Any) -> Any:
+def _count_polyline(cut: Any, cell: Any) -> Any:
     crossings, kept, runs = cut.arrays.count_crossings(cell, cut.level), 0, 0
     follows_kept = 0
-    if cut.arrays.types[cell] == POLYGON:
-        follows_kept = cut.is_kept(cut.arrays.point(cell, cut.arrays.size(cell) - 1))
     for j in range(cut.arrays.size(cell)):
         is_kept = cut.is_kept(cut.arrays.point(cell, j))
         kept, runs = kept + is_kept, runs + (is_kept > follows_kept)
         follows_kept = is_kept
-    return [1 if cut.is_joined(cell) else runs, kept + crossings, crossings, 0, 0]
+    return [runs, kept + crossings, crossings, 0, 0]
 
 
 @func
-def _write_chain(cut: Any, k: Any, out: Any) -> None:
+def _write_polyline(cut: Any, k: Any, out: Any) -> None:
     cell, arrays = cut.ids[k], cut.arrays
-    type, is_joined = arrays.types[cell], cut.is_joined(cell)
     piece, corner = cut.start(_PIECES, k), cut.start(_CORNERS, k)
-    first_piece, crossing = piece, cut.start(_CROSSINGS, k)
-    first = arrays.first_corner(cell, cut.level, 1 - cut.above) if type == POLYGON else 0
-    if cut.is_kept(arrays.point(cell, first)):
-        out.begin_piece(piece, type, corner, cell)
-        out.set_corner(corner, out.new_ids[arrays.point(cell, first)])
+    crossing = cut.start(_CROSSINGS, k)
+    if cut.is_kept(arrays.point(cell, 0)):
+        out.begin_piece(piece, POLY_LINE, corner, cell)
+        out.set_corner(corner, out.new_ids[arrays.point(cell, 0)])
         piece, corner = piece + 1, corner + 1
-    for j in range(first, first + arrays.num_links(cell)):
+    for j in range(arrays.size(cell) - 1):
         a, b = arrays.link(cell, j)
         keeps_b = cut.is_kept(b)
         if cut.is_kept(a) != keeps_b:
-            if keeps_b and not (is_joined and piece > first_piece):
-                out.begin_piece(piece, type, corner, cell)
+            if keeps_b:
+                out.begin_piece(piece, POLY_LINE, corner, cell)
                 piece += 1
             out.set_corner(corner, out.add_crossing(crossing, cut.level.ends(a, b)))
             corner, crossing = corner + 1, crossing + 1

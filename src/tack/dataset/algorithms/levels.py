@@ -9,7 +9,7 @@ from tack.arrays.operands import Operand, dtype_of
 from tack.arrays.parameters import as_real
 from tack.dataset.dataset import DataSet
 from tack.dataset.launch import launch
-from tack.dataset.shapes import POLY_LINE, POLYGON
+from tack.dataset.shapes import POLY_LINE, Polyline
 from tack.dataset.topology import Topology
 from tack.frontend.intrinsics import isnan, select
 from tack.frontend.library.primitives import like
@@ -87,12 +87,12 @@ class Level:
 class CellArrays:
     """VTK's three arrays, for one kernel that takes the few cut cells of all shapes."""
 
-    has_chains = False  # Polygons or polylines.
+    has_polylines = False  # An object's own value is compiled in.
 
     def __init__(self, topology: Topology) -> None:
         self.types, self.offsets = topology.types, topology.offsets
         self.connectivity = topology.connectivity
-        self.has_chains = not all(shape.IS_REFERENCE for shape in topology.shapes)
+        self.has_polylines = Polyline in topology.shapes
 
     @func
     def size(self, cell: Any) -> Any:
@@ -102,46 +102,23 @@ class CellArrays:
     def point(self, cell: Any, j: Any) -> Any:
         return self.connectivity[self.offsets[cell] + j]
 
-    # --- Chains ---
+    # --- Polylines. Polygons are divided into triangles before they are cut ---
 
     @func
-    def num_links(self, cell: Any) -> Any:
-        return self.size(cell) - (self.types[cell] == POLY_LINE)
+    def is_polyline(self, cell: Any) -> Any:
+        return self.has_polylines and self.types[cell] == POLY_LINE
 
     @func
     def link(self, cell: Any, j: Any) -> Any:
-        """The points of edge j, which may be up to one turn past the last."""
-        size = self.size(cell)
-        return self.point(cell, j % size), self.point(cell, (j + 1) % size)
+        return self.point(cell, j), self.point(cell, j + 1)
 
     @func
     def count_crossings(self, cell: Any, level: Any) -> Any:
         count = 0
-        for j in range(self.num_links(cell)):
+        for j in range(self.size(cell) - 1):
             a, b = self.link(cell, j)
             count += level.is_above_at(a) != level.is_above_at(b)
         return count
-
-    @func
-    def mean_is_above(self, cell: Any, level: Any) -> Any:
-        """A polygon's field is linear on the fan about its mean, whose side is thus connected."""
-        total = level.real(0)
-        for j in range(self.size(cell)):
-            total += level.height(self.point(cell, j))
-        return total >= 0
-
-    @func
-    def first_corner(self, cell: Any, level: Any, above: Any) -> Any:
-        """The first corner of a cut cell on the given side."""
-        for j in range(self.size(cell)):
-            if level.is_above_at(self.point(cell, j)) == above:
-                return i32(j)
-        return 0
-
-
-@func
-def is_chain(shape_id: Any) -> Any:
-    return (shape_id == POLYGON) | (shape_id == POLY_LINE)
 
 
 def classify(

@@ -3,13 +3,12 @@
 from typing import Any
 
 from tack.algorithms.operands import new_array
-from tack.dataset.algorithms.levels import CellArrays, Level, classify, is_chain
+from tack.dataset.algorithms.levels import CellArrays, Level, classify
 from tack.dataset.algorithms.simplices import Simplices
 from tack.dataset.algorithms.welding import weld
 from tack.dataset.cases.tables import contour_table, row_of, unpacked
 from tack.dataset.compaction import flagged, id_type_for, offsets_from
 from tack.dataset.dataset import DataSet
-from tack.dataset.shapes import POLYGON
 from tack.ir.types import i32, i64
 from tack.lang.elements import vec
 from tack.lang.func import func
@@ -42,7 +41,7 @@ def _count(arrays: Any, level: Any, table: Any, cases: Any, cut: Any, counts: An
     for k in range(len(cut)):
         cell = cut[k]
         type = arrays.types[cell]
-        if arrays.has_chains and is_chain(type):
+        if arrays.is_polyline(cell):
             counts[k] = arrays.count_crossings(cell, level)
         else:
             counts[k] = table.length(row_of(type, cases[cell]))
@@ -63,8 +62,8 @@ def _write(
     for k in range(len(cut)):
         cell, start, count = cut[k], starts[k], i32(starts[k + 1] - starts[k])
         type = arrays.types[cell]
-        if arrays.has_chains and is_chain(type):
-            _write_chain(arrays, level, cell, start, ends)
+        if arrays.is_polyline(cell):
+            _write_polyline(arrays, level, cell, start, ends)
         else:
             first = table.starts[row_of(type, cases[cell])]
             for item in range(count):
@@ -76,14 +75,9 @@ def _write(
 
 
 @func
-def _write_chain(arrays: Any, level: Any, cell: Any, start: Any, ends: Any) -> None:
-    """A polygon's walk starts on the side of its mean, so each pair cuts off one run of corners."""
-    first, is_reversed, count = 0, 0, 0
-    if arrays.types[cell] == POLYGON:
-        mean_is_above = arrays.mean_is_above(cell, level)
-        first, is_reversed = arrays.first_corner(cell, level, mean_is_above), not mean_is_above
-    for j in range(first, first + arrays.num_links(cell)):
+def _write_polyline(arrays: Any, level: Any, cell: Any, start: Any, ends: Any) -> None:
+    for j in range(arrays.size(cell) - 1):
         a, b = arrays.link(cell, j)
         if level.is_above_at(a) != level.is_above_at(b):
-            ends[start + (count ^ is_reversed)] = level.ends(a, b)
-            count += 1
+            ends[start] = level.ends(a, b)
+            start += 1

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, QUAD, TETRA, TRIANGLE, WEDGE, Line, Triangle
 from tack.frontend import intrinsics
 from tack.frontend.intrinsics import isfinite, local_array, sqrt
@@ -93,7 +94,34 @@ def _invert_pieces(cells: Any, piece: Any, c: Any, p: Any) -> Any:
         pc, gap = _invert(piece, corners, (p - first - base) * scale, abs(p).max() * scale)
         if gap < least:
             best, least = [pc.x, pc.y, like(pc.z, k)], gap
+    if cells.DIMENSION == 2 and least <= NEAR:  # The fan of a concave polygon can reach outside it.
+        beyond = _beyond_outline(cells, c, p, scale)
+        if beyond > 2 * epsilon(beyond) * (_ROUNDINGS + abs(p).max() * scale):
+            least = max(least, beyond)
     return best, least
+
+
+@func
+def _beyond_outline(cells: Any, c: Any, p: Any, scale: Any) -> Any:
+    """The distance from p to a polygon's sides, or 0 if they wind about it."""
+    count, first = cells.num_points(c), cells.corner_position(c, 0)
+    normal = like(p, 0)
+    for j in range(2, count):
+        a, b = cells.corner_position(c, j - 1) - first, cells.corner_position(c, j) - first
+        normal += (a * scale).cross(b * scale)
+    # A ray from p, in the plane of the two axes along which the polygon is widest.
+    nx, ny, nz = abs(normal)
+    axis = 0 if nx >= max(ny, nz) else 1 if ny >= nz else 2
+    x, y, is_within, nearest = (axis + 1) % 3, (axis + 2) % 3, 0, like(scale, math.inf)
+    for j in range(count):
+        a = (cells.corner_position(c, j) - p) * scale
+        b = (cells.corner_position(c, next_in_loop(j + 1, count)) - p) * scale
+        if (a[y] > 0) != (b[y] > 0):
+            is_within ^= (a[x] * b[y] > a[y] * b[x]) == (b[y] > 0)
+        side = b - a
+        along = clamp(-a.dot(side) / max(side.norm_sqr(), 1e-30), 0.0, 1.0)
+        nearest = min(nearest, (a + along * side).norm())
+    return like(nearest, 0) if is_within else nearest
 
 
 @func
