@@ -138,6 +138,34 @@ def test_arithmetic_on_the_index_is_right_on_both_sides_of_every_edge(load, firs
         check_formulas(load, seed)
 
 
+@pytest.mark.parametrize("bits", REGISTER_BITS)
+@pytest.mark.parametrize(
+    "index",
+    [
+        "(i - i % width) // width * width + i % width + 1",
+        "i + u[i - i % width]",
+        "i + (i - (i & 63)) * width // 99",
+        "i + max(i + width - min(i, 120), width + 3)",
+        "i + u[(2 * i + width) - (i + i)]",
+    ],
+)
+def test_a_difference_of_counting_values_is_one_value_for_all_lanes(load, index, bits):
+    function = load(f"""
+        def shifted(u, width, out):
+            for i in range(len(out)):
+                if {index} < len(u):
+                    out[i] = u[{index}]
+        """).shifted
+    u = np.random.default_rng(0).integers(1, 40, COUNT, np.int32)
+    actual, expected = np.zeros_like(u), np.zeros_like(u)
+    function(u, 50, expected)
+
+    with cpu(bits):
+        tack.kernel(function)(u, 50, actual)
+
+    assert_array_equal(actual, expected)
+
+
 @tack.kernel
 def periodic(u, width, shift, out):
     for i in range(len(out)):

@@ -23,7 +23,7 @@ def test_any_sequence_of_shapes_is_right_and_compiles_at_most_twice(widths):
     weigh = make_kernel()
     for rows, width in enumerate(widths, 35):
         x = np.arange(rows * width, dtype=np.int32).reshape(rows, width)
-        for _ in range(3):  # The native call path takes over from the first.
+        for _ in range(12):  # Until the native call path has taken over.
             out = tack.zeros(x.shape, tack.i32)
             weigh(tack.array(x), out)
             assert_array_equal(out.numpy(), x * np.arange(1, width + 1) + width)

@@ -111,9 +111,8 @@ class Lanes:
 
     def _classify(self, node: ir.Op) -> None:
         exact = [self.strides.get(v) if self.varies(v) else 0 for v in node.operands]
-        is_widening = node.op == "cast" and node.type.bits > node.operands[0].type.bits
-        if not is_widening and (stride := stride_of(node, exact)) is not None:
-            self.strides[node] = convert(stride, SIGNED[node.type.bits])
+        if (stride := stride_of(node, exact)) is not None:
+            self.strides[node] = stride
             return
         if (guess := _usual_stride(node, list(map(self.usual_stride, node.operands)))) is not None:
             self._usual_strides[node] = guess
@@ -129,8 +128,19 @@ def _is_rare(value: ir.Value) -> bool:
     return isinstance(value, ir.Call) and value.routine.is_cold
 
 
+def is_widening(node: ir.Op) -> bool:
+    return node.op == "cast" and node.type.bits > node.operands[0].type.bits
+
+
 def stride_of(node: ir.Op, strides: list[int | None]) -> int | None:
     """The result's stride, modulo its width, from those of the operands."""
+    if not node.type.is_integer or is_widening(node):  # That would show where its operand wraps.
+        return None
+    stride = _unwrapped_stride(node, strides)
+    return stride and convert(stride, SIGNED[node.type.bits])
+
+
+def _unwrapped_stride(node: ir.Op, strides: list[int | None]) -> int | None:
     last = node.operands[-1]
     match node.op, strides:
         case "add", [int(a), int(b)]:
@@ -165,4 +175,4 @@ def _usual_stride(node: ir.Op, strides: list[int | None]) -> int | None:
             return 0
         case "select", [_, int(a), int(b)]:
             return max(a, b)
-    return stride_of(node, strides)
+    return _unwrapped_stride(node, strides)

@@ -11,14 +11,14 @@ checks end at the first effect that cannot be repeated, and at the first loop th
 from collections.abc import Callable, Container, Iterator
 from itertools import takewhile
 
-from tack.codegen.llvm.lanes import FEWEST_IN_PERIOD, Lanes, stride_of
+from tack.codegen.llvm.lanes import FEWEST_IN_PERIOD, Lanes, is_widening, stride_of
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
-from tack.ir.arithmetic import COMPARISONS, convert
+from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import Scope
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.rewriter import Rewriter
-from tack.ir.types import SIGNED, UNSIGNED
+from tack.ir.types import UNSIGNED
 
 RETRY = ir.Label("retry")
 
@@ -120,13 +120,17 @@ class _Speculator(Rewriter):
         return self._strides.get(value) if self._shape.varies(value) else 0
 
     def _first(self, value: ir.Value) -> ir.Value:
-        """Lane 0's value."""
+        """Lane 0 of an old value."""
         if self._stride(value) == 0:
             return self.new(value)
         if value not in self._firsts or not self._firsts[value][1].is_open:
-            first = ir.Intrinsic("uniform", value.type, (self.new(value),), self.builder.span)
-            self._firsts[value] = self.builder.emit(first), self.builder.scope
+            self._firsts[value] = self._lane_zero(self.new(value)), self.builder.scope
         return self._firsts[value][0]
+
+    def _lane_zero(self, linear: ir.Value) -> ir.Value:
+        if isinstance(linear, ir.Const):
+            return linear
+        return self.builder.emit(ir.Intrinsic("uniform", linear.type, (linear,), self.builder.span))
 
     def _counting_from(self, first: ir.Value) -> ir.Value:
         builder = self.builder
@@ -190,13 +194,14 @@ class _Speculator(Rewriter):
         if node in self._early and None not in strides and any(strides):
             if (assumed := self._assumed(node, strides)) is not None:
                 return assumed
-        is_widening = node.op == "cast" and node.type.bits > node.operands[0].type.bits
+        result = super().operation(node, *operands)
         if strides == [0] * len(strides):
             self._strides[node] = 0
-        elif node.type.is_integer and not is_widening:
-            stride = stride_of(node, strides)
-            self._strides[node] = stride and convert(stride, SIGNED[node.type.bits])
-        return super().operation(node, *operands)
+        elif (stride := stride_of(node, strides)) is not None:
+            self._strides[node] = stride
+            if not stride:  # The steps cancel, as in `i - i % width`, and `Lanes` has to be told.
+                return self._lane_zero(result)
+        return result
 
     def _assumed(self, node: ir.Op, strides: list[int | None]) -> ir.Value | None:
         """The result, after checks that make it uniform or counting."""
@@ -204,11 +209,7 @@ class _Speculator(Rewriter):
             return self._usual_arm(node, strides)
         if not {0, 1}.issuperset(strides) or node.operands[0].type.bits < 32:
             return None
-        if (
-            node.op == "cast"
-            and node.type.is_integer
-            and node.type.bits > node.operands[0].type.bits
-        ):
+        if node.type.is_integer and is_widening(node):
             self._forbid_wrapping(node.operands[0])
         elif node.op in COMPARISONS:
             self._check_comparison(node)
