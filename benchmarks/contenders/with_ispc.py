@@ -1,32 +1,55 @@
 """Builds kernels.ispc for this processor, with its tasks on OpenMP's threads."""
 
 import ctypes
+import platform
 import subprocess
 import tempfile
+import timeit
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.contenders.base import Contender
+from tack.runtime.jit import jit
 
 _HERE = Path(__file__).parent
+_TRIALS = 5
 
 
 class Ispc(Contender):
+    """Each kernel gets the quicker of ISPC's default width and of two vectors at a time."""
+
     def __init__(self, device):
         super().__init__(device)
-        with tempfile.TemporaryDirectory() as folder:
-            ispc = ["ispc", "-O3", "--pic", "--target=host", "--woff", _HERE / "kernels.ispc"]
-            subprocess.run([*ispc, "-o", "kernels.o"], cwd=folder, check=True)
-            cc = ["cc", "-O2", "-fopenmp", "-fPIC", "-shared", _HERE / "ispc_tasks.c", "kernels.o"]
-            subprocess.run([*cc, "-lm", "-o", "kernels.so"], cwd=folder, check=True)
-            self._library = ctypes.CDLL(f"{folder}/kernels.so")
+        self._libraries = [_build(target) for target in ("host", _double_width())]
 
     def bind(self, problem, arguments):
         sizes = [arguments[-1].shape[-1]]
         if problem.kernel == "ray_march":
             sizes.append(len(arguments[0]))
-        return self._library[problem.name], [_as_c(each) for each in (*arguments, *sizes)]
+        bound = [_as_c(each) for each in (*arguments, *sizes)]
+
+        def seconds(function):
+            return min(timeit.repeat(lambda: function(*bound), number=1, repeat=_TRIALS))
+
+        quickest = min((library[problem.name] for library in self._libraries), key=seconds)
+        arguments[-1].fill(0)  # The result that is checked must be this one's own.
+        return quickest, bound
+
+
+def _double_width():
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return "neon-i32x8"
+    return "avx2-i32x16" if jit().machine.register_bits >= 256 else "sse4-i32x8"
+
+
+def _build(target):
+    with tempfile.TemporaryDirectory() as folder:
+        ispc = ["ispc", "-O3", "--pic", f"--target={target}", "--woff", _HERE / "kernels.ispc"]
+        subprocess.run([*ispc, "-o", "kernels.o"], cwd=folder, check=True)
+        cc = ["cc", "-O2", "-fopenmp", "-fPIC", "-shared", _HERE / "ispc_tasks.c", "kernels.o"]
+        subprocess.run([*cc, "-lm", "-o", "kernels.so"], cwd=folder, check=True)
+        return ctypes.CDLL(f"{folder}/kernels.so")
 
 
 def _as_c(argument):
