@@ -21,6 +21,7 @@ from level_zero_support import (
 )
 
 import tack
+from tack.algorithms import histogram
 from tack.backends.level_zero import modules, ocloc
 from tack.backends.level_zero.loader import ze
 from tack.backends.level_zero.structures import ContextDesc
@@ -88,6 +89,12 @@ def test_the_workarounds_become_machine_code(launches):
     real = tack.f64 if IS_MAX else tack.f32
     round_both_ways(tack.empty((2, 4), real), tack.zeros(4, real))
     assert launches == [0, 0, 0]
+
+
+def test_a_histogram_counts_in_shared_memory(backend, launches):
+    assert backend.supports_shared_atomics
+    histogram(tack.zeros(5000), 16, (0.0, 4.0))
+    assert launches == [0]
 
 
 def test_a_comparison_of_floats_may_be_joined_with_itself(launches):

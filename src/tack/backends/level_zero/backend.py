@@ -33,6 +33,7 @@ class LevelZeroBackend(GpuBackend):
     device_options = frozenset({"external_context"})
     device_memory_spaces = frozenset({"level_zero"})
     supported_atomic_dtypes = frozenset(type for _, type in LEVEL_ZERO.atomics)
+    supports_shared_atomics = True
     max_local_array_bytes = 64 * 1024  # The driver sets this aside for every resident thread.
     dialect = LEVEL_ZERO
 
