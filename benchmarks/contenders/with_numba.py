@@ -12,9 +12,10 @@ from numba import float32 as f32, int32 as i32, prange, uint32 as u32, uint64 as
 
 from benchmarks.contenders.base import Contender
 
-# NumPy's error model drops the test for a zero divisor.
-kernel = numba.njit(parallel=True, error_model="numpy")
-function = numba.njit(error_model="numpy", forceinline=True)
+# NumPy's error model drops the test for a zero divisor. Of fast math there is only the fusing of
+# `a * b + c`, which Tack and ISPC do by default.
+kernel = numba.njit(parallel=True, error_model="numpy", fastmath={"contract"})
+function = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True)
 
 ZERO, HALF, ONE, TWO = np.float32([0, 0.5, 1, 2])
 
@@ -106,6 +107,7 @@ def spline(offset):
 @function
 def scatter(positions, velocities, affine, grid):
     n = f32(len(grid))
+    cell = ONE / n
     for p in range(len(positions)):
         x, y, z = positions[p, 0] * n, positions[p, 1] * n, positions[p, 2] * n
         bx, by, bz = i32(x - HALF), i32(y - HALF), i32(z - HALF)
@@ -114,7 +116,7 @@ def scatter(positions, velocities, affine, grid):
         for i in range(3):
             for j in range(3):
                 for k in range(3):
-                    dx, dy, dz = (f32(i) - x) / n, (f32(j) - y) / n, (f32(k) - z) / n
+                    dx, dy, dz = (f32(i) - x) * cell, (f32(j) - y) * cell, (f32(k) - z) * cell
                     weight = wx[i] * wy[j] * wz[k]
                     node = grid[u64(bx + i), u64(by + j), u64(bz + k)]
                     for axis in range(3):
