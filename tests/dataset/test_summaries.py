@@ -164,3 +164,17 @@ def test_constant_and_undefined_values():
 def test_bad_arguments_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(flat_mesh())
+
+
+@not_on_opencl
+@pytest.mark.parametrize("size", [1e-11, 1e12])
+def test_means_and_integrals_hold_at_the_scale_of_atoms_and_of_orbits(size):
+    for dimension, unit_mesh in ((3, mixed_mesh()), (2, flat_mesh(polygons=True))):
+        data = td.transform(unit_mesh, np.diag([size, size, size, 1]))
+        data.fields["position"] = data.geometry
+        cells, middle = td.cell_geometry(data), [0.5, 0.5, 0.5 * (dimension == 3)]
+
+        weights = cells.measure.values.numpy().astype(float) / size**dimension
+        assert weights @ cells.centroid.values.numpy() / size == pytest.approx(middle, abs=1e-5)
+        moments = np.array(td.integrate(data, "position").values["position"])
+        assert moments / size ** (dimension + 1) == pytest.approx(middle, abs=1e-5)

@@ -1,5 +1,6 @@
 """Integrals over a mesh."""
 
+import math
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from tack.dataset.algorithms.summation import accurate_sums
 from tack.dataset.arguments import selected_fields
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, Key
+from tack.lang.creation import array
 from tack.lang.func import func
 from tack.lang.ndarray import Array
 
@@ -43,7 +45,7 @@ def integrate(data: DataSet, fields: Any = None) -> Integrals:
     for name, field in chosen:
         key = name if uses[name] == 1 else (name, field.space)
         measures, means = cell_means(data, field, dimension)
-        sums = accurate_sums(_Products(measures, means), data.device)
+        sums = _Products(measures, means).sums()
         values[key] = tuple(sums) if width_of(field.values) else sums[0]
         units[key] = _product_unit(field, measure_unit)
     if measures is None:
@@ -68,10 +70,18 @@ def _grouped(unit: Any) -> str:
 
 
 class _Products(ImplicitArray):
+    """In units near the greatest measure, or f32 could not hold those of very small cells."""
+
     def __init__(self, measures: Array, means: Array) -> None:
         super().__init__(means.size, means.dtype, means.device)
         self.measures, self.means = measures, means
+        _, exponent = math.frexp(measures.max() if measures.size else 1)
+        self._unit = 2.0 ** min(max(exponent, -126), 126)
+        self.scale = array([1 / self._unit], measures.dtype, device=measures.device)
+
+    def sums(self) -> list[float]:
+        return [each * self._unit for each in accurate_sums(self, self.device)]
 
     @func
     def get(self, k: Any) -> Any:
-        return self.measures[k] * self.means[k]
+        return self.measures[k] * self.scale[0] * self.means[k]

@@ -9,8 +9,8 @@ from tack.dataset.fields import Field
 from tack.dataset.launch import cell_views, view_of
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, QUAD, TETRA, TRIANGLE, WEDGE
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like
+from tack.frontend.intrinsics import select, sqrt
+from tack.frontend.library.primitives import from_bits, is_double, like, to_bits
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.elements import vec3
@@ -70,15 +70,26 @@ def _average(cells: Any, u: Any, rule: Any, measures: Any, means: Any) -> None:
     for c in cells:
         # Rises over one corner keep their digits however large the values are.
         first = u.real(u.corner_value(c, 0))
+        # Both count lengths in the cell's own unit: a tiny volume times a rise would underflow.
         if cells.IS_REFERENCE:
-            measure, integral = _over_reference(cells, u, c, first, rule)
+            measure, integral, unit = _over_reference(cells, u, c, first, rule)
         elif cells.DIMENSION == 2:
-            measure, integral = _over_fan(cells, u, c, first)
+            measure, integral, unit = _over_fan(cells, u, c, first)
         else:
-            measure, integral = _over_chain(cells, u, c, first)
-        measures[cells.entity_id(c)] = abs(measure)
+            measure, integral, unit = _over_chain(cells, u, c, first)
+        size = abs(measure)
+        for _ in range(cells.DIMENSION):
+            size *= unit
+        measures[cells.entity_id(c)] = size
         mean = select(measure == 0, corner_mean(cells, u, c), first + integral / measure)
         means[cells.entity_id(c)] = mean
+
+
+@func
+def _unit_near(length: Any) -> Any:
+    """A power of two, so that scaling by it rounds nothing."""
+    digits = 52 if is_double(length) else 23
+    return from_bits(to_bits(max(length, 1e-30)) >> digits << digits)
 
 
 @func
@@ -103,12 +114,15 @@ def _over_reference(cells: Any, u: Any, c: Any, first: Any, rule: Any) -> Any:
     """The measure and the integral of the rise. Both change sign in an inverted cell."""
     measure, integral = cells.real(0), u.zero(c)
     if cells.DIMENSION == 0:
-        return measure, integral
-    r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
-    facing = r.cross(s)
+        return measure, integral, cells.real(1)
+    r, s, t = cells.geometry.derivatives(c, cells.parametric_center())
+    unit = _unit_near(max(abs(r), abs(s), abs(t)).max())
+    scale = 1.0 / unit
+    facing = (r * scale).cross(s * scale)
     for q in range(rule.POINTS):
         pc = rule.point(cells, q)
         r, s, t = cells.geometry.derivatives(c, pc)
+        r, s, t = r * scale, s * scale, t * scale
         if cells.DIMENSION == 3:
             weight = r.cross(s).dot(t)
         else:
@@ -118,7 +132,7 @@ def _over_reference(cells: Any, u: Any, c: Any, first: Any, rule: Any) -> Any:
             rise += cells.shape_function(j, pc) * (u.real(u.dof(c, j)) - first)
         measure += weight
         integral += weight * rise
-    return measure / (rule.POINTS * rule.PARTS), integral / (rule.POINTS * rule.PARTS)
+    return measure / (rule.POINTS * rule.PARTS), integral / (rule.POINTS * rule.PARTS), unit
 
 
 @func
@@ -155,12 +169,14 @@ def _over_fan(cells: Any, u: Any, c: Any, first: Any) -> Any:
     middle, facing = fan_of(cells, c)
     count, hub = cells.num_points(c), corner_mean(cells, u, c) - first
     measure, integral = cells.real(0), u.zero(c)
+    unit = _unit_near(sqrt(abs(facing).max()))
     for k in range(count):
         _, _, area = fan_triangle(cells, c, k, middle, facing)
+        area = area / unit / unit
         start, end = u.corner_value(c, k), u.corner_value(c, next_in_loop(k + 1, count))
         measure += area
         integral += area * (hub + (u.real(start) - first) + (u.real(end) - first))
-    return measure, integral / 3.0
+    return measure, integral / 3.0, unit
 
 
 @func
@@ -171,4 +187,4 @@ def _over_chain(cells: Any, u: Any, c: Any, first: Any) -> Any:
         start, end = u.real(u.corner_value(c, k)), u.real(u.corner_value(c, k + 1))
         measure += length
         integral += length * ((start - first) + (end - first))
-    return measure, integral * 0.5
+    return measure, integral * 0.5, cells.real(1)
