@@ -94,10 +94,13 @@ def test_the_wavelet_is_vtks(options):
     assert to_vtk(data).GetExtent() == expected.GetExtent()
 
 
-def test_the_wavelets_field_does_not_depend_on_its_size():
-    small, large = td.wavelet(3), td.wavelet(3, spacing=2.5)
-    assert large.bounds == (-7.5, 7.5) * 3
-    assert (small.fields["RTData"].values.numpy() == large.fields["RTData"].values.numpy()).all()
+def test_a_spaced_wavelet_follows_its_formula():
+    data = td.wavelet(3, spacing=0.5, center=(1, 0, 0))
+    a = ([1, 0, 0] - data.positions()) / 6
+    x, y, z = (a * [60, 30, 40]).T
+    expected = 255 * np.exp(-2 * (a * a).sum(1)) + 10 * np.sin(x) + 18 * np.sin(y) + 5 * np.cos(z)
+    assert data.bounds == (-1.5, 1.5) * 3
+    np.testing.assert_allclose(data.fields["RTData"].values.numpy(), expected, atol=1e-3)
 
 
 def test_the_tangle_follows_its_formula():

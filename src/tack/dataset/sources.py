@@ -34,8 +34,8 @@ def wavelet(
     """VTK's wavelet: an image whose point field "RTData" is a Gaussian with waves along each axis.
 
     Its indices run from -`extent` to `extent`, or between six bounds, and a point lies at its
-    indices times `spacing`. The field depends on the distance from `center`, as a fraction of the
-    image's width.
+    indices times `spacing`. The field depends on the distance from `center`, over the number of
+    cells along each axis.
     """
     low, high = _bounds(extent)
     steps, deviation = _triple(spacing, "spacing"), as_real(standard_deviation, "the deviation")
@@ -44,7 +44,7 @@ def wavelet(
             f"spacing and standard_deviation must be positive, not {spacing} and {deviation}"
         )
     data, values = _image((high - low + 1).tolist(), low, steps, "RTData", dtype, device)
-    widths = np.maximum(high - low, 1) * steps
+    widths = np.maximum(high - low, 1)
     rows = [
         (_triple(center, "center") - low * steps) / widths,
         steps / widths,
