@@ -408,3 +408,37 @@ def test_what_is_refused():
         from_vtk(CUBE)
     with pytest.raises(TypeError, match="vtk_to_dataset"):
         td.extract_edges(short)
+
+
+def test_global_ids_keep_their_name_through_a_filter():
+    grid = to_vtk(td.wavelet(1))
+    grid.GetPointData().SetGlobalIds(named(np.arange(27) + 100, "GlobalNodeId"))
+
+    part = to_vtk(td.extract_cells(from_vtk(grid), [0]))
+
+    assert part.GetPointData().GetGlobalIds().GetName() == "GlobalNodeId"
+    assert vtk_values(part, "GlobalNodeId").tolist() == [100, 101, 103, 104, 109, 110, 112, 113]
+
+
+def test_point_sets_and_explicit_grids_arrive():
+    source = to_vtk(solid_mesh(shapes.Hexahedron, 2))
+    cloud, blocks = model.vtkPointSet(), model.vtkExplicitStructuredGrid()
+    blocks.SetDimensions(3, 3, 3)
+    blocks.SetCells(source.GetCells())
+    for grid in (cloud, blocks):
+        grid.SetPoints(source.GetPoints())
+        grid.GetPointData().ShallowCopy(source.GetPointData())
+
+        data = from_vtk(grid)
+
+        assert cell_lists(data) == cell_lists(grid)
+        assert (data.positions() == vtk_points(source)).all()
+        assert (data.fields["wave"].values.numpy() == vtk_values(source, "wave")).all()
+
+
+def test_an_unconverted_vtk_object_is_named_as_such():
+    data, grid = td.wavelet(1), model.vtkImageData()
+    with pytest.raises(TypeError, match="convert it with vtk_to_dataset"):
+        td.slice_plane(grid, (0, 0, 0), (0, 0, 1))
+    with pytest.raises(TypeError, match="convert it with vtk_to_dataset"):
+        td.probe(data, grid)

@@ -174,7 +174,7 @@ class _Carrier:
                 continue
             if mapping.is_whole or not needs_whole:
                 carried[on] = mapping.apply(values)
-        return type(marks)(**carried) if marks and carried else None
+        return marks._like(**carried) if marks and carried else None
 
 
 def _corners_of(source: Topology, target: Topology, cells: Mapping) -> Array:

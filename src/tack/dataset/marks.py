@@ -37,9 +37,15 @@ class Marks:
                         f"{role} needs {topology._count(on)} values, not {values.size}"
                     )
 
+    def _like(self, cells: Any = None, points: Any = None) -> Self:
+        """Other arrays, to be written under the same names."""
+        result = type(self)(cells, points)
+        result._names = self._names
+        return result
+
     def _on_device(self, device: Device) -> Self:
         parts = self.cells, self.points
-        return type(self)(*(None if part is None else moved(part, device) for part in parts))
+        return self._like(*(None if part is None else moved(part, device) for part in parts))
 
 
 class Ghosts(Marks):

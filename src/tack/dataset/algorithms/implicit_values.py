@@ -13,9 +13,10 @@ from tack.lang.kernel import kernel
 
 def implicit_values(data: DataSet, function: Any) -> Field:
     """The point field of `function.value` at each point's world position, in the data's dtype."""
+    positions = positions_of(data)
     relative = placed(function, data.origin, data.dtype, data.device)
     values = new_array(data.num_points, data.dtype, data.device)
-    _evaluate(relative, positions_of(data), values)
+    _evaluate(relative, positions, values)
     return Field(H1(data), values)
 
 

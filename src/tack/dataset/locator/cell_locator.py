@@ -102,6 +102,8 @@ def locate(locator: CellLocator, positions: Operand) -> Locations:
 def relative_positions(data: DataSet, points: Any) -> Array:
     """Points as `CellLocator.find` takes them, in a new array like the geometry of `data`."""
     element, origin = vec3(data.dtype), np.array(data.origin)
+    if hasattr(points, "GetClassName"):
+        check_dataset(points)
     if not isinstance(points, (DataSet, Operand)):
         return array(host_positions(points) - origin, element, device=data.device)
     if isinstance(points, DataSet):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.dataset.shapes import LINE, POLY_LINE, POLYGON, QUAD, SHAPES, TRIANGLE, VERTEX
+from tack.dataset.shapes import HEXAHEDRON, LINE, POLY_LINE, POLYGON, QUAD, SHAPES, TRIANGLE, VERTEX
 from tack.dataset.validation import check_point_ids, checked_sizes, first_true
 from tack.interop.vtk.arrays import host_values
 from tack.interop.vtk.library import model
@@ -26,6 +26,10 @@ class HostCells:
     parents: HostArray | None = None  # VTK's cell for each, if any was split.
 
 
+def no_cells() -> HostCells:
+    return HostCells(np.empty(0, np.uint8), *_arrays_of(None))
+
+
 def cells_of_grid(grid: Any) -> HostCells:
     offsets, connectivity = _arrays_of(grid.GetCells())
     types = grid.GetCellTypes() if len(offsets) > 1 else None
@@ -33,6 +37,12 @@ def cells_of_grid(grid: Any) -> HostCells:
         raise ValueError(f"the grid has {len(offsets) - 1} cells, but not as many cell types")
     numbers = np.empty(0, np.uint8) if types is None else host_values(types)
     return _supported(HostCells(numbers, offsets, connectivity), grid.GetNumberOfPoints())
+
+
+def cells_of_blocks(grid: Any) -> HostCells:
+    """A vtkExplicitStructuredGrid lists its hexahedra, which need not share their points."""
+    offsets, connectivity = _arrays_of(grid.GetCells())
+    return HostCells(np.full(len(offsets) - 1, HEXAHEDRON, np.uint8), offsets, connectivity)
 
 
 def cells_of_polydata(data: Any) -> HostCells:

@@ -25,7 +25,13 @@ from tack.dataset.topology import (
 from tack.dataset.validation import check_cells, shapes_in
 from tack.interop.vtk import names
 from tack.interop.vtk.arrays import host_values, is_host
-from tack.interop.vtk.cells import HostCells, cells_of_grid, cells_of_polydata
+from tack.interop.vtk.cells import (
+    HostCells,
+    cells_of_blocks,
+    cells_of_grid,
+    cells_of_polydata,
+    no_cells,
+)
 from tack.interop.vtk.library import core, is_a, model
 from tack.interop.vtk.notices import warn
 from tack.interop.vtk.repairs import inside_out, oriented, uncollapsed
@@ -127,6 +133,10 @@ class _Importer:
         if is_a(grid, "vtkUnstructuredGrid") or is_a(grid, "vtkPolyData"):
             cells = cells_of_polydata(grid) if is_a(grid, "vtkPolyData") else cells_of_grid(grid)
             return self._unstructured(cells, _points_of(grid))
+        if is_a(grid, "vtkExplicitStructuredGrid"):
+            return self._unstructured(cells_of_blocks(grid), _points_of(grid))
+        if is_a(grid, "vtkPointSet") and not grid.GetNumberOfCells():
+            return self._unstructured(no_cells(), _points_of(grid))
         if is_a(grid, "vtkCompositeDataSet"):
             raise NotImplementedError(
                 f"a {grid.GetClassName()} is not supported: convert its blocks one by one"
