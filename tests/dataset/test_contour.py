@@ -393,3 +393,12 @@ def test_welding_finds_first_occurrences(mesh_device, distinct):
 def test_bad_arguments_are_explained(device, arguments, error, message):
     with pytest.raises(error, match=message):
         td.contour(unit_grid(2, 2, 2), *arguments)
+
+
+def test_levels_come_in_any_container(device):
+    data = wavelet()
+
+    for levels in (iter([100, 150]), tack.array([100, 150]), np.array([100.0, 150.0])):
+        labels = values_of(td.contour(data, "RTData", levels), "contour_value")
+        assert (set(labels), (labels == 150).sum()) == ({100, 150}, 5768)
+    assert list(td.contour(data, "RTData", np.array(150.0)).fields) == ["RTData"]

@@ -87,3 +87,14 @@ def test_a_point_in_the_notch_of_a_polygon_is_outside_it(mesh_device):
         assert values_of(found, "valid").tolist() == is_inside.tolist()
         expected = is_inside * (points[:, turn] @ [1, 2, 3])
         np.testing.assert_allclose(values_of(found, "linear"), expected, atol=1e-5)
+
+
+@tack.func
+def height(p):
+    return p.y
+
+
+def test_a_polylines_own_value_is_sampled_on_it(device):
+    data = mesh_of([(shapes.POLY_LINE, range(4))], U[[0, 7, 2, 1]])
+
+    assert td.interpolate(data, height, td.Constant(data)).values.numpy().tolist() == [3]

@@ -284,3 +284,9 @@ def test_a_remote_mesh_keeps_its_digits_when_it_turns():
 def test_bad_arguments_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(mixed_mesh(2))
+
+
+@not_on_opencl
+def test_vertex_cells_keep_the_width_of_the_ids():
+    data = mixed_mesh(2, id_dtype=tack.i64)
+    assert td.threshold_points(data, "linear", 0, 3).id_dtype is tack.i64

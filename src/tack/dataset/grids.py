@@ -15,7 +15,7 @@ from tack.dataset.fields import Field
 from tack.dataset.shapes import Vertex
 from tack.dataset.spaces import H1
 from tack.dataset.topology import UnstructuredTopology, grid_counts, grid_topology, uniform_topology
-from tack.ir.types import ScalarType, f32, u8
+from tack.ir.types import ScalarType, f32, i32, u8
 from tack.lang.creation import DeviceLike, array
 from tack.lang.elements import element_type
 from tack.lang.ndarray import Array
@@ -91,9 +91,10 @@ def point_cloud(
     return data
 
 
-def vertices(count: int, device: Device) -> UnstructuredTopology:
+def vertices(count: int, device: Device, id_dtype: ScalarType = i32) -> UnstructuredTopology:
     """A cell for each point, with nothing stored."""
-    return uniform_topology(Vertex, CountingArray(count, dtype=id_type_for(count)), count, device)
+    ids = CountingArray(count, dtype=id_type_for(count, at_least=id_dtype))
+    return uniform_topology(Vertex, ids, count, device)
 
 
 def uploaded(values: Any, real: ScalarType | None, device: Device) -> Array:

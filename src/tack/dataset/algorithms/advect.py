@@ -57,7 +57,8 @@ def advect(
             if _has(seeds, name):
                 copy(seeds.fields[name, H1].values, values, values.size)
     move(tracer, particles, Paths.none(particles))
-    result = data._successor(vertices(particles.positions.size, data.device), particles.positions)
+    ends = particles.positions
+    result = data._successor(vertices(ends.size, data.device, data.id_dtype), ends)
     for name, values in state.items():
         result.fields[name] = Field(H1(result), values, data.time_unit if name == "time" else None)
     return result

@@ -8,6 +8,7 @@ import numpy as np
 from tack.algorithms.operands import new_array
 from tack.algorithms.sort import gather
 from tack.arrays.generated import CountingArray
+from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_integer
 from tack.dataset.algorithms.fans import with_fans
 from tack.dataset.algorithms.flying_edges import flying_edges
@@ -59,8 +60,7 @@ def contour(
     """
     values = point_values(data, field, role="contour")
     dimension = _checked_dimension(data, dimension)
-    is_sequence = np.iterable(value) and not isinstance(value, str)
-    numbers: list[Any] = np.asarray(value).tolist() if is_sequence else [value]
+    numbers, is_sequence = _listed(value)
     levels = [Level(values, number, data.dtype) for number in numbers]
     unit = field_of(data, field).unit
     if dimension == 2:
@@ -89,6 +89,15 @@ def contour(
         empty = new_array(0, weights.dtype, data.device)
         result.fields["contour_value"] = Field(Constant(result), concat([empty, *labels]), unit)
     return result
+
+
+def _listed(value: Any) -> tuple[list[Any], bool]:
+    """The levels, and whether they came as a sequence."""
+    if isinstance(value, (Operand, np.ndarray)):
+        value = np.asarray(value).tolist()
+    if np.iterable(value) and not isinstance(value, str):
+        return list(value), True
+    return [value], False
 
 
 def _checked_dimension(data: DataSet, dimension: int | None) -> int:

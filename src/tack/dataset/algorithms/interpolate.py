@@ -5,6 +5,7 @@ from typing import Any
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_device_function
+from tack.dataset.algorithms.centers import cell_centers
 from tack.dataset.arguments import check_dataset, positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
@@ -13,7 +14,7 @@ from tack.dataset.spaces import Space
 from tack.ir.types import f64
 from tack.lang.creation import array
 from tack.lang.elements import as_dtype, vec3
-from tack.lang.func import Func, device_class, func
+from tack.lang.func import Func, device_class
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
@@ -57,20 +58,14 @@ class _Sampler:
 def _nodes_of(data: DataSet, space: Space) -> Operand:
     if space.on == "points":
         return positions_of(data)
+    if space.on == "cells":
+        return cell_centers(data).values
     nodes = new_array(space.size, vec3(data.dtype), data.device)
-    if space.on in ("corners", "cells"):
-        launch(_place_corners if space.on == "corners" else _place_centers, data, nodes)
+    if space.on == "corners":
+        launch(_place_corners, data, nodes)
     else:
         _place_means(face_view(data) if space.on == "faces" else edge_view(data), nodes)
     return nodes
-
-
-@func
-def _corner_mean(entities: Any, i: Any) -> Any:
-    total = entities.corner_position(i, 0)
-    for j in range(1, entities.num_points(i)):
-        total += entities.corner_position(i, j)
-    return total / entities.num_points(i)
 
 
 @kernel
@@ -81,15 +76,9 @@ def _place_corners(cells: Any, nodes: Any) -> None:
 
 
 @kernel
-def _place_centers(cells: Any, nodes: Any) -> None:
-    for c in cells:
-        if cells.IS_REFERENCE:
-            nodes[cells.entity_id(c)] = cells.position(c, cells.parametric_center())
-        else:
-            nodes[cells.entity_id(c)] = _corner_mean(cells, c)
-
-
-@kernel
 def _place_means(entities: Any, nodes: Any) -> None:
     for i in entities:
-        nodes[i] = _corner_mean(entities, i)
+        total = entities.corner_position(i, 0)
+        for j in range(1, entities.num_points(i)):
+            total += entities.corner_position(i, j)
+        nodes[i] = total / entities.num_points(i)

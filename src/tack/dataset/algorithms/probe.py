@@ -37,7 +37,7 @@ def probe(
     if isinstance(where, DataSet):
         result = derive(where, where.topology, points=Same(), cells=Same())
     else:
-        result = data._successor(vertices(positions.size, data.device), positions)
+        result = data._successor(vertices(positions.size, data.device, data.id_dtype), positions)
     for name, field in chosen.items():
         values = new_array(cells.size, element_of(field.values), data.device)
         _sample(sampler_of(data, field), cells, pcs, values)

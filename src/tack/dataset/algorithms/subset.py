@@ -55,9 +55,8 @@ def keep_cells(data: DataSet, ids: Operand, fields: Any) -> DataSet:
 def keep_points(data: DataSet, flags: Operand, fields: Any) -> DataSet:
     """A vertex cell on each flagged point."""
     ids = flagged(flags, data.id_dtype)
-    return derive(
-        data, vertices(ids.size, data.device), points=Take(ids), cells=None, fields=fields
-    )
+    topology = vertices(ids.size, data.device, data.id_dtype)
+    return derive(data, topology, points=Take(ids), cells=None, fields=fields)
 
 
 def renumber_points(data: DataSet, connectivity: Array) -> Array:
