@@ -75,7 +75,8 @@ class SimdEmitter(MaskedEmitter):
         code, step = self.code, long(self.lanes)
         last = code.binary("sub", stop, step)
         self.adopt(form)
-        with code.loop() as self.ends[RETRY]:
+        with code.loop() as masked:
+            self.ends[RETRY] = masked
             with code.loop() as too_few:
                 first = self.values[index] = code.get(position)
                 code.jump_unless(code.compare("icmp sle", first, last), too_few)
@@ -83,10 +84,10 @@ class SimdEmitter(MaskedEmitter):
                 if code.is_reachable:
                     code.set(position, code.binary("add nsw", first, step))
             if not self._general.is_repeatable:
-                code.jump(self.ends[RETRY])
+                code.jump(masked)
             else:  # The last vector can overlap the one before it, and so be whole.
-                code.jump_unless(code.compare("icmp slt", first, stop), self.ends[RETRY])
-                code.jump_unless(code.compare("icmp sle", start, last), self.ends[RETRY])
+                code.jump_unless(code.compare("icmp slt", first, stop), masked)
+                code.jump_unless(code.compare("icmp sle", start, last), masked)
                 code.set(position, last)
         self.adopt(self._general)
 

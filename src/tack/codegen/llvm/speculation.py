@@ -79,9 +79,13 @@ def _is_edge(node: ir.Op) -> bool:
         case "shr":
             return period is not None and 1 << period >= FEWEST_IN_PERIOD
         case "and":
-            return period is not None and period + 1 >= FEWEST_IN_PERIOD and not period & period + 1
+            return period is not None and period + 1 >= FEWEST_IN_PERIOD and _is_low_bits(period)
         case op:
             return op in COMPARISONS and last.type.is_integer
+
+
+def _is_low_bits(mask: int) -> bool:
+    return (mask + 1).bit_count() == 1
 
 
 def _late_assignments(body: ir.Body, early: Container[ir.Statement]) -> Iterator[ir.Local]:
@@ -259,7 +263,8 @@ class _Speculator(Rewriter):
             strides[local] = stride if counts or stride == 0 else None
             self._forks_at[local] = self._forks
         if not strides[local]:
-            strides[local] = strides[local] if stride == 0 else None
+            if stride != 0:
+                strides[local] = None
             super().statement(node)
         elif stride == 1:
             builder.emit(type(node)(local, self._first(node.value), node.span))

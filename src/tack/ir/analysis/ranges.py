@@ -120,11 +120,8 @@ def _as_extremum(value: ir.Value) -> tuple[str, tuple[ir.Value, ...]] | None:
     match value:
         case ir.Op("min" | "max" as op, _, operands):
             return op, operands
-        case ir.Op("select", _, (ir.Op("lt", _, (a, b)), first, second)) if {a, b} == {
-            first,
-            second,
-        }:
-            return "min" if first is a else "max", (a, b)
+        case ir.Op("select", _, (ir.Op("lt", _, (a, b)), *arms)) if arms in ([a, b], [b, a]):
+            return "min" if arms[0] is a else "max", (a, b)
     return None
 
 
