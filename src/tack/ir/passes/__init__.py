@@ -49,7 +49,8 @@ def optimize_routine(routine: ir.Routine) -> ir.Routine:
 
 def build_program(name: str, body: ir.Body, *, group_size: int, fast_math: bool) -> ir.Program:
     """Optimize a kernel and cut it into launches. See `split_launches` for `group_size`."""
-    body = optimize(body, is_for_simd=group_size != ir.WORKGROUP_SIZE)
+    is_for_workgroups = group_size == ir.WORKGROUP_SIZE
+    body = optimize(body, is_for_simd=not is_for_workgroups)
     launches = split_launches(body, group_size)
     for launch in launches:
         verify(launch.body, after="split_launches")
