@@ -49,13 +49,14 @@ def main():
             path.write_text(refusal.source)
             print(f"{name}: FAILED: {refusal.origin}\n{refusal.problem[:_SHOWN]}\nSource: {path}\n")
         counts = outcome.counts
+        has_failed = bool(outcome.refusals) or not counts["distinct"]  # None would prove nothing.
         print(
-            f"{name}: {'FAILED' if outcome.refusals else 'compiled'} {counts['distinct']} kernels "
+            f"{name}: {'FAILED' if has_failed else 'compiled'} {counts['distinct']} kernels "
             f"in {len(outcome.seconds)} calls and {sum(outcome.seconds):.0f} s of CPU, "
             f"besides {counts['repeated']} repeats and {counts['unsupported']} that it cannot run"
         )
-        failed += bool(outcome.refusals)
-        passed += not outcome.refusals
+        failed += has_failed
+        passed += not has_failed
     print(f"targets: {passed} passed, {failed} failed, {skipped} skipped")
     return bool(failed)
 

@@ -8,7 +8,9 @@ from functools import partial
 import pytest
 
 import tack
+from corpus import __main__ as command_line
 from corpus.batches import compile_all
+from corpus.compilers import msl
 from corpus.entries import read_entries
 from corpus.recording import recorded
 from corpus.target import Target
@@ -93,3 +95,12 @@ def test_what_a_back_end_does_not_declare_is_left_out(lower):
     lower(tack.f64, wide=1.5)
     result = outcome(lower(narrow=1), partial(refuse, "_wide"), declares=Single)
     assert (result.counts, result.refusals) == ({"distinct": 1, "unsupported": 1}, [])
+
+
+def test_a_compiler_that_was_given_no_kernel_has_not_passed(lower, tmp_path, monkeypatch, capsys):
+    msl.targets()  # Skips without clang.
+    lower(one=1)
+    options = ["--compiler", "msl", "-k", "no such test", "--jobs", "1"]
+    monkeypatch.setattr("sys.argv", ["corpus", str(tmp_path / "corpus"), *options])
+    assert command_line.main()
+    assert "0 passed" in capsys.readouterr().out
