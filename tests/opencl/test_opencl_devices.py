@@ -157,6 +157,26 @@ def test_what_a_device_lacks_is_refused_before_compiling(
         module.beyond(tack.zeros(1, tack.i64), 2**32 - 255)
 
 
+def test_the_argument_limit_counts_what_the_driver_is_given(posing):
+    """A reduction's scratch memory comes with an offset."""
+
+    @tack.kernel
+    def total(x) -> tack.f32:
+        result = 0.0
+        for i in range(1000):
+            result += x[i]
+        return result
+
+    with posing():
+        source = tack.inspect(total, tack.empty(1000))
+    most = max(each.count(",") + 1 for each in re.findall(r"void tack_\d\w+\((.*)\)", source))
+    with posing(max_parameter_size=8 * most):
+        assert total(tack.ones(1000)) == 1000
+    refusal = pytest.raises(tack.UnsupportedSyntaxError, match=f"uses {most} arrays")
+    with posing(max_parameter_size=8 * most - 8), refusal:
+        total(tack.ones(1000))
+
+
 def test_a_build_failure_has_the_drivers_log(posing):
     with posing() as device:
         backend = backend_of(device)

@@ -76,6 +76,7 @@ class Backend(ABC):
     max_shared_array_bytes = limits.SHARED_ARRAY_BYTES  # Per workgroup.
     max_table_bytes: int | None = None  # Per kernel.
     max_arguments: int | None = None  # The buffers, scalars and textures of one launch.
+    arguments_per_scratch = 1  # What each scratch buffer counts for among those.
     reduction_group_size: int  # The fewest iterations that are worth a partial result.
 
     ordinal = 0

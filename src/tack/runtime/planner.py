@@ -92,7 +92,9 @@ def _check_arguments(launch: ir.Launch, backend: Backend) -> None:
     if backend.max_arguments is None:
         return
     interface = Interface(launch)
-    count = len(interface.buffers) + len(interface.params) + len(interface.textures)
+    count = len(interface.params) + len(interface.textures)
+    for buffer in interface.buffers:
+        count += backend.arguments_per_scratch if buffer.space is ir.Space.SCRATCH else 1
     if count > backend.max_arguments:
         raise Diagnostic(
             UnsupportedSyntaxError,

@@ -33,6 +33,7 @@ class OpenclBackend(GpuBackend):
     name = "opencl"
     label = "OpenCL"
     supports_shared_atomics = True
+    arguments_per_scratch = 2  # A memory object, and an offset into it.
 
     def __init__(self, ordinal: int) -> None:
         self.check_ordinal(ordinal)
