@@ -178,3 +178,13 @@ def test_means_and_integrals_hold_at_the_scale_of_atoms_and_of_orbits(size):
         assert weights @ cells.centroid.values.numpy() / size == pytest.approx(middle, abs=1e-5)
         moments = np.array(td.integrate(data, "position").values["position"])
         assert moments / size ** (dimension + 1) == pytest.approx(middle, abs=1e-5)
+
+
+@not_on_opencl
+def test_cells_that_fold_flat_have_no_area():
+    points = np.random.default_rng(0).random((41, 3))
+    loops = [(p, p + 1, p + 1, p) for p in range(40)] + [(p, p + 1, p, p + 1) for p in range(40)]
+    data = mesh_of(
+        [(type, loop) for type in (shapes.QUAD, shapes.POLYGON) for loop in loops], points
+    )
+    assert td.integrate(data, "linear").measure == pytest.approx(0, abs=1e-5)

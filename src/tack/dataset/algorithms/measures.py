@@ -9,7 +9,7 @@ from tack.dataset.fields import Field
 from tack.dataset.launch import cell_views, view_of
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, QUAD, TETRA, TRIANGLE, WEDGE
-from tack.frontend.intrinsics import select, sqrt
+from tack.frontend.intrinsics import select
 from tack.frontend.library.primitives import from_bits, is_double, like, to_bits
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
@@ -70,13 +70,14 @@ def _average(cells: Any, u: Any, rule: Any, measures: Any, means: Any) -> None:
     for c in cells:
         # Rises over one corner keep their digits however large the values are.
         first = u.real(u.corner_value(c, 0))
-        # Both count lengths in the cell's own unit: a tiny volume times a rise would underflow.
+        # Lengths count in the cell's own unit: a tiny volume times a rise would underflow.
+        unit = _unit_of(cells, c)
         if cells.IS_REFERENCE:
-            measure, integral, unit = _over_reference(cells, u, c, first, rule)
+            measure, integral = _over_reference(cells, u, c, first, rule, 1.0 / unit)
         elif cells.DIMENSION == 2:
-            measure, integral, unit = _over_fan(cells, u, c, first)
+            measure, integral = _over_fan(cells, u, c, first, 1.0 / unit)
         else:
-            measure, integral, unit = _over_chain(cells, u, c, first)
+            measure, integral = _over_chain(cells, u, c, first, 1.0 / unit)
         size = abs(measure)
         for _ in range(cells.DIMENSION):
             size *= unit
@@ -86,10 +87,13 @@ def _average(cells: Any, u: Any, rule: Any, measures: Any, means: Any) -> None:
 
 
 @func
-def _unit_near(length: Any) -> Any:
-    """A power of two, so that scaling by it rounds nothing."""
+def _unit_of(cells: Any, c: Any) -> Any:
+    """A power of two near the cell's width, so that scaling by it rounds nothing."""
+    length = cells.real(1e-30)
+    for j in range(1, cells.num_points(c)):
+        length = max(length, abs(cells.corner_position(c, j) - cells.corner_position(c, 0)).max())
     digits = 52 if is_double(length) else 23
-    return from_bits(to_bits(max(length, 1e-30)) >> digits << digits)
+    return from_bits(to_bits(length) >> digits << digits)
 
 
 @func
@@ -110,14 +114,12 @@ def is_inverted(cells: Any, c: Any) -> Any:
 
 
 @func
-def _over_reference(cells: Any, u: Any, c: Any, first: Any, rule: Any) -> Any:
+def _over_reference(cells: Any, u: Any, c: Any, first: Any, rule: Any, scale: Any) -> Any:
     """The measure and the integral of the rise. Both change sign in an inverted cell."""
     measure, integral = cells.real(0), u.zero(c)
     if cells.DIMENSION == 0:
-        return measure, integral, cells.real(1)
-    r, s, t = cells.geometry.derivatives(c, cells.parametric_center())
-    unit = _unit_near(max(abs(r), abs(s), abs(t)).max())
-    scale = 1.0 / unit
+        return measure, integral
+    r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
     facing = (r * scale).cross(s * scale)
     for q in range(rule.POINTS):
         pc = rule.point(cells, q)
@@ -132,7 +134,7 @@ def _over_reference(cells: Any, u: Any, c: Any, first: Any, rule: Any) -> Any:
             rise += cells.shape_function(j, pc) * (u.real(u.dof(c, j)) - first)
         measure += weight
         integral += weight * rise
-    return measure / (rule.POINTS * rule.PARTS), integral / (rule.POINTS * rule.PARTS), unit
+    return measure / (rule.POINTS * rule.PARTS), integral / (rule.POINTS * rule.PARTS)
 
 
 @func
@@ -165,26 +167,25 @@ def fan_triangle(cells: Any, c: Any, k: Any, middle: Any, facing: Any) -> Any:
 
 
 @func
-def _over_fan(cells: Any, u: Any, c: Any, first: Any) -> Any:
+def _over_fan(cells: Any, u: Any, c: Any, first: Any, scale: Any) -> Any:
     middle, facing = fan_of(cells, c)
     count, hub = cells.num_points(c), corner_mean(cells, u, c) - first
     measure, integral = cells.real(0), u.zero(c)
-    unit = _unit_near(sqrt(abs(facing).max()))
     for k in range(count):
         _, _, area = fan_triangle(cells, c, k, middle, facing)
-        area = area / unit / unit
+        area = area * scale * scale
         start, end = u.corner_value(c, k), u.corner_value(c, next_in_loop(k + 1, count))
         measure += area
         integral += area * (hub + (u.real(start) - first) + (u.real(end) - first))
-    return measure, integral / 3.0, unit
+    return measure, integral / 3.0
 
 
 @func
-def _over_chain(cells: Any, u: Any, c: Any, first: Any) -> Any:
+def _over_chain(cells: Any, u: Any, c: Any, first: Any, scale: Any) -> Any:
     measure, integral = cells.real(0), u.zero(c)
     for k in range(cells.num_points(c) - 1):
-        length = (cells.corner_position(c, k + 1) - cells.corner_position(c, k)).norm()
+        length = ((cells.corner_position(c, k + 1) - cells.corner_position(c, k)) * scale).norm()
         start, end = u.real(u.corner_value(c, k)), u.real(u.corner_value(c, k + 1))
         measure += length
         integral += length * ((start - first) + (end - first))
-    return measure, integral * 0.5, cells.real(1)
+    return measure, integral * 0.5
