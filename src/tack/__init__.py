@@ -48,7 +48,7 @@ from tack.frontend.intrinsics import (
     tanh,
     thread_id,
 )
-from tack.ir.types import ScalarType, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from tack.ir.types import ScalarType
 from tack.lang.array import Array, SoaArray
 from tack.lang.constant import constant
 from tack.lang.creation import (
@@ -200,7 +200,20 @@ if _typing.TYPE_CHECKING:
     )
     from tack.lang.dlpack import from_dlpack
     from tack.runtime.exported import ExportedMemory
+
+    # Programs also write these as annotations, where a type checker admits only a class or `Any`.
+    i8: _typing.Any
+    i16: _typing.Any
+    i32: _typing.Any
+    i64: _typing.Any
+    u8: _typing.Any
+    u16: _typing.Any
+    u32: _typing.Any
+    u64: _typing.Any
+    f32: _typing.Any
+    f64: _typing.Any
 else:
+    from tack.ir.types import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:

@@ -1,5 +1,7 @@
 """Prefix sums."""
 
+from typing import Any
+
 from tack.algorithms.operands import checked_count, detached, device_of, scalar_type_of
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.arrays.operands import Operand
@@ -10,7 +12,7 @@ __all__ = ["exclusive_scan", "inclusive_scan"]
 
 def exclusive_scan(
     input_array: Operand, output_array: Operand, n: int, total: bool = True, close: bool = False
-) -> int | float | None:
+) -> Any:
     """Set `output_array[k]` to the sum of the inputs before k, for k below `n`.
 
     The sums are formed in the output's type, and the two arrays may be one. The result is the
@@ -20,9 +22,7 @@ def exclusive_scan(
     return _scan(input_array, output_array, n, total, inclusive=False, close=bool(close))
 
 
-def inclusive_scan(
-    input_array: Operand, output_array: Operand, n: int, total: bool = True
-) -> int | float | None:
+def inclusive_scan(input_array: Operand, output_array: Operand, n: int, total: bool = True) -> Any:
     """Set `output_array[k]` to the sum of the inputs up to and including k, for k below `n`.
 
     Types and the result are as for `exclusive_scan`.

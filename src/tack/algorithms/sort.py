@@ -1,6 +1,6 @@
 """Sorting, permuting, and working on runs of equal keys."""
 
-from typing import Any
+from typing import Any, overload
 
 from tack.algorithms.operands import (
     check_storable,
@@ -49,6 +49,10 @@ def argsort(keys: Operand, n: int | None = None, index_dtype: Any = None) -> Arr
     return radix_sort(keys, count, index_type, device, keeps_keys=False)[1]
 
 
+@overload
+def sort_by_key(keys: Operand, values: None = None, n: int | None = None) -> tuple[Array, None]: ...
+@overload
+def sort_by_key(keys: Operand, values: Operand, n: int | None = None) -> tuple[Array, Array]: ...
 def sort_by_key(
     keys: Operand, values: Operand | None = None, n: int | None = None
 ) -> tuple[Array, Array | None]:

@@ -11,7 +11,7 @@ from tack.ir.types import SIGNED, ScalarType, i64, u64
 from tack.lang import array_kernels
 from tack.lang.creation import empty
 from tack.lang.elements import DType, parts_of
-from tack.lang.func import Func, device_class, func
+from tack.lang.func import DeviceCallable, Func, device_class, func
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
@@ -32,7 +32,7 @@ class ImplicitArray:
     operands. One that can be stored into also defines `__setitem__`.
     """
 
-    get: ClassVar[Func]
+    get: ClassVar[DeviceCallable]
 
     def __init__(self, size: int, element: DType, home: Device | None) -> None:
         """`home` is the device of the stored arrays within, and None if there are none."""

@@ -22,7 +22,7 @@ from tack.ir.arithmetic import convert
 from tack.ir.types import ScalarType, f32, i32, i64, integer_type_for, u32
 from tack.lang.creation import DeviceLike, full
 from tack.lang.elements import as_dtype, element_type, parts_of
-from tack.lang.func import Func, func
+from tack.lang.func import DeviceCallable, func
 
 
 def _words(number: int | float, dtype: ScalarType) -> tuple[int, ...]:
@@ -107,7 +107,9 @@ class Function(ImplicitArray):
     If the function returns vectors, `width` is their length.
     """
 
-    def __init__(self, func: Func, size: int, dtype: Any = f32, width: int | None = None) -> None:
+    def __init__(
+        self, func: DeviceCallable, size: int, dtype: Any = f32, width: int | None = None
+    ) -> None:
         self.func = as_device_function(func)
         super().__init__(size, result_element(dtype, width, f32), None)
 
@@ -119,7 +121,9 @@ class Function(ImplicitArray):
 class _RandomArray(ImplicitArray):
     """f32 draws, each scaled and shifted. Value k comes from the state `random.seed(k, seed)`."""
 
-    def __init__(self, size: int, seed: int, draw: Func, shift: float, scale: float) -> None:
+    def __init__(
+        self, size: int, seed: int, draw: DeviceCallable, shift: float, scale: float
+    ) -> None:
         super().__init__(size, f32, None)
         self.stream = convert(as_integer(seed, "the seed"), i32)  # One type for every seed.
         self.draw, self.shift, self.scale = draw, shift, scale

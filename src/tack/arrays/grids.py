@@ -14,7 +14,7 @@ from tack.frontend.library.primitives import like
 from tack.ir.types import ScalarType, f32, f64
 from tack.lang.creation import DeviceLike, array, asarray
 from tack.lang.elements import mat3, vec
-from tack.lang.func import Func, func
+from tack.lang.func import DeviceCallable, func
 from tack.lang.host_data import to_host
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
@@ -24,7 +24,7 @@ from tack.runtime.dispatch import Device, resolve_device
 class _Grid(ImplicitArray):
     """3-vectors, where value `i + nx * (j + ny * k)` is the subclass's `get_ijk([i, j, k])`."""
 
-    get_ijk: Func
+    get_ijk: DeviceCallable
 
     def __init__(self, dims: Sequence[int], dtype: ScalarType, home: Device) -> None:
         super().__init__(math.prod(dims), vec(3, dtype), home)

@@ -13,7 +13,7 @@ from tack.arrays.parameters import (
 )
 from tack.ir.types import ScalarType, f32, f64, i32, i64, u32
 from tack.lang.elements import parts_of
-from tack.lang.func import Func, func
+from tack.lang.func import DeviceCallable, func
 
 _CAST_TARGETS = (i32, i64, u32, f32, f64)
 
@@ -22,7 +22,7 @@ class _Reindexed(ImplicitArray):
     """`base[position(k)]`, for the subclass's `position`. It takes stores if `base` does."""
 
     base: Any
-    position: Func
+    position: DeviceCallable
 
     @func
     def get(self, k: Any) -> Any:
@@ -125,7 +125,7 @@ class Transform(ImplicitArray):
     """
 
     def __init__(
-        self, func: Func, base: Values, dtype: Any = None, width: int | None = None
+        self, func: DeviceCallable, base: Values, dtype: Any = None, width: int | None = None
     ) -> None:
         self.func = as_device_function(func)
         [self.base] = as_operands(base)

@@ -35,7 +35,7 @@ def sort_by_key(
     keys: Mapping[int, Array],
     values: Mapping[int, Mapping[str, Array]] | None = None,
     samples: int = 16,
-) -> tuple[dict[int, Array], dict[int, dict[str, Array]] | None]:
+) -> tuple[dict[int, Array], dict[int, dict[str, Array]] | Any]:  # None without `values`.
     """Sort `{gid: keys}` over all blocks, with `{gid: {name: array}}`: block 0 gets the least.
 
     Keys are i32, u32, i64 or u64. Equal keys keep their order, and end on one block. Each block

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from tack.frontend import intrinsics
 from tack.lang.constant import constant
-from tack.lang.func import Func, device_class, func
+from tack.lang.func import DeviceCallable, device_class, func
 
 __all__ = [
     "HEXAHEDRON",
@@ -46,7 +46,7 @@ PYRAMID = constant(14)
 Rows = tuple[tuple[int, ...], ...]
 
 
-def _list_method(values: Sequence[int]) -> Func:
+def _list_method(values: Sequence[int]) -> DeviceCallable:
     """A lookup. Unlike a table on the class, one in a closure adds nothing to a call's checks."""
     table = constant(list(values) or [0])
 
@@ -57,7 +57,7 @@ def _list_method(values: Sequence[int]) -> Func:
     return entry
 
 
-def _rows_method(rows: Rows) -> Func:
+def _rows_method(rows: Rows) -> DeviceCallable:
     """As `_list_method`. A short row goes round again, as its loop of corners does."""
     width = constant(max(map(len, rows), default=1))
     table = constant([row[k % len(row)] for row in rows for k in range(width)] or [0])
@@ -69,7 +69,7 @@ def _rows_method(rows: Rows) -> Func:
     return entry
 
 
-def _points_method(corners: Rows) -> Func:
+def _points_method(corners: Rows) -> DeviceCallable:
     r, s, t = (constant([float(corner[axis]) for corner in corners]) for axis in range(3))
 
     @func
@@ -114,15 +114,15 @@ class ReferenceShape(Shape):
 
     IS_REFERENCE = True
 
-    weights: Func  # A vector of the shape functions.
-    slopes: Func  # Three such vectors: their derivatives along each parametric axis.
-    parametric_point: Func
-    edge_corner: Func
-    face_corner: Func
-    face_num_points: Func
-    face_shape: Func
-    side_corner: Func
-    segment_corner: Func
+    weights: DeviceCallable  # A vector of the shape functions.
+    slopes: DeviceCallable  # Three such vectors: their derivatives along each parametric axis.
+    parametric_point: DeviceCallable
+    edge_corner: DeviceCallable
+    face_corner: DeviceCallable
+    face_num_points: DeviceCallable
+    face_shape: DeviceCallable
+    side_corner: DeviceCallable
+    segment_corner: DeviceCallable
 
     def __init_subclass__(cls) -> None:
         cls.NUM_POINTS, cls.NUM_EDGES = len(cls._corners), len(cls._edges)

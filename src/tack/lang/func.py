@@ -1,12 +1,15 @@
 """Device functions and device classes."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tack.frontend.definition import DeviceFunction
 from tack.runtime.arguments import DEVICE_CLASS_MARK
 
 Class = TypeVar("Class", bound=type)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+DeviceCallable = Callable[..., Any]  # What a type checker takes a `Func` for.
 
 
 class Func(DeviceFunction):
@@ -19,13 +22,13 @@ class Func(DeviceFunction):
         return self._definition.function.__qualname__  # By name, as functions are pickled.
 
 
-def func(f: Callable[..., Any]) -> Func:
+def func(f: Function) -> Function:
     """Make a function callable from kernels and other device functions, and only from those.
 
     Each call is inlined, and typed from its own arguments. Scalars, vectors and matrices pass by
     value; arrays, textures and device objects pass by reference.
     """
-    return Func(f)
+    return cast(Function, Func(f))  # Kernel code calls, binds and overrides it as it would `f`.
 
 
 def device_class(cls: Class) -> Class:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from types import FrameType, MethodType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from tack.frontend.definition import Definition
 from tack.frontend.shape import result_type
@@ -20,8 +20,13 @@ from tack.runtime.variants import Variants, are_disjoint, check_alignment
 _CALLS_BEFORE_NATIVE = 8
 _MOST_PATIENCE = 4096
 
+Parameters = ParamSpec("Parameters")
+AfterSelf = ParamSpec("AfterSelf")
+Result = TypeVar("Result", covariant=True)
+Owner = TypeVar("Owner")
 
-class Kernel:
+
+class Kernel(Generic[Parameters, Result]):
     """A function whose top-level `for` loops run in parallel. `tack.kernel` makes one.
 
     It compiles on the first call with each new combination of argument types.
@@ -30,9 +35,11 @@ class Kernel:
     # Python looks `__call__` up on the class, and a slot hands it this object's own: first the
     # Python path, later a native builtin, with no Python frame in between.
     __slots__ = ("__call__", "__dict__", "__weakref__")
-    __call__: Callable[..., Any]
+    if TYPE_CHECKING:
 
-    def __init__(self, func: Callable[..., Any], *, fast_math: bool = False) -> None:
+        def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result: ...
+
+    def __init__(self, func: Callable[Parameters, Result], *, fast_math: bool = False) -> None:
         self._definition = definition = Definition(func, is_kernel=True)
         try:
             returned = result_type(definition, _names_at_decoration())
@@ -45,7 +52,7 @@ class Kernel:
         self._is_positional = all(each.kind in kinds for each in parameters.values())
         self._forms: list[Any] = []
         self._patience = self._countdown = _CALLS_BEFORE_NATIVE
-        self.__call__ = self._call_in_python
+        self.__call__ = self._call_in_python  # type: ignore[method-assign]
         functools.update_wrapper(self, func)
 
     def _call_in_python(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -67,7 +74,7 @@ class Kernel:
         signature, fallback = self._definition.signature, self._call_in_python
         builtin = site.with_form(self._forms, self._variants, signature, (args, kwargs), fallback)
         if builtin is not None:
-            self.__call__ = builtin
+            self.__call__ = builtin  # type: ignore[method-assign]
         # Back off where tables do not help, so that making them never dominates.
         if builtin is None or len(self._forms) == site.MAX_FORMS:
             self._patience = min(2 * self._patience, _MOST_PATIENCE)
@@ -76,6 +83,14 @@ class Kernel:
     def __reduce__(self) -> str:
         return self._definition.function.__qualname__  # By name, as functions are pickled.
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Kernel[Concatenate[Owner, AfterSelf], Result]",
+        instance: Owner,
+        owner: type | None = None,
+    ) -> Callable[AfterSelf, Result]: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As a method, a kernel takes its object as the first argument."""
         return self if instance is None else MethodType(self, instance)
@@ -120,9 +135,13 @@ def _names_at_decoration() -> Mapping[str, object]:
 
 
 @overload
-def kernel(func: Callable[..., Any], *, fast_math: bool = False) -> Kernel: ...
+def kernel(
+    func: Callable[Parameters, Result], *, fast_math: bool = False
+) -> Kernel[Parameters, Result]: ...
 @overload
-def kernel(*, fast_math: bool = False) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    *, fast_math: bool = False
+) -> Callable[[Callable[Parameters, Result]], Kernel[Parameters, Result]]: ...
 def kernel(func: Callable[..., Any] | None = None, *, fast_math: bool = False) -> Any:
     """Compile a function for the device that holds its arrays.
 

@@ -148,7 +148,8 @@ class Array(Storage):
         element = self._read(flat, 1).reshape(self._spec.element_shape)
         return element if element.ndim else element.item()
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+    def __setitem__(self, index: Any, value: Any) -> None:
+        # Not `NoReturn`, or type checkers would skip whatever follows a store in a kernel.
         raise TypeError("elements are assigned in kernels; from Python use tack.copyto or .fill")
 
     def __iter__(self) -> NoReturn:

@@ -54,7 +54,7 @@ def feature_edges(
     if data.topology.dimension == 2:
         faces = data.topology.faces()
         all_kinds = new_array(faces.num_faces, i32, data.device)
-        wanted = map(bool, (boundary, feature, non_manifold, manifold))
+        wanted = bool(boundary), bool(feature), bool(non_manifold), bool(manifold)
         uses, cosine = edge_uses(data.topology), math.sin(math.radians(90 - angle))
         _classify(faces.sides, uses, area_vectors(data), cosine, *wanted, all_kinds)
         chosen = flagged(all_kinds)

@@ -14,13 +14,13 @@ from tack.dataset.spaces import Space
 from tack.ir.types import f64
 from tack.lang.creation import array
 from tack.lang.elements import as_dtype, vec3
-from tack.lang.func import Func, device_class
+from tack.lang.func import DeviceCallable, device_class
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 
 def interpolate(
-    data: DataSet, function: Func, space: Space, dtype: Any = None, unit: Any = None
+    data: DataSet, function: DeviceCallable, space: Space, dtype: Any = None, unit: Any = None
 ) -> Field:
     """A `@tack.func` of world position, sampled at the nodes of `space`.
 
@@ -46,7 +46,7 @@ class _Sampler:
     function: Any
     origin: Any
 
-    def __init__(self, function: Func, origin: Array) -> None:
+    def __init__(self, function: DeviceCallable, origin: Array) -> None:
         self.function, self.origin = function, origin
 
     @kernel

@@ -42,7 +42,7 @@ def cross(data: DataSet, a: Any, b: Any) -> Field:
     for field in (first, second):
         check_width(field.values, 3, "cross")
     out = new_array(first.space.size, vec3(real_of(data, first.values)), data.device)
-    _cross(*(without_rows(field.values, data.device) for field in (first, second)), out)
+    _cross(without_rows(first.values, data.device), without_rows(second.values, data.device), out)
     return Field(_product_space(first, second), out)
 
 

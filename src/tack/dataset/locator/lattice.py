@@ -13,7 +13,7 @@ from tack.frontend.library.primitives import like
 from tack.ir.types import ScalarType
 from tack.lang.creation import array
 from tack.lang.elements import mat3, vec3
-from tack.lang.func import Func, device_class, func
+from tack.lang.func import DeviceCallable, device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
@@ -54,7 +54,7 @@ class _Lattice:
     through it and its width. On an axis with one point, the product of those two is the distance.
     """
 
-    place: Func
+    place: DeviceCallable
 
     def __init__(self, dims: tuple[int, ...], id_type: ScalarType) -> None:
         self.id_type = id_type
