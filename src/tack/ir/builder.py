@@ -49,7 +49,7 @@ class Builder:
     def __init__(self) -> None:
         self.scope = Scope(is_open=True)
         self.span = NOWHERE  # Given to each new node.
-        self.emitted = 0
+        self.emitted = 0  # How many nodes, for the limit on a kernel's size.
         self._exited: set[ir.Label] = set()
         self._operations: dict[object, tuple[ir.Op, Scope]] = {}
 
@@ -78,7 +78,7 @@ class Builder:
     def op(self, op: str, *operands: ir.Value, type: ScalarType | None = None) -> ir.Value:
         """`op` of the operands. Only conversions need to be told their `type`."""
         if type is None:
-            type = boolean if op in COMPARISONS else operands[op == "select"].type
+            type = boolean if op in COMPARISONS else operands[1 if op == "select" else 0].type
         known = [operand.value for operand in operands if isinstance(operand, ir.Const)]
         if len(known) == len(operands):
             return ir.const(type, evaluate(op, type, operands[0].type, known))
@@ -171,7 +171,7 @@ class Builder:
         """Run one of two scopes, and give that side of each pair of values."""
         if isinstance(condition, ir.Const):
             self.splice((then if condition.value else otherwise).statements)
-            return [pair[not condition.value] for pair in pairs]
+            return [first if condition.value else second for first, second in pairs]
         both = then.statements + otherwise.statements
         if len(both) <= _SPECULATION_LIMIT and all(map(_is_cheap, both)):
             self.splice(both)
@@ -191,7 +191,10 @@ class Builder:
                 if value is not start:
                     scope.statements.append(ir.Assign(local, value, self.span))
         self.emit(ir.If(condition, then.body, otherwise.body, self.span))
-        return [self.read(m) if m else pair[0] for m, pair in zip(merged, pairs, strict=True)]
+        return [
+            same if local is None else self.read(local)
+            for local, (same, _) in zip(merged, pairs, strict=True)
+        ]
 
     def block(self, label: ir.Label, body: ir.Body) -> None:
         """Emit a body that `label` ends. Exits that plain branches can express become those."""
@@ -245,10 +248,9 @@ def _without_final_exits(body: ir.Body, label: ir.Label, depth: int) -> ir.Body:
             continue
         then, otherwise, rest = node.then, node.otherwise, body[position + 1 :]
         if rest:
-            if depth and _ends_in_exit(then, label) and not otherwise:
-                otherwise, depth = rest, depth - 1
-            else:
+            if otherwise or not depth or not _ends_in_exit(then, label):
                 continue
+            otherwise, depth = rest, depth - 1
         then = _without_final_exits(then, label, depth)
         otherwise = _without_final_exits(otherwise, label, depth)
         return (*body[:position], replace(node, then=then, otherwise=otherwise))

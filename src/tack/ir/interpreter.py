@@ -15,6 +15,7 @@ from tack.ir.printer import format_line
 
 # Running a body pauses at each barrier, and ends with the label that it left by, if any.
 _Steps = Generator[None, None, ir.Label | None]
+_ENDED = object()
 
 
 def interpret(body: ir.Body, scalars: Sequence[Any], memory: Mapping[ir.Buffer, Any]) -> None:
@@ -131,7 +132,9 @@ class _Thread:
 
     def _run_parallel(self, loop: ir.Parallel) -> None:
         counts = [self.value(count) for count in loop.counts]
-        points = itertools.product(*map(range, counts)) if all(counts) else iter(())
+        if not all(counts):  # `product` would still list the other axes, however long.
+            return
+        points = itertools.product(*map(range, counts))
         common = {b: cells for b, cells in self.memory.items() if b.space is not ir.Space.PRIVATE}
         while group := list(itertools.islice(points, ir.WORKGROUP_SIZE)):
             shared: dict[ir.Buffer, Any] = {}
@@ -144,7 +147,7 @@ class _Thread:
                 thread.offers = offers
                 running.append(thread.run(loop.body))
             while running:  # Each round takes every iteration to its next barrier.
-                running = [steps for steps in running if next(steps, self) is not self]
+                running = [steps for steps in running if next(steps, _ENDED) is not _ENDED]
 
     def _total(self, reduction: ir.Reduction) -> Any:
         return self.totals.get(reduction, reduction.identity.value)

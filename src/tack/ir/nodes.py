@@ -116,7 +116,7 @@ class Reduction:
 
 
 def identity(op: str, type: ScalarType) -> Const:
-    """What `add`, `min` or `max` leaves any value unchanged with."""
+    """The operand with which `add`, `min` or `max` changes no value."""
     if type.is_float:
         # Adding -0.0 keeps every bit, and min and max ignore a NaN.
         return const(type, -0.0 if op == "add" else math.nan)

@@ -1,4 +1,4 @@
-"""The IR as text, for `tack.inspect` and for reading the compiler's mind."""
+"""The IR as text, for `tack.inspect` and the verifier's messages."""
 
 from collections import Counter
 from typing import assert_never
@@ -47,7 +47,10 @@ class _Printer:
             stem = "%" if isinstance(item, ir.Computed) else item.name
             count = self._uses[stem]
             self._uses[stem] += 1
-            self._names[item] = f"%{count}" if stem == "%" else f"{stem}.{count}" if count else stem
+            if stem == "%":
+                self._names[item] = f"%{count}"
+            else:
+                self._names[item] = f"{stem}.{count}" if count else stem
         return self._names[item]
 
     def body(self, body: ir.Body, indent: str) -> None:
@@ -74,9 +77,8 @@ class _Printer:
             case ir.Load():
                 return f"load {name(node.buffer)}[{operands}]"
             case ir.Atomic():
-                return (
-                    f"atomic {node.op} {name(node.buffer)}[{name(node.index)}], {name(node.value)}"
-                )
+                element = f"{name(node.buffer)}[{name(node.index)}]"
+                return f"atomic {node.op} {element}, {name(node.value)}"
             case ir.Reduced():
                 return f"reduced {name(node.reduction)}"
             case ir.Declare():

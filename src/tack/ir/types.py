@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+_PUBLIC = ("bits", "name", "numpy_dtype")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScalarType:
@@ -41,7 +43,7 @@ class ScalarType:
 
     @cached_property
     def highest(self) -> int:
-        return (1 << (self.bits - self.is_signed)) - 1
+        return self.lowest + (1 << self.bits) - 1
 
     def holds(self, value: int) -> bool:
         return self.lowest <= value <= self.highest
@@ -51,6 +53,10 @@ class ScalarType:
             f"{self!r}(...) converts values inside kernels only; "
             f"on the host use numpy.{self.numpy_dtype}(...) or tack.constant(value, {self!r})"
         )
+
+    def __dir__(self) -> list[str]:
+        """The other attributes serve the compiler, and may change."""
+        return [name for name in super().__dir__() if name[0] == "_" or name in _PUBLIC]
 
     def __repr__(self) -> str:
         return f"tack.{self.name}"

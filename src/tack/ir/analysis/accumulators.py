@@ -21,15 +21,15 @@ def find_accumulators(loop: ir.Parallel) -> dict[ir.Buffer, Accumulator]:
     statements = list(ir.walk(loop.body))
     if not loop.indices or not any(isinstance(node, ir.Atomic) for node in statements):
         return {}
-    seen = {node.buffer for node in statements if isinstance(node, (ir.Load, ir.Store))}
-    seen |= {atomic.buffer for atomic in observed_atomics(loop.body)}
+    ruled_out = {node.buffer for node in statements if isinstance(node, (ir.Load, ir.Store))}
+    ruled_out |= {atomic.buffer for atomic in observed_atomics(loop.body)}
     found: dict[ir.Buffer, Accumulator] = {}
     for atomic, times in _atomics(loop.body, 1):
         op, updates = found.get(atomic.buffer, (atomic.op, 0))
         found[atomic.buffer] = Accumulator(op, updates + times)
         if op != atomic.op or atomic.buffer.space is not ir.Space.ARGUMENT:
-            seen.add(atomic.buffer)
-    return {buffer: each for buffer, each in found.items() if buffer not in seen}
+            ruled_out.add(atomic.buffer)
+    return {buffer: each for buffer, each in found.items() if buffer not in ruled_out}
 
 
 def observed_atomics(body: ir.Body) -> set[ir.Atomic]:

@@ -1,4 +1,4 @@
-"""What sequential loops carry from one round to the next."""
+"""What sequential loops repeat, and what they carry from one round to the next."""
 
 from tack.ir import nodes as ir
 
@@ -48,6 +48,7 @@ def _flows(node: ir.Statement) -> list[tuple[_Carrier, _Carrier]]:
 
 
 def _reached(start: set[_Carrier], flows: list[tuple[_Carrier, _Carrier]]) -> set[_Carrier]:
+    """One sweep follows one round, as the flows are in the order in which they happen."""
     reached = set(start)
     for source, target in flows:
         if source in reached:

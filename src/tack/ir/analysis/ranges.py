@@ -15,6 +15,7 @@ class Ranges:
     def __init__(self, body: ir.Body) -> None:
         self._known: dict[ir.Value | ir.Local, Interval] = {}
         statements = list(ir.walk(body))
+        # A read is bounded only once the sweep has passed every assignment to its local.
         unseen = Counter(node.local for node in statements if isinstance(node, ir.Assign))
         for node in statements:
             match node:

@@ -31,7 +31,9 @@ _FOR_SIMD_ONLY = (absorb_short_axes,)
 def optimize(body: ir.Body, *, is_for_simd: bool = False) -> ir.Body:
     verify(body, after="the front end")
     for step in PASSES:
-        before, body = body, step(body) if is_for_simd or step not in _FOR_SIMD_ONLY else body
+        if step in _FOR_SIMD_ONLY and not is_for_simd:
+            continue
+        before, body = body, step(body)
         if body is not before:
             verify(body, after=step.__name__)
     return body

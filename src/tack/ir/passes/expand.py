@@ -10,7 +10,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Interval, Ranges
 from tack.ir.builder import Builder, is_power_of_two
 from tack.ir.passes.rewriter import Rewriter
-from tack.ir.types import UNSIGNED, ScalarType, f32, i32
+from tack.ir.types import UNSIGNED, ScalarType, boolean, f32, i32
 
 
 def expand_arithmetic(body: ir.Body) -> ir.Body:
@@ -68,16 +68,16 @@ class _Expander(Rewriter):
         # The machine traps on a zero divisor, and on the lowest integer over -1. Ranges choose
         # only between forms that are both safe, as they do not hold in switched-off lanes.
         is_zero = make("eq", b, zero)
-        is_negation = with_number("eq", b, -1) if type.is_signed else make("ne", zero, zero)
+        is_negation = with_number("eq", b, -1) if type.is_signed else ir.const(boolean, False)
         divisor = make("select", make("or", is_zero, is_negation), one, b)
         quotient = make("quot", a, divisor)
         result = quotient if op == "floordiv" else make("sub", a, make("mul", quotient, divisor))
         if a_range[0] < 0 or b_range[0] < 0:
+            # The machine truncates, and so rounds up if the remainder opposes the divisor.
             remainder = make("sub", a, make("mul", quotient, divisor))
             if b_range[0] < 0:
-                remainder = make(
-                    "select", make("lt", divisor, zero), make("neg", remainder), remainder
-                )
+                is_negative = make("lt", divisor, zero)
+                remainder = make("select", is_negative, make("neg", remainder), remainder)
             rounded_up = make("lt", remainder, zero)
             floored = make("sub", result, one) if op == "floordiv" else make("add", result, divisor)
             result = make("select", rounded_up, floored, result)
@@ -90,18 +90,16 @@ class _Expander(Rewriter):
     def _shift(self, op: str, a: ir.Value, count: ir.Value, count_range: Interval) -> ir.Value:
         builder, type = self.builder, a.type
         machine_op = "shl" if op == "shift_left" else "shr"
-        shifted = builder.op(
-            machine_op, a, builder.with_number("and", builder.cast(count, type), type.bits - 1)
-        )
+        masked = builder.with_number("and", builder.cast(count, type), type.bits - 1)
+        shifted = builder.op(machine_op, a, masked)
         if count_range[0] >= 0 and count_range[1] < type.bits:
             return shifted
         unsigned = builder.cast(count, UNSIGNED[count.type.bits])
         emptied: ir.Value = ir.const(type, 0)
         if op == "shift_right" and type.is_signed:
             emptied = builder.with_number("shr", a, type.bits - 1)
-        return builder.op(
-            "select", builder.with_number("lt", unsigned, type.bits), shifted, emptied
-        )
+        is_within = builder.with_number("lt", unsigned, type.bits)
+        return builder.op("select", is_within, shifted, emptied)
 
     def _saturate(self, value: ir.Value, type: ScalarType) -> ir.Value:
         builder, source = self.builder, value.type
@@ -112,9 +110,8 @@ class _Expander(Rewriter):
         bottom = ir.const(source, type.lowest)
         number = value
         if type.is_signed:  # Otherwise NaN goes to the bottom, which is already 0.
-            number = builder.op(
-                "select", builder.op("ne", value, value), ir.const(source, 0), value
-            )
+            is_nan = builder.op("ne", value, value)
+            number = builder.op("select", is_nan, ir.const(source, 0), value)
         clamped = extremum(builder, "min", extremum(builder, "max", number, bottom), top)
         machine_type = type if type.bits >= 32 else i32
         result = builder.cast(builder.op("truncate", clamped, type=machine_type), type)

@@ -94,6 +94,7 @@ class _Flattener(Rewriter):
         return local
 
     def new(self, value: ir.Value) -> ir.Value:
+        """A value of a stretch that has ended reaches the later ones through a local."""
         if value not in self._homes or self._homes[value][1].is_open:
             return super().new(value)
         if value not in self._carriers:
@@ -103,4 +104,5 @@ class _Flattener(Rewriter):
         return self.builder.read(self._carriers[value])
 
     def operation(self, node: ir.Op, *operands: ir.Value) -> ir.Value:
+        """Copied as it is: the builder's identities could reach into a stretch that has ended."""
         return self.builder.emit(ir.Op(node.op, node.type, operands, node.span))

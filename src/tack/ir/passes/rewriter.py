@@ -21,7 +21,7 @@ class Rewriter:
         for node in body:
             builder.span = node.span
             self.statement(node)
-            if type(node) is not ir.Op and builder.scope.has_ended:
+            if type(node) is not ir.Op and builder.scope.has_ended:  # Most are, and end nothing.
                 return
 
     def new(self, value: ir.Value) -> ir.Value:

@@ -11,12 +11,14 @@ from tack.ir import nodes as ir
 from tack.ir.builder import Scope
 from tack.ir.passes.rewriter import Rewriter
 
-# Statements that an unrolled loop may grow to. Constant indices put local arrays in
-# registers and fold table lookups, which is worth far more than the loop overhead.
+# Statements that an unrolled loop may grow to.
 _UNROLL_LIMIT = 64
-_UNROLL_LIMIT_WITH_FEW_ROUNDS = 600
-_UNROLL_LIMIT_WITH_ARRAYS = 4_000
 _UNROLL_LIMIT_PER_KERNEL = 20_000
+# A few rounds go through a stencil, a cell's corners or a record's fields.
+_FEW_ROUNDS, _UNROLL_LIMIT_WITH_FEW_ROUNDS = 9, 600
+# Constant indices put local arrays in registers and fold table lookups, which is worth far more
+# than the loop overhead.
+_MOST_ROUNDS_WITH_ARRAYS, _UNROLL_LIMIT_WITH_ARRAYS = 32, 4_000
 
 
 def simplify(body: ir.Body) -> ir.Body:
@@ -64,7 +66,7 @@ class _Merge:
 
     carriers: dict[ir.Local, ir.Local]
     starts: dict[ir.Local, ir.Value]
-    label: ir.Label | None = None
+    label: ir.Label | None = None  # Of the new block, if the construct is one.
     is_exited: bool = False
 
 
@@ -99,7 +101,7 @@ class _Simplifier(Rewriter):
                 self._unroll(node)
             case ir.For() | ir.Loop():
                 self._loop(node)
-            case ir.Parallel():
+            case ir.Parallel():  # Each iteration assigns its own copy of the outer locals.
                 before = self._snapshot(node)
                 super().statement(node)
                 self._current.update(before)
@@ -184,10 +186,12 @@ class _Simplifier(Rewriter):
         if not isinstance(count, ir.Const) or count.value < 0:
             return False
         size = int(count.value) * max(summary.size, 1)
-        worthwhile = summary.uses_small_arrays and count.value <= 32
-        # A few rounds go through a stencil, a cell's corners or a record's fields.
-        plain = _UNROLL_LIMIT_WITH_FEW_ROUNDS if count.value <= 9 else _UNROLL_LIMIT
-        limit = _UNROLL_LIMIT_WITH_ARRAYS if worthwhile else plain
+        if summary.uses_small_arrays and count.value <= _MOST_ROUNDS_WITH_ARRAYS:
+            limit = _UNROLL_LIMIT_WITH_ARRAYS
+        elif count.value <= _FEW_ROUNDS:
+            limit = _UNROLL_LIMIT_WITH_FEW_ROUNDS
+        else:
+            limit = _UNROLL_LIMIT
         if size > min(limit, self._unroll_budget):
             return False
         self._unroll_budget -= size

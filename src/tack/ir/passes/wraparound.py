@@ -67,7 +67,8 @@ def _looks_periodic(remainder: ir.Op, ranges: Ranges) -> bool:
 def _remainder_routine() -> ir.Routine:
     builder, a, b = Builder(), ir.Param(i64, 0, "a"), ir.Param(i64, 1, "b")
     result = builder.declare("result", builder.op("mod", a, b))
-    return ir.Routine("remainder", (a, b), expand_arithmetic(builder.scope.body), result, True)
+    body = expand_arithmetic(builder.scope.body)
+    return ir.Routine("remainder", (a, b), body, result, is_cold=True)
 
 
 class _Shortcuts(Rewriter):
@@ -84,9 +85,9 @@ class _Shortcuts(Rewriter):
         total, is_safe = self._bounded_sum(node, is_safe)
         low = builder.cast(total, i32)
         result = builder.declare("wrapped", low)
-        is_far = make(
-            "le", make("select", is_safe, period, ir.const(u32, 0)), builder.cast(low, u32)
-        )
+        # Read as unsigned, a negative sum is past the period too, and every sum is past 0.
+        end = make("select", is_safe, period, ir.const(u32, 0))
+        is_far = make("le", end, builder.cast(low, u32))
         with builder.inside() as far:
             builder.assign(result, builder.cast(self._divide(*operands), i32))
         builder.emit(ir.If(is_far, far.body, (), node.span))
@@ -109,6 +110,7 @@ class _Shortcuts(Rewriter):
         return total, is_safe
 
     def _is_small(self, value: ir.Value) -> ir.Value:
+        """Whether the magnitude is at most `_LONGEST_PERIOD`, in one comparison."""
         builder, type = self.builder, i32 if self._ranges.fits(value, i32) else i64
         lifted = builder.with_number("add", builder.cast(self.new(value), type), _LONGEST_PERIOD)
         return builder.with_number(
