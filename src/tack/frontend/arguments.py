@@ -49,9 +49,8 @@ class Parameters:
     def value(self, name: str, spec: specs.Spec) -> Value:
         match spec:
             case specs.ScalarSpec():
-                return Number(
-                    ir.Param(spec.type or self._precision, next(self._scalar_slots), name)
-                )
+                type = spec.type or self._precision
+                return Number(ir.Param(type, next(self._scalar_slots), name))
             case specs.ArraySpec():
                 return self._array(name, spec)
             case specs.ConstantSpec():
@@ -76,8 +75,8 @@ class Parameters:
             ir.Param(type, next(self._scalar_slots), f"{name}.shape[{axis}]", is_extent=True)
             for axis in range(spec.rank)
         ]
-        components = itertools.product(*map(range, spec.element_shape if spec.is_soa else ()))
-        width = ir.const(i64, 1 if spec.is_soa else math.prod(spec.element_shape))
+        components = math.prod(spec.element_shape)
+        count, width = (components, 1) if spec.is_soa else (1, components)
         buffers = [
             ir.Buffer(
                 spec.element,
@@ -85,9 +84,9 @@ class Parameters:
                 ir.Space.ARGUMENT,
                 next(self._buffer_slots),
                 is_small=spec.is_small,
-                length=(*extents, width),
+                length=(*extents, ir.const(i64, width)),
             )
-            for _ in components
+            for _ in range(count)
         ]
         numbers = tuple(Number(extent, is_literal=True) for extent in extents)
         return ArrayRef(name, tuple(buffers), spec.element_shape, numbers)

@@ -4,14 +4,14 @@ import ast
 from abc import ABC
 from functools import partial
 
-from tack.frontend import tensors
 from tack.frontend.calls import Calls
+from tack.frontend.components import swizzle_positions
 from tack.frontend.errors import mistyped, unsupported
 from tack.frontend.expressions import OPERATORS, object_index
 from tack.frontend.places import ComponentPlace, ElementPlace, ItemPlace, LocalPlace, Place
 from tack.frontend.scalars import unfused
-from tack.frontend.scopes import Update
-from tack.frontend.tensors import componentwise
+from tack.frontend.tensors import broadcast, componentwise
+from tack.frontend.updates import Update
 from tack.frontend.values import (
     ArrayRef,
     Builtin,
@@ -83,7 +83,7 @@ class Assignments(Calls, ABC):
         operand = self.numeric(update.operand)
         new = self._updated(update.op, old, operand)
         variable.widen(shape_of(new), flatten(new))
-        terms = flatten(componentwise(lambda _, term: term, old, operand))
+        terms = flatten(broadcast(operand, old))
         for local, term, total in zip(variable.locals, terms, flatten(new), strict=True):
             if variable.is_annotated and not _converts_first(update.op, total.type, local.type):
                 raise mistyped(
@@ -117,7 +117,7 @@ class Assignments(Calls, ABC):
         if isinstance(node, ast.Name):
             value, binding = self.expression(node), self.frame.definition.scopes.bindings.get(node)
             if binding is not None and isinstance(value, Tensor):
-                return LocalPlace(self.variable(binding), lambda: self.name(node))
+                return LocalPlace(self.variable(binding), partial(self.name, node))
             return value
         if not isinstance(node, (ast.Subscript, ast.Attribute)):
             return self.expression(node)
@@ -137,19 +137,18 @@ class Assignments(Calls, ABC):
             return self.subscript(node, owner)
 
     def _component(self, node: ast.Subscript | ast.Attribute, whole: _Whole) -> ComponentPlace:
-        # An object's `__getitem__` runs once; it alone can tell the shape.
-        fetched = None if isinstance(whole, ElementPlace) else whole.load()
         if isinstance(whole, ElementPlace):
-            shape = whole.element.array.element_shape
-        else:
+            fetched, shape = None, whole.element.array.element_shape
+        else:  # An object's `__getitem__` runs once; it alone can tell the shape.
+            fetched = whole.load()
             shape = shape_of(as_numeric(fetched, "the target"))
         if not shape:
             raise unsupported("a scalar has no components", "for a 2D array write a[i, j]")
 
         position: ir.Value
         if isinstance(node, ast.Subscript):
-            position = self.position(shape, self.expression(node.slice))
-        elif len(positions := tensors.swizzle_positions(shape, node.attr)) == 1:
+            position = self.components.position(shape, self.expression(node.slice))
+        elif len(positions := swizzle_positions(shape, node.attr)) == 1:
             position = ir.const(i32, positions[0])
         else:
             problem = f"the swizzle .{node.attr} can be read, but not assigned"
@@ -160,7 +159,7 @@ class Assignments(Calls, ABC):
             assert isinstance(value, Tensor)
             return value
 
-        return ComponentPlace(whole, current, shape, position, self.scalars, self.tensors)
+        return ComponentPlace(whole, current, shape, position, self.scalars, self.components)
 
 
 def _converts_first(op: str, computed: ScalarType, stored: ScalarType) -> bool:

@@ -35,7 +35,7 @@ class BoundsReport:
         self, builder: Builder, bounds: Sequence[Bound], access: Callable[[], list[ir.Value]]
     ) -> list[ir.Value]:
         """Make the access if every bound holds. Otherwise report it, and yield zeros."""
-        checks = [
+        checks = [  # Read as unsigned, a negative index is too large.
             builder.op("lt", builder.cast(bound.index, u64), builder.cast(bound.extent, u64))
             for bound in bounds
         ]
@@ -53,7 +53,7 @@ class BoundsReport:
         count = ir.Atomic("add", self.failures, ir.const(i32, 0), ir.const(u32, 1), builder.span)
         is_first = builder.with_number("eq", builder.emit(count), 0)
         with builder.inside() as first:
-            record: list[ir.Value] = []
+            record: list[ir.Value] = []  # Site, index and extent of the first bound that fails.
             for bound, check in zip(reversed(bounds), reversed(checks), strict=True):
                 own = [ir.const(i64, len(self.sites)), bound.index, bound.extent]
                 self.sites.append((builder.span, bound.axis))

@@ -102,13 +102,15 @@ def _reduce_mask(scalars: Scalars, name: str, op: str, mask: Value) -> Number:
     if not isinstance(mask, Tensor):
         problem = f"{name}() takes a vector or a matrix, not {describe(mask)}"
         raise unsupported(problem, "a scalar is a condition as it is")
+    # Starting from the first again makes a lone component 0 or 1 too.
     return reduce(partial(scalars.logical, op), mask.items, mask.items[0])
 
 
 def _print(scalars: Scalars, *arguments: Value) -> None:
     texts, values = [""], []
     for position, argument in enumerate(arguments):
-        texts[-1] += " " * (position > 0)
+        if position:
+            texts[-1] += " "
         if isinstance(argument, str):
             texts[-1] += argument
         else:

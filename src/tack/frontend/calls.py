@@ -34,7 +34,7 @@ from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.types import ScalarType, f32
 
-ALLOCATORS = ("local_array", "local_array_like", "shared", "shared_like")
+_ALLOCATORS = ("local_array", "local_array_like", "shared", "shared_like")
 _WORKGROUP_NAMES = frozenset({"shared", "shared_like", "barrier", "thread_id", *COLLECTIVES})
 
 
@@ -61,7 +61,7 @@ class Calls(Expressions):
                 operand = as_numeric(arguments[0], "an argument")
                 return componentwise(lambda number: self.scalars.cast(number, callee), operand)
             case Builtin(name, receiver) if receiver is not None:
-                return self.tensors.method(name, receiver, arguments)
+                return self.algebra.method(name, receiver, arguments)
             case _:
                 return self._builtin(node, callee.name, arguments, assigned_to)
 
@@ -75,7 +75,7 @@ class Calls(Expressions):
         if name in ("barrier", *COLLECTIVES) and not self.is_parallel:
             problem = f"{name}() can only stand inside a parallel loop"
             raise unsupported(problem, "a workgroup is 256 iterations of that loop; move it there")
-        if name in ALLOCATORS:
+        if name in _ALLOCATORS:
             check_arity(name, 2, len(arguments))
             return self._allocate(name, assigned_to, *arguments)
         if name in COLLECTIVES:
@@ -104,9 +104,8 @@ class Calls(Expressions):
 
     def _block_reduction(self, node: ast.Call, name: str, operand: Number) -> Value:
         if operand.type is not f32:
-            raise mistyped(
-                f"{name}() takes an f32, not {operand.type.name}", "cast it with float()"
-            )
+            problem = f"{name}() takes an f32, not {operand.type.name}"
+            raise mistyped(problem, "cast it with float()")
         if self.is_optional:
             raise Misuse(
                 ValueError,
@@ -194,10 +193,10 @@ class Calls(Expressions):
         value = self.names.value(default, f"the default of {name}")
         if not isinstance(value, Host):
             return value
+        if isinstance(default, numbers.Integral):
+            return literal(int(default))
         if isinstance(default, numbers.Real):
-            return literal(
-                int(default) if isinstance(default, numbers.Integral) else float(default)
-            )
+            return literal(float(default))
         raise unsupported(
             f"the default of '{name}' is {default!r}, which kernel code cannot use",
             "use a number, a sequence of numbers or a tack.constant",
@@ -221,9 +220,9 @@ class Calls(Expressions):
                 if caller is not None:
                     self.frame = caller
         builder.splice(frame.declarations)
-        if frame.sure_result:  # Its exit is the only one, and comes last.
+        if frame.has_sure_result:  # Its exit is the only one, and comes last.
             builder.splice(scope.statements[:-1])
-            return frame.sure_result[0]
+            return frame.sure_result
         builder.block(frame.end, scope.body)
         result = frame.variables[RESULT].read() if RESULT in frame.variables else None
         if result is None and len(self.errors) > errors_before:

@@ -9,14 +9,16 @@ from dataclasses import replace
 from functools import partial
 
 from tack.frontend import tensors
+from tack.frontend.components import swizzle_positions
 from tack.frontend.definition import MISSING, DeviceFunction
 from tack.frontend.errors import Misuse, Untyped, mistyped, unsupported
 from tack.frontend.frames import Walk
+from tack.frontend.linear_algebra import METHODS
 from tack.frontend.memory import Element
 from tack.frontend.names import not_a_constant
 from tack.frontend.scalars import unfused
-from tack.frontend.scopes import Binding
-from tack.frontend.tensors import componentwise
+from tack.frontend.scopes import Binding, Staleness
+from tack.frontend.tensors import broadcast, componentwise
 from tack.frontend.values import (
     ArrayRef,
     Builtin,
@@ -163,7 +165,7 @@ class Expressions(Walk, ABC):
             return self.names.lookup(definition, node.id)
         variable = self.variable(binding)
         if node in definition.scopes.stale_reads and variable.reference is None:
-            raise _stale_read(node.id, *definition.scopes.stale_reads[node])
+            raise _stale_read(node.id, definition.scopes.stale_reads[node])
         value = variable.read()
         if value is None:
             problem = f"'{node.id}' is read before anything gives it a value"
@@ -178,10 +180,10 @@ class Expressions(Walk, ABC):
                 return self.names.attribute(self.frame.definition, host, name)
             case ObjectRef() as instance, _:
                 return self._member(instance, name)
-            case Tensor() as tensor, _ if name in tensors.METHODS:
+            case Tensor() as tensor, _ if name in METHODS:
                 return Builtin(name, tensor)
             case Tensor() as tensor, _:
-                items = [tensor.items[k] for k in tensors.swizzle_positions(tensor.shape, name)]
+                items = [tensor.items[k] for k in swizzle_positions(tensor.shape, name)]
                 return tensors.vector(items) if len(items) > 1 else items[0]
             case ArrayRef() as array, "shape":
                 return Tuple(array.extents, is_shape=True)
@@ -218,7 +220,8 @@ class Expressions(Walk, ABC):
             case ObjectRef():
                 return self.call_method(node, owner, "__getitem__", [object_index(index)])
             case Tensor():
-                return self.tensors.component(owner.items, self.position(owner.shape, index))
+                position = self.components.position(owner.shape, index)
+                return self.components.read(owner.items, position)
             case Tuple():
                 return _item(owner, as_scalar(index, "an index").known)
         hint = "only arrays, vectors and matrices can; for a 2D array write a[i, j], not a[i][j]"
@@ -232,9 +235,6 @@ class Expressions(Walk, ABC):
                     problem = f"index -{n} is outside '{array.name}': array indices do not wrap"
                     raise Misuse(IndexError, problem, f"count from the end, as in len(a) - {n}")
         return self.memory.element(array, self.expression(index))
-
-    def position(self, shape: tuple[int, ...], index: Value) -> ir.Value:
-        return self.tensors.position(shape, index.items if isinstance(index, Tuple) else [index])
 
     # --- Operators ---
 
@@ -255,7 +255,7 @@ class Expressions(Walk, ABC):
 
     def binary(self, op: str, left: Numeric, right: Numeric) -> Numeric:
         if op == "matmul":
-            return self.tensors.matmul(left, right)
+            return self.algebra.matmul(left, right)
         return componentwise(partial(self.scalars.binary, op), left, right)
 
     def _unary(self, node: ast.UnaryOp) -> Numeric:
@@ -285,7 +285,7 @@ class Expressions(Walk, ABC):
         if len(operands) == 1:
             return first
         if isinstance(first, Number) and first.is_structural and bool(first.known) == (op == "or"):
-            return self.scalars.logical(op, first, first)
+            return self.scalars.logical(op, first, first)  # The rest is switched off, and unread.
         with self._optional() as guarded:
             rest = self._short_circuit(op, operands[1:])
         if isinstance(first, Tensor) or isinstance(rest, Tensor) or not guarded.statements:
@@ -308,11 +308,10 @@ class Expressions(Walk, ABC):
             first = self.expression(node.body)
         with self._optional() as otherwise:
             second = self.expression(node.orelse)
+        if isinstance(first, Number) != isinstance(second, Number):
+            first, second = as_numeric(first, "an arm"), as_numeric(second, "an arm")
+            first, second = broadcast(first, second), broadcast(second, first)
         layout = layout_of(first)
-        if isinstance(first, Number) != isinstance(second, Number):  # A scalar repeats.
-            arms = as_numeric(first, "an arm"), as_numeric(second, "an arm")
-            first, second = (componentwise(lambda a, b: a, *o) for o in (arms, arms[::-1]))
-            layout = layout_of(first)
         if layout is None or layout != layout_of(second):
             problem = f"cannot choose between {describe(first)} and {describe(second)}"
             raise unsupported(problem, "both arms must be numbers of one shape")
@@ -347,9 +346,8 @@ def object_index(index: Value) -> Value:
         return index
     if not index.items:
         raise mistyped("an object needs at least one index", "write obj[k]")
-    return tensors.vector(
-        [n for part in index.items for n in flatten(as_numeric(part, "an index"))]
-    )
+    parts = [as_numeric(part, "an index") for part in index.items]
+    return tensors.vector([number for part in parts for number in flatten(part)])
 
 
 def _item(owner: Tuple, index: int | float | None) -> Value:
@@ -372,7 +370,8 @@ def _refuse_repetition(node: ast.BinOp, left: Numeric, right: Numeric) -> None:
             raise unsupported(problem, "write tack.vec3(0.0), or tack.local_array(tack.f32, n)")
 
 
-def _stale_read(name: str, loop: ast.For, is_loop_variable: bool) -> Misuse:
+def _stale_read(name: str, staleness: Staleness) -> Misuse:
+    loop, is_loop_variable = staleness
     if is_loop_variable:
         problem = f"the loop variable '{name}' is read after its loop (line {loop.lineno})"
         return Misuse(NameError, problem, "copy it to another local inside the loop")

@@ -5,20 +5,22 @@ from dataclasses import dataclass, field
 from types import TracebackType
 
 from tack.frontend.builtins import builtin_rules
+from tack.frontend.components import Components
 from tack.frontend.definition import Definition
 from tack.frontend.errors import Misuse
+from tack.frontend.linear_algebra import LinearAlgebra
 from tack.frontend.memory import Memory
 from tack.frontend.names import Names
 from tack.frontend.scalars import Scalars
 from tack.frontend.scopes import Binding
-from tack.frontend.tensors import Tensors
 from tack.frontend.values import ObjectRef, Value
 from tack.frontend.variables import Inference, Site, Variable
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder, Scope
 from tack.ir.diagnostics import Diagnostic, Span
 
-# Stands for the local that collects what a function returns.
+# Stands for the local that collects what a function returns. It counts as assigned more than once,
+# so that it is a real local and not just a name for one value.
 RESULT = Binding("return", assignments=2)
 
 
@@ -41,8 +43,9 @@ class Frame:
     variables: dict[Binding, Variable] = field(default_factory=dict)
     declarations: list[ir.Statement] = field(default_factory=list)
     loops: list[LoopLabels] = field(default_factory=list)
-    returns: set[bool] = field(default_factory=set)  # Whether those seen had a value.
-    sure_result: list[Value] = field(default_factory=list)  # From a `return` that always runs.
+    returns_a_value: bool | None = None  # None until the first `return`.
+    has_sure_result: bool = False  # The first `return` always runs, and gives `sure_result`.
+    sure_result: Value = None
 
 
 class Walk:
@@ -55,7 +58,7 @@ class Walk:
     ) -> None:
         self.builder = scalars.builder
         self.scalars, self.memory, self.inference, self.names = scalars, memory, inference, names
-        self.tensors = Tensors(scalars)
+        self.components, self.algebra = Components(scalars), LinearAlgebra(scalars)
         self.rules = builtin_rules(scalars, memory)
         self.errors: list[Diagnostic] = []
         self.calls_inlined = 0
@@ -75,7 +78,10 @@ class Walk:
 
 
 class Location:
-    """Within it, new IR nodes and refusals belong to one span."""
+    """Within it, new IR nodes and refusals belong to one span.
+
+    Every node of the tree enters one, which is too often for a `contextmanager`.
+    """
 
     __slots__ = ("_builder", "_outer", "_span")
 

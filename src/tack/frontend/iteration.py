@@ -28,8 +28,10 @@ def range_axis(scalars: Scalars, arguments: Sequence[Value]) -> Axis:
         problem = f"range() takes one to three arguments, not {len(arguments)}"
         raise unsupported(problem, "write range(stop) or range(start, stop, step)")
     bounds = [as_scalar(argument, "a loop bound") for argument in arguments]
-    bounds = [literal(0), *bounds] if len(bounds) == 1 else bounds
-    bounds = [*bounds, literal(1)][:3]
+    if len(bounds) == 1:
+        bounds.insert(0, literal(0))
+    if len(bounds) == 2:
+        bounds.append(literal(1))
     if bounds[2].is_literal and bounds[2].known == 0:
         raise unsupported("the step of a range cannot be zero", "use a positive or negative step")
     if bounds[2].type.is_float:
@@ -46,15 +48,15 @@ def without_overflow(bound: Value) -> Value:
     if not isinstance(bound, Number) or bound.unwrapped is None:
         return bound
     if not i64.holds(bound.unwrapped):
-        raise Misuse(
-            ValueError, f"the bound {bound.unwrapped} is too large", "loop variables are i64"
-        )
+        problem = f"the bound {bound.unwrapped} is too large"
+        raise Misuse(ValueError, problem, "loop variables are i64")
     return literal(bound.unwrapped)
 
 
 def _count(
     builder: Builder, start: ir.Value, stop: ir.Value, step: ir.Value, is_narrow: bool
 ) -> ir.Value:
+    """The length of a range. `is_narrow` says that the distance between its ends cannot wrap."""
     make, with_number, zero = builder.op, builder.with_number, ir.const(i64, 0)
     is_backward = with_number("lt", step, 0)
     low, high = make("select", is_backward, stop, start), make("select", is_backward, start, stop)

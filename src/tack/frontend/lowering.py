@@ -1,7 +1,7 @@
 """The front end's entry points: walk a function until its types settle."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tack.frontend.arguments import Parameters, precision_of
@@ -10,8 +10,8 @@ from tack.frontend.definition import Definition, DeviceFunction, Record
 from tack.frontend.errors import Untyped
 from tack.frontend.memory import Memory
 from tack.frontend.names import Names
+from tack.frontend.outline import check_outline
 from tack.frontend.scalars import Scalars
-from tack.frontend.shape import check_outline
 from tack.frontend.signature import Spec
 from tack.frontend.statements import Evaluator
 from tack.frontend.values import Number, Value, as_scalar
@@ -38,26 +38,25 @@ def lower_kernel(
     kernel: Definition,
     result_type: ScalarType | None,
     signature: Sequence[Spec],
-    scalars: Sequence[int | float],
+    scalar_arguments: Sequence[int | float],
     record: Record,
     *,
     debug: bool,
 ) -> Lowered:
     names, precision = Names(record), precision_of(signature)
-    pairs = zip(kernel.scopes.parameters, signature, strict=True)
+    kernel.check()
     check_outline(kernel)
+    pairs = zip(kernel.scopes.parameters, signature, strict=True)
     parameters = Parameters(precision)
     arguments = [parameters.value(name, spec) for name, spec in pairs]
     result = ir.Buffer(result_type, "result", ir.Space.SCRATCH, size=1) if result_type else None
 
-    def finish(evaluator: Evaluator, value: Value) -> None:
-        if result is not None:
-            with evaluator.at(kernel.source.tree.body[-1]):
-                number = as_scalar(value, "a kernel's result")
-                converted = evaluator.scalars.convert(number, result.element)
-                evaluator.builder.store(result, ir.const(i32, 0), converted)
-
-    evaluator = _settle(kernel, arguments, precision, names, finish, scalars, debug=debug)
+    evaluator, value = _settle(kernel, arguments, precision, names, scalar_arguments, debug=debug)
+    if result is not None:
+        with evaluator.at(kernel.source.tree.body[-1]):
+            number = as_scalar(value, "a kernel's result")
+            converted = evaluator.scalars.convert(number, result.element)
+            evaluator.builder.store(result, ir.const(i32, 0), converted)
     names.commit()
     memory, body = evaluator.memory, evaluator.builder.scope.body
     return Lowered(body, result, memory.pinned, evaluator.workgroup_use, memory.report)
@@ -69,15 +68,11 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
     pairs = enumerate(zip(definition.scopes.parameters, types, strict=True))
     params = tuple(ir.Param(type, slot, name) for slot, (name, type) in pairs)
     arguments = [Number(param) for param in params]
-
-    def finish(evaluator: Evaluator, value: Value) -> None:
-        evaluator.builder.declare("result", as_scalar(value, "a routine's result").value)
-
     precision = f64 if f64 in types else f32
-    body = _settle(definition, arguments, precision, Names(Record()), finish).builder.scope.body
-    assert isinstance(body[-1], ir.Declare)
-    is_cold = function._linkage == "cold"
-    return optimize_routine(ir.Routine(definition.name, params, body, body[-1].local, is_cold))
+    evaluator, value = _settle(definition, arguments, precision, Names(Record()))
+    result = evaluator.builder.declare("result", as_scalar(value, "a routine's result").value)
+    body, is_cold = evaluator.builder.scope.body, function._linkage == "cold"
+    return optimize_routine(ir.Routine(definition.name, params, body, result, is_cold))
 
 
 def _settle(
@@ -85,20 +80,19 @@ def _settle(
     arguments: Sequence[Value],
     precision: ScalarType,
     names: Names,
-    finish: Callable[[Evaluator, Value], None],
-    scalars: Sequence[int | float] = (),
+    scalar_arguments: Sequence[int | float] = (),
     *,
     debug: bool = False,
-) -> Evaluator:
-    """The evaluator of the last walk. Errors count only once no type can change any more."""
+) -> tuple[Evaluator, Value]:
+    """The last walk's evaluator and result. Errors count only once no type can change any more."""
     inference = Inference(precision)
     while True:
         inference.begin_walk()
-        arithmetic = Scalars(Builder(), compile_routine)
+        scalars = Scalars(Builder(), compile_routine)
         report = BoundsReport() if debug else None
         if report is not None:
-            report.start(arithmetic.builder)
-        evaluator = Evaluator(arithmetic, Memory(arithmetic, scalars, report), inference, names)
+            report.start(scalars.builder)
+        evaluator = Evaluator(scalars, Memory(scalars, scalar_arguments, report), inference, names)
         value = None
         with evaluator.holding_errors():
             value = evaluator.inline(definition, inference.root, arguments, None)
@@ -107,5 +101,4 @@ def _settle(
     if evaluator.errors:
         # A read of an untyped local is usually the echo of another error.
         raise min(evaluator.errors, key=lambda error: isinstance(error, Untyped))
-    finish(evaluator, value)
-    return evaluator
+    return evaluator, value

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tack.frontend import limits
 from tack.frontend.bounds import Bound, BoundsReport
@@ -59,10 +59,8 @@ class Memory:
             flat: ir.Value = ir.const(i64, 0)
             for each, extent in zip(indices, extents, strict=True):
                 flat = builder.op("add", builder.op("mul", flat, extent), each)
-            pairs = enumerate(zip(indices, extents, strict=True))
-            return Element(
-                array, flat, [Bound(each, extent, axis) for axis, (each, extent) in pairs]
-            )
+            bounds = [Bound(each, extents[axis], axis) for axis, each in enumerate(indices)]
+            return Element(array, flat, bounds)
         if len(indices) == 1:
             size = builder.cast(self.size(array).value, i64)
             return Element(array, indices[0], [Bound(indices[0], size, None)])
@@ -77,9 +75,8 @@ class Memory:
         for part in index.items if isinstance(index, Tuple) else (index,):
             part = as_numeric(part, "an index")
             if isinstance(part, Tensor) and len(part.shape) > 1:
-                raise unsupported(
-                    f"{describe(part)} cannot be an index", "use integers or a vector"
-                )
+                problem = f"{describe(part)} cannot be an index"
+                raise unsupported(problem, "use integers or a vector")
             indices += [self._scalars.convert(number, i64) for number in items_of(part)]
         return indices
 
@@ -161,8 +158,8 @@ class Memory:
                 "pass a whole vector or matrix as the value",
             )
         count = self._scalars.binary("mul", self.size(array), literal(array.width))
-        flat = self.element(ArrayRef(array.name, array.buffers, (), (count,)), index)
-        return Element(flat.array, flat.flat, [Bound(flat.flat, flat.bounds[0].extent, None)])
+        scalar = self.element(ArrayRef(array.name, array.buffers, (), (count,)), index)
+        return replace(scalar, bounds=[replace(scalar.bounds[0], axis=None)])
 
     @contextmanager
     def launch(self) -> Iterator[None]:

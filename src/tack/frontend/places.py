@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from tack.frontend.components import Components
 from tack.frontend.memory import Element, Memory
 from tack.frontend.scalars import Scalars
-from tack.frontend.tensors import Tensors
 from tack.frontend.values import Number, Tensor, Value, as_scalar
 from tack.frontend.variables import Variable
 from tack.ir import nodes as ir
@@ -72,10 +72,10 @@ class ComponentPlace:
     shape: tuple[int, ...]
     position: ir.Value
     scalars: Scalars
-    tensors: Tensors
+    components: Components
 
     def load(self) -> Value:
-        return self.tensors.component(self.current().items, self.position)
+        return self.components.read(self.current().items, self.position)
 
     def store(self, value: Value) -> None:
         number, builder = as_scalar(value, "a component"), self.scalars.builder

@@ -143,7 +143,7 @@ class Scalars:
 
     def binary(self, op: str, left: Number, right: Number) -> Number:
         result = self._binary(op, left, right)
-        if result.type.is_signed and op in _UNBOUNDED:
+        if result.type.is_signed and op in _UNBOUNDED:  # For `without_overflow`.
             a, b = (n.known if n.unwrapped is None else n.unwrapped for n in (left, right))
             if isinstance(a, int) and isinstance(b, int) and max(abs(a), abs(b)) < 2**128:
                 exact = _UNBOUNDED[op](a, b)
@@ -178,8 +178,10 @@ class Scalars:
         for product, other in ((right, left), (left, right)):
             if product.factors is not None and product.type is type:
                 a, b, c = (self.convert(number, type) for number in (*product.factors, other))
-                if op == "sub":
-                    a, c = (make("neg", a), c) if other is left else (a, make("neg", c))
+                if op == "sub" and other is left:
+                    a = make("neg", a)
+                elif op == "sub":
+                    c = make("neg", c)
                 return _following(_derived(make("fma", a, b, c), [left, right]), [left, right])
         return None
 

@@ -3,9 +3,11 @@
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tack.frontend.source import FunctionNode
 from tack.frontend.syntax import nodes_of
+from tack.frontend.updates import Update, find_updates
 
 
 @dataclass(eq=False, slots=True)
@@ -18,18 +20,14 @@ class Binding:
     annotations: list[ast.expr] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class Update:
-    """A statement of a parallel loop that folds `operand` into an outer local."""
+class Staleness(NamedTuple):
+    """Why a name must not be read: a loop has ended, and took the name's value with it."""
 
-    target: ast.Name
-    op: str  # "add", "sub", "min" or "max".
-    operand: ast.expr
-    callee: ast.expr | None = None  # What has to turn out to be the builtin min or max.
+    loop: ast.For
+    is_loop_variable: bool  # Otherwise each iteration of a parallel loop assigned its own copy.
 
 
-# The names that must not be read here, each with the loop that is the reason.
-_Stale = dict[str, tuple[ast.For, bool]]
+_Stale = dict[str, Staleness]  # The names that must not be read at some point.
 
 
 class Scopes:
@@ -39,12 +37,11 @@ class Scopes:
         self.parameters = {each.arg: Binding(each.arg, assignments=1) for each in parameters}
         self.bindings: dict[ast.Name, Binding] = {}
         self.updates: dict[ast.stmt, Update] = {}
-        # For each wrong read, its loop, and whether the name is that loop's own variable.
-        self.stale_reads: dict[ast.Name, tuple[ast.For, bool]] = {}
+        self.stale_reads: dict[ast.Name, Staleness] = {}
         self.set_outside_loops = set(self.parameters)
 
         self._is_kernel, self._is_in_parallel_loop = is_kernel, False
-        self._leaks: list[_Stale] = []  # Per enclosing loop: the state at its jumps.
+        self._at_jumps: list[_Stale] = []  # Per enclosing loop, at its `break`s and `continue`s.
         stored = _names(tree.body, ast.Store)
         visible = {node.id: Binding(node.id) for node in stored} | self.parameters
         self._bind(tree.body, visible)
@@ -64,13 +61,15 @@ class Scopes:
                     self._bind(statement.body, inner)
                 case ast.AnnAssign(ast.Name(name), annotation, value):
                     visible[name].annotations.append(annotation)
-                    visible[name].assignments -= value is None
+                    if value is None:  # Its target was counted, but is not assigned.
+                        visible[name].assignments -= 1
 
     def _bind_names(self, roots: list[ast.expr], visible: dict[str, Binding]) -> None:
         for node in nodes_of(roots):
             if isinstance(node, ast.Name) and node.id in visible:
                 self.bindings[node] = visible[node.id]
-                visible[node.id].assignments += isinstance(node.ctx, ast.Store)
+                if isinstance(node.ctx, ast.Store):
+                    visible[node.id].assignments += 1
             elif (base := _written_base(node)) is not None and base.id in visible:
                 visible[base.id].has_item_writes = True
 
@@ -85,12 +84,12 @@ class Scopes:
             match statement:
                 case ast.If():
                     stale = self._branches(statement, stale)
-                case ast.For() if self._is_kernel and not self._leaks:
+                case ast.For() if self._is_kernel and not self._at_jumps:
                     stale = self._parallel_loop(statement, stale)
                 case ast.For() | ast.While():
                     stale = self._sequential_loop(statement, stale)
                 case ast.Break() | ast.Continue():
-                    self._leaks[-1].update(stale)
+                    self._at_jumps[-1].update(stale)
                     stale = {}
                 case ast.Return():
                     stale = {}
@@ -115,9 +114,9 @@ class Scopes:
 
     def _one_round(self, loop: ast.For | ast.While, stale: _Stale) -> _Stale:
         own = _variables(loop)
-        self._leaks.append({})
+        self._at_jumps.append({})
         after = self._flow(loop.body, _without(stale, set(own)))
-        return stale | after | self._leaks.pop() | own
+        return stale | after | self._at_jumps.pop() | own
 
     def _sequential_loop(self, loop: ast.For | ast.While, stale: _Stale) -> _Stale:
         after = self._one_round(loop, stale)
@@ -130,14 +129,15 @@ class Scopes:
     def _parallel_loop(self, loop: ast.For, stale: _Stale) -> _Stale:
         written = {node.id for node in _names(loop.body, ast.Store)}
         written |= {base.id for node in nodes_of(loop.body) if (base := _written_base(node))}
-        updates = _reductions(loop, self.set_outside_loops - stale.keys() - _variables(loop).keys())
+        outer = self.set_outside_loops - stale.keys() - _variables(loop).keys()
+        updates = find_updates(loop, outer)
         self.updates.update(updates)
         private = written - {update.target.id for update in updates.values()}
         self._is_in_parallel_loop = True
         # A temporary of an earlier loop starts afresh in this one.
         after = self._one_round(loop, _without(stale, private - self.set_outside_loops))
         self._is_in_parallel_loop = False
-        return dict.fromkeys(private, (loop, False)) | after
+        return dict.fromkeys(private, Staleness(loop, is_loop_variable=False)) | after
 
 
 def _own_expressions(statement: ast.stmt) -> list[ast.expr]:
@@ -165,55 +165,11 @@ def _written_base(node: ast.AST) -> ast.Name | None:
 def _variables(loop: ast.For | ast.While) -> _Stale:
     if isinstance(loop, ast.While):
         return {}
-    return {node.id: (loop, True) for node in _names([loop.target], ast.Store)}
+    names = [node.id for node in _names([loop.target], ast.Store)]
+    return dict.fromkeys(names, Staleness(loop, is_loop_variable=True))
 
 
 def _without(stale: _Stale, names: set[str]) -> _Stale:
     if names.isdisjoint(stale):
         return stale
     return {name: reason for name, reason in stale.items() if name not in names}
-
-
-def _reductions(loop: ast.For, outer: set[str]) -> dict[ast.stmt, Update]:
-    """The updates of those outer locals that the loop touches in one way and no other."""
-    updates: dict[ast.stmt, Update] = {}
-    kinds: dict[str, set[str]] = {}
-    accounted: set[ast.expr] = set()
-    for node in nodes_of(loop.body):
-        if isinstance(node, ast.stmt) and (found := _as_update(node)) is not None:
-            update = updates[node] = found[0]
-            accounted.update((update.target, found[1]))
-            kinds.setdefault(update.target.id, set()).add(update.op.replace("sub", "add"))
-        elif isinstance(node, ast.Name) and node not in accounted:
-            kinds.setdefault(node.id, set()).add("other")
-    return {
-        statement: update
-        for statement, update in updates.items()
-        if update.target.id in outer and len(kinds[update.target.id]) == 1
-    }
-
-
-def _as_update(statement: ast.stmt) -> tuple[Update, ast.expr] | None:
-    """The statement as an update, and its read of the target."""
-    match statement:
-        case ast.AugAssign(ast.Name() as target, ast.Add() | ast.Sub() as op, operand):
-            return Update(target, type(op).__name__.lower(), operand), target
-        case ast.Assign([ast.Name() as target], ast.BinOp(left, ast.Add(), right)):
-            name, callee, orders = "add", None, [(left, right), (right, left)]
-        case ast.Assign([ast.Name() as target], ast.BinOp(left, ast.Sub(), right)):
-            name, callee, orders = "sub", None, [(left, right)]
-        case ast.Assign(
-            [ast.Name() as target],
-            ast.Call(
-                ast.Name("min" | "max" as name) | ast.Attribute(_, "min" | "max" as name) as callee,
-                [left, right],
-                [],
-            ),
-        ):
-            orders = [(left, right), (right, left)]
-        case _:
-            return None
-    for own, operand in orders:
-        if isinstance(own, ast.Name) and own.id == target.id:
-            return Update(target, name, operand, callee), own
-    return None

@@ -46,9 +46,9 @@ class Source:
 
     def span(self, node: ast.expr | ast.stmt | ast.arg, caller: Span | None = None) -> Span:
         text = self._lines[node.lineno - 1].rstrip("\r\n")
-        is_one_line = node.end_lineno == node.lineno and node.end_col_offset is not None
-        end = node.end_col_offset if is_one_line else None
-        end = len(text.encode()) if end is None else end
+        end = node.end_col_offset
+        if end is None or node.end_lineno != node.lineno:
+            end = len(text.encode())
         return Span(self.file, self.name, node.lineno, node.col_offset, end, text, caller)
 
     def _missing(self) -> RuntimeError:

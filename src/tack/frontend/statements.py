@@ -117,17 +117,19 @@ class Evaluator(Assignments):
         if value is not None and layout is None:
             hint = "return scalars, vectors, matrices or a tuple of those"
             raise unsupported(f"a function cannot return {describe(value)}", hint)
-        if frame.returns - {value is not None}:
+        has_value = value is not None
+        if frame.returns_a_value not in (None, has_value):
             problem = "this function returns a value in one place, and nothing in another"
             raise unsupported(problem, "give every `return` a value, or none")
-        is_sure = not frame.returns and self.builder.scope is frame.scope
-        frame.returns.add(value is not None)
-        if is_sure and layout is not None and not frame.definition.is_kernel:
-            numbers = [named(n, self.scalars, self.inference.precision) for n in flatten(value)]
-            frame.sure_result.append(unflatten(layout, iter(numbers)))
-        elif is_sure:
-            frame.sure_result.append(value)
-        elif value is not None:
+        is_sure = frame.returns_a_value is None and self.builder.scope is frame.scope
+        frame.returns_a_value = has_value
+        if is_sure:
+            # A kernel's result stays weak, as it has yet to convert to the result type.
+            if layout is not None and not frame.definition.is_kernel:
+                numbers = [named(n, self.scalars, self.inference.precision) for n in flatten(value)]
+                value = unflatten(layout, iter(numbers))
+            frame.has_sure_result, frame.sure_result = True, value
+        elif has_value:
             self.variable(RESULT).write(value)
         self.builder.exit(frame.end)
 
@@ -153,15 +155,14 @@ class Evaluator(Assignments):
 
     def _for(self, node: ast.For) -> None:
         builder, frame = self.builder, self.frame
-        is_parallel = frame.definition.is_kernel and not frame.loops
-        is_outside = frame.definition.is_kernel and all(loop.end for loop in frame.loops)
-        if is_outside and builder.scope is not frame.scope:
+        is_parallel = frame.definition.is_kernel and not self.is_parallel
+        if is_parallel and builder.scope is not frame.scope:
             raise unsupported(
                 "a kernel's parallel loop cannot stand under an `if` or a `while`",
                 "test the condition inside the loop, or in Python around the call",
             )
         axes, pack = self._iteration(node)
-        names = _target_names(node)
+        names = _target_names(node)  # An object's loop can have one name for several axes.
         indices = [ir.Index(i64, names[k % len(names)]) for k in range(len(axes))]
         end = None if is_parallel else ir.Label("break")
         if is_parallel:
@@ -199,7 +200,7 @@ class Evaluator(Assignments):
             if node.keywords:
                 raise unsupported("a loop's bounds take no keywords", "pass them by position")
             arguments = [self.expression(argument) for argument in node.args]
-            if self.frame.definition.is_kernel and not self.frame.loops:
+            if self.frame.definition.is_kernel and not self.is_parallel:
                 arguments = [without_overflow(argument) for argument in arguments]
             if callee == Builtin("range") and not is_tuple:
                 return [range_axis(self.scalars, arguments)], lambda at: at[0]

@@ -134,7 +134,8 @@ def literal(value: int | float, dtype: ScalarType | None = None) -> Number:
     if dtype is not None:
         return Number(ir.const(dtype, convert(value, dtype)))
     if isinstance(value, float):
-        return Number(ir.const(f32, convert(value, f32)), ir.const(f64, value), True, True)
+        single, double = ir.const(f32, convert(value, f32)), ir.const(f64, value)
+        return Number(single, double, is_literal=True, is_weak=True)
     type = integer_type_for(value, value)
     if type is None:
         raise mistyped(f"the integer {value} does not fit in 64 bits", "write it as a float")

@@ -164,9 +164,8 @@ class Variable:
             return
         numbers = flatten(value)
         binding = self._binding
-        is_only = binding.assignments == 1 and not (
-            binding.has_item_writes and isinstance(value, Tensor)
-        )
+        changes_in_part = binding.has_item_writes and isinstance(value, Tensor)
+        is_only = binding.assignments == 1 and not changes_in_part
         if is_only:
             numbers = [self._named(number) for number in numbers]
             self._bound = (unflatten(layout, iter(numbers)), self._builder.scope)

@@ -8,7 +8,7 @@ from types import FrameType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from tack.frontend.definition import Definition
-from tack.frontend.shape import result_type
+from tack.frontend.outline import result_type
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.printer import format_program
 from tack.runtime.arguments import Arguments

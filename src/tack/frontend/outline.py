@@ -62,9 +62,8 @@ def check_outline(kernel: Definition) -> None:
             raise _refusal(kernel, node, problem, "use `continue` to end one iteration")
     if not any(isinstance(node, ast.For) for node in nodes):
         problem = f"kernel '{kernel.name}' has no parallel loop"
-        raise _refusal(
-            kernel, tree, problem, "put its work in a `for` loop, over range(1) if need be"
-        )
+        hint = "put its work in a `for` loop, over range(1) if need be"
+        raise _refusal(kernel, tree, problem, hint)
 
 
 def _refusal(kernel: Definition, node: ast.stmt | ast.expr, problem: str, hint: str) -> Diagnostic:
