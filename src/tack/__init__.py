@@ -187,6 +187,7 @@ __all__ = [
 # Imported on first use, so that a program pays only for the ones it needs.
 _LIBRARIES = ("algorithms", "arrays", "cache", "communication", "dataset", "math", "random")
 _HOMES = {"ExportedMemory": "tack.runtime.exported", "from_dlpack": "tack.lang.dlpack"}
+_ALSO_IN_PYTHON = ("abs", "all", "any", "max", "min", "pow")
 
 if _typing.TYPE_CHECKING:
     from tack import (
@@ -223,4 +224,5 @@ else:
         return _import_late(f"tack.{name}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LIBRARIES, *_HOMES})
+        special = [name for name in globals() if name.startswith("__")]
+        return sorted({*special, *__all__, *_ALSO_IN_PYTHON, *_LIBRARIES})

@@ -22,6 +22,7 @@ from tack.runtime.disk.settings import (
     settings,
     size_limit,
 )
+from tack.surface import showing
 
 __all__ = [
     "MODES",
@@ -37,6 +38,7 @@ __all__ = [
     "size_limit",
     "stats",
 ]
+__dir__ = showing(__all__)
 
 _PathLike = str | os.PathLike[str] | None
 _COUNTERS = (

@@ -8,6 +8,7 @@ from typing import Any
 from tack.frontend.intrinsics import fabs, floor, select
 from tack.frontend.library.primitives import is_scalar
 from tack.lang.func import func
+from tack.surface import showing
 
 __all__ = [
     "clamp",
@@ -21,6 +22,7 @@ __all__ = [
     "smoothstep",
     "step",
 ]
+__dir__ = showing(__all__)
 
 
 @func

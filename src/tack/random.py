@@ -19,6 +19,7 @@ from tack.frontend.intrinsics import cos, log, sin, sqrt
 from tack.ir.types import f32, u32
 from tack.lang.constant import constant
 from tack.lang.func import func
+from tack.surface import showing
 
 __all__ = [
     "advance",
@@ -34,6 +35,7 @@ __all__ = [
     "seed",
     "uniform",
 ]
+__dir__ = showing(__all__)
 
 _States = NDArray[np.uint32]
 _Draws = tuple[NDArray[np.float32], _States]

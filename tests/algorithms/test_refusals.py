@@ -1,6 +1,7 @@
 """Bad arguments raise what the documentation says, and nothing is written."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -38,6 +39,7 @@ REFUSALS = {
         ("reduce_by_key(k, x, op='mean')", "op must be"),
         ("segment_reduce(x, k, 'product', out)", "op must be"),
         ("segment_reduce(x, k, out=out, empty='skip')", "empty must be"),
+        ("segment_reduce(k, k, out=out, empty=0.5)", "does not fit"),
         ("segment_reduce(x, CountingArray(6, 0, 0), out=out)", "needs 5"),
         ("segment_reduce(x, tack.zeros(0, tack.i32), out=out)", "cannot be empty"),
         ("segment_scan(x, k, 'mean', out=out)", "op must be"),
@@ -55,7 +57,11 @@ REFUSALS = {
         ("var(x, 2.0)", "n must be an integer"),
         ("histogram(x, 2.5)", "bins must be an integer"),
         ("inclusive_scan(v, out, 4)", "input_array must hold"),
-        ("inclusive_scan(x, CountingArray(4), 4)", "__setitem__"),
+        ("inclusive_scan(x, out, None)", "n must be an integer"),
+        ("exclusive_scan(x, out, None)", "n must be an integer"),
+        ("inclusive_scan(x, CountingArray(4), 4)", "^output_array takes no stores: a Counting"),
+        ("fill_value(tack.arrays.View(CountingArray(4), 0, 4), 1, 4)", "^dst takes no stores"),
+        ("scatter(x, k, tack.arrays.Concatenate(out, CountingArray(1, 0.5)))", "^out takes no"),
         ("argsort(x)", "keys must hold one of i32, u32, i64, u64"),
         ("sort_by_key(k.astype(tack.i16), n=0)", "keys must hold"),
         ("argsort(k, index_dtype=tack.u8)", "index_dtype must be"),
@@ -88,24 +94,61 @@ def test_a_bad_argument(device, call, error, message):
     check_refusal(call, error, message)
 
 
-@pytest.mark.parametrize("offsets", [[-1, 2], [0, 3, 2], [0, 5]])
-def test_debug_mode_checks_offsets(device, offsets):
+@pytest.fixture
+def debugging():
     before = is_debugging()
     tack.set_debug(True)
-    try:
-        for call in ("segment_scan(x, bad, out=out)", "segment_ids(bad, 4)"):
-            check_refusal(call, ValueError, "offsets must ascend", bad=tack.array(offsets))
-        assert algorithms.segment_reduce(tack.ones(4), tack.array([0, 0, 4]))[1] == 4
-    finally:
-        tack.set_debug(before)
+    yield
+    tack.set_debug(before)
 
 
-def test_a_read_only_output():
-    host = np.full(5000, 7, np.float32)
+@pytest.mark.parametrize("offsets", [[-1, 2], [0, 3, 2], [0, 5]])
+def test_debug_mode_checks_offsets(device, debugging, offsets):
+    for call in ("segment_scan(x, bad, out=out)", "segment_ids(bad, 4)"):
+        check_refusal(call, ValueError, "offsets must ascend", bad=tack.array(offsets))
+    assert algorithms.segment_reduce(tack.ones(4), tack.array([0, 0, 4]))[1] == 4
+
+
+@pytest.mark.parametrize(
+    ("call", "where", "index", "size", "name"),
+    [
+        ("gather(short, k)", "at indices[2]", 2, 2, "src"),
+        ("gather(CountingArray(3), k)", "at indices[3]", 3, 3, "src"),
+        ("scatter(x, tack.array([0, -1, 9]), out)", "at indices[1]", -1, 4, "out"),
+        ("copy(short, out, 3)", "with n = 3", 2, 2, "src"),
+        ("copy_with_offset(x, out, 2, 3)", "with n = 3", 4, 4, "dst"),
+        ("copy_with_offset(x, out, -1, 2)", "with n = 2", -1, 4, "dst"),
+        ("fill_value(out, 0, 5)", "with n = 5", 4, 4, "dst"),
+    ],
+)
+def test_debug_mode_checks_indices(device, debugging, call, where, index, size, name):
+    message = f"{where}, index {index} is outside [0, {size}), the elements of {name}"
+    check_refusal(call, IndexError, f"^{re.escape(message)}$")
+
+
+def test_debug_mode_allows_the_last_element(device, debugging):
+    out = tack.zeros(4)
+    copy_with_offset(algorithms.gather(tack.array([1.0, 2.0]), tack.array([1, 0, 9]), 2), out, 2, 2)
+    assert out.numpy().tolist() == [0, 0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        ("inclusive_scan(x, fixed, 4)", "output_array"),
+        ("copy(x, tack.arrays.Strided(fixed, 1), 4)", "dst"),
+        ("fill_value(fixed, 0, 4)", "dst"),
+        ("scatter(x, k, fixed)", "out"),
+        ("segment_reduce(x, k, out=fixed)", "out"),
+        ("segment_scan(x, k, out=fixed)", "out"),
+        ("segment_broadcast(x, k, 4, fixed)", "out"),
+    ],
+)
+def test_a_read_only_output(call, name):
+    host = np.full(4, 7, np.float32)
     with tack.device("cpu"):
-        out = tack.array_from_ptr(host.ctypes.data, host.shape, tack.f32, writable=False)
-        with pytest.raises(ValueError, match="read-only"):
-            algorithms.inclusive_scan(tack.ones(5000), out, 5000)
+        fixed = tack.array_from_ptr(host, host.shape, tack.f32, writable=False)
+        check_refusal(call, ValueError, f"^{name} is read-only", fixed=fixed)
     assert (host == 7).all()
 
 

@@ -1,6 +1,7 @@
 """Statistics and histograms against NumPy."""
 
 import math
+import statistics
 import tracemalloc
 
 import numpy as np
@@ -19,13 +20,13 @@ def real(host):
 
 
 def check_statistics(data, host, n=None):
-    exact = real(host).astype(np.float64)
+    exact = host.astype(np.float64)
     tolerance = 1e-12 if host.dtype == np.float64 else 2e-5
     results = var(data, n), std(data, n), norm(data, 1, n), norm(data, 2, n), dot(data, data, n)
     squares = (exact * exact).sum()
     expected = exact.var(), exact.std(), np.abs(exact).sum(), np.sqrt(squares), squares
     assert results == pytest.approx(expected, rel=tolerance, abs=0)
-    assert absmax(data, n) == norm(data, math.inf, n) == np.abs(exact).max()
+    assert absmax(data, n) == norm(data, math.inf, n) == np.abs(real(host)).max()
     assert count_nonzero(data, n) == np.count_nonzero(host)
 
 
@@ -92,6 +93,19 @@ def test_the_variance_survives_a_large_mean_and_a_misleading_sample(device, dtyp
         assert var(tack.array(host)) == pytest.approx(host.astype(float).var(), rel=tolerance)
     for size in (3, 1000, n + 1):
         assert var(tack.full(size, 0.1, dtype)) == 0
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_the_variance_of_integers_that_no_f32_holds(device, dtype):
+    limits, noise = np.iinfo(dtype), np.random.default_rng(0).integers(0, 99, 1000).tolist()
+    for numbers in (
+        [limits.max - each for each in noise],
+        [limits.min + each for each in noise],
+        [limits.max, limits.min, limits.max],
+        [0] + [limits.max - each for each in noise],
+    ):
+        data = tack.array(np.array(numbers, dtype))
+        assert var(data) == pytest.approx(statistics.pvariance(numbers), rel=1e-5)
 
 
 def test_dot_uses_the_wider_precision(device):

@@ -48,6 +48,7 @@ def test_a_vector_is_not_the_matrix_of_its_size():
         (lambda: tack.mat(2, 2, "f32"), TypeError, "scalar type such as tack.f32"),
         (lambda: tack.vec3(1.0, 2.0, 3.0), TypeError, "in kernel code only"),
         (lambda: tack.vec(2.0), TypeError, "integer"),
+        (lambda: tack.mat(3), TypeError, r"are integers, not \(3, None\)"),
         (lambda: tack.vec(0), ValueError, "at least 1"),
         (lambda: tack.mat(2, -1), ValueError, "at least 1"),
         (lambda: tack.mat(5, 2), ValueError, "at most 4x4, not 5x2"),

@@ -8,6 +8,7 @@ import pytest
 from language_support import check, check_types
 
 import tack
+from tack.lang.constant import ArrayConstant
 
 CONSTANTS = """
     import numpy as np
@@ -97,6 +98,18 @@ def test_a_table_reads_like_a_sequence_in_python():
 def test_misuse(arguments, kind, text):
     with pytest.raises(kind, match=text):
         tack.constant(*arguments)
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (2,), (), (-1, -3), (1, 1, 3)])
+def test_the_components_of_a_table_must_fill_its_shape(shape):
+    with pytest.raises(ValueError, match="3 numbers do not make"):
+        ArrayConstant((1, 2, 3), shape, None)
+
+
+def test_a_table_that_needs_u64_stays_exact_on_the_host():
+    entries = [1, 2**63 + 1]
+    assert np.asarray(tack.constant(entries)).tolist() == entries
+    assert list(tack.constant(tack.constant(entries))) == entries
 
 
 @pytest.mark.parametrize("dtype", [tack.f32, tack.f64])

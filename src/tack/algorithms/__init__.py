@@ -5,6 +5,7 @@ from tack.algorithms.scan import exclusive_scan, inclusive_scan
 from tack.algorithms.segments import segment_broadcast, segment_ids, segment_reduce, segment_scan
 from tack.algorithms.sort import argsort, gather, reduce_by_key, scatter, sort_by_key, unique
 from tack.algorithms.stats import absmax, count_nonzero, dot, histogram, norm, std, var
+from tack.surface import showing
 
 __all__ = [
     "absmax",
@@ -29,3 +30,4 @@ __all__ = [
     "unique",
     "var",
 ]
+__dir__ = showing(__all__)

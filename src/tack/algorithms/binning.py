@@ -6,7 +6,7 @@ from typing import Any
 from tack.algorithms.bin_starts import bin_starts
 from tack.algorithms.operands import backend_for
 from tack.algorithms.prefix_sums import LANES, TILE
-from tack.algorithms.reals import Real, as_real, real_type_of
+from tack.algorithms.reals import Real, real_type_of, to_real
 from tack.arrays import Cast
 from tack.arrays.operands import Operand, dtype_of
 from tack.frontend.intrinsics import atomic_add, barrier, local_array, shared, thread_id
@@ -56,7 +56,7 @@ class _Binned:
 
     @func
     def __getitem__(self, k: Any) -> Any:
-        position = (as_real(self.values[k]) - self.low.get()) * self.scale.get()
+        position = (to_real(self.values[k]) - self.low.get()) * self.scale.get()
         return min(max(i32(position), 0), self.last)
 
 

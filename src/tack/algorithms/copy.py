@@ -1,14 +1,17 @@
-"""Copying and filling the first elements of an array. As in a kernel, `n` is not checked."""
+"""Copying and filling the first elements of an array. Only debug mode checks `n`."""
 
 from typing import Any
 
-from tack.algorithms.operands import check_storable, detached, device_of
+from tack.algorithms.debugging import check_stretch
+from tack.algorithms.operands import check_storable, check_writable, detached, device_of
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.parameters import as_integer
 from tack.lang.creation import full
 from tack.lang.kernel import kernel
+from tack.surface import showing
 
 __all__ = ["copy", "copy_with_offset", "fill_value"]
+__dir__ = showing(__all__)
 
 
 def copy(src: Operand, dst: Operand, n: int) -> None:
@@ -19,16 +22,21 @@ def copy(src: Operand, dst: Operand, n: int) -> None:
 def copy_with_offset(src: Operand, dst: Operand, dst_offset: int, n: int) -> None:
     """Set `dst[dst_offset + k] = src[k]` for k below `n`. The arrays may overlap."""
     device = device_of(src=src, dst=dst)
-    check_storable(src, dst)
+    check_storable(src, dst, "dst")
     offset, count = as_integer(dst_offset, "dst_offset"), as_integer(n, "n")
+    check_stretch(src, "src", 0, count)
+    check_stretch(dst, "dst", offset, count)
     _copy(detached(src, dst, device, count), dst, offset, count)
 
 
 def fill_value(dst: Operand, value: Any, n: int) -> None:
     """Set the first `n` elements to a scalar, or to one vector or matrix."""
     device = device_of(dst=dst)
+    check_writable(dst, "dst")
+    count = as_integer(n, "n")
+    check_stretch(dst, "dst", 0, count)
     # As a scalar argument, the value would be rounded to the kernel's precision.
-    _fill(dst, full(1, value, element_of(dst), device=device), as_integer(n, "n"))
+    _fill(dst, full(1, value, element_of(dst), device=device), count)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The checks that every algorithm makes before it writes anything, and where it then runs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tack.arrays import View
@@ -11,6 +12,7 @@ from tack.lang.elements import DType, parts_of
 from tack.lang.ndarray import Array, allocate
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
+from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.dispatch import Device, get_backend, resolve_device
 
 
@@ -25,7 +27,8 @@ def device_of(**operands: Any) -> Device:
     return resolve_device(home_of(*operands.values()))
 
 
-def given(**operands: Any) -> dict[str, Any]:
+def unless_none(**operands: Any) -> dict[str, Any]:
+    """Those of some optional operands that the caller gave."""
     return {name: operand for name, operand in operands.items() if operand is not None}
 
 
@@ -54,11 +57,25 @@ def scalar_type_of(operand: Operand, name: str, allowed: tuple[ScalarType, ...])
     return element
 
 
-def check_storable(source: Operand, target: Operand) -> None:
+def check_writable(target: Operand, name: str) -> None:
+    """A kernel would refuse too, but in the words of its own source."""
+    if isinstance(target, Array):
+        if not all(target._writable):
+            raise ValueError(f"{name} is read-only: pass a writable array, or a copy")
+        return
+    if not target._store_targets():
+        kind = type(target).__name__
+        raise TypeError(f"{name} takes no stores: a {kind} only computes its values")
+    for each in target._store_targets():
+        check_writable(each, name)
+
+
+def check_storable(source: Operand, target: Operand, name: str) -> None:
     """A scalar fills a whole element. Otherwise the shapes of the elements must agree."""
     ours, theirs = element_of(source), element_of(target)
     if parts_of(ours)[1] not in ((), parts_of(theirs)[1]):
-        raise TypeError(f"elements of {ours!r} cannot be stored in an array of {theirs!r}")
+        raise TypeError(f"elements of {ours!r} cannot be stored in {name}, an array of {theirs!r}")
+    check_writable(target, name)
 
 
 def index_type_for(count: int) -> ScalarType:
@@ -71,7 +88,7 @@ def new_array(size: int, element: DType, device: Device) -> Array:
 
 def detached(source: Operand, target: Operand, device: Device, count: int | None = None) -> Operand:
     """`source`, or a copy of its first `count` elements if writing to `target` could change it."""
-    if not any(a.overlaps(b) for a in _buffers_of(source) for b in _buffers_of(target)):
+    if not any(a.overlaps(b) for a in buffers_of(source) for b in buffers_of(target)):
         return source
     if count is not None and count < source.size:  # The rest need not even be readable.
         source = View(source, 0, max(count, 0))
@@ -80,5 +97,5 @@ def detached(source: Operand, target: Operand, device: Device, count: int | None
     return copy
 
 
-def _buffers_of(operand: Operand) -> Any:
+def buffers_of(operand: Operand) -> Sequence[DeviceBuffer]:
     return operand._buffers if isinstance(operand, Array) else Arguments(["a"], [operand]).buffers

@@ -55,16 +55,14 @@ def radix_sort(
     if backend.supports_subgroups and backend.supports_shared_atomics:
         # A tile's keys and indices have to fit in shared memory.
         per_lane = 2 if n < LONG else _LANE_BYTES // max(key_type.itemsize, index_type.itemsize)
-        tiling, count, move = (
-            _Tiling(n, per_lane * LANES),
-            _count_in_workgroups,
-            _move_in_workgroups,
-        )
+        tiling = _Tiling(n, per_lane * LANES)
+        count, move = _count_in_workgroups, _move_in_workgroups
     else:
-        chunk = _GPU_CHUNK if backend.supports_workgroups else _CPU_CHUNK
-        tiling, count, move = _Tiling(n, chunk), _count_in_chunks, _move_in_chunks
+        tiling = _Tiling(n, _GPU_CHUNK if backend.supports_workgroups else _CPU_CHUNK)
+        count, move = _count_in_chunks, _move_in_chunks
     count_type = index_type_for(n)
     starts = new_array(_DIGITS * tiling.tiles, count_type, device)
+    # The passes write to two pairs of arrays in turn. A single pass needs only one.
     pairs = [(new_array(n, key_type, device), new_array(n, index_type, device)) for _ in shifts[:2]]
     source: tuple[Operand, Operand] = keys, CountingArray(n, dtype=index_type)
     for number, shift in enumerate(shifts):

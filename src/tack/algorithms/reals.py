@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from tack.arrays.operands import Operand, dtype_of
+from tack.arrays.words import as_words, from_words
 from tack.frontend.library.primitives import from_bits, is_double
-from tack.ir.arithmetic import convert
-from tack.ir.types import ScalarType, f32, f64, i64, u32
+from tack.ir.types import ScalarType, f32, f64
 from tack.lang.func import device_class, func
 
 
@@ -16,7 +14,7 @@ def real_type_of(*operands: Operand) -> ScalarType:
 
 
 @func
-def as_real(x: Any) -> Any:
+def to_real(x: Any) -> Any:
     return x if is_double(x) else f32(x)
 
 
@@ -25,10 +23,8 @@ class Real:
     """A float argument of a given type. A plain one would be f32 beside an implicit f64 array."""
 
     def __init__(self, value: float, type: ScalarType) -> None:
-        self.words = tuple(np.array([convert(value, type)], type.numpy_dtype).view("i4").tolist())
+        self.words = as_words(value, type)
 
     @func
     def get(self) -> Any:
-        if len(self.words) == 1:
-            return from_bits(self.words[0])
-        return from_bits(i64(self.words[1]) << 32 | i64(u32(self.words[0])))
+        return from_bits(from_words(self.words))

@@ -2,12 +2,21 @@
 
 from typing import Any
 
-from tack.algorithms.operands import checked_count, detached, device_of, scalar_type_of
+from tack.algorithms.operands import (
+    check_writable,
+    checked_count,
+    detached,
+    device_of,
+    scalar_type_of,
+)
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.arrays.operands import Operand
+from tack.arrays.parameters import as_integer
 from tack.ir.types import SCALAR_TYPES
+from tack.surface import showing
 
 __all__ = ["exclusive_scan", "inclusive_scan"]
+__dir__ = showing(__all__)
 
 
 def exclusive_scan(
@@ -32,11 +41,12 @@ def inclusive_scan(input_array: Operand, output_array: Operand, n: int, total: b
 
 def _scan(
     source: Operand, target: Operand, n: int, total: bool, *, inclusive: bool, close: bool
-) -> int | float | None:
+) -> Any:
     device = device_of(input_array=source, output_array=target)
     scalar_type_of(source, "input_array", SCALAR_TYPES)
     type = scalar_type_of(target, "output_array", SCALAR_TYPES)
-    count = checked_count(n, input_array=source, output_array=target)
+    check_writable(target, "output_array")
+    count = checked_count(as_integer(n, "n"), input_array=source, output_array=target)
     if close and count == target.size:
         raise ValueError(f"close=True needs n + 1 = {count + 1} elements in output_array")
     if source is not target:
@@ -44,4 +54,6 @@ def _scan(
     carries = prefix_sums(source, target, count, type, device, inclusive=inclusive, close=close)
     if not total:
         return None
-    return carries[-1] if count else 0.0 if type.is_float else 0
+    if not count:
+        return 0.0 if type.is_float else 0
+    return carries[-1]

@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms import pieces
+from tack.algorithms import segment_kernels
+from tack.algorithms.debugging import check_offsets
 from tack.algorithms.operands import (
     check_storable,
     detached,
     device_of,
-    given,
     new_array,
     scalar_type_of,
+    unless_none,
 )
+from tack.algorithms.segment_kernels import Segments
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, dtype_of, element_of
 from tack.arrays.parameters import as_count, as_scalar_type
 from tack.ir.types import ScalarType, i32, i64
 from tack.lang.creation import full, zeros
-from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import is_debugging
 
 
 def segment_reduce(
@@ -39,28 +39,26 @@ def segment_reduce(
 
     Floats add in the order of the elements if the segment has at most 256, or with `ordered=True`.
     """
-    device = device_of(values=values, offsets=offsets, **given(out=out))
+    device = device_of(values=values, offsets=offsets, **unless_none(out=out))
     check_operation(op, ("sum", "min", "max", "mean"))
     count = _count_segments(offsets, values.size)
     element, type = element_of(values), dtype_of(values)
     keeps = isinstance(empty, str)
     if keeps and empty != "keep":
         raise ValueError(f'empty must be a value, None or "keep", not {empty!r}')
-    if not keeps and empty is not None and type.is_integer:
-        wanted = np.asarray(empty, object).ravel()
-        if not all(each == each and type.lowest <= each <= type.highest for each in wanted):
-            raise ValueError(f"empty={empty!r} does not fit the values' type, {type!r}")
-    filler = full(
-        1, _identity(op, type) if keeps or empty is None else empty, element, device=device
-    )
+    if keeps or empty is None:
+        empty = _identity(op, type)
+    elif type.is_integer and not all(_fits(each, type) for each in np.asarray(empty, object).flat):
+        raise ValueError(f"empty={empty!r} does not fit the values' type, {type!r}")
+    filler = full(1, empty, element, device=device)
     if out is None:
         out = zeros(count, element, device=device) if keeps else new_array(count, element, device)
     _check_out(values, out, count)
     values, offsets = detached(values, out, device), detached(offsets, out, device)
     # Only a float sum can show the order in which it was formed.
     in_order = bool(ordered) and type.is_float and op in ("sum", "mean")
-    segments = pieces.Segments(offsets, values.size, is_cut=not in_order)
-    pieces.reduce(segments, values, op, out, filler, keeps, device)
+    segments = Segments(offsets, values.size, is_cut=not in_order)
+    segment_kernels.reduce(segments, values, op, out, filler, keeps, device)
     return out
 
 
@@ -75,7 +73,7 @@ def segment_scan(
 
     `out` may be `values`. Its elements outside all segments stay, and are 0 in a new array.
     """
-    device = device_of(values=values, offsets=offsets, **given(out=out))
+    device = device_of(values=values, offsets=offsets, **unless_none(out=out))
     check_operation(op, ("sum", "min", "max"))
     if not inclusive and op != "sum":
         raise ValueError(f'only a sum can be exclusive, not op="{op}"')
@@ -85,8 +83,8 @@ def segment_scan(
     _check_out(values, out, values.size)
     if values is not out:
         values = detached(values, out, device)
-    segments = pieces.Segments(detached(offsets, out, device), values.size)
-    pieces.scan(segments, values, op, bool(inclusive), out, device)
+    segments = Segments(detached(offsets, out, device), values.size)
+    segment_kernels.scan(segments, values, op, bool(inclusive), out, device)
     return out
 
 
@@ -97,7 +95,7 @@ def segment_broadcast(
 
     The elements of `out` outside all segments stay, and are 0 in a new array.
     """
-    device = device_of(segment_values=segment_values, offsets=offsets, **given(out=out))
+    device = device_of(segment_values=segment_values, offsets=offsets, **unless_none(out=out))
     n = as_count(n, "n")
     count = _count_segments(offsets, n)
     if segment_values.size < count:
@@ -105,8 +103,8 @@ def segment_broadcast(
     if out is None:
         out = zeros(n, element_of(segment_values), device=device)
     _check_out(segment_values, out, n)
-    segments = pieces.Segments(detached(offsets, out, device), n)
-    pieces.broadcast(segments, detached(segment_values, out, device, count), out)
+    segments = Segments(detached(offsets, out, device), n)
+    segment_kernels.broadcast(segments, detached(segment_values, out, device, count), out)
     return out
 
 
@@ -116,12 +114,12 @@ def segment_ids(offsets: Operand, n: int, dtype: Any = None) -> Array:
     n = as_count(n, "n")
     count = _count_segments(offsets, n)
     type = dtype_of(offsets) if dtype is None else as_scalar_type(dtype)
-    if type.kind == "u":
+    if type.is_integer and not type.is_signed:
         raise TypeError(f"{type!r} cannot hold the -1 of an element outside all segments")
     if type.is_integer and not type.holds(max(count - 1, 0)):
         raise ValueError(f"{type!r} cannot number {count:,} segments")
     ids = full(n, -1, type, device=device)
-    pieces.broadcast(pieces.Segments(offsets, n), CountingArray(count, dtype=i64), ids)
+    segment_kernels.broadcast(Segments(offsets, n), CountingArray(count, dtype=i64), ids)
     return ids
 
 
@@ -136,8 +134,12 @@ def _identity(op: str, type: ScalarType) -> int | float:
     return {"min": type.highest, "max": type.lowest}.get(op, 0)
 
 
+def _fits(number: Any, type: ScalarType) -> bool:
+    return bool(type.lowest <= number <= type.highest and number == int(number))
+
+
 def _check_out(values: Operand, out: Operand, size: int) -> None:
-    check_storable(values, out)
+    check_storable(values, out, "out")
     if out.size < size:
         raise ValueError(f"out has {out.size} elements, but needs {size}")
 
@@ -146,17 +148,5 @@ def _count_segments(offsets: Operand, n: int) -> int:
     scalar_type_of(offsets, "offsets", (i32, i64))
     if not offsets.size:
         raise ValueError("offsets cannot be empty: it has one entry more than there are segments")
-    if is_debugging() and (fault := _first_fault(offsets, n)) < offsets.size:
-        raise ValueError(
-            f"offsets must ascend from 0 or more to at most {n}; entry {fault} does not"
-        )
+    check_offsets(offsets, n)
     return offsets.size - 1
-
-
-@kernel
-def _first_fault(offsets: Any, n: Any) -> i64:  # type: ignore[valid-type]
-    first = i64(offsets.size)
-    for k in range(offsets.size):
-        if not (offsets[k - 1] if k else 0) <= offsets[k] <= n:
-            first = min(first, k)
-    return first  # type: ignore[no-any-return]

@@ -2,15 +2,16 @@
 
 from typing import Any, overload
 
+from tack.algorithms.debugging import check_indices
 from tack.algorithms.operands import (
     check_storable,
     checked_count,
     detached,
     device_of,
-    given,
     index_type_for,
     new_array,
     scalar_type_of,
+    unless_none,
 )
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.radix import radix_sort
@@ -26,8 +27,10 @@ from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device
+from tack.surface import showing
 
 __all__ = ["argsort", "gather", "reduce_by_key", "scatter", "sort_by_key", "unique"]
+__dir__ = showing(__all__)
 
 _KEY_TYPES = (i32, u32, i64, u64)
 _INTEGERS = tuple(type for type in SCALAR_TYPES if type.is_integer)
@@ -57,7 +60,7 @@ def sort_by_key(
     keys: Operand, values: Operand | None = None, n: int | None = None
 ) -> tuple[Array, Array | None]:
     """New arrays of the first `n` keys and their values, in the order that `argsort` gives."""
-    operands = {"keys": keys, **given(values=values)}
+    operands = {"keys": keys, **unless_none(values=values)}
     device = device_of(**operands)
     scalar_type_of(keys, "keys", _KEY_TYPES)
     count = checked_count(n, **operands)
@@ -69,7 +72,9 @@ def gather(src: Operand, indices: Operand, n: int | None = None) -> Array:
     """A new array of `src[indices[k]]`, for k below `n`. Only debug mode checks the indices."""
     device = device_of(src=src, indices=indices)
     scalar_type_of(indices, "indices", _INTEGERS)
-    result = new_array(checked_count(n, indices=indices), element_of(src), device)
+    count = checked_count(n, indices=indices)
+    check_indices(src, "src", indices, count)
+    result = new_array(count, element_of(src), device)
     _gather(src, indices, result)
     return result
 
@@ -78,8 +83,9 @@ def scatter(values: Operand, indices: Operand, out: Operand) -> None:
     """Set `out[indices[k]] = values[k]` for every index. Repeated indices race."""
     device = device_of(values=values, indices=indices, out=out)
     scalar_type_of(indices, "indices", _INTEGERS)
-    check_storable(values, out)
+    check_storable(values, out, "out")
     count = checked_count(None, indices=indices, values=values)
+    check_indices(out, "out", indices, count)
     _scatter(detached(values, out, device, count), detached(indices, out, device), out, count)
 
 

@@ -10,23 +10,26 @@ import numpy as np
 
 from tack.algorithms.binning import count_in_bins
 from tack.algorithms.operands import checked_count, device_of, new_array
-from tack.algorithms.reals import Real, as_real, real_type_of
+from tack.algorithms.reals import Real, real_type_of, to_real
 from tack.arrays.base import Flattened, ImplicitArray
 from tack.arrays.operands import Operand, dtype_of, home_of, width_of
-from tack.arrays.parameters import as_integer, as_real as as_float
+from tack.arrays.parameters import as_integer, as_real
 from tack.arrays.views import Transform, View
 from tack.frontend.library.primitives import like
-from tack.ir.types import f64, i32, i64
+from tack.ir.types import UNSIGNED, f32, f64, i32, i64
 from tack.lang.constant import constant
 from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
+from tack.surface import showing
 
 __all__ = ["absmax", "count_nonzero", "dot", "histogram", "norm", "std", "var"]
+__dir__ = showing(__all__)
 
 _SAMPLES = constant(256)
+_DISTANCE_UNIT = constant(2.0**32)  # In it, the squares of 1 and of 2**64 both fit an f32.
 
 
 def var(data: Operand, n: int | None = None) -> float:
@@ -34,16 +37,19 @@ def var(data: Operand, n: int | None = None) -> float:
     values, count, device = _first_scalars(data, n)
     if not count:
         return math.nan
+    unit = 1.0
+    if dtype_of(values).is_integer and dtype_of(values).bits > 16:  # An f32 would round these.
+        values, unit = _Distances(values), _DISTANCE_UNIT
     type = real_type_of(values)
     sums = new_array(3, type, device)
     # Squares about any centre give the variance, but accurately only if it is near the mean.
     # A sample's mean nearly always is, which saves a pass. If not, the first pass has found it.
     _moments_about_sample(values, count, sums)
-    centre, first, second = sums.numpy().tolist()
-    if not 2 * (first / count) * (first / count) <= second / count < math.inf:
-        _moments_about(values, count, Real(centre + first / count, type), sums)
-        centre, first, second = sums.numpy().tolist()
-    return float(max(second / count - (first / count) * (first / count), 0.0))
+    centre, bias, mean_square = _means(sums, count)
+    if not 2 * bias * bias <= mean_square < math.inf:
+        _moments_about(values, count, Real(centre + bias, type), sums)
+        centre, bias, mean_square = _means(sums, count)
+    return max(mean_square - bias * bias, 0.0) * unit * unit
 
 
 def std(data: Operand, n: int | None = None) -> float:
@@ -102,7 +108,7 @@ def histogram(
         range = first.min(), first.max()
     if np.shape(range) != (2,):
         raise ValueError(f"range must be a pair, (lowest, highest), not {range!r}")
-    low, high = (as_float(end, "each end of the range") for end in range)
+    low, high = (as_real(end, "each end of the range") for end in range)
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"a histogram needs a finite, ascending range, not ({low}, {high})")
     if high == low:
@@ -132,6 +138,8 @@ def _scalars(data: Operand) -> Operand:
 
 
 class _Components(ImplicitArray):
+    """The scalars of an array that is not one run of them."""
+
     def __init__(self, data: Operand) -> None:
         self.base = Flattened(View(data, 0, data.size))
         super().__init__(self.base.size, dtype_of(data), home_of(data))
@@ -141,13 +149,35 @@ class _Components(ImplicitArray):
         return self.base[k]
 
 
+class _Distances(ImplicitArray):
+    """How far each integer is from the first, in `_DISTANCE_UNIT`s. Only the difference rounds."""
+
+    values: Any
+
+    def __init__(self, values: Operand) -> None:
+        super().__init__(values.size, f32, home_of(values))
+        self.values, self.unsigned = values, UNSIGNED[dtype_of(values).bits]
+
+    @func
+    def get(self, k: Any) -> Any:
+        value, first = self.values[k], self.values[0]
+        distance = f32(self.unsigned(max(value, first) - min(value, first))) / _DISTANCE_UNIT
+        return -distance if value < first else distance
+
+
+def _means(sums: Array, count: int) -> tuple[float, float, float]:
+    """The centre, and the means of the deviations from it and of their squares."""
+    centre, first, second = sums.numpy().tolist()
+    return centre, first / count, second / count
+
+
 def _magnitudes(values: Operand, count: int) -> ImplicitArray:
     return Transform(_magnitude, View(values, 0, count), real_type_of(values))
 
 
 @func
 def _magnitude(x: Any) -> Any:
-    return abs(as_real(x))
+    return abs(to_real(x))
 
 
 @func
@@ -159,10 +189,10 @@ def _store_moments(sums: Any, centre: Any, first: Any, second: Any) -> None:
 def _moments_about_sample(values: Any, n: Any, sums: Any) -> None:
     samples, centre = min(n, _SAMPLES), like(sums[0], 0)
     for k in range(samples):
-        centre += as_real(values[k * (n // samples)]) / samples
+        centre += to_real(values[k * (n // samples)]) / samples
     first, second = like(centre, 0), like(centre, 0)
     for k in range(n):
-        deviation = as_real(values[k]) - centre
+        deviation = to_real(values[k]) - centre
         first += deviation
         second += deviation * deviation
     _store_moments(sums, centre, first, second)
@@ -172,7 +202,7 @@ def _moments_about_sample(values: Any, n: Any, sums: Any) -> None:
 def _moments_about(values: Any, n: Any, centre: Any, sums: Any) -> None:
     first, second = like(sums[0], 0), like(sums[0], 0)
     for k in range(n):
-        deviation = as_real(values[k]) - centre.get()
+        deviation = to_real(values[k]) - centre.get()
         first += deviation
         second += deviation * deviation
     _store_moments(sums, centre.get(), first, second)

@@ -15,6 +15,7 @@ from tack.arrays.generated import (
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import dtype_of, materialize, size_of, to_host, width_of
 from tack.arrays.views import Cast, ExtractComponent, Permutation, Strided, Transform, View
+from tack.surface import showing
 
 __all__ = [
     "CartesianProduct",
@@ -38,3 +39,4 @@ __all__ = [
     "to_host",
     "width_of",
 ]
+__dir__ = showing(__all__)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tack.arrays.parameters import as_count
-from tack.ir.types import SIGNED, ScalarType, i64, u64
+from tack.ir.types import ScalarType
 from tack.lang import array_kernels
 from tack.lang.creation import empty
 from tack.lang.elements import DType, parts_of
@@ -15,6 +15,12 @@ from tack.lang.func import DeviceCallable, Func, device_class, func
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
+from tack.surface import public
+
+
+class _Indexing(Func):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError("only kernels index an implicit array; in Python, index its .numpy()")
 
 
 class _AlsoOnHost(Func):
@@ -24,6 +30,7 @@ class _AlsoOnHost(Func):
         return self if instance is None else MethodType(self._definition.function, instance)
 
 
+@public("size", "shape", "dtype", "width", "device", "get", "numpy", "sum", "mean", "min", "max")
 @device_class
 class ImplicitArray:
     """A sequence of `size` values, each computed from its index by the subclass's `get`.
@@ -41,7 +48,7 @@ class ImplicitArray:
         self.dtype, self._element_shape = parts_of(element)
         self._element, self._home = element, home
 
-    @func
+    @_Indexing
     def __getitem__(self, k: Any) -> Any:
         return self.get(k)
 
@@ -61,6 +68,10 @@ class ImplicitArray:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(size={self.size}, dtype={self._element!r})"
+
+    def _store_targets(self) -> "tuple[Array | ImplicitArray, ...]":
+        """The operands that `__setitem__` stores into: none if there is no such method."""
+        return ()
 
     # --- Reading on the host ---
 
@@ -82,8 +93,7 @@ class ImplicitArray:
 
     def sum(self) -> float:
         """The sum. Floats add in their own precision, and integers wrap at 64 bits."""
-        type = self.dtype if self.dtype.is_float else i64 if self.dtype.is_signed else u64
-        return self._reduce(array_kernels.total, type)
+        return self._reduce(array_kernels.total, array_kernels.sum_type(self.dtype))
 
     def mean(self) -> float:
         """The sum over the number of components; NaN if there are none."""
@@ -91,17 +101,15 @@ class ImplicitArray:
 
     def min(self) -> float:
         """The least component: NaN if there is one, and -0.0 before 0.0."""
-        return self._extremum("min", invert=-1)
+        return self._extremum("min")
 
     def max(self) -> float:
         """The greatest component: NaN if there is one, and 0.0 before -0.0."""
-        return self._extremum("max", invert=0)
+        return self._extremum("max")
 
-    def _extremum(self, name: str, *, invert: int) -> float:
-        if not self.size:
-            raise ValueError(f"an empty array has no {name}")
-        key = SIGNED[self.dtype.bits] if self.dtype.is_float else self.dtype
-        return self._reduce(array_kernels.extremum, self.dtype, key.highest, invert)
+    def _extremum(self, op: str) -> float:
+        arguments = array_kernels.extremum_arguments(op, self.dtype, self.size)
+        return self._reduce(array_kernels.extremum, self.dtype, *arguments)
 
     def _reduce(self, kernel: Any, type: ScalarType, *arguments: int) -> float:
         result = empty(1, type, device=self.device)

@@ -9,10 +9,15 @@ from tack.lang.elements import vec, vec2, vec3, vec4
 from tack.lang.func import func
 
 
-class Concatenate(ImplicitArray):
-    """Arrays of one type and width, one after another. It takes stores if they all do."""
-
+class _Composite(ImplicitArray):
     parts: tuple[Any, ...]
+
+    def _store_targets(self) -> tuple[Any, ...]:
+        return self.parts
+
+
+class Concatenate(_Composite):
+    """Arrays of one type and width, one after another. It takes stores if they all do."""
 
     def __init__(self, *arrays: Values) -> None:
         if not arrays:
@@ -48,10 +53,8 @@ class Concatenate(ImplicitArray):
         self.parts[0][k] = value
 
 
-class Components(ImplicitArray):
+class Components(_Composite):
     """Vectors with a component from each of 2 to 4 scalar arrays. It takes stores if all do."""
-
-    parts: tuple[Any, ...]
 
     def __init__(self, *arrays: Values) -> None:
         if not 2 <= len(arrays) <= 4:

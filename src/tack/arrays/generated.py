@@ -17,31 +17,13 @@ from tack.arrays.parameters import (
     as_scalar_type,
     result_element,
 )
+from tack.arrays.words import as_words, from_words
 from tack.frontend.library.primitives import from_bits
 from tack.ir.arithmetic import convert
-from tack.ir.types import ScalarType, f32, i32, i64, integer_type_for, u32
+from tack.ir.types import ScalarType, f32, i32, i64, integer_type_for
 from tack.lang.creation import DeviceLike, full
 from tack.lang.elements import as_dtype, element_type, parts_of
 from tack.lang.func import DeviceCallable, func
-
-
-def _words(number: int | float, dtype: ScalarType) -> tuple[int, ...]:
-    """Any number as i32 words: the bits of an f32, or the low and high halves of an i64 or f64.
-
-    As a plain scalar, a float would be rounded to the kernel's precision, and an integer's type,
-    and so the compiled code, would depend on its value.
-    """
-    if dtype is f32:  # Some devices have no f64 to narrow.
-        return (int(np.float32(convert(number, f32)).view(np.int32)),)
-    bits = int(np.float64(number).view(np.int64)) if dtype.is_float else int(number)
-    return int(convert(bits, i32)), int(convert(bits >> 32, i32))
-
-
-@func
-def _joined(words: Any) -> Any:
-    if len(words) == 1:
-        return words[0]
-    return i64(words[1]) << 32 | i64(u32(words[0]))
 
 
 class CountingArray(ImplicitArray):
@@ -58,21 +40,21 @@ class CountingArray(ImplicitArray):
         reals = as_real(start, "start"), as_real(step, "step")
         are_integers = all(isinstance(each, numbers.Integral) for each in (start, step))
         type = None if dtype is None else as_scalar_type(dtype)
-        if type.is_float if type else not are_integers:
-            type = type or f32
-        elif all(each.is_integer() for each in reals):
+        if type is None and not are_integers:
+            type = f32
+        if type is None or type.is_integer:
+            if not all(each.is_integer() for each in reals):
+                raise TypeError(f"{type!r} cannot count from {start} in steps of {step}")
             type = _counting_type(int(start), int(start) + int(step) * max(size - 1, 0), type)
-        else:
-            raise TypeError(f"{type!r} cannot count from {start} in steps of {step}")
         super().__init__(size, type, None)
         self.is_real = type.is_float
-        self.start_words, self.step_words = _words(start, type), _words(step, type)
+        self.start_words, self.step_words = as_words(start, type), as_words(step, type)
 
     @func
     def get(self, k: Any) -> Any:
-        start, step = _joined(self.start_words), _joined(self.step_words)
+        start, step = from_words(self.start_words), from_words(self.step_words)
         if self.is_real:
-            offset = from_bits(step) * self.dtype(i64(k))
+            offset = from_bits(step) * self.dtype(i64(k))  # Named, so not fused, as in NumPy.
             return from_bits(start) + offset
         return self.dtype(start) + self.dtype(step) * self.dtype(i64(k))
 
@@ -129,10 +111,17 @@ class _RandomArray(ImplicitArray):
         self.draw, self.shift, self.scale = draw, shift, scale
 
     @func
-    def drawn(self, k: Any) -> Any:
+    def _drawn(self, k: Any) -> Any:
         value, _ = self.draw(random.seed(i64(k), self.stream))
         scaled = f32(self.scale) * value  # Named, so not fused, and NumPy gets the same bits.
         return f32(self.shift) + scaled
+
+
+def _as_f32(value: Any, role: str) -> float:
+    real = as_real(value, role)
+    if not math.isfinite(convert(real, f32)):
+        raise ValueError(f"{role} must be finite as an f32, not {value}")
+    return real
 
 
 class RandomUniform(_RandomArray):
@@ -142,14 +131,14 @@ class RandomUniform(_RandomArray):
     """
 
     def __init__(self, size: int, seed: int = 0, low: float = 0.0, high: float = 1.0) -> None:
-        low, high = as_real(low, "low"), as_real(high, "high")
-        super().__init__(size, seed, random.uniform, low, high - low)
+        low, high = _as_f32(low, "low"), _as_f32(high, "high")
+        super().__init__(size, seed, random.uniform, low, _as_f32(high - low, "high - low"))
         below = float(np.nextafter(np.float32(high), np.float32(low)))
         self.highest = below if low < high else math.inf
 
     @func
     def get(self, k: Any) -> Any:
-        return min(self.drawn(k), f32(self.highest))  # The sum can round up to `high`.
+        return min(self._drawn(k), f32(self.highest))  # The sum can round up to `high`.
 
 
 class RandomNormal(_RandomArray):
@@ -159,9 +148,9 @@ class RandomNormal(_RandomArray):
     """
 
     def __init__(self, size: int, seed: int = 0, mean: float = 0.0, stddev: float = 1.0) -> None:
-        shift, scale = as_real(mean, "mean"), as_real(stddev, "stddev")
+        shift, scale = _as_f32(mean, "mean"), _as_f32(stddev, "stddev")
         super().__init__(size, seed, random.normal, shift, scale)
 
     @func
     def get(self, k: Any) -> Any:
-        return self.drawn(k)
+        return self._drawn(k)

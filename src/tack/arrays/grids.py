@@ -19,8 +19,10 @@ from tack.lang.host_data import to_host
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
+from tack.surface import public
 
 
+@public("dims", "point_dims", "get_ijk")
 class _Grid(ImplicitArray):
     """3-vectors, where value `i + nx * (j + ny * k)` is the subclass's `get_ijk([i, j, k])`."""
 
@@ -33,7 +35,10 @@ class _Grid(ImplicitArray):
     @property
     def point_dims(self) -> tuple[int, ...]:
         """`dims` without the ones at its end. The first size always stays."""
-        return self.dims[: 3 if self.dims[2] != 1 else 2 if self.dims[1] != 1 else 1]
+        dims = self.dims
+        while len(dims) > 1 and dims[-1] == 1:
+            dims = dims[:-1]
+        return dims
 
     @func
     def get(self, k: Any) -> Any:
@@ -44,6 +49,7 @@ class _Grid(ImplicitArray):
         return self.get_ijk([index - row * nx, row - layer * ny, layer])
 
 
+@public("x", "y", "z")
 class CartesianProduct(_Grid):
     """The points `(x[i], y[j], z[k])` of a rectilinear grid, with i varying fastest.
 

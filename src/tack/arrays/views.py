@@ -19,18 +19,21 @@ _CAST_TARGETS = (i32, i64, u32, f32, f64)
 
 
 class _Reindexed(ImplicitArray):
-    """`base[position(k)]`, for the subclass's `position`. It takes stores if `base` does."""
+    """`base[_position(k)]`, for the subclass's `_position`. It takes stores if `base` does."""
 
     base: Any
-    position: DeviceCallable
+    _position: DeviceCallable
+
+    def _store_targets(self) -> tuple[Any, ...]:
+        return (self.base,)
 
     @func
     def get(self, k: Any) -> Any:
-        return self.base[self.position(i64(k))]
+        return self.base[self._position(i64(k))]
 
     @func
     def __setitem__(self, k: Any, value: Any) -> None:
-        self.base[self.position(i64(k))] = value
+        self.base[self._position(i64(k))] = value
 
 
 class View(_Reindexed):
@@ -44,7 +47,7 @@ class View(_Reindexed):
             raise ValueError(f"{size} values from index {start} on do not fit in {self.base!r}")
 
     @func
-    def position(self, k: Any) -> Any:
+    def _position(self, k: Any) -> Any:
         return self.start + k
 
 
@@ -72,7 +75,7 @@ class Strided(_Reindexed):
             raise ValueError(f"the indices from {offset} to {last} do not fit in {self.base!r}")
 
     @func
-    def position(self, k: Any) -> Any:
+    def _position(self, k: Any) -> Any:
         return self.offset + self.stride * k
 
 
@@ -88,7 +91,7 @@ class Permutation(_Reindexed):
         super().__init__(self.ids.size, element_of(self.base), home_of(self.ids, self.base))
 
     @func
-    def position(self, k: Any) -> Any:
+    def _position(self, k: Any) -> Any:
         return self.ids[k]
 
 
@@ -107,6 +110,9 @@ class ExtractComponent(ImplicitArray):
         if not (shape and 0 <= self.component < shape[0]):
             raise ValueError(f"a value of {element!r} has no component {component}")
         super().__init__(self.base.size, scalar, home_of(self.base))
+
+    def _store_targets(self) -> tuple[Any, ...]:
+        return (self.base,)
 
     @func
     def get(self, k: Any) -> Any:

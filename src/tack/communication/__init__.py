@@ -5,5 +5,7 @@ from tack.communication.plan import Plan
 from tack.communication.routing import Routing
 from tack.communication.sorting import sort_by_key
 from tack.communication.world import World
+from tack.surface import showing
 
 __all__ = ["Blocks", "Plan", "Routing", "World", "sort_by_key"]
+__dir__ = showing(__all__)

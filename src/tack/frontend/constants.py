@@ -1,12 +1,14 @@
 """Named constants: the only outside values that kernel code may read."""
 
+import math
 import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
 
-from tack.ir.types import SCALAR_TYPES, ScalarType, integer_type_for
+from tack.ir.types import SCALAR_TYPES, ScalarType, integer_type_for, u64
+from tack.surface import public
 
 
 class IntConstant(int):
@@ -21,6 +23,7 @@ class FloatConstant(float):
     dtype: ScalarType | None = None
 
 
+@public("shape", "dtype")
 class ArrayConstant:
     """A vector, matrix or lookup table that kernels may read.
 
@@ -31,15 +34,28 @@ class ArrayConstant:
     def __init__(
         self, components: Sequence[int | float], shape: tuple[int, ...], dtype: ScalarType | None
     ) -> None:
+        _check_dtype(dtype)
         self.components = tuple(_scalar(component, dtype) for component in components)
         self.shape = tuple(shape)
         self.dtype = dtype
+        count = len(self.components)
+        if not count:
+            raise ValueError("a constant cannot be empty")
+        if len(self.shape) not in (1, 2) or min(self.shape) < 1 or math.prod(self.shape) != count:
+            raise ValueError(f"{count} numbers do not make a vector or matrix of shape {shape}")
+        integers = [number for number in self.components if isinstance(number, int)]
+        self._integer_type: ScalarType | None = None  # That of every entry, if none is a float.
+        if len(integers) == count:
+            self._integer_type = integer_type_for(min(integers), max(integers))
+            if self._integer_type is None:
+                raise ValueError("no 64-bit integer type holds every entry of this constant")
 
     def _rows(self) -> tuple[Any, ...]:
         if len(self.shape) == 1:
             return self.components
         width = self.shape[1]
-        return tuple(self.components[row * width :][:width] for row in range(self.shape[0]))
+        starts = range(0, len(self.components), width)
+        return tuple(self.components[start : start + width] for start in starts)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -55,6 +71,8 @@ class ArrayConstant:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if dtype is None and self.dtype is not None:
             dtype = self.dtype.numpy_dtype
+        elif dtype is None and self._integer_type is u64:  # NumPy would make floats of these.
+            dtype = np.uint64
         return np.array([number.real for number in self.components], dtype).reshape(self.shape)
 
     def __repr__(self) -> str:
@@ -74,8 +92,7 @@ def constant(value: Any, dtype: ScalarType | None = None) -> Any:
     meets. With one, it is that literal under the cast. A sequence also serves as a lookup
     table. A kernel keeps the constant that the name had when the kernel first compiled.
     """
-    if dtype is not None and not any(dtype is type for type in SCALAR_TYPES):
-        raise TypeError(f"a constant's dtype must be a scalar type such as tack.f32, not {dtype!r}")
+    _check_dtype(dtype)
     if isinstance(value, (np.ndarray, ArrayConstant)):
         value = np.asarray(value).tolist()
     if not _is_sequence(value):
@@ -92,13 +109,12 @@ def constant(value: Any, dtype: ScalarType | None = None) -> Any:
         if len({len(row) for row in value}) > 1:
             raise ValueError("the rows of a constant must have one length")
         shape = (len(value), len(value[0]))
-    if not components:
-        raise ValueError("a constant cannot be empty")
-    table = ArrayConstant(components, shape, dtype)
-    integers = [number for number in table.components if isinstance(number, int)]
-    if integers and integer_type_for(min(integers), max(integers)) is None:
-        raise ValueError("no 64-bit integer type holds every entry of this constant")
-    return table
+    return ArrayConstant(components, shape, dtype)
+
+
+def _check_dtype(dtype: object) -> None:
+    if dtype is not None and not any(dtype is type for type in SCALAR_TYPES):
+        raise TypeError(f"a constant's dtype must be a scalar type such as tack.f32, not {dtype!r}")
 
 
 def _is_sequence(value: object) -> bool:

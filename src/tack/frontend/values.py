@@ -147,10 +147,8 @@ def table(constant: ArrayConstant) -> Tensor:
     entries, shape = constant.components, constant.shape
     if constant.dtype is not None:
         return Tensor(shape, tuple(literal(entry, constant.dtype) for entry in entries))
-    if any(isinstance(entry, float) for entry in entries):
+    if (type := constant._integer_type) is None:
         return Tensor(shape, tuple(literal(float(entry)) for entry in entries))
-    type = integer_type_for(int(min(entries)), int(max(entries)))
-    assert type is not None
     return Tensor(shape, tuple(Number(ir.const(type, entry), is_literal=True) for entry in entries))
 
 

@@ -8,8 +8,10 @@ from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.lang.dlpack import from_dlpack
 from tack.lang.elements import element_type, parts_of
 from tack.lang.ndarray import Array
+from tack.surface import showing
 
 __all__ = ["from_warp", "to_warp"]
+__dir__ = showing(__all__)
 
 _MAX_DIMENSIONS = 4  # Of a Warp array.
 

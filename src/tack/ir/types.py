@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-_PUBLIC = ("bits", "name", "numpy_dtype")
+from tack.surface import public
 
 
+@public("name", "bits", "itemsize", "numpy_dtype")
 @dataclass(frozen=True, eq=False, repr=False)
 class ScalarType:
     """A fixed-width number type. In a kernel, calling it converts a value: `tack.u32(x)`."""
@@ -53,10 +54,6 @@ class ScalarType:
             f"{self!r}(...) converts values inside kernels only; "
             f"on the host use numpy.{self.numpy_dtype}(...) or tack.constant(value, {self!r})"
         )
-
-    def __dir__(self) -> list[str]:
-        """The other attributes serve the compiler, and may change."""
-        return [name for name in super().__dir__() if name[0] == "_" or name in _PUBLIC]
 
     def __repr__(self) -> str:
         return f"tack.{self.name}"

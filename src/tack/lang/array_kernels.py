@@ -1,8 +1,9 @@
-"""The kernels behind the methods of `Array`."""
+"""The kernels behind the methods of stored and implicit arrays."""
 
 from typing import Any
 
 from tack.frontend.library.primitives import from_bits, is_float, like, to_bits
+from tack.ir.types import SIGNED, ScalarType, i64, u64
 from tack.lang.func import func
 from tack.lang.kernel import kernel
 
@@ -19,6 +20,13 @@ def fill(target: Any, element: Any) -> None:
         target[i] = element[0]
 
 
+def sum_type(scalar: ScalarType) -> ScalarType:
+    """Floats add in their own precision, and integers in 64 bits."""
+    if scalar.is_float:
+        return scalar
+    return i64 if scalar.is_signed else u64
+
+
 @kernel
 def total(values: Any, result: Any) -> None:
     """The sum accumulates in the type of `result`."""
@@ -26,6 +34,14 @@ def total(values: Any, result: Any) -> None:
     for i in range(values.size):
         accumulated += like(result[0], values[i])
     result[0] = accumulated
+
+
+def extremum_arguments(op: str, scalar: ScalarType, size: int) -> tuple[int, int]:
+    """`highest` and `invert`, for the "min" or "max" of so many values."""
+    if not size:
+        raise ValueError(f"an empty array has no {op}")
+    key_type = SIGNED[scalar.bits] if scalar.is_float else scalar
+    return key_type.highest, -1 if op == "min" else 0
 
 
 @func

@@ -67,7 +67,7 @@ def empty_like(
 ) -> Array:
     """An uninitialized array like a Tack or NumPy one. A scalar `dtype` keeps vectors vectors."""
     if isinstance(prototype, Array):
-        dtype = prototype.dtype if dtype is None else prototype._like(dtype, keep_shape=False)
+        dtype = prototype.dtype if dtype is None else prototype._element_for(dtype)
         device = prototype.device if device is None else device
         layout = prototype.layout if layout is None else layout
     elif isinstance(prototype, np.ndarray):
@@ -117,7 +117,7 @@ def array(
     if isinstance(obj, Array):
         device = obj.device if device is None else resolve_device(device)
         if type is None or parts_of(type)[1] in ((), obj._spec.element_shape):
-            type = obj.dtype if type is None else obj._like(type, keep_shape=True)
+            type = obj.dtype if type is None else obj._convertible_element(type)
             return obj._converted(type, device, obj.layout if layout is None else layout)
         obj = obj.astype(parts_of(type)[0]).numpy()  # Its last axes become components.
     type = infer_scalar(obj) if type is None else type
@@ -143,7 +143,7 @@ def asarray(
     """`obj` itself if it is a Tack array that matches whatever is given, and otherwise a copy."""
     is_match = (
         isinstance(obj, Array)
-        and (dtype is None or obj._like(dtype, keep_shape=False) is obj.dtype)
+        and (dtype is None or obj._element_for(dtype) is obj.dtype)
         and (device is None or obj._is_on(resolve_device(device)))
         and layout in (None, obj.layout)
     )

@@ -7,8 +7,10 @@ from tack.lang.ndarray import Array
 from tack.runtime.dispatch import get_default_device, resolve_device
 from tack.runtime.dlpack.importing import ForeignTensor
 from tack.runtime.dlpack.structures import VERSION
+from tack.surface import showing
 
 __all__ = ["array_to_dlpack", "dlpack_device", "dlpack_to_array"]
+__dir__ = showing(__all__)
 
 
 def from_dlpack(x: Any, *, device: DeviceLike = None, copy: bool = False) -> Array:

@@ -28,6 +28,8 @@ class ElementType:
                 f"components have a scalar type such as tack.f32, not {scalar_dtype!r}; "
                 "values such as tack.vec3(1, 2, 3) exist in kernel code only"
             )
+        if not all(hasattr(size, "__index__") for size in shape):
+            raise TypeError(f"the sizes of a vector or matrix are integers, not {shape}")
         shape = tuple(map(operator.index, shape))
         if len(shape) not in (1, 2) or min(shape) < 1:
             raise ValueError(f"a vector or matrix has one or two sizes of at least 1, not {shape}")

@@ -5,6 +5,10 @@ from typing import Any, TypeVar, cast
 
 from tack.frontend.definition import DeviceFunction
 from tack.runtime.arguments import DEVICE_CLASS_MARK
+from tack.surface import showing
+
+__all__ = ["Func"]
+__dir__ = showing(__all__)
 
 Class = TypeVar("Class", bound=type)
 Function = TypeVar("Function", bound=Callable[..., Any])

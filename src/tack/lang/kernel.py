@@ -15,6 +15,10 @@ from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
 from tack.runtime.locks import compiling, however_deep, import_late
 from tack.runtime.variants import Variants, are_disjoint, check_alignment
+from tack.surface import showing
+
+__all__ = ["Kernel"]
+__dir__ = showing(__all__)
 
 # The native call path takes a moment to set up, which a kernel called once or twice is spared.
 _CALLS_BEFORE_NATIVE = 8

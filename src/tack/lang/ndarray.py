@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tack.ir.arithmetic import convert
-from tack.ir.types import SIGNED, ScalarType, i64, u64
+from tack.ir.types import ScalarType
 from tack.lang import array_kernels
 from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
 from tack.lang.host_data import as_extents, to_host
@@ -43,8 +43,10 @@ class Array(Storage):
         scalar, element_shape = parts_of(dtype)
         if buffer.dtype is not scalar or buffer.size != math.prod((*shape, *element_shape)):
             raise ValueError(f"the buffer does not hold an array of shape {shape} and {dtype!r}")
-        parts = (buffer,), (writable,), resolve_device(device)
-        super().__init__(scalar, element_shape, tuple(shape), *parts, is_soa=False)
+        device = resolve_device(device)
+        super().__init__(
+            scalar, element_shape, tuple(shape), (buffer,), (writable,), device, is_soa=False
+        )
 
     # --- Description ---
 
@@ -211,7 +213,7 @@ class Array(Storage):
 
     def astype(self, dtype: Any) -> "Array":
         """A copy with another component type, converted as a cast in a kernel converts."""
-        return self._converted(self._like(dtype, keep_shape=True), self._device, self.layout)
+        return self._converted(self._convertible_element(dtype), self._device, self.layout)
 
     def to_device(self, device: str | Device) -> "Array":
         """This array if `device` can address its memory, and otherwise a copy there."""
@@ -221,12 +223,16 @@ class Array(Storage):
     def _is_on(self, device: Device) -> bool:
         return device._backend.memory_domain == self._device._backend.memory_domain
 
-    def _like(self, dtype: Any, *, keep_shape: bool) -> DType:
+    def _element_for(self, dtype: Any) -> DType:
         """A scalar `dtype` replaces the component type, and keeps the element's shape."""
         scalar, shape = parts_of(as_dtype(dtype))
-        if keep_shape and shape not in ((), self._spec.element_shape):
-            raise TypeError(f"elements of {self.dtype!r} cannot convert to {dtype!r}")
         return element_type(scalar, shape or self._spec.element_shape)
+
+    def _convertible_element(self, dtype: Any) -> DType:
+        element = self._element_for(dtype)
+        if parts_of(element)[1] != self._spec.element_shape:
+            raise TypeError(f"elements of {self.dtype!r} cannot convert to {dtype!r}")
+        return element
 
     def _converted(self, dtype: DType, device: Device, layout: str) -> "Array":
         result = allocate(self._shape, dtype, device, layout)
@@ -302,9 +308,8 @@ class Array(Storage):
 
     def sum(self) -> float:
         """The sum. Floats add in their own precision, and integers wrap at 64 bits."""
-        scalar = self.scalar_dtype
-        type = scalar if scalar.is_float else i64 if scalar.is_signed else u64
-        total = 0.0 if scalar.is_float else 0
+        type = array_kernels.sum_type(self.scalar_dtype)
+        total = 0.0 if type.is_float else 0
         for part in self._reduce_buffers(array_kernels.total, type):
             total = convert(total + part, type)
         return float(total)
@@ -321,12 +326,11 @@ class Array(Storage):
         """The greatest component: NaN if there is one, and 0.0 before -0.0."""
         return self._extremum("max")
 
-    def _extremum(self, name: str) -> float:
-        if not self.size:
-            raise ValueError(f"an empty array has no {name}")
-        scalar, sign = self.scalar_dtype, -1 if name == "min" else 1
-        highest = (SIGNED[scalar.bits] if scalar.is_float else scalar).highest
-        parts = self._reduce_buffers(array_kernels.extremum, scalar, highest, min(sign, 0))
+    def _extremum(self, op: str) -> float:
+        arguments = array_kernels.extremum_arguments(op, self.scalar_dtype, self.size)
+        parts = self._reduce_buffers(array_kernels.extremum, self.scalar_dtype, *arguments)
+        # The parts of an SoA array join as the kernel orders them: by NaN, value, and zero's sign.
+        sign = -1 if op == "min" else 1
         return float(max(parts, key=lambda x: (x != x, sign * x, sign * math.copysign(1, x))))
 
     def _reduce_buffers(self, kernel: Any, type: ScalarType, *arguments: int) -> list[Any]:
@@ -369,8 +373,10 @@ class SoaArray(Array):
         self._components = tuple(components)
         buffers = tuple(each._buffers[0] for each in components)
         writable = tuple(each._writable[0] for each in components)
-        parts = first.shape, buffers, writable, first.device
-        Storage.__init__(self, first.scalar_dtype, tuple(element_shape), *parts, is_soa=True)
+        scalar, sides = first.scalar_dtype, tuple(element_shape)
+        Storage.__init__(
+            self, scalar, sides, first.shape, buffers, writable, first.device, is_soa=True
+        )
 
     @property
     def components(self) -> tuple[Array, ...]:

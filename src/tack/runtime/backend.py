@@ -10,9 +10,13 @@ from tack.frontend import limits
 from tack.ir.types import SCALAR_TYPES, ScalarType, f64
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.plan import Call, Plan
+from tack.surface import public, showing
 
 if TYPE_CHECKING:
     from tack.runtime.exported import ExportedMemory
+
+__all__ = ["Backend"]
+__dir__ = showing(__all__)
 
 HOST_MEMORY = ("host",)
 
@@ -50,6 +54,13 @@ class TextureImage(Protocol):
     def upload(self, buffer: DeviceBuffer) -> None: ...
 
 
+@public(
+    "name", "label", "model", "ordinal", "memory_domain", "synchronize", "release_memory",
+    "device_options", "device_memory_spaces", "supported_dtypes", "supported_atomic_dtypes",
+    "supports_f64", "supports_workgroups", "supports_device_reductions", "supports_print",
+    "flushed_dtypes", "rounds_f32_division", "max_iterations", "max_arguments",
+    "max_local_array_bytes", "max_shared_array_bytes", "max_table_bytes",
+)  # fmt: skip
 class Backend(ABC):
     """One device: its memory, its compiler and its launches.
 

@@ -8,10 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tack.ir.types import ScalarType
+from tack.surface import public
 
 HostArray = np.ndarray[Any, Any]
 
 
+@public("address", "host_address", "read_range", "fill_bytes", "synchronize", "share")
 class DeviceBuffer(ABC):
     """A run of scalars in one device's memory. Transfers are ordered with the launches."""
 

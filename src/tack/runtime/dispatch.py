@@ -12,6 +12,10 @@ from tack.runtime import environment
 from tack.runtime.backend import Backend
 from tack.runtime.cpython import python_function
 from tack.runtime.locks import compiling, import_late
+from tack.surface import showing
+
+__all__ = ["backend_of", "get_backend"]
+__dir__ = showing(__all__)
 
 # Each is a package under `tack.backends` that exports `BACKEND`, and is imported on first use.
 DEVICE_TYPES = ("cpu", "cuda", "hip", "level_zero", "metal", "opencl")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.algorithms.operands import _buffers_of, new_array
+from tack.algorithms.operands import buffers_of, new_array
 from tack.arrays.operands import Operand
 from tack.frontend.library.primitives import is_float, to_bits
 from tack.ir.types import u64
@@ -18,7 +18,7 @@ _MIXER = constant(0xBF58476D1CE4E5B9, u64)
 def fingerprint(values: Operand, device: Device) -> tuple[int, ...]:
     """A 64-bit checksum of each stored array within `values`."""
     sums, result = [], new_array(1, u64, device)
-    for buffer in _buffers_of(values):
+    for buffer in buffers_of(values):
         _checksum(Array(buffer.dtype, (buffer.size,), buffer, False, device), result)
         sums.append(int(result[0]))
     return tuple(sums)

@@ -13,6 +13,7 @@ from tack.arrays.operands import Operand, dtype_of, element_of
 from tack.frontend.intrinsics import select
 from tack.frontend.library.primitives import from_bits, like, to_bits
 from tack.ir.types import i64, u64
+from tack.lang.array_kernels import sum_type
 from tack.lang.constant import constant
 from tack.lang.elements import element_type, parts_of
 from tack.lang.func import device_class, func
@@ -20,7 +21,7 @@ from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device
 
-PIECE = constant(256)
+_PIECE = constant(256)
 
 
 @device_class
@@ -31,20 +32,20 @@ class Segments:
 
     def __init__(self, offsets: Operand, n: int, *, is_cut: bool = True) -> None:
         self.offsets, self.n, self.count = offsets, n, offsets.size - 1
-        self.slots = n // PIECE if is_cut and self.count else 0
+        self.slots = n // _PIECE if is_cut and self.count else 0
 
     @func
     def extent(self, segment: Any) -> Any:
         """Where a segment starts, where its rest starts, and where it stops."""
         start = min(max(i64(self.offsets[segment]), 0), self.n)
         stop = min(max(i64(self.offsets[segment + 1]), start), self.n)
-        whole = max(stop - start - 1, 0) // PIECE if self.slots else 0
-        return start, start + whole * PIECE, stop
+        whole = max(stop - start - 1, 0) // _PIECE if self.slots else 0
+        return start, start + whole * _PIECE, stop
 
     @func
     def piece(self, slot: Any) -> Any:
         """The segment of a slot's piece, the piece's start or else -1, and whether it is first."""
-        covered = slot * PIECE + (PIECE - 1)  # By any piece that starts in this slot.
+        covered = slot * _PIECE + (_PIECE - 1)  # By any piece that starts in this slot.
         segment, last = i64(0), i64(self.count - 1)
         while segment < last:
             middle = (segment + last + 1) >> 1
@@ -53,7 +54,7 @@ class Segments:
             else:
                 last = middle - 1
         start, rest, _ = self.extent(segment)
-        first = covered - (covered - start) % PIECE if start <= covered < rest else -1
+        first = covered - (covered - start) % _PIECE if start <= covered < rest else -1
         return segment, first, first == start
 
 
@@ -66,8 +67,7 @@ class _Operation:
         type = dtype_of(values)
         self.is_min, self.is_max, self.is_mean = op == "min", op == "max", op == "mean"
         self.is_float = type.is_float
-        is_wide = self.is_mean and type.is_integer  # A sum that wrapped would give a wrong mean.
-        self.type = (i64 if type.is_signed else u64) if is_wide else type
+        self.type = sum_type(type) if self.is_mean else type  # A wrapped sum gives a wrong mean.
         self._element = element_type(self.type, parts_of(element_of(values))[1])
 
     @func
@@ -137,7 +137,7 @@ def _total_pieces(segments: Any, values: Any, operation: Any, totals: Any) -> No
     for slot in range(segments.slots):
         _segment, start, _is_first = segments.piece(slot)
         if start >= 0:
-            totals[slot] = operation.total(values, start, start + PIECE)
+            totals[slot] = operation.total(values, start, start + _PIECE)
 
 
 @kernel
@@ -149,7 +149,7 @@ def _reduce(
         if start < stop:
             total = operation.total(values, rest, stop)
             if start < rest:
-                before = operation.total(totals, start // PIECE, rest // PIECE)
+                before = operation.total(totals, start // _PIECE, rest // _PIECE)
                 total = operation.combine(before, total)
             out[segment] = like(filler[0], operation.finish(total, stop - start))
         elif not keeps:
@@ -181,8 +181,8 @@ def _scan(
     for segment in range(segments.count):
         start, rest, stop = segments.extent(segment)
         if start < stop:
-            carry = totals[start // PIECE] if start < rest else values[start]
-            for slot in range(start // PIECE + 1, rest // PIECE):
+            carry = totals[start // _PIECE] if start < rest else values[start]
+            for slot in range(start // _PIECE + 1, rest // _PIECE):
                 total = totals[slot]
                 totals[slot] = carry
                 carry = operation.combine(carry, total)
@@ -190,7 +190,7 @@ def _scan(
     for slot in range(segments.slots):
         _segment, first, is_first = segments.piece(slot)
         if first >= 0:
-            end = first + PIECE
+            end = first + _PIECE
             _scan_stretch(values, first, end, operation, totals[slot], is_first, inclusive, out)
 
 
@@ -203,5 +203,5 @@ def broadcast(segments: Any, values: Any, out: Any) -> None:
     for slot in range(segments.slots):
         owner, first, _is_first = segments.piece(slot)
         if first >= 0:
-            for k in range(first, first + PIECE):
+            for k in range(first, first + _PIECE):
                 out[k] = values[owner]

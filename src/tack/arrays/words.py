@@ -1,0 +1,29 @@
+"""Passing a number to a kernel exactly, as a tuple of i32 words.
+
+As a plain scalar, a float would be rounded to the kernel's precision, and an integer's type, and so
+the compiled code, would depend on its value.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tack.ir.arithmetic import convert
+from tack.ir.types import ScalarType, f32, i32, i64, u32
+from tack.lang.func import func
+
+
+def as_words(number: int | float, dtype: ScalarType) -> tuple[int, ...]:
+    """The bits of an f32, or the low and high halves of an i64 or f64."""
+    if dtype is f32:  # Some devices have no f64 to narrow.
+        return (int(np.float32(convert(number, f32)).view(np.int32)),)
+    bits = int(np.float64(number).view(np.int64)) if dtype.is_float else int(number)
+    return int(convert(bits, i32)), int(convert(bits >> 32, i32))
+
+
+@func
+def from_words(words: Any) -> Any:
+    """The integer, or the float's bits."""
+    if len(words) == 1:
+        return words[0]
+    return i64(words[1]) << 32 | i64(u32(words[0]))
