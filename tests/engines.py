@@ -10,12 +10,12 @@ import os
 from pathlib import Path
 
 from corpus.recording import recorded
+from toolchains import ARE_DEMANDED
 
 import tack
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
 from tack.runtime import planner
-from tack.runtime.environment import flag
 
 DEVICE = os.environ.get("TACK_TEST_DEVICE", "cpu")
 NAMES = ("interpreter", "scalar", "simd") if DEVICE == "cpu" else (DEVICE,)
@@ -24,7 +24,7 @@ NAMES = ("interpreter", "scalar", "simd") if DEVICE == "cpu" else (DEVICE,)
 LENGTHS = (0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 67)
 
 HAS_NVRTC = importlib.util.find_spec("cuda") is not None
-if flag("CI") and not HAS_NVRTC:
+if ARE_DEMANDED and not HAS_NVRTC:
     raise RuntimeError("CI must compile the test kernels with NVRTC: install the cuda extra")
 
 if corpus_folder := os.environ.get("TACK_TEST_CORPUS"):

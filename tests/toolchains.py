@@ -1,7 +1,8 @@
-"""Finding the vendors' tools. Without one a test is skipped, except in CI, where it fails."""
+"""Finding the vendors' tools. Without one a test is skipped, or in CI on Linux fails."""
 
 import importlib.util
 import os
+import platform
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from tack.runtime.environment import flag
 
 # `.ci/toolchains` installs here whatever neither apt nor the virtual environment holds.
 FOLDER = Path(os.environ.get("TACK_TEST_TOOLCHAINS") or Path.home() / ".cache" / "tack-toolchains")
+# Most of them exist for no other system.
+ARE_DEMANDED = flag("CI") and (platform.system(), platform.machine()) == ("Linux", "x86_64")
 
 
 def require(found, what):
@@ -18,7 +21,7 @@ def require(found, what):
     if found:
         return found
     reason = f"needs {what}, which `.ci/toolchains` or `make test` installs"
-    if flag("CI"):
+    if ARE_DEMANDED:
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason, allow_module_level=True)
 

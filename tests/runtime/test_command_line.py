@@ -42,7 +42,8 @@ def test_info_outlives_a_driver_that_ends_its_process(monkeypatch, capsys):
 
 def test_the_device_under_test_passes_the_check(capsys):
     assert main(["check", DEVICE]) == 0, capsys.readouterr().out
-    skipped = 1 if DEVICE == "cpu" else 0  # Workgroups.
+    # The CPU has no workgroups, and Metal neither f64, 64-bit atomics nor denormals.
+    skipped = {"cpu": 1, "metal": 8}.get(DEVICE, 0)
     assert f"{31 - skipped} passed, 0 failed, {skipped} skipped" in capsys.readouterr().out
     assert not is_debugging()
 

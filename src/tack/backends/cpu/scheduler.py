@@ -50,8 +50,10 @@ def _seat(pool: Word, number: WordLike) -> Word:
 
 
 def now(f: Function) -> None:
+    # On macOS, CLOCK_MONOTONIC counts whole microseconds, so a short launch would seem free.
+    clock = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
     timespec = f.stack(2)
-    f.call("clock_gettime", time.CLOCK_MONOTONIC, timespec, returns="i32")
+    f.call("clock_gettime", clock, timespec, returns="i32")
     f.give(timespec[0] * 1_000_000_000 + timespec[1])
 
 
