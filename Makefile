@@ -10,8 +10,13 @@ EXTRAS_demo := $(if $(HAS_GPU),[cuda])
 EXTRAS_bench := $(EXTRAS_demo) $(if $(HAS_GPU),cupy-cuda13x)
 ifeq ($(PLATFORM),Linux x86_64)
 EXTRAS_test := [cuda,hip,opencl]
+STAGES := cpu opencl hip corpus
+else ifeq ($(word 1,$(PLATFORM)),Darwin)
+EXTRAS_test := [metal]
+STAGES := cpu metal
 else
-EXTRAS_test := $(if $(filter Darwin,$(PLATFORM)),[metal,opencl],[cuda,opencl])
+EXTRAS_test := [cuda,opencl]
+STAGES := cpu opencl corpus
 endif
 
 TESTING := $(VENV)/.test $(addprefix $(VENV)/share/pyobjc-metal/,12.1 13.1)
@@ -29,7 +34,7 @@ ON_THE_DOUBLE := tests/hip/test_hip_runtime.py tests/algorithms/test_gpu_primiti
 	$(addprefix tests/language/test_,arithmetic.py memory.py) \
 	$(addprefix tests/arrays/test_,array_reductions.py copies.py)
 
-.PHONY: demo test test-cpu test-opencl test-hip test-corpus lint bench fuzz clean
+.PHONY: demo test test-cpu test-opencl test-metal test-hip test-corpus test-package dist lint bench fuzz clean
 .NOTPARALLEL:
 
 demo: $(VENV)/.demo
@@ -39,7 +44,7 @@ demo: $(VENV)/.demo
 ifeq ($(ARGS)$(TACK_TEST_DEVICE),)
 test:
 	rm -rf $(CORPUS)
-	$(MAKE) --no-print-directory test-cpu test-opencl test-hip test-corpus
+	$(MAKE) --no-print-directory $(addprefix test-,$(STAGES))
 else
 test: $(TESTING)
 	$(PYTEST) $(ARGS)
@@ -56,12 +61,24 @@ test-opencl: $(VENV)/.test
 		test "$(CI)" != true; \
 	fi
 
+# The check comes first, as it says in one line why a device cannot start.
+test-metal: $(TESTING)
+	$(BIN)/python -m tack check metal
+	TACK_TEST_DEVICE=metal $(PYTEST) $(ARGS)
+
 test-hip: $(VENV)/.test
 	$(RECORD) $(TOOL) hip_double -q -n auto $(or $(ARGS),$(ON_THE_DOUBLE))
 
 # The kernels that the stages above recorded, through each vendor's compiler.
 test-corpus: $(VENV)/.test
 	$(TOOL) corpus $(CORPUS) $(ARGS)
+
+# One worker for each of the two environments that it installs into.
+test-package: $(VENV)/.package
+	$(BIN)/python -m pytest -q -n 2 -rP tests/package/check_*.py $(ARGS)
+
+dist: $(VENV)/.package
+	$(BIN)/python -m build
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -76,7 +93,7 @@ fuzz: $(VENV)/.test
 	PYTHONPATH=tests $(BIN)/python -m fuzz --count 20000 $(ARGS)
 
 clean:
-	rm -rf $(VENV) out
+	rm -rf $(VENV) out dist
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)
@@ -84,7 +101,7 @@ $(VENV)/.pip:
 	touch $@
 
 # One stamp per dependency group of pyproject.toml.
-$(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(VENV)/.pip
+$(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.package $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(VENV)/.pip
 	$(BIN)/python -m pip install -q --group $* -e .$(EXTRAS_$*)
 	$(BIN)/python -m compileall -q src
 	touch $@

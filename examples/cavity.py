@@ -184,13 +184,13 @@ def main(arguments=None):
     print(f"Cavity at Re {REYNOLDS}: {size} x {size} cells, {steps:,} steps on {device}")
     with device:
         f, seconds = simulate(size, steps)
-    error = largest_error(f)
+    miss = largest_error(f)
     print(f"{size * size * steps / seconds / 1e6:,.0f} million lattice updates per second")
-    print(f"Largest error against Ghia, Ghia and Shin (1982): {error:.4f} (limit {TOLERANCE})")
+    print(f"Largest error against Ghia, Ghia and Shin (1982): {miss:.4f} (limit {TOLERANCE})")
     print(f"SHA-256 of the distributions: {hashlib.sha256(f.tobytes()).hexdigest()}")
     draw(f, options.output)
     print(f"Wrote {options.output}")
-    return 0 if error <= TOLERANCE else 1
+    return 0 if miss <= TOLERANCE else 1
 
 
 if __name__ == "__main__":

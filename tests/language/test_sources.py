@@ -290,3 +290,40 @@ def test_ipython(tmp_path):
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120
     )
     assert "every cell ran" in result.stdout, result.stdout + result.stderr
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_an_annotation_may_name_what_is_not_defined_yet(load, device):
+    module = load("""
+        @tack.device_class
+        class Cell:
+            def __init__(self, size):
+                self.size = size
+
+            @tack.func
+            def joined(self, other: Cell) -> OnlyForTypeCheckers:
+                return self.size + other.size
+
+            @tack.kernel
+            def total(self, other: Cell, rounds: OnlyForTypeCheckers) -> tack.i64:
+                result = 0
+                for _ in range(rounds):
+                    result += self.joined(other)
+                return result
+    """)
+    assert module.Cell(2).total(module.Cell(3), 4) == 20
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_a_lazy_import_may_have_its_first_use_in_a_kernel(load, device):
+    module = load("""
+        lazy import tack.math as shading
+        lazy from math import sqrt as root
+
+        @tack.kernel
+        def clamped(x) -> float:
+            for _ in range(1):
+                pass
+            return shading.clamp(root(x), 0.0, 5.0)
+    """)
+    assert (module.clamped(16.0), module.clamped(49.0)) == (4, 5)

@@ -1,0 +1,48 @@
+"""Programs pass ruff and mypy as a user's code: against the wheel, and without Tack's settings."""
+
+import re
+import sys
+
+import pytest
+from package.installing import CHECKOUT, run
+
+pytestmark = pytest.mark.xdist_group("newest")
+
+STRICT = ["tests/package/typed_program.py"]
+MYPY_SETTINGS = """
+[mypy]
+
+# Too large to install for this.
+[mypy-matplotlib.*,mpi4py.*,taichi.*,PIL.*,torch.*,tqdm.*,vtkmodules.*,warp.*]
+ignore_missing_imports = True
+"""
+
+
+def mypy(environment, *arguments):
+    (environment.folder / "mypy.ini").write_text(MYPY_SETTINGS)
+    command = sys.executable, "-m", "mypy", "--python-executable", environment.python
+    run(*command, "--python-version", environment.version, *arguments, cwd=environment.folder)
+
+
+def test_an_annotated_program_runs_and_passes_strict_mypy(newest):
+    programs = list(map(newest.copy, STRICT))
+    newest.run(programs[0])
+    mypy(newest, "--strict", *programs)
+
+
+def test_the_examples_pass_ruff_and_mypy(newest):
+    examples = newest.copy("examples")
+    # They import Tack last, as the repository's own package, which the rule I001 would reorder.
+    ruff = sys.executable, "-m", "ruff", "check", "--isolated", "--ignore=I001"
+    run(*ruff, "--output-format=concise", examples, cwd=newest.folder)
+    mypy(newest, examples)
+
+
+def test_the_programs_of_the_manual_pass_mypy(newest):
+    folder = newest.folder / "manual"
+    folder.mkdir()
+    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
+        found = re.findall(r"(-->\n)?```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+        blocks = [text for note, text in found if not note and "numba" not in text]
+        (folder / f"page_{page.stem.replace('-', '_')}.py").write_text("\n".join(blocks))
+    mypy(newest, "--disable-error-code=name-defined", folder)
