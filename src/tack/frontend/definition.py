@@ -5,6 +5,8 @@ import __future__
 import builtins
 import functools
 import inspect
+import sys
+import types
 import weakref
 from collections.abc import Callable
 from types import CodeType, ModuleType
@@ -15,6 +17,9 @@ from tack.frontend.scopes import Scopes
 from tack.frontend.source import Source
 from tack.frontend.syntax import check_syntax
 from tack.ir.types import ScalarType
+
+if sys.version_info >= (3, 14):
+    import annotationlib
 
 MISSING = object()
 
@@ -33,7 +38,10 @@ class Definition:
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.function, follow_wrapped=False)
+        options: dict[str, Any] = {}
+        if sys.version_info >= (3, 14):  # An annotation may name what is not defined yet.
+            options["annotation_format"] = annotationlib.Format.FORWARDREF
+        return inspect.signature(self.function, follow_wrapped=False, **options)
 
     @functools.cached_property
     def scopes(self) -> Scopes:
@@ -56,16 +64,22 @@ class Definition:
                 return MISSING
         for names in (self._enclosing_types, function.__globals__, vars(builtins)):
             if name in names:
-                return names[name]
+                return _resolved(names[name])
         return MISSING
+
+
+def _resolved(value: Any) -> object:
+    """From Python 3.15, `lazy import` leaves a placeholder in the globals until its first use."""
+    return value.resolve() if isinstance(value, getattr(types, "LazyImportType", ())) else value
 
 
 def _enclosing_types(code: CodeType) -> dict[str, object]:
     """What the annotations of a nested function may name, if they are postponed.
 
-    Python then keeps no closure for them, so they are taken from the running factory.
+    Python then keeps no closure for them, so they are taken from the running factory. From 3.14
+    that goes for the annotations of locals in any module.
     """
-    if not code.co_flags & __future__.annotations.compiler_flag:
+    if sys.version_info < (3, 14) and not code.co_flags & __future__.annotations.compiler_flag:
         return {}
     found: dict[str, object] = {}
     frame = inspect.currentframe()

@@ -16,7 +16,7 @@ def result_type(kernel: Definition, enclosing: Mapping[str, object]) -> ScalarTy
     last = kernel.source.tree.body[-1]
     if not isinstance(last, ast.Return) or last.value is None:
         return None
-    annotation = kernel.function.__annotations__.get("return")
+    annotation = kernel.signature.return_annotation
     if isinstance(annotation, str):
         try:
             annotation = eval(annotation, kernel.function.__globals__, dict(enclosing))
