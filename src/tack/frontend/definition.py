@@ -68,9 +68,11 @@ class Definition:
         return MISSING
 
 
-def _resolved(value: Any) -> object:
+def _resolved(value: object) -> object:
     """From Python 3.15, `lazy import` leaves a placeholder in the globals until its first use."""
-    return value.resolve() if isinstance(value, getattr(types, "LazyImportType", ())) else value
+    if sys.version_info >= (3, 15) and isinstance(value, types.LazyImportType):
+        return value.resolve()
+    return value
 
 
 def _enclosing_types(code: CodeType) -> dict[str, object]:
