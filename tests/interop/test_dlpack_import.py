@@ -37,6 +37,45 @@ def test_every_type_and_shape_comes_from_numpy(scalar):
             assert_holds(tack.from_dlpack(source), host)
 
 
+@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "dtype", "remaining"),
+    [
+        ((4, 2, 3), tack.f64, (4, 2, 3)),
+        ((4, 2, 3), tack.vec3(tack.f64), (4, 2)),
+        ((4, 2, 3), tack.mat(2, 3, tack.f64), (4,)),
+        ((3,), tack.vec3(tack.f64), ()),
+        ((0, 3), tack.vec3(tack.f64), (0,)),
+    ],
+)
+def test_the_last_axes_can_be_components(shape, dtype, remaining, copy):
+    host = np.arange(np.prod(shape), dtype=np.float64).reshape(shape)
+
+    array = tack.from_dlpack(host, dtype=dtype, copy=copy)
+
+    assert (array.shape, array.dtype) == (remaining, dtype)
+    np.testing.assert_array_equal(array.numpy(), host, strict=True)
+    assert np.shares_memory(np.from_dlpack(array), host) == (host.size > 0 and not copy)
+
+
+@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "error", "message"),
+    [
+        (tack.vec3(), TypeError, "holds f64, so it cannot be read as tack.vec3"),
+        (tack.vec2(tack.f64), ValueError, r"shape \(3,\) does not end in \(2,\)"),
+        (tack.mat3(tack.f64), ValueError, r"does not end in \(3, 3\)"),
+    ],
+)
+def test_a_dtype_that_does_not_fit_leaves_the_capsule_unused(dtype, error, message, copy):
+    capsule = np.ones(3).__dlpack__()
+
+    with pytest.raises(error, match=message):
+        tack.from_dlpack(capsule, dtype=dtype, copy=copy)
+
+    assert tack.from_dlpack(capsule).sum() == 3
+
+
 def test_writes_go_both_ways():
     host = np.arange(6, dtype=np.int32)
     a = tack.from_dlpack(host[2:])

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tack.lang.creation import DeviceLike, array as copied
+from tack.lang.elements import DType, as_dtype, parts_of
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import get_default_device, resolve_device
 from tack.runtime.dlpack.importing import ForeignTensor
@@ -13,7 +14,9 @@ __all__ = ["array_to_dlpack", "dlpack_device", "dlpack_to_array"]
 __dir__ = showing(__all__)
 
 
-def from_dlpack(x: Any, *, device: DeviceLike = None, copy: bool = False) -> Array:
+def from_dlpack(
+    x: Any, *, device: DeviceLike = None, copy: bool = False, dtype: Any = None
+) -> Array:
     """An array over the memory of a DLPack capsule, or of any object with `__dlpack__`.
 
     The array keeps that memory alive, and is read-only if the tensor is. It goes on `device`, which
@@ -22,23 +25,45 @@ def from_dlpack(x: Any, *, device: DeviceLike = None, copy: bool = False) -> Arr
 
     `copy=True` gives an independent array, on any device. Without `device`, a host tensor, which
     may have any strides, is copied to the default device, and a GPU's stays on its GPU.
+
+    With a vector or matrix `dtype`, the tensor's last axes are the components. Nothing is
+    converted, so they must have the tensor's own scalar type.
     """
-    if not copy:
-        return dlpack_to_array(x, device=device)
     target = None if device is None else resolve_device(device)
     tensor = ForeignTensor(x)
-    return copied(tensor.host_view() if tensor.is_on_host else _wrapped(tensor), device=target)
+    type = tensor.dtype if dtype is None else _matching(as_dtype(dtype), tensor)
+    if not copy:
+        return _wrapped(tensor, type, device=target)
+    source = tensor.host_view() if tensor.is_on_host else _wrapped(tensor, type)
+    return copied(source, type, device=target)
+
+
+def _matching(dtype: DType, tensor: ForeignTensor) -> DType:
+    scalar, element_shape = parts_of(dtype)
+    if scalar is not tensor.dtype:
+        raise TypeError(
+            f"the tensor holds {tensor.dtype.name}, so it cannot be read as {dtype!r}: "
+            "convert it first, or use astype() afterwards"
+        )
+    if element_shape and tensor.shape[-len(element_shape) :] != element_shape:
+        raise ValueError(
+            f"a tensor of shape {tensor.shape} does not end in {element_shape}, for {dtype!r}"
+        )
+    return dtype
 
 
 def dlpack_to_array(source: Any, writable: bool = True, device: DeviceLike = None) -> Array:
     """`from_dlpack` without a copy. `writable=False` makes the array read-only in any case."""
-    return _wrapped(ForeignTensor(source), bool(writable), device)
+    tensor = ForeignTensor(source)
+    return _wrapped(tensor, tensor.dtype, bool(writable), device)
 
 
-def _wrapped(tensor: ForeignTensor, writable: bool = True, device: DeviceLike = None) -> Array:
+def _wrapped(
+    tensor: ForeignTensor, dtype: DType, writable: bool = True, device: DeviceLike = None
+) -> Array:
     device = tensor.placement(get_default_device()) if device is None else resolve_device(device)
-    buffer = tensor.wrap(device)
-    return Array(tensor.dtype, tensor.shape, buffer, writable and tensor.is_writable, device)
+    shape = tensor.shape[: len(tensor.shape) - len(parts_of(dtype)[1])]
+    return Array(dtype, shape, tensor.wrap(device), writable and tensor.is_writable, device)
 
 
 def array_to_dlpack(array: Array, versioned: bool = False) -> Any:
