@@ -16,11 +16,11 @@ FOLDER = Path(os.environ.get("TACK_TEST_TOOLCHAINS") or Path.home() / ".cache" /
 ARE_DEMANDED = flag("CI") and (platform.system(), platform.machine()) == ("Linux", "x86_64")
 
 
-def require(found, what):
+def require(found, what, installer="`.ci/toolchains` or `make test`"):
     """Gives `found` if it is true. This also works at the top of a test module."""
     if found:
         return found
-    reason = f"needs {what}, which `.ci/toolchains` or `make test` installs"
+    reason = f"needs {what}, which {installer} installs"
     if ARE_DEMANDED:
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason, allow_module_level=True)
@@ -39,3 +39,9 @@ def require_file(path):
 
 def require_module(name):
     require(importlib.util.find_spec(name), f"the Python package {name}")
+
+
+def require_torch():
+    """Gives PyTorch, which is too large a download for the `test` group."""
+    require(importlib.util.find_spec("torch"), "PyTorch", "`pip install --group torch`")
+    return importlib.import_module("torch")

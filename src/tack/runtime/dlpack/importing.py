@@ -59,6 +59,9 @@ class ForeignTensor:
             interface = source.__array_interface__ | {"data": (source.ctypes.data, False)}
             source = np.asarray(SimpleNamespace(__array_interface__=interface, base=source))
             self.is_writable = False
+        if hasattr(source, "resolve_neg") and source.is_neg():
+            # PyTorch 2.13 exports such a tensor's memory, and leaves the pending sign behind.
+            raise ValueError(f"{subject} is negated lazily: pass its .resolve_neg()")
         declared = source.__dlpack_device__()[0] if hasattr(source, "__dlpack_device__") else None
         self._capsule = _request(source, declared) if hasattr(source, "__dlpack__") else source
         self._flavor = self._flavor_of(self._capsule)

@@ -1,0 +1,73 @@
+"""Exchange with PyTorch in host memory. `test_gpu_libraries.py` has the same on CUDA."""
+
+import gc
+
+import numpy as np
+import pytest
+from array_support import SCALARS, assert_holds, sample
+from dlpack_support import add
+from toolchains import require_torch
+
+import tack
+
+torch = require_torch()
+
+
+@pytest.mark.parametrize("scalar", SCALARS)
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (2, 0, 3), (2, 3, 4)])
+def test_tensors_and_arrays_cross_with_their_types_and_shapes(scalar, shape):
+    host = sample(shape, scalar)
+
+    np.testing.assert_array_equal(torch.from_dlpack(tack.array(host)).numpy(), host, strict=True)
+    assert_holds(tack.from_dlpack(torch.from_numpy(host)), host)
+
+
+def test_each_side_sees_the_others_writes():
+    theirs, ours = torch.zeros(4), tack.zeros(2, tack.vec3())
+
+    tack.from_dlpack(theirs).fill(7)
+    torch.from_dlpack(ours)[1, 2] = 5
+
+    assert theirs.tolist() == [7] * 4
+    assert ours.numpy().tolist() == [[0, 0, 0], [0, 0, 5]]
+
+
+def test_a_kernel_writes_into_a_slice_of_a_tensor_whatever_the_default_device(device):
+    out = torch.zeros(6, dtype=torch.int64)
+
+    add(out[1:4], torch.arange(3), 7)
+
+    assert out.tolist() == [0, 7, 8, 9, 0, 0]
+
+
+def test_either_owner_can_be_dropped_early():
+    borrowed, lent = tack.from_dlpack(torch.full([5000], 3.0)), torch.from_dlpack(tack.ones(5000))
+    gc.collect()
+    successors = [(torch.zeros(5000), tack.zeros(5000)) for _ in range(4)]
+
+    assert (borrowed.sum(), lent.sum().item(), len(successors)) == (15_000, 5000, 4)
+
+
+def test_a_lazily_negated_tensor_is_refused_rather_than_lose_its_sign():
+    tensor = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
+
+    with pytest.raises(ValueError, match=r"negated lazily: pass its \.resolve_neg\(\)"):
+        tack.from_dlpack(tensor, copy=True)
+
+    assert tack.from_dlpack(tensor.resolve_neg(), copy=True).numpy().tolist() == [-2, -4]
+
+
+@pytest.mark.parametrize(
+    ("tensor", "error", "message"),
+    [
+        (torch.ones(3, requires_grad=True), ValueError, "'x' will not share.*detach"),
+        (torch.ones(6)[::2], ValueError, r"'x' is not C-contiguous.*\.contiguous\(\)"),
+        (torch.ones(1).expand(3), ValueError, "'x' is not C-contiguous"),
+        (torch.ones(3, dtype=torch.bfloat16), TypeError, "'x' has dtype bfloat16"),
+        (torch.ones(3, dtype=torch.bool), TypeError, "'x' has dtype bool"),
+        (torch.ones(3).to_sparse(), ValueError, "'x' will not share"),
+    ],
+)
+def test_a_tensor_that_a_kernel_cannot_take_is_named(tensor, error, message):
+    with pytest.raises(error, match=message):
+        add(tack.zeros(3), tensor, 1.0)
