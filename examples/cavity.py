@@ -162,21 +162,23 @@ def draw(f, path):
     profile.grid(alpha=0.3)
     profile.legend(loc="lower right")
 
-    path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=130)
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", help="such as cpu or cuda:1 (default: the best present)")
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if present)")
     parser.add_argument("--size", type=int, default=176, help="cells per side (default: 176)")
-    parser.add_argument("--output", type=Path, default="out/cavity.png", help="the picture's path")
+    parser.add_argument("--output", type=Path, default="out/cavity.png", help="a .png or .jpg file")
     options = parser.parse_args(arguments)
     if options.size < 16:
         parser.error("--size must be at least 16")
+    if options.output.suffix not in (".png", ".jpg"):
+        parser.error("--output must end in .png or .jpg")
     try:
         device = tack.device(options.device or ("cuda" if tack.device_count("cuda") else "cpu"))
-    except (ValueError, RuntimeError) as error:
+        options.output.parent.mkdir(parents=True, exist_ok=True)
+    except (ValueError, RuntimeError, OSError) as error:
         parser.error(str(error))
 
     size = options.size

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
@@ -16,7 +17,7 @@ TOWARDS = np.array([3, -4, 2.4]) / np.linalg.norm([3, -4, 2.4])
 RIGHT = np.array([0.8, 0.6, 0])
 CAMERA = np.array([RIGHT, np.cross(TOWARDS, RIGHT), TOWARDS])
 LIGHT = np.array([-0.36, 0.48, 0.8])
-COLOR = np.array([0.96, 0.62, 0.30])
+COLORS = colormaps["plasma"]
 
 
 def scalar_point_field(data, name):
@@ -39,10 +40,10 @@ def scalar_point_field(data, name):
 
 
 def draw(surface, title, path):
-    """Paints the cells from back to front, each as bright as it faces the light."""
-    figure = Figure(figsize=(7, 7), layout="tight")
+    """Paints the cells from back to front, lit, and coloured by their distance from the middle."""
+    figure = Figure(figsize=(7, 7), layout="tight", facecolor="#05060f")
     axes = figure.add_subplot(aspect="equal")
-    axes.set_title(title, parse_math=False)
+    axes.set_title(title, color="gray", parse_math=False)
     axes.set_axis_off()
     if surface.num_cells:
         ids = surface.topology.connectivity.numpy().reshape(surface.num_cells, -1)
@@ -51,13 +52,15 @@ def draw(surface, title, path):
         if ids.shape[1] == 3:
             normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
             facing = abs(normals @ LIGHT) / np.linalg.norm(normals, axis=1).clip(1e-300)
-            colors = (0.25 + 0.75 * facing[:, None]) * COLOR
+            away = np.linalg.norm(corners.mean(axis=1) - corners.mean(axis=(0, 1)), axis=1)
+            colors = COLORS(np.interp(away, np.percentile(away, [1, 99]), [0.15, 0.9]))[:, :3]
+            colors = (0.2 + 0.8 * facing[:, None]) * colors + 0.3 * facing[:, None] ** 30
             flat = corners[:, :, :2]
-            axes.add_collection(PolyCollection(flat, color=colors, linewidth=0.3))
+            axes.add_collection(PolyCollection(flat, color=colors.clip(0, 1), linewidth=0.3))
             axes.autoscale_view()
         else:
             style = "-" if ids.shape[1] == 2 else "o"
-            axes.plot(corners[:, :, 0].T, corners[:, :, 1].T, style, color=COLOR)
+            axes.plot(corners[:, :, 0].T, corners[:, :, 1].T, style, color=COLORS(0.75))
     figure.savefig(path, dpi=130)
 
 
@@ -66,7 +69,8 @@ def main(arguments=None):
     parser.add_argument("file", nargs="?", help=".vtk, .vti, .vtr, .vts, .vtu or .vtp")
     parser.add_argument("--field", help="default: the first, with point fields before cell fields")
     parser.add_argument("--value", type=float, help="default: the middle of the field's range")
-    parser.add_argument("--device", help="such as cpu or cuda:1 (default: the best present)")
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if present)")
+    parser.add_argument("--size", type=int, default=120, help="of the wavelet (default: 120)")
     parser.add_argument(
         "--output",
         type=Path,
@@ -74,15 +78,18 @@ def main(arguments=None):
         help="the surface's path; the picture goes beside it (default: %(default)s)",
     )
     options = parser.parse_args(arguments)
+    if options.size < 2:
+        parser.error("--size must be at least 2")
     try:
+        options.output.parent.mkdir(parents=True, exist_ok=True)
         device = tack.device(options.device or ("cuda" if tack.device_count("cuda") else "cpu"))
         with device:
-            data = td.read(options.file) if options.file else td.wavelet(extent=40)
+            bounds = (-(options.size // 2), options.size - options.size // 2) * 3
+            data = td.read(options.file) if options.file else td.wavelet(bounds)
         name, field = scalar_point_field(data, options.field)
         low, high = field.values.min(), field.values.max()
         value = (low + high) / 2 if options.value is None else options.value
         surface = td.contour(data, field, value)
-        options.output.parent.mkdir(parents=True, exist_ok=True)
         td.write(surface, options.output)
     except (ValueError, RuntimeError, OSError, ImportError) as error:
         parser.error(str(error))

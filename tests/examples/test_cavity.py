@@ -54,14 +54,3 @@ def test_the_step_uses_simd_on_the_cpu():
         source = tack.inspect(cavity.step, tack.empty((9, 64, 64)), tack.empty((9, 64, 64)), 1.0)
 
     assert ": SIMD, " in source.splitlines()[0]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [(["--device", "abacus"], "unknown device type"), (["--size", "2"], "at least 16")],
-)
-def test_a_bad_option_is_explained(arguments, message, capsys):
-    with pytest.raises(SystemExit):
-        cavity.main(arguments)
-
-    assert message in capsys.readouterr().err

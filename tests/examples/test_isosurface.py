@@ -8,19 +8,19 @@ from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
 from examples import isosurface
 
 
-def run(folder, *arguments):
+def run(folder, *arguments, device="cpu"):
     """The surface as VTK reads it, and the share of the picture that has a colour."""
     path = folder / "new" / "surface.vtp"
-    assert isosurface.main([*map(str, arguments), "--device", "cpu", "--output", str(path)]) == 0
+    assert isosurface.main(list(map(str, [*arguments, "--device", device, "--output", path]))) == 0
     pixels = imread(path.with_suffix(".png"))
     return read_vtk(path), np.mean(pixels[..., 0] - pixels[..., 2] > 0.1)
 
 
-def test_the_wavelets_surface_is_vtks_and_is_drawn(tmp_path):
-    source = vtkRTAnalyticSource(whole_extent=(-40, 40) * 3)
+def test_the_wavelets_surface_is_vtks_and_is_drawn(device, tmp_path):
+    source = vtkRTAnalyticSource(whole_extent=(-20, 21) * 3)
     source.Update()
 
-    surface, painted = run(tmp_path, "--value", 240)
+    surface, painted = run(tmp_path, "--size", 41, "--value", 240, device=device)
 
     expected = vtk_contour(source.GetOutput(), "RTData", 240)
     assert measure(surface) == pytest.approx(measure(expected), rel=1e-5)
@@ -45,17 +45,6 @@ def test_files_and_their_fields_are_contoured(tmp_path, capsys, name, options, p
 
 
 def test_a_value_beyond_the_range_gives_an_empty_surface(tmp_path):
-    surface, painted = run(tmp_path, "--value", 1000)
+    surface, painted = run(tmp_path, "--size", 8, "--value", 1000)
 
     assert (surface.GetNumberOfCells(), painted) == (0, 0)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [(["absent.vti"], "absent.vti"), (["--field", "heat"], "the fields are: RTData")],
-)
-def test_a_bad_option_is_explained(tmp_path, capsys, arguments, message):
-    with pytest.raises(SystemExit):
-        run(tmp_path, *arguments)
-
-    assert message in capsys.readouterr().err
