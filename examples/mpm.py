@@ -78,7 +78,7 @@ def move_nodes(grid, flow, dt):
 @tack.kernel
 def from_grid(position, velocity, gradient, deformation, shear_modulus, flow, spacing, dt):
     for p in range(len(position)):
-        v, moment = tack.vec2(0.0), tack.mat2(0.0, 0.0, 0.0, 0.0)
+        v, moment = tack.vec2(0.0), 0 * tack.identity(2)
         for i, j in tack.ndindex((-1, 2), (-1, 2)):
             node, weight, way = neighbour(position[p], i, j, spacing)
             v += weight * flow[node]

@@ -47,7 +47,7 @@ def paint_backward(centres, frames, colors, d_image, d_centres, d_frames, d_colo
     for s in range(len(centres)):
         centre, frame, color = centres[s], frames[s], colors[s]
         low, high = box(centre, frame, d_image)
-        d_centre, d_frame, d_color = tack.vec2(0.0), tack.mat2(0.0, 0.0, 0.0, 0.0), tack.vec3(0.0)
+        d_centre, d_frame, d_color = tack.vec2(0.0), 0 * tack.identity(2), tack.vec3(0.0)
         for y, x in tack.ndindex((low[0], high[0]), (low[1], high[1])):
             offset = [y, x] - centre
             on_disc = frame @ offset

@@ -192,6 +192,11 @@ class Expressions(Walk, ABC):
             case ArrayRef() as array, "ndim":
                 return structural(len(array.extents))
         hint = "in kernel code, arrays have .shape, .size and .ndim, and scalars have no attributes"
+        if isinstance(owner, Number) and (name in METHODS or set(name) <= set("xyzw")):
+            hint = (
+                "one index into an (n, 3) array of scalars gives a scalar, not a row; "
+                "for vectors, pass tack.from_dlpack(a, dtype=tack.vec3())"
+            )
         raise unsupported(f"{describe(owner)} has no attribute '{name}'", hint)
 
     def _member(self, owner: ObjectRef, name: str) -> Value:

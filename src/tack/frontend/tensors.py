@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from tack.frontend.errors import unsupported
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.frontend.values import Number, Numeric, Tensor, Value, as_scalar, describe_shape, literal
+from tack.ir.types import ScalarType
 
 
 def componentwise(function: Callable[..., Number], *operands: Numeric) -> Numeric:
@@ -35,7 +36,17 @@ def vector(items: Sequence[Value]) -> Tensor:
     return Tensor((len(items),), tuple(as_scalar(item, "a component") for item in items))
 
 
+def _refuse_element_type(name: str, arguments: Sequence[Value]) -> None:
+    """On the host, `vec3()` and `vec3(tack.f32)` are types, and so get passed to `shared`."""
+    if all(isinstance(argument, ScalarType) for argument in arguments):
+        raise unsupported(
+            f"in kernel code {name}() builds a value from its components, and is not a type",
+            "local and shared arrays hold scalars, so give them one for each component",
+        )
+
+
 def sized_vector(size: int, *arguments: Value) -> Tensor:
+    _refuse_element_type(f"vec{size}", arguments)
     if len(arguments) == 1 and isinstance(only := arguments[0], Tensor) and only.shape == (size,):
         return only
     if len(arguments) not in (1, size) or not all(isinstance(a, Number) for a in arguments):
@@ -55,12 +66,15 @@ def matrix(*rows: Value) -> Tensor:
 
 
 def square_matrix(side: int, *arguments: Value) -> Tensor:
+    _refuse_element_type(f"mat{side}", arguments)
     if len(arguments) == side * side and all(isinstance(each, Number) for each in arguments):
         return Tensor((side, side), vector(arguments).items)
     if len(arguments) == side and all(isinstance(each, Tensor) for each in arguments):
         if (result := matrix(*arguments)).shape == (side, side):
             return result
     problem = f"mat{side}() takes {side} rows of {side}, or {side * side} scalars"
+    if len(arguments) == 1 and isinstance(arguments[0], Number):
+        raise unsupported(problem, f"for zeros or a diagonal, write x * tack.identity({side})")
     raise unsupported(problem, "for other shapes use tack.mat(row, ...)")
 
 
