@@ -2,7 +2,7 @@
 
 import math
 from types import MethodType
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tack.ir.types import ScalarType
 from tack.lang import array_kernels
 from tack.lang.creation import empty
 from tack.lang.elements import DType, parts_of
-from tack.lang.func import DeviceCallable, Func, device_class, func
+from tack.lang.func import Func, device_class, func
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
@@ -39,14 +39,16 @@ class ImplicitArray:
     operands. One that can be stored into also defines `__setitem__`.
     """
 
-    get: ClassVar[DeviceCallable]
-
     def __init__(self, size: int, element: DType, home: Device | None) -> None:
         """`home` is the device of the stored arrays within, and None if there are none."""
         self.size = as_count(size, "the size")
         self.shape = (self.size,)
         self.dtype, self._element_shape = parts_of(element)
         self._element, self._home = element, home
+
+    @func
+    def get(self, k: Any) -> Any:
+        """Value `k`, which kernel code can also write as `a[k]`."""
 
     @_Indexing
     def __getitem__(self, k: Any) -> Any:

@@ -77,6 +77,7 @@ class Plane(_Function):
 
     @func
     def value(self, p: Any) -> Any:
+        """In kernel code, the function at the position `p`. It is negative inside."""
         return _height(p, _vector(self.origin), _vector(self.normal))
 
 
@@ -110,6 +111,7 @@ class Planes(_Function):
 
     @func
     def value(self, p: Any) -> Any:
+        """In kernel code, the function at the position `p`. It is negative inside."""
         highest = _height(p, self.origins[0], self.normals[0])
         for k in range(1, len(self.origins)):
             highest = max(highest, _height(p, self.origins[k], self.normals[k]))
@@ -131,6 +133,7 @@ class Box(_Function):
 
     @func
     def value(self, p: Any) -> Any:
+        """In kernel code, the function at the position `p`. It is negative inside."""
         beyond = max(_vector(self.lower) - p, p - _vector(self.upper))
         outside = select(beyond > 0, beyond, 0.0)
         return outside.norm() + min(beyond.max(), 0.0)
@@ -146,6 +149,7 @@ class Sphere(_Function):
 
     @func
     def value(self, p: Any) -> Any:
+        """In kernel code, the function at the position `p`. It is negative inside."""
         return (p - _vector(self.center)).norm_sqr() - self.radius * self.radius
 
 
@@ -160,6 +164,7 @@ class Cylinder(_Function):
 
     @func
     def value(self, p: Any) -> Any:
+        """In kernel code, the function at the position `p`. It is negative inside."""
         axis = _vector(self.axis)
         # Unlike a difference of squares, the cross product stays accurate far along the axis.
         across = (p - _vector(self.center)).cross(axis)
@@ -194,6 +199,7 @@ class Union(_Combination):
 
     @func
     def value(self, p: Any) -> Any:
+        """In kernel code, the function at the position `p`. It is negative inside."""
         return min(self.first.value(p), self.last.value(p))
 
 
@@ -202,6 +208,7 @@ class Intersection(_Combination):
 
     @func
     def value(self, p: Any) -> Any:
+        """In kernel code, the function at the position `p`. It is negative inside."""
         return max(self.first.value(p), self.last.value(p))
 
 
@@ -213,6 +220,7 @@ class Difference(_Combination):
 
     @func
     def value(self, p: Any) -> Any:
+        """In kernel code, the function at the position `p`. It is negative inside."""
         return max(self.first.value(p), -self.last.value(p))
 
 

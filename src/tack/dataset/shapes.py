@@ -74,6 +74,7 @@ def _points_method(corners: Rows) -> DeviceCallable:
 
     @func
     def parametric_point(self: Any, j: Any) -> Any:
+        """The parametric coordinates of corner `j`."""
         return [r[j], s[j], t[j]]
 
     return parametric_point
@@ -135,6 +136,10 @@ class ReferenceShape(Shape):
         cls.side_corner, cls.segment_corner = _rows_method(cls._sides), _rows_method(cls._segments)
         cls.face_num_points = _list_method([len(face) for face in cls._faces])
         cls.face_shape = _list_method([TRIANGLE if len(f) == 3 else quad for f in cls._faces])
+        cls.edge_corner.__doc__ = "The cell's corner at end `k` of the edge numbered `row`."
+        cls.face_corner.__doc__ = "The cell's corner at place `k` around the face numbered `row`."
+        cls.face_num_points.__doc__ = "The number of corners of face `k`."
+        cls.face_shape.__doc__ = "The type number of face `k`: `TRIANGLE`, `QUAD` or `PIXEL`."
 
     @func
     def parametric_center(self) -> Any:

@@ -157,8 +157,8 @@ class PolygonalTopology(_Chains):
     ) -> None:
         _define_cells(self, Polygon, loop_offsets, loop_points, num_points, id_dtype)
 
-    loop_offsets = property(lambda self: self.offsets)
-    loop_points = property(lambda self: self.connectivity)
+    loop_offsets = property(lambda self: self.offsets, doc="The same as `offsets`.")
+    loop_points = property(lambda self: self.connectivity, doc="The same as `connectivity`.")
     dimension = property(lambda self: 2)
 
 
@@ -177,8 +177,8 @@ class PolylineTopology(_Chains):
     ) -> None:
         _define_cells(self, Polyline, line_offsets, line_points, num_points, id_dtype)
 
-    line_offsets = property(lambda self: self.offsets)
-    line_points = property(lambda self: self.connectivity)
+    line_offsets = property(lambda self: self.offsets, doc="The same as `offsets`.")
+    line_points = property(lambda self: self.connectivity, doc="The same as `connectivity`.")
     dimension = property(lambda self: 1)
 
 

@@ -20,10 +20,12 @@ class ScalarType:
 
     @cached_property
     def numpy_dtype(self) -> np.dtype[Any]:
+        """NumPy's type of the same kind and width."""
         return np.dtype(f"{self.kind}{self.itemsize}")
 
     @cached_property
     def itemsize(self) -> int:
+        """The bytes in one value."""
         return (self.bits + 7) // 8
 
     @cached_property

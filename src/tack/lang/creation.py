@@ -26,21 +26,24 @@ def empty(
     exportable: bool = False,
     layout: str = "aos",
 ) -> Array:
-    """An uninitialized array. `dtype` is a Tack type, or anything that NumPy takes as one.
+    """An uninitialized array, on `device` or else on the default device.
 
-    `exportable` asks a GPU for memory that `export_memory` can hand out without moving it.
+    `shape` is an integer or a tuple, and counts elements. `dtype` is the type of one element: a
+    Tack type, or anything that NumPy takes as a dtype. `layout="soa"` stores each component of a
+    vector or matrix in an array of its own. `exportable` asks a GPU for memory that
+    `export_memory` can hand out without moving it.
     """
     type = f32 if dtype is None else as_dtype(dtype)
     return allocate(as_shape(shape), type, resolve_device(device), layout, bool(exportable))
 
 
 def zeros(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
-    """An array of zeros."""
+    """An array of zeros. The arguments are those of `empty`."""
     return _filled(empty(shape, dtype, device=device, layout=layout), 0)
 
 
 def ones(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
-    """An array of ones."""
+    """An array of ones. The arguments are those of `empty`."""
     return _filled(empty(shape, dtype, device=device, layout=layout), 1)
 
 
@@ -52,7 +55,7 @@ def full(
     device: DeviceLike = None,
     layout: str = "aos",
 ) -> Array:
-    """An array of one value, which also decides the type if `dtype` does not."""
+    """An array filled with `fill_value`. Without a `dtype`, the value decides the type."""
     dtype = infer_scalar(fill_value) if dtype is None else dtype
     return _filled(empty(shape, dtype, device=device, layout=layout), fill_value)
 
@@ -65,7 +68,11 @@ def _filled(target: Array, value: Any) -> Array:
 def empty_like(
     prototype: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str | None = None
 ) -> Array:
-    """An uninitialized array like a Tack or NumPy one. A scalar `dtype` keeps vectors vectors."""
+    """An uninitialized array with the shape and type of a Tack or NumPy array.
+
+    A Tack array also gives its device and layout. If it holds vectors or matrices, a scalar `dtype`
+    changes only the type of their components.
+    """
     if isinstance(prototype, Array):
         dtype = prototype.dtype if dtype is None else prototype._element_for(dtype)
         device = prototype.device if device is None else device
@@ -82,14 +89,14 @@ def empty_like(
 def zeros_like(
     prototype: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str | None = None
 ) -> Array:
-    """Zeros, in an array like `prototype`."""
+    """As `empty_like`, filled with zeros."""
     return full_like(prototype, 0, dtype, device=device, layout=layout)
 
 
 def ones_like(
     prototype: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str | None = None
 ) -> Array:
-    """Ones, in an array like `prototype`."""
+    """As `empty_like`, filled with ones."""
     return full_like(prototype, 1, dtype, device=device, layout=layout)
 
 
@@ -101,7 +108,7 @@ def full_like(
     device: DeviceLike = None,
     layout: str | None = None,
 ) -> Array:
-    """One value, in an array like `prototype`."""
+    """As `empty_like`, filled with `fill_value`."""
     return _filled(empty_like(prototype, dtype, device=device, layout=layout), fill_value)
 
 
@@ -206,7 +213,10 @@ def concat(arrays: Sequence[Array]) -> Array:
 
 
 def soa(*components: Any, dtype: Any = None) -> SoaArray:
-    """A vector array over existing scalar arrays, with no copy. A matrix `dtype` takes rows."""
+    """An array of vectors whose components are the given scalar arrays, with no copy.
+
+    With a matrix `dtype` it holds matrices, and the arrays are their components row by row.
+    """
     if len(components) == 1 and isinstance(components[0], (list, tuple)):
         components = tuple(components[0])
     scalar, shape = (None, ()) if dtype is None else parts_of(as_dtype(dtype))
@@ -262,5 +272,9 @@ def array_from_ptr(
 
 
 def memory_space(ptr: int, *, device: DeviceLike = None) -> str:
-    """Where `device` finds an address to be: "cpu", "cuda", "cuda_pinned" or "cuda_managed"."""
+    """The kind of memory at an address, according to `device`.
+
+    It is one of the back end's `device_memory_spaces`, such as "cuda", "cuda_pinned" or
+    "cuda_managed", or "cpu" for any other address.
+    """
     return backend_of(device).memory_space(operator.index(ptr))

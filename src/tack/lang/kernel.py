@@ -147,7 +147,10 @@ def kernel(
     *, fast_math: bool = False
 ) -> Callable[[Callable[Parameters, Result]], Kernel[Parameters, Result]]: ...
 def kernel(func: Callable[..., Any] | None = None, *, fast_math: bool = False) -> Any:
-    """Compile a function for the device that holds its arrays.
+    """Make a function a kernel: native code whose top-level `for` loops run in parallel.
+
+    Call it from Python with arrays, numbers and device objects. It runs on the device that holds
+    the arrays, and compiles on the first call with each combination of argument types.
 
     `@tack.kernel(fast_math=True)` lets the device reassociate floats and use its own
     approximations, and so gives up the same bits on every device.

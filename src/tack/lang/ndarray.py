@@ -27,7 +27,7 @@ class Array(Storage):
     """An n-dimensional array of scalars, vectors or matrices, on one device.
 
     `shape` counts elements and `dtype` describes one, so n 3-vectors have shape `(n,)` and
-    download as `(n, 3)`. Make one with `tack.array`, `tack.zeros` or their kin.
+    download as `(n, 3)`. Make one with `tack.array`, `tack.zeros` and so on.
     """
 
     __slots__ = ()
@@ -57,7 +57,7 @@ class Array(Storage):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The extents, without those of an element."""
+        """The number of elements along each axis. A vector or a matrix counts as one."""
         return self._shape
 
     @property
@@ -77,7 +77,7 @@ class Array(Storage):
 
     @property
     def ndim(self) -> int:
-        """The number of extents."""
+        """The number of axes in `shape`."""
         return len(self._shape)
 
     @property
@@ -97,7 +97,7 @@ class Array(Storage):
 
     @property
     def nbytes(self) -> int:
-        """The memory that the elements take."""
+        """The bytes that the elements take."""
         return self.scalar_size * self.scalar_dtype.itemsize
 
     @property

@@ -103,7 +103,7 @@ class Texture3D(Proxy):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(W, H, D)."""
+        """The width, height and depth, in texels."""
         return self._shape
 
     def update(self) -> None:
@@ -114,7 +114,7 @@ class Texture3D(Proxy):
         raise TypeError("a texture cannot be pickled or copied: make a new one from its array")
 
     def sample(self, u: Any, v: Any, w: Any) -> Any:
-        """In kernel code, the f32 there. Coordinates run from 0 to 1, and clamp beyond."""
+        """In kernel code, the filtered f32 at a position. Coordinates are clamped to [0, 1]."""
         raise RuntimeError("a texture can only be sampled inside a @tack.kernel or @tack.func")
 
 

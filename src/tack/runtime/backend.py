@@ -104,6 +104,7 @@ class Backend(ABC):
 
     @property
     def supports_f64(self) -> bool:
+        """Whether `supported_dtypes` has f64."""
         return f64 in self.supported_dtypes
 
     @classmethod

@@ -201,7 +201,7 @@ def default_device_token() -> int:
 
 
 def get_default_device() -> Device:
-    """That of the innermost `with device:` block, or `set_default_device`'s, or the CPU."""
+    """The device of the innermost `with device:`, else `set_default_device`'s, else the CPU."""
     if entered := _thread.entered:
         return entered[-1]
     return _state.default or _state.devices.get(("cpu", 0)) or device("cpu")
