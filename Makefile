@@ -34,7 +34,7 @@ ON_THE_DOUBLE := tests/hip/test_hip_runtime.py tests/algorithms/test_gpu_primiti
 	$(addprefix tests/language/test_,arithmetic.py memory.py) \
 	$(addprefix tests/arrays/test_,array_reductions.py copies.py)
 
-.PHONY: demo test test-cpu test-opencl test-metal test-hip test-corpus test-package dist lint bench fuzz clean
+.PHONY: demo test test-cpu test-opencl test-metal test-hip test-corpus test-package dist lint docs bench fuzz clean
 .NOTPARALLEL:
 
 demo: $(VENV)/.demo
@@ -86,6 +86,9 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -101,7 +104,7 @@ $(VENV)/.pip:
 	touch $@
 
 # One stamp per dependency group of pyproject.toml.
-$(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.package $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(VENV)/.pip
+$(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.docs $(VENV)/.package $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(VENV)/.pip
 	$(BIN)/python -m pip install -q --group $* -e .$(EXTRAS_$*)
 	$(BIN)/python -m compileall -q src
 	touch $@

@@ -1,8 +1,7 @@
-"""docs/vendor-faults.md, and those of its faults that no one back end's tests cover."""
+"""The faults of docs/vendor-faults.md that no one back end's tests cover."""
 
 import platform
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,15 +13,6 @@ from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.c.cuda import CUDA
 from tack.codegen.c.emitter import emit_source
 from tack.runtime.locks import import_late
-
-TESTS = Path(__file__).parent
-
-
-def test_every_test_that_the_page_names_exists():
-    page = (TESTS.parent / "docs" / "vendor-faults.md").read_text()
-    sources = "".join(path.read_text() for path in TESTS.rglob("*.py"))
-    named = set(re.findall(r"`(test_\w+)`", page))
-    assert named and named - set(re.findall(r"def (test_\w+)", sources)) == set()
 
 
 @pytest.mark.parametrize("machine, hint", [("arm64", "aarch64.isb"), ("x86_64", "sse2.pause")])

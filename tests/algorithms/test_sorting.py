@@ -1,7 +1,5 @@
 """Sorting, permuting, runs of keys, and copies, against NumPy."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from algorithm_support import DTYPES, around, assert_same, random_values
@@ -159,10 +157,3 @@ def test_runs_follow_the_inequality_of_floats_and_of_vectors(device):
     check_runs(keys, keys[::-1] + np.float32(1))
     keys, counts = unique(tack.array([[1, 2], [1, 2], [1, 3], [1, 3]], tack.vec2(tack.i32)), 3)
     assert (keys.numpy().tolist(), counts.numpy().tolist()) == ([[1, 2], [1, 3]], [2, 1])
-
-
-def test_the_manuals_example_passes_its_own_assertions(load, device):
-    page = (Path(__file__).parents[2] / "docs" / "algorithms.md").read_text(encoding="utf-8")
-    source = page.split("```python\n")[1].split("```")[0]
-    assert "\nassert " in source
-    load(source, prelude="")

@@ -1,0 +1,60 @@
+site_name: Tack
+site_description: Kernels in Python syntax, compiled for CPUs and GPUs, with the same bits on each
+site_dir: out/site
+use_directory_urls: false  # So that the site also opens from a folder, with no server.
+
+nav:
+  - Getting started: index.md
+  - Coming from Numba, Taichi or Warp: coming-from.md
+  - Kernels:
+      - language.md
+      - device-classes.md
+      - workgroups.md
+      - accuracy.md
+      - debugging.md
+      - typing.md
+  - Arrays and algorithms:
+      - arrays.md
+      - exchange.md
+      - algorithms.md
+      - libraries.md
+  - Meshes and MPI:
+      - meshes.md
+      - mesh-filters.md
+      - mesh-analysis.md
+      - mpi.md
+  - Running:
+      - devices.md
+      - runtime.md
+      - performance.md
+  - Inside Tack:
+      - architecture.md
+      - extending.md
+      - contributing.md
+      - vendor-faults.md
+  - Reference:  # The hooks add a page for each module.
+      - api.md
+
+not_in_nav: /repository/
+
+hooks:
+  - scripts/manual/hooks.py
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+# This theme comes with MkDocs and has its own fonts, so the site loads nothing from the network.
+theme:
+  name: readthedocs
+  highlightjs: false  # That would. Pygments colours the code instead.
+  navigation_depth: 3
+
+extra_css: [site.css]  # The hooks add it.
+
+markdown_extensions:
+  - attr_list
+  - codehilite: { guess_lang: false }
+  - toc: { permalink: true, toc_depth: 3 }
