@@ -163,7 +163,9 @@ def test_names_files_variables_and_tests_exist(page):
     missing = [name for name in dotted - {"tack.interop.warp"} if not resolves(name)]
     missing += [span for span in spans if is_path(span) and not exists(span)]
     sources = [s for s in spans if re.fullmatch(r"\w[\w/]*(/|/\w+\.py)|test_\w+\.py", s)]
-    missing += [s for s in sources if not s.startswith("out/") and not is_in_the_package(s)]
+    missing += [
+        s for s in sources if not s.startswith(("out/", "dist/")) and not is_in_the_package(s)
+    ]
     everything = text_of("src", "tests", "benchmarks", "examples") + MAKEFILE
     variables = re.findall(r"\bTACK_[A-Z_]+", page.read_text(encoding="utf-8"))
     missing += [name for name in variables if f'"{name}"' not in everything]

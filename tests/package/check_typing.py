@@ -9,6 +9,7 @@ from package.installing import CHECKOUT, run
 pytestmark = pytest.mark.xdist_group("newest")
 
 STRICT = ["tests/package/typed_program.py"]
+PEERS = re.compile(r"^import (numba|taichi|warp)", re.MULTILINE)  # Each is a program of its own.
 MYPY_SETTINGS = """
 [mypy]
 
@@ -43,6 +44,6 @@ def test_the_programs_of_the_manual_pass_mypy(newest):
     folder.mkdir()
     for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
         found = re.findall(r"(-->\n)?```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-        blocks = [text for note, text in found if not note and "numba" not in text]
+        blocks = [text for note, text in found if not note and not PEERS.search(text)]
         (folder / f"page_{page.stem.replace('-', '_')}.py").write_text("\n".join(blocks))
     mypy(newest, "--disable-error-code=name-defined", folder)
