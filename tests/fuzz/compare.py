@@ -47,7 +47,8 @@ def present_gpus():
 
 def engines_for(seed, gpus):
     """Compiling takes most of the time, so the lane counts take turns."""
-    return ("interpreter", "scalar", f"simd{LANE_COUNTS[seed % len(LANE_COUNTS)]}", *gpus)
+    scalar = ("scalar", "inner4", "inner8")[seed % 3]  # They differ only in some inner loops.
+    return ("interpreter", scalar, f"simd{LANE_COUNTS[seed % len(LANE_COUNTS)]}", *gpus)
 
 
 @functools.cache
@@ -56,11 +57,11 @@ def _device(engine):
         return tack.Device(InterpreterBackend())
     if engine == "scalar":
         return tack.Device(CpuBackend(policy="scalar"))
-    if engine.startswith("simd"):
+    if match := re.fullmatch(r"(simd|inner)(\d+)", engine):
         # Any CPU runs any width: LLVM splits the vectors that are too wide for it.
-        lanes = int(engine.removeprefix("simd"))
+        policy, lanes = match[1], int(match[2])
         machine = Machine(32 * lanes, has_masked_memory=lanes >= 16)
-        return tack.Device(CpuBackend(policy="simd", machine=machine))
+        return tack.Device(CpuBackend(policy=policy, machine=machine))
     return tack.device(engine)
 
 

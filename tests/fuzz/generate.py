@@ -178,6 +178,7 @@ class _Writer(Expressions):
             (2 * (is_in_kernel and bool(self._totals)), self._reduce),
             (3.5 * self._control * can_nest, self._branch),
             (2.5 * self._control * (can_loop and not is_serial), self._for),
+            (1.5 * (can_loop and writes and is_in_kernel and scope.has_index), self._row_loop),
             (1.5 * self._control * can_loop, self._while),
             ((3 if scope.loops else 0.7) * bool(can_leave), self._guarded_jump),
             (0.7 * (can_loop and not is_serial), self._local_array),
@@ -396,6 +397,20 @@ class _Writer(Expressions):
             points = f"tack.ndindex({self._small(scope, 4)}, (1, {self._small(scope, 5)}))"
         inner.variables += [Variable(name, "i64", is_mutable=False) for name in names]
         return [f"for {', '.join(names)} in {points}:", *_indented(self._block(inner, scope))]
+
+    def _row_loop(self, scope):
+        """A loop that fills the iteration's own row, and so is a candidate for SIMD lanes."""
+        (type, width), length, index = self._kind(), self.rng.choice([5, 9, 19]), self._name("j")
+        inner = scope.nested(loops=scope.loops + 1, is_pure=True)
+        inner.variables = [replace(variable, is_mutable=False) for variable in inner.variables]
+        inner.variables += [Variable(index, "i64", is_mutable=False)] * 3
+        totals, self._totals = self._totals, []
+        body = self._define(inner) + self._block(inner, inner.nested())
+        self._totals = totals
+        target = f"{self.memory.reserve_rows(type, width, length).name}[i * {length} + {index}]"
+        body += self._assignment(inner, target, type, width, type)
+        count = self.rng.choice([self.memory.scalar(length), f"{length} - {self._small(scope, 3)}"])
+        return [f"for {index} in range({count}):", *_indented(body)]
 
     def _while(self, scope):
         counter = Variable(self._name("w"), self.rng.choice(["i32", "i64"]), is_mutable=False)

@@ -70,10 +70,16 @@ class Memory:
         array.role = "reserved"
         return array
 
-    def _allocate(self, type, width, is_plain):
+    def reserve_rows(self, type, width, length):
+        """The same, with `length` elements for each iteration."""
+        array = self._allocate(type, width, is_plain=True, row=length)
+        array.role = "reserved"
+        return array
+
+    def _allocate(self, type, width, is_plain, row=0):
         rng = self._rng
-        is_grid = bool(self.axes) and rng.random() < 0.5
-        stride = 1 if is_grid or is_plain else rng.choice([1] * 8 + [2, 3, 4, 5])
+        is_grid = bool(self.axes) and not row and rng.random() < 0.5
+        stride = row or (1 if is_grid or is_plain else rng.choice([1] * 8 + [2, 3, 4, 5]))
         array = Array(f"a{len(self.arguments)}", type, width, stride, is_grid)
         shape = [self._count * stride + stride + rng.randint(3, 5)]
         if is_grid:

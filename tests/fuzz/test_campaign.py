@@ -22,7 +22,7 @@ def test_generated_kernels_give_the_same_bits_everywhere(first):
     ("fault", "engine", "kind"),
     [
         ("fusion", "interpreter", "mismatch"),
-        ("narrowing", "scalar", "mismatch"),
+        ("narrowing", ("scalar", "inner"), "mismatch"),
         ("masks", "simd", "mismatch"),
     ],
 )

@@ -7,7 +7,7 @@ import operator
 import struct
 import sys
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from tack.backends.cpu.cores import usable_cores
 from tack.backends.cpu.memory import LARGE_BYTES, LargeBuffer
@@ -15,7 +15,7 @@ from tack.backends.cpu.records import Schedule
 from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
 from tack.codegen.interface import PRINTER
-from tack.codegen.llvm.machine import Choice, Machine
+from tack.codegen.llvm.machine import Choice, Machine, Policy
 from tack.ir.printer import format_line
 from tack.ir.types import ScalarType
 from tack.runtime import environment
@@ -37,7 +37,7 @@ class CpuBackend(HostBackend):
     def __init__(
         self,
         num_threads: int | None = None,
-        policy: Literal["auto", "scalar", "simd"] = "auto",
+        policy: Policy = "auto",
         machine: Machine | None = None,
     ) -> None:
         """Tests set `policy` and `machine`, to reach code that this processor would not get."""

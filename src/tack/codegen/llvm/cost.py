@@ -1,16 +1,19 @@
 """The choice between SIMD and scalar code, by a rough count of instructions per iteration."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tack.codegen.inlining import size_of
 from tack.codegen.llvm import division
-from tack.codegen.llvm.forms import Form, LoopForms
+from tack.codegen.llvm.forms import DUPLICATION_LIMIT, Form, LoopForms
+from tack.codegen.llvm.independence import Guard, as_parallel, guard_for, keeps_to_itself
 from tack.codegen.llvm.lanes import Access, Lanes
-from tack.codegen.llvm.machine import Choice, Machine
+from tack.codegen.llvm.machine import MOST_LANES, Choice, Machine
 from tack.codegen.llvm.speculation import RETRY
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import observed_atomics
+from tack.ir.analysis.ranges import Ranges
 from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import as_offset
 from tack.ir.diagnostics import Span
@@ -30,8 +33,8 @@ _BRANCH = 3  # With its share of mispredictions.
 _MASK_UPKEEP = 5
 _EDGE_SHARE = 0.125  # Of the vectors.
 _REQUIRED_GAIN = 1.15
+_INNER_YIELD = 0.75  # Of an inner loop's gain, as its last rounds are scalar and it may be short.
 _STACK_BYTES = 512 * 1024  # For the local arrays of all lanes.
-_MOST_LANES = 32
 _SMALL_BODY = 400  # Statements. More vectors in flight would spill a larger one's registers.
 
 
@@ -47,8 +50,24 @@ class _Cost:
         return _Cost(self.scalar * scalar, self.vector * vector)
 
 
-def choose(forms: LoopForms, machine: Machine) -> Choice:
-    loop, lanes = forms.launch.loop, machine.register_bits // 32
+class InnerLoop(NamedTuple):
+    """A sequential loop whose rounds are to run in lanes."""
+
+    forms: LoopForms
+    guard: Guard
+    lanes: int
+    gain: float
+
+
+class _Outlook(NamedTuple):
+    gain: float  # The speed of SIMD code over that of scalar code.
+    lanes: int
+    reason: str
+
+
+def choose(forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]) -> Choice:
+    """The alternative to lanes along the parallel loop is scalar code with `inner_loops`."""
+    loop, lanes = forms.loop, machine.register_bits // 32
     if (obstacle := _obstacle(loop, lanes)) is not None:
         return Choice(1, obstacle)
     if machine.policy != "auto":
@@ -56,27 +75,66 @@ def choose(forms: LoopForms, machine: Machine) -> Choice:
     row = loop.counts[-1]
     if isinstance(row, ir.Const) and row.value < lanes / 2:
         return Choice(1, f"the last axis has {row.value} iterations, too few for {lanes} lanes")
+    outlook = _outlook(forms, machine, inner_loops)
+    return Choice(outlook.lanes if outlook.gain >= _REQUIRED_GAIN else 1, outlook.reason)
 
-    estimate = _Estimate(forms.general, forms.accumulators, machine, lanes)
+
+def choose_inner_loops(body: ir.Body, ranges: Ranges, machine: Machine) -> dict[ir.For, InnerLoop]:
+    """The loops that gain from lanes when `body` is scalar code. None lies within another."""
+    chosen: dict[ir.For, InnerLoop] = {}
+    for node in body:
+        within: dict[ir.For, InnerLoop] = {}
+        for nested in ir.bodies_of(node):
+            within |= choose_inner_loops(nested, ranges, machine)
+        if isinstance(node, ir.For) and (inner := _inner_loop(node, ranges, machine, within)):
+            within = {node: inner}
+        chosen |= within
+    return chosen
+
+
+def _inner_loop(
+    loop: ir.For, ranges: Ranges, machine: Machine, within: Mapping[ir.For, InnerLoop]
+) -> InnerLoop | None:
+    lanes, longest = machine.register_bits // 32, ranges.of(loop.count)[1]
+    if machine.policy not in ("auto", "inner") or longest < lanes or not keeps_to_itself(loop):
+        return None
+    if sum(1 for _ in ir.walk(loop.body)) > DUPLICATION_LIMIT:
+        return None
+    forms = LoopForms(as_parallel(loop), ranges, (), is_disjoint=True)
+    if (guard := guard_for(forms.loop, forms.general.shape)) is None:
+        return None
+    if machine.policy == "inner":
+        return InnerLoop(forms, guard, lanes, 1)
+    outlook = _outlook(forms, machine, {})
+    gain_over_within = _outlook(forms, machine, within).gain if within else outlook.gain
+    if gain_over_within * _INNER_YIELD < _REQUIRED_GAIN:
+        return None
+    return InnerLoop(forms, guard, min(outlook.lanes, 1 << longest.bit_length() - 1), outlook.gain)
+
+
+def _outlook(
+    forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]
+) -> _Outlook:
+    loop, lanes = forms.loop, machine.register_bits // 32
+    estimate = _Estimate(forms.general, forms.accumulators, machine, inner_loops)
     cost = estimate.body(loop.body)
     if (interior := forms.interior(lanes)) is not None:
-        estimate = _Estimate(interior, forms.accumulators, machine, lanes)
+        estimate = _Estimate(interior, forms.accumulators, machine, {})
         cost = cost.scaled(1, _EDGE_SHARE) + estimate.body(interior.body).scaled(0, 1 - _EDGE_SHARE)
     gain = (cost.scalar + 2) * lanes / (cost.vector + 2)
-    reason = f"SIMD is estimated at {gain:.1f} times the speed of scalar code"
+    reason = f"SIMD is estimated at {gain:.1f} times the speed of "
+    reason += "SIMD in its inner loops" if inner_loops else "scalar code"
     if estimate.remark is not None:
         what, span = estimate.remark
         reason += f"; line {span.line} has {what}"
-    if gain < _REQUIRED_GAIN:
-        return Choice(1, reason)
-    if estimate.remark is None and size_of(loop.body) < _SMALL_BODY:
+    elif size_of(loop.body) < _SMALL_BODY:
         # Narrow elements fill a register only with more lanes. And an inner loop usually carries
         # a chain of dependent operations, whose waits a second vector of iterations fills.
         widest = max((buffer.element.bits for buffer in ir.buffers_of(loop.body)), default=32)
         more = 2 if estimate.has_loop else max(32 // max(widest, estimate.widest // 2), 1)
-        if not _obstacle(loop, wider := min(lanes * more, _MOST_LANES)):
+        if not _obstacle(loop, wider := min(lanes * more, MOST_LANES)):
             lanes = wider
-    return Choice(lanes, reason)
+    return _Outlook(gain, lanes, reason)
 
 
 def _obstacle(loop: ir.Parallel, lanes: int) -> str | None:
@@ -132,10 +190,12 @@ class _Estimate:
         form: Form,
         accumulators: Container[ir.Buffer],
         machine: Machine,
-        lanes: int,
+        inner_loops: Mapping[ir.For, InnerLoop],
     ) -> None:
         self._shape, self._records, self._accumulators = form.shape, form.records, accumulators
-        self._machine, self._lanes = machine, lanes
+        self._machine, self._lanes = machine, machine.register_bits // 32
+        # By index, which a rewritten loop keeps.
+        self._inner_gains = {loop.index: inner.gain for loop, inner in inner_loops.items()}
         self.remark: tuple[str, Span] | None = None  # What most holds SIMD back.
         self.has_loop = False
         self.widest = 8  # The bits of the widest vector element.
@@ -214,6 +274,8 @@ class _Estimate:
         cost = cost.scaled(rounds, rounds * (_UNEVENNESS if is_uneven else 1))
         if isinstance(node, ir.For) and rounds >= self._lanes and _vectorizes_alone(node):
             return cost.scaled(2 / self._lanes, 1)
+        if isinstance(node, ir.For) and node.index in self._inner_gains:
+            return cost.scaled(1 / (self._inner_gains[node.index] * _INNER_YIELD), 1)
         return cost
 
     def _rounds(self, loop: ir.For | ir.Loop) -> int:

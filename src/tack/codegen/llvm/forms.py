@@ -10,6 +10,9 @@ from tack.codegen.llvm.speculation import repeatable_in, speculate
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
 
+# A body of more statements is compiled once, and not again for whole vectors.
+DUPLICATION_LIMIT = 1_500
+
 
 class Form(NamedTuple):
     body: ir.Body
@@ -26,23 +29,29 @@ def routine_form(routine: ir.Routine) -> Form:
 
 class LoopForms:
     def __init__(
-        self, launch: ir.Launch, accumulators: Container[ir.Buffer], *, is_disjoint: bool
+        self,
+        loop: ir.Parallel,
+        around: Ranges,
+        accumulators: Container[ir.Buffer],
+        *,
+        is_disjoint: bool,
     ) -> None:
-        self.launch, self.accumulators, self._is_disjoint = launch, accumulators, is_disjoint
-        self.general = self._form(launch.loop.body)
+        self.loop, self.accumulators = loop, accumulators
+        self._around, self._is_disjoint = around, is_disjoint
+        self.general = self._form(loop.body)
         self._interiors: dict[int, Form | None] = {}
 
     def interior(self, lanes: int) -> Form | None:
         """The form for whole vectors that cross no edge, if the body has edges."""
         if lanes not in self._interiors:
-            loop, shape, ranges = self.launch.loop, self.general.shape, self.general.ranges
+            loop, shape, ranges = self.loop, self.general.shape, self.general.ranges
             body = speculate(loop, shape, ranges, lanes, is_disjoint=self._is_disjoint)
             self._interiors[lanes] = None if body is None else self._form(body)
         return self._interiors[lanes]
 
     def _form(self, body: ir.Body) -> Form:
-        loop = replace(self.launch.loop, body=body)
+        loop = replace(self.loop, body=body)
         shape = Lanes(body, (), loop.indices[-1] if loop.indices else None)
         records = Records(body, shape, self.accumulators, is_disjoint=self._is_disjoint)
         is_repeatable = all(map(repeatable_in(body, is_disjoint=self._is_disjoint), ir.walk(body)))
-        return Form(body, shape, records, Ranges((*self.launch.setup, loop)), is_repeatable)
+        return Form(body, shape, records, Ranges((loop,), self._around), is_repeatable)

@@ -1,16 +1,21 @@
 """The processor that code is generated for, and how a launch uses it."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 from tack.ir.types import ScalarType
 
 MOST_COPIES = 8  # Of accumulators, per launch and thread.
+MOST_LANES = 32
+
+# Tests force each path: no lanes, lanes along the parallel loop, or along any inner loop that can.
+Policy: TypeAlias = Literal["auto", "scalar", "simd", "inner"]
 
 
 class Machine(NamedTuple):
     register_bits: int
     has_masked_memory: bool  # Masked loads and stores cost no more than plain ones.
-    policy: Literal["auto", "scalar", "simd"] = "auto"  # Tests force each path.
+    policy: Policy = "auto"
 
     def masks_loads(self, type: ScalarType) -> bool:
         return self.has_masked_memory or (self.register_bits >= 256 and type.bits >= 32)
@@ -21,8 +26,12 @@ class Machine(NamedTuple):
 
 
 class Choice(NamedTuple):
-    lanes: int  # 1 for scalar code.
+    lanes: int  # Along the parallel loop: 1 if its iterations run one at a time.
     reason: str
+    inner_lines: Sequence[int] = ()  # Of the inner loops that have lanes instead.
 
     def __str__(self) -> str:
+        if self.inner_lines:
+            lines = " and ".join(map(str, self.inner_lines))
+            return f"SIMD in the inner loop on line {lines}; for the parallel loop, {self.reason}"
         return f"{'scalar' if self.lanes == 1 else f'SIMD, {self.lanes} lanes'}: {self.reason}"

@@ -5,21 +5,23 @@ its iterations, in row-major order. A launch with reductions counts in groups in
 accumulators also has `entry.open` and `entry.merge`: see `copies`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from itertools import islice
 
 from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name, identifier
 from tack.codegen.llvm import copies, printing
-from tack.codegen.llvm.cost import choose
-from tack.codegen.llvm.forms import Form, LoopForms, routine_form
+from tack.codegen.llvm.cost import choose, choose_inner_loops
+from tack.codegen.llvm.forms import LoopForms, routine_form
+from tack.codegen.llvm.inner import InnerSimdEmitter
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
 from tack.codegen.llvm.machine import MOST_COPIES, Choice, Machine
 from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
+from tack.ir.analysis.ranges import Ranges
 
 # Groups start at multiples of this, so that only the last one has a masked tail.
 _GROUP_ALIGNMENT = 32
@@ -70,7 +72,9 @@ class Module:
         name, is_new = self._name((routine, lanes), f"routine {routine.name}")
         if is_new:
             # Routines are never compiled with fast math: their accuracy depends on the order.
-            emitter = self._emitter("", routine_form(routine), lanes)
+            emitter = ScalarEmitter(Code(), self, "")
+            if lanes > 1:
+                emitter = SimdEmitter(Code(), self, "", routine_form(routine), lanes)
             for param in routine.params:
                 emitter.values[param] = Operand(type_name(param.type, lanes), f"%p{param.slot}")
             emitter.body(routine.body)
@@ -101,27 +105,14 @@ class Module:
             self._parts.append(emitter.code.define(header))
         return name
 
-    def _emitter(
-        self, flags: str, form: Form, lanes: int, interior: Form | None = None
-    ) -> ScalarEmitter:
-        if lanes > 1:
-            return SimdEmitter(Code(), self, flags, form, lanes, interior)
-        emitter = ScalarEmitter(Code(), self, flags)
-        emitter.ranges = form.ranges
-        return emitter
-
     # --- Launches ---
 
     def _launch(self, name: str, launch: ir.Launch) -> Choice:
         interface = Interface(launch)
         accumulators = dict(islice(interface.accumulators.items(), MOST_COPIES))
-        # The lanes decide the order of a float reduction, so overlap has no say in the choice.
-        forms = LoopForms(launch, accumulators, is_disjoint=True)
-        choice = choose(forms, self.machine)
+        choice, emitter = self._loop_emitter(launch, accumulators)
         if not self._is_disjoint:
-            accumulators, forms = {}, LoopForms(launch, (), is_disjoint=False)
-        interior = forms.interior(choice.lanes) if choice.lanes > 1 else None
-        emitter = self._emitter(self._flags, forms.general, choice.lanes, interior)
+            accumulators = {}
 
         params = []
         for number, buffer in enumerate(interface.buffers):
@@ -165,6 +156,25 @@ class Module:
             merging = partial(copies.merge_copies, accumulators=accumulators)
             self._export(f"{name}.merge", "ptr %copies", interface, merging)
         return choice
+
+    def _loop_emitter(
+        self, launch: ir.Launch, accumulators: Container[ir.Buffer]
+    ) -> tuple[Choice, ScalarEmitter]:
+        loop, setup = launch.loop, Ranges(launch.setup)
+        # The lanes decide the order of a float reduction, so there overlap has no say in them.
+        forms, inner_loops = LoopForms(loop, setup, accumulators, is_disjoint=True), {}
+        if self._is_disjoint or launch.partials:
+            inner_loops = choose_inner_loops(loop.body, forms.general.ranges, self.machine)
+        choice = choose(forms, self.machine, inner_loops)
+        if not self._is_disjoint:
+            forms, inner_loops = LoopForms(loop, setup, (), is_disjoint=False), {}
+
+        if choice.lanes > 1:
+            general, interior = forms.general, forms.interior(choice.lanes)
+            return choice, SimdEmitter(Code(), self, self._flags, general, choice.lanes, interior)
+        emitter = InnerSimdEmitter(Code(), self, self._flags, inner_loops)
+        emitter.ranges = forms.general.ranges
+        return choice._replace(inner_lines=sorted({n.span.line for n in inner_loops})), emitter
 
     def _export(
         self, name: str, params: str, interface: Interface, write: Callable[[ScalarEmitter], None]

@@ -12,7 +12,7 @@ from functools import partial
 from tack.codegen.llvm import division, instructions
 from tack.codegen.llvm.access import VectorMemory
 from tack.codegen.llvm.atomics import VectorAtomics
-from tack.codegen.llvm.forms import Form
+from tack.codegen.llvm.forms import DUPLICATION_LIMIT, Form
 from tack.codegen.llvm.masked import MaskedEmitter
 from tack.codegen.llvm.records import Record
 from tack.codegen.llvm.scalar import Globals
@@ -23,9 +23,6 @@ from tack.ir import nodes as ir
 # A branch this short and this harmless runs without testing whether any lane takes it.
 _UNTESTED_LIMIT = 12
 _HARMLESS = (ir.Op, ir.Read, ir.Declare, ir.Assign, ir.Accumulate, ir.Exit)
-
-# A body larger than this is compiled once, masked, and not again for whole vectors.
-_DUPLICATION_LIMIT = 1_500
 
 
 class SimdEmitter(MaskedEmitter):
@@ -51,12 +48,12 @@ class SimdEmitter(MaskedEmitter):
         """Whole vectors run unmasked, as long as they can. The others run under a mask."""
         code, index, lanes = self.code, loop.indices[-1], self.lanes
         whole = self._interior
-        if whole is None and sum(1 for _ in ir.walk(loop.body)) <= _DUPLICATION_LIMIT:
+        if whole is None and sum(1 for _ in ir.walk(loop.body)) <= DUPLICATION_LIMIT:
             whole = self._general
         position = code.variable(start)
         with code.loop() as done:
             if whole is not None:
-                self._whole_vectors(whole, index, position, start, stop)
+                self.whole_vectors(whole, index, position, start, stop)
             first = self.values[index] = code.get(position)
             code.jump_unless(code.compare("icmp slt", first, stop), done)
             code.set(position, code.binary("add", first, long(lanes)))
@@ -68,7 +65,7 @@ class SimdEmitter(MaskedEmitter):
             if whole is self._general:
                 code.jump(done)
 
-    def _whole_vectors(
+    def whole_vectors(
         self, form: Form, index: ir.Index, position: Operand, start: Operand, stop: Operand
     ) -> None:
         """Advance `position` until less than a vector is left, or `form` gives one up."""

@@ -239,6 +239,8 @@ class _Speculator(Rewriter):
     def statement(self, node: ir.Statement) -> None:
         strides = list(map(self._stride, ir.operands_of(node)))
         match node:
+            case ir.Read() if not self._shape.varies(node):  # It may be declared outside the body.
+                pass
             case ir.Declare() | ir.Assign() | ir.Read() if node.local not in self._unsettled:
                 self._local(node)
                 return

@@ -80,6 +80,14 @@ class Code:
     def convert(self, instruction: str, value: Operand, type: str) -> Operand:
         return self.value(type, f"{instruction} {value} to {type}")
 
+    def resize(self, number: Operand, type: str) -> Operand:
+        """A scalar integer, taken as unsigned, in another width."""
+        if number.type == type:
+            return number
+        return self.convert(
+            "zext" if int(type[1:]) > int(number.type[1:]) else "trunc", number, type
+        )
+
     def call(self, type: str, function: str, *arguments: object) -> Operand:
         return self.value(type, f"call {type} {function}({', '.join(map(str, arguments))})")
 

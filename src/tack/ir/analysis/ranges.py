@@ -12,8 +12,9 @@ Interval = tuple[int, int]
 class Ranges:
     """One forward sweep. A local that a loop carries can hold anything its type can."""
 
-    def __init__(self, body: ir.Body) -> None:
-        self._known: dict[ir.Value | ir.Local, Interval] = {}
+    def __init__(self, body: ir.Body, around: "Ranges | None" = None) -> None:
+        """`around` knows the values that `body` uses but does not define."""
+        self._known: dict[ir.Value | ir.Local, Interval] = dict(around._known) if around else {}
         statements = list(ir.walk(body))
         # A read is bounded only once the sweep has passed every assignment to its local.
         unseen = Counter(node.local for node in statements if isinstance(node, ir.Assign))

@@ -1,0 +1,180 @@
+"""Whether neighbouring rounds of a sequential loop can run side by side, in SIMD lanes.
+
+Vectors still run in order, so only rounds that share a vector must not depend on each other.
+The arguments are taken not to overlap.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple, TypeAlias
+
+from tack.codegen.llvm.lanes import Lanes
+from tack.codegen.llvm.machine import MOST_LANES
+from tack.ir import nodes as ir
+from tack.ir.arithmetic import convert
+from tack.ir.passes.rewriter import Rewriter
+from tack.ir.passes.split import dependencies
+from tack.ir.types import SIGNED, UNSIGNED, boolean, i64
+
+_LONGEST_STRIDE = 2**16  # A vector's indices then cannot wrap around and meet.
+_MOST_COMPARISONS = 512
+
+_Access: TypeAlias = ir.Load | ir.Store
+_Sum: TypeAlias = Counter[ir.Value | None]  # Each value's factor. None stands for 1.
+
+
+class Guard(NamedTuple):
+    """Pure statements to run before the loop, and whether they find its rounds independent."""
+
+    body: ir.Body
+    holds: ir.Value
+
+
+class _Pair(NamedTuple):
+    """Two indices into one buffer, which both advance by `stride` in each round."""
+
+    first: ir.Value
+    second: ir.Value
+    stride: int
+
+
+def keeps_to_itself(loop: ir.For) -> bool:
+    """Whether a round can affect a later one only through the arrays that it stores to."""
+    own: set[ir.Local | ir.Label] = set()
+    for node in ir.walk(loop.body):
+        match node:
+            case ir.Declare(local=item) | ir.Block(label=item):
+                own.add(item)
+            case ir.Assign(local=item) | ir.Exit(label=item) if item not in own:
+                return False
+            case ir.Load() | ir.Store() if node.buffer.space is ir.Space.PRIVATE:
+                return False
+            case ir.Atomic() | ir.Accumulate() | ir.Print():
+                return False
+    return True
+
+
+def as_parallel(loop: ir.For) -> ir.Parallel:
+    """The same rounds, counted by an i64 as the iterations of a parallel loop are."""
+    index, rewriter = ir.Index(i64, loop.index.name), Rewriter()
+    rewriter.builder.span = loop.span
+    with rewriter.builder.inside() as scope:
+        rewriter.values[loop.index] = rewriter.builder.cast(index, loop.index.type)
+        rewriter.statements(loop.body)
+    return ir.Parallel((index,), (loop.count,), scope.body, loop.span)
+
+
+def guard_for(loop: ir.Parallel, shape: Lanes) -> Guard | None:
+    """For a loop that keeps to itself. None if its rounds' accesses meet, or might."""
+    statements = list(ir.walk(loop.body))
+    repeated = _in_nested_loops(loop.body)
+    ops: dict[ir.Value, ir.Op | ir.Call] = {n: n for n in statements if isinstance(n, ir.Op)}
+    by_buffer: defaultdict[ir.Buffer, list[_Access]] = defaultdict(list)
+    for node in statements:
+        if isinstance(node, (ir.Load, ir.Store)):
+            by_buffer[node.buffer].append(node)
+
+    doubtful: list[_Pair] = []
+    for accesses in by_buffer.values():
+        stores = [node for node in accesses if isinstance(node, ir.Store)]
+        # Lanes store in order, so one store for each round may go anywhere.
+        if not stores or (len(accesses) == 1 and stores[0] not in repeated):
+            continue
+        indices = [node.index for node in accesses]
+        stride, *others = {shape.strides.get(index, 0) for index in indices}
+        if others or not 0 < abs(stride) <= _LONGEST_STRIDE:
+            return None
+        if not repeated.isdisjoint(_inputs(indices, ops)):
+            return None
+        if (pairs := _doubtful_pairs(stores, indices, stride, ops)) is None:
+            return None
+        doubtful += pairs
+
+    # What the loop itself loads is not known before it starts.
+    compared = [index for pair in doubtful for index in (pair.first, pair.second)]
+    if len(doubtful) > _MOST_COMPARISONS or not _inputs(compared, ops).isdisjoint(statements):
+        return None
+    return _guard(loop, doubtful, dependencies(compared, ops))
+
+
+def _in_nested_loops(body: ir.Body) -> set[object]:
+    """The statements and indices that one run of `body` may reach several times."""
+    found: set[object] = set()
+    for node in ir.walk(body):
+        if isinstance(node, (ir.For, ir.Loop)) and node not in found:
+            found.update(ir.walk(node.body))
+        if isinstance(node, ir.For):
+            found.add(node.index)
+    return found
+
+
+def _inputs(values: Sequence[ir.Value], ops: dict[ir.Value, ir.Op | ir.Call]) -> set[ir.Value]:
+    """What `ops` compute `values` from."""
+    operands = (operand for node in dependencies(values, ops) for operand in node.operands)
+    return {*values, *operands} - ops.keys()
+
+
+def _doubtful_pairs(
+    stores: Sequence[ir.Store],
+    indices: Sequence[ir.Value],
+    stride: int,
+    ops: dict[ir.Value, ir.Op | ir.Call],
+) -> list[_Pair] | None:
+    """Those whose distance is unknown until they run. None if two are known to be too close."""
+    sums = _Sums(dependencies(indices, ops))
+    pairs: dict[frozenset[tuple[ir.Value | None, int]], _Pair] = {}
+    for first, second in product(dict.fromkeys(s.index for s in stores), dict.fromkeys(indices)):
+        difference = sums.difference(first, second)
+        if difference.keys() - {None}:
+            if frozenset(sums.difference(second, first).items()) not in pairs:
+                pairs[frozenset(difference.items())] = _Pair(first, second, stride)
+            continue
+        rounds, rest = divmod(convert(difference[None], SIGNED[first.type.bits]), stride)
+        if not rest and 0 < abs(rounds) < MOST_LANES:
+            return None
+    return list(pairs.values())
+
+
+class _Sums:
+    """Integers as sums of multiples of other values, modulo their width."""
+
+    def __init__(self, ops: Iterable[ir.Op | ir.Call]) -> None:
+        self._known: dict[ir.Value, _Sum] = {}
+        for node in ops:
+            match node:
+                case ir.Op("add" | "sub" as op, type, (a, b)) if type.is_integer:
+                    self._known[node] = self._combined((a, 1), (b, 1 if op == "add" else -1))
+                case ir.Op("mul", type, (a, ir.Const(_, factor))) if type.is_integer:
+                    self._known[node] = self._combined((a, int(factor)))
+
+    def difference(self, a: ir.Value, b: ir.Value) -> _Sum:
+        return self._combined((a, 1), (b, -1))
+
+    def _combined(self, *terms: tuple[ir.Value, int]) -> _Sum:
+        total: _Sum = Counter()
+        for value, factor in terms:
+            plain = {None: int(value.value)} if isinstance(value, ir.Const) else {value: 1}
+            for part, count in self._known.get(value, plain).items():
+                total[part] += count * factor
+        return Counter({part: count for part, count in total.items() if count})
+
+
+def _guard(loop: ir.Parallel, pairs: Sequence[_Pair], needed: Sequence[ir.Statement]) -> Guard:
+    """A pair's distance is the same in every round, so round 0 tells."""
+    round_zero = Rewriter()
+    round_zero.values[loop.indices[0]] = ir.const(i64, 0)
+    builder = round_zero.builder
+    holds: ir.Value = ir.const(boolean, 1)
+    with builder.inside() as scope:
+        round_zero.statements(tuple(needed))
+        for first, second, stride in pairs:
+            reach = abs(stride) * MOST_LANES
+            distance = builder.op("sub", round_zero.new(first), round_zero.new(second))
+            shifted = builder.with_number("add", distance, reach)
+            is_near = builder.with_number(
+                "le", builder.cast(shifted, UNSIGNED[first.type.bits]), 2 * reach
+            )
+            is_equal = builder.with_number("eq", distance, 0)
+            holds = builder.op("and", holds, builder.op("or", is_equal, builder.op("not", is_near)))
+    return Guard(scope.body, holds)

@@ -1,0 +1,49 @@
+"""Scalar code in which some inner loops run their rounds in SIMD lanes.
+
+That suits `for row in ...: for column in ...`, where only the rows are declared independent, but
+it is the columns that lie side by side in memory.
+"""
+
+from collections.abc import Mapping
+
+from tack.codegen.llvm.cost import InnerLoop
+from tack.codegen.llvm.scalar import Globals, ScalarEmitter
+from tack.codegen.llvm.simd import SimdEmitter
+from tack.codegen.llvm.text import Code, long, type_name
+from tack.ir import nodes as ir
+
+
+class InnerSimdEmitter(ScalarEmitter):
+    def __init__(
+        self, code: Code, module: Globals, flags: str, inner_loops: Mapping[ir.For, InnerLoop]
+    ) -> None:
+        super().__init__(code, module, flags)
+        self._inner_loops = inner_loops
+
+    def statement(self, node: ir.Statement) -> None:
+        if isinstance(node, ir.For) and node in self._inner_loops:
+            self._spread(node, self._inner_loops[node])
+        else:
+            super().statement(node)
+
+    def _spread(self, loop: ir.For, inner: InnerLoop) -> None:
+        """Whole vectors while they last. At an edge and at the end, scalar rounds take over."""
+        code, lanes, (index,) = self.code, inner.lanes, inner.forms.loop.indices
+        form = inner.forms.interior(lanes) or inner.forms.general
+        vectors = SimdEmitter(code, self.module, self.flags, inner.forms.general, lanes)
+        vectors.values, vectors.pointers, vectors.slots = self.values, self.pointers, self.slots
+
+        count = code.resize(self.scalar(loop.count), "i64")
+        self.body(inner.guard.body)
+        position = code.variable(long(0))
+        next_try = code.variable(code.select(self.scalar(inner.guard.holds), long(0), count))
+        with code.loop() as done:
+            code.jump_unless(code.compare("icmp ult", code.get(position), count), done)
+            with code.when(code.compare("icmp uge", code.get(position), code.get(next_try))):
+                vectors.whole_vectors(form, index, position, long(0), count)
+                code.set(next_try, code.binary("add", code.get(position), long(lanes)))
+                code.jump_unless(code.compare("icmp ult", code.get(position), count), done)
+            round = code.get(position)
+            code.set(position, code.binary("add", round, long(1)))
+            self.values[loop.index] = code.resize(round, type_name(loop.index.type))
+            self.round(loop)
