@@ -1,6 +1,7 @@
 """Compare Tack with its peers. A wrong result fails the run; a missed target is only reported."""
 
 import argparse
+import compileall
 import sys
 from pathlib import Path
 
@@ -38,6 +39,8 @@ def main(arguments=None):
         if not tack.device_count(device):
             parser.error(f"there is no {device} device")
 
+    # pip compiles an installed package's bytecode, as it did the peers'. A checkout may lack it.
+    compileall.compile_dir(Path(tack.__file__).parent, quiet=1)
     try:
         for suite in options.suite or (["kernels"] if options.kernel else SUITES):
             for device in devices:

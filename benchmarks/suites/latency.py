@@ -1,13 +1,11 @@
 """What a call, a first call and a script's start cost."""
 
-import compileall
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import tack
 from benchmarks import generated, race, report
 from benchmarks.contenders import CUDA_C, NUMBA, TACK, TACK_ON_NUMPY, TAICHI_ON_NUMPY
 from benchmarks.problems import CALLS
@@ -20,8 +18,6 @@ _SCRIPT = Path(__file__).parents[1] / "one_kernel.py"
 
 def run(device, options):
     report.heading(f"Latency on {device}", "Tack", "baseline", "ratio")
-    # pip compiles an installed package's bytecode, as it did the peers'. A checkout may lack it.
-    compileall.compile_dir(Path(tack.__file__).parent, quiet=1)
     on_cpu = (_calls, _first_calls, _cached_kernel, _script)
     for measure in on_cpu if device == "cpu" else (_launches, _cached_kernel):
         measure(device, options.rounds)
