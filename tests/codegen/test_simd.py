@@ -197,7 +197,7 @@ def smooth_by_rows(u, out):
 
 
 @pytest.mark.parametrize("bits", [128, 256, 512])
-def test_a_loop_along_a_row_is_left_for_llvm_to_vectorize(bits):
+def test_a_loop_along_a_row_gets_the_lanes(bits):
     grid = np.zeros((8, 40), np.float32)
-    assert source(smooth_by_rows, grid, grid, bits=bits).startswith("; launch 0: scalar")
+    assert "SIMD in the inner loop" in source(smooth_by_rows, grid, grid, bits=bits)
     assert " x float>" in tack.inspect(smooth_by_rows, grid, grid.copy(), mode="optimized")

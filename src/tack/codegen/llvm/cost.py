@@ -272,10 +272,10 @@ class _Estimate:
         is_uneven = self._shape.diverges(node) or self._shape.escapes[node]
         cost = self.body(node.body) + _Cost(1, 1)
         cost = cost.scaled(rounds, rounds * (_UNEVENNESS if is_uneven else 1))
-        if isinstance(node, ir.For) and rounds >= self._lanes and _vectorizes_alone(node):
-            return cost.scaled(2 / self._lanes, 1)
         if isinstance(node, ir.For) and node.index in self._inner_gains:
             return cost.scaled(1 / (self._inner_gains[node.index] * _INNER_YIELD), 1)
+        if isinstance(node, ir.For) and rounds >= self._lanes and _vectorizes_alone(node):
+            return cost.scaled(2 / self._lanes, 1)
         return cost
 
     def _rounds(self, loop: ir.For | ir.Loop) -> int:
