@@ -192,8 +192,8 @@ def test_round_trips_leak_nothing():
     exchange(2)
     tracemalloc.start()
     try:
-        before = exchange(100)
-        assert exchange(1000) - before < 8 * 1000
+        # A leak grows in every batch, and a table that some registry resizes only in one.
+        assert min(np.diff([exchange(300) for _ in range(4)])) < 8 * 300
     finally:
         tracemalloc.stop()
 

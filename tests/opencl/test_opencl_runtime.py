@@ -237,6 +237,29 @@ def test_a_forked_child_is_refused_and_exits(tmp_path):
     assert run_script(tmp_path, script).split() == [*["True"] * 4, "3.0", "0", "6.0"]
 
 
+def test_queued_work_finishes_before_the_process_exits(tmp_path, device):
+    script = f"""
+        import atexit
+
+        # Handlers run last to first, so this one runs after the back end's.
+        atexit.register(lambda: print(marker.command_execution_status))
+        import pyopencl as cl
+        from tack.runtime.dispatch import backend_of
+
+        @tack.kernel
+        def slow(x):
+            for i in range(len(x)):
+                for _ in range(2000):
+                    x[i] = tack.sin(x[i]) + 1
+
+        x = tack.zeros(1000, device="{device}")
+        slow(x)
+        marker = cl.enqueue_marker(backend_of(x.device).queue)
+    """
+    status = run_script(tmp_path, script, TACK_TEST_DEVICE="cpu")  # The back end starts later.
+    assert int(status) == cl.command_execution_status.COMPLETE
+
+
 def test_exit_is_silent_while_a_daemon_thread_waits_for_the_device(tmp_path):
     script = """
         import threading

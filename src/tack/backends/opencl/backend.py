@@ -12,7 +12,14 @@ from pyopencl.tools import ImmediateAllocator
 from tack.backends.gpu import GpuBackend
 from tack.backends.opencl import traits
 from tack.backends.opencl.commands import Commands, Marker
-from tack.backends.opencl.driver import POCL_METHOD, checked, devices, fork_guard, status_error
+from tack.backends.opencl.driver import (
+    POCL_METHOD,
+    checked,
+    devices,
+    fork_guard,
+    new_queue,
+    status_error,
+)
 from tack.backends.opencl.executable import OpenclExecutable
 from tack.backends.opencl.memory import (
     TEXEL_FORMAT,
@@ -42,7 +49,7 @@ class OpenclBackend(GpuBackend):
         if reason := traits.shortcoming(device):
             raise RuntimeError(f"{self}, {self.model}, cannot run kernels: it {reason}")
         self.context = checked(cl.Context, [device])
-        self.queue = checked(cl.CommandQueue, self.context)
+        self.queue = new_queue(self.context)
         self.memory_domain = self.code_key = (self.name, self.token)
         self.dlpack_device = (DeviceType.OPENCL.value, ordinal)
 

@@ -1,6 +1,7 @@
 """Finding OpenCL's devices, and calling its drivers."""
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import os
@@ -24,15 +25,33 @@ POCL_METHOD = "POCL_WORK_GROUP_METHOD"
 fork_guard = ForkGuard("OpenCL")
 
 _calls: list[None] = []  # One entry for each call that is under way, on any thread.
+_queues: list[Any] = []
 _is_exiting = threading.Event()
 
 
 @atexit.register
-def _let_calls_finish() -> None:
-    """Python ends a daemon thread by unwinding its stack, which aborts the process in pyopencl."""
+def _let_work_finish() -> None:
+    """Both waits poll, so that Ctrl-C can end them."""
+    if not fork_guard.is_usable:
+        return
+    # Python ends a daemon thread by unwinding its stack, which aborts the process in pyopencl.
     _is_exiting.set()
-    while _calls and fork_guard.is_usable:
+    while _calls:
         time.sleep(0.001)
+    # PoCL 3.0 compiles a kernel at its first launch, and crashes if the process exits meanwhile.
+    for queue in _queues:
+        with contextlib.suppress(cl.Error):  # A lost device has nothing left to finish.
+            marker = cl.enqueue_marker(queue)
+            queue.flush()
+            while marker.command_execution_status > cl.command_execution_status.COMPLETE:
+                time.sleep(0.001)
+
+
+def new_queue(context: Any) -> Any:
+    """An in-order queue, whose work finishes before the process exits."""
+    queue = checked(cl.CommandQueue, context)
+    _queues.append(queue)
+    return queue
 
 
 def checked(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
