@@ -1,6 +1,7 @@
 import ast
 
 import pytest
+from engines import DEVICE
 
 from fuzz.campaign import Campaign
 from fuzz.compare import compare, present_gpus
@@ -18,6 +19,7 @@ def test_generated_kernels_give_the_same_bits_everywhere(first):
     assert campaign.checked == 12
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="the faults are planted in the CPU's compiler")
 @pytest.mark.parametrize(
     ("fault", "engine", "kind"),
     [
