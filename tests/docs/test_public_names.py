@@ -5,10 +5,12 @@ import dis
 import importlib
 import inspect
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import pytest
+from manual_support import PAGES, code_spans_of
 from public_names import quoted, sections
 from reference import Reference
 from signatures import (
@@ -140,3 +142,26 @@ def test_a_signature_keeps_only_the_annotations_that_tell_a_user_something():
         pass
 
     assert signature("f", sample, {"Array"}) == "f(a, b: Array | None = None, *, c: int = 2, d=0)"
+
+
+def keywords_by_name():
+    """What each public function, class or method of a name accepts. None stands for anything."""
+    callables = [(name.name, name.object) for name in NAMES]
+    callables += [(name, each) for o, name in MEMBERS for each in definitions(o.object, name)]
+    found = defaultdict(set)
+    for name, value in callables:
+        if is_function(value) or (inspect.isclass(value) and not issubclass(value, Exception)):
+            parameters = inspect.signature(inspect.unwrap(value)).parameters.values()
+            found[name] |= {None if p.kind is p.VAR_KEYWORD else p.name for p in parameters}
+    return found
+
+
+def test_the_keywords_in_the_pages_calls_exist():
+    accepted, used = keywords_by_name(), []
+    for page in PAGES:
+        for span in code_spans_of(page):
+            for name, arguments in re.findall(r"^(?!wp\.|ti\.)(?:\w+\.)*(\w+)\((.*)\)$", span):
+                keywords = re.findall(r"(?:^|, )(\w+)=", re.sub(r"\(.*?\)", "", arguments))
+                used += [(page.name, name, key) for key in keywords if name in accepted]
+    assert len(used) > 100
+    assert [each for each in used if not accepted[each[1]] & {each[2], None}] == []
