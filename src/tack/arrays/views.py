@@ -19,7 +19,7 @@ _CAST_TARGETS = (i32, i64, u32, f32, f64)
 
 
 class _Reindexed(ImplicitArray):
-    """`base[_position(k)]`, for the subclass's `_position`. It takes stores if `base` does."""
+    """`base[_position(k)]`, for the subclass's `_position`. It is writable if `base` does."""
 
     base: Any
     _position: DeviceCallable
@@ -37,7 +37,7 @@ class _Reindexed(ImplicitArray):
 
 
 class View(_Reindexed):
-    """`base[start + k]`: `size` neighbouring values. It takes stores if `base` does."""
+    """`base[start + k]`: `size` neighbouring values. It is writable if `base` does."""
 
     def __init__(self, base: Values, start: int, size: int) -> None:
         [self.base] = as_operands(base)
@@ -52,7 +52,7 @@ class View(_Reindexed):
 
 
 class Strided(_Reindexed):
-    """`values[offset + stride * k]`, over scalars. It takes stores if `values` does.
+    """`values[offset + stride * k]`, over scalars. It is writable if `values` does.
 
     Without `size` it runs to the end of `values`. With one, `stride` may be zero or negative.
     """
@@ -80,7 +80,7 @@ class Strided(_Reindexed):
 
 
 class Permutation(_Reindexed):
-    """`base[ids[k]]`. The ids may repeat or leave values out. It takes stores if `base` does."""
+    """`base[ids[k]]`. The ids may repeat or leave values out. It is writable if `base` does."""
 
     def __init__(self, ids: Values, base: Values) -> None:
         self.ids, self.base = as_operands(ids, base)
@@ -96,7 +96,7 @@ class Permutation(_Reindexed):
 
 
 class ExtractComponent(ImplicitArray):
-    """`base[k][component]`, over vectors. It takes stores if `base` does."""
+    """`base[k][component]`, over vectors. It is writable if `base` does."""
 
     base: Any
 

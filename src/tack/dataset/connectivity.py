@@ -63,7 +63,7 @@ class Connectivity:
 
     @property
     def dimension(self) -> int:
-        """The highest among the cells."""
+        """The highest dimension of any cell."""
         return max((shape.DIMENSION for shape in self.shapes), default=0)
 
     @property

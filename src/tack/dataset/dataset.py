@@ -125,12 +125,12 @@ class DataSet:
 
     @property
     def num_points(self) -> int:
-        """Those that no cell uses count too."""
+        """The number of points, including those that no cell uses."""
         return self._topology.num_points
 
     @property
     def num_cells(self) -> int:
-        """Of every dimension."""
+        """The number of cells, of every dimension."""
         return self._topology.num_cells
 
     @property
