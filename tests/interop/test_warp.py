@@ -58,6 +58,12 @@ def test_every_type_and_shape_goes_both_ways(scalar, device):
             assert_holds(borrowed, host)
 
 
+def test_the_types_that_warp_has_names_for_come_back_as_those():
+    named = [wp.vec2, wp.vec3, wp.vec4d, wp.mat22, wp.mat33, wp.mat44d]
+    named += [getattr(wp, f"vec3{suffix}") for suffix in "b ub s us i ui l ul".split()]
+    assert [to_warp(from_warp(wp.zeros(2, each))).dtype for each in named] == named
+
+
 def test_kernels_of_both_work_on_the_same_memory():
     host, factors = np.arange(12, dtype=np.float32).reshape(4, 3), np.arange(36).reshape(4, 3, 3)
     points, matrices = wp.array(host, dtype=wp.vec3), tack.array(factors, tack.mat3())

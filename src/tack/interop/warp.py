@@ -6,7 +6,7 @@ import warp
 
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.lang.dlpack import from_dlpack
-from tack.lang.elements import element_type, parts_of
+from tack.lang.elements import DType, element_type, parts_of
 from tack.lang.ndarray import Array
 from tack.surface import showing
 
@@ -14,6 +14,10 @@ __all__ = ["from_warp", "to_warp"]
 __dir__ = showing(__all__)
 
 _MAX_DIMENSIONS = 4  # Of a Warp array.
+_SUFFIXES = {
+    "i8": "b", "i16": "s", "i32": "i", "i64": "l", "f32": "f",
+    "u8": "ub", "u16": "us", "u32": "ui", "u64": "ul", "f64": "d",
+}  # fmt: skip
 
 
 def from_warp(array: Any) -> Array:
@@ -48,10 +52,18 @@ def to_warp(array: Array) -> Any:
             f"a Warp array has at most {_MAX_DIMENSIONS} dimensions, not {array.ndim}: reshape it"
         )
     warp.init()
-    scalar, shape = parts_of(array.dtype)
-    dtype = warp.dtype_from_numpy(scalar.numpy_dtype)
+    return warp.from_dlpack(array if array.ndim else array.reshape(1), _warp_type(array.dtype))
+
+
+def _warp_type(dtype: DType) -> Any:
+    scalar, shape = parts_of(dtype)
+    component = warp.dtype_from_numpy(scalar.numpy_dtype)
+    if not shape:
+        return component
+    # A type made from the same shape works in kernels, but is not `==` to one such as `warp.vec3`.
+    kind, sides = "vec" if len(shape) == 1 else "mat", "".join(map(str, shape))
+    if named := getattr(warp, f"{kind}{sides}{_SUFFIXES[scalar.name]}", None):
+        return named
     if len(shape) == 1:
-        dtype = warp.types.vector(shape[0], dtype)
-    elif shape:
-        dtype = warp.types.matrix(shape, dtype)
-    return warp.from_dlpack(array if array.ndim else array.reshape(1), dtype)
+        return warp.types.vector(shape[0], component)
+    return warp.types.matrix(shape, component)
