@@ -1,11 +1,5 @@
 """Data, comparisons and a second memory, for the tests of arrays and devices."""
 
-import os
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
-
 import numpy as np
 from engines import DEVICE
 
@@ -63,18 +57,3 @@ def is_a_real_gpu():
     if backend.name == "opencl":
         return backend.context.devices[0].type == 4  # CL_DEVICE_TYPE_GPU
     return backend.name != "cpu"
-
-
-def run_script(folder, source, **variables):
-    """What a fresh Python prints. Of Tack's environment variables it sees only those given."""
-    script = folder / "script.py"
-    script.write_text(textwrap.dedent(source), encoding="utf-8")
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("TACK_")}
-    environment["TACK_CACHE_DIR"] = str(folder / "cache")
-    paths = [str(Path(tack.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment.update(variables, PYTHONPATH=os.pathsep.join(paths), PYTHONUTF8="1")
-    done = subprocess.run(
-        [sys.executable, script], env=environment, capture_output=True, timeout=300, check=False
-    )
-    assert done.returncode == 0, done.stderr.decode(errors="replace")
-    return done.stdout.decode()

@@ -1,11 +1,14 @@
 """`array_from_ptr` over host memory, and read-only arrays."""
 
+import ctypes
 import gc
+import importlib
 import weakref
 
 import numpy as np
 import pytest
 from array_support import SCALARS, assert_holds, sample
+from toolchains import require_module
 
 import tack
 
@@ -116,6 +119,9 @@ def test_a_read_only_array_can_be_read_and_its_copies_written(view):
         (4096.0, 2, TypeError, "integer address, not float"),
         (None, 2, TypeError, "integer address, not NoneType"),
         (True, 2, TypeError, "integer address, not bool"),
+        (np.float32(4096), 2, TypeError, "integer address, not float32"),
+        (np.True_, 2, TypeError, "integer address, not bool"),
+        (ctypes.c_void_p(), 2, ValueError, "not an address"),
         (0, 2, ValueError, "not an address"),
         (-8, 2, ValueError, "not an address"),
         (np.zeros(2), -1, ValueError, "negative extent"),
@@ -127,6 +133,27 @@ def test_a_read_only_array_can_be_read_and_its_copies_written(view):
 def test_array_from_ptr_refuses(pointer, shape, error, message):
     with pytest.raises(error, match=message):
         tack.array_from_ptr(pointer, shape, tack.f64, writable=True)
+
+
+class Handle:
+    def __init__(self, address):
+        self.address = address
+
+    def __int__(self):
+        return self.address
+
+
+def cuda_pointer(address):
+    require_module("cuda")
+    return importlib.import_module("cuda.bindings.driver").CUdeviceptr(address)
+
+
+@pytest.mark.parametrize("pointer_to", [np.uint64, ctypes.c_void_p, Handle, cuda_pointer])
+def test_a_pointer_may_be_another_librarys_handle(pointer_to):
+    host = np.array([3.0, 5.0])
+    pointer = pointer_to(host.ctypes.data)
+    assert tack.memory_space(pointer) == "cpu"
+    assert_holds(tack.array_from_ptr(pointer, 2, tack.f64), host)
 
 
 def test_the_cpu_finds_every_address_in_host_memory():

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from array_support import LAYOUTS, assert_holds, run_script, sample
+from array_support import LAYOUTS, assert_holds, sample
 from engines import DEVICE, LENGTHS
+from process_support import run_script
 
 import tack
 from tack.runtime.dispatch import is_debugging
@@ -272,4 +273,4 @@ def test_the_environment_turns_debug_mode_on(setting, output, tmp_path):
         except IndexError:
             print("refused")
     """
-    assert run_script(tmp_path, script, TACK_DEBUG=setting) == output
+    assert run_script(tmp_path, script, prelude="", TACK_DEBUG=setting) == output

@@ -2,8 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from array_support import FLOATS, INTEGERS, run_script
+from array_support import FLOATS, INTEGERS
 from engines import DEVICE
+from process_support import run_script
 
 import tack
 from tack.runtime.dispatch import backend_of
@@ -134,4 +135,4 @@ def test_output_reaches_a_pipe_even_if_the_script_never_waits(tmp_path):
 
         greet(tack.array([7], device="{DEVICE}"))
     """
-    assert run_script(tmp_path, script) == "hello 7\n"
+    assert run_script(tmp_path, script, prelude="") == "hello 7\n"

@@ -12,8 +12,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from array_support import SCALARS, assert_holds, run_script, sample
+from array_support import SCALARS, assert_holds, sample
 from dlpack_support import Producer, add, consume
+from process_support import run_script
 
 import tack
 import tack.cache
@@ -144,8 +145,8 @@ def test_what_is_missing_is_named(tmp_path, spoil, remedy):
     """
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib/libamdhip64.so").touch()  # It hides a real one from the system's loader.
-    output = run_script(tmp_path, script)
-    assert output.startswith("0 cpu ") and remedy in output
+    output = run_script(tmp_path, script, prelude="")
+    assert output.startswith("0 cpu ") and remedy in output and "'b'" not in output
 
 
 def test_a_missing_compiler_is_named(tmp_path):
@@ -158,7 +159,8 @@ def test_a_missing_compiler_is_named(tmp_path):
             tack.device("hip")
         print(raised.value)
     """
-    assert "install ROCm's libhiprtc" in run_script(tmp_path, script, ROCM_PATH=str(tmp_path))
+    output = run_script(tmp_path, script, prelude="", ROCM_PATH=str(tmp_path))
+    assert "install ROCm's libhiprtc" in output and f" '{tmp_path}/lib/libhiprtc.so'" in output
 
 
 def test_a_forked_child_is_refused_and_never_calls_the_runtime(tmp_path):
@@ -186,7 +188,7 @@ def test_a_forked_child_is_refused_and_never_calls_the_runtime(tmp_path):
             os._exit(len(Double().take_violations()) > 0)
         print(os.wait()[1], a.sum())
     """
-    assert run_script(tmp_path, script).split() == ["True"] * 4 + ["0", "120.0"]
+    assert run_script(tmp_path, script, prelude="").split() == ["True"] * 4 + ["0", "120.0"]
 
 
 # --- The queue ---

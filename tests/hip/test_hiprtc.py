@@ -10,7 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 import msgpack
 import numpy as np
 import pytest
-from array_support import SCALARS, run_script
+from array_support import SCALARS
+from process_support import run_script
 from toolchains import require_file, require_module
 
 import tack
@@ -111,7 +112,9 @@ def assembly(folder, kernel, *arguments, fast_math=False):
         os.chdir(os.path.dirname(__file__))
         compile_source(open("kernel.hip").read(), "gfx90a", fast_math={fast_math})
     """
-    run_script(folder, script, ROCM_PATH=str(ROCM), HIPRTC_COMPILE_OPTIONS_APPEND="-save-temps")
+    run_script(
+        folder, script, prelude="", ROCM_PATH=str(ROCM), HIPRTC_COMPILE_OPTIONS_APPEND="-save-temps"
+    )
     text = next(folder.glob("*.s")).read_text()
     return text, Counter(re.findall(r"^\s+(?:v|global)_(\w+?_f(?:32|64))", text, re.MULTILINE))
 
@@ -172,5 +175,5 @@ def test_the_real_runtime_without_a_gpu_says_what_it_needs(tmp_path):
             print(tack.device_count("hip"), error)
     """
     newer_library = str(ROCM / "lib/libstdc++.so.6")  # NumPy would load the system's first.
-    output = run_script(tmp_path, script, ROCM_PATH=str(ROCM), LD_PRELOAD=newer_library)
+    output = run_script(tmp_path, script, prelude="", ROCM_PATH=str(ROCM), LD_PRELOAD=newer_library)
     assert output.startswith("0 HIP needs an AMD GPU, the amdgpu driver")

@@ -8,8 +8,8 @@ import pytest
 from array_support import ElsewhereBackend
 
 import tack
+from tack.backends.gpu.pool import BlockPool
 from tack.runtime.buffers import HostBuffer, QueuedBuffer
-from tack.runtime.pool import BlockPool
 from tack.runtime.variants import Variants
 
 

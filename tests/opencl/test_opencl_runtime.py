@@ -52,7 +52,8 @@ def test_the_device_and_its_declared_capabilities(device, backend):
     assert "__kernel" in tack.inspect(add, tack.zeros(1), tack.zeros(1), 1.0)
     count = tack.device_count("opencl")
     assert count == sum(len(platform.get_devices()) for platform in cl.get_platforms())
-    with pytest.raises(RuntimeError, match=f"there is no opencl:{count}"):
+    devices = "1 device" if count == 1 else f"{count} devices"
+    with pytest.raises(RuntimeError, match=f"no opencl:{count}: the driver reports {devices}$"):
         tack.device(f"opencl:{count}")
 
 

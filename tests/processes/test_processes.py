@@ -14,7 +14,7 @@ from process_support import run_script
 
 import tack
 from tack.backends.cpu.cores import usable_cores
-from tack.runtime.pool import BlockPool
+from tack.backends.gpu.pool import BlockPool
 
 on_the_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="concerns the CPU")
 on_a_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="concerns a GPU")

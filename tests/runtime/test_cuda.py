@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from array_support import LAYOUTS, SCALARS, assert_holds, run_script, sample
+from array_support import LAYOUTS, SCALARS, assert_holds, sample
 from engines import DEVICE
+from process_support import run_script
 
 import tack
 from tack.runtime.dispatch import backend_of
@@ -285,6 +286,6 @@ def test_a_launchs_fault_is_raised_at_the_next_wait(tmp_path):
                 print(error)
         print(tack.ones(3, device="cpu").sum())
     """
-    queued, at_sync, at_read, on_cpu = run_script(tmp_path, script).splitlines()
+    queued, at_sync, at_read, on_cpu = run_script(tmp_path, script, prelude="").splitlines()
     assert (queued, on_cpu) == ("queued", "3.0")
     assert "CUDA_ERROR_" in at_sync and "CUDA_ERROR_" in at_read

@@ -2,8 +2,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from array_support import ELSEWHERE, SCALARS, run_script
+from array_support import ELSEWHERE, SCALARS
 from engines import HAS_NVRTC
+from process_support import run_script
 
 import tack
 from tack.backends.cpu.cores import usable_cores
@@ -140,7 +141,7 @@ def test_a_thread_count_that_is_no_integer_is_refused_at_first_use(tmp_path):
         os.environ["TACK_CPU_THREADS"] = "3"
         print(tack.ones(2).sum(), tack.runtime.dispatch.get_backend().num_threads)
     """
-    output = run_script(tmp_path, script, TACK_CPU_THREADS="many")
+    output = run_script(tmp_path, script, prelude="", TACK_CPU_THREADS="many")
     assert output == "TACK_CPU_THREADS must be an integer, not 'many'\n2.0 3\n"
 
 
@@ -158,14 +159,18 @@ WITHOUT_CUDA = """
 
 def test_a_missing_cuda_package_says_what_to_install(tmp_path):
     hide_package = "    import sys; sys.modules['cuda'] = sys.modules['cuda.bindings'] = None"
-    first, second, state = run_script(tmp_path, hide_package + WITHOUT_CUDA).splitlines()
+    first, second, state = run_script(
+        tmp_path, hide_package + WITHOUT_CUDA, prelude=""
+    ).splitlines()
     assert first == second and "cannot start" in first and "`cuda` extra" in first
     assert state == "0 cpu 2.0"
 
 
 @pytest.mark.skipif(not HAS_NVRTC, reason="needs the cuda extra")
 def test_a_missing_driver_or_gpu_is_named(tmp_path):
-    first, second, state = run_script(tmp_path, WITHOUT_CUDA, CUDA_VISIBLE_DEVICES="").splitlines()
+    first, second, state = run_script(
+        tmp_path, WITHOUT_CUDA, prelude="", CUDA_VISIBLE_DEVICES=""
+    ).splitlines()
     assert "needs an NVIDIA GPU and its driver" in first
     assert "needs an NVIDIA GPU and its driver" in second
     assert state == "0 cpu 2.0"
@@ -173,7 +178,7 @@ def test_a_missing_driver_or_gpu_is_named(tmp_path):
 
 def test_importing_tack_starts_no_back_end(tmp_path):
     script = "import sys, tack; print(sorted({'llvmlite', 'cuda.bindings'} & set(sys.modules)))"
-    assert run_script(tmp_path, script) == "[]\n"
+    assert run_script(tmp_path, script, prelude="") == "[]\n"
 
 
 def test_sync_waits_on_every_device_and_synchronize_on_one(monkeypatch):

@@ -1,1 +1,1 @@
-"""One package per type of device. Each exports its `Backend` class as `BACKEND`."""
+"""One package per type of device, which exports its class as `BACKEND`, and what they share."""

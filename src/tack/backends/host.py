@@ -2,13 +2,13 @@
 
 import ctypes
 import math
-import operator
 from abc import ABC
 from typing import Any
 
 import numpy as np
 
 from tack.ir.types import ScalarType
+from tack.runtime.addresses import as_address
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import HostBuffer
 from tack.runtime.dlpack.device_types import HOST_TYPES, DeviceType
@@ -37,14 +37,3 @@ class HostBackend(Backend, ABC):
             memory = (ctypes.c_uint8 * nbytes).from_address(address) if nbytes else bytearray()
             raw = np.asarray(memoryview(memory))
         return HostBuffer(dtype, raw.view(dtype.numpy_dtype))
-
-
-def as_address(ptr: Any, *, may_be_null: bool, bits: int = 63) -> int:
-    if isinstance(ptr, (bool, np.ndarray)) or not hasattr(ptr, "__index__"):
-        raise TypeError(
-            f"a pointer must be an integer address, not {type(ptr).__name__}: try int()"
-        )
-    address = operator.index(ptr)
-    if not (0 if may_be_null else 1) <= address < 2**bits:
-        raise ValueError(f"{address} is not an address")
-    return address

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.backends.gpu import GpuBuffer
+from tack.backends.gpu.buffer import GpuBuffer
 from tack.ir.types import u8
 from tack.lang.creation import array_from_ptr
 from tack.lang.ndarray import Array

@@ -1,1 +1,1 @@
-"""A short run that compares a device with the reference interpreter."""
+"""What each device declares, and a short run that compares it with the reference interpreter."""

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from tack.ir.types import f32, integer_type_for
 from tack.lang.elements import DType, as_dtype, parts_of
 from tack.lang.host_data import as_shape, infer_scalar, to_host
 from tack.lang.ndarray import MAX_BYTES, Array, SoaArray, allocate
+from tack.runtime.addresses import as_integer
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, backend_of, resolve_device
 
@@ -271,10 +271,10 @@ def array_from_ptr(
     return Array(type, extents, buffer, bool(writable), device)
 
 
-def memory_space(ptr: int, *, device: DeviceLike = None) -> str:
+def memory_space(ptr: Any, *, device: DeviceLike = None) -> str:
     """The kind of memory at an address, according to `device`.
 
     It is one of the back end's `device_memory_spaces`, such as "cuda", "cuda_pinned" or
     "cuda_managed", or "cpu" for any other address.
     """
-    return backend_of(device).memory_space(operator.index(ptr))
+    return backend_of(device).memory_space(as_integer(ptr))

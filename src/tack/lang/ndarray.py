@@ -12,10 +12,10 @@ from tack.lang import array_kernels
 from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
 from tack.lang.host_data import as_extents, to_host
 from tack.runtime.aio import read_async
-from tack.runtime.arguments import Storage
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.dispatch import Device, resolve_device
 from tack.runtime.locks import import_once
+from tack.runtime.storage import Storage
 
 if TYPE_CHECKING:
     from tack.runtime.exported import ExportedMemory

@@ -9,7 +9,7 @@ from tack.lang.creation import empty
 from tack.lang.func import device_class, func
 from tack.lang.host_data import as_extents
 from tack.lang.ndarray import Array
-from tack.runtime.arguments import Proxy
+from tack.runtime.storage import Proxy
 
 
 @func
@@ -65,7 +65,10 @@ class HardwareTexture:
         self.anchor = empty(0, f32, device=like.device)  # Ties a call to the image's device.
 
     def upload(self, source: Array) -> None:
-        self._image.upload(source._buffers[0])
+        [buffer] = source._buffers
+        self._image.upload(buffer)
+        if buffer.is_shared:  # Its other owner may write to it as soon as this returns.
+            buffer.synchronize()
 
     @func
     def sample(self, u: Any, v: Any, w: Any) -> Any:

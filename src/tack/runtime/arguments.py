@@ -1,8 +1,5 @@
 """Taking a call's arguments apart: a signature, and the scalars and buffers it leaves open."""
 
-import array as arrays
-import itertools
-import math
 import weakref
 from collections.abc import Sequence
 from types import MemberDescriptorType
@@ -18,6 +15,7 @@ from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.dispatch import Device, backend_of, get_backend
 from tack.runtime.locks import import_once
+from tack.runtime.storage import Proxy, Storage, array_spec
 
 DEVICE_CLASS_MARK = "_tack_device_class"
 
@@ -27,55 +25,6 @@ _INTEGERS = (int, np.integer, np.bool_)
 _FLOATS = (float, np.floating)
 _NUMBERS = _INTEGERS + _FLOATS
 _I32, _FLOAT = specs.ScalarSpec(i32), specs.ScalarSpec(None)
-
-_kinds: dict[object, int] = {}
-_kind_numbers = itertools.count(1)
-
-
-class Storage:
-    """The side of an array that a call sees."""
-
-    __slots__ = ("__weakref__", "_buffers", "_device", "_shape", "_spec", "_summary", "_writable")
-
-    def __init__(
-        self,
-        element: ScalarType,
-        element_shape: tuple[int, ...],
-        shape: tuple[int, ...],
-        buffers: tuple[DeviceBuffer, ...],
-        writable: tuple[bool, ...],
-        device: Device,
-        *,
-        is_soa: bool,
-    ) -> None:
-        self._shape, self._buffers, self._writable, self._device = shape, buffers, writable, device
-        self._spec = _array_spec(element, element_shape, shape, is_soa)
-        self._summarize()
-        for buffer in buffers:
-            buffer.note_view(self)
-
-    def _summarize(self) -> None:
-        # For the native call path: a number that stands for everything that a call checks,
-        # where each buffer starts and ends, and the extents.
-        buffers, itemsize = self._buffers, self._spec.element.itemsize
-        states = tuple([(b.address % itemsize, b.is_shared) for b in buffers])
-        facts = (self._spec, self._writable, states, self._device._backend.token)
-        kind = _kinds.get(facts) or _kinds.setdefault(facts, next(_kind_numbers))
-        ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
-        self._summary = arrays.array("Q", [kind, *ends, *self._shape]).tobytes()
-
-
-class Proxy:
-    """An argument that kernels see as a private device object."""
-
-    _stand_in: object
-
-
-def _array_spec(
-    element: ScalarType, element_shape: tuple[int, ...], shape: tuple[int, ...], is_soa: bool
-) -> specs.ArraySpec:
-    is_small = max((math.prod(shape + element_shape), *shape)) <= i32.highest
-    return specs.ArraySpec(element, element_shape, len(shape), is_soa, is_small)
 
 
 class Arguments:
@@ -157,7 +106,7 @@ class Arguments:
         self.buffers.append(HostBuffer(element, np.asarray(array)))
         self.writable.append(array.flags.writeable)
         self.devices.append(None)
-        return _array_spec(element, (), array.shape, is_soa=False)
+        return array_spec(element, (), array.shape, is_soa=False)
 
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
         """Another library's array, borrowed for this call."""
@@ -171,7 +120,7 @@ class Arguments:
         self.buffers.append(tensor.wrap(device))
         self.writable.append(tensor.is_writable and not tensor.is_copy)  # Stores would be lost.
         self.devices.append(device)
-        return _array_spec(tensor.dtype, (), tensor.shape, is_soa=False)
+        return array_spec(tensor.dtype, (), tensor.shape, is_soa=False)
 
     # --- Device objects ---
 
@@ -204,7 +153,7 @@ class Arguments:
     def _attributes(self, name: str, value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """The object's own, and its class's."""
         shared: dict[str, Any] = {}
-        for base in type(value).__mro__[-2::-1]:
+        for base in reversed(type(value).__mro__[:-1]):  # All but `object`.
             shared.update(vars(base))
         own = dict(getattr(value, "__dict__", ()))
         for key, item in shared.items():

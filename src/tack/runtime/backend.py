@@ -51,7 +51,8 @@ class TextureImage(Protocol):
 
     handle: int
 
-    def upload(self, buffer: DeviceBuffer) -> None: ...
+    def upload(self, buffer: DeviceBuffer) -> None:
+        """Queue a copy of the buffer into the image."""
 
 
 @public(

@@ -9,6 +9,9 @@ def python_function(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
+add_reference = python_function("Py_IncRef", None, ctypes.py_object)
+
+
 def keep_forever(value: object) -> None:
     """For code and memory that native threads may still use while the interpreter shuts down."""
-    python_function("Py_IncRef", None, ctypes.py_object)(value)
+    add_reference(value)

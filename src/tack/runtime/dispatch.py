@@ -19,7 +19,7 @@ __dir__ = showing(__all__)
 
 # Each is a package under `tack.backends` that exports `BACKEND`, and is imported on first use.
 DEVICE_TYPES = ("cpu", "cuda", "hip", "level_zero", "metal", "opencl")
-_UNNUMBERED = ("cpu", "metal")
+_UNNUMBERED = ("cpu", "metal")  # Known here, to refuse "metal:0" where Metal cannot start.
 
 
 class Switch(IntEnum):
@@ -129,20 +129,16 @@ def device(spec: str | Device = "cpu", **options: Any) -> Device:
     if unknown := sorted(options.keys() - backend_class.device_options):
         known = ", ".join(sorted(backend_class.device_options)) or "none"
         raise ValueError(f"{kind} has no option {unknown[0]!r}; its options: {known}")
-    if backend_class.is_numbered:
-        options_and_number = {
-            **options,
-            "ordinal": backend_class.current_ordinal() if ordinal is None else ordinal,
-        }
-    else:
-        options_and_number = options
+    if ordinal is None:
+        ordinal = backend_class.current_ordinal()
+    number = {"ordinal": ordinal} if backend_class.is_numbered else {}
     if options:
-        return Device(backend_class(**options_and_number))
-    key = (kind, options_and_number.get("ordinal", 0))
+        return Device(backend_class(**number, **options))
+    key = (kind, ordinal)
     if key not in _state.devices:
         with compiling():
             if key not in _state.devices:
-                _state.devices[key] = Device(backend_class(**options_and_number))
+                _state.devices[key] = Device(backend_class(**number))
     return _state.devices[key]
 
 

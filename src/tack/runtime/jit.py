@@ -22,11 +22,8 @@ class Jit:
             features = llvm.get_host_cpu_features()
         except RuntimeError:  # LLVM cannot ask on every platform; the CPU's name implies them.
             features = llvm.FeatureMap()
-        triple, model, flags = (
-            llvm.get_process_triple(),
-            llvm.get_host_cpu_name(),
-            features.flatten(),
-        )
+        triple, model = llvm.get_process_triple(), llvm.get_host_cpu_name()
+        flags = features.flatten()
         self._target = llvm.Target.from_triple(triple).create_target_machine(
             cpu=model, features=flags, opt=2, reloc="pic", codemodel="small"
         )

@@ -52,9 +52,8 @@ class Step:
         values = evaluate_pure(self.operations, [*results, *inputs], scalars)
         pairs = values[len(results) :]
         for node, a, b in zip(self.exact, pairs[::2], pairs[1::2], strict=True):
-            if not node.type.holds(
-                INTEGER_OPS[node.op](a, b)
-            ):  # It would wrap, and the loop would stop short.
+            exact = INTEGER_OPS[node.op](a, b)
+            if not node.type.holds(exact):  # It would wrap, and the loop would stop short.
                 problem = (
                     f"the loop bound {a} {OVERFLOWING[node.op]} {b} overflows {node.type.name}"
                 )
@@ -112,10 +111,11 @@ class Plan:
 
     def sizes(self, scalars: Sequence[int | float]) -> list[Size]:
         key = [scalars[slot] for slot in self._size_slots]
-        last = self._last_sizes
-        if last[0] != key:
-            last = self._last_sizes = (key, [step.size(scalars) for step in self.steps])
-        return last[1]
+        last_key, sizes = self._last_sizes  # One attribute, so that threads see a matching pair.
+        if last_key != key:
+            sizes = [step.size(scalars) for step in self.steps]
+            self._last_sizes = key, sizes
+        return sizes
 
 
 class Call(NamedTuple):

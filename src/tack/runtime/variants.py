@@ -37,22 +37,21 @@ class Variants:
         self.compilations = 0  # Loads from the disk cache count too.
 
     def find(self, arguments: Arguments, backend: Backend) -> Variant:
-        key = (arguments.signature, backend.code_key, is_debugging())
-        variant = self._lookup(key, arguments.scalars)
-        if variant is None:
-            with compiling():
-                variant = self._lookup(key, arguments.scalars)
-                if variant is None:
-                    # The first call's short extents are a bet. Once it is lost, none is made.
-                    is_first = key not in self._variants and not key[-1]
-                    extents = (
-                        short_extents(arguments.signature, arguments.scalars) if is_first else {}
-                    )
-                    plan = however_deep(partial(self._plan, arguments, backend, key[-1], extents))
-                    variant = Variant(plan, arguments.referents, {})
-                    self._forget_unreachable()
-                    self._variants.setdefault(key, []).append(variant)
-        return variant
+        debug = is_debugging()
+        key = (arguments.signature, backend.code_key, debug)
+        if variant := self._lookup(key, arguments.scalars):
+            return variant
+        with compiling():
+            if variant := self._lookup(key, arguments.scalars):  # Another thread compiled it.
+                return variant
+            # The first call's short extents are a bet. Once it is lost, none is made.
+            is_first = key not in self._variants and not debug
+            extents = short_extents(arguments.signature, arguments.scalars) if is_first else {}
+            plan = however_deep(partial(self._plan, arguments, backend, debug, extents))
+            variant = Variant(plan, arguments.referents, {})
+            self._forget_unreachable()
+            self._variants.setdefault(key, []).append(variant)
+            return variant
 
     def _lookup(self, key: Hashable, scalars: Sequence[int | float]) -> Variant | None:
         for variant in self._variants.get(key, ()):

@@ -13,18 +13,19 @@ from tack.backends.cuda import nvrtc
 from tack.backends.cuda.context import Context, Marker, call, raise_for_status, start_driver
 from tack.backends.cuda.exportable import ExportableBlock
 from tack.backends.cuda.memory import CudaBuffer, CudaTexture
-from tack.backends.gpu import GpuBackend, GpuExecutable
-from tack.backends.host import as_address
-from tack.backends.launch_records import kernel_record, native_launches, word_addresses
+from tack.backends.gpu.backend import GpuBackend
+from tack.backends.gpu.executable import GpuExecutable, native_launches
+from tack.backends.gpu.pool import BlockPool
+from tack.backends.gpu.records import kernel_record, word_addresses
 from tack.codegen.c.cuda import CUDA
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
+from tack.runtime.addresses import as_address
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.exported import ExportedMemory
 from tack.runtime.plan import Call, Plan
-from tack.runtime.pool import BlockPool
 
 
 class CudaBackend(GpuBackend):
@@ -106,21 +107,23 @@ class CudaBackend(GpuBackend):
             raise ValueError(
                 f"{address:#x} is in ordinary host memory, which {self} cannot address"
             )
-        if space == "cuda" and (owner := self._pointer(address, "DEVICE_ORDINAL")) != self.ordinal:
-            raise ValueError(f"{address:#x} is in the memory of cuda:{owner}, not of {self}")
+        if space == "cuda":
+            owner = self._pointer_attribute(address, "DEVICE_ORDINAL")
+            if owner != self.ordinal:
+                raise ValueError(f"{address:#x} is in the memory of cuda:{owner}, not of {self}")
         buffer = CudaBuffer(self.context, address, dtype, math.prod(shape))
         buffer.is_shared = True
         return buffer
 
     def memory_space(self, ptr: int) -> str:
-        kind = self._pointer(as_address(ptr, may_be_null=True), "MEMORY_TYPE")
+        kind = self._pointer_attribute(as_address(ptr, may_be_null=True), "MEMORY_TYPE")
         if kind is None:
             return "cpu"
-        if self._pointer(ptr, "IS_MANAGED"):
+        if self._pointer_attribute(ptr, "IS_MANAGED"):
             return "cuda_managed"
         return "cuda_pinned" if kind == driver.CUmemorytype.CU_MEMORYTYPE_HOST else "cuda"
 
-    def _pointer(self, address: int, attribute: str) -> int | None:
+    def _pointer_attribute(self, address: int, attribute: str) -> int | None:
         """None for memory that the driver does not know."""
         self.context.enter()
         which = getattr(driver.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{attribute}")
@@ -151,7 +154,8 @@ class CudaBackend(GpuBackend):
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> "CudaExecutable":
         return self.retrying(CudaExecutable, self.context, plan, artifact[0])
 
-    def _recover(self, status: int) -> None:
+    def recover(self, status: int) -> None:
+        """After a failed native launch: returns if it is worth another try."""
         if status != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY or not self.pool.release():
             raise_for_status(status)
 
@@ -184,7 +188,5 @@ class CudaExecutable(GpuExecutable):
         launch = driver.cuLaunchKernel, self._functions[number], groups, 1, 1, threads, 1, 1, 0, 0
         backend.context.call(*launch, ctypes.addressof(pointers), 0)
 
-    def native(self, backend: CudaBackend) -> NativeLaunches | None:
-        if self.prints:
-            return None
-        return native_launches(backend.context.record, self._records, backend._recover)
+    def _native(self, backend: CudaBackend) -> NativeLaunches:
+        return native_launches("gpu", backend.context.record, self._records, backend.recover)

@@ -5,14 +5,15 @@ from typing import Any, NoReturn
 
 from cuda.bindings import driver
 
-from tack.backends.gpu import ForkGuard
-from tack.backends.launch_records import ContextRecord, context_record
+from tack.backends.gpu.forks import ForkGuard
+from tack.backends.gpu.records import ContextRecord, context_record
 
 _SUCCESS = driver.CUresult.CUDA_SUCCESS
 
+_ABI_VERSION = 12000  # The native launcher calls the driver's functions as CUDA 12.0 has them.
 _LEGACY_STREAM = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
 
-_fork_guard = ForkGuard("CUDA")
+fork_guard = ForkGuard("CUDA")
 
 
 def call(function: Any, *arguments: Any) -> Any:
@@ -23,7 +24,7 @@ def call(function: Any, *arguments: Any) -> Any:
 
 
 def raise_for_status(status: int, function: str = "cuLaunchKernel") -> NoReturn:
-    _fork_guard.check()
+    fork_guard.check()
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError("the GPU is out of memory")
     text = driver.cuGetErrorString(status)[1] or b"unknown error"
@@ -31,7 +32,7 @@ def raise_for_status(status: int, function: str = "cuLaunchKernel") -> NoReturn:
 
 
 def start_driver() -> None:
-    _fork_guard.check()
+    fork_guard.check()
     try:
         call(driver.cuInit, 0)
     except (RuntimeError, OSError) as error:
@@ -39,7 +40,7 @@ def start_driver() -> None:
         raise RuntimeError(
             f"CUDA needs an NVIDIA GPU and its driver, and cannot start: {cause}"
         ) from error
-    _fork_guard.start()
+    fork_guard.start()
 
 
 class Context:
@@ -53,7 +54,7 @@ class Context:
         self.ordinal, self.device = ordinal, call(driver.cuDeviceGet, ordinal)
         self._handle = call(driver.cuDevicePrimaryCtxRetain, self.device)
         functions = [
-            call(driver.cuGetProcAddress, name, 12000, _LEGACY_STREAM)[0]
+            call(driver.cuGetProcAddress, name, _ABI_VERSION, _LEGACY_STREAM)[0]
             for name in (b"cuCtxSetCurrent", b"cuLaunchKernel")
         ]
         self.record = context_record(int(self._handle), *map(int, functions))
@@ -65,7 +66,7 @@ class Context:
 
     def check_usable(self) -> None:
         if not self.is_usable:
-            _fork_guard.check()
+            fork_guard.check()
 
     def enter(self) -> None:
         self.check_usable()

@@ -1,6 +1,5 @@
 """GPU memory that other APIs and processes can import."""
 
-import sys
 import weakref
 from typing import Any
 
@@ -9,13 +8,7 @@ from cuda.bindings import driver
 from tack.backends.cuda.context import Context
 from tack.runtime.exported import ExportedMemory
 
-_HANDLES = driver.CUmemAllocationHandleType
-# Windows has NT handles too, but a GeForce RTX 5060 refuses them, whatever its attributes say.
-_HANDLE_NAME, _HANDLE_TYPE = (
-    ("win32_kmt", _HANDLES.CU_MEM_HANDLE_TYPE_WIN32_KMT)
-    if sys.platform == "win32"
-    else ("posix_fd", _HANDLES.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
-)
+_HANDLE_TYPE = driver.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 
 
 class ExportableBlock:
@@ -53,4 +46,4 @@ class ExportableBlock:
         context = self._context
         uuid = bytes(context.call(driver.cuDeviceGetUuid, context.device).bytes)
         handle = context.call(driver.cuMemExportToShareableHandle, self._handle, _HANDLE_TYPE, 0)
-        return ExportedMemory("cuda", nbytes, self._size, int(handle), _HANDLE_NAME, uuid)
+        return ExportedMemory("cuda", nbytes, self._size, int(handle), "posix_fd", uuid)

@@ -6,7 +6,7 @@ from cuda.bindings import driver
 
 from tack.backends.cuda.context import Context
 from tack.backends.cuda.exportable import ExportableBlock
-from tack.backends.gpu import GpuBuffer
+from tack.backends.gpu.buffer import GpuBuffer
 from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray
 
@@ -71,13 +71,9 @@ class CudaTexture:
     def upload(self, buffer: DeviceBuffer) -> None:
         width, height, depth = self._shape
         copy = driver.CUDA_MEMCPY3D()
-        copy.srcMemoryType, copy.srcDevice = (
-            driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED,
-            buffer.address,
-        )
+        copy.srcMemoryType = driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+        copy.srcDevice = buffer.address
         copy.srcPitch, copy.srcHeight = width * buffer.dtype.itemsize, height
         copy.dstMemoryType, copy.dstArray = driver.CUmemorytype.CU_MEMORYTYPE_ARRAY, self._array
         copy.WidthInBytes, copy.Height, copy.Depth = copy.srcPitch, height, depth
         self._context.call(driver.cuMemcpy3DAsync, copy, _STREAM)
-        if buffer.is_shared:
-            buffer.synchronize()

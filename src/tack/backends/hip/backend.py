@@ -9,19 +9,20 @@ from typing import Any
 
 from rocm.bindings import hip
 
-from tack.backends.gpu import GpuBackend, GpuExecutable
+from tack.backends.gpu.backend import GpuBackend
+from tack.backends.gpu.executable import GpuExecutable, native_launches
+from tack.backends.gpu.pool import BlockPool
+from tack.backends.gpu.records import kernel_record, word_addresses
 from tack.backends.hip import hiprtc
 from tack.backends.hip.memory import HipBuffer, HipTexture
 from tack.backends.hip.queue import STREAM, Marker, Queue, call, raise_for_status, start_runtime
-from tack.backends.host import as_address
-from tack.backends.launch_records import kernel_record, native_launches, word_addresses
 from tack.codegen.c.hip import HIP
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType
+from tack.runtime.addresses import as_address
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.plan import Call, Plan
-from tack.runtime.pool import BlockPool
 
 _SPACES = {
     hip.hipMemoryType.hipMemoryTypeDevice: "hip",
@@ -175,10 +176,8 @@ class HipExecutable(GpuExecutable):
         launch = hip.hipModuleLaunchKernel, self._functions[number], *shape, STREAM
         backend.queue.call(*launch, ctypes.addressof(words), None)
 
-    def native(self, backend: HipBackend) -> NativeLaunches | None:
-        if self.prints:
-            return None
-        return native_launches(backend.queue.record, self._records, backend.recover)
+    def _native(self, backend: HipBackend) -> NativeLaunches:
+        return native_launches("gpu", backend.queue.record, self._records, backend.recover)
 
 
 def _unload(queue: Queue, module: Any, image: bytes) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 from rocm.bindings import hiprtc
 from rocm.bindings.util.paths import get_library_path
 
+from tack.backends.hip.messages import readable
+
 _OPTIONS = (
     "-O3",
     "-std=c++17",
@@ -41,7 +43,8 @@ def version() -> str:
     try:
         major, minor = _call(hiprtc.hiprtcVersion)
     except RuntimeError as error:
-        raise RuntimeError(f"HIP cannot compile: install ROCm's libhiprtc ({error})") from error
+        problem = f"HIP cannot compile: install ROCm's libhiprtc ({readable(error)})"
+        raise RuntimeError(problem) from error
     library = Path(os.fsdecode(get_library_path("hiprtc")))
     if not library.is_absolute():  # The system's loader found it.
         return f"{major}.{minor}"

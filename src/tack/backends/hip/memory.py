@@ -6,7 +6,7 @@ from typing import Any
 
 from rocm.bindings import hip
 
-from tack.backends.gpu import GpuBuffer
+from tack.backends.gpu.buffer import GpuBuffer
 from tack.backends.hip.queue import STREAM, Queue
 from tack.ir.types import ScalarType, f32
 from tack.runtime.buffers import DeviceBuffer, HostArray
@@ -78,8 +78,6 @@ class HipTexture:
         extent.width, extent.height, extent.depth = self._shape
         copy.dstArray, copy.kind = self._array, _BY_ADDRESS
         self._queue.call(hip.hipMemcpy3DAsync, copy, STREAM)
-        if buffer.is_shared:
-            buffer.synchronize()
 
 
 def _sampling() -> Any:

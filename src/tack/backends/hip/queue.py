@@ -8,15 +8,16 @@ from typing import Any, NoReturn
 from rocm.bindings import hip
 from rocm.bindings.util.paths import get_library_path
 
-from tack.backends.gpu import ForkGuard
-from tack.backends.launch_records import ContextRecord, context_record
+from tack.backends.gpu.forks import ForkGuard
+from tack.backends.gpu.records import ContextRecord, context_record
+from tack.backends.hip.messages import readable
 
 # The null stream, so that work is also ordered with what PyTorch and CuPy queue by default.
 STREAM = 0
 
 _OLDEST_VERSION = 6 * 10**7  # ROCm 6 renumbered the memory types, and changed the properties.
 
-_fork_guard = ForkGuard("HIP")
+fork_guard = ForkGuard("HIP")
 
 
 def call(function: Any, *arguments: Any) -> Any:
@@ -27,7 +28,7 @@ def call(function: Any, *arguments: Any) -> Any:
 
 
 def raise_for_status(status: int, function: str = "hipModuleLaunchKernel") -> NoReturn:
-    _fork_guard.check()
+    fork_guard.check()
     hip.hipGetLastError()  # Or PyTorch would find it there, and take it for its own.
     if status == hip.hipError_t.hipErrorOutOfMemory:
         raise MemoryError("the GPU is out of memory")
@@ -36,13 +37,13 @@ def raise_for_status(status: int, function: str = "hipModuleLaunchKernel") -> No
 
 
 def start_runtime() -> None:
-    _fork_guard.check()
+    fork_guard.check()
     try:
         version = call(hip.hipRuntimeGetVersion)
     except RuntimeError as error:
         raise RuntimeError(
             "HIP cannot start: install ROCm 6 or later, and set ROCM_PATH unless it is in "
-            f"/opt/rocm ({error})"
+            f"/opt/rocm ({readable(error)})"
         ) from error
     if version < _OLDEST_VERSION:
         raise RuntimeError(f"HIP {version // 10**7} is too old: install ROCm 6 or later")
@@ -53,7 +54,7 @@ def start_runtime() -> None:
             "HIP needs an AMD GPU, the amdgpu driver and the right to open /dev/kfd, "
             f"and cannot start: {error}"
         ) from error
-    _fork_guard.start()
+    fork_guard.start()
 
 
 class Queue:
@@ -74,7 +75,7 @@ class Queue:
 
     def check_usable(self) -> None:
         if not self.is_usable:
-            _fork_guard.check()
+            fork_guard.check()
 
     def call(self, function: Any, *arguments: Any) -> Any:
         self.check_usable()

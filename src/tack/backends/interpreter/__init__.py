@@ -53,6 +53,3 @@ def _cells(memory: DeviceBuffer, buffer: ir.Buffer, part: slice = slice(None)) -
         return raw
     cells: memoryview = raw.cast(STRUCT_CODES[buffer.element.name])  # type: ignore[call-overload]
     return cells
-
-
-BACKEND = InterpreterBackend

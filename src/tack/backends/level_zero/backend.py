@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from tack.backends.gpu import GpuBackend
-from tack.backends.host import as_address
+from tack.backends.gpu.backend import GpuBackend
 from tack.backends.level_zero import devices, ocloc, structures as types
 from tack.backends.level_zero.context import Context
-from tack.backends.level_zero.devices import GUARD, Gpu
+from tack.backends.level_zero.devices import Gpu, fork_guard
 from tack.backends.level_zero.loader import raise_for_status
 from tack.backends.level_zero.memory import LevelZeroBuffer, LevelZeroTexture, can_filter
 from tack.backends.level_zero.modules import LevelZeroExecutable, native_binary
@@ -20,6 +19,7 @@ from tack.codegen.c.dialect import DIRECT
 from tack.codegen.c.opencl import OPENCL, for_intel, without_f64, without_wide_atomics
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType, f32, f64
+from tack.runtime.addresses import as_address
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.plan import Plan
 
@@ -80,7 +80,7 @@ class LevelZeroBackend(GpuBackend):
     def allocate_array(
         self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
     ) -> LevelZeroBuffer:
-        GUARD.check()
+        fork_guard.check()
         return LevelZeroBuffer(self.context, dtype, math.prod(shape))
 
     def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> LevelZeroBuffer:
@@ -117,13 +117,13 @@ class LevelZeroBackend(GpuBackend):
         return f"{model}{has_f64} driver {gpu.driver_version} ocloc {ocloc.version()}"
 
     def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
-        GUARD.check()
+        fork_guard.check()
         source = self.source(plan, is_disjoint=is_disjoint)
         spirv = ocloc.compile_source(source, has_f64=self.supports_f64)
         return [spirv, self.retrying(native_binary, self.context.queue, spirv)]
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> LevelZeroExecutable:
-        GUARD.check()
+        fork_guard.check()
         return self.retrying(LevelZeroExecutable, self.context.queue, plan, artifact)
 
     def recover(self, status: int) -> None:
@@ -134,8 +134,8 @@ class LevelZeroBackend(GpuBackend):
             raise_for_status(status, "the launch")
 
     def synchronize(self) -> None:
-        if GUARD.is_usable:  # A forked child has queued nothing.
+        if fork_guard.is_usable:  # A forked child has queued nothing.
             self.context.queue.synchronize()
 
     def async_marker(self) -> Marker | None:
-        return self.context.queue.marker() if GUARD.is_usable else None
+        return self.context.queue.marker() if fork_guard.is_usable else None

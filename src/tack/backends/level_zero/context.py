@@ -4,13 +4,13 @@ import ctypes
 import weakref
 from functools import partial
 
+from tack.backends.gpu.pool import BlockPool
 from tack.backends.level_zero import structures as types
-from tack.backends.level_zero.devices import GUARD, Gpu
+from tack.backends.level_zero.devices import Gpu, fork_guard
 from tack.backends.level_zero.loader import create, ze
 from tack.backends.level_zero.queue import Queue
 from tack.backends.level_zero.staging import Downloader, Uploader
 from tack.runtime.locks import compiling
-from tack.runtime.pool import BlockPool
 
 _ALIGNMENT = 256
 
@@ -57,7 +57,7 @@ class Context:
 
     def _allocation(self, address: int) -> tuple[int, int | None]:
         """The type of memory at an address, and its device."""
-        GUARD.check()
+        fork_guard.check()
         properties, device = types.MemoryAllocationProperties(), ctypes.c_void_p()
         if address:
             ze.zeMemGetAllocProperties(self.handle, address, properties, device)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from ctypes import c_void_p
 from typing import Any, TypeVar
 
-from tack.backends.gpu import ForkGuard
+from tack.backends.gpu.forks import ForkGuard
 from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.loader import listed, ze
 
 Properties = TypeVar("Properties", bound=types.Tagged)
 
-GUARD = ForkGuard("Level Zero")
+fork_guard = ForkGuard("Level Zero")
 
 _NO_GPU = (
     "level_zero found no GPU: it needs an Intel one, access to /dev/dri, and the driver "
@@ -59,7 +59,7 @@ def numbered_gpu(ordinal: int) -> Gpu:
 def external_gpu(handles: object) -> tuple[Gpu, int]:
     """The GPU and the context that another library's handles name."""
     driver, device, context = _parse(handles)
-    GUARD.check()
+    fork_guard.check()
     if driver not in _gpus_by_driver():
         raise ValueError(f"external_context's driver, {driver:#x}, is no Level Zero GPU driver")
     for ordinal, root in enumerate(_gpus_by_driver()[driver]):
@@ -88,7 +88,7 @@ def _handle(name: str, given: Any) -> int:
 
 
 def _first_driver() -> int:
-    GUARD.check()
+    fork_guard.check()
     return next(iter(_gpus_by_driver()))
 
 
@@ -100,7 +100,7 @@ def _gpus_by_driver() -> dict[int, list[int]]:
         initialize(types.InitFlag.GPU_ONLY)
     except RuntimeError as error:
         raise RuntimeError(f"{_NO_GPU} ({error})") from error
-    GUARD.start()
+    fork_guard.start()
     found = {
         driver: gpus
         for driver in listed(ze.zeDriverGet, c_void_p)

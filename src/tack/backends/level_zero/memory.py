@@ -1,6 +1,6 @@
 """Buffers and textures in a GPU's memory."""
 
-from tack.backends.gpu import GpuBuffer
+from tack.backends.gpu.buffer import GpuBuffer
 from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.context import Context
 from tack.backends.level_zero.devices import Gpu
@@ -56,8 +56,6 @@ class LevelZeroTexture:
     def upload(self, buffer: DeviceBuffer) -> None:
         copy = ze.zeCommandListAppendImageCopyFromMemory
         self._context.queue.append(copy, self.handle, buffer.address, None)
-        if buffer.is_shared:
-            buffer.synchronize()
 
 
 def can_filter(gpu: Gpu, shape: tuple[int, ...]) -> bool:

@@ -4,13 +4,12 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any
 
-from tack.backends.gpu import GpuExecutable
+from tack.backends.gpu.executable import GpuExecutable, native_launches
 from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.loader import create, read_bytes, ze
 from tack.backends.level_zero.queue import Queue
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.backend import NativeLaunches
-from tack.runtime.locks import import_late
 from tack.runtime.plan import Call, Plan, Step
 
 _WORD = 8  # The bytes of an address or a handle, and of each argument's place in `Call.pack`.
@@ -79,16 +78,12 @@ class LevelZeroExecutable(GpuExecutable):
         else:
             queue.append(*launch)
 
-    def native(self, backend: Any) -> NativeLaunches | None:
+    def _native(self, backend: Any) -> NativeLaunches | None:
         queue = backend.context.queue
         # The native path keeps its device alive, which must not outlast another library's context.
-        if self.prints or queue.is_guest or any(step.textures for step in self.steps):
+        if queue.is_guest or any(step.textures for step in self.steps):
             return None
-        # LLVM is imported only once some kernel is called often.
-        jit = import_late("tack.runtime.jit")
-        launcher = jit.load_helper("tack_level_zero_launch", "tack.backends.level_zero.launcher")
-        records = [ctypes.addressof(record) for record in self._records]
-        return NativeLaunches(launcher, ctypes.addressof(queue.record), records, backend.recover)
+        return native_launches("level_zero", queue.record, self._records, backend.recover)
 
 
 def _sizes(step: Step) -> list[int]:

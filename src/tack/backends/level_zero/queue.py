@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tack.backends.level_zero import structures as types
-from tack.backends.level_zero.devices import GUARD, Gpu
+from tack.backends.level_zero.devices import Gpu, fork_guard
 from tack.backends.level_zero.loader import address_of, create, ze
 from tack.backends.level_zero.records import QueueRecord
 
@@ -43,7 +43,7 @@ class Marker(NamedTuple):
     event: _Event
 
     def wait(self) -> None:
-        GUARD.check()
+        fork_guard.check()
         _wait(self.event.handle)
 
 
@@ -88,7 +88,7 @@ class Queue:
             return Marker(self, self._signal(command, *arguments))
 
     def marker(self) -> Marker:
-        GUARD.check()
+        fork_guard.check()
         with self._lock:
             self.record[QueueRecord.LIST] = 0
             if self._end is None:
@@ -97,7 +97,7 @@ class Queue:
 
     def synchronize(self) -> None:
         """Wait, and then destroy what was dropped before."""
-        GUARD.check()
+        fork_guard.check()
         with self._lock:
             marker = self.marker()
             dropped = [self._dropped.popleft() for _ in range(len(self._dropped))]
@@ -107,14 +107,14 @@ class Queue:
 
     def open_to_launcher(self) -> None:
         """The native launcher takes no lock. It may append until Python next needs the list."""
-        GUARD.check()
+        fork_guard.check()
         with self._lock:
             self._end = None
             self.record[QueueRecord.LIST] = self._list
 
     def _separate(self) -> None:
         """The barrier comes before a command, so that one that fails is safe to try again."""
-        GUARD.check()
+        fork_guard.check()
         self.record[QueueRecord.LIST] = 0
         if self._end is None:
             ze.zeCommandListAppendBarrier(self._list, *_NO_EVENTS)
@@ -176,7 +176,7 @@ def _wait(event: int) -> None:
 
 
 def _close(commands: int, event: int, owned: _Destructors) -> None:
-    if not GUARD.is_usable:
+    if not fork_guard.is_usable:
         return
     with contextlib.suppress(RuntimeError, MemoryError):  # A lost device has nothing to free.
         ze.zeCommandListAppendBarrier(commands, event, 0, None)

@@ -8,11 +8,11 @@ import ctypes
 import threading
 from functools import partial
 
+from tack.backends.gpu.pool import BlockPool
 from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.loader import create, ze
 from tack.backends.level_zero.queue import Marker, Queue
 from tack.runtime.buffers import HostArray
-from tack.runtime.pool import BlockPool
 
 PIECE_BYTES = 16 << 20
 _ALIGNMENT = 64

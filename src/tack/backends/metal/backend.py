@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tack.backends.gpu import GpuBackend
-from tack.backends.metal.framework import Framework, guard
+from tack.backends.gpu.backend import GpuBackend
+from tack.backends.metal.framework import Framework, fork_guard
 from tack.backends.metal.kernels import MetalExecutable
 from tack.backends.metal.memory import Block, Memory, MetalBuffer, MetalTexture
 from tack.backends.metal.queue import Marker, Queue
@@ -52,11 +52,11 @@ class MetalBackend(GpuBackend):
     def allocate_array(
         self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
     ) -> MetalBuffer:
-        guard.check()
+        fork_guard.check()
         return MetalBuffer(self.memory, dtype, math.prod(shape))
 
     def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> MetalBuffer:
-        guard.check()
+        fork_guard.check()
         if not (hasattr(ptr, "gpuAddress") and hasattr(ptr, "contents")):
             raise TypeError(
                 f"Metal wraps pyobjc's MTLBuffer objects, not {type(ptr).__name__}: "
@@ -103,8 +103,8 @@ class MetalBackend(GpuBackend):
         return MetalExecutable(self._framework, plan, artifact[0].decode())
 
     def synchronize(self) -> None:
-        if guard.is_usable:  # A forked child has queued nothing.
+        if fork_guard.is_usable:  # A forked child has queued nothing.
             self.queue.synchronize()
 
     def async_marker(self) -> Marker | None:
-        return self.queue.marker() if guard.is_usable else None
+        return self.queue.marker() if fork_guard.is_usable else None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.backends.gpu import ForkGuard
+from tack.backends.gpu.forks import ForkGuard
 from tack.runtime.locks import import_late
 
 # pyobjc-framework-Metal 12.1 does not know that the caller of a `new` method owns the result. It
@@ -17,14 +17,14 @@ OWNED_RESULTS = {
     b"newTextureWithDescriptor:": None,
 }
 
-guard = ForkGuard("Metal")
+fork_guard = ForkGuard("Metal")
 
 
 class Framework:
     """pyobjc's `Metal` and `objc` modules, and the system's GPU."""
 
     def __init__(self) -> None:
-        guard.check()
+        fork_guard.check()
         try:
             self.metal, self.objc = import_late("Metal"), import_late("objc")
         except ImportError as error:
@@ -38,7 +38,7 @@ class Framework:
                 description["arguments"] = {error_position: {"type_modifier": b"o"}}
             self.objc.registerMetaDataForSelector(b"NSObject", selector, description)
 
-        guard.start()
+        fork_guard.start()
         with self.calls():
             self.device = self.metal.MTLCreateSystemDefaultDevice()
             if self.device is None:
@@ -54,5 +54,5 @@ class Framework:
 
     def calls(self) -> Any:
         """A context for calls that make objects. Python has no run loop to release them."""
-        guard.check()
+        fork_guard.check()
         return self.objc.autorelease_pool()

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tack.backends.gpu import GpuBuffer
+from tack.backends.gpu.buffer import GpuBuffer
+from tack.backends.gpu.pool import BlockPool
 from tack.backends.metal.framework import Framework
 from tack.backends.metal.queue import Queue, Resource
 from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray
-from tack.runtime.pool import BlockPool
 
 _WORD = 4  # On macOS, the offsets and sizes of transfers are multiples of this.
 _MOST_STAGED = 256 * 2**20  # Bytes of uploads that may wait in the queue.
@@ -176,5 +176,3 @@ class MetalTexture(Resource):
             encoder.copyFromBuffer_sourceOffset_sourceBytesPerRow_sourceBytesPerImage_sourceSize_toTexture_destinationSlice_destinationLevel_destinationOrigin_(
                 *source, self.native, 0, 0, (0, 0, 0)
             )
-        if buffer.is_shared:
-            buffer.synchronize()

@@ -9,7 +9,8 @@ from typing import Any
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator
 
-from tack.backends.gpu import GpuBackend
+from tack.backends.gpu.backend import GpuBackend
+from tack.backends.gpu.pool import BlockPool
 from tack.backends.opencl import traits
 from tack.backends.opencl.commands import Commands, Marker
 from tack.backends.opencl.driver import (
@@ -33,7 +34,6 @@ from tack.frontend.limits import SHARED_ARRAY_BYTES
 from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.plan import Plan
-from tack.runtime.pool import BlockPool
 
 
 class OpenclBackend(GpuBackend):

@@ -12,7 +12,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from tack.backends.gpu import ForkGuard
+from tack.backends.gpu.forks import ForkGuard
 
 _NO_DEVICE = (
     "OpenCL has no device here: install the OpenCL driver of your GPU, "

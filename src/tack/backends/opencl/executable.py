@@ -8,13 +8,12 @@ from typing import Any
 
 import pyopencl as cl
 
-from tack.backends.gpu import GpuExecutable
+from tack.backends.gpu.executable import GpuExecutable, native_launches
 from tack.backends.opencl.driver import checked
 from tack.backends.opencl.memory import OpenclBuffer
 from tack.backends.opencl.records import Source
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.backend import NativeLaunches
-from tack.runtime.locks import import_late
 from tack.runtime.plan import Call, Plan, Step
 
 
@@ -38,15 +37,9 @@ class OpenclExecutable(GpuExecutable):
                 kernel.set_arg(position, argument)
             cl.enqueue_nd_range_kernel(queue, kernel, (groups * WORKGROUP_SIZE,), (WORKGROUP_SIZE,))
 
-    def native(self, backend: Any) -> NativeLaunches | None:
-        if self.prints:
-            return None
-        # LLVM is imported only once some kernel is called often.
-        jit = import_late("tack.runtime.jit")
-        launcher = jit.load_helper("tack_opencl_launch", "tack.backends.opencl.launcher")
-        records = [ctypes.addressof(record) for _, record in self._native_kernels]
-        queue = ctypes.addressof(backend.commands.record)
-        return NativeLaunches(launcher, queue, records, backend.recover)
+    def _native(self, backend: Any) -> NativeLaunches:
+        records = [record for _, record in self._native_kernels]
+        return native_launches("opencl", backend.commands.record, records, backend.recover)
 
     @functools.cached_property
     def _native_kernels(self) -> list[tuple[Any, "ctypes.Array[ctypes.c_int64]"]]:

@@ -1,5 +1,6 @@
 """The native code that queues an OpenCL launch for the dispatcher."""
 
+from tack.backends.gpu.launcher_parts import call_checked, unsigned, workgroups
 from tack.backends.opencl.records import (
     FORKED,
     OFFSET_BITS,
@@ -8,8 +9,7 @@ from tack.backends.opencl.records import (
     QueueRecord,
     Source,
 )
-from tack.codegen.llvm.text import Operand
-from tack.codegen.llvm.words import Function, Library, Word, WordLike
+from tack.codegen.llvm.words import Function, Library, Word
 from tack.ir.nodes import WORKGROUP_SIZE
 
 
@@ -21,15 +21,6 @@ def source() -> str:
 
 def tack_opencl_launch(f: Function, kernel: Word, queue: Word, words: Word, count: Word) -> None:
     """Gives a status. The GIL is held, so no other thread is setting this kernel's arguments."""
-
-    def call(function: QueueRecord, *arguments: WordLike | Operand) -> None:
-        status = f.call(queue[function], *arguments, returns="i32")
-        with f.when(status):
-            f.give(status)
-
-    def unsigned(value: WordLike) -> Operand:
-        return f.code.convert("trunc", f.word(value).operand, "i32")
-
     with f.when(queue[QueueRecord.QUEUE].equals(0)):
         f.give(FORKED)
     # Waiting lets other threads run, and their calls may share this one's scratch memory.
@@ -40,16 +31,20 @@ def tack_opencl_launch(f: Function, kernel: Word, queue: Word, words: Word, coun
     value, handle = f.stack(1), kernel[KernelRecord.KERNEL]
     with f.count(kernel[KernelRecord.ARGUMENTS]) as number:
         argument = kernel.at(number * 3 + len(KernelRecord))
-        word = value[0] = words[argument[1]]
-        with f.when(argument[0].equals(Source.MEMORY)):
+        source, position, size = argument[0], argument[1], argument[2]
+        word = value[0] = words[position]
+        with f.when(source.equals(Source.MEMORY)):
             value[0] = queue[QueueRecord.HANDLES][word >> OFFSET_BITS]
-        with f.when(argument[0].equals(Source.OFFSET)):
+        with f.when(source.equals(Source.OFFSET)):
             value[0] = word & (2**OFFSET_BITS - 1)
-        call(QueueRecord.SET_ARGUMENT, handle, unsigned(number), argument[2], value)
+        call_checked(f, queue[QueueRecord.SET_ARGUMENT], handle, unsigned(f, number), size, value)
 
-    sizes, rounded_up = f.stack(2), (count + WORKGROUP_SIZE - 1) // WORKGROUP_SIZE
-    sizes[0] = f.select(kernel[KernelRecord.COUNTS_GROUPS], count, rounded_up) * WORKGROUP_SIZE
+    sizes = f.stack(2)
+    sizes[0] = workgroups(f, count, kernel[KernelRecord.COUNTS_GROUPS]) * WORKGROUP_SIZE
     sizes[1] = WORKGROUP_SIZE
-    shape = unsigned(1), 0, sizes, sizes.at(1)  # Dimensions, offset, threads in all and per group.
-    call(QueueRecord.ENQUEUE, queue[QueueRecord.QUEUE], handle, *shape, unsigned(0), 0, 0)
-    call(QueueRecord.FLUSH, queue[QueueRecord.QUEUE])
+    shape = unsigned(f, 1), 0, sizes, sizes.at(1)  # Dimensions, offset, all threads, a group's.
+    no_events = unsigned(f, 0), 0, 0
+    call_checked(
+        f, queue[QueueRecord.ENQUEUE], queue[QueueRecord.QUEUE], handle, *shape, *no_events
+    )
+    call_checked(f, queue[QueueRecord.FLUSH], queue[QueueRecord.QUEUE])

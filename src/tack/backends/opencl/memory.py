@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from tack.backends.gpu import GpuBuffer
+from tack.backends.gpu.buffer import GpuBuffer
+from tack.backends.gpu.pool import BlockPool
 from tack.backends.opencl.commands import Commands
 from tack.backends.opencl.driver import checked
 from tack.backends.opencl.records import OFFSET_BITS
 from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray
-from tack.runtime.pool import BlockPool
 
 TEXEL_FORMAT = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
 
@@ -113,5 +113,3 @@ class OpenclTexture:
         assert isinstance(buffer, OpenclBuffer)
         extent = {"offset": 0, "origin": (0, 0, 0), "region": self._shape}
         self._commands.submit(cl.enqueue_copy, self.image, buffer.memory, **extent)
-        if buffer.is_shared:
-            buffer.synchronize()

@@ -43,7 +43,7 @@ def configure(
 
 def _setting(name: str, variable: str) -> Any:
     value = _overrides.get(name)
-    return os.environ.get(variable, "").strip() or None if value is None else value
+    return (os.environ.get(variable, "").strip() or None) if value is None else value
 
 
 def default_directory() -> Path:
@@ -58,11 +58,8 @@ def default_directory() -> Path:
 
 def settings() -> tuple[Path, str, int | None]:
     """The directory, the mode, and this process's rank if MPI started several."""
-    directory, mode, rank = (
-        _setting("directory", "TACK_CACHE_DIR"),
-        _setting("mode", "TACK_CACHE"),
-        _rank(),
-    )
+    directory = _setting("directory", "TACK_CACHE_DIR")
+    mode, rank = _setting("mode", "TACK_CACHE"), _rank()
     path = default_directory() if directory is None else Path(os.path.expanduser(directory))
     return path, _parse_mode(mode or ("write" if rank is None else "bundle")), rank
 

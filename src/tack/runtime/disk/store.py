@@ -104,7 +104,8 @@ def write(key: Key, parts: Sequence[bytes]) -> bool:
         files.write_atomically(key.path_in(folder), data)
     except OSError:
         return False
-    # The checksum serves as a lottery ticket, so that no process has to remember anything.
+    # Each byte written has the same chance to cause a check, so no process has to keep a count.
+    # The entry starts with its checksum, which serves as the random number.
     if limit is not None and int.from_bytes(data[:8]) % limit < len(data) * _CHECKS_PER_LIMIT:
         files.shrink(directory, limit)
     return True

@@ -5,7 +5,7 @@ import functools
 import math
 
 from tack.runtime.buffers import DeviceBuffer
-from tack.runtime.cpython import python_function
+from tack.runtime.cpython import add_reference, python_function
 from tack.runtime.dlpack.structures import (
     CODE_AND_BITS,
     LEGACY,
@@ -20,7 +20,6 @@ from tack.runtime.locks import compiling
 _new_capsule = python_function(
     "PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
 )
-_add_reference = python_function("Py_IncRef", None, ctypes.py_object)
 
 
 def to_capsule(
@@ -50,7 +49,7 @@ def to_capsule(
 
     owner = (buffer, managed, extents, strides)
     managed.manager_ctx = id(owner)
-    _add_reference(owner)
+    add_reference(owner)  # The deleter drops it.
     return _new_capsule(ctypes.addressof(managed), flavor.name, destroy_capsule)
 
 

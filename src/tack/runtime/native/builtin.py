@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tack.runtime.arguments import Storage
 from tack.runtime.cpython import keep_forever, python_function
 from tack.runtime.dispatch import switches
 from tack.runtime.jit import load_helper
 from tack.runtime.native.forms import NativeForm
 from tack.runtime.native.table import NUMPY_FLAGS, TYPE_WORD, Ndarray, Table
+from tack.runtime.storage import Storage
 
 _FASTCALL_WITH_KEYWORDS = 0x0080 | 0x0002
 _DESCRIPTOR_GET_SLOT = 54  # Py_tp_descr_get

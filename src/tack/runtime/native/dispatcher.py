@@ -213,9 +213,8 @@ def _read_slot(step: _Instruction, descriptor: Word) -> Word:
 def _numpy(step: _Instruction) -> None:
     f, array, out = step.f, step.x, step.out
     flags = array.at(Ndarray.FLAGS).load_int() ^ step.w
-    is_alike = array[Ndarray.DTYPE].equals(step.y) & array.at(Ndarray.RANK).load_int().equals(
-        step.z
-    )
+    rank = array.at(Ndarray.RANK).load_int()
+    is_alike = array[Ndarray.DTYPE].equals(step.y) & rank.equals(step.z)
     step.require(is_alike & (flags & NUMPY_FLAGS).equals(0))
     size = f.variable(1)
     with f.count(step.z) as axis:

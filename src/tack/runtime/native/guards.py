@@ -13,9 +13,10 @@ from tack.frontend import signature as specs
 from tack.frontend.constants import FloatConstant, IntConstant
 from tack.frontend.definition import DeviceFunction
 from tack.ir.types import i32, i64
-from tack.runtime.arguments import Arguments, Proxy, Storage, is_visible
+from tack.runtime.arguments import Arguments, is_visible
 from tack.runtime.buffers import HostArray
 from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, Op
+from tack.runtime.storage import Proxy, Storage
 
 
 class Unguardable(Exception):
@@ -211,7 +212,7 @@ class Guards(Arguments):
             if type(cls).__getattribute__ is not type.__getattribute__:
                 raise Unguardable
             program, merged = self._program, {}
-            for base in cls.__mro__[-2::-1]:
+            for base in reversed(cls.__mro__[:-1]):
                 # The dictionary behind the read-only view lives as long as its class.
                 [attributes] = gc.get_referents(vars(base))
                 program.watch(base)

@@ -2,13 +2,10 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import partial
 from typing import TypeAlias
 
-from tack.runtime.backend import NativeLaunches
-from tack.runtime.locks import import_late
 from tack.runtime.plan import Step
 
 Record: TypeAlias = "ctypes.Array[ctypes.c_int64]"
@@ -36,16 +33,6 @@ def context_record(handle: int, set_current: int, launch: int) -> Record:
 def kernel_record(function: int, step: Step) -> Record:
     parameters = len(step.buffers) + len(step.params)
     return (ctypes.c_int64 * len(KernelRecord))(function, parameters, step.groups is not None)
-
-
-def native_launches(
-    context: Record, kernels: Sequence[Record], recover: Callable[[int], None]
-) -> NativeLaunches:
-    # LLVM is imported only once some kernel is called often.
-    jit = import_late("tack.runtime.jit")
-    launcher = jit.load_helper("tack_gpu_launch", "tack.backends.launcher")
-    records = [ctypes.addressof(record) for record in kernels]
-    return NativeLaunches(launcher, ctypes.addressof(context), records, recover)
 
 
 def word_addresses(packed: bytes) -> "ctypes.Array[ctypes.c_void_p]":

@@ -1,6 +1,7 @@
 """The native code that queues a CUDA or HIP launch for the dispatcher."""
 
-from tack.backends.launch_records import ContextRecord, KernelRecord
+from tack.backends.gpu.launcher_parts import call_checked, unsigned, workgroups
+from tack.backends.gpu.records import ContextRecord, KernelRecord
 from tack.codegen.llvm.words import Function, Library, Word, WordLike
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.native.table import MAX_CELLS
@@ -16,18 +17,14 @@ def tack_gpu_launch(f: Function, kernel: Word, context: Word, arguments: Word, c
     """Gives the driver's status, or -1 in a forked child."""
     with f.when(context[ContextRecord.IS_USABLE].equals(0)):
         f.give(-1)
-    status = f.call(
-        context[ContextRecord.SET_CURRENT], context[ContextRecord.HANDLE], returns="i32"
-    )
-    with f.when(status):
-        f.give(status)
+    call_checked(f, context[ContextRecord.SET_CURRENT], context[ContextRecord.HANDLE])
     pointers = f.stack(MAX_CELLS)
     with f.count(kernel[KernelRecord.PARAMETERS]) as k:
         pointers[k] = arguments.at(k)
     counts_groups = kernel[KernelRecord.COUNTS_GROUPS]
-    groups = f.select(counts_groups, count, (count + WORKGROUP_SIZE - 1) // WORKGROUP_SIZE)
+    groups = workgroups(f, count, counts_groups)
     threads = f.select(counts_groups, WORKGROUP_SIZE, f.min(count, WORKGROUP_SIZE))
     shape: list[WordLike] = [groups, 1, 1, threads, 1, 1, 0]  # Grid, block, shared bytes.
-    unsigned = [f.code.convert("trunc", f.word(each).operand, "i32") for each in shape]
+    sizes = [unsigned(f, each) for each in shape]
     launch, function = context[ContextRecord.LAUNCH], kernel[KernelRecord.FUNCTION]
-    f.give(f.call(launch, function, *unsigned, 0, pointers, 0, returns="i32"))
+    f.give(f.call(launch, function, *sizes, 0, pointers, 0, returns="i32"))

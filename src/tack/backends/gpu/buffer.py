@@ -1,0 +1,87 @@
+"""A buffer that borrows its memory from a pool, and queues its transfers."""
+
+import weakref
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tack.backends.gpu.pool import Block, BlockPool
+from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
+
+
+class GpuBuffer(QueuedBuffer):
+    """Transfers in terms of four driver operations, none of which is ever asked for no bytes."""
+
+    fill_widths: ClassVar[tuple[int, ...]]  # The bytes that `_fill` can repeat, the best first.
+
+    _pool: BlockPool[Any] | None = None  # While its memory is borrowed.
+
+    @abstractmethod
+    def _download(self, values: HostArray, start_byte: int) -> None:
+        """Fill `values`, once the queued work has finished."""
+
+    @abstractmethod
+    def _upload(self, values: HostArray) -> None:
+        """Queue an overwrite of everything, and return once `values` may change."""
+
+    @abstractmethod
+    def _copy(self, source: Any, start_byte: int) -> None:
+        """Queue a copy of all of `source`, a buffer of this class."""
+
+    @abstractmethod
+    def _fill(self, unit: bytes) -> None:
+        """Queue an overwrite of everything with `unit`, repeated."""
+
+    def borrow(self, pool: BlockPool[Block]) -> Block:
+        """Memory for this buffer, which goes back to the pool when the buffer is dropped."""
+        block, size = pool.take(self.nbytes)
+        self._pool, self._block = pool, block
+        self._give_back = weakref.finalize(self, pool.give_back, block, size)
+        self._give_back.atexit = False
+        return block
+
+    @property
+    def is_borrowed(self) -> bool:
+        return self._pool is not None
+
+    def give_back(self) -> None:
+        """For a buffer whose contents have moved out of the pool's memory."""
+        self._pool = None
+        self._give_back()
+
+    def share(self) -> None:
+        if self._pool is not None:
+            self._pool.note_shared(self._block)
+        super().share()
+
+    def read_range(self, start: int, count: int) -> HostArray:
+        values = np.empty(count, self.dtype.numpy_dtype)
+        if count:
+            self._download(values, start * self.dtype.itemsize)
+        return values
+
+    def write(self, values: HostArray) -> None:
+        if self.nbytes:
+            self._upload(np.ascontiguousarray(values))
+            self._finish_if_shared()
+
+    def copy_from(self, source: DeviceBuffer, offset: int = 0) -> None:
+        if source.nbytes:
+            self._copy(source, offset * self.dtype.itemsize)
+            if self.is_shared or source.is_shared:
+                self.synchronize()
+
+    def fill_bytes(self, pattern: bytes) -> bool:
+        for width in self.fill_widths:
+            unit = pattern[:width]
+            if pattern == unit * (len(pattern) // width) and self.address % width == 0:
+                if self.nbytes:
+                    self._fill(unit)
+                    self._finish_if_shared()
+                return True
+        return False
+
+    def _finish_if_shared(self) -> None:
+        if self.is_shared:
+            self.synchronize()
