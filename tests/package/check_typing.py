@@ -4,17 +4,19 @@ import re
 import sys
 
 import pytest
-from package.installing import CHECKOUT, run
+from manual_support import PAGES, blocks_of
+from package.installing import run
 
 pytestmark = pytest.mark.xdist_group("newest")
 
-STRICT = ["tests/package/typed_program.py"]
+STRICT = ["tests/package/typed_program.py", "examples/nbody.py"]
+PEERS = {"numba", "taichi", "warp"}
 PEERS = re.compile(r"^import (numba|taichi|warp)", re.MULTILINE)  # Each is a program of its own.
 MYPY_SETTINGS = """
 [mypy]
 
 # Too large to install for this.
-[mypy-matplotlib.*,mpi4py.*,taichi.*,PIL.*,torch.*,tqdm.*,vtkmodules.*,warp.*]
+[mypy-matplotlib.*,mpi4py.*,PIL.*,torch.*,tqdm.*,vtkmodules.*,warp.*]
 ignore_missing_imports = True
 """
 
@@ -39,11 +41,15 @@ def test_the_examples_pass_ruff_and_mypy(newest):
     mypy(newest, examples)
 
 
+def is_for_tack_as_it_is(block):
+    is_apart = block.note.startswith(("skip", "with the changes"))
+    return block.language == "python" and not is_apart and not block.imports & PEERS
+
+
 def test_the_programs_of_the_manual_pass_mypy(newest):
     folder = newest.folder / "manual"
     folder.mkdir()
-    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
-        found = re.findall(r"(-->\n)?```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-        blocks = [text for note, text in found if not note and not PEERS.search(text)]
-        (folder / f"page_{page.stem.replace('-', '_')}.py").write_text("\n".join(blocks))
-    mypy(newest, "--disable-error-code=name-defined", folder)
+    for page in PAGES:
+        program = [block.text for block in blocks_of(page) if is_for_tack_as_it_is(block)]
+        (folder / f"page_{page.stem.replace('-', '_')}.py").write_text("\n".join(program))
+    mypy(newest, folder)
