@@ -1,5 +1,6 @@
 import importlib.util
 import itertools
+import re
 import textwrap
 
 import pytest
@@ -34,14 +35,19 @@ def _keep_out_of_the_users_cache(tmp_path_factory):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    """On a device that declares no f64, the tests that need it are skipped."""
+def pytest_runtest_call(item):
+    """A test is skipped if it needs denormals, f64 or atomics that the device says it lacks."""
+    if item.get_closest_marker("denormals") and backend_of(DEVICE).flushed_dtypes:
+        pytest.skip(f"{DEVICE} flushes denormals")
     try:
         return (yield)
     except TypeError as error:
         backend = backend_of(DEVICE)
         if not backend.supports_f64 and f"{backend.label} has no f64" in str(error):
             pytest.skip(f"{DEVICE} has no f64")
+        wide_atomics = f"{backend.label} has no atomics on [iu]64"
+        if tack.i64 not in backend.supported_atomic_dtypes and re.search(wide_atomics, str(error)):
+            pytest.skip(f"{DEVICE} has no 64-bit atomics")
         raise
 
 

@@ -52,6 +52,7 @@ def test_floats_sum_in_their_own_precision(scalar, engine):
 
 
 @pytest.mark.parametrize("scalar", FLOATS, ids=repr)
+@pytest.mark.denormals
 def test_special_values_count_wherever_they_are(scalar, engine):
     tiny, inf = float(np.finfo(scalar.numpy_dtype).smallest_subnormal), math.inf
     for rest, one, total, least, greatest in [

@@ -21,6 +21,7 @@ from elementary_support import (
 
 import tack
 
+pytestmark = pytest.mark.denormals
 each_type = pytest.mark.parametrize("dtype", DTYPES)
 
 

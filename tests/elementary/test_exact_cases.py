@@ -18,7 +18,7 @@ from elementary_support import (
     thinned,
 )
 
-pytestmark = pytest.mark.parametrize("dtype", DTYPES)
+pytestmark = [pytest.mark.parametrize("dtype", DTYPES), pytest.mark.denormals]
 
 INF, NAN, PI = math.inf, math.nan, math.pi
 

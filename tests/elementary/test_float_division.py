@@ -13,7 +13,7 @@ from elementary_support import (
     thinned,
 )
 
-pytestmark = pytest.mark.usefixtures("engine")
+pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.denormals]
 
 
 def check(a, b):

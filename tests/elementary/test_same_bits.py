@@ -21,6 +21,8 @@ from tack.frontend.library.catalog import ELEMENTARY, ROUTINES
 from tack.frontend.lowering import compile_routine
 from tack.ir import nodes as ir
 
+pytestmark = pytest.mark.denormals
+
 NAMES = UNARY + BINARY + DIVISIONS
 
 

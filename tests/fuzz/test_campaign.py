@@ -10,6 +10,7 @@ from fuzz.oracle import predict
 
 
 @pytest.mark.parametrize("first", [0, 12, 24])
+@pytest.mark.denormals
 def test_generated_kernels_give_the_same_bits_everywhere(first):
     campaign = Campaign(gpus=present_gpus(), max_findings=1, shrink_seconds=20)
 

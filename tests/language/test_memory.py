@@ -150,7 +150,7 @@ def test_atomics_on_every_type(load, name):
                 tack.atomic_max(out, 6 + i % 3, x[i])
     """)
     if getattr(tack, name) not in get_backend().supported_atomic_dtypes:
-        with pytest.raises(TypeError, match=f"no atomics on {name}"):
+        with pytest.raises(TypeError, match=f"no (atomics on )?{name}"):
             module.kernel(tack.zeros(1, DTYPES[name]), tack.zeros((3, 3), DTYPES[name]))
         return
     for n in LENGTHS:
