@@ -261,8 +261,8 @@ def everyone_raises(blocks, kind, text, culprit=2):
 
 @check
 def one_ranks_mistake_raises_on_all(blocks):
-    def but(usual, wrong):
-        return {gid: wrong if gid == 2 else usual for gid in blocks.local}
+    def but(usual, wrong, culprit=2):
+        return {gid: wrong if gid == culprit else usual for gid in blocks.local}
 
     def arrays(usual, wrong):
         return {gid: upload(blocks, gid, np.asarray(x)) for gid, x in but(usual, wrong).items()}
@@ -280,11 +280,15 @@ def one_ranks_mistake_raises_on_all(blocks):
         blocks.all_reduce(but(1, 1), "mean" if is_culprit else "sum")
     with everyone_raises(blocks, ValueError, "count of block 2"):
         blocks.exclusive_scan(but(1, -1))
-    with everyone_raises(blocks, ValueError, "differ in dimension"):
-        blocks.link_by_bounds(but(box, ((0, 0), (1, 1))))
+    for culprit in (0, 2):
+        with everyone_raises(blocks, ValueError, f"in dimension: block {culprit} has 2", culprit):
+            blocks.link_by_bounds(but(box, ((0, 0), (1, 1)), culprit))
+    with everyone_raises(blocks, ValueError, "but the points of block 2 have 2"):
+        Routing(blocks, but([], [[0, 0]]), but(box, box), max)
     with everyone_raises(blocks, TypeError, "must be integers"):
         Plan(blocks, but({}, {0: [0.5]}), {})
-    with everyone_raises(blocks, ValueError, "block 2 sends 1 elements to block 0", culprit=0):
+    place = f" on rank {blocks.rank_of(2)}" if blocks.world._comm else ""
+    with everyone_raises(blocks, ValueError, f"block 2{place} sends 1 elements to block 0", 0):
         Plan(blocks, but({}, {0: [1]}), {})
     with (
         everyone_raises(blocks, RuntimeError, "ZeroDivision")

@@ -144,6 +144,17 @@ def test_a_reply_is_zero_when_no_block_held_anything(two):
     assert_array_equal(replies[1]["a"].numpy(), np.zeros((1, 2), np.uint8), strict=True)
 
 
+def test_holds_may_answer_in_one_buffer(two):
+    answers = np.zeros(1)
+
+    def holds(gid, points):
+        answers[0] = gid
+        return answers
+
+    routing = Routing(two, {0: [[0.5, 0.5]], 1: []}, {0: BOX, 1: BOX}, holds)
+    assert routing.destination[0].tolist() == [1]
+
+
 @pytest.mark.parametrize("margin", [0, 1, 2.5, np.inf])
 def test_links_match_a_comparison_of_all_pairs(margin):
     rng = np.random.default_rng(0)

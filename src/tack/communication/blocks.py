@@ -12,6 +12,7 @@ import numpy as np
 
 from tack.communication.boxes import Box, BoxIndex, as_box, dimension_of
 from tack.communication.delivery import Letter, Message, deliver
+from tack.communication.failures import check_ranks_agree, odd_one_out
 from tack.communication.world import World
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device, device
@@ -105,9 +106,7 @@ class Blocks:
             return op, [_as_operand(*each) for each in self._entries(values, "values").items()]
 
         operations, parts = zip(*self._world._gather(check), strict=True)
-        for rank, other in enumerate(operations):
-            if other != operations[0]:
-                raise ValueError(f"rank {rank}: op is {other!r}, but {operations[0]!r} on rank 0")
+        check_ranks_agree("op", operations)
         operands = list(itertools.chain.from_iterable(parts))
         if not operands:
             raise ValueError("all_reduce has no result, because there are no blocks")
@@ -165,15 +164,21 @@ class Blocks:
         self, values: Sequence[Value | None], role: str, kind: type[Exception] = ValueError
     ) -> Value | None:
         """The one value that every block has, of those that have any."""
-        stated = [(gid, value) for gid, value in enumerate(values) if value is not None]
-        for gid, value in stated:
-            if value != stated[0][1]:
-                where = "" if self._world._comm is None else f"rank {self.rank_of(gid)}: "
-                raise kind(
-                    f"{where}the blocks differ in {role}: block {gid} has {value!r}, "
-                    f"but block {stated[0][0]} has {stated[0][1]!r}"
-                )
-        return stated[0][1] if stated else None
+        stated = {gid: value for gid, value in enumerate(values) if value is not None}
+        if pair := odd_one_out(stated):
+            odd, usual = pair
+            raise kind(
+                f"{self._blame(odd)}the blocks differ in {role}: block {odd} has {stated[odd]!r}, "
+                f"but block {usual}{self._where(usual)} has {stated[usual]!r}"
+            )
+        return next(iter(stated.values()), None)
+
+    def _blame(self, gid: int) -> str:
+        """The start of a message about a fault that every rank sees."""
+        return "" if self._world._comm is None else f"rank {self.rank_of(gid)}: "
+
+    def _where(self, gid: int) -> str:
+        return "" if self._world._comm is None else f" on rank {self.rank_of(gid)}"
 
     # --- Checks, which do not communicate ---
 

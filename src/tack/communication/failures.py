@@ -1,5 +1,6 @@
-"""An error on one rank, in a form that the others can raise."""
+"""An error on one rank, in a form that the others can raise, and whom to blame for one."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 # Only these cross between ranks: a user's own class may not unpickle, or take a message.
@@ -26,3 +27,21 @@ class Failure(NamedTuple):
 
     def on(self, rank: int) -> Exception:
         return self.kind(f"rank {rank}: {self.text}")
+
+
+def odd_one_out(values: Mapping[int, object]) -> tuple[int, int] | None:
+    """If the values differ, the keys of two that do. The first has the rarer, or the later, one."""
+    every = list(values.values())
+    other = next((key for key, value in values.items() if value != every[0]), None)
+    if other is None:
+        return None
+    first = next(iter(values))
+    return (first, other) if every.count(every[0]) < every.count(values[other]) else (other, first)
+
+
+def check_ranks_agree(role: str, by_rank: Sequence[object]) -> None:
+    if pair := odd_one_out(dict(enumerate(by_rank))):
+        odd, usual = pair
+        raise ValueError(
+            f"rank {odd}: {role} is {by_rank[odd]!r}, but {by_rank[usual]!r} on rank {usual}"
+        )

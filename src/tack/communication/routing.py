@@ -56,17 +56,19 @@ class Routing:
         of_boxes = blocks._common([dimension_of(box) for box, _ in every], "dimension")
         of_points = blocks._common([dimension for _, dimension in every], "their points' dimension")
         if of_boxes and of_points and of_boxes != of_points:
-            raise ValueError(f"the boxes have {of_boxes} dimensions, but the points {of_points}")
+            gid = next(gid for gid, (_, dimension) in enumerate(every) if dimension)
+            raise ValueError(
+                f"{blocks._blame(gid)}the boxes have {of_boxes} dimensions, "
+                f"but the points of block {gid} have {of_points}"
+            )
         self._dimension = of_boxes or of_points or 0
         index = BoxIndex([box for box, _ in every], self._dimension or 1)
         asked = {gid: dict(index.holding(points)) for gid, points in self._points.items()}
         self.destination: dict[int, HostArray] = {}
         self._routes: dict[int, dict[int, HostArray]] = {}  # Positions, by block and destination.
         for gid, answers in self._ask(asked, holds).items():
-            best, destination = (
-                np.zeros(len(self._points[gid])),
-                np.full(len(self._points[gid]), -1, np.int64),
-            )
+            count = len(self._points[gid])
+            best, destination = np.zeros(count), np.full(count, -1, np.int64)
             for other, which in asked[gid].items():
                 is_better = answers[other]["answers"] > best[which]
                 best[which[is_better]] = answers[other]["answers"][is_better]
@@ -183,7 +185,7 @@ def _as_points(gid: int, points: Any) -> HostArray:
 
 
 def _as_answers(gid: int, answers: Any, count: int) -> HostArray:
-    array = np.asarray(answers)
+    array = np.array(answers)  # A copy, since `holds` may answer in one buffer for every block.
     if array.shape != (count,) or array.dtype.kind not in "biuf" or not (array >= 0).all():
         raise ValueError(
             f"holds must give a number, 0 or more, for each of the {count} points that block "

@@ -95,12 +95,10 @@ class Schedule:
         return notes
 
     def _lay_out(self, notes: dict[int, _Note]) -> None:
-        _check_lengths(
-            {k: n for x in notes.values() for k, n in x.sends.items()}, _sizes(self._writes)
-        )
-        _check_lengths(
-            _sizes(self._reads), {k: n for x in notes.values() for k, n in x.receives.items()}
-        )
+        sent = {link: n for note in notes.values() for link, n in note.sends.items()}
+        expected = {link: n for note in notes.values() for link, n in note.receives.items()}
+        _check_lengths(self.blocks, sent, _sizes(self._writes))
+        _check_lengths(self.blocks, _sizes(self._reads), expected)
         for rank, note in notes.items():
             self._addresses |= {gid: (rank, number) for gid, number in note.stations.items()}
         slots = self._assign_slots()
@@ -182,11 +180,12 @@ def _sizes(indices: dict[Link, HostArray]) -> dict[Link, int]:
     return {link: each.size for link, each in indices.items()}
 
 
-def _check_lengths(sent: dict[Link, int], expected: dict[Link, int]) -> None:
+def _check_lengths(blocks: Blocks, sent: dict[Link, int], expected: dict[Link, int]) -> None:
     if sent != expected:
         link = min(k for k in sent | expected if sent.get(k) != expected.get(k))
+        source, destination = (f"block {gid}{blocks._where(gid)}" for gid in link)
         raise ValueError(
-            f"block {link[0]} sends {sent.get(link, 0)} elements to block {link[1]}, "
+            f"{source} sends {sent.get(link, 0)} elements to {destination}, "
             f"which receives {expected.get(link, 0)} from it"
         )
 
