@@ -364,6 +364,25 @@ def test_a_bundle_serves_without_the_entries(run, cache_directory):
     assert cache.load_bundle(bundle) == cache.load_bundle() == count
 
 
+@pytest.mark.parametrize(("packed", "tiny"), [((100, 3), (2, 3)), ((40, 40), (8, 2))])
+def test_a_bundle_serves_a_tiny_array_too(load, cache_directory, packed, tiny):
+    source = """
+        @tack.kernel
+        def number(out):
+            for i, j in tack.ndindex(out.shape[0], out.shape[1]):
+                out[i, j] = 100 * i + j
+    """
+    module = load(source)
+    module.number(tack.zeros(packed, tack.i32))
+    cache.pack()
+    cache.configure(cache_directory, "bundle")
+    out = tack.zeros(tiny, tack.i32)
+    cache.reset_stats()
+    runpy.run_path(module.__file__, run_name=module.__name__)["number"](out)
+    assert [cache.stats()[name] for name in ("ir_hit", "ir_miss", "variant_miss")] == [1, 0, 0]
+    assert_array_equal(out.numpy(), np.fromfunction(lambda i, j: 100 * i + j, tiny))
+
+
 def test_the_cache_stays_under_its_limit(run, cache_directory):
     run()
     limit = 2 * cache.describe()["bytes"]

@@ -7,19 +7,25 @@ from tack.frontend import signature as specs
 _SHORT = 16
 
 
-def short_extents(
+def bets_on_extents(
     signature: Sequence[specs.Spec], scalars: Sequence[int | float]
-) -> dict[int, int]:
-    """By scalar slot, those that look like a record's size and not a grid's: the 3 of (n, 3)."""
-    found, slot = {}, 0
+) -> list[dict[int, int]]:
+    """Sets of extents, by scalar slot, with any of which compiled code serves the call.
+
+    The first has those that look like a record's size and not a grid's: the 3 of (n, 3). The
+    others are what calls with more rows, and with longer ones, would have compiled.
+    """
+    records, short, slot = {}, {}, 0
     for spec in _leaves(signature):
         if isinstance(spec, specs.ArraySpec):
             for later in range(slot + 1, slot + spec.rank):
-                if 0 < scalars[later] <= min(_SHORT, scalars[slot] // 2):
-                    found[later] = int(scalars[later])
+                if 0 < scalars[later] <= _SHORT:
+                    short[later] = int(scalars[later])
+                    if scalars[later] <= scalars[slot] // 2:
+                        records[later] = short[later]
             slot += spec.rank
         slot += isinstance(spec, specs.ScalarSpec)
-    return found
+    return [records, short, {}]
 
 
 def _leaves(signature: Sequence[specs.Spec]) -> Iterator[specs.Spec]:

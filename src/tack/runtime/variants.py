@@ -14,11 +14,11 @@ from tack.runtime.backend import Backend, Executable
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.disk import store
 from tack.runtime.disk.fingerprint import Fingerprint
-from tack.runtime.disk.plans import cached_executable, cached_plan
+from tack.runtime.disk.plans import cached_executable, cached_plan, is_bundled
 from tack.runtime.dispatch import is_debugging
 from tack.runtime.locks import compiling, however_deep, import_late
 from tack.runtime.plan import Call, Outline, Plan, Size
-from tack.runtime.shapes import short_extents
+from tack.runtime.shapes import bets_on_extents
 
 
 class Variant(NamedTuple):
@@ -46,8 +46,8 @@ class Variants:
                 return variant
             # The first call's short extents are a bet. Once it is lost, none is made.
             is_first = key not in self._variants and not debug
-            extents = short_extents(arguments.signature, arguments.scalars) if is_first else {}
-            plan = however_deep(partial(self._plan, arguments, backend, debug, extents))
+            bets = bets_on_extents(arguments.signature, arguments.scalars) if is_first else [{}]
+            plan = however_deep(partial(self._plan, arguments, backend, debug, bets))
             variant = Variant(plan, arguments.referents, {})
             self._forget_unreachable()
             self._variants.setdefault(key, []).append(variant)
@@ -61,13 +61,13 @@ class Variants:
         return None
 
     def _plan(
-        self, arguments: Arguments, backend: Backend, debug: bool, extents: dict[int, int]
+        self, arguments: Arguments, backend: Backend, debug: bool, bets: list[dict[int, int]]
     ) -> Plan:
         def make() -> Plan:
             planner = import_late("tack.runtime.planner")
             inputs = self._kernel, self._result_type, arguments, self._record, backend
             plan: Plan = planner.make_plan(
-                *inputs, debug=debug, fast_math=self._fast_math, extents=extents
+                *inputs, debug=debug, fast_math=self._fast_math, extents=bets[0]
             )
             return plan
 
@@ -80,9 +80,12 @@ class Variants:
         if target is None or not store.is_enabled():
             plan = make()
         else:
-            options = repr(
-                (backend.name, target, self._result_type, debug, self._fast_math, extents)
-            )
+            choices = [
+                repr((backend.name, target, self._result_type, debug, self._fast_math, extents))
+                for extents in bets
+            ]
+            # A rank with a tiny share takes what the bundle has, which gives the same bits.
+            options = next((x for x in choices if is_bundled(fingerprint, x)), choices[0])
             plan = cached_plan(fingerprint, options, arguments.scalars, make)
         fingerprint.commit()
         return plan

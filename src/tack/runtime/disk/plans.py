@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from tack.runtime.backend import Backend, Executable
 from tack.runtime.disk import files, serialize, store
 from tack.runtime.disk.fingerprint import Fingerprint
+from tack.runtime.disk.settings import settings
 from tack.runtime.plan import Plan
 
 
@@ -16,15 +17,13 @@ def cached_plan(
     fingerprint: Fingerprint, options: str, scalars: Sequence[int | float], make: Callable[[], Plan]
 ) -> Plan:
     """`options` has all else that the plan depends on."""
-    key = store.Key.of("ir", fingerprint.identity + options, fingerprint.content)
+    key = _plan_key(fingerprint, options)
     plan = _read_plan(key)
     if plan is not None:
         # An extent sized an allocation. The first value is stored plainly, and others beside it.
         pinned = {slot: scalars[slot] for slot in plan.outline.pinned}
         if pinned != plan.outline.pinned:
-            key = store.Key.of(
-                "ir", f"{fingerprint.identity}{options}{pinned}", fingerprint.content
-            )
+            key = _plan_key(fingerprint, f"{options}{pinned}")
             plan = _read_plan(key)
     if plan is not None:
         store.counts["ir_hit"] += 1
@@ -39,6 +38,15 @@ def cached_plan(
         key, [*serialize.encode(plan.outline), graph, positions]
     )
     return plan
+
+
+def is_bundled(fingerprint: Fingerprint, options: str) -> bool:
+    """Whether the cache is only a bundle, and has this plan."""
+    return settings()[1] == "bundle" and store.read(_plan_key(fingerprint, options)) is not None
+
+
+def _plan_key(fingerprint: Fingerprint, options: str) -> store.Key:
+    return store.Key.of("ir", fingerprint.identity + options, fingerprint.content)
 
 
 def _read_plan(key: store.Key) -> Plan | None:
