@@ -64,7 +64,7 @@ def sort_by_key(
     def write() -> Iterator[Letter]:
         for gid in blocks.local:
             table = tables.pop(gid)
-            for to, start, count in _shares(table[_KEYS], splitters):
+            for to, start, count in shares(table[_KEYS], splitters):
                 yield Letter(gid, to, {name: run_of(x, start, count) for name, x in table.items()})
 
     summaries = list(itertools.chain.from_iterable(blocks.world._gather(sort_each)))
@@ -81,12 +81,14 @@ def sort_by_key(
     return sorted_keys, None if values is None else results
 
 
-def _sorted(table: Message) -> Message:
-    keys = table[_KEYS]
+def stable_order(keys: Array) -> Array:
     if keys.size < _FEW_KEYS:
-        order = upload_indices(keys.numpy().argsort(kind="stable"), keys.device)
-    else:
-        order = argsort(keys)
+        return upload_indices(keys.numpy().argsort(kind="stable"), keys.device)
+    return argsort(keys)
+
+
+def _sorted(table: Message) -> Message:
+    order = stable_order(table[_KEYS])
     return {name: gather(column, order) for name, column in table.items()}
 
 
@@ -113,7 +115,7 @@ def _splitters(summaries: list[_Summary], key_type: ScalarType) -> HostArray:
     return splitters
 
 
-def _shares(keys: Array, splitters: HostArray) -> Iterator[tuple[int, int, int]]:
+def shares(keys: Array, splitters: HostArray) -> Iterator[tuple[int, int, int]]:
     """Each block that gets any of these ascending keys, with where they start and their number."""
     if keys.size <= splitters.size:  # Search for whichever there are fewer of.
         owners = splitters.searchsorted(keys.numpy(), "right")

@@ -3,36 +3,49 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.sort import gather
 from tack.arrays.operands import Operand, dtype_of, element_of
-from tack.arrays.views import View
+from tack.arrays.views import ExtractComponent, View
 from tack.dataset.arguments import positions_of, selected_fields
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.dataset.marks import Marks
+from tack.dataset.marks import Ghosts, GlobalIds
+from tack.dataset.ownership import (
+    DUPLICATE,
+    OF_ITS_CELL,
+    bits_of,
+    has_layer,
+    marks_of,
+    settle_inner_points,
+)
 from tack.dataset.placement import stored
 from tack.dataset.sets import Set
 from tack.dataset.topology import Topology
 from tack.frontend.intrinsics import select
+from tack.ir.types import u8
+from tack.lang.creation import full
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 Deferred: TypeAlias = Operand | Callable[[], Operand]
-SomeMarks = TypeVar("SomeMarks", bound=Marks)
 
 
 class Mapping(ABC):
     """Where the points, or the cells, of an output come from."""
 
-    blends = False  # Values are mixed, which integers, sets and marks cannot be.
+    blends = False  # Values are mixed, which integers, sets and ids cannot be.
     is_whole = False  # Each is one entity of the input, and a cell has the same corners.
 
     @abstractmethod
     def apply(self, values: Operand) -> Operand:
         """From a value for each entity of the input to one for each of the output."""
+
+    def ghost_marks(self, marks: Array) -> Operand:
+        """A new point has those of a point of every cell that makes it, or `OF_ITS_CELL`."""
+        return self.apply(marks)
 
 
 class Same(Mapping):
@@ -65,12 +78,15 @@ class Take(Pieces):
 
 
 class Interpolate(Mapping):
-    """Point k lies `weights[k]` of the way between the two points `ends[k]`."""
+    """Point k lies `weights[k]` of the way between the two points `ends[k]`.
+
+    All pieces must list an edge's ends in one order. Unless `are_shared`, a point has one cell.
+    """
 
     blends = True
 
-    def __init__(self, ends: Deferred, weights: Deferred) -> None:
-        self._ends, self._weights = ends, weights
+    def __init__(self, ends: Deferred, weights: Deferred, *, are_shared: bool = True) -> None:
+        self._ends, self._weights, self._are_shared = ends, weights, are_shared
 
     @cached_property
     def _arrays(self) -> tuple[Operand, Operand]:
@@ -81,6 +97,12 @@ class Interpolate(Mapping):
         result = new_array(weights.size, element_of(values), weights.device)
         _interpolate(values, ends, weights, result)
         return result
+
+    def ghost_marks(self, marks: Array) -> Operand:
+        ends, _ = self._arrays
+        if self._are_shared:
+            return gather(marks, ExtractComponent(ends, 0))
+        return full(ends.size, OF_ITS_CELL, u8, device=marks.device)
 
 
 def _computed(values: Deferred) -> Operand:
@@ -106,11 +128,13 @@ def derive(
     fields: Any = None,
     positions: Operand | Field | None = None,
     corners: Mapping | None = None,
+    keeps_owners: bool = False,
 ) -> DataSet:
     """The output on `topology`, with whatever the two mappings can take there.
 
     The geometry follows too, unless `positions` replaces it. Corners follow whole cells in their
-    order, unless `corners` gives another.
+    order, unless `corners` gives another. With `keeps_owners`, the output has each point that it
+    should own, whatever the cells of other pieces are.
     """
     carrier = _Carrier(data, topology, points, cells, corners)
     chosen = selected_fields(data, fields)
@@ -123,9 +147,38 @@ def derive(
     for name, members in data.sets.items():
         if (followed := carrier.members(members)) is not None:
             result.sets[name] = followed
-    result.ghosts = carrier.marks(data.ghosts, needs_whole=False)
-    result.global_ids = carrier.marks(data.global_ids, needs_whole=True)
+    result.global_ids = carrier.ids(data.global_ids)
+    if data.ghosts is not None:
+        _carry_ghosts(data, data.ghosts, result, points, cells, keeps_owners=keeps_owners)
     return result
+
+
+def _carry_ghosts(
+    data: DataSet,
+    given: Ghosts,
+    result: DataSet,
+    points: Mapping | None,
+    cells: Mapping | None,
+    *,
+    keeps_owners: bool,
+) -> None:
+    result.ghosts = ghosts = Ghosts()
+    is_same = isinstance(points, Same) and isinstance(cells, Same)
+    ghosts._has_layer, ghosts._lost = given._has_layer if is_same else has_layer(data), given._lost
+    if given.cells is not None and cells is not None:
+        ghosts.cells = cells.ghost_marks(marks_of(data, "cells"))
+    elif given.points is None and bits_of(data, "cells", DUPLICATE) is not None:
+        ghosts._lost |= {"cells"}  # New cells could get their owners only from their points.
+    if given.points is None or points is None:
+        return
+    follows_cells = not (isinstance(points, Same) or cells is None or isinstance(cells, Same))
+    if follows_cells and not keeps_owners and not ghosts._has_layer:
+        # The owner of a point may lack the cell for whose sake the whole would keep or make it.
+        ghosts._lost |= {"points", "cut"} if points.blends else {"points"}
+        return
+    ghosts.points = points.ghost_marks(marks_of(data, "points"))
+    if points.blends:
+        settle_inner_points(result)
 
 
 class _Carrier:
@@ -166,15 +219,13 @@ class _Carrier:
         flags = self._values(members.flags(), members.on, can_blend=False)
         return None if flags is None else Set.from_flags(self._target, members.on, flags)
 
-    def marks(self, marks: SomeMarks | None, *, needs_whole: bool) -> SomeMarks | None:
+    def ids(self, ids: GlobalIds | None) -> GlobalIds | None:
         carried = {}
         for on in ("cells", "points"):
-            values, mapping = getattr(marks, on, None), self._mappings[on]
-            if values is None or mapping is None or mapping.blends:
-                continue
-            if mapping.is_whole or not needs_whole:
+            values, mapping = getattr(ids, on, None), self._mappings[on]
+            if values is not None and mapping is not None and mapping.is_whole:
                 carried[on] = mapping.apply(values)
-        return marks._like(**carried) if marks and carried else None
+        return ids._like(**carried) if ids and carried else None
 
 
 def _corners_of(source: Topology, target: Topology, cells: Mapping) -> Array:
@@ -182,12 +233,12 @@ def _corners_of(source: Topology, target: Topology, cells: Mapping) -> Array:
     offsets = stored(source.offsets, source.device)
     starts = cells.apply(View(offsets, 0, source.num_cells))
     corners = new_array(target.connectivity.size, offsets.dtype, target.device)
-    _list_corners(starts, target.offsets, corners)
+    list_corners(starts, target.offsets, corners)
     return corners
 
 
 @kernel
-def _list_corners(starts: Any, offsets: Any, corners: Any) -> None:
+def list_corners(starts: Any, offsets: Any, corners: Any) -> None:
     for c in range(starts.size):
         for j in range(offsets[c + 1] - offsets[c]):
             corners[offsets[c] + j] = starts[c] + j

@@ -1,5 +1,6 @@
 """What a dataset records about its place in a larger one."""
 
+import copy
 from typing import Any, ClassVar, Self
 
 from tack.arrays.operands import Operand, element_of
@@ -44,8 +45,9 @@ class Marks:
         return result
 
     def _on_device(self, device: Device) -> Self:
-        parts = self.cells, self.points
-        return self._like(*(None if part is None else moved(part, device) for part in parts))
+        result, parts = copy.copy(self), (self.cells, self.points)
+        result.cells, result.points = (None if x is None else moved(x, device) for x in parts)
+        return result
 
 
 class Ghosts(Marks):
@@ -55,6 +57,9 @@ class Ghosts(Marks):
     DUPLICATEPOINT, HIDDENPOINT = 1, 2
 
     _type = u8
+    _has_layer: bool | None = None  # See `ownership.has_layer`, which guesses if this is None.
+    # The "points" or "cells" whose owners are not known, and "cut" if a cut has lost the points'.
+    _lost: frozenset[str] = frozenset()
 
 
 class GlobalIds(Marks):

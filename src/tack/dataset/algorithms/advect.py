@@ -44,22 +44,35 @@ def advect(
         tolerance=tolerance, min_step=min_step, max_step=max_step, neighbors=neighbors,
         direction=direction,
     )  # fmt: skip
-    particles = Particles(tracer, relative_positions(data, seeds))
+    particles = resumed(data, tracer, seeds)
+    move(tracer, particles, Paths.none(particles))
+    return as_vertices(data, tracer, particles)
+
+
+def _state(tracer: Tracer, particles: Particles) -> dict[str, Any]:
     state = {"steps": particles.steps, "time": particles.times, "status": particles.status}
     if tracer._has_length:
         state["length"] = particles.lengths
     if tracer.flow.is_adaptive:
         state["step_size"] = particles.step_sizes
+    return state
+
+
+def resumed(data: DataSet, tracer: Tracer, seeds: Any) -> Particles:
+    particles = Particles(tracer, relative_positions(data, seeds))
     if isinstance(seeds, DataSet) and all(_has(seeds, name) for name in _ALWAYS):
-        if direction == "both":
+        if len(tracer._signs) > 1:
             raise ValueError("particles resume in one direction, 'forward' or 'backward'")
-        for name, values in state.items():
+        for name, values in _state(tracer, particles).items():
             if _has(seeds, name):
                 copy(seeds.fields[name, H1].values, values, values.size)
-    move(tracer, particles, Paths.none(particles))
+    return particles
+
+
+def as_vertices(data: DataSet, tracer: Tracer, particles: Particles) -> DataSet:
     ends = particles.positions
     result = data._successor(vertices(ends.size, data.device, data.id_dtype), ends)
-    for name, values in state.items():
+    for name, values in _state(tracer, particles).items():
         result.fields[name] = Field(H1(result), values, data.time_unit if name == "time" else None)
     return result
 

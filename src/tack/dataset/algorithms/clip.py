@@ -8,6 +8,7 @@ from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.scan import exclusive_scan
+from tack.algorithms.sort import gather
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.views import Transform
 from tack.dataset.algorithms.cut_cells import CutCells
@@ -22,11 +23,13 @@ from tack.dataset.compaction import flagged, id_type_for
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.launch import launch
+from tack.dataset.ownership import OF_ITS_CELL
+from tack.dataset.placement import stored
 from tack.dataset.shapes import HEXAHEDRON, PIXEL, QUAD, VOXEL
 from tack.dataset.topology import PolygonalTopology, PolylineTopology, Topology, mixed_topology
 from tack.frontend.intrinsics import isnan
 from tack.ir.types import u8
-from tack.lang.creation import concat
+from tack.lang.creation import concat, full
 from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
@@ -149,6 +152,11 @@ class _Points(Mapping):
         result = new_array(size, element_of(values), self._kept.device)
         _assemble(values, self._kept, self._offsets, self._members, crossed, result)
         return result
+
+    def ghost_marks(self, marks: Array) -> Operand:
+        centres = full(self._offsets.size - 1, OF_ITS_CELL, u8, device=marks.device)
+        crossed = stored(self._crossings.ghost_marks(marks), marks.device)
+        return concat([gather(marks, self._kept), centres, crossed])
 
 
 @kernel

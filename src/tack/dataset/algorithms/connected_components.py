@@ -3,28 +3,46 @@
 from typing import Any
 
 from tack.algorithms.operands import new_array
+from tack.algorithms.sort import scatter
 from tack.dataset.algorithms.forest import join, roots_of, singletons
+from tack.dataset.algorithms.subset import keep_cells
 from tack.dataset.arguments import check_dataset
 from tack.dataset.carry import Same, derive
-from tack.dataset.compaction import id_type_for, offsets_from
+from tack.dataset.compaction import flagged, id_type_for, offsets_from
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
+from tack.dataset.ownership import hidden_cells, negated
 from tack.dataset.spaces import H1, Constant
 from tack.frontend.intrinsics import atomic_min
 from tack.ir.types import i32
-from tack.lang.creation import full
+from tack.lang.creation import arange, full
 from tack.lang.func import func
 from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
 
 
 def connected_components(data: DataSet, fields: Any = None) -> DataSet:
     """The dataset with the fields "region", on its cells, and "point_region".
 
     Cells that share a point are in one region. Regions are numbered from 0 in the order of their
-    lowest cells, and a point in no cell gets -1.
+    lowest cells, and a hidden cell, or a point in no visible one, gets -1.
     """
     check_dataset(data)
     result = derive(data, data.topology, points=Same(), cells=Same(), fields=fields)
+    if (hidden := hidden_cells(data)) is None:
+        of_cells, of_points = _regions(data)
+    else:
+        shown = flagged(negated(hidden), data.id_dtype)
+        every_point = arange(data.num_points, dtype=data.id_dtype, device=data.device)
+        of_shown, of_points = _regions(keep_cells(data, shown, [], every_point))
+        of_cells = full(data.num_cells, -1, of_shown.dtype, device=data.device)
+        scatter(of_shown, shown, of_cells)
+    result.fields["region"] = Field(Constant(result), of_cells)
+    result.fields["point_region"] = Field(H1(result), of_points)
+    return result
+
+
+def _regions(data: DataSet) -> tuple[Array, Array]:
     links, count, device = data.topology._links(), data.num_cells, data.device
     parents = singletons(data.num_points, device)
     _join_corners(links, count, parents)
@@ -35,9 +53,7 @@ def connected_components(data: DataSet, fields: Any = None) -> DataSet:
     ranks, _ = offsets_from(are_lowest, data.id_dtype)
     of_cells, of_points = (new_array(n, data.id_dtype, device) for n in (count, data.num_points))
     _number_regions(links, roots, lowest, ranks, of_cells, of_points)
-    result.fields["region"] = Field(Constant(result), of_cells)
-    result.fields["point_region"] = Field(H1(result), of_points)
-    return result
+    return of_cells, of_points
 
 
 @func

@@ -22,6 +22,7 @@ from tack.dataset.carry import Interpolate, Pieces, derive, needs
 from tack.dataset.compaction import flagged, id_type_for
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
+from tack.dataset.ownership import hidden_cells
 from tack.dataset.placement import stored
 from tack.dataset.shapes import Line, Triangle, Vertex
 from tack.dataset.spaces import Constant
@@ -77,7 +78,7 @@ def contour(
     result = derive(
         data,
         uniform_topology(_SIMPLICES[width], connectivity, ends.size),
-        points=Interpolate(ends, weights),
+        points=Interpolate(ends, weights, are_shared=merge_points),
         cells=Pieces(whole.cells),
         fields=fields,
     )
@@ -114,7 +115,7 @@ def _contour(
     topology, found = data.topology, None
     if not dimension or all(dimension != shape.DIMENSION for shape in topology.shapes):
         return _nothing(data, level.real)
-    if isinstance(topology, StructuredTopology) and dimension == 3:
+    if isinstance(topology, StructuredTopology) and dimension == 3 and hidden_cells(data) is None:
         found = flying_edges(topology, level, mirrored=mirrored, with_cells=with_cells)
     if found is None:
         found = marching_cells(data, level, dimension, mirrored=mirrored, with_cells=with_cells)

@@ -4,13 +4,19 @@ from typing import Any
 
 from tack.dataset.algorithms.subset import keep_cells
 from tack.dataset.arguments import check_dataset
+from tack.dataset.compaction import flagged
 from tack.dataset.dataset import DataSet
+from tack.dataset.ownership import clear_hidden
 from tack.dataset.sets import Set
 
 
 def extract_cells(data: DataSet, cells: Any, fields: Any = None) -> DataSet:
     """The cells given by ids, by a `Set` or by a set's name, in the order that they have now."""
-    return keep_cells(data, set_of(data, "cells", cells).ids, fields)
+    chosen = set_of(data, "cells", cells)
+    if data.ghosts is None:
+        return keep_cells(data, chosen.ids, fields)
+    clear_hidden(data, flags := chosen.flags())
+    return keep_cells(data, flagged(flags, data.id_dtype), fields)
 
 
 def set_of(data: DataSet, on: str, members: Any) -> Set:

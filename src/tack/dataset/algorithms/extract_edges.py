@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from tack.dataset.algorithms.subset import visible
 from tack.dataset.arguments import check_dataset
 from tack.dataset.carry import Same, derive
 from tack.dataset.dataset import DataSet
+from tack.dataset.ownership import mark_lines
 from tack.dataset.shapes import Line
 from tack.dataset.topology import uniform_topology
 
@@ -12,5 +14,6 @@ from tack.dataset.topology import uniform_topology
 def extract_edges(data: DataSet, fields: Any = None) -> DataSet:
     """A line for each of `topology.edges()`, on the input's points and with its point fields."""
     check_dataset(data)
+    data = visible(data)
     lines = uniform_topology(Line, data.topology.edges()._ends, data.num_points)
-    return derive(data, lines, points=Same(), cells=None, fields=fields)
+    return mark_lines(derive(data, lines, points=Same(), cells=None, fields=fields))

@@ -16,6 +16,7 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.grids import image_points
 from tack.dataset.placement import stored
 from tack.dataset.topology import StructuredTopology, grid_topology
+from tack.dataset.windows import image_window, whole_image
 from tack.ir.types import ScalarType
 from tack.lang.func import func
 from tack.runtime.dispatch import Device
@@ -53,7 +54,13 @@ def extract_extent(data: DataSet, extent: Any, rate: Any = 1, fields: Any = None
     cell_map.is_whole = topology.dimension == source.dimension and all(k.step == 1 for k in kept)
     positions = _grid_points(data, source, kept)
     return derive(
-        data, topology, points=Take(point_ids), cells=cell_map, fields=fields, positions=positions
+        data,
+        topology,
+        points=Take(point_ids),
+        cells=cell_map,
+        fields=fields,
+        positions=positions,
+        keeps_owners=True,
     )
 
 
@@ -82,6 +89,11 @@ def _grid_points(data: DataSet, source: StructuredTopology, kept: list[range]) -
     """None for points that are stored, and so follow as any field does."""
     points, device = data.geometry.values, data.device
     if isinstance(points, UniformCoordinates) and points.dims == source._dims:
+        is_piece = data.ghosts is not None or data.global_ids is not None
+        if is_piece and all(k and k.step == 1 for k in kept):
+            frame, start = whole_image(points)
+            first = [each + k.start for each, k in zip(start, kept, strict=True)]
+            return image_window(frame, first, [len(k) for k in kept], data.dtype, device)
         origin, spacing, *rows = points.frame.numpy().astype(np.float64)
         origin = origin + np.array(rows) @ (spacing * [k.start for k in kept])
         spacing = spacing * [k.step for k in kept]

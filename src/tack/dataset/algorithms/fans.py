@@ -17,11 +17,12 @@ from tack.dataset.compaction import flagged, id_type_for, offsets_from
 from tack.dataset.dataset import DataSet
 from tack.dataset.launch import cell_views, launch
 from tack.dataset.links import next_in_loop
+from tack.dataset.ownership import OF_ITS_CELL
 from tack.dataset.shapes import POLYGON, TRIANGLE, Polygon
 from tack.dataset.topology import Topology, mixed_topology
 from tack.frontend.intrinsics import isfinite, select
 from tack.ir.types import i32, u8
-from tack.lang.creation import zeros
+from tack.lang.creation import concat, full, zeros
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
@@ -124,6 +125,9 @@ class _Hubs(Mapping):
 
     def __init__(self, topology: Topology, cells: Array) -> None:
         self._arrays, self.cells = CellArrays(topology), cells
+
+    def ghost_marks(self, marks: Array) -> Operand:
+        return concat([marks, full(self.cells.size, OF_ITS_CELL, u8, device=marks.device)])
 
     def apply(self, values: Operand) -> Operand:
         result = new_array(values.size + self.cells.size, element_of(values), self.cells.device)

@@ -8,11 +8,13 @@ from tack.algorithms.operands import new_array
 from tack.algorithms.sort import gather
 from tack.arrays.parameters import as_real
 from tack.dataset.algorithms.sheets import area_vectors, check_not_solid, direction_of, edge_uses
+from tack.dataset.algorithms.subset import visible
 from tack.dataset.carry import Same, derive
 from tack.dataset.compaction import flagged
 from tack.dataset.dataset import DataSet
 from tack.dataset.faces import FaceView
 from tack.dataset.fields import Field
+from tack.dataset.ownership import mark_lines
 from tack.dataset.shapes import Line
 from tack.dataset.spaces import Constant
 from tack.dataset.topology import uniform_topology
@@ -50,6 +52,7 @@ def feature_edges(
     check_not_solid(data, "feature_edges")
     if not 0 <= as_real(angle, "angle") <= 180:
         raise ValueError(f"angle must be from 0 to 180 degrees, not {angle}")
+    data = visible(data)
     kinds, ends = new_array(0, i32, data.device), new_array(0, data.id_dtype, data.device)
     if data.topology.dimension == 2:
         faces = data.topology.faces()
@@ -62,7 +65,7 @@ def feature_edges(
         ends = new_array(2 * chosen.size, data.id_dtype, data.device)
         _list_ends(FaceView(faces, chosen), ends)
     lines = uniform_topology(Line, ends, data.num_points)
-    result = derive(data, lines, points=Same(), cells=None, fields=fields)
+    result = mark_lines(derive(data, lines, points=Same(), cells=None, fields=fields))
     result.fields["kind"] = Field(Constant(result), kinds)
     return result
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from typing import Any, NamedTuple
 
+from tack.algorithms.sort import gather
 from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import width_of
 from tack.dataset.algorithms.field_types import WITHIN_CELLS, field_within_cells
@@ -12,6 +13,7 @@ from tack.dataset.algorithms.summation import accurate_sums
 from tack.dataset.arguments import selected_fields
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, Key
+from tack.dataset.ownership import owned_ids
 from tack.lang.creation import array
 from tack.lang.func import func
 from tack.lang.ndarray import Array
@@ -30,26 +32,32 @@ def integrate(data: DataSet, fields: Any = None) -> Integrals:
     """Over the cells of the highest dimension, exactly for each field's interpolant.
 
     By default the fields are all but those on faces and edges. One with several components gives
-    a tuple. A name that is in several spaces is keyed as `data.fields` iterates it.
+    a tuple. A name that is in several spaces is keyed as `data.fields` iterates it. Duplicate
+    and hidden cells do not count.
     """
     chosen = selected_fields(data, fields)
     if fields is None:
         chosen = [(name, field) for name, field in chosen if field.space.on in WITHIN_CELLS]
     for _, field in chosen:
         field_within_cells(data, field, "integrate")
-    dimension = data.topology.dimension
+    dimension, owned = data.topology.dimension, owned_ids(data, "cells")
+
+    def counted(field: Field) -> list[Array]:
+        of_cells = cell_means(data, field, dimension)
+        return [each if owned is None else gather(each, owned) for each in of_cells]
+
     measure_unit = _power(data.unit, dimension)
     values: dict[Key, float | tuple[float, ...]] = {}
     units: dict[Key, str | None] = {}
     uses, measures = Counter(name for name, _ in chosen), None
     for name, field in chosen:
         key = name if uses[name] == 1 else (name, field.space)
-        measures, means = cell_means(data, field, dimension)
+        measures, means = counted(field)
         sums = _Products(measures, means).sums()
         values[key] = tuple(sums) if width_of(field.values) else sums[0]
         units[key] = _product_unit(field, measure_unit)
     if measures is None:
-        measures, _ = cell_means(data, data.geometry, dimension)
+        measures, _ = counted(data.geometry)
     return Integrals(accurate_sums(measures, data.device)[0], measure_unit, values, units)
 
 

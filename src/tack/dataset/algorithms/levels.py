@@ -9,6 +9,7 @@ from tack.arrays.operands import Operand, dtype_of
 from tack.arrays.parameters import as_real
 from tack.dataset.dataset import DataSet
 from tack.dataset.launch import launch
+from tack.dataset.ownership import clear_hidden
 from tack.dataset.shapes import POLY_LINE, Polyline
 from tack.dataset.topology import Topology
 from tack.frontend.intrinsics import isnan, select
@@ -126,7 +127,8 @@ def classify(
 ) -> Array:
     """Each cell's case if the level cuts it, with 1 for a polygon or a polyline.
 
-    A cell that lies on the side to keep gets WHOLE. Any other, or one with a NaN, gets NOTHING.
+    A cell that lies on the side to keep gets WHOLE. Any other, or one with a NaN, gets NOTHING,
+    as does a hidden one.
     """
     skips_cells = any(dimension not in (None, shape.DIMENSION) for shape in data.topology.shapes)
     if skips_cells:
@@ -135,6 +137,7 @@ def classify(
         cases = new_array(data.num_cells, u8, data.device)
     if_below, if_above = (WHOLE if keep_above is side else NOTHING for side in (False, True))
     launch(_classify, data, level, int(if_below), int(if_above), cases, dimension=dimension)
+    clear_hidden(data, cases)
     return cases
 
 

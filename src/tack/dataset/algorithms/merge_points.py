@@ -12,6 +12,7 @@ from tack.dataset.arguments import positions_of
 from tack.dataset.carry import Same, Take, derive
 from tack.dataset.compaction import flagged, id_type_for, offsets_from
 from tack.dataset.dataset import DataSet
+from tack.dataset.grids import vertices
 from tack.dataset.topology import relinked
 from tack.frontend import intrinsics
 from tack.frontend.intrinsics import atomic_add, atomic_min, floor, isfinite, isnan, ndindex
@@ -33,18 +34,27 @@ def merge_points(data: DataSet, tolerance: float = 0, fields: Any = None) -> Dat
     Two points at most `tolerance` apart are in one group, and so is a chain of such. The points
     keep their order, and a cell keeps its shape even if some of its corners merge.
     """
-    positions, tolerance = positions_of(data), as_real(tolerance, "tolerance")
-    if not 0 <= tolerance < math.inf:
-        raise ValueError(f"tolerance must be a distance of 0 or more, not {tolerance}")
-    survivors = _lowest_equal(positions, data.device)
-    if tolerance and data.num_points:
-        reach = max(abs(bound - data.origin[k // 2]) for k, bound in enumerate(data.bounds))
-        survivors = _lowest_near(positions, survivors, tolerance, reach)
+    survivors = lowest_coincident(positions_of(data), checked_tolerance(tolerance), data.device)
     kept = _own_survivors(survivors)
     new_ids = new_array(data.num_points, data.id_dtype, data.device)
     _renumber(kept, survivors, new_ids)
     topology = relinked(data.topology, gather(new_ids, data.topology.connectivity), kept.size)
     return derive(data, topology, points=Take(kept), cells=Same(), fields=fields)
+
+
+def checked_tolerance(tolerance: Any) -> float:
+    if not 0 <= (distance := as_real(tolerance, "tolerance")) < math.inf:
+        raise ValueError(f"tolerance must be a distance of 0 or more, not {distance}")
+    return distance
+
+
+def lowest_coincident(positions: Operand, tolerance: float, device: Device) -> Array:
+    """For each position, the first of its group."""
+    survivors = _lowest_equal(positions, device)
+    if tolerance and positions.size:
+        reach = max(map(abs, DataSet(vertices(positions.size, device), positions).bounds))
+        survivors = _lowest_near(positions, survivors, tolerance, reach)
+    return survivors
 
 
 def _own_survivors(survivors: Array) -> Array:

@@ -101,6 +101,16 @@ class Tracer:
         self._signs, self._has_length = _SIGNS[direction], length < math.inf
         self._first_step = min(max(step, least), most) if self.flow.is_adaptive else step
 
+    def reach(self, top_speed: float) -> float:
+        """How far from its start a step can look, if nothing moves faster than this."""
+        longest = float(self.sizes[1]) if self.flow.is_adaptive else self._first_step
+        return float(longest * self.flow._stretch * (1.0 if self.flow.is_by_length else top_speed))
+
+    @func
+    def covers(self, p: Any) -> Any:
+        """Whether a step from p finds here all the cells that it needs. If not, it waits."""
+        return True
+
     @func
     def halt(self, velocity: Any, steps: Any, length: Any) -> Any:
         """The bits that stop a particle within the mesh, or 0."""
@@ -215,7 +225,7 @@ def move(tracer: Any, particles: Any, paths: Any) -> None:
         while True:
             paths.record(k, steps, p, time)
             halt = _OUTSIDE if cell < 0 else tracer.halt(velocity, steps, length)
-            if halt:
+            if halt or not tracer.covers(p):
                 status |= halt
                 break
             change, cell, velocity, size = tracer.advance(p, velocity, cell, sign, size, length)

@@ -31,24 +31,27 @@ def probe(
     The other points read 0, and integers are rounded. Of the fields that share a name, the one on
     the points is sampled, unless `fields` picks another.
     """
-    chosen = _one_for_each_name(data, fields)
+    chosen = one_for_each_name(data, fields)
     positions = relative_positions(data, where)
     cells, pcs, _ = locate(locator_for(data, locator), positions)
-    if isinstance(where, DataSet):
-        result = derive(where, where.topology, points=Same(), cells=Same())
-    else:
-        result = data._successor(vertices(positions.size, data.device, data.id_dtype), positions)
+    result = unsampled(data, where, positions)
     for name, field in chosen.items():
         values = new_array(cells.size, element_of(field.values), data.device)
         _sample(sampler_of(data, field), cells, pcs, values)
-        _put(result, name, values, field.unit)
+        put(result, name, values, field.unit)
     valid = new_array(cells.size, i32, data.device)
     _flag_found(cells, valid)
-    _put(result, "valid", valid, None)
+    put(result, "valid", valid, None)
     return result
 
 
-def _one_for_each_name(data: DataSet, fields: Any) -> dict[str, Field]:
+def unsampled(data: DataSet, where: Any, positions: Operand) -> DataSet:
+    if isinstance(where, DataSet):
+        return derive(where, where.topology, points=Same(), cells=Same())
+    return data._successor(vertices(positions.size, data.device, data.id_dtype), positions)
+
+
+def one_for_each_name(data: DataSet, fields: Any) -> dict[str, Field]:
     chosen: dict[str, Field] = {}
     for name, field in selected_fields(data, fields):
         if fields is not None or field.space.on in WITHIN_CELLS:
@@ -58,7 +61,7 @@ def _one_for_each_name(data: DataSet, fields: Any) -> dict[str, Field]:
     return chosen
 
 
-def _put(result: DataSet, name: str, values: Operand, unit: Any) -> None:
+def put(result: DataSet, name: str, values: Operand, unit: Any) -> None:
     """In place of whatever has that name, so that the bare name finds it."""
     for _, field in result.fields._matching(name):
         del result.fields[name, field.space]

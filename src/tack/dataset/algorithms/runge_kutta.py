@@ -56,6 +56,7 @@ class Flow:
         names = list(_TABLEAUS)
         self.method = sum(len(_TABLEAUS[name]) for name in names[: names.index(integrator)])
         self.stages, self.is_adaptive = len(_TABLEAUS[integrator]), int(integrator == "rk45")
+        self._stretch = max(sum(map(abs, row)) for row in _TABLEAUS[integrator])
         self.search, self.sampler, self.real = search, sampler, real
         self.is_by_length, self.uses_hints = int(is_by_length), int(uses_hints)
 

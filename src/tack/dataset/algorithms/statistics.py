@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tack.algorithms.sort import gather
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of
@@ -15,12 +16,16 @@ from tack.dataset.algorithms.summation import accurate_sums
 from tack.dataset.arguments import field_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
+from tack.dataset.ownership import owned_ids
 from tack.dataset.placement import stored
 from tack.frontend.library.primitives import is_float, like
 from tack.ir.types import f64, u64
-from tack.lang.creation import array
+from tack.lang.creation import array, zeros
 from tack.lang.elements import vec
 from tack.lang.func import func
+from tack.lang.ndarray import Array
+
+_BAD_WEIGHTS = "weights must be finite and not negative, and some must be positive"
 
 
 @dataclass(frozen=True)
@@ -49,30 +54,69 @@ class Statistics:
     unit: Any
 
 
+class Moments(NamedTuple):
+    """`means` are those of the powers 1 to 4 of the deviations from `centre`, over `scale`."""
+
+    n: int
+    low: float
+    high: float
+    weight: float
+    centre: float
+    scale: float
+    means: list[float]
+    unit: Any
+
+
 def statistics(data: DataSet, field: Any, weights: Any = None) -> Statistics:
     """The range and moments of a scalar field's values. A NaN among them makes all of those NaN.
 
     `weights` is a field in the same place, or for a cell field "volume": each cell's measure.
+    Duplicate and hidden points or cells do not count.
     """
+    return described(moments_of(data, field, weights))
+
+
+def moments_of(
+    data: DataSet, field: Any, weights: Any, dimension: int | None = None
+) -> Moments | None:
+    """None if no value counts. Cells of `dimension`, by default the highest, have a "volume"."""
     found = field_of(data, field)
     check_width(found.values, None, "statistics")
-    if not (n := found.values.size):
-        raise ValueError("statistics needs at least one value, but the field has none")
-    values = stored(found.values, data.device)
+    values, owned = stored(found.values, data.device), owned_ids(data, found.space.on)
+    values = values if owned is None else gather(values, owned)
+    if not (n := values.size):
+        return None
     low, high = values.min(), values.max()
-    powers = _Powers(data, values, _weights(data, found, weights), low, high)
+    if weights is None:
+        factors: Operand = ConstantArray(1, n, device=data.device)
+    else:
+        factors = _weights(data, found, weights, dimension)
+        factors = factors if owned is None else gather(factors, owned)
+        if not (factors.min() >= 0 and factors.max() < math.inf):
+            raise ValueError(_BAD_WEIGHTS)
+        if not factors.max():
+            return Moments(n, low, high, 0.0, low, 0.0, [], found.unit)
+    powers = _Powers(data, values, factors, low, high)
     unit, weight_unit = powers._units
 
     # Powers are accurate only about a centre near the mean, which the first pass finds.
     centre, (weight, first, *_) = powers.about(low / 2 + high / 2)
     centre, (weight, *sums) = powers.about(centre + first / weight * unit)
-    shift, second, third, fourth = (each / weight for each in sums)
+    means = [each / weight for each in sums]
+    return Moments(n, low, high, weight * weight_unit, centre, unit, means, found.unit)
+
+
+def described(moments: Moments | None) -> Statistics:
+    if moments is None:
+        raise ValueError("statistics needs at least one value, but the field has none")
+    if not moments.weight:
+        raise ValueError(_BAD_WEIGHTS)
+    n, low, high, weight, centre, unit, (shift, second, third, fourth), _ = moments
     spread = max(second - shift * shift, 0.0)
     skew = third - shift * (3 * second - 2 * shift * shift)
     tails = fourth - shift * (4 * third - shift * (6 * second - 3 * shift * shift))
     mean = centre + shift * unit if math.isfinite(low) and math.isfinite(high) else low + high
 
-    weight *= weight_unit
     variance, correction = spread * unit * unit, n / (n - 1) if n > 1 else 0.0
     return Statistics(
         n=n,
@@ -90,23 +134,22 @@ def statistics(data: DataSet, field: Any, weights: Any = None) -> Statistics:
         skewness=skew / spread / math.sqrt(spread) if spread else 0.0,
         kurtosis=tails / spread / spread if spread else 0.0,
         weight=weight,
-        unit=found.unit,
+        unit=moments.unit,
     )
 
 
-def _weights(data: DataSet, field: Field, weights: Any) -> Operand:
-    if weights is None:
-        return ConstantArray(1, field.values.size, device=data.device)
+def _weights(data: DataSet, field: Field, weights: Any, dimension: int | None) -> Array:
     if isinstance(weights, str) and weights == "volume" and weights not in data.fields:
-        on, values = "cells", cell_means(data, data.geometry, data.topology.dimension)[0]
+        top = data.topology.dimension if dimension is None else dimension
+        on, values = "cells", cell_means(data, data.geometry, top)[0]
+        if top != data.topology.dimension:
+            values = zeros(values.size, values.dtype, device=data.device)
     else:
         found = field_of(data, weights)
         check_width(found.values, None, "weights")
         on, values = found.space.on, stored(found.values, data.device)
     if on != field.space.on:
         raise ValueError(f"the weights are on the {on}, but the field is on the {field.space.on}")
-    if not (values.min() >= 0 and 0 < values.max() < math.inf):
-        raise ValueError("weights must be finite and not negative, and some must be positive")
     return values
 
 

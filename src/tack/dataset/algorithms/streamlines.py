@@ -52,7 +52,10 @@ def streamlines(
         direction=direction,
     )  # fmt: skip
     starts = relative_positions(data, seeds)
-    particles, paths = _trace(tracer, starts)
+    return as_lines(data, starts, *_trace(tracer, starts))
+
+
+def as_lines(data: DataSet, starts: Array, particles: Particles, paths: Paths) -> DataSet:
     count, device = particles.steps.size, data.device
 
     # The points that each particle leaves, and those of them that are on a line.
@@ -86,11 +89,17 @@ def _trace(tracer: Tracer, seeds: Array) -> tuple[Particles, Paths]:
         paths = Paths(arange(0, (count + 1) * room, room, i64, device=device), count * room, seeds)
     else:
         move(tracer, particles, Paths.none(particles))
-        lengths = new_array(count, i32, device)
-        _count_points(particles.steps, count, lengths, new_array(count, i32, device))
-        particles, paths = Particles(tracer, seeds), Paths(*offsets_from(lengths, i64), seeds)
+        particles, paths = Particles(tracer, seeds), room_for(particles)
     move(tracer, particles, paths)
     return particles, paths
+
+
+def room_for(particles: Particles) -> Paths:
+    """For the steps that they have taken."""
+    count, device = particles.steps.size, particles.steps.device
+    lengths = new_array(count, i32, device)
+    _count_points(particles.steps, count, lengths, new_array(count, i32, device))
+    return Paths(*offsets_from(lengths, i64), particles.positions)
 
 
 @kernel

@@ -10,6 +10,7 @@ from tack.dataset.compaction import flagged, id_type_for, offsets_from
 from tack.dataset.dataset import DataSet
 from tack.dataset.grids import vertices
 from tack.dataset.launch import cell_views
+from tack.dataset.ownership import clear_hidden, hidden_cells, mark_vertices, negated
 from tack.dataset.topology import (
     PolygonalTopology,
     PolylineTopology,
@@ -23,8 +24,8 @@ from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 
-def keep_cells(data: DataSet, ids: Operand, fields: Any) -> DataSet:
-    """The cells with these ids, which ascend."""
+def keep_cells(data: DataSet, ids: Operand, fields: Any, points: Array | None = None) -> DataSet:
+    """The cells with these ids, which ascend. `points` lists theirs and any others to keep."""
     source, device = data.topology, data.device
     views = cell_views(data, ids)
     if len(views) == 1 and views[0].IS_REFERENCE:
@@ -40,7 +41,8 @@ def keep_cells(data: DataSet, ids: Operand, fields: Any) -> DataSet:
             _copy_equal_cells(cells, connectivity)
         else:
             _copy_cells(cells, offsets, connectivity)
-    points = renumber_points(data, connectivity)
+    keeps_owners = points is not None
+    points = renumber_points(data.num_points, connectivity, points)
 
     topology: Topology
     if offsets is None:
@@ -49,23 +51,43 @@ def keep_cells(data: DataSet, ids: Operand, fields: Any) -> DataSet:
         topology = type(source)(offsets, connectivity, points.size)
     else:
         topology = mixed_topology(gather(source.types, ids), offsets, connectivity, points.size)
-    return derive(data, topology, points=Take(points), cells=Take(ids), fields=fields)
+    return derive(
+        data,
+        topology,
+        points=Take(points),
+        cells=Take(ids),
+        fields=fields,
+        keeps_owners=keeps_owners,
+    )
 
 
-def keep_points(data: DataSet, flags: Operand, fields: Any) -> DataSet:
-    """A vertex cell on each flagged point."""
+def visible(data: DataSet) -> DataSet:
+    """The dataset itself, unless it has hidden cells to leave out."""
+    hidden = hidden_cells(data)
+    if hidden is None:
+        return data
+    return keep_cells(data, flagged(negated(hidden), data.id_dtype), None)
+
+
+def keep_points(data: DataSet, flags: Array, fields: Any) -> DataSet:
+    """A vertex cell on each flagged point that is not hidden."""
+    clear_hidden(data, flags, "points")
     ids = flagged(flags, data.id_dtype)
     topology = vertices(ids.size, data.device, data.id_dtype)
-    return derive(data, topology, points=Take(ids), cells=None, fields=fields)
+    return mark_vertices(derive(data, topology, points=Take(ids), cells=None, fields=fields))
 
 
-def renumber_points(data: DataSet, connectivity: Array) -> Array:
-    """Closes the gaps between the ids in `connectivity`. The result has the old id of each."""
-    is_used = zeros(data.num_points, u8, device=data.device)
-    _mark_used(connectivity, is_used)
-    points = flagged(is_used, data.id_dtype)
-    if points.size < data.num_points:
-        _renumber(points, new_array(data.num_points, points.dtype, data.device), connectivity)
+def renumber_points(count: int, connectivity: Array, points: Array | None = None) -> Array:
+    """Closes the gaps between the ids in `connectivity`, or in `points` if those are given.
+
+    The result has the old id of each.
+    """
+    if points is None:
+        is_used = zeros(count, u8, device=connectivity.device)
+        _mark_used(connectivity, is_used)
+        points = flagged(is_used, id_type_for(count, at_least=connectivity.scalar_dtype))
+    if points.size < count:
+        _renumber(points, new_array(count, points.dtype, connectivity.device), connectivity)
     return points
 
 

@@ -25,11 +25,11 @@ def accurate_sums(terms: Operand, device: Device) -> list[float]:
         _add_tiles(terms, tiles, parts)
         if tiles == 1:
             columns = parts.numpy().reshape(parts.size, -1).T
-            return [_exact_sum(column.tolist()) for column in columns]
+            return [exact_sum(column.tolist()) for column in columns]
         terms = parts
 
 
-def _exact_sum(values: list[float]) -> float:
+def exact_sum(values: list[float]) -> float:
     plain = sum(values)
     return math.fsum(values) if np.isfinite(plain) else plain
 

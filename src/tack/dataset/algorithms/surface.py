@@ -10,7 +10,7 @@ from tack.dataset.algorithms.ids import cell_ids
 from tack.dataset.algorithms.measures import is_inverted
 from tack.dataset.algorithms.outer_sides import outer_side_masks
 from tack.dataset.algorithms.shell import Shell
-from tack.dataset.algorithms.subset import keep_cells, renumber_points
+from tack.dataset.algorithms.subset import keep_cells, renumber_points, visible
 from tack.dataset.arguments import check_dataset, selected_fields
 from tack.dataset.carry import Pieces, Take, derive
 from tack.dataset.compaction import flagged, id_type_for, offsets_from
@@ -44,6 +44,8 @@ def extract_surface(data: DataSet, faces: Any = None, fields: Any = None) -> Dat
     its first cell. The points that are used keep their order. Fields on the faces become cell
     fields, unless other cells pass through.
     """
+    check_dataset(data)
+    data = visible(data) if faces is None else data
     on_faces = [pair for pair in selected_fields(data, fields) if pair[1].space.on == "faces"]
     topology = data.topology
     if faces is None and topology.dimension < 3:
@@ -99,7 +101,7 @@ def _from_sides(
         points = shell.ids(data.id_dtype, device)
         _rank_in_shell(shell, connectivity)
     else:
-        points = renumber_points(data, connectivity)
+        points = renumber_points(data.num_points, connectivity)
     if len(shapes) == 1 and (shape := shapes.pop()).IS_REFERENCE:
         topology = uniform_topology(shape, connectivity, points.size)
     else:

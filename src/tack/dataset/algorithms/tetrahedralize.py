@@ -1,6 +1,7 @@
 """Dividing cells into simplices on their own points.
 
 A quadrilateral face is divided at its lowest point id, so the two cells that share it agree.
+Global ids count where there are any, so that two pieces agree too.
 A solid is then the cone from its own lowest id over the faces that lack it.
 """
 
@@ -11,14 +12,16 @@ import numpy as np
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.segments import segment_ids
+from tack.algorithms.sort import argsort, gather, scatter
 from tack.arrays.generated import CountingArray
-from tack.arrays.operands import Operand
+from tack.arrays.operands import Operand, dtype_of
 from tack.dataset.algorithms.ear_clipping import clip_ears
 from tack.dataset.algorithms.handedness import is_mirrored
 from tack.dataset.arguments import check_dataset
 from tack.dataset.carry import Pieces, Same, derive
 from tack.dataset.compaction import id_type_for, offsets_from
 from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
 from tack.dataset.launch import cell_views, launch
 from tack.dataset.placement import stored
 from tack.dataset.shapes import (
@@ -33,13 +36,20 @@ from tack.dataset.shapes import (
     Triangle,
     Vertex,
 )
-from tack.dataset.topology import StructuredTopology, Topology, mixed_topology, uniform_topology
+from tack.dataset.topology import (
+    StructuredTopology,
+    Topology,
+    mixed_topology,
+    relinked,
+    uniform_topology,
+)
 from tack.frontend.intrinsics import local_array_like, select
 from tack.ir.types import i32, u8
 from tack.lang.constant import constant
 from tack.lang.elements import vec4
 from tack.lang.func import func
 from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
 
 _SIMPLICES = Vertex, Line, Triangle, Tetra
 _SIMPLEX_IDS = constant([shape.ID for shape in _SIMPLICES])
@@ -54,6 +64,10 @@ def tetrahedralize(data: DataSet, fields: Any = None) -> DataSet:
     check_dataset(data)
     if isinstance(data.topology, StructuredTopology) and data.topology.dimension == 3:
         topology, starts = _divide_grid(data, data.topology)
+    elif data.global_ids and data.global_ids.points is not None:
+        topology, starts = _divide_in_order(
+            data, argsort(stored(data.global_ids.points, data.device))
+        )
     else:
         topology, starts = _divide_cells(data)
     cells = Pieces(lambda: segment_ids(stored(starts, data.device), topology.num_cells))
@@ -107,6 +121,19 @@ def _write_five(cells: Any, parity: Any, mirrored: Any, connectivity: Any) -> No
 
 
 # --- Any cells ---
+
+
+def _divide_in_order(data: DataSet, order: Array) -> tuple[Topology, Operand]:
+    """As if the points were numbered in this order."""
+    count, order = data.num_points, order.astype(data.id_dtype)
+    ranks = new_array(count, order.dtype, data.device)
+    scatter(CountingArray(count, dtype=data.id_dtype), order, ranks)
+    cells = relinked(data.topology, gather(ranks, data.topology.connectivity), count)
+    space, positions = data.geometry.space, data.geometry.values
+    positions = gather(positions, order) if space.on == "points" else positions
+    topology, starts = _divide_cells(DataSet(cells, Field(space._like(cells), positions)))
+    links = topology.connectivity
+    return relinked(topology, gather(order.astype(dtype_of(links)), links), count), starts
 
 
 def _divide_cells(data: DataSet) -> tuple[Topology, Operand]:

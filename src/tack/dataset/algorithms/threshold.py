@@ -15,6 +15,7 @@ from tack.dataset.arguments import point_values
 from tack.dataset.compaction import flagged
 from tack.dataset.dataset import DataSet
 from tack.dataset.launch import launch
+from tack.dataset.ownership import clear_hidden
 from tack.ir.types import ScalarType, u8
 from tack.lang.creation import array
 from tack.lang.func import func
@@ -44,6 +45,7 @@ def threshold(
         _flag_values(found.values, limits, flags)
     else:
         launch(_flag_cells, data, found, limits, bool(all_points), flags)
+    clear_hidden(data, flags)
     return keep_cells(data, flagged(flags, data.id_dtype), fields)
 
 

@@ -23,6 +23,7 @@ from tack.lang.creation import array, zeros
 from tack.lang.elements import vec, vec3
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 
 _LEAVES_PER_BIN = 32
@@ -31,12 +32,14 @@ _MOST_LEAVES = 2**28
 _RUNS = 2048
 
 
-def binned_search(data: DataSet, density: float, levels: int) -> "_Search":
+def binned_search(data: DataSet, density: float, levels: int, hidden: Array | None) -> "_Search":
     count, device = data.num_cells, data.device
     if count > i32.highest:
         raise NotImplementedError(f"a locator's bins hold at most 2**31 - 1 cells, not {count}")
     boxes = new_array(2 * count, vec(3, data.dtype), device)
     launch(_bound_cells, data, boxes)
+    if hidden is not None:
+        _empty_boxes(hidden, boxes)
     runs = min(count, _RUNS)
     summaries = new_array(3 * runs, boxes.dtype, device)
     _summarize(boxes, count, -(-count // runs), summaries)
@@ -67,6 +70,13 @@ def _bound_cells(cells: Any, boxes: Any) -> None:
         is_finite = isfinite(check + margin)  # Otherwise the box is empty.
         boxes[2 * i64(cells.entity_id(c))] = select(is_finite, low - margin, math.inf)
         boxes[2 * i64(cells.entity_id(c)) + 1] = select(is_finite, high + margin, -math.inf)
+
+
+@kernel
+def _empty_boxes(flags: Any, boxes: Any) -> None:
+    for cell in range(flags.size):
+        if flags[cell]:
+            boxes[2 * i64(cell)], boxes[2 * i64(cell) + 1] = math.inf, -math.inf
 
 
 @kernel

@@ -14,6 +14,7 @@ from tack.dataset.dataset import DataSet, host_positions
 from tack.dataset.locator.bins import binned_search
 from tack.dataset.locator.fingerprint import fingerprint
 from tack.dataset.locator.lattice import lattice_search
+from tack.dataset.ownership import hidden_cells
 from tack.dataset.placement import check_on, share_memory
 from tack.frontend.library.primitives import like
 from tack.ir.types import f64
@@ -52,17 +53,19 @@ class CellLocator:
         # The dataset may keep this locator, which therefore must not keep the dataset.
         self._source, self._mesh = weakref.ref(data), DataSet(data.topology, data.geometry)
         self._mesh.origin = data.origin
-        self._fingerprint = fingerprint(data.geometry.values, data.device)
+        self._mesh.ghosts, hidden = data.ghosts, hidden_cells(data)
+        self._fingerprint = _fingerprint(data, hidden)
         self._search: Any = _Nowhere()
         if data.num_cells:
-            self._search = lattice_search(data) or binned_search(data, self.density, self.levels)
+            lattice = lattice_search(data) if hidden is None else None
+            self._search = lattice or binned_search(data, self.density, self.levels, hidden)
 
     def serves(self, data: DataSet) -> bool:
-        """Whether `data` has the topology and the very positions that this was built for."""
+        """Whether `data` has the topology, very positions and hidden cells of this one's mesh."""
         check_dataset(data)
         mesh, positions = self._mesh, data.geometry.values
         is_same = data.topology is mesh.topology and positions is mesh.geometry.values
-        return is_same and fingerprint(positions, data.device) == self._fingerprint
+        return is_same and _fingerprint(data, hidden_cells(data)) == self._fingerprint
 
     def find(self, points: Any) -> Locations:
         """Locate host points or a dataset's, in world coordinates, or a Tack array of 3-vectors
@@ -73,6 +76,10 @@ class CellLocator:
         """
         data = self._source() or self._mesh
         return locate(locator_for(data, self), relative_positions(data, points))
+
+
+def _fingerprint(data: DataSet, hidden: Array | None) -> list[tuple[int, ...]]:
+    return [fingerprint(x, data.device) for x in (data.geometry.values, hidden) if x is not None]
 
 
 def locator_for(data: DataSet, given: CellLocator | None) -> CellLocator:

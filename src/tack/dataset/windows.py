@@ -1,0 +1,56 @@
+"""The points of a block of an image, with the bits that they have in the whole."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tack.arrays.grids import UniformCoordinates
+from tack.ir.types import ScalarType
+from tack.lang.creation import array
+from tack.lang.elements import mat3
+from tack.lang.func import func
+from tack.runtime.buffers import HostArray
+from tack.runtime.dispatch import Device
+
+
+def image_window(
+    frame: HostArray, start: Sequence[int], dims: Sequence[int], type: ScalarType, device: Device
+) -> UniformCoordinates:
+    """`dims` points from the indices `start` on, of the image with this `frame`."""
+    if any(start):
+        return _Window(frame, start, dims, type, device)
+    return UniformCoordinates(dims, frame[0].tolist(), frame[1].tolist(), frame[2:], type, device)
+
+
+def whole_image(points: UniformCoordinates) -> tuple[HostArray, tuple[int, ...]]:
+    """The frame of the image that the points are a window on, and where in that they start."""
+    if isinstance(points, _Window):
+        return points.whole.numpy(), points.start
+    return points.frame.numpy(), (0, 0, 0)
+
+
+class _Window(UniformCoordinates):
+    """An origin of its own would round, and a plane between two blocks could then miss both."""
+
+    def __init__(
+        self,
+        frame: HostArray,
+        start: Sequence[int],
+        dims: Sequence[int],
+        type: ScalarType,
+        device: Device,
+    ) -> None:
+        origin, spacing, *rows = frame.astype(np.float64)
+        super().__init__(
+            dims, origin + np.array(rows) @ (spacing * start), spacing, rows, type, device
+        )
+        self.whole, self.start = array(frame, self._element, device=device), tuple(map(int, start))
+
+    @func
+    def get_ijk(self, v: Any) -> Any:
+        whole = self.whole
+        origin, spacing, direction = whole[0], whole[1], mat3(whole[2], whole[3], whole[4])
+        indices = [v[0] + self.start[0], v[1] + self.start[1], v[2] + self.start[2]]
+        offset = direction @ (self.dtype(indices) * spacing)
+        return origin + offset
