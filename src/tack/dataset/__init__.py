@@ -17,6 +17,7 @@ from tack.dataset.algorithms import (
     cell_ids,
     clip,
     composite,
+    connected_components,
     contour,
     cross,
     dot,
@@ -27,15 +28,20 @@ from tack.dataset.algorithms import (
     extract_surface,
     face_geometry,
     flow_quantities,
+    generate_global_ids,
+    ghost_cells,
     gradients,
     implicit_values,
     integrate,
     magnitude,
+    merge_pieces,
     point_ids,
     probe,
     project,
+    remove_ghosts,
     slice,
     slice_plane,
+    split,
     statistics,
     streamlines,
     tetrahedralize,
@@ -43,10 +49,10 @@ from tack.dataset.algorithms import (
     threshold_points,
     transform,
     triangulate,
+    update_ghosts,
     values_at_centers,
     warp,
 )
-from tack.dataset.algorithms.connected_components import connected_components
 from tack.dataset.algorithms.extract_edges import extract_edges
 from tack.dataset.algorithms.feature_edges import EdgeKind, feature_edges
 from tack.dataset.algorithms.interpolate import interpolate
@@ -69,6 +75,7 @@ from tack.dataset.implicit import (
 )
 from tack.dataset.launch import for_each
 from tack.dataset.marks import Ghosts, GlobalIds
+from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.sets import Set
 from tack.dataset.sources import tangle, wavelet
 from tack.dataset.spaces import H1, L2, Constant, Space, Values
@@ -99,6 +106,7 @@ __all__ = [
     "Intersection",
     "Locations",
     "ParticleStatus",
+    "PartitionedDataSet",
     "Plane",
     "Planes",
     "PolygonalTopology",
@@ -133,11 +141,14 @@ __all__ = [
     "feature_edges",
     "flow_quantities",
     "for_each",
+    "generate_global_ids",
+    "ghost_cells",
     "gradients",
     "implicit_values",
     "integrate",
     "interpolate",
     "magnitude",
+    "merge_pieces",
     "merge_points",
     "point_cloud",
     "point_ids",
@@ -145,9 +156,11 @@ __all__ = [
     "project",
     "read",
     "rectilinear_grid",
+    "remove_ghosts",
     "shapes",
     "slice",
     "slice_plane",
+    "split",
     "statistics",
     "streamlines",
     "surface_normals",
@@ -158,6 +171,7 @@ __all__ = [
     "transform",
     "triangulate",
     "uniform_grid",
+    "update_ghosts",
     "values_at_centers",
     "warp",
     "wavelet",

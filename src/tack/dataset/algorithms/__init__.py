@@ -1,9 +1,7 @@
 """Filters, derived fields and summaries. Each is also in `tack.dataset`."""
 
-from tack.dataset.algorithms.advect import advect
 from tack.dataset.algorithms.centers import cell_centers, values_at_centers
 from tack.dataset.algorithms.clip import clip
-from tack.dataset.algorithms.connected_components import connected_components
 from tack.dataset.algorithms.contour import contour
 from tack.dataset.algorithms.extract_cells import extract_cells
 from tack.dataset.algorithms.extract_edges import extract_edges
@@ -20,17 +18,28 @@ from tack.dataset.algorithms.geometry import (
 from tack.dataset.algorithms.gradients import gradients
 from tack.dataset.algorithms.ids import cell_ids, point_ids
 from tack.dataset.algorithms.implicit_values import implicit_values
-from tack.dataset.algorithms.integrate import Integrals, integrate
+from tack.dataset.algorithms.integrate import Integrals
 from tack.dataset.algorithms.interpolate import interpolate
 from tack.dataset.algorithms.merge_points import merge_points
 from tack.dataset.algorithms.particles import ParticleStatus
+from tack.dataset.algorithms.pieces.advect import advect
+from tack.dataset.algorithms.pieces.connected_components import connected_components
+from tack.dataset.algorithms.pieces.ghost_cells import ghost_cells
+from tack.dataset.algorithms.pieces.global_ids import generate_global_ids
+from tack.dataset.algorithms.pieces.integrate import integrate
+from tack.dataset.algorithms.pieces.merge_pieces import merge_pieces
+from tack.dataset.algorithms.pieces.probe import probe
+from tack.dataset.algorithms.pieces.remove_ghosts import remove_ghosts
+from tack.dataset.algorithms.pieces.split import split
+from tack.dataset.algorithms.pieces.statistics import statistics
+from tack.dataset.algorithms.pieces.streamlines import streamlines
+from tack.dataset.algorithms.pieces.surface import extract_surface
+from tack.dataset.algorithms.pieces.update_ghosts import update_ghosts
 from tack.dataset.algorithms.pointwise import composite, cross, dot, magnitude
-from tack.dataset.algorithms.probe import probe
 from tack.dataset.algorithms.project import project
 from tack.dataset.algorithms.slice import slice, slice_plane
-from tack.dataset.algorithms.statistics import Statistics, statistics
-from tack.dataset.algorithms.streamlines import streamlines
-from tack.dataset.algorithms.surface import boundary_faces, extract_surface
+from tack.dataset.algorithms.statistics import Statistics
+from tack.dataset.algorithms.surface import boundary_faces
 from tack.dataset.algorithms.surface_normals import surface_normals
 from tack.dataset.algorithms.tetrahedralize import tetrahedralize, triangulate
 from tack.dataset.algorithms.threshold import threshold, threshold_points
@@ -68,17 +77,22 @@ __all__ = [
     "face_geometry",
     "feature_edges",
     "flow_quantities",
+    "generate_global_ids",
+    "ghost_cells",
     "gradients",
     "implicit_values",
     "integrate",
     "interpolate",
     "magnitude",
+    "merge_pieces",
     "merge_points",
     "point_ids",
     "probe",
     "project",
+    "remove_ghosts",
     "slice",
     "slice_plane",
+    "split",
     "statistics",
     "streamlines",
     "surface_normals",
@@ -87,6 +101,7 @@ __all__ = [
     "threshold_points",
     "transform",
     "triangulate",
+    "update_ghosts",
     "values_at_centers",
     "warp",
 ]

@@ -1,5 +1,6 @@
 """From Tack's datasets to VTK's."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,38 @@ from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, to_host
 from tack.dataset.arguments import check_dataset, positions_of
 from tack.dataset.dataset import DataSet
+from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.shapes import PIXEL, SHAPES
 from tack.dataset.topology import StructuredTopology
 from tack.interop.vtk import names
 from tack.interop.vtk.arrays import is_host, vtk_array_over
 from tack.interop.vtk.library import core, model, numpy_support
+from tack.interop.vtk.partitions import collection_of, partitioned_of
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 
 
-def dataset_to_vtk(data: DataSet, copy: bool = True, polydata: bool = False) -> Any:
+def dataset_to_vtk(
+    data: DataSet | PartitionedDataSet | Mapping[str, Any],
+    copy: bool = True,
+    polydata: bool = False,
+) -> Any:
     """A `vtkImageData`, `vtkRectilinearGrid`, `vtkStructuredGrid` or `vtkUnstructuredGrid`.
 
     It has world positions, and the fields on points and cells. With `copy=False` it shares the
     host arrays that need no conversion. `polydata=True` gives a `vtkPolyData`, which holds no
     solids, and lists vertices first, then lines, then polygons.
+
+    This rank's part of a `PartitionedDataSet` gives a `vtkPartitionedDataSet`, and a dict of those
+    by name gives a collection.
     """
+    if isinstance(data, PartitionedDataSet):
+        return partitioned_of(dataset_to_vtk(piece, copy, polydata) for piece in data)
+    if isinstance(data, Mapping):
+        blocks = {
+            k: PartitionedDataSet([x]) if isinstance(x, DataSet) else x for k, x in data.items()
+        }
+        return collection_of({k: dataset_to_vtk(x, copy, polydata) for k, x in blocks.items()})
     check_dataset(data)
     return Exporter(data, copy).grid("PolyData" if polydata else None)
 

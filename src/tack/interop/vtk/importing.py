@@ -11,6 +11,7 @@ from tack.dataset.dataset import DataSet, as_origin, real_type
 from tack.dataset.fields import Field
 from tack.dataset.grids import image_points
 from tack.dataset.marks import Ghosts, GlobalIds
+from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.shapes import Polygon, Polyline, Vertex
 from tack.dataset.spaces import H1, Constant
 from tack.dataset.topology import (
@@ -34,6 +35,7 @@ from tack.interop.vtk.cells import (
 )
 from tack.interop.vtk.library import core, is_a, model
 from tack.interop.vtk.notices import warn
+from tack.interop.vtk.partitions import blocks_of, partitions_of
 from tack.interop.vtk.repairs import inside_out, oriented, uncollapsed
 from tack.ir.types import ScalarType, f32, f64, i64, u8
 from tack.lang.creation import array, array_from_ptr
@@ -55,18 +57,48 @@ def vtk_to_dataset(
     copy: bool = True,
     *,
     merge_points: bool = False,
-) -> DataSet:
+) -> Any:
     """A dataset on the default device, from a VTK or PyVista image, grid or `vtkPolyData`.
 
     Floats become `dtype`, or keep their types if that is None. Inside-out cells draw a warning,
     unless `orient` has them repaired. Positions count from `origin`, which is by default zero,
     or the middle of f32 data that lies far from zero. With `copy=False`, the arrays that need no
     conversion are read-only views of VTK's. `merge_points` joins points with equal positions.
+
+    A `vtkPartitionedDataSet` gives a `PartitionedDataSet` whose pieces have one origin, and a
+    collection of those gives a dict of them by name.
     """
     if polyhedral:
         raise NotImplementedError("polyhedral topologies are not supported")
-    importer = _Importer(dtype, id_dtype, origin, copy, merge_points)
-    return checked_orientation(importer.dataset(grid), orient)
+
+    def convert(piece: Any, at: Any) -> DataSet:
+        importer = _Importer(dtype, id_dtype, at, copy, merge_points)
+        return checked_orientation(importer.dataset(piece), orient)
+
+    def convert_all(partitioned: Any) -> PartitionedDataSet:
+        pieces = partitions_of(partitioned)
+        at = _common_origin(pieces, dtype) if origin is None else origin
+        return PartitionedDataSet(convert(piece, at) for piece in pieces)
+
+    if is_a(grid, "vtkPartitionedDataSetCollection"):
+        return {name: convert_all(block) for name, block in blocks_of(grid).items()}
+    return convert_all(grid) if is_a(grid, "vtkPartitionedDataSet") else convert(grid, origin)
+
+
+def _common_origin(pieces: list[Any], dtype: Any) -> HostArray:
+    filled = [x for x in pieces if is_a(x, "vtkDataSet") and x.GetNumberOfPoints()]
+    middle = None
+    if filled and dtype is not None and real_type(dtype) is f32:
+        bounds = np.array([piece.GetBounds() for piece in filled])
+        middle = _middle_if_far(bounds[:, ::2].min(axis=0), bounds[:, 1::2].max(axis=0))
+    return np.zeros(3) if middle is None else middle
+
+
+def _middle_if_far(low: HostArray, high: HostArray) -> HostArray | None:
+    if not np.isfinite([low, high]).all():
+        return None
+    middle: HostArray = (low.astype(np.float64) + high) / 2
+    return middle if np.abs(middle).max() > _FAR * (high - low).max() > 0 else None
 
 
 def checked_orientation(data: DataSet, orient: bool) -> DataSet:
@@ -228,10 +260,8 @@ class _Importer:
 
     def _place(self, low: HostArray, high: HostArray, type: ScalarType) -> None:
         """Choose an origin for data in this box, if it needs one and none was given."""
-        if self._origin is None and type is f32 and np.isfinite([low, high]).all():
-            middle = (low.astype(np.float64) + high) / 2
-            if np.abs(middle).max() > _FAR * (high - low).max() > 0:
-                self._origin = middle
+        if self._origin is None and type is f32:
+            self._origin = _middle_if_far(low, high)
 
     # --- Arrays ---
 

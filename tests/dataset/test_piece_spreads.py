@@ -1,0 +1,43 @@
+"""The same bits, however the pieces are spread over ranks and devices."""
+
+import re
+
+import piece_checks
+import pytest
+from communication_checks import second_device
+from engines import DEVICE
+from mpi_support import run_ranks
+from piece_support import assert_same, image, unmarked
+
+import tack.dataset as td
+
+pytestmark = pytest.mark.xdist_group("mpi")
+
+
+def digests(shares):
+    output = run_ranks(len(shares), piece_checks.__file__, *shares, TACK_CACHE="write")
+    return re.findall("Digest: ([0-9a-f]{64})", output)
+
+
+@pytest.fixture(scope="module")
+def in_one_process():
+    """This run also fills the disk cache, so that the ranks need not compile."""
+    [digest] = digests([6])
+    return digest
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="tests/communication sends this device's arrays")
+@pytest.mark.parametrize("shares", [(2, 4), (0, 5, 1), (3, 0, 2, 1)])
+def test_every_rank_gets_the_bits_of_one_process(in_one_process, shares):
+    assert digests(shares) == [in_one_process] * len(shares)
+
+
+def test_a_piece_on_another_device_gets_its_ghosts_there(device):
+    whole = image()
+    whole.fields.pop("flow"), whole.fields.pop("index")
+    first, second = unmarked(td.split(whole, 2))
+    found = td.ghost_cells([first, second.to_device(second_device())])
+    assert [piece.device for piece in found] == [device, second_device()]
+    for piece, expected in zip(found, td.split(whole, 2, 1), strict=True):
+        assert_same(piece, expected)
+    assert_same(td.merge_pieces(found), whole)
