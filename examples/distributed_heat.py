@@ -3,6 +3,7 @@
     mpiexec -n 4 python examples/distributed_heat.py
 
 The digest of the temperatures, and the surface, are the same for any number of ranks and blocks.
+The picture has each block's part of the surface in a colour of its own.
 """
 
 import argparse
@@ -10,17 +11,21 @@ import importlib.util
 import itertools
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
+from tqdm import trange
 
 import tack
+import tack.dataset as td
 from tack.communication import Blocks, Plan, World
-from tack.dataset import H1, Field, contour, integrate, uniform_grid
 
 # Directions to the neighbours, as (z, y, x). A step needs only those across a face.
 ALL_AROUND = [step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)]
 ACROSS_FACES = [step for step in ALL_AROUND if sum(map(abs, step)) == 1]
-SURFACE_TEMPERATURE = 0.25
+LEVEL = 0.25  # The temperature of the surface.
+VIEW = np.array([[0.96, 0.28, 0], [-0.2, 0.69, 0.7], [0.2, -0.67, 0.72]])  # Right, up and nearer.
+LAMP = np.array([-0.4, 0.5, 0.76])
 
 
 @tack.kernel
@@ -101,9 +106,9 @@ class Solver:
         for gid, u in self.u.items():
             lower, upper = self.box(gid)
             counts = np.minimum(upper + 1, self.shape) - lower
-            grid = uniform_grid(counts[::-1], origin=lower[::-1], device=u.device)
+            grid = td.uniform_grid(counts[::-1], origin=lower[::-1], device=u.device)
             values = u.numpy()[tuple(slice(1, 1 + count) for count in counts)]
-            grid.fields["heat"] = Field(H1(grid), tack.array(values.ravel(), device=u.device))
+            grid.fields["heat"] = td.Field(td.H1(grid), tack.array(values.ravel(), device=u.device))
             yield grid
 
 
@@ -124,6 +129,43 @@ def find_communicator():
     return importlib.import_module("mpi4py.MPI").COMM_WORLD
 
 
+def isosurface(solver):
+    """It stays in pieces, and the cell field "block" says whose each triangle is."""
+    # With a layer of its neighbours' cells, each piece knows which of the new points it owns.
+    grids = td.ghost_cells(td.PartitionedDataSet(solver.pieces(), solver.blocks.world))
+    pieces = [td.contour(grid, "heat", LEVEL) for grid in grids]
+    for gid, piece in zip(solver.blocks.local, pieces, strict=True):
+        owners = tack.full(piece.num_cells, gid, tack.i32, device=piece.device)
+        piece.fields["block"] = td.Field(td.Constant(piece), owners)
+    return td.PartitionedDataSet(pieces, grids.world)
+
+
+def describe(surface):
+    """Summaries of pieces count each triangle and point once, and give every rank the answer."""
+    if not (area := td.integrate(surface, []).measure):
+        return "no surface"
+    triangles, points = (td.statistics(surface, name).n for name in ("block", "heat"))
+    return f"{triangles:,} triangles, {points:,} points, area {area:,.1f}"
+
+
+def draw(surface, path):
+    # Only one rank draws, and a thousand others should not read these modules.
+    from matplotlib import collections, colormaps, figure  # noqa: PLC0415
+
+    picture = figure.Figure(figsize=(7, 4.6))
+    axes = picture.add_axes((0, 0, 1, 1), aspect="equal")
+    axes.set_axis_off()
+    triangles = (surface.positions() @ VIEW.T)[surface.topology.connectivity.numpy().reshape(-1, 3)]
+    normals = np.cross(*(triangles[:, k] - triangles[:, 0] for k in (1, 2)))
+    shades = 0.65 + 0.35 * (normals @ LAMP) / np.linalg.norm(normals, axis=1).clip(1e-30)
+    hues = colormaps["Set2"](surface.fields["block"].values.numpy() % 8)[:, :3]
+    farthest_first = triangles[:, :, 2].mean(axis=1).argsort()
+    outlines, colours = triangles[farthest_first, :, :2], (shades[:, None] * hues)[farthest_first]
+    axes.add_collection(collections.PolyCollection(outlines, color=colours, lw=0, aa=False))
+    axes.autoscale_view()
+    picture.savefig(path, dpi=100)
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--size", type=int, default=128, help="points per side (default: 128)")
@@ -131,33 +173,40 @@ def main(arguments=None):
     parser.add_argument("--blocks", type=int, help="over all ranks (default: one for each)")
     parser.add_argument("--device", default="cpu", help="such as cpu or cuda (default: cpu)")
     parser.add_argument("--gpu-aware", action="store_true", help="MPI can read device memory")
+    parser.add_argument(
+        "--output", type=Path, default="out/distributed_heat.png", help="a .png file"
+    )
     options = parser.parse_args(arguments)
     if options.size < 2 or options.steps < 0 or (options.blocks is not None and options.blocks < 1):
         parser.error("--size must be at least 2, --steps at least 0 and --blocks at least 1")
+    if options.output.suffix != ".png":
+        parser.error("--output must end in .png")
     try:
+        options.output.parent.mkdir(parents=True, exist_ok=True)
         device = tack.device(options.device)  # Before MPI starts, so that it binds to this GPU.
         world = World(find_communicator(), gpu_aware=options.gpu_aware)
         share = len(range(world.rank, options.blocks or world.size, world.size))
         solver = Solver(Blocks([device] * share, world), (options.size,) * 3)
-    except (ValueError, RuntimeError, ImportError) as error:
+    except (ValueError, RuntimeError, OSError, ImportError) as error:
         parser.error(str(error))
 
     start = time.perf_counter()
-    for _ in range(options.steps):
+    for _ in trange(options.steps, unit="step", leave=False, disable=world.rank > 0):
         solver.step()
     tack.sync()
     seconds = time.perf_counter() - start
 
     digest = solver.digest()
-    surfaces = [contour(grid, "heat", SURFACE_TEMPERATURE) for grid in solver.pieces()]
-    sizes = [(surface.num_cells, integrate(surface, []).measure) for surface in surfaces]
-    triangles, area = solver.blocks.all_reduce(dict(zip(solver.u, sizes, strict=True)))
-    if world.rank == 0:
+    surface = isosurface(solver)
+    description, whole = describe(surface), td.merge_pieces(surface, fields="block")
+    if whole is not None:  # Only on rank 0.
         cuts = " x ".join(map(str, solver.cuts))
         print(f"{options.size}^3 points in {cuts} blocks, on {world.size} ranks and {device}")
         print(f"{options.steps} steps in {seconds:.2f} s")
         print(f"Digest of the temperatures: {digest}")
-        print(f"At {SURFACE_TEMPERATURE}: {triangles:,.0f} triangles, of area {area:,.1f}")
+        print(f"At {LEVEL}: {description}")
+        draw(whole, options.output)
+        print(f"Wrote {options.output}")
     return 0
 
 

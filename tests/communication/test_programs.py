@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from engines import DEVICE
+from matplotlib.image import imread
 from mpi_support import need_mpi, run_ranks
 from numpy.testing import assert_array_equal
 
@@ -40,13 +41,16 @@ def test_the_solver_has_numpys_bits_on_any_number_of_blocks(device, count):
     assert solver.digest() != single.digest()
 
 
-def test_four_ranks_print_what_one_block_gives():
+def test_four_ranks_print_what_one_block_gives(tmp_path):
     def results(ranks, *options):
         options = ["--size", 29, "--steps", 9, "--device", DEVICE, *options]
+        options += ["--output", tmp_path / f"{ranks}.png"]
         output = run_ranks(ranks, heat.__file__, *options, TACK_CACHE="write")
         return re.search(r"Digest.*\n.* [1-9][0-9,]* triangles.*", output)[0]
 
     assert results(1) == results(4, "--blocks", 6)
+    one, six = ((imread(tmp_path / f"{ranks}.png")[..., :3] < 1).any(axis=2) for ranks in (1, 4))
+    assert one.mean() > 0.2 and (one != six).mean() < 0.001
 
 
 def test_the_manuals_example(tmp_path):
