@@ -15,6 +15,10 @@ from tack.runtime.dlpack.device_types import DeviceType
 # Before MPI 4 a count is a C int, so a longer run of bytes travels as several messages.
 PIECE_BYTES = 2**30
 
+# Within a node, MPICH sends up to about 8 KiB at once, and more only after a handshake. Two such
+# messages arrive sooner than one that waits for it, but four do not.
+_EAGER_BYTES = 8000
+
 # Two ranks post their messages in the same order, and MPI keeps it, so one tag serves all data.
 DATA_TAG, HEADER_TAG = 0, 1
 
@@ -35,8 +39,8 @@ class Port:
     def pieces(self, start: int = 0, stop: int | None = None) -> list[Any]:
         """One buffer for each message that carries a range of bytes."""
         stop = self.nbytes if stop is None else stop
-        starts = range(start, stop, PIECE_BYTES)
-        return [self._piece(first, min(first + PIECE_BYTES, stop)) for first in starts]
+        most = min(_EAGER_BYTES, PIECE_BYTES) if stop - start <= 2 * _EAGER_BYTES else PIECE_BYTES
+        return [self._piece(first, min(first + most, stop)) for first in range(start, stop, most)]
 
     def _piece(self, start: int, stop: int) -> Any:
         return self.bytes[start:stop]
