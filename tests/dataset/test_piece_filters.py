@@ -4,7 +4,15 @@ import dataclasses
 
 import numpy as np
 import pytest
-from mesh_support import FILES, flat_mesh, mixed_mesh, read_data, run_vtk, vtk_measures
+from mesh_support import (
+    FILES,
+    flat_mesh,
+    mixed_mesh,
+    not_on_opencl,
+    read_data,
+    run_vtk,
+    vtk_measures,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from piece_support import (
     assert_same,
@@ -24,7 +32,7 @@ from vtkmodules.vtkFiltersGeometry import vtkGeometryFilter
 import tack
 import tack.dataset as td
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.usefixtures("device"), not_on_opencl]
 
 BALL = td.Sphere((0.5, 0.4, 0.6), 0.45)
 FILTERS = {

@@ -2,13 +2,15 @@
 
 import re
 
+import numpy as np
 import piece_checks
 import pytest
 from communication_checks import second_device
 from engines import DEVICE
 from mpi_support import run_ranks
-from piece_support import assert_same, image, unmarked
+from piece_support import assert_same, image, is_owned, unmarked
 
+import tack
 import tack.dataset as td
 
 pytestmark = pytest.mark.xdist_group("mpi")
@@ -32,12 +34,22 @@ def test_every_rank_gets_the_bits_of_one_process(in_one_process, shares):
     assert digests(shares) == [in_one_process] * len(shares)
 
 
-def test_a_piece_on_another_device_gets_its_ghosts_there(device):
+def test_pieces_on_two_devices_give_the_wholes_answers(device):
     whole = image()
-    whole.fields.pop("flow"), whole.fields.pop("index")
+    for name in ("flow", "index", "linear"):
+        del whole.fields[name]
     first, second = unmarked(td.split(whole, 2))
     found = td.ghost_cells([first, second.to_device(second_device())])
     assert [piece.device for piece in found] == [device, second_device()]
+    for piece in found:
+        wave = piece.fields["wave"].values
+        tack.copyto(wave, np.where(is_owned(piece, "points"), wave.numpy(), np.nan))
+    td.update_ghosts(found)
     for piece, expected in zip(found, td.split(whole, 2, 1), strict=True):
         assert_same(piece, expected)
     assert_same(td.merge_pieces(found), whole)
+    surface = td.PartitionedDataSet(td.contour(piece, "wave", 0.1) for piece in found)
+    is_above = whole.fields["wave"].values.numpy().reshape(6, 7, 8) >= 0.1
+    assert td.statistics(surface, "wave").n == sum(
+        np.diff(is_above, axis=k).sum() for k in range(3)
+    )

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from mesh_support import cell_lists, flat_mesh, mixed_mesh, run_vtk, vtk_values
+from mesh_support import cell_lists, flat_mesh, mixed_mesh, not_on_opencl, run_vtk, vtk_values
 from numpy.testing import assert_array_equal
 from piece_support import (
     assert_same,
@@ -25,7 +25,7 @@ import tack
 import tack.dataset as td
 from tack.interop.vtk import dataset_to_vtk as to_vtk, vtk_to_dataset as from_vtk
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.usefixtures("device"), not_on_opencl]
 
 GRIDS = [image, rectilinear, curvilinear]
 
