@@ -22,6 +22,7 @@ nav:
       - meshes.md
       - mesh-filters.md
       - mesh-analysis.md
+      - mesh-pieces.md
       - mpi.md
   - Running:
       - devices.md
