@@ -1,6 +1,5 @@
 """Programs pass ruff and mypy as a user's code: against the wheel, and without Tack's settings."""
 
-import re
 import sys
 
 import pytest
@@ -10,8 +9,7 @@ from package.installing import run
 pytestmark = pytest.mark.xdist_group("newest")
 
 STRICT = ["tests/package/typed_program.py", "examples/nbody.py"]
-PEERS = {"numba", "taichi", "warp"}
-PEERS = re.compile(r"^import (numba|taichi|warp)", re.MULTILINE)  # Each is a program of its own.
+PEERS = {"numba", "taichi", "warp"}  # A block that imports one is a program of its own.
 MYPY_SETTINGS = """
 [mypy]
 
