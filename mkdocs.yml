@@ -5,6 +5,7 @@ use_directory_urls: false  # So that the site also opens from a folder, with no 
 
 nav:
   - Getting started: index.md
+  - gallery.md
   - Coming from Numba, Taichi or Warp: coming-from.md
   - Kernels:
       - language.md

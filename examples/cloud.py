@@ -107,7 +107,7 @@ def make_cloud(size, seed):
     """The textures of density and of light."""
     rng = np.random.default_rng(seed)
     puffs = [(x, 0.22, 0.5, 0.15 - 0.2 * abs(x - 0.5)) for x in np.linspace(0.2, 0.8, 7)]
-    puffs += [(0.52, 0.38, 0.55, 0.13), (0.36, 0.33, 0.5, 0.1), (0.57, 0.52, 0.55, 0.12)]
+    puffs += [(x, y, 0.54, 0.12) for x, y in [(0.35, 0.35), (0.62, 0.37), (0.46, 0.46)]]
     for count in (40, 120, 240):  # Smaller puffs bud from the upper sides of those so far.
         parents, ways = rng.choice(puffs, count), rng.normal((0, 0.4, 0), 1, (count, 3))
         ways *= 0.9 * parents[:, 3:] / np.linalg.norm(ways, axis=1, keepdims=True)

@@ -155,7 +155,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if present)")
     parser.add_argument("--size", type=int, default=128, help="cells in height (default: 128)")
-    parser.add_argument("--seconds", type=float, default=1.2, help="(default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=1.0, help="(default: %(default)s)")
     parser.add_argument("--output", type=Path, default="out/mpm.png", help="a .png or .jpg file")
     options = parser.parse_args(arguments)
     if options.size < 16 or not 0 < options.seconds < math.inf:

@@ -74,6 +74,8 @@ class Paint(torch.autograd.Function):
 
     @staticmethod
     def forward(context, centres, frames, colors, height, width):
+        if not len(centres) == len(frames) == len(colors):  # Kernels do not check indices.
+            raise ValueError("there must be as many frames and colors as centres")
         context.save_for_backward(centres, frames, colors)
         image = colors.new_zeros(height, width, 3)
         paint(*views(centres, frames, colors), view(image, tack.vec3))
@@ -129,7 +131,7 @@ def main(arguments=None):
     parser.add_argument("--device", help="cpu, cuda or cuda:1 (default: cuda if present)")
     parser.add_argument("--size", type=int, default=450, help="the longer side (default: 450)")
     parser.add_argument("--splats", type=int, default=3000, help="(default: %(default)s)")
-    parser.add_argument("--steps", type=int, default=300, help="(default: %(default)s)")
+    parser.add_argument("--steps", type=int, default=200, help="(default: %(default)s)")
     parser.add_argument("--output", type=Path, default="out/torch_splats.png", help=".png or .jpg")
     options = parser.parse_args(arguments)
     if min(options.size, options.splats, options.steps) < 1:

@@ -52,6 +52,15 @@ def test_the_operation_passes_gradcheck_with_strided_inputs_and_gradients():
     assert torch.autograd.gradcheck(transposed, splats(9, torch.float64))
 
 
+def test_the_operation_refuses_tensors_that_do_not_fit():
+    centres, frames, colors = splats(9, torch.float32)
+
+    with pytest.raises(ValueError, match="as many frames and colors as centres"):
+        torch_splats.Paint.apply(centres, frames[:5], colors, HEIGHT, WIDTH)
+    with pytest.raises(ValueError, match=r"\(9, 2\) does not end in \(3,\)"):
+        torch_splats.Paint.apply(centres, frames, colors[:, :2], HEIGHT, WIDTH)
+
+
 def test_the_program_fits_a_picture(device, tmp_path):
     source, output = tmp_path / "waves.png", tmp_path / "new" / "fit.png"
     imsave(source, np.outer(np.sin(np.arange(24) / 3), np.cos(np.arange(32) / 4)))
