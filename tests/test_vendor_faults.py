@@ -2,6 +2,7 @@
 
 import platform
 import re
+import time
 
 import numpy as np
 import pytest
@@ -42,3 +43,8 @@ def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
         ptx = tack.inspect(apart, np.zeros(4, dtype))
     # Without `.rn`, ptxas would be free to fuse the two.
     assert re.findall(r"\b(mul|add|fma)(\.rn)?\.f\d\d", ptx) == [("mul", ".rn"), ("add", ".rn")]
+
+
+def test_the_scheduler_reads_the_fine_clock_where_the_system_has_one(monkeypatch):
+    monkeypatch.setattr(time, "CLOCK_UPTIME_RAW", 8, raising=False)  # As on macOS.
+    assert "@clock_gettime(i64 8," in scheduler.source()
