@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from engines import DEVICE
 from manual_support import PAGES, code_spans_of
 from public_names import quoted, sections
 from reference import Reference
@@ -23,6 +24,9 @@ from signatures import (
 )
 
 import tack
+
+if DEVICE != "cpu":
+    pytest.skip("the same on every device", allow_module_level=True)
 
 SECTIONS = sections()
 NAMES = [name for section in SECTIONS for name in section.names]
