@@ -61,6 +61,20 @@ def test_many_updates_go_to_a_copy_that_leaves_other_elements_alone(bits, policy
     assert out.tobytes() == np.array([2**24 + 10_000, -0.0, np.nan, 0.0], np.float32).tobytes()
 
 
+def test_the_rounds_of_inner_loops_count_towards_a_copy():
+    @tack.kernel
+    def add_rows(values, out):
+        for i in range(values.shape[0]):
+            for j in range(1, values.shape[1] - 1):
+                tack.atomic_add(out, j % 2, values[i, j])
+
+    out = np.full(2, 2**24, np.float32)  # In place, each 1 would be rounded away.
+    with cpu(256, "auto", threads=1):
+        add_rows(np.ones((2, 5002), np.float32), out)
+
+    assert out.tolist() == [2**24 + 5000] * 2
+
+
 def test_an_iteration_sees_its_update_through_an_alias():
     @tack.kernel
     def bump(counts, alias, seen):

@@ -5,13 +5,15 @@ cache lines. A thread calls `open(arguments, copies, threads)` before its chunks
 pointer for each array that is worth copying, and `merge(arguments, copies)` after them.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from tack.codegen.llvm import instructions
 from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.text import Operand, constant, long, type_name
 from tack.ir import nodes as ir
-from tack.ir.analysis.accumulators import Accumulator
+from tack.ir.analysis.accumulators import Accumulator, Updates
+from tack.ir.passes.split import dependencies
 from tack.ir.types import f64
 
 DECLARATIONS = "declare ptr @aligned_alloc(i64, i64)\ndeclare void @free(ptr)"
@@ -33,7 +35,7 @@ def open_copies(
         cost = code.binary("mul", length, long(_UPDATES_PER_ELEMENT))
         cost = code.convert("uitofp", code.binary("add", cost, long(_UPDATES_PER_COPY)), "double")
         gain = code.convert("uitofp", share, "double")
-        gain = code.binary("fmul", gain, constant(ir.const(f64, updates)))
+        gain = code.binary("fmul", gain, _updates_per_iteration(emitter, launch.loop, updates))
         fits = code.compare("icmp ule", length, long(_MOST_BYTES // type.itemsize))
         with code.when(code.binary("and", fits, code.compare("fcmp oge", gain, cost))):
             nbytes = code.binary("mul", length, long(type.itemsize))
@@ -44,6 +46,25 @@ def open_copies(
                 emitter.store(
                     _element(emitter, buffer, copy, index), constant(ir.identity(op, type))
                 )
+
+
+def _updates_per_iteration(
+    emitter: ScalarEmitter, loop: ir.Parallel, updates: Sequence[Updates]
+) -> Operand:
+    code, total = emitter.code, constant(ir.const(f64, 0))
+    factors: defaultdict[tuple[ir.Value, ...], float] = defaultdict(float)
+    for factor, counts in updates:
+        factors[counts] += factor
+    ops: dict[ir.Value, ir.Op | ir.Call]
+    ops = {node: node for node in ir.walk(loop.body) if isinstance(node, ir.Op)}
+    for counts, factor in factors.items():
+        emitter.body(tuple(dependencies(counts, ops)))
+        term = constant(ir.const(f64, factor))
+        for count in counts:
+            rounds = code.convert("uitofp", emitter.scalar(count), "double")
+            term = code.binary("fmul", term, rounds)
+        total = code.binary("fadd", total, term)
+    return total
 
 
 def merge_copies(emitter: ScalarEmitter, accumulators: Mapping[ir.Buffer, Accumulator]) -> None:

@@ -4,17 +4,25 @@ Nothing in the loop sees their contents, so the updates can be gathered in any o
 as long as they have all arrived when the loop ends.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from tack.ir import nodes as ir
 
 _BRANCH_SHARE = 0.25  # Of the iterations, at a guess.
+_ROUNDS = 8  # Of a loop whose length depends on the iteration, likewise.
+
+
+class Updates(NamedTuple):
+    """How often an iteration reaches one atomic: `factor` times the product of `counts`."""
+
+    factor: float
+    counts: tuple[ir.Value, ...]  # Of loops. Each is the same in every iteration.
 
 
 class Accumulator(NamedTuple):
     op: str
-    updates: float  # Per iteration, at a low estimate.
+    updates: list[Updates]
 
 
 def find_accumulators(loop: ir.Parallel) -> dict[ir.Buffer, Accumulator]:
@@ -24,10 +32,10 @@ def find_accumulators(loop: ir.Parallel) -> dict[ir.Buffer, Accumulator]:
     ruled_out = {node.buffer for node in statements if isinstance(node, (ir.Load, ir.Store))}
     ruled_out |= {atomic.buffer for atomic in observed_atomics(loop.body)}
     found: dict[ir.Buffer, Accumulator] = {}
-    for atomic, times in _atomics(loop.body, 1):
-        op, updates = found.get(atomic.buffer, (atomic.op, 0))
-        found[atomic.buffer] = Accumulator(op, updates + times)
-        if op != atomic.op or atomic.buffer.space is not ir.Space.ARGUMENT:
+    for atomic, updates in _atomics(loop.body, Updates(1, ()), _changing_values(loop)):
+        accumulator = found.setdefault(atomic.buffer, Accumulator(atomic.op, []))
+        accumulator.updates.append(updates)
+        if accumulator.op != atomic.op or atomic.buffer.space is not ir.Space.ARGUMENT:
             ruled_out.add(atomic.buffer)
     return {buffer: each for buffer, each in found.items() if buffer not in ruled_out}
 
@@ -38,14 +46,31 @@ def observed_atomics(body: ir.Body) -> set[ir.Atomic]:
     return {value for value in used if isinstance(value, ir.Atomic)}
 
 
-def _atomics(body: ir.Body, times: float) -> Iterator[tuple[ir.Atomic, float]]:
+def _changing_values(loop: ir.Parallel) -> set[object]:
+    """All that the loop defines, apart from arithmetic on what was known before it started."""
+    changing: set[object] = set(loop.indices)
+    for node in ir.walk(loop.body):
+        if not (isinstance(node, ir.Op) and changing.isdisjoint(node.operands)):
+            changing.add(node.index if isinstance(node, ir.For) else node)
+    return changing
+
+
+def _atomics(
+    body: ir.Body, around: Updates, changing: Container[object]
+) -> Iterator[tuple[ir.Atomic, Updates]]:
+    factor, counts = around
     for node in body:
         match node:
             case ir.Atomic():
-                yield node, times
+                yield node, around
+                continue
             case ir.If():
-                yield from _atomics(node.then + node.otherwise, times * _BRANCH_SHARE)
-            case ir.For(count=ir.Const(value=rounds)):
-                yield from _atomics(node.body, times * abs(rounds))
-            case ir.For() | ir.Loop() | ir.Block():
-                yield from _atomics(node.body, times)
+                inside = Updates(factor * _BRANCH_SHARE, counts)
+            case ir.For() if node.count not in changing:
+                inside = Updates(factor, (*counts, node.count))
+            case ir.For() | ir.Loop():
+                inside = Updates(factor * _ROUNDS, counts)
+            case _:
+                inside = around
+        for inner in ir.bodies_of(node):
+            yield from _atomics(inner, inside, changing)
