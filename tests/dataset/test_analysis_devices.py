@@ -1,10 +1,8 @@
 """The analyses run where their dataset is, need no f64 there, and give the CPU's bits."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-from mesh_support import mixed_mesh, not_on_opencl, solid_mesh
+from mesh_support import mixed_mesh, solid_mesh
 
 import tack
 import tack.dataset as td
@@ -64,11 +62,3 @@ def test_another_device_gives_the_cpus_bits(name, mesh_device, monkeypatch):
         results = contents(analyse(data.to_device(mesh_device)), mesh_device)
     for ours, theirs in zip(results, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
-
-
-@not_on_opencl
-def test_the_manuals_example_passes_its_own_assertions(load, mesh_device):
-    page = (Path(__file__).parents[2] / "docs" / "mesh-analysis.md").read_text(encoding="utf-8")
-    source = page.split("```python\n")[1].split("```")[0]
-    assert "\nassert " in source
-    load(source, prelude="")

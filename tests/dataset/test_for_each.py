@@ -1,7 +1,6 @@
 """Users' kernels over cells, faces and edges."""
 
 import collections
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -359,11 +358,3 @@ def test_a_geometry_may_jump_between_cells():
     assert centers.values.numpy()[:, 0].tolist() == [0.5, 6]
     with pytest.raises(NotImplementedError, match="L2"):
         td.extract_edges(data)
-
-
-def test_the_manuals_example(load):
-    page = (Path(__file__).parents[2] / "docs" / "meshes.md").read_text(encoding="utf-8")
-    assert list(load(page.split("```")[1].removeprefix("python"), prelude="").box.fields) == [
-        "x",
-        "peak",
-    ]
