@@ -247,6 +247,35 @@ def test_transform_moves_points_as_vtk_does():
         assert moved.origin == data.origin
 
 
+@pytest.mark.parametrize("stretch", [3, -3])
+def test_transform_turns_normals_as_vtk_does(stretch):
+    data, move = td.surface_normals(td.contour(td.wavelet(3), "RTData", 150)), vtkTransform()
+    move.RotateWXYZ(40, 1, 2, 3)
+    move.Translate(1, -2, 0.5)
+    move.Scale(2, 1, stretch)
+    expected = vtk_values(run_vtk(vtkTransformFilter, data, Transform=move), "normals")
+    matrix = np.reshape(move.GetMatrix().GetData(), (4, 4))
+    for given in (matrix, -2 * matrix):
+        assert_close(values(td.transform(data, given), "normals"), expected)
+
+
+@not_on_opencl
+@pytest.mark.parametrize(
+    "matrix",
+    [[[2, 0, 1, 3], [0, 1, 0, 0], [0, 1, 3, 1], [0.1, 0.2, 0, 2]], np.diag([1, 1, 0, 1])],
+    ids=["perspective", "flattening"],
+)
+def test_a_turned_normal_is_that_of_the_moved_triangle(matrix):
+    triangle = td.UnstructuredTopology([td.shapes.TRIANGLE], [0, 3], [0, 1, 2])
+    data = td.surface_normals(td.DataSet(triangle, [[1, 0, 0], [0, 1, 0], [0, 0, 1]]))
+    moved = td.transform(data, matrix)
+    a, b, c = moved.positions()
+    normal = np.cross(b - a, c - a) / np.linalg.norm(np.cross(b - a, c - a))
+    assert_close(values(moved, "cell_normals"), [normal])
+    assert_close(values(moved, "normals"), [normal] * 3)
+    assert_close(values(data, "cell_normals"), np.full((1, 3), 3**-0.5))
+
+
 @not_on_opencl
 def test_a_remote_mesh_keeps_its_digits_when_it_turns():
     data = td.point_cloud([[0, 0, 0], [0.001, 0, 0]], origin=(1e7, 0, 0))
