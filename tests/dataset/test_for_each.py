@@ -176,6 +176,24 @@ def test_polygons_have_no_fixed_count_of_points():
         td.for_each(count_corners, data, "cells", tack.zeros(data.num_cells))
 
 
+@pytest.mark.parametrize(
+    ("expression", "problem"),
+    [
+        ("u.value(c, [0.5, 0.5, 0.0]).x", "a Polygon has no reference cell"),
+        ("u.NODES", "a Polygon has no reference cell"),
+        ("cells.parametric_center().x", "a Polygon has no reference cell"),
+        ("cells.geometry_jacobian(c, [0.5, 0.5, 0.0])[0, 0]", "a Polygon has no reference cell"),
+        ("cells.face_id(c, 0) + cells.position(c, [0.5, 0.5, 0.0]).x", "a Polygon has no refer"),
+        ("cells.misspelt", "a Cells object has no attribute 'misspelt'"),
+    ],
+)
+def test_what_needs_a_reference_cell_is_refused_for_polygons(load, expression, problem):
+    source = f"@tack.kernel\ndef read(cells, u, out):\n  for c in cells:\n    out[0] = {expression}"
+    data = flat_mesh(2, polygons=True)
+    with pytest.raises(ValueError, match=rf"generated_\d+\.py:6: {problem}"):
+        td.for_each(load(source).read, data, "cells", data.geometry, tack.zeros(1))
+
+
 # --- Faces and edges ---
 
 

@@ -118,12 +118,6 @@ class Cells:
             return self.num_points(c) - 1
         return self.NUM_EDGES if self.IS_REFERENCE else self.num_points(c)
 
-    @func
-    def edge_point_id(self, c: Any, e: Any, k: Any) -> Any:
-        if self.IS_REFERENCE:
-            return self.point_id(c, self.shape.segment_corner(e, k))
-        return self.point_id(c, next_in_loop(e + k, self.num_points(c)))
-
     # --- Sides: a solid's faces or a flat cell's edges, wound to face outward ---
 
     @func

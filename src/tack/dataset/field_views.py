@@ -82,11 +82,6 @@ class NodalView(ValuesView):
         return r, s, t
 
     @func
-    def derivative(self, c: Any, pc: Any, axis: Any) -> Any:
-        r, s, t = self.derivatives(c, pc)
-        return r if axis == 0 else s if axis == 1 else t
-
-    @func
     def parametric_gradient(self, c: Any, pc: Any) -> Any:
         """A 3-vector, or for a vector field a matrix with such a row for each component."""
         r, s, t = self.derivatives(c, pc)

@@ -1,6 +1,7 @@
 """Running a kernel over the cells, faces or edges of a dataset."""
 
 import copy
+import re
 import weakref
 from collections.abc import Callable, Sequence
 from types import MethodType
@@ -14,12 +15,16 @@ from tack.dataset.edges import EdgeView
 from tack.dataset.faces import Entities, FaceView
 from tack.dataset.field_views import ValuesView
 from tack.dataset.fields import Field, check_belongs
+from tack.dataset.shapes import Vertex
 from tack.lang.kernel import Kernel
 
 View = TypeVar("View", bound=Cells | Entities)
 
 # The kernels known to ask cells for their faces, which are too costly to find for every kernel.
 _walk_faces: "weakref.WeakSet[Any]" = weakref.WeakSet()
+
+_MISSING = re.compile(r"an? \w+ object has no attribute '(\w+)' that kernel code can see")
+_OF_REFERENCE_CELLS = {*dir(Vertex), "NODES"}
 
 
 def for_each(kernel: Callable[..., Any], data: DataSet, domain: str, *args: Any) -> None:
@@ -40,16 +45,43 @@ def for_each(kernel: Callable[..., Any], data: DataSet, domain: str, *args: Any)
         if not cells.IS_REFERENCE:  # A kernel that loops to these must fail, not run no rounds.
             vars(cells).update(NUM_POINTS=None, NUM_EDGES=None)
         try:
-            _call(kernel, cells, args)
+            if _call_over_cells(kernel, data, cells, args):
+                _walk_faces.add(definition)
         except ValueError as error:
-            # The compiler refused, so nothing has run.
-            if "no attribute 'face_numbers'" not in str(error):
-                raise
-            _walk_faces.add(definition)
-        else:
-            continue
-        cells.face_numbers = data.topology.faces()._numbers
+            if not cells.IS_REFERENCE and _missing_attribute(error) in _OF_REFERENCE_CELLS:
+                raise _for_chains(error, cells) from None
+            raise
+
+
+def _call_over_cells(
+    kernel: Callable[..., Any], data: DataSet, cells: Cells, args: Sequence[Any]
+) -> bool:
+    """Whether the kernel turned out to need the faces, which `cells` lacked."""
+    try:
         _call(kernel, cells, args)
+        return False
+    except ValueError as error:
+        if _missing_attribute(error) != "face_numbers":
+            raise
+    cells.face_numbers = data.topology.faces()._numbers  # The compiler refused: nothing has run.
+    _call(kernel, cells, args)
+    return True
+
+
+def _missing_attribute(error: ValueError) -> str | None:
+    found = _MISSING.search(str(error))
+    return found[1] if found else None
+
+
+def _for_chains(error: ValueError, cells: Cells) -> ValueError:
+    """The compiler would name a part of the views, which means nothing to the kernel's author."""
+    problem = (
+        f"a {type(cells.shape).__name__} has no reference cell, "
+        "and so no parametric coordinates, NUM_POINTS or NODES"
+    )
+    place = _MISSING.sub(problem, str(error)).rpartition("\nhint: ")[0]
+    hint = "loop to cells.num_points(c) and read corner_value(c, j), or triangulate the dataset"
+    return ValueError(f"{place}\nhint: {hint}")
 
 
 def _resolve_domain(data: DataSet, domain: Any) -> tuple[str, Operand | None]:

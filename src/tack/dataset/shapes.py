@@ -123,7 +123,6 @@ class ReferenceShape(Shape):
     face_num_points: DeviceCallable
     face_shape: DeviceCallable
     side_corner: DeviceCallable
-    segment_corner: DeviceCallable
 
     def __init_subclass__(cls) -> None:
         cls.NUM_POINTS, cls.NUM_EDGES = len(cls._corners), len(cls._edges)
@@ -133,7 +132,7 @@ class ReferenceShape(Shape):
         quad = PIXEL if cls.ID == VOXEL else QUAD
         cls.parametric_point = _points_method(cls._corners)
         cls.edge_corner, cls.face_corner = _rows_method(cls._edges), _rows_method(cls._faces)
-        cls.side_corner, cls.segment_corner = _rows_method(cls._sides), _rows_method(cls._segments)
+        cls.side_corner = _rows_method(cls._sides)
         cls.face_num_points = _list_method([len(face) for face in cls._faces])
         cls.face_shape = _list_method([TRIANGLE if len(f) == 3 else quad for f in cls._faces])
         cls.edge_corner.__doc__ = "The cell's corner at end `k` of the edge numbered `row`."
