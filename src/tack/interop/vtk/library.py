@@ -13,7 +13,7 @@ class _Module:
         try:
             module = import_once(f"vtkmodules.{self._name}")
         except ModuleNotFoundError as error:
-            problem = "this needs VTK: install it with `pip install 'tack-kernels[vtk]'`"
+            problem = "this needs VTK, as in the extra tack-kernels[vtk]: run `pip install vtk`"
             raise ModuleNotFoundError(problem, name=error.name) from error
         return getattr(module, attribute)
 
