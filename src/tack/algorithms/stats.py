@@ -133,7 +133,7 @@ def _scalars(data: Operand) -> Operand:
     if width_of(data) is None:
         return data
     if isinstance(data, Array) and data.layout == "aos":
-        return Array(data.scalar_dtype, (data.scalar_size,), data._buffers[0], False, data.device)
+        return data._as_scalars()
     return _Components(data)
 
 

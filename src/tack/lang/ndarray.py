@@ -255,6 +255,11 @@ class Array(Storage):
     def _reshaped(self, shape: tuple[int, ...]) -> "Array":
         return Array(self.dtype, shape, self._buffers[0], self._writable[0], self._device)
 
+    def _as_scalars(self) -> "Array":
+        """The same memory as one row of components. It must be interleaved."""
+        buffer = self._only_buffer()
+        return Array(buffer.dtype, (buffer.size,), buffer, self._writable[0], self._device)
+
     # --- Sharing memory ---
 
     def __dlpack__(

@@ -70,8 +70,7 @@ class _Gradients:
 
     def __init__(self, values: Array) -> None:
         self.WIDTH = (width_of(values) or 3) // 3
-        shape = (values.scalar_size,)
-        self.scalars = Array(values.scalar_dtype, shape, values._buffers[0], True, values.device)
+        self.scalars = values._as_scalars()
 
     @func
     def put(self, id: Any, dx: Any, dy: Any, dz: Any, adds: Any) -> None:

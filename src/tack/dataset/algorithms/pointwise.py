@@ -14,7 +14,6 @@ from tack.frontend.library.primitives import is_scalar, like
 from tack.ir.types import i64
 from tack.lang.elements import vec, vec3
 from tack.lang.kernel import kernel
-from tack.lang.ndarray import Array
 
 
 def magnitude(data: DataSet, field: Any) -> Field:
@@ -56,7 +55,7 @@ def composite(data: DataSet, *fields: Any) -> Field:
     space, scalar = found[0].space, dtype_of(found[0].values)
     widths = [width_of(field.values) or 1 for field in found]
     out = new_array(space.size, vec(sum(widths), scalar), data.device)
-    scalars = Array(scalar, (out.scalar_size,), out._buffers[0], True, data.device)
+    scalars = out._as_scalars()
     for k, field in enumerate(found):
         values: Operand = without_rows(field.values, data.device)
         _interleave(values, widths[k], sum(widths[:k]), sum(widths), scalars)

@@ -41,10 +41,8 @@ def surface_normals(
         topology = relinked(topology, gather(topology.connectivity, places), data.num_points)
         corners = Take(places)
     result = derive(data, topology, points=Same(), cells=Same(), corners=corners, fields=fields)
-    of_cells, of_points = (
-        area_vectors(result),
-        new_array(data.num_points, vec3(data.dtype), data.device),
-    )
+    of_cells = area_vectors(result)
+    of_points = new_array(data.num_points, vec3(data.dtype), data.device)
     offsets, cells, _ = point_corners(topology)
     _find_normals(offsets, cells, weights == "area", of_cells, of_points)
     result.fields["cell_normals"] = Field(Constant(result), of_cells)
