@@ -13,10 +13,13 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
+from engines import DEVICE
 
 import tack
 from tack.lang.func import Func
 from tack.runtime.dispatch import backend_of
+
+pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="the same on every device")
 
 PINNED = Path(__file__).with_name("public_surface.txt").read_text(encoding="utf-8")
 SECTIONS = dict(section.split("]\n", 1) for section in f"\n{PINNED}".split("\n[")[1:])
@@ -101,7 +104,7 @@ def test_every_module_with_an_all_is_pinned():
     paths = [path for path in root.rglob("*.py") if "\n__all__ = " in path.read_text("utf-8")]
     parts = [path.relative_to(root.parent).with_suffix("").parts for path in paths]
     names = {".".join(each).removesuffix(".__init__") for each in parts}
-    assert {name for name in names if not name.startswith("tack.dataset")} == SECTIONS.keys()
+    assert names == SECTIONS.keys()
 
 
 @pytest.mark.parametrize(
@@ -116,6 +119,10 @@ def test_every_module_with_an_all_is_pinned():
         lambda: tack.math.mix,
         lambda: tack.arrays.RandomUniform(3),
         lambda: tack.arrays.CartesianProduct([0.0, 1.0]),
+        lambda: tack.dataset.Sphere((0, 0, 0), 1),
+        lambda: tack.dataset.shapes.Wedge(),
+        lambda: tack.dataset.uniform_grid((2, 2)),
+        lambda: tack.dataset.StructuredTopology((2, 2)),
         lambda: tack.device("cpu"),
         lambda: backend_of("cpu"),
     ],
@@ -124,3 +131,10 @@ def test_an_object_shows_the_members_of_its_class(make):
     value = make()
     listed = [line.removeprefix("    .").partition("(")[0] for line in members(type(value))]
     assert visible(dir(value)) == listed
+
+
+def test_a_users_subclass_shows_its_own_members():
+    class Shell(tack.dataset.Sphere):
+        thickness = 0.1
+
+    assert {"value", "thickness"} <= set(dir(Shell((0, 0, 0), 1)))

@@ -27,5 +27,7 @@ def public(*names: str) -> Callable[[_Class], _Class]:
 
 
 def _members(instance: Any) -> list[str]:
-    names = object.__dir__(instance)
+    names = list(object.__dir__(instance))
+    if not type(instance).__module__.startswith("tack."):
+        return names  # A user's subclass has members of its own.
     return [name for name in names if name.startswith("_") or name in instance._public_members]

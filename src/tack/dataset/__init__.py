@@ -85,6 +85,7 @@ from tack.dataset.topology import (
     StructuredTopology,
     UnstructuredTopology,
 )
+from tack.surface import showing
 
 __all__ = [
     "H1",
@@ -178,3 +179,4 @@ __all__ = [
     "world_gradient",
     "write",
 ]
+__dir__ = showing(__all__)

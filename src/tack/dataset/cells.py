@@ -131,7 +131,7 @@ class Cells:
     @func
     def side_corner(self, c: Any, k: Any, j: Any) -> Any:
         if self.IS_REFERENCE:
-            return self.shape.side_corner(k, j)
+            return self.shape._side_corner(k, j)
         return next_in_loop(k + j, self.num_points(c))
 
     @func

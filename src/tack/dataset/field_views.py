@@ -55,7 +55,7 @@ class NodalView(ValuesView):
 
     @func
     def value(self, c: Any, pc: Any) -> Any:
-        weights = self.domain.shape.weights(pc)
+        weights = self.domain.shape._weights(pc)
         total = weights[0] * self.real(self.dof(c, 0))
         for k in range(1, self.NODES):
             total += weights[k] * self.real(self.dof(c, k))
@@ -69,7 +69,7 @@ class NodalView(ValuesView):
     @func
     def derivatives(self, c: Any, pc: Any) -> Any:
         """Three values: the rates of change along the parametric axes."""
-        along_r, along_s, along_t = self.domain.shape.slopes(pc)
+        along_r, along_s, along_t = self.domain.shape._slopes(pc)
         # The slopes add to zero, so a common part drops out. Taking it off first saves its digits.
         first = self.real(self.dof(c, 0))
         r = self.zero(c)

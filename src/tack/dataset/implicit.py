@@ -14,10 +14,12 @@ from tack.lang.elements import vec, vec3
 from tack.lang.func import Func, device_class, func
 from tack.runtime.arguments import DEVICE_CLASS_MARK
 from tack.runtime.dispatch import Device
+from tack.surface import public
 
 Triple = tuple[float, ...]
 
 
+@public("value")
 @device_class
 class _Function:
     """Parameters are numbers on the object, so that new ones compile nothing."""

@@ -16,8 +16,10 @@ from tack.dataset.validation import host_integers
 from tack.ir.types import ScalarType, u8
 from tack.lang.creation import array, zeros
 from tack.lang.ndarray import Array
+from tack.surface import public
 
 
+@public("on", "ids", "flags", "from_flags")
 class Set:
     """Some of the "points", "cells", "faces" or "edges" of a dataset or a topology.
 

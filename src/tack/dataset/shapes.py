@@ -1,11 +1,11 @@
 """The shapes of cells, with VTK's numbers, corner order and interpolation."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from tack.frontend import intrinsics
 from tack.lang.constant import constant
 from tack.lang.func import DeviceCallable, device_class, func
+from tack.surface import public, showing
 
 __all__ = [
     "HEXAHEDRON",
@@ -29,6 +29,7 @@ __all__ = [
     "Voxel",
     "Wedge",
 ]
+__dir__ = showing(__all__)
 
 VERTEX = constant(1)
 LINE = constant(3)
@@ -46,27 +47,52 @@ PYRAMID = constant(14)
 Rows = tuple[tuple[int, ...], ...]
 
 
-def _list_method(values: Sequence[int]) -> DeviceCallable:
-    """A lookup. Unlike a table on the class, one in a closure adds nothing to a call's checks."""
-    table = constant(list(values) or [0])
-
-    @func
-    def entry(self: Any, k: Any) -> Any:
-        return table[k]
-
-    return entry
+# The methods below keep their tables in closures: on a class, one would add to a call's checks.
 
 
-def _rows_method(rows: Rows) -> DeviceCallable:
-    """As `_list_method`. A short row goes round again, as its loop of corners does."""
+def _table_of(rows: Rows) -> tuple[Any, Any]:
+    """The rows end to end, and their width. A short one goes round again, as its loop does."""
     width = constant(max(map(len, rows), default=1))
-    table = constant([row[k % len(row)] for row in rows for k in range(width)] or [0])
+    return constant([row[k % len(row)] for row in rows for k in range(width)] or [0]), width
+
+
+def _edge_corner_method(edges: Rows) -> DeviceCallable:
+    table, width = _table_of(edges)
 
     @func
-    def entry(self: Any, row: Any, k: Any) -> Any:
-        return table[row * width + k]
+    def edge_corner(self: Any, e: Any, k: Any) -> Any:
+        """The cell's corner at end `k` of edge `e`."""
+        return table[e * width + k]
 
-    return entry
+    return edge_corner
+
+
+def _face_corner_method(faces: Rows) -> DeviceCallable:
+    table, width = _table_of(faces)
+
+    @func
+    def face_corner(self: Any, f: Any, k: Any) -> Any:
+        """The cell's corner at place `k` around face `f`."""
+        return table[f * width + k]
+
+    return face_corner
+
+
+def _face_kind_methods(faces: Rows, quad: int) -> tuple[DeviceCallable, DeviceCallable]:
+    sizes = constant([len(face) for face in faces] or [0])
+    shapes = constant([TRIANGLE if len(face) == 3 else quad for face in faces] or [0])
+
+    @func
+    def face_num_points(self: Any, f: Any) -> Any:
+        """The number of corners of face `f`."""
+        return sizes[f]
+
+    @func
+    def face_shape(self: Any, f: Any) -> Any:
+        """The type number of face `f`: `TRIANGLE`, `QUAD` or `PIXEL`."""
+        return shapes[f]
+
+    return face_num_points, face_shape
 
 
 def _points_method(corners: Rows) -> DeviceCallable:
@@ -110,19 +136,24 @@ class Polyline(Shape):
     ID, DIMENSION = POLY_LINE, 1
 
 
+@public(
+    "ID", "DIMENSION", "NUM_POINTS", "NUM_EDGES", "NUM_FACES", "parametric_point",
+    "parametric_center", "is_inside", "shape_function", "shape_gradient", "edge_corner",
+    "face_corner", "face_num_points", "face_shape",
+)  # fmt: skip
 class ReferenceShape(Shape):
-    """A subclass gives its tables, and `weights` and `slopes` for all corners at once."""
+    """A subclass gives its tables, and `_weights` and `_slopes` for all corners at once."""
 
     IS_REFERENCE = True
 
-    weights: DeviceCallable  # A vector of the shape functions.
-    slopes: DeviceCallable  # Three such vectors: their derivatives along each parametric axis.
+    _weights: DeviceCallable  # A vector of the shape functions.
+    _slopes: DeviceCallable  # Three such vectors: their derivatives along each parametric axis.
     parametric_point: DeviceCallable
     edge_corner: DeviceCallable
     face_corner: DeviceCallable
     face_num_points: DeviceCallable
     face_shape: DeviceCallable
-    side_corner: DeviceCallable
+    _side_corner: DeviceCallable
 
     def __init_subclass__(cls) -> None:
         cls.NUM_POINTS, cls.NUM_EDGES = len(cls._corners), len(cls._edges)
@@ -131,14 +162,10 @@ class ReferenceShape(Shape):
         cls._segments = cls._segments or cls._edges
         quad = PIXEL if cls.ID == VOXEL else QUAD
         cls.parametric_point = _points_method(cls._corners)
-        cls.edge_corner, cls.face_corner = _rows_method(cls._edges), _rows_method(cls._faces)
-        cls.side_corner = _rows_method(cls._sides)
-        cls.face_num_points = _list_method([len(face) for face in cls._faces])
-        cls.face_shape = _list_method([TRIANGLE if len(f) == 3 else quad for f in cls._faces])
-        cls.edge_corner.__doc__ = "The cell's corner at end `k` of the edge numbered `row`."
-        cls.face_corner.__doc__ = "The cell's corner at place `k` around the face numbered `row`."
-        cls.face_num_points.__doc__ = "The number of corners of face `k`."
-        cls.face_shape.__doc__ = "The type number of face `k`: `TRIANGLE`, `QUAD` or `PIXEL`."
+        cls.edge_corner = _edge_corner_method(cls._edges)
+        cls.face_corner = _face_corner_method(cls._faces)
+        cls._side_corner = _face_corner_method(cls._sides)
+        cls.face_num_points, cls.face_shape = _face_kind_methods(cls._faces, quad)
 
     @func
     def parametric_center(self) -> Any:
@@ -157,12 +184,12 @@ class ReferenceShape(Shape):
     @func
     def shape_function(self, j: Any, pc: Any) -> Any:
         """The weight of corner `j` at a parametric point."""
-        return self.weights(pc)[j]
+        return self._weights(pc)[j]
 
     @func
     def shape_gradient(self, j: Any, pc: Any) -> Any:
         """The derivatives of that weight along the three parametric axes."""
-        along_r, along_s, along_t = self.slopes(pc)
+        along_r, along_s, along_t = self._slopes(pc)
         return [along_r[j], along_s[j], along_t[j]]
 
     @func
@@ -186,11 +213,11 @@ class Vertex(ReferenceShape):
     _corners = ((0, 0, 0),)
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         return [1.0]
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         return [0.0], [0.0], [0.0]
 
 
@@ -202,11 +229,11 @@ class Line(ReferenceShape):
     _segments = ((0, 1),)
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         return [1.0 - pc.x, pc.x]
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         return [-1.0, 1.0], [0.0, 0.0], [0.0, 0.0]
 
 
@@ -223,11 +250,11 @@ class Triangle(ReferenceShape):
     _edges = ((0, 1), (1, 2), (2, 0))
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         return _triangle(pc)
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         return [-1.0, 1.0, 0.0], [-1.0, 0.0, 1.0], [0.0, 0.0, 0.0]
 
 
@@ -262,12 +289,12 @@ class Quad(ReferenceShape):
     _edges = ((0, 1), (1, 2), (2, 3), (3, 0))
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         square, _, _ = _square(pc)
         return square
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         _, along_r, along_s = _square(pc)
         return along_r, along_s, [0.0, 0.0, 0.0, 0.0]
 
@@ -281,12 +308,12 @@ class Pixel(ReferenceShape):
     _sides = ((0, 1), (1, 3), (3, 2), (2, 0))
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         square, _, _ = _square(pc)
         return square.xywz
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         _, along_r, along_s = _square(pc)
         return along_r.xywz, along_s.xywz, [0.0, 0.0, 0.0, 0.0]
 
@@ -300,11 +327,11 @@ class Tetra(ReferenceShape):
     _faces = ((0, 1, 3), (1, 2, 3), (2, 0, 3), (0, 2, 1))
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         return [1.0 - pc.x - pc.y - pc.z, pc.x, pc.y, pc.z]
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         return [-1.0, 1.0, 0.0, 0.0], [-1.0, 0.0, 1.0, 0.0], [-1.0, 0.0, 0.0, 1.0]
 
 
@@ -323,12 +350,12 @@ class Hexahedron(ReferenceShape):
     _faces = ((0, 4, 7, 3), (1, 2, 6, 5), (0, 1, 5, 4), (3, 7, 6, 2), (0, 3, 2, 1), (4, 5, 6, 7))
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         square, _, _ = _square(pc)
         return _extruded(square, pc.z)
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         square, along_r, along_s = _square(pc)
         return _extruded(along_r, pc.z), _extruded(along_s, pc.z), _stacked(-square, square)
 
@@ -344,12 +371,12 @@ class Voxel(ReferenceShape):
     _sides = tuple((a, b, d, c) for a, b, c, d in _faces)
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         square, _, _ = _square(pc)
         return _extruded(square.xywz, pc.z)
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         square, along_r, along_s = _square(pc)
         along_t = _stacked(-square.xywz, square.xywz)
         return _extruded(along_r.xywz, pc.z), _extruded(along_s.xywz, pc.z), along_t
@@ -364,12 +391,12 @@ class Wedge(ReferenceShape):
     _faces = ((0, 2, 1), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5))
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         triangle = _triangle(pc)
         return _stacked_triangles(triangle * (1.0 - pc.z), triangle * pc.z)
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         triangle, low, high = _triangle(pc), 1.0 - pc.z, pc.z
         along_r, along_s = [-low, low, 0.0, -high, high, 0.0], [-low, 0.0, low, -high, 0.0, high]
         return along_r, along_s, _stacked_triangles(-triangle, triangle)
@@ -384,12 +411,12 @@ class Pyramid(ReferenceShape):
     _faces = ((0, 3, 2, 1), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4))
 
     @func
-    def weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Any) -> Any:
         square, _, _ = _square(pc)
         return _with_apex(square * (1.0 - pc.z), pc.z)
 
     @func
-    def slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Any) -> Any:
         square, along_r, along_s = _square(pc)
         low = 1.0 - pc.z
         along_t = _with_apex(-square, 1.0)

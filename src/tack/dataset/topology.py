@@ -24,8 +24,13 @@ from tack.lang.creation import DeviceLike, array
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
+from tack.surface import public
 
 
+@public(
+    "num_points", "num_cells", "dimension", "reference_cells", "shapes", "types", "offsets",
+    "connectivity", "faces", "edges", "validate",
+)  # fmt: skip
 class Topology(Connectivity):
     """What all topologies have. Their arrays must not change."""
 
@@ -65,6 +70,7 @@ class Topology(Connectivity):
         return result
 
 
+@public("point_dims", "offset")
 class StructuredTopology(Topology):
     """A grid of lines, quads or hexahedra, which stores nothing. Points and cells run x fastest.
 
@@ -141,6 +147,7 @@ class _Chains(Topology):
         return False
 
 
+@public("loop_offsets", "loop_points")
 class PolygonalTopology(_Chains):
     """Polygons: cell c is the loop of `loop_points` from `loop_offsets[c]` to the next offset.
 
@@ -162,6 +169,7 @@ class PolygonalTopology(_Chains):
     dimension = property(lambda self: 2)
 
 
+@public("line_offsets", "line_points")
 class PolylineTopology(_Chains):
     """Chains of two or more points: cell c is `line_points` from `line_offsets[c]` to the next.
 

@@ -46,6 +46,7 @@ from tack.dataset.algorithms.threshold import threshold, threshold_points
 from tack.dataset.algorithms.transform import transform
 from tack.dataset.algorithms.warp import warp
 from tack.dataset.locator.cell_locator import CellLocator, Locations
+from tack.surface import showing
 
 __all__ = [
     "CellGeometry",
@@ -105,3 +106,4 @@ __all__ = [
     "values_at_centers",
     "warp",
 ]
+__dir__ = showing(__all__)

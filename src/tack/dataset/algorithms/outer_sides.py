@@ -94,8 +94,8 @@ class _Sides:
 
     @func
     def own(self, shape: Any, ids: Any, k: Any) -> Any:
-        first, last = shape.side_corner(k, 0), shape.side_corner(k, 3 if shape.ID != TETRA else 0)
-        corners = vec4(first, shape.side_corner(k, 1), shape.side_corner(k, 2), last)
+        first, last = shape._side_corner(k, 0), shape._side_corner(k, 3 if shape.ID != TETRA else 0)
+        corners = vec4(first, shape._side_corner(k, 1), shape._side_corner(k, 2), last)
         return self.closed(corners, ids[corners.x], ids[corners.y], ids[corners.z], ids[corners.w])
 
     @func

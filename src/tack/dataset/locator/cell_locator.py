@@ -23,6 +23,7 @@ from tack.lang.elements import parts_of, vec3
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.surface import public
 
 
 class Locations(NamedTuple):
@@ -36,6 +37,7 @@ class Locations(NamedTuple):
     tets: None = None
 
 
+@public("find", "serves")
 class CellLocator:
     """Finds the cells of a dataset at given points, for as long as its positions stay the same.
 
