@@ -64,7 +64,7 @@ def clip(
     types = new_array(whole.size + cut.num_pieces, u8, device)
     offsets = new_array(types.size + 1, id_type, device)
     _prepare(kept, new_ids, data.topology.offsets, whole, offsets)
-    whole_corners = int(exclusive_scan(offsets, offsets, whole.size, close=True) or 0)
+    whole_corners = exclusive_scan(offsets, offsets, whole.size, close=True)
     connectivity = new_array(whole_corners + cut.num_corners, id_type, device)
     launch(_copy_whole, data, new_ids, mirrored, types, offsets, connectivity, ids=whole)
 

@@ -50,7 +50,7 @@ def flying_edges(
     is_gpu = backend_for(device).supports_workgroups
     (_find_sides_by_word if is_gpu else _find_sides_by_row)(grid, level, has_nan)
     _count(grid, table, starts)
-    total = int(exclusive_scan(starts, starts, 4 * columns, close=True) or 0)
+    total = exclusive_scan(starts, starts, 4 * columns, close=True)
     if has_nan[0]:
         return None
     points = int(starts[3 * columns])

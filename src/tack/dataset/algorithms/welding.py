@@ -85,7 +85,7 @@ def weld(ends: Array) -> tuple[Array, Array]:
     firsts = first_occurrences(ends)
     ranks = new_array(ends.size, firsts.dtype, ends.device)
     _mark_firsts(firsts, ranks)
-    total = int(exclusive_scan(ranks, ranks, ends.size) or 0)
+    total = exclusive_scan(ranks, ranks, ends.size)
     distinct = new_array(total, ends.dtype, ends.device)
     _rank(ends, ranks, firsts, distinct)
     return distinct, firsts

@@ -142,8 +142,7 @@ class _Bins:
             aspect /= aspect[is_cut].prod() ** (1 / is_cut.sum())
         aspects = array(aspect[None], vec(3, f32), device=device)
         _cut(self.cuts, self.first_leaves, aspects, Real(density, f32), max(int(is_cut.sum()), 1))
-        leaves = exclusive_scan(self.first_leaves, self.first_leaves, total)
-        self._leaves = int(leaves or 0)
+        self._leaves = exclusive_scan(self.first_leaves, self.first_leaves, total)
 
     @func
     def place(self, p: Any) -> Any:
@@ -240,7 +239,7 @@ class _Search:
         self.starts = zeros(bins._leaves + 1, i32, device=device)
         _enter(bins, count, self.starts, new_array(1, i32, device), 1)
         total = inclusive_scan(self.starts, self.starts, self.starts.size)
-        self.entries = new_array(int(total or 0), i32, device)
+        self.entries = new_array(total, i32, device)
         _enter(bins, count, self.starts, self.entries, -1)
 
     @func
