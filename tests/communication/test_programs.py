@@ -41,6 +41,7 @@ def test_the_solver_has_numpys_bits_on_any_number_of_blocks(device, count):
     assert solver.digest() != single.digest()
 
 
+@pytest.mark.skipif(DEVICE == "opencl", reason="each rank builds every kernel, which takes minutes")
 def test_four_ranks_print_what_one_block_gives(tmp_path):
     def results(ranks, *options):
         options = ["--size", 29, "--steps", 9, "--device", DEVICE, *options]
