@@ -21,7 +21,7 @@ class Marks:
         self._names: dict[str, str] = {}  # Those of the arrays in the file that they came from.
 
     def _checked(self, values: Any) -> Operand | None:
-        if values is None or not isinstance(values, Operand):
+        if not isinstance(values, Operand):
             return None if values is None else array(values, self._type)
         if element_of(values) is not self._type:
             name = type(self).__name__

@@ -165,8 +165,10 @@ class Tracer:
 
 def _positive(number: Any, role: str) -> float:
     if not 0 < (real := as_real(number, role)) < math.inf:
-        hint = ": to trace against the field, give direction='backward'" * (role == "step_size")
-        raise ValueError(f"{role} must be positive and finite, not {number}{hint * (real < 0)}")
+        problem = f"{role} must be positive and finite, not {number}"
+        if role == "step_size" and real < 0:
+            problem += ": to trace against the field, give direction='backward'"
+        raise ValueError(problem)
     return real
 
 

@@ -64,16 +64,12 @@ def as_lines(data: DataSet, starts: Array, particles: Particles, paths: Paths) -
     point_starts, num_points = offsets_from(left, data.id_dtype)
     id_type = id_type_for(num_points, at_least=data.id_dtype)
     line_starts, num_listed = offsets_from(listed, id_type)
-    kept, line_points = (
-        Paths(point_starts, num_points, starts),
-        new_array(num_listed, id_type, device),
-    )
+    kept = Paths(point_starts, num_points, starts)
+    line_points = new_array(num_listed, id_type, device)
     _pack(paths, kept, line_starts, line_points)
     moved = flagged(particles.steps, id_type)
-    offsets, origins = (
-        new_array(moved.size + 1, id_type, device),
-        new_array(moved.size, id_type, device),
-    )
+    offsets = new_array(moved.size + 1, id_type, device)
+    origins = new_array(moved.size, id_type, device)
     _list_lines(moved, line_starts, starts.size, offsets, origins)
 
     result = data._successor(PolylineTopology(offsets, line_points, num_points), kept.positions)

@@ -53,6 +53,8 @@ from tack.lang.ndarray import Array
 
 _SIMPLICES = Vertex, Line, Triangle, Tetra
 _SIMPLEX_IDS = constant([shape.ID for shape in _SIMPLICES])
+# How many each solid gives, by its type number. Hexahedra and voxels give 6.
+_TETRAHEDRA = constant([{TETRA: 1, PYRAMID: 2, WEDGE: 3}.get(id, 6) for id in range(PYRAMID + 1)])
 
 
 def tetrahedralize(data: DataSet, fields: Any = None) -> DataSet:
@@ -158,15 +160,7 @@ def _divide_cells(data: DataSet) -> tuple[Topology, Operand]:
 def _count(cells: Any, counts: Any, sizes: Any) -> None:
     for c in cells:
         if cells.DIMENSION == 3:
-            count = (
-                1
-                if cells.ID == TETRA
-                else 2
-                if cells.ID == PYRAMID
-                else 3
-                if cells.ID == WEDGE
-                else 6
-            )
+            count = _TETRAHEDRA[cells.ID]
         else:
             count = cells.num_points(c) - cells.DIMENSION
         counts[cells.entity_id(c)] = count
