@@ -33,8 +33,8 @@ def test_an_annotated_program_runs_and_passes_strict_mypy(newest):
 
 def test_the_examples_pass_ruff_and_mypy(newest):
     examples = newest.copy("examples")
-    # They import Tack last, as the repository's own package, which the rule I001 would reorder.
-    ruff = sys.executable, "-m", "ruff", "check", "--isolated", "--ignore=I001"
+    # The order of imports and each `noqa` follow the repository's own settings.
+    ruff = sys.executable, "-m", "ruff", "check", "--isolated", "--ignore=I001,RUF100"
     run(*ruff, "--output-format=concise", examples, cwd=newest.folder)
     mypy(newest, examples)
 
