@@ -7,6 +7,7 @@ pointer for each array that is worth copying, and `merge(arguments, copies)` aft
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from tack.codegen.llvm import instructions
 from tack.codegen.llvm.scalar import ScalarEmitter
@@ -51,14 +52,15 @@ def open_copies(
 def _updates_per_iteration(
     emitter: ScalarEmitter, loop: ir.Parallel, updates: Sequence[Updates]
 ) -> Operand:
+    """The loops' counts are computed ahead of any branch around them, as arithmetic cannot trap."""
     code, total = emitter.code, constant(ir.const(f64, 0))
     factors: defaultdict[tuple[ir.Value, ...], float] = defaultdict(float)
     for factor, counts in updates:
         factors[counts] += factor
     ops: dict[ir.Value, ir.Op | ir.Call]
     ops = {node: node for node in ir.walk(loop.body) if isinstance(node, ir.Op)}
+    emitter.body(tuple(dependencies(chain.from_iterable(factors), ops)))
     for counts, factor in factors.items():
-        emitter.body(tuple(dependencies(counts, ops)))
         term = constant(ir.const(f64, factor))
         for count in counts:
             rounds = code.convert("uitofp", emitter.scalar(count), "double")

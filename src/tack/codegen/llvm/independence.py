@@ -5,7 +5,7 @@ The arguments are taken not to overlap.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
@@ -21,7 +21,7 @@ _LONGEST_STRIDE = 2**16  # A vector's indices then cannot wrap around and meet.
 _MOST_COMPARISONS = 512
 
 _Access: TypeAlias = ir.Load | ir.Store
-_Sum: TypeAlias = Counter[ir.Value | None]  # Each value's factor. None stands for 1.
+_Terms: TypeAlias = frozenset[tuple[ir.Value, int]]  # Values, each with its factor.
 
 
 class Guard(NamedTuple):
@@ -37,6 +37,13 @@ class _Pair(NamedTuple):
     first: ir.Value
     second: ir.Value
     stride: int
+
+
+class _Sum(NamedTuple):
+    """An integer, modulo its width, as multiples of other values plus a constant."""
+
+    terms: _Terms
+    offset: int
 
 
 def keeps_to_itself(loop: ir.For) -> bool:
@@ -81,6 +88,7 @@ def guard_for(loop: ir.Parallel, shape: Lanes) -> Guard | None:
         # Lanes store in order, so one store for each round may go anywhere.
         if not stores or (len(accesses) == 1 and stores[0] not in repeated):
             continue
+        # Otherwise each access has to stay with one element in a round, and all advance in step.
         indices = [node.index for node in accesses]
         stride, *others = {shape.strides.get(index, 0) for index in indices}
         if others or not 0 < abs(stride) <= _LONGEST_STRIDE:
@@ -122,42 +130,46 @@ def _doubtful_pairs(
     ops: dict[ir.Value, ir.Op | ir.Call],
 ) -> list[_Pair] | None:
     """Those whose distance is unknown until they run. None if two are known to be too close."""
-    sums = _Sums(dependencies(indices, ops))
-    pairs: dict[frozenset[tuple[ir.Value | None, int]], _Pair] = {}
-    for first, second in product(dict.fromkeys(s.index for s in stores), dict.fromkeys(indices)):
-        difference = sums.difference(first, second)
-        if difference.keys() - {None}:
-            if frozenset(sums.difference(second, first).items()) not in pairs:
-                pairs[frozenset(difference.items())] = _Pair(first, second, stride)
-            continue
-        rounds, rest = divmod(convert(difference[None], SIGNED[first.type.bits]), stride)
-        if not rest and 0 < abs(rounds) < MOST_LANES:
-            return None
+    sums = _as_sums(indices, ops)
+    pairs: dict[tuple[_Terms, _Terms, int], _Pair] = {}
+    for first, second in product(dict.fromkeys(store.index for store in stores), sums):
+        a, b = sums[first], sums[second]
+        distance = a.offset - b.offset
+        if a.terms == b.terms:
+            rounds, rest = divmod(convert(distance, SIGNED[first.type.bits]), stride)
+            if not rest and 0 < abs(rounds) < MOST_LANES:
+                return None
+        elif (b.terms, a.terms, -distance) not in pairs:
+            pairs[a.terms, b.terms, distance] = _Pair(first, second, stride)
     return list(pairs.values())
 
 
-class _Sums:
-    """Integers as sums of multiples of other values, modulo their width."""
+def _as_sums(
+    indices: Sequence[ir.Value], ops: dict[ir.Value, ir.Op | ir.Call]
+) -> dict[ir.Value, _Sum]:
+    known: dict[ir.Value, _Sum] = {}
 
-    def __init__(self, ops: Iterable[ir.Op | ir.Call]) -> None:
-        self._known: dict[ir.Value, _Sum] = {}
-        for node in ops:
-            match node:
-                case ir.Op("add" | "sub" as op, type, (a, b)) if type.is_integer:
-                    self._known[node] = self._combined((a, 1), (b, 1 if op == "add" else -1))
-                case ir.Op("mul", type, (a, ir.Const(_, factor))) if type.is_integer:
-                    self._known[node] = self._combined((a, int(factor)))
+    def sum_of(value: ir.Value) -> _Sum:
+        if isinstance(value, ir.Const):
+            return _Sum(frozenset(), int(value.value))
+        return known.get(value) or _Sum(frozenset({(value, 1)}), 0)
 
-    def difference(self, a: ir.Value, b: ir.Value) -> _Sum:
-        return self._combined((a, 1), (b, -1))
+    for node in dependencies(indices, ops):
+        match node:
+            case ir.Op("add" | "sub" as op, type, (a, b)) if type.is_integer:
+                known[node] = _combined((sum_of(a), 1), (sum_of(b), 1 if op == "add" else -1))
+            case ir.Op("mul", type, (a, ir.Const(_, factor))) if type.is_integer:
+                known[node] = _combined((sum_of(a), int(factor)))
+    return {index: sum_of(index) for index in indices}
 
-    def _combined(self, *terms: tuple[ir.Value, int]) -> _Sum:
-        total: _Sum = Counter()
-        for value, factor in terms:
-            plain = {None: int(value.value)} if isinstance(value, ir.Const) else {value: 1}
-            for part, count in self._known.get(value, plain).items():
-                total[part] += count * factor
-        return Counter({part: count for part, count in total.items() if count})
+
+def _combined(*multiples: tuple[_Sum, int]) -> _Sum:
+    factors: Counter[ir.Value] = Counter()
+    for each, times in multiples:
+        for value, factor in each.terms:
+            factors[value] += factor * times
+    terms = frozenset((value, factor) for value, factor in factors.items() if factor)
+    return _Sum(terms, sum(each.offset * times for each, times in multiples))
 
 
 def _guard(loop: ir.Parallel, pairs: Sequence[_Pair], needed: Sequence[ir.Statement]) -> Guard:
@@ -171,6 +183,7 @@ def _guard(loop: ir.Parallel, pairs: Sequence[_Pair], needed: Sequence[ir.Statem
         for first, second, stride in pairs:
             reach = abs(stride) * MOST_LANES
             distance = builder.op("sub", round_zero.new(first), round_zero.new(second))
+            # Read as unsigned, one comparison tests both -reach <= distance and distance <= reach.
             shifted = builder.with_number("add", distance, reach)
             is_near = builder.with_number(
                 "le", builder.cast(shifted, UNSIGNED[first.type.bits]), 2 * reach

@@ -36,6 +36,7 @@ class InnerSimdEmitter(ScalarEmitter):
         count = code.resize(self.scalar(loop.count), "i64")
         self.body(inner.guard.body)
         position = code.variable(long(0))
+        # The round from which vectors are tried again: never, if the guard fails.
         next_try = code.variable(code.select(self.scalar(inner.guard.holds), long(0), count))
         with code.loop() as done:
             code.jump_unless(code.compare("icmp ult", code.get(position), count), done)

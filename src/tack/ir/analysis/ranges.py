@@ -1,7 +1,7 @@
 """The interval that each integer value stays within."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import ChainMap, Counter
+from collections.abc import Callable, MutableMapping
 
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
@@ -14,7 +14,9 @@ class Ranges:
 
     def __init__(self, body: ir.Body, around: "Ranges | None" = None) -> None:
         """`around` knows the values that `body` uses but does not define."""
-        self._known: dict[ir.Value | ir.Local, Interval] = dict(around._known) if around else {}
+        self._known: MutableMapping[ir.Value | ir.Local, Interval] = {}
+        if around is not None:  # Not a copy, which each of a kernel's inner loops would pay for.
+            self._known = ChainMap({}, around._known)
         statements = list(ir.walk(body))
         # A read is bounded only once the sweep has passed every assignment to its local.
         unseen = Counter(node.local for node in statements if isinstance(node, ir.Assign))
