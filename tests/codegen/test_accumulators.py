@@ -75,6 +75,26 @@ def test_the_rounds_of_inner_loops_count_towards_a_copy():
     assert out.tolist() == [2**24 + 5000] * 2
 
 
+@pytest.mark.parametrize("step", [0, -1, 3])
+def test_rounds_are_counted_safely_for_loops_that_may_not_run(step):
+    @tack.kernel
+    def tally(lengths, n, step, fixed, ragged):
+        for i in range(len(lengths)):
+            if step:
+                for j in range(n // step):
+                    tack.atomic_add(fixed, j % 2, 1)
+                    for _ in range(lengths[i]):
+                        tack.atomic_add(ragged, 0, 1)
+
+    lengths, fixed, ragged = np.arange(5), np.zeros(2, np.int32), np.zeros(1, np.int32)
+    with cpu(256, "auto", threads=1):
+        tally(lengths, 6000, step, fixed, ragged)
+
+    rounds = len(range(6000 // step)) if step else 0
+    assert fixed.tolist() == [5 * rounds // 2] * 2
+    assert ragged.tolist() == [rounds * lengths.sum()]
+
+
 def test_an_iteration_sees_its_update_through_an_alias():
     @tack.kernel
     def bump(counts, alias, seen):
