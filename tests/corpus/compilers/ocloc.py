@@ -9,9 +9,12 @@ from toolchains import require_program
 
 from corpus.target import Target
 from tack.backends.level_zero import ocloc
-from tack.backends.level_zero.backend import LEVEL_ZERO, LevelZeroBackend
+from tack.backends.level_zero.backend import HIDDEN_ARGUMENTS, LEVEL_ZERO, LevelZeroBackend
 from tack.backends.level_zero.modules import BUILD_FLAGS
 from tack.codegen.c.emitter import emit_source
+from tack.codegen.interface import Interface
+
+_ARGUMENTS = 2048 // 8 - HIDDEN_ARGUMENTS  # As the back end declares for a GPU Max.
 
 
 def targets():
@@ -24,8 +27,14 @@ def targets():
             emit=partial(emit_source, dialect=LEVEL_ZERO, is_disjoint=True),
             prelude=LEVEL_ZERO.prelude,
             compile=compile_source,
+            also_accepts=has_few_arguments,
         )
     ]
+
+
+def has_few_arguments(program):
+    interfaces = map(Interface, program.launches)
+    return all(len(each.buffers + each.params + each.textures) <= _ARGUMENTS for each in interfaces)
 
 
 def compile_source(source, *, fast_math):

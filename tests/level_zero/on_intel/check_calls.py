@@ -140,7 +140,7 @@ def test_as_many_arguments_as_are_declared_are_accepted(backend, load, launches)
         @tack.kernel
         def total(out, {", ".join(names)}):
             for i in range(4):
-                out[i] = {" + ".join(f"{name}[i]" for name in names)}
+                out[i] = tack.sin({" + ".join(f"{name}[i]" for name in names)})
     """
     load(source).total(tack.zeros(4), *[tack.zeros(4)] * len(names))
     assert launches == [0]

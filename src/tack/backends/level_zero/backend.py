@@ -26,6 +26,10 @@ from tack.runtime.plan import Plan
 # Memory has addresses here, so a part of the scratch memory is passed as any array is.
 LEVEL_ZERO = replace(for_intel(without_wide_atomics(OPENCL)), scratch=DIRECT)
 
+# Intel's compiler adds arguments to a kernel that calls a function, and IGC 1.0.12504 ends the
+# process if they do not fit.
+HIDDEN_ARGUMENTS = 16
+
 
 class LevelZeroBackend(GpuBackend):
     name = "level_zero"
@@ -56,7 +60,7 @@ class LevelZeroBackend(GpuBackend):
     def _declare(self, gpu: Gpu) -> None:
         self.model = gpu.general.name.decode(errors="replace")
         self.max_iterations = gpu.compute.maxGroupCountX * WORKGROUP_SIZE
-        self.max_arguments = gpu.module.maxArgumentsSize // 8
+        self.max_arguments = gpu.module.maxArgumentsSize // 8 - HIDDEN_ARGUMENTS
         self.max_shared_array_bytes = min(
             self.max_shared_array_bytes, gpu.compute.maxSharedLocalMemory
         )
