@@ -13,6 +13,7 @@ from tack.lang.creation import empty
 from tack.lang.elements import DType, parts_of
 from tack.lang.func import Func, device_class, func
 from tack.lang.ndarray import Array
+from tack.lang.numpy_calls import called_by_numpy
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
 from tack.surface import public
@@ -93,18 +94,22 @@ class ImplicitArray:
 
     # --- Reductions over every component, which store none of the values ---
 
+    @called_by_numpy
     def sum(self) -> float:
         """The sum. Floats add in their own precision, and integers wrap at 64 bits."""
         return self._reduce(array_kernels.total, array_kernels.sum_type(self.dtype))
 
+    @called_by_numpy
     def mean(self) -> float:
         """The sum over the number of components; NaN if there are none."""
         return self.sum() / (self.size * (self.width or 1)) if self.size else math.nan
 
+    @called_by_numpy
     def min(self) -> float:
         """The least component: NaN if there is one, and -0.0 before 0.0."""
         return self._extremum("min")
 
+    @called_by_numpy
     def max(self) -> float:
         """The greatest component: NaN if there is one, and 0.0 before -0.0."""
         return self._extremum("max")

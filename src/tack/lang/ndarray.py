@@ -11,6 +11,7 @@ from tack.ir.types import ScalarType
 from tack.lang import array_kernels
 from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
 from tack.lang.host_data import as_extents, to_host
+from tack.lang.numpy_calls import called_by_numpy
 from tack.runtime.aio import read_async
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.dispatch import Device, resolve_device
@@ -311,6 +312,7 @@ class Array(Storage):
 
     # --- Reductions, over every component ---
 
+    @called_by_numpy
     def sum(self) -> float:
         """The sum. Floats add in their own precision, and integers wrap at 64 bits."""
         type = array_kernels.sum_type(self.scalar_dtype)
@@ -319,14 +321,17 @@ class Array(Storage):
             total = convert(total + part, type)
         return float(total)
 
+    @called_by_numpy
     def mean(self) -> float:
         """The sum over the number of components; NaN if there are none."""
         return self.sum() / self.scalar_size if self.size else math.nan
 
+    @called_by_numpy
     def min(self) -> float:
         """The least component: NaN if there is one, and -0.0 before 0.0."""
         return self._extremum("min")
 
+    @called_by_numpy
     def max(self) -> float:
         """The greatest component: NaN if there is one, and 0.0 before -0.0."""
         return self._extremum("max")
