@@ -295,7 +295,7 @@ def test_vectors_and_matrices(load, row):
     ("for k in «range(5, step=2)»:\n    pass", USE, "a loop's bounds take no keywords"),
     ("for j, k in «range(5)»:\n    x = j + k", USE, "the loop needs one name for a range"),
     ("for k in «tack.ndindex(n, n)»:\n    pass", USE, "one name per extent for ndindex"),
-    ("for j, k in «tack.ndindex(grid.shape)»:\n    pass", USE, "one name per extent"),
+    ("for j, k in «tack.ndindex(grid.shape)»:\n    pass", USE, "one name per extent", "a.shape[1]"),
     ("for j, k in «tack.ndindex(n, (0, n, 2))»:\n    pass", USE, "an extent is n or (start, end)"),
     ("«for a[0] in range(5):\n    pass", USE, "a loop's target must be made of names"),
     ("for x in «a»:\n    y = x", USE, "cannot loop over the array 'a'", "range(len(a))"),

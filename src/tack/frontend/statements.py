@@ -208,7 +208,7 @@ class Evaluator(Assignments):
                 return grid_axes(self.scalars, arguments), lambda at: Tuple(tuple(at))
             raise unsupported(
                 "the loop needs one name for a range, and one name per extent for ndindex",
-                "write `for i in range(n)` or `for i, j in tack.ndindex(n, m)`",
+                "write `for i in range(n)` or `for i, j in tack.ndindex(a.shape[0], a.shape[1])`",
             )
         owner = None if isinstance(node, ast.Call) else self.anything(node)
         if not isinstance(owner, ObjectRef):
