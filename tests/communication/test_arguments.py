@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import tack
 from tack.communication import Blocks, Plan, Routing, World, sort_by_key
+from tack.communication.failures import Failure
 
 BOX = ((0, 0), (1, 1))
 
@@ -179,3 +180,8 @@ def test_sorting_few_keys_without_values(device, sizes):
     assert values is None
     assert_array_equal(np.concatenate(parts), np.sort(np.concatenate(keys)), strict=True)
     assert sum(len(set(part)) for part in parts) == len(set(np.concatenate(keys)))
+
+
+def test_a_key_error_crosses_ranks_without_gaining_quotes():
+    error = Failure.of(KeyError("there is no field 'heat'")).on(2)
+    assert (type(error), error.args) == (KeyError, ("rank 2: there is no field 'heat'",))

@@ -23,7 +23,9 @@ class Failure(NamedTuple):
     @classmethod
     def of(cls, error: Exception) -> "Failure":
         kind = next((each for each in KINDS if isinstance(error, each)), RuntimeError)
-        return cls(kind, str(error) if type(error) is kind else f"{type(error).__name__}: {error}")
+        # str() puts a KeyError's message in quotes, and the error made from it would add more.
+        text = str(error.args[0] if kind is KeyError and len(error.args) == 1 else error)
+        return cls(kind, text if type(error) is kind else f"{type(error).__name__}: {text}")
 
     def on(self, rank: int) -> Exception:
         return self.kind(f"rank {rank}: {self.text}")
