@@ -1,6 +1,6 @@
 """CUDA C++, as NVRTC compiles it with no headers."""
 
-from tack.codegen.c.dialect import DIRECT, Dialect
+from tack.codegen.c.dialect import DIRECT, ELEMENTARY_MATH, EXACT_MATH, Dialect
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
@@ -39,11 +39,6 @@ static __device__ __forceinline__ float tack_sample(unsigned long long texture,
 }
 """.lstrip()
 
-_FUNCTIONS = ("sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign")
-_ELEMENTARY = (
-    "exp", "exp2", "log", "log2", "log10", "pow", "sin", "cos", "tan",
-    "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
-)  # fmt: skip
 _FLOATS = ((f32, "f"), (f64, ""))
 _ATOMICS = {
     **{("add", type): "atomicAdd({address}, {value})" for type in (i32, u32, u64, f32, f64)},
@@ -87,14 +82,14 @@ CUDA = Dialect(
     },
     suffixes={u32: "u", i64: "ll", u64: "ull", f32: "f"},
     functions={
-        **{(name, type): name + suffix for name in _FUNCTIONS for type, suffix in _FLOATS},
+        **{(name, type): name + suffix for name in EXACT_MATH for type, suffix in _FLOATS},
         ("abs", f32): "fabsf",
         ("abs", f64): "fabs",
     },
     exact_functions={
         ("div", f32): "__fdiv_rn", ("mul", f32): "__fmul_rn", ("mul", f64): "__dmul_rn",
     },
-    fast_routines={(name, type): name + s for name in _ELEMENTARY for type, s in _FLOATS},
+    fast_routines={(name, type): name + s for name in ELEMENTARY_MATH for type, s in _FLOATS},
     bitcasts={
         f32: "__int_as_float({0})",
         f64: "__longlong_as_double({0})",

@@ -6,6 +6,13 @@ from typing import NamedTuple
 
 from tack.ir.types import ScalarType
 
+# What C's math.h has under Tack's own names: the correctly rounded, and the approximated.
+EXACT_MATH = ("sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign")
+ELEMENTARY_MATH = (
+    "exp", "exp2", "log", "log2", "log10", "pow", "sin", "cos", "tan",
+    "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
+)  # fmt: skip
+
 
 class Passing(NamedTuple):
     """How one argument reaches a kernel. Both get {name}, and {type}, which may be a pointer's."""

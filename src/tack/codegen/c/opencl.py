@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tack.codegen.c.dialect import DIRECT, Dialect, Passing
+from tack.codegen.c.dialect import DIRECT, ELEMENTARY_MATH, EXACT_MATH, Dialect, Passing
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType, boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
@@ -47,11 +47,6 @@ __constant sampler_t tack_sampler =
 #endif
 """.lstrip()
 
-_FUNCTIONS = ("sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign")
-_ELEMENTARY = (
-    "exp", "exp2", "log", "log2", "log10", "pow", "sin", "cos", "tan",
-    "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
-)  # fmt: skip
 _FLOATS = (f32, f64)
 _ATOMIC_OPS = ("add", "min", "max")
 _OPERANDS = "({address}, {value})"
@@ -98,11 +93,11 @@ OPENCL = Dialect(
     },
     suffixes={u32: "u", i64: "l", u64: "ul", f32: "f"},
     functions={
-        **{(name, type): name for name in _FUNCTIONS for type in _FLOATS},
+        **{(name, type): name for name in EXACT_MATH for type in _FLOATS},
         **{("abs", type): "fabs" for type in _FLOATS},
     },
     exact_functions={},
-    fast_routines={(name, type): name for name in _ELEMENTARY for type in _FLOATS},
+    fast_routines={(name, type): name for name in ELEMENTARY_MATH for type in _FLOATS},
     bitcasts={f32: "as_float({0})", f64: "as_double({0})", i32: "as_int({0})", i64: "as_long({0})"},
     atomics={
         **{

@@ -6,7 +6,7 @@ it is the columns that lie side by side in memory.
 
 from collections.abc import Mapping
 
-from tack.codegen.llvm.cost import InnerLoop
+from tack.codegen.llvm.choice import InnerLoop
 from tack.codegen.llvm.scalar import Globals, ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
 from tack.codegen.llvm.text import Code, long, type_name

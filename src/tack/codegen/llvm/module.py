@@ -12,7 +12,7 @@ from itertools import islice
 from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name, identifier
 from tack.codegen.llvm import copies, printing
-from tack.codegen.llvm.cost import choose, choose_inner_loops
+from tack.codegen.llvm.choice import choose, choose_inner_loops
 from tack.codegen.llvm.forms import LoopForms, routine_form
 from tack.codegen.llvm.inner import InnerSimdEmitter
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS

@@ -1,0 +1,126 @@
+"""Which loop gets the SIMD lanes, if any does, and how many."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tack.codegen.inlining import size_of
+from tack.codegen.llvm.cost import Estimate
+from tack.codegen.llvm.forms import DUPLICATION_LIMIT, LoopForms
+from tack.codegen.llvm.independence import Guard, as_parallel, guard_for, keeps_to_itself
+from tack.codegen.llvm.machine import MOST_LANES, Choice, Machine
+from tack.ir import nodes as ir
+from tack.ir.analysis.accumulators import observed_atomics
+from tack.ir.analysis.ranges import Ranges
+
+_EDGE_SHARE = 0.125  # Of the vectors.
+_REQUIRED_GAIN = 1.15
+_INNER_YIELD = 0.75  # Of an inner loop's gain, as its last rounds are scalar and it may be short.
+_STACK_BYTES = 512 * 1024  # For the local arrays of all lanes.
+_SMALL_BODY = 400  # Statements. More vectors in flight would spill a larger one's registers.
+
+
+class InnerLoop(NamedTuple):
+    """A sequential loop whose rounds are to run in lanes."""
+
+    forms: LoopForms
+    guard: Guard
+    lanes: int
+    gain: float
+
+
+class _Outlook(NamedTuple):
+    gain: float  # The speed of SIMD code over that of scalar code.
+    lanes: int
+    reason: str
+
+
+def choose(forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]) -> Choice:
+    """The alternative to lanes along the parallel loop is scalar code with `inner_loops`."""
+    loop, lanes = forms.loop, machine.register_bits // 32
+    if (obstacle := _obstacle(loop, lanes)) is not None:
+        return Choice(1, obstacle)
+    if machine.policy != "auto":
+        return Choice(lanes if machine.policy == "simd" else 1, "as requested")
+    row = loop.counts[-1]
+    if isinstance(row, ir.Const) and row.value < lanes / 2:
+        return Choice(1, f"the last axis has {row.value} iterations, too few for {lanes} lanes")
+    outlook = _outlook(forms, machine, inner_loops)
+    return Choice(outlook.lanes if outlook.gain >= _REQUIRED_GAIN else 1, outlook.reason)
+
+
+def choose_inner_loops(body: ir.Body, ranges: Ranges, machine: Machine) -> dict[ir.For, InnerLoop]:
+    """The loops that gain from lanes when `body` is scalar code. None lies within another."""
+    chosen: dict[ir.For, InnerLoop] = {}
+    for node in body:
+        within: dict[ir.For, InnerLoop] = {}
+        for nested in ir.bodies_of(node):
+            within |= choose_inner_loops(nested, ranges, machine)
+        if isinstance(node, ir.For) and (inner := _inner_loop(node, ranges, machine, within)):
+            within = {node: inner}
+        chosen |= within
+    return chosen
+
+
+def _inner_loop(
+    loop: ir.For, ranges: Ranges, machine: Machine, within: Mapping[ir.For, InnerLoop]
+) -> InnerLoop | None:
+    lanes, longest = machine.register_bits // 32, ranges.of(loop.count)[1]
+    if machine.policy not in ("auto", "inner") or longest < lanes or not keeps_to_itself(loop):
+        return None
+    if sum(1 for _ in ir.walk(loop.body)) > DUPLICATION_LIMIT:
+        return None
+    forms = LoopForms(as_parallel(loop), ranges, (), is_disjoint=True)
+    if (guard := guard_for(forms.loop, forms.general.shape)) is None:
+        return None
+    if machine.policy == "inner":
+        return InnerLoop(forms, guard, lanes, 1)
+    outlook = _outlook(forms, machine, {})
+    gain_over_within = _outlook(forms, machine, within).gain if within else outlook.gain
+    if gain_over_within * _INNER_YIELD < _REQUIRED_GAIN:
+        return None
+    return InnerLoop(forms, guard, min(outlook.lanes, 1 << longest.bit_length() - 1), outlook.gain)
+
+
+def _outlook(
+    forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]
+) -> _Outlook:
+    loop, lanes = forms.loop, machine.register_bits // 32
+    speedups = {each.index: inner.gain * _INNER_YIELD for each, inner in inner_loops.items()}
+    estimate = Estimate(forms.general, forms.accumulators, machine, speedups)
+    cost = estimate.body(loop.body)
+    if (interior := forms.interior(lanes)) is not None:
+        estimate = Estimate(interior, forms.accumulators, machine, {})
+        cost = cost.scaled(1, _EDGE_SHARE) + estimate.body(interior.body).scaled(0, 1 - _EDGE_SHARE)
+    gain = (cost.scalar + 2) * lanes / (cost.vector + 2)
+    reason = f"SIMD is estimated at {gain:.1f} times the speed of "
+    reason += "SIMD in its inner loops" if inner_loops else "scalar code"
+    if estimate.remark is not None:
+        what, span = estimate.remark
+        reason += f"; line {span.line} has {what}"
+    elif size_of(loop.body) < _SMALL_BODY:
+        # Narrow elements fill a register only with more lanes. And an inner loop usually carries
+        # a chain of dependent operations, whose waits a second vector of iterations fills.
+        widest = max((buffer.element.bits for buffer in ir.buffers_of(loop.body)), default=32)
+        more = 2 if estimate.has_loop else max(32 // max(widest, estimate.widest // 2), 1)
+        if not _obstacle(loop, wider := min(lanes * more, MOST_LANES)):
+            lanes = wider
+    return _Outlook(gain, lanes, reason)
+
+
+def _obstacle(loop: ir.Parallel, lanes: int) -> str | None:
+    if not loop.indices:
+        return "it runs once, between parallel loops"
+    for node in ir.walk(loop.body):
+        if isinstance(node, ir.Print):
+            return f"line {node.span.line} prints"
+        if isinstance(node, ir.Loop) and _polls(node):
+            return f"the loop on line {node.span.line} may wait for another iteration's atomic"
+    private = [buffer for buffer in ir.buffers_of(loop.body) if buffer.space is ir.Space.PRIVATE]
+    if sum(buffer.nbytes for buffer in private) * lanes > _STACK_BYTES:
+        return "the local arrays are too large to hold one set per lane"
+    return None
+
+
+def _polls(loop: ir.Loop) -> bool:
+    """Whether the loop uses the result of an atomic. Lanes in step could then wait forever."""
+    return any(each.buffer.space is ir.Space.ARGUMENT for each in observed_atomics(loop.body))
