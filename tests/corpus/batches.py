@@ -87,10 +87,7 @@ class _Queue:
             self._futures.append(self._pool.submit(self._refusals, kernels, fast_math))
 
     def _refusals(self, kernels, fast_math):
-        """Halves a refused batch down to one culprit: a fault can be in a thousand kernels.
-
-        A batch whose halves both compile has none, as a back end compiles each program alone.
-        """
+        """Halves a refused batch down to one culprit: a fault can be in a thousand kernels."""
         target = self.target
         if len(kernels) == 1:
             source = target.prelude + kernels[0].source  # Exactly what the back end compiles.
@@ -104,8 +101,11 @@ class _Queue:
         if len(kernels) == 1:
             return [Refusal(kernels[0].origin, problem, source)]
         middle = len(kernels) // 2
-        found = self._refusals(kernels[:middle], fast_math)
-        return found or self._refusals(kernels[middle:], fast_math)
+        return (
+            self._refusals(kernels[:middle], fast_math)
+            or self._refusals(kernels[middle:], fast_math)
+            or [Refusal(f"a batch from {kernels[0].origin}", problem, source)]
+        )
 
     def flush(self):
         for fast_math in (False, True):
