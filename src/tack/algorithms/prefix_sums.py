@@ -215,6 +215,29 @@ def workgroup_prefix(start: Any, value: Any, model: Any) -> Any:
 
 
 @func
+def workgroup_sums(value: Any, model: Any) -> Any:
+    """The sum of the integers of the lanes before this one, and of all, in the type of `model`."""
+    runs = shared_like(model, _PADDED_LANES)
+    rows = shared_like(model, _RUN)
+    lane = thread_id()
+    runs[_padded(lane)] = value
+    barrier()  # In a loop, this also keeps `rows` whole until all have read it.
+    if lane < _RUN:
+        running = _nothing(model)
+        for k in range(_RUN):
+            run_total = runs[_padded(lane * _RUN) + i32(k)]
+            runs[_padded(lane * _RUN) + i32(k)] = running
+            running += run_total
+        rows[lane] = running
+    barrier()
+    before, total = runs[_padded(lane)], _nothing(model)
+    for row in range(_RUN):
+        before += select(row < lane // _RUN, rows[row], 0)
+        total += rows[row]
+    return before, total
+
+
+@func
 def _load_tile(source: Any, start: Any, size: Any, cells: Any) -> None:
     """Neighbouring lanes read neighbouring elements, and no load is under a branch."""
     for step in range(_RUN):

@@ -15,7 +15,7 @@ from tack.runtime.arguments import SCALAR_TYPE_OF
 _ELEMENT_TYPES: dict[tuple[ScalarType, tuple[int, ...]], "ElementType"] = {}
 
 
-@dataclass(frozen=True, repr=False, init=False)
+@dataclass(frozen=True, repr=False, init=False, eq=False)
 class ElementType:
     """A vector or a row-major matrix of scalars, with no padding. Equal types are one object."""
 
@@ -79,12 +79,15 @@ def parts_of(dtype: DType) -> tuple[ScalarType, tuple[int, ...]]:
 
 
 def element_type(scalar: ScalarType, shape: tuple[int, ...]) -> DType:
-    return ElementType(scalar, shape) if shape else scalar
+    if not shape:
+        return scalar
+    return _ELEMENT_TYPES.get((scalar, shape)) or ElementType(scalar, shape)
 
 
 def vec(n: int, dtype: ScalarType = f32) -> ElementType:
     """The type of a vector of `n` components."""
-    return ElementType(dtype, (n,))
+    is_plain = type(n) is int and type(dtype) is ScalarType  # 2.0 would find the type of 2.
+    return (is_plain and _ELEMENT_TYPES.get((dtype, (n,)))) or ElementType(dtype, (n,))
 
 
 @also_in_kernels

@@ -24,6 +24,8 @@ def as_extents(shape: Any) -> tuple[int, ...]:
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     extents = as_extents(shape)
     if min(extents, default=0) < 0:
         raise ValueError(f"a shape cannot have a negative extent: {extents}")

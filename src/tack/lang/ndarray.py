@@ -170,7 +170,7 @@ class Array(Storage):
             raise TypeError(f"an array of scalars is filled with a scalar, not {value!r}")
         if element.shape not in ((), shape, (math.prod(shape),)):
             raise ValueError(f"an element has shape {shape}, but the value has {element.shape}")
-        self._fill(np.broadcast_to(element.reshape(-1), math.prod(shape)))
+        self._fill(element.reshape(-1) if element.ndim else element.repeat(math.prod(shape)))
 
     def _fill(self, element: HostArray) -> None:
         if not self._buffers[0].fill_bytes(element.tobytes()):
@@ -429,15 +429,18 @@ def allocate(
             [allocate(shape, scalar, device, "aos", exportable) for _ in range(count)],
             element_shape,
         )
-    nbytes = math.prod(shape + element_shape) * scalar.itemsize
+    extents = shape + element_shape
+    nbytes = math.prod(extents) * scalar.itemsize
     try:
-        if max((nbytes, *shape)) > MAX_BYTES:
+        if (nbytes or max(shape)) > MAX_BYTES:
             raise MemoryError
-        buffer = backend.allocate_array(scalar, shape + element_shape, exportable)
+        buffer = backend.allocate_array(scalar, extents, exportable)
     except MemoryError:
         problem = f"cannot allocate {nbytes:,} bytes on {device}, for shape {shape} and {dtype!r}"
         raise MemoryError(problem) from None
-    return Array(dtype, shape, buffer, True, device)
+    array = object.__new__(Array)  # The constructor's checks are for someone else's buffer.
+    Storage.__init__(array, scalar, element_shape, shape, (buffer,), (True,), device, is_soa=False)
+    return array
 
 
 def _unpickle(values: HostArray, dtype: DType, device: Device, layout: str) -> Array:

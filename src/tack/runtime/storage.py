@@ -1,8 +1,10 @@
 """What a call sees of Tack's own arrays and textures, whose classes are in `tack.lang`."""
 
-import array as arrays
+import functools
 import itertools
 import math
+import struct
+from collections.abc import Callable
 
 from tack.frontend import signature as specs
 from tack.ir.types import ScalarType, i32
@@ -11,6 +13,7 @@ from tack.runtime.dispatch import Device
 
 _kinds: dict[object, int] = {}
 _kind_numbers = itertools.count(1)
+_interned_spec = functools.cache(specs.ArraySpec)  # A lookup is cheaper than a new named tuple.
 
 
 class Storage:
@@ -38,12 +41,21 @@ class Storage:
     def _summarize(self) -> None:
         # For the native call path: a number that stands for everything that a call checks,
         # where each buffer starts and ends, and the extents.
-        buffers, itemsize = self._buffers, self._spec.element.itemsize
-        states = tuple([(b.address % itemsize, b.is_shared) for b in buffers])
-        facts = (self._spec, self._writable, states, self._device._backend.token)
+        itemsize = self._spec.element.itemsize
+        facts: tuple[object, ...] = (self._spec, self._writable, self._device._backend.token)
+        ends: tuple[int, ...] = ()
+        for buffer in self._buffers:
+            address = buffer.address
+            facts += (address % itemsize, buffer.is_shared)
+            ends += (address, address + buffer.nbytes)
         kind = _kinds.get(facts) or _kinds.setdefault(facts, next(_kind_numbers))
-        ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
-        self._summary = arrays.array("Q", [kind, *ends, *self._shape]).tobytes()
+        words = (kind, *ends, *self._shape)
+        self._summary = _packer(len(words))(*words)
+
+
+@functools.cache
+def _packer(words: int) -> Callable[..., bytes]:
+    return struct.Struct(f"={words}Q").pack
 
 
 class Proxy:
@@ -55,5 +67,6 @@ class Proxy:
 def array_spec(
     element: ScalarType, element_shape: tuple[int, ...], shape: tuple[int, ...], is_soa: bool
 ) -> specs.ArraySpec:
-    is_small = max((math.prod(shape + element_shape), *shape)) <= i32.highest
-    return specs.ArraySpec(element, element_shape, len(shape), is_soa, is_small)
+    count = math.prod(shape + element_shape)
+    is_small = (count or max(shape)) <= i32.highest  # Only with no elements can an extent be more.
+    return _interned_spec(element, element_shape, len(shape), is_soa, is_small)

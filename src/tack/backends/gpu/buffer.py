@@ -1,13 +1,14 @@
 """A buffer that borrows its memory from a pool, and queues its transfers."""
 
-import weakref
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from tack.backends.gpu.pool import Block, BlockPool
 from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
+
+Loan: TypeAlias = tuple[BlockPool[Any], Any, int]  # A pool, one of its blocks, and that one's size.
 
 
 class GpuBuffer(QueuedBuffer):
@@ -15,7 +16,7 @@ class GpuBuffer(QueuedBuffer):
 
     fill_widths: ClassVar[tuple[int, ...]]  # The bytes that `_fill` can repeat, the best first.
 
-    _pool: BlockPool[Any] | None = None  # While its memory is borrowed.
+    _loan: Loan | None = None
 
     @abstractmethod
     def _download(self, values: HostArray, start_byte: int) -> None:
@@ -36,23 +37,33 @@ class GpuBuffer(QueuedBuffer):
     def borrow(self, pool: BlockPool[Block]) -> Block:
         """Memory for this buffer, which goes back to the pool when the buffer is dropped."""
         block, size = pool.take(self.nbytes)
-        self._pool, self._block = pool, block
-        self._give_back = weakref.finalize(self, pool.give_back, block, size)
-        self._give_back.atexit = False
+        self._loan = pool, block, size
         return block
+
+    def __del__(self) -> None:
+        if self._loan is not None:
+            pool, block, size = self._loan
+            pool.give_back(block, size)
 
     @property
     def is_borrowed(self) -> bool:
-        return self._pool is not None
+        return self._loan is not None
+
+    def end_loan(self) -> Loan | None:
+        """The block becomes the caller's to dispose of. Of several threads, only one gets it."""
+        loan: Loan | None = vars(self).pop("_loan", None)
+        return loan
 
     def give_back(self) -> None:
         """For a buffer whose contents have moved out of the pool's memory."""
-        self._pool = None
-        self._give_back()
+        if loan := self.end_loan():
+            pool, block, size = loan
+            pool.give_back(block, size)
 
     def share(self) -> None:
-        if self._pool is not None:
-            self._pool.note_shared(self._block)
+        if loan := self._loan:
+            pool, block, _ = loan
+            pool.note_shared(block)
         super().share()
 
     def read_range(self, start: int, count: int) -> HostArray:

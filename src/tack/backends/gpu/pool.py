@@ -1,7 +1,8 @@
 """Reuse of device allocations, for back ends whose work runs in one queue."""
 
+import functools
 import threading
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
@@ -11,6 +12,12 @@ _STEPS_PER_DOUBLING = 8  # So at most an eighth of a block is wasted.
 Block = TypeVar("Block", bound=Hashable)  # An address, or a driver's object.
 
 
+@functools.lru_cache(maxsize=1024)
+def _size_class(nbytes: int) -> int:
+    step = max(_SMALLEST, (1 << nbytes.bit_length()) // (2 * _STEPS_PER_DOUBLING))
+    return max(-(-nbytes // step), 1) * step
+
+
 class BlockPool(Generic[Block]):
     """Keeps dropped blocks for the next request of their size.
 
@@ -18,6 +25,8 @@ class BlockPool(Generic[Block]):
     owner's work queues behind them. The driver's own free would wait for the whole device.
     Another library's work is in queues of its own, so a block that one has seen is reused only
     after a wait for the device.
+
+    Reuse takes no lock: a block enters and leaves its list by one atomic `append` or `pop`.
     """
 
     def __init__(
@@ -30,21 +39,21 @@ class BlockPool(Generic[Block]):
         """`allocate` raises `MemoryError`. With over `limit` bytes idle, the pool does not grow."""
         self._allocate, self._free, self._wait, self._limit = allocate, free, wait, limit
         self._shared: set[Block] = set()
-        self._idle: defaultdict[int, list[Block]] = defaultdict(list)
-        self._returned: deque[tuple[Block, int]] = deque()
-        self._idle_bytes = 0
+        self._idle: dict[int, list[Block]] = {}  # By size. No list is ever replaced or removed.
+        self._unsettled: deque[tuple[Block, int]] = deque()  # Shared, and dropped since a wait.
         self._lock = threading.RLock()
 
     def take(self, nbytes: int) -> tuple[Block, int]:
         """A block, and its true size."""
-        step = max(_SMALLEST, (1 << nbytes.bit_length()) // (2 * _STEPS_PER_DOUBLING))
-        size = max(-(-nbytes // step), 1) * step
+        size = _size_class(nbytes)
+        if self._unsettled:
+            self._settle()
+        try:
+            return self._idle[size].pop(), size
+        except LookupError:
+            pass
         with self._lock:
-            self._collect()
-            if self._idle[size]:
-                self._idle_bytes -= size
-                return self._idle[size].pop(), size
-            if self._idle_bytes > self._limit:
+            if sum(each * len(blocks) for each, blocks in self._idle.copy().items()) > self._limit:
                 self.release()
             try:
                 return self._allocate(size), size
@@ -54,7 +63,10 @@ class BlockPool(Generic[Block]):
 
     def give_back(self, block: Block, size: int) -> None:
         """Takes no lock and calls no driver, so a finalizer may call it on any thread."""
-        self._returned.append((block, size))
+        if block in self._shared:
+            self._unsettled.append((block, size))
+        else:
+            self._idle.setdefault(size, []).append(block)
 
     def note_shared(self, block: Block) -> None:
         self._shared.add(block)
@@ -62,21 +74,23 @@ class BlockPool(Generic[Block]):
     def release(self) -> bool:
         """Whether there was anything to free."""
         with self._lock:
-            self._collect()
-            had_blocks = any(self._idle.values())
-            while self._idle:
-                for block in self._idle.popitem()[1]:
+            self._settle()
+            had_blocks = False
+            for blocks in self._idle.copy().values():
+                while blocks:
+                    try:
+                        block = blocks.pop()
+                    except IndexError:  # Another thread took the last.
+                        break
                     self._free(block)
-            self._idle_bytes = 0
+                    had_blocks = True
             return had_blocks
 
-    def _collect(self) -> None:
-        if not self._returned:
-            return
-        blocks = [self._returned.popleft() for _ in range(len(self._returned))]
-        if self._shared and (seen := self._shared.intersection([block for block, _ in blocks])):
-            self._wait()
-            self._shared -= seen
-        for block, size in blocks:
-            self._idle[size].append(block)
-            self._idle_bytes += size
+    def _settle(self) -> None:
+        with self._lock:
+            blocks = [self._unsettled.popleft() for _ in range(len(self._unsettled))]
+            if blocks:
+                self._wait()
+            for block, size in blocks:
+                self._shared.discard(block)
+                self.give_back(block, size)

@@ -104,8 +104,7 @@ class MetalBuffer(GpuBuffer):
 
     def leave_pool(self) -> None:
         """Whoever has the MTLBuffer may retain it for ever, so no other array may get it."""
-        if self._pool is not None and self._give_back.detach():
-            self._pool = None
+        if self.end_loan():
             del self._memory.pooled[self.address]
 
     def synchronize(self) -> None:

@@ -13,7 +13,7 @@ from tack.arrays.parameters import as_integer
 from tack.dataset.algorithms.fans import with_fans
 from tack.dataset.algorithms.flying_edges import flying_edges
 from tack.dataset.algorithms.handedness import is_mirrored
-from tack.dataset.algorithms.levels import Level, weights_of
+from tack.dataset.algorithms.levels import Level
 from tack.dataset.algorithms.marching_cells import marching_cells
 from tack.dataset.algorithms.simplices import Simplices
 from tack.dataset.algorithms.welding import first_occurrences, weld_and_prune
@@ -130,9 +130,9 @@ def _nothing(data: DataSet, real: Any) -> _Contour:
 def _fused(found: Simplices, level: Level, width: int) -> _Contour:
     """Give one point to all the crossings that fall on a corner."""
     ends, connectivity, cells = found
-    weights = weights_of(level, ends)
+    weights = new_array(ends.size, level.real, ends.device)
     is_on_corner = new_array(ends.size, u8, ends.device)
-    _snap(weights, ends, is_on_corner)
+    _weigh_and_snap(level, ends, weights, is_on_corner)
     if (on_corners := flagged(is_on_corner)).size:
         firsts = first_occurrences(ends, on_corners)
         points, connectivity, survivors = weld_and_prune(firsts, connectivity, width)
@@ -142,8 +142,9 @@ def _fused(found: Simplices, level: Level, width: int) -> _Contour:
 
 
 @kernel
-def _snap(weights: Any, ends: Any, is_on_corner: Any) -> None:
+def _weigh_and_snap(level: Any, ends: Any, weights: Any, is_on_corner: Any) -> None:
     for k in range(len(weights)):
+        weights[k] = level.weight(ends[k].x, ends[k].y)
         is_on_corner[k] = weights[k] == 0
         if weights[k] == 0:
             ends[k].y = ends[k].x

@@ -13,15 +13,28 @@ from tack.ir.types import i32, i64
 from tack.lang.elements import vec
 from tack.lang.func import func
 from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
 
 
 def marching_cells(
     data: DataSet, level: Level, dimension: int, *, mirrored: bool, with_cells: bool
 ) -> Simplices:
     """The contour of the cells of `dimension`, whose simplices have that many points."""
+    ends, cells = _crossings(data, level, dimension, mirrored, with_cells)
+    distinct, connectivity = weld(ends)
+    id_type = id_type_for(ends.size, at_least=data.id_dtype)
+    if connectivity.dtype is not id_type:
+        connectivity = connectivity.astype(id_type)
+    return Simplices(distinct, connectivity, cells)
+
+
+def _crossings(
+    data: DataSet, level: Level, dimension: int, mirrored: bool, with_cells: bool
+) -> tuple[Array, Array]:
+    """The ends of each corner of each simplex, and the cell of each simplex if that is wanted."""
     device, topology = data.device, data.topology
-    arrays, table = CellArrays(topology), contour_table(topology, mirrored)
     cases = classify(data, level, dimension=dimension)
+    arrays, table = CellArrays(topology), contour_table(topology, mirrored)
     cut = flagged(cases)
     counts = new_array(cut.size, i32, device)
     _count(arrays, level, table, cases, cut, counts)
@@ -29,11 +42,7 @@ def marching_cells(
     ends = new_array(total, vec(2, data.id_dtype), device)
     cells = new_array(total // dimension if with_cells else 0, data.id_dtype, device)
     _write(arrays, level, table, cases, cut, starts, dimension, ends, cells)
-    distinct, connectivity = weld(ends)
-    id_type = id_type_for(total, at_least=data.id_dtype)
-    if connectivity.dtype is not id_type:
-        connectivity = connectivity.astype(id_type)
-    return Simplices(distinct, connectivity, cells)
+    return ends, cells
 
 
 @kernel

@@ -7,104 +7,123 @@ crossing that falls on a corner by that corner twice.
 from typing import Any
 
 from tack.algorithms.operands import index_type_for, new_array
-from tack.algorithms.scan import exclusive_scan
-from tack.algorithms.sort import gather
+from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import CountingArray
-from tack.arrays.operands import Operand
 from tack.dataset.compaction import flagged
 from tack.dataset.placement import stored
 from tack.frontend.intrinsics import atomic_min, local_array_like
-from tack.ir.types import i32, i64, u8, u32
+from tack.frontend.library.primitives import like
+from tack.ir.types import ScalarType, i64, u8, u32, u64
 from tack.lang.constant import constant
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
 
-_ODD = constant([0x9E3779B1, 0x85EBCA77], u32)  # Any with well-mixed bits would do.
-_LEAST_BITS, _MOST_BITS = 8, 30
+_ODD = constant([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], u64)  # Any well-mixed bits would do.
 
 
 def first_occurrences(ends: Array, among: Array | None = None) -> Array:
     """For each crossing, the index of the first with the same ends.
 
-    `among` lists the only crossings that can repeat. Each slot of a hash table keeps the lowest
-    index that asks for it, so the result does not depend on the order of the threads. Ends that
-    lose their slot to others try again with another hash.
+    `among` lists the only crossings that can repeat.
     """
     type, device = index_type_for(ends.size), ends.device
-    everything = CountingArray(ends.size, dtype=type)
-    firsts = new_array(ends.size, type, device) if among is None else stored(everything, device)
-    pending: Operand = everything if among is None else among
-    attempt = 0
-    while pending.size:
-        bits = min(max(pending.size.bit_length() - 1 + bool(attempt), _LEAST_BITS), _MOST_BITS)
-        slots, has_lost = new_array(1 << bits, type, device), new_array(pending.size, u8, device)
-        _claim_slots(ends, pending, attempt, slots, firsts, has_lost)
-        lost = flagged(has_lost)
-        pending = lost if pending is everything else gather(pending, lost)
-        attempt += 1
+    if among is None:
+        firsts = new_array(ends.size, type, device)
+        _match(ends, _Every(ends.size), _table_for(ends.size, type, device), firsts)
+    else:
+        firsts = stored(CountingArray(ends.size, dtype=type), device)
+        _match(ends, among, _table_for(among.size, type, device), firsts)
     return firsts
 
 
-@func
-def _mixed(seed: Any, id: Any) -> Any:
-    product = (seed ^ u32(id)) * _ODD[0] + u32(id >> 32)
-    product = (product ^ product >> 15) * _ODD[1]
-    return product ^ product >> 16
+@device_class
+class _Every:
+    """The indices below `size`."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    @func
+    def __getitem__(self, k: Any) -> Any:
+        return k
+
+
+def _table_for(count: int, type: ScalarType, device: Device) -> Array:
+    """A power of two of slots, of which a fifth stay empty even if no two crossings are equal."""
+    return new_array(1 << (count + count // 4).bit_length(), type, device)
 
 
 @func
-def _slot(ends: Any, attempt: Any, slots: Any) -> Any:
-    """The first attempt keeps points with near ids in near slots, which are then in the cache."""
-    if attempt:
-        number = _mixed(_mixed(u32(attempt), ends.x), ends.y)
-    else:
-        number = u32(ends.x) * u32(5) + (u32(ends.y - ends.x) * _ODD[0] >> 24)
-    return i32(number) & i32(len(slots) - 1)
+def _first_slot(ends: Any, slots: Any) -> Any:
+    """Points with near ids get near slots, which are then in the cache."""
+    return i64(ends.x) * 5 + (u32(ends.y - ends.x) * u32(_ODD[0] >> 32) >> 24) & len(slots) - 1
+
+
+@func
+def _next_slot(slot: Any, ends: Any, slots: Any) -> Any:
+    """Each edge has a stride of its own. That is odd, and so comes to every slot."""
+    mixed = (u64(ends.x) * _ODD[0] ^ u64(ends.y)) * _ODD[1]
+    return slot + (i64(mixed >> 32) | 1) & len(slots) - 1
 
 
 @kernel
-def _claim_slots(
-    ends: Any, pending: Any, attempt: Any, slots: Any, firsts: Any, has_lost: Any
-) -> None:
+def _match(ends: Any, among: Any, slots: Any, firsts: Any) -> None:
+    """A hash table in which a slot keeps the lowest index that comes to it, and the other goes on.
+
+    An index is dropped only on meeting a lower one with the same ends, so a first never is. The
+    slots that it has passed hold lower indices, which have other ends. A search therefore finds
+    it before any repeat, whatever the order of the threads was.
+    """
     for slot in range(len(slots)):
         slots[slot] = len(ends)
-    for turn in range(len(pending)):
-        k = pending[turn]
-        slot = _slot(ends[k], attempt, slots)
-        if k < slots[slot]:  # A stale read can only be too high. This spares most atomics.
-            atomic_min(slots, slot, k)
-    for turn in range(len(pending)):
-        k = pending[turn]
-        firsts[k] = slots[_slot(ends[k], attempt, slots)]
-        has_lost[turn] = any(ends[firsts[k]] != ends[k])
+    for turn in range(among.size):
+        k = like(slots[0], among[turn])
+        slot = _first_slot(ends[k], slots)
+        while True:
+            held = slots[slot]
+            if k < held:  # A stale read can only be too high. This spares most atomics.
+                held = atomic_min(slots, slot, k)
+            if held == len(ends) or all(ends[held] == ends[k]):
+                break
+            k = max(k, held)
+            slot = _next_slot(slot, ends[k], slots)
+    for turn in range(among.size):
+        k = like(slots[0], among[turn])
+        slot = _first_slot(ends[k], slots)
+        while any(ends[slots[slot]] != ends[k]):
+            slot = _next_slot(slot, ends[k], slots)
+        firsts[k] = slots[slot]
 
 
 def weld(ends: Array) -> tuple[Array, Array]:
     """The distinct ends, in the order of their first use, and each crossing's place among them."""
     firsts = first_occurrences(ends)
+    originals = flagged(_AreFirst(firsts), firsts.scalar_dtype, ends.device)
     ranks = new_array(ends.size, firsts.dtype, ends.device)
-    _mark_firsts(firsts, ranks)
-    total = exclusive_scan(ranks, ranks, ends.size)
-    distinct = new_array(total, ends.dtype, ends.device)
-    _rank(ends, ranks, firsts, distinct)
+    distinct = new_array(originals.size, ends.dtype, ends.device)
+    _rank(ends, originals, ranks, firsts, distinct)
     return distinct, firsts
 
 
-@kernel
-def _mark_firsts(firsts: Any, marks: Any) -> None:
-    for k in range(len(firsts)):
-        marks[k] = firsts[k] == k
+class _AreFirst(ImplicitArray):
+    def __init__(self, firsts: Array) -> None:
+        super().__init__(firsts.size, u8, firsts.device)
+        self.firsts = firsts
+
+    @func
+    def get(self, k: Any) -> Any:
+        return u8(self.firsts[k] == k)
 
 
 @kernel
-def _rank(ends: Any, ranks: Any, firsts: Any, distinct: Any) -> None:
+def _rank(ends: Any, originals: Any, ranks: Any, firsts: Any, distinct: Any) -> None:
+    for rank in range(len(originals)):
+        ranks[originals[rank]] = rank
+        distinct[rank] = ends[originals[rank]]
     for k in range(len(firsts)):
-        first = firsts[k]
-        rank = ranks[first]
-        firsts[k] = rank
-        if first == k:
-            distinct[rank] = ends[k]
+        firsts[k] = ranks[firsts[k]]
 
 
 def weld_and_prune(firsts: Array, connectivity: Array, width: int) -> tuple[Array, Array, Array]:
