@@ -32,7 +32,7 @@ def width_of(values: Values) -> int | None:
 
 def dtype_of(values: Values) -> ScalarType:
     """The type of one component."""
-    return parts_of(element_of(values))[0]
+    return values._spec.element if isinstance(values, Array) else parts_of(element_of(values))[0]
 
 
 def materialize(values: Values) -> Array:
@@ -60,12 +60,16 @@ def element_of(values: Values) -> DType:
 
 def home_of(*operands: Operand) -> Device | None:
     """The device of the stored arrays among and within the operands, if there are any."""
-    homes = [each.device if isinstance(each, Array) else each._home for each in operands]
-    devices = [home for home in homes if home is not None]
-    if len({device._backend.memory_domain for device in devices}) > 1:
-        places = " and ".join(sorted(set(map(str, devices))))
-        raise ValueError(f"the arrays are on different devices, {places}: use .to_device()")
-    return devices[0] if devices else None
+    first = None
+    for each in operands:
+        home = each._device if isinstance(each, Array) else each._home
+        if first is None:
+            first = home
+        elif home is not None and home._backend.memory_domain != first._backend.memory_domain:
+            homes = {str(home) for home in map(home_of, operands) if home is not None}
+            places = " and ".join(sorted(homes))
+            raise ValueError(f"the arrays are on different devices, {places}: use .to_device()")
+    return first
 
 
 def as_operands(*arguments: Values) -> list[Operand]:

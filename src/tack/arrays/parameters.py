@@ -8,9 +8,11 @@ from tack.ir.types import ScalarType
 from tack.lang.elements import DType, as_dtype, element_type, parts_of
 from tack.lang.func import Func
 
+# The built-in types come first in the checks, because those of the abstract ones are slow.
+
 
 def as_integer(value: Any, role: str) -> int:
-    if not isinstance(value, numbers.Integral):
+    if not isinstance(value, (int, numbers.Integral)):
         raise TypeError(f"{role} must be an integer, not {value!r}")
     return operator.index(value)
 
@@ -23,7 +25,7 @@ def as_count(value: Any, role: str) -> int:
 
 
 def as_real(value: Any, role: str) -> float:
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{role} must be a real number, not {value!r}")
     return float(value)
 

@@ -4,8 +4,6 @@ import weakref
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from tack.algorithms.operands import new_array
 from tack.algorithms.sort import gather
 from tack.arrays.generated import ConstantArray, CountingArray
@@ -15,7 +13,6 @@ from tack.dataset.compaction import flagged, id_type_for
 from tack.dataset.links import FixedLinks, Links, VariableLinks
 from tack.dataset.shapes import SHAPES, Shape
 from tack.ir.types import ScalarType, u8
-from tack.lang.creation import zeros
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device
@@ -44,9 +41,9 @@ class Connectivity:
     @cached_property
     def shapes(self) -> tuple[type[Shape], ...]:
         """The shapes that occur, in the order of their numbers."""
-        seen = zeros(256, u8, device=self.device)
+        seen = new_array(256, u8, self.device)
         _mark_types(self.types, seen)
-        return shapes_numbered(np.flatnonzero(seen.numpy()).tolist())
+        return shapes_numbered(seen.numpy().nonzero()[0].tolist())
 
     @cached_property
     def types(self) -> Operand:
@@ -119,6 +116,8 @@ def shapes_numbered(numbers: list[int]) -> tuple[type[Shape], ...]:
 
 @kernel
 def _mark_types(types: Any, seen: Any) -> None:
+    for number in range(len(seen)):
+        seen[number] = 0
     for c in range(types.size):
         number = min(max(types[c], 0), 255)
         if not seen[number]:  # Threads would fight over a line that all of them write.

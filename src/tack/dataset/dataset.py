@@ -52,8 +52,10 @@ class DataSet:
         self._kept: dict[object, Any] = {}
         self._geometry = _geometry_of(topology, geometry, real_type(dtype))
         self._fields, self._sets = Fields(topology), Sets(topology)
-        self._fields.update(fields or {})
-        self._sets.update(sets or {})
+        if fields:
+            self._fields.update(fields)
+        if sets:
+            self._sets.update(sets)
         self.ghosts, self.global_ids, self.origin = ghosts, global_ids, origin
         self.unit = self._geometry.unit if unit is None else unit
         self.time, self.time_unit = None if time is None else as_real(time, "time"), time_unit
@@ -212,8 +214,10 @@ def real_type(dtype: Any) -> ScalarType:
 
 
 def as_origin(origin: Any) -> tuple[float, float, float]:
-    given = np.zeros(3) if origin is None else np.asarray(origin, np.float64)
-    if given.shape != (3,) or not np.isfinite(given).all():
+    if origin is None:
+        return 0.0, 0.0, 0.0
+    given = np.asarray(origin, np.float64)
+    if given.shape != (3,) or not all(map(math.isfinite, given.tolist())):
         raise ValueError(f"origin must be three finite numbers, not {origin!r}")
     x, y, z = given.tolist()
     return x, y, z

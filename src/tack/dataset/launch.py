@@ -1,6 +1,5 @@
 """Running a kernel over the cells, faces or edges of a dataset."""
 
-import copy
 import re
 import weakref
 from collections.abc import Callable, Sequence
@@ -139,9 +138,10 @@ def edge_view(data: DataSet, ids: Operand | None = None) -> EdgeView:
 
 def view_of(field: Field, domain: Cells | Entities) -> ValuesView:
     """What a kernel that is given `domain` gets for a field."""
-    bare = copy.copy(domain)
+    bare = object.__new__(type(domain))
+    parts = bare.__dict__ = vars(domain).copy()
     for name in ("geometry", "face_numbers"):  # Their arrays would be passed once more.
-        vars(bare).pop(name, None)
+        parts.pop(name, None)
     on = "cells" if isinstance(bare, Cells) else "faces" if isinstance(bare, FaceView) else "edges"
     return field.space._view(bare, on, field.values, domain.real)
 

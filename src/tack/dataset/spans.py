@@ -9,8 +9,8 @@ from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.prefix_sums import LANES, workgroup_sums
-from tack.arrays.operands import Operand
 from tack.frontend.intrinsics import barrier, local_array, select, shared, thread_id
+from tack.frontend.library.primitives import uniform
 from tack.ir.types import i32, i64
 from tack.lang.constant import constant
 from tack.lang.func import func
@@ -26,7 +26,7 @@ _MOST_SPANS = 1024  # As many workgroups as a large GPU runs at once.
 class Spans:
     """One or more counts, and their `total`. If they `are_flags`, any but zero counts as one."""
 
-    def __init__(self, counts: Operand, device: Device, *, are_flags: bool) -> None:
+    def __init__(self, counts: Any, device: Device, *, are_flags: bool) -> None:
         steps = -(-counts.size // _STEP)
         self._counts, self._steps = counts, -(-steps // _MOST_SPANS)
         spans = -(-steps // self._steps)
@@ -39,6 +39,10 @@ class Spans:
 
     def write_offsets(self, offsets: Array) -> None:
         _write_offsets(self._counts, self._steps, self._totals, offsets)
+
+    def expand(self, flags: Array, maker: Any, out: Any) -> None:
+        """The counts must be those of `maker`, as `Expansion` describes it, or 0 if not flagged."""
+        _expand(flags, maker, self._steps, self._totals, out)
 
 
 @func
@@ -69,26 +73,54 @@ def _total_spans(counts: Any, are_flags: Any, steps: Any, totals: Any) -> None:
             totals[span] = total
 
 
+@func
+def _find_flagged(flags: Any, first: Any, places: Any) -> Any:
+    """List the flagged items of one step in a shared array, from which all lanes can take turns."""
+    run, bits, count = thread_id() * _RUN, 0, 0
+    for j in range(_RUN):
+        is_flagged = i32(_item(flags, first + run + j) != 0)
+        bits, count = bits | is_flagged << i32(j), count + is_flagged
+    rank, found = workgroup_sums(count, places)
+    for j in range(_RUN):
+        if bits >> i32(j) & 1:
+            places[rank] = run + i32(j)
+            rank += 1
+    barrier()
+    return uniform(found)
+
+
 @kernel
 def _list_flagged(flags: Any, steps: Any, totals: Any, ids: Any) -> None:
     for i in range(LANES * len(totals)):
-        places = shared(i32, _STEP)  # Gathered here, so that neighbouring lanes store neighbours.
-        span, lane = i // LANES, thread_id()
+        places = shared(i32, _STEP)
+        span = i // LANES
         start = _start_of(span, totals)
         for step in range(steps):
-            first, bits, count = (span * steps + step) * _STEP, 0, 0
-            for j in range(_RUN):
-                is_flagged = i32(_item(flags, first + lane * _RUN + j) != 0)
-                bits, count = bits | is_flagged << i32(j), count + is_flagged
-            rank, found = workgroup_sums(count, places)
-            for j in range(_RUN):
-                if bits >> i32(j) & 1:
-                    places[rank] = lane * _RUN + i32(j)
-                    rank += 1
-            barrier()
-            for k in range(lane, found, LANES):
-                ids[start + k] = first + places[k]
+            first = (span * steps + step) * _STEP
+            found = _find_flagged(flags, first, places)
+            for n in range(thread_id(), found, LANES):
+                ids[start + n] = first + places[n]
             start += found
+
+
+@kernel
+def _expand(flags: Any, maker: Any, steps: Any, totals: Any, out: Any) -> None:
+    for i in range(LANES * len(totals)):
+        places = shared(i32, _STEP)
+        span = i // LANES
+        start = _start_of(span, totals)
+        for step in range(steps):
+            first = (span * steps + step) * _STEP
+            found = _find_flagged(flags, first, places)
+            for turn in range(0, found, LANES):
+                n, k, count = turn + thread_id(), first, 0
+                if n < found:
+                    k += places[n]
+                    count = i32(maker.count(k))
+                before, total = workgroup_sums(i64(count), totals)
+                if n < found:
+                    maker.write(k, start + before, count, out)
+                start += total
 
 
 @kernel

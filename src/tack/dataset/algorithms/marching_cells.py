@@ -1,19 +1,24 @@
 """The contour of cells of any shape: each cut cell lists its crossings, and those are welded."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from tack.algorithms.operands import new_array
 from tack.dataset.algorithms.levels import CellArrays, Level, classify
 from tack.dataset.algorithms.simplices import Simplices
 from tack.dataset.algorithms.welding import weld
-from tack.dataset.cases.tables import contour_table, row_of, unpacked
-from tack.dataset.compaction import flagged, id_type_for, offsets_from
+from tack.dataset.cases.tables import Table, contour_table, row_of, unpacked
+from tack.dataset.compaction import id_type_for
 from tack.dataset.dataset import DataSet
-from tack.ir.types import i32, i64
+from tack.dataset.expansion import Expansion
 from tack.lang.elements import vec
-from tack.lang.func import func
-from tack.lang.kernel import kernel
+from tack.lang.func import device_class, func
 from tack.lang.ndarray import Array
+
+
+@device_class
+class _Crossings(NamedTuple):
+    ends: Array  # For each corner of each simplex.
+    cells: Array  # For each simplex, or else empty.
 
 
 def marching_cells(
@@ -30,57 +35,54 @@ def marching_cells(
 
 def _crossings(
     data: DataSet, level: Level, dimension: int, mirrored: bool, with_cells: bool
-) -> tuple[Array, Array]:
-    """The ends of each corner of each simplex, and the cell of each simplex if that is wanted."""
-    device, topology = data.device, data.topology
+) -> _Crossings:
+    device, topology, id_type = data.device, data.topology, data.id_dtype
     cases = classify(data, level, dimension=dimension)
-    arrays, table = CellArrays(topology), contour_table(topology, mirrored)
-    cut = flagged(cases)
-    counts = new_array(cut.size, i32, device)
-    _count(arrays, level, table, cases, cut, counts)
-    starts, total = offsets_from(counts, i64)
-    ends = new_array(total, vec(2, data.id_dtype), device)
-    cells = new_array(total // dimension if with_cells else 0, data.id_dtype, device)
-    _write(arrays, level, table, cases, cut, starts, dimension, ends, cells)
-    return ends, cells
+    cutter = _Cutter(
+        CellArrays(topology), level, contour_table(topology, mirrored), cases, dimension
+    )
+    expansion = Expansion(cases, cutter)
+    crossings = _Crossings(
+        new_array(expansion.total, vec(2, id_type), device),
+        new_array(expansion.total // dimension if with_cells else 0, id_type, device),
+    )
+    expansion.write(crossings)
+    return crossings
 
 
-@kernel
-def _count(arrays: Any, level: Any, table: Any, cases: Any, cut: Any, counts: Any) -> None:
-    for k in range(len(cut)):
-        cell = cut[k]
-        type = arrays.types[cell]
+@device_class
+class _Cutter:
+    """Makes the crossings of a cut cell, for simplices of `width` points."""
+
+    def __init__(
+        self, arrays: CellArrays, level: Level, table: Table, cases: Array, width: int
+    ) -> None:
+        self.arrays, self.level, self.table = arrays, level, table
+        self.cases, self.width = cases, width
+
+    @func
+    def row(self, cell: Any) -> Any:
+        return row_of(self.arrays.types[cell], self.cases[cell])
+
+    @func
+    def count(self, cell: Any) -> Any:
+        if self.arrays.is_polyline(cell):
+            return self.arrays.count_crossings(cell, self.level)
+        return self.table.length(self.row(cell))
+
+    @func
+    def write(self, cell: Any, start: Any, count: Any, out: Any) -> None:
+        arrays = self.arrays
         if arrays.is_polyline(cell):
-            counts[k] = arrays.count_crossings(cell, level)
+            _write_polyline(arrays, self.level, cell, start, out.ends)
         else:
-            counts[k] = table.length(row_of(type, cases[cell]))
-
-
-@kernel
-def _write(
-    arrays: Any,
-    level: Any,
-    table: Any,
-    cases: Any,
-    cut: Any,
-    starts: Any,
-    width: Any,
-    ends: Any,
-    cells: Any,
-) -> None:
-    for k in range(len(cut)):
-        cell, start, count = cut[k], starts[k], i32(starts[k + 1] - starts[k])
-        type = arrays.types[cell]
-        if arrays.is_polyline(cell):
-            _write_polyline(arrays, level, cell, start, ends)
-        else:
-            first = table.starts[row_of(type, cases[cell])]
+            first = self.table.starts[self.row(cell)]
             for item in range(count):
-                above, below = unpacked(table.items[first + item])
-                ends[start + item] = [arrays.point(cell, above), arrays.point(cell, below)]
-        if len(cells):
-            for simplex in range(start // width, (start + count) // width):
-                cells[simplex] = cell
+                above, below = unpacked(self.table.items[first + item])
+                out.ends[start + item] = [arrays.point(cell, above), arrays.point(cell, below)]
+        if len(out.cells):
+            for simplex in range(start // self.width, (start + count) // self.width):
+                out.cells[simplex] = cell
 
 
 @func
