@@ -75,8 +75,10 @@ def absmax(data: Operand, n: int | None = None) -> float:
 
 def count_nonzero(data: Operand, n: int | None = None) -> int:
     """How many values are not zero. A NaN counts, and -0.0 does not."""
-    values, count, _ = _first_scalars(data, n)
-    return int(_count_nonzero(values, count))
+    values, count, device = _first_scalars(data, n)
+    result = new_array(1, i64, device)
+    _count_nonzero(values, count, result)
+    return int(result[0])
 
 
 def dot(a: Operand, b: Operand, n: int | None = None) -> float:
@@ -209,11 +211,11 @@ def _moments_about(values: Any, n: Any, centre: Any, sums: Any) -> None:
 
 
 @kernel
-def _count_nonzero(values: Any, n: Any) -> i64:  # type: ignore[valid-type]
+def _count_nonzero(values: Any, n: Any, result: Any) -> None:
     count = i64(0)
     for k in range(n):
         count += 1 if values[k] else 0
-    return count  # type: ignore[no-any-return]
+    result[0] = count
 
 
 @kernel

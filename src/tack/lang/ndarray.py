@@ -438,9 +438,7 @@ def allocate(
     except MemoryError:
         problem = f"cannot allocate {nbytes:,} bytes on {device}, for shape {shape} and {dtype!r}"
         raise MemoryError(problem) from None
-    array = object.__new__(Array)  # The constructor's checks are for someone else's buffer.
-    Storage.__init__(array, scalar, element_shape, shape, (buffer,), (True,), device, is_soa=False)
-    return array
+    return Array._over_new(buffer, element_shape, shape, device)
 
 
 def _unpickle(values: HostArray, dtype: DType, device: Device, layout: str) -> Array:

@@ -73,7 +73,7 @@ class QueuedBuffer(DeviceBuffer):
     """The memory of a device whose launches may outlast their calls."""
 
     def __init__(self, dtype: ScalarType, size: int) -> None:
-        DeviceBuffer.__init__(self, dtype, size)
+        super().__init__(dtype, size)
         self._views: set[weakref.ref[Any]] = set()
 
     def share(self) -> None:

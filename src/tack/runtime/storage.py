@@ -1,10 +1,12 @@
 """What a call sees of Tack's own arrays and textures, whose classes are in `tack.lang`."""
 
+import array as arrays
 import functools
 import itertools
 import math
 import struct
 from collections.abc import Callable
+from typing import Self
 
 from tack.frontend import signature as specs
 from tack.ir.types import ScalarType, i32
@@ -13,7 +15,6 @@ from tack.runtime.dispatch import Device
 
 _kinds: dict[object, int] = {}
 _kind_numbers = itertools.count(1)
-_interned_spec = functools.cache(specs.ArraySpec)  # A lookup is cheaper than a new named tuple.
 
 
 class Storage:
@@ -38,24 +39,45 @@ class Storage:
         for buffer in buffers:
             buffer.note_view(self)
 
+    @classmethod
+    def _over_new(
+        cls,
+        buffer: DeviceBuffer,
+        element_shape: tuple[int, ...],
+        shape: tuple[int, ...],
+        device: Device,
+    ) -> Self:
+        """What the constructor gives for newly allocated memory, in half the time."""
+        is_small = _is_small(buffer.size, shape)
+        token, address = device._backend.token, buffer.address
+        self = object.__new__(cls)
+        self._shape, self._buffers, self._writable, self._device = shape, (buffer,), (True,), device
+        self._spec, kind, pack = _when_new(buffer.dtype, element_shape, len(shape), is_small, token)
+        self._summary = pack(kind, address, address + buffer.nbytes, *shape)
+        buffer.note_view(self)
+        return self
+
     def _summarize(self) -> None:
         # For the native call path: a number that stands for everything that a call checks,
         # where each buffer starts and ends, and the extents.
-        itemsize = self._spec.element.itemsize
-        facts: tuple[object, ...] = (self._spec, self._writable, self._device._backend.token)
-        ends: tuple[int, ...] = ()
-        for buffer in self._buffers:
-            address = buffer.address
-            facts += (address % itemsize, buffer.is_shared)
-            ends += (address, address + buffer.nbytes)
-        kind = _kinds.get(facts) or _kinds.setdefault(facts, next(_kind_numbers))
-        words = (kind, *ends, *self._shape)
-        self._summary = _packer(len(words))(*words)
+        buffers, itemsize = self._buffers, self._spec.element.itemsize
+        states = tuple([(b.address % itemsize, b.is_shared) for b in buffers])
+        kind = _kind_of(self._spec, self._writable, states, self._device._backend.token)
+        ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
+        self._summary = arrays.array("Q", [kind, *ends, *self._shape]).tobytes()
+
+
+def _kind_of(*facts: object) -> int:
+    return _kinds.get(facts) or _kinds.setdefault(facts, next(_kind_numbers))
 
 
 @functools.cache
-def _packer(words: int) -> Callable[..., bytes]:
-    return struct.Struct(f"={words}Q").pack
+def _when_new(
+    element: ScalarType, element_shape: tuple[int, ...], rank: int, is_small: bool, token: int
+) -> tuple[specs.ArraySpec, int, Callable[..., bytes]]:
+    """The spec, the kind and the summary's packer, for writable, aligned and private memory."""
+    spec = specs.ArraySpec(element, element_shape, rank, False, is_small)
+    return spec, _kind_of(spec, (True,), ((0, False),), token), struct.Struct(f"={3 + rank}Q").pack
 
 
 class Proxy:
@@ -67,6 +89,9 @@ class Proxy:
 def array_spec(
     element: ScalarType, element_shape: tuple[int, ...], shape: tuple[int, ...], is_soa: bool
 ) -> specs.ArraySpec:
-    count = math.prod(shape + element_shape)
-    is_small = (count or max(shape)) <= i32.highest  # Only with no elements can an extent be more.
-    return _interned_spec(element, element_shape, len(shape), is_soa, is_small)
+    is_small = _is_small(math.prod(shape + element_shape), shape)
+    return specs.ArraySpec(element, element_shape, len(shape), is_soa, is_small)
+
+
+def _is_small(scalars: int, shape: tuple[int, ...]) -> bool:
+    return (scalars or max(shape)) <= i32.highest  # Only with no scalars can an extent be more.

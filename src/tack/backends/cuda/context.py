@@ -9,6 +9,7 @@ from tack.backends.gpu.forks import ForkGuard
 from tack.backends.gpu.records import ContextRecord, context_record
 
 _SUCCESS = driver.CUresult.CUDA_SUCCESS
+_IS_USABLE = ContextRecord.IS_USABLE.value
 
 _ABI_VERSION = 12000  # The native launcher calls the driver's functions as CUDA 12.0 has them.
 _LEGACY_STREAM = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
@@ -62,10 +63,10 @@ class Context:
 
     @property
     def is_usable(self) -> bool:
-        return bool(self.record[ContextRecord.IS_USABLE])
+        return bool(self.record[_IS_USABLE])
 
     def check_usable(self) -> None:
-        if not self.is_usable:
+        if not self.record[_IS_USABLE]:
             fork_guard.check()
 
     def enter(self) -> None:

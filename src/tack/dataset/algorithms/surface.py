@@ -1,6 +1,6 @@
 """The outside of a mesh, or any set of its faces, as cells."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.sort import gather
@@ -13,8 +13,9 @@ from tack.dataset.algorithms.shell import Shell
 from tack.dataset.algorithms.subset import keep_cells, renumber_points, visible
 from tack.dataset.arguments import check_dataset, selected_fields
 from tack.dataset.carry import Pieces, Take, derive
-from tack.dataset.compaction import flagged, id_type_for, offsets_from
+from tack.dataset.compaction import id_type_for, offsets_from
 from tack.dataset.dataset import DataSet
+from tack.dataset.expansion import Expansion
 from tack.dataset.fields import Field
 from tack.dataset.launch import cell_views
 from tack.dataset.sets import Set
@@ -23,7 +24,7 @@ from tack.dataset.spaces import Values
 from tack.dataset.topology import StructuredTopology, mixed_topology, uniform_topology
 from tack.ir.types import i32, u8
 from tack.lang.constant import constant
-from tack.lang.func import func
+from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
@@ -62,23 +63,25 @@ def extract_surface(data: DataSet, faces: Any = None, fields: Any = None) -> Dat
     return surface
 
 
-def _outer_sides(data: DataSet) -> tuple[Array, Array]:
-    """The cell of each external face, ascending, and which of its sides that is."""
+@device_class
+class _Sides(NamedTuple):
+    cells: Array
+    sides: Array  # Which of its cell's each one is.
+
+
+def _outer_sides(data: DataSet) -> _Sides:
+    """The external faces, by ascending cell."""
     topology, device = data.topology, data.device
     if isinstance(topology, StructuredTopology):
         shell = Shell(topology.cell_dims)
         owners, masks = shell.ids(data.id_dtype, device), new_array(shell.size, u8, device)
         _mask_grid_sides(shell, owners, masks)
     else:
-        masks = outer_side_masks(topology)
-        owners = flagged(masks, data.id_dtype)
-        masks = gather(masks, owners)
-    counts = new_array(owners.size, i32, device)
-    _count_sides(masks, counts)
-    starts, total = offsets_from(counts, data.id_dtype)
-    cells, sides = new_array(total, owners.dtype, device), new_array(total, u8, device)
-    _list_sides(owners, masks, starts, cells, sides)
-    return cells, sides
+        owners, masks = None, outer_side_masks(topology)
+    expansion = Expansion(masks, _SideLister(masks, owners))
+    found = _Sides(*(new_array(expansion.total, type, device) for type in (data.id_dtype, u8)))
+    expansion.write(found)
+    return found
 
 
 def _from_sides(
@@ -133,23 +136,29 @@ def _rank_in_shell(shell: Any, connectivity: Any) -> None:
         connectivity[n] = shell.rank(i, j, k)
 
 
-@kernel
-def _count_sides(masks: Any, counts: Any) -> None:
-    for n in range(masks.size):
+@device_class
+class _SideLister:
+    """Makes a side of each bit of `masks[n]`, for the cell `owners[n]`, or with no owners n."""
+
+    HAS_OWNERS = False  # An object's own value is compiled in.
+    owners: Any
+
+    def __init__(self, masks: Array, owners: Array | None) -> None:
+        self.masks, self.owners, self.HAS_OWNERS = masks, owners, owners is not None
+
+    @func
+    def count(self, n: Any) -> Any:
         count = 0
         for k in range(_MOST_SIDES):
-            count += masks[n] >> k & 1
-        counts[n] = count
+            count += self.masks[n] >> k & 1
+        return count
 
-
-@kernel
-def _list_sides(owners: Any, masks: Any, starts: Any, cells: Any, sides: Any) -> None:
-    for n in range(masks.size):
-        place = starts[n]
+    @func
+    def write(self, n: Any, start: Any, count: Any, out: Any) -> None:
         for k in range(_MOST_SIDES):
-            if masks[n] >> k & 1:
-                cells[place], sides[place] = owners[n], k
-                place += 1
+            if self.masks[n] >> k & 1:
+                out.cells[start], out.sides[start] = self.owners[n] if self.HAS_OWNERS else n, k
+                start += 1
 
 
 @func
