@@ -36,7 +36,7 @@ from vtkmodules.vtkFiltersCore import vtkAppendFilter, vtkCutter
 import tack
 import tack.dataset as td
 from tack.dataset import shapes
-from tack.dataset.algorithms.welding import first_occurrences
+from tack.dataset.algorithms.welding import first_occurrences, weld
 
 
 def assert_like_vtk(data, name, level, area_tolerance, oracle_input=None):
@@ -375,6 +375,32 @@ def test_welding_finds_first_occurrences(mesh_device, distinct):
 
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     assert first_occurrences(ends).numpy().tolist() == firsts[inverse].tolist()
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 6553, 6554])  # The table doubles after 6,553.
+@pytest.mark.parametrize(
+    "ends_of",
+    [
+        lambda k: (k, k + 1),
+        lambda k: (0 * k, k // 2),
+        lambda k: (k % 1000 << 20, (k % 1000 << 20) + 1),
+        lambda k: (k % 50 << 33, k % 7 << 32),
+    ],
+    ids=["all distinct", "around one point", "one first slot", "equal low words"],
+)
+def test_welding_crowded_edges(mesh_device, count, ends_of):
+    pairs = np.stack(ends_of(np.random.default_rng(0).permutation(count)), axis=1)
+    numbers = {}
+    expected = [numbers.setdefault(pair, len(numbers)) for pair in map(tuple, pairs.tolist())]
+
+    distinct, ranks = weld(tack.array(pairs, tack.vec2(tack.i64)))
+    assert ranks.numpy().tolist() == expected
+    assert list(map(tuple, distinct.numpy().tolist())) == list(numbers)
+
+
+def test_welding_only_some_crossings(mesh_device):
+    ends = tack.array([[5, 5], [1, 2], [5, 5], [1, 2], [3, 3], [5, 5]], tack.vec2(tack.i32))
+    assert first_occurrences(ends, tack.array([0, 2, 4, 5])).numpy().tolist() == [0, 1, 0, 3, 4, 0]
 
 
 @pytest.mark.parametrize(

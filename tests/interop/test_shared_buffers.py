@@ -65,6 +65,15 @@ def test_an_export_takes_every_view_off_the_native_path(view, monkeypatch):
     assert exported.tolist() == [[61, 61], [61, 61]]
 
 
+@pytest.mark.parametrize("shape", [(), (5,), (2, 3), (0,), (0, 2**31)])
+@pytest.mark.parametrize("dtype", [tack.u8, tack.i64, tack.vec3()])
+def test_a_new_array_and_a_view_of_it_look_alike_to_a_call(shape, dtype):
+    new = tack.empty(shape, dtype)
+    view = new.reshape(shape)
+    assert (new._spec, new._summary) == (view._spec, view._summary)
+    assert new._spec.is_small == (2**31 not in shape)
+
+
 def test_a_buffer_forgets_dropped_views():
     a = tack.zeros(4)
     for _ in range(100):

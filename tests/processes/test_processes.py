@@ -1,8 +1,10 @@
 """Threads, forks, pickles, signals and exits."""
 
 import asyncio
+import itertools
 import os
 import pickle
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -340,6 +342,50 @@ def test_a_pool_reuses_blocks_and_frees_them_before_it_gives_up():
     assert pool.take(9990)[1] == 9990 and list(live.values()) == [9990]
     with pytest.raises(MemoryError):
         pool.take(6000)
+
+
+def test_a_pool_with_too_much_idle_frees_it_before_it_grows():
+    freed, addresses = [], itertools.count(1)
+    pool = BlockPool(lambda size: next(addresses), freed.append, wait=pytest.fail, limit=1024)
+    blocks = [pool.take(512) for _ in range(3)]
+    for block in blocks[:2]:
+        pool.give_back(*block)
+    pool.take(2048)
+    assert freed == []
+    pool.give_back(*blocks[2])
+    pool.take(4096)
+    assert sorted(freed) == [1, 2, 3]
+    assert not pool.release()
+
+
+def test_a_pool_gives_no_block_to_two_threads():
+    live, held, addresses = set(), set(), itertools.count(1)
+
+    def allocate(size):
+        live.add(address := next(addresses))
+        return address
+
+    def churn(thread):
+        for turn in range(5000):
+            block, size = pool.take(512 << turn % 3)
+            assert block in live and block not in held
+            held.add(block)
+            if turn % 50 == thread:
+                pool.note_shared(block)
+                pool.release()
+            held.remove(block)
+            pool.give_back(block, size)
+
+    pool = BlockPool(allocate, live.remove, wait=lambda: None, limit=2048)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(churn, range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    pool.release()
+    assert not live
 
 
 @pytest.mark.usefixtures("device")
