@@ -305,6 +305,17 @@ def test_a_full_device_gets_its_idle_memory_back_and_a_wait(backend, monkeypatch
     assert tack.full(333_333, 3, tack.u8)[-1] == 3
 
 
+def test_memory_that_was_collected_in_a_cycle_keeps_its_address(backend):
+    gc.collect()
+    backend.release_memory()
+    cycle = [tack.empty(1000)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    reused, others = tack.empty(1000), [tack.empty(1000) for _ in range(3)]
+    assert not any(reused._buffers[0].overlaps(each._buffers[0]) for each in others)
+
+
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 8, 16])
 def test_a_fill_repeats_an_element_of_any_width(width):
     element = np.arange(1, width + 1, dtype=np.int16)

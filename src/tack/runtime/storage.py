@@ -47,7 +47,7 @@ class Storage:
         shape: tuple[int, ...],
         device: Device,
     ) -> Self:
-        """What the constructor gives for newly allocated memory, in half the time."""
+        """What the constructor gives for newly allocated memory, but sooner."""
         is_small = _is_small(buffer.size, shape)
         token, address = device._backend.token, buffer.address
         self = object.__new__(cls)

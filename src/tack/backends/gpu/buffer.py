@@ -35,7 +35,10 @@ class GpuBuffer(QueuedBuffer):
         """Queue an overwrite of everything with `unit`, repeated."""
 
     def borrow(self, pool: BlockPool[Block]) -> Block:
-        """Memory for this buffer, which goes back to the pool when the buffer is dropped."""
+        """Memory for this buffer, which goes back to the pool when the buffer is dropped.
+
+        A block that has a finalizer needs another owner too, or it could die with the buffer.
+        """
         block, size = pool.take(self.nbytes)
         self._loan = pool, block, size
         return block

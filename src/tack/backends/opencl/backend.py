@@ -69,9 +69,11 @@ class OpenclBackend(GpuBackend):
         self.commands = Commands(self.queue, self._addresses.handles.ctypes.data)
         # A plain buffer may get its memory only at its first use, too late for a `MemoryError`.
         self._allocator = ImmediateAllocator(self.queue)
+        # Or the collector, finding a buffer in a cycle, would vacate the address of its region.
+        self._pooled: set[Region] = set()
         self.pool = BlockPool(
             self._allocate,
-            lambda region: None,  # Dropping it is enough: OpenCL waits for the queue itself.
+            self._pooled.remove,  # Dropping it is enough: OpenCL waits for the queue itself.
             wait=self.synchronize,
             limit=device.global_mem_size // 4,
         )
@@ -96,7 +98,8 @@ class OpenclBackend(GpuBackend):
         except MemoryError:
             self.synchronize()  # What the pool has dropped is freed only once the queue is past it.
             memory = checked(self._allocator, nbytes)
-        return self._addresses.region_of(memory)
+        self._pooled.add(region := self._addresses.region_of(memory))
+        return region
 
     def release_memory(self) -> None:
         if fork_guard.is_usable:
