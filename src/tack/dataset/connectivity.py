@@ -120,7 +120,10 @@ def _mark_types(types: Any, seen: Any) -> None:
         seen[number] = 0
     for c in range(types.size):
         number = min(max(types[c], 0), 255)
-        if not seen[number]:  # Threads would fight over a line that all of them write.
+        # Threads would fight over a line that all of them write. A GPU starts thousands before
+        # any sees a mark, so the first cell alone marks its type.
+        is_new = (types[c] != types[0]) & (seen[number] == 0)
+        if is_new | (c == 0):
             seen[number] = 1
 
 
