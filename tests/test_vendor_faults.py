@@ -35,9 +35,8 @@ def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
 
     @tack.kernel
     def apart(x):
-        for i in range(len(x)):
-            product = x[i] * x[0]
-            x[i] = product + x[1]
+        product = x[2] * x[0]
+        x[2] = product + x[1]
 
     with tack.Device(ToPtx()):
         ptx = tack.inspect(apart, np.zeros(4, dtype))

@@ -24,10 +24,8 @@ def recorded(make_plan, folder):
 
 
 def _as_on_a_gpu(plan, backend):
-    """Only reductions are cut into launches differently there."""
     program = plan.program
-    reduces = any(launch.partials for launch in program.launches)
-    if not reduces or backend.reduction_group_size == WORKGROUP_SIZE:
+    if backend.reduction_group_size == WORKGROUP_SIZE:
         return program
     return build_program(
         program.name, plan.unoptimized, group_size=WORKGROUP_SIZE, fast_math=program.fast_math

@@ -1,6 +1,7 @@
 import gc
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -203,4 +204,5 @@ def test_the_hardware_path_compiles_to_a_texture_fetch():
     with tack.Device(WithTextureUnits()):
         texture = tack.texture3d(tack.ones((2, 2, 2)))
         source = tack.inspect(sample_at, texture, tack.ones(1, tack.vec3()), tack.ones(1))
-    assert source.partition("__global__")[2].count("tack_sample(") == 1
+    kernel = source.partition("__global__")[2]
+    assert kernel.count("tack_sample(") == len(re.findall(r"_out\[", kernel)) > 0

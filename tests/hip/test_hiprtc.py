@@ -134,8 +134,7 @@ def test_only_fast_math_may_fuse_a_named_product(tmp_path, fast_math):
 
 def test_division_and_roots_are_corrected_and_denormals_are_kept(tmp_path):
     def divide(x):
-        for i in range(len(x)):
-            tack.atomic_add(x, 1, x[i] / tack.sqrt(x[0]))
+        tack.atomic_add(x, 1, x[1] / tack.sqrt(x[0]))
 
     text, found = assembly(tmp_path, divide, np.ones(2, np.float32))
     assert found["div_fixup_f32"] == found["sqrt_f32"] == found["cmp_class_f32"] == 1
@@ -145,8 +144,7 @@ def test_division_and_roots_are_corrected_and_denormals_are_kept(tmp_path):
 
 def test_fast_math_uses_the_hardwares_functions(tmp_path):
     def wave(x):
-        for i in range(len(x)):
-            x[i] = tack.sin(tack.exp(x[i]))
+        x[0] = tack.sin(tack.exp(x[1]))
 
     _, found = assembly(tmp_path, wave, np.ones(2, np.float32), fast_math=True)
     assert found["sin_f32"] == found["exp_f32"] == 1

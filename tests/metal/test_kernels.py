@@ -166,10 +166,11 @@ def test_arguments_may_be_the_same_array(gpu):
 
 @tack.kernel
 def atomics(x, cells, olds):
-    for i in range(len(x)):
-        olds[i, 0] = tack.atomic_add(cells, 0, x[i] if x[i] == x[i] else 0)
-        olds[i, 1] = tack.atomic_min(cells, 1, x[i])
-        olds[i, 2] = tack.atomic_max(cells, 2, x[i])
+    for _ in range(1):  # The previous values depend on the order.
+        for i in range(len(x)):
+            olds[i, 0] = tack.atomic_add(cells, 0, x[i] if x[i] == x[i] else 0)
+            olds[i, 1] = tack.atomic_min(cells, 1, x[i])
+            olds[i, 2] = tack.atomic_max(cells, 2, x[i])
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.float32])

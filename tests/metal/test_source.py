@@ -34,10 +34,10 @@ def lookup_total(x) -> tack.i32:
         ("(device atomic_int*)", "(threadgroup atomic_int*)"),
         ("constant int v", "const int v"),
         ("thread_position_in_threadgroup", "thread_position_in_workgroup"),
-        ("const long total", "const long long total"),
-        ("const long total", "const double total"),
+        ("const long stride", "const long long stride"),
+        ("const long stride", "const double stride"),
         ("* 256 +", "* 256.0 +"),
-        ("const long total", "goto end; end:; const long total"),
+        ("const long stride", "goto end; end:; const long stride"),
     ],
 )
 def test_the_check_refuses_what_metal_would(gpu, right, wrong):

@@ -162,6 +162,13 @@ def test_a_loop_cannot_run_far_ahead_of_the_device(command):
     assert ahead[0] <= 256 and x[0] == 600
 
 
+def test_allocating_does_not_wait_for_the_queue(backend):
+    backend.release_memory()
+    with queue_held_up():
+        x = tack.full(54_321, 2, tack.i32)
+    assert x.sum() == 2 * 54_321
+
+
 def test_a_large_upload_follows_the_launches_before_it():
     x, out = tack.ones(2**19, tack.i32), tack.empty(2**19, tack.i32)
     add(out, x, 1)
@@ -223,19 +230,25 @@ def test_a_forked_child_is_refused_and_exits(tmp_path):
         x = tack.arange(4)
         for _ in range(20):  # Until it takes the native path.
             keep(x)
+        import gc, warnings, weakref
+        warnings.simplefilter("ignore", DeprecationWarning)  # Python's own, about any fork.
+        region = weakref.ref(x._buffers[0]._region)
         if not os.fork():
             for use in (x.numpy, lambda: keep(x), lambda: x.fill(1), lambda: tack.empty(4)):
                 try:
                     use()
                 except RuntimeError as error:
                     print("forked" in str(error))
-            del x
+            del x, use
+            vars(tack.get_default_device()._backend.pool).clear()  # As the child's exit does.
+            gc.collect()
+            print(region() is not None)
             tack.sync()
             print(tack.ones(3, device="cpu").sum())
             sys.exit()
         print(os.wait()[1], x.sum())
     """
-    assert run_script(tmp_path, script).split() == [*["True"] * 4, "3.0", "0", "6.0"]
+    assert run_script(tmp_path, script).split() == [*["True"] * 5, "3.0", "0", "6.0"]
 
 
 def test_queued_work_finishes_before_the_process_exits(tmp_path, device):

@@ -18,7 +18,6 @@ class Interface:
         partials = [each.buffer for each in launch.partials.values()]
         touched = dict.fromkeys([*ir.buffers_of(launch.body), *partials])
         self.buffers = [b for b in touched if b.space in (ir.Space.ARGUMENT, ir.Space.SCRATCH)]
-        self.arrays = [buffer for buffer in touched if buffer not in self.buffers]
         statements = list(ir.walk(launch.body))
         self.accumulators = find_accumulators(launch.loop)
         used = [value for node in statements for value in ir.operands_of(node)]

@@ -1,5 +1,6 @@
 """Picking elements out of arrays, and putting them in."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +17,18 @@ from tack.runtime.dispatch import Device
 
 _STRIP = constant(32)
 
+# Up to this many elements, threads lose more by passing cache lines around than they gain.
+_MOST_FOR_ONE_CORE = 2**18
+
 
 class Pairing(NamedTuple):
-    """The indices of `target[writes] = source[reads]`, as `move` takes them.
+    """The indices of `target[writes] = source[reads]`, and the kernel that copies them.
 
     A grid's faces are mostly rows. Where both sides count up by one, a strip of elements needs one
     pair of indices, and moves with plain vector loads and stores.
     """
 
+    move: Callable[..., None]
     pairs: Array
     strips: int  # How many of the pairs start a strip. They come first.
 
@@ -38,7 +43,10 @@ class Pairing(NamedTuple):
         heads = pairs[~is_single][::_STRIP]
         table = np.concatenate([heads, pairs[is_single]])
         type = vec(2, index_type_for(int(pairs.max()) + _STRIP))
-        return cls(array(table, type, device=device), len(heads))
+        is_alone = device.type == "cpu" and reads.size <= _MOST_FOR_ONE_CORE
+        return cls(
+            _move_alone if is_alone else _move, array(table, type, device=device), len(heads)
+        )
 
 
 def upload_indices(indices: HostArray, device: Device) -> Array:
@@ -53,11 +61,22 @@ def run_of(source: Array, start: int, count: int) -> Array:
 
 
 @kernel
-def move(source: Any, target: Any, pairs: Any, strips: Any) -> None:
+def _move(source: Any, target: Any, pairs: Any, strips: Any) -> None:
     for strip, k in ndindex(strips, _STRIP):
         target[pairs[strip][1] + k] = source[pairs[strip][0] + k]
     for k in range(strips, pairs.size):
         target[pairs[k][1]] = source[pairs[k][0]]
+
+
+@kernel
+def _move_alone(source: Any, target: Any, pairs: Any, strips: Any) -> None:
+    for _ in range(1):
+        for strip in range(strips):
+            read, write = pairs[strip]
+            for k in range(_STRIP):
+                target[write + k] = source[read + k]
+        for k in range(strips, pairs.size):
+            target[pairs[k][1]] = source[pairs[k][0]]
 
 
 @kernel

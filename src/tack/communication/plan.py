@@ -9,7 +9,7 @@ from tack.communication import headers
 from tack.communication.blocks import Blocks
 from tack.communication.failures import Failure
 from tack.communication.headers import Signature
-from tack.communication.indices import Pairing, move
+from tack.communication.indices import Pairing
 from tack.communication.schedule import Role, Schedule
 from tack.communication.wire import DATA_TAG, HEADER_TAG, Port, port_of, wait_for
 from tack.lang.elements import parts_of
@@ -120,11 +120,11 @@ class Plan:
             wait_for(greetings + answers)
             raise failure.on(self._blocks.world.rank) from error
         requests, answers = self._greet(buffers.header)
-        for gid, name, buffer, pairing in buffers.packing:
-            move(values[gid] if name is None else values[gid][name], buffer, *pairing)
+        for gid, name, buffer, (move, pairs, strips) in buffers.packing:
+            move(values[gid] if name is None else values[gid][name], buffer, pairs, strips)
         self._transfer(buffers, requests, answers)
-        for gid, name, buffer, pairing in buffers.unpacking:
-            move(buffer, values[gid] if name is None else values[gid][name], *pairing)
+        for gid, name, buffer, (move, pairs, strips) in buffers.unpacking:
+            move(buffer, values[gid] if name is None else values[gid][name], pairs, strips)
 
     def _greet(self, header: bytes) -> tuple[list[Any], list[Any]]:
         comm, sent, answers = self._comm, [], []

@@ -1,5 +1,6 @@
 """The bytes of an array, as MPI takes them."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +17,7 @@ from tack.runtime.dlpack.device_types import DeviceType
 PIECE_BYTES = 2**30
 
 # Within a node, MPICH sends up to about 8 KiB at once, and more only after a handshake. Two such
-# messages arrive sooner than one that waits for it, but four do not.
+# messages arrive sooner than one that waits for it, but four do not. Open MPI gains from neither.
 _EAGER_BYTES = 8000
 
 # Two ranks post their messages in the same order, and MPI keeps it, so one tag serves all data.
@@ -24,6 +25,11 @@ DATA_TAG, HEADER_TAG = 0, 1
 
 # OpenCL's and Metal's memory is reached through handles, which no MPI knows.
 _ADDRESSED = (DeviceType.CUDA.value, DeviceType.ROCM.value, DeviceType.ONE_API.value)
+
+
+def _is_open_mpi() -> bool:
+    mpi = sys.modules.get("mpi4py.MPI")  # Importing it would start MPI.
+    return mpi is not None and mpi.get_vendor()[0] == "Open MPI"
 
 
 class Port:
@@ -39,7 +45,8 @@ class Port:
     def pieces(self, start: int = 0, stop: int | None = None) -> list[Any]:
         """One buffer for each message that carries a range of bytes."""
         stop = self.nbytes if stop is None else stop
-        most = min(_EAGER_BYTES, PIECE_BYTES) if stop - start <= 2 * _EAGER_BYTES else PIECE_BYTES
+        is_split = stop - start <= 2 * _EAGER_BYTES and not _is_open_mpi()
+        most = min(_EAGER_BYTES, PIECE_BYTES) if is_split else PIECE_BYTES
         return [self._piece(first, min(first + most, stop)) for first in range(start, stop, most)]
 
     def _piece(self, start: int, stop: int) -> Any:

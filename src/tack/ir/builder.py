@@ -8,7 +8,7 @@ from typing import TypeVar
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import COMPARISONS, convert, evaluate
 from tack.ir.diagnostics import NOWHERE
-from tack.ir.types import ScalarType, boolean
+from tack.ir.types import ScalarType, boolean, i64
 
 AnyStatement = TypeVar("AnyStatement", bound=ir.Statement)
 
@@ -99,6 +99,13 @@ class Builder:
         """`op` of a value and a Python number, which takes the value's type."""
         return self.op(op, value, ir.const(value.type, convert(number, value.type)))
 
+    def product(self, factors: Sequence[ir.Value]) -> ir.Value:
+        """In i64."""
+        total: ir.Value = ir.const(i64, 1)
+        for factor in factors:
+            total = self.op("mul", total, self.cast(factor, i64))
+        return total
+
     def is_nonzero(self, value: ir.Value) -> ir.Value:
         return self.with_number("ne", value, 0)
 
@@ -160,6 +167,28 @@ class Builder:
     def exit(self, label: ir.Label) -> None:
         self._exited.add(label)
         self.emit(ir.Exit(label, self.span))
+
+    @contextmanager
+    def when(self, condition: ir.Value) -> Iterator[None]:
+        with self.inside() as scope:
+            yield
+        self.emit(ir.If(condition, scope.body, (), self.span))
+
+    @contextmanager
+    def otherwise(self) -> Iterator[None]:
+        """Straight after `when`."""
+        branch = self.scope.statements.pop()
+        assert isinstance(branch, ir.If) and not branch.otherwise
+        with self.inside() as scope:
+            yield
+        self.emit(replace(branch, otherwise=scope.body))
+
+    @contextmanager
+    def count(self, count: ir.Value, *, is_cold: bool = False) -> Iterator[ir.Index]:
+        index = ir.Index(count.type, "turn", is_cold)
+        with self.inside() as scope:
+            yield index
+        self.emit(ir.For(index, count, scope.body, self.span))
 
     def choose(
         self,

@@ -63,6 +63,7 @@ class Index:
 
     type: ScalarType
     name: str
+    is_cold: bool = False  # Its loop runs rarely or briefly, so is never worth unrolling.
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -354,18 +355,64 @@ class Partials:
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Interleaved:
+    """Each thread runs `depth` iterations side by side, a workgroup apart."""
+
+    depth: int
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Bricks:
+    """Each thread runs a brick of neighbouring iterations side by side.
+
+    The threads form `grid`. The first `lead` of each of its rows stay idle, as do any past the end.
+    """
+
+    sides: tuple[int, ...]
+    grid: tuple[Value, ...]
+    lead: Value
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Patches:
+    """Each thread runs one iteration, and a subgroup's come from `rows` neighbouring rows."""
+
+    rows: int
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Rounds:
+    """Each thread runs many iterations in turn, and gathers their atomics on the way.
+
+    It keeps a total for each of the `fixed` atomics, whose indices never change. If `are_small`,
+    its workgroup also keeps a copy of each of the `copied` arrays, with room for `capacity`.
+    """
+
+    fixed: tuple[Atomic, ...]
+    copied: tuple[Buffer, ...]
+    capacity: int
+    are_small: Value
+
+
+Tiling: TypeAlias = Interleaved | Bricks | Patches | Rounds
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Launch:
     """One trip to the device: `setup`, then `loop`. Serial code is a loop with no axes.
 
     `setup` has no effects, so any thread may repeat it. With reductions, the back end deals
     the iterations into `groups` parts, in a way that depends on their number alone, and
     stores what part g accumulated in element g of the reduction's buffer.
+
+    A GPU runs `groups` workgroups, or without that number a thread for each iteration.
     """
 
     setup: Body
     loop: Parallel
     partials: dict[Reduction, Partials]
     groups: Value | None
+    tiling: Tiling | None = None  # How a GPU's threads share the iterations, if not in order.
 
     @property
     def body(self) -> Body:

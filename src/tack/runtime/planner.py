@@ -7,11 +7,11 @@ from tack.codegen.interface import Interface, entry_name
 from tack.frontend.definition import Definition, Record
 from tack.frontend.lowering import Lowered, lower_kernel
 from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import dependencies
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.passes import build_program
 from tack.ir.passes.short_axes import assume_extents
-from tack.ir.passes.split import dependencies
 from tack.ir.types import ScalarType, boolean
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend

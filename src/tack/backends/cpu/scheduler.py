@@ -21,7 +21,8 @@ from tack.codegen.llvm.words import Function, Library, Variable, Word, WordLike
 _SPIN_NS = 100_000  # Bridges the gap between the launches of a Python loop.
 _CHUNK_NS = 200_000  # A chunk quicker than this is followed by a larger one.
 _CHUNK_GROWTH = 8
-_CHUNKS_PER_STRETCH = 16
+_CHUNKS_PER_STRETCH, _CHUNKS_PER_LONG_STRETCH = 16, 128
+_FINE_CHUNK_NS = 10_000
 _CHUNKS_WHILE_ALONE = 8
 _LARGEST_BLIND_CHUNK = 2**16
 _POLL_NS = 20_000_000  # How often the caller lets Python handle signals.
@@ -211,7 +212,10 @@ def fan_out(f: Function, pool: Word, begin: Word, end: Word, caller: Word, copie
     worthwhile = f.min(
         _units_in(schedule, SHORT_NS // 2) * schedule[Schedule.IS_PREDICTABLE], stretch
     )
-    largest = _bounded(f, schedule, f.max(stretch // _CHUNKS_PER_STRETCH, worthwhile))
+    # The threads finish up to a chunk apart, so a long stretch is cut finer.
+    share = f.min(stretch // _CHUNKS_PER_STRETCH, _units_in(schedule, _FINE_CHUNK_NS))
+    share = f.max(share, stretch // _CHUNKS_PER_LONG_STRETCH)
+    largest = _bounded(f, schedule, f.max(share, worthwhile))
     pool[Pool.GRAIN], pool[Pool.LARGEST_CHUNK] = schedule[Schedule.GRAIN], largest
     pool[Pool.FIRST_CHUNK] = f.min(_first_chunk(f, schedule), largest)
 

@@ -18,6 +18,7 @@ from tack.backends.opencl.driver import (
     checked,
     devices,
     fork_guard,
+    keep_in_forks,
     new_queue,
     status_error,
 )
@@ -50,6 +51,7 @@ class OpenclBackend(GpuBackend):
             raise RuntimeError(f"{self}, {self.model}, cannot run kernels: it {reason}")
         self.context = checked(cl.Context, [device])
         self.queue = new_queue(self.context)
+        keep_in_forks(self)
         self.memory_domain = self.code_key = (self.name, self.token)
         self.dlpack_device = (DeviceType.OPENCL.value, ordinal)
 
@@ -68,7 +70,9 @@ class OpenclBackend(GpuBackend):
         self._addresses = AddressSpace()
         self.commands = Commands(self.queue, self._addresses.handles.ctypes.data)
         # A plain buffer may get its memory only at its first use, too late for a `MemoryError`.
-        self._allocator = ImmediateAllocator(self.queue)
+        # Not in the main queue, where NVIDIA's driver hangs on an allocation behind a user event.
+        self._allocations = checked(cl.CommandQueue, self.context)
+        self._allocator = ImmediateAllocator(self._allocations)
         self.pool = BlockPool(
             self._allocate,
             lambda region: None,  # Dropping it is enough: OpenCL waits for the queue itself.
@@ -96,6 +100,7 @@ class OpenclBackend(GpuBackend):
         except MemoryError:
             self.synchronize()  # What the pool has dropped is freed only once the queue is past it.
             memory = checked(self._allocator, nbytes)
+        checked(self._allocations.finish)
         return self._addresses.region_of(memory)
 
     def release_memory(self) -> None:

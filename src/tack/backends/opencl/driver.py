@@ -7,12 +7,14 @@ import functools
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import pyopencl as cl
 
 from tack.backends.gpu.forks import ForkGuard
+from tack.runtime.cpython import keep_forever
 
 _NO_DEVICE = (
     "OpenCL has no device here: install the OpenCL driver of your GPU, "
@@ -26,6 +28,7 @@ fork_guard = ForkGuard("OpenCL")
 
 _calls: list[None] = []  # One entry for each call that is under way, on any thread.
 _queues: list[Any] = []
+_holders: weakref.WeakSet[object] = weakref.WeakSet()
 _is_exiting = threading.Event()
 
 
@@ -45,6 +48,14 @@ def _let_work_finish() -> None:
             queue.flush()
             while marker.command_execution_status > cl.command_execution_status.COMPLETE:
                 time.sleep(0.001)
+
+
+def keep_in_forks(holder: object) -> None:
+    """A forked child never frees it. NVIDIA's driver would free the parent's objects too."""
+    _holders.add(holder)
+
+
+os.register_at_fork(after_in_child=lambda: keep_forever(list(_holders)))
 
 
 def new_queue(context: Any) -> Any:

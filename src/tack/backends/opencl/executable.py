@@ -9,7 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from tack.backends.gpu.executable import GpuExecutable, native_launches
-from tack.backends.opencl.driver import checked
+from tack.backends.opencl.driver import checked, keep_in_forks
 from tack.backends.opencl.memory import OpenclBuffer
 from tack.backends.opencl.records import Source
 from tack.ir.nodes import WORKGROUP_SIZE
@@ -22,6 +22,7 @@ class OpenclExecutable(GpuExecutable):
         super().__init__(plan)
         self._program = program
         self._kernels = self._new_kernels()
+        keep_in_forks(self)
         self._lock = threading.Lock()  # A kernel object has one set of arguments at a time.
 
     def _new_kernels(self) -> list[Any]:

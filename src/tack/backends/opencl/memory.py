@@ -10,7 +10,7 @@ import pyopencl as cl
 from tack.backends.gpu.buffer import GpuBuffer
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.opencl.commands import Commands
-from tack.backends.opencl.driver import checked
+from tack.backends.opencl.driver import checked, keep_in_forks
 from tack.backends.opencl.records import OFFSET_BITS
 from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray
@@ -28,6 +28,7 @@ class Region:
 
     def __init__(self, memory: Any, address: int, parent: "Region | None") -> None:
         self.memory, self.address, self._parent = memory, address, parent
+        keep_in_forks(self)
 
 
 class AddressSpace:
@@ -108,6 +109,7 @@ class OpenclTexture:
         context, flags = commands.queue.context, cl.mem_flags.READ_ONLY
         self.image = checked(cl.create_image, context, flags, TEXEL_FORMAT, shape)
         self.handle = int(self.image.int_ptr)
+        keep_in_forks(self)
 
     def upload(self, buffer: DeviceBuffer) -> None:
         assert isinstance(buffer, OpenclBuffer)

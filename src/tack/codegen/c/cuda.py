@@ -30,6 +30,61 @@ TACK_ATOMIC_EXTREMUM(tack_atomic_min, double, unsigned long long, __double_as_lo
 TACK_ATOMIC_EXTREMUM(tack_atomic_max, double, unsigned long long, __double_as_longlong,
                      __longlong_as_double, >)
 
+template <class T, int N> struct alignas(N * sizeof(T)) tack_record { T at[N]; };
+
+// ptxas merges equal loads of any weaker kind. This one is still served by the nearest cache.
+template <class T> static __device__ __forceinline__ T tack_reload(const T* address) {
+  union { unsigned w[4]; T value; };
+  if constexpr (sizeof(T) == 4)
+    asm volatile("ld.relaxed.cta.global.b32 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  if constexpr (sizeof(T) == 8)
+    asm volatile("ld.relaxed.cta.global.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(w[0]), "=r"(w[1]) : "l"(address));
+  if constexpr (sizeof(T) == 16)
+    asm volatile("ld.relaxed.cta.global.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(address));
+  return value;
+}
+
+template <class T, int N>
+static __device__ __forceinline__ void tack_add(T* address, tack_record<T, N> record) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (N > 1 && sizeof(T) == 4 && T(0.5) > 0) {
+    if constexpr (N == 4) atomicAdd((float4*)address, *(float4*)record.at);
+    if constexpr (N == 2) atomicAdd((float2*)address, *(float2*)record.at);
+    return;
+  }
+#endif
+  for (int k = 0; k < N; ++k) {
+    if constexpr (sizeof(T) == 8 && T(0.5) == 0)
+      atomicAdd((unsigned long long*)address + k, record.at[k]);
+    else
+      atomicAdd(address + k, record.at[k]);
+  }
+}
+
+// Neighbouring lanes with one address add up their records, and the first makes the only atomic.
+// Each lane links to the next of its run, and every round doubles the reach of the links.
+template <class T, int N>
+static __device__ __noinline__ void tack_aggregated_add(T* address, tack_record<T, N> record) {
+  __builtin_assume(__isGlobal(address));
+  unsigned active = __activemask(), lane = threadIdx.x % 32, later = active & (~1u << lane);
+  unsigned next = later ? __ffs(later) - 1 : lane;
+  if (__shfl_sync(active, (long long)address, next) != (long long)address) next = lane;
+  unsigned linked = __ballot_sync(active, next != lane), earlier = active & ((1u << lane) - 1);
+  for (bool goes_on = linked; goes_on; goes_on = __any_sync(active, next != lane)) {
+    for (int k = 0; k < N; ++k) {
+      T more = __shfl_sync(active, record.at[k], next);
+      if (next == lane) continue;
+      if constexpr (T(0.5) > 0) record.at[k] += more;
+      else record.at[k] = (unsigned long long)record.at[k] + more;
+    }
+    unsigned after = __shfl_sync(active, next, next);
+    next = after == next ? lane : after;
+  }
+  if ((earlier & linked) <= (earlier & ~linked)) tack_add(address, record);
+}
+
 static __device__ __forceinline__ float tack_sample(unsigned long long texture,
                                                     float x, float y, float z) {
   float texel, unused;
@@ -85,6 +140,7 @@ CUDA = Dialect(
         **{(name, type): name + suffix for name in EXACT_MATH for type, suffix in _FLOATS},
         ("abs", f32): "fabsf",
         ("abs", f64): "fabs",
+        ("min", u32): "min",  # NVVM rewrites some such selects until they take two instructions.
     },
     exact_functions={
         ("div", f32): "__fdiv_rn", ("mul", f32): "__fmul_rn", ("mul", f64): "__dmul_rn",
@@ -98,6 +154,9 @@ CUDA = Dialect(
     },
     atomics=_ATOMICS,
     shared_atomics=_ATOMICS,
+    record="tack_record<{type}, {count}>",
+    reload="tack_reload({0})",
+    aggregated_add="tack_aggregated_add({address}, {record});",
     narrow_result="tack_opaque({0})",
     subgroup={
         "ballot": "__ballot_sync(~0u, {0})",

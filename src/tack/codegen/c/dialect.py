@@ -63,6 +63,9 @@ class Dialect:
     bitcasts: Mapping[ScalarType, str]  # By result type: {0}
     atomics: Mapping[tuple[str, ScalarType], str]  # {address}, {value}
     shared_atomics: Mapping[tuple[str, ScalarType], str]
+    record: str  # An aligned struct with an array `at`: {type}, {count}. Empty if it gains nothing.
+    reload: str  # Loads from an address, and reuses no earlier load: {0}
+    aggregated_add: str  # Adds a record to memory, and gives no result: {address}, {record}
     narrow_result: str  # Applied to 8-bit and 16-bit arithmetic while it has 32 bits: {0}
     subgroup: Mapping[str, str]  # By intrinsic. Empty without subgroups.
     sample: str  # {0} is the handle, and {image} the texture's own parameter.

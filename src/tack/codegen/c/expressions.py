@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tack.codegen.c.dialect import Dialect
 from tack.ir import nodes as ir
+from tack.ir.analysis.ranges import as_extremum
 from tack.ir.arithmetic import evaluate
 from tack.ir.diagnostics import InternalError
 from tack.ir.types import SIGNED, UNSIGNED, boolean
@@ -54,6 +55,9 @@ def operation(dialect: Dialect, node: ir.Op, operands: Sequence[str]) -> str:
     op, type, first = node.op, node.type, operands[0]
     name = dialect.types[type]
     if op == "select":
+        extremum = as_extremum(node)
+        if extremum and (extremum[0], type) in dialect.functions:
+            return f"{dialect.functions[extremum[0], type]}({operands[1]}, {operands[2]})"
         return f"{first} ? {operands[1]} : {operands[2]}"
     if op in ("cast", "truncate"):
         return f"({name}){first}"

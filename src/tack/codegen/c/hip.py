@@ -43,10 +43,14 @@ HIP = replace(
     CUDA,
     prelude=_PRELUDE,
     called="static __device__ __attribute__((noinline))",
+    functions={key: name for key, name in CUDA.functions.items() if key[0] != "min"},
     exact_functions={("mul", f32): "tack_product", ("mul", f64): "tack_product"},
     fast_routines={**CUDA.fast_routines, **{(name, f32): f"__{name}f" for name in _NATIVE}},
     atomics=_ATOMICS,
     shared_atomics=_ATOMICS,
+    record="",  # AMD's compiler joins accesses by itself, as its wide ones need no alignment.
+    reload="",
+    aggregated_add="",
     narrow_result="({0})",
     # A wavefront has 32 or 64 lanes. One of 64 holds two subgroups, each with its half of a ballot.
     subgroup={

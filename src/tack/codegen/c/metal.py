@@ -122,6 +122,9 @@ METAL = Dialect(
     shared_atomics={
         (op, type): _built_in_atomic(op, "threadgroup", name) for op, type, name in _INTEGER_ATOMICS
     },
+    record="",
+    reload="",
+    aggregated_add="",
     narrow_result="({0})",
     subgroup={},
     sample="tack_sample({image}, {1}, {2}, {3})",
@@ -136,7 +139,7 @@ _OUT_OF_LINE = replace(METAL, entry=_ENTRY.replace("QUALIFIERS", _CALLED))
 
 def emit_msl(program: ir.Program) -> str:
     dialect = _OUT_OF_LINE if any(map(stores_in_a_loop, program.launches)) else METAL
-    return emit_source(limit_nesting(adapt(program)), dialect, is_disjoint=False)
+    return emit_source(program, dialect, is_disjoint=False, adapt=lambda p: limit_nesting(adapt(p)))
 
 
 def adapt(program: ir.Program) -> ir.Program:

@@ -14,7 +14,7 @@ from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.text import Operand, constant, long, type_name
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import Accumulator, Updates
-from tack.ir.passes.split import dependencies
+from tack.ir.analysis.dependencies import dependencies
 from tack.ir.types import f64
 
 DECLARATIONS = "declare ptr @aligned_alloc(i64, i64)\ndeclare void @free(ptr)"

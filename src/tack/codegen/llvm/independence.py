@@ -12,9 +12,9 @@ from typing import NamedTuple, TypeAlias
 from tack.codegen.llvm.lanes import Lanes
 from tack.codegen.llvm.machine import MOST_LANES
 from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import dependencies
 from tack.ir.arithmetic import convert
 from tack.ir.passes.rewriter import Rewriter
-from tack.ir.passes.split import dependencies
 from tack.ir.types import SIGNED, UNSIGNED, boolean, i64
 
 _LONGEST_STRIDE = 2**16  # A vector's indices then cannot wrap around and meet.

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import changing_values
 
 _BRANCH_SHARE = 0.25  # Of the iterations, at a guess.
 _ROUNDS = 8  # Of a loop whose length depends on the iteration, likewise.
@@ -32,7 +33,7 @@ def find_accumulators(loop: ir.Parallel) -> dict[ir.Buffer, Accumulator]:
     ruled_out = {node.buffer for node in statements if isinstance(node, (ir.Load, ir.Store))}
     ruled_out |= {atomic.buffer for atomic in observed_atomics(loop.body)}
     found: dict[ir.Buffer, Accumulator] = {}
-    for atomic, updates in _atomics(loop.body, Updates(1, ()), _changing_values(loop)):
+    for atomic, updates in _atomics(loop.body, Updates(1, ()), changing_values(loop)):
         accumulator = found.setdefault(atomic.buffer, Accumulator(atomic.op, []))
         accumulator.updates.append(updates)
         if accumulator.op != atomic.op or atomic.buffer.space is not ir.Space.ARGUMENT:
@@ -44,15 +45,6 @@ def observed_atomics(body: ir.Body) -> set[ir.Atomic]:
     """Those whose result is used."""
     used = (value for node in ir.walk(body) for value in ir.operands_of(node))
     return {value for value in used if isinstance(value, ir.Atomic)}
-
-
-def _changing_values(loop: ir.Parallel) -> set[object]:
-    """All that the loop defines, apart from arithmetic on what was known before it started."""
-    changing: set[object] = set(loop.indices)
-    for node in ir.walk(loop.body):
-        if not (isinstance(node, ir.Op) and changing.isdisjoint(node.operands)):
-            changing.add(node.index if isinstance(node, ir.For) else node)
-    return changing
 
 
 def _atomics(

@@ -71,7 +71,7 @@ class Ranges:
     def _of_operation(self, node: ir.Op) -> Interval | None:
         if any(operand.type.is_float for operand in node.operands):
             return None
-        op, operands = _as_extremum(node) or (node.op, node.operands)
+        op, operands = as_extremum(node) or (node.op, node.operands)
         first, last = self.of(operands[0]), self.of(operands[-1])
         match op:
             case "cast":
@@ -115,11 +115,11 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 
 
 def _is_at_least(value: ir.Value, floor: ir.Value) -> bool:
-    extremum = _as_extremum(value)
+    extremum = as_extremum(value)
     return extremum is not None and extremum[0] == "max" and floor in extremum[1]
 
 
-def _as_extremum(value: ir.Value) -> tuple[str, tuple[ir.Value, ...]] | None:
+def as_extremum(value: ir.Value) -> tuple[str, tuple[ir.Value, ...]] | None:
     """A `min` or `max`, also after it has been expanded to a select."""
     match value:
         case ir.Op("min" | "max" as op, _, operands):

@@ -9,6 +9,15 @@ def has_barrier(body: ir.Body) -> bool:
     return any(map(_is_barrier, ir.walk(body)))
 
 
+def uses_workgroup(body: ir.Body) -> bool:
+    """Whether it matters which iterations share a workgroup."""
+    return any(buffer.space is ir.Space.SHARED for buffer in ir.buffers_of(body)) or any(
+        _is_barrier(node)
+        or (isinstance(node, ir.Intrinsic) and node.op in ("thread_id", "uniform"))
+        for node in ir.walk(body)
+    )
+
+
 def _is_barrier(node: ir.Statement) -> bool:
     """A subgroup operation counts, as it too waits for other iterations."""
     return node.op in ir.SUBGROUP_OPS if type(node) is ir.Intrinsic else type(node) is ir.Barrier

@@ -7,6 +7,9 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.workgroups import check_barriers
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import expand_arithmetic
+from tack.ir.passes.gpu.guards import guard_slow_arms
+from tack.ir.passes.gpu.remainders import multiply_for_remainders
+from tack.ir.passes.gpu.tiling import tile
 from tack.ir.passes.narrow import narrow_integers
 from tack.ir.passes.short_axes import absorb_short_axes
 from tack.ir.passes.simplify import simplify
@@ -22,16 +25,19 @@ PASSES: tuple[Callable[[ir.Body], ir.Body], ...] = (
     shortcut_wraparound,
     narrow_integers,
     remove_dead_code,
+    multiply_for_remainders,
+    guard_slow_arms,
     expand_arithmetic,
     remove_dead_code,
 )
-_FOR_SIMD_ONLY = (absorb_short_axes,)
+_FOR_CPUS = (absorb_short_axes, shortcut_wraparound)
+_FOR_GPUS = (multiply_for_remainders, guard_slow_arms)
 
 
-def optimize(body: ir.Body, *, is_for_simd: bool = False) -> ir.Body:
+def optimize(body: ir.Body, *, is_for_gpu: bool = False) -> ir.Body:
     verify(body, after="the front end")
     for step in PASSES:
-        if step in _FOR_SIMD_ONLY and not is_for_simd:
+        if step in (_FOR_CPUS if is_for_gpu else _FOR_GPUS):
             continue
         before, body = body, step(body)
         if body is not before:
@@ -51,10 +57,9 @@ def optimize_routine(routine: ir.Routine) -> ir.Routine:
 
 def build_program(name: str, body: ir.Body, *, group_size: int, fast_math: bool) -> ir.Program:
     """Optimize a kernel and cut it into launches. See `split_launches` for `group_size`."""
-    is_for_workgroups = group_size == ir.WORKGROUP_SIZE
-    body = optimize(body, is_for_simd=not is_for_workgroups)
-    launches = split_launches(body, group_size)
+    is_for_gpu = group_size == ir.WORKGROUP_SIZE
+    launches = split_launches(optimize(body, is_for_gpu=is_for_gpu), group_size)
     for launch in launches:
         verify(launch.body, after="split_launches")
         check_barriers(launch.loop, launch.setup)
-    return ir.Program(name, launches, fast_math)
+    return ir.Program(name, tuple(map(tile, launches)) if is_for_gpu else launches, fast_math)

@@ -25,6 +25,11 @@ def extremum(builder: Builder, op: str, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.op("select", a_wins, a, b)
 
 
+def combined(builder: Builder, op: str, a: ir.Value, b: ir.Value) -> ir.Value:
+    """One step of a reduction by `add`, `min` or `max`, in machine operations."""
+    return builder.op("add", a, b) if op == "add" else extremum(builder, op, a, b)
+
+
 class _Expander(Rewriter):
     def __init__(self, ranges: Ranges) -> None:
         super().__init__()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
-from tack.ir.passes.expand import extremum
+from tack.ir.passes.expand import combined, extremum
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import i64
 
@@ -55,9 +55,7 @@ class PartialsFolder(Rewriter):
 
     def _count_groups(self, loop: ir.Parallel) -> ir.Value:
         builder = self.builder
-        total: ir.Value = ir.const(i64, 1)
-        for count in loop.counts:
-            total = builder.op("mul", total, self.new(count))
+        total = builder.product([self.new(count) for count in loop.counts])
         total = extremum(builder, "min", total, ir.const(i64, _MOST_GROUPS * self._group_size))
         rounded_up = builder.with_number("add", total, self._group_size - 1)
         return builder.with_number("quot", rounded_up, self._group_size)
@@ -85,7 +83,7 @@ class PartialsFolder(Rewriter):
         total = builder.declare(reduction.name, reduction.identity)
         with builder.inside() as scope:
             pair = builder.read(total), builder.load(self._buffers[reduction], group)
-            builder.assign(total, _combine(builder, reduction, *pair))
+            builder.assign(total, combined(builder, reduction.op, *pair))
         builder.emit(ir.For(group, self._unfolded[reduction], scope.body, builder.span))
         return builder.read(total)
 
@@ -98,12 +96,5 @@ def _reductions(loop: ir.Parallel) -> list[ir.Reduction]:
 def _combiner(reduction: ir.Reduction) -> ir.Routine:
     builder = Builder()
     a, b = ir.Param(reduction.type, 0, "a"), ir.Param(reduction.type, 1, "b")
-    result = builder.declare("result", _combine(builder, reduction, a, b))
+    result = builder.declare("result", combined(builder, reduction.op, a, b))
     return ir.Routine(f"combine_{reduction.op}", (a, b), builder.scope.body, result, is_cold=False)
-
-
-def _combine(builder: Builder, reduction: ir.Reduction, a: ir.Value, b: ir.Value) -> ir.Value:
-    """One step of a reduction, in machine operations."""
-    if reduction.op == "add":
-        return builder.op("add", a, b)
-    return extremum(builder, reduction.op, a, b)

@@ -7,6 +7,7 @@ Any other value that crosses a launch boundary goes through scratch memory.
 from collections.abc import Iterable, Sequence
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import dependencies
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.passes.partials import PartialsFolder
 from tack.ir.passes.rewriter import Rewriter
@@ -58,17 +59,6 @@ def _cut(body: ir.Body) -> tuple[list[ir.Parallel], _Pure]:
         else:
             serial.append(node)
     return loops + _run_once(serial), from_scalars
-
-
-def dependencies(results: Iterable[ir.Value], pure: _Pure) -> list[ir.Op | ir.Call]:
-    """Those of the `pure` statements that `results` need, in order."""
-    needed = set(results)
-    found = []
-    for node in reversed(pure.values()):
-        if node in needed:
-            needed.update(node.operands)
-            found.append(node)
-    return found[::-1]
 
 
 def _all_known(values: Iterable[ir.Value], known: _Pure) -> bool:

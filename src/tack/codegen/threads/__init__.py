@@ -1,0 +1,101 @@
+"""From a launch's iterations to what one thread of a GPU does. The result is still IR."""
+
+import itertools
+import math
+from collections.abc import Container
+from dataclasses import replace
+from typing import assert_never
+
+from tack.codegen.threads.addresses import share_addresses
+from tack.codegen.threads.gathering import run_in_rounds
+from tack.codegen.threads.lockstep import run_side_by_side
+from tack.codegen.threads.thread import Thread, divided
+from tack.ir import nodes as ir
+from tack.ir.types import ScalarType, i32, i64, u32
+from tack.ir.verifier import verify
+
+
+def as_threads(
+    launch: ir.Launch, shared_atomics: Container[tuple[str, ScalarType]], *, is_disjoint: bool
+) -> ir.Launch:
+    """The launch with one axis, that of its threads. The device has those `shared_atomics`."""
+    if not launch.loop.indices:
+        return launch
+    thread = Thread(launch.loop)
+    builder, tiling = thread.builder, launch.tiling
+    count = thread.total
+    if launch.groups is not None and tiling is not None:
+        count = builder.with_number("mul", launch.groups, ir.WORKGROUP_SIZE)
+    with builder.inside() as scope:
+        match tiling:
+            case None:
+                thread.run_at(thread.number)
+            case ir.Interleaved():
+                _interleaved(thread, tiling.depth)
+            case ir.Bricks():
+                _bricks(thread, tiling)
+            case ir.Patches():
+                _patches(thread, tiling.rows)
+            case ir.Rounds():
+                assert launch.groups is not None
+                if not is_disjoint:  # An iteration may read its own update, by another name.
+                    tiling = replace(tiling, fixed=(), copied=())
+                run_in_rounds(thread, tiling, launch.groups, shared_atomics)
+            case _:
+                assert_never(tiling)
+    loop = ir.Parallel((thread.number,), (count,), share_addresses(scope.body), launch.loop.span)
+    result = replace(launch, setup=(*launch.setup, *builder.scope.body), loop=loop)
+    verify(result.body, after="as_threads")
+    return result
+
+
+def _interleaved(thread: Thread, depth: int) -> None:
+    builder, counts = thread.builder, thread.loop.counts
+    start = builder.with_number("mul", thread.group(), depth * ir.WORKGROUP_SIZE)
+    first = builder.op("add", start, thread.member())
+    positions = [builder.with_number("add", first, k * ir.WORKGROUP_SIZE) for k in range(depth)]
+    is_whole = builder.op("lt", positions[-1], thread.total)
+    if len(counts) > 1:
+        is_whole = builder.op("and", is_whole, builder.with_number("le", thread.total, u32.highest))
+    with builder.when(is_whole):
+        run_side_by_side(thread, [divided(builder, each, counts, u32) for each in positions])
+    with builder.otherwise(), builder.count(ir.const(i32, depth), is_cold=True) as turn:
+        step = builder.cast(builder.with_number("mul", turn, ir.WORKGROUP_SIZE), i64)
+        position = builder.op("add", first, step)
+        with builder.when(builder.op("lt", position, thread.total)):
+            thread.run_at(position)
+
+
+def _bricks(thread: Thread, bricks: ir.Bricks) -> None:
+    builder, counts, sides = thread.builder, thread.loop.counts, bricks.sides
+    cell = thread.coordinates(thread.number, bricks.grid)
+    corner = [builder.with_number("mul", *pair) for pair in zip(cell, sides, strict=True)]
+    corner[-1] = builder.op("sub", corner[-1], bricks.lead)
+
+    def at(offsets: list[ir.Value]) -> list[ir.Value]:
+        return [builder.op("add", *pair) for pair in zip(corner, offsets, strict=True)]
+
+    points = [
+        at([ir.const(i64, offset) for offset in offsets])
+        for offsets in itertools.product(*map(range, sides))
+    ]
+    with builder.when(thread.are_within(corner, counts)):
+        with builder.when(thread.are_within(points[-1], counts)):
+            run_side_by_side(thread, points)
+        turns = ir.const(i32, math.prod(sides))
+        with builder.otherwise(), builder.count(turns, is_cold=True) as turn:
+            point = at(divided(builder, turn, [ir.const(i64, side) for side in sides], u32))
+            with builder.when(thread.are_within(point, counts)):
+                thread.run(point)
+
+
+def _patches(thread: Thread, rows: int) -> None:
+    """Threads go down the columns of a strip of rows. A last strip with fewer stays in order."""
+    builder, width = thread.builder, thread.loop.counts[-1]
+    area = builder.with_number("mul", width, rows)
+    strip, within = thread.coordinates(thread.number, [thread.total, area])
+    column, row = divided(builder, within, [width, ir.const(i64, rows)], i64)
+    start = builder.op("mul", strip, area)
+    position = builder.op("add", builder.op("add", start, builder.op("mul", row, width)), column)
+    is_whole = builder.op("le", builder.op("add", start, area), thread.total)
+    thread.run_at(builder.op("select", is_whole, position, thread.number))

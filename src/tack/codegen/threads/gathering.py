@@ -1,0 +1,125 @@
+"""Atomics on few elements, gathered near the threads and passed on once.
+
+Memory serves the atomics on one cache line one after another. A thread's register has no such
+queue, and each workgroup's shared memory has its own.
+"""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from tack.codegen.threads.thread import Iteration, Thread
+from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import dependencies
+from tack.ir.builder import Builder
+from tack.ir.passes.expand import combined
+from tack.ir.types import SIGNED, ScalarType, i32, i64, u32
+
+
+def run_in_rounds(
+    thread: Thread,
+    rounds: ir.Rounds,
+    groups: ir.Value,
+    shared_atomics: Container[tuple[str, ScalarType]],
+) -> None:
+    builder, body = thread.builder, thread.loop.body
+    ops = {node.buffer: node.op for node in ir.walk(body) if isinstance(node, ir.Atomic)}
+    totals = {
+        node: builder.declare("total", ir.identity(node.op, node.type)) for node in rounds.fixed
+    }
+    copies = {
+        buffer: ir.Buffer(buffer.element, buffer.name, ir.Space.SHARED, size=rounds.capacity)
+        for buffer in rounds.copied
+        if (ops[buffer], buffer.element) in shared_atomics
+    }
+    if copies:
+        # Not under the condition, where PoCL 3.0 mistranslates a barrier.
+        for buffer, copy in copies.items():
+            with _each_element(thread, buffer, rounds.are_small) as index:
+                builder.store(copy, index, ir.identity(ops[buffer], buffer.element))
+        builder.emit(ir.Barrier(builder.span))
+        with builder.when(rounds.are_small):
+            _each_round(thread, groups, totals, copies)
+        with builder.otherwise():
+            _each_round(thread, groups, totals, {})
+        builder.emit(ir.Barrier(builder.span))
+        for buffer, copy in copies.items():
+            with _each_element(thread, buffer, rounds.are_small) as index:
+                _pass_on(builder, ops[buffer], buffer, index, builder.load(copy, index))
+    else:
+        _each_round(thread, groups, totals, {})
+
+    arithmetic: dict[ir.Value, ir.Op | ir.Call]
+    arithmetic = {node: node for node in ir.walk(body) if isinstance(node, ir.Op)}
+    indices = Iteration(thread, thread.loop.indices)
+    indices.statements(tuple(dependencies([node.index for node in totals], arithmetic)))
+    for node, total in totals.items():
+        _pass_on(builder, node.op, node.buffer, indices.new(node.index), builder.read(total))
+
+
+def _each_round(
+    thread: Thread,
+    groups: ir.Value,
+    totals: Mapping[ir.Atomic, ir.Local],
+    copies: Mapping[ir.Buffer, ir.Buffer],
+) -> None:
+    """Workgroup g takes every `groups`th tile of iterations, from the gth."""
+    builder, make = thread.builder, thread.builder.op
+    tiles = _share(builder, make("sub", thread.total, thread.number))
+    left = builder.cast(builder.with_number("sub", make("add", tiles, groups), 1), u32)
+    with builder.count(make("quot", left, builder.cast(groups, u32))) as turn:
+        stride = builder.with_number("mul", groups, ir.WORKGROUP_SIZE)
+        position = make("add", thread.number, make("mul", builder.cast(turn, i64), stride))
+        indices = thread.coordinates(position, thread.loop.counts)
+        _Gatherer(thread, indices, totals, copies).statements(thread.loop.body)
+
+
+@contextmanager
+def _each_element(thread: Thread, buffer: ir.Buffer, is_copied: ir.Value) -> Iterator[ir.Value]:
+    """The threads of a workgroup take turns."""
+    builder, member = thread.builder, thread.member()
+    length = builder.op("select", is_copied, builder.product(buffer.length), ir.const(i64, 0))
+    turns = builder.cast(_share(builder, builder.op("sub", length, member)), i32)
+    with builder.count(turns, is_cold=True) as k:
+        start = builder.with_number("mul", k, ir.WORKGROUP_SIZE)
+        yield builder.op("add", start, builder.cast(member, i32))
+
+
+def _share(builder: Builder, left: ir.Value) -> ir.Value:
+    """How many of what is `left` fall to a thread that takes the first, and then every 256th."""
+    rounded_up = builder.with_number("add", left, ir.WORKGROUP_SIZE - 1)
+    return builder.with_number("shr", rounded_up, ir.WORKGROUP_SIZE.bit_length() - 1)
+
+
+def _pass_on(
+    builder: Builder, op: str, buffer: ir.Buffer, index: ir.Value, total: ir.Value
+) -> None:
+    """If there was an update. Without one, the index may not even be valid."""
+    pair = [total, ir.identity(op, total.type)]
+    if total.type.is_float:
+        pair = [builder.op("bitcast", each, type=SIGNED[total.type.bits]) for each in pair]
+    with builder.when(builder.op("ne", *pair)):
+        builder.emit(ir.Atomic(op, buffer, index, total, builder.span))
+
+
+class _Gatherer(Iteration):
+    def __init__(
+        self,
+        thread: Thread,
+        indices: Sequence[ir.Value],
+        totals: Mapping[ir.Atomic, ir.Local],
+        copies: Mapping[ir.Buffer, ir.Buffer],
+    ) -> None:
+        super().__init__(thread, indices)
+        self._totals, self._copies = totals, copies
+
+    def statement(self, node: ir.Statement) -> None:
+        if isinstance(node, ir.Atomic) and node in self._totals:
+            builder, total = self.builder, self._totals[node]
+            builder.assign(
+                total, combined(builder, node.op, builder.read(total), self.new(node.value))
+            )
+        elif isinstance(node, ir.Atomic) and node.buffer in self._copies:
+            super().statement(replace(node, buffer=self._copies[node.buffer]))
+        else:
+            super().statement(node)

@@ -1,0 +1,70 @@
+"""Several iterations in one thread, statement by statement, so that their loads overlap.
+
+Iterations are independent, so any order that keeps each one's own is right. The vendor's compiler
+cannot know that, and would finish one iteration's stores before it starts the next one's loads.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from tack.codegen.threads.thread import Iteration, Thread
+from tack.ir import nodes as ir
+from tack.ir.builder import Builder
+from tack.ir.types import boolean
+
+_ALWAYS = ir.const(boolean, True)
+_WRITES = (ir.Store, ir.Atomic)
+
+_Lane = tuple[Iteration, ir.Value]  # With whether it takes the branch at hand.
+
+
+def run_side_by_side(thread: Thread, points: Sequence[Sequence[ir.Value]]) -> None:
+    lanes: list[_Lane] = [(Iteration(thread, indices), _ALWAYS) for indices in points]
+    _body(thread.builder, thread.loop.body, lanes)
+
+
+def _body(builder: Builder, body: ir.Body, lanes: list[_Lane]) -> None:
+    for step in _steps(body):
+        if isinstance(branch := step[0], ir.If) and ir.buffers_of(step):
+            _arm(builder, branch.then, lanes, [each.new(branch.condition) for each, _ in lanes])
+            others = [builder.op("not", each.new(branch.condition)) for each, _ in lanes]
+            _arm(builder, branch.otherwise, lanes, others)
+        else:
+            for iteration, mask in lanes:
+                for node in step:
+                    builder.span = node.span
+                    _masked(builder, iteration, node, mask)
+
+
+def _steps(body: ir.Body) -> Iterator[ir.Body]:
+    """Single statements. Only writes in a row stay together, as they may become one wide write."""
+    start = 0
+    while start < len(body):
+        end = start + 1
+        if isinstance(body[start], _WRITES):
+            while end < len(body) and isinstance(body[end], (ir.Op, *_WRITES)):
+                end += 1
+        yield body[start:end]
+        start = end
+
+
+def _arm(builder: Builder, body: ir.Body, lanes: list[_Lane], conditions: list[ir.Value]) -> None:
+    if body:
+        masks = [builder.op("and", c, mask) for c, (_, mask) in zip(conditions, lanes, strict=True)]
+        with builder.when(functools.reduce(functools.partial(builder.op, "or"), masks)):
+            _body(builder, body, [(lane[0], mask) for lane, mask in zip(lanes, masks, strict=True)])
+
+
+def _masked(builder: Builder, iteration: Iteration, node: ir.Statement, mask: ir.Value) -> None:
+    """Arithmetic cannot trap, and needs no guard."""
+    if mask is _ALWAYS or isinstance(node, (ir.Op, ir.Read, ir.Declare)):
+        iteration.statement(node)
+    elif isinstance(node, ir.Computed):
+        result = builder.declare("masked", ir.const(node.type, 0))
+        with builder.when(mask):
+            iteration.statement(node)
+            builder.assign(result, iteration.new(node))
+        iteration.values[node] = builder.read(result)
+    else:
+        with builder.when(mask):
+            iteration.statement(node)

@@ -1,0 +1,1 @@
+"""The passes that only code for a GPU goes through."""

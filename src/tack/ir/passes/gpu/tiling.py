@@ -1,0 +1,192 @@
+"""Choose how a GPU's threads share the iterations of a launch, and count the workgroups.
+
+Memory runs at full speed only with about 16 bytes on their way to each thread, and one short
+iteration asks for fewer. `codegen/threads` writes the code for what is chosen here.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+from tack.ir import nodes as ir
+from tack.ir.analysis.accumulators import find_accumulators
+from tack.ir.analysis.dependencies import changing_values
+from tack.ir.analysis.divergence import Divergence
+from tack.ir.analysis.sums import Sums
+from tack.ir.analysis.workgroups import uses_workgroup
+from tack.ir.builder import Builder
+from tack.ir.passes.expand import extremum
+from tack.ir.types import boolean, i64
+
+_CALL_SIZE = 40  # Statements, at a guess.
+_MOST_INTERLEAVED = 640  # Statements, of all the iterations together.
+_MOST_IN_A_BRICK = 1_000
+_MOST_DEEP, _BYTES_IN_FLIGHT = 8, 32
+_LONG_ROW = 4 * ir.SUBGROUP_SIZE  # From here, idle threads cost less than alignment gains.
+_PATCH_ROWS = 4
+
+_MOST_IN_ROUNDS = 400  # Statements.
+_MOST_GATHERED = 16  # Atomics in an iteration. More are a scatter onto some large grid.
+_MOST_GATHERING_GROUPS = 2048
+_COPY_BYTES = 16 * 1024
+
+_Choice = tuple[ir.Tiling, ir.Value | None]  # With the number of workgroups.
+
+
+def tile(launch: ir.Launch) -> ir.Launch:
+    """The iterations of a reduction, or of a loop that knows its workgroup, keep their places."""
+    loop = launch.loop
+    if not loop.indices or launch.partials or uses_workgroup(loop.body):
+        return launch
+    builder = Builder()
+    builder.span = loop.span
+    for choose in (_rounds, _patches, _bricks, _interleaved):
+        if choice := choose(builder, loop):
+            setup = (*launch.setup, *builder.scope.body)
+            return replace(launch, setup=setup, tiling=choice[0], groups=choice[1])
+    return launch
+
+
+def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
+    """For atomics that many iterations aim at few elements."""
+    accumulators = find_accumulators(loop)
+    updates = [each for accumulator in accumulators.values() for each in accumulator.updates]
+    rate = sum(
+        factor * math.prod(count.value for count in counts if isinstance(count, ir.Const))
+        for factor, counts in updates
+    )
+    if not updates or rate > _MOST_GATHERED or _size(loop.body) > _MOST_IN_ROUNDS:
+        return None
+    atomics = [node for node in _accesses(loop.body) if isinstance(node, ir.Atomic)]
+    atomics = [node for node in atomics if node.buffer in accumulators]
+    changing = changing_values(loop)
+    fixed = tuple(node for node in atomics if node.index not in changing)
+    copied = tuple(dict.fromkeys(node.buffer for node in atomics if node.index in changing))
+    capacity = _COPY_BYTES // max(sum(buffer.element.itemsize for buffer in copied), 1)
+    are_small: ir.Value = ir.const(boolean, True)
+    for buffer in copied:
+        fits = builder.with_number("le", builder.product(buffer.length), capacity)
+        are_small = builder.op("and", are_small, fits)
+    groups = _ceiling(builder, builder.product(loop.counts), ir.WORKGROUP_SIZE)
+    groups = extremum(builder, "min", groups, ir.const(i64, _MOST_GATHERING_GROUPS))
+    return ir.Rounds(fixed, copied, capacity, are_small), groups
+
+
+def _patches(_: Builder, loop: ir.Parallel) -> _Choice | None:
+    """For rays and orbits. Near ones run equally long, and sample the same part of a texture."""
+    if len(loop.indices) < 2:
+        return None
+    statements = list(ir.walk(loop.body))
+    loops = tuple(node for node in statements if isinstance(node, (ir.For, ir.Loop)))
+    if not loops or any(_accesses(each.body) for each in loops):  # Memory prefers whole rows.
+        return None
+    divergence = Divergence(loop.body, loop.indices, lambda _: False)
+    constructs = (node for node in statements if isinstance(node, (ir.For, ir.Block)))
+    samples = any(isinstance(node, ir.Intrinsic) and node.op == "sample" for node in statements)
+    is_uneven = samples or any(map(divergence.diverges, constructs))
+    return (ir.Patches(_PATCH_ROWS), None) if is_uneven else None
+
+
+def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
+    """For stencils, whose iterations load much of what those in the next rows load."""
+    if len(loop.indices) < 2 or not _can_interleave(loop.body):
+        return None
+    sums = Sums(loop.body)
+    axes = _stencil_axes(loop, sums)
+    # A column of 8, or a square of 2 by 2, was quickest on an H100.
+    depth = _depth(8 if len(axes) == 1 else 4, _size(loop.body), _MOST_IN_A_BRICK)
+    if not axes or depth == 1:
+        return None
+    sides = [1] * len(loop.indices)
+    for doubling in range(depth.bit_length() - 1):
+        sides[axes[doubling % len(axes)]] *= 2
+    *outer, width = loop.counts
+    grid = [_ceiling(builder, count, side) for count, side in zip(outer, sides, strict=False)]
+
+    # With few rows, padding could make more threads than iterations, and too many to launch.
+    is_padded = builder.op(
+        "and",
+        builder.op("le", ir.const(i64, _LONG_ROW), width),
+        builder.op("le", ir.const(i64, 4), outer[axes[0]]),
+    )
+    start = ir.const(i64, _first_column(loop, sums) % ir.SUBGROUP_SIZE)
+    subgroups = _ceiling(builder, builder.op("add", width, start), ir.SUBGROUP_SIZE)
+    padded = builder.with_number("mul", subgroups, ir.SUBGROUP_SIZE)
+    grid.append(builder.op("select", is_padded, padded, width))
+    lead = builder.op("select", is_padded, start, ir.const(i64, 0))
+    groups = _ceiling(builder, builder.product(grid), ir.WORKGROUP_SIZE)
+    return ir.Bricks(tuple(sides), tuple(grid), lead), groups
+
+
+def _stencil_axes(loop: ir.Parallel, sums: Sums) -> list[int]:
+    """Those, other than the last, whose index is used with several offsets."""
+    found = [sums.of(node) for node in ir.walk(loop.body) if isinstance(node, ir.Op)]
+    return [
+        axis
+        for axis, index in enumerate(loop.indices[:-1])
+        if len({each.offset for each in found if each.terms == {(index, 1)}} - {0}) > 1
+    ]
+
+
+def _first_column(loop: ir.Parallel, sums: Sums) -> int:
+    """Of the stores. If a subgroup started there, at 1, each would straddle two cache lines."""
+    places = [sums.of(node.index) for node in _accesses(loop.body) if isinstance(node, ir.Store)]
+    return next((place.offset for place in places if (loop.indices[-1], 1) in place.terms), 0)
+
+
+def _interleaved(builder: Builder, loop: ir.Parallel) -> _Choice | None:
+    if not _can_interleave(loop.body):
+        return None
+    nbytes = _new_bytes(loop)
+    wanted = _depth(4 if nbytes >= 4 else _MOST_DEEP, nbytes, _BYTES_IN_FLIGHT)
+    depth = _depth(wanted, _size(loop.body), _MOST_INTERLEAVED)
+    if depth == 1:
+        return None
+    total = builder.product(loop.counts)
+    return ir.Interleaved(depth), _ceiling(builder, total, depth * ir.WORKGROUP_SIZE)
+
+
+def _new_bytes(loop: ir.Parallel) -> int:
+    """What an iteration loads, or else stores, that the one before it has not."""
+    sums, accesses = Sums(loop.body), _accesses(loop.body)
+    strides: defaultdict[ir.Buffer, list[int]] = defaultdict(list)
+    for node in [node for node in accesses if isinstance(node, ir.Load)] or accesses:
+        strides[node.buffer].append(abs(dict(sums.of(node.index).terms).get(loop.indices[-1], 0)))
+    return sum(
+        buffer.element.itemsize * min(len(each), min(each) or len(each))
+        for buffer, each in strides.items()
+    )
+
+
+def _can_interleave(body: ir.Body) -> bool:
+    """Branches become masks, and nothing else may be in the way."""
+    for node in ir.walk(body):
+        match node:
+            case ir.For() | ir.Loop() | ir.Block() | ir.Print():
+                return False
+            case ir.Load() | ir.Store() if node.buffer.space is ir.Space.PRIVATE:
+                return False
+    return True
+
+
+def _depth(most: int, each: int, limit: int) -> int:
+    """The largest power of two, up to `most`, of which so many stay within the limit."""
+    while most > 1 and most * each > limit:
+        most //= 2
+    return most
+
+
+def _size(body: ir.Body) -> int:
+    return sum(_CALL_SIZE if isinstance(node, ir.Call) else 1 for node in ir.walk(body))
+
+
+def _accesses(body: ir.Body) -> list[ir.Load | ir.Store | ir.Atomic]:
+    accesses = (node for node in ir.walk(body) if isinstance(node, (ir.Load, ir.Store, ir.Atomic)))
+    return [node for node in accesses if node.buffer.space is ir.Space.ARGUMENT]
+
+
+def _ceiling(builder: Builder, count: ir.Value, power_of_two: int) -> ir.Value:
+    if power_of_two == 1:
+        return count
+    rounded_up = builder.with_number("add", count, power_of_two - 1)
+    return builder.with_number("shr", rounded_up, power_of_two.bit_length() - 1)

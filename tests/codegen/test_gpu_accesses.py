@@ -1,0 +1,128 @@
+"""Which accesses CUDA's code joins or repeats. `test_gpu_threads` checks the results on a GPU."""
+
+import re
+
+import numpy as np
+import pytest
+from ir_writing import array, emit_block, emit_if, int32, param
+from toolchains import require_module
+
+import tack
+from tack.backends.interpreter import InterpreterBackend
+from tack.codegen.c.cuda import CUDA
+from tack.codegen.c.emitter import emit_source
+from tack.codegen.c.records import find_records
+from tack.codegen.c.reloads import find_reloads
+from tack.ir import nodes as ir
+from tack.ir.analysis.sums import Sums
+from tack.ir.arithmetic import convert
+from tack.ir.builder import Builder
+from tack.ir.interpreter import evaluate_pure
+from tack.ir.types import boolean, i32, i64
+from tack.runtime.locks import import_late
+
+A, B = array(i32, 0), array(i32, 1)
+ROW, OTHER = param(i32, 0), param(i32, 1)
+
+
+def test_a_sum_has_the_low_bits_of_its_value():
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        builder, values = Builder(), [ROW, OTHER, *map(int32, (1, 3, -7, 2**31 - 1))]
+        for op in random.choice(["add", "sub", "mul", "xor"], 12):
+            type = (i32, i64)[random.integers(2)]
+            picked = (values[k] for k in random.integers(len(values), size=2))
+            values.append(builder.op(str(op), *(builder.cast(each, type) for each in picked)))
+        body, scalars = builder.scope.body, random.integers(-(2**31), 2**31, 2).tolist()
+        terms, offset = Sums(body).of(values[-1])
+        actual, *parts = evaluate_pure(body, [values[-1], *(term for term, _ in terms)], scalars)
+        total = offset + sum(part * factor for part, (_, factor) in zip(parts, terms, strict=True))
+        assert convert(total, i32) == convert(actual, i32)
+
+
+def joined(script, stride=4):
+    """The lengths of the records in accesses such as "L0 S1": a load, then a store one further."""
+    builder = Builder()
+
+    def write(label):
+        first = builder.with_number("mul", ROW, stride)
+        for kind, *offset in script.split():
+            index = builder.with_number("add", first, int(*offset))
+            match kind:
+                case "L":
+                    builder.load(A, index)
+                case "S":
+                    builder.store(A, index, OTHER)
+                case "A":
+                    builder.emit(ir.Atomic("add", A, index, OTHER, builder.span))
+                case "?":  # To an element that may be any of the others.
+                    builder.store(A, OTHER, OTHER)
+                case "B":
+                    builder.store(B, index, OTHER)
+                case "X":
+                    emit_if(builder, param(boolean, 2), lambda: builder.exit(label))
+
+    emit_block(builder, write)
+    body = builder.scope.body
+    records = find_records(body, {n for n in ir.walk(body) if isinstance(n, ir.Atomic)}, {})
+    return sorted(len(record.fields) for node, record in records.items() if node is record.anchor)
+
+
+@pytest.mark.parametrize(
+    ("script", "lengths"),
+    [
+        ("L0 L1 L2 L3", [4]),
+        ("L3 L1 L1 L0 B0 L2", [4]),
+        ("L1 L2 L3 L4", [2]),
+        ("L0 L1 L2 L3 S0 S1 S2 S3 A0 A1 A2 A3", [4, 4, 4]),
+        ("L0 L1 S2 L2 L3", [2, 2]),
+        ("L0 ? L1", []),
+        ("L0 X L1", []),
+        ("S0 L0 S1", []),
+        ("S0 ? S1", []),
+        ("S0 X S1", []),
+        ("S0 A1", []),
+        ("S0 S1 S1 S2 S3", [2, 2]),
+    ],
+)
+def test_only_aligned_accesses_with_nothing_in_between_are_joined(script, lengths):
+    assert joined(script) == lengths
+
+
+def test_a_record_is_no_wider_than_its_stride_aligns():
+    assert [joined("L0 L1 L2 L3", stride) for stride in (3, 6, 8)] == [[], [2, 2], [4]]
+
+
+@pytest.mark.parametrize(("length", "is_written", "again"), [(19, 0, 38), (9, 0, 0), (19, 1, 0)])
+def test_only_long_tables_that_stay_the_same_are_read_again(length, is_written, again):
+    builder = Builder()
+    for k in range(3 * length):
+        builder.load(A, int32(k % length))
+    builder.store(A if is_written else B, ROW, ROW)
+    assert len(find_reloads(builder.scope.body)) == again
+
+
+def test_nvrtc_makes_wide_instructions_of_records_unless_arguments_overlap():
+    require_module("cuda")
+    nvrtc = import_late("tack.backends.cuda.nvrtc")
+
+    class ToPtx(InterpreterBackend):
+        def source(self, plan, *, is_disjoint):
+            text = emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
+            return nvrtc.compile_source(text, 90, fast_math=False, ptx=True).decode()
+
+    @tack.kernel
+    def spread(x, doubled, sums):
+        for i in range(len(x)):
+            doubled[i] = 2 * x[i]
+            tack.atomic_add(sums, i // 3, x[i])
+
+    def wide(*arguments):
+        return set(
+            re.findall(r"\b(ld|st|atom|red)\.global\S*\.v4", tack.inspect(spread, *arguments))
+        )
+
+    with tack.Device(ToPtx()):
+        x, y, z = (tack.zeros(9, tack.vec4()) for _ in range(3))
+        assert wide(x, y, z) in ({"ld", "st", "atom"}, {"ld", "st", "red"})
+        assert wide(x, x, z) == set()

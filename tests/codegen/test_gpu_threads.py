@@ -1,0 +1,354 @@
+"""How a GPU's threads share iterations: on the device under test, and as IR on the interpreter."""
+
+import functools
+import itertools
+
+import numpy as np
+import pytest
+from engines import DEVICE
+from numpy.testing import assert_array_equal
+
+import tack
+from tack.backends.interpreter import InterpreterBackend
+from tack.codegen.c.cuda import CUDA
+from tack.codegen.threads import as_threads
+from tack.ir import nodes as ir
+from tack.runtime.plan import Plan
+
+on_a_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="too many threads to interpret")
+
+
+class Threads(InterpreterBackend):
+    """Interprets what the C emitter is given, and refuses any index out of bounds."""
+
+    def compile(self, plan, *, is_disjoint):
+        (launch,) = plan.program.launches
+        self.tiling = launch.tiling
+        threads = as_threads(launch, CUDA.shared_atomics, is_disjoint=is_disjoint)
+        lowered = Plan(plan.outline, plan.load_program, unoptimized=threads.body)
+        return super().compile(lowered, is_disjoint=is_disjoint)
+
+
+@pytest.fixture
+def run():
+    """`run(kernel, Tiling, *arguments)` updates the NumPy arrays among the arguments."""
+    backend = Threads()
+    device = tack.Device(backend) if DEVICE == "cpu" else tack.device(DEVICE)
+
+    def run(kernel, tiling, *arguments):
+        with device:
+            arrays = {id(a): tack.array(a) for a in arguments if isinstance(a, np.ndarray)}
+            kernel(*[arrays.get(id(each), each) for each in arguments])
+        assert isinstance(getattr(backend, "tiling", None), tiling) or DEVICE != "cpu"
+        for each in arguments:
+            if id(each) in arrays:
+                each[...] = arrays[id(each)].numpy()
+
+    return run
+
+
+def integers(shape, low=-99, high=99, dtype=np.int32):
+    return np.random.default_rng(0).integers(low, high, shape).astype(dtype)
+
+
+# --- Several iterations in a thread ---
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_interleaved_iterations_each_run_once(run, dtype):
+    @tack.kernel
+    def step(x):
+        for i in range(len(x)):
+            x[i] += i % 7 + 1
+
+    for n in (1, 255, 257, 769, 1023, 1024, 1025, 2047, 2049, 2817):
+        x = integers(n, 0, dtype=dtype)
+        expected = x + np.arange(n) % 7 + 1
+        run(step, ir.Interleaved, x)
+        assert_array_equal(x, expected)
+
+
+def test_interleaved_iterations_of_a_grid_each_run_once(run):
+    @tack.kernel
+    def number(x):
+        for i, j, k in tack.ndindex(x.shape[0], x.shape[1], x.shape[2]):
+            x[i, j, k] += 10_000 * i + 100 * j + k
+
+    for shape in [(1, 1, 1), (3, 19, 21), (37, 1, 33), (2, 90, 17)]:
+        x, (i, j, k) = np.ones(shape, np.int32), np.indices(shape)
+        run(number, ir.Interleaved, x)
+        assert_array_equal(x, 1 + 10_000 * i + 100 * j + k)
+
+
+def test_interleaved_branches_touch_only_what_each_iteration_would(run):
+    @tack.kernel
+    def follow(links, values, out, hits):
+        for i in range(len(out)):
+            found = -1
+            if links[i] >= 0:
+                found = values[links[i]]
+                if found % 2:
+                    out[i] = tack.atomic_add(hits, i, 5)
+            else:
+                hits[i] = 0
+            out[i] += found
+
+    links, values = integers(1300, -(10**6), 10**6) // 10 % 90 - 40, integers(50)
+    links[links < 0] = -(10**9)
+    out, hits = np.zeros(1300, np.int32), np.full(1300, 3, np.int32)
+    run(follow, ir.Interleaved, links, values, out, hits)
+    found = np.where(links >= 0, values[np.maximum(links, 0)], -1)
+    is_hit = (links >= 0) & (found % 2 == 1)
+    assert_array_equal(out, found + 3 * is_hit)
+    assert_array_equal(hits, np.where(links >= 0, 3 + 5 * is_hit, 0))
+
+
+def test_an_interleaved_iteration_sees_its_own_store_under_another_name(run):
+    @tack.kernel
+    def twice(a, b):
+        for i in range(len(a)):
+            a[i] = b[i] + 1
+            a[i] = b[i] * 2
+
+    x = integers(1100)
+    expected = (x + 1) * 2
+    run(twice, ir.Interleaved, x, x)
+    assert_array_equal(x, expected)
+
+
+def test_bricks_cover_a_plane_once(run):
+    @tack.kernel
+    def laplace(u, out):
+        for y, x in tack.ndindex((1, u.shape[0] - 1), (1, u.shape[1] - 1)):
+            out[y, x] += u[y - 1, x] + 2 * u[y + 1, x] + 3 * u[y, x - 1] + 5 * u[y, x + 1]
+
+    for shape in itertools.product((3, 5, 6, 7, 13), (3, 40, 129, 130, 161, 162)):
+        u, out = integers(shape), np.ones(shape, np.int32)
+        expected = out.copy()
+        expected[1:-1, 1:-1] += u[:-2, 1:-1] + 2 * u[2:, 1:-1] + 3 * u[1:-1, :-2] + 5 * u[1:-1, 2:]
+        run(laplace, ir.Bricks, u, out)
+        assert_array_equal(out, expected)
+
+
+def test_bricks_cover_a_volume_once_with_its_edges_tested_inside(run):
+    @tack.kernel
+    def differences(u, out):
+        for z, y, x in tack.ndindex(u.shape[0], u.shape[1], u.shape[2]):
+            if 0 < z < u.shape[0] - 1 and 0 < y < u.shape[1] - 1:
+                out[z, y, x] += u[z + 1, y, x] - 2 * u[z - 1, y, x] + 3 * u[z, y + 1, x]
+                out[z, y, x] -= u[z, y - 1, x]
+
+    for shape in [(1, 1, 1), (3, 3, 131), (4, 4, 5), (5, 3, 130), (9, 7, 19)]:
+        u, out = integers(shape), np.ones(shape, np.int32)
+        expected = out.copy()
+        expected[1:-1, 1:-1] += u[2:, 1:-1] - 2 * u[:-2, 1:-1] + 3 * u[1:-1, 2:] - u[1:-1, :-2]
+        run(differences, ir.Bricks, u, out)
+        assert_array_equal(out, expected)
+
+
+def test_patches_cover_an_image_once(run):
+    @tack.kernel
+    def digits(out):
+        for row, column in tack.ndindex(out.shape[0], out.shape[1]):
+            left, total = 37 * row + column, 0
+            while left:
+                left, total = left // 10, total + left % 10
+            out[row, column] += total
+
+    for shape in itertools.product((1, 3, 4, 5, 11), (1, 7, 33, 70)):
+        out = np.ones(shape, np.int32)
+        run(digits, ir.Patches, out)
+        sums = [sum(map(int, str(37 * row + column))) for row, column in np.ndindex(shape)]
+        assert_array_equal(out, 1 + np.reshape(sums, shape))
+
+
+@pytest.mark.workgroups
+def test_a_loop_that_asks_for_its_thread_keeps_its_order(run):
+    @tack.kernel
+    def places(out):
+        for i in range(len(out)):
+            out[i] = tack.thread_id()
+
+    out = np.zeros(1500, np.int32)
+    run(places, type(None), out)
+    assert_array_equal(out, np.arange(1500) % 256)
+
+
+# --- Atomics ---
+
+ATOMIC_TYPES = [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64]
+UFUNCS = {"add": np.add, "min": np.minimum, "max": np.maximum}
+
+
+def scatter_by(op):
+    update = {"add": tack.atomic_add, "min": tack.atomic_min, "max": tack.atomic_max}[op]
+
+    @tack.kernel
+    def scatter(bins, values, out):
+        for i in range(len(bins)):
+            if bins[i] >= 0:
+                update(out, bins[i], values[i])
+
+    return scatter
+
+
+@pytest.mark.parametrize("op", UFUNCS)
+@pytest.mark.parametrize("dtype", ATOMIC_TYPES)
+def test_an_array_is_accumulated_whether_or_not_a_copy_fits(run, op, dtype):
+    scatter, capacity = scatter_by(op), 16 * 1024 // np.dtype(dtype).itemsize
+    for length in (1, 257, capacity, capacity + 1):
+        bins, values = integers(300, -1 - length // 4, length), integers(300, 0, dtype=dtype)
+        bins[0] = length - 1
+        out = np.full(length, 50, dtype)
+        expected = out.copy()
+        UFUNCS[op].at(expected, bins[bins >= 0], values[bins >= 0])
+        run(scatter, ir.Rounds, bins, values, out)
+        assert_array_equal(out, expected)
+
+
+@on_a_gpu
+@pytest.mark.parametrize("dtype", ATOMIC_TYPES)
+@pytest.mark.parametrize("length", [200, 50_000])
+def test_runs_of_equal_indices_with_gaps_add_up(run, dtype, length):
+    scatter, random = scatter_by("add"), np.random.default_rng(1)
+    for longest, gaps in itertools.product((1, 3, 70), (0, 0.3, 0.9)):
+        bins = np.repeat(
+            random.integers(0, length, 40_000), random.integers(1, longest + 1, 40_000)
+        )
+        bins = np.where(random.random(len(bins)) < gaps, -1, bins).astype(np.int32)
+        values, out = integers(len(bins), 0, dtype=dtype), np.zeros(length, dtype)
+        run(scatter, ir.Rounds, bins, values, out)
+        assert_array_equal(out, np.bincount(bins[bins >= 0], values[bins >= 0], length))
+
+
+def test_a_threads_totals_reach_their_elements_only_if_it_updated_them(run, monkeypatch):
+    monkeypatch.setattr("tack.ir.passes.gpu.tiling._MOST_GATHERING_GROUPS", 2)
+
+    @tack.kernel
+    def summary(x, sums, least, at):
+        for row, column in tack.ndindex(x.shape[0], x.shape[1]):
+            tack.atomic_add(sums, 0, x[row, column])
+            tack.atomic_add(sums, 1 + column % 2, 1)
+            if at < len(least):
+                tack.atomic_min(least, at + 0 * at, x[row, column])
+
+    for shape, at in itertools.product([(1, 1), (3, 170), (16, 32), (19, 81)], (1, 10**9)):
+        x, sums, least = integers(shape), np.zeros(3, np.int32), np.full(2, 500, np.int32)
+        run(summary, ir.Rounds, x, sums, least, at)
+        assert sums.tolist() == [x.sum(), x[:, ::2].size, x[:, 1::2].size]
+        assert least.tolist() == [500, x.min() if at == 1 else 500]
+
+
+def test_gathering_keeps_the_sign_of_a_zero_sum(run):
+    @tack.kernel
+    def add(x, out):
+        for i in range(len(x)):
+            tack.atomic_add(out, i, x[i])
+            tack.atomic_add(out, 3, x[0])
+
+    out = np.full(5, -0.0, np.float32)
+    run(add, ir.Rounds, np.array([0.0, -0.0], np.float32), out)
+    assert np.signbit(out).tolist() == [False, True, True, False, True]
+
+
+def test_an_iteration_sees_its_own_atomic_under_another_name(run):
+    @tack.kernel
+    def bump(a, b, seen):
+        for i in range(len(a)):
+            tack.atomic_add(a, i, 1)
+            seen[i] = b[i]
+
+    x, seen = integers(300), np.zeros(300, np.int32)
+    expected = x + 1
+    run(bump, ir.Rounds, x, x, seen)
+    assert_array_equal(seen, expected)
+
+
+# --- Arithmetic ---
+
+EDGES = [0, 1, 2, 3, 7, 200, 2**16, 2**30 + 1, 2**31 - 2, 2**31 - 1]
+EDGES += [-(2**31), *(-each for each in EDGES[1:])]
+
+
+def test_remainders_of_sums_are_pythons(run):
+    @tack.kernel
+    def wrap(a, b, n, out):
+        for i in range(len(a)):
+            x, y = tack.i64(a[i]), tack.i64(b[i])
+            out[0, i], out[1, i], out[2, i] = x % n[i], (x + y) % n[i], (x - y) % n[i]
+            out[3, i], out[4, i] = (i - x - y + 5) % n[i], (x - y) % len(a)
+            out[5, i], out[6, i] = (x + y) % 1000, (a[i] + b[i]) % n[i]
+
+    triples = list(itertools.product(EDGES, EDGES[::3], EDGES))
+    a, b, n = np.array(triples, np.int32).T.copy()
+    out = np.zeros((7, len(a)), np.int64)
+    run(wrap, object, a, b, n, out)
+    for i, (x, y, n) in enumerate(triples):
+        sums = [x, x + y, x - y, i - x - y + 5, x - y, x + y, (x + y + 2**31) % 2**32 - 2**31]
+        periods = [n, n, n, n, len(a), 1000, n]
+        assert out[:, i].tolist() == [s % p if p else 0 for s, p in zip(sums, periods, strict=True)]
+
+
+def test_guarded_roots_and_quotients(run):
+    @tack.kernel
+    def safe(x, out):
+        for i in range(len(x)):
+            v = x[i]
+            out[i] = tack.sqrt(v * 4) + 1 if v > 0 else (2 / v if v != 0 else 9.0)
+
+    x, out = np.array([-4, 0, 1, 4, -0.5], np.float32), np.zeros(5, np.float32)
+    run(safe, object, x, out)
+    assert out.tolist() == [-0.5, 9, 3, 5, -4]
+
+
+# --- Records ---
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+@pytest.mark.parametrize("is_output", [False, True])
+def test_a_long_table_is_read_twice(run, dtype, is_output):
+    @tack.kernel
+    def twice(table, out):
+        for i in range(1):
+            own = tack.local_array(tack.i32, 15)
+            for k in range(15):
+                own[k] = int(table[k])
+                out[k + i] = k
+            for k in range(15):
+                out[15 + k] = own[k] * 100 + table[k]
+
+    table = integers(30, dtype=dtype)
+    before, out = table[:15].copy(), table if is_output else np.zeros_like(table)
+    run(twice, object, table, out)
+    assert_array_equal(out[15:], before * 100 + (np.arange(15) if is_output else before))
+
+
+def shifted(values, by, element):
+    """An array of records whose address is `by` scalars past an aligned one."""
+    whole = tack.array(np.r_[np.zeros(by, values.dtype), values.ravel()])
+    address = whole._buffers[0].address + by * values.itemsize
+    return whole, tack.array_from_ptr(address, len(values), element, writable=True)
+
+
+@pytest.mark.skipif(DEVICE != "cuda", reason="only CUDA's code has records")
+@pytest.mark.parametrize("dtype", [tack.f32, tack.i32, tack.f64, tack.u64])
+@pytest.mark.parametrize("width", [2, 4, 6])
+def test_records_are_read_written_and_added_at_any_address(device, dtype, width):
+    @tack.kernel
+    def move(x, where, doubled, sums):
+        for i in range(len(x)):
+            doubled[i] = x[i] + x[i]
+            if where[i] >= 0:
+                tack.atomic_add(sums, where[i], x[i])
+
+    values = integers((3000, width), 0, dtype=dtype.numpy_dtype)
+    where = np.repeat(integers(1000, -500, 2500), 3)
+    expected = np.zeros_like(values)
+    np.add.at(expected, where[where >= 0], values[where >= 0])
+    place = functools.partial(shifted, element=tack.vec(width, dtype))
+    for shifts in [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (2, 2, 2)]:
+        owners = list(map(place, [values, 0 * values, 0 * values], shifts))
+        x, doubled, sums = (array for _, array in owners)
+        move(x, tack.array(where), doubled, sums)
+        assert_array_equal(doubled.numpy(), 2 * values)
+        assert_array_equal(sums.numpy(), expected)
