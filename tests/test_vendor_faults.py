@@ -35,8 +35,9 @@ def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
 
     @tack.kernel
     def apart(x):
-        product = x[2] * x[0]
-        x[2] = product + x[1]
+        for i in range(4):
+            product = x[i] * x[0]
+            x[i] = product + x[1]
 
     with tack.Device(ToPtx()):
         ptx = tack.inspect(apart, np.zeros(4, dtype))

@@ -134,7 +134,8 @@ def test_only_fast_math_may_fuse_a_named_product(tmp_path, fast_math):
 
 def test_division_and_roots_are_corrected_and_denormals_are_kept(tmp_path):
     def divide(x):
-        tack.atomic_add(x, 1, x[1] / tack.sqrt(x[0]))
+        for i in range(2):
+            tack.atomic_add(x, 1, x[i] / tack.sqrt(x[0]))
 
     text, found = assembly(tmp_path, divide, np.ones(2, np.float32))
     assert found["div_fixup_f32"] == found["sqrt_f32"] == found["cmp_class_f32"] == 1
@@ -144,7 +145,8 @@ def test_division_and_roots_are_corrected_and_denormals_are_kept(tmp_path):
 
 def test_fast_math_uses_the_hardwares_functions(tmp_path):
     def wave(x):
-        x[0] = tack.sin(tack.exp(x[1]))
+        for i in range(2):
+            x[i] = tack.sin(tack.exp(x[i]))
 
     _, found = assembly(tmp_path, wave, np.ones(2, np.float32), fast_math=True)
     assert found["sin_f32"] == found["exp_f32"] == 1

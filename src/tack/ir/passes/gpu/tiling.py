@@ -36,7 +36,9 @@ _Choice = tuple[ir.Tiling, ir.Value | None]  # With the number of workgroups.
 def tile(launch: ir.Launch) -> ir.Launch:
     """The iterations of a reduction, or of a loop that knows its workgroup, keep their places."""
     loop = launch.loop
-    if not loop.indices or launch.partials or uses_workgroup(loop.body):
+    known = [count.value for count in loop.counts if isinstance(count, ir.Const)]
+    is_one_group = len(known) == len(loop.counts) and math.prod(known) <= ir.WORKGROUP_SIZE
+    if is_one_group or launch.partials or uses_workgroup(loop.body):
         return launch
     builder = Builder()
     builder.span = loop.span
