@@ -35,7 +35,7 @@ def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
 
     @tack.kernel
     def apart(x):
-        for i in range(len(x)):
+        for i in range(4):
             product = x[i] * x[0]
             x[i] = product + x[1]
 

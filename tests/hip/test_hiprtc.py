@@ -134,7 +134,7 @@ def test_only_fast_math_may_fuse_a_named_product(tmp_path, fast_math):
 
 def test_division_and_roots_are_corrected_and_denormals_are_kept(tmp_path):
     def divide(x):
-        for i in range(len(x)):
+        for i in range(2):
             tack.atomic_add(x, 1, x[i] / tack.sqrt(x[0]))
 
     text, found = assembly(tmp_path, divide, np.ones(2, np.float32))
@@ -145,7 +145,7 @@ def test_division_and_roots_are_corrected_and_denormals_are_kept(tmp_path):
 
 def test_fast_math_uses_the_hardwares_functions(tmp_path):
     def wave(x):
-        for i in range(len(x)):
+        for i in range(2):
             x[i] = tack.sin(tack.exp(x[i]))
 
     _, found = assembly(tmp_path, wave, np.ones(2, np.float32), fast_math=True)
