@@ -45,14 +45,15 @@ def diffuse(u, result):
 
 
 def divide(count, shape):
-    """How many blocks to have along each axis, for the least area between them."""
+    """How many blocks to have along each axis, for the cheapest faces between them."""
+    costs = (1, 1, 8)  # Across x, each point of a face is in a cache line of its own.
     divisors = [n for n in range(1, count + 1) if count % n == 0]
     choices = [
         (a, b, count // (a * b))
         for a, b in itertools.product(reversed(divisors), repeat=2)
         if count % (a * b) == 0
     ]
-    return min(choices, key=lambda cuts: sum(np.divide(cuts, shape)))
+    return min(choices, key=lambda cuts: np.divide(cuts, shape) @ costs)
 
 
 class Solver:

@@ -251,12 +251,24 @@ def test_gathering_keeps_the_sign_of_a_zero_sum(run):
     assert np.signbit(out).tolist() == [False, True, True, False, True]
 
 
+def test_an_iteration_sees_its_own_atomic_among_its_neighbours(run):
+    @tack.kernel
+    def count(cells, seen):
+        for i in range(len(seen)):
+            tack.atomic_add(cells, i // 5, 1)
+            seen[i] = tack.atomic_add(cells, i // 5, 0)
+
+    cells, seen = np.zeros(300, np.int32), np.zeros(1500, np.int32)
+    run(count, object, cells, seen)
+    assert (cells == 5).all() and seen.min() >= 1
+
+
 def test_an_iteration_sees_its_own_atomic_under_another_name(run):
     @tack.kernel
     def bump(a, b, seen):
         for i in range(len(a)):
-            tack.atomic_add(a, i, 1)
-            seen[i] = b[i]
+            tack.atomic_add(a, i ^ 1, 1)
+            seen[i ^ 1] = b[i ^ 1]
 
     x, seen = integers(300), np.zeros(300, np.int32)
     expected = x + 1
@@ -289,6 +301,18 @@ def test_remainders_of_sums_are_pythons(run):
         assert out[:, i].tolist() == [s % p if p else 0 for s, p in zip(sums, periods, strict=True)]
 
 
+def test_remainders_by_an_argument_are_pythons(run):
+    @tack.kernel
+    def wrap(a, n, out):
+        for i in range(len(a)):
+            out[i] = a[i] % n
+
+    for n in EDGES:
+        out = np.ones(len(EDGES), np.int32)
+        run(wrap, object, np.array(EDGES, np.int32), n, out)
+        assert out.tolist() == [a % n if n else 0 for a in EDGES]
+
+
 def test_guarded_roots_and_quotients(run):
     @tack.kernel
     def safe(x, out):
@@ -296,9 +320,17 @@ def test_guarded_roots_and_quotients(run):
             v = x[i]
             out[i] = tack.sqrt(v * 4) + 1 if v > 0 else (2 / v if v != 0 else 9.0)
 
-    x, out = np.array([-4, 0, 1, 4, -0.5], np.float32), np.zeros(5, np.float32)
-    run(safe, object, x, out)
-    assert out.tolist() == [-0.5, 9, 3, 5, -4]
+    @tack.kernel
+    def positive(x, out):
+        for i in range(len(x)):
+            if x[i] > 0:
+                out[i] = 4 / tack.sqrt(x[i])
+
+    x, out = np.tile(np.float32([-4, 0, 1, 4, -0.5]), 220), np.zeros(1100, np.float32)
+    run(safe, ir.Interleaved, x, out)
+    assert out.tolist() == [-0.5, 9, 3, 5, -4] * 220
+    run(positive, ir.Interleaved, x, out)
+    assert out.tolist() == [-0.5, 9, 4, 2, -4] * 220
 
 
 # --- Records ---

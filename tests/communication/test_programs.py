@@ -27,7 +27,7 @@ def assembled(solver):
 
 @pytest.mark.parametrize("count", [1, 5, 12])
 def test_the_solver_has_numpys_bits_on_any_number_of_blocks(device, count):
-    shape = (11, 14, 37)
+    shape = (11, 14, 97)  # Long enough for 12 blocks to cut every axis.
     solver, single = (heat.Solver(Blocks([device] * n), shape) for n in (count, 1))
     expected = assembled(single)
     assert 0 < expected.mean() < 0.5

@@ -1,8 +1,9 @@
-"""The analyses run where their dataset is, need no f64 there, and give the CPU's bits."""
+"""Filters and analyses run where their dataset is, need no f64 there, and give the CPU's bits."""
 
 import numpy as np
 import pytest
-from mesh_support import mixed_mesh, solid_mesh
+from cut_support import LEVELS, sample
+from mesh_support import FILES, mixed_mesh, solid_mesh
 
 import tack
 import tack.dataset as td
@@ -48,14 +49,35 @@ def contents(result, device):
     return [result]
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_another_device_gives_the_cpus_bits(name, mesh_device, monkeypatch):
-    backend = backend_of(mesh_device)
-    if backend.memory_domain == backend_of("cpu").memory_domain:
+@pytest.fixture
+def backend(mesh_device):
+    if backend_of(mesh_device).memory_domain == backend_of("cpu").memory_domain:
         pytest.skip("the CPU is the reference")
+    return backend_of(mesh_device)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_another_device_gives_the_cpus_bits(name, mesh_device, backend, monkeypatch):
     monkeypatch.setattr(backend, "supported_dtypes", backend.supported_dtypes - {tack.f64})
     monkeypatch.setattr(backend, "supported_atomic_dtypes", {tack.i32, tack.u32, tack.f32})
-    make, analyse = CASES[name]
+    assert_as_on_the_cpu(mesh_device, *CASES[name])
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("name", FILES)
+def test_each_sample_gives_the_cpus_bits(name, mesh_device):
+    def analyse(data, level=LEVELS[name][1]):
+        return (
+            td.contour(data, "f", level, fields="f"),
+            td.clip(data, "f", level, fields="f"),
+            td.threshold(data, "f", level, np.inf, fields="f"),
+            td.extract_surface(data, fields="f"),
+        )
+
+    assert_as_on_the_cpu(mesh_device, lambda: sample(name)[0], analyse)
+
+
+def assert_as_on_the_cpu(mesh_device, make, analyse):
     with tack.device("cpu") as cpu:
         data = make()
         expected = contents(analyse(data), cpu)

@@ -17,7 +17,18 @@ pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="the same on every devic
 MAKEFILE = (ROOT / "Makefile").read_text(encoding="utf-8")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 FOLDERS = ("benchmarks", "docs", "examples", "scripts", "src", "tests", ".ci", ".github")
-PROGRAMS = ("make", "python", "pip", "mpiexec", "git", "cd", "source", ".", "export")
+PROGRAMS = (
+    "compute-sanitizer",
+    "make",
+    "python",
+    "pip",
+    "mpiexec",
+    "git",
+    "cd",
+    "source",
+    ".",
+    "export",
+)
 
 # What `make TARGET ARGS=...` gives its arguments to. The other targets give them to pytest.
 RECEIVERS = {

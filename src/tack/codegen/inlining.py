@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.size import size_of
 
 _BUDGET = 2_000  # Statements.
 
@@ -19,11 +20,3 @@ def routines_to_call(program: ir.Program) -> set[ir.Routine]:
         if spent > _BUDGET and sites[routine] > 1:
             called.add(routine)
     return called
-
-
-def size_of(body: ir.Body) -> int:
-    """Statements, those of the routines that would be inlined with it included."""
-    return sum(
-        size_of(node.routine.body) if isinstance(node, ir.Call) and not node.routine.is_cold else 1
-        for node in ir.walk(body)
-    )

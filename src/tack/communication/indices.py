@@ -17,18 +17,17 @@ from tack.runtime.dispatch import Device
 
 _STRIP = constant(32)
 
-# Up to this many elements, threads lose more by passing cache lines around than they gain.
-_MOST_FOR_ONE_CORE = 2**18
+# Up to this many bytes, threads lose more by passing cache lines around than they gain.
+_MOST_FOR_ONE_CORE = 2**20
 
 
 class Pairing(NamedTuple):
-    """The indices of `target[writes] = source[reads]`, and the kernel that copies them.
+    """The indices of `target[writes] = source[reads]`, as `mover` takes them.
 
     A grid's faces are mostly rows. Where both sides count up by one, a strip of elements needs one
     pair of indices, and moves with plain vector loads and stores.
     """
 
-    move: Callable[..., None]
     pairs: Array
     strips: int  # How many of the pairs start a strip. They come first.
 
@@ -43,10 +42,13 @@ class Pairing(NamedTuple):
         heads = pairs[~is_single][::_STRIP]
         table = np.concatenate([heads, pairs[is_single]])
         type = vec(2, index_type_for(int(pairs.max()) + _STRIP))
-        is_alone = device.type == "cpu" and reads.size <= _MOST_FOR_ONE_CORE
-        return cls(
-            _move_alone if is_alone else _move, array(table, type, device=device), len(heads)
-        )
+        return cls(array(table, type, device=device), len(heads))
+
+    def mover(self, width: int) -> Callable[..., None]:
+        """The kernel for elements of `width` bytes."""
+        nbytes = width * (self.pairs.size + self.strips * (_STRIP - 1))
+        is_alone = self.pairs.device.type == "cpu" and nbytes <= _MOST_FOR_ONE_CORE
+        return _move_alone if is_alone else _move
 
 
 def upload_indices(indices: HostArray, device: Device) -> Array:

@@ -1,7 +1,7 @@
 """An exchange of chosen elements that is worked out once and run many times."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tack.algorithms.operands import new_array
@@ -24,6 +24,7 @@ class _Launch(NamedTuple):
     name: str | None
     buffer: Array
     pairing: Pairing
+    move: Callable[..., None]
 
 
 class _Buffers:
@@ -53,7 +54,10 @@ class _Buffers:
                     (station.packing, self.packing),
                     (station.unpacking, self.unpacking),
                 ):
-                    launches += [_Launch(x.gid, name, arrays[x.role], x.pairing) for x in moves]
+                    launches += [
+                        _Launch(x.gid, name, arrays[x.role], x.pairing, x.pairing.mover(width))
+                        for x in moves
+                    ]
                 outboxes.append(port_of(arrays[Role.LEAVING], gpu_aware=is_direct))
                 inboxes.append(port_of(arrays[Role.ARRIVING], gpu_aware=is_direct))
             self._connect(schedule, outboxes, inboxes, width)
@@ -120,10 +124,10 @@ class Plan:
             wait_for(greetings + answers)
             raise failure.on(self._blocks.world.rank) from error
         requests, answers = self._greet(buffers.header)
-        for gid, name, buffer, (move, pairs, strips) in buffers.packing:
+        for gid, name, buffer, (pairs, strips), move in buffers.packing:
             move(values[gid] if name is None else values[gid][name], buffer, pairs, strips)
         self._transfer(buffers, requests, answers)
-        for gid, name, buffer, (move, pairs, strips) in buffers.unpacking:
+        for gid, name, buffer, (pairs, strips), move in buffers.unpacking:
             move(buffer, values[gid] if name is None else values[gid][name], pairs, strips)
 
     def _greet(self, header: bytes) -> tuple[list[Any], list[Any]]:

@@ -106,6 +106,13 @@ class Builder:
             total = self.op("mul", total, self.cast(factor, i64))
         return total
 
+    def parts(self, count: ir.Value, size: int) -> ir.Value:
+        """How many parts of `size`, a power of two, it takes to hold `count`."""
+        if size == 1:
+            return count
+        rounded_up = self.with_number("add", count, size - 1)
+        return self.with_number("shr", rounded_up, size.bit_length() - 1)
+
     def is_nonzero(self, value: ir.Value) -> ir.Value:
         return self.with_number("ne", value, 0)
 

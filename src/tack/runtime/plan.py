@@ -21,7 +21,7 @@ class Size(NamedTuple):
     """How large one launch is."""
 
     iterations: int
-    groups: int | None  # If it has reductions.
+    groups: int | None  # If it has reductions, or on a GPU a tiling that counts them.
 
 
 @dataclass(eq=False)

@@ -1,5 +1,7 @@
 """Metal source, as far as clang can check it: there is no MSL compiler outside macOS."""
 
+from functools import partial
+
 from metal.stand_in.compiler import check_address_spaces, find_clang
 
 from corpus.target import Target
@@ -14,7 +16,7 @@ def targets():
             name="msl-address-spaces",
             declares=BACKEND,
             has_textures=True,
-            emit=emit_msl,
+            emit=partial(emit_msl, is_disjoint=True),
             prelude=METAL.prelude,
             compile=check_address_spaces,
         )

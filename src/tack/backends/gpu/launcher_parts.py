@@ -18,5 +18,5 @@ def unsigned(f: Function, value: WordLike) -> Operand:
 
 
 def workgroups(f: Function, count: Word, counts_groups: Word) -> Word:
-    """A launch with reductions is counted in workgroups already, and any other in iterations."""
+    """A launch that is not counted in workgroups already has a thread for each iteration."""
     return f.select(counts_groups, count, (count + WORKGROUP_SIZE - 1) // WORKGROUP_SIZE)

@@ -21,7 +21,7 @@ class ContextRecord(IntEnum):
 class KernelRecord(IntEnum):
     FUNCTION = 0
     PARAMETERS = 1
-    COUNTS_GROUPS = 2  # It has reductions, so its count is one of workgroups.
+    COUNTS_GROUPS = 2  # Its count is one of workgroups, and not of iterations.
 
 
 def context_record(handle: int, set_current: int, launch: int) -> Record:

@@ -16,5 +16,5 @@ class KernelRecord(IntEnum):
     """The size of each argument follows."""
 
     KERNEL = 0
-    COUNTS_GROUPS = 1  # It has reductions, so its count is one of workgroups.
+    COUNTS_GROUPS = 1  # Its count is one of workgroups, and not of iterations.
     ARGUMENTS = 2

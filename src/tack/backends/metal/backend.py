@@ -90,7 +90,7 @@ class MetalBackend(GpuBackend):
         return self.retrying(MetalTexture, self.memory, shape_3d)
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        return emit_msl(plan.program)
+        return emit_msl(plan.program, is_disjoint=is_disjoint)
 
     def cache_target(self) -> str:
         return "MSL 3.0"

@@ -21,7 +21,7 @@ class QueueRecord(IntEnum):
 
 class KernelRecord(IntEnum):
     KERNEL = 0
-    COUNTS_GROUPS = 1  # It has reductions, so its count is one of workgroups.
+    COUNTS_GROUPS = 1  # Its count is one of workgroups, and not of iterations.
     IS_FIRST = 2  # Of its call's launches.
     ARGUMENTS = 3  # How many. Then for each its `Source`, its word's position and its size.
 

@@ -82,7 +82,9 @@ static __device__ __noinline__ void tack_aggregated_add(T* address, tack_record<
     unsigned after = __shfl_sync(active, next, next);
     next = after == next ? lane : after;
   }
+  // The highest bit is the nearest earlier lane's. Unless that links here, this is a run's first.
   if ((earlier & linked) <= (earlier & ~linked)) tack_add(address, record);
+  if (linked) __syncwarp(active);  // A lane's next access must find its own update.
 }
 
 static __device__ __forceinline__ float tack_sample(unsigned long long texture,

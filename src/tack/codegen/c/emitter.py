@@ -35,8 +35,13 @@ def emit_source(
         as_threads(launch, dialect.shared_atomics, is_disjoint=is_disjoint)
         for launch in program.launches
     ]
-    emitter = _Emitter(adapt(replace(program, launches=tuple(threads))), dialect, is_disjoint)
-    return emitter.source(program.launches)
+    lowered = adapt(replace(program, launches=tuple(threads)))
+    return _Emitter(lowered, program, dialect, is_disjoint).source
+
+
+def _signature(routine: ir.Routine) -> tuple[object, ...]:
+    """It is the same for an adapted copy."""
+    return routine.name, *(param.type for param in routine.params)
 
 
 def _unobserved_sums(body: ir.Body) -> set[ir.Atomic]:
@@ -47,12 +52,15 @@ def _unobserved_sums(body: ir.Body) -> set[ir.Atomic]:
 
 
 class _Emitter(StatementWriter):
-    def __init__(self, program: ir.Program, dialect: Dialect, is_disjoint: bool) -> None:
+    def __init__(
+        self, program: ir.Program, planned: ir.Program, dialect: Dialect, is_disjoint: bool
+    ) -> None:
+        """The `planned` program, with one copy of each body, decides arguments and inlining."""
         super().__init__(dialect)
         self._is_disjoint = is_disjoint
         self._names[_EXCHANGE] = _EXCHANGE.name
         self._fast_routines = dialect.fast_routines if program.fast_math else {}
-        self._called = routines_to_call(program)
+        self._called = set(map(_signature, routines_to_call(planned)))
         if program.fast_math:
             self._dialect = replace(
                 dialect, functions={**dialect.functions, **dialect.exact_functions}
@@ -62,13 +70,10 @@ class _Emitter(StatementWriter):
             self._define_needs(launch.body)
         for routine in self._combiners.values():
             self._routine(routine)
-        self._dialect, self._program = dialect, program
-
-    def source(self, planned: Iterable[ir.Launch]) -> str:
-        """The host passes arguments as the `planned` launches need them."""
-        for number, pair in enumerate(zip(self._program.launches, planned, strict=True)):
-            self._launch(entry_name(self._program, number), *pair)
-        return "\n".join(self._lines) + "\n"
+        self._dialect = dialect
+        for number, pair in enumerate(zip(program.launches, planned.launches, strict=True)):
+            self._launch(entry_name(program, number), *pair)
+        self.source = "\n".join(self._lines) + "\n"
 
     def _define_needs(self, body: ir.Body) -> None:
         for node in ir.walk(body):
@@ -89,7 +94,8 @@ class _Emitter(StatementWriter):
         self._line(f"{declaration}[{length}] = {{{', '.join(map(self._name, entries))}}};")
 
     def _routine(self, routine: ir.Routine) -> None:
-        qualifiers = self._dialect.called if routine in self._called else self._dialect.inlined
+        is_called = _signature(routine) in self._called
+        qualifiers = self._dialect.called if is_called else self._dialect.inlined
         params = ", ".join(f"{self._types[p.type]} {self._name(p)}" for p in routine.params)
         result = self._types[routine.result.type]
         with self._braces(f"{qualifiers} {result} {self._name(routine)}({params})"):

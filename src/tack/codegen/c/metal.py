@@ -137,9 +137,11 @@ METAL = Dialect(
 _OUT_OF_LINE = replace(METAL, entry=_ENTRY.replace("QUALIFIERS", _CALLED))
 
 
-def emit_msl(program: ir.Program) -> str:
+def emit_msl(program: ir.Program, *, is_disjoint: bool) -> str:
     dialect = _OUT_OF_LINE if any(map(stores_in_a_loop, program.launches)) else METAL
-    return emit_source(program, dialect, is_disjoint=False, adapt=lambda p: limit_nesting(adapt(p)))
+    return emit_source(
+        program, dialect, is_disjoint=is_disjoint, adapt=lambda p: limit_nesting(adapt(p))
+    )
 
 
 def adapt(program: ir.Program) -> ir.Program:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tack.codegen.inlining import size_of
 from tack.codegen.llvm.cost import Estimate
 from tack.codegen.llvm.forms import DUPLICATION_LIMIT, LoopForms
 from tack.codegen.llvm.independence import Guard, as_parallel, guard_for, keeps_to_itself
@@ -11,6 +10,7 @@ from tack.codegen.llvm.machine import MOST_LANES, Choice, Machine
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import observed_atomics
 from tack.ir.analysis.ranges import Ranges
+from tack.ir.analysis.size import size_of
 
 _EDGE_SHARE = 0.125  # Of the vectors.
 _REQUIRED_GAIN = 1.15

@@ -3,13 +3,13 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from tack.codegen.inlining import size_of
 from tack.codegen.llvm import division
 from tack.codegen.llvm.forms import Form
 from tack.codegen.llvm.lanes import Access, Lanes
 from tack.codegen.llvm.machine import Machine
 from tack.codegen.llvm.speculation import RETRY
 from tack.ir import nodes as ir
+from tack.ir.analysis.size import size_of
 from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import as_offset
 from tack.ir.diagnostics import Span

@@ -65,9 +65,9 @@ def _each_round(
 ) -> None:
     """Workgroup g takes every `groups`th tile of iterations, from the gth."""
     builder, make = thread.builder, thread.builder.op
-    tiles = _share(builder, make("sub", thread.total, thread.number))
-    left = builder.cast(builder.with_number("sub", make("add", tiles, groups), 1), u32)
-    with builder.count(make("quot", left, builder.cast(groups, u32))) as turn:
+    tiles_ahead = builder.parts(make("sub", thread.total, thread.number), ir.WORKGROUP_SIZE)
+    rounded_up = builder.cast(builder.with_number("sub", make("add", tiles_ahead, groups), 1), u32)
+    with builder.count(make("quot", rounded_up, builder.cast(groups, u32))) as turn:
         stride = builder.with_number("mul", groups, ir.WORKGROUP_SIZE)
         position = make("add", thread.number, make("mul", builder.cast(turn, i64), stride))
         indices = thread.coordinates(position, thread.loop.counts)
@@ -79,16 +79,10 @@ def _each_element(thread: Thread, buffer: ir.Buffer, is_copied: ir.Value) -> Ite
     """The threads of a workgroup take turns."""
     builder, member = thread.builder, thread.member()
     length = builder.op("select", is_copied, builder.product(buffer.length), ir.const(i64, 0))
-    turns = builder.cast(_share(builder, builder.op("sub", length, member)), i32)
-    with builder.count(turns, is_cold=True) as k:
+    turns = builder.parts(builder.op("sub", length, member), ir.WORKGROUP_SIZE)
+    with builder.count(builder.cast(turns, i32), is_cold=True) as k:
         start = builder.with_number("mul", k, ir.WORKGROUP_SIZE)
         yield builder.op("add", start, builder.cast(member, i32))
-
-
-def _share(builder: Builder, left: ir.Value) -> ir.Value:
-    """How many of what is `left` fall to a thread that takes the first, and then every 256th."""
-    rounded_up = builder.with_number("add", left, ir.WORKGROUP_SIZE - 1)
-    return builder.with_number("shr", rounded_up, ir.WORKGROUP_SIZE.bit_length() - 1)
 
 
 def _pass_on(

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
+from tack.ir.passes.gpu.guards import is_slow_on_edges
 from tack.ir.types import boolean
 
 _ALWAYS = ir.const(boolean, True)
@@ -56,8 +57,9 @@ def _arm(builder: Builder, body: ir.Body, lanes: list[_Lane], conditions: list[i
 
 
 def _masked(builder: Builder, iteration: Iteration, node: ir.Statement, mask: ir.Value) -> None:
-    """Arithmetic cannot trap, and needs no guard."""
-    if mask is _ALWAYS or isinstance(node, (ir.Op, ir.Read, ir.Declare)):
+    """Arithmetic cannot trap. It is guarded only where a stray operand would make it slow."""
+    is_harmless = isinstance(node, (ir.Op, ir.Read, ir.Declare)) and not is_slow_on_edges(node)
+    if mask is _ALWAYS or is_harmless:
         iteration.statement(node)
     elif isinstance(node, ir.Computed):
         result = builder.declare("masked", ir.const(node.type, 0))

@@ -6,11 +6,12 @@ _Carrier = ir.Value | ir.Local
 
 
 def stores_in_a_loop(launch: ir.Launch) -> bool:
-    """Whether one thread may repeat a store or an atomic. With reductions, each thread loops."""
+    """Whether one thread may repeat a store or an atomic. In a reduction or rounds, each loops."""
+    each_loops = launch.partials or isinstance(launch.tiling, ir.Rounds)
     loops = (n.body for n in ir.walk(launch.loop.body) if isinstance(n, (ir.For, ir.Loop)))
     return any(
         isinstance(node, (ir.Store, ir.Atomic)) and node.buffer.space is not ir.Space.PRIVATE
-        for body in ([launch.loop.body] if launch.partials else loops)
+        for body in ([launch.loop.body] if each_loops else loops)
         for node in ir.walk(body)
     )
 

@@ -9,13 +9,11 @@ from collections import Counter
 from tack.ir import nodes as ir
 from tack.ir.passes.rewriter import Rewriter
 
-_SLOW_ON_EDGES = ("sqrt", "div")
-
 
 def guard_slow_arms(body: ir.Body) -> ir.Body:
     loops = tuple(node for node in body if isinstance(node, ir.Parallel))
     statements = list(ir.walk(loops))
-    if not any(map(_is_slow, statements)):
+    if not any(map(is_slow_on_edges, statements)):
         return body
     uses: Counter[object] = Counter(value for node in statements for value in ir.operands_of(node))
     arms: dict[ir.Op, list[list[ir.Op]]] = {}
@@ -24,13 +22,13 @@ def guard_slow_arms(body: ir.Body) -> ir.Body:
         for node in inner:
             if isinstance(node, ir.Op) and node.op == "select":
                 both = [_behind(value, movable) for value in node.operands[1:]]
-                if any(_is_slow(each) for arm in both for each in arm):
+                if any(is_slow_on_edges(each) for arm in both for each in arm):
                     arms[node] = both
     return _Guarder(arms).rewrite(body) if arms else body
 
 
-def _is_slow(node: ir.Statement) -> bool:
-    return isinstance(node, ir.Op) and node.op in _SLOW_ON_EDGES
+def is_slow_on_edges(node: ir.Statement) -> bool:
+    return isinstance(node, ir.Op) and node.op in ("sqrt", "div")
 
 
 def _is_plain(node: ir.Statement) -> bool:

@@ -4,7 +4,10 @@ The sum may need 33 bits, and a GPU divides in 64 bits with a long routine. So e
 by itself, with a reciprocal that all remainders by one period share.
 """
 
+from collections.abc import Container
+
 from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import changing_values
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.builder import Builder, is_power_of_two
 from tack.ir.passes.rewriter import Rewriter
@@ -23,16 +26,19 @@ def multiply_for_remainders(body: ir.Body) -> ir.Body:
     if not remainders:
         return body
     ranges = Ranges(body)
-    sums = {node: terms for node in remainders if (terms := _terms(node, ranges))}
+    changing = set().union(*map(changing_values, loops))
+    sums = {node: terms for node in remainders if (terms := _terms(node, ranges, changing))}
     return _Multiplier(sums, ranges).rewrite(body) if sums else body
 
 
-def _terms(remainder: ir.Op, ranges: Ranges) -> list[_Term]:
+def _terms(remainder: ir.Op, ranges: Ranges, changing: Container[object]) -> list[_Term]:
     """There are none if the machine's own division is as good, or the operands are too wide."""
     dividend, period = remainder.operands
     if remainder.type not in (i32, i64) or not ranges.fits(period, i32):
         return []
-    if isinstance(period, ir.Const) and (is_power_of_two(period) or ranges.fits(dividend, i32)):
+    if isinstance(period, ir.Const) and is_power_of_two(period):
+        return []
+    if ranges.fits(dividend, i32) and (isinstance(period, ir.Const) or period in changing):
         return []
     terms: list[_Term] = []
     pending = [(1, dividend)]

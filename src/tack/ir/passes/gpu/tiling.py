@@ -12,13 +12,13 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import find_accumulators
 from tack.ir.analysis.dependencies import changing_values
 from tack.ir.analysis.divergence import Divergence
-from tack.ir.analysis.sums import Sums
+from tack.ir.analysis.size import size_of
+from tack.ir.analysis.sums import Sum, Sums
 from tack.ir.analysis.workgroups import uses_workgroup
 from tack.ir.builder import Builder
 from tack.ir.passes.expand import extremum
 from tack.ir.types import boolean, i64
 
-_CALL_SIZE = 40  # Statements, at a guess.
 _MOST_INTERLEAVED = 640  # Statements, of all the iterations together.
 _MOST_IN_A_BRICK = 1_000
 _MOST_DEEP, _BYTES_IN_FLIGHT = 8, 32
@@ -57,11 +57,13 @@ def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
         factor * math.prod(count.value for count in counts if isinstance(count, ir.Const))
         for factor, counts in updates
     )
-    if not updates or rate > _MOST_GATHERED or _size(loop.body) > _MOST_IN_ROUNDS:
+    if not updates or rate > _MOST_GATHERED or size_of(loop.body) > _MOST_IN_ROUNDS:
         return None
     atomics = [node for node in _accesses(loop.body) if isinstance(node, ir.Atomic)]
     atomics = [node for node in atomics if node.buffer in accumulators]
-    changing = changing_values(loop)
+    sums, changing = Sums(loop.body), changing_values(loop)
+    if len(loop.indices) == 1 and all(_follows(loop.indices[0], sums.of(n.index)) for n in atomics):
+        return None
     fixed = tuple(node for node in atomics if node.index not in changing)
     copied = tuple(dict.fromkeys(node.buffer for node in atomics if node.index in changing))
     capacity = _COPY_BYTES // max(sum(buffer.element.itemsize for buffer in copied), 1)
@@ -69,9 +71,13 @@ def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
     for buffer in copied:
         fits = builder.with_number("le", builder.product(buffer.length), capacity)
         are_small = builder.op("and", are_small, fits)
-    groups = _ceiling(builder, builder.product(loop.counts), ir.WORKGROUP_SIZE)
+    groups = builder.parts(builder.product(loop.counts), ir.WORKGROUP_SIZE)
     groups = extremum(builder, "min", groups, ir.const(i64, _MOST_GATHERING_GROUPS))
     return ir.Rounds(fixed, copied, capacity, are_small), groups
+
+
+def _follows(index: ir.Index, place: Sum) -> bool:
+    return any(term is index for term, _ in place.terms)
 
 
 def _patches(_: Builder, loop: ir.Parallel) -> _Choice | None:
@@ -93,17 +99,19 @@ def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
     """For stencils, whose iterations load much of what those in the next rows load."""
     if len(loop.indices) < 2 or not _can_interleave(loop.body):
         return None
+    *outer, width = loop.counts
+    if isinstance(width, ir.Const) and width.value < ir.SUBGROUP_SIZE:
+        return None  # A subgroup would span several bricks, and its accesses would have gaps.
     sums = Sums(loop.body)
     axes = _stencil_axes(loop, sums)
     # A column of 8, or a square of 2 by 2, was quickest on an H100.
-    depth = _depth(8 if len(axes) == 1 else 4, _size(loop.body), _MOST_IN_A_BRICK)
+    depth = _depth(8 if len(axes) == 1 else 4, size_of(loop.body), _MOST_IN_A_BRICK)
     if not axes or depth == 1:
         return None
     sides = [1] * len(loop.indices)
     for doubling in range(depth.bit_length() - 1):
         sides[axes[doubling % len(axes)]] *= 2
-    *outer, width = loop.counts
-    grid = [_ceiling(builder, count, side) for count, side in zip(outer, sides, strict=False)]
+    grid = [builder.parts(count, side) for count, side in zip(outer, sides, strict=False)]
 
     # With few rows, padding could make more threads than iterations, and too many to launch.
     is_padded = builder.op(
@@ -112,11 +120,11 @@ def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
         builder.op("le", ir.const(i64, 4), outer[axes[0]]),
     )
     start = ir.const(i64, _first_column(loop, sums) % ir.SUBGROUP_SIZE)
-    subgroups = _ceiling(builder, builder.op("add", width, start), ir.SUBGROUP_SIZE)
+    subgroups = builder.parts(builder.op("add", width, start), ir.SUBGROUP_SIZE)
     padded = builder.with_number("mul", subgroups, ir.SUBGROUP_SIZE)
     grid.append(builder.op("select", is_padded, padded, width))
     lead = builder.op("select", is_padded, start, ir.const(i64, 0))
-    groups = _ceiling(builder, builder.product(grid), ir.WORKGROUP_SIZE)
+    groups = builder.parts(builder.product(grid), ir.WORKGROUP_SIZE)
     return ir.Bricks(tuple(sides), tuple(grid), lead), groups
 
 
@@ -141,11 +149,11 @@ def _interleaved(builder: Builder, loop: ir.Parallel) -> _Choice | None:
         return None
     nbytes = _new_bytes(loop)
     wanted = _depth(4 if nbytes >= 4 else _MOST_DEEP, nbytes, _BYTES_IN_FLIGHT)
-    depth = _depth(wanted, _size(loop.body), _MOST_INTERLEAVED)
+    depth = _depth(wanted, size_of(loop.body), _MOST_INTERLEAVED)
     if depth == 1:
         return None
     total = builder.product(loop.counts)
-    return ir.Interleaved(depth), _ceiling(builder, total, depth * ir.WORKGROUP_SIZE)
+    return ir.Interleaved(depth), builder.parts(total, depth * ir.WORKGROUP_SIZE)
 
 
 def _new_bytes(loop: ir.Parallel) -> int:
@@ -178,17 +186,6 @@ def _depth(most: int, each: int, limit: int) -> int:
     return most
 
 
-def _size(body: ir.Body) -> int:
-    return sum(_CALL_SIZE if isinstance(node, ir.Call) else 1 for node in ir.walk(body))
-
-
 def _accesses(body: ir.Body) -> list[ir.Load | ir.Store | ir.Atomic]:
     accesses = (node for node in ir.walk(body) if isinstance(node, (ir.Load, ir.Store, ir.Atomic)))
     return [node for node in accesses if node.buffer.space is ir.Space.ARGUMENT]
-
-
-def _ceiling(builder: Builder, count: ir.Value, power_of_two: int) -> ir.Value:
-    if power_of_two == 1:
-        return count
-    rounded_up = builder.with_number("add", count, power_of_two - 1)
-    return builder.with_number("shr", rounded_up, power_of_two.bit_length() - 1)

@@ -1,0 +1,5 @@
+"""A pytest plugin for memory checkers. The pools round sizes up, which would hide an overrun."""
+
+from tack.backends.gpu import pool
+
+pool._size_class = lambda nbytes: max(nbytes, 1)
