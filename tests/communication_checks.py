@@ -383,7 +383,8 @@ def check_the_traffic(comm, gpu_aware):
     longer = upload(blocks, rank, np.arange(1024))
     for message in blocks.exchange({rank: {peer: {"a": longer} for peer in beside}})[rank].values():
         assert_holds(blocks, rank, message["a"], np.arange(1024))
-    assert [call[1].nbytes for call in calls if call[0] == "Isend"] == [8000, 192] * len(beside)
+    sizes = [8192] if sys.modules["mpi4py.MPI"].get_vendor()[0] == "Open MPI" else [8000, 192]
+    assert [call[1].nbytes for call in calls if call[0] == "Isend"] == sizes * len(beside)
 
     with pytest.raises(RuntimeError, match=f"^rank {comm.size - 1}: .*pickle"):
         blocks.all_gather({rank: (lambda: 0) if rank == comm.size - 1 else 0})

@@ -1,6 +1,7 @@
 """For the tests of OpenCL, which run with `TACK_TEST_DEVICE=opencl`."""
 
 import contextlib
+import gc
 
 import pytest
 from engines import DEVICE
@@ -23,6 +24,7 @@ def add(out, x, by):
 @contextlib.contextmanager
 def queue_held_up():
     """Nothing that is queued within the block runs until it ends, or until `release()`."""
+    gc.collect()  # A driver may wait for the queue when earlier tests' garbage is freed.
     backend = backend_of(None)
     gate = cl.UserEvent(backend.context)
     cl.enqueue_barrier(backend.queue, wait_for=[gate])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tack.codegen.c.dialect import Dialect, Passing
 from tack.codegen.c.expressions import as_bits
-from tack.codegen.c.records import ALIGNMENT, find_records
+from tack.codegen.c.records import ALIGNMENT, Record, find_records
 from tack.codegen.c.reloads import find_reloads
 from tack.codegen.c.statements import Accesses, StatementWriter
 from tack.codegen.inlining import routines_to_call
@@ -18,6 +18,7 @@ from tack.ir.types import i64
 
 # Up to this many statements, a kernel with records is written both with and without them.
 _MOST_WRITTEN_TWICE = 4_000
+_FEW_CONSTANTS = 16  # Accesses with constant indices. So few are not worth that.
 
 # The threads of a workgroup fold a reduction through one word each.
 _EXCHANGE = ir.Buffer(i64, "exchange", ir.Space.SHARED, size=ir.WORKGROUP_SIZE)
@@ -42,6 +43,10 @@ def emit_source(
 def _signature(routine: ir.Routine) -> tuple[object, ...]:
     """It is the same for an adapted copy."""
     return routine.name, *(param.type for param in routine.params)
+
+
+def _has_constant_index(record: Record) -> bool:
+    return isinstance(record.anchor.index, ir.Const)
 
 
 def _unobserved_sums(body: ir.Body) -> set[ir.Atomic]:
@@ -169,7 +174,7 @@ class _Emitter(StatementWriter):
         can_join = dialect.record and self._is_disjoint and len(statements) <= _MOST_WRITTEN_TWICE
         records = find_records(body, sums, reloads) if can_join else {}
         plain = self._accesses = Accesses(sums, reloads)
-        if not records:
+        if len(records) <= _FEW_CONSTANTS and all(map(_has_constant_index, records.values())):
             self._thread(launch)
             return
         buffers = dict.fromkeys(record.anchor.buffer for record in records.values())
