@@ -336,6 +336,13 @@ def test_a_fill_repeats_an_element_of_any_width(width):
     assert_holds(filled, np.tile(element, (7, 1)))
 
 
+def test_a_kernel_fills_what_is_too_large_for_the_driver(monkeypatch):
+    monkeypatch.setattr("tack.backends.opencl.memory._MOST_FILLED", 1000)
+    monkeypatch.setattr(cl, "enqueue_fill_buffer", lambda *_: pytest.fail("the driver was asked"))
+    assert_holds(tack.full(1001, 3, tack.u8), np.full(1001, 3, np.uint8))
+    assert_holds(tack.zeros(100, tack.vec3()), np.zeros((100, 3), np.float32))
+
+
 def test_a_launch_on_a_wrapped_buffer_finishes_before_the_call_returns(backend):
     host = np.arange(6, dtype=np.int32)
     memory = new_buffer(backend, host)

@@ -18,6 +18,7 @@ from tack.runtime.buffers import DeviceBuffer, HostArray
 TEXEL_FORMAT = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
 
 _STAGED_BYTES = 2**20  # A larger upload would rather wait for the queue than be copied twice.
+_MOST_FILLED = 2**30  # NVIDIA's driver 580 never returns from a fill of over 2^31 single bytes.
 
 
 class Region:
@@ -94,6 +95,9 @@ class OpenclBuffer(GpuBuffer):
     def _copy(self, source: "OpenclBuffer", start_byte: int) -> None:
         extent = {"byte_count": source.nbytes, "dst_offset": start_byte}
         self._commands.submit(cl.enqueue_copy, self.memory, source.memory, **extent)
+
+    def fill_bytes(self, pattern: bytes) -> bool:
+        return self.nbytes <= _MOST_FILLED and super().fill_bytes(pattern)
 
     def _fill(self, unit: bytes) -> None:
         pattern = np.frombuffer(unit, np.uint8)
