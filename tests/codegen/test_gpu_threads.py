@@ -239,6 +239,18 @@ def test_a_threads_totals_reach_their_elements_only_if_it_updated_them(run, monk
         assert least.tolist() == [500, x.min() if at == 1 else 500]
 
 
+def test_a_loop_that_may_wait_for_another_iteration_keeps_its_order(run):
+    @tack.kernel
+    def wait(flags, total):
+        for i in range(len(flags)):
+            while tack.atomic_add(flags, i, 1) < 2:
+                tack.atomic_add(total, 0, 1)
+
+    flags, total = np.zeros(300, np.int32), np.zeros(1, np.int32)
+    run(wait, type(None), flags, total)
+    assert total[0] == 600 and (flags == 3).all()
+
+
 def test_gathering_keeps_the_sign_of_a_zero_sum(run):
     @tack.kernel
     def add(x, out):

@@ -8,7 +8,7 @@ from tack.codegen.llvm.forms import DUPLICATION_LIMIT, LoopForms
 from tack.codegen.llvm.independence import Guard, as_parallel, guard_for, keeps_to_itself
 from tack.codegen.llvm.machine import MOST_LANES, Choice, Machine
 from tack.ir import nodes as ir
-from tack.ir.analysis.accumulators import observed_atomics
+from tack.ir.analysis.accumulators import polls
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.size import size_of
 
@@ -113,14 +113,9 @@ def _obstacle(loop: ir.Parallel, lanes: int) -> str | None:
     for node in ir.walk(loop.body):
         if isinstance(node, ir.Print):
             return f"line {node.span.line} prints"
-        if isinstance(node, ir.Loop) and _polls(node):
+        if polls(node):  # Lanes in step could wait forever.
             return f"the loop on line {node.span.line} may wait for another iteration's atomic"
     private = [buffer for buffer in ir.buffers_of(loop.body) if buffer.space is ir.Space.PRIVATE]
     if sum(buffer.nbytes for buffer in private) * lanes > _STACK_BYTES:
         return "the local arrays are too large to hold one set per lane"
     return None
-
-
-def _polls(loop: ir.Loop) -> bool:
-    """Whether the loop uses the result of an atomic. Lanes in step could then wait forever."""
-    return any(each.buffer.space is ir.Space.ARGUMENT for each in observed_atomics(loop.body))

@@ -47,6 +47,12 @@ def observed_atomics(body: ir.Body) -> set[ir.Atomic]:
     return {value for value in used if isinstance(value, ir.Atomic)}
 
 
+def polls(node: ir.Statement) -> bool:
+    """Whether it is a loop that uses an atomic's result, and so may wait for another iteration."""
+    atomics = observed_atomics(node.body) if isinstance(node, ir.Loop) else ()
+    return any(each.buffer.space is ir.Space.ARGUMENT for each in atomics)
+
+
 def _atomics(
     body: ir.Body, around: Updates, changing: Container[object]
 ) -> Iterator[tuple[ir.Atomic, Updates]]:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tack.ir import nodes as ir
-from tack.ir.analysis.accumulators import find_accumulators
+from tack.ir.analysis.accumulators import find_accumulators, polls
 from tack.ir.analysis.dependencies import changing_values
 from tack.ir.analysis.divergence import Divergence
 from tack.ir.analysis.size import size_of
@@ -58,6 +58,8 @@ def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
         for factor, counts in updates
     )
     if not updates or rate > _MOST_GATHERED or size_of(loop.body) > _MOST_IN_ROUNDS:
+        return None
+    if any(map(polls, ir.walk(loop.body))):  # A later round could wait for a group yet to start.
         return None
     atomics = [node for node in _accesses(loop.body) if isinstance(node, ir.Atomic)]
     atomics = [node for node in atomics if node.buffer in accumulators]
