@@ -1,6 +1,7 @@
 """CUDA source, as far as machine code for an H100."""
 
 from functools import partial
+from unittest import mock
 
 from toolchains import require_module
 
@@ -8,6 +9,9 @@ from corpus.target import Target
 from tack.codegen.c.cuda import CUDA
 from tack.codegen.c.emitter import emit_source
 from tack.runtime.locks import import_late
+
+# Nothing here runs the code, and full optimization takes over three times as long.
+_QUICKLY = "--Ofast-compile=min"
 
 
 def targets():
@@ -25,5 +29,7 @@ def targets():
 
 
 def compile_source(source, *, fast_math):
-    cubin = import_late("tack.backends.cuda.nvrtc").compile_source(source, 90, fast_math=fast_math)
+    nvrtc = import_late("tack.backends.cuda.nvrtc")
+    with mock.patch.object(nvrtc, "_EXACT", (*nvrtc._EXACT, _QUICKLY)):
+        cubin = nvrtc.compile_source(source, 90, fast_math=fast_math)
     assert cubin.startswith(b"\x7fELF")
