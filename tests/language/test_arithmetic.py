@@ -256,3 +256,19 @@ def test_fast_math_is_close_and_is_not_the_default(load):
     load(source.format(options="(fast_math=True)")).kernel(tack.array(x), fast)
     assert_same(exact.numpy(), expected)
     np.testing.assert_allclose(fast.numpy(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_constant_power_of_two_is_exact_as_a_computed_one_is(engine, dtype):
+    @tack.kernel
+    def powers(twos, out):
+        for i in range(len(twos)):
+            out[i] = twos[i] ** (i - 126)
+        for i in range(1):
+            out[254 + i], out[255], out[256] = 2.0**-126, 2**127.0, 2.0**-24 * twos[0]
+            out[257] = 2.0000000001**100
+
+    out = tack.array(np.zeros(258, dtype))
+    powers(tack.array(np.full(254, 2, dtype)), out)
+    assert out.numpy()[:257].tolist() == [2.0**k for k in (*range(-126, 128), -126, 127, -23)]
+    assert out[257] == pytest.approx(float(dtype(2.0000000001)) ** 100, rel=1e-13)

@@ -195,6 +195,11 @@ class Scalars:
         if known in (-1, 0, 1, 2, 3, 4):
             count = int(known)
             return self.promoted(lambda x, _: self._multiplied(x, count), base, exponent)
+        # A scale such as `2.0**-24` is exact, and should not cost the compilation of `pow`.
+        is_two = base.known == 2 and base.double in (None, ir.const(f64, 2))
+        if is_two and known is not None and known in range(-126, 128):
+            scale = math.ldexp(1, int(known))
+            return self.promoted(lambda x, _: ir.const(x.type, scale), base, exponent)
         if known == 0.5:
             return self.promoted(lambda x, _: self._root(x), base, exponent)
         return self.library("pow", base, exponent)
