@@ -66,6 +66,19 @@ def test_spans_of_several_steps(share, monkeypatch):
     check_all_three(sparse_counts(6 * 2048 + 5, share))
 
 
+def test_no_entity_is_counted_more_than_twice():
+    @tack.device_class
+    class Tallying(Repeater):
+        @tack.func
+        def count(self, k):
+            tack.atomic_add(self.times, k, 1)
+            return 1
+
+    asked = tack.zeros(3, tack.i32)
+    Expansion(tack.ones(3, tack.u8), Tallying(asked)).write(tack.zeros(3, tack.i32))
+    assert set(asked.numpy().tolist()) <= {1, 2}
+
+
 @pytest.mark.parametrize("size", [1024 * 2048, 1024 * 2048 + 1])
 def test_millions_of_entities(size):
     check_all_three(sparse_counts(size, 0.1))

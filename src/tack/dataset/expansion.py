@@ -39,12 +39,15 @@ class Expansion:
 
 @device_class
 class _Counts:
+    """They end with a 0, as `Spans` reads the last many times, and a count can be slow to make."""
+
     def __init__(self, flags: Array, maker: Any) -> None:
-        self.flags, self.maker, self.size = flags, maker, flags.size
+        self.flags, self.maker, self.size = flags, maker, flags.size + 1
 
     @func
     def __getitem__(self, k: Any) -> Any:
-        return self.maker.count(k) if self.flags[k] else 0
+        is_flagged = (self.flags[min(k, self.flags.size - 1)] != 0) & (k < self.flags.size)
+        return self.maker.count(k) if is_flagged else 0
 
 
 @kernel

@@ -46,6 +46,7 @@ class GpuBuffer(QueuedBuffer):
     def __del__(self) -> None:
         if self._loan is not None:
             pool, block, size = self._loan
+            self._loan = None  # Another finalizer may revive this buffer.
             pool.give_back(block, size)
 
     @property
