@@ -23,6 +23,8 @@ from tack.communication import Blocks, Plan, World
 # Directions to the neighbours, as (z, y, x). A step needs only those across a face.
 ALL_AROUND = [step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)]
 ACROSS_FACES = [step for step in ALL_AROUND if sum(map(abs, step)) == 1]
+# Heat that spread into 0 would pass through denormal numbers, which are slow on many CPUs.
+COOL = tack.constant(0.01)
 LEVEL = 0.25  # The temperature of the surface.
 VIEW = np.array([[0.96, 0.28, 0], [-0.2, 0.69, 0.7], [0.2, -0.67, 0.72]])  # Right, up and nearer.
 LAMP = np.array([-0.4, 0.5, 0.76])
@@ -30,16 +32,16 @@ LAMP = np.array([-0.4, 0.5, 0.76])
 
 @tack.kernel
 def heat_a_ring(u, z0, y0, x0, nz, ny, nx):
-    """1 inside a tilted torus. The block's first point is (z0, y0, x0) of (nz, ny, nx)."""
+    """Hot inside a tilted torus. The block's first point is (z0, y0, x0) of (nz, ny, nx)."""
     for k, j, i in tack.ndindex(u.shape[0] - 2, u.shape[1] - 2, u.shape[2] - 2):
         p = tack.vec3((x0 + i + 0.5) / nx, (y0 + j + 0.5) / ny, (z0 + k + 0.5) / nz) - 0.5
         outward, upward = tack.sqrt(p.x * p.x + p.y * p.y) - 0.28, p.z - 0.4 * p.x
-        u[k + 1, j + 1, i + 1] = 1.0 if outward * outward + upward * upward < 0.012 else 0.0
+        u[k + 1, j + 1, i + 1] = 1.0 if outward * outward + upward * upward < 0.012 else COOL
 
 
 @tack.kernel
-def diffuse(u, result):
-    for k, j, i in tack.ndindex((1, u.shape[0] - 1), (1, u.shape[1] - 1), (1, u.shape[2] - 1)):
+def diffuse(u, result, z0, y0, x0, z1, y1, x1):
+    for k, j, i in tack.ndindex((z0, z1), (y0, y1), (x0, x1)):
         around = u[k - 1, j, i] + u[k + 1, j, i] + u[k, j - 1, i] + u[k, j + 1, i]
         result[k, j, i] = (2 * u[k, j, i] + around + u[k, j, i - 1] + u[k, j, i + 1]) / 8
 
@@ -63,17 +65,29 @@ class Solver:
         self.blocks, self.shape, self.cuts = blocks, shape, divide(blocks.count, shape)
         if any(np.greater_equal(self.cuts, shape)):
             raise ValueError(f"{shape} points are too few for {self.cuts} blocks")
-        self.u, self.spare = {}, {}
+        self.u, self.spare, self.cores, self.rims = {}, {}, {}, {}
         for gid in blocks.local:
             lower, upper = self.box(gid)
             self.u[gid] = tack.zeros(upper - lower + 2, device=blocks.device(gid))
             self.spare[gid] = tack.zeros_like(self.u[gid])
             heat_a_ring(self.u[gid], *lower.tolist(), *shape)
+            self.cores[gid], self.rims[gid] = self.peel(gid)
         self.faces = self.plan_ghosts(ACROSS_FACES)
 
     def box(self, gid):
         place = np.array(np.unravel_index(gid, self.cuts))
         return place * self.shape // self.cuts, (place + 1) * self.shape // self.cuts
+
+    def peel(self, gid):
+        """Boxes in a block's array: the core, which needs no neighbour, and the rims around it."""
+        lower, upper = self.box(gid)
+        core, rims = np.array([(1, 1, 1), upper - lower + 1]), []
+        for axis, (side, inward) in itertools.product(range(3), [(0, 1), (1, -1)]):
+            if 0 < (lower, upper)[side][axis] < self.shape[axis]:
+                rim = core.copy()
+                rim[1 - side, axis] = core[side, axis] = core[side, axis] + inward
+                rims.append(rim.ravel().tolist())
+        return core.ravel().tolist(), rims
 
     def plan_ghosts(self, directions):
         sends, receives = ({gid: {} for gid in self.u} for _ in range(2))
@@ -86,9 +100,12 @@ class Solver:
         return Plan(self.blocks, sends, receives)
 
     def step(self):
-        self.faces.run(self.u)
-        for gid, u in self.u.items():
-            diffuse(u, self.spare[gid])
+        with self.faces.running(self.u):
+            for gid, core in self.cores.items():
+                diffuse(self.u[gid], self.spare[gid], *core)
+        for gid, rims in self.rims.items():
+            for rim in rims:
+                diffuse(self.u[gid], self.spare[gid], *rim)
         self.u, self.spare = self.spare, self.u
 
     def digest(self):

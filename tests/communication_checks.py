@@ -11,7 +11,7 @@ import math
 import os
 import sys
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import numpy as np
@@ -158,11 +158,11 @@ def random_plan(blocks, rng, size):
         if destination in blocks.local:
             receives.setdefault(destination, {})[source] = writes.tolist()
 
-    def apply(arrays):
+    def apply(arrays, mark=None):
         before = [array.copy() for array in arrays]
         for (source, destination), (reads, writes) in sorted(links.items()):
             for read, write in zip(reads, writes, strict=True):
-                arrays[destination][write] = before[source][read]
+                arrays[destination][write] = before[source][read] if mark is None else mark
 
     return Plan(blocks, sends, receives), apply
 
@@ -184,6 +184,39 @@ def a_plan_moves_what_it_lists_each_time_it_runs(blocks):
         for gid in gids:
             assert_holds(blocks, gid, grids[gid].reshape(-1), numbers[gid])
             assert_holds(blocks, gid, fields[gid], arrows[gid])
+
+
+@check
+def a_running_plan_reads_on_entry_and_writes_on_exit(blocks):
+    rng = np.random.default_rng(6)
+    (plan, apply), (other, apply_other) = (random_plan(blocks, rng, 20) for _ in range(2))
+    expected = rng.integers(0, 2**62, (4, BLOCKS, 400))
+    a, b, c, d = ({gid: upload(blocks, gid, x[gid]) for gid in blocks.local} for x in expected)
+
+    def assert_all_hold():
+        for values, rows in zip((a, b, c, d), expected, strict=True):
+            for gid, array in values.items():
+                assert_holds(blocks, gid, array, rows[gid])
+
+    for _ in range(2):
+        # Three exchanges are under way at once, and two of them are one plan's.
+        with plan.running(a), other.running(b), plan.running(given := dict(c)):
+            given.clear()
+            plan.run(d)
+            apply(expected[3])
+            assert blocks.all_reduce(own(blocks, range(BLOCKS))) == 15
+            assert_all_hold()
+        apply(expected[0]), apply_other(expected[1]), apply(expected[2])
+        assert_all_hold()
+
+    with pytest.raises(ZeroDivisionError), plan.running(a):
+        for array in a.values():
+            array.fill(-1)
+        raise ZeroDivisionError
+    is_received = np.zeros((BLOCKS, 400), bool)
+    apply(expected[0]), apply(is_received, mark=True)
+    expected[0][~is_received] = -1
+    assert_all_hold()
 
 
 @check
@@ -306,33 +339,43 @@ def one_ranks_mistake_raises_on_all(blocks):
 @check
 def neighbours_in_a_plan_raise_together(blocks):
     others = [gid for gid in range(BLOCKS) if gid != 2]
-    links = {gid: {to: [0] for to in others} if gid == 2 else {2: [1]} for gid in blocks.local}
-    plan = Plan(blocks, links, links)
-
-    def run(usual, wrong):
-        made = {gid: wrong if gid == 2 else usual for gid in blocks.local}
-        plan.run({gid: make(upload(blocks, gid, np.arange(2) + gid)) for gid, make in made.items()})
-
-    for kind, text, usual, wrong in [
-        (
-            TypeError,
-            "same names and element types",
-            lambda a: a,
-            lambda a: tack.zeros_like(a, VEC3),
-        ),
-        (TypeError, "same names and element types", lambda a: a, lambda a: {"a": a}),
-        (ValueError, "same names and element types", lambda a: {"a": a}, lambda a: {"b": a}),
-        (TypeError, "must be a Tack array", lambda a: a, lambda a: a.numpy()),
-    ]:
-        if blocks.local:
-            with pytest.raises(kind, match=text):
-                run(usual, wrong)
-        else:
-            run(usual, wrong)
+    # Long enough that a sender waits until its message is taken.
+    reads, writes = np.zeros(9000, int), np.ones(9000, int)
+    peers = {gid: others if gid == 2 else [2] for gid in blocks.local}
+    plan = Plan(
+        blocks, *({gid: dict.fromkeys(peers[gid], x) for gid in peers} for x in (reads, writes))
+    )
     values = {gid: upload(blocks, gid, np.arange(2) + gid) for gid in blocks.local}
-    plan.run(values)
+
+    def run_around_a_collective(values):
+        with plan.running(values):
+            totals.append(blocks.all_reduce(own(blocks, range(BLOCKS))))
+
+    def unchanged(array):
+        return array
+
+    totals, differ = [], "same names and element types"
+    mistakes = [
+        (TypeError, differ, unchanged, lambda a: tack.zeros_like(a, VEC3)),
+        (TypeError, differ, unchanged, lambda a: {"a": a}),
+        (ValueError, differ, lambda a: {"a": a}, lambda a: {"b": a}),
+        (TypeError, "must be a Tack array", unchanged, lambda a: a.numpy()),
+    ]
+    for run, (kind, text, usual, wrong) in itertools.product(
+        (plan.run, run_around_a_collective), mistakes
+    ):
+        with pytest.raises(kind, match=text) if blocks.local else nullcontext():
+            run({gid: (wrong if gid == 2 else usual)(array) for gid, array in values.items()})
+    assert totals == [15] * len(mistakes)
     for gid, array in values.items():
-        assert_holds(blocks, gid, array, np.array([6, 3] if gid == 2 else [gid, 2]))
+        assert_holds(blocks, gid, array, np.arange(2) + gid)
+    for run in (plan.run, run_around_a_collective):  # No message is left over to be mistaken.
+        for gid, array in values.items():
+            array.fill(gid + len(totals))
+        expected = {gid: np.array([gid, 5 if gid == 2 else 2]) + len(totals) for gid in values}
+        run(values)
+        for gid, array in values.items():
+            assert_holds(blocks, gid, array, expected[gid])
 
 
 class Watched:
@@ -371,7 +414,7 @@ def check_the_traffic(comm, gpu_aware):
     assert sorted((name, peer) for name, _, peer, _ in runs[1]) == expected
     assert all(first[1] is second[1] for first, second in zip(*runs, strict=True))
     is_direct = gpu_aware and not DEVICE.startswith(("opencl", "metal"))
-    data = [call[1] for call in runs[1] if call[3] == wire.DATA_TAG]
+    data = [call[1] for call in runs[1] if not isinstance(call[1], (bytes, bytearray))]
     assert all(isinstance(each, tack.Array if is_direct else np.ndarray) for each in data)
 
     calls.clear()

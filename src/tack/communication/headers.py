@@ -1,12 +1,13 @@
 """What neighbours tell each other before a plan's data, so that they never disagree in silence.
 
-A header has a fixed size. Two that are equal promise arrays of the same names and types. Each
-rank of a pair sees both headers, so both know without another word whether data follows.
+A header has a fixed size. It starts with a *subject*: an error, or the arrays' names and types,
+which two equal subjects promise to be the same. Then it says what messages follow.
 """
 
 import hashlib
 import struct
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from tack.communication.failures import KINDS, Failure
 from tack.lang.elements import DType
@@ -14,20 +15,35 @@ from tack.lang.elements import DType
 # The names in ascending order, with their types. A lone array has the name None.
 Signature: TypeAlias = tuple[tuple[str | None, DType], ...]
 
-_FORMAT = struct.Struct("<b?8s8s238s")  # A kind of error, is it a dict, names, types, and a text.
+_SUBJECT = struct.Struct("<b?8s8s230s")  # A kind of error, is it a dict, names, types, and a text.
+_HEADER = struct.Struct(f"<{_SUBJECT.size}sII")
 _NO_ERROR = -1
-SIZE = _FORMAT.size
+SIZE = _HEADER.size
+
+
+class Header(NamedTuple):
+    subject: bytes
+    messages: int
+    longest: int  # In bytes.
+
+
+def announcing(subject: bytes, pieces: Sequence[Any]) -> bytes:
+    return _HEADER.pack(subject, len(pieces), max((x.nbytes for x in pieces), default=0))
+
+
+def read(header: bytearray) -> Header:
+    return Header(*_HEADER.unpack(header))
 
 
 def for_arrays(signature: Signature) -> bytes:
     names, text = [name for name, _ in signature], describe(signature)
     is_dict = names != [None]
-    return _FORMAT.pack(_NO_ERROR, is_dict, _digest(repr(names)), _digest(text), text.encode())
+    return _SUBJECT.pack(_NO_ERROR, is_dict, _digest(repr(names)), _digest(text), text.encode())
 
 
 def for_failure(failure: Failure) -> bytes:
     text = failure.text.encode(errors="replace")
-    return _FORMAT.pack(KINDS.index(failure.kind), False, b"", b"", text)
+    return _SUBJECT.pack(KINDS.index(failure.kind), False, b"", b"", text)
 
 
 def describe(signature: Signature) -> str:
@@ -37,9 +53,9 @@ def describe(signature: Signature) -> str:
 
 
 def disagreement(ours: bytes, theirs: bytes, we: str) -> Failure:
-    """What is wrong with `theirs`, which differs from `ours`."""
-    _, is_dict, names, _, text = _FORMAT.unpack(ours)
-    kind, is_theirs_dict, their_names, _, their_text = _FORMAT.unpack(theirs)
+    """What is wrong with the subject `theirs`, which differs from `ours`."""
+    _, is_dict, names, _, text = _SUBJECT.unpack(ours)
+    kind, is_theirs_dict, their_names, _, their_text = _SUBJECT.unpack(theirs)
     text, their_text = (x.rstrip(b"\0").decode(errors="ignore") for x in (text, their_text))
     if kind != _NO_ERROR:
         return Failure(KINDS[kind], their_text)

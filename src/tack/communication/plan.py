@@ -1,90 +1,20 @@
 """An exchange of chosen elements that is worked out once and run many times."""
 
-import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
-from tack.algorithms.operands import new_array
 from tack.communication import headers
 from tack.communication.blocks import Blocks
+from tack.communication.buffers import Buffers
 from tack.communication.failures import Failure
 from tack.communication.headers import Signature
-from tack.communication.indices import Pairing
-from tack.communication.schedule import Role, Schedule
-from tack.communication.wire import DATA_TAG, HEADER_TAG, Port, port_of, wait_for
-from tack.lang.elements import parts_of
+from tack.communication.neighbours import Neighbours
+from tack.communication.schedule import Schedule
+from tack.communication.wire import DATA_TAG
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 _REMEMBERED = 8
-
-
-class _Launch(NamedTuple):
-    gid: int
-    name: str | None
-    buffer: Array
-    pairing: Pairing
-    move: Callable[..., None]
-
-
-class _Buffers:
-    """Everything that a run needs for arrays of one signature, ready to use."""
-
-    def __init__(self, schedule: Schedule, signature: Signature) -> None:
-        world, stations = schedule.blocks.world, schedule.stations
-        self.signature, self.header = signature, headers.for_arrays(signature)
-        self.packing: list[_Launch] = []
-        self.unpacking: list[_Launch] = []
-        self.leaving: list[Port] = []
-        self.arriving: list[Port] = []
-        self.copies: list[tuple[HostArray, HostArray]] = []  # Between this rank's own devices.
-        self.sends: dict[int, list[Any]] = {rank: [] for rank in schedule.neighbours()}
-        self.receives: dict[int, list[Any]] = {rank: [] for rank in self.sends}
-        # Such a copy goes through the host, and so the rest may as well.
-        is_direct = world._gpu_aware and not any(
-            rank == world.rank for station in stations for rank, _ in station.leaving
-        )
-        for name, dtype in signature:
-            scalar, shape = parts_of(dtype)
-            width = scalar.itemsize * math.prod(shape)
-            outboxes, inboxes = [], []
-            for station in stations:
-                arrays = [new_array(size, dtype, station.device) for size in station.sizes]
-                for moves, launches in (
-                    (station.packing, self.packing),
-                    (station.unpacking, self.unpacking),
-                ):
-                    launches += [
-                        _Launch(x.gid, name, arrays[x.role], x.pairing, x.pairing.mover(width))
-                        for x in moves
-                    ]
-                outboxes.append(port_of(arrays[Role.LEAVING], gpu_aware=is_direct))
-                inboxes.append(port_of(arrays[Role.ARRIVING], gpu_aware=is_direct))
-            self._connect(schedule, outboxes, inboxes, width)
-
-    def _connect(
-        self, schedule: Schedule, outboxes: list[Port], inboxes: list[Port], width: int
-    ) -> None:
-        """Both ranks of a pair list its messages by the sender's station, then the receiver's."""
-        here = schedule.blocks.world.rank
-        for station, outbox in zip(schedule.stations, outboxes, strict=True):
-            for (rank, _), run in station.leaving.items():
-                if rank != here:
-                    self.sends[rank] += outbox.pieces(run.start * width, run.stop * width)
-        for (rank, origin), number, run in sorted(
-            (address, number, run)
-            for number, station in enumerate(schedule.stations)
-            for address, run in station.arriving.items()
-        ):
-            pieces = inboxes[number].pieces(run.start * width, run.stop * width)
-            if rank == here:
-                sent = schedule.stations[origin].leaving[here, number]
-                sources = outboxes[origin].pieces(sent.start * width, sent.stop * width)
-                self.copies += zip(pieces, sources, strict=True)
-            else:
-                self.receives[rank] += pieces
-        self.leaving += [port for port in outboxes if port.nbytes]
-        self.arriving += [port for port in inboxes if port.nbytes]
 
 
 class Plan:
@@ -105,8 +35,7 @@ class Plan:
             raise TypeError(f"blocks must be a tack.communication.Blocks, not {blocks!r}")
         self._blocks, self._comm = blocks, blocks.world._comm
         self._schedule = Schedule(blocks, sends, receives)
-        self._headers = {rank: bytearray(headers.SIZE) for rank in self._schedule.neighbours()}
-        self._accepted: list[tuple[list[Any] | None, _Buffers]] = []
+        self._accepted: list[tuple[list[Any] | None, Buffers]] = []
 
     def run(self, values: Mapping[int, Any]) -> None:
         """Copy each sent element into its place. All are read before any is written.
@@ -116,60 +45,69 @@ class Plan:
         """
         try:
             buffers = self._buffers_for(values)
+            buffers.pack(values)
         except Exception as error:
-            if self._comm is None:
-                raise
-            failure = Failure.of(error)
-            greetings, answers = self._greet(headers.for_failure(failure))
-            wait_for(greetings + answers)
-            raise failure.on(self._blocks.world.rank) from error
-        requests, answers = self._greet(buffers.header)
-        for gid, name, buffer, (pairs, strips), move in buffers.packing:
-            move(values[gid] if name is None else values[gid][name], buffer, pairs, strips)
-        self._transfer(buffers, requests, answers)
-        for gid, name, buffer, (pairs, strips), move in buffers.unpacking:
-            move(buffer, values[gid] if name is None else values[gid][name], pairs, strips)
+            self._fail(error, self._confess(error, DATA_TAG))
+        buffers.neighbours.send(DATA_TAG)
+        self._finish(buffers, values)
 
-    def _greet(self, header: bytes) -> tuple[list[Any], list[Any]]:
-        comm, sent, answers = self._comm, [], []
-        for rank, room in self._headers.items():
-            answers.append(comm.Irecv(room, rank, HEADER_TAG))
-            sent.append(comm.Isend(header, rank, HEADER_TAG))
-        return sent, answers
+    @contextmanager
+    def running(self, values: Mapping[int, Any]) -> Iterator[None]:
+        """As `run`, but the elements travel while the body of a `with` statement does other work.
 
-    def _transfer(self, buffers: _Buffers, requests: list[Any], answers: list[Any]) -> None:
-        comm, dissenter = self._comm, None
-        for port in buffers.leaving:
-            port.flush()
-        for port in buffers.arriving:
-            port.reserve()
-        for answer, (rank, header) in zip(answers, self._headers.items(), strict=True):
-            answer.Wait()
-            if header != buffers.header:
-                dissenter = rank if dissenter is None else dissenter
-                continue  # The other neighbours are owed their data all the same.
-            for piece in buffers.receives[rank]:
-                requests.append(comm.Irecv(piece, rank, DATA_TAG))
-            for piece in buffers.sends[rank]:
-                requests.append(comm.Isend(piece, rank, DATA_TAG))
-        for target, source in buffers.copies:
-            target[...] = source
-        wait_for(requests)
-        if dissenter is not None:
-            theirs, we = bytes(self._headers[dissenter]), f"rank {self._blocks.world.rank}"
-            raise headers.disagreement(buffers.header, theirs, we).on(dissenter)
-        for port in buffers.arriving:
-            port.commit()
+        They are read on entry and written on exit, even if the body raises. Errors too wait for
+        the exit, so that all ranks go through the collectives in the body together.
+        """
+        with self._blocks.world._own_tag() as tag:
+            try:
+                buffers = self._buffers_for(values)
+                buffers.pack(values)
+            except Exception as error:
+                told = self._confess(error, tag)
+                try:
+                    yield
+                finally:
+                    self._fail(error, told)
+            # The body may put other arrays in the caller's dicts.
+            targets = {gid: dict(x) if isinstance(x, Mapping) else x for gid, x in values.items()}
+            buffers.neighbours.send(tag)
+            buffers.is_busy = True
+            try:
+                buffers.neighbours.poll()
+                yield
+            finally:
+                buffers.is_busy = False
+                self._finish(buffers, targets)
 
-    def _buffers_for(self, values: Any) -> _Buffers:
+    def _finish(self, buffers: Buffers, values: Mapping[int, Any]) -> None:
+        if dissent := buffers.neighbours.finish():
+            (rank, theirs), we = dissent, f"rank {self._blocks.world.rank}"
+            raise headers.disagreement(buffers.subject, theirs, we).on(rank)
+        buffers.unpack(values)
+
+    def _confess(self, error: Exception, tag: int) -> Neighbours:
+        """Send the neighbours an error in place of data."""
+        nothing = dict.fromkeys(self._schedule.neighbours(), ())
+        told = Neighbours(self._comm, headers.for_failure(Failure.of(error)), nothing, nothing)
+        told.send(tag)
+        return told
+
+    def _fail(self, error: Exception, told: Neighbours) -> NoReturn:
+        if self._comm is None:
+            raise error
+        told.finish()
+        raise Failure.of(error).on(self._blocks.world.rank) from error
+
+    def _buffers_for(self, values: Any) -> Buffers:
         """A solver passes the same few arrays at every step, and those are checked only once."""
         summary = _summarize(values)
         for known, buffers in self._accepted:
-            if summary is not None and summary == known:
+            if summary is not None and summary == known and not buffers.is_busy:
                 return buffers
         signature = self._check(values)
-        matching = (each for _, each in self._accepted if each.signature == signature)
-        buffers = next(matching, None) or _Buffers(self._schedule, signature)
+        idle = (each for _, each in self._accepted if not each.is_busy)
+        matching = (each for each in idle if each.signature == signature)
+        buffers = next(matching, None) or Buffers(self._schedule, signature)
         # Many different arrays of one signature must not push out another signature's buffers.
         alike = [k for k, (_, each) in enumerate(self._accepted) if each is buffers]
         if len(self._accepted) == _REMEMBERED:

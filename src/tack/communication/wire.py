@@ -20,8 +20,9 @@ PIECE_BYTES = 2**30
 # messages arrive sooner than one that waits for it, but four do not. Open MPI gains from neither.
 _EAGER_BYTES = 8000
 
-# Two ranks post their messages in the same order, and MPI keeps it, so one tag serves all data.
-DATA_TAG, HEADER_TAG = 0, 1
+# Two ranks post their messages in the same order, and MPI keeps it, so one tag serves every call
+# that has finished when it returns.
+DATA_TAG = 0
 
 # OpenCL's and Metal's memory is reached through handles, which no MPI knows.
 _ADDRESSED = (DeviceType.CUDA.value, DeviceType.ROCM.value, DeviceType.ONE_API.value)

@@ -1,10 +1,13 @@
 """The processes that hold blocks, and the small collectives on which the rest is built."""
 
+import itertools
 import pickle
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from tack.communication.failures import Failure
+from tack.communication.wire import DATA_TAG
 
 Result = TypeVar("Result")
 
@@ -28,6 +31,7 @@ class World:
         self._gpu_aware = bool(gpu_aware)
         self._rank: int = 0 if comm is None else comm.Get_rank()
         self._size: int = 1 if comm is None else comm.Get_size()
+        self._tags = {DATA_TAG}  # Those in use.
 
     @property
     def rank(self) -> int:
@@ -41,6 +45,16 @@ class World:
 
     def __repr__(self) -> str:
         return f"World(rank={self._rank}, size={self._size})"
+
+    @contextmanager
+    def _own_tag(self) -> Iterator[int]:
+        """For messages that are under way during other calls. Every rank arrives at the same."""
+        tag = next(itertools.filterfalse(self._tags.__contains__, itertools.count()))
+        self._tags.add(tag)
+        try:
+            yield tag
+        finally:
+            self._tags.remove(tag)
 
     # Each of these runs a step that does not communicate. If the step raises on any rank, every
     # rank raises the lowest such rank's error, so none is left waiting for the others.
