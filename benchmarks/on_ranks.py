@@ -96,7 +96,10 @@ def time_ghosts(blocks, side, axes, rounds):
 
 def time_solver(blocks, side, rounds):
     shape = tuple(side * cuts for cuts in divide(COMM.size, (side,) * 3))
-    solvers = Solver(blocks, shape), Solver(Blocks([tack.get_default_device()]), (side,) * 3)
+    together, apart = Solver(blocks, shape), Solver(Blocks([blocks.device(COMM.rank)]), (side,) * 3)
+    # The same step can take a fifth longer on other arrays, so the two use the same.
+    apart.u, apart.spare = {0: together.u[COMM.rank]}, {0: together.spare[COMM.rank]}
+    solvers = together, apart
     for solver in solvers:
         solver.step()
         solver.step()

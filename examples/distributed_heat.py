@@ -40,8 +40,8 @@ def heat_a_ring(u, z0, y0, x0, nz, ny, nx):
 
 
 @tack.kernel
-def diffuse(u, result, z0, y0, x0, z1, y1, x1):
-    for k, j, i in tack.ndindex((z0, z1), (y0, y1), (x0, x1)):
+def diffuse(u, result):
+    for k, j, i in tack.ndindex((1, u.shape[0] - 1), (1, u.shape[1] - 1), (1, u.shape[2] - 1)):
         around = u[k - 1, j, i] + u[k + 1, j, i] + u[k, j - 1, i] + u[k, j + 1, i]
         result[k, j, i] = (2 * u[k, j, i] + around + u[k, j, i - 1] + u[k, j, i + 1]) / 8
 
@@ -65,29 +65,17 @@ class Solver:
         self.blocks, self.shape, self.cuts = blocks, shape, divide(blocks.count, shape)
         if any(np.greater_equal(self.cuts, shape)):
             raise ValueError(f"{shape} points are too few for {self.cuts} blocks")
-        self.u, self.spare, self.cores, self.rims = {}, {}, {}, {}
+        self.u, self.spare = {}, {}
         for gid in blocks.local:
             lower, upper = self.box(gid)
             self.u[gid] = tack.zeros(upper - lower + 2, device=blocks.device(gid))
             self.spare[gid] = tack.zeros_like(self.u[gid])
             heat_a_ring(self.u[gid], *lower.tolist(), *shape)
-            self.cores[gid], self.rims[gid] = self.peel(gid)
         self.faces = self.plan_ghosts(ACROSS_FACES)
 
     def box(self, gid):
         place = np.array(np.unravel_index(gid, self.cuts))
         return place * self.shape // self.cuts, (place + 1) * self.shape // self.cuts
-
-    def peel(self, gid):
-        """Boxes in a block's array: the core, which needs no neighbour, and the rims around it."""
-        lower, upper = self.box(gid)
-        core, rims = np.array([(1, 1, 1), upper - lower + 1]), []
-        for axis, (side, inward) in itertools.product(range(3), [(0, 1), (1, -1)]):
-            if 0 < (lower, upper)[side][axis] < self.shape[axis]:
-                rim = core.copy()
-                rim[1 - side, axis] = core[side, axis] = core[side, axis] + inward
-                rims.append(rim.ravel().tolist())
-        return core.ravel().tolist(), rims
 
     def plan_ghosts(self, directions):
         sends, receives = ({gid: {} for gid in self.u} for _ in range(2))
@@ -100,12 +88,9 @@ class Solver:
         return Plan(self.blocks, sends, receives)
 
     def step(self):
-        with self.faces.running(self.u):
-            for gid, core in self.cores.items():
-                diffuse(self.u[gid], self.spare[gid], *core)
-        for gid, rims in self.rims.items():
-            for rim in rims:
-                diffuse(self.u[gid], self.spare[gid], *rim)
+        self.faces.run(self.u)
+        for gid, u in self.u.items():
+            diffuse(u, self.spare[gid])
         self.u, self.spare = self.spare, self.u
 
     def digest(self):

@@ -19,6 +19,8 @@ from tack.ir import nodes as ir
 from tack.ir.arithmetic import convert
 from tack.ir.types import ScalarType, i64
 
+_CACHE_LINE = 64
+
 
 class VectorMemory:
     def __init__(self, emitter: MaskedEmitter) -> None:
@@ -76,6 +78,14 @@ class VectorMemory:
                 )
             case _:
                 self._scatter(node, value)
+
+    def prefetch(self, node: ir.Load | ir.Store, ahead: int) -> None:
+        """For the vector that is `ahead` bytes further on. It cannot fault, even past the end."""
+        code, start, is_write = self._code, self._start(node), int(isinstance(node, ir.Store))
+        elements = self._lanes * self._emitter.shape.strides[node.index]
+        for offset in range(0, elements * node.buffer.element.itemsize, _CACHE_LINE):
+            address = code.value("ptr", f"getelementptr i8, {start}, {long(ahead + offset)}")
+            code.do(f"call void @llvm.prefetch({address}, i32 {is_write}, i32 3, i32 1)")
 
     def _row(self, node: ir.Load | ir.Store) -> Operand:
         type, index = type_name(node.buffer.element, self._lanes), self._emitter.scalar(node.index)

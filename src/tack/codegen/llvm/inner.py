@@ -36,12 +36,14 @@ class InnerSimdEmitter(ScalarEmitter):
         count = code.resize(self.scalar(loop.count), "i64")
         self.body(inner.guard.body)
         position = code.variable(long(0))
-        # The round from which vectors are tried again: never, if the guard fails.
-        next_try = code.variable(code.select(self.scalar(inner.guard.holds), long(0), count))
+        is_long = code.compare("icmp uge", count, long(lanes))
+        can_try = code.binary("and", self.scalar(inner.guard.holds), is_long)
+        # The round from which vectors are tried again, or `count` for never.
+        next_try = code.variable(code.select(can_try, long(0), count))
         with code.loop() as done:
             code.jump_unless(code.compare("icmp ult", code.get(position), count), done)
             with code.when(code.compare("icmp uge", code.get(position), code.get(next_try))):
-                vectors.whole_vectors(form, index, position, long(0), count)
+                vectors.whole_vectors(form, index, position, count)
                 code.set(next_try, code.binary("add", code.get(position), long(lanes)))
                 code.jump_unless(code.compare("icmp ult", code.get(position), count), done)
             round = code.get(position)

@@ -17,6 +17,7 @@ from tack.codegen.llvm.masked import MaskedEmitter
 from tack.codegen.llvm.records import Record
 from tack.codegen.llvm.scalar import Globals
 from tack.codegen.llvm.speculation import RETRY
+from tack.codegen.llvm.streams import prefetches
 from tack.codegen.llvm.text import Code, Operand, constant, integers, long, type_name
 from tack.ir import nodes as ir
 
@@ -42,6 +43,7 @@ class SimdEmitter(MaskedEmitter):
         self._depth = 0  # The divergent constructs around this point.
         self._rejoin = ""  # The end of the innermost of them, where lanes may come back on.
         self._declared_at: dict[ir.Local, int] = {}
+        self._prefetches: dict[ir.Statement, int] = {}
         self._exited: dict[ir.Label, Operand] = {}  # The lanes waiting at each block's end.
 
     def sweep(self, loop: ir.Parallel, start: Operand, stop: Operand) -> None:
@@ -51,9 +53,11 @@ class SimdEmitter(MaskedEmitter):
         if whole is None and sum(1 for _ in ir.walk(loop.body)) <= DUPLICATION_LIMIT:
             whole = self._general
         position = code.variable(start)
+        is_long = code.compare("icmp sle", start, code.binary("sub", stop, long(lanes)))
         with code.loop() as done:
             if whole is not None:
-                self.whole_vectors(whole, index, position, start, stop)
+                with code.when(is_long):
+                    self.whole_vectors(whole, index, position, stop)
             first = self.values[index] = code.get(position)
             code.jump_unless(code.compare("icmp slt", first, stop), done)
             code.set(position, code.binary("add", first, long(lanes)))
@@ -65,13 +69,15 @@ class SimdEmitter(MaskedEmitter):
             if whole is self._general:
                 code.jump(done)
 
-    def whole_vectors(
-        self, form: Form, index: ir.Index, position: Operand, start: Operand, stop: Operand
-    ) -> None:
-        """Advance `position` until less than a vector is left, or `form` gives one up."""
+    def whole_vectors(self, form: Form, index: ir.Index, position: Operand, stop: Operand) -> None:
+        """Advance `position` until less than a vector is left, or `form` gives one up.
+
+        The row must be a vector long: for a test of that in here, LLVM would copy the loop.
+        """
         code, step = self.code, long(self.lanes)
         last = code.binary("sub", stop, step)
         self.adopt(form)
+        self._prefetches = prefetches(form.body, form.shape)
         with code.loop() as masked:
             self.ends[RETRY] = masked
             with code.loop() as too_few:
@@ -84,8 +90,8 @@ class SimdEmitter(MaskedEmitter):
                 code.jump(masked)
             else:  # The last vector can overlap the one before it, and so be whole.
                 code.jump_unless(code.compare("icmp slt", first, stop), masked)
-                code.jump_unless(code.compare("icmp sle", start, last), masked)
                 code.set(position, last)
+        self._prefetches = {}
         self.adopt(self._general)
 
     def total(self, reduction: ir.Reduction) -> Operand:
@@ -94,6 +100,8 @@ class SimdEmitter(MaskedEmitter):
 
     def statement(self, node: ir.Statement) -> None:
         code, shape = self.code, self.shape
+        if isinstance(node, (ir.Load, ir.Store)) and node in self._prefetches and self.is_whole:
+            self._memory.prefetch(node, self._prefetches[node])
         match node:
             case ir.Op("quot") if shape.varies(node) and division.uses_doubles(node):
                 self.values[node] = division.quotient(self, node)

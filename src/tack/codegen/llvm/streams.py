@@ -1,0 +1,58 @@
+"""The accesses that run through memory, and are worth fetching ahead of.
+
+A processor does that well by itself for an array that is loaded at one place. It does worse for
+one that is only stored to, or loaded at several. Of the rows that a stencil loads, only the last
+is new, as earlier iterations have loaded the others.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+
+from tack.codegen.llvm.lanes import Access, Lanes
+from tack.ir import nodes as ir
+from tack.ir.builder import as_offset
+
+_FARTHEST = 768  # Bytes. A Zen 3 prefers a little less, and a Xeon more.
+_BYTES_AHEAD = 8192  # Of all streams together, which must stay in the first cache until their use.
+_REACH = 8  # Indices this close along each axis are one stencil's.
+_DEEPEST = 10  # Operations: enough for an index of five axes.
+
+_Offsets = tuple[int, ...]
+
+
+def prefetches(body: ir.Body, shape: Lanes) -> dict[ir.Statement, int]:
+    """The access that leads each stream, and how many bytes ahead of it to fetch."""
+
+    @functools.cache
+    def taken_apart(index: ir.Value, depth: int) -> tuple[Hashable, _Offsets]:
+        """Its formula without the small offsets, and those, from the slowest axis on."""
+        base, offset = as_offset(index)
+        if abs(offset) > _REACH:
+            base, offset = index, 0
+        if not (depth and isinstance(base, ir.Op) and base.op in ("add", "mul", "cast")):
+            return base, (offset,)
+        formulas, offsets = zip(*(taken_apart(x, depth - 1) for x in base.operands), strict=True)
+        return (base.op, formulas), (*sum(offsets, ()), offset)
+
+    streams: defaultdict[Hashable, dict[_Offsets, ir.Load | ir.Store]] = defaultdict(dict)
+    loaded: defaultdict[ir.Buffer, set[ir.Value]] = defaultdict(set)
+    for node in _outside_loops(body):
+        is_run = shape.access(node) in (Access.CONTIGUOUS, Access.INTERLEAVED)
+        if is_run and node.buffer.space is ir.Space.ARGUMENT:
+            formula, offsets = taken_apart(node.index, _DEEPEST)
+            streams[node.buffer, formula].setdefault(offsets, node)
+            if isinstance(node, ir.Load):
+                loaded[node.buffer].add(node.index)
+    leaders = [stream[max(stream)] for stream in streams.values()]
+    leaders = [node for node in leaders if len(loaded[node.buffer]) != 1]
+    return {node: min(_FARTHEST, _BYTES_AHEAD // len(leaders)) for node in leaders}
+
+
+def _outside_loops(body: ir.Body) -> Iterator[ir.Load | ir.Store]:
+    for node in body:
+        if isinstance(node, (ir.Load, ir.Store)):
+            yield node
+        elif not isinstance(node, (ir.For, ir.Loop)):
+            for nested in ir.bodies_of(node):
+                yield from _outside_loops(nested)
