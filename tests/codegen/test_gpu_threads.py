@@ -313,16 +313,33 @@ def test_remainders_of_sums_are_pythons(run):
         assert out[:, i].tolist() == [s % p if p else 0 for s, p in zip(sums, periods, strict=True)]
 
 
-def test_remainders_by_an_argument_are_pythons(run):
+def test_divisions_by_an_argument_are_pythons(run):
     @tack.kernel
-    def wrap(a, n, out):
+    def divide(a, n, out):
         for i in range(len(a)):
-            out[i] = a[i] % n
+            wide, natural = tack.i64(a[i]), a[i] & 0x7FFFFFFF
+            out[0, i], out[1, i], out[2, i] = a[i] // n, a[i] % n, wide // n
+            out[3, i], out[4, i] = natural // n, natural % n
+            out[5, i], out[6, i] = wide // len(a), (wide % n - 3) % len(a)
+            out[7, i], out[8, i] = (wide % n + 1) % n, (wide % n - 5) % n
+            out[9, i], out[10, i] = (7 - wide % n) % n, (tack.i8(wide % n) + i) % n
 
-    for n in EDGES:
-        out = np.ones(len(EDGES), np.int32)
-        run(wrap, object, np.array(EDGES, np.int32), n, out)
-        assert out.tolist() == [a % n if n else 0 for a in EDGES]
+    def divided(a, n):
+        return divmod(a, n) if n else (0, 0)
+
+    def wrapped(a, bits):
+        return (a + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+
+    values = EDGES + integers(20, -(2**31), 2**31).tolist()
+    for n in [*EDGES, 46341, -65537]:
+        out = np.ones((11, len(values)), np.int64)
+        run(divide, object, np.array(values, np.int32), n, out)
+        for i, a in enumerate(values):
+            quotient, rest = divided(a, n)
+            expected = [wrapped(quotient, 32), rest, quotient, *divided(a & 0x7FFFFFFF, n)]
+            expected += [a // len(values), (rest - 3) % len(values)]
+            sums = rest + 1, rest - 5, 7 - rest, wrapped(rest, 8) + i
+            assert out[:, i].tolist() == expected + [divided(each, n)[1] for each in sums]
 
 
 def test_guarded_roots_and_quotients(run):

@@ -7,8 +7,8 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.workgroups import check_barriers
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import expand_arithmetic
+from tack.ir.passes.gpu.divisions import multiply_for_divisions
 from tack.ir.passes.gpu.guards import guard_slow_arms
-from tack.ir.passes.gpu.remainders import multiply_for_remainders
 from tack.ir.passes.gpu.tiling import tile
 from tack.ir.passes.narrow import narrow_integers
 from tack.ir.passes.short_axes import absorb_short_axes
@@ -25,13 +25,13 @@ PASSES: tuple[Callable[[ir.Body], ir.Body], ...] = (
     shortcut_wraparound,
     narrow_integers,
     remove_dead_code,
-    multiply_for_remainders,
+    multiply_for_divisions,
     guard_slow_arms,
     expand_arithmetic,
     remove_dead_code,
 )
 _FOR_CPUS = (absorb_short_axes, shortcut_wraparound)
-_FOR_GPUS = (multiply_for_remainders, guard_slow_arms)
+_FOR_GPUS = (multiply_for_divisions, guard_slow_arms)
 
 
 def optimize(body: ir.Body, *, is_for_gpu: bool = False) -> ir.Body:
