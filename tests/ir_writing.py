@@ -32,19 +32,18 @@ def nodes_in(body, kind):
 
 def emit_if(builder, condition, then, otherwise=lambda: None):
     """Emit a branch whose arms the two functions fill."""
-    with builder.inside() as first:
+    with builder.when(condition):
         then()
-    with builder.inside() as second:
+    with builder.otherwise():
         otherwise()
-    return builder.emit(ir.If(condition, first.body, second.body, NOWHERE))
+    return builder.scope.statements[-1]
 
 
 def emit_for(builder, count, body):
     """Emit a counted loop that `body`, given the index, fills."""
-    index = ir.Index(count.type, "j")
-    with builder.inside() as scope:
+    with builder.count(count) as index:
         body(index)
-    return builder.emit(ir.For(index, count, scope.body, NOWHERE))
+    return builder.scope.statements[-1]
 
 
 def emit_block(builder, body):

@@ -6,14 +6,10 @@ import time
 
 import numpy as np
 import pytest
-from toolchains import require_module
+from cuda_support import ptx_device
 
 import tack
 from tack.backends.cpu import scheduler
-from tack.backends.interpreter import InterpreterBackend
-from tack.codegen.c.cuda import CUDA
-from tack.codegen.c.emitter import emit_source
-from tack.runtime.locks import import_late
 
 
 @pytest.mark.parametrize("machine, hint", [("arm64", "aarch64.isb"), ("x86_64", "sse2.pause")])
@@ -25,21 +21,13 @@ def test_workers_spin_without_inline_assembly(monkeypatch, machine, hint):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
-    require_module("cuda")
-    nvrtc = import_late("tack.backends.cuda.nvrtc")
-
-    class ToPtx(InterpreterBackend):
-        def source(self, plan, *, is_disjoint):
-            text = emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
-            return nvrtc.compile_source(text, 90, fast_math=False, ptx=True).decode()
-
     @tack.kernel
     def apart(x):
         for i in range(4):
             product = x[i] * x[0]
             x[i] = product + x[1]
 
-    with tack.Device(ToPtx()):
+    with ptx_device():
         ptx = tack.inspect(apart, np.zeros(4, dtype))
     # Without `.rn`, ptxas would be free to fuse the two.
     assert re.findall(r"\b(mul|add|fma)(\.rn)?\.f\d\d", ptx) == [("mul", ".rn"), ("add", ".rn")]

@@ -4,13 +4,10 @@ import re
 
 import numpy as np
 import pytest
+from cuda_support import ptx_device
 from ir_writing import array, emit_block, emit_if, int32, param
-from toolchains import require_module
 
 import tack
-from tack.backends.interpreter import InterpreterBackend
-from tack.codegen.c.cuda import CUDA
-from tack.codegen.c.emitter import emit_source
 from tack.codegen.c.records import find_records
 from tack.codegen.c.reloads import find_reloads
 from tack.ir import nodes as ir
@@ -19,7 +16,6 @@ from tack.ir.arithmetic import convert
 from tack.ir.builder import Builder
 from tack.ir.interpreter import evaluate_pure
 from tack.ir.types import boolean, i32, i64
-from tack.runtime.locks import import_late
 
 A, B = array(i32, 0), array(i32, 1)
 ROW, OTHER = param(i32, 0), param(i32, 1)
@@ -103,14 +99,6 @@ def test_only_long_tables_that_stay_the_same_are_read_again(length, is_written, 
 
 
 def test_nvrtc_makes_wide_instructions_of_records_unless_arguments_overlap():
-    require_module("cuda")
-    nvrtc = import_late("tack.backends.cuda.nvrtc")
-
-    class ToPtx(InterpreterBackend):
-        def source(self, plan, *, is_disjoint):
-            text = emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
-            return nvrtc.compile_source(text, 90, fast_math=False, ptx=True).decode()
-
     @tack.kernel
     def spread(x, doubled, sums):
         for i in range(len(x)):
@@ -122,7 +110,7 @@ def test_nvrtc_makes_wide_instructions_of_records_unless_arguments_overlap():
             re.findall(r"\b(ld|st|atom|red)\.global\S*\.v4", tack.inspect(spread, *arguments))
         )
 
-    with tack.Device(ToPtx()):
+    with ptx_device():
         x, y, z = (tack.zeros(9, tack.vec4()) for _ in range(3))
         assert wide(x, y, z) in ({"ld", "st", "atom"}, {"ld", "st", "red"})
         assert wide(x, x, z) == set()

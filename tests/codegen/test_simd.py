@@ -2,17 +2,12 @@
 
 import numpy as np
 import pytest
-from engines import HAS_NVRTC, LENGTHS
+from cuda_support import ptx_device
+from engines import LENGTHS
 from numpy.testing import assert_array_equal
 from simd_support import source
 
 import tack
-from tack.backends.interpreter import InterpreterBackend
-from tack.codegen.c.cuda import CUDA
-from tack.codegen.c.emitter import emit_source
-
-if HAS_NVRTC:
-    from tack.backends.cuda.nvrtc import compile_source
 
 F32, I32 = np.zeros(64, np.float32), np.zeros(64, np.int32)
 
@@ -98,19 +93,13 @@ def test_a_masked_load_stays_before_a_store():
         assert_array_equal(points.numpy(), np.roll(host, -1, axis=1) - [0, 0, 1])
 
 
-@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
 def test_narrow_negation_avoids_the_16_bit_instructions_that_ptxas_widens_wrongly():
-    class ToPtx(InterpreterBackend):
-        def source(self, plan, *, is_disjoint):
-            text = emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
-            return compile_source(text, 90, fast_math=False, ptx=True).decode()
-
     @tack.kernel
     def negate(x, out):
         for i in range(len(x)):
             out[i, 0], out[i, 1], out[i, 2] = -x[i], abs(x[i]), x[i] * tack.i16(-1)
 
-    with tack.Device(ToPtx()):
+    with ptx_device():
         ptx = tack.inspect(negate, tack.zeros(4, tack.i16), tack.zeros((4, 3), tack.i64))
     assert ".entry" in ptx and "neg.s16" not in ptx and "abs.s16" not in ptx
 

@@ -76,9 +76,6 @@ class Iteration(Rewriter):
         self._locals: dict[ir.Local, ir.Local] = {}
         self._labels: dict[ir.Label, ir.Label] = {}
 
-    def local(self, local: ir.Local) -> ir.Local:
-        return self._locals[local]
-
     def statement(self, node: ir.Statement) -> None:
         match node:
             case ir.Declare():
@@ -86,9 +83,9 @@ class Iteration(Rewriter):
                     node.local.name, self.new(node.value)
                 )
             case ir.Assign():
-                self.builder.assign(self.local(node.local), self.new(node.value))
+                self.builder.assign(self._locals[node.local], self.new(node.value))
             case ir.Read():
-                self.values[node] = self.builder.read(self.local(node.local))
+                self.values[node] = self.builder.read(self._locals[node.local])
             case ir.For():
                 index = self.values[node.index] = replace(node.index)
                 super().statement(replace(node, index=index))

@@ -79,12 +79,11 @@ class PartialsFolder(Rewriter):
     def _fold(self, reduction: ir.Reduction) -> ir.Value:
         if reduction not in self._buffers:  # Every update of it was dead code.
             return reduction.identity
-        builder, group = self.builder, ir.Index(i64, "group")
+        builder = self.builder
         total = builder.declare(reduction.name, reduction.identity)
-        with builder.inside() as scope:
+        with builder.count(self._unfolded[reduction]) as group:
             pair = builder.read(total), builder.load(self._buffers[reduction], group)
             builder.assign(total, combined(builder, reduction.op, *pair))
-        builder.emit(ir.For(group, self._unfolded[reduction], scope.body, builder.span))
         return builder.read(total)
 
 

@@ -88,9 +88,8 @@ class _Shortcuts(Rewriter):
         # Read as unsigned, a negative sum is past the period too, and every sum is past 0.
         end = make("select", is_safe, period, ir.const(u32, 0))
         is_far = make("le", end, builder.cast(low, u32))
-        with builder.inside() as far:
+        with builder.when(is_far):
             builder.assign(result, builder.cast(self._divide(*operands), i32))
-        builder.emit(ir.If(is_far, far.body, (), node.span))
         return builder.cast(builder.read(result), node.type)
 
     def _bounded_sum(self, node: ir.Op, is_safe: ir.Value) -> tuple[ir.Value, ir.Value]:
