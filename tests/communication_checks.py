@@ -158,11 +158,11 @@ def random_plan(blocks, rng, size):
         if destination in blocks.local:
             receives.setdefault(destination, {})[source] = writes.tolist()
 
-    def apply(arrays, mark=None):
-        before = [array.copy() for array in arrays]
+    def apply(arrays, into=None):
+        before, arrays = [array.copy() for array in arrays], arrays if into is None else into
         for (source, destination), (reads, writes) in sorted(links.items()):
             for read, write in zip(reads, writes, strict=True):
-                arrays[destination][write] = before[source][read] if mark is None else mark
+                arrays[destination][write] = before[source][read]
 
     return Plan(blocks, sends, receives), apply
 
@@ -209,14 +209,43 @@ def a_running_plan_reads_on_entry_and_writes_on_exit(blocks):
         apply(expected[0]), apply_other(expected[1]), apply(expected[2])
         assert_all_hold()
 
-    with pytest.raises(ZeroDivisionError), plan.running(a):
+    with plan.running(a):  # What it sends is what the arrays held before.
         for array in a.values():
             array.fill(-1)
-        raise ZeroDivisionError
-    is_received = np.zeros((BLOCKS, 400), bool)
-    apply(expected[0]), apply(is_received, mark=True)
-    expected[0][~is_received] = -1
+    apply(expected[0], into=(overwritten := np.full_like(expected[0], -1)))
+    expected[0] = overwritten
     assert_all_hold()
+
+
+@check
+def a_body_that_raises_waits_for_no_neighbour(blocks):
+    count, peers = 9000, {gid: [(gid + 1) % BLOCKS, (gid - 1) % BLOCKS] for gid in blocks.local}
+    sends = {gid: {after: np.arange(count)} for gid, (after, _) in peers.items()}
+    receives = {gid: {before: np.arange(count)} for gid, (_, before) in peers.items()}
+    plan, is_culprit = Plan(blocks, sends, receives), 2 in blocks.local
+    values = {gid: upload(blocks, gid, np.full(count, gid)) for gid in blocks.local}
+
+    def meet():
+        assert blocks.all_reduce(dict.fromkeys(blocks.local, 1)) == BLOCKS
+
+    # The others are in a collective, and have yet to take what the culprit sent.
+    if is_culprit:
+        meet()
+        with pytest.raises(KeyboardInterrupt), plan.running(values):
+            raise KeyboardInterrupt
+        meet()
+    else:
+        with plan.running(values):
+            meet()
+            meet()
+    for gid, array in values.items():
+        assert_holds(blocks, gid, array, np.full(count, gid if is_culprit else peers[gid][1]))
+        array.fill(10 + gid)
+    plan.run(values)
+    for gid, array in values.items():
+        assert_holds(blocks, gid, array, np.full(count, 10 + peers[gid][1]))
+    with pytest.raises(KeyboardInterrupt), plan.running(None):
+        raise KeyboardInterrupt
 
 
 @check
@@ -339,7 +368,6 @@ def one_ranks_mistake_raises_on_all(blocks):
 @check
 def neighbours_in_a_plan_raise_together(blocks):
     others = [gid for gid in range(BLOCKS) if gid != 2]
-    # Long enough that a sender waits until its message is taken.
     reads, writes = np.zeros(9000, int), np.ones(9000, int)
     peers = {gid: others if gid == 2 else [2] for gid in blocks.local}
     plan = Plan(
@@ -480,6 +508,9 @@ def main():
         with mock.patch.object(wire, "PIECE_BYTES", 251):
             for function in CHECKS:
                 function(blocks)
+        # Only a whole message is long enough for its sender to wait until it is taken.
+        a_body_that_raises_waits_for_no_neighbour(blocks)
+        neighbours_in_a_plan_raise_together(blocks)
     for gpu_aware in sorted({False, can_be_direct}):
         check_the_traffic(comm, gpu_aware)
     if comm.size == 2:

@@ -19,7 +19,9 @@ STAR = [step for step in itertools.product((-1, 0, 1), repeat=3) if sum(map(abs,
 BOX = list(itertools.product((2, -2, 0), repeat=3))
 
 
-@pytest.mark.parametrize("steps", [STAR, BOX, [(0, 1, -3), (0, 0, 3)]], ids=["star", "box", "skew"])
+@pytest.mark.parametrize(
+    "steps", [STAR, BOX, [(0, 1, -20), (0, 0, 20)]], ids=["star", "box", "skew"]
+)
 def test_a_stencil_is_led_by_its_highest_address(steps):
     builder, column = Builder(), ir.Index(i64, "x")
     z, y, height, width = (param(i32, slot) for slot in range(4))

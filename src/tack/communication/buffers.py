@@ -27,7 +27,7 @@ class Buffers:
     def __init__(self, schedule: Schedule, signature: headers.Signature) -> None:
         world, stations = schedule.blocks.world, schedule.stations
         self.signature, self.subject = signature, headers.for_arrays(signature)
-        self.is_busy = False  # A `Plan.running` that has not ended holds them.
+        self.is_busy = False  # MPI may still be using them for a `Plan.running`.
         self._packing: list[_Launch] = []
         self._unpacking: list[_Launch] = []
         self._leaving: list[Port] = []

@@ -1,7 +1,7 @@
 """The messages between a rank and its neighbours, in one run of a plan.
 
-Data follows its header at once, so that no rank waits in order to send. It is received only after
-the header has been read: into its place if the two ranks agree, and otherwise to be thrown away.
+Data is sent straight after its header, with no handshake. It is received only once the header has
+been read: into its place if the two ranks agree, and otherwise to be thrown away.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ class _Neighbour(NamedTuple):
 
 
 class Neighbours:
-    """Call `send`, `poll` as often as is useful, and `finish`. Then they can be used again."""
+    """Call `send`, perhaps `poll`, and `finish`. Then they can be used again."""
 
     def __init__(
         self,
@@ -38,48 +38,54 @@ class Neighbours:
             )
             for rank, pieces in sends.items()
         ]
+        self._tag = 0
+        self._unheard: list[tuple[Any, _Neighbour]] = []  # With the request for each one's header.
+        self._sends: list[Any] = []
+        self._receives: list[Any] = []
+        self._dissenters: list[_Neighbour] = []
 
     def send(self, tag: int) -> None:
-        comm, unheard, requests = self._comm, [], []
+        comm, unheard, sends = self._comm, [], []
         for neighbour in self._all:
             rank, leaving, their_header, _ = neighbour
             unheard.append((comm.Irecv(their_header, rank, tag), neighbour))
             for piece in leaving:
-                requests.append(comm.Isend(piece, rank, tag))
-        self._tag, self._unheard, self._requests = tag, unheard, requests
-        self._dissenter: _Neighbour | None = None
+                sends.append(comm.Isend(piece, rank, tag))
+        self._tag, self._unheard, self._sends = tag, unheard, sends
+        self._receives, self._dissenters = [], []
 
     def poll(self) -> None:
-        """Take what has come. Most MPIs move a long message only while its receiver calls them.
-
-        A neighbour that is ahead can then finish without waiting for this rank to.
-        """
+        """Start to receive from those whose headers have come, and let MPI make progress."""
         awaited, self._unheard = self._unheard, []
         for request, neighbour in awaited:
             if request.Test():
                 self._receive_from(neighbour)
             else:
                 self._unheard.append((request, neighbour))
-        self._requests = [request for request in self._requests if not request.Test()]
+        self._receives = [request for request in self._receives if not request.Test()]
 
     def finish(self) -> tuple[int, bytes] | None:
         """Wait for every message. If a neighbour's subject differs, gives its rank and that."""
+        wait_for(self.receive_all())
+        if not self._dissenters:
+            return None
+        return min((x.rank, headers.read(x.their_header).subject) for x in self._dissenters)
+
+    def receive_all(self) -> list[Any]:
+        """Gives the requests of this rank's sends, which wait for the neighbours to do the same."""
         for request, neighbour in self._unheard:
             request.Wait()
             self._receive_from(neighbour)
-        wait_for(self._requests)
-        if (dissenter := self._dissenter) is None:
-            return None
-        return dissenter.rank, headers.read(dissenter.their_header).subject
+        wait_for(self._receives)
+        return self._sends
 
     def _receive_from(self, neighbour: _Neighbour) -> None:
         rank, _, their_header, arriving = neighbour
         if their_header.startswith(self._subject):
             for piece in arriving:
-                self._requests.append(self._comm.Irecv(piece, rank, self._tag))
+                self._receives.append(self._comm.Irecv(piece, rank, self._tag))
             return
-        if self._dissenter is None or rank < self._dissenter.rank:
-            self._dissenter = neighbour
+        self._dissenters.append(neighbour)
         _, count, longest = headers.read(their_header)
         waste = bytearray(longest)
         for _ in range(count):

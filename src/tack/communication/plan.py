@@ -55,8 +55,8 @@ class Plan:
     def running(self, values: Mapping[int, Any]) -> Iterator[None]:
         """As `run`, but the elements travel while the body of a `with` statement does other work.
 
-        They are read on entry and written on exit, even if the body raises. Errors too wait for
-        the exit, so that all ranks go through the collectives in the body together.
+        They are read on entry, and written on exit unless the body raises. Wrong arguments too
+        raise on exit, so that the neighbours do not part ways before a collective in the body.
         """
         with self._blocks.world._own_tag() as tag:
             try:
@@ -64,20 +64,25 @@ class Plan:
                 buffers.pack(values)
             except Exception as error:
                 told = self._confess(error, tag)
-                try:
-                    yield
-                finally:
-                    self._fail(error, told)
+                yield from self._meanwhile(told, owner=told)
+                self._fail(error, told)
             # The body may put other arrays in the caller's dicts.
             targets = {gid: dict(x) if isinstance(x, Mapping) else x for gid, x in values.items()}
-            buffers.neighbours.send(tag)
             buffers.is_busy = True
-            try:
-                buffers.neighbours.poll()
-                yield
-            finally:
-                buffers.is_busy = False
-                self._finish(buffers, targets)
+            buffers.neighbours.send(tag)
+            yield from self._meanwhile(buffers.neighbours, owner=buffers)
+            buffers.is_busy = False
+            self._finish(buffers, targets)
+
+    def _meanwhile(self, neighbours: Neighbours, owner: object) -> Iterator[None]:
+        """Yield to the body. `owner` has the memory that is being sent."""
+        neighbours.poll()
+        try:
+            yield
+        except BaseException:
+            # A neighbour may be waiting for us in its body, and would never take what we sent.
+            self._blocks.world._leave_unfinished(neighbours.receive_all(), owner)
+            raise
 
     def _finish(self, buffers: Buffers, values: Mapping[int, Any]) -> None:
         if dissent := buffers.neighbours.finish():

@@ -32,6 +32,7 @@ class World:
         self._rank: int = 0 if comm is None else comm.Get_rank()
         self._size: int = 1 if comm is None else comm.Get_size()
         self._tags = {DATA_TAG}  # Those in use.
+        self._unfinished: list[tuple[Any, object]] = []
 
     @property
     def rank(self) -> int:
@@ -55,6 +56,11 @@ class World:
             yield tag
         finally:
             self._tags.remove(tag)
+
+    def _leave_unfinished(self, requests: Iterable[Any], owner: object) -> None:
+        """Keep the owner of their memory alive for as long as MPI may need it."""
+        held = [*self._unfinished, *((request, owner) for request in requests)]
+        self._unfinished = [(request, each) for request, each in held if not request.Test()]
 
     # Each of these runs a step that does not communicate. If the step raises on any rank, every
     # rank raises the lowest such rank's error, so none is left waiting for the others.

@@ -15,9 +15,10 @@ from tack.ir.builder import as_offset
 
 _FARTHEST = 768  # Bytes. A Zen 3 prefers a little less, and a Xeon more.
 _BYTES_AHEAD = 8192  # Of all streams together, which must stay in the first cache until their use.
-_REACH = 8  # Indices this close along each axis are one stencil's.
+_REACH = 64  # A larger constant in an index starts another stream, as the next field would.
 _DEEPEST = 10  # Operations: enough for an index of five axes.
 
+_Stream = tuple[ir.Buffer, Hashable]  # With the formula of its indices.
 _Offsets = tuple[int, ...]
 
 
@@ -35,7 +36,7 @@ def prefetches(body: ir.Body, shape: Lanes) -> dict[ir.Statement, int]:
         formulas, offsets = zip(*(taken_apart(x, depth - 1) for x in base.operands), strict=True)
         return (base.op, formulas), (*sum(offsets, ()), offset)
 
-    streams: defaultdict[Hashable, dict[_Offsets, ir.Load | ir.Store]] = defaultdict(dict)
+    streams: defaultdict[_Stream, dict[_Offsets, ir.Statement]] = defaultdict(dict)
     loaded: defaultdict[ir.Buffer, set[ir.Value]] = defaultdict(set)
     for node in _outside_loops(body):
         is_run = shape.access(node) in (Access.CONTIGUOUS, Access.INTERLEAVED)
@@ -44,8 +45,8 @@ def prefetches(body: ir.Body, shape: Lanes) -> dict[ir.Statement, int]:
             streams[node.buffer, formula].setdefault(offsets, node)
             if isinstance(node, ir.Load):
                 loaded[node.buffer].add(node.index)
-    leaders = [stream[max(stream)] for stream in streams.values()]
-    leaders = [node for node in leaders if len(loaded[node.buffer]) != 1]
+    plain = {buffer for buffer, indices in loaded.items() if len(indices) == 1}
+    leaders = [each[max(each)] for (buffer, _), each in streams.items() if buffer not in plain]
     return {node: min(_FARTHEST, _BYTES_AHEAD // len(leaders)) for node in leaders}
 
 

@@ -153,7 +153,7 @@ def _interleaved(builder: Builder, loop: ir.Parallel) -> _Choice | None:
     wanted = _depth(4 if nbytes >= 4 else _MOST_DEEP, nbytes, _BYTES_IN_FLIGHT)
     changing = changing_values(loop)
     shared = [n for n in ir.walk(loop.body) if isinstance(n, ir.Op) and n not in changing]
-    if any(node.op == "quot" for node in shared):  # A reciprocal, which a thread takes only once.
+    if any(node.op == "quot" for node in shared):  # Slow, and a thread does it only once.
         wanted = max(wanted, 4)
     depth = _depth(wanted, size_of(loop.body) - len(shared), _MOST_INTERLEAVED)
     if depth == 1:
