@@ -9,7 +9,7 @@ from mpi4py import MPI
 
 import tack
 from benchmarks import race
-from examples.distributed_heat import ACROSS_FACES, Solver, divide, layer
+from examples.distributed_heat import ACROSS_FACES, Solver, diffuse, divide, layer
 from tack.communication import Blocks, Plan, World
 
 COMM = MPI.COMM_WORLD
@@ -94,8 +94,29 @@ def time_ghosts(blocks, side, axes, rounds):
     return compare(actions, rounds)
 
 
+def whole_shape(side):
+    return tuple(side * cuts for cuts in divide(COMM.size, (side,) * 3))
+
+
+def time_overlap(blocks, side, rounds):
+    """An exchange and a stencil that does not wait for its ghosts: at once, and in turn."""
+    solver = Solver(blocks, whole_shape(side))
+    arrays = solver.u[COMM.rank], solver.spare[COMM.rank]
+
+    def at_once():
+        with solver.faces.running(solver.u):
+            diffuse(*arrays)
+
+    def in_turn():
+        solver.faces.run(solver.u)
+        diffuse(*arrays)
+
+    at_once()
+    return compare([at_once, in_turn], rounds)
+
+
 def time_solver(blocks, side, rounds):
-    shape = tuple(side * cuts for cuts in divide(COMM.size, (side,) * 3))
+    shape = whole_shape(side)
     together, apart = Solver(blocks, shape), Solver(Blocks([blocks.device(COMM.rank)]), (side,) * 3)
     # The same step can take a fifth longer on other arrays, so the two use the same.
     apart.u, apart.spare = {0: together.u[COMM.rank]}, {0: together.spare[COMM.rank]}
@@ -106,12 +127,13 @@ def time_solver(blocks, side, rounds):
     return compare([solver.step for solver in solvers], rounds)
 
 
-def main(device, rounds, ghost_cases, solver_sides):
+def main(device, rounds, ghost_cases, solver_sides, overlap_sides):
     blocks = Blocks([tack.set_default_device(device)], World(COMM))
     ghosts = [time_ghosts(blocks, side, axes, rounds) for side, axes in ghost_cases]
     solver = [time_solver(blocks, side, rounds) for side in solver_sides]
+    overlap = [time_overlap(blocks, side, rounds) for side in overlap_sides]
     if COMM.rank == 0:
-        print(json.dumps([ghosts, solver]))
+        print(json.dumps([ghosts, solver, overlap]))
 
 
 if __name__ == "__main__":

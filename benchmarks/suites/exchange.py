@@ -14,6 +14,7 @@ from tack.communication import Blocks, Plan, Routing, sort_by_key
 
 GHOST_CASES = [(side, axes) for axes in (3, 1) for side in (32, 128, 256)]
 SOLVER_SIDES = (128, 256)
+GPU_SIDES = (256, 512)
 BLOCK_GRIDS = ((10, 10, 10), (25, 20, 20))
 
 _GHOST_TARGET, _SCALING_TARGET = 1.5, 0.85
@@ -21,12 +22,19 @@ _ITEMS = 8  # The points and the keys of each of the many blocks.
 
 
 def run(device, options):
-    if device != "cpu":  # The hand-written exchange packs with NumPy.
-        return
-    if mpi.find_mpiexec():
-        _across_ranks(device, options.ranks or min(max(usable_cores(), 2), 8), options.rounds)
-    else:
+    if not mpi.find_mpiexec():
         print(f"\n{mpi.MISSING}")
+    elif device == "cpu":
+        _on_cores(options.ranks or min(max(usable_cores(), 2), 8), options.rounds)
+    else:  # The hand-written exchange packs with NumPy, and ranks that share a GPU cannot scale.
+        ranks = options.ranks or 2
+        _, _, overlap = _measure(ranks, device, options.rounds, (), (), GPU_SIDES)
+        _report_overlap(f"{ranks} ranks and {device}", GPU_SIDES, overlap)
+    if device == "cpu":
+        _in_one_process(device)
+
+
+def _in_one_process(device):
     _many_blocks(device, (2, 2, 2))  # Compiles the kernels.
     columns = [_many_blocks(device, cuts) for cuts in BLOCK_GRIDS]
     report.heading("Many blocks in one process", *(f"{math.prod(x):,}" for x in BLOCK_GRIDS))
@@ -34,10 +42,14 @@ def run(device, options):
         report.row(label, *(report.duration(column[label]) for column in columns))
 
 
-def _across_ranks(device, ranks, rounds):
-    task = json.dumps([device, rounds, GHOST_CASES, SOLVER_SIDES])
-    output = mpi.run(ranks, "-m", "benchmarks.on_ranks", task, seconds=600)
-    ghosts, solver = json.loads(next(x for x in output.splitlines() if x.startswith("[[")))
+def _measure(ranks, *task):
+    output = mpi.run(ranks, "-m", "benchmarks.on_ranks", json.dumps(task), seconds=600)
+    return json.loads(next(x for x in output.splitlines() if x.startswith("[[")))
+
+
+def _on_cores(ranks, rounds):
+    cases = GHOST_CASES, SOLVER_SIDES, SOLVER_SIDES
+    ghosts, solver, overlap = _measure(ranks, "cpu", rounds, *cases)
     report.heading(f"Ghost exchange on {ranks} ranks", "Plan.run", "by hand", "ratio")
     for (side, axes), seconds in zip(GHOST_CASES, ghosts, strict=True):
         report.bounded_ratio(f"{2 * axes} faces of {side}^3 f32", *seconds, _GHOST_TARGET)
@@ -46,6 +58,14 @@ def _across_ranks(device, ranks, rounds):
         cells = report.duration(together), report.duration(apart), report.ratio(apart, together)
         verdict = report.verdict(f">= {_SCALING_TARGET}", apart >= _SCALING_TARGET * together)
         report.row(f"{side}^3 points on each", *cells, note=verdict)
+    _report_overlap(f"{ranks} ranks", SOLVER_SIDES, overlap)
+
+
+def _report_overlap(where, sides, overlap):
+    report.heading(f"An exchange and a stencil on {where}", "at once", "in turn", "ratio")
+    for side, seconds in zip(sides, overlap, strict=True):
+        cells = *map(report.duration, seconds), report.ratio(*seconds)
+        report.row(f"{side}^3 points on each", *cells)
 
 
 def _many_blocks(device, cuts):

@@ -70,4 +70,4 @@ def test_the_benchmark_checks_its_results_and_prints_its_tables(monkeypatch, cap
     options = ["--suite", "exchange", "--device", "cpu", "--rounds", "1", "--ranks", "2"]
     assert command.main(options) == 0
     printed = capsys.readouterr().out
-    assert printed.count("target") == 3 and "sort_by_key" in printed
+    assert printed.count("target") == 3 and "at once" in printed and "sort_by_key" in printed
