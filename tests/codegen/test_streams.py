@@ -16,6 +16,7 @@ from tack.ir.builder import Builder
 from tack.ir.types import f32, i32, i64
 
 STAR = [step for step in itertools.product((-1, 0, 1), repeat=3) if sum(map(abs, step)) < 2]
+ROWS = tack.constant(list(range(40))[::-1])
 BOX = list(itertools.product((2, -2, 0), repeat=3))
 
 
@@ -62,6 +63,11 @@ def seldom_stores(a, b):
             b[0, y, x] = 1
 
 
+def listed_rows(a, b):
+    for y, x in tack.ndindex(a.shape[1], a.shape[2]):
+        b[0, ROWS[y], x] = a[0, y, x]
+
+
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
@@ -70,6 +76,7 @@ def seldom_stores(a, b):
         (three_fields, "rrrw"),
         (nested_stencil, "rw"),
         (seldom_stores, ""),
+        (listed_rows, ""),
     ],
 )
 def test_streams_get_one_prefetch_each_unless_they_are_plain_loads(function, expected):

@@ -26,22 +26,31 @@ def prefetches(body: ir.Body, shape: Lanes) -> dict[ir.Statement, int]:
     """The access that leads each stream, and how many bytes ahead of it to fetch."""
 
     @functools.cache
-    def taken_apart(index: ir.Value, depth: int) -> tuple[Hashable, _Offsets]:
-        """Its formula without the small offsets, and those, from the slowest axis on."""
+    def taken_apart(index: ir.Value, depth: int) -> tuple[Hashable, _Offsets] | None:
+        """Its formula without the small offsets, and those, from the slowest axis on.
+
+        None if it is looked up in a table, as the next row may then be anywhere.
+        """
         base, offset = as_offset(index)
         if abs(offset) > _REACH:
             base, offset = index, 0
+        if isinstance(base, ir.Load) and not isinstance(base.index, ir.Const):
+            return None
         if not (depth and isinstance(base, ir.Op) and base.op in ("add", "mul", "cast")):
             return base, (offset,)
-        formulas, offsets = zip(*(taken_apart(x, depth - 1) for x in base.operands), strict=True)
+        parts = [taken_apart(operand, depth - 1) for operand in base.operands]
+        if None in parts:
+            return None
+        formulas, offsets = zip(*parts, strict=True)
         return (base.op, formulas), (*sum(offsets, ()), offset)
 
     streams: defaultdict[_Stream, dict[_Offsets, ir.Statement]] = defaultdict(dict)
     loaded: defaultdict[ir.Buffer, set[ir.Value]] = defaultdict(set)
     for node in _outside_loops(body):
         is_run = shape.access(node) in (Access.CONTIGUOUS, Access.INTERLEAVED)
-        if is_run and node.buffer.space is ir.Space.ARGUMENT:
-            formula, offsets = taken_apart(node.index, _DEEPEST)
+        is_argument = node.buffer.space is ir.Space.ARGUMENT
+        if is_run and is_argument and (place := taken_apart(node.index, _DEEPEST)):
+            formula, offsets = place
             streams[node.buffer, formula].setdefault(offsets, node)
             if isinstance(node, ir.Load):
                 loaded[node.buffer].add(node.index)
