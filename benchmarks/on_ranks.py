@@ -1,4 +1,7 @@
-"""What each rank runs for the exchange suite. Rank 0 prints the times, as a line of JSON."""
+"""What each rank runs for the exchange suite. Rank 0 prints the times, as a line of JSON.
+
+Contenders are timed on the same arrays, as the same work can take a fifth longer on others.
+"""
 
 import json
 import sys
@@ -87,11 +90,11 @@ def time_ghosts(blocks, side, axes, rounds):
     }
     host = np.random.default_rng(COMM.rank).random((side + 2,) * 3, np.float32)
     u = tack.array(host)
-    actions = by_plan(blocks, u, neighbours), by_hand(host, neighbours)
-    for action in actions:
-        action()
+    planned = by_plan(blocks, u, neighbours)
+    planned()
+    by_hand(host, neighbours)()
     np.testing.assert_array_equal(u.numpy(), host)
-    return compare(actions, rounds)
+    return compare([planned, by_hand(np.from_dlpack(u), neighbours)], rounds)
 
 
 def whole_shape(side):
@@ -118,7 +121,6 @@ def time_overlap(blocks, side, rounds):
 def time_solver(blocks, side, rounds):
     shape = whole_shape(side)
     together, apart = Solver(blocks, shape), Solver(Blocks([blocks.device(COMM.rank)]), (side,) * 3)
-    # The same step can take a fifth longer on other arrays, so the two use the same.
     apart.u, apart.spare = {0: together.u[COMM.rank]}, {0: together.spare[COMM.rank]}
     solvers = together, apart
     for solver in solvers:

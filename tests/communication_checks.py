@@ -461,6 +461,23 @@ def check_the_traffic(comm, gpu_aware):
         blocks.all_gather({rank: (lambda: 0) if rank == comm.size - 1 else 0})
 
 
+def check_short_messages(comm, gpu_aware):
+    """Up to some length they need no header apart, unless either end may use device memory."""
+    calls, rank = [], comm.rank
+    blocks = Blocks([DEVICE], World(Watched(comm, calls), gpu_aware=gpu_aware and rank == 1))
+    after, before = (rank + 1) % comm.size, (rank - 1) % comm.size
+    for count, fits in ((1, True), (7744, True), (7745, False)):
+        indices = np.arange(count)
+        plan = Plan(blocks, {rank: {after: indices}}, {rank: {before: indices}})
+        array = upload(blocks, rank, (indices + rank).astype(np.uint8))
+        calls.clear()
+        plan.run({rank: array})
+        assert_holds(blocks, rank, array, (indices + before).astype(np.uint8))
+        is_enclosed = fits and not (gpu_aware and 1 in (rank, after))
+        sent = [call for call in calls if call[0] == "Isend" and call[2] == after]
+        assert len(sent) == (0 if after == rank else 1 if is_enclosed else 2)
+
+
 def check_a_message_over_two_gibibytes(comm):
     size, blocks = 2**31 + 4099, Blocks(["cpu"], World(comm))
     marked = [0, 2**30 - 1, 2**30, 2**31 - 1, 2**31, size - 1]
@@ -513,6 +530,7 @@ def main():
         neighbours_in_a_plan_raise_together(blocks)
     for gpu_aware in sorted({False, can_be_direct}):
         check_the_traffic(comm, gpu_aware)
+        check_short_messages(comm, gpu_aware)
     if comm.size == 2:
         check_a_message_over_two_gibibytes(comm)
     threads = backend_of("cpu").num_threads

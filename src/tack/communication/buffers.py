@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tack.algorithms.operands import new_array
 from tack.communication import headers
 from tack.communication.indices import Pairing
-from tack.communication.neighbours import Neighbours
+from tack.communication.neighbours import Neighbour, Neighbours
 from tack.communication.schedule import Role, Schedule
 from tack.communication.wire import Port, port_of
 from tack.lang.elements import parts_of
@@ -56,7 +56,17 @@ class Buffers:
                 outboxes.append(port_of(arrays[Role.LEAVING], gpu_aware=is_direct))
                 inboxes.append(port_of(arrays[Role.ARRIVING], gpu_aware=is_direct))
             self._connect(schedule, outboxes, inboxes, width)
-        self.neighbours = Neighbours(world._comm, self.subject, self._sends, self._receives)
+        neighbours = [
+            Neighbour(
+                rank,
+                self.subject,
+                self._sends[rank],
+                self._receives[rank],
+                can_enclose=schedule.goes_by_host(rank),
+            )
+            for rank in self._sends
+        ]
+        self.neighbours = Neighbours(world._comm, neighbours)
 
     def _connect(
         self, schedule: Schedule, outboxes: list[Port], inboxes: list[Port], width: int

@@ -31,8 +31,8 @@ def announcing(subject: bytes, pieces: Sequence[Any]) -> bytes:
     return _HEADER.pack(subject, len(pieces), max((x.nbytes for x in pieces), default=0))
 
 
-def read(header: bytearray) -> Header:
-    return Header(*_HEADER.unpack(header))
+def read(message: bytearray) -> Header:
+    return Header(*_HEADER.unpack_from(message))
 
 
 def for_arrays(signature: Signature) -> bytes:

@@ -2,55 +2,62 @@
 
 Data is sent straight after its header, with no handshake. It is received only once the header has
 been read: into its place if the two ranks agree, and otherwise to be thrown away.
+A short piece travels inside the header's own message.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from tack.communication import headers
-from tack.communication.wire import wait_for
+from tack.communication.wire import EAGER_BYTES, wait_for
 
 
-class _Neighbour(NamedTuple):
-    rank: int
-    leaving: list[Any]  # Our header, and then the data.
-    their_header: bytearray
-    arriving: Sequence[Any]
+class Neighbour:
+    """Another rank, and the pieces that go each way. Both must agree whether they `can_enclose`."""
+
+    def __init__(
+        self,
+        rank: int,
+        subject: bytes,
+        leaving: Sequence[Any] = (),
+        arriving: Sequence[Any] = (),
+        *,
+        can_enclose: bool = False,
+    ) -> None:
+        leaving, self.enclosed = _enclosing(leaving, can_enclose)
+        self.arriving, self.enclosure_target = _enclosing(arriving, can_enclose)
+        ours = bytearray(headers.announcing(subject, leaving) + self.enclosed)
+        self.rank, self.subject, self.leaving = rank, subject, [ours, *leaving]
+        self.theirs = bytearray(EAGER_BYTES)
+        self.our_enclosure = memoryview(ours)[headers.SIZE :]
+        self.their_enclosure = memoryview(self.theirs)[headers.SIZE :][: len(self.enclosure_target)]
+
+
+def _enclosing(pieces: Sequence[Any], can_enclose: bool) -> tuple[Sequence[Any], memoryview]:
+    """Those that need messages of their own, and the one that does not. That may be empty."""
+    if can_enclose and pieces and headers.SIZE + pieces[-1].nbytes <= EAGER_BYTES:
+        return pieces[:-1], memoryview(pieces[-1])
+    return pieces, memoryview(bytearray())
 
 
 class Neighbours:
     """Call `send`, perhaps `poll`, and `finish`. Then they can be used again."""
 
-    def __init__(
-        self,
-        comm: Any,
-        subject: bytes,
-        sends: Mapping[int, Sequence[Any]],
-        receives: Mapping[int, Sequence[Any]],
-    ) -> None:
-        self._comm, self._subject = comm, subject
-        self._all = [
-            _Neighbour(
-                rank,
-                [headers.announcing(subject, pieces), *pieces],
-                bytearray(headers.SIZE),
-                receives[rank],
-            )
-            for rank, pieces in sends.items()
-        ]
+    def __init__(self, comm: Any, neighbours: Sequence[Neighbour]) -> None:
+        self._comm, self._all = comm, neighbours
         self._tag = 0
-        self._unheard: list[tuple[Any, _Neighbour]] = []  # With the request for each one's header.
+        self._unheard: list[tuple[Any, Neighbour]] = []  # With the request for each one's header.
         self._sends: list[Any] = []
         self._receives: list[Any] = []
-        self._dissenters: list[_Neighbour] = []
+        self._dissenters: list[Neighbour] = []
 
     def send(self, tag: int) -> None:
         comm, unheard, sends = self._comm, [], []
         for neighbour in self._all:
-            rank, leaving, their_header, _ = neighbour
-            unheard.append((comm.Irecv(their_header, rank, tag), neighbour))
-            for piece in leaving:
-                sends.append(comm.Isend(piece, rank, tag))
+            unheard.append((comm.Irecv(neighbour.theirs, neighbour.rank, tag), neighbour))
+            neighbour.our_enclosure[:] = neighbour.enclosed
+            for piece in neighbour.leaving:
+                sends.append(comm.Isend(piece, neighbour.rank, tag))
         self._tag, self._unheard, self._sends = tag, unheard, sends
         self._receives, self._dissenters = [], []
 
@@ -69,7 +76,7 @@ class Neighbours:
         wait_for(self.receive_all())
         if not self._dissenters:
             return None
-        return min((x.rank, headers.read(x.their_header).subject) for x in self._dissenters)
+        return min((x.rank, headers.read(x.theirs).subject) for x in self._dissenters)
 
     def receive_all(self) -> list[Any]:
         """Gives the requests of this rank's sends, which wait for the neighbours to do the same."""
@@ -79,14 +86,15 @@ class Neighbours:
         wait_for(self._receives)
         return self._sends
 
-    def _receive_from(self, neighbour: _Neighbour) -> None:
-        rank, _, their_header, arriving = neighbour
-        if their_header.startswith(self._subject):
-            for piece in arriving:
+    def _receive_from(self, neighbour: Neighbour) -> None:
+        rank, theirs = neighbour.rank, neighbour.theirs
+        if theirs.startswith(neighbour.subject):
+            for piece in neighbour.arriving:
                 self._receives.append(self._comm.Irecv(piece, rank, self._tag))
+            neighbour.enclosure_target[:] = neighbour.their_enclosure
             return
         self._dissenters.append(neighbour)
-        _, count, longest = headers.read(their_header)
+        _, count, longest = headers.read(theirs)
         waste = bytearray(longest)
         for _ in range(count):
             self._comm.Irecv(waste, rank, self._tag).Wait()

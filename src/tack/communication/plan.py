@@ -9,7 +9,7 @@ from tack.communication.blocks import Blocks
 from tack.communication.buffers import Buffers
 from tack.communication.failures import Failure
 from tack.communication.headers import Signature
-from tack.communication.neighbours import Neighbours
+from tack.communication.neighbours import Neighbour, Neighbours
 from tack.communication.schedule import Schedule
 from tack.communication.wire import DATA_TAG
 from tack.lang.ndarray import Array
@@ -92,8 +92,8 @@ class Plan:
 
     def _confess(self, error: Exception, tag: int) -> Neighbours:
         """Send the neighbours an error in place of data."""
-        nothing = dict.fromkeys(self._schedule.neighbours(), ())
-        told = Neighbours(self._comm, headers.for_failure(Failure.of(error)), nothing, nothing)
+        subject = headers.for_failure(Failure.of(error))
+        told = Neighbours(self._comm, [Neighbour(x, subject) for x in self._schedule.neighbours()])
         told.send(tag)
         return told
 

@@ -54,6 +54,7 @@ class _Note(NamedTuple):
     sends: dict[Link, int]
     receives: dict[Link, int]
     stations: dict[int, int]
+    is_gpu_aware: bool
 
 
 class Schedule:
@@ -68,12 +69,13 @@ class Schedule:
         self._reads: dict[Link, HostArray] = {}
         self._writes: dict[Link, HostArray] = {}
         notes = blocks.world._deal(lambda: self._announce(sends, receives))
+        self._gpu_aware_ranks = {rank for rank, note in notes.items() if note.is_gpu_aware}
         blocks.world._agree(lambda: self._lay_out(notes))
         del self._addresses, self._reads, self._writes
 
     def _announce(self, sends: Any, receives: Any) -> dict[int, _Note]:
-        blocks = self.blocks
-        notes: defaultdict[int, _Note] = defaultdict(lambda: _Note({}, {}, {}))
+        blocks, is_aware = self.blocks, self.blocks.world._gpu_aware
+        notes: defaultdict[int, _Note] = defaultdict(lambda: _Note({}, {}, {}, is_aware))
         numbers: dict[Hashable, int] = {}
         for role, lists in (("sends", sends), ("receives", receives)):
             for gid, by_peer in blocks._entries(lists, role, partial=True).items():
@@ -157,6 +159,10 @@ class Schedule:
                 ends = (elements, places) if is_packing else (places, elements)
                 pairing = Pairing.of(ends[0][chosen], ends[1][chosen], station.device)
                 moves.append(Move(gid, role, pairing))
+
+    def goes_by_host(self, neighbour: int) -> bool:
+        """Whether both this rank and that one are sure to give MPI host memory."""
+        return not (self.blocks.world._gpu_aware or neighbour in self._gpu_aware_ranks)
 
     def neighbours(self) -> list[int]:
         """The other ranks that this one sends to or receives from."""

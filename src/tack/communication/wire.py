@@ -18,7 +18,7 @@ PIECE_BYTES = 2**30
 
 # Within a node, MPICH sends up to about 8 KiB at once, and more only after a handshake. Two such
 # messages arrive sooner than one that waits for it, but four do not. Open MPI gains from neither.
-_EAGER_BYTES = 8000
+EAGER_BYTES = 8000
 
 # Two ranks post their messages in the same order, and MPI keeps it, so one tag serves every call
 # that has finished when it returns.
@@ -46,8 +46,8 @@ class Port:
     def pieces(self, start: int = 0, stop: int | None = None) -> list[Any]:
         """One buffer for each message that carries a range of bytes."""
         stop = self.nbytes if stop is None else stop
-        is_split = stop - start <= 2 * _EAGER_BYTES and not _is_open_mpi()
-        most = min(_EAGER_BYTES, PIECE_BYTES) if is_split else PIECE_BYTES
+        is_split = stop - start <= 2 * EAGER_BYTES and not _is_open_mpi()
+        most = min(EAGER_BYTES, PIECE_BYTES) if is_split else PIECE_BYTES
         return [self._piece(first, min(first + most, stop)) for first in range(start, stop, most)]
 
     def _piece(self, start: int, stop: int) -> Any:
