@@ -32,7 +32,11 @@ class Pairing(NamedTuple):
     strips: int  # How many of the pairs start a strip. They come first.
 
     @classmethod
-    def of(cls, reads: HostArray, writes: HostArray, device: Device) -> "Pairing":
+    def of(
+        cls, elements: HostArray, places: HostArray, device: Device, *, is_packing: bool
+    ) -> "Pairing":
+        """Between the `elements` of a block's array and their `places` in a buffer."""
+        reads, writes = (elements, places) if is_packing else (places, elements)
         pairs = np.stack([reads, writes], axis=1)
         follows = (reads[1:] - reads[:-1] == 1) & (writes[1:] - writes[:-1] == 1)
         bounds = np.flatnonzero(np.concatenate([[True], ~follows, [True]]))
@@ -40,7 +44,9 @@ class Pairing(NamedTuple):
         steps = np.arange(reads.size) - bounds[:-1].repeat(lengths)
         is_single = steps >= (lengths - lengths % _STRIP).repeat(lengths)
         heads = pairs[~is_single][::_STRIP]
-        table = np.concatenate([heads, pairs[is_single]])
+        # In the array's order, a row's end and the next row's start cost one cache line, not two.
+        singles = pairs[is_single][elements[is_single].argsort(kind="stable")]
+        table = np.concatenate([heads, singles])
         type = vec(2, index_type_for(int(pairs.max()) + _STRIP))
         return cls(array(table, type, device=device), len(heads))
 

@@ -156,8 +156,8 @@ class Schedule:
         for role in map(Role, sorted(set(roles.tolist()))):
             chosen = is_used & np.repeat(roles == role, lengths)
             if chosen.any():
-                ends = (elements, places) if is_packing else (places, elements)
-                pairing = Pairing.of(ends[0][chosen], ends[1][chosen], station.device)
+                ends = elements[chosen], places[chosen]
+                pairing = Pairing.of(*ends, station.device, is_packing=is_packing)
                 moves.append(Move(gid, role, pairing))
 
     def goes_by_host(self, neighbour: int) -> bool:
