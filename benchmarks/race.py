@@ -1,6 +1,7 @@
 """Checking contenders, and then timing them in turn."""
 
 import contextlib
+import statistics
 
 
 @contextlib.contextmanager
@@ -35,15 +36,28 @@ def prepare(workers, problem, device):
     return first_calls
 
 
-def alternate(subjects, measure, rounds):
-    """The least `measure(subject)` for each key. Taking turns spreads a machine's drift evenly."""
+def take_turns(subjects, measure, rounds):
+    """Each key's `measure(subject)` in each round. That spreads a machine's drift evenly."""
     order = list(subjects)
     samples = {key: [] for key in order}
     for _ in range(rounds):
         for key in order:
             samples[key].append(measure(subjects[key]))
         order.reverse()
-    return {key: min(each) for key, each in samples.items()}
+    return samples
+
+
+def alternate(subjects, measure, rounds):
+    """The least for each key."""
+    return {key: min(each) for key, each in take_turns(subjects, measure, rounds).items()}
+
+
+def paired_ratio(numerators, denominators):
+    """The median over the rounds.
+
+    On a shared machine, memory's speed drifts by half in seconds. Two best rounds may lie far apart.
+    """
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
 def seconds_per_call(workers, rounds):

@@ -30,17 +30,18 @@ def run(device, options):
                 e.name: workers[e.name] for e in entries if e.name in workers and e.solves(problem)
             }
             first_calls = race.prepare(able, problem, device)
-            seconds = race.seconds_per_call(able, options.rounds)
-            ours = seconds[TACK.name]
-            leads[name] = {peer: seconds[peer] / ours for peer in peers if peer in seconds}
+            samples = race.take_turns(able, lambda x: x.call("seconds_per_call"), options.rounds)
+            own = samples.pop(TACK.name)
+            leads[name] = {peer: race.paired_ratio(each, own) for peer, each in samples.items()}
+            ours = min(own)
             if name == "copy":
-                copy_rate = problem.traffic(device) / min(seconds.values())
+                copy_rate = problem.traffic(device) / min(map(min, [own, *samples.values()]))
             if copy_rate and problem.kind in _SHARES_OF_COPY:
                 shares[name] = problem.traffic(device) / ours / copy_rate
             report.row(
                 f"{name}, n = {problem.sizes[device]:,}",
                 report.duration(ours),
-                *(report.ratio(seconds.get(peer), ours) for peer in peers),
+                *(report.ratio(leads[name].get(peer), 1) for peer in peers),
                 report.ratio(shares.get(name), 1),
                 report.duration(first_calls[TACK.name]),
                 *[

@@ -135,6 +135,10 @@ def test_rounds_alternate_and_the_best_counts():
     assert ("".join(order), best) == ("ABBAAB", {"a": 3, "b": 4})
 
 
+def test_one_lucky_round_does_not_decide_a_ratio():
+    assert race.paired_ratio([8, 1, 6, 12], [4, 4, 3, 6]) == 2
+
+
 def test_verdicts_follow_the_figures(capsys):
     leads = {name: {"Numba": 4, "Taichi": 5, "CUDA C": 1.5} for name in KERNELS}
     leads["nbody"]["Numba"] = leads["nbody"]["Taichi"] = 4 * 2**8  # One of eight.
