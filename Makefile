@@ -22,7 +22,8 @@ endif
 TESTING := $(VENV)/.test $(addprefix $(VENV)/share/pyobjc-metal/,12.1 13.1)
 CORPUS := out/corpus
 RECORD := TACK_TEST_CORPUS="$(CURDIR)/$(CORPUS)"
-PYTEST := $(BIN)/python -m pytest -q -n auto
+# Idle BLAS threads spin, on the cores that the other workers need.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
 TOOL := PYTHONPATH=tests $(BIN)/python -m
 
 # HIP's double compiles each kernel with g++, so it gets the tests that are about a GPU's runtime.

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import itertools
 import re
@@ -20,6 +21,12 @@ if DEVICE.startswith("opencl"):
     collect_ignore += [f"codegen/test_{x}.py" for x in _FOR_CPUS]
     collect_ignore += [f"benchmarks/test_{x}_suite.py" for x in ("meshes", "primitives")]
     collect_ignore += ["elementary/test_scripts.py", "fuzz/test_oracle.py"]
+
+
+def pytest_collection_finish():
+    """Otherwise a tenth of the run goes to searching the tests and their imports for cycles."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
