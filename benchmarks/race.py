@@ -53,10 +53,7 @@ def alternate(subjects, measure, rounds):
 
 
 def paired_ratio(numerators, denominators):
-    """The median over the rounds.
-
-    On a shared machine, memory's speed drifts by half in seconds. Two best rounds may lie far apart.
-    """
+    """The median over the rounds. Between two best rounds, shared memory's speed may halve."""
     return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 

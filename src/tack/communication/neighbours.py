@@ -1,8 +1,8 @@
 """The messages between a rank and its neighbours, in one run of a plan.
 
 Data is sent straight after its header, with no handshake. It is received only once the header has
-been read: into its place if the two ranks agree, and otherwise to be thrown away.
-A short piece travels inside the header's own message.
+been read: into its place if the two ranks agree, and otherwise to be thrown away. A short last
+piece travels inside the header's own message.
 """
 
 from collections.abc import Sequence
