@@ -368,11 +368,9 @@ def one_ranks_mistake_raises_on_all(blocks):
 @check
 def neighbours_in_a_plan_raise_together(blocks):
     others = [gid for gid in range(BLOCKS) if gid != 2]
-    reads, writes = np.zeros(9000, int), np.ones(9000, int)
-    peers = {gid: others if gid == 2 else [2] for gid in blocks.local}
-    plan = Plan(
-        blocks, *({gid: dict.fromkeys(peers[gid], x) for gid in peers} for x in (reads, writes))
-    )
+    first, second = [0] * 9000, [1] * 9000
+    links = {gid: dict.fromkeys(others, first) if gid == 2 else {2: second} for gid in blocks.local}
+    plan = Plan(blocks, links, links)
     values = {gid: upload(blocks, gid, np.arange(2) + gid) for gid in blocks.local}
 
     def run_around_a_collective(values):
@@ -397,13 +395,12 @@ def neighbours_in_a_plan_raise_together(blocks):
     assert totals == [15] * len(mistakes)
     for gid, array in values.items():
         assert_holds(blocks, gid, array, np.arange(2) + gid)
-    for run in (plan.run, run_around_a_collective):  # No message is left over to be mistaken.
-        for gid, array in values.items():
-            array.fill(gid + len(totals))
-        expected = {gid: np.array([gid, 5 if gid == 2 else 2]) + len(totals) for gid in values}
+    # New values each time, so that a message left over would show.
+    for run, shift in ((plan.run, 10), (run_around_a_collective, 20)):
+        values = {gid: upload(blocks, gid, np.arange(2) + gid + shift) for gid in blocks.local}
         run(values)
         for gid, array in values.items():
-            assert_holds(blocks, gid, array, expected[gid])
+            assert_holds(blocks, gid, array, np.array([6, 3] if gid == 2 else [gid, 2]) + shift)
 
 
 class Watched:
