@@ -57,6 +57,10 @@ def paired_ratio(numerators, denominators):
     return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
+def time_a_call(worker):
+    """For a worker that is prepared."""
+    return worker.call("seconds_per_call")
+
+
 def seconds_per_call(workers, rounds):
-    """For workers that are prepared."""
-    return alternate(workers, lambda worker: worker.call("seconds_per_call"), rounds)
+    return alternate(workers, time_a_call, rounds)

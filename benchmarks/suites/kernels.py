@@ -30,7 +30,7 @@ def run(device, options):
                 e.name: workers[e.name] for e in entries if e.name in workers and e.solves(problem)
             }
             first_calls = race.prepare(able, problem, device)
-            samples = race.take_turns(able, lambda x: x.call("seconds_per_call"), options.rounds)
+            samples = race.take_turns(able, race.time_a_call, options.rounds)
             own = samples.pop(TACK.name)
             leads[name] = {peer: race.paired_ratio(each, own) for peer, each in samples.items()}
             ours = min(own)

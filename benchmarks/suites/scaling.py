@@ -24,7 +24,7 @@ def run(device, options):
         ]
 
         def seconds_per_problem(workers):
-            times = pool.map(lambda worker: worker.call("seconds_per_call"), workers)
+            times = pool.map(race.time_a_call, workers)
             return 1 / sum(1 / each for each in times)
 
         for name in options.kernel or KERNELS:
