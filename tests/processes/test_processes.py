@@ -99,6 +99,29 @@ def test_every_iteration_runs_exactly_once(threads):
 
 
 @on_the_cpu
+def test_threads_without_work_sleep_through_a_long_last_iteration(tmp_path):
+    body = """
+        import time
+
+        @tack.kernel
+        def lopsided(out, rounds):
+            for i in range(len(out)):
+                h = i
+                for k in range(rounds if i == len(out) - 1 else 20):
+                    h = (h * 31 + k) % 10007
+                out[i] = h
+
+        out = tack.zeros(200_000, tack.i32)
+        for _ in range(10):
+            lopsided(out, 20)
+        began, used = time.perf_counter(), time.process_time()
+        lopsided(out, 20_000_000)
+        assert time.process_time() - used < 1.3 * (time.perf_counter() - began)
+    """
+    run_script(tmp_path, body, TACK_CPU_THREADS="3", OPENBLAS_NUM_THREADS="1")
+
+
+@on_the_cpu
 @needs_proc
 def test_workers_start_only_for_long_launches_share_the_work_and_then_sleep(tmp_path):
     body = """

@@ -19,6 +19,8 @@ from tack.codegen.llvm.text import Operand
 from tack.codegen.llvm.words import Function, Library, Variable, Word, WordLike
 
 _SPIN_NS = 100_000  # Bridges the gap between the launches of a Python loop.
+_SELFISH_NS = 25_000  # After this, a spinning thread offers its core to others.
+_LONGEST_SPIN_NS = 1_000_000
 _CHUNK_NS = 200_000  # A chunk quicker than this is followed by a larger one.
 _CHUNK_GROWTH = 8
 _CHUNKS_PER_STRETCH, _CHUNKS_PER_LONG_STRETCH = 16, 128
@@ -59,8 +61,14 @@ def now(f: Function) -> None:
 
 
 def await_change(f: Function, seat: Word, watched: Word, value: Word) -> None:
-    """Return when the watched word may differ from `value`: spin briefly, then sleep."""
-    deadline = f.call("now") + _SPIN_NS
+    """Return when the watched word may differ from `value`: spin briefly, then sleep.
+
+    The spin counts from the end of the job, as threads that slept through another's last chunk
+    would be late for the next job. The system may also wake two on one core, where one that spun
+    without yielding would hold up the other, and so send all the rest to sleep again.
+    """
+    started = f.call("now")
+    deadline = f.variable(started + _SPIN_NS)
     with f.loop() as tired:
         with f.count(32):
             with f.when(watched.atomic_load(0).differs(value)):
@@ -69,7 +77,12 @@ def await_change(f: Function, seat: Word, watched: Word, value: Word) -> None:
                 f.call("llvm.x86.sse2.pause", returns="void")
             elif platform.machine().lower() in ("aarch64", "arm64"):
                 f.call("llvm.aarch64.isb", Operand("i32", "15"), returns="void")
-        f.require(f.call("now") < deadline, tired)
+        time = f.call("now")
+        with f.when(time > started + _SELFISH_NS):
+            f.call("sched_yield", returns="i32")
+            with f.when(seat[Seat.POOL].atomic_load(Pool.IS_TAKEN)):
+                deadline.value = f.min(time + _SPIN_NS, started + _LONGEST_SPIN_NS)
+        f.require(time < deadline.value, tired)
     seat.atomic("xchg", Seat.IS_ASLEEP, 1)
     # If a waker clears the flag before we can, its release is coming and has to be consumed.
     with (
