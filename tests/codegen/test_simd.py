@@ -1,5 +1,7 @@
 """What the SIMD generator and its cost model choose, and the vendor faults that they avoid."""
 
+import random
+
 import numpy as np
 import pytest
 from cuda_support import ptx_device
@@ -176,6 +178,33 @@ def test_wide_division_is_exact_on_both_sides_of_what_doubles_hold(dtype):
     spread, out = np.broadcast_to(divisors[:, None], x.shape), tack.zeros((3, *x.shape), dtype)
     divide(tack.array(x), tack.array(divisors), tack.array(spread), out)
     assert_array_equal(out.numpy(), [x // spread, x // spread, x % dtype(1_000_003)])
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_division_of_all_64_bits_by_a_uniform_value_is_exact(dtype):
+    @tack.kernel
+    def divide(x, divisors, out):
+        for k, i in tack.ndindex(len(divisors), x.shape[1]):
+            if i % 5:
+                out[0, k, i], out[1, k, i] = x[k, i] // divisors[k], x[k, i] % divisors[k]
+
+    limits, rng = np.iinfo(dtype), random.Random(2)
+    sizes = [1, 2, 3, 2**32, 2**63 - 1, 2**63, 2**64 - 1]
+    sizes += [rng.getrandbits(bits) | 1 for bits in range(4, 65, 6)]
+    divisors = [d for size in sizes for d in (size, -size) if limits.min <= d <= limits.max]
+    near = [limits.min, limits.max] * 2 + [rng.randint(limits.min, limits.max) for _ in range(8)]
+    x = [
+        [min(max(n // d * d + step, limits.min), limits.max) for n in near for step in (-1, 0, 1)]
+        for d in divisors
+    ]
+    x, divisors = np.array(x, dtype), np.array(divisors, dtype)
+    out = tack.zeros((2, *x.shape), dtype)
+    divide(tack.array(x), tack.array(divisors), out)
+    with np.errstate(over="ignore"):
+        expected = np.array([x // divisors[:, None], x % divisors[:, None]])
+    expected[..., ::5] = 0
+    assert_array_equal(out.numpy(), expected)
 
 
 @tack.kernel
