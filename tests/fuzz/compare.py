@@ -18,7 +18,7 @@ from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.llvm.machine import Machine
 
-LANE_COUNTS = (4, 8, 16, 32)
+LANE_COUNTS = (4, 8, 16, 32, 64)
 _WITHOUT_ADDRESSES = ("opencl", "metal")  # There, no array can start one element into another.
 
 
@@ -60,7 +60,7 @@ def _device(engine):
     if match := re.fullmatch(r"(simd|inner)(\d+)", engine):
         # Any CPU runs any width: LLVM splits the vectors that are too wide for it.
         policy, lanes = match[1], int(match[2])
-        machine = Machine(32 * lanes, has_masked_memory=lanes >= 16)
+        machine = Machine(32 * lanes, has_masked_memory=lanes in (16, 64))
         return tack.Device(CpuBackend(policy=policy, machine=machine))
     return tack.device(engine)
 

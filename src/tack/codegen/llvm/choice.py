@@ -6,17 +6,16 @@ from typing import NamedTuple
 from tack.codegen.llvm.cost import Estimate
 from tack.codegen.llvm.forms import DUPLICATION_LIMIT, LoopForms
 from tack.codegen.llvm.independence import Guard, as_parallel, guard_for, keeps_to_itself
-from tack.codegen.llvm.machine import MOST_LANES, Choice, Machine
+from tack.codegen.llvm.machine import MOST_INNER_LANES, Choice, Machine
+from tack.codegen.llvm.width import vectors_for
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import polls
 from tack.ir.analysis.ranges import Ranges
-from tack.ir.analysis.size import size_of
 
 _EDGE_SHARE = 0.125  # Of the vectors.
 _REQUIRED_GAIN = 1.15
 _INNER_YIELD = 0.75  # Of an inner loop's gain, as its last rounds are scalar and it may be short.
 _STACK_BYTES = 512 * 1024  # For the local arrays of all lanes.
-_SMALL_BODY = 400  # Statements. More vectors in flight would spill a larger one's registers.
 
 
 class InnerLoop(NamedTuple):
@@ -30,8 +29,8 @@ class InnerLoop(NamedTuple):
 
 class _Outlook(NamedTuple):
     gain: float  # The speed of SIMD code over that of scalar code.
-    lanes: int
     reason: str
+    estimate: Estimate
 
 
 def choose(forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]) -> Choice:
@@ -45,7 +44,12 @@ def choose(forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, Inne
     if isinstance(row, ir.Const) and row.value < lanes / 2:
         return Choice(1, f"the last axis has {row.value} iterations, too few for {lanes} lanes")
     outlook = _outlook(forms, machine, inner_loops)
-    return Choice(outlook.lanes if outlook.gain >= _REQUIRED_GAIN else 1, outlook.reason)
+    if outlook.gain < _REQUIRED_GAIN:
+        return Choice(1, outlook.reason)
+    wider = _widened(loop, outlook.estimate)
+    while wider > lanes and isinstance(row, ir.Const) and row.value <= wider // 2:
+        wider //= 2
+    return Choice(wider, outlook.reason)
 
 
 def choose_inner_loops(body: ir.Body, ranges: Ranges, machine: Machine) -> dict[ir.For, InnerLoop]:
@@ -78,7 +82,10 @@ def _inner_loop(
     gain_over_within = _outlook(forms, machine, within).gain if within else outlook.gain
     if gain_over_within * _INNER_YIELD < _REQUIRED_GAIN:
         return None
-    return InnerLoop(forms, guard, min(outlook.lanes, 1 << longest.bit_length() - 1), outlook.gain)
+    wider = min(_widened(forms.loop, outlook.estimate), MOST_INNER_LANES)
+    if outlook.estimate.innermost:  # Rounds that fill no vector run as scalar code, and are costly.
+        wider = min(wider, 2 * lanes)
+    return InnerLoop(forms, guard, min(wider, 1 << longest.bit_length() - 1), outlook.gain)
 
 
 def _outlook(
@@ -97,14 +104,14 @@ def _outlook(
     if estimate.remark is not None:
         what, span = estimate.remark
         reason += f"; line {span.line} has {what}"
-    elif size_of(loop.body) < _SMALL_BODY:
-        # Narrow elements fill a register only with more lanes. And an inner loop usually carries
-        # a chain of dependent operations, whose waits a second vector of iterations fills.
-        widest = max((buffer.element.bits for buffer in ir.buffers_of(loop.body)), default=32)
-        more = 2 if estimate.has_loop else max(32 // max(widest, estimate.widest // 2), 1)
-        if not _obstacle(loop, wider := min(lanes * more, MOST_LANES)):
-            lanes = wider
-    return _Outlook(gain, lanes, reason)
+    return _Outlook(gain, reason, estimate)
+
+
+def _widened(loop: ir.Parallel, estimate: Estimate) -> int:
+    wider = estimate.lanes * vectors_for(loop.body, estimate)
+    while wider > estimate.lanes and _obstacle(loop, wider):
+        wider //= 2
+    return wider
 
 
 def _obstacle(loop: ir.Parallel, lanes: int) -> str | None:

@@ -13,7 +13,7 @@ from tack.ir.analysis.size import size_of
 from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import as_offset
 from tack.ir.diagnostics import Span
-from tack.ir.types import ScalarType
+from tack.ir.types import ScalarType, i32
 
 _ASSUMED_ROUNDS = 8  # Of a loop whose count is not a constant.
 _UNEVENNESS = 1.5  # The longest lane's rounds over the average lane's.
@@ -76,30 +76,39 @@ class Estimate:
         accumulators: Container[ir.Buffer],
         machine: Machine,
         speedups: Mapping[ir.Index, float],
+        vectors: int = 1,
     ) -> None:
         """`speedups` are those of the loops that have lanes of their own in the scalar code."""
-        self._shape, self._records, self._accumulators = form.shape, form.records, accumulators
-        self._machine, self._lanes = machine, machine.register_bits // 32
+        self._form, self.shape, self._accumulators = form, form.shape, accumulators
+        self._machine, self.lanes = machine, machine.register_bits // 32 * vectors
         self._speedups = speedups  # By index, which a rewritten loop keeps.
         self.remark: tuple[str, Span] | None = None  # What most holds SIMD back.
-        self.has_loop = False
+        self.innermost: list[ir.For | ir.Loop] = []  # The loops that hold no other.
+        self.divided_bits = 0  # Of all the vectors that go through the divider.
         self.widest = 8  # The bits of the widest vector element.
+
+    def afresh(self, vectors: int) -> "Estimate":
+        return Estimate(self._form, self._accumulators, self._machine, {}, vectors)
 
     def body(self, body: ir.Body) -> Cost:
         return sum(map(self._statement, body), Cost())
 
+    def round(self, loop: ir.For | ir.Loop) -> Cost:
+        is_uneven = self.shape.diverges(loop) or self.shape.escapes[loop]
+        return (self.body(loop.body) + Cost(1, 1)).scaled(1, _UNEVENNESS if is_uneven else 1)
+
     def _registers(self, type: ScalarType) -> float:
-        return max(1, self._lanes * type.bits / self._machine.register_bits)
+        return max(1, self.lanes * type.bits / self._machine.register_bits)
 
     def _per_lane(self, what: str, node: ir.Statement, cost: float) -> float:
         self.remark = self.remark or (what, node.span)
-        return self._lanes * cost
+        return self.lanes * cost
 
     def _statement(self, node: ir.Statement) -> Cost:
         match node:
             case ir.Op() | ir.Call():
                 return self._arithmetic(node)
-            case ir.Load() if node in self._records.repeats:
+            case ir.Load() if node in self._form.records.repeats:
                 return Cost()
             case ir.Load() | ir.Store():
                 return Cost(1, self._access(node))
@@ -120,11 +129,12 @@ class Estimate:
 
     def _branch(self, node: ir.If) -> Cost:
         both = self.body(node.then + node.otherwise)
-        if not self._shape.diverges(node):
+        if not self.shape.diverges(node):
             return both.scaled(0.5, 0.5) + Cost(1, 1)
         # A test that ends a loop is mispredicted once, and any other now and then.
         leaves = any(isinstance(each, ir.Exit) for each in node.then)
-        return both.scaled(0.5, 1) + Cost(1 if leaves else _BRANCH, _MASK_UPKEEP)
+        upkeep = Cost(1 if leaves else _BRANCH, _MASK_UPKEEP * self._registers(i32))
+        return both.scaled(0.5, 1) + upkeep
 
     def _arithmetic(self, node: ir.Op | ir.Call) -> Cost:
         cost: float = _SLOW_OPS.get(node.op, 1) if isinstance(node, ir.Op) else 1
@@ -132,7 +142,7 @@ class Estimate:
             cost = size_of(node.routine.body)
         if isinstance(node, ir.Op) and node.type.is_integer and as_offset(node)[0] is not node:
             return Cost(0, 0.5)  # An address takes a constant offset for nothing.
-        if not self._shape.varies(node) or node in self._shape.strides:
+        if not self.shape.varies(node) or node in self.shape.strides:
             # In scalar code too, most of this leaves the loop or folds into an address.
             return Cost(cost / 2, cost / 2)
         type = max(node.type, node.operands[-1].type, key=lambda each: each.bits)
@@ -141,38 +151,40 @@ class Estimate:
             vector = cost * (2 if type.bits == 64 else 1)
         elif isinstance(node, ir.Op) and type.is_integer and type.bits == 64:
             vector = 1 if self._machine.has_masked_memory else _EMULATED_OPS.get(node.op, 1)
+        elif isinstance(node, ir.Op) and node.op in ("div", "sqrt"):
+            self.divided_bits += self.lanes * type.bits
         return Cost(cost, vector * self._registers(type))
 
     def _atomic(self, node: ir.Atomic) -> Cost:
         cost = 3 if node.buffer in self._accumulators else _ATOMIC
-        if self._shape.is_aggregated(node):
+        if self.shape.is_aggregated(node):
             return Cost(cost, cost + 8)
-        width = len(record.fields) if (record := self._records.of.get(node)) else 1
+        width = len(record.fields) if (record := self._form.records.of.get(node)) else 1
         return Cost(cost, self._per_lane("an atomic", node, (cost + 2) / width))
 
     def _loop(self, node: ir.For | ir.Loop) -> Cost:
-        self.has_loop = True
         count = node.count if isinstance(node, ir.For) else None
         rounds = abs(count.value) if isinstance(count, ir.Const) else self._rounds(node)
-        is_uneven = self._shape.diverges(node) or self._shape.escapes[node]
-        cost = self.body(node.body) + Cost(1, 1)
-        cost = cost.scaled(rounds, rounds * (_UNEVENNESS if is_uneven else 1))
+        loops_before = len(self.innermost)
+        cost = self.round(node).scaled(rounds, rounds)
+        if len(self.innermost) == loops_before:
+            self.innermost.append(node)
         if isinstance(node, ir.For) and node.index in self._speedups:
             return cost.scaled(1 / self._speedups[node.index], 1)
-        if isinstance(node, ir.For) and rounds >= self._lanes and _vectorizes_alone(node):
-            return cost.scaled(2 / self._lanes, 1)
+        if isinstance(node, ir.For) and rounds >= self.lanes and _vectorizes_alone(node):
+            return cost.scaled(2 / self.lanes, 1)
         return cost
 
     def _rounds(self, loop: ir.For | ir.Loop) -> int:
         """A loop through a chunk is as long as the chunk."""
         accesses = [node for node in loop.body if isinstance(node, (ir.Load, ir.Store))]
-        longest = max(map(self._shape.distance, accesses), default=0)
-        return longest if longest >= _CHUNK else max(_ASSUMED_ROUNDS, self._lanes)
+        longest = max(map(self.shape.distance, accesses), default=0)
+        return longest if longest >= _CHUNK else max(_ASSUMED_ROUNDS, self.lanes)
 
     def _access(self, node: ir.Load | ir.Store) -> float:
         registers, is_load = self._registers(node.buffer.element), isinstance(node, ir.Load)
-        record = self._records.of.get(node)
-        match self._shape.access(node):
+        record = self._form.records.of.get(node)
+        match self.shape.access(node):
             case Access.UNIFORM | Access.CONTIGUOUS:
                 return registers
             case _ if record is not None and record.is_dense:
@@ -180,8 +192,8 @@ class Estimate:
             case Access.MOSTLY_CONTIGUOUS:
                 return registers + 6
             case Access.INTERLEAVED if is_load or self._machine.has_masked_memory:
-                return registers * self._shape.strides[node.index] * 2
-            case _ if self._shape.distance(node) >= _CHUNK:
+                return registers * self.shape.strides[node.index] * 2
+            case _ if self.shape.distance(node) >= _CHUNK:
                 return self._per_lane("a chunk for each lane", node, _CHUNK_ACCESS)
             case _:
                 cost = 2.5 if self._machine.gathers(node.buffer.element) else 4

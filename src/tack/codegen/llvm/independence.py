@@ -10,7 +10,7 @@ from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from tack.codegen.llvm.lanes import Lanes
-from tack.codegen.llvm.machine import MOST_LANES
+from tack.codegen.llvm.machine import MOST_INNER_LANES
 from tack.ir import nodes as ir
 from tack.ir.analysis.dependencies import dependencies
 from tack.ir.arithmetic import convert
@@ -137,7 +137,7 @@ def _doubtful_pairs(
         distance = a.offset - b.offset
         if a.terms == b.terms:
             rounds, rest = divmod(convert(distance, SIGNED[first.type.bits]), stride)
-            if not rest and 0 < abs(rounds) < MOST_LANES:
+            if not rest and 0 < abs(rounds) < MOST_INNER_LANES:
                 return None
         elif (b.terms, a.terms, -distance) not in pairs:
             pairs[a.terms, b.terms, distance] = _Pair(first, second, stride)
@@ -181,7 +181,7 @@ def _guard(loop: ir.Parallel, pairs: Sequence[_Pair], needed: Sequence[ir.Statem
     with builder.inside() as scope:
         round_zero.statements(tuple(needed))
         for first, second, stride in pairs:
-            reach = abs(stride) * MOST_LANES
+            reach = abs(stride) * MOST_INNER_LANES
             distance = builder.op("sub", round_zero.new(first), round_zero.new(second))
             # Read as unsigned, one comparison tests both -reach <= distance and distance <= reach.
             shifted = builder.with_number("add", distance, reach)

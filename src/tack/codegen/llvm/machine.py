@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from tack.ir.types import ScalarType
 
 MOST_COPIES = 8  # Of accumulators, per launch and thread.
-MOST_LANES = 32
+MOST_INNER_LANES = 32  # Of a sequential loop, whose rounds are proved independent this far apart.
 
 # Tests force each path: no lanes, lanes along the parallel loop, or along any inner loop that can.
 Policy: TypeAlias = Literal["auto", "scalar", "simd", "inner"]

@@ -23,7 +23,7 @@ from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
 
-# Groups start at multiples of this, so that only the last one has a masked tail.
+# Groups start at multiples of this and of the lanes, so that only the last one has a masked tail.
 _GROUP_ALIGNMENT = 32
 
 
@@ -133,9 +133,8 @@ class Module:
         emitter.code.do("ret void")
         # Only a function's own parameters can carry `noalias`, so the body stays a function.
         signature = ", ".join([*params, str(begin), str(end)])
-        self._parts.append(
-            emitter.code.define(f"internal void @{name}.body({signature}) noinline nounwind")
-        )
+        header = f"internal void @{name}.body({signature}) noinline nounwind"
+        self._parts.append(emitter.code.define(header + _stack_attribute(launch.loop, choice)))
 
         def run(entry: ScalarEmitter) -> None:
             arguments = [Operand("ptr", entry.pointers[buffer]) for buffer in interface.buffers]
@@ -194,6 +193,17 @@ class Module:
         self.exports.append(name)
 
 
+def _stack_attribute(loop: ir.Parallel, choice: Choice) -> str:
+    """Unasked, LLVM spills vectors to a stack that is aligned for 16 bytes only.
+
+    A loop whose rounds wait for a slot that straddles two pages takes two or three times as long,
+    by the luck of the process. Other code does not wait, and would miss the register this costs.
+    """
+    has_vectors = choice.lanes > 1 or bool(choice.inner_lines)
+    has_rounds = any(isinstance(node, (ir.For, ir.Loop)) for node in ir.walk(loop.body))
+    return ' "stackrealign"' if has_vectors and has_rounds else ""
+
+
 def _iterate(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, end: Operand) -> None:
     code, loop = emitter.code, launch.loop
     if not loop.indices:
@@ -236,7 +246,8 @@ def _reduce_groups(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, en
     assert launch.groups is not None
     code, total = emitter.code, emitter.product(launch.loop.counts)
     share = code.binary("udiv", code.binary("sub", total, long(1)), emitter.scalar(launch.groups))
-    share = code.binary("add", code.binary("or", share, long(_GROUP_ALIGNMENT - 1)), long(1))
+    alignment = max(_GROUP_ALIGNMENT, emitter.lanes)
+    share = code.binary("add", code.binary("or", share, long(alignment - 1)), long(1))
     with code.count(begin, end) as group:
         for reduction, partials in launch.partials.items():
             emitter.combiners[reduction] = partials.combine

@@ -136,7 +136,7 @@ class Code:
 
     def lane_slot(self, slot: Operand, lane: Operand) -> Operand:
         """One element of the vector in `slot`."""
-        element, position = element_of(slot), self.convert("zext", lane, "i64")
+        element, position = element_of(slot), self.resize(lane, "i64")
         address = self.value("ptr", f"getelementptr {element}, ptr {slot.name}, {position}")
         return Operand(element, address.name)
 
