@@ -61,6 +61,16 @@ class Contender:
                 samples.append(seconds / self._count)
         return min(samples)
 
+    def calls_per_second(self, opens, seconds):
+        """From a reading of `time.monotonic` on. The batches at either end count in part."""
+        ends = [time.monotonic()]
+        opens = max(opens, ends[0])  # A late start is not the kernel's time.
+        while ends[-1] < opens + seconds:
+            self._batch()
+            ends.append(time.monotonic())
+        before, after = np.interp([opens, opens + seconds], ends, range(len(ends)))
+        return (after - before) * self._count / seconds
+
     def _batch(self):
         self.synchronize()
         started = time.perf_counter()

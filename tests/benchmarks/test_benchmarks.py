@@ -2,13 +2,14 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from engines import DEVICE, HAS_NVRTC
 
 from benchmarks import __main__ as command, contenders, generated, race, report
-from benchmarks.contenders import TACK, Entry
+from benchmarks.contenders import TACK, Entry, base
 from benchmarks.contenders.with_tack import Tack
 from benchmarks.problems import KERNELS, PROBLEMS, Mismatch, compare
 from benchmarks.suites import kernels
@@ -184,6 +185,20 @@ def test_the_cuda_c_compiles_and_has_every_kernel():
     assert all((".f64" in text) == name.endswith("_f64") for name, text in entries.items())
     assert entries.keys() == {*KERNELS, "axpby"}
     assert ".local" not in ptx  # The lattices' tables and distributions stay in registers.
+
+
+@pytest.mark.parametrize(("opens", "rate"), [(1.25, 11 / 8), (0.5, 7 / 4), (-1, 2), (3, 1)])
+def test_a_rate_counts_the_work_inside_its_window(monkeypatch, opens, rate):
+    """Calls take 0.5 s until the clock reads 2, and then 1 s. The window is 2 s long."""
+    clock = SimpleNamespace(now=0.0)
+
+    def call():
+        clock.now += 0.5 if clock.now < 2 else 1
+
+    monkeypatch.setattr(base, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    contender = base.Contender("cpu")
+    contender._batch, contender._count = call, 1
+    assert contender.calls_per_second(opens, 2) == pytest.approx(rate)
 
 
 def test_the_scaling_suite_judges_only_compute_bound_kernels(capsys):
