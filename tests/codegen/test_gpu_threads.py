@@ -146,6 +146,63 @@ def test_bricks_cover_a_volume_once_with_its_edges_tested_inside(run):
         assert_array_equal(out, expected)
 
 
+def test_a_bricks_iterations_each_take_their_own_branch(run):
+    @tack.kernel
+    def relax(u, wet, out, radius):
+        for y, x in tack.ndindex(u.shape[0], u.shape[1]):
+            if y == 0 or y == u.shape[0] - 1 or x == 0 or x == u.shape[1] - 1:
+                out[y, x] = u[y, x]
+                continue
+            total = u[y, x - 1]
+            if wet[y, x]:
+                if (x - 20) * (x - 20) + (y - 12) * (y - 12) < radius * radius:
+                    total += 2 * u[y - 1, x]
+                else:
+                    total += 3 * u[y + 1, x]
+            if (x + y) % 2:
+                total += 5 * u[y, x + 1]
+            out[y, x] += total
+
+    for shape, radius in itertools.product([(2, 9), (9, 3), (27, 40)], (0, 11, 99)):
+        u, wet, out = integers(shape), integers(shape, 0, 3), np.ones(shape, np.int32)
+        y, x = np.indices(shape)
+        is_inside = (x - 20) ** 2 + (y - 12) ** 2 < radius**2
+        across = np.where(is_inside, 2 * np.roll(u, 1, 0), 3 * np.roll(u, -1, 0))
+        total = np.roll(u, 1, 1) + (wet > 0) * across + (x + y) % 2 * 5 * np.roll(u, -1, 1)
+        expected = u.copy()
+        expected[1:-1, 1:-1] = 1 + total[1:-1, 1:-1]
+        run(relax, ir.Bricks, u, wet, out, radius)
+        assert_array_equal(out, expected)
+
+
+def test_a_periodic_stencil_with_flat_addresses_gets_bricks(run):
+    @tack.kernel
+    def wrapped(u, out, nz, ny, nx):
+        for z, y, x in tack.ndindex(nz, ny, nx):
+            total = u[(z * ny + y) * nx + (x + 1) % nx] + 2 * u[(z * ny + y) * nx + (x - 1) % nx]
+            total += 3 * u[(z * ny + (y + 1) % ny) * nx + x]
+            total += 5 * u[(z * ny + (y - 1 + ny) % ny) * nx + x]
+            total += 7 * u[((z - 2) % nz * ny + y) * nx + x]
+            out[(z * ny + y) * nx + x] += total
+
+    for shape in [(1, 1, 1), (2, 2, 2), (3, 4, 131), (5, 7, 9)]:
+        u, out = integers(shape), np.ones(shape, np.int32)
+        steps = [(1, -1, 2), (2, 1, 2), (3, -1, 1), (5, 1, 1), (7, 2, 0)]
+        run(wrapped, ir.Bricks, u.ravel(), out.ravel(), *shape)
+        assert_array_equal(out, 1 + sum(w * np.roll(u, by, axis) for w, by, axis in steps))
+
+
+def test_planes_of_components_are_no_stencil(run):
+    @tack.kernel
+    def total(f, out):
+        for y, x in tack.ndindex(out.shape[0], out.shape[1]):
+            out[y, x] = f[0, y, x] + f[1, y, x] + f[2, y, x] + f[3, y, x] + f[4, y, x]
+
+    f, out = integers((5, 9, 70)), np.zeros((9, 70), np.int32)
+    run(total, ir.Interleaved, f, out)
+    assert_array_equal(out, f.sum(axis=0))
+
+
 def test_patches_cover_an_image_once(run):
     @tack.kernel
     def digits(out):
@@ -340,6 +397,29 @@ def test_divisions_by_an_argument_are_pythons(run):
             expected += [a // len(values), (rest - 3) % len(values)]
             sums = rest + 1, rest - 5, 7 - rest, wrapped(rest, 8) + i
             assert out[:, i].tolist() == expected + [divided(each, n)[1] for each in sums]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_an_indexs_neighbours_round_a_period_are_pythons(run, first):
+    start = tack.constant(first)
+
+    @tack.kernel
+    def neighbours(out, n, other):
+        for i in range(start, n):
+            for step in range(-4, 5):
+                out[0, step + 4, i] = (i + step) % n
+                out[1, step + 4, i] = (n + i + step) % n
+                out[2, step + 4, i] = (step - i) % n
+                out[3, step + 4, i] = (i + step + n) % other
+
+    for n, other in itertools.product((-3, 0, 1, 2, 3, 4, 19), (-2, 5)):
+        out = np.full((4, 9, max(n, 1)), 99, np.int32)
+        expected = out.copy()
+        for i, step in itertools.product(range(first, n), range(-4, 5)):
+            sums = (i + step) % n, (n + i + step) % n, (step - i) % n, (i + step + n) % other
+            expected[:, step + 4, i] = sums
+        run(neighbours, object, out, n, other)
+        assert_array_equal(out, expected)
 
 
 def test_guarded_roots_and_quotients(run):

@@ -14,6 +14,7 @@ AnyStatement = TypeVar("AnyStatement", bound=ir.Statement)
 
 # Up to this many operations, computing both arms of a branch beats branching.
 _SPECULATION_LIMIT = 16
+_TEST_SPECULATION_LIMIT = 32  # For an `and` or an `or`, such as the six tests of a box's faces.
 _SLOW_OPS = frozenset({"floordiv", "mod", "quot"})
 
 # Early exits become nested branches only this deep, to keep long chains of them flat.
@@ -209,7 +210,9 @@ class Builder:
             self.splice((then if condition.value else otherwise).statements)
             return [first if condition.value else second for first, second in pairs]
         both = then.statements + otherwise.statements
-        if len(both) <= _SPECULATION_LIMIT and all(map(_is_cheap, both)):
+        is_test = all(first.type is boolean for first, _ in pairs)
+        limit = _TEST_SPECULATION_LIMIT if is_test else _SPECULATION_LIMIT
+        if len(both) <= limit and all(map(_is_cheap, both)):
             self.splice(both)
             return [self.op("select", condition, *pair) for pair in pairs]
         merged: list[ir.Local | None] = []

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from tack.codegen.threads.addresses import share_addresses
+from tack.codegen.threads.edges import all_agree, edge_tests
 from tack.codegen.threads.gathering import run_in_rounds
 from tack.codegen.threads.lockstep import run_side_by_side
 from tack.codegen.threads.thread import Thread, divided
@@ -80,8 +81,9 @@ def _bricks(thread: Thread, bricks: ir.Bricks) -> None:
         for offsets in itertools.product(*map(range, sides))
     ]
     with builder.when(thread.are_within(corner, counts)):
-        with builder.when(thread.are_within(points[-1], counts)):
-            run_side_by_side(thread, points)
+        tests, is_whole = edge_tests(thread.loop), thread.are_within(points[-1], counts)
+        with builder.when(builder.op("and", is_whole, all_agree(thread, points, tests))):
+            run_side_by_side(thread, points, tests)
         turns = ir.const(i32, math.prod(sides))
         with builder.otherwise(), builder.count(turns, is_cold=True) as turn:
             point = at(divided(builder, turn, [ir.const(i64, side) for side in sides], u32))

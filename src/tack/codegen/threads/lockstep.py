@@ -5,7 +5,7 @@ cannot know that, and would finish one iteration's stores before it starts the n
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
@@ -19,22 +19,30 @@ _WRITES = (ir.Store, ir.Atomic)
 _Lane = tuple[Iteration, ir.Value]  # With whether it takes the branch at hand.
 
 
-def run_side_by_side(thread: Thread, points: Sequence[Sequence[ir.Value]]) -> None:
+def run_side_by_side(
+    thread: Thread, points: Sequence[Sequence[ir.Value]], agreed: Container[ir.Value] = ()
+) -> None:
+    """The `agreed` conditions are known to be the same at all points."""
     lanes: list[_Lane] = [(Iteration(thread, indices), _ALWAYS) for indices in points]
-    _body(thread.builder, thread.loop.body, lanes)
+    _body(thread.builder, thread.loop.body, lanes, agreed)
 
 
-def _body(builder: Builder, body: ir.Body, lanes: list[_Lane]) -> None:
+def _body(builder: Builder, body: ir.Body, lanes: list[_Lane], agreed: Container[ir.Value]) -> None:
     for step in _steps(body):
-        if isinstance(branch := step[0], ir.If) and ir.buffers_of(step):
-            _arm(builder, branch.then, lanes, [each.new(branch.condition) for each, _ in lanes])
-            others = [builder.op("not", each.new(branch.condition)) for each, _ in lanes]
-            _arm(builder, branch.otherwise, lanes, others)
-        else:
+        if not (isinstance(branch := step[0], ir.If) and ir.buffers_of(step)):
             for iteration, mask in lanes:
                 for node in step:
                     builder.span = node.span
                     _masked(builder, iteration, node, mask)
+        elif branch.condition in agreed:
+            with builder.when(lanes[0][0].new(branch.condition)):
+                _body(builder, branch.then, lanes, agreed)
+            with builder.otherwise():
+                _body(builder, branch.otherwise, lanes, agreed)
+        else:
+            taken = [each.new(branch.condition) for each, _ in lanes]
+            _arm(builder, branch.then, lanes, taken, agreed)
+            _arm(builder, branch.otherwise, lanes, [builder.op("not", c) for c in taken], agreed)
 
 
 def _steps(body: ir.Body) -> Iterator[ir.Body]:
@@ -49,11 +57,18 @@ def _steps(body: ir.Body) -> Iterator[ir.Body]:
         start = end
 
 
-def _arm(builder: Builder, body: ir.Body, lanes: list[_Lane], conditions: list[ir.Value]) -> None:
+def _arm(
+    builder: Builder,
+    body: ir.Body,
+    lanes: list[_Lane],
+    conditions: list[ir.Value],
+    agreed: Container[ir.Value],
+) -> None:
     if body:
         masks = [builder.op("and", c, mask) for c, (_, mask) in zip(conditions, lanes, strict=True)]
+        masked = [(lane[0], mask) for lane, mask in zip(lanes, masks, strict=True)]
         with builder.when(functools.reduce(functools.partial(builder.op, "or"), masks)):
-            _body(builder, body, [(lane[0], mask) for lane, mask in zip(lanes, masks, strict=True)])
+            _body(builder, body, masked, agreed)
 
 
 def _masked(builder: Builder, iteration: Iteration, node: ir.Statement, mask: ir.Value) -> None:

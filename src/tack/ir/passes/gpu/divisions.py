@@ -15,6 +15,7 @@ from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import i32, i64, u32, u64
 
 _MOST_TERMS = 4
+_MOST_STEPS = 3  # Up to this far, a neighbour is reached round the period one step at a time.
 _LIFT = 2**31  # Makes any i32 a u32.
 
 _Term = tuple[int, ir.Value]  # A sign, and a value that fits an i32.
@@ -29,7 +30,8 @@ def multiply_for_divisions(body: ir.Body) -> ir.Body:
     ranges = Ranges(body)
     changing = set().union(*map(changing_values, loops))
     sums = {node: terms for node in divisions if (terms := _terms(node, ranges, changing))}
-    return _Multiplier(sums, ranges).rewrite(body) if sums else body
+    counts = {i: n for loop in loops for i, n in zip(loop.indices, loop.counts, strict=True)}
+    return _Multiplier(sums, ranges, counts).rewrite(body) if sums else body
 
 
 def _terms(division: ir.Op, ranges: Ranges, changing: Container[object]) -> list[_Term]:
@@ -68,14 +70,19 @@ def _parts(value: ir.Value, sign: int, ranges: Ranges) -> list[_Term]:
 
 
 class _Multiplier(Rewriter):
-    def __init__(self, sums: dict[ir.Op, list[_Term]], ranges: Ranges) -> None:
+    def __init__(
+        self, sums: dict[ir.Op, list[_Term]], ranges: Ranges, counts: dict[ir.Index, ir.Value]
+    ) -> None:
         super().__init__()
-        self._sums, self._ranges = sums, ranges
+        self._sums, self._ranges, self._counts = sums, ranges, counts
 
     def operation(self, node: ir.Op, *operands: ir.Value) -> ir.Value:
         if node not in self._sums:
             return super().operation(node, *operands)
         builder, terms, period = self.builder, self._sums[node], node.operands[1]
+        if node.op == "mod" and (neighbour := self._as_neighbour(terms, period)) is not None:
+            start, size = (builder.cast(self.new(x), u32) for x in (neighbour[0], period))
+            return builder.cast(_stepped(builder, start, neighbour[1], size), node.type)
         ring = _Ring(builder, builder.cast(operands[1], i32), self._may_be_negative(period))
         if len(terms) > 1:
             return builder.cast(self._remainder(ring, terms, period), node.type)
@@ -108,6 +115,27 @@ class _Multiplier(Rewriter):
             total = ring.sum(total, part)
         return builder.cast(builder.op("sub", total, ring.shift), i32)
 
+    def _as_neighbour(self, terms: list[_Term], period: ir.Value) -> tuple[ir.Value, int] | None:
+        """The index of a `range(period)` and a few steps, if the sum is that modulo the period."""
+        period, steps, others = self._uncast(period), 0, []
+        for sign, term in terms:
+            for part_sign, part in _parts(term, sign, self._ranges) or [(sign, term)]:
+                if isinstance(part, ir.Const):
+                    steps += part_sign * int(part.value)
+                elif self._uncast(part) is not period:
+                    others.append((part_sign, self._uncast(part)))
+        match others:
+            case [(1, ir.Index() as index)] if abs(steps) <= _MOST_STEPS and index in self._counts:
+                return (index, steps) if self._limit(self._counts[index]) is period else None
+        return None
+
+    def _limit(self, count: ir.Value) -> ir.Value:
+        """The n of a `range(n)`."""
+        match self._uncast(count):
+            case ir.Op("max", _, (limit, ir.Const(_, 0))):
+                return self._uncast(limit)
+        return self._uncast(count)
+
     def _is_remainder(self, value: ir.Value, period: ir.Value) -> bool:
         match self._uncast(value):
             case ir.Op("mod", _, (_, divisor)):
@@ -124,6 +152,14 @@ class _Multiplier(Rewriter):
 
     def _may_be_negative(self, value: ir.Value) -> bool:
         return self._ranges.of(value)[0] < 0
+
+
+def _stepped(builder: Builder, value: ir.Value, steps: int, size: ir.Value) -> ir.Value:
+    """`(value + steps) % size`, for a u32 below `size`. Whichever candidate wraps is the larger."""
+    for _ in range(abs(steps)):
+        value = builder.with_number("add" if steps > 0 else "sub", value, 1)
+        value = builder.op("min", value, builder.op("sub" if steps > 0 else "add", value, size))
+    return value
 
 
 class _Ring:

@@ -5,7 +5,7 @@ iteration asks for fewer. `codegen/threads` writes the code for what is chosen h
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from tack.ir import nodes as ir
@@ -131,13 +131,33 @@ def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
 
 
 def _stencil_axes(loop: ir.Parallel, sums: Sums) -> list[int]:
-    """Those, other than the last, whose index is used with several offsets."""
+    """Those, other than the last, whose index is used with several offsets.
+
+    Flat indices and remainders hide the offsets. Then more than three rows suggest a second axis.
+    """
     found = [sums.of(node) for node in ir.walk(loop.body) if isinstance(node, ir.Op)]
-    return [
+    axes = [
         axis
         for axis, index in enumerate(loop.indices[:-1])
         if len({each.offset for each in found if each.terms == {(index, 1)}} - {0}) > 1
     ]
+    if axes or not (rows := _rows_of_a_cross(loop, sums)):
+        return axes
+    return list(range(len(loop.indices) - 1))[-2 if rows > 3 else -1 :]
+
+
+def _rows_of_a_cross(loop: ir.Parallel, sums: Sums) -> int:
+    """Of an array that is loaded in three or more at one column, and in two other columns."""
+    places: defaultdict[ir.Buffer, set[Sum]] = defaultdict(set)
+    for node in _accesses(loop.body):
+        if isinstance(node, ir.Load):
+            places[node.buffer].add(sums.of(node.index))
+    for each in places.values():
+        columns = Counter(place.offset for place in each if (loop.indices[-1], 1) in place.terms)
+        rows = max(columns.values(), default=0)
+        if rows >= 3 and len(each) >= rows + 2:
+            return rows
+    return 0
 
 
 def _first_column(loop: ir.Parallel, sums: Sums) -> int:

@@ -1,0 +1,48 @@
+"""Tests of position, such as `0 < x < n - 1`, which a brick's iterations nearly always share.
+
+Such a brick takes one plain branch. Under masks, its iterations could share no load.
+"""
+
+from collections.abc import Sequence
+
+from tack.codegen.threads.thread import Iteration, Thread
+from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import changing_values, dependencies
+from tack.ir.arithmetic import COMPARISONS
+from tack.ir.types import boolean
+
+_SMOOTH_OPS = COMPARISONS | {"add", "sub", "mul", "fma", "div", "sqrt", "neg", "abs", "select"}
+
+
+def edge_tests(loop: ir.Parallel) -> list[ir.Value]:
+    """The conditions of the branches with accesses that follow smoothly from the indices."""
+    rough = changing_values(loop) - set(loop.indices)
+    for node in ir.walk(loop.body):
+        if isinstance(node, ir.Op) and _is_smooth(node) and rough.isdisjoint(node.operands):
+            rough.discard(node)
+    branches = [node for node in ir.walk(loop.body) if isinstance(node, ir.If)]
+    found = [node.condition for node in branches if ir.buffers_of((node,))]
+    return [condition for condition in dict.fromkeys(found) if condition not in rough]
+
+
+def _is_smooth(node: ir.Op) -> bool:
+    """Remainders and bits are not: a chessboard's squares differ from all their neighbours."""
+    if node.op == "cast":
+        return node.type.bits >= 32
+    return node.op in _SMOOTH_OPS or node.type is boolean
+
+
+def all_agree(
+    thread: Thread, points: Sequence[Sequence[ir.Value]], tests: Sequence[ir.Value]
+) -> ir.Value:
+    builder = thread.builder
+    pure: dict[ir.Value, ir.Op | ir.Call]
+    pure = {node: node for node in ir.walk(thread.loop.body) if isinstance(node, ir.Op)}
+    first, *others = iterations = [Iteration(thread, point) for point in points]
+    for iteration in iterations:
+        iteration.statements(tuple(dependencies(tests, pure)))
+    agree: ir.Value = ir.const(boolean, True)
+    for a, b in dict.fromkeys((first.new(t), other.new(t)) for t in tests for other in others):
+        if a is not b:
+            agree = builder.op("and", agree, builder.op("eq", a, b))
+    return agree
