@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 
 from corpus.recording import recorded
+from pocl_choice import choose_a_working_pocl
 from toolchains import ARE_DEMANDED
 
 import tack
@@ -26,6 +27,9 @@ LENGTHS = (0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 67)
 HAS_NVRTC = importlib.util.find_spec("cuda") is not None
 if ARE_DEMANDED and not HAS_NVRTC:
     raise RuntimeError("CI must compile the test kernels with NVRTC: install the cuda extra")
+
+if DEVICE.startswith("opencl"):
+    choose_a_working_pocl()
 
 if corpus_folder := os.environ.get("TACK_TEST_CORPUS"):
     planner.make_plan = recorded(planner.make_plan, Path(corpus_folder).resolve())

@@ -65,7 +65,8 @@ def test_gpus_come_first_and_a_broken_driver_hides_no_other(monkeypatch):
         return cl.Buffer(backend_of(None).context, 0, 0)
 
     cpu, gpu = SimpleNamespace(type=cl.device_type.CPU), SimpleNamespace(type=GPU)
-    platforms = [SimpleNamespace(get_devices=f) for f in (lambda: [cpu], broken, lambda: [gpu])]
+    queries = lambda: [cpu], broken, lambda: [gpu]
+    platforms = [SimpleNamespace(get_devices=query, version="OpenCL 1.2") for query in queries]
     monkeypatch.setattr(cl, "get_platforms", lambda: platforms)
     assert driver._devices.__wrapped__() == [gpu, cpu]
 
@@ -182,6 +183,15 @@ def test_a_build_failure_has_the_drivers_log(posing):
         backend = backend_of(device)
         backend.dialect = replace(backend.dialect, group_id="no_such_function()")
         with pytest.raises(RuntimeError, match=r"(?s)'add' did not compile.*no_such_function"):
+            add(tack.zeros(1), tack.zeros(1), 1.0)
+
+
+def test_a_driver_that_does_not_know_the_processor_is_named_as_the_cause(posing):
+    with posing() as device:
+        backend = backend_of(device)
+        complaint = "#error unknown target CPU 'generic'\n"
+        backend.dialect = replace(backend.dialect, prelude=complaint)
+        with pytest.raises(RuntimeError, match=r"older than this processor.*OCL_ICD_VENDORS"):
             add(tack.zeros(1), tack.zeros(1), 1.0)
 
 

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
 import threading
 import time
 import weakref
@@ -19,6 +20,10 @@ from tack.runtime.cpython import keep_forever
 _NO_DEVICE = (
     "OpenCL has no device here: install the OpenCL driver of your GPU, "
     "or PoCL for the CPU with `pip install 'pyopencl[pocl]'`"
+)
+_UNKNOWN_PROCESSOR = (
+    "the driver's compiler is older than this processor. If that is PoCL's wheel, install a newer "
+    "PoCL, such as conda-forge's, and set OCL_ICD_VENDORS to its etc/OpenCL/vendors"
 )
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 
@@ -77,6 +82,8 @@ def checked(function: Callable[..., Any], *arguments: Any, **options: Any) -> An
         # An error that pyopencl itself finds may have only a message.
         if not isinstance(error.what, str) and error.code in _OUT_OF_MEMORY:
             raise status_error(error.code) from error
+        if "unknown target CPU 'generic'" in str(error):
+            raise RuntimeError(_UNKNOWN_PROCESSOR) from error
         raise RuntimeError(str(error)) from error
     finally:
         _calls.pop()
@@ -102,15 +109,25 @@ def devices() -> list[Any]:
 
 @functools.cache
 def _devices() -> list[Any]:
-    # By default PoCL 3.0 vectorizes across a workgroup, and some loads and stores under a
-    # condition then go astray. No build option turns off only that.
-    os.environ.setdefault(POCL_METHOD, "loops")
-    found = [
-        each for platform in _listed(cl.get_platforms) for each in _listed(platform.get_devices)
-    ]
+    platforms = _listed(cl.get_platforms)
+    os.environ.setdefault(POCL_METHOD, _pocl_method(platforms))
+    found = [each for platform in platforms for each in _listed(platform.get_devices)]
     if not found:
         raise RuntimeError(_NO_DEVICE)
     return sorted(found, key=lambda device: not is_gpu(device))
+
+
+def _pocl_method(platforms: list[Any]) -> str:
+    """How it runs a workgroup, which no build option sets.
+
+    By default 3.0 vectorizes, and some accesses under a condition go astray. With `loops` or its
+    default, 7.1 gets barriers wrong. Only the later one has `cbs`.
+    """
+    versions = []
+    for platform in platforms:
+        with contextlib.suppress(cl.Error):
+            versions += re.findall(r"PoCL (\d+)", platform.version)
+    return "cbs" if any(int(version) >= 7 for version in versions) else "loops"
 
 
 def _listed(query: Callable[[], list[Any]]) -> list[Any]:

@@ -53,7 +53,9 @@ def flushed_dtypes(device: Any) -> frozenset[ScalarType]:
 def build_options(device: Any) -> list[str]:
     """The same under fast math: OpenCL's relaxed modes would also drop the tests for NaN."""
     rounding = ["-cl-fp32-correctly-rounded-divide-sqrt"] if rounds_f32_division(device) else []
-    return ["-cl-std=CL1.2", "-w", *rounding]
+    # PoCL 7.1 declares `read_imagef` only under this macro, which OpenCL C 1.2 does not define.
+    images = ["-D__opencl_c_images"] if _is_pocl(device) and device.image_support else []
+    return ["-cl-std=CL1.2", "-w", *rounding, *images]
 
 
 def barrier_options(device: Any) -> list[str]:
@@ -62,7 +64,7 @@ def barrier_options(device: Any) -> list[str]:
     PoCL 3.0 optimizes before it cuts a kernel at its barriers, and then may send a whole workgroup
     down the first thread's side of a branch that follows a barrier under a condition.
     """
-    return ["-cl-opt-disable"] if device.platform.name == "Portable Computing Language" else []
+    return ["-cl-opt-disable"] if _is_pocl(device) else []
 
 
 def max_iterations(device: Any) -> int:
@@ -75,6 +77,10 @@ def max_iterations(device: Any) -> int:
 def max_local_array_bytes(device: Any) -> int:
     """Nor for this. A CPU keeps a whole workgroup's on one thread's stack, which may be 2 MiB."""
     return 4 * 1024 if device.type & cl.device_type.CPU else 64 * 1024
+
+
+def _is_pocl(device: Any) -> bool:
+    return bool(device.platform.name == "Portable Computing Language")
 
 
 def _is_gpu_of(device: Any, vendor: int) -> bool:
