@@ -22,7 +22,15 @@ _MOST_ROUNDS_WITH_ARRAYS, _UNROLL_LIMIT_WITH_ARRAYS = 32, 4_000
 
 
 def simplify(body: ir.Body) -> ir.Body:
-    return _Simplifier(body).rewrite(body)
+    simplifier = _Simplifier(body)
+    body = simplifier.rewrite(body)
+    # A nest such as a stencil's 3 by 3 by 3 shrinks a lot once its inner loops have unrolled.
+    return _Simplifier(body).rewrite(body) if simplifier.kept_a_short_nest else body
+
+
+def _has_few_rounds(loop: ir.For | ir.Loop) -> bool:
+    count = loop.count if isinstance(loop, ir.For) else None
+    return isinstance(count, ir.Const) and count.value <= _FEW_ROUNDS
 
 
 @dataclass(slots=True)
@@ -32,6 +40,7 @@ class _Summary:
     assigned: dict[ir.Local, None] = field(default_factory=dict)  # Of those declared outside.
     size: int = 0
     uses_small_arrays: bool = False
+    loops: list[ir.For | ir.Loop] = field(default_factory=list)  # Those inside it.
 
 
 def _summarize(node: ir.Statement, summaries: dict[ir.Statement, _Summary]) -> _Summary:
@@ -55,6 +64,8 @@ def _summarize(node: ir.Statement, summaries: dict[ir.Statement, _Summary]) -> _
                     summary.size += nested.size * rounds
                     summary.assigned.update(nested.assigned)
                     summary.uses_small_arrays |= nested.uses_small_arrays
+                    summary.loops += nested.loops
+                    summary.loops += [inner] if isinstance(inner, (ir.For, ir.Loop)) else []
     for local in declared:
         summary.assigned.pop(local, None)
     return summary
@@ -76,6 +87,7 @@ class _Simplifier(Rewriter):
         self._current: dict[ir.Local, ir.Value] = {}
         self._blocks: dict[ir.Label, _Merge] = {}
         self._unroll_budget = _UNROLL_LIMIT_PER_KERNEL
+        self.kept_a_short_nest = False
         self._summaries: dict[ir.Statement, _Summary] = {}
         for node in body:
             if ir.bodies_of(node):
@@ -193,6 +205,8 @@ class _Simplifier(Rewriter):
         else:
             limit = _UNROLL_LIMIT
         if size > min(limit, self._unroll_budget):
+            if summary.loops and size <= self._unroll_budget:
+                self.kept_a_short_nest |= all(map(_has_few_rounds, (node, *summary.loops)))
             return False
         self._unroll_budget -= size
         return True
