@@ -7,55 +7,19 @@ import numpy as np
 import pytest
 from engines import DEVICE
 from numpy.testing import assert_array_equal
+from thread_support import integers, run
 
 import tack
-from tack.backends.interpreter import InterpreterBackend
-from tack.codegen.c.cuda import CUDA
-from tack.codegen.threads import as_threads
 from tack.ir import nodes as ir
-from tack.runtime.plan import Plan
 
 on_a_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="too many threads to interpret")
-
-
-class Threads(InterpreterBackend):
-    """Interprets what the C emitter is given, and refuses any index out of bounds."""
-
-    def compile(self, plan, *, is_disjoint):
-        (launch,) = plan.program.launches
-        self.tiling = launch.tiling
-        threads = as_threads(launch, CUDA.shared_atomics, is_disjoint=is_disjoint)
-        lowered = Plan(plan.outline, plan.load_program, unoptimized=threads.body)
-        return super().compile(lowered, is_disjoint=is_disjoint)
-
-
-@pytest.fixture
-def run():
-    """`run(kernel, Tiling, *arguments)` updates the NumPy arrays among the arguments."""
-    backend = Threads()
-    device = tack.Device(backend) if DEVICE == "cpu" else tack.device(DEVICE)
-
-    def run(kernel, tiling, *arguments):
-        with device:
-            arrays = {id(a): tack.array(a) for a in arguments if isinstance(a, np.ndarray)}
-            kernel(*[arrays.get(id(each), each) for each in arguments])
-        assert isinstance(getattr(backend, "tiling", None), tiling) or DEVICE != "cpu"
-        for each in arguments:
-            if id(each) in arrays:
-                each[...] = arrays[id(each)].numpy()
-
-    return run
-
-
-def integers(shape, low=-99, high=99, dtype=np.int32):
-    return np.random.default_rng(0).integers(low, high, shape).astype(dtype)
 
 
 # --- Several iterations in a thread ---
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32])
-def test_interleaved_iterations_each_run_once(run, dtype):
+def test_interleaved_iterations_each_run_once(dtype):
     @tack.kernel
     def step(x):
         for i in range(len(x)):
@@ -68,7 +32,7 @@ def test_interleaved_iterations_each_run_once(run, dtype):
         assert_array_equal(x, expected)
 
 
-def test_interleaved_iterations_of_a_grid_each_run_once(run):
+def test_interleaved_iterations_of_a_grid_each_run_once():
     @tack.kernel
     def number(x):
         for i, j, k in tack.ndindex(x.shape[0], x.shape[1], x.shape[2]):
@@ -80,7 +44,7 @@ def test_interleaved_iterations_of_a_grid_each_run_once(run):
         assert_array_equal(x, 1 + 10_000 * i + 100 * j + k)
 
 
-def test_interleaved_branches_touch_only_what_each_iteration_would(run):
+def test_interleaved_branches_touch_only_what_each_iteration_would():
     @tack.kernel
     def follow(links, values, out, hits):
         for i in range(len(out)):
@@ -103,7 +67,7 @@ def test_interleaved_branches_touch_only_what_each_iteration_would(run):
     assert_array_equal(hits, np.where(links >= 0, 3 + 5 * is_hit, 0))
 
 
-def test_an_interleaved_iteration_sees_its_own_store_under_another_name(run):
+def test_an_interleaved_iteration_sees_its_own_store_under_another_name():
     @tack.kernel
     def twice(a, b):
         for i in range(len(a)):
@@ -116,94 +80,7 @@ def test_an_interleaved_iteration_sees_its_own_store_under_another_name(run):
     assert_array_equal(x, expected)
 
 
-def test_bricks_cover_a_plane_once(run):
-    @tack.kernel
-    def laplace(u, out):
-        for y, x in tack.ndindex((1, u.shape[0] - 1), (1, u.shape[1] - 1)):
-            out[y, x] += u[y - 1, x] + 2 * u[y + 1, x] + 3 * u[y, x - 1] + 5 * u[y, x + 1]
-
-    for shape in itertools.product((3, 5, 6, 7, 13), (3, 40, 129, 130, 161, 162)):
-        u, out = integers(shape), np.ones(shape, np.int32)
-        expected = out.copy()
-        expected[1:-1, 1:-1] += u[:-2, 1:-1] + 2 * u[2:, 1:-1] + 3 * u[1:-1, :-2] + 5 * u[1:-1, 2:]
-        run(laplace, ir.Bricks, u, out)
-        assert_array_equal(out, expected)
-
-
-def test_bricks_cover_a_volume_once_with_its_edges_tested_inside(run):
-    @tack.kernel
-    def differences(u, out):
-        for z, y, x in tack.ndindex(u.shape[0], u.shape[1], u.shape[2]):
-            if 0 < z < u.shape[0] - 1 and 0 < y < u.shape[1] - 1:
-                out[z, y, x] += u[z + 1, y, x] - 2 * u[z - 1, y, x] + 3 * u[z, y + 1, x]
-                out[z, y, x] -= u[z, y - 1, x]
-
-    for shape in [(1, 1, 1), (3, 3, 131), (4, 4, 5), (5, 3, 130), (9, 7, 19)]:
-        u, out = integers(shape), np.ones(shape, np.int32)
-        expected = out.copy()
-        expected[1:-1, 1:-1] += u[2:, 1:-1] - 2 * u[:-2, 1:-1] + 3 * u[1:-1, 2:] - u[1:-1, :-2]
-        run(differences, ir.Bricks, u, out)
-        assert_array_equal(out, expected)
-
-
-def test_a_bricks_iterations_each_take_their_own_branch(run):
-    @tack.kernel
-    def relax(u, wet, out, radius):
-        for y, x in tack.ndindex(u.shape[0], u.shape[1]):
-            if y == 0 or y == u.shape[0] - 1 or x == 0 or x == u.shape[1] - 1:
-                out[y, x] = u[y, x]
-                continue
-            total = u[y, x - 1]
-            if wet[y, x]:
-                if (x - 20) * (x - 20) + (y - 12) * (y - 12) < radius * radius:
-                    total += 2 * u[y - 1, x]
-                else:
-                    total += 3 * u[y + 1, x]
-            if (x + y) % 2:
-                total += 5 * u[y, x + 1]
-            out[y, x] += total
-
-    for shape, radius in itertools.product([(2, 9), (9, 3), (27, 40)], (0, 11, 99)):
-        u, wet, out = integers(shape), integers(shape, 0, 3), np.ones(shape, np.int32)
-        y, x = np.indices(shape)
-        is_inside = (x - 20) ** 2 + (y - 12) ** 2 < radius**2
-        across = np.where(is_inside, 2 * np.roll(u, 1, 0), 3 * np.roll(u, -1, 0))
-        total = np.roll(u, 1, 1) + (wet > 0) * across + (x + y) % 2 * 5 * np.roll(u, -1, 1)
-        expected = u.copy()
-        expected[1:-1, 1:-1] = 1 + total[1:-1, 1:-1]
-        run(relax, ir.Bricks, u, wet, out, radius)
-        assert_array_equal(out, expected)
-
-
-def test_a_periodic_stencil_with_flat_addresses_gets_bricks(run):
-    @tack.kernel
-    def wrapped(u, out, nz, ny, nx):
-        for z, y, x in tack.ndindex(nz, ny, nx):
-            total = u[(z * ny + y) * nx + (x + 1) % nx] + 2 * u[(z * ny + y) * nx + (x - 1) % nx]
-            total += 3 * u[(z * ny + (y + 1) % ny) * nx + x]
-            total += 5 * u[(z * ny + (y - 1 + ny) % ny) * nx + x]
-            total += 7 * u[((z - 2) % nz * ny + y) * nx + x]
-            out[(z * ny + y) * nx + x] += total
-
-    for shape in [(1, 1, 1), (2, 2, 2), (3, 4, 131), (5, 7, 9)]:
-        u, out = integers(shape), np.ones(shape, np.int32)
-        steps = [(1, -1, 2), (2, 1, 2), (3, -1, 1), (5, 1, 1), (7, 2, 0)]
-        run(wrapped, ir.Bricks, u.ravel(), out.ravel(), *shape)
-        assert_array_equal(out, 1 + sum(w * np.roll(u, by, axis) for w, by, axis in steps))
-
-
-def test_planes_of_components_are_no_stencil(run):
-    @tack.kernel
-    def total(f, out):
-        for y, x in tack.ndindex(out.shape[0], out.shape[1]):
-            out[y, x] = f[0, y, x] + f[1, y, x] + f[2, y, x] + f[3, y, x] + f[4, y, x]
-
-    f, out = integers((5, 9, 70)), np.zeros((9, 70), np.int32)
-    run(total, ir.Interleaved, f, out)
-    assert_array_equal(out, f.sum(axis=0))
-
-
-def test_patches_cover_an_image_once(run):
+def test_patches_cover_an_image_once():
     @tack.kernel
     def digits(out):
         for row, column in tack.ndindex(out.shape[0], out.shape[1]):
@@ -220,7 +97,7 @@ def test_patches_cover_an_image_once(run):
 
 
 @pytest.mark.workgroups
-def test_a_loop_that_asks_for_its_thread_keeps_its_order(run):
+def test_a_loop_that_asks_for_its_thread_keeps_its_order():
     @tack.kernel
     def places(out):
         for i in range(len(out)):
@@ -251,7 +128,7 @@ def scatter_by(op):
 
 @pytest.mark.parametrize("op", UFUNCS)
 @pytest.mark.parametrize("dtype", ATOMIC_TYPES)
-def test_an_array_is_accumulated_whether_or_not_a_copy_fits(run, op, dtype):
+def test_an_array_is_accumulated_whether_or_not_a_copy_fits(op, dtype):
     scatter, capacity = scatter_by(op), 16 * 1024 // np.dtype(dtype).itemsize
     for length in (1, 257, capacity, capacity + 1):
         bins, values = integers(300, -1 - length // 4, length), integers(300, 0, dtype=dtype)
@@ -266,7 +143,7 @@ def test_an_array_is_accumulated_whether_or_not_a_copy_fits(run, op, dtype):
 @on_a_gpu
 @pytest.mark.parametrize("dtype", ATOMIC_TYPES)
 @pytest.mark.parametrize("length", [200, 50_000])
-def test_runs_of_equal_indices_with_gaps_add_up(run, dtype, length):
+def test_runs_of_equal_indices_with_gaps_add_up(dtype, length):
     scatter, random = scatter_by("add"), np.random.default_rng(1)
     for longest, gaps in itertools.product((1, 3, 70), (0, 0.3, 0.9)):
         bins = np.repeat(
@@ -278,7 +155,7 @@ def test_runs_of_equal_indices_with_gaps_add_up(run, dtype, length):
         assert_array_equal(out, np.bincount(bins[bins >= 0], values[bins >= 0], length))
 
 
-def test_a_threads_totals_reach_their_elements_only_if_it_updated_them(run, monkeypatch):
+def test_a_threads_totals_reach_their_elements_only_if_it_updated_them(monkeypatch):
     monkeypatch.setattr("tack.ir.passes.gpu.tiling._MOST_GATHERING_GROUPS", 2)
 
     @tack.kernel
@@ -296,7 +173,7 @@ def test_a_threads_totals_reach_their_elements_only_if_it_updated_them(run, monk
         assert least.tolist() == [500, x.min() if at == 1 else 500]
 
 
-def test_a_loop_that_may_wait_for_another_iteration_keeps_its_order(run):
+def test_a_loop_that_may_wait_for_another_iteration_keeps_its_order():
     @tack.kernel
     def wait(flags, total):
         for i in range(len(flags)):
@@ -308,7 +185,7 @@ def test_a_loop_that_may_wait_for_another_iteration_keeps_its_order(run):
     assert total[0] == 600 and (flags == 3).all()
 
 
-def test_gathering_keeps_the_sign_of_a_zero_sum(run):
+def test_gathering_keeps_the_sign_of_a_zero_sum():
     @tack.kernel
     def add(x, out):
         for i in range(len(x)):
@@ -320,7 +197,7 @@ def test_gathering_keeps_the_sign_of_a_zero_sum(run):
     assert np.signbit(out).tolist() == [False, True, True, False, True]
 
 
-def test_an_iteration_sees_its_own_atomic_among_its_neighbours(run):
+def test_an_iteration_sees_its_own_atomic_among_its_neighbours():
     @tack.kernel
     def count(cells, seen):
         for i in range(len(seen)):
@@ -332,7 +209,7 @@ def test_an_iteration_sees_its_own_atomic_among_its_neighbours(run):
     assert (cells == 5).all() and seen.min() >= 1
 
 
-def test_an_iteration_sees_its_own_atomic_under_another_name(run):
+def test_an_iteration_sees_its_own_atomic_under_another_name():
     @tack.kernel
     def bump(a, b, seen):
         for i in range(len(a)):
@@ -351,7 +228,7 @@ EDGES = [0, 1, 2, 3, 7, 200, 2**16, 2**30 + 1, 2**31 - 2, 2**31 - 1]
 EDGES += [-(2**31), *(-each for each in EDGES[1:])]
 
 
-def test_remainders_of_sums_are_pythons(run):
+def test_remainders_of_sums_are_pythons():
     @tack.kernel
     def wrap(a, b, n, out):
         for i in range(len(a)):
@@ -370,7 +247,7 @@ def test_remainders_of_sums_are_pythons(run):
         assert out[:, i].tolist() == [s % p if p else 0 for s, p in zip(sums, periods, strict=True)]
 
 
-def test_divisions_by_an_argument_are_pythons(run):
+def test_divisions_by_an_argument_are_pythons():
     @tack.kernel
     def divide(a, n, out):
         for i in range(len(a)):
@@ -400,7 +277,7 @@ def test_divisions_by_an_argument_are_pythons(run):
 
 
 @pytest.mark.parametrize("first", [0, 1])
-def test_an_indexs_neighbours_round_a_period_are_pythons(run, first):
+def test_an_indexs_neighbours_round_a_period_are_pythons(first):
     start = tack.constant(first)
 
     @tack.kernel
@@ -422,7 +299,7 @@ def test_an_indexs_neighbours_round_a_period_are_pythons(run, first):
         assert_array_equal(out, expected)
 
 
-def test_guarded_roots_and_quotients(run):
+def test_guarded_roots_and_quotients():
     @tack.kernel
     def safe(x, out):
         for i in range(len(x)):
@@ -447,7 +324,7 @@ def test_guarded_roots_and_quotients(run):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float64])
 @pytest.mark.parametrize("is_output", [False, True])
-def test_a_long_table_is_read_twice(run, dtype, is_output):
+def test_a_long_table_is_read_twice(dtype, is_output):
     @tack.kernel
     def twice(table, out):
         for i in range(1):

@@ -8,6 +8,7 @@ from tack.ir.analysis.workgroups import check_barriers
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import expand_arithmetic
 from tack.ir.passes.gpu.divisions import multiply_for_divisions
+from tack.ir.passes.gpu.grids import recover_grids
 from tack.ir.passes.gpu.guards import guard_slow_arms
 from tack.ir.passes.gpu.tiling import tile
 from tack.ir.passes.narrow import narrow_integers
@@ -21,6 +22,7 @@ from tack.ir.verifier import verify
 PASSES: tuple[Callable[[ir.Body], ir.Body], ...] = (
     simplify,
     absorb_short_axes,
+    recover_grids,
     remove_dead_code,
     shortcut_wraparound,
     narrow_integers,
@@ -31,7 +33,7 @@ PASSES: tuple[Callable[[ir.Body], ir.Body], ...] = (
     remove_dead_code,
 )
 _FOR_CPUS = (absorb_short_axes, shortcut_wraparound)
-_FOR_GPUS = (multiply_for_divisions, guard_slow_arms)
+_FOR_GPUS = (recover_grids, multiply_for_divisions, guard_slow_arms)
 
 
 def optimize(body: ir.Body, *, is_for_gpu: bool = False) -> ir.Body:

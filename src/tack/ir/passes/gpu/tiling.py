@@ -20,7 +20,7 @@ from tack.ir.passes.expand import extremum
 from tack.ir.types import boolean, i64
 
 _MOST_INTERLEAVED = 640  # Statements, of all the iterations together.
-_MOST_IN_A_BRICK = 1_000
+_MOST_IN_A_BRICK = 1_200
 _MOST_DEEP, _BYTES_IN_FLIGHT = 8, 32
 _LONG_ROW = 4 * ir.SUBGROUP_SIZE  # From here, idle threads cost less than alignment gains.
 _PATCH_ROWS = 4
@@ -97,53 +97,58 @@ def _patches(_: Builder, loop: ir.Parallel) -> _Choice | None:
     return (ir.Patches(_PATCH_ROWS), None) if is_uneven else None
 
 
-def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
+def brick_sides(loop: ir.Parallel) -> tuple[int, ...] | None:
     """For stencils, whose iterations load much of what those in the next rows load."""
     if len(loop.indices) < 2 or not _can_interleave(loop.body):
         return None
-    *outer, width = loop.counts
-    if isinstance(width, ir.Const) and width.value < ir.SUBGROUP_SIZE:
+    if isinstance(width := loop.counts[-1], ir.Const) and width.value < ir.SUBGROUP_SIZE:
         return None  # A subgroup would span several bricks, and its accesses would have gaps.
-    sums = Sums(loop.body)
-    axes = _stencil_axes(loop, sums)
-    # A column of 8, or a square of 2 by 2, was quickest on an H100.
-    depth = _depth(8 if len(axes) == 1 else 4, size_of(loop.body), _MOST_IN_A_BRICK)
+    axes = _stencil_axes(loop, Sums(loop.body))
+    depth = _depth(_MOST_DEEP, size_of(loop.body), _MOST_IN_A_BRICK)
     if not axes or depth == 1:
         return None
     sides = [1] * len(loop.indices)
     for doubling in range(depth.bit_length() - 1):
         sides[axes[doubling % len(axes)]] *= 2
+    return tuple(sides)
+
+
+def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
+    if not (sides := brick_sides(loop)):
+        return None
+    *outer, width = loop.counts
     grid = [builder.parts(count, side) for count, side in zip(outer, sides, strict=False)]
+    rows = next(count for count, side in zip(outer, sides, strict=False) if side > 1)
 
     # With few rows, padding could make more threads than iterations, and too many to launch.
     is_padded = builder.op(
         "and",
         builder.op("le", ir.const(i64, _LONG_ROW), width),
-        builder.op("le", ir.const(i64, 4), outer[axes[0]]),
+        builder.op("le", ir.const(i64, 4), rows),
     )
-    start = ir.const(i64, _first_column(loop, sums) % ir.SUBGROUP_SIZE)
+    start = ir.const(i64, _first_column(loop) % ir.SUBGROUP_SIZE)
     subgroups = builder.parts(builder.op("add", width, start), ir.SUBGROUP_SIZE)
     padded = builder.with_number("mul", subgroups, ir.SUBGROUP_SIZE)
     grid.append(builder.op("select", is_padded, padded, width))
     lead = builder.op("select", is_padded, start, ir.const(i64, 0))
     groups = builder.parts(builder.product(grid), ir.WORKGROUP_SIZE)
-    return ir.Bricks(tuple(sides), tuple(grid), lead), groups
+    return ir.Bricks(sides, tuple(grid), lead), groups
 
 
 def _stencil_axes(loop: ir.Parallel, sums: Sums) -> list[int]:
     """Those, other than the last, whose index is used with several offsets.
 
-    Flat indices and remainders hide the offsets. Then more than three rows suggest a second axis.
+    Flat indices and remainders hide the offsets. Then the rows that are loaded say how many.
     """
     found = [sums.of(node) for node in ir.walk(loop.body) if isinstance(node, ir.Op)]
-    axes = [
-        axis
-        for axis, index in enumerate(loop.indices[:-1])
-        if len({each.offset for each in found if each.terms == {(index, 1)}} - {0}) > 1
+    offsets = [
+        {each.offset for each in found if each.terms == {(index, 1)}} - {0}
+        for index in loop.indices[:-1]
     ]
-    if axes or not (rows := _rows_of_a_cross(loop, sums)):
-        return axes
-    return list(range(len(loop.indices) - 1))[-2 if rows > 3 else -1 :]
+    outer, rows = list(range(len(offsets))), _rows_of_a_cross(loop, sums)
+    if rows > max(1 + sum(map(len, offsets)), 3):
+        return outer[-2:]
+    return [axis for axis in outer if len(offsets[axis]) > 1] or (outer[-1:] if rows else [])
 
 
 def _rows_of_a_cross(loop: ir.Parallel, sums: Sums) -> int:
@@ -160,8 +165,9 @@ def _rows_of_a_cross(loop: ir.Parallel, sums: Sums) -> int:
     return 0
 
 
-def _first_column(loop: ir.Parallel, sums: Sums) -> int:
+def _first_column(loop: ir.Parallel) -> int:
     """Of the stores. If a subgroup started there, at 1, each would straddle two cache lines."""
+    sums = Sums(loop.body)
     places = [sums.of(node.index) for node in _accesses(loop.body) if isinstance(node, ir.Store)]
     return next((place.offset for place in places if (loop.indices[-1], 1) in place.terms), 0)
 
@@ -198,11 +204,11 @@ def _can_interleave(body: ir.Body) -> bool:
     """Branches become masks, and nothing else may be in the way."""
     for node in ir.walk(body):
         match node:
-            case ir.For() | ir.Loop() | ir.Block() | ir.Print():
+            case ir.For() | ir.Loop() | ir.Block() | ir.Print() | ir.Accumulate():
                 return False
             case ir.Load() | ir.Store() if node.buffer.space is ir.Space.PRIVATE:
                 return False
-    return True
+    return not uses_workgroup(body)
 
 
 def _depth(most: int, each: int, limit: int) -> int:
