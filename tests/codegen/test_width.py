@@ -122,6 +122,19 @@ def test_four_vectors_compute_what_numpy_does(bits):
         np.testing.assert_allclose(angles, np.sin(np.float32(1e9) * (h & 3).astype("f")), 1e-6)
 
 
+@pytest.mark.parametrize("bits", REGISTER_BITS)
+@pytest.mark.parametrize("period", [16, 32, 33, 64, 128])
+def test_a_period_may_be_shorter_than_four_vectors(load, bits, period):
+    head = f"for i in range(len(x)):\n        c = y[(i + n) % {period}]"
+    chain = with_rounds(load, "a = 3.7 * a * (1 - a)", head=head, tail="x[i] = a + c")
+    assert vectors(chain, F32, F32, 9, bits=bits) == 4
+    for shift in (0, 7):
+        x, y = np.zeros(300, np.float32), np.arange(128, dtype=np.float32)
+        with cpu(bits, "auto"):
+            chain(x, y, shift)
+        assert_array_equal(x, (np.arange(300) + shift) % period)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
 def test_a_loop_spills_its_vectors_to_aligned_slots(load):
     names = [f"v{k}" for k in range(40)]

@@ -42,7 +42,7 @@ def speculate(
         return all(map(can_restart, ir.walk((node,)) if isinstance(node, ir.For) else (node,)))
 
     early = set(takewhile(can_restart_in, statements))
-    if not any(_is_edge(node) and shape.varies(node) for node in early if isinstance(node, ir.Op)):
+    if not any(isinstance(n, ir.Op) and _is_edge(n, lanes) and shape.varies(n) for n in early):
         return None
     speculator = _Speculator(loop, shape, ranges, lanes, early)
     # LLVM moves a load out of the loop only from before the first check.
@@ -69,17 +69,18 @@ def repeatable_in(body: ir.Body, *, is_disjoint: bool) -> Callable[[ir.Statement
     return is_repeatable
 
 
-def _is_edge(node: ir.Op) -> bool:
+def _is_edge(node: ir.Op, lanes: int) -> bool:
     """Whether, as its operand counts up, the result jumps only now and then."""
-    last = node.operands[-1]
+    # A check could miss a period that is shorter than the vector, as `&` comes full circle.
+    last, fewest = node.operands[-1], max(FEWEST_IN_PERIOD, lanes)
     period = int(last.value) if isinstance(last, ir.Const) and last.type.is_integer else None
     match node.op:
         case "quot":
-            return period is None or period >= FEWEST_IN_PERIOD
+            return period is None or period >= fewest
         case "shr":
-            return period is not None and 1 << period >= FEWEST_IN_PERIOD
+            return period is not None and 1 << period >= fewest
         case "and":
-            return period is not None and period + 1 >= FEWEST_IN_PERIOD and _is_low_bits(period)
+            return period is not None and period + 1 >= fewest and _is_low_bits(period)
         case op:
             return op in COMPARISONS and last.type.is_integer
 
@@ -217,7 +218,7 @@ class _Speculator(Rewriter):
             self._forbid_wrapping(node.operands[0])
         elif node.op in COMPARISONS:
             self._check_comparison(node)
-        elif _is_edge(node) and strides == [1, 0]:
+        elif _is_edge(node, self._lanes) and strides == [1, 0]:
             self._check_period(node)
         else:
             return None
