@@ -73,6 +73,21 @@ def test_a_bricks_iterations_each_take_their_own_branch():
         assert_array_equal(out, expected)
 
 
+@pytest.mark.parametrize("test", ["tack.sqrt(tack.f32(x * x + y * y)) > r", "1.0 / r > 1.0"])
+def test_a_shared_test_holds_where_a_bricks_first_iteration_skips_it(load, test):
+    kernel = load(f"""
+        @tack.kernel
+        def add_rows(u, wet, out, r):
+            for y, x in tack.ndindex((1, u.shape[0] - 1), u.shape[1]):
+                if wet[y, x]:
+                    if {test}:
+                        out[y, x] = u[y - 1, x] + u[y + 1, x]
+        """).add_rows
+    u, wet, out = integers((18, 35)), integers((18, 35), 0, 2), np.zeros((18, 35), np.int32)
+    run(kernel, ir.Bricks, u, wet, out, 0.5)
+    assert_array_equal(out[1:-1], (u[:-2] + u[2:]) * wet[1:-1])
+
+
 def test_a_periodic_stencil_with_flat_addresses_gets_bricks():
     @tack.kernel
     def wrapped(u, out, nz, ny, nx):
@@ -156,10 +171,24 @@ class Int(int):
         return Int(int(self) - other)
 
 
+@pytest.fixture
+def launched(monkeypatch):
+    """The number of axes of each launch that had iterations."""
+    axes, size_of = [], Step.size
+
+    def size(step, scalars):
+        found = size_of(step, scalars)
+        axes.extend([len(step.counts)] * bool(found.iterations))
+        return found
+
+    monkeypatch.setattr(Step, "size", size)
+    return axes
+
+
 @pytest.mark.parametrize("way, has_grid", WAYS_TO_TAKE_AN_INDEX_APART.items())
-def test_a_flat_loop_has_pythons_coordinates_whatever_its_sizes(load, way, has_grid):
+def test_a_flat_loop_has_pythons_coordinates_whatever_its_sizes(load, launched, way, has_grid):
     step = load(FLAT.format(way)).step
-    whole, ragged = [(528, 33, 8), (315, 33, 9), (297, 33, 9)], [(265, 33, 8), (40, 33, 8)]
+    whole, ragged = [(315, 33, 9), (528, 33, 8), (297, 33, 9)], [(265, 33, 8), (40, 33, 8)]
     for count, nx, ny in [*whole, *ragged, (0, 0, 0), (9, 0, 8), (9, 33, 0), (264, -33, -8)]:
         u, out = integers(count + 7), np.ones(count + 1, np.int64)
         expected = out.copy()
@@ -167,8 +196,9 @@ def test_a_flat_loop_has_pythons_coordinates_whatever_its_sizes(load, way, has_g
             exec(way, names := {"i": Int(i), "nx": nx, "ny": ny})
             around = u[i : i + 3].sum() + u[[(i + 1) % 7, i + 1 + (nx & 3), i + 1 + (ny & 3)]].sum()
             expected[i] += ((names["z"] * 100 + names["y"]) * 100 + names["x"]) * 1000 + around
-        run(step, ir.Bricks if has_grid else ir.Interleaved, u, out, count, nx, ny)
+        run(step, object, u, out, count, nx, ny)
         assert_array_equal(out, expected)
+    assert (max(launched) > 1) == has_grid
 
 
 @tack.kernel
@@ -184,17 +214,13 @@ def wrap_around(u, out, nx, ny, nz):
         )
 
 
-@pytest.mark.parametrize(
-    "shape, is_grid", [((5, 3, 33), True), ((1, 3, 33), False), ((5, 3, 9), False)]
-)
-def test_a_flat_loop_runs_as_a_grid_unless_that_is_thin(monkeypatch, shape, is_grid):
-    sizes, size_of = [], Step.size
-    monkeypatch.setattr(Step, "size", lambda *each: sizes.append(size_of(*each)) or sizes[-1])
+@pytest.mark.parametrize("shape, axes", [((5, 3, 33), 3), ((1, 3, 33), 1), ((5, 3, 9), 1)])
+def test_a_flat_loop_runs_as_a_grid_unless_that_is_thin(launched, shape, axes):
     u, out = integers(shape), np.ones(shape, np.int32)
     run(wrap_around, ir.Bricks, u.ravel(), out.ravel(), *shape[::-1])
     steps = [(1, -1, 2), (2, 1, 2), (3, -1, 1), (5, 1, 1), (7, -1, 0), (11, 1, 0)]
     assert_array_equal(out, 1 + sum(w * np.roll(u, by, axis) for w, by, axis in steps))
-    assert [size.iterations for size in sizes] == ([u.size, 0] if is_grid else [0, u.size])
+    assert launched == [axes]
 
 
 @pytest.mark.parametrize("integer", [int, np.int64])

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from tack.codegen.threads.addresses import share_addresses
-from tack.codegen.threads.edges import all_agree, edge_tests
+from tack.codegen.threads.edges import shared_answers
 from tack.codegen.threads.gathering import run_in_rounds
 from tack.codegen.threads.lockstep import run_side_by_side
 from tack.codegen.threads.thread import Thread, divided
@@ -59,7 +59,7 @@ def _interleaved(thread: Thread, depth: int) -> None:
     if len(counts) > 1:
         is_whole = builder.op("and", is_whole, builder.with_number("le", thread.total, u32.highest))
     with builder.when(is_whole):
-        run_side_by_side(thread, [divided(builder, each, counts, u32) for each in positions])
+        run_side_by_side(thread, [divided(builder, each, counts, u32) for each in positions], {})
     with builder.otherwise(), builder.count(ir.const(i32, depth), is_cold=True) as turn:
         step = builder.cast(builder.with_number("mul", turn, ir.WORKGROUP_SIZE), i64)
         position = builder.op("add", first, step)
@@ -81,9 +81,9 @@ def _bricks(thread: Thread, bricks: ir.Bricks) -> None:
         for offsets in itertools.product(*map(range, sides))
     ]
     with builder.when(thread.are_within(corner, counts)):
-        tests, is_whole = edge_tests(thread.loop), thread.are_within(points[-1], counts)
-        with builder.when(builder.op("and", is_whole, all_agree(thread, points, tests))):
-            run_side_by_side(thread, points, tests)
+        answers, all_agree = shared_answers(thread, points)
+        with builder.when(builder.op("and", thread.are_within(points[-1], counts), all_agree)):
+            run_side_by_side(thread, points, answers)
         turns = ir.const(i32, math.prod(sides))
         with builder.otherwise(), builder.count(turns, is_cold=True) as turn:
             point = at(divided(builder, turn, [ir.const(i64, side) for side in sides], u32))

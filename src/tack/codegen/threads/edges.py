@@ -14,7 +14,24 @@ from tack.ir.types import boolean
 _SMOOTH_OPS = COMPARISONS | {"add", "sub", "mul", "fma", "div", "sqrt", "neg", "abs", "select"}
 
 
-def edge_tests(loop: ir.Parallel) -> list[ir.Value]:
+def shared_answers(
+    thread: Thread, points: Sequence[Sequence[ir.Value]]
+) -> tuple[dict[ir.Value, ir.Value], ir.Value]:
+    """Each such test's answer at the first point, and whether all the other points agree."""
+    builder, tests = thread.builder, _edge_tests(thread.loop)
+    pure: dict[ir.Value, ir.Op | ir.Call]
+    pure = {node: node for node in ir.walk(thread.loop.body) if isinstance(node, ir.Op)}
+    first, *others = iterations = [Iteration(thread, point) for point in points]
+    for iteration in iterations:
+        iteration.statements(tuple(dependencies(tests, pure)))
+    agree: ir.Value = ir.const(boolean, True)
+    for a, b in dict.fromkeys((first.new(t), other.new(t)) for t in tests for other in others):
+        if a is not b:
+            agree = builder.op("and", agree, builder.op("eq", a, b))
+    return {test: first.new(test) for test in tests}, agree
+
+
+def _edge_tests(loop: ir.Parallel) -> list[ir.Value]:
     """The conditions of the branches with accesses that follow smoothly from the indices."""
     rough = changing_values(loop) - set(loop.indices)
     for node in ir.walk(loop.body):
@@ -30,19 +47,3 @@ def _is_smooth(node: ir.Op) -> bool:
     if node.op == "cast":
         return node.type.bits >= 32
     return node.op in _SMOOTH_OPS or node.type is boolean
-
-
-def all_agree(
-    thread: Thread, points: Sequence[Sequence[ir.Value]], tests: Sequence[ir.Value]
-) -> ir.Value:
-    builder = thread.builder
-    pure: dict[ir.Value, ir.Op | ir.Call]
-    pure = {node: node for node in ir.walk(thread.loop.body) if isinstance(node, ir.Op)}
-    first, *others = iterations = [Iteration(thread, point) for point in points]
-    for iteration in iterations:
-        iteration.statements(tuple(dependencies(tests, pure)))
-    agree: ir.Value = ir.const(boolean, True)
-    for a, b in dict.fromkeys((first.new(t), other.new(t)) for t in tests for other in others):
-        if a is not b:
-            agree = builder.op("and", agree, builder.op("eq", a, b))
-    return agree

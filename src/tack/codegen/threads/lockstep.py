@@ -5,7 +5,7 @@ cannot know that, and would finish one iteration's stores before it starts the n
 """
 
 import functools
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
@@ -17,32 +17,32 @@ _ALWAYS = ir.const(boolean, True)
 _WRITES = (ir.Store, ir.Atomic)
 
 _Lane = tuple[Iteration, ir.Value]  # With whether it takes the branch at hand.
+_Answers = Mapping[ir.Value, ir.Value]  # To the conditions that are the same at all points.
 
 
 def run_side_by_side(
-    thread: Thread, points: Sequence[Sequence[ir.Value]], agreed: Container[ir.Value] = ()
+    thread: Thread, points: Sequence[Sequence[ir.Value]], answers: _Answers
 ) -> None:
-    """The `agreed` conditions are known to be the same at all points."""
     lanes: list[_Lane] = [(Iteration(thread, indices), _ALWAYS) for indices in points]
-    _body(thread.builder, thread.loop.body, lanes, agreed)
+    _body(thread.builder, thread.loop.body, lanes, answers)
 
 
-def _body(builder: Builder, body: ir.Body, lanes: list[_Lane], agreed: Container[ir.Value]) -> None:
+def _body(builder: Builder, body: ir.Body, lanes: list[_Lane], answers: _Answers) -> None:
     for step in _steps(body):
         if not (isinstance(branch := step[0], ir.If) and ir.buffers_of(step)):
             for iteration, mask in lanes:
                 for node in step:
                     builder.span = node.span
                     _masked(builder, iteration, node, mask)
-        elif branch.condition in agreed:
-            with builder.when(lanes[0][0].new(branch.condition)):
-                _body(builder, branch.then, lanes, agreed)
+        elif branch.condition in answers:
+            with builder.when(answers[branch.condition]):
+                _body(builder, branch.then, lanes, answers)
             with builder.otherwise():
-                _body(builder, branch.otherwise, lanes, agreed)
+                _body(builder, branch.otherwise, lanes, answers)
         else:
             taken = [each.new(branch.condition) for each, _ in lanes]
-            _arm(builder, branch.then, lanes, taken, agreed)
-            _arm(builder, branch.otherwise, lanes, [builder.op("not", c) for c in taken], agreed)
+            _arm(builder, branch.then, lanes, taken, answers)
+            _arm(builder, branch.otherwise, lanes, [builder.op("not", c) for c in taken], answers)
 
 
 def _steps(body: ir.Body) -> Iterator[ir.Body]:
@@ -62,13 +62,13 @@ def _arm(
     body: ir.Body,
     lanes: list[_Lane],
     conditions: list[ir.Value],
-    agreed: Container[ir.Value],
+    answers: _Answers,
 ) -> None:
     if body:
         masks = [builder.op("and", c, mask) for c, (_, mask) in zip(conditions, lanes, strict=True)]
         masked = [(lane[0], mask) for lane, mask in zip(lanes, masks, strict=True)]
         with builder.when(functools.reduce(functools.partial(builder.op, "or"), masks)):
-            _body(builder, body, masked, agreed)
+            _body(builder, body, masked, answers)
 
 
 def _masked(builder: Builder, iteration: Iteration, node: ir.Statement, mask: ir.Value) -> None:

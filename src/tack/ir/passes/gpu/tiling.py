@@ -138,7 +138,8 @@ def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
 def _stencil_axes(loop: ir.Parallel, sums: Sums) -> list[int]:
     """Those, other than the last, whose index is used with several offsets.
 
-    Flat indices and remainders hide the offsets. Then the rows that are loaded say how many.
+    Flat indices and remainders hide the offsets. The loads at one column still show them: three,
+    such as `i - nx`, `i` and `i + nx`, come from one axis, and any more from a second.
     """
     found = [sums.of(node) for node in ir.walk(loop.body) if isinstance(node, ir.Op)]
     offsets = [
