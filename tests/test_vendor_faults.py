@@ -33,6 +33,40 @@ def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
     assert re.findall(r"\b(mul|add|fma)(\.rn)?\.f\d\d", ptx) == [("mul", ".rn"), ("add", ".rn")]
 
 
+def test_no_address_is_built_from_a_sum_that_wrapped(device):
+    @tack.kernel
+    def delicate(rows, columns, a, pairs, others, shifted, first, second):
+        """NVRTC needs all of these accesses before it goes wrong."""
+        for c, r in tack.ndindex(columns, rows):
+            i = r * columns + c
+            x = min(a[c % 13], 12)
+            own = tack.local_array(tack.i64, 5)
+            at = int(i + 2147483645) + 2147483648
+            for k in range(2):
+                own[k] = (a[at] if 0 <= at < a.size else i) + tack.i64(k)
+            w = 0
+            while w < c:
+                x = tack.i64(own[i] if 0 <= i < 5 else i)
+                if w <= i:
+                    break
+                elif c >= x:
+                    pairs[r, c] ^= others[i + 1]
+            shifted[i + 9] = own[0]
+            first[r, c] = x
+            second[r, c] = own[r]
+
+    def arguments():
+        pairs = [tack.zeros(shape, tack.vec(2, tack.i64), layout="soa") for shape in ((2, 13), 20)]
+        grids = [tack.zeros((2, 14), tack.i64) for _ in range(3)]
+        return 1, 5, tack.array(np.arange(70, 83)), *pairs, *grids
+
+    delicate(*(each := arguments()))
+    assert each[-1].numpy()[0, :5].tolist() == [0, 1, 2, 70, 71]
+    with ptx_device():
+        ptx = tack.inspect(delicate, *arguments())
+    assert not re.search(r"add\.s64.* -\d{11};", ptx)  # Which takes 2^31 elements off again.
+
+
 def test_the_scheduler_reads_the_fine_clock_where_the_system_has_one(monkeypatch):
     monkeypatch.setattr(time, "CLOCK_UPTIME_RAW", 8, raising=False)  # As on macOS.
     assert "@clock_gettime(i64 8," in scheduler.source()

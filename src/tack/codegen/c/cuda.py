@@ -7,6 +7,7 @@ from tack.ir.types import boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u6
 _PRELUDE = r"""
 // ptxas 12.0 to 13.2 widens the result of neg.s16 and abs.s16 without sign-extending it again.
 // Hiding the 32-bit result stops NVVM from narrowing any arithmetic to those instructions.
+// It also keeps a sum that may have wrapped out of addresses.
 static __device__ __forceinline__ unsigned tack_opaque(unsigned x) {
   asm("" : "+r"(x));
   return x;
@@ -159,7 +160,7 @@ CUDA = Dialect(
     record="tack_record<{type}, {count}>",
     reload="tack_reload({0})",
     aggregated_add="tack_aggregated_add({address}, {record});",
-    narrow_result="tack_opaque({0})",
+    opaque="tack_opaque({0})",
     subgroup={
         "ballot": "__ballot_sync(~0u, {0})",
         "shuffle": "__shfl_sync(~0u, {0}, {1})",

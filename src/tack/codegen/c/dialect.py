@@ -22,6 +22,7 @@ class Passing(NamedTuple):
 
 
 DIRECT = Passing("{type} {name}")
+TRANSPARENT = "({0})"  # For a compiler from which nothing has to be `opaque`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,7 @@ class Dialect:
     record: str  # An aligned struct with an array `at`: {type}, {count}. Empty if it gains nothing.
     reload: str  # Loads from an address, and reuses no earlier load: {0}
     aggregated_add: str  # Adds a record to memory, and gives no result: {address}, {record}
-    narrow_result: str  # Applied to 8-bit and 16-bit arithmetic while it has 32 bits: {0}
+    opaque: str  # Hides how a 32-bit integer was computed, where a compiler misuses that: {0}
     subgroup: Mapping[str, str]  # By intrinsic. Empty without subgroups.
     sample: str  # {0} is the handle, and {image} the texture's own parameter.
     print: str  # {arguments}

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from tack.codegen.c.dialect import Dialect, Passing
+from tack.codegen.c.dialect import TRANSPARENT, Dialect, Passing
 from tack.codegen.c.expressions import as_bits
 from tack.codegen.c.records import ALIGNMENT, Record, find_records
 from tack.codegen.c.reloads import find_reloads
 from tack.codegen.c.statements import Accesses, StatementWriter
+from tack.codegen.c.widenings import find_risky_widenings
 from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name
 from tack.codegen.threads import as_threads
@@ -134,6 +135,8 @@ class _Emitter(StatementWriter):
                 if param.unpacking:
                     self._line(param.unpacking)
             self._declare_arrays(arrays)
+            if dialect.opaque != TRANSPARENT:
+                self._risky_widenings = find_risky_widenings(launch.body)
             self._body(launch.setup)
             self._versions(launch)
         if dialect.wrapper:

@@ -75,5 +75,5 @@ def operation(dialect: Dialect, node: ir.Op, operands: Sequence[str]) -> str:
         operands = [f"({dialect.types[UNSIGNED[max(type.bits, 32)]]}){each}" for each in operands]
     text = f"-{operands[0]}" if op == "neg" else f" {_OPERATORS[op]} ".join(operands)
     if type.is_integer and type.bits < 32:
-        return f"({name}){dialect.narrow_result.format(text)}"
+        return f"({name}){dialect.opaque.format(text)}"
     return f"({name})({text})" if wraps else text

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tack.codegen.c.cuda import CUDA
+from tack.codegen.c.dialect import TRANSPARENT
 from tack.ir.nodes import SUBGROUP_SIZE
 from tack.ir.types import f32, f64
 
@@ -51,7 +52,7 @@ HIP = replace(
     record="",  # AMD's compiler joins accesses by itself, as its wide ones need no alignment.
     reload="",
     aggregated_add="",
-    narrow_result="({0})",
+    opaque=TRANSPARENT,
     # A wavefront has 32 or 64 lanes. One of 64 holds two subgroups, each with its half of a ballot.
     subgroup={
         "ballot": f"(unsigned)(__ballot({{0}}) >> (__lane_id() & {SUBGROUP_SIZE}))",

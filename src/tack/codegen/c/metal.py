@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tack.codegen.c.dialect import Dialect, Passing
+from tack.codegen.c.dialect import TRANSPARENT, Dialect, Passing
 from tack.codegen.c.emitter import emit_source
 from tack.ir import nodes as ir
 from tack.ir.analysis.loops import recurrences, stores_in_a_loop
@@ -125,7 +125,7 @@ METAL = Dialect(
     record="",
     reload="",
     aggregated_add="",
-    narrow_result="({0})",
+    opaque=TRANSPARENT,
     subgroup={},
     sample="tack_sample({image}, {1}, {2}, {3})",
     print="",

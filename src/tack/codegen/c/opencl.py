@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tack.codegen.c.dialect import DIRECT, ELEMENTARY_MATH, EXACT_MATH, Dialect, Passing
+from tack.codegen.c.dialect import (
+    DIRECT,
+    ELEMENTARY_MATH,
+    EXACT_MATH,
+    TRANSPARENT,
+    Dialect,
+    Passing,
+)
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType, boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
@@ -112,7 +119,7 @@ OPENCL = Dialect(
     record="",
     reload="",
     aggregated_add="",
-    narrow_result="({0})",
+    opaque=TRANSPARENT,
     subgroup={},
     sample="read_imagef({image}, tack_sampler, (float4)({1}, {2}, {3}, 0.0f)).x",
     print="printf({arguments});",
@@ -183,4 +190,4 @@ static inline uint tack_opaque(uint x) {
 
 def for_nvidia(dialect: Dialect) -> Dialect:
     prelude = dialect.prelude + _NVIDIA_PRELUDE
-    return replace(dialect, prelude=prelude, narrow_result="tack_opaque({0})")
+    return replace(dialect, prelude=prelude, opaque="tack_opaque({0})")

@@ -48,6 +48,7 @@ class StatementWriter:
         self._numbers = itertools.count()
         self._combiners: dict[ir.Reduction, ir.Routine] = {}
         self._accesses = Accesses()
+        self._risky_widenings: Container[ir.Op] = ()
 
     def _name(self, item: _Named) -> str:
         if isinstance(item, ir.Const):
@@ -93,6 +94,9 @@ class StatementWriter:
         match node:
             case ir.Load() | ir.Store() | ir.Atomic() if node in self._accesses.records:
                 self._field(node, self._accesses.records[node])
+            case ir.Op() if node in self._risky_widenings:
+                hidden = f"({self._types[i32]}){dialect.opaque.format(*operands)}"
+                self._declare(node, operation(dialect, node, [hidden]))
             case ir.Op():
                 self._declare(node, operation(dialect, node, operands))
             case ir.Call():
