@@ -61,6 +61,15 @@ def test_many_updates_go_to_a_copy_that_leaves_other_elements_alone(bits, policy
     assert out.tobytes() == np.array([2**24 + 10_000, -0.0, np.nan, 0.0], np.float32).tobytes()
 
 
+@pytest.mark.parametrize(("updates", "is_copied"), [(10_000, False), (12_000, True)])
+def test_a_copy_takes_more_updates_than_it_has_elements(updates, is_copied):
+    out = np.full(10_000, 2**24, np.float32)  # In place, each 1 would be rounded away.
+    with cpu(256, "auto", threads=1):
+        add_at(np.ones(updates, np.float32), np.zeros(updates, np.int32), out)
+
+    assert out[0] == 2**24 + updates * is_copied
+
+
 def test_the_rounds_of_inner_loops_count_towards_a_copy():
     @tack.kernel
     def add_rows(values, out):

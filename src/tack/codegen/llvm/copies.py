@@ -19,7 +19,7 @@ from tack.ir.types import f64
 
 DECLARATIONS = "declare ptr @aligned_alloc(i64, i64)\ndeclare void @free(ptr)"
 
-_UPDATES_PER_ELEMENT = 2  # Filling and merging an element cost about as much as this many save.
+_UPDATES_PER_ELEMENT = 1  # Filling and merging an element cost about as much as this many save.
 _UPDATES_PER_COPY = 256  # Likewise for allocating.
 _MOST_BYTES = 64 * 2**20
 _LINE = 128
