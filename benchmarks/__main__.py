@@ -28,7 +28,7 @@ def main(arguments=None):
         "--kernel", nargs="+", choices=KERNELS, help="only these, and by default no other suite"
     )
     parser.add_argument("--device", nargs="+", choices=("cpu", "cuda"), help="default: all present")
-    parser.add_argument("--rounds", type=int, default=5, help="the best one counts (default: 5)")
+    parser.add_argument("--rounds", type=int, default=5, help="of each contender (default: 5)")
     parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the kernels there")
     parser.add_argument("--ranks", type=int, help="for exchange (default: the cores, from 2 to 8)")
     options = parser.parse_args(arguments)

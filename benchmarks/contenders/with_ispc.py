@@ -17,11 +17,11 @@ _TRIALS = 5
 
 
 class Ispc(Contender):
-    """Each kernel gets the quicker of ISPC's default width and of two vectors at a time."""
+    """Each kernel gets the quickest of ISPC's default width and of several vectors at a time."""
 
     def __init__(self, device):
         super().__init__(device)
-        self._libraries = [_build(target) for target in ("host", _double_width())]
+        self._libraries = [_build(target) for target in ("host", *_wider_targets())]
 
     def bind(self, problem, arguments):
         sizes = [arguments[-1].shape[-1]]
@@ -37,10 +37,13 @@ class Ispc(Contender):
         return quickest, bound
 
 
-def _double_width():
+def _wider_targets():
     if platform.machine().lower() in ("aarch64", "arm64"):
-        return "neon-i32x8"
-    return "avx2-i32x16" if jit().machine.register_bits >= 256 else "sse4-i32x8"
+        return ["neon-i32x8"]
+    bits = jit().machine.register_bits
+    if bits >= 512:
+        return ["avx2-i32x16", "avx512skx-i32x16", "avx512skx-i16x32", "avx512skx-i8x64"]
+    return ["avx2-i32x16" if bits >= 256 else "sse4-i32x8"]
 
 
 def _build(target):
