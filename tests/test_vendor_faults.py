@@ -33,7 +33,8 @@ def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
     assert re.findall(r"\b(mul|add|fma)(\.rn)?\.f\d\d", ptx) == [("mul", ".rn"), ("add", ".rn")]
 
 
-def test_no_address_is_built_from_a_sum_that_wrapped(device):
+@pytest.mark.parametrize("wide", [tack.i64, tack.u64])
+def test_no_address_is_built_from_a_sum_that_wrapped(device, wide):
     @tack.kernel
     def delicate(rows, columns, a, pairs, others, shifted, first, second):
         """NVRTC needs all of these accesses before it goes wrong."""
@@ -41,7 +42,7 @@ def test_no_address_is_built_from_a_sum_that_wrapped(device):
             i = r * columns + c
             x = min(a[c % 13], 12)
             own = tack.local_array(tack.i64, 5)
-            at = int(i + 2147483645) + 2147483648
+            at = tack.i64(wide(int(i + 2147483645))) + 2147483648
             for k in range(2):
                 own[k] = (a[at] if 0 <= at < a.size else i) + tack.i64(k)
             w = 0
@@ -64,7 +65,7 @@ def test_no_address_is_built_from_a_sum_that_wrapped(device):
     assert each[-1].numpy()[0, :5].tolist() == [0, 1, 2, 70, 71]
     with ptx_device():
         ptx = tack.inspect(delicate, *arguments())
-    assert not re.search(r"add\.s64.* -\d{11};", ptx)  # Which takes 2^31 elements off again.
+    assert not re.search(r"add\.s64.* -(17179|34359)\d{6};", ptx)  # 2^31 or 2^32 elements.
 
 
 def test_the_scheduler_reads_the_fine_clock_where_the_system_has_one(monkeypatch):

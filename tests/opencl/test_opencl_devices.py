@@ -186,6 +186,27 @@ def test_a_build_failure_has_the_drivers_log(posing):
             add(tack.zeros(1), tack.zeros(1), 1.0)
 
 
+def test_only_a_sum_above_an_index_is_widened_from_halves_and_it_keeps_its_sign(posing):
+    @tack.kernel
+    def widen(x, places, out):
+        for i in range(len(out)):
+            out[i] = tack.i64(places[i] + 2147483646) + x[places[i]]
+
+    @tack.kernel
+    def stencil(x, places, out):
+        for i in range(1, len(out) - 1):
+            out[i] = x[i - 1] + x[i + 1] + places[i]
+
+    with posing() as device:
+        backend = backend_of(device)
+        backend.dialect = replace(backend.dialect, opaque="(uint)({0})")
+        arrays = tack.zeros(4, tack.i64), tack.arange(4), tack.zeros(4, tack.i64)
+        assert ">> 31" in tack.inspect(widen, *arrays)
+        assert ">> 31" not in tack.inspect(stencil, *arrays)
+        widen(*arrays)
+        assert arrays[2].numpy().tolist() == [2**31 - 2, 2**31 - 1, -(2**31), 1 - 2**31]
+
+
 def test_a_driver_that_does_not_know_the_processor_is_named_as_the_cause(posing):
     with posing() as device:
         backend = backend_of(device)

@@ -10,6 +10,7 @@ from typing import assert_never
 from tack.codegen.c.dialect import Dialect
 from tack.codegen.c.expressions import literal, operation, string_literal
 from tack.codegen.c.records import Field, Record
+from tack.codegen.c.widenings import hidden_widening
 from tack.codegen.interface import identifier, texture_of
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import InternalError
@@ -95,8 +96,7 @@ class StatementWriter:
             case ir.Load() | ir.Store() | ir.Atomic() if node in self._accesses.records:
                 self._field(node, self._accesses.records[node])
             case ir.Op() if node in self._risky_widenings:
-                hidden = f"({self._types[i32]}){dialect.opaque.format(*operands)}"
-                self._declare(node, operation(dialect, node, [hidden]))
+                self._declare(node, hidden_widening(dialect, node, operands[0]))
             case ir.Op():
                 self._declare(node, operation(dialect, node, operands))
             case ir.Call():

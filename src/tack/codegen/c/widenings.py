@@ -1,13 +1,14 @@
-"""The conversions from i32 to i64 whose operands NVRTC must not see through.
+"""The conversions from i32 to 64 bits that NVRTC must not recognise.
 
 It may build the address of `a[x + 1]` from a widened `x + 1000`, as if that could not have wrapped.
 """
 
+from tack.codegen.c.dialect import Dialect
 from tack.ir import nodes as ir
 from tack.ir.analysis.sums import Sums
-from tack.ir.types import i32, i64
+from tack.ir.types import i32, u32, u64
 
-_FARTHEST_BELOW = 2**22  # So little below a valid index, a value has not wrapped.
+_NEAR = 2**22  # So little below a valid index, a value has not wrapped.
 
 
 def find_risky_widenings(body: ir.Body) -> set[ir.Op]:
@@ -22,7 +23,15 @@ def find_risky_widenings(body: ir.Body) -> set[ir.Op]:
     def is_risky(node: ir.Op) -> bool:
         terms, offset = sums.of(node)
         lowest, highest = spans.get(terms, (offset, offset))
-        return not highest - _FARTHEST_BELOW <= offset <= lowest
+        # NVRTC knows of more equal terms, such as two loads of one element.
+        return abs(offset) > _NEAR or not highest - _NEAR <= offset <= lowest
 
     casts = (node for node in statements if isinstance(node, ir.Op) and node.op == "cast")
-    return {n for n in casts if (n.operands[0].type, n.type) == (i32, i64) and is_risky(n)}
+    wide = (node for node in casts if node.type.is_integer and node.type.bits == 64)
+    return {node for node in wide if node.operands[0].type is i32 and is_risky(node)}
+
+
+def hidden_widening(dialect: Dialect, node: ir.Op, operand: str) -> str:
+    """From two halves. Hiding the operand is not enough, as an index may come from the result."""
+    types, sign = dialect.types, dialect.opaque.format(f"{operand} >> 31")
+    return f"({types[node.type]})(({types[u64]}){sign} << 32 | ({types[u32]}){operand})"
