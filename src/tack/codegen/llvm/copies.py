@@ -14,7 +14,7 @@ from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.text import Operand, constant, long, type_name
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import Accumulator, Updates
-from tack.ir.analysis.dependencies import dependencies
+from tack.ir.analysis.dependencies import arithmetic_behind
 from tack.ir.types import f64
 
 DECLARATIONS = "declare ptr @aligned_alloc(i64, i64)\ndeclare void @free(ptr)"
@@ -57,9 +57,7 @@ def _updates_per_iteration(
     factors: defaultdict[tuple[ir.Value, ...], float] = defaultdict(float)
     for factor, counts in updates:
         factors[counts] += factor
-    ops: dict[ir.Value, ir.Op | ir.Call]
-    ops = {node: node for node in ir.walk(loop.body) if isinstance(node, ir.Op)}
-    emitter.body(tuple(dependencies(chain.from_iterable(factors), ops)))
+    emitter.body(arithmetic_behind(chain.from_iterable(factors), loop.body))
     for counts, factor in factors.items():
         term = constant(ir.const(f64, factor))
         for count in counts:

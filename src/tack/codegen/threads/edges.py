@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
-from tack.ir.analysis.dependencies import changing_values, dependencies
+from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
 from tack.ir.arithmetic import COMPARISONS
 from tack.ir.types import boolean
 
@@ -19,11 +19,10 @@ def shared_answers(
 ) -> tuple[dict[ir.Value, ir.Value], ir.Value]:
     """Each such test's answer at the first point, and whether all the other points agree."""
     builder, tests = thread.builder, _edge_tests(thread.loop)
-    pure: dict[ir.Value, ir.Op | ir.Call]
-    pure = {node: node for node in ir.walk(thread.loop.body) if isinstance(node, ir.Op)}
+    arithmetic = arithmetic_behind(tests, thread.loop.body)
     first, *others = iterations = [Iteration(thread, point) for point in points]
     for iteration in iterations:
-        iteration.statements(tuple(dependencies(tests, pure)))
+        iteration.statements(arithmetic)
     agree: ir.Value = ir.const(boolean, True)
     for a, b in dict.fromkeys((first.new(t), other.new(t)) for t in tests for other in others):
         if a is not b:

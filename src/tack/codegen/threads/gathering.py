@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
-from tack.ir.analysis.dependencies import dependencies
+from tack.ir.analysis.dependencies import arithmetic_behind
 from tack.ir.builder import Builder
 from tack.ir.passes.expand import combined
 from tack.ir.types import SIGNED, ScalarType, i32, i64, u32
@@ -49,10 +49,8 @@ def run_in_rounds(
     else:
         _each_round(thread, groups, totals, {})
 
-    arithmetic: dict[ir.Value, ir.Op | ir.Call]
-    arithmetic = {node: node for node in ir.walk(body) if isinstance(node, ir.Op)}
     indices = Iteration(thread, thread.loop.indices)
-    indices.statements(tuple(dependencies([node.index for node in totals], arithmetic)))
+    indices.statements(arithmetic_behind([node.index for node in totals], body))
     for node, total in totals.items():
         _pass_on(builder, node.op, node.buffer, indices.new(node.index), builder.read(total))
 

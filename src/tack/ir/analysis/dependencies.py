@@ -18,6 +18,13 @@ def dependencies(
     return found[::-1]
 
 
+def arithmetic_behind(results: Iterable[ir.Value], body: ir.Body) -> ir.Body:
+    """The operations of `body`, at any depth, that `results` need. None of them can trap."""
+    operations: dict[ir.Value, ir.Op | ir.Call]
+    operations = {node: node for node in ir.walk(body) if isinstance(node, ir.Op)}
+    return tuple(dependencies(results, operations))
+
+
 def changing_values(loop: ir.Parallel) -> set[object]:
     """All that the loop defines, apart from arithmetic on what was known before it started."""
     changing: set[object] = set(loop.indices)
