@@ -193,6 +193,12 @@ def test_only_a_sum_above_an_index_is_widened_from_halves_and_it_keeps_its_sign(
             out[i] = tack.i64(places[i] + 2147483646) + x[places[i]]
 
     @tack.kernel
+    def nearby(x, places, out):
+        for i in range(len(out)):
+            place = places[i]
+            out[i] = tack.i64(place + 1000) + x[place]
+
+    @tack.kernel
     def stencil(x, places, out):
         for i in range(1, len(out) - 1):
             out[i] = x[i - 1] + x[i + 1] + places[i]
@@ -202,6 +208,7 @@ def test_only_a_sum_above_an_index_is_widened_from_halves_and_it_keeps_its_sign(
         backend.dialect = replace(backend.dialect, opaque="(uint)({0})")
         arrays = tack.zeros(4, tack.i64), tack.arange(4), tack.zeros(4, tack.i64)
         assert ">> 31" in tack.inspect(widen, *arrays)
+        assert ">> 31" in tack.inspect(nearby, *arrays)
         assert ">> 31" not in tack.inspect(stencil, *arrays)
         widen(*arrays)
         assert arrays[2].numpy().tolist() == [2**31 - 2, 2**31 - 1, -(2**31), 1 - 2**31]
