@@ -120,8 +120,8 @@ def _devices() -> list[Any]:
 def _pocl_method(platforms: list[Any]) -> str:
     """How it runs a workgroup, which no build option sets.
 
-    By default 3.0 vectorizes, and some accesses under a condition go astray. With `loops` or its
-    default, 7.1 gets barriers wrong. Only the later one has `cbs`.
+    By default 3.0 vectorizes, and some accesses under a condition go astray. With `loops` or
+    `loopvec`, 7.1 gets barriers wrong. Only the later one has `cbs`.
     """
     versions = []
     for platform in platforms:
