@@ -4,8 +4,8 @@ import functools
 import os
 
 from corpus.entries import write_entry
-from tack.ir.nodes import WORKGROUP_SIZE
-from tack.ir.passes import build_program
+from tack.ir.passes import build_program, decide
+from tack.ir.target import GPU
 
 
 def recorded(make_plan, folder):
@@ -17,16 +17,16 @@ def recorded(make_plan, folder):
         plan = make_plan(kernel, result_type, arguments, record, backend, **options)
         if not getattr(backend, "repeats_the_interpreter", False):
             test = os.environ.get("PYTEST_CURRENT_TEST", "a module's import").rsplit(" (", 1)[0]
-            write_entry(folder, test, _as_on_a_gpu(plan, backend))
+            write_entry(folder, test, _as_on_a_gpu(plan, backend, arguments, options))
         return plan
 
     return make_and_record
 
 
-def _as_on_a_gpu(plan, backend):
+def _as_on_a_gpu(plan, backend, arguments, options):
     program = plan.program
-    if backend.reduction_group_size == WORKGROUP_SIZE:
+    if backend.target.is_gpu:
         return program
-    return build_program(
-        program.name, plan.unoptimized, group_size=WORKGROUP_SIZE, fast_math=program.fast_math
-    )
+    body = decide(plan.claims, options["false_claims"]).body
+    slots = len(arguments.buffers), len(arguments.scalars)
+    return build_program(program.name, body, GPU, fast_math=program.fast_math, slots=slots)

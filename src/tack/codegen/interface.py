@@ -16,16 +16,19 @@ class Interface:
 
     def __init__(self, launch: ir.Launch) -> None:
         partials = [each.buffer for each in launch.partials.values()]
-        touched = dict.fromkeys([*ir.buffers_of(launch.body), *partials])
+        records = [launch.faults.record] if launch.faults else []
+        touched = dict.fromkeys([*ir.buffers_of(launch.body), *partials, *records])
         self.buffers = [b for b in touched if b.space in (ir.Space.ARGUMENT, ir.Space.SCRATCH)]
         statements = list(ir.walk(launch.body))
         self.accumulators = find_accumulators(launch.loop)
         used = [value for node in statements for value in ir.operands_of(node)]
         used += [factor for buffer in self.accumulators for factor in buffer.length]
+        used += [launch.faults.kernel] if launch.faults else []
         self.params = [value for value in dict.fromkeys(used) if isinstance(value, ir.Param)]
         samples = [n for n in statements if isinstance(n, ir.Intrinsic) and n.op == "sample"]
         self.textures = list(dict.fromkeys(map(texture_of, samples)))  # Some of the `params`.
         self._atomic = {node.buffer for node in statements if isinstance(node, ir.Atomic)}
+        self._atomic.update(records)
         self.written = self._atomic | {n.buffer for n in statements if isinstance(n, ir.Store)}
         self.written.update(partials)
 

@@ -8,6 +8,7 @@ from tack.frontend.calls import Calls
 from tack.frontend.components import swizzle_positions
 from tack.frontend.errors import mistyped, unsupported
 from tack.frontend.expressions import OPERATORS, object_index
+from tack.frontend.memory import Change, Element
 from tack.frontend.places import ComponentPlace, ElementPlace, ItemPlace, LocalPlace, Place
 from tack.frontend.scalars import unfused
 from tack.frontend.tensors import broadcast, componentwise
@@ -23,6 +24,8 @@ from tack.frontend.values import (
     as_numeric,
     describe,
     flatten,
+    is_row,
+    row_as_vector,
     shape_of,
 )
 from tack.ir import nodes as ir
@@ -48,7 +51,7 @@ class Assignments(Calls, ABC):
             if not isinstance(target, ast.Tuple):
                 self._place(target).store(value)
                 return
-            if not isinstance(value, (Tuple, Tensor)):
+            if not isinstance(value := row_as_vector(value), (Tuple, Tensor)):
                 raise mistyped(f"cannot unpack {describe(value)}", "unpack a tuple or a vector")
             if isinstance(value, Tensor) and len(value.shape) > 1:
                 raise unsupported(f"cannot unpack {describe(value)}", "index it as m[row, column]")
@@ -61,9 +64,20 @@ class Assignments(Calls, ABC):
     def augment(self, node: ast.AugAssign) -> None:
         with self.at(node.target):
             place = self._place(node.target)
+            if isinstance(place, LocalPlace) and is_row(row := place.variable.reference):
+                place = ElementPlace(self.memory, self.memory.whole(row))  # In place, as in NumPy.
             old = as_numeric(place.load(), "the target")
-        new = self._updated(OPERATORS[type(node.op)], old, self.operand(node.value))
-        with self.at(node.target):
+        op, operand = OPERATORS[type(node.op)], self.operand(node.value)
+        new = self._updated(op, old, operand)
+        changes: dict[ir.Value, Change] = {}
+        if op in ("add", "sub") and shape_of(new) == shape_of(old):
+            parts = zip(flatten(new), flatten(old), flatten(broadcast(operand, old)), strict=True)
+            # An object's `__getitem__` may compute what it gives, and then adding is not all.
+            is_computed = isinstance(getattr(place, "whole", place), ItemPlace)
+            for after, before, amount in parts:
+                if isinstance(before.value, ir.Load) or not is_computed:
+                    changes[after.value] = Change(before.value, op, amount)
+        with self.at(node.target), self.memory.updating(changes):
             place.store(new)
 
     def _updated(self, op: str, old: Numeric, operand: Numeric) -> Numeric:
@@ -104,6 +118,8 @@ class Assignments(Calls, ABC):
             variable = self.variable(self.frame.definition.scopes.bindings[node])
             return LocalPlace(variable, partial(self.name, node))
         target = self._locate(node)
+        if isinstance(target, ArrayRef) and is_row(target):
+            return ElementPlace(self.memory, self.memory.whole(target))
         if isinstance(target, (ElementPlace, ItemPlace, ComponentPlace)):
             return target
         raise unsupported(
@@ -127,10 +143,13 @@ class Assignments(Calls, ABC):
                 return self._component(node, owner)
             if isinstance(owner, ComponentPlace):
                 owner = owner.load()
+            if isinstance(node, ast.Attribute) and is_row(owner) and node.attr != "flat":
+                return self._component(node, ElementPlace(self.memory, self.memory.whole(owner)))
             if isinstance(node, ast.Attribute):
                 return None if isinstance(node.ctx, ast.Store) else self.attribute(owner, node.attr)
             if isinstance(owner, ArrayRef):
-                return ElementPlace(self.memory, self.element(owner, node.slice))
+                found = self.element(owner, node.slice)
+                return ElementPlace(self.memory, found) if isinstance(found, Element) else found
             if isinstance(owner, ObjectRef):
                 index = object_index(self.expression(node.slice))
                 return ItemPlace(partial(self.call_method, node, owner), index)
@@ -138,12 +157,12 @@ class Assignments(Calls, ABC):
 
     def _component(self, node: ast.Subscript | ast.Attribute, whole: _Whole) -> ComponentPlace:
         if isinstance(whole, ElementPlace):
-            fetched, shape = None, whole.element.array.element_shape
+            fetched, shape = None, whole.element.shape
         else:  # An object's `__getitem__` runs once; it alone can tell the shape.
             fetched = whole.load()
             shape = shape_of(as_numeric(fetched, "the target"))
         if not shape:
-            raise unsupported("a scalar has no components", "for a 2D array write a[i, j]")
+            raise unsupported("a scalar has no components", "only vectors, matrices and rows have")
 
         position: ir.Value
         if isinstance(node, ast.Subscript):

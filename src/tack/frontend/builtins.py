@@ -86,6 +86,7 @@ def builtin_rules(scalars: Scalars, memory: Memory) -> dict[str, Rule]:
         "ballot": Rule(1, lambda x: _from_device(scalars, "ballot", u32, Number(scalars.truth(x)))),
         "shuffle": Rule(2, lambda x, member: _from_device(scalars, "shuffle", x.type, x, member)),
         "count_ones": Rule(1, partial(_from_device, scalars, "count_ones", i32)),
+        "elements": Rule(1, memory.elements),
         "shared_add": Rule(3, partial(memory.update, "add")),
         "sample_texture": Rule(4, partial(_from_device, scalars, "sample", f32)),
     }

@@ -28,6 +28,7 @@ from tack.frontend.values import (
     as_scalar,
     describe,
     literal,
+    row_as_vector,
 )
 from tack.frontend.variables import Site
 from tack.ir import nodes as ir
@@ -87,6 +88,8 @@ class Calls(Expressions):
         rule = self.rules[name]
         if rule.arity is not None:
             check_arity(name, rule.arity, len(arguments))
+        if not name.startswith("atomic_") and name != "elements":
+            arguments = [row_as_vector(argument) for argument in arguments]
         return rule.apply(*arguments)
 
     def _allocate(self, kind: str, name: str | None, model: Value, size: Value) -> ArrayRef:

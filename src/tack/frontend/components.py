@@ -7,7 +7,8 @@ from tack.frontend.errors import unsupported
 from tack.frontend.scalars import Scalars
 from tack.frontend.values import Number, Tuple, Value, as_scalar, describe_shape
 from tack.ir import nodes as ir
-from tack.ir.types import boolean, i32, i64
+from tack.ir.faults import Fault
+from tack.ir.types import i32, i64, u32, u64
 
 _MOST_SELECTED = 4  # More constants than this are looked up in a table.
 
@@ -22,13 +23,13 @@ def swizzle_positions(shape: tuple[int, ...], name: str) -> list[int]:
 
 
 class Components:
-    def __init__(self, scalars: Scalars) -> None:
-        self._scalars = scalars
+    def __init__(self, scalars: Scalars, *, checks_bounds: bool) -> None:
+        self._scalars, self._checks_bounds = scalars, checks_bounds
         self._builder = scalars.builder
         self._tables: dict[tuple[ir.Value, ...], ir.Buffer] = {}
 
     def position(self, shape: tuple[int, ...], index: Value) -> ir.Value:
-        """The flat position of a component. One that is out of range is the component count."""
+        """The flat position of a component. It is in range even where a check is off or fails."""
         indices = index.items if isinstance(index, Tuple) else [index]
         if len(indices) != len(shape):
             wanted = "one index" if len(shape) == 1 else "two indices"
@@ -36,38 +37,42 @@ class Components:
             raise unsupported(problem, "write v[k] for a vector, and m[row, column] for a matrix")
         builder = self._builder
         flat: ir.Value = ir.const(i32, 0)
-        is_inside: ir.Value = ir.const(boolean, True)
-        count = 1
         for extent, each in zip(shape, indices, strict=True):
-            number = as_scalar(each, "an index")
-            along = self._scalars.convert(number, i64)
-            if isinstance(along, ir.Const) and number.is_literal:
-                if not -extent <= along.value < extent:
-                    problem = f"index {along.value} is out of range for {describe_shape(shape)}"
-                    raise unsupported(problem, f"use an index from 0 to {extent - 1}")
-                along = ir.const(i64, along.value % extent)
-            above = builder.op("le", ir.const(i64, 0), along)
-            below = builder.with_number("lt", along, extent)
-            is_inside = builder.op("and", is_inside, builder.op("and", above, below))
-            start = builder.with_number("mul", flat, extent)
-            flat = builder.op("add", start, builder.cast(along, i32))
-            count *= extent
-        return builder.op("select", is_inside, flat, ir.const(i32, count))
+            along = self._along(as_scalar(each, "an index"), extent, shape)
+            flat = builder.op("add", builder.with_number("mul", flat, extent), along)
+        return flat
+
+    def _along(self, index: Number, extent: int, shape: tuple[int, ...]) -> ir.Value:
+        """As in Python, a negative index counts from the end."""
+        builder, known = self._builder, index.known
+        if known is not None and index.is_literal and not -extent <= known < extent:
+            problem = f"index {known} is out of range for {describe_shape(shape)}"
+            raise unsupported(problem, f"use an index from 0 to {extent - 1}")
+        along = self._scalars.convert(index, i64)
+        if index.type is u64:  # A huge one must not pass for a negative one.
+            along = builder.cast(builder.with_number("min", index.value, i64.highest), i64)
+        if self._checks_bounds:
+            fault = Fault("component", f"for {describe_shape(shape)}", builder.span)
+            builder.check(
+                builder.with_number("add", along, extent), ir.const(i64, 2 * extent), fault
+            )
+        low = builder.cast(along, i32)
+        from_end = builder.with_number("add", low, extent)
+        low = builder.op("select", builder.with_number("lt", along, 0), from_end, low)
+        return builder.cast(builder.with_number("min", builder.cast(low, u32), extent - 1), i32)
 
     def read(self, items: Sequence[Number], position: ir.Value) -> Number:
-        """The item at a flat position, or the last one if that is out of range."""
         if isinstance(position, ir.Const):
-            return items[min(int(position.value), len(items) - 1)]
+            return items[int(position.value)]
         return self._scalars.promoted(partial(self._pick, position), *items)
 
     def _pick(self, position: ir.Value, *values: ir.Value) -> ir.Value:
         builder, result = self._builder, values[-1]
-        entries = [value.value for value in values if isinstance(value, ir.Const)]
+        entries = tuple(value.value for value in values if isinstance(value, ir.Const))
         if len(entries) == len(values) > _MOST_SELECTED:
             if values not in self._tables:
-                entries.append(entries[-1])  # For the position that means "out of range".
                 self._tables[values] = ir.Buffer(
-                    result.type, "table", ir.Space.TABLE, size=len(entries), values=tuple(entries)
+                    result.type, "table", ir.Space.TABLE, size=len(entries), values=entries
                 )
             return builder.load(self._tables[values], position)
         for each, value in enumerate(values[:-1]):

@@ -27,5 +27,5 @@ def mistyped(problem: str, hint: str) -> Misuse:
     return Misuse(TypeError, problem, hint)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count} {noun if count == 1 else nouns or noun + 's'}"

@@ -34,8 +34,10 @@ from tack.frontend.values import (
     as_scalar,
     describe,
     flatten,
+    is_row,
     layout_of,
     literal,
+    row_as_vector,
     unflatten,
 )
 from tack.frontend.variables import Facts, Variable
@@ -191,12 +193,11 @@ class Expressions(Walk, ABC):
                 return self.memory.size(array)
             case ArrayRef() as array, "ndim":
                 return structural(len(array.extents))
-        hint = "in kernel code, arrays have .shape, .size and .ndim, and scalars have no attributes"
-        if isinstance(owner, Number) and (name in METHODS or set(name) <= set("xyzw")):
-            hint = (
-                "one index into an (n, 3) array of scalars gives a scalar, not a row; "
-                "for vectors, pass tack.from_dlpack(a, dtype=tack.vec3())"
-            )
+            case ArrayRef() as array, "flat":
+                return self.memory.flat(array)
+            case ArrayRef(), _ if is_row(owner):
+                return self.attribute(row_as_vector(owner), name)
+        hint = "in kernel code, arrays have .shape, .size, .ndim and .flat, and scalars have none"
         raise unsupported(f"{describe(owner)} has no attribute '{name}'", hint)
 
     def _member(self, owner: ObjectRef, name: str) -> Value:
@@ -219,7 +220,8 @@ class Expressions(Walk, ABC):
 
     def subscript(self, node: ast.Subscript, owner: Value) -> Value:
         if isinstance(owner, ArrayRef):
-            return self.memory.load(self.element(owner, node.slice))
+            found = self.element(owner, node.slice)
+            return self.memory.load(found) if isinstance(found, Element) else found
         index = self.expression(node.slice)
         match owner:
             case ObjectRef():
@@ -229,17 +231,16 @@ class Expressions(Walk, ABC):
                 return self.components.read(owner.items, position)
             case Tuple():
                 return _item(owner, as_scalar(index, "an index").known)
-        hint = "only arrays, vectors and matrices can; for a 2D array write a[i, j], not a[i][j]"
+        hint = "only arrays, their rows, vectors and matrices can"
         raise unsupported(f"{describe(owner)} cannot be indexed", hint)
 
-    def element(self, array: ArrayRef, index: ast.expr) -> Element:
+    def element(self, array: ArrayRef, index: ast.expr) -> Element | ArrayRef:
         for part in index.elts if isinstance(index, ast.Tuple) else [index]:
             match part:
-                # Debug mode has its own report for this, at run time.
-                case ast.UnaryOp(ast.USub(), ast.Constant(int(n))) if n and not self.memory.report:
+                case ast.UnaryOp(ast.USub(), ast.Constant(int(n))) if n:
                     problem = f"index -{n} is outside '{array.name}': array indices do not wrap"
                     raise Misuse(IndexError, problem, f"count from the end, as in len(a) - {n}")
-        return self.memory.element(array, self.expression(index))
+        return self.memory.index(array, self.expression(index))
 
     # --- Operators ---
 
@@ -319,7 +320,8 @@ class Expressions(Walk, ABC):
         layout = layout_of(first)
         if layout is None or layout != layout_of(second):
             problem = f"cannot choose between {describe(first)} and {describe(second)}"
-            raise unsupported(problem, "both arms must be numbers of one shape")
+            hint = "both arms must be numbers of one shape; a row's .copy() is a vector"
+            raise unsupported(problem, hint)
         pairs = list(zip(flatten(first), flatten(second), strict=True))
         merged = self.scalars.merge(self.scalars.truth(test), (then, otherwise), pairs)
         return unflatten(layout, iter(merged))
@@ -367,7 +369,7 @@ def _item(owner: Tuple, index: int | float | None) -> Value:
 
 
 def _refuse_repetition(node: ast.BinOp, left: Numeric, right: Numeric) -> None:
-    """`[0.0] * 8` would be a 1-vector, which silently drops the writes to seven components."""
+    """`[0.0] * 8` would be a 1-vector, and not room for eight numbers."""
     for side, count in ((node.left, right), (node.right, left)):
         is_single = isinstance(side, ast.List) and len(side.elts) == 1
         if is_single and isinstance(count, Number) and count.type.is_integer:

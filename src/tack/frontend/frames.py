@@ -58,7 +58,8 @@ class Walk:
     ) -> None:
         self.builder = scalars.builder
         self.scalars, self.memory, self.inference, self.names = scalars, memory, inference, names
-        self.components, self.algebra = Components(scalars), LinearAlgebra(scalars)
+        self.components = Components(scalars, checks_bounds=memory.checks_bounds)
+        self.algebra = LinearAlgebra(scalars)
         self.rules = builtin_rules(scalars, memory)
         self.errors: list[Diagnostic] = []
         self.calls_inlined = 0

@@ -23,7 +23,7 @@ from tack.frontend.values import (
 METHODS = {
     "dot": (1, 1), "cross": (1, 1), "outer_product": (1, 1), "norm_sqr": (0, 0), "norm": (0, 1),
     "normalized": (0, 1), "sum": (0, 0), "min": (0, 0), "max": (0, 0), "transpose": (0, 0),
-    "trace": (0, 0), "determinant": (0, 0), "inverse": (0, 0),
+    "trace": (0, 0), "determinant": (0, 0), "inverse": (0, 0), "copy": (0, 0),
 }  # fmt: skip
 
 
@@ -60,6 +60,8 @@ class LinearAlgebra:
             case "normalized", (_,):
                 length = scalars.operate("sqrt", self._dot(items, items), to_float=True)
                 return self._divided(receiver, self._plus_eps(length, arguments))
+            case "copy", _:
+                return receiver
             case "sum", _:
                 return self._sum(items)
             case "min" | "max", _:

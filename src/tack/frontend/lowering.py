@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tack.frontend.arguments import Parameters, precision_of
-from tack.frontend.bounds import BoundsReport
 from tack.frontend.definition import Definition, DeviceFunction, Record
 from tack.frontend.errors import Untyped
 from tack.frontend.memory import Memory
 from tack.frontend.names import Names
+from tack.frontend.options import Options
 from tack.frontend.outline import check_outline
 from tack.frontend.scalars import Scalars
 from tack.frontend.signature import Spec
 from tack.frontend.statements import Evaluator
-from tack.frontend.values import Number, Value, as_scalar
+from tack.frontend.values import Number, Value, as_scalar, flat_hint
 from tack.frontend.variables import Inference
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
@@ -31,7 +31,6 @@ class Lowered:
     result: ir.Buffer | None
     pinned: dict[int, int | float]  # It is valid only while these scalar slots hold these values.
     workgroup_use: Span | None  # The first, even in dead code.
-    report: BoundsReport | None
 
 
 def lower_kernel(
@@ -40,8 +39,7 @@ def lower_kernel(
     signature: Sequence[Spec],
     scalar_arguments: Sequence[int | float],
     record: Record,
-    *,
-    debug: bool,
+    options: Options,
 ) -> Lowered:
     names, precision = Names(record), precision_of(signature)
     kernel.check()
@@ -51,7 +49,7 @@ def lower_kernel(
     arguments = [parameters.value(name, spec) for name, spec in pairs]
     result = ir.Buffer(result_type, "result", ir.Space.SCRATCH, size=1) if result_type else None
 
-    evaluator, value = _settle(kernel, arguments, precision, names, scalar_arguments, debug=debug)
+    evaluator, value = _settle(kernel, arguments, precision, names, options, scalar_arguments)
     if result is not None:
         with evaluator.at(kernel.source.tree.body[-1]):
             number = as_scalar(value, "a kernel's result")
@@ -59,7 +57,7 @@ def lower_kernel(
             evaluator.builder.store(result, ir.const(i32, 0), converted)
     names.commit()
     memory, body = evaluator.memory, evaluator.builder.scope.body
-    return Lowered(body, result, memory.pinned, evaluator.workgroup_use, memory.report)
+    return Lowered(body, result, memory.pinned, evaluator.workgroup_use)
 
 
 @functools.cache
@@ -69,7 +67,8 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
     params = tuple(ir.Param(type, slot, name) for slot, (name, type) in pairs)
     arguments = [Number(param) for param in params]
     precision = f64 if f64 in types else f32
-    evaluator, value = _settle(definition, arguments, precision, Names(Record()))
+    options = Options(check_bounds=False)
+    evaluator, value = _settle(definition, arguments, precision, Names(Record()), options)
     result = evaluator.builder.declare("result", as_scalar(value, "a routine's result").value)
     body, is_cold = evaluator.builder.scope.body, function._linkage == "cold"
     return optimize_routine(ir.Routine(definition.name, params, body, result, is_cold))
@@ -80,19 +79,16 @@ def _settle(
     arguments: Sequence[Value],
     precision: ScalarType,
     names: Names,
+    options: Options,
     scalar_arguments: Sequence[int | float] = (),
-    *,
-    debug: bool = False,
 ) -> tuple[Evaluator, Value]:
     """The last walk's evaluator and result. Errors count only once no type can change any more."""
     inference = Inference(precision)
     while True:
         inference.begin_walk()
         scalars = Scalars(Builder(), compile_routine)
-        report = BoundsReport() if debug else None
-        if report is not None:
-            report.start(scalars.builder)
-        evaluator = Evaluator(scalars, Memory(scalars, scalar_arguments, report), inference, names)
+        memory = Memory(scalars, scalar_arguments, checks_bounds=options.check_bounds)
+        evaluator = Evaluator(scalars, memory, inference, names)
         value = None
         with evaluator.holding_errors():
             value = evaluator.inline(definition, inference.root, arguments, None)
@@ -100,5 +96,9 @@ def _settle(
             break
     if evaluator.errors:
         # A read of an untyped local is usually the echo of another error.
-        raise min(evaluator.errors, key=lambda error: isinstance(error, Untyped))
+        error = min(evaluator.errors, key=lambda error: isinstance(error, Untyped))
+        rows = [row for line, row in memory.vector_rows.items() if line <= error.span.line]
+        if rows and "vector" in error.problem and ".flat" not in error.hint:
+            error.hint += f". Note that {flat_hint(rows[-1])}"
+        raise error
     return evaluator, value

@@ -1,11 +1,12 @@
-"""Arrays: addressing, loads, stores, atomics and local allocation."""
+"""Arrays: rows and elements, their loads, stores and atomics, and local allocation."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from tack.frontend import limits
-from tack.frontend.bounds import Bound, BoundsReport
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
 from tack.frontend.scalars import Scalars
 from tack.frontend.values import (
@@ -19,32 +20,44 @@ from tack.frontend.values import (
     as_scalar,
     describe,
     describe_shape,
+    flat_hint,
+    is_row,
     items_of,
     literal,
     shaped,
 )
 from tack.ir import nodes as ir
+from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
 from tack.ir.types import ScalarType, i32, i64
 
 
-@dataclass(frozen=True, slots=True)
-class Element:
-    """One element of an array."""
+class Element(NamedTuple):
+    """One element of an array, or one short row, which is read and written as a vector."""
 
     array: ArrayRef
-    flat: ir.Value
-    bounds: Sequence[Bound]
+    axes: tuple[tuple[ir.Value, ir.Value], ...]  # Each index, with its extent.
+    shape: tuple[int, ...]
+
+
+class Change(NamedTuple):
+    """What a `+=` or a `-=` did to one scalar."""
+
+    old: ir.Value
+    op: str
+    operand: Number
 
 
 class Memory:
     def __init__(
-        self, scalars: Scalars, arguments: Sequence[int | float], report: BoundsReport | None
+        self, scalars: Scalars, arguments: Sequence[int | float], *, checks_bounds: bool
     ) -> None:
-        self._scalars, self._builder, self.report = scalars, scalars.builder, report
-        self._arguments = arguments
+        self._scalars, self._builder = scalars, scalars.builder
+        self._arguments, self.checks_bounds = arguments, checks_bounds
         self._allocated = {ir.Space.PRIVATE: 0, ir.Space.SHARED: 0}
-        self.pinned: dict[int, int | float] = {}  # The extents that sized an allocation, by slot.
+        self._changes: Mapping[ir.Value, Change] = {}
+        self.pinned: dict[int, int | float] = {}  # The extents that are compiled in, by slot.
+        self.vector_rows: dict[int, ArrayRef] = {}  # The rows that were read as vectors, by line.
 
     def size(self, array: ArrayRef) -> Number:
         size = literal(1)
@@ -52,23 +65,44 @@ class Memory:
             size = self._scalars.binary("mul", size, extent)
         return size
 
-    def element(self, array: ArrayRef, index: Value) -> Element:
-        builder, indices = self._builder, self._indices(index)
-        if len(indices) == len(array.extents):
-            extents = [builder.cast(extent.value, i64) for extent in array.extents]
-            flat: ir.Value = ir.const(i64, 0)
-            for each, extent in zip(indices, extents, strict=True):
-                flat = builder.op("add", builder.op("mul", flat, extent), each)
-            bounds = [Bound(each, extents[axis], axis) for axis, each in enumerate(indices)]
-            return Element(array, flat, bounds)
-        if len(indices) == 1:
-            size = builder.cast(self.size(array).value, i64)
-            return Element(array, indices[0], [Bound(indices[0], size, None)])
-        raise mistyped(
-            f"'{array.name}' has {plural(len(array.extents), 'dimension')}, "
-            f"but is given {len(indices)} indices",
-            "give one index per dimension, or one flat index; a component comes after: a[i][c]",
-        )
+    # --- Views ---
+
+    def flat(self, array: ArrayRef) -> ArrayRef:
+        """All its scalars in one dimension."""
+        if len(array.buffers) > 1:
+            raise unsupported(
+                f"'{array.name}' keeps each component apart, so it has no .flat",
+                "index an element and then its component, or use the default layout",
+            )
+        count = self._scalars.binary("mul", self.size(array), literal(array.width))
+        return replace(array, element_shape=(), extents=(count,), read=None, is_flat=True)
+
+    def elements(self, array: ArrayRef) -> ArrayRef:
+        """All its elements in one dimension."""
+        return replace(array, extents=(self.size(array),), read=None, is_flat=True)
+
+    def index(self, array: ArrayRef, index: Value) -> Element | ArrayRef:
+        """With fewer indices than the array has dimensions, this is a row."""
+        builder, indices, rank = self._builder, self._indices(index), len(array.extents)
+        if len(indices) > rank:
+            hint = "give one index per dimension; a component comes after: a[i][c]"
+            raise mistyped(
+                f"'{array.name}' has {plural(rank, 'dimension')}, "
+                f"but is given {plural(len(indices), 'index', 'indices')}",
+                hint if rank else f"write {array.name}[()] or {array.name}.flat[0]",
+            )
+        axes = array.fixed
+        for each, number in zip(indices, array.extents, strict=False):
+            extent = builder.cast(number.value, i64)
+            if self.checks_bounds:
+                subject = "as a flat index" if array.is_flat else f"in dimension {len(axes)}"
+                is_lone = len(indices) == 1 < rank
+                fault = Fault("row" if is_lone else "index", subject, builder.span)
+                builder.check(each, extent, fault)
+            axes += ((each, extent),)
+        if len(indices) == rank:
+            return Element(array, axes, array.element_shape)
+        return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self._read)
 
     def _indices(self, index: Value) -> list[ir.Value]:
         indices = []
@@ -80,45 +114,96 @@ class Memory:
             indices += [self._scalars.convert(number, i64) for number in items_of(part)]
         return indices
 
-    def _address(self, element: Element, component: int) -> tuple[ir.Buffer, ir.Value]:
-        array, builder = element.array, self._builder
-        if len(array.buffers) > 1:
-            return array.buffers[component], element.flat
-        start = builder.with_number("mul", element.flat, array.width)
-        return array.buffers[0], builder.with_number("add", start, component)
+    def whole(self, target: Element | ArrayRef) -> Element:
+        """A row as one vector. Its length becomes part of what the code is compiled for."""
+        if isinstance(target, Element):
+            return target
+        is_last_axis = len(target.extents) == 1 and not target.element_shape
+        length = self._constant_size(target.extents[0]) if is_last_axis else 0
+        if not 0 < length <= limits.VECTOR_ROW:
+            problem = (
+                f"{describe(target)} is no vector: only a last axis of 1 to "
+                f"{limits.VECTOR_ROW} scalars is"
+            )
+            raise unsupported(problem, flat_hint(target))
+        return Element(target, target.fixed, (length,))
 
-    def _checked(self, element: Element, access: Callable[[], list[ir.Value]]) -> list[Number]:
-        if self.report is not None and element.bounds:
-            return [Number(v) for v in self.report.guard(self._builder, element.bounds, access)]
-        return [Number(value) for value in access()]
+    def _read(self, row: ArrayRef) -> Tensor:
+        self.vector_rows[self._builder.span.line] = row
+        vector = self.load(self.whole(row))
+        assert isinstance(vector, Tensor)
+        return vector
+
+    # --- Accesses ---
+
+    def _address(self, element: Element, component: int | ir.Value) -> tuple[ir.Buffer, ir.Value]:
+        buffers, axes, builder = element.array.buffers, element.axes, self._builder
+        buffer, width = buffers[0], math.prod(element.shape)
+        if len(buffers) > 1:
+            assert isinstance(component, int)
+            buffer = buffers[component]
+        elif width > 1:
+            position = ir.const(i64, component) if isinstance(component, int) else component
+            axes += ((builder.cast(position, i64), ir.const(i64, width)),)
+        indices, extents = tuple(each for each, _ in axes), tuple(extent for _, extent in axes)
+        strides: tuple[ir.Value, ...] = (ir.const(i64, 1),)
+        for extent in extents[:0:-1]:
+            strides = (builder.op("mul", strides[0], extent), *strides)
+        return buffer, builder.subscript(indices, extents, strides[: len(axes)])
 
     def load(self, element: Element) -> Numeric:
-        components = range(element.array.width)
-        numbers = self._checked(
-            element, lambda: [self._builder.load(*self._address(element, c)) for c in components]
-        )
-        return shaped(element.array.element_shape, numbers)
+        components = range(math.prod(element.shape))
+        return shaped(element.shape, [self.load_component(element, c) for c in components])
+
+    def load_component(self, element: Element, component: int | ir.Value) -> Number:
+        """A component that is computed must be in range, and the array interleaved."""
+        return Number(self._builder.load(*self._address(element, component)))
 
     def store(self, element: Element, value: Value) -> None:
-        self.store_components(element, dict(enumerate(self._components(element.array, value))))
+        for component, number in enumerate(self._components(element, value)):
+            self.store_component(element, component, number)
 
-    def store_components(self, element: Element, numbers: dict[int, Number]) -> None:
-        def access() -> list[ir.Value]:
-            for component, number in numbers.items():
-                value = self._scalars.convert(number, element.array.element)
-                self._builder.store(*self._address(element, component), value)
-            return []
+    def store_component(self, element: Element, component: int | ir.Value, number: Number) -> None:
+        builder, type = self._builder, element.array.element
+        buffer, index = self._address(element, component)
+        value, change = self._scalars.convert(number, type), self._changes.get(number.value)
+        # An object's `__setitem__` may put the sum somewhere else than where it came from.
+        is_elsewhere = (
+            change and isinstance(change.old, ir.Load) and change.old.buffer is not buffer
+        )
+        if change is None or is_elsewhere or buffer.space is ir.Space.PRIVATE:
+            builder.store(buffer, index, value)
+            return
+        is_truncated = type.is_integer and change.operand.type.is_float
+        amount = self._scalars.convert(
+            change.operand, change.operand.type if is_truncated else type
+        )
+        amount = builder.op("neg", amount) if change.op == "sub" else amount
+        builder.emit(ir.Update(buffer, index, change.old, value, amount, builder.span))
 
-        self._checked(element, access)
+    @contextmanager
+    def updating(self, changes: Mapping[ir.Value, Change]) -> Iterator[None]:
+        """Meanwhile, storing one of these new values is an `Update`."""
+        outer, self._changes = self._changes, changes
+        try:
+            yield
+        finally:
+            self._changes = outer
 
-    def _components(self, array: ArrayRef, value: Value) -> Sequence[Number]:
-        value = as_numeric(value, "a stored value")
+    def _components(self, element: Element, value: Value) -> Sequence[Number]:
+        array, is_whole_row = element.array, element.shape != element.array.element_shape
+        convert = as_scalar if is_row(value) and not element.shape else as_numeric
+        value = convert(value, "a stored value")
+        if isinstance(value, Number) and is_whole_row:
+            hint = f"{flat_hint(array)}. To fill a row, store a vector such as tack.vec3(0.0)"
+            raise unsupported(f"cannot store a scalar in {describe(array)}", hint)
         if isinstance(value, Number):
             return [value] * array.width
-        if value.shape != array.element_shape:
+        if value.shape != element.shape:
             raise unsupported(
                 f"cannot store {describe(value)} in '{array.name}', "
-                f"where an element is {describe_shape(array.element_shape)}",
+                f"where {'a row' if is_whole_row else 'an element'} is "
+                f"{describe_shape(element.shape)}",
                 "store one component at a time, or allocate the array with that element type",
             )
         return value.items
@@ -135,31 +220,22 @@ class Memory:
     def update(self, op: str, array: ArrayRef, index: Value, value: Value) -> Numeric:
         """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
         if array.element_shape and isinstance(value, Number):
-            element = self._component_as_element(array, index)
-        else:
-            element = self.element(array, index)
-        numbers = self._components(element.array, value)
-
-        def access() -> list[ir.Value]:
-            builder, olds = self._builder, list[ir.Value]()
-            for component, number in enumerate(numbers):
-                operand = self._scalars.convert(number, array.element)
-                buffer, position = self._address(element, component)
-                olds.append(builder.emit(ir.Atomic(op, buffer, position, operand, builder.span)))
-            return olds
-
-        return shaped(element.array.element_shape, self._checked(element, access))
-
-    def _component_as_element(self, array: ArrayRef, index: Value) -> Element:
-        if not isinstance(index, Number) or len(array.buffers) > 1:
             raise unsupported(
-                f"a scalar atomic on '{array.name}' needs the flat index of one component, "
-                "in an interleaved array",
-                "pass a whole vector or matrix as the value",
+                f"an element of '{array.name}' is {describe_shape(array.element_shape)}, "
+                "but the atomic's value is a scalar",
+                "pass a whole vector or matrix, or count in components: "
+                f"tack.atomic_{op}({array.name}.flat, k, value)",
             )
-        count = self._scalars.binary("mul", self.size(array), literal(array.width))
-        scalar = self.element(ArrayRef(array.name, array.buffers, (), (count,)), index)
-        return replace(scalar, bounds=[replace(scalar.bounds[0], axis=None)])
+        builder, element, olds = self._builder, self.whole(self.index(array, index)), []
+        for component, number in enumerate(self._components(element, value)):
+            operand = self._scalars.convert(number, array.element)
+            buffer, position = self._address(element, component)
+            olds.append(
+                Number(builder.emit(ir.Atomic(op, buffer, position, operand, builder.span)))
+            )
+        return shaped(element.shape, olds)
+
+    # --- Local and shared arrays ---
 
     @contextmanager
     def launch(self) -> Iterator[None]:

@@ -46,7 +46,7 @@ class ElementPlace:
 
     def store_component(self, position: int, number: Number) -> None:
         # Only this component is written: other iterations may own the rest.
-        self.memory.store_components(self.element, {position: number})
+        self.memory.store_component(self.element, position, number)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ class ItemPlace:
 
 @dataclass(frozen=True, slots=True)
 class ComponentPlace:
-    """One component of the vector or matrix in `whole`. A write out of range is dropped."""
+    """One component of the vector or matrix in `whole`."""
 
     whole: LocalPlace | ElementPlace | ItemPlace
     current: Callable[[], Tensor]
@@ -74,11 +74,26 @@ class ComponentPlace:
     scalars: Scalars
     components: Components
 
+    def _addressed(self) -> tuple[ElementPlace, int | ir.Value] | None:
+        """The array's element and the position, if the component can be reached by itself."""
+        if not isinstance(self.whole, ElementPlace):
+            return None
+        if isinstance(self.position, ir.Const):
+            return self.whole, int(self.position.value)
+        return (self.whole, self.position) if len(self.whole.element.array.buffers) == 1 else None
+
     def load(self) -> Value:
+        if addressed := self._addressed():
+            place, position = addressed
+            return place.memory.load_component(place.element, position)
         return self.components.read(self.current().items, self.position)
 
     def store(self, value: Value) -> None:
         number, builder = as_scalar(value, "a component"), self.scalars.builder
+        if addressed := self._addressed():
+            place, where = addressed
+            place.memory.store_component(place.element, where, number)
+            return
         count = math.prod(self.shape)
         hits = [builder.with_number("eq", self.position, each) for each in range(count)]
         if isinstance(self.whole, ItemPlace):

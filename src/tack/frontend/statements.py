@@ -17,6 +17,7 @@ from tack.frontend.values import (
     Value,
     describe,
     flatten,
+    is_row,
     layout_of,
     literal,
     unflatten,
@@ -114,14 +115,14 @@ class Evaluator(Assignments):
         frame = self.frame
         value = None if node.value is None else self.expression(node.value)
         layout = layout_of(value)
-        if value is not None and layout is None:
-            hint = "return scalars, vectors, matrices or a tuple of those"
+        is_sure = frame.returns_a_value is None and self.builder.scope is frame.scope
+        if value is not None and layout is None and not (is_sure and is_row(value)):
+            hint = "return scalars, vectors (such as a row's .copy()), matrices or a tuple of those"
             raise unsupported(f"a function cannot return {describe(value)}", hint)
         has_value = value is not None
         if frame.returns_a_value not in (None, has_value):
             problem = "this function returns a value in one place, and nothing in another"
             raise unsupported(problem, "give every `return` a value, or none")
-        is_sure = frame.returns_a_value is None and self.builder.scope is frame.scope
         frame.returns_a_value = has_value
         if is_sure:
             # A kernel's result stays weak, as it has yet to convert to the result type.

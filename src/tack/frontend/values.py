@@ -1,9 +1,9 @@
 """What an expression evaluates to. Only a `Number` exists at run time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from tack.frontend.constants import ArrayConstant
 from tack.frontend.definition import DeviceFunction
@@ -79,6 +79,10 @@ class ArrayRef:
     buffers: tuple[ir.Buffer, ...]
     element_shape: tuple[int, ...]
     extents: tuple[Number, ...]
+    # A row is the array with its first axes fixed. These are their indices and extents, as i64.
+    fixed: tuple[tuple[ir.Value, ir.Value], ...] = ()
+    read: "Callable[[ArrayRef], Tensor] | None" = None  # Gives a row's elements as a vector.
+    is_flat: bool = False
 
     @property
     def element(self) -> ScalarType:
@@ -160,6 +164,8 @@ def describe(value: Value) -> str:
             return describe_shape(value.shape)
         case Tuple():
             return f"a tuple of {len(value.items)}"
+        case ArrayRef(fixed=(_, *_)):
+            return f"a row of '{value.name}'"
         case ArrayRef():
             return f"the array '{value.name}'"
         case ObjectRef():
@@ -194,8 +200,25 @@ def shaped(shape: tuple[int, ...], items: Iterator[Number] | list[Number]) -> Nu
     return Tensor(shape, tuple(items)) if shape else next(iter(items))
 
 
+def is_row(value: Value) -> TypeGuard[ArrayRef]:
+    return isinstance(value, ArrayRef) and value.read is not None
+
+
+def row_as_vector(value: Value) -> Value:
+    """Any other value stays as it is."""
+    return value.read(value) if isinstance(value, ArrayRef) and value.read else value
+
+
+def flat_hint(row: ArrayRef) -> str:
+    name = row.name
+    return (
+        f"one index into '{name}' gives a row. For one number, give every index, as in "
+        f"{name}[i, j], or count in row-major order with {name}.flat[k]"
+    )
+
+
 def as_numeric(value: Value, role: str) -> Numeric:
-    if isinstance(value, (Number, Tensor)):
+    if isinstance(value := row_as_vector(value), (Number, Tensor)):
         return value
     hints = {
         Tuple: "unpack the tuple first; a vector is written [x, y]",
@@ -207,6 +230,8 @@ def as_numeric(value: Value, role: str) -> Numeric:
 
 
 def as_scalar(value: Value, role: str) -> Number:
+    if is_row(value):
+        raise unsupported(f"{role} must be a scalar, not {describe(value)}", flat_hint(value))
     value = as_numeric(value, role)
     if isinstance(value, Tensor):
         hint = "take one component, or reduce it with any(), all(), .sum() or the like"
@@ -235,6 +260,8 @@ def is_computed(value: Value) -> bool:
             return isinstance(value.value, (ir.Computed, ir.Index))
         case Tensor() | Tuple():
             return any(map(is_computed, value.items))
+        case ArrayRef():
+            return bool(value.fixed) or value.is_flat
         case Builtin():
             return is_computed(value.receiver)
     return False

@@ -22,6 +22,7 @@ from tack.frontend.values import (
     describe_layout,
     flatten,
     is_computed,
+    is_row,
     layout_of,
     literal,
     unflatten,
@@ -223,7 +224,10 @@ class Variable:
             raise unsupported(f"cannot assign {describe(value)}", hint)
         if layout_of(value) is not None or self._facts.layout is not None:
             problem = f"'{self._binding.name}' is a number in one place, and not in another"
-            raise unsupported(problem, "use two names; to write to an array, index it: a[i] = x")
+            hint = "use two names; to write to an array, index it: a[i] = x"
+            if is_row(value) or is_row(self.reference):
+                hint = "a row is a view of its array; for a vector of its own, write a[i].copy()"
+            raise unsupported(problem, hint)
         scope = self._builder.scope
         if self._bound is None or self._bound[1] is scope or not self._bound[1].is_open:
             self._bound = (value, scope)

@@ -8,7 +8,8 @@ from typing import TypeVar
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import COMPARISONS, convert, evaluate
 from tack.ir.diagnostics import NOWHERE
-from tack.ir.types import ScalarType, boolean, i64
+from tack.ir.faults import Fault
+from tack.ir.types import UNSIGNED, ScalarType, boolean, i64
 
 AnyStatement = TypeVar("AnyStatement", bound=ir.Statement)
 
@@ -52,7 +53,8 @@ class Builder:
         self.span = NOWHERE  # Given to each new node.
         self.emitted = 0  # How many nodes, for the limit on a kernel's size.
         self._exited: set[ir.Label] = set()
-        self._operations: dict[object, tuple[ir.Op, Scope]] = {}
+        self._operations: dict[object, tuple[ir.Value, Scope]] = {}
+        self._checked: dict[tuple[ir.Value, ir.Value], Scope] = {}
 
     def emit(self, node: AnyStatement) -> AnyStatement:
         self.emitted += 1
@@ -163,6 +165,33 @@ class Builder:
 
     def read(self, local: ir.Local) -> ir.Value:
         return self.emit(ir.Read(local, self.span))
+
+    def subscript(
+        self,
+        indices: tuple[ir.Value, ...],
+        extents: tuple[ir.Value, ...],
+        strides: tuple[ir.Value, ...],
+    ) -> ir.Value:
+        key = (indices, extents, strides)
+        earlier = self._operations.get(key)
+        if earlier is None or not earlier[1].is_open:
+            earlier = self._operations[key] = self.emit(ir.Subscript(*key, self.span)), self.scope
+        return earlier[0]
+
+    def check(self, index: ir.Value, extent: ir.Value, fault: Fault) -> None:
+        """Nothing is emitted for constants that pass, or if the same check has already run."""
+        if isinstance(index, ir.Const) and isinstance(extent, ir.Const):
+            if 0 <= index.value < extent.value:
+                return
+        earlier = self._checked.get((index, extent))
+        if earlier is None or not earlier.is_open:
+            self._checked[index, extent] = self.scope
+            self.emit(ir.Check(index, extent, fault, self.span))
+
+    def is_within(self, index: ir.Value, extent: ir.Value) -> ir.Value:
+        """What a `Check` tests. Read as unsigned, a negative index is too large."""
+        unsigned = UNSIGNED[index.type.bits]
+        return self.op("lt", self.cast(index, unsigned), self.cast(extent, unsigned))
 
     def load(self, buffer: ir.Buffer, index: ir.Value) -> ir.Value:
         if buffer.values and isinstance(index, ir.Const) and 0 <= index.value < buffer.size:

@@ -11,11 +11,17 @@ from typing import Any, assert_never
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import convert, evaluate
 from tack.ir.diagnostics import InternalError, render
+from tack.ir.faults import Fault
 from tack.ir.printer import format_line
 
 # Running a body pauses at each barrier, and ends with the label that it left by, if any.
 _Steps = Generator[None, None, ir.Label | None]
 _ENDED = object()
+
+
+class CheckFailed(Exception):
+    def __init__(self, fault: Fault, index: int, extent: int) -> None:
+        self.fault, self.index, self.extent = fault, index, extent
 
 
 def interpret(body: ir.Body, scalars: Sequence[Any], memory: Mapping[ir.Buffer, Any]) -> None:
@@ -84,7 +90,13 @@ class _Thread:
                 case ir.Load():
                     cells, index = self._locate(node)
                     values[node] = cells[index]
-                case ir.Store():
+                case ir.Subscript():
+                    axes = zip(node.indices, node.strides, strict=True)
+                    values[node] = sum(value(index) * value(stride) for index, stride in axes)
+                case ir.Check():
+                    if not 0 <= value(node.index) < value(node.extent):
+                        raise CheckFailed(node.fault, value(node.index), value(node.extent))
+                case ir.Store() | ir.Update():
                     cells, index = self._locate(node)
                     cells[index] = value(node.value)
                 case ir.Atomic():
@@ -171,7 +183,7 @@ class _Thread:
             return self.offers[turn, first + self.value(node.operands[1]) % ir.SUBGROUP_SIZE]
         return sum(1 << k for k in range(ir.SUBGROUP_SIZE) if self.offers[turn, first + k])
 
-    def _locate(self, node: ir.Load | ir.Store | ir.Atomic) -> tuple[Any, int]:
+    def _locate(self, node: ir.Access) -> tuple[Any, int]:
         buffer, index = node.buffer, self.value(node.index)
         owner: MutableMapping[ir.Buffer, Any]
         owner = self.shared if buffer.space is ir.Space.SHARED else self.memory
@@ -180,5 +192,5 @@ class _Thread:
         cells = owner[buffer]
         if not 0 <= index < len(cells):
             problem = f"index {index} is outside [0, {len(cells)})"
-            raise IndexError(render(node.span, problem, "compiled code would not notice"))
+            raise IndexError(render(node.span, problem, "remove check_bounds=False"))
         return cells, index

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tack.ir.diagnostics import Span
-from tack.ir.types import ScalarType
+from tack.ir.faults import Fault
+from tack.ir.types import ScalarType, i64
 
 WORKGROUP_SIZE = 256
 SUBGROUP_SIZE = 32
@@ -64,6 +65,7 @@ class Index:
     type: ScalarType
     name: str
     is_cold: bool = False  # Its loop runs rarely or briefly, so is never worth unrolling.
+    shares_loads: bool = False  # Neighbouring iterations along it load some of the same elements.
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -179,6 +181,24 @@ class Read:
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Subscript:
+    """Where an element lies in its buffer: the sum of each axis's index times its stride.
+
+    Every access of the front end has one as its index, so that checks, races and stencils can be
+    reasoned about axis by axis. The pass `flatten` turns it into arithmetic. All operands are i64.
+    """
+
+    indices: "tuple[Value, ...]"
+    extents: "tuple[Value, ...]"
+    strides: "tuple[Value, ...]"
+    span: Span
+
+    @property
+    def type(self) -> ScalarType:
+        return i64
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Load:
     """Read `buffer[index]` here: it is ordered against every store, as arrays may overlap."""
 
@@ -242,6 +262,35 @@ class Store:
     buffer: Buffer
     index: "Value"
     value: "Value"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Update:
+    """`buffer[index] += change`, before it is known whether other iterations reach the element.
+
+    If none does, it is a store of `value`, which was computed from `old`. If one may, it is an
+    atomic addition. A float `change` to an integer element can only be the first.
+    """
+
+    buffer: Buffer
+    index: "Value"
+    old: "Value"
+    value: "Value"
+    change: "Value"
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Check:
+    """The call fails with `fault` unless 0 <= index < extent. The extent is never negative.
+
+    The access that a failed check protects is not made. How much else of the call runs is open.
+    """
+
+    index: "Value"
+    extent: "Value"
+    fault: Fault
     span: Span
 
 
@@ -325,9 +374,10 @@ class Parallel:
     span: Span
 
 
-Computed: TypeAlias = Op | Call | Intrinsic | Read | Load | Atomic | Reduced
+Computed: TypeAlias = Op | Call | Intrinsic | Read | Subscript | Load | Atomic | Reduced
 Value: TypeAlias = Const | Param | Index | Computed
-Effect: TypeAlias = Declare | Assign | Store | Accumulate | Print | Barrier
+Effect: TypeAlias = Declare | Assign | Store | Update | Check | Accumulate | Print | Barrier
+Access: TypeAlias = Load | Store | Update | Atomic
 Compound: TypeAlias = If | Loop | For | Block | Parallel
 Statement: TypeAlias = Computed | Effect | Compound | Exit
 Body: TypeAlias = tuple[Statement, ...]
@@ -398,6 +448,18 @@ Tiling: TypeAlias = Interleaved | Bricks | Patches | Rounds
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
+class FaultChannel:
+    """How the checks that run on the device report: see `FaultRecord`.
+
+    The runtime passes `record` and `kernel` after the call's own buffers and scalars.
+    """
+
+    record: Buffer
+    kernel: Param
+    sites: tuple[Fault, ...]  # A fault is reported by its position here.
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Launch:
     """One trip to the device: `setup`, then `loop`. Serial code is a loop with no axes.
 
@@ -413,6 +475,7 @@ class Launch:
     partials: dict[Reduction, Partials]
     groups: Value | None
     tiling: Tiling | None = None  # How a GPU's threads share the iterations, if not in order.
+    faults: FaultChannel | None = None
 
     @property
     def body(self) -> Body:
@@ -444,6 +507,12 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
             return (node.index, node.value)
         case If():
             return (node.condition,)
+        case Subscript():
+            return (*node.indices, *node.extents, *node.strides)
+        case Check():
+            return (node.index, node.extent)
+        case Update():
+            return (node.index, node.old, node.value, node.change)
         case For():
             return (node.count,)
         case Parallel():
@@ -471,7 +540,7 @@ def walk(body: Body) -> Iterator[Statement]:
 
 def buffers_of(body: Body) -> list[Buffer]:
     """The buffers that `body` touches, in order of first use."""
-    accesses = (node for node in walk(body) if isinstance(node, (Load, Store, Atomic)))
+    accesses = (node for node in walk(body) if isinstance(node, Access))
     return list(dict.fromkeys(access.buffer for access in accesses))
 
 

@@ -74,6 +74,15 @@ class _Printer:
                 return f"call {node.routine.name}({operands})"
             case ir.Read():
                 return name(node.local)
+            case ir.Subscript():
+                each = zip(node.indices, node.extents, node.strides, strict=True)
+                parts = [f"{name(k)} of {name(n)} by {name(step)}" for k, n, step in each]
+                return f"subscript {', '.join(parts)}"
+            case ir.Check():
+                return f"check {name(node.index)} < {name(node.extent)}"
+            case ir.Update():
+                element = f"{name(node.buffer)}[{name(node.index)}]"
+                return f"update {element} += {name(node.change)}, or = {name(node.value)}"
             case ir.Load():
                 return f"load {name(node.buffer)}[{operands}]"
             case ir.Atomic():

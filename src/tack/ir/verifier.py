@@ -84,7 +84,12 @@ def _type_problem(node: ir.Statement) -> str | None:
             is_valid = node.value.type is node.local.type
         case ir.Load():
             is_valid = node.index.type.is_signed
-        case ir.Store() | ir.Atomic():
+        case ir.Subscript():
+            is_valid = all(value.type is i64 for value in ir.operands_of(node))
+            is_valid &= len(node.indices) == len(node.extents) == len(node.strides)
+        case ir.Check():
+            is_valid = node.index.type is node.extent.type and node.index.type.is_signed
+        case ir.Store() | ir.Update() | ir.Atomic():
             is_valid = node.index.type.is_signed and node.value.type is node.buffer.element
         case ir.Accumulate():
             is_valid = node.value.type is node.reduction.type

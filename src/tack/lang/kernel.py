@@ -5,12 +5,25 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from types import FrameType, MethodType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from tack.frontend.definition import Definition
+from tack.frontend.options import Options
 from tack.frontend.outline import result_type
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.printer import format_program
+from tack.ir.races import RaceError
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
 from tack.runtime.locks import compiling, however_deep, import_late
@@ -30,6 +43,17 @@ Result = TypeVar("Result", covariant=True)
 Owner = TypeVar("Owner")
 
 
+class Keywords(TypedDict, total=False):
+    fast_math: bool
+    check_bounds: bool
+
+
+def _checked(options: Keywords) -> Options:
+    for name in options.keys() - Options._fields:
+        raise TypeError(f"tack.kernel has no option '{name}', only {', '.join(Options._fields)}")
+    return Options(**options)
+
+
 class Kernel(Generic[Parameters, Result]):
     """A function whose top-level `for` loops run in parallel. `tack.kernel` makes one.
 
@@ -43,13 +67,13 @@ class Kernel(Generic[Parameters, Result]):
 
         def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result: ...
 
-    def __init__(self, func: Callable[Parameters, Result], *, fast_math: bool = False) -> None:
+    def __init__(self, func: Callable[Parameters, Result], **options: Unpack[Keywords]) -> None:
         self._definition = definition = Definition(func, is_kernel=True)
         try:
             returned = result_type(definition, _names_at_decoration())
         except Diagnostic as diagnostic:
             raise diagnostic.to_exception() from None
-        self._variants = Variants(definition, returned, bool(fast_math))
+        self._variants = Variants(definition, returned, _checked(options))
         parameters = definition.signature.parameters
         self._names = tuple(parameters)
         kinds = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -68,7 +92,7 @@ class Kernel(Generic[Parameters, Result]):
             return result
         except Diagnostic as diagnostic:
             error = diagnostic.to_exception()
-        except (TypeError, ValueError, IndexError) as refusal:
+        except (TypeError, ValueError, IndexError, NameError, RaceError) as refusal:
             error = refusal.with_traceback(None)
         raise error  # From here, so that the traceback has none of the compiler's frames.
 
@@ -121,14 +145,18 @@ class Kernel(Generic[Parameters, Result]):
     def _inspect(self, args: Sequence[Any], kwargs: Mapping[str, Any], mode: str) -> str:
         arguments = self._arguments(args, kwargs)
         backend = arguments.placement(None)
-        plan = self._variants.find(arguments, backend).plan
+        variant = self._variants.find(arguments, backend)
+        false_claims = variant.plan.outline.assumptions.false_claims(arguments.scalars)
+        plan = self._variants.without_claims(variant, arguments, backend, false_claims).plan
         check_alignment(plan.outline, arguments.buffers, backend)
         with compiling():
+            marker = "#" if mode == "ir" else "//" if backend.target.is_gpu else ";"
+            notes = "".join(f"{marker} {note}\n" for note in plan.outline.notes)
             if mode == "ir":
-                return however_deep(lambda: format_program(plan.program))
+                return however_deep(lambda: format_program(plan.program)) + notes
             generate = backend.source if mode == "source" else backend.optimized_source
             is_disjoint = are_disjoint(plan.outline, arguments.buffers)
-            return however_deep(lambda: generate(plan, is_disjoint=is_disjoint))
+            return however_deep(lambda: generate(plan, is_disjoint=is_disjoint)) + notes
 
 
 def _names_at_decoration() -> Mapping[str, object]:
@@ -140,13 +168,13 @@ def _names_at_decoration() -> Mapping[str, object]:
 
 @overload
 def kernel(
-    func: Callable[Parameters, Result], *, fast_math: bool = False
+    func: Callable[Parameters, Result], **options: Unpack[Keywords]
 ) -> Kernel[Parameters, Result]: ...
 @overload
 def kernel(
-    *, fast_math: bool = False
+    **options: Unpack[Keywords],
 ) -> Callable[[Callable[Parameters, Result]], Kernel[Parameters, Result]]: ...
-def kernel(func: Callable[..., Any] | None = None, *, fast_math: bool = False) -> Any:
+def kernel(func: Callable[..., Any] | None = None, **options: Unpack[Keywords]) -> Any:
     """Make a function a kernel: native code whose top-level `for` loops run in parallel.
 
     Call it from Python with arrays, numbers and device objects. It runs on the device that holds
@@ -154,10 +182,13 @@ def kernel(func: Callable[..., Any] | None = None, *, fast_math: bool = False) -
 
     `@tack.kernel(fast_math=True)` lets the device reassociate floats and use its own
     approximations, and so gives up the same bits on every device.
+
+    `check_bounds=False` leaves indices unchecked, outside debug mode. One that is out of range
+    then reads or overwrites other memory.
     """
     if func is None:
-        return lambda function: Kernel(function, fast_math=fast_math)
-    return Kernel(func, fast_math=fast_math)
+        return lambda function: Kernel(function, **options)
+    return Kernel(func, **options)
 
 
 def inspect(kernel: Any, *args: Any, mode: str = "source", **kwargs: Any) -> str:
@@ -165,7 +196,8 @@ def inspect(kernel: Any, *args: Any, mode: str = "source", **kwargs: Any) -> str
 
     `mode` is "ir" for Tack's own IR, "source" for what the device's compiler is given, or, on
     the CPU, "optimized" for LLVM's output. The CPU's code starts by saying whether each loop
-    uses SIMD, and why.
+    uses SIMD, and why. Comments at the end say which `+=` are atomic, and which indices are
+    checked on the device.
     """
     if isinstance(kernel, MethodType):
         kernel, args = kernel.__func__, (kernel.__self__, *args)

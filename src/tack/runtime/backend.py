@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from tack.frontend import limits
+from tack.ir.target import Target
 from tack.ir.types import SCALAR_TYPES, ScalarType, f64
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.plan import Call, Plan
@@ -89,7 +90,7 @@ class Backend(ABC):
     max_table_bytes: int | None = None  # Per kernel.
     max_arguments: int | None = None  # The buffers, scalars and textures of one launch.
     arguments_per_scratch = 1  # What each scratch buffer counts for among those.
-    reduction_group_size: int  # The fewest iterations that are worth a partial result.
+    target: ClassVar[Target]
 
     ordinal = 0
     model = ""  # What its maker calls the device.
@@ -188,6 +189,13 @@ class Backend(ABC):
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait for every launch so far, and raise if one of them faulted."""
+
+    def fault_record(self) -> DeviceBuffer | None:
+        """Where queued launches report a failed check, for the next wait to raise it.
+
+        None if launches finish before their calls return. Each call then has a record of its own.
+        """
+        return None
 
     def async_marker(self) -> Marker | None:
         """None if launches finish before their calls return."""

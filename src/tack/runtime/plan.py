@@ -5,14 +5,20 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import INTEGER_OPS, STRUCT_CODES, convert
+from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import Span, render
+from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
 from tack.ir.types import ScalarType
+from tack.runtime import faults
 from tack.runtime.buffers import DeviceBuffer
+
+if TYPE_CHECKING:
+    from tack.ir.analysis.claims import Claims
 
 OVERFLOWING = {"add": "+", "sub": "-", "mul": "*"}
 
@@ -78,11 +84,13 @@ class Outline:
     written: dict[int, ir.Buffer]
     atomic: dict[int, ir.Buffer]
     pinned: dict[int, int | float]  # The code is valid only while these slots hold these values.
-    offsets: dict[ir.Buffer, int]  # Into the scratch memory, which starts with what is read back.
+    offsets: dict[ir.Buffer, int]  # Into the scratch memory, which starts with the result.
     scratch_bytes: int
-    output_bytes: int
     result: ScalarType | None
-    report: object  # In debug mode, the front end's `BoundsReport`.
+    bets: dict[int, int]  # Those of the pinned extents that the kernel would also compile without.
+    assumptions: Assumptions
+    sites: tuple[Fault, ...]  # Of the checks that run on the device.
+    notes: list[str]  # For `inspect`.
 
 
 @dataclass(eq=False)
@@ -93,11 +101,17 @@ class Plan:
     load_program: Callable[[], ir.Program]
     digest: str | None = None  # Of the program, if its code may be cached.
     unoptimized: ir.Body = ()  # For the interpreter, which caches nothing.
+    claims: "Claims | None" = None  # Made anew if a plan from the disk cache needs them.
     _last_sizes: tuple[object, list[Size]] = field(default=(None, []), repr=False)
 
     @cached_property
     def program(self) -> ir.Program:
         return self.load_program()
+
+    @cached_property
+    def number(self) -> int:
+        """By which a fault record names it."""
+        return faults.register(self, self.outline.name, self.outline.sites)
 
     @property
     def steps(self) -> list[Step]:

@@ -1,17 +1,23 @@
 """Running the compiler proper. A process that finds its kernels cached never imports this."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from dataclasses import replace
 
 from tack.codegen.interface import Interface, entry_name
 from tack.frontend.definition import Definition, Record
 from tack.frontend.lowering import Lowered, lower_kernel
+from tack.frontend.options import Options
 from tack.ir import nodes as ir
+from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.dependencies import dependencies
 from tack.ir.analysis.workgroups import has_barrier
+from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
-from tack.ir.passes import build_program
+from tack.ir.passes import Decided, analyze, build_program, decide
+from tack.ir.passes.assume import assumptions_for
 from tack.ir.passes.short_axes import assume_extents
+from tack.ir.passes.updates import resolve_updates
 from tack.ir.types import ScalarType, boolean
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
@@ -28,18 +34,37 @@ def make_plan(
     record: Record,
     backend: Backend,
     *,
-    debug: bool,
-    fast_math: bool,
+    options: Options,
     extents: Mapping[int, int],
+    false_claims: Container[int] = (),
 ) -> Plan:
     """`extents` are those that the code may be specialized to, by scalar slot."""
     signature, scalars = arguments.signature, arguments.scalars
-    lowered = lower_kernel(kernel, result_type, signature, scalars, record, debug=debug)
-    body, assumed = assume_extents(lowered.body, extents)
-    group_size = backend.reduction_group_size
-    program = build_program(kernel.name, body, group_size=group_size, fast_math=fast_math)
+    lowered = lower_kernel(kernel, result_type, signature, scalars, record, options)
+    body, bets = assume_extents(lowered.body, extents)
+    claims = analyze(body)
+    decided = decide(claims, false_claims)
+    slots = len(arguments.buffers), len(scalars)
+    program = build_program(
+        kernel.name, decided.body, backend.target, fast_math=options.fast_math, slots=slots
+    )
+    lowered = replace(lowered, body=resolve_updates(lowered.body, decided.contended))
     _check_capabilities(lowered, program, backend)
-    return Plan(_outline(lowered, program, assumed), lambda: program, unoptimized=lowered.body)
+    outline = _outline(lowered, program, bets, assumptions_for(claims.all), _notes(claims, decided))
+    return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims)
+
+
+def _notes(claims: Claims, decided: Decided) -> list[str]:
+    notes = []
+    for node, route in claims.routes.to.items():
+        if isinstance(node, ir.Update) and route.loop is not None:
+            how = "a plain store: no other iteration reaches its element"
+            if (route.loop.indices[0], node.buffer) in decided.contended:
+                how = "atomic: other iterations may reach its element"
+            notes.append(f"line {node.span.line}: the update of {node.span.excerpt} is {how}")
+    checks = [node for node in ir.walk(decided.body) if isinstance(node, ir.Check)]
+    notes += [f"line {n.span.line}: {n.span.excerpt} is checked on the device" for n in checks]
+    return list(dict.fromkeys(notes))
 
 
 def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend) -> None:
@@ -129,36 +154,39 @@ def _missing_feature(node: ir.Statement, backend: Backend) -> str | None:
     return None
 
 
-def _outline(lowered: Lowered, program: ir.Program, assumed: dict[int, int]) -> Outline:
+def _outline(
+    lowered: Lowered,
+    program: ir.Program,
+    bets: dict[int, int],
+    assumptions: Assumptions,
+    notes: list[str],
+) -> Outline:
     # The unoptimized body counts, so that what is refused does not depend on the passes.
     accesses = [n for n in ir.walk(lowered.body) if isinstance(n, (ir.Load, ir.Store, ir.Atomic))]
     accesses = [node for node in accesses if node.buffer.space is ir.Space.ARGUMENT]
     steps = [_step(entry_name(program, k), launch) for k, launch in enumerate(program.launches)]
 
-    report = lowered.report
-    outputs = [
-        *filter(None, [lowered.result]),
-        *([report.failures, report.first] if report else []),
-    ]
+    channels = [launch.faults for launch in program.launches if launch.faults]
     offsets: dict[ir.Buffer, int] = {}
-    scratch_bytes = output_bytes = 0
-    for buffer in dict.fromkeys([*outputs, *(b for step in steps for b in step.buffers)]):
-        if buffer.space is ir.Space.SCRATCH:
+    scratch_bytes = 0
+    for buffer in dict.fromkeys([lowered.result, *(b for step in steps for b in step.buffers)]):
+        if buffer is not None and buffer.space is ir.Space.SCRATCH:
             offsets[buffer] = scratch_bytes
             scratch_bytes += -(-buffer.nbytes // 8) * 8
-            output_bytes = scratch_bytes if buffer in outputs else output_bytes
     return Outline(
         name=program.name,
         steps=steps,
         used={node.buffer.slot: node.buffer for node in accesses},
         written={n.buffer.slot: n.buffer for n in accesses if not isinstance(n, ir.Load)},
         atomic={n.buffer.slot: n.buffer for n in accesses if isinstance(n, ir.Atomic)},
-        pinned={**lowered.pinned, **assumed},
+        pinned={**lowered.pinned, **bets},
         offsets=offsets,
         scratch_bytes=scratch_bytes,
-        output_bytes=output_bytes,
         result=lowered.result.element if lowered.result else None,
-        report=report,
+        bets=bets,
+        assumptions=assumptions,
+        sites=channels[0].sites if channels else (),
+        notes=notes,
     )
 
 

@@ -2,13 +2,16 @@
 
 import weakref
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 from tack.frontend.definition import Definition, Record
-from tack.ir import nodes as ir
+from tack.frontend.options import Options
+from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import render
-from tack.ir.types import ScalarType, u8
+from tack.ir.faults import FaultRecord
+from tack.ir.types import ScalarType, u8, u32
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend, Executable
 from tack.runtime.buffers import DeviceBuffer
@@ -16,39 +19,69 @@ from tack.runtime.disk import store
 from tack.runtime.disk.fingerprint import Fingerprint
 from tack.runtime.disk.plans import cached_executable, cached_plan, is_bundled
 from tack.runtime.dispatch import is_debugging
+from tack.runtime.faults import raise_if_reported
 from tack.runtime.locks import compiling, however_deep, import_late
 from tack.runtime.plan import Call, Outline, Plan, Size
 from tack.runtime.shapes import bets_on_extents
 
+# Calls that break different assumptions share one form with every check, after this many others.
+_MOST_FALLBACKS = 2
+_REMEMBERED_CALLS = 64
 
-class Variant(NamedTuple):
+
+@dataclass(eq=False)
+class Variant:
     plan: Plan
     referents: list[weakref.ref[Any]]  # Once one of these dies, no call can match again.
-    executables: dict[bool, Executable]  # By whether the arrays are disjoint.
+    executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
+    fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
+    examined: "dict[Hashable, Verdict]" = field(default_factory=dict)
+
+
+class Verdict(NamedTuple):
+    """Of a call that was examined, and not refused."""
+
+    false_claims: frozenset[int]  # Those that its code must not rely on.
+    is_for_any_scalars: bool  # As far as overlapping arrays go.
+
+
+class Prepared(NamedTuple):
+    plan: Plan
+    executable: Executable
+    sizes: list[Size]
+    assumptions: Assumptions  # Those by which the plan was chosen.
+    is_disjoint: bool
+    is_for_any_scalars: bool
 
 
 class Variants:
     """The compiled forms of one kernel."""
 
-    def __init__(self, kernel: Definition, result_type: ScalarType | None, fast_math: bool) -> None:
-        self._kernel, self._result_type, self._fast_math = kernel, result_type, fast_math
+    def __init__(
+        self, kernel: Definition, result_type: ScalarType | None, options: Options
+    ) -> None:
+        self._kernel, self._result_type, self._options = kernel, result_type, options
         self._record = Record()
         self._variants: dict[Hashable, list[Variant]] = {}
         self.compilations = 0  # Loads from the disk cache count too.
 
+    def _current_options(self) -> Options:
+        return self._options._replace(check_bounds=True) if is_debugging() else self._options
+
     def find(self, arguments: Arguments, backend: Backend) -> Variant:
-        debug = is_debugging()
-        key = (arguments.signature, backend.code_key, debug)
+        """The variant that relies on all its assumptions."""
+        key = (arguments.signature, backend.code_key, self._current_options())
         if variant := self._lookup(key, arguments.scalars):
             return variant
         with compiling():
             if variant := self._lookup(key, arguments.scalars):  # Another thread compiled it.
                 return variant
-            # The first call's short extents are a bet. Once it is lost, none is made.
-            is_first = key not in self._variants and not debug
+            # The first call's short extents are compiled in, in the hope that later calls have the
+            # same. If one has others, the next code is for any extents.
+            is_first = key not in self._variants
             bets = bets_on_extents(arguments.signature, arguments.scalars) if is_first else [{}]
-            plan = however_deep(partial(self._plan, arguments, backend, debug, bets))
-            variant = Variant(plan, arguments.referents, {})
+            plan = however_deep(partial(self._plan, arguments, backend, bets, frozenset()))
+            variant = Variant(plan, arguments.referents)
             self._forget_unreachable()
             self._variants.setdefault(key, []).append(variant)
             return variant
@@ -60,17 +93,28 @@ class Variants:
                 return variant
         return None
 
-    def _plan(
-        self, arguments: Arguments, backend: Backend, debug: bool, bets: list[dict[int, int]]
+    def _make_plan(
+        self,
+        arguments: Arguments,
+        backend: Backend,
+        extents: dict[int, int],
+        false_claims: frozenset[int] = frozenset(),
     ) -> Plan:
-        def make() -> Plan:
-            planner = import_late("tack.runtime.planner")
-            inputs = self._kernel, self._result_type, arguments, self._record, backend
-            plan: Plan = planner.make_plan(
-                *inputs, debug=debug, fast_math=self._fast_math, extents=bets[0]
-            )
-            return plan
+        planner = import_late("tack.runtime.planner")
+        inputs = self._kernel, self._result_type, arguments, self._record, backend
+        plan: Plan = planner.make_plan(
+            *inputs, options=self._current_options(), extents=extents, false_claims=false_claims
+        )
+        return plan
 
+    def _plan(
+        self,
+        arguments: Arguments,
+        backend: Backend,
+        bets: list[dict[int, int]],
+        false_claims: frozenset[int],
+    ) -> Plan:
+        make = partial(self._make_plan, arguments, backend, bets[0], false_claims)
         try:
             fingerprint = Fingerprint(self._kernel, arguments.signature, self._record)
         except Exception:
@@ -80,10 +124,8 @@ class Variants:
         if target is None or not store.is_enabled():
             plan = make()
         else:
-            choices = [
-                repr((backend.name, target, self._result_type, debug, self._fast_math, extents))
-                for extents in bets
-            ]
+            fixed = backend.name, target, self._result_type, self._current_options()
+            choices = [repr((*fixed, sorted(false_claims), extents)) for extents in bets]
             # A rank with a tiny share takes what the bundle has, which gives the same bits.
             options = next((x for x in choices if is_bundled(fingerprint, x)), choices[0])
             plan = cached_plan(fingerprint, options, arguments.scalars, make)
@@ -97,18 +139,16 @@ class Variants:
             if all(referent() is not None for referent in variants[0].referents)
         }
 
-    def prepare(
-        self, arguments: Arguments, backend: Backend
-    ) -> tuple[Plan, Executable, bool, list[Size]]:
+    def prepare(self, arguments: Arguments, backend: Backend) -> Prepared:
         """Make every check. They all come before the first launch, so a refusal changes nothing."""
         variant = self.find(arguments, backend)
-        plan, outline = variant.plan, variant.plan.outline
+        outline = variant.plan.outline
         check_alignment(outline, arguments.buffers, backend)
         for slot, buffer in outline.written.items():
             if not arguments.writable[slot]:
                 problem = f"kernel '{outline.name}' writes to '{buffer.name}', which is read-only"
                 raise ValueError(f"{problem}: pass a writable array, or a copy")
-        sizes = plan.sizes(arguments.scalars)
+        sizes = variant.plan.sizes(arguments.scalars)
         for step, size in zip(outline.steps, sizes, strict=True):
             if size.iterations > backend.max_iterations:
                 problem = (
@@ -117,20 +157,84 @@ class Variants:
                 )
                 raise ValueError(render(step.span, problem, "move some into an inner loop"))
         is_disjoint = are_disjoint(outline, arguments.buffers)
+        false_claims, is_for_any_scalars = outline.assumptions.false_claims(arguments.scalars), True
+        if false_claims or not is_disjoint:
+            verdict = self._examine(variant, arguments, backend, false_claims, is_disjoint)
+            false_claims, is_for_any_scalars = verdict
+            variant = self.without_claims(variant, arguments, backend, false_claims)
+            sizes = variant.plan.sizes(arguments.scalars)
         executable = variant.executables.get(is_disjoint)
-        return plan, executable or self._compile(variant, backend, is_disjoint), is_disjoint, sizes
+        executable = executable or self._compile(variant, backend, is_disjoint)
+        return Prepared(
+            variant.plan, executable, sizes, outline.assumptions, is_disjoint, is_for_any_scalars
+        )
+
+    def _examine(
+        self,
+        variant: Variant,
+        arguments: Arguments,
+        backend: Backend,
+        false_claims: frozenset[int],
+        is_disjoint: bool,
+    ) -> Verdict:
+        plan, buffers = variant.plan, arguments.buffers
+        if is_disjoint and false_claims.isdisjoint(plan.outline.assumptions.sure):
+            return Verdict(false_claims, is_for_any_scalars=True)
+        integers = [number for number in arguments.scalars if isinstance(number, int)]
+        key = (*integers, *(() if is_disjoint else overlaps(plan.outline, buffers).items()))
+        if (verdict := variant.examined.get(key)) is not None:
+            return verdict
+        if plan.claims is None:
+            with compiling():
+                make = partial(self._make_plan, arguments, backend, plan.outline.bets)
+                plan.claims = however_deep(make).claims
+        examine = import_late("tack.runtime.examiner").examine
+        inputs = plan.outline.name, plan.claims, arguments.scalars, buffers, false_claims
+        verdict = Verdict(*however_deep(partial(examine, *inputs, is_disjoint=is_disjoint)))
+        if len(variant.examined) >= _REMEMBERED_CALLS:
+            variant.examined.clear()
+        variant.examined[key] = verdict
+        return verdict
+
+    def without_claims(
+        self, variant: Variant, arguments: Arguments, backend: Backend, false_claims: frozenset[int]
+    ) -> Variant:
+        """The form of a variant that has checks or atomics in the place of these claims."""
+        assumptions = variant.plan.outline.assumptions
+        false_claims = false_claims.difference(assumptions.races)
+        if not false_claims:
+            return variant
+        if false_claims not in variant.fallbacks and len(variant.fallbacks) >= _MOST_FALLBACKS:
+            false_claims = false_claims.union(assumptions.checks)
+        if false_claims not in variant.fallbacks:
+            with compiling():
+                bets = [variant.plan.outline.bets]
+                plan = however_deep(partial(self._plan, arguments, backend, bets, false_claims))
+                variant.fallbacks.setdefault(false_claims, Variant(plan, []))
+        return variant.fallbacks[false_claims]
 
     def run(self, arguments: Arguments, backend: Backend) -> int | float | None:
-        plan, executable, _, sizes = self.prepare(arguments, backend)
-        outline, buffers = plan.outline, arguments.buffers
+        plan, executable, sizes = self.prepare(arguments, backend)[:3]
+        outline, buffers, scalars = plan.outline, arguments.buffers, arguments.scalars
+        own_record = None
         try:
+            if outline.sites:
+                if (record := backend.fault_record()) is None:
+                    record = own_record = backend.allocate_array(u32, (FaultRecord.SIZE,))
+                    record.fill_bytes(bytes(4))
+                buffers, scalars = [*buffers, record], [*scalars, plan.number]
             scratch = (
                 backend.allocate_array(u8, (outline.scratch_bytes,)) if outline.offsets else None
             )
-            executable.run(
-                backend, Call(buffers, arguments.scalars, sizes, scratch, outline.offsets)
-            )
-            return _outcome(outline, scratch) if scratch and outline.output_bytes else None
+            executable.run(backend, Call(buffers, scalars, sizes, scratch, outline.offsets))
+            if own_record is not None:
+                raise_if_reported(own_record.read_range(0, FaultRecord.SIZE).tobytes(), plan.number)
+            elif outline.sites and is_debugging():
+                backend.synchronize()
+            if scratch is None or (type := outline.result) is None:
+                return None
+            result: int | float = scratch.read_range(0, type.itemsize).view(type.numpy_dtype).item()
+            return result
         except RuntimeError as error:
             raise failure(outline.name, backend, error) from error
 
@@ -178,17 +282,13 @@ def check_alignment(outline: Outline, buffers: Sequence[DeviceBuffer], backend: 
             )
 
 
-def _outcome(outline: Outline, scratch: DeviceBuffer) -> int | float | None:
-    """Wait for the launches; give their result, or raise what debug mode found."""
-    raw = scratch.read_range(0, outline.output_bytes)
-
-    def read(buffer: ir.Buffer) -> list[Any]:
-        start = outline.offsets[buffer]
-        return list(raw[start : start + buffer.nbytes].view(buffer.element.numpy_dtype).tolist())
-
-    report: Any = outline.report
-    if report is not None:
-        error = report.error(outline.name, read(report.failures)[0], read(report.first))
-        if error is not None:
-            raise error
-    return None if outline.result is None else read(next(iter(outline.offsets)))[0]
+def overlaps(
+    outline: Outline, buffers: Sequence[DeviceBuffer]
+) -> dict[tuple[int, int], int | None]:
+    """For the slots of each written buffer and each other: the bytes between them, if they meet."""
+    return {
+        (a, b): buffers[b].address - buffers[a].address if buffers[a].overlaps(buffers[b]) else None
+        for a in outline.written
+        for b in outline.used
+        if a != b
+    }

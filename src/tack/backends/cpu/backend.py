@@ -17,6 +17,7 @@ from tack.backends.host import HostBackend
 from tack.codegen.interface import PRINTER
 from tack.codegen.llvm.machine import Choice, Machine, Policy
 from tack.ir.printer import format_line
+from tack.ir.target import CPU
 from tack.ir.types import ScalarType
 from tack.runtime import environment
 from tack.runtime.backend import NativeLaunches
@@ -32,7 +33,7 @@ class CpuBackend(HostBackend):
     name = "cpu"
     label = "CPU"
     device_options = frozenset({"num_threads"})
-    reduction_group_size = 32
+    target = CPU
 
     def __init__(
         self,

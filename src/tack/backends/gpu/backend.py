@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from tack.backends.gpu.pool import BlockPool
 from tack.codegen.c.dialect import Dialect
-from tack.ir.nodes import WORKGROUP_SIZE
+from tack.ir.target import GPU
 from tack.runtime.backend import Backend
 from tack.runtime.locks import import_late
 from tack.runtime.plan import Plan
@@ -18,7 +18,7 @@ class GpuBackend(Backend, ABC):
     is_numbered = True
     supports_workgroups = True
     supports_device_reductions = True
-    reduction_group_size = WORKGROUP_SIZE
+    target = GPU
 
     dialect: Dialect
     pool: BlockPool[Any]

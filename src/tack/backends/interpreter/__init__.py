@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from tack.backends.host import HostBackend
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import STRUCT_CODES
-from tack.ir.interpreter import interpret
+from tack.ir.interpreter import CheckFailed, interpret
 from tack.ir.printer import format_body
+from tack.ir.target import GPU
 from tack.runtime.buffers import DeviceBuffer, HostBuffer
 from tack.runtime.locks import deep_stack
 from tack.runtime.plan import Call, Plan
@@ -18,7 +19,7 @@ class InterpreterBackend(HostBackend):
     supports_workgroups = True
     supports_subgroups = True
     supports_shared_atomics = True
-    reduction_group_size = ir.WORKGROUP_SIZE
+    target = GPU
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
         return format_body(plan.unoptimized)
@@ -39,8 +40,12 @@ class _Interpreted:
         if call.scratch is not None:
             for buffer, start in call.offsets.items():
                 memory[buffer] = _cells(call.scratch, buffer, slice(start, start + buffer.nbytes))
-        with deep_stack():
-            interpret(self._plan.unoptimized, call.scalars, memory)
+        try:
+            with deep_stack():
+                interpret(self._plan.unoptimized, call.scalars, memory)
+        except CheckFailed as failed:
+            name, consequence = self._plan.outline.name, "the kernel stopped there"
+            raise failed.fault.exception(name, failed.index, failed.extent, consequence) from None
 
     def native(self, backend: InterpreterBackend) -> None:
         return None

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
-from tack.ir.analysis.sums import Sum, Sums
+from tack.ir.analysis.affine import Affine, Sum
 
 ALIGNMENT = 16
 _WIDTHS = (16, 8)  # Bytes.
@@ -29,7 +29,7 @@ def find_records(
     body: ir.Body, atomics: Container[ir.Atomic], reloads: Mapping[ir.Statement, int]
 ) -> dict[ir.Statement, Record]:
     """By each of their accesses. Only those `atomics` can be among them."""
-    finder = _Finder(Sums(body), atomics, reloads)
+    finder = _Finder(Affine(body, 32), atomics, reloads)
     for inner in [body, *(each for node in ir.walk(body) for each in ir.bodies_of(node))]:
         finder.search(inner)
     return finder.records
@@ -37,7 +37,7 @@ def find_records(
 
 class _Finder:
     def __init__(
-        self, sums: Sums, atomics: Container[ir.Atomic], reloads: Mapping[ir.Statement, int]
+        self, sums: Affine, atomics: Container[ir.Atomic], reloads: Mapping[ir.Statement, int]
     ) -> None:
         self._sums, self._atomics, self._reloads = sums, atomics, reloads
         self._runs: dict[ir.Buffer, list[Field]] = {}  # Accesses that can be made in any order.
@@ -81,7 +81,7 @@ class _Finder:
         for width in _WIDTHS:
             count = width // run[0].buffer.element.itemsize
             for first in [place for place in unjoined if count > 1 and place.is_multiple_of(count)]:
-                places = [Sum(first.terms, first.offset + k) for k in range(count)]
+                places = [first + k for k in range(count)]
                 if all(place in unjoined for place in places):
                     fields = [unjoined.pop(place) for place in places]
                     accesses = [node for each in fields for node in each]

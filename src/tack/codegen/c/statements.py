@@ -170,7 +170,7 @@ class StatementWriter:
                 self._line(dialect.block_end.format(label=name(node.label)))
             case ir.Exit():
                 self._line(dialect.exit.format(label=name(node.label)))
-            case ir.Parallel() | ir.Reduced():
+            case ir.Parallel() | ir.Reduced() | ir.Subscript() | ir.Update() | ir.Check():
                 raise InternalError(f"a launch cannot contain {node}")
             case _:
                 assert_never(node)

@@ -5,23 +5,23 @@ It may build the address of `a[x + 1]` from a widened `x + 1000`, as if that cou
 
 from tack.codegen.c.dialect import Dialect
 from tack.ir import nodes as ir
-from tack.ir.analysis.sums import Sums
+from tack.ir.analysis.affine import Affine
 from tack.ir.types import i32, u32, u64
 
 _NEAR = 2**22  # So little below a valid index, a value has not wrapped.
 
 
 def find_risky_widenings(body: ir.Body) -> set[ir.Op]:
-    sums, statements = Sums(body), list(ir.walk(body))
+    sums, statements = Affine(body, 32), list(ir.walk(body))
     spans: dict[object, tuple[int, int]] = {}  # Of the offsets of the indices with these terms.
     for node in statements:
         if isinstance(node, (ir.Load, ir.Store, ir.Atomic)):
-            terms, offset = sums.of(node.index)
+            terms, offset = sums.of(node.index).terms, sums.of(node.index).offset
             lowest, highest = spans.get(terms, (offset, offset))
             spans[terms] = min(lowest, offset), max(highest, offset)
 
     def is_risky(node: ir.Op) -> bool:
-        terms, offset = sums.of(node)
+        terms, offset = sums.of(node).terms, sums.of(node).offset
         lowest, highest = spans.get(terms, (offset, offset))
         # NVRTC knows of more equal terms, such as two loads of one element.
         return abs(offset) > _NEAR or not highest - _NEAR <= offset <= lowest

@@ -122,6 +122,8 @@ class Estimate:
                 return self.body(node.body)
             case ir.For() | ir.Loop():
                 return self._loop(node)
+            case ir.Check():
+                return Cost(1, 2 * self._registers(node.index.type))
             case ir.Accumulate():
                 return Cost(3, 3)
             case _:

@@ -4,7 +4,7 @@ Vectors still run in order, so only rounds that share a vector must not depend o
 The arguments are taken not to overlap.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from tack.codegen.llvm.lanes import Lanes
 from tack.codegen.llvm.machine import MOST_INNER_LANES
 from tack.ir import nodes as ir
+from tack.ir.analysis.affine import Affine, Sum
 from tack.ir.analysis.dependencies import dependencies
 from tack.ir.arithmetic import convert
 from tack.ir.passes.rewriter import Rewriter
@@ -21,7 +22,6 @@ _LONGEST_STRIDE = 2**16  # A vector's indices then cannot wrap around and meet.
 _MOST_COMPARISONS = 512
 
 _Access: TypeAlias = ir.Load | ir.Store
-_Terms: TypeAlias = frozenset[tuple[ir.Value, int]]  # Values, each with its factor.
 
 
 class Guard(NamedTuple):
@@ -37,13 +37,6 @@ class _Pair(NamedTuple):
     first: ir.Value
     second: ir.Value
     stride: int
-
-
-class _Sum(NamedTuple):
-    """An integer, modulo its width, as multiples of other values plus a constant."""
-
-    terms: _Terms
-    offset: int
 
 
 def keeps_to_itself(loop: ir.For) -> bool:
@@ -95,7 +88,7 @@ def guard_for(loop: ir.Parallel, shape: Lanes) -> Guard | None:
             return None
         if not repeated.isdisjoint(_inputs(indices, ops)):
             return None
-        if (pairs := _doubtful_pairs(stores, indices, stride, ops)) is None:
+        if (pairs := _doubtful_pairs(stores, indices, stride, dependencies(indices, ops))) is None:
             return None
         doubtful += pairs
 
@@ -127,49 +120,21 @@ def _doubtful_pairs(
     stores: Sequence[ir.Store],
     indices: Sequence[ir.Value],
     stride: int,
-    ops: dict[ir.Value, ir.Op | ir.Call],
+    arithmetic: Sequence[ir.Statement],
 ) -> list[_Pair] | None:
     """Those whose distance is unknown until they run. None if two are known to be too close."""
-    sums = _as_sums(indices, ops)
-    pairs: dict[tuple[_Terms, _Terms, int], _Pair] = {}
-    for first, second in product(dict.fromkeys(store.index for store in stores), sums):
-        a, b = sums[first], sums[second]
-        distance = a.offset - b.offset
-        if a.terms == b.terms:
-            rounds, rest = divmod(convert(distance, SIGNED[first.type.bits]), stride)
+    sums = Affine(tuple(arithmetic), indices[0].type.bits)
+    pairs: dict[Sum, _Pair] = {}
+    stored = dict.fromkeys(store.index for store in stores)
+    for first, second in product(stored, dict.fromkeys(indices)):
+        distance = sums.of(first) - sums.of(second)
+        if not distance.terms:
+            rounds, rest = divmod(convert(distance.offset, SIGNED[first.type.bits]), stride)
             if not rest and 0 < abs(rounds) < MOST_INNER_LANES:
                 return None
-        elif (b.terms, a.terms, -distance) not in pairs:
-            pairs[a.terms, b.terms, distance] = _Pair(first, second, stride)
+        elif -distance not in pairs:
+            pairs[distance] = _Pair(first, second, stride)
     return list(pairs.values())
-
-
-def _as_sums(
-    indices: Sequence[ir.Value], ops: dict[ir.Value, ir.Op | ir.Call]
-) -> dict[ir.Value, _Sum]:
-    known: dict[ir.Value, _Sum] = {}
-
-    def sum_of(value: ir.Value) -> _Sum:
-        if isinstance(value, ir.Const):
-            return _Sum(frozenset(), int(value.value))
-        return known.get(value) or _Sum(frozenset({(value, 1)}), 0)
-
-    for node in dependencies(indices, ops):
-        match node:
-            case ir.Op("add" | "sub" as op, type, (a, b)) if type.is_integer:
-                known[node] = _combined((sum_of(a), 1), (sum_of(b), 1 if op == "add" else -1))
-            case ir.Op("mul", type, (a, ir.Const(_, factor))) if type.is_integer:
-                known[node] = _combined((sum_of(a), int(factor)))
-    return {index: sum_of(index) for index in indices}
-
-
-def _combined(*multiples: tuple[_Sum, int]) -> _Sum:
-    factors: Counter[ir.Value] = Counter()
-    for each, times in multiples:
-        for value, factor in each.terms:
-            factors[value] += factor * times
-    terms = frozenset((value, factor) for value, factor in factors.items() if factor)
-    return _Sum(terms, sum(each.offset * times for each, times in multiples))
 
 
 def _guard(loop: ir.Parallel, pairs: Sequence[_Pair], needed: Sequence[ir.Statement]) -> Guard:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import observed_atomics
+from tack.ir.analysis.affine import is_widening, stride_of
 from tack.ir.analysis.divergence import Divergence
 from tack.ir.arithmetic import convert
 from tack.ir.types import SIGNED
@@ -111,7 +112,7 @@ class Lanes:
 
     def _classify(self, node: ir.Op) -> None:
         exact = [self.strides.get(v) if self.varies(v) else 0 for v in node.operands]
-        if (stride := stride_of(node, exact)) is not None:
+        if (stride := exact_stride(node, exact)) is not None:
             self.strides[node] = stride
             return
         if (guess := _usual_stride(node, list(map(self.usual_stride, node.operands)))) is not None:
@@ -128,36 +129,12 @@ def _is_rare(value: ir.Value) -> bool:
     return isinstance(value, ir.Call) and value.routine.is_cold
 
 
-def is_widening(node: ir.Op) -> bool:
-    return node.op == "cast" and node.type.bits > node.operands[0].type.bits
-
-
-def stride_of(node: ir.Op, strides: list[int | None]) -> int | None:
+def exact_stride(node: ir.Op, strides: list[int | None]) -> int | None:
     """The result's stride, modulo its width, from those of the operands."""
     if not node.type.is_integer or is_widening(node):  # That would show where its operand wraps.
         return None
-    stride = _unwrapped_stride(node, strides)
+    stride = stride_of(node, strides)
     return stride and convert(stride, SIGNED[node.type.bits])
-
-
-def _unwrapped_stride(node: ir.Op, strides: list[int | None]) -> int | None:
-    last = node.operands[-1]
-    match node.op, strides:
-        case "add", [int(a), int(b)]:
-            return a + b
-        case "sub", [int(a), int(b)]:
-            return a - b
-        case "neg", [int(a)]:
-            return -a
-        case "mul", [int(a), _] if isinstance(last, ir.Const):
-            return a * int(last.value)
-        case "shl", [int(a), _] if isinstance(last, ir.Const):
-            return a << int(last.value)
-        case "cast", [int(a)] if last.type.is_integer:
-            return a
-        case "select", [0, int(a), int(b)] if a == b:
-            return a
-    return None
 
 
 def _usual_stride(node: ir.Op, strides: list[int | None]) -> int | None:
@@ -175,4 +152,4 @@ def _usual_stride(node: ir.Op, strides: list[int | None]) -> int | None:
             return 0
         case "select", [_, int(a), int(b)]:
             return max(a, b)
-    return _unwrapped_stride(node, strides)
+    return stride_of(node, strides)

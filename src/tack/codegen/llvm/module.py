@@ -11,7 +11,7 @@ from itertools import islice
 
 from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name, identifier
-from tack.codegen.llvm import copies, printing
+from tack.codegen.llvm import copies, faults, printing
 from tack.codegen.llvm.choice import choose, choose_inner_loops
 from tack.codegen.llvm.forms import LoopForms, routine_form
 from tack.codegen.llvm.inner import InnerSimdEmitter
@@ -37,6 +37,8 @@ class Module:
             isinstance(n, ir.Print) for each in program.launches for n in ir.walk(each.body)
         )
         self._parts = [printing.source()] if prints else []
+        self.faults = program.launches[0].faults if program.launches else None
+        self._parts += [faults.SOURCE] if self.faults else []
         self.exports: list[str] = []
         self.choices = [
             self._launch(entry_name(program, number), launch)
@@ -127,6 +129,12 @@ class Module:
             emitter.copies[buffer] = Operand("ptr", f"%c{number}")
             params.append(f"ptr noalias %c{number}")
 
+        if launch.faults:  # After a failure in any chunk of the call, no other starts.
+            code, record = emitter.code, emitter.pointers[launch.faults.record]
+            is_taken = code.value("i32", f"load atomic i32, ptr {record} monotonic, align 4")
+            with code.when(code.compare("icmp ne", is_taken, Operand("i32", "0"))):
+                code.do("ret void")
+                code.is_reachable = False
         emitter.body(launch.setup)
         begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
         (_reduce_groups if launch.partials else _iterate)(emitter, launch, begin, end)

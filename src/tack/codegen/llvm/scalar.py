@@ -18,6 +18,7 @@ class Globals(Protocol):
     """What a function needs from its module. Each method gives a global's name."""
 
     machine: Machine
+    faults: ir.FaultChannel | None
 
     def routine(self, routine: ir.Routine, lanes: int) -> str: ...
     def routine_by_lane(self, routine: ir.Routine, lanes: int) -> str: ...
@@ -124,6 +125,9 @@ class ScalarEmitter:
             case ir.Accumulate():
                 slot = self.slots[node.reduction]
                 code.set(slot, self.combine(node.reduction, code.get(slot), operands[0], 1))
+            case ir.Check():
+                with code.when(self.rarely(code.compare("icmp uge", *operands))):
+                    self.fail(node, *operands)
             case ir.Print():
                 self._print(node, operands)
             case ir.If():
@@ -144,6 +148,19 @@ class ScalarEmitter:
                 code.jump(self.ends[node.label])
             case _:
                 raise InternalError(f"the CPU cannot run {type(node).__name__}")
+
+    def rarely(self, condition: Operand) -> Operand:
+        return self.code.call("i1", "@llvm.expect.i1", condition, "i1 false")
+
+    def fail(self, check: ir.Check, index: Operand, extent: Operand) -> None:
+        """Report the fault, and abandon the chunk: the call is going to raise anyway."""
+        code, channel = self.code, self.module.faults
+        assert channel is not None
+        wide = [x if x.type == "i64" else code.convert("sext", x, "i64") for x in (index, extent)]
+        arguments = f"ptr {self.pointer(channel.record)}, i32 {channel.sites.index(check.fault)}"
+        code.do(f"call void @tack_fault({arguments}, {wide[0]}, {wide[1]})")
+        code.do("ret void")
+        code.is_reachable = False
 
     def nested(self, body: ir.Body) -> None:
         self.body(body)

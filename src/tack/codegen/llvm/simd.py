@@ -147,6 +147,8 @@ class SimdEmitter(MaskedEmitter):
                 self.values[node] = self._memory.load(node)
             case ir.Store():
                 self._memory.store(node)
+            case ir.Check() if shape.varies(node.index):
+                self._check(node)
             case ir.Atomic():
                 self._atomics.update(node)
             case ir.Exit() if shape.diverges(node.label):
@@ -157,6 +159,15 @@ class SimdEmitter(MaskedEmitter):
                 self._control(node)
             case _:
                 super().statement(node)
+
+    def _check(self, node: ir.Check) -> None:
+        code, indices = self.code, self.vector(node.index)
+        is_outside = code.compare("icmp uge", indices, self.vector(node.extent))
+        fails = self.blend(is_outside, Operand(is_outside.type, "zeroinitializer"))
+        with code.when(self.rarely(code.call("i1", "@llvm.vector.reduce.or", fails))):
+            bits = code.convert("bitcast", fails, f"i{self.lanes}")
+            lane = code.call(bits.type, "@llvm.cttz", bits, "i1 true")
+            self.fail(node, code.lane(indices, lane), self.scalar(node.extent))
 
     def _move(self, record: Record) -> None:
         if loads := [field for field in record.fields if isinstance(field, ir.Load)]:

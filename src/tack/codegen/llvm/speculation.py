@@ -11,8 +11,9 @@ checks end at the first effect that cannot be repeated, and at the first loop th
 from collections.abc import Callable, Container, Iterator
 from itertools import takewhile
 
-from tack.codegen.llvm.lanes import FEWEST_IN_PERIOD, Lanes, is_widening, stride_of
+from tack.codegen.llvm.lanes import FEWEST_IN_PERIOD, Lanes, exact_stride
 from tack.ir import nodes as ir
+from tack.ir.analysis.affine import is_widening
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import Scope
@@ -47,14 +48,19 @@ def speculate(
     speculator = _Speculator(loop, shape, ranges, lanes, early)
     # LLVM moves a load out of the loop only from before the first check.
     written = {node.buffer for node in statements if isinstance(node, (ir.Store, ir.Atomic))}
+    unchecked = takewhile(lambda n: not _checks_a_constant(n), loop.body)
     fixed = {
         node
-        for node in loop.body
+        for node in unchecked
         if isinstance(node, ir.Load) and isinstance(node.index, ir.Const)
         if is_disjoint and node.buffer not in written
     }
     body = speculator.rewrite(tuple(sorted(loop.body, key=lambda node: node not in fixed)))
     return remove_dead_code(body, keeps_totals=True) if speculator.has_gained else None
+
+
+def _checks_a_constant(node: ir.Statement) -> bool:
+    return isinstance(node, ir.Check) and isinstance(node.index, ir.Const)
 
 
 def repeatable_in(body: ir.Body, *, is_disjoint: bool) -> Callable[[ir.Statement], bool]:
@@ -202,7 +208,7 @@ class _Speculator(Rewriter):
         result = super().operation(node, *operands)
         if strides == [0] * len(strides):
             self._strides[node] = 0
-        elif (stride := stride_of(node, strides)) is not None:
+        elif (stride := exact_stride(node, strides)) is not None:
             self._strides[node] = stride
             if not stride:  # The steps cancel, as in `i - i % width`, and `Lanes` has to be told.
                 return self._lane_zero(result)

@@ -8,6 +8,7 @@ from typing import assert_never
 
 from tack.codegen.threads.addresses import share_addresses
 from tack.codegen.threads.edges import shared_answers
+from tack.codegen.threads.faults import expand_checks
 from tack.codegen.threads.gathering import run_in_rounds
 from tack.codegen.threads.lockstep import run_side_by_side
 from tack.codegen.threads.thread import Thread, divided
@@ -21,7 +22,7 @@ def as_threads(
 ) -> ir.Launch:
     """The launch with one axis, that of its threads. The device has those `shared_atomics`."""
     if not launch.loop.indices:
-        return launch
+        return replace(launch, loop=replace(launch.loop, body=_reporting(launch.loop.body, launch)))
     thread = Thread(launch.loop)
     builder, tiling = thread.builder, launch.tiling
     count = thread.total
@@ -44,10 +45,15 @@ def as_threads(
                 run_in_rounds(thread, tiling, launch.groups, shared_atomics)
             case _:
                 assert_never(tiling)
-    loop = ir.Parallel((thread.number,), (count,), share_addresses(scope.body), launch.loop.span)
+    body = _reporting(share_addresses(scope.body), launch)
+    loop = ir.Parallel((thread.number,), (count,), body, launch.loop.span)
     result = replace(launch, setup=(*launch.setup, *builder.scope.body), loop=loop)
     verify(result.body, after="as_threads")
     return result
+
+
+def _reporting(body: ir.Body, launch: ir.Launch) -> ir.Body:
+    return expand_checks(body, launch.faults) if launch.faults else body
 
 
 def _interleaved(thread: Thread, depth: int) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeGuard
 
 from tack.ir import nodes as ir
-from tack.ir.analysis.sums import Sum, Sums
+from tack.ir.analysis.affine import Affine, Sum
 from tack.ir.builder import Scope
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.rewriter import Rewriter
@@ -20,7 +20,7 @@ _FARTHEST = 2**20
 
 
 def share_addresses(body: ir.Body) -> ir.Body:
-    sums = Sums(body)
+    sums = Affine(body, 32)
     places = {
         node.index: place
         for node in ir.walk(body)
@@ -29,8 +29,8 @@ def share_addresses(body: ir.Body) -> ir.Body:
         and abs(place.offset) <= _FARTHEST
     }
     offsets: defaultdict[object, set[int]] = defaultdict(set)
-    for terms, offset in places.values():
-        offsets[terms].add(offset)
+    for place in places.values():
+        offsets[place.terms].add(place.offset)
     lowest = {terms: min(each) for terms, each in offsets.items() if len(each) > 1}
     shared = {index: place for index, place in places.items() if place.terms in lowest}
     if shared:
@@ -63,8 +63,8 @@ class _Sharer(Rewriter):
             self._from_base(node)  # Here, the base also serves accesses under different masks.
 
     def _from_base(self, index: ir.Value) -> ir.Value:
-        builder, (terms, offset) = self.builder, self._places[index]
-        distance = offset - self._lowest[terms]
+        builder, terms = self.builder, self._places[index].terms
+        distance = self._places[index].offset - self._lowest[terms]
         if terms not in self._bases or not self._bases[terms][1].is_open:
             lowest = builder.with_number("sub", self.new(index), distance)
             self._bases[terms] = builder.cast(lowest, i64), builder.scope

@@ -71,6 +71,11 @@ def sample_texture(handle: Any, x: Any, y: Any, z: Any) -> Any:
 
 
 @intrinsic
+def elements(array: Any) -> Any:
+    """An array of any rank as one of one dimension. Unlike `.flat`, it keeps vectors whole."""
+
+
+@intrinsic
 def shared_add(array: Any, index: Any, value: Any) -> Any:
     """`atomic_add` on a shared array of i32. It needs `supports_shared_atomics`."""
 

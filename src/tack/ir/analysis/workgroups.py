@@ -59,3 +59,25 @@ def _check_after_exits(block: ir.Block, divergence: Divergence, cause: ir.Statem
         if any(isinstance(n, ir.Exit) and n.label is block.label for n in ir.walk((node,))):
             cause = cause or block
         _check((node,), divergence, cause)
+
+
+def barrier_phases(body: ir.Body) -> dict[ir.Statement, int]:
+    """Two statements with different numbers always have a barrier between them."""
+    phases: dict[ir.Statement, int] = {}
+    _number_phases(body, 0, phases)
+    return phases
+
+
+def _number_phases(body: ir.Body, phase: int, phases: dict[ir.Statement, int]) -> int:
+    """Gives the last phase. A construct may be skipped or repeated, so it ends in its first."""
+    for node in body:
+        phases[node] = phase
+        if isinstance(node, ir.Barrier):
+            phase = len(phases)
+        for inner in ir.bodies_of(node):
+            last = _number_phases(inner, phase, phases)
+            leaves_early = any(isinstance(each, ir.Exit) for each in ir.walk(inner))
+            for each in ir.walk(inner):
+                if leaves_early or phases[each] == last:
+                    phases[each] = phase
+    return phase

@@ -1,49 +1,105 @@
 """The pipeline. A pass takes a body and returns a new one with the same meaning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.workgroups import check_barriers
+from tack.ir.passes.checks import hoist_checks, with_fault_channel, without_checks
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import expand_arithmetic
+from tack.ir.passes.flatten import flatten
 from tack.ir.passes.gpu.divisions import multiply_for_divisions
 from tack.ir.passes.gpu.grids import recover_grids
+from tack.ir.passes.gpu.guarded_accesses import guard_accesses
 from tack.ir.passes.gpu.guards import guard_slow_arms
+from tack.ir.passes.gpu.stencils import mark_stencils
 from tack.ir.passes.gpu.tiling import tile
 from tack.ir.passes.narrow import narrow_integers
 from tack.ir.passes.short_axes import absorb_short_axes
 from tack.ir.passes.simplify import simplify
 from tack.ir.passes.split import split_launches
+from tack.ir.passes.updates import Contended, resolve_updates
 from tack.ir.passes.wraparound import shortcut_wraparound
+from tack.ir.target import CPU, Target
 from tack.ir.types import i32
 from tack.ir.verifier import verify
 
-PASSES: tuple[Callable[[ir.Body], ir.Body], ...] = (
-    simplify,
-    absorb_short_axes,
-    recover_grids,
-    remove_dead_code,
-    shortcut_wraparound,
-    narrow_integers,
-    remove_dead_code,
-    multiply_for_divisions,
-    guard_slow_arms,
-    expand_arithmetic,
-    remove_dead_code,
-)
-_FOR_CPUS = (absorb_short_axes, shortcut_wraparound)
-_FOR_GPUS = (recover_grids, multiply_for_divisions, guard_slow_arms)
+Pass = Callable[[ir.Body], ir.Body]
+
+# Claims are made about what these leave, so they are the same for every target.
+BEFORE_CLAIMS: Sequence[Pass] = (simplify, remove_dead_code)
 
 
-def optimize(body: ir.Body, *, is_for_gpu: bool = False) -> ir.Body:
+def passes_for(target: Target) -> Sequence[Pass]:
+    if target.is_gpu:
+        return (
+            partial(hoist_checks, target=target),
+            recover_grids,
+            mark_stencils,
+            guard_accesses,
+            flatten,
+            narrow_integers,
+            remove_dead_code,
+            multiply_for_divisions,
+            guard_slow_arms,
+            expand_arithmetic,
+            remove_dead_code,
+        )
+    return (
+        partial(hoist_checks, target=target),
+        absorb_short_axes,
+        flatten,
+        shortcut_wraparound,
+        narrow_integers,
+        remove_dead_code,
+        expand_arithmetic,
+        remove_dead_code,
+    )
+
+
+class Decided(NamedTuple):
+    """A body with only the checks that have to run, and no `Update`."""
+
+    body: ir.Body
+    contended: set[Contended]
+
+
+def analyze(body: ir.Body) -> Claims:
+    """For the front end's output."""
     verify(body, after="the front end")
-    for step in PASSES:
-        if step in (_FOR_CPUS if is_for_gpu else _FOR_GPUS):
-            continue
+    return Claims(_run(BEFORE_CLAIMS, body))
+
+
+def decide(claims: Claims, false_claims: Container[int] = ()) -> Decided:
+    """Rely on each claim that has conditions, other than those that are known to be false."""
+    proved: set[ir.Statement] = set()
+    contended: set[Contended] = set()
+    for number, claim in enumerate(claims.all):
+        first = claim.nodes[0]
+        if claim.conditions is not None and number not in false_claims:
+            proved.update(claim.nodes if claim.kind == "inside" else ())
+        elif claim.kind == "owned" and isinstance(first, ir.Access):
+            loop = claims.routes.to[first].loop
+            assert loop is not None
+            contended.add((loop.indices[0], first.buffer))
+    steps = partial(without_checks, proved=proved), partial(resolve_updates, contended=contended)
+    return Decided(_run(steps, claims.body), contended)
+
+
+def optimize(body: ir.Body, target: Target) -> ir.Body:
+    """For a body that has been simplified."""
+    return _run(passes_for(target), body)
+
+
+def _run(steps: Sequence[Pass], body: ir.Body) -> ir.Body:
+    for step in steps:
         before, body = body, step(body)
         if body is not before:
-            verify(body, after=step.__name__)
+            verify(body, after=getattr(step, "func", step).__name__)
     return body
 
 
@@ -52,16 +108,23 @@ def optimize_routine(routine: ir.Routine) -> ir.Routine:
     *body, last = routine.body
     assert isinstance(last, ir.Declare)
     sink = ir.Buffer(last.value.type, "result", ir.Space.SCRATCH, size=1)
-    *body, store = optimize((*body, ir.Store(sink, ir.const(i32, 0), last.value, last.span)))
+    whole = (*body, ir.Store(sink, ir.const(i32, 0), last.value, last.span))
+    *body, store = optimize(_run(BEFORE_CLAIMS, whole), CPU)
     assert isinstance(store, ir.Store)
     return replace(routine, body=(*body, replace(last, value=store.value)))
 
 
-def build_program(name: str, body: ir.Body, *, group_size: int, fast_math: bool) -> ir.Program:
-    """Optimize a kernel and cut it into launches. See `split_launches` for `group_size`."""
-    is_for_gpu = group_size == ir.WORKGROUP_SIZE
-    launches = split_launches(optimize(body, is_for_gpu=is_for_gpu), group_size)
+def build_program(
+    name: str, body: ir.Body, target: Target, *, fast_math: bool, slots: tuple[int, int]
+) -> ir.Program:
+    """Optimize a decided body and cut it into launches.
+
+    `slots` are the first buffer slot and scalar slot that the call's arguments leave free.
+    """
+    launches = split_launches(optimize(body, target), target)
     for launch in launches:
         verify(launch.body, after="split_launches")
         check_barriers(launch.loop, launch.setup)
-    return ir.Program(name, tuple(map(tile, launches)) if is_for_gpu else launches, fast_math)
+    if target.is_gpu:
+        launches = tuple(map(tile, launches))
+    return ir.Program(name, with_fault_channel(launches, target, *slots), fast_math)

@@ -1,11 +1,12 @@
-"""Remove what no store, atomic, print, barrier or exit depends on."""
+"""Remove what no write, check, print, barrier or exit depends on."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 from tack.ir import nodes as ir
+from tack.ir.passes.rewriter import edited
 
-_ALWAYS_LIVE = (ir.Store, ir.Atomic, ir.Print, ir.Barrier, ir.Exit, ir.Loop, ir.Accumulate)
+_WRITES = (ir.Store, ir.Update, ir.Atomic, ir.Accumulate)
+_ALWAYS_LIVE = (*_WRITES, ir.Check, ir.Print, ir.Barrier, ir.Exit, ir.Loop)
 
 
 def remove_dead_code(body: ir.Body, *, keeps_totals: bool = False) -> ir.Body:
@@ -37,17 +38,4 @@ def remove_dead_code(body: ir.Body, *, keeps_totals: bool = False) -> ir.Body:
             pending.extend(writers.pop(item.local, ()))
         elif isinstance(item, ir.Reduced):
             pending.extend(writers.pop(item.reduction, ()))
-    return _keep(body, live)
-
-
-def _keep(body: ir.Body, live: set[object]) -> ir.Body:
-    kept = []
-    for node in body:
-        if node not in live:
-            continue
-        if isinstance(node, ir.If):
-            node = replace(node, then=_keep(node.then, live), otherwise=_keep(node.otherwise, live))
-        elif isinstance(node, (ir.Loop, ir.For, ir.Block, ir.Parallel)):
-            node = replace(node, body=_keep(node.body, live))
-        kept.append(node)
-    return tuple(kept)
+    return edited(body, live.__contains__)

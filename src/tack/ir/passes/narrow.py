@@ -50,6 +50,8 @@ class _Narrower(Rewriter):
                 index, value = self._low(node.index), self.new(node.value)
                 atomic = ir.Atomic(node.op, node.buffer, index, value, node.span)
                 self.values[node] = builder.emit(atomic)
+            case ir.Check() if self._fit(node.index, node.extent):
+                builder.check(self._low(node.index), self._low(node.extent), node.fault)
             case ir.Declare() if node.local.type is i64:
                 super().statement(node)
                 twin = builder.declare(node.local.name, self._low(node.value))

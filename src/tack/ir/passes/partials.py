@@ -6,21 +6,18 @@ from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.passes.expand import combined, extremum
 from tack.ir.passes.rewriter import Rewriter
+from tack.ir.target import Target
 from tack.ir.types import i64
 
-_MOST_GROUPS = 1024
 _FEW_GROUPS = 64  # One GPU thread folds so many in about the time of a launch.
 
 
 class PartialsFolder(Rewriter):
-    """Replaces each `Reduced` by a loop over what the groups accumulated, in order.
+    """Replaces each `Reduced` by a loop over what the groups accumulated, in order."""
 
-    A reducing loop gets one group per `group_size` iterations, and at most `_MOST_GROUPS`.
-    """
-
-    def __init__(self, group_size: int) -> None:
+    def __init__(self, target: Target) -> None:
         super().__init__()
-        self._group_size = group_size
+        self._target = target
         self._buffers: dict[ir.Reduction, ir.Buffer] = {}
         self._groups: dict[ir.Reduction, ir.Value] = {}
         self._unfolded: dict[ir.Reduction, ir.Value] = {}  # How many parts are left to fold.
@@ -47,18 +44,23 @@ class PartialsFolder(Rewriter):
         for reduction in reductions:
             self._groups[reduction] = self._unfolded[reduction] = self._count_groups(loop)
             self._buffers[reduction] = ir.Buffer(
-                reduction.type, reduction.name, ir.Space.SCRATCH, size=_MOST_GROUPS
+                reduction.type,
+                reduction.name,
+                ir.Space.SCRATCH,
+                size=self._target.most_reduction_groups,
             )
         super().statement(loop)
-        if reductions and self._group_size == ir.WORKGROUP_SIZE:
+        if reductions and self._target.is_gpu:
             self._fold_in_one_group(reductions)
 
     def _count_groups(self, loop: ir.Parallel) -> ir.Value:
-        builder = self.builder
+        builder, size = self.builder, self._target.reduction_group_size
         total = builder.product([self.new(count) for count in loop.counts])
-        total = extremum(builder, "min", total, ir.const(i64, _MOST_GROUPS * self._group_size))
-        rounded_up = builder.with_number("add", total, self._group_size - 1)
-        return builder.with_number("quot", rounded_up, self._group_size)
+        total = extremum(
+            builder, "min", total, ir.const(i64, self._target.most_reduction_groups * size)
+        )
+        rounded_up = builder.with_number("add", total, size - 1)
+        return builder.with_number("quot", rounded_up, size)
 
     def _fold_in_one_group(self, reductions: list[ir.Reduction]) -> None:
         """A launch that reduces many groups' parts to the first, and is empty if they are few."""

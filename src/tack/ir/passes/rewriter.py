@@ -1,15 +1,34 @@
 """The skeleton of a pass: copy a body through a builder, and override what should change."""
 
+from collections.abc import Callable, MutableMapping
+from dataclasses import replace
 from typing import assert_never
 
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 
 
+def edited(
+    body: ir.Body,
+    keeps: Callable[[ir.Statement], bool],
+    edit: Callable[[ir.Statement], ir.Statement] = lambda node: node,
+) -> ir.Body:
+    """Drop or replace statements whose results nothing uses. That is quicker than a rewrite."""
+    result = []
+    for node in filter(keeps, body):
+        if isinstance(node, ir.If):
+            arms = edited(node.then, keeps, edit), edited(node.otherwise, keeps, edit)
+            node = replace(node, then=arms[0], otherwise=arms[1])
+        elif isinstance(node, (ir.Loop, ir.For, ir.Block, ir.Parallel)):
+            node = replace(node, body=edited(node.body, keeps, edit))
+        result.append(edit(node))
+    return tuple(result)
+
+
 class Rewriter:
     def __init__(self) -> None:
         self.builder = Builder()
-        self.values: dict[ir.Value, ir.Value] = {}  # From old to new.
+        self.values: MutableMapping[ir.Value, ir.Value] = {}  # From old to new.
 
     def rewrite(self, body: ir.Body) -> ir.Body:
         with self.builder.inside() as scope:
@@ -40,6 +59,15 @@ class Rewriter:
                 values[node] = self.builder.load(node.buffer, *operands)
             case ir.Store():
                 self.builder.store(node.buffer, *operands)
+            case ir.Subscript():
+                rank = len(node.indices)
+                axes = operands[:rank], operands[rank : 2 * rank], operands[2 * rank :]
+                values[node] = self.builder.subscript(*axes)
+            case ir.Check():
+                self.builder.check(operands[0], operands[1], node.fault)
+            case ir.Update():
+                index, old, value, change = operands
+                emit(ir.Update(node.buffer, index, old, value, change, span))
             case ir.Read():
                 values[node] = self.builder.read(node.local)
             case ir.Declare() | ir.Assign():

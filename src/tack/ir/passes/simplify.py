@@ -54,7 +54,7 @@ def _summarize(node: ir.Statement, summaries: dict[ir.Statement, _Summary]) -> _
                     declared.append(inner.local)
                 case ir.Assign():
                     summary.assigned[inner.local] = None
-                case ir.Load() | ir.Store():
+                case ir.Load() | ir.Store() | ir.Update():
                     space = inner.buffer.space
                     summary.uses_small_arrays |= space in (ir.Space.PRIVATE, ir.Space.TABLE)
                 case ir.If() | ir.Loop() | ir.For() | ir.Block() | ir.Parallel():

@@ -11,6 +11,7 @@ from tack.ir.analysis.dependencies import dependencies
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.passes.partials import PartialsFolder
 from tack.ir.passes.rewriter import Rewriter
+from tack.ir.target import Target
 from tack.ir.types import boolean, i32
 
 _FIRST = ir.const(i32, 0)
@@ -18,9 +19,8 @@ _FIRST = ir.const(i32, 0)
 _Pure = dict[ir.Value, ir.Op | ir.Call]  # An ordered set, in which any value can be looked up.
 
 
-def split_launches(body: ir.Body, group_size: int) -> tuple[ir.Launch, ...]:
-    """A reducing loop gets one group per `group_size` iterations, up to a limit."""
-    folder = PartialsFolder(group_size)
+def split_launches(body: ir.Body, target: Target) -> tuple[ir.Launch, ...]:
+    folder = PartialsFolder(target)
     loops, from_scalars = _cut(folder.rewrite(body))
     _check_private_arrays(loops)
 

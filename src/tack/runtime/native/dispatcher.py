@@ -65,6 +65,9 @@ def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
     with f.count(held[0]) as k:
         f.call("Py_IncRef", cells[held[k + 1]], returns="void")
     has_failed, block, launches = f.variable(1), f.stack(MAX_CELLS), form.at(Form.LAUNCHES)
+    record = f.select(form[Form.FAULT_RECORD], cells[form[Form.FAULT_RECORD]], 0)
+    with f.when(record):
+        record[0] = 0
     with f.block() as failed:
         with f.count(launches[0]) as number, f.loop() as launched:
             launch = launches[number + 1]
@@ -82,6 +85,11 @@ def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
             for each in (block[0], may_retry):
                 f.call("Py_DecRef", each, returns="void")
             f.require(may_retry, failed)
+        with f.when(record), f.when(record[0]):
+            block[0] = f.call("PyLong_FromLongLong", record)
+            f.call("PyObject_Vectorcall", form[Form.ON_FAULT], block, 1, 0)
+            f.call("Py_DecRef", block[0], returns="void")
+            f.jump(failed)
         has_failed.value = 0
     with f.count(held[0]) as k:
         f.call("Py_DecRef", cells[held[k + 1]], returns="void")
@@ -253,7 +261,10 @@ def _arithmetic(op: Op, step: _Instruction, b: Word) -> Word:
         pair = code.call("{i64, i1}", "@llvm.smul.with.overflow", a.operand, b.operand)
         wrapped = code.convert("zext", code.value("i1", f"extractvalue {pair}, 1"), "i64")
         step.require(step.f.word(wrapped).equals(0))
+    elif op is Op.SHL:
+        step.require((a << b >> b).equals(a))
     operators = {
+        Op.SHL: a.__lshift__,
         Op.ADD: a.__add__, Op.SUB: a.__sub__, Op.MUL: a.__mul__, Op.QUOT: a.__floordiv__,
         Op.SHR: a.__rshift__, Op.AND: a.__and__, Op.OR: a.__or__, Op.XOR: a.__xor__,
         Op.EQ: a.equals, Op.NE: a.differs, Op.LT: a.__lt__, Op.LE: a.__le__,

@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tack.ir import nodes as ir
-from tack.ir.types import boolean, f32, u8
+from tack.ir.types import f32, u8
 from tack.runtime.backend import HOST_MEMORY, Backend, NativeLaunches
 from tack.runtime.dispatch import default_device_token, is_debugging
+from tack.runtime.faults import RECORD_BYTES, raise_if_reported
+from tack.runtime.native.arithmetic import Arithmetic
 from tack.runtime.native.guards import Guards, Instructions, Unguardable
-from tack.runtime.native.table import LARGEST, MAX_CELLS, SCRATCH_BYTES, Form, Op, Result
-from tack.runtime.plan import Outline, Step
-from tack.runtime.variants import Variants, failure
+from tack.runtime.native.table import MAX_CELLS, SCRATCH_BYTES, Form, Op, Result
+from tack.runtime.plan import Outline, Plan
+from tack.runtime.variants import Prepared, Variants, failure, overlaps
 
 
 class NativeForm:
@@ -30,7 +31,8 @@ class NativeForm:
         token = default_device_token()
         program, guards = _guard_arguments(signature, args, kwargs)
         backend = guards.placement(None)
-        plan, executable, is_disjoint, _ = variants.prepare(guards, backend)
+        prepared = variants.prepare(guards, backend)
+        plan, executable = prepared.plan, prepared.executable
         outline, launches = plan.outline, executable.native(backend)
         is_host = backend.memory_domain == HOST_MEMORY
         # A GPU call that has to wait gains little here, and must not hold the GIL meanwhile.
@@ -43,8 +45,13 @@ class NativeForm:
             program.expect(guards.scalar_cells[slot], int(extent))
         slots = [*outline.written, *(slot for slot in outline.used if slot not in outline.written)]
         buffers = program.list([guards.buffer_cells[slot] for slot in slots])
-        program.emit(Op.DISJOINT, y=buffers, z=len(outline.written), w=is_disjoint)
-        records = _launch_records(program, guards, outline, backend, launches)
+        program.emit(Op.DISJOINT, y=buffers, z=len(outline.written), w=prepared.is_disjoint)
+        arithmetic = Arithmetic(program, guards.scalar_cells)
+        arithmetic.expect_the_same(prepared.assumptions, guards.scalars)
+        if not prepared.is_disjoint:
+            _expect_the_same_overlaps(program, guards, prepared)
+        own_record = _add_fault_channel(program, guards, plan, backend) if outline.sites else None
+        records = _launch_records(program, guards, arithmetic, outline, backend, launches)
         program.emit(Op.END)
         if program.cells >= MAX_CELLS:
             raise Unguardable
@@ -59,6 +66,8 @@ class NativeForm:
             Form.LAUNCHER: launches.launcher,
             Form.DEVICE: launches.device,
             Form.ON_ERROR: program.own(on_error),
+            Form.FAULT_RECORD: own_record or 0,
+            Form.ON_FAULT: program.own(own_record and partial(_raise_fault, plan.number)),
             Form.RESULT: _result_kind(outline),
             Form.RESULT_BITS: outline.result.bits if outline.result else id(None),
             Form.LAUNCHES: len(records),
@@ -66,7 +75,7 @@ class NativeForm:
         words = [*(fields[field] for field in Form), *records]
         self._words = (ctypes.c_int64 * len(words))(*words)
         self.address = ctypes.addressof(self._words)
-        self._owned = (program.owned, executable, backend)
+        self._owned = (program.owned, plan, executable, backend)
         self._watches = [
             weakref.ref(each, partial(_void, self._words)) for each in set(program.watched)
         ]
@@ -85,6 +94,38 @@ def _recover(recover: Callable[[int], None], name: str, backend: Backend, status
         recover(status)
     except RuntimeError as error:
         raise failure(name, backend, error) from error
+
+
+def _raise_fault(kernel: int, address: int) -> None:
+    raise_if_reported(ctypes.string_at(address, RECORD_BYTES), kernel)
+
+
+def _add_fault_channel(
+    program: Instructions, guards: Guards, plan: Plan, backend: Backend
+) -> int | None:
+    """Gives the cell with the record's address, if each call has a record of its own."""
+    guards.scalar_cells[len(guards.scalars)] = program.constant(plan.number)
+    if (record := backend.fault_record()) is not None:
+        guards.buffer_cells.append(program.constant(record.address))
+        return None
+    if plan.outline.scratch_bytes + RECORD_BYTES > SCRATCH_BYTES:
+        raise Unguardable
+    guards.buffer_cells.append(program.emit(Op.SCRATCH, y=plan.outline.scratch_bytes, outputs=1))
+    return guards.buffer_cells[-1]
+
+
+def _expect_the_same_overlaps(program: Instructions, guards: Guards, prepared: Prepared) -> None:
+    """The call was examined for races with its arrays just so far apart."""
+    for (a, b), distance in overlaps(prepared.plan.outline, guards.buffers).items():
+        first, second = guards.buffer_cells[a], guards.buffer_cells[b]
+        if distance is not None:
+            program.emit(Op.SUB, second, first, distance, distance, outputs=1)
+        else:
+            program.emit(Op.DISJOINT, y=program.list([first, second]), z=1, w=True)
+    if not prepared.is_for_any_scalars:
+        for slot, number in enumerate(guards.scalars):
+            if isinstance(number, int):
+                program.expect(guards.scalar_cells[slot], number)
 
 
 def _guard_arguments(
@@ -122,6 +163,7 @@ def _result_kind(outline: Outline) -> Result:
 def _launch_records(
     program: Instructions,
     guards: Guards,
+    arithmetic: Arithmetic,
     outline: Outline,
     backend: Backend,
     launches: NativeLaunches,
@@ -139,62 +181,10 @@ def _launch_records(
         scratch = {b: program.constant(memory.address + at) for b, at in outline.offsets.items()}
     else:
         scratch = {}
-    sizes, records = _Sizes(program, guards.scalar_cells), []
+    records = []
     for step, record in zip(outline.steps, launches.records, strict=True):
         cells = [scratch[b] if b in scratch else guards.buffer_cells[b.slot] for b in step.buffers]
         cells += [guards.scalar_cells[param.slot] for param in step.params]
-        records.append(program.record([record, sizes.count(step, backend), len(cells), *cells]))
+        count = arithmetic.launch_size(step, backend)
+        records.append(program.record([record, count, len(cells), *cells]))
     return records
-
-
-class _Sizes:
-    """A launch's size, computed exactly. Wherever Python's would wrap or raise, the form fails."""
-
-    def __init__(self, program: Instructions, scalar_cells: Mapping[int, int]) -> None:
-        self._program, self._scalar_cells = program, scalar_cells
-        self._cells: dict[ir.Value, int] = {}
-
-    def count(self, step: Step, backend: Backend) -> int:
-        program = self._program
-        for node in step.operations:
-            self._cells[node] = self._operation(node)
-        limit = min(backend.max_iterations, LARGEST)
-        total = self._cell(step.counts[0]) if step.counts else program.constant(1)
-        program.emit(Op.RANGE, total, 0, limit)
-        for count in step.counts[1:]:
-            program.emit(Op.RANGE, self._cell(count), 0, limit)
-            total = program.emit(Op.MUL, total, self._cell(count), 0, limit, outputs=1)
-        if step.needs_whole_workgroups:
-            program.emit(Op.AND, total, program.constant(ir.WORKGROUP_SIZE - 1), 0, 0, outputs=1)
-        return total if step.groups is None else self._cell(step.groups)
-
-    def _cell(self, value: ir.Value) -> int:
-        if value not in self._cells:
-            if value.type.is_float or (isinstance(value, ir.Const) and abs(value.value) > LARGEST):
-                raise Unguardable
-            if isinstance(value, ir.Const):
-                self._cells[value] = self._program.constant(int(value.value))
-            else:
-                assert isinstance(value, ir.Param)
-                self._cells[value] = self._scalar_cells[value.slot]
-                if value.type.bits == 64:
-                    self._program.emit(Op.RANGE, self._cells[value], -LARGEST, LARGEST)
-        return self._cells[value]
-
-    def _operation(self, node: ir.Op | ir.Call) -> int:
-        if isinstance(node, ir.Call) or node.type.is_float:
-            raise Unguardable
-        program, op, cells = self._program, node.op, [self._cell(v) for v in node.operands]
-        bounds = max(node.type.lowest, -LARGEST), min(node.type.highest, LARGEST)
-        if op == "cast":
-            program.emit(Op.RANGE, cells[0], *bounds)
-            return cells[0]
-        if op == "select":
-            return program.emit(Op.SELECT, *cells, outputs=1)
-        if op == "neg":
-            op, cells = "sub", [program.constant(0), *cells]
-        elif op == "not":
-            op, cells = "xor", [*cells, program.constant(1 if node.type is boolean else -1)]
-        if op.upper() not in Op.__members__:
-            raise Unguardable
-        return program.emit(Op[op.upper()], cells[0], cells[1], *bounds, outputs=1)

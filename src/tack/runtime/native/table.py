@@ -37,6 +37,7 @@ class Op(IntEnum):
     SUB = auto()
     MUL = auto()
     QUOT = auto()
+    SHL = auto()
     SHR = auto()
     AND = auto()
     OR = auto()
@@ -71,7 +72,9 @@ class Form(IntEnum):
     ON_ERROR = 7  # Takes a status that came with no exception. It raises, or asks for a retry.
     RESULT = 8
     RESULT_BITS = 9  # With no result, the address of None.
-    LAUNCHES = 10  # A list.
+    FAULT_RECORD = 10  # The cell with its address, if the call has one of its own, or else 0.
+    ON_FAULT = 11  # Takes that address, and raises.
+    LAUNCHES = 12  # A list.
 
 
 class Launch(IntEnum):

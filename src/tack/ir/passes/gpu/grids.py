@@ -13,6 +13,7 @@ from dataclasses import replace
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.builder import Builder
+from tack.ir.passes.gpu.stencils import with_stencil_axes
 from tack.ir.passes.gpu.tiling import brick_sides
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.passes.simplify import simplify
@@ -48,6 +49,7 @@ def _alternatives(loop: ir.Statement, body: ir.Body) -> ir.Body:
     indices = tuple(ir.Index(i64, "axis") for _ in counts)
     rewriter = _Coordinates(digits, strides, indices, counts)
     grid = ir.Parallel(indices, tuple(counts), rewriter.copy(loop), loop.span)
+    grid = with_stencil_axes(grid, (*body, *builder.scope.body))
     if not (sides := brick_sides(grid)):
         return ()
 

@@ -5,15 +5,15 @@ iteration asks for fewer. `codegen/threads` writes the code for what is chosen h
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import find_accumulators, polls
+from tack.ir.analysis.affine import Affine
 from tack.ir.analysis.dependencies import changing_values
 from tack.ir.analysis.divergence import Divergence
 from tack.ir.analysis.size import size_of
-from tack.ir.analysis.sums import Sum, Sums
 from tack.ir.analysis.workgroups import uses_workgroup
 from tack.ir.builder import Builder
 from tack.ir.passes.expand import extremum
@@ -63,8 +63,8 @@ def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
         return None
     atomics = [node for node in _accesses(loop.body) if isinstance(node, ir.Atomic)]
     atomics = [node for node in atomics if node.buffer in accumulators]
-    sums, changing = Sums(loop.body), changing_values(loop)
-    if len(loop.indices) == 1 and all(_follows(loop.indices[0], sums.of(n.index)) for n in atomics):
+    sums, changing = Affine(loop.body, 32), changing_values(loop)
+    if len(loop.indices) == 1 and all(sums.of(n.index).stride(loop.indices[0]) for n in atomics):
         return None
     fixed = tuple(node for node in atomics if node.index not in changing)
     copied = tuple(dict.fromkeys(node.buffer for node in atomics if node.index in changing))
@@ -76,10 +76,6 @@ def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
     groups = builder.parts(builder.product(loop.counts), ir.WORKGROUP_SIZE)
     groups = extremum(builder, "min", groups, ir.const(i64, _MOST_GATHERING_GROUPS))
     return ir.Rounds(fixed, copied, capacity, are_small), groups
-
-
-def _follows(index: ir.Index, place: Sum) -> bool:
-    return any(term is index for term, _ in place.terms)
 
 
 def _patches(_: Builder, loop: ir.Parallel) -> _Choice | None:
@@ -103,7 +99,7 @@ def brick_sides(loop: ir.Parallel) -> tuple[int, ...] | None:
         return None
     if isinstance(width := loop.counts[-1], ir.Const) and width.value < ir.SUBGROUP_SIZE:
         return None  # A subgroup would span several bricks, and its accesses would have gaps.
-    axes = _stencil_axes(loop, Sums(loop.body))
+    axes = [axis for axis, index in enumerate(loop.indices) if index.shares_loads]
     depth = _depth(_MOST_DEEP, size_of(loop.body), _MOST_IN_A_BRICK)
     if not axes or depth == 1:
         return None
@@ -135,42 +131,11 @@ def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
     return ir.Bricks(sides, tuple(grid), lead), groups
 
 
-def _stencil_axes(loop: ir.Parallel, sums: Sums) -> list[int]:
-    """Those, other than the last, whose index is used with several offsets.
-
-    Flat indices and remainders hide the offsets. The loads at one column still show them: three,
-    such as `i - nx`, `i` and `i + nx`, come from one axis, and any more from a second.
-    """
-    found = [sums.of(node) for node in ir.walk(loop.body) if isinstance(node, ir.Op)]
-    offsets = [
-        {each.offset for each in found if each.terms == {(index, 1)}} - {0}
-        for index in loop.indices[:-1]
-    ]
-    outer, rows = list(range(len(offsets))), _rows_of_a_cross(loop, sums)
-    if rows > max(1 + sum(map(len, offsets)), 3):
-        return outer[-2:]
-    return [axis for axis in outer if len(offsets[axis]) > 1] or (outer[-1:] if rows else [])
-
-
-def _rows_of_a_cross(loop: ir.Parallel, sums: Sums) -> int:
-    """Of an array that is loaded in three or more at one column, and in two other columns."""
-    places: defaultdict[ir.Buffer, set[Sum]] = defaultdict(set)
-    for node in _accesses(loop.body):
-        if isinstance(node, ir.Load):
-            places[node.buffer].add(sums.of(node.index))
-    for each in places.values():
-        columns = Counter(place.offset for place in each if (loop.indices[-1], 1) in place.terms)
-        rows = max(columns.values(), default=0)
-        if rows >= 3 and len(each) >= rows + 2:
-            return rows
-    return 0
-
-
 def _first_column(loop: ir.Parallel) -> int:
     """Of the stores. If a subgroup started there, at 1, each would straddle two cache lines."""
-    sums = Sums(loop.body)
+    sums = Affine(loop.body, 32)
     places = [sums.of(node.index) for node in _accesses(loop.body) if isinstance(node, ir.Store)]
-    return next((place.offset for place in places if (loop.indices[-1], 1) in place.terms), 0)
+    return next((place.offset for place in places if place.stride(loop.indices[-1]) == 1), 0)
 
 
 def _interleaved(builder: Builder, loop: ir.Parallel) -> _Choice | None:
@@ -191,10 +156,10 @@ def _interleaved(builder: Builder, loop: ir.Parallel) -> _Choice | None:
 
 def _new_bytes(loop: ir.Parallel) -> int:
     """What an iteration loads, or else stores, that the one before it has not."""
-    sums, accesses = Sums(loop.body), _accesses(loop.body)
+    sums, accesses = Affine(loop.body, 32), _accesses(loop.body)
     strides: defaultdict[ir.Buffer, list[int]] = defaultdict(list)
     for node in [node for node in accesses if isinstance(node, ir.Load)] or accesses:
-        strides[node.buffer].append(abs(dict(sums.of(node.index).terms).get(loop.indices[-1], 0)))
+        strides[node.buffer].append(abs(sums.of(node.index).stride(loop.indices[-1]) or 0))
     return sum(
         buffer.element.itemsize * min(len(each), min(each) or len(each))
         for buffer, each in strides.items()

@@ -1,0 +1,190 @@
+"""Finding an iteration that is certain to fail a check, or two that are certain to race.
+
+A few likely iterations are tried, with the call's own scalars. Only what has been seen to happen is
+reported, so a call is never refused because a proof was too weak.
+"""
+
+import itertools
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from tack.ir import nodes as ir
+from tack.ir.analysis.routes import Routes, Turn
+from tack.ir.arithmetic import convert, evaluate
+from tack.ir.interpreter import call_routine
+from tack.ir.races import Race
+
+_MOST_POINTS = 256  # Of one statement.
+_MOST_TRIALS = 20_000  # Of all the pairs of accesses in one search.
+
+Point: TypeAlias = dict[ir.Index, int]  # A round of each loop around a statement.
+
+
+class _Unknown(NamedTuple):
+    """A value that is computed from arrays. Equal formulas, as hashes, give equal numbers."""
+
+    formula: int
+
+
+class Witnesses:
+    def __init__(self, routes: Routes, scalars: Sequence[int | float]) -> None:
+        self._routes, self._scalars = routes, scalars
+
+    def numbers(self, values: Sequence[ir.Value]) -> list[Any]:
+        """Of values that follow from the scalars alone."""
+        return [self._at({}, value) for value in values]
+
+    def failure(self, check: ir.Check) -> tuple[int, int] | None:
+        """The index and the extent with which a check that is sure to run fails."""
+        for point in self._points(check):
+            index, extent = (self._at(point, value) for value in (check.index, check.extent))
+            if not 0 <= index < extent:
+                return index, extent
+        return None
+
+    def race(
+        self, pairs: Sequence[tuple[ir.Access, ir.Access]], addresses: Mapping[ir.Buffer, int]
+    ) -> Race | None:
+        """Each pair is a write and another access of one loop, and both are sure to run."""
+        points = {node: list(self._points(node)) for pair in pairs for node in pair}
+        trials = (
+            (write, point, other, guess)
+            for rank in range(max(map(len, points.values()), default=0))
+            for write, other in pairs
+            for point in points[write][rank : rank + 1]
+            for guess in self._guesses(write, point, other, points[other], addresses)
+        )
+        for write, point, other, guess in itertools.islice(trials, _MOST_TRIALS):
+            loop = self._routes.to[write].loop
+            assert loop is not None and isinstance(write.index, ir.Subscript)
+            first, second = (
+                tuple(each[index] for index in loop.indices) for each in (point, guess)
+            )
+            if first == second or not self._reaches(guess, other):
+                continue
+            meet = self._address(point, write, addresses) == self._address(guess, other, addresses)
+            if meet and not self._is_harmless(write, point, other, guess):
+                element = tuple(self._at(point, index) for index in write.index.indices)
+                return Race(write, other, element, (first, second))
+        return None
+
+    def _is_harmless(self, write: ir.Access, point: Point, other: ir.Access, guess: Point) -> bool:
+        """Two stores are, unless they are seen to store different things."""
+        if not (isinstance(write, ir.Store) and isinstance(other, ir.Store)):
+            return False
+        first, second = self._at(point, write.value), self._at(guess, other.value)
+        return first is None or second is None or repr(first) == repr(second)
+
+    # --- Iterations to try ---
+
+    def _points(self, node: ir.Check | ir.Access) -> Iterator[Point]:
+        """Those that reach the node, among the rounds at the ends and the middle of each loop."""
+        turns = [step for step in self._routes.to[node].steps() if isinstance(step, Turn)]
+        corners = itertools.product((0, -1), repeat=len(turns))
+        inside = itertools.product((None, 1, -2), repeat=len(turns))
+        seen = set()
+        for picks in itertools.islice(itertools.chain(corners, inside), _MOST_POINTS):
+            point: Point = {}
+            for (counter, count), pick in zip(turns, picks, strict=True):
+                rounds = self._at(point, count) % 2**64 or 1
+                point[counter] = rounds // 2 if pick is None else pick % rounds
+            if (key := tuple(point.values())) not in seen and self._reaches(point, node):
+                yield point
+            seen.add(key)
+
+    def _guesses(
+        self,
+        write: ir.Access,
+        point: Point,
+        other: ir.Access,
+        starts: Sequence[Point],
+        addresses: Mapping[ir.Buffer, int],
+    ) -> Iterator[Point]:
+        """Points at which `other` may reach the element that `write` does at `point`."""
+        if not starts:
+            return
+        loop, target = self._routes.to[write].loop, self._address(point, write, addresses)
+        assert loop is not None
+        here = {counter: point.get(counter, round) for counter, round in starts[0].items()}
+        yield self._solved(other, here, target, addresses)
+        for counter, step in itertools.product(loop.indices, (1, -1)):
+            beside = {**here, counter: here[counter] + step}
+            yield beside
+            yield self._solved(other, beside, target, addresses, kept=counter)
+
+    def _solved(
+        self,
+        node: ir.Access,
+        start: Point,
+        target: int,
+        addresses: Mapping[ir.Buffer, int],
+        kept: ir.Index | None = None,
+    ) -> Point:
+        """Move towards the target address along each loop in turn, the longest stride first."""
+        address, point = self._address(start, node, addresses), dict(start)
+        strides = {
+            counter: self._address({**start, counter: round + 1}, node, addresses) - address
+            for counter, round in start.items()
+            if counter is not kept
+        }
+        for counter in sorted(filter(strides.get, strides), key=lambda c: -abs(strides[c])):
+            steps = (2 * (target - address) + strides[counter]) // (2 * strides[counter])
+            point[counter] += steps
+            address += steps * strides[counter]
+        return point
+
+    def _reaches(self, point: Point, node: ir.Check | ir.Access) -> bool:
+        return all(
+            0 <= point[step.counter] < self._at(point, step.rounds) % 2**64
+            if isinstance(step, Turn)
+            else bool(self._at(point, step.condition)) == step.holds
+            for step in self._routes.to[node].steps()
+        )
+
+    # --- Values at a point ---
+
+    def _address(self, point: Point, node: ir.Access, addresses: Mapping[ir.Buffer, int]) -> int:
+        return (
+            addresses[node.buffer] + int(self._at(point, node.index)) * node.buffer.element.itemsize
+        )
+
+    def _at(self, point: Point, value: ir.Value, known: dict[ir.Value, Any] | None = None) -> Any:
+        """A number, an `_Unknown`, or None if not even the formula is known."""
+        if isinstance(value, ir.Const):
+            return value.value
+        if isinstance(value, ir.Param):
+            return convert(self._scalars[value.slot], value.type)
+        if isinstance(value, ir.Index):
+            return point.get(value)
+        known = {} if known is None else known
+        if value not in known:
+            known[value] = self._compute(point, value, known)
+        return known[value]
+
+    def _compute(self, point: Point, node: ir.Computed, known: dict[ir.Value, Any]) -> Any:
+        choice = self._routes.as_choice(node)
+        operands = [self._at(point, each, known) for each in choice or ir.operands_of(node)]
+        if choice and isinstance(operands[0], int):
+            return operands[1 if operands[0] else 2]
+        if None in operands:
+            return None
+        are_numbers = not any(isinstance(each, _Unknown) for each in operands)
+        source: object = "choice"
+        match node:
+            case ir.Op() if are_numbers:
+                return evaluate(node.op, node.type, node.operands[0].type, operands)
+            case ir.Call() if are_numbers:
+                return call_routine(node.routine, operands)
+            case ir.Load() if are_numbers and node.buffer.values:
+                return node.buffer.values[operands[0]]
+            case ir.Subscript() if are_numbers:
+                rank = len(node.indices)
+                return sum(map(operator.mul, operands[:rank], operands[2 * rank :]))
+            case ir.Op(op=source) | ir.Call(routine=source):
+                pass
+            case ir.Load() if node.buffer.space is not ir.Space.PRIVATE:
+                source = node.buffer
+            case _ if not (choice or isinstance(node, ir.Subscript)):
+                return None
+        return _Unknown(hash((source, *map(repr, operands))))

@@ -1,0 +1,43 @@
+"""A race between two iterations of a parallel loop, and how it is told to the user."""
+
+from typing import NamedTuple
+
+from tack.ir import nodes as ir
+from tack.ir.diagnostics import render
+
+
+class RaceError(RuntimeError):
+    """Two iterations of a parallel loop reach one element, and at least one of them writes it."""
+
+
+class Race(NamedTuple):
+    write: ir.Access
+    other: ir.Access
+    element: tuple[int, ...]  # The write's indices.
+    iterations: tuple[tuple[int, ...], tuple[int, ...]]  # Counted from 0 along each axis.
+
+    def message(self, kernel: str) -> str:
+        write, other = self.write, self.other
+        first, second = (str(each[0] if len(each) == 1 else each) for each in self.iterations)
+        verb = "reads" if isinstance(other, ir.Load) else "also writes"
+        alias = f" as '{other.buffer.name}'" if other.buffer.name != write.buffer.name else ""
+        problem = (
+            f"in kernel '{kernel}', a race on {write.buffer.name}{list(self.element)}: counting "
+            f"from 0, iteration {first} of the parallel loop writes it on line {write.span.line}, "
+            f"and iteration {second} {verb} it{alias} on line {other.span.line}"
+        )
+        lines = render(write.span, problem, self._hint(bool(alias))).splitlines()
+        if other.span != write.span:
+            where = f"{other.span.file}:{other.span.line}: the other access"
+            lines[-1:-1] = [where, *render(other.span, "", "").splitlines()[1:3]]
+        return "\n".join(lines)
+
+    def _hint(self, is_through_overlap: bool) -> str:
+        in_order = "@tack.kernel(parallel=False) runs the iterations in order"
+        if is_through_overlap:
+            return f"the two arguments share memory: pass separate arrays. Or {in_order}"
+        return (
+            f"a kernel's outermost loop is parallel, and {in_order}. To stay parallel: loop over "
+            "time steps in Python, write to a second array, add up with += or in a reduction, or "
+            "take running totals with tack.algorithms.inclusive_scan"
+        )

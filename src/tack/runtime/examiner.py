@@ -1,0 +1,109 @@
+"""A closer look at a call that breaks an assumption, or whose arrays overlap.
+
+It is refused if it is certain to fail a check or to race. Most calls never get here.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from tack.ir import nodes as ir
+from tack.ir.analysis.claims import Claims
+from tack.ir.analysis.witnesses import Witnesses
+from tack.ir.races import RaceError
+from tack.runtime.buffers import DeviceBuffer
+
+_Pair = tuple[ir.Access, ir.Access]
+
+
+def examine(
+    kernel: str,
+    claims: Claims,
+    scalars: Sequence[int | float],
+    buffers: Sequence[DeviceBuffer],
+    false_claims: frozenset[int],
+    *,
+    is_disjoint: bool,
+) -> tuple[frozenset[int], bool]:
+    """Gives all the false claims, and whether such an overlap is harmless for any scalars."""
+    examiner = _Examiner(kernel, claims, scalars, buffers)
+    examiner.refuse_certain_faults(false_claims)
+    if is_disjoint:
+        return false_claims, True
+    depends_on_scalars = examiner.refuse_races_through_overlap()
+    return false_claims | examiner.updates_through_overlap(), not depends_on_scalars
+
+
+class _Examiner:
+    def __init__(
+        self,
+        kernel: str,
+        claims: Claims,
+        scalars: Sequence[int | float],
+        buffers: Sequence[DeviceBuffer],
+    ) -> None:
+        self._kernel, self._claims, self._buffers = kernel, claims, buffers
+        self._witnesses = Witnesses(claims.routes, scalars)
+
+    def refuse_certain_faults(self, false_claims: Iterable[int]) -> None:
+        claims = [self._claims.all[number] for number in sorted(false_claims)]
+        for check in [node for claim in claims if claim.is_sure for node in claim.nodes]:
+            if isinstance(check, ir.Check) and (found := self._witnesses.failure(check)):
+                consequence = "the call was refused before it changed anything"
+                raise check.fault.exception(self._kernel, *found, consequence)
+        for claim in claims:
+            if claim.kind == "apart":
+                accesses = [node for node in claim.nodes if isinstance(node, ir.Access)]
+                self._refuse_races(_pairs(accesses))
+
+    def refuse_races_through_overlap(self) -> bool:
+        """Gives whether the answer could have been another for other scalars."""
+        pairs = [
+            (write, other)
+            for accesses in self._claims.sure_accesses.values()
+            for write, other in _pairs(accesses)
+            if self._overlap(write.buffer, other.buffer) and not self._coincide(write, other)
+        ]
+        self._refuse_races(pairs)
+        return bool(pairs)
+
+    def updates_through_overlap(self) -> frozenset[int]:
+        """The claims of ownership that fail because another name updates the same memory."""
+        routes = self._claims.routes
+        updates = [node for node in routes.to if isinstance(node, (ir.Update, ir.Atomic))]
+        return frozenset(
+            number
+            for number, claim in enumerate(self._claims.all)
+            if claim.kind == "owned" and isinstance(own := claim.nodes[0], ir.Access)
+            for other in updates
+            if routes.to[other].loop is routes.to[own].loop
+            and self._overlap(own.buffer, other.buffer)
+        )
+
+    def _overlap(self, first: ir.Buffer, second: ir.Buffer) -> bool:
+        if first is second or not (first.space is second.space is ir.Space.ARGUMENT):
+            return False
+        return self._buffers[first.slot].overlaps(self._buffers[second.slot])
+
+    def _coincide(self, write: ir.Access, other: ir.Access) -> bool:
+        """Whether both name one element in each iteration, as when a kernel works in place."""
+        a, b = (self._buffers[node.buffer.slot] for node in (write, other))
+        assert isinstance(write.index, ir.Subscript) and isinstance(other.index, ir.Subscript)
+        strides = [self._witnesses.numbers(each.strides) for each in (write.index, other.index)]
+        is_one_layout = (a.address, a.dtype) == (b.address, b.dtype) and strides[0] == strides[1]
+        return is_one_layout and write.index.indices == other.index.indices
+
+    def _refuse_races(self, pairs: Sequence[_Pair]) -> None:
+        buffers = {node.buffer for pair in pairs for node in pair}
+        addresses = {buffer: self._buffers[buffer.slot].address for buffer in buffers}
+        if (race := self._witnesses.race(pairs, addresses)) is not None:
+            raise RaceError(race.message(self._kernel))
+
+
+def _pairs(accesses: Sequence[ir.Access]) -> list[_Pair]:
+    """Each write with each access that it could race with. Atomic updates do not race."""
+    return [
+        (write, other)
+        for write in accesses
+        for other in accesses
+        if isinstance(write, ir.Store)
+        or (not isinstance(write, ir.Load) and isinstance(other, ir.Load))
+    ]
