@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tack
 from benchmarks.problems import KERNELS, Mismatch
-from benchmarks.suites import compilation, exchange, kernels, latency, meshes, primitives, scaling
+from benchmarks.suites import baseline, compilation, exchange, kernels, latency, meshes, primitives, scaling
 from benchmarks.worker import WorkerError
 
 SUITES = {
@@ -18,6 +18,7 @@ SUITES = {
     "primitives": primitives.run,
     "meshes": meshes.run,
     "exchange": exchange.run,
+    "baseline": baseline.run,
 }
 
 
@@ -31,9 +32,16 @@ def main(arguments=None):
     parser.add_argument("--rounds", type=int, default=5, help="of each contender (default: 5)")
     parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the kernels there")
     parser.add_argument("--ranks", type=int, help="for exchange (default: the cores, from 2 to 8)")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="FOLDER", help="a checkout of another version, to compare"
+    )
     options = parser.parse_args(arguments)
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if "baseline" in (options.suite or ()) and options.baseline is None:
+        parser.error("the suite baseline needs --baseline FOLDER")
+    if options.baseline and not (options.baseline / "src" / "tack").is_dir():
+        parser.error(f"{options.baseline} is not a checkout of Tack")
     devices = options.device or [kind for kind in ("cpu", "cuda") if tack.device_count(kind)]
     for device in devices:
         if not tack.device_count(device):
@@ -42,7 +50,7 @@ def main(arguments=None):
     # pip compiles an installed package's bytecode, as it did the peers'. A checkout may lack it.
     compileall.compile_dir(Path(tack.__file__).parent, quiet=1)
     try:
-        for suite in options.suite or (["kernels"] if options.kernel else SUITES):
+        for suite in options.suite or (["kernels", "baseline"] if options.kernel else SUITES):
             for device in devices:
                 SUITES[suite](device, options)
     except (Mismatch, WorkerError) as error:

@@ -50,8 +50,8 @@ def step(lattice, box, relaxation, before, after):
         f = tack.local_array(tack.f32, lattice.Q)
         for k in range(lattice.Q):
             source = box.periodic_cell(x - lattice.cx[k], y - lattice.cy[k], z - lattice.cz[k])
-            f[k] = before[k * box.cells + source]
+            f[k] = before.flat[k * box.cells + source]
         density, velocity = lattice.moments(f)
         for k in range(lattice.Q):
             change = lattice.equilibrium(k, density, velocity) - f[k]
-            after[k * box.cells + cell] = f[k] + relaxation * change
+            after.flat[k * box.cells + cell] = f[k] + relaxation * change

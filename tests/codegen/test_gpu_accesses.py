@@ -2,6 +2,8 @@
 
 import re
 
+import math
+
 import numpy as np
 import pytest
 from cuda_support import ptx_device
@@ -11,7 +13,7 @@ import tack
 from tack.codegen.c.records import find_records
 from tack.codegen.c.reloads import find_reloads
 from tack.ir import nodes as ir
-from tack.ir.analysis.sums import Sums
+from tack.ir.analysis.affine import Affine
 from tack.ir.arithmetic import convert
 from tack.ir.builder import Builder
 from tack.ir.interpreter import evaluate_pure
@@ -30,9 +32,10 @@ def test_a_sum_has_the_low_bits_of_its_value():
             picked = (values[k] for k in random.integers(len(values), size=2))
             values.append(builder.op(str(op), *(builder.cast(each, type) for each in picked)))
         body, scalars = builder.scope.body, random.integers(-(2**31), 2**31, 2).tolist()
-        terms, offset = Sums(body).of(values[-1])
-        actual, *parts = evaluate_pure(body, [values[-1], *(term for term, _ in terms)], scalars)
-        total = offset + sum(part * factor for part, (_, factor) in zip(parts, terms, strict=True))
+        found = Affine(body, 32).of(values[-1])
+        [actual] = evaluate_pure(body, [values[-1]], scalars)
+        terms = [math.prod(evaluate_pure(body, atoms, scalars)) * c for atoms, c in found.terms]
+        total = found.offset + sum(terms)
         assert convert(total, i32) == convert(actual, i32)
 
 

@@ -496,8 +496,10 @@ class Program:
 
 def operands_of(node: Statement) -> tuple[Value, ...]:
     """The values that a statement itself uses, apart from those of its bodies."""
+    if type(node) is Op:  # Most are, and this is quicker than a match.
+        return node.operands
     match node:
-        case Op() | Call() | Intrinsic() | Print():
+        case Call() | Intrinsic() | Print():
             return node.operands
         case Load():
             return (node.index,)

@@ -1,11 +1,13 @@
 """Checks the invariants that every pass may assume and must keep."""
 
+import functools
+
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import COMPARISONS, FLOAT_OPS, INTEGER_OPS
 from tack.ir.builder import falls_through
 from tack.ir.diagnostics import InternalError
 from tack.ir.printer import format_body
-from tack.ir.types import boolean, i64
+from tack.ir.types import ScalarType, boolean, i64
 
 _UNARY = frozenset({"neg", "abs", "not", "sqrt", "floor", "ceil", "trunc", "rint"})
 
@@ -26,6 +28,11 @@ class _Verifier:
         self._visible.update(names)
         self._defined.update(names)
         for position, node in enumerate(body):
+            if type(node) is ir.Op and self._is_sound(node):  # Most are, so they take a short way.
+                introduced.append(node)
+                self._visible.add(node)
+                self._defined.add(node)
+                continue
             problem = self._scope_problem(node, is_top) or _type_problem(node)
             if position + 1 < len(body) and not falls_through(node):
                 problem = "the statements after it are unreachable"
@@ -42,6 +49,12 @@ class _Verifier:
             self._visible.add(name)
             self._defined.add(name)
         self._visible.difference_update(introduced)
+
+    def _is_sound(self, node: ir.Op) -> bool:
+        for operand in node.operands:
+            if operand not in self._visible and type(operand) not in (ir.Const, ir.Param):
+                return False
+        return node not in self._defined and _op_is_valid(node)
 
     def _scope_problem(self, node: ir.Statement, is_top: bool) -> str | None:
         if (node.local if isinstance(node, ir.Declare) else node) in self._defined:
@@ -105,7 +118,12 @@ def _type_problem(node: ir.Statement) -> str | None:
 
 
 def _op_is_valid(node: ir.Op) -> bool:
-    op, type, types = node.op, node.type, [operand.type for operand in node.operands]
+    return _is_signature(node.op, node.type, *[operand.type for operand in node.operands])
+
+
+@functools.cache
+def _is_signature(op: str, type: ScalarType, *operand_types: ScalarType) -> bool:
+    types = list(operand_types)
     if op in ("cast", "truncate", "bitcast"):
         if len(types) != 1 or type is boolean:
             return False

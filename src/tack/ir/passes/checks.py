@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Container
+from contextlib import nullcontext
 from dataclasses import replace
 
 from tack.ir import nodes as ir
@@ -100,7 +101,8 @@ class _Hoister(Rewriter):
                 loop.index
             ):
                 tests.append((last, at.new(check.extent), check))
-        with builder.when(builder.is_nonzero(count)):
+        runs = builder.is_nonzero(count)
+        with nullcontext() if runs is ir.const(boolean, True) else builder.when(runs):
             for index, extent, check in tests:
                 builder.span = check.span
                 builder.check(index, extent, check.fault)

@@ -13,16 +13,24 @@ def edited(
     keeps: Callable[[ir.Statement], bool],
     edit: Callable[[ir.Statement], ir.Statement] = lambda node: node,
 ) -> ir.Body:
-    """Drop or replace statements whose results nothing uses. That is quicker than a rewrite."""
-    result = []
+    """Drop or replace statements whose results nothing uses. That is quicker than a rewrite.
+
+    Whatever does not change stays the same object.
+    """
+    result: list[ir.Statement] = []
     for node in filter(keeps, body):
+        if type(node) is ir.Op:
+            result.append(node)
+            continue
         if isinstance(node, ir.If):
             arms = edited(node.then, keeps, edit), edited(node.otherwise, keeps, edit)
-            node = replace(node, then=arms[0], otherwise=arms[1])
+            if arms != (node.then, node.otherwise):
+                node = replace(node, then=arms[0], otherwise=arms[1])
         elif isinstance(node, (ir.Loop, ir.For, ir.Block, ir.Parallel)):
-            node = replace(node, body=edited(node.body, keeps, edit))
+            if (inner := edited(node.body, keeps, edit)) is not node.body:
+                node = replace(node, body=inner)
         result.append(edit(node))
-    return tuple(result)
+    return body if tuple(result) == body else tuple(result)
 
 
 class Rewriter:

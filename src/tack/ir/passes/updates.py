@@ -25,7 +25,8 @@ def resolve_updates(body: ir.Body, contended: Container[Contended]) -> ir.Body:
 
         return edited((top,), lambda _: True, edit)
 
-    return tuple([node for top in body for node in resolved(top)])
+    result = tuple([node for top in body for node in resolved(top)])
+    return body if result == body else result
 
 
 def _truncating(node: ir.Update) -> Diagnostic:
