@@ -2,6 +2,8 @@
 
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import NOWHERE
+from tack.ir.passes import analyze, decide, optimize
+from tack.ir.target import CPU
 from tack.ir.types import i32, i64
 
 
@@ -24,6 +26,14 @@ def int32(value):
 
 def int64(value):
     return ir.const(i64, value)
+
+
+def decided(body):
+    return decide(analyze(body)).body
+
+
+def optimized(body):
+    return optimize(decided(body), CPU)
 
 
 def nodes_in(body, kind):

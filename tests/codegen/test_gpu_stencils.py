@@ -138,8 +138,7 @@ FLAT = """
     def step(u, out, count, nx, ny):
         for i in range(count):
             {}
-            around = u[i] + u[i + 1] + u[i + 2] + u[(i + 1) % 7]
-            around += u[i + 1 + (nx & 3)] + u[i + 1 + (ny & 3)]
+            around = u[i] + u[min(max(i + 2 * ({}), 0), count)]
             out[i] += ((z * 100 + y) * 100 + x) * 1000 + around
 """
 WAYS_TO_TAKE_AN_INDEX_APART = {
@@ -187,14 +186,15 @@ def launched(monkeypatch):
 
 @pytest.mark.parametrize("way, has_grid", WAYS_TO_TAKE_AN_INDEX_APART.items())
 def test_a_flat_loop_has_pythons_coordinates_whatever_its_sizes(load, launched, way, has_grid):
-    step = load(FLAT.format(way)).step
+    width = "33" if "33" in way else "nx + 2" if "nx + 2" in way else "nx"
+    step = load(FLAT.format(way, width)).step
     whole, ragged = [(315, 33, 9), (528, 33, 8), (297, 33, 9)], [(265, 33, 8), (40, 33, 8)]
     for count, nx, ny in [*whole, *ragged, (0, 0, 0), (9, 0, 8), (9, 33, 0), (264, -33, -8)]:
         u, out = integers(count + 7), np.ones(count + 1, np.int64)
         expected = out.copy()
         for i in range(count):
             exec(way, names := {"i": Int(i), "nx": nx, "ny": ny})
-            around = u[i : i + 3].sum() + u[[(i + 1) % 7, i + 1 + (nx & 3), i + 1 + (ny & 3)]].sum()
+            around = u[i] + u[min(max(i + 2 * eval(width, names), 0), count)]
             expected[i] += ((names["z"] * 100 + names["y"]) * 100 + names["x"]) * 1000 + around
         run(step, object, u, out, count, nx, ny)
         assert_array_equal(out, expected)
@@ -225,7 +225,7 @@ def test_a_flat_loop_runs_as_a_grid_unless_that_is_thin(launched, shape, axes):
 
 @pytest.mark.parametrize("integer", [int, np.int64])
 def test_periods_whose_product_overflows_are_no_error(load, integer):
-    step = load(FLAT.format("x = i % nx; y = i // nx % ny; z = i // nx // ny % nx")).step
+    step = load(FLAT.format("x = i % nx; y = i // nx % ny; z = i // nx // ny % nx", "nx")).step
     u, out = np.zeros(50, np.int32), np.zeros(40, np.int64)
     period = integer(2**31 - 1 if integer is int else 2**63 - 1)
     run(step, ir.Bricks, u, out, 40, period, period)

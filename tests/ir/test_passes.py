@@ -5,13 +5,25 @@ import math
 
 import numpy as np
 import pytest
-from ir_writing import array, emit_for, emit_if, int32, int64, nodes_in, op, param
+from ir_writing import (
+    array,
+    decided,
+    emit_for,
+    emit_if,
+    int32,
+    int64,
+    nodes_in,
+    op,
+    optimized,
+    param,
+)
 
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import NOWHERE
 from tack.ir.interpreter import interpret
-from tack.ir.passes import build_program, optimize
+from tack.ir.passes import build_program
+from tack.ir.target import CPU
 from tack.ir.types import SCALAR_TYPES, f32, f64, i32, i64
 
 OUT = array(i64)
@@ -79,7 +91,7 @@ def sum_of_squares(rounds):
 
     emit_for(builder, int64(rounds), step)
     builder.store(OUT, int32(0), builder.read(total))
-    return optimize(builder.scope.body)
+    return optimized(builder.scope.body)
 
 
 def test_a_short_loop_folds_away():
@@ -103,7 +115,7 @@ def test_unrolling_gives_a_local_array_constant_indices():
 
     emit_for(builder, int64(32), fill)
 
-    stores = nodes_in(optimize(builder.scope.body), ir.Store)
+    stores = nodes_in(optimized(builder.scope.body), ir.Store)
 
     assert [store.index for store in stores] == [int32(j) for j in range(32)]
 
@@ -119,7 +131,7 @@ def test_nested_unrolling_stops_before_it_explodes():
 
     nest(10)
 
-    assert len(list(ir.walk(optimize(builder.scope.body)))) < 5_000
+    assert len(list(ir.walk(optimized(builder.scope.body)))) < 5_000
 
 
 @pytest.mark.parametrize(("name", "branches"), [("mul", 0), ("floordiv", 1)])
@@ -129,7 +141,7 @@ def test_a_cheap_branch_becomes_a_select(name, branches):
     emit_if(builder, builder.is_nonzero(x), lambda: builder.assign(local, builder.op(name, x, x)))
     builder.store(OUT, int32(0), builder.read(local))
 
-    body = optimize(builder.scope.body)
+    body = optimized(builder.scope.body)
 
     assert len(nodes_in(body, ir.If)) == branches
     assert [stored(body, 0), stored(body, 7)] == [-1, 49 if name == "mul" else 1]
@@ -145,7 +157,7 @@ def test_dead_code_goes_but_an_unused_atomic_stays():
     emit_for(builder, param(i64), step)
     builder.emit(ir.Atomic("add", OUT, int32(0), int64(1), NOWHERE))
 
-    assert [type(node) for node in ir.walk(optimize(builder.scope.body))] == [ir.Atomic]
+    assert [type(node) for node in ir.walk(optimized(builder.scope.body))] == [ir.Atomic]
 
 
 # --- Narrowing ---
@@ -161,7 +173,7 @@ def test_an_index_narrows_only_into_a_small_array(is_small, type):
 
     emit_parallel(builder, body)
 
-    arithmetic = [each for each in operations(optimize(builder.scope.body)) if each[0] != "cast"]
+    arithmetic = [each for each in operations(optimized(builder.scope.body)) if each[0] != "cast"]
     assert arithmetic == [("mul", type), ("add", type)]
 
 
@@ -174,7 +186,7 @@ def test_a_division_narrows_only_if_its_operands_fit(offset, type):
 
     emit_parallel(builder, body)
 
-    assert [t for name, t in operations(optimize(builder.scope.body)) if name == "quot"] == [type]
+    assert [t for name, t in operations(optimized(builder.scope.body)) if name == "quot"] == [type]
 
 
 # --- Expansion ---
@@ -183,7 +195,7 @@ def test_a_division_narrows_only_if_its_operands_fit(offset, type):
 def expanded(name, type, *sources):
     """A function that runs one optimized operation."""
     node, out = op(name, type, *map(param, sources, itertools.count())), array(type)
-    body = optimize((node, ir.Store(out, int32(0), node, NOWHERE)))
+    body = optimized((node, ir.Store(out, int32(0), node, NOWHERE)))
     assert (name, type) not in operations(body) or name == "cast"
     return lambda *scalars: stored(body, *scalars, buffer=out)
 
@@ -220,7 +232,7 @@ def test_an_extremum_that_the_ranges_decide_is_dropped(name, expected, order):
     operands = (ir.Param(i32, 0, "n", is_extent=True), int32(0))[::order]
     builder.store(out, int32(0), builder.op(name, *operands))
 
-    body = optimize(builder.scope.body)
+    body = optimized(builder.scope.body)
 
     assert operations(body) == []
     assert stored(body, 5, buffer=out) == expected
@@ -230,7 +242,7 @@ def test_division_by_a_power_of_two_is_a_shift():
     builder = Builder()
     builder.store(OUT, int32(0), builder.with_number("floordiv", param(i64), 8))
 
-    body = optimize(builder.scope.body)
+    body = optimized(builder.scope.body)
 
     assert operations(body) == [("shr", i64)]
     assert stored(body, -9) == -9 // 8
@@ -245,7 +257,7 @@ def test_a_load_crosses_launches_in_scratch_memory_but_a_scalar_is_recomputed():
     emit_parallel(builder, lambda i: builder.store(OUT, i, builder.op("add", loaded, square)))
 
     serial, parallel = build_program(
-        "k", builder.scope.body, group_size=32, fast_math=False
+        "k", decided(builder.scope.body), CPU, fast_math=False, slots=(1, 2)
     ).launches
 
     [store], [load] = nodes_in(serial.body, ir.Store), nodes_in(parallel.body, ir.Load)

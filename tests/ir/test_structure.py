@@ -6,7 +6,16 @@ from dataclasses import replace
 import pytest
 from fuzz import compare
 from fuzz.generate import generate
-from ir_writing import array, emit_block, emit_for, emit_if, int32, nodes_in, param
+from ir_writing import (
+    array,
+    emit_block,
+    emit_for,
+    emit_if,
+    int32,
+    nodes_in,
+    optimized,
+    param,
+)
 
 import tack
 from tack.backends.interpreter import InterpreterBackend
@@ -14,7 +23,6 @@ from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import NOWHERE
 from tack.ir.interpreter import interpret
-from tack.ir.passes import optimize
 from tack.ir.passes.breaks import exits_to_breaks
 from tack.ir.passes.nesting import flatten_branches
 from tack.ir.types import i32, u32
@@ -129,7 +137,7 @@ class Reshaping(InterpreterBackend):
     changed = 0
 
     def load(self, plan, artifact):
-        before = optimize(plan.unoptimized)
+        before = optimized(plan.unoptimized)
         after = flatten_branches(exits_to_breaks(before), most_nested=1)
         verify(after, after="reshaping")
         assert not jumps(after)

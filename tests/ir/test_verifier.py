@@ -3,6 +3,7 @@ from ir_writing import array, int32, int64, op, param
 
 from tack.ir import nodes as ir, passes
 from tack.ir.diagnostics import NOWHERE as AT, InternalError
+from tack.ir.target import CPU
 from tack.ir.types import boolean, f32, f64, i32, i64, u32
 from tack.ir.verifier import verify
 
@@ -125,7 +126,7 @@ def test_the_pipeline_blames_the_pass_that_broke_the_ir(monkeypatch):
     def drop_the_first(body):
         return body[1:]
 
-    monkeypatch.setattr(passes, "PASSES", (*passes.PASSES, drop_the_first))
+    monkeypatch.setattr(passes, "passes_for", lambda target: [drop_the_first])
 
     with pytest.raises(InternalError, match=r"bug in Tack.*after drop_the_first, `store a0\[0\]"):
-        passes.optimize((SUM, use(SUM)))
+        passes.optimize((SUM, use(SUM)), CPU)

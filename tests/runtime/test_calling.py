@@ -25,7 +25,7 @@ def shift(out, x, by=1):
 @tack.kernel
 def assign(out, x):
     for i in range(out.size):
-        out[i] = x[i]
+        out.flat[i] = x.flat[i]
 
 
 @tack.kernel

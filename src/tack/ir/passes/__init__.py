@@ -91,7 +91,7 @@ def decide(claims: Claims, false_claims: Container[int] = ()) -> Decided:
 
 
 def optimize(body: ir.Body, target: Target) -> ir.Body:
-    """For a body that has been simplified."""
+    """For a body that has been through `analyze` and `decide`."""
     return _run(passes_for(target), body)
 
 

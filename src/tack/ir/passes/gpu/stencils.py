@@ -1,6 +1,6 @@
 """Find the axes along which neighbouring iterations load the same elements."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 from typing import cast
 
@@ -8,7 +8,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine, Sum
 from tack.ir.passes.rewriter import Rewriter
 
-_FEWEST_IN_LINE = 3  # Loads that are whole steps along one axis apart.
+_APART = range(2, 9)  # Steps along an axis between two loads, for which sharing them pays.
 
 
 def mark_stencils(body: ir.Body) -> ir.Body:
@@ -20,16 +20,18 @@ def with_stencil_axes(loop: ir.Parallel, before: ir.Body) -> ir.Parallel:
     """The loop with `shares_loads` set on its indices. Threads run along the last anyway."""
     loads = [node for node in ir.walk(loop.body) if isinstance(node, ir.Load)]
     loads = [node for node in loads if node.buffer.space is ir.Space.ARGUMENT]
-    if len(loop.indices) < 2 or len(loads) < _FEWEST_IN_LINE:
+    if len(loop.indices) < 2 or len(loads) < 2:
         return loop
     outside = [node for node in before if isinstance(node, ir.Op)]
     interior = _Interior((*outside, loop))
     places = {(node.buffer, interior.of(node.index)) for node in loads}
     rewriter = Rewriter()
     for index in loop.indices[:-1]:
-        lines = Counter((buffer, _line(place, index)) for buffer, place in places)
-        longest = max((count for (_, line), count in lines.items() if line), default=0)
-        if longest >= _FEWEST_IN_LINE and not index.shares_loads:
+        lines: defaultdict[object, set[int]] = defaultdict(set)
+        for buffer, place in places:
+            line, steps = _along(place, index)
+            lines[buffer, line].add(steps)
+        if any(k + gap in each for each in lines.values() for k in each for gap in _APART):
             rewriter.values[index] = replace(index, shares_loads=True)
     if not rewriter.values:
         return loop
@@ -37,15 +39,15 @@ def with_stencil_axes(loop: ir.Parallel, before: ir.Body) -> ir.Parallel:
     return replace(loop, indices=indices, body=rewriter.rewrite(loop.body))
 
 
-def _line(place: Sum, index: ir.Index) -> Sum | None:
-    """The same for places that are a whole number of steps along the index apart."""
+def _along(place: Sum, index: ir.Index) -> tuple[Sum, int]:
+    """A start, and the steps along the index from there. Places in one line have one start."""
     stride = place.split(index)[0]
     terms = dict([((), stride.offset), *stride.terms])
     leading = max(terms, key=len)
     if not terms[leading]:
-        return None
+        return place, 0
     steps = dict([((), place.offset), *place.terms]).get(leading, 0) // terms[leading]
-    return place - stride * steps
+    return place - stride * steps, steps
 
 
 class _Interior(Affine):
