@@ -32,7 +32,7 @@ class Definition:
         self.function = function
         self.name = self.source.name
         self.is_kernel = is_kernel
-        self.is_library = str(function.__globals__.get("__name__")).startswith("tack.")
+        self.is_library = self.source.is_library
         self.recorded = weakref.WeakKeyDictionary[Record, dict[str, object]]()
         self._enclosing_types = _enclosing_types(function.__code__)
 

@@ -1,0 +1,207 @@
+"""A kernel is the code that Python is running now: its text, and what its names stand for."""
+
+import code
+import doctest
+import importlib.util
+import os
+import subprocess
+import sys
+import textwrap
+import zipfile
+import zipimport
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tack
+
+
+def run(kernel, *others):
+    out = np.zeros(3)
+    kernel(out, *others)
+    return out.tolist()
+
+
+def python(*arguments, typed=None, **variables):
+    search = os.pathsep.join([str(Path(tack.__file__).parents[1]), *sys.path])
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        env=os.environ | {"PYTHONPATH": search} | variables,
+        input=typed,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+# --- Edited files ---
+
+FACTORIES = """
+    A, B = tack.constant(1), tack.constant(2)
+
+    def make_function():
+        @tack.func
+        def value(i):
+            wide: float = i
+            return wide * 2 + A - 0.0
+        return value
+
+    def make_kernel(value):
+        @tack.kernel
+        def kernel(out):
+            for i in range(len(out)):
+                out[i] = value(i) + 10
+        return kernel
+
+    def plain(out):
+        for i in range(len(out)):
+            out[i] = 7
+"""
+
+
+def edit(module, old, new):
+    """The file keeps its time, and also its size if the two texts have one length."""
+    path = Path(module.__file__)
+    before, text = path.stat(), path.read_text()
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("+ 10", "+ 20"),
+        ("+ 10", "- 10"),
+        ("* 2 ", "* 3 "),
+        ("* 2 ", "* 2."),
+        ("+ A", "+ B"),
+        ("- 0.0", "- 0.1"),
+        ("wide: float", "wide: tack.u8"),
+    ],
+)
+def test_a_factory_never_compiles_an_edit(load, change):
+    module = load(FACTORIES)
+    edit(module, *change)
+    with pytest.raises(RuntimeError, match="text of '(kernel|value)' that Python is running"):
+        run(module.make_kernel(module.make_function()))
+
+
+def test_a_function_that_is_decorated_after_an_edit_is_refused(load):
+    module = load(FACTORIES)
+    edit(module, "= 7", "= 8")
+    with pytest.raises(RuntimeError, match="text of 'plain' that Python is running.*reload"):
+        tack.kernel(module.plain)
+    assert run(module.make_kernel(module.make_function())) == [11, 13, 15]  # These are unchanged.
+
+
+def test_a_factory_that_has_run_outlasts_an_edit(load):
+    module = load(FACTORIES)
+    assert run(module.make_kernel(module.make_function())) == [11, 13, 15]
+    edit(module, "+ 10", "+ 2000")
+    assert run(module.make_kernel(module.make_function())) == [11, 13, 15]
+
+
+def test_a_script_that_is_edited_before_it_reaches_a_kernel(load):
+    with pytest.raises(RuntimeError, match="that Python is running"):
+        load("""
+            import pathlib
+            here = pathlib.Path(__file__)
+            here.write_text(here.read_text().replace("= " + "5", "= 6"))
+
+            @tack.kernel
+            def kernel(out):
+                for i in range(3):
+                    out[i] = 5
+        """)
+
+
+def test_a_file_that_pytest_rewrote():
+    @tack.kernel
+    def fine(out):
+        for i in range(3):
+            out[i] = tack.sqrt(4.0)
+
+    @tack.kernel
+    def asserting(out):
+        for i in range(3):
+            assert i >= 0
+            out[i] = 1
+
+    assert run(fine) == [2, 2, 2]
+    with pytest.raises(tack.UnsupportedSyntaxError, match="`assert`"):
+        run(asserting)
+
+
+# --- Text without a file ---
+
+TYPED = """\
+import numpy as np, tack
+@tack.kernel
+def kernel(out):
+    for i in range(len(out)):
+        out[i] = tack.sqrt(4.0) * i
+
+out = np.zeros(3)
+kernel(out)
+print(out.tolist())
+"""
+PRINTED = "[0.0, 2.0, 4.0]"
+
+
+def test_python_dash_c():
+    assert PRINTED in python("-c", TYPED)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="the REPL keeps no text")
+def test_the_repl():
+    assert PRINTED in python("-i", typed=TYPED)
+
+
+def test_an_interactive_console(capsys):
+    console = code.InteractiveConsole()
+    for line in TYPED.splitlines():
+        console.push(line)
+    assert capsys.readouterr() == (PRINTED + "\n", "")
+
+
+def test_a_doctest():
+    prompts = [">>>", ">>>", "...", "...", "...", "...", ">>>", ">>>", ">>>"]
+    lines = [f"{prompt} {line}" for prompt, line in zip(prompts, TYPED.splitlines(), strict=True)]
+    test = doctest.DocTestParser().get_doctest("\n".join([*lines, PRINTED]), {}, "typed", None, 0)
+    assert tuple(doctest.DocTestRunner().run(test)) == (0, 5)
+
+
+def test_a_module_in_a_zip_file(tmp_path, capsys):
+    with zipfile.ZipFile(tmp_path / "packed.zip", "w") as packed:
+        packed.writestr("packed.py", TYPED)
+    spec = zipimport.zipimporter(str(tmp_path / "packed.zip")).find_spec("packed")
+    spec.loader.exec_module(importlib.util.module_from_spec(spec))
+    assert capsys.readouterr().out == PRINTED + "\n"
+
+
+def test_ipython_magics(tmp_path):
+    pytest.importorskip("IPython")
+    (tmp_path / "script.py").write_text(TYPED)
+    factory = "def make():\n" + textwrap.indent(TYPED, "    ")
+    cells = [
+        f"%%time\n{TYPED}",
+        f"%%time\n\n%precision 3\n{TYPED}",
+        f"%%timeit -n 1 -r 1\n\n%precision 3\n{TYPED}",
+        f"%%prun -q\n{TYPED}",
+        f"%%capture caught\n%%time\n{TYPED}",
+        "caught.show()",
+        f"%run {tmp_path / 'script.py'}",
+        f"%%time\n{factory}",
+        f"%%time\n{factory.replace('make', 'other').replace('4.0', '9.0')}",
+        "make()",
+    ]
+    script = (
+        "from IPython.core.interactiveshell import InteractiveShell\n"
+        f"for cell in {cells!r}:\n"
+        "    InteractiveShell.instance().run_cell(cell, store_history=True).raise_error()\n"
+    )
+    assert python("-c", script, IPYTHONDIR=str(tmp_path)).count(PRINTED) == 7
