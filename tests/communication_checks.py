@@ -403,6 +403,46 @@ def neighbours_in_a_plan_raise_together(blocks):
             assert_holds(blocks, gid, array, np.array([6, 3] if gid == 2 else [gid, 2]) + shift)
 
 
+def check_different_plans(comm):
+    """Rank 0 runs another plan than the rest, on a ring of blocks, one to a rank."""
+    rank, blocks = comm.rank, Blocks([DEVICE], World(comm))
+    after, before = (rank + 1) % comm.size, (rank - 1) % comm.size
+
+    def shift(read, count=1):
+        return Plan(blocks, {rank: {after: [read] * count}}, {rank: {before: [0] * count}})
+
+    usual, alike, longer, idle = shift(1), shift(2), shift(1, 9000), Plan(blocks, {}, {})
+    start, is_beside = np.arange(3) + 10 * rank, 0 in (before, rank, after)
+
+    def run_around_nothing(plan, values):
+        with plan.running(values):
+            pass
+
+    for other, run in itertools.product((alike, longer, idle), (Plan.run, run_around_nothing)):
+        for odd, even in ((other, usual), (usual, other)):
+            array = upload(blocks, rank, start)
+            with pytest.raises(ValueError, match="the same plan") if is_beside else nullcontext():
+                run(odd if rank == 0 else even, {rank: array})
+            if is_beside:
+                assert_holds(blocks, rank, array, start)
+    usual.run({rank: array})
+    assert array[0] == 10 * before + 1
+
+
+def check_dropped_plans_cost_nothing(comm):
+    calls, rank = [], comm.rank
+    blocks = Blocks([DEVICE], World(Watched(comm, calls)))
+    links = {rank: {peer: [0] for peer in range(comm.size)}}
+    dense, idle = Plan(blocks, links, links), Plan(blocks, {}, {})
+    idle.run({})
+    assert sum(call[0] == "Isend" for call in calls) == comm.size - 1
+    del dense
+    Plan(blocks, {}, {})
+    calls.clear()
+    idle.run({})
+    assert calls == []
+
+
 class Watched:
     """A communicator with only the methods that `World` may use, which notes each call."""
 
@@ -528,6 +568,9 @@ def main():
     for gpu_aware in sorted({False, can_be_direct}):
         check_the_traffic(comm, gpu_aware)
         check_short_messages(comm, gpu_aware)
+    if comm.size > 1:
+        check_different_plans(comm)
+        check_dropped_plans_cost_nothing(comm)
     if comm.size == 2:
         check_a_message_over_two_gibibytes(comm)
     threads = backend_of("cpu").num_threads

@@ -10,8 +10,9 @@ from matplotlib.image import imread
 from mpi_support import need_mpi, run_ranks
 from numpy.testing import assert_array_equal
 
-from benchmarks import __main__ as command
+from benchmarks import __main__ as command, mpi
 from benchmarks.suites import exchange
+from benchmarks.worker import WorkerError
 from examples import distributed_heat as heat
 from tack.communication import Blocks
 
@@ -58,6 +59,24 @@ def test_the_manuals_example(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "mpi.md").read_text(encoding="utf-8")
     (tmp_path / "ring.py").write_text(page.split("```python\n")[1].split("```")[0])
     assert run_ranks(2, tmp_path / "ring.py").count("[3, 0, 1, 2]") == 2
+
+
+@pytest.mark.parametrize("where", ["# Early.", "# Late."])
+def test_a_rank_that_raises_ends_the_job_under_plain_python(tmp_path, where):
+    need_mpi()
+    program = (
+        "import sys\nfrom mpi4py import MPI\nfrom tack.communication import Blocks, World\n"
+        "# Early.\n"
+        "sys.excepthook = lambda *given: sys.__excepthook__(*given)\n"
+        "blocks = Blocks(['cpu'], World(MPI.COMM_WORLD))\n"
+        "# Late.\n"
+        "blocks.all_gather(dict.fromkeys(blocks.local))\n"
+    )
+    (tmp_path / "fails.py").write_text(program.replace(where, "1 / MPI.COMM_WORLD.rank"))
+    # The runner starts `python -m mpi4py`, which ends the job itself, so each rank starts over.
+    plain = "import os, sys; os.execv(sys.executable, [sys.executable, sys.argv[1]])"
+    with pytest.raises(WorkerError, match=r"(?s)ended with status.*ZeroDivisionError"):
+        mpi.run(2, "-c", plain, tmp_path / "fails.py", seconds=60)
 
 
 @pytest.mark.skipif(DEVICE != "cpu", reason="the suite runs on the CPU")

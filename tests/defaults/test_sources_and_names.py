@@ -86,14 +86,14 @@ def edit(module, old, new):
 def test_a_factory_never_compiles_an_edit(load, change):
     module = load(FACTORIES)
     edit(module, *change)
-    with pytest.raises(RuntimeError, match="text of '(kernel|value)' that Python is running"):
+    with pytest.raises(RuntimeError, match=r"text of '(kernel|value)' that Python is running"):
         run(module.make_kernel(module.make_function()))
 
 
 def test_a_function_that_is_decorated_after_an_edit_is_refused(load):
     module = load(FACTORIES)
     edit(module, "= 7", "= 8")
-    with pytest.raises(RuntimeError, match="text of 'plain' that Python is running.*reload"):
+    with pytest.raises(RuntimeError, match=r"text of 'plain' that Python is running.*reload"):
         tack.kernel(module.plain)
     assert run(module.make_kernel(module.make_function())) == [11, 13, 15]  # These are unchanged.
 

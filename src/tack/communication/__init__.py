@@ -1,5 +1,6 @@
 """Moving data between blocks of work, on any devices of one process or across MPI ranks."""
 
+from tack.communication.aborting import abort_on_uncaught_exceptions
 from tack.communication.blocks import Blocks
 from tack.communication.plan import Plan
 from tack.communication.routing import Routing
@@ -9,3 +10,5 @@ from tack.surface import showing
 
 __all__ = ["Blocks", "Plan", "Routing", "World", "sort_by_key"]
 __dir__ = showing(__all__)
+
+abort_on_uncaught_exceptions()  # A rank may raise while the others are making their `World`.

@@ -26,7 +26,7 @@ class _Launch(NamedTuple):
 class Buffers:
     def __init__(self, schedule: Schedule, signature: headers.Signature) -> None:
         world, stations = schedule.blocks.world, schedule.stations
-        self.signature, self.subject = signature, headers.for_arrays(signature)
+        self.signature, self.subject = signature, headers.for_arrays(schedule.number, signature)
         self.is_busy = False  # MPI may still be using them for a `Plan.running`.
         self._packing: list[_Launch] = []
         self._unpacking: list[_Launch] = []
@@ -66,7 +66,7 @@ class Buffers:
             )
             for rank in self._sends
         ]
-        self.neighbours = Neighbours(world._comm, neighbours)
+        self.neighbours = Neighbours(schedule, self.subject, neighbours)
 
     def _connect(
         self, schedule: Schedule, outboxes: list[Port], inboxes: list[Port], width: int

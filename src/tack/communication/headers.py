@@ -1,7 +1,8 @@
 """What neighbours tell each other before a plan's data, so that they never disagree in silence.
 
-A header has a fixed size. It starts with a *subject*: an error, or the arrays' names and types,
-which two equal subjects promise to be the same. Then it says what messages follow.
+A header has a fixed size. It starts with a *subject*: the plan's number, and an error or the
+arrays' names and types, which two equal subjects promise to be the same. Then it says what messages
+follow.
 """
 
 import hashlib
@@ -15,7 +16,9 @@ from tack.lang.elements import DType
 # The names in ascending order, with their types. A lone array has the name None.
 Signature: TypeAlias = tuple[tuple[str | None, DType], ...]
 
-_SUBJECT = struct.Struct("<b?8s8s230s")  # A kind of error, is it a dict, names, types, and a text.
+# The plan, a kind of error, is it a dict, names, types, and a text.
+_SUBJECT = struct.Struct("<Qb?8s8s222s")
+_PLAN_BYTES = 8
 _HEADER = struct.Struct(f"<{_SUBJECT.size}sII")
 _NO_ERROR = -1
 SIZE = _HEADER.size
@@ -35,15 +38,21 @@ def read(message: bytearray) -> Header:
     return Header(*_HEADER.unpack_from(message))
 
 
-def for_arrays(signature: Signature) -> bytes:
+def plan_of(subject: bytes) -> bytes:
+    """The start of a subject, which names the plan."""
+    return subject[:_PLAN_BYTES]
+
+
+def for_arrays(plan: int, signature: Signature) -> bytes:
     names, text = [name for name, _ in signature], describe(signature)
     is_dict = names != [None]
-    return _SUBJECT.pack(_NO_ERROR, is_dict, _digest(repr(names)), _digest(text), text.encode())
+    digests = _digest(repr(names)), _digest(text)
+    return _SUBJECT.pack(plan, _NO_ERROR, is_dict, *digests, text.encode())
 
 
-def for_failure(failure: Failure) -> bytes:
+def for_failure(plan: int, failure: Failure) -> bytes:
     text = failure.text.encode(errors="replace")
-    return _SUBJECT.pack(KINDS.index(failure.kind), False, b"", b"", text)
+    return _SUBJECT.pack(plan, KINDS.index(failure.kind), False, b"", b"", text)
 
 
 def describe(signature: Signature) -> str:
@@ -54,9 +63,15 @@ def describe(signature: Signature) -> str:
 
 def disagreement(ours: bytes, theirs: bytes, we: str) -> Failure:
     """What is wrong with the subject `theirs`, which differs from `ours`."""
-    _, is_dict, names, _, text = _SUBJECT.unpack(ours)
-    kind, is_theirs_dict, their_names, _, their_text = _SUBJECT.unpack(theirs)
+    plan, _, is_dict, names, _, text = _SUBJECT.unpack(ours)
+    their_plan, kind, is_theirs_dict, their_names, _, their_text = _SUBJECT.unpack(theirs)
     text, their_text = (x.rstrip(b"\0").decode(errors="ignore") for x in (text, their_text))
+    if plan != their_plan:
+        return Failure(
+            ValueError,
+            f"every rank must run the same plan, but {we} runs plan {plan}, and this one plan "
+            f"{their_plan}, counting from 1 in the order that they were made",
+        )
     if kind != _NO_ERROR:
         return Failure(KINDS[kind], their_text)
     differ_in_names = is_dict == is_theirs_dict and names != their_names

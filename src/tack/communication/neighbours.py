@@ -9,11 +9,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from tack.communication import headers
+from tack.communication.schedule import Schedule
 from tack.communication.wire import EAGER_BYTES, wait_for
 
 
 class Neighbour:
-    """Another rank, and the pieces that go each way. Both must agree whether they `can_enclose`."""
+    """Another rank, and the pieces that go each way. Both must agree whether they `can_enclose`.
+
+    A bystander has no part with this rank in the plan, and need only be running the same one.
+    """
 
     def __init__(
         self,
@@ -23,11 +27,13 @@ class Neighbour:
         arriving: Sequence[Any] = (),
         *,
         can_enclose: bool = False,
+        is_bystander: bool = False,
     ) -> None:
         leaving, self.enclosed = _enclosing(leaving, can_enclose)
         self.arriving, self.enclosure_target = _enclosing(arriving, can_enclose)
         ours = bytearray(headers.announcing(subject, leaving) + self.enclosed)
-        self.rank, self.subject, self.leaving = rank, subject, [ours, *leaving]
+        self.rank, self.leaving = rank, [ours, *leaving]
+        self.expected = headers.plan_of(subject) if is_bystander else subject
         self.theirs = bytearray(EAGER_BYTES)
         self.our_enclosure = memoryview(ours)[headers.SIZE :]
         self.their_enclosure = memoryview(self.theirs)[headers.SIZE :][: len(self.enclosure_target)]
@@ -43,8 +49,9 @@ def _enclosing(pieces: Sequence[Any], can_enclose: bool) -> tuple[Sequence[Any],
 class Neighbours:
     """Call `send`, perhaps `poll`, and `finish`. Then they can be used again."""
 
-    def __init__(self, comm: Any, neighbours: Sequence[Neighbour]) -> None:
-        self._comm, self._all = comm, neighbours
+    def __init__(self, schedule: Schedule, subject: bytes, neighbours: Sequence[Neighbour]) -> None:
+        bystanders = [Neighbour(x, subject, is_bystander=True) for x in schedule.bystanders()]
+        self._comm, self._all = schedule.blocks.world._comm, [*neighbours, *bystanders]
         self._tag = 0
         self._unheard: list[tuple[Any, Neighbour]] = []  # With the request for each one's header.
         self._sends: list[Any] = []
@@ -88,7 +95,7 @@ class Neighbours:
 
     def _receive_from(self, neighbour: Neighbour) -> None:
         rank, theirs = neighbour.rank, neighbour.theirs
-        if theirs.startswith(neighbour.subject):
+        if theirs.startswith(neighbour.expected):
             for piece in neighbour.arriving:
                 self._receives.append(self._comm.Irecv(piece, rank, self._tag))
             neighbour.enclosure_target[:] = neighbour.their_enclosure

@@ -36,12 +36,15 @@ class Plan:
         self._blocks, self._comm = blocks, blocks.world._comm
         self._schedule = Schedule(blocks, sends, receives)
         self._accepted: list[tuple[list[Any] | None, Buffers]] = []
+        self._roster = blocks.world._roster
+        self._partners = self._roster.partners  # Those that the accepted buffers talk to.
 
     def run(self, values: Mapping[int, Any]) -> None:
         """Copy each sent element into its place. All are read before any is written.
 
         `values` is `{gid: array}` or `{gid: {name: array}}`, for the local blocks that take part.
-        Only neighbours talk, so only they raise with a rank whose arguments are wrong.
+        Only neighbours talk, so only they raise with a rank whose arguments are wrong, or
+        that runs another plan.
         """
         try:
             buffers = self._buffers_for(values)
@@ -92,8 +95,9 @@ class Plan:
 
     def _confess(self, error: Exception, tag: int) -> Neighbours:
         """Send the neighbours an error in place of data."""
-        subject = headers.for_failure(Failure.of(error))
-        told = Neighbours(self._comm, [Neighbour(x, subject) for x in self._schedule.neighbours()])
+        schedule = self._schedule
+        subject = headers.for_failure(schedule.number, Failure.of(error))
+        told = Neighbours(schedule, subject, [Neighbour(x, subject) for x in schedule.neighbours()])
         told.send(tag)
         return told
 
@@ -105,6 +109,8 @@ class Plan:
 
     def _buffers_for(self, values: Any) -> Buffers:
         """A solver passes the same few arrays at every step, and those are checked only once."""
+        if self._partners is not self._roster.partners:
+            self._accepted, self._partners = [], self._roster.partners
         summary = _summarize(values)
         for known, buffers in self._accepted:
             if summary is not None and summary == known and not buffers.is_busy:
@@ -135,7 +141,7 @@ class Plan:
             signature = tuple((name, arrays[name].dtype) for name in sorted(arrays))
             first = first or (gid, signature)
             if signature != first[1]:
-                ours, theirs = headers.for_arrays(first[1]), headers.for_arrays(signature)
+                ours, theirs = (headers.for_arrays(0, each) for each in (first[1], signature))
                 kind, text = headers.disagreement(ours, theirs, f"block {first[0]}")
                 raise kind(f"block {gid}: {text}")
             for array in arrays.values():

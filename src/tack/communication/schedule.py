@@ -70,7 +70,14 @@ class Schedule:
         self._writes: dict[Link, HostArray] = {}
         notes = blocks.world._deal(lambda: self._announce(sends, receives))
         self._gpu_aware_ranks = {rank for rank, note in notes.items() if note.is_gpu_aware}
-        blocks.world._agree(lambda: self._lay_out(notes))
+        roster = blocks.world._roster
+
+        def lay_out() -> list[int]:
+            self._lay_out(notes)
+            return roster.held()
+
+        held = blocks.world._gather(lay_out)
+        self.number = roster.enrol(self, self.neighbours(), held)
         del self._addresses, self._reads, self._writes
 
     def _announce(self, sends: Any, receives: Any) -> dict[int, _Note]:
@@ -163,6 +170,10 @@ class Schedule:
     def goes_by_host(self, neighbour: int) -> bool:
         """Whether both this rank and that one are sure to give MPI host memory."""
         return not (self.blocks.world._gpu_aware or neighbour in self._gpu_aware_ranks)
+
+    def bystanders(self) -> list[int]:
+        """The ranks that are this one's neighbours only in other plans."""
+        return sorted(self.blocks.world._roster.partners.difference(self.neighbours()))
 
     def neighbours(self) -> list[int]:
         """The other ranks that this one sends to or receives from."""

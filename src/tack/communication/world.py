@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from tack.communication.aborting import abort_on_uncaught_exceptions
 from tack.communication.failures import Failure
+from tack.communication.roster import Roster
 from tack.communication.wire import DATA_TAG
 
 Result = TypeVar("Result")
@@ -27,10 +29,13 @@ class World:
                 raise ValueError("gpu_aware is a property of MPI, so it needs a communicator")
         elif missing := [name for name in _METHODS if not hasattr(comm, name)]:
             raise TypeError(f"comm must be an mpi4py communicator, but {comm!r} lacks {missing[0]}")
+        else:
+            abort_on_uncaught_exceptions()  # The program may have set a hook since the import.
         self._comm: Any = None if comm is None else comm.Dup()
         self._gpu_aware = bool(gpu_aware)
         self._rank: int = 0 if comm is None else comm.Get_rank()
         self._size: int = 1 if comm is None else comm.Get_size()
+        self._roster = Roster()
         self._tags = {DATA_TAG}  # Those in use.
         self._unfinished: list[tuple[Any, object]] = []
 
