@@ -212,7 +212,7 @@ def test_numpy_defaults_and_annotations_named_like_locals_are_in_the_key(load):
         assert out[0] == value
 
 
-def test_a_cached_kernel_keeps_the_constant_that_it_first_read():
+def test_a_cached_kernel_follows_a_rebound_constant():
     def make():
         number = tack.constant(1)
 
@@ -221,14 +221,16 @@ def test_a_cached_kernel_keeps_the_constant_that_it_first_read():
             for i in range(1):
                 out[i] = number
 
-        put(tack.zeros(1))
-        number = tack.constant(2)
-        return put
-
-    for _ in range(2):
         out = tack.zeros(1, tack.i32)
-        make()(out)
-        assert out[0] == 1
+        put(out)
+        first, number = out[0], tack.constant(2)
+        put(out)
+        return first, out[0]
+
+    assert make() == (1, 2)
+    misses = tack.cache.stats()["ir_miss"]
+    assert make() == (1, 2)
+    assert tack.cache.stats()["ir_miss"] == misses
 
 
 def test_pinned_extents_results_overlap_debug_reports_and_inspect_survive():
@@ -238,7 +240,7 @@ def test_pinned_extents_results_overlap_debug_reports_and_inspect_survive():
             sum = 0.0
             for i in range(len(rows)):
                 row = tack.local_array(tack.f32, rows.shape[1])
-                out[i + shift] = 1.0
+                out.flat[i + shift] = 1.0
                 for k in range(len(row)):
                     row[k] = tack.exp2(rows[i, k])
                     sum += row[k]
@@ -256,7 +258,9 @@ def test_pinned_extents_results_overlap_debug_reports_and_inspect_survive():
         texts.append(tack.inspect(make(), same, same, 0, mode="ir"))
         tack.set_debug(True)
         try:
-            with pytest.raises(IndexError, match=r"out\[i \+ shift\]: index 4 is outside \[0, 4\)"):
+            with pytest.raises(
+                IndexError, match=r"out.flat\[i \+ shift\]: index 4 is outside \[0, 4\)"
+            ):
                 make()(same, tack.zeros(4), 1)
         finally:
             tack.set_debug(False)

@@ -13,8 +13,8 @@ def recorded(make_plan, folder):
     folder.mkdir(parents=True, exist_ok=True)
 
     @functools.wraps(make_plan)
-    def make_and_record(kernel, result_type, arguments, record, backend, **options):
-        plan = make_plan(kernel, result_type, arguments, record, backend, **options)
+    def make_and_record(kernel, result_type, arguments, backend, **options):
+        plan = make_plan(kernel, result_type, arguments, backend, **options)
         if not getattr(backend, "repeats_the_interpreter", False):
             test = os.environ.get("PYTEST_CURRENT_TEST", "a module's import").rsplit(" (", 1)[0]
             write_entry(folder, test, _as_on_a_gpu(plan, backend, arguments, options))

@@ -205,3 +205,186 @@ def test_ipython_magics(tmp_path):
         "    InteractiveShell.instance().run_cell(cell, store_history=True).raise_error()\n"
     )
     assert python("-c", script, IPYTHONDIR=str(tmp_path)).count(PRINTED) == 7
+
+
+# --- Rebinding ---
+
+NAMES = """
+    import types
+
+    settings = types.ModuleType("settings")
+    holder = types.SimpleNamespace()
+
+    class Defaults:
+        pass
+
+    class Options(Defaults):
+        @property
+        def computed(self):
+            return holder.hidden
+
+    options = Options()
+    GLOBAL = INNER = settings.VALUE = holder.value = holder.hidden = Defaults.VALUE = ONE
+
+    @tack.func
+    def inlined():
+        return INNER
+
+    def make():
+        enclosed = ONE
+
+        def rebind(value):
+            nonlocal enclosed
+            enclosed = value
+
+        @tack.kernel
+        def kernel(out):
+            for i in range(len(out)):
+                out[i] = {read}
+
+        return kernel, rebind
+
+    kernel, rebind = make()
+"""
+WITH_ONE = "import tack\nONE = tack.constant(1)\n"
+
+
+def settle(kernel, *others):
+    """Call until the native path has taken over, and see that it has."""
+    results = [run(kernel, *others) for _ in range(20)]
+    countdown = kernel._countdown
+    assert results == [run(kernel, *others)] * 20
+    assert kernel._countdown == countdown
+    return results[0]
+
+
+@pytest.mark.parametrize(
+    ("read", "rebinding"),
+    [
+        ("GLOBAL", "GLOBAL = new"),
+        ("enclosed", "rebind(new)"),
+        ("inlined()", "INNER = new"),
+        ("settings.VALUE", "settings.VALUE = new"),
+        ("settings.VALUE", "settings = types.ModuleType('settings'); settings.VALUE = new"),
+        ("holder.value", "holder.value = new"),
+        ("Options.VALUE", "Defaults.VALUE = new"),
+        ("Options.VALUE", "Options.VALUE = new"),
+        ("options.VALUE", "options.VALUE = new"),
+    ],
+)
+def test_rebinding_a_constant(load, read, rebinding):
+    module = load(NAMES.format(read=read), prelude=WITH_ONE)
+    assert run(module.kernel) == [1] * 3
+    for value in (2, 1, 2, 2):  # On the Python path, and then on the native one.
+        exec(rebinding.replace("new", f"tack.constant({value})"), vars(module))
+        assert run(module.kernel) == settle(module.kernel) == [value] * 3
+    assert module.kernel._variants.compilations == 2
+
+
+def test_rebinding_what_a_property_gives(load):
+    module = load(NAMES.format(read="options.computed"), prelude=WITH_ONE)
+    for value in (1, 2, 1):
+        module.holder.hidden = tack.constant(value)
+        assert [run(module.kernel) for _ in range(20)] == [[value] * 3] * 20
+    assert module.kernel._variants.compilations == 2
+
+
+def test_rebinding_functions_types_tables_and_builtins(load):
+    module = load("""
+        def make(k):
+            K = tack.constant(k)
+
+            @tack.func
+            def scale(x):
+                return K * x
+            return scale
+
+        scale, word, TABLE = make(1), tack.i32, tack.constant([100, 200, 300])
+
+        @tack.kernel
+        def kernel(out):
+            for i in range(len(out)):
+                entry: word = TABLE[i]
+                out[i] = abs(scale(entry))
+    """)
+    steps = [
+        ("scale", module.make(-2), [200, 400, 600]),
+        ("word", tack.u8, [200, 400, 88]),
+        ("TABLE", tack.constant([1, 2, 3]), [2, 4, 6]),
+        ("abs", module.make(10), [-20, -40, -60]),  # It now hides the builtin.
+    ]
+    assert settle(module.kernel) == [100, 200, 300]
+    for name, value, expected in steps:
+        setattr(module, name, value)
+        assert run(module.kernel) == settle(module.kernel) == expected
+    module.abs = module.make(10)
+    assert run(module.kernel) == [-20, -40, -60]
+    assert module.kernel._variants.compilations == 5
+
+
+def test_a_name_that_stops_being_a_constant_is_refused(load):
+    module = load(NAMES.format(read="GLOBAL"), prelude=WITH_ONE)
+    assert settle(module.kernel) == [1] * 3
+    module.GLOBAL = 1
+    with pytest.raises(NameError, match="cannot read 'GLOBAL', a Python int"):
+        run(module.kernel)
+    del module.GLOBAL
+    with pytest.raises(NameError, match="'GLOBAL' is not defined"):
+        run(module.kernel)
+
+
+def test_a_plain_value_in_dead_code_compiles_nothing():
+    @tack.device_class
+    class Settings:
+        is_verbose = False
+
+    @tack.kernel
+    def kernel(out, settings):
+        for i in range(len(out)):
+            out[i] = 1
+            if settings.is_verbose:
+                print(step)
+
+    for step in (1, 2, 3):  # noqa: B007 - The kernel names it.
+        assert run(kernel, Settings()) == [1] * 3
+    assert kernel._variants.compilations == 1
+
+
+def test_replacing_a_method():
+    def returning(k):
+        value = tack.constant(k)
+
+        @tack.func
+        def method(self):
+            return value
+
+        return method
+
+    @tack.device_class
+    class Base:
+        inner, unused = returning(1), returning(1)
+
+        @tack.func
+        def __getitem__(self, i):
+            return self.inner() * i
+
+    class Derived(Base):
+        pass
+
+    @tack.kernel
+    def kernel(out, source):
+        for i in range(len(out)):
+            out[i] = source[i]
+
+    source, kept = Derived(), []  # The old methods stay alive, so their death cannot be the sign.
+    assert settle(kernel, source) == [0, 1, 2]
+    for cls, name, value, expected in [
+        (Base, "inner", 2, 2),
+        (Base, "unused", 9, 2),
+        (Derived, "inner", 3, 3),
+        (Base, "inner", 9, 3),
+    ]:
+        kept.append(getattr(cls, name))
+        setattr(cls, name, returning(value))
+        assert run(kernel, source) == settle(kernel, source) == [0, expected, 2 * expected]
+    assert kernel._variants.compilations == 3

@@ -71,3 +71,58 @@ def test_a_lazily_negated_tensor_is_refused_rather_than_lose_its_sign():
 def test_a_tensor_that_a_kernel_cannot_take_is_named(tensor, error, message):
     with pytest.raises(error, match=message):
         add(tack.zeros(3), tensor, 1.0)
+
+
+@tack.kernel
+def double(source, target):
+    for i in range(len(target)):
+        target[i] = 2.0 * source[i]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: double(torch.ones(3), x),
+        lambda x: double(torch.ones(2), x.detach()[1:]),
+        lambda x: double(np.ones(3, np.float32), tack.from_dlpack(x).reshape(3)),
+        lambda x: tack.from_dlpack(x).fill(2),
+        lambda x: tack.from_dlpack(x, dtype=tack.vec3()).fill([4, 5, 6]),
+        lambda x: tack.copyto(tack.from_dlpack(x), np.zeros(3, np.float32)),
+        lambda x: tack.copyto(tack.from_dlpack(x), tack.zeros(3, device="cpu")),
+        lambda x: tack.copyto(tack.from_dlpack(x), tack.zeros(3, tack.i32, device="cpu")),
+    ],
+)
+def test_autograd_notices_a_write_to_a_tensor_that_it_saved(write):
+    weights, inputs = torch.ones(3, requires_grad=True), torch.tensor([1.0, 2.0, 3.0])
+    loss = (weights * inputs).sum()
+    write(inputs)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_reading_a_saved_tensor_leaves_autograd_alone():
+    weights, inputs = torch.ones(3, requires_grad=True), torch.tensor([1.0, 2.0, 3.0])
+    loss = (weights * inputs).sum()
+    double(inputs, torch.zeros(3))
+    tack.from_dlpack(inputs).copy().fill(0)
+    tack.from_dlpack(inputs, copy=True).fill(0)
+    loss.backward()
+    assert weights.grad.tolist() == [1, 2, 3]
+
+
+def test_a_kernel_that_is_called_often_counts_each_write():
+    kernel, tensors = tack.kernel(double.__wrapped__), [torch.ones(3) for _ in range(3)]
+    source, *targets = map(tack.from_dlpack, tensors)
+    for _ in range(20):  # An array that is alike but for its owner must not share its form.
+        kernel(source, tack.from_dlpack(np.ones(3, np.float32)))
+    for _ in range(20):
+        kernel(source, targets[0])
+    kernel(source, targets[1])
+    assert [each._version for each in tensors] == [0, 20, 1]
+
+
+def test_a_tensor_from_inference_mode_can_be_written():
+    with torch.inference_mode():
+        out = torch.zeros(3)
+    double(torch.ones(3), out)
+    assert out.tolist() == [2, 2, 2]

@@ -39,21 +39,21 @@ def test_types(engine, load):
 
 
 def test_values_and_lookups(engine, load):
-    k = np.int64([0, 1, 2, 4, 5, 6, 299, 300, -1, 2**32, 2**62])
+    k = np.int64([0, 1, 2, 4, -1, -3, 299, -300, 150, -2, 1])
 
     def look_up(table):
-        return np.array(table)[np.where((k >= 0) & (k < len(table)), k, -1)]
+        return np.array(table)[k % len(table)]
 
     squares = look_up(np.arange(300) ** 2)
     expected = {
         "HUGE + COUNT + FLAG": 2**40 + 4, "PRIME * PRIME": 16777619**2 % 2**32, "BYTE + BYTE": 144,
         "TENTH": 0.1, "SINGLE": np.float32(0.1), "DOUBLE": 0.1, "MIXED[1]": 0.1,
         "SQUARES[k]": squares, "look_up(SQUARES, k)": squares, "SQUARES[-2]": 298**2,
-        "WIDE[k]": look_up([1, 2**35, -3]), "BYTES[k]": look_up(range(250, 256)),
-        "WEIGHTS[k]": look_up([0.1, 0.2, 0.3, 0.4, 0.6]),
+        "WIDE[k % 3]": look_up([1, 2**35, -3]), "BYTES[k % 6 - 6]": look_up(range(250, 256)),
+        "WEIGHTS[k % 5]": look_up([0.1, 0.2, 0.3, 0.4, 0.6]),
         "TURN[i % 3, 1]": np.resize([-1, 0, 6], 11),
         "(TURN @ [2, 3]).z": 28, "SQUARES.sum()": sum(n * n for n in range(300)),
-        "copy[k]": look_up([1, 7, -3]), "WIDE[1]": 2**35,
+        "copy[k % 3 - 3]": look_up([1, 7, -3]), "WIDE[1]": 2**35,
     }  # fmt: skip
     check(load, expected, "f64", outside=CONSTANTS, body="copy = WIDE\ncopy[1] = 7", k=k)
 

@@ -259,7 +259,7 @@ CELLS = [
         return out[2]
     assert kernel(out) == -12
     old(out)
-    assert out.numpy().tolist() == [1, 2, 3]
+    assert out.numpy().tolist() == [10, 11, 12]
     """,
     """
     @tack.kernel

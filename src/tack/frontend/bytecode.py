@@ -73,9 +73,10 @@ def _compile(placed: Placed, running: CodeType, imports: set[str]) -> CodeType:
     (holder if placed.class_name is None else holder.body[-1]).body.append(placed.node)
     flags = running.co_flags & __future__.annotations.compiler_flag
     try:
-        return compile(module, running.co_filename, "exec", flags, dont_inherit=True)
+        code: CodeType = compile(module, running.co_filename, "exec", flags, dont_inherit=True)
     except RecursionError:  # Python takes longer expressions as text than as a tree.
-        return compile(placed.text, running.co_filename, "exec", flags, dont_inherit=True)
+        code = compile(placed.text, running.co_filename, "exec", flags, dont_inherit=True)
+    return code
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:

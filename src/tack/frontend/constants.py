@@ -90,7 +90,7 @@ def constant(value: Any, dtype: ScalarType | None = None) -> Any:
 
     Without `dtype` it behaves as the literal would, so a float takes the precision of what it
     meets. With one, it is that literal under the cast. A sequence also serves as a lookup
-    table. A kernel keeps the constant that the name had when the kernel first compiled.
+    table. Rebinding the name takes effect at a kernel's next call, which compiles for a new value.
     """
     _check_dtype(dtype)
     if isinstance(value, (np.ndarray, ArrayConstant)):

@@ -2,17 +2,14 @@
 
 import __future__
 
-import builtins
 import functools
 import inspect
 import sys
-import types
-import weakref
 from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any, Literal
 
-from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
+from tack.frontend.bindings import MISSING as MISSING, Bindings, Mentions
 from tack.frontend.scopes import Scopes
 from tack.frontend.source import Source
 from tack.frontend.syntax import check_syntax
@@ -20,8 +17,6 @@ from tack.ir.types import ScalarType
 
 if sys.version_info >= (3, 14):
     import annotationlib
-
-MISSING = object()
 
 
 class Definition:
@@ -33,7 +28,7 @@ class Definition:
         self.name = self.source.name
         self.is_kernel = is_kernel
         self.is_library = self.source.is_library
-        self.recorded = weakref.WeakKeyDictionary[Record, dict[str, object]]()
+        self._bindings: Bindings | None = None
         self._enclosing_types = _enclosing_types(function.__code__)
 
     @functools.cached_property
@@ -52,27 +47,30 @@ class Definition:
         """Raise if the function has syntax that the language lacks."""
         _ = self.scopes
 
-    def lookup(self, name: str) -> object:
-        """What Python would find for a name that is not a local, or `MISSING`."""
-        function = self.function
-        free = function.__code__.co_freevars
-        if name in free:
-            assert function.__closure__ is not None
-            try:
-                return function.__closure__[free.index(name)].cell_contents
-            except ValueError:  # Not assigned yet.
-                return MISSING
-        for names in (self._enclosing_types, function.__globals__, vars(builtins)):
-            if name in names:
-                return _resolved(names[name])
-        return MISSING
+    @functools.cached_property
+    def mentions(self) -> Mentions:
+        code = self.function.__code__
+        return Mentions.of(self.source.tree, {*code.co_varnames, *code.co_cellvars})
 
+    def bind(self) -> Bindings:
+        """What its outside names stand for now. The compiler sees that until the next `bind`."""
+        if self._bindings is None or not self._bindings.are_current():
+            bindings = Bindings(self.function, self._enclosing_types)
+            for name in self.mentions.outside:
+                bindings.read(*name)
+            self._bindings = bindings
+        return self._bindings
 
-def _resolved(value: object) -> object:
-    """From Python 3.15, `lazy import` leaves a placeholder in the globals until its first use."""
-    if sys.version_info >= (3, 15) and isinstance(value, types.LazyImportType):
-        return value.resolve()
-    return value
+    def lookup(self, path: str, holder: object = None) -> object:
+        """What a name that is not a local stands for, or `MISSING`.
+
+        A dotted name comes with the `holder` of its last part.
+        """
+        if self._bindings is not None and path in self._bindings.found:
+            return self._bindings.found[path]
+        if "." in path:
+            return getattr(holder, path.rpartition(".")[2], MISSING)
+        return Bindings(self.function, self._enclosing_types).lookup(path)
 
 
 def _enclosing_types(code: CodeType) -> dict[str, object]:
@@ -116,23 +114,6 @@ class DeviceFunction:
 
     def __repr__(self) -> str:
         return f"<tack.func {self._definition.function.__qualname__}>"
-
-
-# What a kernel goes on seeing under a name, once it has read it.
-REMEMBERED = (IntConstant, FloatConstant, ArrayConstant, DeviceFunction, ScalarType)
-
-
-class Record:
-    """What one kernel has read from outside, by function and dotted name.
-
-    Each function holds its own part, so that a kernel keeps no function or class alive.
-    """
-
-    def recall(self, definition: Definition, path: str, current: object) -> object:
-        return definition.recorded.get(self, {}).get(path, current)
-
-    def remember(self, definition: Definition, path: str, found: object) -> None:
-        definition.recorded.setdefault(self, {}).setdefault(path, found)
 
 
 def routine(function: Callable[..., Any]) -> DeviceFunction:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tack.frontend.arguments import Parameters, precision_of
-from tack.frontend.definition import Definition, DeviceFunction, Record
+from tack.frontend.definition import Definition, DeviceFunction
 from tack.frontend.errors import Untyped
 from tack.frontend.memory import Memory
 from tack.frontend.names import Names
@@ -38,10 +38,9 @@ def lower_kernel(
     result_type: ScalarType | None,
     signature: Sequence[Spec],
     scalar_arguments: Sequence[int | float],
-    record: Record,
     options: Options,
 ) -> Lowered:
-    names, precision = Names(record), precision_of(signature)
+    names, precision = Names(), precision_of(signature)
     kernel.check()
     check_outline(kernel)
     pairs = zip(kernel.scopes.parameters, signature, strict=True)
@@ -55,7 +54,6 @@ def lower_kernel(
             number = as_scalar(value, "a kernel's result")
             converted = evaluator.scalars.convert(number, result.element)
             evaluator.builder.store(result, ir.const(i32, 0), converted)
-    names.commit()
     memory, body = evaluator.memory, evaluator.builder.scope.body
     return Lowered(body, result, memory.pinned, evaluator.workgroup_use)
 
@@ -68,7 +66,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
     arguments = [Number(param) for param in params]
     precision = f64 if f64 in types else f32
     options = Options(check_bounds=False)
-    evaluator, value = _settle(definition, arguments, precision, Names(Record()), options)
+    evaluator, value = _settle(definition, arguments, precision, Names(), options)
     result = evaluator.builder.declare("result", as_scalar(value, "a routine's result").value)
     body, is_cold = evaluator.builder.scope.body, function._linkage == "cold"
     return optimize_routine(ir.Routine(definition.name, params, body, result, is_cold))

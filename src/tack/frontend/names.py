@@ -6,7 +6,7 @@ from types import FunctionType, ModuleType
 
 from tack.frontend import intrinsics
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
-from tack.frontend.definition import MISSING, REMEMBERED, Definition, DeviceFunction, Record
+from tack.frontend.definition import MISSING, Definition, DeviceFunction
 from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.tensors import check_matrix_size
 from tack.frontend.values import Builtin, Function, Host, Tensor, Value, describe, literal, table
@@ -50,19 +50,13 @@ _MATH_CONSTANTS = (math.pi, math.e, math.tau, math.inf, math.nan)
 
 
 class Names:
-    """Resolves names for one compilation. What is recorded outlasts any rebinding."""
+    """Resolves names for one compilation."""
 
-    def __init__(self, record: Record) -> None:
-        self._record = record
-        self._read: dict[tuple[Definition, str], object] = {}
+    def __init__(self) -> None:
         self._tables: dict[ArrayConstant, Tensor] = {}
 
-    def commit(self) -> None:
-        for (definition, path), found in self._read.items():
-            self._record.remember(definition, path, found)
-
     def lookup(self, definition: Definition, name: str) -> Value:
-        found = self._remembered(definition, name, definition.lookup(name))
+        found = definition.lookup(name)
         if found is MISSING and name in _LANGUAGE:
             return _LANGUAGE[name]
         return self.value(found, name)
@@ -72,16 +66,10 @@ class Names:
         if isinstance(holder, ModuleType) and holder.__name__ in ("math", "tack"):
             if name in _LANGUAGE:
                 return _LANGUAGE[name]
-        found = self._remembered(definition, path, getattr(holder, name, MISSING))
+        found = definition.lookup(path, holder)
         if found is MISSING and holder is MISSING:
             raise not_a_constant(owner)
         return self.value(found, path)
-
-    def _remembered(self, definition: Definition, path: str, found: object) -> object:
-        found = self._record.recall(definition, path, found)
-        if isinstance(found, REMEMBERED):
-            self._read[definition, path] = found
-        return found
 
     def value(self, found: object, path: str) -> Value:
         match found:

@@ -1,8 +1,10 @@
 """Flat device memory."""
 
+import functools
 import math
 import weakref
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,6 +22,7 @@ class DeviceBuffer(ABC):
     address: int  # As kernels see it.
     is_shared = False  # Code outside Tack can see the memory, so launches on it must not queue.
     owner: object = None  # Keeps the memory alive, where the buffer itself does not.
+    on_write: Callable[[], object] | None = None  # See `report_writes`.
 
     def __init__(self, dtype: ScalarType, size: int) -> None:
         self.dtype, self.size, self.nbytes = dtype, size, size * dtype.itemsize
@@ -58,6 +61,20 @@ class DeviceBuffer(ABC):
 
     def note_view(self, array: Any) -> None:  # noqa: B027
         """Have `array._summarize()` called when the memory becomes shared."""
+
+    def report_writes(self, on_write: Callable[[], object]) -> None:
+        """Have `on_write` called before each write: by these methods, and by a kernel's call."""
+        self.on_write = on_write
+        # Set on the object, so that other buffers pay nothing. A strong reference would make a
+        # cycle, which would keep the memory until the next collection.
+        reference = weakref.ref(self)
+
+        def write(method: Callable[..., object], *args: object, **kwargs: object) -> object:
+            on_write()
+            return method(reference(), *args, **kwargs)
+
+        for name in ("write", "copy_from", "fill_bytes"):
+            setattr(self, name, functools.partial(write, getattr(type(self), name)))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a buffer is an address in one process, and cannot be copied or pickled")

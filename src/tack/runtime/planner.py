@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from tack.codegen.interface import Interface, entry_name
-from tack.frontend.definition import Definition, Record
+from tack.frontend.definition import Definition
 from tack.frontend.lowering import Lowered, lower_kernel
 from tack.frontend.options import Options
 from tack.ir import nodes as ir
@@ -31,7 +31,6 @@ def make_plan(
     kernel: Definition,
     result_type: ScalarType | None,
     arguments: Arguments,
-    record: Record,
     backend: Backend,
     *,
     options: Options,
@@ -40,7 +39,7 @@ def make_plan(
 ) -> Plan:
     """`extents` are those that the code may be specialized to, by scalar slot."""
     signature, scalars = arguments.signature, arguments.scalars
-    lowered = lower_kernel(kernel, result_type, signature, scalars, record, options)
+    lowered = lower_kernel(kernel, result_type, signature, scalars, options)
     body, bets = assume_extents(lowered.body, extents)
     claims = analyze(body)
     decided = decide(claims, false_claims)
@@ -164,7 +163,7 @@ def _outline(
     # The unoptimized body counts, so that what is refused does not depend on the passes.
     accesses = [n for n in ir.walk(lowered.body) if isinstance(n, (ir.Load, ir.Store, ir.Atomic))]
     accesses = [node for node in accesses if node.buffer.space is ir.Space.ARGUMENT]
-    steps = [_step(entry_name(program, k), launch) for k, launch in enumerate(program.launches)]
+    steps = steps_of(program)
 
     channels = [launch.faults for launch in program.launches if launch.faults]
     offsets: dict[ir.Buffer, int] = {}
@@ -188,6 +187,10 @@ def _outline(
         sites=channels[0].sites if channels else (),
         notes=notes,
     )
+
+
+def steps_of(program: ir.Program) -> list[Step]:
+    return [_step(entry_name(program, k), launch) for k, launch in enumerate(program.launches)]
 
 
 def _step(entry: str, launch: ir.Launch) -> Step:

@@ -61,7 +61,7 @@ class Storage:
         # For the native call path: a number that stands for everything that a call checks,
         # where each buffer starts and ends, and the extents.
         buffers, itemsize = self._buffers, self._spec.element.itemsize
-        states = tuple([(b.address % itemsize, b.is_shared) for b in buffers])
+        states = tuple([(b.address % itemsize, b.is_shared, b.on_write is None) for b in buffers])
         kind = _kind_of(self._spec, self._writable, states, self._device._backend.token)
         ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
         self._summary = arrays.array("Q", [kind, *ends, *self._shape]).tobytes()
@@ -77,7 +77,11 @@ def _when_new(
 ) -> tuple[specs.ArraySpec, int, Callable[..., bytes]]:
     """The spec, the kind and the summary's packer, for writable, aligned and private memory."""
     spec = specs.ArraySpec(element, element_shape, rank, False, is_small)
-    return spec, _kind_of(spec, (True,), ((0, False),), token), struct.Struct(f"={3 + rank}Q").pack
+    return (
+        spec,
+        _kind_of(spec, (True,), ((0, False, True),), token),
+        struct.Struct(f"={3 + rank}Q").pack,
+    )
 
 
 class Proxy:

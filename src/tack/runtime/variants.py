@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from tack.frontend.definition import Definition, Record
+from tack.frontend.definition import Definition
 from tack.frontend.options import Options
 from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import render
@@ -22,20 +22,31 @@ from tack.runtime.dispatch import is_debugging
 from tack.runtime.faults import raise_if_reported
 from tack.runtime.locks import compiling, however_deep, import_late
 from tack.runtime.plan import Call, Outline, Plan, Size
+from tack.runtime.reads import Reads
 from tack.runtime.shapes import bets_on_extents
 
 # Calls that break different assumptions share one form with every check, after this many others.
 _MOST_FALLBACKS = 2
 _REMEMBERED_CALLS = 64
+# For one signature. A program that rebinds a constant at every step must not fill the memory.
+_MOST_MEANINGS = 32
 
 
 @dataclass(eq=False)
 class Variant:
     plan: Plan
-    referents: list[weakref.ref[Any]]  # Once one of these dies, no call can match again.
     executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
     fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
     examined: "dict[Hashable, Verdict]" = field(default_factory=dict)
+
+
+class Family(NamedTuple):
+    """The variants for one signature."""
+
+    referents: list[weakref.ref[Any]]  # Once one of these dies, no call can match again.
+    reads: Reads
+    current: list[Variant]  # Those that hold for as long as `reads` does.
+    by_meaning: dict[str, list[Variant]]  # By a fingerprint's content, with the latest last.
 
 
 class Verdict(NamedTuple):
@@ -61,37 +72,55 @@ class Variants:
         self, kernel: Definition, result_type: ScalarType | None, options: Options
     ) -> None:
         self._kernel, self._result_type, self._options = kernel, result_type, options
-        self._record = Record()
-        self._variants: dict[Hashable, list[Variant]] = {}
+        self._variants: dict[Hashable, Family] = {}
         self.compilations = 0  # Loads from the disk cache count too.
 
     def _current_options(self) -> Options:
         return self._options._replace(check_bounds=True) if is_debugging() else self._options
 
+    def _key(self, arguments: Arguments, backend: Backend) -> Hashable:
+        return arguments.signature, backend.code_key, self._current_options()
+
     def find(self, arguments: Arguments, backend: Backend) -> Variant:
         """The variant that relies on all its assumptions."""
-        key = (arguments.signature, backend.code_key, self._current_options())
-        if variant := self._lookup(key, arguments.scalars):
-            return variant
-        with compiling():
-            if variant := self._lookup(key, arguments.scalars):  # Another thread compiled it.
+        key, signature, scalars = (
+            self._key(arguments, backend),
+            arguments.signature,
+            arguments.scalars,
+        )
+        family = self._variants.get(key)
+        if family is not None and family.reads.are_current():
+            if variant := _matching(family.current, scalars):
                 return variant
-            # The first call's short extents are compiled in, in the hope that later calls have the
-            # same. If one has others, the next code is for any extents.
-            is_first = key not in self._variants
-            bets = bets_on_extents(arguments.signature, arguments.scalars) if is_first else [{}]
-            plan = however_deep(partial(self._plan, arguments, backend, bets, frozenset()))
-            variant = Variant(plan, arguments.referents)
-            self._forget_unreachable()
-            self._variants.setdefault(key, []).append(variant)
+        with compiling():
+            fingerprint = self._fingerprint(arguments)
+            by_meaning = self._variants[key].by_meaning if key in self._variants else {}
+            current = by_meaning.get(fingerprint.content, [])
+            # Another thread may have compiled it, or the names are bound as they once were.
+            variant = _matching(current, scalars)
+            if variant is None:
+                # The first call's short extents are compiled in, in the hope that later calls have
+                # the same. If one has others, the next code is for any extents.
+                bets = [{}] if current else bets_on_extents(signature, scalars)
+                plan = partial(self._plan, fingerprint, arguments, backend, bets, frozenset())
+                variant = Variant(however_deep(plan))
+                current.append(variant)
+                self._forget_unreachable()
+            by_meaning.pop(fingerprint.content, None)
+            by_meaning[fingerprint.content] = current
+            if len(by_meaning) > _MOST_MEANINGS:
+                del by_meaning[next(iter(by_meaning))]
+            self._variants[key] = Family(
+                arguments.referents, fingerprint.reads, current, by_meaning
+            )
             return variant
 
-    def _lookup(self, key: Hashable, scalars: Sequence[int | float]) -> Variant | None:
-        for variant in self._variants.get(key, ()):
-            pinned = variant.plan.outline.pinned
-            if not pinned or all(scalars[slot] == value for slot, value in pinned.items()):
-                return variant
-        return None
+    def reads(self, arguments: Arguments, backend: Backend) -> Reads:
+        """What the last `find` for these arguments relied on, under the compiler's lock."""
+        return self._variants[self._key(arguments, backend)].reads
+
+    def _fingerprint(self, arguments: Arguments) -> Fingerprint:
+        return however_deep(partial(Fingerprint, self._kernel, arguments.signature))
 
     def _make_plan(
         self,
@@ -101,7 +130,7 @@ class Variants:
         false_claims: frozenset[int] = frozenset(),
     ) -> Plan:
         planner = import_late("tack.runtime.planner")
-        inputs = self._kernel, self._result_type, arguments, self._record, backend
+        inputs = self._kernel, self._result_type, arguments, backend
         plan: Plan = planner.make_plan(
             *inputs, options=self._current_options(), extents=extents, false_claims=false_claims
         )
@@ -109,17 +138,13 @@ class Variants:
 
     def _plan(
         self,
+        fingerprint: Fingerprint,
         arguments: Arguments,
         backend: Backend,
         bets: list[dict[int, int]],
         false_claims: frozenset[int],
     ) -> Plan:
         make = partial(self._make_plan, arguments, backend, bets[0], false_claims)
-        try:
-            fingerprint = Fingerprint(self._kernel, arguments.signature, self._record)
-        except Exception:
-            # It looks at more than the kernel uses, and users' properties can raise anything.
-            return make()
         target = backend.cache_target()
         if target is None or not store.is_enabled():
             plan = make()
@@ -129,14 +154,13 @@ class Variants:
             # A rank with a tiny share takes what the bundle has, which gives the same bits.
             options = next((x for x in choices if is_bundled(fingerprint, x)), choices[0])
             plan = cached_plan(fingerprint, options, arguments.scalars, make)
-        fingerprint.commit()
         return plan
 
     def _forget_unreachable(self) -> None:
         self._variants = {
-            key: variants
-            for key, variants in self._variants.items()
-            if all(referent() is not None for referent in variants[0].referents)
+            key: family
+            for key, family in self._variants.items()
+            if all(referent() is not None for referent in family.referents)
         }
 
     def prepare(self, arguments: Arguments, backend: Backend) -> Prepared:
@@ -208,14 +232,17 @@ class Variants:
             false_claims = false_claims.union(assumptions.checks)
         if false_claims not in variant.fallbacks:
             with compiling():
-                bets = [variant.plan.outline.bets]
-                plan = however_deep(partial(self._plan, arguments, backend, bets, false_claims))
-                variant.fallbacks.setdefault(false_claims, Variant(plan, []))
+                inputs = arguments, backend, [variant.plan.outline.bets], false_claims
+                plan = however_deep(partial(self._plan, self._fingerprint(arguments), *inputs))
+                variant.fallbacks.setdefault(false_claims, Variant(plan))
         return variant.fallbacks[false_claims]
 
     def run(self, arguments: Arguments, backend: Backend) -> int | float | None:
         plan, executable, sizes = self.prepare(arguments, backend)[:3]
         outline, buffers, scalars = plan.outline, arguments.buffers, arguments.scalars
+        for slot in outline.written:
+            if on_write := buffers[slot].on_write:
+                on_write()
         own_record = None
         try:
             if outline.sites:
@@ -251,6 +278,14 @@ class Variants:
                 variant.executables[is_disjoint] = executable
                 self.compilations += 1
             return variant.executables[is_disjoint]
+
+
+def _matching(variants: list[Variant], scalars: Sequence[int | float]) -> Variant | None:
+    for variant in variants:
+        pinned = variant.plan.outline.pinned
+        if not pinned or all(scalars[slot] == value for slot, value in pinned.items()):
+            return variant
+    return None
 
 
 def failure(kernel: str, backend: Backend, cause: RuntimeError) -> RuntimeError:

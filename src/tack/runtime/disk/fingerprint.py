@@ -4,43 +4,38 @@ That is the text of each function that it can reach, and what each dotted name i
 stands for now. Dead code counts too, so this may be more than the compiler reads, never less.
 """
 
-import ast
 import math
 import numbers
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from tack.frontend import signature as specs
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
-from tack.frontend.definition import MISSING, REMEMBERED, Definition, DeviceFunction, Record
-from tack.frontend.syntax import nodes_of
+from tack.frontend.definition import MISSING, Definition, DeviceFunction
 from tack.ir.types import ScalarType
+from tack.runtime.reads import Reads
+
+_ITERATED = "__tack_iterate__"
 
 
 class Fingerprint:
-    def __init__(
-        self,
-        kernel: Definition,
-        signature: Sequence[specs.Spec],
-        record: Record,
-    ) -> None:
-        """`record` has the names that the kernel has already read, which rebinding leaves alone."""
-        self._record = record
-        self._read: list[tuple[Definition, str, object]] = []
+    def __init__(self, kernel: Definition, signature: Sequence[specs.Spec]) -> None:
+        self.reads = Reads()
         self._numbers: dict[Definition, int] = {kernel: 0}
         self._pending = [kernel]
-        self._classes: dict[type, str] = {}
+        self._classes: dict[type, int] = {}
+        self._unmentioned: list[
+            tuple[type, str, object]
+        ] = []  # Methods, as their classes hold them.
+        self._attributes: set[str] = set()
         self._facts: list[str] = []
         shapes = [self._spec(spec) for spec in signature]
         self.identity = repr((kernel.source.file, kernel.function.__qualname__, shapes))
         while self._pending:
             self._function(self._pending.pop())
+            if not self._pending:
+                self._reach_methods()
         self.content = "\n".join(self._facts)
-
-    def commit(self) -> None:
-        """Fix what the names mean for the kernel's later variants, cached or compiled."""
-        for definition, path, found in self._read:
-            self._record.remember(definition, path, found)
 
     def _spec(self, spec: specs.Spec) -> str:
         match spec:
@@ -61,35 +56,59 @@ class Fingerprint:
     def _class(self, cls: type | None) -> None:
         assert cls is not None  # The call's arguments hold it.
         if cls not in self._classes:
+            self._classes[cls] = len(self._classes)
             attributes = {k: v for base in reversed(cls.__mro__) for k, v in vars(base).items()}
-            methods = [
-                (name, type(member).__name__, self._describe(function))
+            self._unmentioned += [
+                (cls, name, member)
                 for name, member in attributes.items()
-                if isinstance(function := _unwrapped(member), DeviceFunction)
+                if isinstance(_unwrapped(member), DeviceFunction)
             ]
-            self._classes[cls] = repr((methods, attributes.get("__tack_iterate__")))
-        self._facts.append(self._classes[cls])
+            if _ITERATED in attributes:
+                self._facts.append(repr(attributes[_ITERATED]))
+                self.reads.add_member(cls, _ITERATED, attributes[_ITERATED])
+        self._facts.append(f"class {self._classes[cls]}")
+
+    def _reach_methods(self) -> None:
+        """Those that a function reached so far names, and those that syntax may call."""
+        methods, self._unmentioned = self._unmentioned, []
+        for cls, name, member in methods:
+            if name in self._attributes or name.startswith("__"):
+                function = self._describe(_unwrapped(member))
+                self._facts.append(
+                    f"{self._classes[cls]} {name} {type(member).__name__} {function}"
+                )
+                self.reads.add_member(cls, name, _unwrapped(member))
+            else:
+                self._unmentioned.append((cls, name, member))
 
     def _function(self, definition: Definition) -> None:
-        source, code = definition.source, definition.function.__code__
-        defaults = [parameter.default for parameter in definition.signature.parameters.values()]
-        self._facts += [source.file, str(source.tree.lineno), source.text]
+        source = definition.source
+        try:
+            self._facts += [source.file, str(source.tree.lineno), source.text]
+        except RuntimeError:  # The compiler raises it too, unless only dead code calls this.
+            self._facts.append("no source")
+            return
         if not definition.is_kernel:  # A kernel's defaults are arguments.
-            self._facts.append(self._describe(defaults))
-        own = {*code.co_varnames, *code.co_cellvars}
-        for root, *attributes in sorted(set(_dotted_names(source.tree.body, own))):
-            path, found = root, self._pinned(definition, root, definition.lookup(root))
-            self._facts.append(f"{path} {self._describe(found)}")
-            for attribute in attributes:
-                path = f"{path}.{attribute}"
-                found = self._pinned(definition, path, getattr(found, attribute, MISSING))
-                self._facts.append(f"{path} {self._describe(found)}")
+            parameters = definition.signature.parameters.values()
+            self._facts.append(self._describe_default([each.default for each in parameters]))
+        bindings = definition.bind()
+        self._facts += [f"{path} {self._describe(found)}" for path, found in bindings.found.items()]
+        self._attributes |= definition.mentions.attributes
+        if not definition.is_library:
+            self.reads.add_function(bindings)
 
-    def _pinned(self, definition: Definition, path: str, found: object) -> object:
-        found = self._record.recall(definition, path, found)
-        if isinstance(found, REMEMBERED):
-            self._read.append((definition, path, found))
-        return found
+    def _describe_default(self, value: object) -> str:
+        """A default may be a plain number, which kernel code cannot read by name."""
+        match value:
+            case IntConstant() | FloatConstant():
+                pass
+            case tuple() | list():
+                return f"[{', '.join([self._describe_default(item) for item in value])}]"
+            case numbers.Integral():
+                return str(int(value))
+            case numbers.Real():
+                return repr(float(value))
+        return self._describe(value)
 
     def _describe(self, value: object) -> str:
         match value:
@@ -103,15 +122,8 @@ class Fingerprint:
                 return f"constant {value.real!r} {value.dtype}"
             case ArrayConstant():
                 return f"table {value.shape} {value.dtype} {value.components}"
-            case tuple() | list():
-                return f"[{', '.join([self._describe(item) for item in value])}]"
-            case float():
-                is_from_math = any(value is each for each in vars(math).values())
-                return f"{type(value).__name__} {float(value)!r} {is_from_math}"
-            case numbers.Integral():
-                return str(int(value))
-            case numbers.Real():
-                return repr(float(value))
+            case float() if any(value is each for each in vars(math).values()):
+                return repr(value)
             case ScalarType():
                 return repr(value)
             case ModuleType():
@@ -123,16 +135,4 @@ class Fingerprint:
 
 
 def _unwrapped(member: object) -> object:
-    return member.__func__ if isinstance(member, (staticmethod, classmethod)) else member
-
-
-def _dotted_names(body: list[ast.stmt], own: Collection[str]) -> Iterator[tuple[str, ...]]:
-    """Those that do not start with a local. An annotation never sees the locals."""
-    for node in nodes_of(body):
-        if isinstance(node, ast.AnnAssign):
-            yield from _dotted_names([ast.Expr(node.annotation)], ())
-        attributes: tuple[str, ...] = ()
-        while isinstance(node, ast.Attribute):
-            attributes, node = (node.attr, *attributes), node.value
-        if isinstance(node, ast.Name) and node.id not in own:
-            yield (node.id, *attributes)
+    return member.__func__ if isinstance(member, staticmethod) else member

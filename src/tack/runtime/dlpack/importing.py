@@ -1,8 +1,11 @@
 """Borrowing another library's tensor."""
 
 import ctypes
+import functools
 import math
+import sys
 import weakref
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -62,6 +65,7 @@ class ForeignTensor:
         if hasattr(source, "resolve_neg") and source.is_neg():
             # PyTorch 2.13 exports such a tensor's memory, and leaves the pending sign behind.
             raise ValueError(f"{subject} is negated lazily: pass its .resolve_neg()")
+        self._on_write = _version_bump(source)
         declared = source.__dlpack_device__()[0] if hasattr(source, "__dlpack_device__") else None
         self._capsule = _request(source, declared) if hasattr(source, "__dlpack__") else source
         self._flavor = self._flavor_of(self._capsule)
@@ -142,6 +146,8 @@ class ForeignTensor:
             raise TypeError(f"{backend.label} has no {self.dtype.name}")
         buffer = backend.wrap_dlpack(self._data, self._offset, self.dtype, math.prod(self.shape))
         buffer.owner = self._consume()
+        if self._on_write is not None:
+            buffer.report_writes(self._on_write)
         return buffer
 
     def host_view(self) -> HostArray:
@@ -182,6 +188,14 @@ class ForeignTensor:
             deleter, managed = _Deleter(self._managed.deleter), ctypes.addressof(self._managed)
             weakref.finalize(owner, deleter, managed).atexit = False
         return owner
+
+
+def _version_bump(source: object) -> Callable[[], object] | None:
+    """Autograd goes by a count of in-place operations to tell that a saved tensor has changed."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(source, torch.Tensor):
+        return None
+    return functools.partial(torch.autograd.graph.increment_version, source)
 
 
 def _request(source: Any, device_type: int | None) -> object:

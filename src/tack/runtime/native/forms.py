@@ -13,6 +13,7 @@ from tack.runtime.dispatch import default_device_token, is_debugging
 from tack.runtime.faults import RECORD_BYTES, raise_if_reported
 from tack.runtime.native.arithmetic import Arithmetic
 from tack.runtime.native.guards import Guards, Instructions, Unguardable
+from tack.runtime.native.names import guard_names
 from tack.runtime.native.table import MAX_CELLS, SCRATCH_BYTES, Form, Op, Result
 from tack.runtime.plan import Outline, Plan
 from tack.runtime.variants import Prepared, Variants, failure, overlaps
@@ -40,6 +41,10 @@ class NativeForm:
         if launches is None or must_wait or is_debugging() or token != default_device_token():
             raise Unguardable
 
+        if any(guards.buffers[slot].on_write for slot in outline.written):
+            raise Unguardable  # That is Python code.
+
+        guard_names(program, variants.reads(guards, backend))
         guards.unbox_floats({p.slot: p.type.bits for step in outline.steps for p in step.params})
         for slot, extent in outline.pinned.items():
             program.expect(guards.scalar_cells[slot], int(extent))

@@ -29,7 +29,7 @@ class Op(IntEnum):
     DICT = auto()  # x's attributes are named as in list y; out... = their values
     SLOT = auto()  # out = x's attribute for the member descriptor in cell y
     DICT_SIZE = auto()  # dictionary y has z items
-    INHERITED = auto()  # out = class y's attribute z
+    INHERITED = auto()  # out = the attribute z of y, a class or other object that holds it
     DISJOINT = auto()  # Whether the first z buffers of list y overlap no other is w
     SELECT = auto()  # out = cell y if x else cell z
     # out = x op cell y, which must lie in [z, w]

@@ -1,0 +1,33 @@
+"""The names that a kernel's code was compiled from, which each call checks for rebinding."""
+
+import weakref
+from collections.abc import Callable
+
+from tack.frontend.bindings import Bindings
+from tack.frontend.definition import MISSING, DeviceFunction
+
+
+class Reads:
+    """It keeps no function or class alive. A function holds its own bindings, while they last."""
+
+    def __init__(self) -> None:
+        self.functions: list[weakref.ref[Bindings]] = []
+        self.members: list[tuple[weakref.ref[type], str, Callable[[], object]]] = []
+
+    def add_function(self, bindings: Bindings) -> None:
+        self.functions.append(weakref.ref(bindings))
+
+    def add_member(self, cls: type, name: str, member: object) -> None:
+        reference = weakref.ref(member) if isinstance(member, DeviceFunction) else lambda: member
+        self.members.append((weakref.ref(cls), name, reference))
+
+    def are_current(self) -> bool:
+        for reference in self.functions:
+            bindings = reference()
+            if bindings is None or not bindings.are_current():
+                return False
+        # Python looks through the bases, so this also sees a method that has been overridden since.
+        for cls, name, member in self.members:
+            if getattr(cls(), name, MISSING) is not member():
+                return False
+        return True
