@@ -11,7 +11,6 @@ import tack
 from tack import algorithms
 from tack.algorithms.copy import copy_with_offset
 from tack.arrays import CountingArray
-from tack.runtime.dispatch import is_debugging
 
 # Each call could write to `out`, which has four elements, as have `x`, `k` and `v`.
 REFUSALS = {
@@ -39,7 +38,7 @@ REFUSALS = {
         ("reduce_by_key(k, x, op='mean')", "op must be"),
         ("segment_reduce(x, k, 'product', out)", "op must be"),
         ("segment_reduce(x, k, out=out, empty='skip')", "empty must be"),
-        ("segment_reduce(k, k, out=out, empty=0.5)", "does not fit"),
+        ("segment_reduce(k, k, empty=0.5)", "does not fit"),
         ("segment_reduce(x, CountingArray(6, 0, 0), out=out)", "needs 5"),
         ("segment_reduce(x, tack.zeros(0, tack.i32), out=out)", "cannot be empty"),
         ("segment_scan(x, k, 'mean', out=out)", "op must be"),
@@ -94,16 +93,8 @@ def test_a_bad_argument(device, call, error, message):
     check_refusal(call, error, message)
 
 
-@pytest.fixture
-def debugging():
-    before = is_debugging()
-    tack.set_debug(True)
-    yield
-    tack.set_debug(before)
-
-
 @pytest.mark.parametrize("offsets", [[-1, 2], [0, 3, 2], [0, 5]])
-def test_debug_mode_checks_offsets(device, debugging, offsets):
+def test_offsets_are_checked(device, offsets):
     for call in ("segment_scan(x, bad, out=out)", "segment_ids(bad, 4)"):
         check_refusal(call, ValueError, "offsets must ascend", bad=tack.array(offsets))
     assert algorithms.segment_reduce(tack.ones(4), tack.array([0, 0, 4]))[1] == 4
@@ -121,12 +112,12 @@ def test_debug_mode_checks_offsets(device, debugging, offsets):
         ("fill_value(out, 0, 5)", "with n = 5", 4, 4, "dst"),
     ],
 )
-def test_debug_mode_checks_indices(device, debugging, call, where, index, size, name):
+def test_indices_are_checked(device, call, where, index, size, name):
     message = f"{where}, index {index} is outside [0, {size}), the elements of {name}"
     check_refusal(call, IndexError, f"^{re.escape(message)}$")
 
 
-def test_debug_mode_allows_the_last_element(device, debugging):
+def test_the_last_element_is_allowed(device):
     out = tack.zeros(4)
     copy_with_offset(algorithms.gather(tack.array([1.0, 2.0]), tack.array([1, 0, 9]), 2), out, 2, 2)
     assert out.numpy().tolist() == [0, 0, 2, 1]

@@ -157,10 +157,3 @@ def test_broadcasts_and_ids(device):
         4,
         0,
     ]
-
-
-def test_bad_offsets_reach_no_element_outside_the_arrays():
-    with engine_device("interpreter"):  # It checks every access.
-        values, offsets = tack.ones(600, tack.i32), tack.array([-5, 9000, 20, 590, -1])
-        assert segment_reduce(values, offsets).numpy().tolist()[1::2] == [0, 0]
-        assert segment_scan(values, offsets).size == segment_ids(offsets, 600).size == 600

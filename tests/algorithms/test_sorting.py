@@ -119,7 +119,7 @@ def test_copies_convert_and_reach_through_implicit_arrays(device):
     out = tack.zeros(6, tack.i8)
     copy(CountingArray(3, 1.9, 100.0), Strided(out, 2), 3)
     fill_value(View(out, 1, 5), -4, 1)
-    copy(out, out, -1)
+    copy(out, out, 0)
     assert out.numpy().tolist() == [1, -4, 101, 0, 127, 0]
     vectors = tack.zeros(2, tack.vec2(tack.f64))
     fill_value(vectors, [0.1, 0.2], 1)
@@ -142,7 +142,8 @@ def check_runs(keys, values):
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "float32"])
 def test_runs_around_every_edge(device, dtype):
     for n in (0, 1, *around(32, 4096)):
-        values = random_values(dtype, n)
+        # Whole numbers, since only the floats of a short run add in order.
+        values = random_values("int8" if dtype == "float32" else dtype, n).astype(dtype)
         for keys in (values, np.sort(random_values("uint8", n) % 5), np.zeros(n)):
             check_runs(keys.astype(dtype), values)
 

@@ -15,10 +15,6 @@ from tack.arrays import Components, CountingArray
 STATISTICS = (var, std, norm, absmax, count_nonzero)
 
 
-def real(host):
-    return host.astype(np.float64 if host.dtype == np.float64 else np.float32)
-
-
 def check_statistics(data, host, n=None):
     exact = host.astype(np.float64)
     tolerance = 1e-12 if host.dtype == np.float64 else 2e-5
@@ -26,15 +22,15 @@ def check_statistics(data, host, n=None):
     squares = (exact * exact).sum()
     expected = exact.var(), exact.std(), np.abs(exact).sum(), np.sqrt(squares), squares
     assert results == pytest.approx(expected, rel=tolerance, abs=0)
-    assert absmax(data, n) == norm(data, math.inf, n) == np.abs(real(host)).max()
+    greatest = max(map(abs, host.tolist()))
+    assert (absmax(data, n), norm(data, math.inf, n)) == (greatest, float(greatest))
     assert count_nonzero(data, n) == np.count_nonzero(host)
 
 
 def expected_counts(host, bins, low, high):
-    values = real(host)
-    type = values.dtype.type
-    positions = (values - type(low)) * type(1 / ((high - low) / bins))
-    numbers = np.clip(np.nan_to_num(positions), 0, bins - 1).astype(np.int64)
+    inner_edges = np.linspace(low, high, bins + 1)[1:-1]
+    values = np.where(host != host, -np.inf, host.astype(np.float64))
+    numbers = np.searchsorted(inner_edges, values, side="right")
     return np.bincount(numbers, minlength=bins).astype(np.int32)
 
 
@@ -43,8 +39,6 @@ def test_every_type(device, dtype):
     for n in (1, 2, *around(32, 256, 32 * 256, 1024 * 256)):
         host = random_values(dtype, n + 1)
         host[::7] = 0
-        if host.itemsize == 8 and dtype not in FLOATS:
-            host >>= 16  # Or the squares overflow f32.
         data = tack.array(host)
         check_statistics(data, host[:n], n)
         low, high = float(host[:n].min()), float(host[:n].max())
@@ -111,7 +105,7 @@ def test_the_variance_of_integers_that_no_f32_holds(device, dtype):
 def test_dot_uses_the_wider_precision(device):
     a, b = tack.array([2**24 + 1, 1]), tack.array(np.array([1.0, 1e-3, 9.0]))
     assert dot(a, b) == 2**24 + 1 + 1e-3
-    assert dot(a, tack.array([1, 0])) == 2**24
+    assert dot(a, tack.array([1, 0])) == 2**24 + 1
 
 
 def test_vectors_and_matrices_count_as_their_components(device):

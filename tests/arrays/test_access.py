@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("device")
 def test_downloads_are_independent_copies():
     host = sample((2, 3), tack.f32)
     a = tack.array(host)
-    for download in (a.numpy(), np.asarray(a), np.array(a)):
+    for download in (a.numpy(), np.array(a)):
         np.testing.assert_array_equal(download, host, strict=True)
         download[...] = 0
     assert_holds(a, host)
@@ -45,7 +45,8 @@ def test_a_vector_or_matrix_element_is_a_numpy_copy(element, layout):
     a = tack.array(host, element, layout=layout)
     for index in [(0, 0), (2, 1), (-1, -2)]:
         np.testing.assert_array_equal(a[index], host[index], strict=True)
-        a[index][...] = 0
+        with pytest.raises(ValueError, match="read-only"):
+            a[index][...] = 0
     assert_holds(a, host)
 
 

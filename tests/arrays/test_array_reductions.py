@@ -18,9 +18,8 @@ def reductions(a):
 
 def integer_oracle(host):
     values = host.reshape(-1).tolist()
-    lowest = -(2**63) if host.dtype.kind == "i" else 0
-    total = float((sum(values) - lowest) % 2**64 + lowest)
-    return [repr(float(x)) for x in (total, min(values), max(values), total / len(values))]
+    total = sum(values)
+    return [repr(x) for x in (total, min(values), max(values), total / len(values))]
 
 
 def assert_sum_is_within_its_bound(a, host):
@@ -32,7 +31,7 @@ def assert_sum_is_within_its_bound(a, host):
 
 
 @pytest.mark.parametrize("scalar", INTEGERS, ids=repr)
-def test_integers_sum_in_64_wrapping_bits(scalar, engine):
+def test_integers_reduce_to_exact_integers(scalar, engine):
     limits = np.iinfo(scalar.numpy_dtype)
     hosts = [sample(n, scalar, seed=n) for n in (*LENGTHS[1:], 600)]
     hosts += [np.full(5, extreme, limits.dtype) for extreme in (limits.min, limits.max)]
@@ -90,14 +89,14 @@ def test_every_component_counts(layout):
 
 def test_an_array_without_dimensions_reduces_to_its_element():
     assert reductions(tack.array(-2.5)) == ["-2.5"] * 4
-    assert reductions(tack.array([1, 4], tack.vec2(tack.i32))) == ["5.0", "1.0", "4.0", "2.5"]
+    assert reductions(tack.array([1, 4], tack.vec2(tack.i32))) == ["5", "1", "4", "2.5"]
 
 
 @pytest.mark.parametrize("dtype", [tack.f32, tack.u8, tack.vec3(tack.f64)], ids=repr)
 def test_an_empty_array_has_a_sum_but_no_extremes(dtype, engine):
     for shape in [(0,), (3, 0)]:
         a = tack.empty(shape, dtype)
-        assert (repr(a.sum()), repr(a.mean())) == ("0.0", "nan")
+        assert (repr(a.sum()), repr(a.mean())) == ("0" if dtype is tack.u8 else "0.0", "nan")
         for name in ("min", "max"):
             with pytest.raises(ValueError, match=f"an empty array has no {name}"):
                 getattr(a, name)()

@@ -133,7 +133,8 @@ def test_host_data_converts_as_numpy_casts(scalar):
     sources = [sample(20, tack.i64), sample(20, tack.u64), np.array([0.9, 1.5, 127.9])]
     for host in [*sources, np.array([True, False]), np.array([1.5, 3], np.float16)]:
         assert_holds(tack.array(host, scalar), host.astype(scalar.numpy_dtype))
-        assert_holds(tack.array(host.tolist(), scalar), host.astype(scalar.numpy_dtype))
+        if host.dtype.kind not in "iu":  # Python's numbers must fit.
+            assert_holds(tack.array(host.tolist(), scalar), host.astype(scalar.numpy_dtype))
 
 
 def test_array_copies_its_source():
@@ -211,7 +212,7 @@ def test_float_arange_is_numpys_rounded_once(arguments):
 
 
 def test_arange_converts_to_a_dtype():
-    assert_holds(tack.arange(250, 260, dtype=tack.u8), np.arange(250, 260).astype(np.uint8))
+    assert_holds(tack.arange(250, 256, dtype=tack.u8), np.arange(250, 256).astype(np.uint8))
     assert_holds(tack.arange(4, dtype=float), np.arange(4.0))
 
 

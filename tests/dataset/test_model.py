@@ -134,7 +134,7 @@ def test_bad_cells_are_named(types, offsets, ids, message):
     with pytest.raises(ValueError, match=message):
         td.UnstructuredTopology(types, offsets, ids, 4)
     with pytest.raises(ValueError, match=message):
-        td.UnstructuredTopology(*map(tack.array, (types, offsets, ids)), 4).validate()
+        td.UnstructuredTopology(*map(tack.array, (types, offsets, ids)), 4)
 
 
 def test_topologies_take_any_kind_of_array():

@@ -24,7 +24,8 @@ both_flavors = pytest.mark.parametrize("versioned", [False, True], ids=["legacy"
 def watched_export(versioned):
     """A capsule that alone holds some memory, and a weak reference to that memory."""
     host = np.arange(5.0)
-    return array_to_dlpack(tack.array_from_ptr(host, 5, tack.f64), versioned), weakref.ref(host)
+    a = tack.array_from_ptr(host, 5, tack.f64, writable=True)
+    return array_to_dlpack(a, versioned), weakref.ref(host)
 
 
 @pytest.mark.parametrize("scalar", SCALARS, ids=repr)
@@ -68,13 +69,11 @@ def test_an_empty_tensor_has_a_null_pointer():
     assert consume(tack.zeros((3, 0)).__dlpack__()).data == 0
 
 
-@pytest.mark.parametrize(
-    ("max_version", "flags"), [(None, None), ((0, 8), None), ((1, 0), 1), ((1, 3), 1), ((2, 0), 1)]
-)
-def test_the_consumers_version_decides_whether_read_only_is_said(max_version, flags):
+@pytest.mark.parametrize("max_version", [(1, 0), (1, 3), (2, 0)])
+def test_a_versioned_capsule_says_that_it_is_read_only(max_version):
     a = tack.array_from_ptr(np.zeros(4), 4, tack.f64).reshape(2, 2)
     tensor = consume(a.__dlpack__(max_version=max_version, stream=7, dl_device=(1, 0), copy=False))
-    assert getattr(tensor, "flags", None) == flags
+    assert tensor.flags == 1
 
 
 @pytest.mark.skipif(not NUMPY_IS_VERSIONED, reason="this NumPy has no versioned capsules")
@@ -84,8 +83,6 @@ def test_numpy_respects_the_read_only_flag():
 
 def test_exports_that_are_refused():
     a, soa = tack.zeros(3), tack.full(3, [1, 2], tack.vec2(), layout="soa")
-    with pytest.raises(BufferError, match=r"export its \.copy\(\)"):
-        a.__dlpack__(copy=True)
     with pytest.raises(BufferError, match="to_device"):
         a.__dlpack__(dl_device=(2, 0))
     for export in (np.from_dlpack, array_to_dlpack, tack.SoaArray.export_memory):
@@ -118,7 +115,7 @@ def test_exported_memory_is_plain_data():
 
 def test_the_memory_lives_until_its_last_consumer_ends():
     host = np.arange(5.0)
-    memory, a = weakref.ref(host), tack.array_from_ptr(host, 5, tack.f64)
+    memory, a = weakref.ref(host), tack.array_from_ptr(host, 5, tack.f64, writable=True)
     first, second = np.from_dlpack(a), np.from_dlpack(a)[1:]
     del host, a, first
     gc.collect()

@@ -3,17 +3,18 @@
 import math
 from typing import Any
 
-from tack.algorithms.bin_starts import bin_starts
-from tack.algorithms.operands import backend_for
+import numpy as np
+
+from tack.algorithms.bin_edges import ComputedEdges, StoredEdges, bin_edges
+from tack.algorithms.operands import backend_for, index_type_for
 from tack.algorithms.prefix_sums import LANES, TILE
-from tack.algorithms.reals import Real, real_type_of, to_real
-from tack.arrays import Cast
+from tack.algorithms.reals import Real
 from tack.arrays.operands import Operand, dtype_of
-from tack.frontend.intrinsics import atomic_add, barrier, local_array, shared, thread_id
-from tack.frontend.library.primitives import shared_add
-from tack.ir.types import f64, i32, i64
+from tack.frontend.intrinsics import atomic_add, barrier, local_array, select, shared, thread_id
+from tack.frontend.library.primitives import like, shared_add
+from tack.ir.types import ScalarType, f32, f64, i32, i64
 from tack.lang.constant import constant
-from tack.lang.creation import array, zeros
+from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
@@ -25,59 +26,95 @@ _CHUNK = constant(65536)
 _MOST_GROUPS = 2048
 _IN_FLIGHT = constant(8)  # Loads that a lane starts before it counts any.
 _BATCH = constant(256)
+_MOST_F32_SLACK = 1 / 64  # Past it, so many estimates are in doubt that f64 is faster.
 
 
 def count_in_bins(
-    values: Operand, n: int, bins: int, low: float, width: float, device: Device, *, in_f64: bool
-) -> Array:
-    counts, backend = zeros(bins, i32, device=device), backend_for(device)
-    binned: _Binned | _Searched
-    if in_f64 and not backend.supports_f64:
-        binned = _Searched(values, bin_starts(dtype_of(values), bins, low, width), device)
+    values: Operand, n: int, bins: int, low: float, high: float, device: Device
+) -> tuple[Array, HostArray]:
+    """The counts, and the edges with which they agree."""
+    counts, backend = zeros(bins, index_type_for(n), device=device), backend_for(device)
+    type, estimate_type = dtype_of(values), f32
+    edges: ComputedEdges | StoredEdges
+    if backend.supports_f64:
+        edges = ComputedEdges(bins, low, high)
+        if type is f64 or _slack(f32, bins, low, high) > _MOST_F32_SLACK:
+            estimate_type = f64
     else:
-        binned = _Binned(Cast(values, f64) if in_f64 else values, bins, low, width)
+        edges = StoredEdges(bin_edges(bins, low, high), type, device)
+    binned = _Binned(values, bins, low, high, estimate_type, edges)
     if bins <= _PRIVATE_BINS and backend.supports_shared_atomics:
         _count_in_workgroups(binned, n, min(-(-n // TILE), _MOST_GROUPS), counts)
     elif bins <= _PRIVATE_BINS and not backend.supports_workgroups:
         _count_in_chunks(binned, n, counts)
     else:
         _count_directly(binned, n, counts)
-    return counts
+    return counts, bin_edges(bins, low, high)
+
+
+def _slack(type: ScalarType, bins: int, low: float, high: float) -> float:
+    """A bound, in bins, on what rounding in `type` and in the edges does to a value's position."""
+    limits, width, reach = np.finfo(type.numpy_dtype), (high - low) / bins, max(-low, high)
+    tiny = float(limits.tiny)
+    if width < tiny or reach > 1 / (2 * tiny):  # A step of the estimate would leave the type.
+        return math.inf
+    # No more than four roundings are at the size of the ends, and seven at that of the range.
+    return 4 * float(limits.eps) * (reach / width + bins) + 2 * tiny / width
 
 
 @device_class
 class _Binned:
-    """The number of each value's bin."""
+    """The number of each value's bin.
 
-    def __init__(self, values: Operand, bins: int, low: float, width: float) -> None:
-        type = real_type_of(values)
-        self.values, self.last = values, bins - 1
-        self.low, self.scale = Real(low, type), Real(1 / width if width else math.inf, type)
+    A multiplication estimates it. Only near an edge, where rounding could matter, is the value
+    compared with the edge itself.
+    """
 
-    @func
-    def __getitem__(self, k: Any) -> Any:
-        position = (to_real(self.values[k]) - self.low.get()) * self.scale.get()
-        return min(max(i32(position), 0), self.last)
+    edges: Any
 
-
-@device_class
-class _Searched:
-    """The same numbers by comparison alone: how many of the later bins start by each value."""
-
-    def __init__(self, values: Operand, starts: HostArray, device: Device) -> None:
-        self.values = values
-        self.starts: Any = array(starts, device=device)
+    def __init__(
+        self, values: Operand, bins: int, low: float, high: float, type: ScalarType, edges: Any
+    ) -> None:
+        width, slack = (high - low) / bins, _slack(type, bins, low, high)
+        if dtype_of(values).is_integer and low.is_integer() and width.is_integer() and slack < 0.5:
+            low -= 0.5  # Whole edges hold the same integers as these, which no integer is near.
+        self.values, self.edges, self.last = values, edges, bins - 1
+        self.slack, self.low = Real(slack, type), Real(low, type)
+        self.scale = Real(1 / width if slack < math.inf else 0, type)
 
     @func
-    def __getitem__(self, k: Any) -> Any:
-        value, first, last = self.values[k], 0, i32(self.starts.size)
+    def position(self, k: Any) -> Any:
+        """In bins, and no further out than the middles of the end bins. A NaN is in the first."""
+        low = self.low.get()
+        position = (like(low, self.values[k]) - low) * self.scale.get()
+        return min(select(position > 0.5, position, 0.5), like(low, self.last) + 0.5)
+
+    @func
+    def estimate(self, k: Any) -> Any:
+        """The bin, or -1 if it is in doubt."""
+        position = self.position(k)
+        number = i32(position)
+        from_middle = abs(position - like(position, number) - 0.5)
+        return select(from_middle < 0.5 - self.slack.get(), number, -1)
+
+    @func
+    def settled(self, k: Any, estimate: Any) -> Any:
+        if estimate >= 0:
+            return estimate
+        position, slack = self.position(k), self.slack.get()
+        first = min(max(i32(position - slack), 0), self.last)
+        last = min(i32(position + slack), self.last)
         while first < last:
-            middle = first + (last - first) // 2
-            if self.starts[middle] <= value:
-                first = middle + 1
+            middle = last - (last - first) // 2
+            if self.edges.is_reached(middle, self.values[k]):
+                first = middle
             else:
-                last = middle
+                last = middle - 1
         return first
+
+    @func
+    def __getitem__(self, k: Any) -> Any:
+        return self.settled(k, self.estimate(k))
 
 
 @kernel
@@ -97,9 +134,9 @@ def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
         # Finding a batch of bins apart from counting them lets the compiler vectorize that half.
         for batch in range(size // _BATCH):
             for k in range(_BATCH):
-                bins[k] = binned[start + batch * _BATCH + k]
+                bins[k] = binned.estimate(start + batch * _BATCH + k)
             for k in range(_BATCH):
-                own[bins[k]] += 1
+                own[binned.settled(start + batch * _BATCH + k, bins[k])] += 1
         for k in range(size // _BATCH * _BATCH, size):
             own[binned[start + k]] += 1
         for bin in range(counts.size):
@@ -119,10 +156,10 @@ def _count_in_workgroups(binned: Any, n: Any, groups: Any, counts: Any) -> None:
         for first in range(i // LANES * batch + lane, n, groups * batch):
             left = i32(min(n - first, batch))
             for k in range(_IN_FLIGHT):
-                bins[k] = binned[first + min(i32(k) * LANES, left - 1)]
+                bins[k] = binned.estimate(first + min(i32(k) * LANES, left - 1))
             for k in range(_IN_FLIGHT):
                 if i32(k) * LANES < left:
-                    shared_add(own, bins[k], 1)
+                    shared_add(own, binned.settled(first + i32(k) * LANES, bins[k]), 1)
         barrier()
         for bin in range(lane, counts.size, LANES):
             if own[bin]:

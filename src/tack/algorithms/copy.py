@@ -1,10 +1,10 @@
-"""Copying and filling the first elements of an array. Only debug mode checks `n`."""
+"""Copying and filling the first elements of an array."""
 
 from typing import Any
 
-from tack.algorithms.debugging import check_stretch
+from tack.algorithms.indices import check_stretch
 from tack.algorithms.operands import check_storable, check_writable, detached, device_of
-from tack.arrays.operands import Operand, element_of
+from tack.arrays.operands import Operand, element_of, flat
 from tack.arrays.parameters import as_integer
 from tack.lang.creation import full
 from tack.lang.kernel import kernel
@@ -26,7 +26,7 @@ def copy_with_offset(src: Operand, dst: Operand, dst_offset: int, n: int) -> Non
     offset, count = as_integer(dst_offset, "dst_offset"), as_integer(n, "n")
     check_stretch(src, "src", 0, count)
     check_stretch(dst, "dst", offset, count)
-    _copy(detached(src, dst, device, count), dst, offset, count)
+    _copy(detached(src, dst, device, count), flat(dst), offset, count)
 
 
 def fill_value(dst: Operand, value: Any, n: int) -> None:
@@ -36,7 +36,7 @@ def fill_value(dst: Operand, value: Any, n: int) -> None:
     count = as_integer(n, "n")
     check_stretch(dst, "dst", 0, count)
     # As a scalar argument, the value would be rounded to the kernel's precision.
-    _fill(dst, full(1, value, element_of(dst), device=device), count)
+    _fill(flat(dst), full(1, value, element_of(dst), device=device), count)
 
 
 @kernel

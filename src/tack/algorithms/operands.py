@@ -1,15 +1,17 @@
 """The checks that every algorithm makes before it writes anything, and where it then runs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from tack.arrays import View
-from tack.arrays.operands import Operand, element_of, home_of
+from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.arrays.parameters import as_integer
+from tack.arrays.views import View, check_reachable
 from tack.ir.types import ScalarType, i32, i64
 from tack.lang import array_kernels
 from tack.lang.elements import DType, parts_of
 from tack.lang.ndarray import Array, allocate
+from tack.lang.reductions import Scratch
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
 from tack.runtime.buffers import DeviceBuffer
@@ -46,6 +48,7 @@ def checked_count(n: Any, **operands: Operand) -> int:
     for name, operand in operands.items():
         if count > operand.size:
             raise ValueError(f"{name} has {operand.size} elements, fewer than n = {count}")
+        check_reachable(operand, count)
     return count
 
 
@@ -86,8 +89,16 @@ def new_array(size: int, element: DType, device: Device) -> Array:
     return allocate((size,), element, device, "aos")
 
 
+def scratch_on(device: Device) -> Scratch:
+    return partial(new_array, device=device)
+
+
 def detached(source: Operand, target: Operand, device: Device, count: int | None = None) -> Operand:
-    """`source`, or a copy of its first `count` elements if writing to `target` could change it."""
+    """`source`, or a copy of its first `count` elements if writing to `target` could change it.
+
+    Either has one axis.
+    """
+    source = flat(source)
     if not any(a.overlaps(b) for a in buffers_of(source) for b in buffers_of(target)):
         return source
     if count is not None and count < source.size:  # The rest need not even be readable.

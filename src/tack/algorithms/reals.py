@@ -1,21 +1,11 @@
-"""The precision of a statistic: f64 for f64 data, and otherwise f32."""
+"""Passing a float to a kernel in a type of the caller's choice."""
 
 from typing import Any
 
-from tack.arrays.operands import Operand, dtype_of
 from tack.arrays.words import as_words, from_words
-from tack.frontend.library.primitives import from_bits, is_double
-from tack.ir.types import ScalarType, f32, f64
+from tack.frontend.library.primitives import from_bits
+from tack.ir.types import ScalarType
 from tack.lang.func import device_class, func
-
-
-def real_type_of(*operands: Operand) -> ScalarType:
-    return f64 if any(dtype_of(operand) is f64 for operand in operands) else f32
-
-
-@func
-def to_real(x: Any) -> Any:
-    return x if is_double(x) else f32(x)
 
 
 @device_class

@@ -10,7 +10,7 @@ from tack.algorithms.operands import (
     scalar_type_of,
 )
 from tack.algorithms.prefix_sums import prefix_sums
-from tack.arrays.operands import Operand
+from tack.arrays.operands import Operand, flat
 from tack.arrays.parameters import as_integer
 from tack.ir.types import SCALAR_TYPES
 from tack.surface import showing
@@ -49,8 +49,8 @@ def _scan(
     count = checked_count(as_integer(n, "n"), input_array=source, output_array=target)
     if close and count == target.size:
         raise ValueError(f"close=True needs n + 1 = {count + 1} elements in output_array")
-    if source is not target:
-        source = detached(source, target, device, count)
+    source = flat(source) if source is target else detached(source, target, device, count)
+    target = flat(target)
     carries = prefix_sums(source, target, count, type, device, inclusive=inclusive, close=close)
     if not total:
         return None

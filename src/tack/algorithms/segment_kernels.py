@@ -2,6 +2,7 @@
 
 A long segment is cut, from its own start, into pieces of 256 elements and a rest of 1 to 256.
 One iteration takes each piece, and one takes each segment's rest and joins its pieces in order.
+A join of floats carries what each addition rounded off, so a sum stays accurate at any length.
 The order of a sum thus depends on the segment's length alone. No two pieces start in the same
 256 elements of the array, so a piece's start over 256 is a slot of its own.
 """
@@ -10,23 +11,27 @@ from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, dtype_of, element_of
-from tack.frontend.intrinsics import select
+from tack.arrays.views import Transform
+from tack.frontend.intrinsics import isfinite, select
 from tack.frontend.library.primitives import from_bits, like, to_bits
-from tack.ir.types import i64, u64
-from tack.lang.array_kernels import sum_type
+from tack.ir.types import ScalarType, i64
 from tack.lang.constant import constant
+from tack.lang.creation import zeros
 from tack.lang.elements import element_type, parts_of
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.reductions import high_half, low_half
 from tack.runtime.dispatch import Device
 
-_PIECE = constant(256)
+_RUN = constant(16)
+_PIECE = constant(_RUN * _RUN)
+_LONGEST_MEAN = 2**31  # An i64 holds the sum of so many numbers of 32 bits.
 
 
 @device_class
 class Segments:
-    """Segments of `n` elements. Bad offsets are clamped, so that no access leaves the arrays."""
+    """Segments of `n` elements. The offsets are clamped, so that no access leaves the arrays."""
 
     offsets: Any
 
@@ -61,14 +66,13 @@ class Segments:
 @device_class
 class _Operation:
     # An object's own values for these are compiled in.
-    is_min = is_max = is_mean = is_float = False
+    is_min = is_max = is_mean = is_float = rounds = False
 
-    def __init__(self, op: str, values: Operand) -> None:
-        type = dtype_of(values)
+    def __init__(self, op: str, values: Operand, type: ScalarType) -> None:
         self.is_min, self.is_max, self.is_mean = op == "min", op == "max", op == "mean"
-        self.is_float = type.is_float
-        self.type = sum_type(type) if self.is_mean else type  # A wrapped sum gives a wrong mean.
-        self._element = element_type(self.type, parts_of(element_of(values))[1])
+        self.is_float, self.type = type.is_float, type
+        self.rounds = type.is_float and op in ("sum", "mean")
+        self._element = element_type(type, parts_of(element_of(values))[1])
 
     @func
     def combine(self, a: Any, b: Any) -> Any:
@@ -92,13 +96,23 @@ class _Operation:
         return self.fold(self.type(values[start]), values, start + 1, stop)
 
     @func
-    def finish(self, total: Any, length: Any) -> Any:
-        if not self.is_mean:
-            return total
-        if self.is_float:
-            return total / self.type(length)
-        magnitude = u64(abs(total)) // u64(length)  # So that the mean truncates, as a cast does.
-        return select(total < self.type(0), -self.type(magnitude), self.type(magnitude))
+    def piece_total(self, values: Any, start: Any) -> Any:
+        if not self.rounds:
+            return self.total(values, start, start + _PIECE)
+        total = self.total(values, start, start + _RUN)
+        for run in range(1, _RUN):
+            total += self.total(values, start + run * _RUN, start + (run + 1) * _RUN)
+        return total
+
+    @func
+    def join(self, total: Any, excess: Any, part: Any) -> Any:
+        """The new total, and by how much rounding has made it too large: Kahan's summation."""
+        if not self.rounds:
+            return self.combine(total, part), excess
+        addend = part - excess
+        joined = total + addend
+        excess = (joined - total) - addend
+        return joined, select(isfinite(excess), excess, like(excess, 0))
 
 
 def reduce(
@@ -110,15 +124,42 @@ def reduce(
     keeps: bool,
     device: Device,
 ) -> None:
-    operation = _Operation(op, values)
+    """The results are formed in the type of `filler`."""
+    operation = _Operation(op, values, filler.scalar_dtype)
     totals = _piece_totals(segments, values, operation, device)
     _reduce(segments, values, operation, totals, out, filler, keeps)
 
 
-def scan(
-    segments: Segments, values: Operand, op: str, inclusive: bool, out: Operand, device: Device
+def integer_means(
+    segments: Segments, values: Operand, out: Operand, filler: Array, keeps: bool, device: Device
 ) -> None:
-    operation = _Operation(op, values)
+    """They truncate, as a cast does. Values of 64 bits are summed in halves, which cannot wrap."""
+    type, wide = dtype_of(values), element_type(i64, parts_of(element_of(values))[1])
+    if type.bits >= 32 and values.size > _LONGEST_MEAN:
+        raise ValueError("a mean of more than 2**31 such integers needs an out of floats")
+
+    def sums_of(terms: Operand) -> Array:
+        sums = new_array(segments.count, wide, device)
+        reduce(segments, terms, "sum", sums, zeros(1, wide, device=device), False, device)
+        return sums
+
+    if type.bits == 64:
+        highs, lows = (sums_of(Transform(half, values, i64)) for half in (high_half, low_half))
+        _divide_halves(segments, highs, lows, out, filler, keeps)
+    else:
+        _divide(segments, sums_of(values), out, filler, keeps)
+
+
+def scan(
+    segments: Segments,
+    values: Operand,
+    op: str,
+    type: ScalarType,
+    inclusive: bool,
+    out: Operand,
+    device: Device,
+) -> None:
+    operation = _Operation(op, values, type)
     totals = _piece_totals(segments, values, operation, device)
     _scan(segments, values, operation, totals, inclusive, out)
 
@@ -137,7 +178,7 @@ def _total_pieces(segments: Any, values: Any, operation: Any, totals: Any) -> No
     for slot in range(segments.slots):
         _segment, start, _is_first = segments.piece(slot)
         if start >= 0:
-            totals[slot] = operation.total(values, start, start + _PIECE)
+            totals[slot] = operation.piece_total(values, start)
 
 
 @kernel
@@ -149,9 +190,38 @@ def _reduce(
         if start < stop:
             total = operation.total(values, rest, stop)
             if start < rest:
-                before = operation.total(totals, start // _PIECE, rest // _PIECE)
-                total = operation.combine(before, total)
-            out[segment] = like(filler[0], operation.finish(total, stop - start))
+                before, excess = totals[start // _PIECE], like(total, 0)
+                for slot in range(start // _PIECE + 1, rest // _PIECE):
+                    before, excess = operation.join(before, excess, totals[slot])
+                total, excess = operation.join(before, excess, total)
+            out[segment] = total / operation.type(stop - start) if operation.is_mean else total
+        elif not keeps:
+            out[segment] = filler[0]
+
+
+@kernel
+def _divide(segments: Any, sums: Any, out: Any, filler: Any, keeps: Any) -> None:
+    for segment in range(segments.count):
+        start, _rest, stop = segments.extent(segment)
+        if start < stop:
+            total = sums[segment]
+            magnitude = abs(total) // (stop - start)
+            out[segment] = select(total < 0, -magnitude, magnitude)
+        elif not keeps:
+            out[segment] = filler[0]
+
+
+@kernel
+def _divide_halves(segments: Any, highs: Any, lows: Any, out: Any, filler: Any, keeps: Any) -> None:
+    """Long division of `high * 2**32 + low`. A u64's bits pass through the i64 unchanged."""
+    for segment in range(segments.count):
+        start, _rest, stop = segments.extent(segment)
+        if start < stop:
+            length, low = stop - start, lows[segment]
+            high = highs[segment] + high_half(low)
+            rest = (high % length << 32) + low_half(low)
+            floor = (high // length << 32) + rest // length
+            out[segment] = floor + select(high < 0, rest % length != 0, 0)
         elif not keeps:
             out[segment] = filler[0]
 
@@ -168,9 +238,14 @@ def _scan_stretch(
     out: Any,
 ) -> None:
     running = select(is_first, like(carry, 0), carry)
+    own = -like(carry, 0)  # This adds to any float without changing a bit.
     for k in range(start, stop):
-        before, value = running, values[k]
-        running = select(is_first and k == start, value, operation.combine(running, value))
+        before, value = running, operation.type(values[k])
+        if operation.rounds:  # Small values would be lost, added one by one to a large carry.
+            own += value
+            running = select(is_first, own, carry + own)
+        else:
+            running = select(is_first and k == start, value, operation.combine(running, value))
         out[k] = select(inclusive, running, before)
 
 
@@ -181,11 +256,12 @@ def _scan(
     for segment in range(segments.count):
         start, rest, stop = segments.extent(segment)
         if start < stop:
-            carry = totals[start // _PIECE] if start < rest else values[start]
+            carry = totals[start // _PIECE] if start < rest else operation.type(values[start])
+            excess = like(carry, 0)
             for slot in range(start // _PIECE + 1, rest // _PIECE):
                 total = totals[slot]
                 totals[slot] = carry
-                carry = operation.combine(carry, total)
+                carry, excess = operation.join(carry, excess, total)
             _scan_stretch(values, rest, stop, operation, carry, start == rest, inclusive, out)
     for slot in range(segments.slots):
         _segment, first, is_first = segments.piece(slot)

@@ -2,7 +2,7 @@
 
 from typing import Any, overload
 
-from tack.algorithms.debugging import check_indices
+from tack.algorithms.moves import put, take
 from tack.algorithms.operands import (
     check_storable,
     checked_count,
@@ -18,7 +18,8 @@ from tack.algorithms.radix import radix_sort
 from tack.algorithms.segments import check_operation, segment_reduce
 from tack.algorithms.stats import count_nonzero
 from tack.arrays.base import ImplicitArray
-from tack.arrays.operands import Operand, element_of, home_of
+from tack.arrays.ids import bad_id_error, check_ids
+from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.arrays.parameters import as_scalar_type
 from tack.frontend import intrinsics
 from tack.frontend.library.primitives import is_scalar
@@ -49,7 +50,7 @@ def argsort(keys: Operand, n: int | None = None, index_dtype: Any = None) -> Arr
         raise TypeError(f"index_dtype must be i32 or i64, not {index_type!r}")
     if not index_type.holds(count):
         raise ValueError(f"{index_type!r} cannot index {count:,} keys")
-    return radix_sort(keys, count, index_type, device, keeps_keys=False)[1]
+    return radix_sort(flat(keys), count, index_type, device, keeps_keys=False)[1]
 
 
 @overload
@@ -64,18 +65,18 @@ def sort_by_key(
     device = device_of(**operands)
     scalar_type_of(keys, "keys", _KEY_TYPES)
     count = checked_count(n, **operands)
-    ordered, origins = radix_sort(keys, count, index_type_for(count), device, keeps_keys=True)
-    return ordered, None if values is None else gather(values, origins)
+    ordered, origins = radix_sort(flat(keys), count, index_type_for(count), device, keeps_keys=True)
+    return ordered, None if values is None else take(values, origins)
 
 
 def gather(src: Operand, indices: Operand, n: int | None = None) -> Array:
-    """A new array of `src[indices[k]]`, for k below `n`. Only debug mode checks the indices."""
+    """A new array of `src[indices[k]]`, for k below `n`."""
     device = device_of(src=src, indices=indices)
     scalar_type_of(indices, "indices", _INTEGERS)
     count = checked_count(n, indices=indices)
-    check_indices(src, "src", indices, count)
-    result = new_array(count, element_of(src), device)
-    _gather(src, indices, result)
+    result, indices = new_array(count, element_of(src), device), flat(indices)
+    if (k := _gather(flat(src), indices, result)) < count:
+        raise bad_id_error(indices, k, "indices", src, "src")
     return result
 
 
@@ -85,8 +86,9 @@ def scatter(values: Operand, indices: Operand, out: Operand) -> None:
     scalar_type_of(indices, "indices", _INTEGERS)
     check_storable(values, out, "out")
     count = checked_count(None, indices=indices, values=values)
-    check_indices(out, "out", indices, count)
-    _scatter(detached(values, out, device, count), detached(indices, out, device), out, count)
+    indices = detached(indices, out, device)
+    check_ids(indices, count, "indices", out, "out")
+    put(detached(values, out, device, count), indices, out)
 
 
 def unique(sorted_keys: Operand, n: int | None = None) -> tuple[Array, Array]:
@@ -95,7 +97,7 @@ def unique(sorted_keys: Operand, n: int | None = None) -> tuple[Array, Array]:
     offsets = _run_offsets(sorted_keys, checked_count(n, sorted_keys=sorted_keys), device)
     lengths = new_array(offsets.size - 1, offsets.dtype, device)
     _differences(offsets, lengths)
-    return gather(sorted_keys, offsets, lengths.size), lengths
+    return take(sorted_keys, offsets, lengths.size), lengths
 
 
 def reduce_by_key(
@@ -103,20 +105,20 @@ def reduce_by_key(
 ) -> tuple[Array, Array]:
     """The first key of each run of equal keys, and the "sum", "min" or "max" of the run's values.
 
-    Floats add in the order of the elements, and integers wrap at their own width.
+    Floats add as in `segment_reduce`, and integers wrap at their own width.
     """
     device = device_of(sorted_keys=sorted_keys, values=values)
     check_operation(op, ("sum", "min", "max"))
     count = checked_count(n, sorted_keys=sorted_keys, values=values)
     offsets = _run_offsets(sorted_keys, count, device)
     reduced = new_array(offsets.size - 1, element_of(values), device)
-    segment_reduce(values, offsets, op, reduced, ordered=True)
-    return gather(sorted_keys, offsets, reduced.size), reduced
+    segment_reduce(values, offsets, op, reduced)
+    return take(sorted_keys, offsets, reduced.size), reduced
 
 
 def _run_offsets(keys: Operand, n: int, device: Device) -> Array:
     """Where each run starts, and then `n`."""
-    heads, type = _Heads(keys, n), index_type_for(n)
+    heads, type = _Heads(flat(keys), n), index_type_for(n)
     offsets = new_array(count_nonzero(heads) + 1, type, device)
     prefix_sums(heads, _RunNumbers(heads, offsets), n, type, device, close=True)
     return offsets
@@ -154,15 +156,16 @@ class _RunNumbers:
 
 
 @kernel
-def _gather(src: Any, indices: Any, out: Any) -> None:
+def _gather(src: Any, indices: Any, out: Any) -> i64:  # type: ignore[valid-type]
+    """Gives the position of the first bad index, or else the size of `out`."""
+    first_bad = i64(out.size)
     for k in range(out.size):
-        out[k] = src[indices[k]]
-
-
-@kernel
-def _scatter(values: Any, indices: Any, out: Any, n: Any) -> None:
-    for k in range(n):
-        out[indices[k]] = values[k]
+        index = i64(indices[k])
+        if 0 <= index < src.size:
+            out[k] = src[index]
+        else:
+            first_bad = min(first_bad, k)
+    return first_bad  # type: ignore[no-any-return]
 
 
 @kernel

@@ -1,26 +1,29 @@
 """Statistics of the first `n` scalars of an array, where each component of a vector is one.
 
-They compute in f64 for f64 data, and otherwise in f32. None stores a value per element.
+Floats add pairwise in their own precision, and integers exactly. None stores a value per element.
 """
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
 from tack.algorithms.binning import count_in_bins
-from tack.algorithms.operands import checked_count, device_of, new_array
-from tack.algorithms.reals import Real, real_type_of, to_real
+from tack.algorithms.operands import backend_for, checked_count, device_of, new_array, scratch_on
+from tack.algorithms.reals import Real
 from tack.arrays.base import Flattened, ImplicitArray
-from tack.arrays.operands import Operand, dtype_of, home_of, width_of
+from tack.arrays.operands import Operand, dtype_of, flat, home_of, width_of
 from tack.arrays.parameters import as_integer, as_real
 from tack.arrays.views import Transform, View
 from tack.frontend.library.primitives import like
-from tack.ir.types import UNSIGNED, f32, f64, i32, i64
+from tack.ir.types import UNSIGNED, ScalarType, f32, f64, i32, i64, u32, u64
 from tack.lang.constant import constant
-from tack.lang.func import func
+from tack.lang.elements import vec2
+from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.reductions import float_sum, high_half, integer_sum, low_half
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
 from tack.surface import showing
@@ -29,7 +32,6 @@ __all__ = ["absmax", "count_nonzero", "dot", "histogram", "norm", "std", "var"]
 __dir__ = showing(__all__)
 
 _SAMPLES = constant(256)
-_DISTANCE_UNIT = constant(2.0**32)  # In it, the squares of 1 and of 2**64 both fit an f32.
 
 
 def var(data: Operand, n: int | None = None) -> float:
@@ -37,19 +39,19 @@ def var(data: Operand, n: int | None = None) -> float:
     values, count, device = _first_scalars(data, n)
     if not count:
         return math.nan
-    unit = 1.0
-    if dtype_of(values).is_integer and dtype_of(values).bits > 16:  # An f32 would round these.
-        values, unit = _Distances(values), _DISTANCE_UNIT
-    type = real_type_of(values)
-    sums = new_array(3, type, device)
+    type = dtype_of(values)
+    if type.is_integer:
+        total = integer_sum(values, count, type.bits, scratch_on(device))
+        return (count * _integer_dot(values, values, count, device) - total * total) / count**2
     # Squares about any centre give the variance, but accurately only if it is near the mean.
     # A sample's mean nearly always is, which saves a pass. If not, the first pass has found it.
-    _moments_about_sample(values, count, sums)
-    centre, bias, mean_square = _means(sums, count)
+    centre = new_array(1, type, device)
+    _mean_of_sample(values, count, centre)
+    bias, mean_square = _moments(values, count, centre)
     if not 2 * bias * bias <= mean_square < math.inf:
-        _moments_about(values, count, Real(centre + bias, type), sums)
-        centre, bias, mean_square = _means(sums, count)
-    return max(mean_square - bias * bias, 0.0) * unit * unit
+        _shift(centre, Real(bias, type))
+        bias, mean_square = _moments(values, count, centre)
+    return max(mean_square - bias * bias, 0.0)
 
 
 def std(data: Operand, n: int | None = None) -> float:
@@ -62,15 +64,19 @@ def norm(data: Operand, ord: float = 2, n: int | None = None) -> float:
     if ord not in (1, 2, math.inf):
         raise ValueError(f"ord must be 1, 2 or inf, not {ord!r}")
     if ord == math.inf:
-        return absmax(data, n)
+        return float(absmax(data, n))
     values, count, _ = _first_scalars(data, n)
-    return math.sqrt(dot(values, values, count)) if ord == 2 else _magnitudes(values, count).sum()
+    if ord == 1:
+        return float(_magnitudes(values, count).sum())
+    return math.sqrt(dot(values, values, count))
 
 
 def absmax(data: Operand, n: int | None = None) -> float:
-    """The greatest magnitude: NaN if there is one, and 0.0 for no data."""
+    """The greatest magnitude: an `int` for integers, NaN if there is one, and 0 for no data."""
     values, count, _ = _first_scalars(data, n)
-    return _magnitudes(values, count).max() if count else 0.0
+    if not count:
+        return 0.0 if dtype_of(values).is_float else 0
+    return _magnitudes(values, count).max()
 
 
 def count_nonzero(data: Operand, n: int | None = None) -> int:
@@ -82,22 +88,37 @@ def count_nonzero(data: Operand, n: int | None = None) -> int:
 
 
 def dot(a: Operand, b: Operand, n: int | None = None) -> float:
-    """Σ a[k] * b[k], by default over all of `a`. It is formed in f64 if either holds f64."""
+    """Σ a[k] * b[k], by default over all of `a`. For integers it is an exact `int`."""
     device = device_of(a=a, b=b)
     a, b = _scalars(a), _scalars(b)
     count = checked_count(n, a=a, b=b)
-    result = new_array(1, real_type_of(a, b), device)
-    _dot(a, b, count, result)
-    return float(result[0])
+    types = {dtype_of(a), dtype_of(b)}
+    if not any(type.is_float for type in types):
+        return _integer_dot(a, b, count, device)
+    # An f32 would round the larger integers.
+    is_wide = f64 in types or (types != {f32} and backend_for(device).supports_f64)
+    type = f64 if is_wide else f32
+    return float(float_sum(_Products(a, b, type), count, type, scratch_on(device)))
+
+
+def _integer_dot(a: Operand, b: Operand, count: int, device: Device) -> int:
+    exact = 0
+    for (ours, our_shift), (theirs, their_shift) in itertools.product(_halves(a), _halves(b)):
+        first, second = dtype_of(ours), dtype_of(theirs)
+        products = _Products(ours, theirs, i64 if first.is_signed or second.is_signed else u64)
+        part = integer_sum(products, count, first.bits + second.bits, scratch_on(device))
+        exact += part << (our_shift + their_shift)
+    return exact
 
 
 def histogram(
     data: Operand, bins: int = 10, range: tuple[float, float] | None = None, n: int | None = None
 ) -> tuple[Array, HostArray]:
-    """The counts in `bins` equal bins, as an i32 array, and their edges, as NumPy's float64.
+    """The counts in `bins` equal bins, and their edges, as NumPy's float64.
 
-    `range` is by default from the least value to the greatest. Values outside it count in the
-    first or the last bin, and a NaN in the first.
+    Bin b counts the values with `edges[b] <= x < edges[b + 1]`. `range` is by default from the
+    least value to the greatest. Values outside it count in the first or the last bin, and a NaN in
+    the first. The counts are i32, or i64 if `n` needs that.
     """
     values, count, device = _first_scalars(data, n)
     bins = as_integer(bins, "bins")
@@ -114,15 +135,11 @@ def histogram(
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"a histogram needs a finite, ascending range, not ({low}, {high})")
     if high == low:
-        high = low + 1
+        high = low + max(1, 2 * bins * math.ulp(low))  # Far from zero, 1 would be rounded away.
     width = (high - low) / bins
     if width == math.inf or (width and 1 / width == math.inf):
         raise ValueError(f"bins over ({low}, {high}) are too wide or too narrow for an f64")
-    # An f32 holds neither every large integer, nor every distance within the range.
-    largest = 2**24 if dtype_of(values).is_integer else 2.0**126
-    in_f64 = dtype_of(values) is not f64 and (max(-low, high) > largest or 0 < width < 2.0**-126)
-    counts = count_in_bins(values, count, bins, low, width, device, in_f64=in_f64)
-    return counts, np.linspace(low, high, bins + 1)
+    return count_in_bins(values, count, bins, low, high, device)
 
 
 def _first_scalars(data: Operand, n: int | None) -> tuple[Operand, int, Device]:
@@ -133,7 +150,7 @@ def _first_scalars(data: Operand, n: int | None) -> tuple[Operand, int, Device]:
 
 def _scalars(data: Operand) -> Operand:
     if width_of(data) is None:
-        return data
+        return flat(data)
     if isinstance(data, Array) and data.layout == "aos":
         return data._as_scalars()
     return _Components(data)
@@ -151,63 +168,77 @@ class _Components(ImplicitArray):
         return self.base[k]
 
 
-class _Distances(ImplicitArray):
-    """How far each integer is from the first, in `_DISTANCE_UNIT`s. Only the difference rounds."""
+@device_class
+class _Products:
+    a: Any
+    b: Any
 
-    values: Any
-
-    def __init__(self, values: Operand) -> None:
-        super().__init__(values.size, f32, home_of(values))
-        self.values, self.unsigned = values, UNSIGNED[dtype_of(values).bits]
+    def __init__(self, a: Operand, b: Operand, type: ScalarType) -> None:
+        self.a, self.b, self.type = a, b, type
 
     @func
-    def get(self, k: Any) -> Any:
-        value, first = self.values[k], self.values[0]
-        distance = f32(self.unsigned(max(value, first) - min(value, first))) / _DISTANCE_UNIT
-        return -distance if value < first else distance
+    def __getitem__(self, k: Any) -> Any:
+        return self.type(self.a[k]) * self.type(self.b[k])
 
 
-def _means(sums: Array, count: int) -> tuple[float, float, float]:
-    """The centre, and the means of the deviations from it and of their squares."""
-    centre, first, second = sums.numpy().tolist()
-    return centre, first / count, second / count
+@device_class
+class _Deviations:
+    """Each value's deviation from a centre, and the square of that."""
+
+    values: Any
+    centre: Any
+
+    def __init__(self, values: Operand, centre: Array) -> None:
+        self.values, self.centre = values, centre
+
+    @func
+    def __getitem__(self, k: Any) -> Any:
+        centre = self.centre[0]
+        deviation = like(centre, self.values[k]) - centre
+        return [deviation, deviation * deviation]
+
+
+def _moments(values: Operand, count: int, centre: Array) -> tuple[float, float]:
+    """The means of the deviations from the centre, and of their squares."""
+    pair, scratch = vec2(centre.dtype), scratch_on(centre.device)
+    first, second = float_sum(_Deviations(values, centre), count, pair, scratch)
+    return first / count, second / count
+
+
+def _halves(integers: Operand) -> list[tuple[Operand, int]]:
+    """Arrays of at most 32 bits, whose products cannot wrap, and how far left each belongs."""
+    type = dtype_of(integers)
+    if type.bits <= 32:
+        return [(integers, 0)]
+    high = Transform(high_half, integers, i32 if type.is_signed else u32)
+    return [(high, 32), (Transform(low_half, integers, u32), 0)]
 
 
 def _magnitudes(values: Operand, count: int) -> ImplicitArray:
-    return Transform(_magnitude, View(values, 0, count), real_type_of(values))
+    """Those of integers are unsigned, since the lowest integer has none in its own type."""
+    type = dtype_of(values)
+    return Transform(
+        _magnitude, View(values, 0, count), type if type.is_float else UNSIGNED[type.bits]
+    )
 
 
 @func
 def _magnitude(x: Any) -> Any:
-    return abs(to_real(x))
-
-
-@func
-def _store_moments(sums: Any, centre: Any, first: Any, second: Any) -> None:
-    sums[0], sums[1], sums[2] = centre, first, second
+    return abs(x)
 
 
 @kernel
-def _moments_about_sample(values: Any, n: Any, sums: Any) -> None:
-    samples, centre = min(n, _SAMPLES), like(sums[0], 0)
+def _mean_of_sample(values: Any, n: Any, centre: Any) -> None:
+    samples, mean = min(n, _SAMPLES), like(centre[0], 0)
     for k in range(samples):
-        centre += to_real(values[k * (n // samples)]) / samples
-    first, second = like(centre, 0), like(centre, 0)
-    for k in range(n):
-        deviation = to_real(values[k]) - centre
-        first += deviation
-        second += deviation * deviation
-    _store_moments(sums, centre, first, second)
+        mean += like(centre[0], values[k * (n // samples)]) / samples
+    centre[0] = mean
 
 
 @kernel
-def _moments_about(values: Any, n: Any, centre: Any, sums: Any) -> None:
-    first, second = like(sums[0], 0), like(sums[0], 0)
-    for k in range(n):
-        deviation = to_real(values[k]) - centre.get()
-        first += deviation
-        second += deviation * deviation
-    _store_moments(sums, centre.get(), first, second)
+def _shift(centre: Any, distance: Any) -> None:
+    for k in range(centre.size):
+        centre[k] += distance.get()
 
 
 @kernel
@@ -216,11 +247,3 @@ def _count_nonzero(values: Any, n: Any, result: Any) -> None:
     for k in range(n):
         count += 1 if values[k] else 0
     result[0] = count
-
-
-@kernel
-def _dot(a: Any, b: Any, n: Any, result: Any) -> None:
-    total = like(result[0], 0)
-    for k in range(n):
-        total += like(result[0], a[k]) * like(result[0], b[k])
-    result[0] = total

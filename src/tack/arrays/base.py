@@ -4,16 +4,13 @@ import math
 from types import MethodType
 from typing import Any
 
-import numpy as np
-
 from tack.arrays.parameters import as_count
-from tack.ir.types import ScalarType
-from tack.lang import array_kernels
+from tack.lang import array_kernels, reductions
 from tack.lang.creation import empty
 from tack.lang.elements import DType, parts_of
 from tack.lang.func import Func, device_class, func
 from tack.lang.ndarray import Array
-from tack.lang.numpy_calls import called_by_numpy
+from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
 from tack.surface import public
@@ -85,10 +82,10 @@ class ImplicitArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("an implicit array converts to NumPy only by computing a copy")
-        return np.asarray(self.numpy(), dtype)
+        return handed_to_numpy(self.numpy(), dtype, copy)
 
     def _materialized(self) -> Array:
-        result = empty(self.size, self._element, device=self.device)
+        result = self._scratch(self.size, self._element)
         array_kernels.copy(self, result, 0)
         return result
 
@@ -96,8 +93,8 @@ class ImplicitArray:
 
     @called_by_numpy
     def sum(self) -> float:
-        """The sum. Floats add in their own precision, and integers wrap at 64 bits."""
-        return self._reduce(array_kernels.total, array_kernels.sum_type(self.dtype))
+        """The sum: an exact `int` for integers. Floats add pairwise, in their own precision."""
+        return reductions.total(self._runs(), self.dtype, self._scratch)
 
     @called_by_numpy
     def mean(self) -> float:
@@ -107,21 +104,18 @@ class ImplicitArray:
     @called_by_numpy
     def min(self) -> float:
         """The least component: NaN if there is one, and -0.0 before 0.0."""
-        return self._extremum("min")
+        return reductions.extremum("min", self._runs(), self.dtype, self._scratch)
 
     @called_by_numpy
     def max(self) -> float:
         """The greatest component: NaN if there is one, and 0.0 before -0.0."""
-        return self._extremum("max")
+        return reductions.extremum("max", self._runs(), self.dtype, self._scratch)
 
-    def _extremum(self, op: str) -> float:
-        arguments = array_kernels.extremum_arguments(op, self.dtype, self.size)
-        return self._reduce(array_kernels.extremum, self.dtype, *arguments)
+    def _runs(self) -> list[Any]:
+        return [Flattened(self) if self.width else self]
 
-    def _reduce(self, kernel: Any, type: ScalarType, *arguments: int) -> float:
-        result = empty(1, type, device=self.device)
-        kernel(Flattened(self) if self.width else self, *arguments, result)
-        return float(result[0])
+    def _scratch(self, size: int, element: DType) -> Array:
+        return empty(size, element, device=self.device)
 
 
 @device_class

@@ -37,8 +37,9 @@ def dtype_of(values: Values) -> ScalarType:
 
 def materialize(values: Values) -> Array:
     """A stored array of the values. One that is stored already is returned as it is."""
-    [operand] = as_operands(values)
-    return operand if isinstance(operand, Array) else operand._materialized()
+    if isinstance(values, ImplicitArray):
+        return values._materialized()
+    return values if isinstance(values, Array) else _stored(values, None)
 
 
 def to_host(values: Values) -> HostArray:
@@ -72,10 +73,15 @@ def home_of(*operands: Operand) -> Device | None:
     return first
 
 
+def flat(operand: Operand) -> Operand:
+    """The same values along one axis, which is how the library's kernels index them."""
+    return operand._flat() if isinstance(operand, Array) else operand
+
+
 def as_operands(*arguments: Values) -> list[Operand]:
-    """Host data is stored beside the other arguments, or else on the default device."""
+    """Each with one axis. Host data is stored beside the others, or else on the default device."""
     home = home_of(*[each for each in arguments if isinstance(each, Operand)])
-    return [each if isinstance(each, Operand) else _stored(each, home) for each in arguments]
+    return [flat(each) if isinstance(each, Operand) else _stored(each, home) for each in arguments]
 
 
 def _stored(values: Values, device: Device | None) -> Array:

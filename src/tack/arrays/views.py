@@ -3,7 +3,8 @@
 from typing import Any
 
 from tack.arrays.base import ImplicitArray
-from tack.arrays.operands import Values, as_operands, element_of, home_of
+from tack.arrays.ids import check_ids
+from tack.arrays.operands import Operand, Values, as_operands, element_of, home_of
 from tack.arrays.parameters import (
     as_count,
     as_device_function,
@@ -89,10 +90,18 @@ class Permutation(_Reindexed):
         if not isinstance(index, ScalarType) or (index.is_float and self.ids.size):
             raise TypeError(f"ids must be integers, not {index!r}")
         super().__init__(self.ids.size, element_of(self.base), home_of(self.ids, self.base))
+        if not isinstance(ids, Operand):  # An array's may still change, and are checked when used.
+            check_reachable(self, self.size)
 
     @func
     def _position(self, k: Any) -> Any:
         return self.ids[k]
+
+
+def check_reachable(operand: Operand, count: int) -> None:
+    """A kernel would find a permutation's bad id too, but only after it had stored other values."""
+    if isinstance(operand, Permutation):
+        check_ids(operand.ids, count, "ids", operand.base, "the permutation's base")
 
 
 class ExtractComponent(ImplicitArray):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.operands import Operand, dtype_of, element_of
 from tack.arrays.views import ExtractComponent, View
 from tack.dataset.arguments import positions_of, selected_fields
@@ -68,7 +68,7 @@ class Pieces(Mapping):
         return _computed(self._ids)
 
     def apply(self, values: Operand) -> Operand:
-        return gather(values, self.ids)
+        return take(values, self.ids)
 
 
 class Take(Pieces):
@@ -101,7 +101,7 @@ class Interpolate(Mapping):
     def ghost_marks(self, marks: Array) -> Operand:
         ends, _ = self._arrays
         if self._are_shared:
-            return gather(marks, ExtractComponent(ends, 0))
+            return take(marks, ExtractComponent(ends, 0))
         return full(ends.size, OF_ITS_CELL, u8, device=marks.device)
 
 

@@ -4,8 +4,8 @@ import weakref
 from functools import cached_property
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.generated import ConstantArray, CountingArray
 from tack.arrays.operands import Operand
 from tack.dataset.cells import Cells
@@ -41,9 +41,7 @@ class Connectivity:
     @cached_property
     def shapes(self) -> tuple[type[Shape], ...]:
         """The shapes that occur, in the order of their numbers."""
-        seen = new_array(256, u8, self.device)
-        _mark_types(self.types, seen)
-        return shapes_numbered(seen.numpy().nonzero()[0].tolist())
+        return shapes_of(self.types, self.device)
 
     @cached_property
     def types(self) -> Operand:
@@ -97,13 +95,22 @@ class Connectivity:
             if shape not in self._kept:
                 self._kept[shape] = self._places_of(shape, self.types)
             return Cells(shape, self._links(), self._kept[shape].size, self._kept[shape])
-        slots = self._places_of(shape, gather(self.types, ids))
-        return Cells(shape, self._links(), slots.size, gather(ids, slots), slots=slots)
+        slots = self._places_of(shape, take(self.types, ids))
+        return Cells(shape, self._links(), slots.size, take(ids, slots), slots=slots)
 
     def _places_of(self, shape: type[Shape], types: Operand) -> Array:
         flags = new_array(types.size, u8, self.device)
         _flag_type(types, int(shape.ID), flags)
         return flagged(flags, self.id_dtype)
+
+
+def shapes_of(types: Operand, device: Device) -> tuple[type[Shape], ...]:
+    seen = new_array(256, u8, device)
+    _mark_types(types, seen)
+    numbers = seen.numpy().nonzero()[0].tolist()
+    if 0 in numbers or 255 in numbers:  # No shape has either, and each may stand for one beyond.
+        numbers = [int(types.min() if 0 in numbers else types.max())]
+    return shapes_numbered(numbers)
 
 
 def shapes_numbered(numbers: list[int]) -> tuple[type[Shape], ...]:

@@ -18,6 +18,7 @@ from tack.frontend.library.primitives import like
 from tack.ir.types import ScalarType, f32
 from tack.lang.creation import array, empty
 from tack.lang.elements import parts_of, vec3
+from tack.lang.host_data import unmasked
 from tack.lang.kernel import kernel
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
@@ -224,7 +225,7 @@ def as_origin(origin: Any) -> tuple[float, float, float]:
 
 
 def host_positions(positions: Any) -> HostArray:
-    data = np.asarray(positions)
+    data = unmasked(positions)
     if data.shape == (0,):
         return data.reshape(0, 3)
     if data.ndim != 2 or data.shape[1] != 3 or data.dtype.kind not in "fiu":

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, MutableMapping
 from typing import Any, TypeAlias
 
-from tack.arrays.operands import Operand, element_of
+from tack.arrays.operands import Operand, element_of, flat
 from tack.dataset.placement import check_on
 from tack.dataset.spaces import Space
 from tack.dataset.topology import Topology
-from tack.lang.ndarray import Array
 
 
 class Field:
@@ -29,9 +28,7 @@ class Field:
                 f"not {values.size}{hint}"
             )
         check_on(space.topology.device, values, "the values")
-        if isinstance(values, Array) and values.ndim != 1:
-            values = values.reshape(-1)
-        self._space, self._values, self.unit = space, values, unit
+        self._space, self._values, self.unit = space, flat(values), unit
 
     @property
     def space(self) -> Space:

@@ -18,6 +18,7 @@ from tack.dataset.topology import UnstructuredTopology, grid_counts, grid_topolo
 from tack.ir.types import ScalarType, f32, i32, u8
 from tack.lang.creation import DeviceLike, array
 from tack.lang.elements import element_type
+from tack.lang.host_data import unmasked
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device, resolve_device
 
@@ -99,7 +100,7 @@ def vertices(count: int, device: Device, id_dtype: ScalarType = i32) -> Unstruct
 
 def uploaded(values: Any, real: ScalarType | None, device: Device) -> Array:
     """Host values of a field. Floats become `real` if there is one, and integers stay."""
-    data = np.asarray(values)
+    data = unmasked(values)
     if not 1 <= data.ndim <= 3 or data.dtype.kind not in "fiub":
         raise TypeError(
             f"a field lists numbers, vectors or matrices, not {data.dtype} of shape {data.shape}"

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
 from tack.algorithms.segments import segment_ids
-from tack.algorithms.sort import gather, sort_by_key
+from tack.algorithms.sort import sort_by_key
 from tack.arrays.generated import CountingArray
 from tack.dataset.compaction import id_type_for
 from tack.dataset.connectivity import Connectivity
@@ -33,7 +34,7 @@ def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
     if links.SIZE:
         cells = new_array(count, topology.id_dtype, topology.device)
     else:
-        cells = gather(segment_ids(topology.offsets, count, topology.id_dtype), corners)
+        cells = take(segment_ids(topology.offsets, count, topology.id_dtype), corners)
     _localize(links, cells, corners)
     return offsets, cells, corners
 

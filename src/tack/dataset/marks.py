@@ -3,7 +3,7 @@
 import copy
 from typing import Any, ClassVar, Self
 
-from tack.arrays.operands import Operand, element_of
+from tack.arrays.operands import Operand, element_of, flat
 from tack.dataset.placement import check_on, moved
 from tack.dataset.topology import Topology
 from tack.ir.types import ScalarType, i64, u8
@@ -22,11 +22,11 @@ class Marks:
 
     def _checked(self, values: Any) -> Operand | None:
         if not isinstance(values, Operand):
-            return None if values is None else array(values, self._type)
+            return None if values is None else flat(array(values, self._type))
         if element_of(values) is not self._type:
             name = type(self).__name__
             raise TypeError(f"{name} holds {self._type!r}, not {element_of(values)!r}")
-        return values
+        return flat(values)
 
     def _check_fits(self, topology: Topology) -> None:
         for on, values in (("cells", self.cells), ("points", self.points)):

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from tack.algorithms.sort import scatter
+from tack.algorithms.moves import put
 from tack.arrays.generated import ConstantArray
-from tack.arrays.operands import Operand, element_of
+from tack.arrays.operands import Operand, element_of, flat
 from tack.dataset.compaction import flagged, id_type_for
 from tack.dataset.placement import check_on, stored
 from tack.dataset.spaces import topology_of
@@ -15,6 +15,7 @@ from tack.dataset.topology import Topology
 from tack.dataset.validation import host_integers
 from tack.ir.types import ScalarType, u8
 from tack.lang.creation import array, zeros
+from tack.lang.host_data import unmasked
 from tack.lang.ndarray import Array
 from tack.surface import public
 
@@ -53,11 +54,11 @@ class Set:
         """The entities whose flag is not zero. `flags` is host data or a Tack array."""
         topology = topology_of(data)
         if not isinstance(flags, Operand):
-            flags = array(np.asarray(flags) != 0, u8, device=topology.device)
+            flags = array(unmasked(flags) != 0, u8, device=topology.device)
         _check_scalars(flags, topology, "flags", needs_integers=False)
         if flags.size != (count := topology._count(on)):
             raise ValueError(f"{count} {on} need as many flags, not {flags.size}")
-        ids = flagged(stored(flags, topology.device), topology.id_dtype)
+        ids = flagged(stored(flat(flags), topology.device), topology.id_dtype)
         return cls._of_sorted(topology, on, ids)
 
     @classmethod
@@ -79,7 +80,7 @@ class Set:
 
 def _flags_at(ids: Operand, count: int, topology: Topology) -> Array:
     flags = zeros(count, u8, device=topology.device)
-    scatter(ConstantArray(1, ids.size, u8, topology.device), ids, flags)
+    put(ConstantArray(1, ids.size, u8, topology.device), ids, flags)
     return flags
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tack.arrays.generated import ConstantArray
-from tack.arrays.operands import Operand, element_of, home_of
+from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.arrays.parameters import as_count, as_integer, as_scalar_type
 from tack.dataset.cells import Cells, GridCells
 from tack.dataset.compaction import id_type_for
@@ -18,10 +18,14 @@ from tack.dataset.faces import Faces
 from tack.dataset.links import GridConnectivity, GridLinks, Links
 from tack.dataset.placement import moved, stored
 from tack.dataset.shapes import Hexahedron, Line, Polygon, Polyline, Quad, Shape, Vertex
-from tack.dataset.validation import check_cells, check_offset_count, host_integers
+from tack.dataset.validation import (
+    check_cells,
+    check_device_cells,
+    check_offset_count,
+    host_integers,
+)
 from tack.ir.types import ScalarType, i32, i64, u8
 from tack.lang.creation import DeviceLike, array
-from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
 from tack.surface import public
@@ -50,8 +54,9 @@ class Topology(Connectivity):
 
     def validate(self) -> Self:
         """This topology, or a `ValueError` for bad offsets, ids, types or counts of corners."""
-        ids = self.connectivity.numpy()
-        check_cells(self.types.numpy(), self.offsets.numpy(), ids, self.num_points)
+        check_device_cells(
+            self.types, self.offsets, self.connectivity, self.num_points, self.device
+        )
         return self
 
     def _count(self, on: str) -> int:
@@ -124,8 +129,8 @@ class UnstructuredTopology(Topology):
     """Any mix of shapes: cell c has type `types[c]` and the points of `connectivity` from
     `offsets[c]` to `offsets[c + 1]`.
 
-    Lists and NumPy arrays are checked and copied. Tack and implicit arrays are shared, and
-    trusted unless you call `validate`. `num_points` is by default the top id plus one.
+    The arrays are checked. Lists and NumPy arrays are copied, and Tack and implicit arrays are
+    shared. `num_points` is by default the top id plus one.
     """
 
     def __init__(
@@ -282,7 +287,7 @@ def _integers(values: Any, name: str) -> Operand | HostArray:
     element = element_of(values)
     if not isinstance(element, ScalarType) or not element.is_integer:
         raise TypeError(f"{name} must hold integers, not {element!r}")
-    return values.reshape(-1) if isinstance(values, Array) and values.ndim != 1 else values
+    return flat(values)
 
 
 def _stored_as(values: Operand | HostArray, type: ScalarType, device: Device) -> Operand:
@@ -317,7 +322,9 @@ def _define_cells(
     if only_shape:
         types = ConstantArray(only_shape.ID, count, u8, device)
         topology.shapes = (only_shape,) if count else ()
-    if len(operands) < len(given):
+    if isinstance(types, Operand) and isinstance(offsets, Operand) and isinstance(ids, Operand):
+        topology.shapes = check_device_cells(types, offsets, ids, num_points, device)
+    else:
         numbers = np.full(count, only_shape.ID) if only_shape else np.asarray(types)
         topology.shapes = check_cells(numbers, np.asarray(offsets), np.asarray(ids), num_points)
     topology.types = types if isinstance(types, Operand) else array(types, u8, device=device)

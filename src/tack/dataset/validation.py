@@ -1,16 +1,21 @@
-"""Checking the arrays of a topology, on the host, so that a message can name the cell."""
+"""Checking the arrays of a topology. A fault is named on the host, where its cell can be found."""
 
 from typing import Any
 
 import numpy as np
 
-from tack.dataset.connectivity import shapes_numbered
+from tack.arrays.operands import Operand
+from tack.dataset.connectivity import shapes_numbered, shapes_of
 from tack.dataset.shapes import Shape
+from tack.ir.types import i64
+from tack.lang.host_data import unmasked
+from tack.lang.kernel import kernel
 from tack.runtime.buffers import HostArray
+from tack.runtime.dispatch import Device
 
 
 def host_integers(values: Any, name: str) -> HostArray:
-    data = np.asarray(values)
+    data = unmasked(values)
     if data.size and data.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {data.dtype}")
     if data.ndim != 1:
@@ -34,6 +39,41 @@ def check_cells(
             )
     check_point_ids(offsets, connectivity, num_points)
     return shapes
+
+
+def check_device_cells(
+    types: Operand, offsets: Operand, connectivity: Operand, num_points: int, device: Device
+) -> tuple[type[Shape], ...]:
+    """As `check_cells`, but the arrays leave their device only if something is wrong with them."""
+    check_offset_count(offsets.size, types.size)
+    with device:
+        shapes = shapes_of(types, device)
+        faults = _count_outside(offsets, connectivity, num_points)
+        for shape in shapes:
+            fewest = shape.NUM_POINTS if shape.IS_REFERENCE else shape.DIMENSION + 1
+            faults += _count_bad_sizes(types, offsets, int(shape.ID), fewest, shape.IS_REFERENCE)
+        if faults:
+            check_cells(types.numpy(), offsets.numpy(), connectivity.numpy(), num_points)
+    return shapes
+
+
+@kernel
+def _count_outside(offsets: Any, connectivity: Any, num_points: Any) -> int:
+    """Ids outside the points, and offsets that do not start and end with the connectivity."""
+    count = i64(offsets[0] != 0 or i64(offsets[offsets.size - 1]) != connectivity.size)
+    for k in range(connectivity.size):
+        count += 0 if 0 <= i64(connectivity[k]) < num_points else 1
+    return count  # type: ignore[no-any-return]
+
+
+@kernel
+def _count_bad_sizes(types: Any, offsets: Any, number: Any, fewest: Any, is_exact: Any) -> int:
+    count = i64(0)
+    for c in range(types.size):
+        start, stop = i64(offsets[c]), i64(offsets[c + 1])
+        is_wrong = stop < start or stop - start < fewest or (is_exact and stop - start > fewest)
+        count += 1 if is_wrong and i64(types[c]) == number else 0
+    return count  # type: ignore[no-any-return]
 
 
 def shapes_in(types: HostArray) -> tuple[type[Shape], ...]:

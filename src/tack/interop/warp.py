@@ -37,13 +37,13 @@ def from_warp(array: Any) -> Array:
             "tack.from_dlpack gives the same memory as an array of scalars"
         )
     dtype = element_type(scalars.scalar_dtype, element_shape)
-    return Array(dtype, shape, scalars._buffers[0], True, scalars.device)
+    return Array(dtype, shape, scalars._buffers[0], scalars._writable[0], scalars.device)
 
 
 def to_warp(array: Array) -> Any:
     """A Warp array over a Tack array's memory. One with no dimensions gets shape `(1,)`.
 
-    Warp has no read-only arrays, so nothing stops it from writing to one.
+    Warp has no read-only arrays, so one is refused: pass its `copy()`.
     """
     if not isinstance(array, Array):
         raise TypeError(f"to_warp takes a Tack array, not {type(array).__name__}")

@@ -57,6 +57,16 @@ class ScalarType:
             f"on the host use numpy.{self.numpy_dtype}(...) or tack.constant(value, {self!r})"
         )
 
+    def __eq__(self, other: object) -> bool:
+        """A type also equals NumPy's spellings of it, so that `a.dtype == np.float32` is true."""
+        if other.__class__ is ScalarType:
+            return self is other
+        if isinstance(other, (np.dtype, type, str)):
+            return bool(self.numpy_dtype == other)
+        return NotImplemented
+
+    __hash__ = object.__hash__  # This keeps dictionaries and sets of types out of Python code.
+
     def __repr__(self) -> str:
         return f"tack.{self.name}"
 

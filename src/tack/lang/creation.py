@@ -9,7 +9,7 @@ import numpy as np
 
 from tack.ir.types import f32, integer_type_for
 from tack.lang.elements import DType, as_dtype, parts_of
-from tack.lang.host_data import as_shape, infer_scalar, to_host
+from tack.lang.host_data import as_shape, infer_scalar, to_host, unmasked
 from tack.lang.ndarray import MAX_BYTES, Array, SoaArray, allocate
 from tack.runtime.addresses import as_integer
 from tack.runtime.buffers import HostArray
@@ -172,9 +172,13 @@ def arange(
     if dtype is not None and parts_of(as_dtype(dtype))[1]:
         raise TypeError(f"arange makes scalars, not elements of {dtype!r}")
     if all(isinstance(each, numbers.Integral) for each in (start, stop, step)):
-        return array(_exact_values(range(start, stop, step)), dtype, device=device)
-    values = np.arange(start, stop, step, dtype=np.float64)
-    return array(values, f32 if dtype is None else dtype, device=device)
+        values = _exact_values(range(start, stop, step))
+    else:
+        values = np.arange(start, stop, step, dtype=np.float64)
+        dtype = f32 if dtype is None else dtype
+    if dtype is not None and values.size:
+        to_host(values[[0, -1]].tolist(), parts_of(as_dtype(dtype))[0])  # Both ends must fit.
+    return array(values, dtype, device=device)
 
 
 def _exact_values(integers: range) -> HostArray:
@@ -261,12 +265,19 @@ def array_from_ptr(
 ) -> Array:
     """An array over memory that someone else owns and keeps alive. It is read-only by default.
 
-    `ptr` is an address in the memory of `device`; on the CPU it may also be a NumPy array.
+    `ptr` is an address in the memory of `device`; on the CPU it may also be a NumPy array of
+    the same scalar type.
     """
     extents, type, device = as_shape(shape), as_dtype(dtype), resolve_device(device)
     if writable and isinstance(ptr, np.ndarray) and not ptr.flags.writeable:
         raise ValueError("the NumPy array is read-only, so it cannot be wrapped as writable")
     scalar, element_shape = parts_of(type)
+    if isinstance(ptr, np.ndarray) and unmasked(ptr).dtype != scalar.numpy_dtype:
+        raise TypeError(
+            f"the NumPy array holds {ptr.dtype}, so it cannot be wrapped as {type!r}: "
+            "convert it with tack.array(values, dtype), "
+            f"or reread its bytes with values.view(np.{scalar.numpy_dtype})"
+        )
     buffer = device._backend.wrap_ptr(ptr, scalar, (math.prod(extents + element_shape),))
     return Array(type, extents, buffer, bool(writable), device)
 

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from tack.lang.creation import DeviceLike, array as copied
 from tack.lang.elements import DType, as_dtype, parts_of
+from tack.lang.host_data import unmasked
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import get_default_device, resolve_device
 from tack.runtime.dlpack.importing import ForeignTensor
@@ -30,12 +33,16 @@ def from_dlpack(
     converted, so they must have the tensor's own scalar type.
     """
     target = None if device is None else resolve_device(device)
-    tensor = ForeignTensor(x)
+    tensor = _offered(x)
     type = tensor.dtype if dtype is None else _matching(as_dtype(dtype), tensor)
     if not copy:
         return _wrapped(tensor, type, device=target)
     source = tensor.host_view() if tensor.is_on_host else _wrapped(tensor, type)
     return copied(source, type, device=target)
+
+
+def _offered(source: Any) -> ForeignTensor:
+    return ForeignTensor(unmasked(source) if isinstance(source, np.ndarray) else source)
 
 
 def _matching(dtype: DType, tensor: ForeignTensor) -> DType:
@@ -54,7 +61,7 @@ def _matching(dtype: DType, tensor: ForeignTensor) -> DType:
 
 def dlpack_to_array(source: Any, writable: bool = True, device: DeviceLike = None) -> Array:
     """`from_dlpack` without a copy. `writable=False` makes the array read-only in any case."""
-    tensor = ForeignTensor(source)
+    tensor = _offered(source)
     return _wrapped(tensor, tensor.dtype, bool(writable), device)
 
 
@@ -67,7 +74,7 @@ def _wrapped(
 
 
 def array_to_dlpack(array: Array, versioned: bool = False) -> Any:
-    """A capsule over the array's memory. Only a versioned one can say that it is read-only."""
+    """A capsule over the array's memory. A read-only array needs a versioned one."""
     return _checked(array).__dlpack__(max_version=VERSION if versioned else None)
 
 

@@ -32,9 +32,32 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     return extents
 
 
+def unmasked(values: Any) -> HostArray:
+    """`np.asarray`, except that it refuses to drop a mask and expose the numbers beneath it."""
+    array = np.asarray(values)
+    if array is not values and _has_masked_entries(values):
+        raise ValueError(
+            "the data has masked entries, and a Tack array has no mask: "
+            "replace them with .filled(value), or leave them out with .compressed()"
+        )
+    return array
+
+
+def _has_masked_entries(values: Any) -> bool:
+    """Nested lists are searched a level at a time, so that a long one costs no call per item."""
+    level = [values]
+    while kinds := set(map(type, level)):
+        if any(hasattr(kind, "mask") for kind in kinds) and any(map(np.ma.is_masked, level)):
+            return True
+        if not any(issubclass(kind, (list, tuple)) for kind in kinds):
+            break
+        level = [item for each in level if isinstance(each, (list, tuple)) for item in each]
+    return False
+
+
 def _as_array(values: Any) -> HostArray:
     """Python integers that no NumPy type holds together stay exact, as objects."""
-    array = np.asarray(values)
+    array = unmasked(values)
     if array.dtype.kind == "f" and isinstance(values, _SEQUENCES) and np.any(array >= 2.0**63):
         exact = np.asarray(values, object)
         if _holds_integer_objects(exact):  # NumPy made floats of an int64 beside a uint64.
@@ -60,8 +83,27 @@ def _is_typed(values: Any) -> bool:
 
 
 def to_host(values: Any, scalar: ScalarType) -> HostArray:
-    """Host data as `scalar`, converted as NumPy's `astype` converts."""
-    return _as_array(values).astype(scalar.numpy_dtype, copy=False)
+    """Host data as `scalar`. NumPy's numbers convert as by `astype`, and Python's must fit."""
+    if type(values) is int and scalar.is_integer and scalar.holds(values):
+        return np.array(values, scalar.numpy_dtype)
+    array = _as_array(values)
+    can_overflow = scalar.is_integer or array.dtype.kind == "O"
+    if can_overflow and array.size and (array.dtype.kind == "O" or not _is_typed(values)):
+        _check_fits(array, scalar)
+    return array.astype(scalar.numpy_dtype, copy=False)
+
+
+def _check_fits(array: HostArray, scalar: ScalarType) -> None:
+    for number in np.array([array.min(), array.max()], array.dtype).tolist():
+        if scalar.is_integer:
+            fits = scalar.lowest - 1 < number < scalar.highest + 1  # A fraction is cut off.
+        else:
+            fits = isinstance(number, float) or abs(number) <= float(
+                np.finfo(scalar.numpy_dtype).max
+            )
+        if not fits:
+            limits = f", which holds {scalar.lowest} to {scalar.highest}" * scalar.is_integer
+            raise ValueError(f"{number} does not fit in {scalar!r}{limits}: use a wider dtype")
 
 
 def infer_scalar(values: Any) -> ScalarType:

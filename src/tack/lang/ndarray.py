@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from tack.ir.arithmetic import convert
 from tack.ir.types import ScalarType
-from tack.lang import array_kernels
+from tack.lang import array_kernels, reductions
 from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
 from tack.lang.host_data import as_extents, to_host
-from tack.lang.numpy_calls import called_by_numpy
+from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
 from tack.runtime.aio import read_async
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.dispatch import Device, resolve_device
@@ -130,10 +129,10 @@ class Array(Storage):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a Tack array converts to NumPy only by copying")
-        return np.asarray(self.numpy(), dtype)
+        return handed_to_numpy(self.numpy(), dtype, copy)
 
     def __getitem__(self, index: Any) -> Any:
-        """One element, as a Python number or a small NumPy array. For many, use `numpy()`."""
+        """One element, as a Python number or a read-only NumPy array. For many, use `numpy()`."""
         indices = index if isinstance(index, tuple) else (index,)
         are_integers = all(
             isinstance(i, (int, np.integer)) and not isinstance(i, bool) for i in indices
@@ -149,6 +148,7 @@ class Array(Storage):
                 raise IndexError(f"index {each} is outside [0, {extent}) in dimension {axis}")
             flat = flat * extent + each % extent
         element = self._read(flat, 1).reshape(self._spec.element_shape)
+        element.flags.writeable = False  # It is a copy, so a write would be lost.
         return element if element.ndim else element.item()
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -176,7 +176,7 @@ class Array(Storage):
         if not self._buffers[0].fill_bytes(element.tobytes()):
             one = allocate((1,), self.dtype, self._device, "aos")
             one._buffers[0].write(element)
-            array_kernels.fill(self, one)
+            array_kernels.fill(self._flat(), one)
 
     def _write(self, values: HostArray) -> None:
         self._buffers[0].write(values)
@@ -190,7 +190,7 @@ class Array(Storage):
             for target, origin in zip(self._buffers, source._buffers, strict=True):
                 target.copy_from(origin, offset * width)
         else:
-            array_kernels.copy(source, self, offset)
+            array_kernels.copy(source._flat(), self._flat(), offset)
 
     def _check_writable(self) -> None:
         if not all(self._writable):
@@ -256,6 +256,10 @@ class Array(Storage):
     def _reshaped(self, shape: tuple[int, ...]) -> "Array":
         return Array(self.dtype, shape, self._buffers[0], self._writable[0], self._device)
 
+    def _flat(self) -> "Array":
+        """The same elements along one axis."""
+        return self if len(self._shape) == 1 else self._reshaped((self.size,))
+
     def _as_scalars(self) -> "Array":
         """The same memory as one row of components. It must be interleaved."""
         buffer = self._only_buffer()
@@ -273,22 +277,27 @@ class Array(Storage):
     ) -> Any:
         """A DLPack capsule over this memory, with an element's components as the last axes.
 
-        It waits for the device, as later launches on the memory do, so any `stream` is safe. Only
-        with a `max_version` of (1, 0) or more can the capsule say that the array is read-only.
+        It waits for the device, as later launches on the memory do, so any `stream` is safe. A
+        read-only array needs a `max_version` of (1, 0) or more. With `copy=True` the capsule holds
+        a writable copy, which `dl_device` may ask to have on the host.
         """
-        buffer, place = self._only_buffer(), self.__dlpack_device__()
+        place = self.__dlpack_device__() if dl_device is None else tuple(dl_device)
+        source = self
         if copy:
-            raise BufferError("a Tack array exports its own memory: for a copy, export its .copy()")
-        if dl_device is not None and tuple(dl_device) != place:
+            host = resolve_device("cpu")
+            device = host if place == host._backend.dlpack_device else self._device
+            source = self._converted(self.dtype, device, "aos")
+        if place != source.__dlpack_device__():
             raise BufferError(
                 f"an array on {self._device} cannot be exported to DLPack device {dl_device}: "
                 "move it with .to_device() first"
             )
         return import_once("tack.runtime.dlpack.exporting").to_capsule(
-            buffer,
+            source._only_buffer(),
             self._host_shape,
             place,
-            is_writable=self._writable[0],
+            is_writable=source._writable[0],
+            is_copy=bool(copy),
             is_versioned=max_version is not None and max_version[0] >= 1,
         )
 
@@ -314,12 +323,8 @@ class Array(Storage):
 
     @called_by_numpy
     def sum(self) -> float:
-        """The sum. Floats add in their own precision, and integers wrap at 64 bits."""
-        type = array_kernels.sum_type(self.scalar_dtype)
-        total = 0.0 if type.is_float else 0
-        for part in self._reduce_buffers(array_kernels.total, type):
-            total = convert(total + part, type)
-        return float(total)
+        """The sum: an exact `int` for integers. Floats add pairwise, in their own precision."""
+        return reductions.total(self._runs(), self.scalar_dtype, self._scratch)
 
     @called_by_numpy
     def mean(self) -> float:
@@ -329,29 +334,21 @@ class Array(Storage):
     @called_by_numpy
     def min(self) -> float:
         """The least component: NaN if there is one, and -0.0 before 0.0."""
-        return self._extremum("min")
+        return reductions.extremum("min", self._runs(), self.scalar_dtype, self._scratch)
 
     @called_by_numpy
     def max(self) -> float:
         """The greatest component: NaN if there is one, and 0.0 before -0.0."""
-        return self._extremum("max")
+        return reductions.extremum("max", self._runs(), self.scalar_dtype, self._scratch)
 
-    def _extremum(self, op: str) -> float:
-        arguments = array_kernels.extremum_arguments(op, self.scalar_dtype, self.size)
-        parts = self._reduce_buffers(array_kernels.extremum, self.scalar_dtype, *arguments)
-        # The parts of an SoA array join as the kernel orders them: by NaN, value, and zero's sign.
-        sign = -1 if op == "min" else 1
-        return float(max(parts, key=lambda x: (x != x, sign * x, sign * math.copysign(1, x))))
+    def _runs(self) -> "list[Array]":
+        """Each buffer as one row of scalars."""
+        if len(self._shape) == 1 and not self._spec.element_shape:
+            return [self]
+        return [Array(b.dtype, (b.size,), b, False, self._device) for b in self._buffers]
 
-    def _reduce_buffers(self, kernel: Any, type: ScalarType, *arguments: int) -> list[Any]:
-        result, results = allocate((1,), type, self._device, "aos"), []
-        is_flat = len(self._shape) == 1 and not self._spec.element_shape
-        for buffer in self._buffers:
-            shape = (buffer.size,)
-            scalars = self if is_flat else Array(buffer.dtype, shape, buffer, False, self._device)
-            kernel(scalars, *arguments, result)
-            results.append(result._read(0, 1).item())
-        return results
+    def _scratch(self, size: int, element: DType) -> "Array":
+        return allocate((size,), element, self._device, "aos")
 
 
 class SoaArray(Array):

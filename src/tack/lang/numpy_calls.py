@@ -1,12 +1,27 @@
-"""Lets `numpy.sum(a)` and its kin reach an array's own reductions."""
+"""What `numpy.asarray(a)`, `numpy.sum(a)` and their kin get from an array."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from tack.runtime.buffers import HostArray
+
 Reduction = TypeVar("Reduction", bound=Callable[[Any], float])
 
 _ALWAYS_PASSED = ("axis", "dtype", "out")
+
+
+def handed_to_numpy(download: HostArray, dtype: Any, copy: bool | None) -> HostArray:
+    """The result of `__array__`, which is always a copy.
+
+    A caller that did not ask for one may take it for a view. Its writes would be lost, so it gets a
+    read-only array.
+    """
+    values = np.asarray(download, dtype)
+    values.flags.writeable = bool(copy)
+    return values
 
 
 def called_by_numpy(reduction: Reduction) -> Reduction:

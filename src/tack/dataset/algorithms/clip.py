@@ -6,9 +6,9 @@ then the centres that some cases need, then the crossings.
 
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
 from tack.algorithms.scan import exclusive_scan
-from tack.algorithms.sort import gather
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.views import Transform
 from tack.dataset.algorithms.cut_cells import CutCells
@@ -156,7 +156,7 @@ class _Points(Mapping):
     def ghost_marks(self, marks: Array) -> Operand:
         centres = full(self._offsets.size - 1, OF_ITS_CELL, u8, device=marks.device)
         crossed = stored(self._crossings.ghost_marks(marks), marks.device)
-        return concat([gather(marks, self._kept), centres, crossed])
+        return concat([take(marks, self._kept), centres, crossed])
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tack.algorithms.moves import put
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import scatter
 from tack.dataset.algorithms.forest import join, roots_of, singletons
 from tack.dataset.algorithms.subset import keep_cells
 from tack.dataset.arguments import check_dataset
@@ -36,7 +36,7 @@ def connected_components(data: DataSet, fields: Any = None) -> DataSet:
         every_point = arange(data.num_points, dtype=data.id_dtype, device=data.device)
         of_shown, of_points = _regions(keep_cells(data, shown, [], every_point))
         of_cells = full(data.num_cells, -1, of_shown.dtype, device=data.device)
-        scatter(of_shown, shown, of_cells)
+        put(of_shown, shown, of_cells)
     result.fields["region"] = Field(Constant(result), of_cells)
     result.fields["point_region"] = Field(H1(result), of_points)
     return result

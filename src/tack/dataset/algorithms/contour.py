@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_integer
@@ -73,7 +73,7 @@ def contour(
     whole = _joined(data, parts)
     ends, connectivity, weights = whole.ends, whole.connectivity, whole.weights
     if not merge_points:
-        ends, weights = gather(ends, connectivity), gather(weights, connectivity)
+        ends, weights = take(ends, connectivity), take(weights, connectivity)
         connectivity = stored(CountingArray(ends.size, dtype=connectivity.dtype), data.device)
     result = derive(
         data,
@@ -136,8 +136,8 @@ def _fused(found: Simplices, level: Level, width: int) -> _Contour:
     if (on_corners := flagged(is_on_corner)).size:
         firsts = first_occurrences(ends, on_corners)
         points, connectivity, survivors = weld_and_prune(firsts, connectivity, width)
-        ends, weights = gather(ends, points), gather(weights, points)
-        cells = gather(cells, survivors) if cells.size else cells
+        ends, weights = take(ends, points), take(weights, points)
+        cells = take(cells, survivors) if cells.size else cells
     return _Contour(ends, connectivity, cells, weights)
 
 

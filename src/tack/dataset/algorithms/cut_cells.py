@@ -3,9 +3,9 @@
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
 from tack.algorithms.scan import exclusive_scan
-from tack.algorithms.sort import gather
 from tack.arrays.generated import CountingArray
 from tack.dataset.algorithms.levels import CellArrays, Level
 from tack.dataset.cases.tables import (
@@ -51,7 +51,7 @@ class CutCells:
         self.starts = new_array(_KINDS * ids.size + 1, i64, data.device)
         _count(self)
         exclusive_scan(self.starts, self.starts, _KINDS * ids.size, total=False, close=True)
-        bounds = gather(self.starts, CountingArray(_KINDS + 1, 0, ids.size)).numpy().tolist()
+        bounds = take(self.starts, CountingArray(_KINDS + 1, 0, ids.size)).numpy().tolist()
         self._totals = [stop - start for start, stop in pairwise(bounds)]
 
     num_pieces = property(lambda self: self._totals[_PIECES])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.sort import gather
+from tack.algorithms.moves import take
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import CountingArray
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
@@ -100,7 +100,7 @@ def _grid_points(data: DataSet, source: StructuredTopology, kept: list[range]) -
         return image_points([len(k) for k in kept], origin, spacing, rows, data.dtype, device)
     if isinstance(points, CartesianProduct) and points.dims == source._dims:
         x, y, z = (
-            gather(ticks, stored(CountingArray(len(k), k.start, k.step), device))
+            take(ticks, stored(CountingArray(len(k), k.start, k.step), device))
             for ticks, k in zip((points.x, points.y, points.z), kept, strict=True)
         )
         return CartesianProduct(x, y, z, data.dtype, device)

@@ -4,8 +4,8 @@ import enum
 import math
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.parameters import as_real
 from tack.dataset.algorithms.sheets import area_vectors, check_not_solid, direction_of, edge_uses
 from tack.dataset.algorithms.subset import visible
@@ -61,7 +61,7 @@ def feature_edges(
         uses, cosine = edge_uses(data.topology), math.sin(math.radians(90 - angle))
         _classify(faces.sides, uses, area_vectors(data), cosine, *wanted, all_kinds)
         chosen = flagged(all_kinds)
-        kinds = gather(all_kinds, chosen)
+        kinds = take(all_kinds, chosen)
         ends = new_array(2 * chosen.size, data.id_dtype, data.device)
         _list_ends(FaceView(faces, chosen), ends)
     lines = uniform_topology(Line, ends, data.num_points)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any, NamedTuple
 
-from tack.algorithms.sort import gather
+from tack.algorithms.moves import take
 from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import width_of
 from tack.dataset.algorithms.field_types import WITHIN_CELLS, field_within_cells
@@ -44,7 +44,7 @@ def integrate(data: DataSet, fields: Any = None) -> Integrals:
 
     def counted(field: Field) -> list[Array]:
         of_cells = cell_means(data, field, dimension)
-        return [each if owned is None else gather(each, owned) for each in of_cells]
+        return [each if owned is None else take(each, owned) for each in of_cells]
 
     measure_unit = _power(data.unit, dimension)
     values: dict[Key, float | tuple[float, ...]] = {}

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.operands import Operand, dtype_of
 from tack.arrays.parameters import as_real
 from tack.dataset.algorithms.forest import join, roots_of
@@ -38,7 +38,7 @@ def merge_points(data: DataSet, tolerance: float = 0, fields: Any = None) -> Dat
     kept = _own_survivors(survivors)
     new_ids = new_array(data.num_points, data.id_dtype, data.device)
     _renumber(kept, survivors, new_ids)
-    topology = relinked(data.topology, gather(new_ids, data.topology.connectivity), kept.size)
+    topology = relinked(data.topology, take(new_ids, data.topology.connectivity), kept.size)
     return derive(data, topology, points=Take(kept), cells=Same(), fields=fields)
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.algorithms.stats import count_nonzero
 from tack.dataset.compaction import flagged, id_type_for
 from tack.dataset.shapes import TETRA, Shape
@@ -58,7 +58,7 @@ def outer_side_masks(topology: Topology) -> Array:
     while ids.size:
         used = min(_RETRY_SLOTS * ids.size, size, i32.highest)
         _retry(ids, sides, used, salt, slots, is_shared, survived, lost)
-        ids, salt = gather(ids, flagged(gather(lost, ids), ids.scalar_dtype)), salt + 1
+        ids, salt = take(ids, flagged(take(lost, ids), ids.scalar_dtype)), salt + 1
     for cells in topology._groups():
         _settle(cells, is_shared, survived)
     return survived

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.sort import gather
+from tack.algorithms.moves import take
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of
@@ -83,7 +83,7 @@ def moments_of(
     found = field_of(data, field)
     check_width(found.values, None, "statistics")
     values, owned = stored(found.values, data.device), owned_ids(data, found.space.on)
-    values = values if owned is None else gather(values, owned)
+    values = values if owned is None else take(values, owned)
     if not (n := values.size):
         return None
     low, high = values.min(), values.max()
@@ -91,7 +91,7 @@ def moments_of(
         factors: Operand = ConstantArray(1, n, device=data.device)
     else:
         factors = _weights(data, found, weights, dimension)
-        factors = factors if owned is None else gather(factors, owned)
+        factors = factors if owned is None else take(factors, owned)
         if not (factors.min() >= 0 and factors.max() < math.inf):
             raise ValueError(_BAD_WEIGHTS)
         if not factors.max():

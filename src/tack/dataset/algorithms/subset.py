@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.operands import Operand
 from tack.dataset.carry import Take, derive
 from tack.dataset.compaction import flagged, id_type_for, offsets_from
@@ -50,7 +50,7 @@ def keep_cells(data: DataSet, ids: Operand, fields: Any, points: Array | None = 
     elif isinstance(source, (PolygonalTopology, PolylineTopology)):
         topology = type(source)(offsets, connectivity, points.size)
     else:
-        topology = mixed_topology(gather(source.types, ids), offsets, connectivity, points.size)
+        topology = mixed_topology(take(source.types, ids), offsets, connectivity, points.size)
     return derive(
         data,
         topology,

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.views import ExtractComponent
 from tack.dataset.algorithms.extract_cells import set_of
 from tack.dataset.algorithms.ids import cell_ids
@@ -55,11 +55,11 @@ def extract_surface(data: DataSet, faces: Any = None, fields: Any = None) -> Dat
         return _from_sides(data, *_outer_sides(data), fields, is_outside=True)
 
     ids = (boundary_faces(data) if faces is None else set_of(data, "faces", faces)).ids
-    cells, sides = (gather(ExtractComponent(topology.faces().sides, k), ids) for k in (0, 1))
+    cells, sides = (take(ExtractComponent(topology.faces().sides, k), ids) for k in (0, 1))
     surface = _from_sides(data, cells, sides, fields, is_outside=False)
     for name, field in on_faces:
         space = Values(surface, "cells")
-        surface.fields[name, space] = Field(space, gather(field.values, ids), field.unit)
+        surface.fields[name, space] = Field(space, take(field.values, ids), field.unit)
     return surface
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.dataset.algorithms.forest import join, roots_of, singletons
 from tack.dataset.algorithms.sheets import area_vectors, check_not_solid, direction_of, edge_uses
 from tack.dataset.carry import Same, Take, derive
@@ -38,7 +38,7 @@ def surface_normals(
         raise ValueError(f"weights must be None or 'area', not {weights!r}")
     topology, corners = data.topology, None
     if consistent and (places := _rewound_corners(topology)) is not None:
-        topology = relinked(topology, gather(topology.connectivity, places), data.num_points)
+        topology = relinked(topology, take(topology.connectivity, places), data.num_points)
         corners = Take(places)
     result = derive(data, topology, points=Same(), cells=Same(), corners=corners, fields=fields)
     of_cells = area_vectors(result)

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.moves import put, take
 from tack.algorithms.operands import new_array
 from tack.algorithms.segments import segment_ids
-from tack.algorithms.sort import argsort, gather, scatter
+from tack.algorithms.sort import argsort
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, dtype_of
 from tack.dataset.algorithms.ear_clipping import clip_ears
@@ -129,13 +130,13 @@ def _divide_in_order(data: DataSet, order: Array) -> tuple[Topology, Operand]:
     """As if the points were numbered in this order."""
     count, order = data.num_points, order.astype(data.id_dtype)
     ranks = new_array(count, order.dtype, data.device)
-    scatter(CountingArray(count, dtype=data.id_dtype), order, ranks)
-    cells = relinked(data.topology, gather(ranks, data.topology.connectivity), count)
+    put(CountingArray(count, dtype=data.id_dtype), order, ranks)
+    cells = relinked(data.topology, take(ranks, data.topology.connectivity), count)
     space, positions = data.geometry.space, data.geometry.values
-    positions = gather(positions, order) if space.on == "points" else positions
+    positions = take(positions, order) if space.on == "points" else positions
     topology, starts = _divide_cells(DataSet(cells, Field(space._like(cells), positions)))
     links = topology.connectivity
-    return relinked(topology, gather(order.astype(dtype_of(links)), links), count), starts
+    return relinked(topology, take(order.astype(dtype_of(links)), links), count), starts
 
 
 def _divide_cells(data: DataSet) -> tuple[Topology, Operand]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tack.algorithms.operands import new_array
-from tack.arrays.operands import Operand, element_of
+from tack.arrays.operands import Operand, element_of, flat
 from tack.arrays.parameters import as_integer, as_real
 from tack.dataset.arguments import check_dataset, positions_of
 from tack.dataset.dataset import DataSet, host_positions
@@ -124,7 +124,7 @@ def relative_positions(data: DataSet, points: Any) -> Array:
         given, shift = positions_of(points), np.array(points.origin) - origin
     else:
         check_on(data.device, points, "the points")
-        given, shift = points, np.zeros(3)
+        given, shift = flat(points), np.zeros(3)
     scalar, shape = parts_of(element_of(given))
     if shape != (3,):
         raise TypeError(f"points are 3-vectors, such as tack.vec3(), not {element_of(given)!r}")

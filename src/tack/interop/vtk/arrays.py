@@ -51,7 +51,7 @@ def array_to_vtk(array: Array, n_components: int | None = None, name: str | None
         raise RuntimeError(
             f"sharing the memory of {array.device} {_NO_DEVICE_MEMORY}: use .to_device('cpu')"
         )
-    return vtk_array_over(np.from_dlpack(array).reshape(-1, width), name)
+    return vtk_array_over(host_view(array).reshape(-1, width), name)
 
 
 def init_level_zero() -> Device:
@@ -82,6 +82,12 @@ def _width_of(array: Array, n_components: int | None) -> int:
 
 def is_host(device: Device) -> bool:
     return device._backend.memory_domain == HOST_MEMORY
+
+
+def host_view(array: Array) -> HostArray:
+    """A NumPy view of a host array, also of a read-only one, which NumPy before 2.1 cannot take."""
+    alias = Array(array.dtype, array.shape, array._only_buffer(), True, array.device)
+    return np.from_dlpack(alias)
 
 
 def _is_plain(vtk_array: Any) -> bool:

@@ -13,7 +13,7 @@ from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.shapes import PIXEL, SHAPES
 from tack.dataset.topology import StructuredTopology
 from tack.interop.vtk import names
-from tack.interop.vtk.arrays import is_host, vtk_array_over
+from tack.interop.vtk.arrays import host_view, is_host, vtk_array_over
 from tack.interop.vtk.library import core, model, numpy_support
 from tack.interop.vtk.partitions import collection_of, partitioned_of
 from tack.lang.ndarray import Array
@@ -66,7 +66,7 @@ class Exporter:
 
     def _host(self, values: Operand) -> HostArray:
         if self._shares and isinstance(values, Array) and values.layout == "aos":
-            return np.from_dlpack(values)
+            return host_view(values)
         return to_host(values)
 
     # --- Points and cells ---

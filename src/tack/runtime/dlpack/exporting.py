@@ -8,6 +8,7 @@ from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.cpython import add_reference, python_function
 from tack.runtime.dlpack.structures import (
     CODE_AND_BITS,
+    IS_COPIED,
     LEGACY,
     READ_ONLY,
     VERSION,
@@ -28,9 +29,15 @@ def to_capsule(
     device: tuple[int, int],
     *,
     is_writable: bool,
+    is_copy: bool,
     is_versioned: bool,
 ) -> object:
     """The buffer lives until the consumer calls the deleter, or the capsule dies unconsumed."""
+    if not (is_writable or is_versioned):
+        raise BufferError(
+            "the array is read-only, which a DLPack capsule before version 1.0 cannot say: "
+            "export its .copy(), or ask for max_version=(1, 0)"
+        )
     delete_legacy, delete_versioned, destroy_capsule = _deleters()
     buffer.share()
 
@@ -38,7 +45,7 @@ def to_capsule(
     managed = flavor.structure(deleter=delete_versioned if is_versioned else delete_legacy)
     if isinstance(managed, ManagedVersioned):
         managed.major, managed.minor = VERSION
-        managed.flags = 0 if is_writable else READ_ONLY
+        managed.flags = (0 if is_writable else READ_ONLY) | (IS_COPIED if is_copy else 0)
     tensor, row = managed.tensor, ctypes.c_int64 * len(shape)
     tensor.data = buffer.exported_address if buffer.size else None
     tensor.device_type, tensor.device_id = device

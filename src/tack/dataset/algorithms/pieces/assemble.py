@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.operands import Operand
 from tack.communication.sorting import stable_order
 from tack.dataset.algorithms.pieces.model import Column, Model
@@ -66,10 +66,10 @@ def assemble(
         if extends_first:
             kept[on] = flagged(negated(copies[on]), i64)
         else:
-            kept[on] = gather(order, flagged(negated(gather(copies[on], order)), i64))
+            kept[on] = take(order, flagged(negated(take(copies[on], order)), i64))
 
     repeated, positions = flagged(copies["points"], i64), joined(POSITIONS, vec3(model.dtype))
-    box = fit(parcels, model, repeated, gather(survivors["points"], repeated), kept)
+    box = fit(parcels, model, repeated, take(survivors["points"], repeated), kept)
     if box is not None:
         kept = {"points": box.points, "cells": box.cells}
     if box is None or any(column.on == "corners" for column in model.columns):
@@ -78,22 +78,22 @@ def assemble(
         offsets, kept["corners"] = corners_of(starts, sizes, kept["cells"], model.id_dtype)
     if box is None:
         links = _connectivity(parcels, kept, survivors["points"], model)
-        types = gather(joined(TYPES, u8), kept["cells"])
+        types = take(joined(TYPES, u8), kept["cells"])
         topology = _topology(model, types, offsets, links, kept["points"].size)
-        result = DataSet(topology, gather(positions, kept["points"]))
+        result = DataSet(topology, take(positions, kept["points"]))
     else:
         result = DataSet(box.topology, box.positions(positions, model))
 
     for column, element in model.columns.items():
-        values = gather(joined(column, element), kept[column.on])
+        values = take(joined(column, element), kept[column.on])
         if column.role == "set":
             result.sets[column.name] = Set.from_flags(result, column.on, values)
         else:
             kind, arguments = column.space
             space = kind(result, *arguments)
             result.fields[column.name, space] = Field(space, values, model.units[column])
-    result.ghosts = ghosts_with(**{on: gather(marks[on], kept[on]) for on in ids}, layer=True)
-    result.global_ids = GlobalIds(**{on: gather(ids[on], kept[on]) for on in ids})
+    result.ghosts = ghosts_with(**{on: take(marks[on], kept[on]) for on in ids}, layer=True)
+    result.global_ids = GlobalIds(**{on: take(ids[on], kept[on]) for on in ids})
     result.global_ids._names = model.id_names
     return model.describe(result)
 
@@ -112,7 +112,7 @@ def _connectivity(
     for parcel, first_point, first_corner in zip(parcels, *starts, strict=False):
         own = parcel.columns[CONNECTIVITY]
         _relink(own, first_point, first_corner, survivors, new_ids, links)
-    return gather(links, kept["corners"])
+    return take(links, kept["corners"])
 
 
 def _topology(model: Model, types: Array, offsets: Operand, links: Array, count: int) -> Topology:

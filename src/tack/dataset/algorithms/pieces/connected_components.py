@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.sort import gather, scatter
+from tack.algorithms.moves import put, take
 from tack.communication.delivery import Message
 from tack.communication.sorting import stable_order
 from tack.dataset.algorithms.connected_components import connected_components as of_dataset
@@ -41,7 +41,7 @@ def connected_components(data: PartitionedDataSet, fields: Any = None) -> Partit
 
     def regions_at(gid: int, points: HostArray) -> HostArray:
         regions = results[gid].fields["point_region"].values
-        return gather(regions, array(points, i64, device=regions.device)).numpy().astype(np.int64)
+        return take(regions, array(points, i64, device=regions.device)).numpy().astype(np.int64)
 
     def write(gid: int) -> dict[int, Message]:
         others = (each for each in shared.sends[gid].items() if each[0] != gid)
@@ -64,7 +64,7 @@ def connected_components(data: PartitionedDataSet, fields: Any = None) -> Partit
         for other, message in theirs[gid].items():
             is_used = message["regions"] >= 0
             found = array(numbers[other][message["regions"][is_used]], regions.dtype, device=device)
-            scatter(found, array(shared.receives[gid][other][is_used], i64, device=device), regions)
+            put(found, array(shared.receives[gid][other][is_used], i64, device=device), regions)
         return result
 
     theirs = group.deliver(write)
@@ -82,7 +82,7 @@ def _lowest_cells(piece: DataSet, ids: Array) -> HostArray:
     order = stable_order(ids)
     ranks = full(int(regions.max()) + 1, ids.size, order.dtype, device=piece.device)
     _find_lowest(regions, order, ranks)
-    return gather(ids, gather(order, ranks)).numpy()
+    return take(ids, take(order, ranks)).numpy()
 
 
 def _numbers(every: dict[int, _Regions]) -> dict[int, HostArray]:

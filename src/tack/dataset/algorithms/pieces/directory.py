@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.communication.columns import joined
 from tack.communication.delivery import Message
 from tack.communication.indices import run_of
@@ -75,8 +75,8 @@ class Directory:
                 return {}
             ids, places = entries[gid]
             order = stable_order(ids).astype(i64)
-            ids = gather(ids, order)
-            places = order if places is None else gather(places.astype(i64), order)
+            ids = take(ids, order)
+            places = order if places is None else take(places.astype(i64), order)
             return {
                 to: {"ids": run_of(ids, start, count), "places": run_of(places, start, count)}
                 for to, start, count in shares(ids, self._splitters)
@@ -100,7 +100,7 @@ def _range_of(ids: Array) -> list[int]:
 
 def _sorted(table: Message) -> Message:
     order = stable_order(table["ids"])
-    return {name: gather(column, order) for name, column in table.items()}
+    return {name: take(column, order) for name, column in table.items()}
 
 
 def _grouped(rows: HostArray, column: int) -> Iterator[tuple[int, HostArray]]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.moves import put, take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather, scatter
 from tack.arrays.grids import UniformCoordinates
 from tack.communication.delivery import Message
 from tack.communication.plan import Plan
@@ -142,7 +142,7 @@ def _with_copies(piece: DataSet, flags: Array, *, layer: bool) -> DataSet:
 
 def flags_at(places: HostArray, piece: DataSet, on: str = "points") -> Array:
     flags, device = zeros(piece.topology._count(on), u8, device=piece.device), piece.device
-    scatter(ones(len(places), u8, device=device), array(places, i64, device=device), flags)
+    put(ones(len(places), u8, device=device), array(places, i64, device=device), flags)
     return flags
 
 
@@ -187,25 +187,25 @@ def _originals(
         if gid not in group.pieces:
             return {}
         places = flagged(claims[gid], i64)
-        claimed, offers = gather(positions[gid], places), {}
+        claimed, offers = take(positions[gid], places), {}
         for other, box in near.around(gid, 2 * reach).items():
             chosen = flagged(within(claimed, on_device(box, group.pieces[gid])), i64)
-            offers[other] = {"positions": gather(claimed, chosen), "places": gather(places, chosen)}
+            offers[other] = {"positions": take(claimed, chosen), "places": take(places, chosen)}
         return {**offers, gid: {"positions": claimed, "places": places}}
 
     def find(gid: int, piece: DataSet) -> dict[int, Any]:
         rest = flagged(negated(claims[gid]), i64)
-        own = {"positions": gather(positions[gid], rest), "places": rest}
+        own = {"positions": take(positions[gid], rest), "places": rest}
         sources, parts = [*offered[gid], gid], [*offered[gid].values(), own]
         everything, places = (concat([part[name] for part in parts]) for name in own)
         firsts = lowest_coincident(everything, reach, piece.device)
         is_copy = new_array(firsts.size, u8, piece.device)
         _flag_copies(firsts, is_copy)
         copies = flagged(is_copy, i64)
-        pair = copies, gather(firsts, copies)
+        pair = copies, take(firsts, copies)
         ends = np.cumsum([part["places"].size for part in parts])
         part, origin = (ends.searchsorted(each.numpy(), "right") for each in pair)
-        rows = np.stack([gather(places, each).numpy() for each in pair], axis=1)
+        rows = np.stack([take(places, each).numpy() for each in pair], axis=1)
         is_ours = np.take(sources, part) == gid if merges_claims else part == len(parts) - 1
         rows, origins = rows[is_ours], np.take(sources, origin[is_ours])
         return {source: rows[origins == source] for source in np.unique(origins).tolist()}
@@ -241,7 +241,7 @@ def _number(group: Group, on: str, originals: Indices) -> tuple[dict[int, Array]
 
     def number(gid: int, piece: DataSet) -> Array:
         ids, start = full(copies[gid].size, -1, i64, device=piece.device), starts[gid]
-        scatter(arange(start, start + counts[gid], dtype=i64, device=piece.device), owned[gid], ids)
+        put(arange(start, start + counts[gid], dtype=i64, device=piece.device), owned[gid], ids)
         return ids
 
     ids, plan = group.each(number), Plan(group.blocks, sends, receives)

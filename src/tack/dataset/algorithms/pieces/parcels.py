@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import Any
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.operands import Operand
 from tack.communication.delivery import Message
 from tack.dataset.algorithms.pieces.global_ids import ids_of
@@ -85,13 +85,13 @@ class Parcel:
     def copy_of(self, cells: Array) -> "Parcel":
         """Some of the cells and their points, all marked as duplicates."""
         _, corners = corners_of(self._offsets, self.columns[SIZES], cells, i64)
-        connectivity = gather(self.columns[CONNECTIVITY], corners)
+        connectivity = take(self.columns[CONNECTIVITY], corners)
         points = renumber_points(self.count("points"), connectivity)
         kept = {"points": points, "cells": cells, "corners": corners}
         columns: dict[Column, Operand] = {CONNECTIVITY: connectivity}
         for column, values in self.columns.items():
             if column != CONNECTIVITY:
-                taken = gather(values, kept[column.on])
+                taken = take(values, kept[column.on])
                 is_mark = column.role == "mark"
                 columns[column] = (
                     with_bit(taken, ones(taken.size, u8, device=self.device)) if is_mark else taken
@@ -103,9 +103,9 @@ def corners_of(
     offsets: Array, sizes: Operand, cells: Array, type: ScalarType
 ) -> tuple[Array, Array]:
     """The offsets that these cells have by themselves, and the places of their corners."""
-    new_offsets, total = offsets_from(gather(sizes, cells), type)
+    new_offsets, total = offsets_from(take(sizes, cells), type)
     corners = new_array(total, i64, cells.device)
-    list_corners(gather(offsets, cells), new_offsets, corners)
+    list_corners(take(offsets, cells), new_offsets, corners)
     return new_offsets, corners
 
 

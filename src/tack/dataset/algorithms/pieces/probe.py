@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather
 from tack.arrays.operands import element_of
 from tack.communication.routing import Routing
 from tack.dataset.algorithms.pieces.assemble import assemble
@@ -92,8 +92,8 @@ def _scores(piece: DataSet, positions: Array, *, has_ids: bool) -> HostArray:
     cells = locate(locator_for(piece, None), positions).cells
     is_found, gaps = cells.numpy() >= 0, new_array(cells.size, piece.dtype, piece.device)
     _measure_gaps(Inverter(cell_views_by_id(piece), piece.topology.types), positions, cells, gaps)
-    is_own = gather(without_bits(piece, "cells", DUPLICATE), cells).numpy()
-    ids = gather(ids_of(piece, "cells"), cells).numpy().clip(max=2**50) if has_ids else 0
+    is_own = take(without_bits(piece, "cells", DUPLICATE), cells).numpy()
+    ids = take(ids_of(piece, "cells"), cells).numpy().clip(max=2**50) if has_ids else 0
     gap = np.fmin(gaps.numpy().astype(np.float64), 0.5)
     return is_found * np.where(gap > 0, 1 - gap + is_own * 2.0**-50, _INSIDE - 2.0 * ids + is_own)
 

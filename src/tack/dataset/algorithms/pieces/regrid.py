@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.sort import gather
+from tack.algorithms.moves import take
 from tack.arrays.grids import CartesianProduct
 from tack.arrays.operands import Operand
 from tack.dataset.algorithms.pieces.boxes import index_box, indices_of
@@ -41,11 +41,11 @@ class Fit(NamedTuple):
         ):
             start = (self.lower + first.window).tolist()
             return image_window(first.frame, start, dims, model.dtype, device)
-        positions = gather(of_parcels, self.points)
+        positions = take(of_parcels, self.points)
         if not all(grid.is_rectilinear for grid in self.grids):
             return positions
         x, y, z = (
-            gather(positions, array(np.arange(count) * stride, i64, device=device)).numpy()[:, k]
+            take(positions, array(np.arange(count) * stride, i64, device=device)).numpy()[:, k]
             for k, (count, stride) in enumerate(zip(dims, np.cumprod([1, *dims[:2]]), strict=True))
         )
         return CartesianProduct(x, y, z, model.dtype, device)
@@ -93,7 +93,7 @@ def _shifts(
     dims = np.array([grid.dims for grid in grids])
 
     def locate(points: Array) -> tuple[HostArray, HostArray]:
-        parcel, ids = ends.searchsorted(points.numpy(), "right"), gather(everything, points).numpy()
+        parcel, ids = ends.searchsorted(points.numpy(), "right"), take(everything, points).numpy()
         nx, ny, _ = dims[parcel].T
         return parcel, np.stack([ids % nx, ids // nx % ny, ids // (nx * ny)], axis=1)
 

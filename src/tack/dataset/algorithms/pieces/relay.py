@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.moves import put, take
 from tack.algorithms.operands import new_array
-from tack.algorithms.sort import gather, scatter
 from tack.communication.delivery import Message
 from tack.communication.failures import check_ranks_agree
 from tack.communication.routing import Routing
@@ -161,7 +161,7 @@ class Relay:
 
         def pack(gid: int) -> dict[str, Array]:
             ids, device = moving[gid], moving[gid].device
-            state = {name: gather(getattr(particles[gid], name), ids) for name in _STATE}
+            state = {name: take(getattr(particles[gid], name), ids) for name in _STATE}
             state["is_backward"] = array(ids.numpy() >= particles[gid].forward, u8, device=device)
             return {**state, "particles": ids, "origins": full(ids.size, gid, i64, device=device)}
 
@@ -180,9 +180,9 @@ class Relay:
             held = flagged(flags, i64)
             for name, values in answers[gid].items():
                 target = getattr(particles[gid], name)
-                scatter(gather(values, held), gather(moving[gid], held), target)
+                put(take(values, held), take(moving[gid], held), target)
             _sort_out(moving[gid], particles[gid].status, flags)
-            return gather(moving[gid], flagged(flags, i64))
+            return take(moving[gid], flagged(flags, i64))
 
         states = self.for_guests(pack)
         positions = {gid: state["positions"].numpy() for gid, state in states.items()}
@@ -207,25 +207,25 @@ def _advance(tracer: Tracer, state: dict[str, Array], *, records: bool) -> dict[
 
     def start() -> Particles:
         particles = Particles(tracer, state["positions"])
-        vars(particles).update({name: gather(state[name], order) for name in _STATE})
+        vars(particles).update({name: take(state[name], order) for name in _STATE})
         particles.forward = order.size - int(is_backward.sum())
         return particles
 
     particles, paths = start(), {}
     move(tracer, particles, _Legs.empty(particles))
     if records:
-        legs = _Legs(gather(state["steps"], order), particles)
+        legs = _Legs(take(state["steps"], order), particles)
         move(tracer, start(), legs)
         steps, numbers = (new_array(legs.times.size, x, order.device) for x in (i32, i64))
         _label_points(legs, order, steps, numbers)
         points = {"steps": steps, "positions": legs.positions, "times": legs.times}
-        points["particles"] = gather(state["particles"], numbers)
-        origins = gather(state["origins"], numbers).numpy()
+        points["particles"] = take(state["particles"], numbers)
+        origins = take(state["origins"], numbers).numpy()
         for origin in np.unique(origins).tolist():
             chosen = array(np.flatnonzero(origins == origin), i64, device=order.device)
-            paths[origin] = {name: gather(values, chosen) for name, values in points.items()}
+            paths[origin] = {name: take(values, chosen) for name, values in points.items()}
     for name in _STATE:
-        scatter(getattr(particles, name), order, state[name])
+        put(getattr(particles, name), order, state[name])
     return paths
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.algorithms.sort import gather
+from tack.algorithms.moves import take
 from tack.communication.failures import check_ranks_agree
 from tack.communication.plan import Plan
 from tack.dataset.algorithms.pieces.directory import Directory, Entries
@@ -86,7 +86,7 @@ def _check_marked(piece: DataSet) -> None:
 def _plan(group: Group, on: str) -> Plan:
     def entries(piece: DataSet, flags: Array) -> Entries:
         places = flagged(flags, i64)
-        return Entries(gather(ids_of(piece, on), places), places)
+        return Entries(take(ids_of(piece, on), places), places)
 
     owned = group.each(lambda _, piece: without_bits(piece, on, DUPLICATE))
     directory = Directory(group, group.each(lambda gid, piece: entries(piece, owned[gid])))
