@@ -1,5 +1,7 @@
 """The private intrinsics behind the GPU's sort and histogram, and its reductions of many groups."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from algorithm_support import around, assert_same, random_values
@@ -94,7 +96,7 @@ def summarize(x, n, out):
 
 
 class GroupedAsOnAGpu(CpuBackend):
-    reduction_group_size = 256
+    target = replace(CpuBackend.target, reduction_group_size=256)
 
     def __init__(self):
         super().__init__()

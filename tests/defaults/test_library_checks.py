@@ -96,6 +96,44 @@ def test_a_topology_checks_tack_arrays(types, offsets, ids, message):
         td.UnstructuredTopology(*arrays, num_points=3, id_dtype=tack.i32)
 
 
+def strip_of_triangles(count):
+    ids = (np.arange(count)[:, None] + np.arange(3)).ravel()
+    return {"types": np.full(count, 5), "offsets": np.arange(count + 1) * 3, "connectivity": ids}
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "message"),
+    [
+        ("types", 7, 9, "cell 7 is a Quad"),
+        ("types", 7, -3, "cell type -3"),
+        ("offsets", 7, 20, "cell 6 is a Triangle"),
+        ("offsets", 0, -1, "must run from 0"),
+        ("connectivity", 7, 2**32, "point id 4294967296"),
+    ],
+)
+def test_a_large_topology_is_checked_on_its_device(name, place, value, message):
+    def build(parts):
+        arrays = {key: tack.array(each) for key, each in parts.items()}
+        return td.UnstructuredTopology(**arrays, num_points=30_002, id_dtype=tack.i32)
+
+    parts = strip_of_triangles(30_000)
+    parts["types"][-1] = td.shapes.POLYGON
+    assert len(build(parts).shapes) == 2
+    parts[name][place] = value
+    with pytest.raises(ValueError, match=message):
+        build(parts)
+
+
+def test_a_point_id_that_changes_afterwards_is_caught_where_it_is_used():
+    ids = tack.array([0, 1, 2])
+    data = td.DataSet(td.UnstructuredTopology([5], [0, 3], ids), np.eye(3))
+    tack.copyto(ids, [0, 1, 2**30])
+    with pytest.raises(IndexError, match=r"index 1073741824 is outside \[0, 3\)"):
+        td.cell_centers(data).values.numpy()
+    with pytest.raises(ValueError, match="cell 0 has the point id 1073741824"):
+        data.topology.validate()
+
+
 def test_chains_check_implicit_arrays():
     with pytest.raises(ValueError, match="point id 3"):
         td.PolygonalTopology(CountingArray(2, 0, 4), CountingArray(4), num_points=3)

@@ -45,7 +45,7 @@ def count_in_bins(
     binned = _Binned(values, bins, low, high, estimate_type, edges)
     if bins <= _PRIVATE_BINS and backend.supports_shared_atomics:
         _count_in_workgroups(binned, n, min(-(-n // TILE), _MOST_GROUPS), counts)
-    elif bins <= _PRIVATE_BINS and not backend.supports_workgroups:
+    elif bins <= _PRIVATE_BINS and not backend.target.is_gpu:
         _count_in_chunks(binned, n, counts)
     else:
         _count_directly(binned, n, counts)

@@ -58,7 +58,7 @@ def radix_sort(
         tiling = _Tiling(n, per_lane * LANES)
         count, move = _count_in_workgroups, _move_in_workgroups
     else:
-        tiling = _Tiling(n, _GPU_CHUNK if backend.supports_workgroups else _CPU_CHUNK)
+        tiling = _Tiling(n, _GPU_CHUNK if backend.target.is_gpu else _CPU_CHUNK)
         count, move = _count_in_chunks, _move_in_chunks
     count_type = index_type_for(n)
     starts = new_array(_DIGITS * tiling.tiles, count_type, device)

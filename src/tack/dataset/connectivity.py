@@ -107,10 +107,7 @@ class Connectivity:
 def shapes_of(types: Operand, device: Device) -> tuple[type[Shape], ...]:
     seen = new_array(256, u8, device)
     _mark_types(types, seen)
-    numbers = seen.numpy().nonzero()[0].tolist()
-    if 0 in numbers or 255 in numbers:  # No shape has either, and each may stand for one beyond.
-        numbers = [int(types.min() if 0 in numbers else types.max())]
-    return shapes_numbered(numbers)
+    return shapes_numbered(seen.numpy().nonzero()[0].tolist())
 
 
 def shapes_numbered(numbers: list[int]) -> tuple[type[Shape], ...]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tack.arrays.generated import ConstantArray
-from tack.arrays.operands import Operand, element_of, flat, home_of
+from tack.arrays.operands import Operand, dtype_of, element_of, flat, home_of
 from tack.arrays.parameters import as_count, as_integer, as_scalar_type
 from tack.dataset.cells import Cells, GridCells
 from tack.dataset.compaction import id_type_for
@@ -22,6 +22,7 @@ from tack.dataset.validation import (
     check_cells,
     check_device_cells,
     check_offset_count,
+    check_point_ids,
     host_integers,
 )
 from tack.ir.types import ScalarType, i32, i64, u8
@@ -54,9 +55,8 @@ class Topology(Connectivity):
 
     def validate(self) -> Self:
         """This topology, or a `ValueError` for bad offsets, ids, types or counts of corners."""
-        check_device_cells(
-            self.types, self.offsets, self.connectivity, self.num_points, self.device
-        )
+        ids = self.connectivity.numpy()
+        check_cells(self.types.numpy(), self.offsets.numpy(), ids, self.num_points)
         return self
 
     def _count(self, on: str) -> int:
@@ -324,6 +324,9 @@ def _define_cells(
         topology.shapes = (only_shape,) if count else ()
     if isinstance(types, Operand) and isinstance(offsets, Operand) and isinstance(ids, Operand):
         topology.shapes = check_device_cells(types, offsets, ids, num_points, device)
+        is_narrowed = dtype_of(ids).bits > id_type.bits  # A bad id could wrap into a good one.
+        if is_narrowed and ids.size and not 0 <= ids.min() <= ids.max() < num_points:
+            check_point_ids(offsets.numpy(), ids.numpy(), num_points)
     else:
         numbers = np.full(count, only_shape.ID) if only_shape else np.asarray(types)
         topology.shapes = check_cells(numbers, np.asarray(offsets), np.asarray(ids), num_points)

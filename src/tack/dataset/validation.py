@@ -4,14 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.connectivity import shapes_numbered, shapes_of
 from tack.dataset.shapes import Shape
+from tack.frontend.intrinsics import select
 from tack.ir.types import i64
+from tack.lang.constant import constant
 from tack.lang.host_data import unmasked
 from tack.lang.kernel import kernel
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
+
+_FEW_IDS = 2**16  # The host checks so many, whole, in about the time of a few launches.
+_EVERY_TYPE = constant(-1)
+_MOST = constant(i64.highest, i64)
 
 
 def host_integers(values: Any, name: str) -> HostArray:
@@ -44,36 +51,54 @@ def check_cells(
 def check_device_cells(
     types: Operand, offsets: Operand, connectivity: Operand, num_points: int, device: Device
 ) -> tuple[type[Shape], ...]:
-    """As `check_cells`, but the arrays leave their device only if something is wrong with them."""
-    check_offset_count(offsets.size, types.size)
+    """As `check_cells`. The arrays of a large mesh leave their device only if they are wrong.
+
+    Its point ids are left to the kernels, which must check each one that they use in any case,
+    since the arrays are shared and can change. Another pass would add a fifth to a filter's time.
+    """
     with device:
+        if connectivity.size > _FEW_IDS and types.size:
+            shapes = _shapes_that_fit(types, offsets, connectivity.size, device)
+            if shapes is not None:
+                return shapes
+        return check_cells(types.numpy(), offsets.numpy(), connectivity.numpy(), num_points)
+
+
+def _shapes_that_fit(
+    types: Operand, offsets: Operand, num_ids: int, device: Device
+) -> tuple[type[Shape], ...] | None:
+    """The shapes that occur, or None if the offsets do not suit them."""
+    found = new_array(6, i64, device)
+    _survey(types, offsets, _EVERY_TYPE, found)
+    first, last, lowest_type, highest_type, fewest, most = found.numpy().tolist()
+    shapes = shapes_numbered(sorted({lowest_type, highest_type}))
+    if len(shapes) > 1:
         shapes = shapes_of(types, device)
-        faults = _count_outside(offsets, connectivity, num_points)
-        for shape in shapes:
-            fewest = shape.NUM_POINTS if shape.IS_REFERENCE else shape.DIMENSION + 1
-            faults += _count_bad_sizes(types, offsets, int(shape.ID), fewest, shape.IS_REFERENCE)
-        if faults:
-            check_cells(types.numpy(), offsets.numpy(), connectivity.numpy(), num_points)
-    return shapes
+    for shape in shapes:
+        if len(shapes) > 1:
+            _survey(types, offsets, int(shape.ID), found)
+            fewest, most = found.numpy().tolist()[-2:]
+        if shape.IS_REFERENCE and not fewest == most == shape.NUM_POINTS:
+            return None
+        if fewest <= shape.DIMENSION or most > num_ids:
+            return None
+    return shapes if (first, last) == (0, num_ids) else None
 
 
 @kernel
-def _count_outside(offsets: Any, connectivity: Any, num_points: Any) -> int:
-    """Ids outside the points, and offsets that do not start and end with the connectivity."""
-    count = i64(offsets[0] != 0 or i64(offsets[offsets.size - 1]) != connectivity.size)
-    for k in range(connectivity.size):
-        count += 0 if 0 <= i64(connectivity[k]) < num_points else 1
-    return count  # type: ignore[no-any-return]
-
-
-@kernel
-def _count_bad_sizes(types: Any, offsets: Any, number: Any, fewest: Any, is_exact: Any) -> int:
-    count = i64(0)
+def _survey(types: Any, offsets: Any, number: Any, found: Any) -> None:
+    """The offsets' ends, the range of the types, and that of the sizes of one type's cells."""
+    lowest, highest = types[0], types[0]
+    fewest, most = i64(_MOST), i64(0)
     for c in range(types.size):
-        start, stop = i64(offsets[c]), i64(offsets[c + 1])
-        is_wrong = stop < start or stop - start < fewest or (is_exact and stop - start > fewest)
-        count += 1 if is_wrong and i64(types[c]) == number else 0
-    return count  # type: ignore[no-any-return]
+        type, size = types[c], i64(offsets[c + 1]) - i64(offsets[c])
+        lowest = min(lowest, type)
+        highest = max(highest, type)
+        is_asked = (number == _EVERY_TYPE) | (i64(type) == number)
+        fewest = min(fewest, select(is_asked, size, _MOST))
+        most = max(most, select(is_asked, size, 0))
+    found[0], found[1] = offsets[0], offsets[types.size]
+    found[2], found[3], found[4], found[5] = lowest, highest, fewest, most
 
 
 def shapes_in(types: HostArray) -> tuple[type[Shape], ...]:

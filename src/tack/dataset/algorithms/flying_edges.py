@@ -47,7 +47,7 @@ def flying_edges(
     # Each column's crossings along x, y and z, then each column's triangles, then their total.
     starts = new_array(4 * columns + 1, i64, device)
     has_nan = zeros(1, i32, device=device)
-    is_gpu = backend_for(device).supports_workgroups
+    is_gpu = backend_for(device).target.is_gpu
     (_find_sides_by_word if is_gpu else _find_sides_by_row)(grid, level, has_nan)
     _count(grid, table, starts)
     total = exclusive_scan(starts, starts, 4 * columns, close=True)

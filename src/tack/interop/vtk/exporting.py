@@ -12,6 +12,7 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.shapes import PIXEL, SHAPES
 from tack.dataset.topology import StructuredTopology
+from tack.dataset.validation import check_cells, check_point_ids
 from tack.interop.vtk import names
 from tack.interop.vtk.arrays import host_view, is_host, vtk_array_over
 from tack.interop.vtk.library import core, model, numpy_support
@@ -113,13 +114,17 @@ class Exporter:
         return points
 
     def _cells(self) -> tuple[HostArray, HostArray, HostArray]:
+        """They are checked, since a shared array can have changed, and VTK trusts what it gets."""
         topology = self._data.topology
         ids = self._host(topology.connectivity)
         if len(topology.shapes) > 1 or not topology.reference_cells:
-            types = self._host(topology.types).astype(np.uint8, copy=False)
-            return types, self._host(topology.offsets), ids
+            types, offsets = self._host(topology.types), self._host(topology.offsets)
+            check_cells(types, offsets, ids, topology.num_points)
+            return types.astype(np.uint8, copy=False), offsets, ids
         number, size = next(((s.ID, s.NUM_POINTS) for s in topology.shapes), (0, 1))
-        return np.full(topology.num_cells, number, np.uint8), np.arange(0, len(ids) + 1, size), ids
+        offsets = np.arange(0, len(ids) + 1, size)
+        check_point_ids(offsets, ids, topology.num_points)
+        return np.full(topology.num_cells, number, np.uint8), offsets, ids
 
     def _unstructured(self) -> Any:
         types, offsets, ids = self._cells()
