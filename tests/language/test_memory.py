@@ -226,3 +226,25 @@ def test_a_scalar_atomic_on_vectors_takes_the_index_of_a_component(load):
     assert points.numpy().ravel().tolist() == [sum(range(k, 20, 6)) for k in range(6)]
     with pytest.raises(tack.UnsupportedSyntaxError, match="interleaved"):
         module.kernel(tack.zeros(2, tack.vec3(tack.i32), layout="soa"))
+
+
+def test_an_unchecked_view_and_its_rows_have_no_checks(load):
+    module = load("""
+        from tack.frontend.library.primitives import unchecked
+
+        @tack.kernel
+        def checked(a, ids, out):
+            for i in range(len(out)):
+                out[i] = a[ids[i]][1] + a.flat[ids[i]]
+
+        @tack.kernel
+        def trusting(a, ids, out):
+            for i in range(len(out)):
+                out[i] = unchecked(a)[ids[i]][1] + unchecked(a).flat[ids[i]]
+    """)
+    a, ids, out = integers((4, 2)), np.array([3, 0], np.int32), tack.zeros(2, tack.i32)
+    arguments = tack.array(a), tack.array(ids), out
+    module.trusting(*arguments)
+    assert_same(out.numpy(), a[ids, 1] + a.flat[ids])
+    assert "is checked" in tack.inspect(module.checked, *arguments, mode="ir")
+    assert "is checked" not in tack.inspect(module.trusting, *arguments, mode="ir")

@@ -1,7 +1,7 @@
 """The intrinsics whose result follows from their arguments' values alone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from tack.frontend import limits, tensors
@@ -87,6 +87,7 @@ def builtin_rules(scalars: Scalars, memory: Memory) -> dict[str, Rule]:
         "shuffle": Rule(2, lambda x, member: _from_device(scalars, "shuffle", x.type, x, member)),
         "count_ones": Rule(1, partial(_from_device, scalars, "count_ones", i32)),
         "elements": Rule(1, memory.elements),
+        "unchecked": Rule(1, lambda array: replace(array, is_checked=False)),
         "shared_add": Rule(3, partial(memory.update, "add")),
         "sample_texture": Rule(4, partial(_from_device, scalars, "sample", f32)),
     }

@@ -88,7 +88,7 @@ class Calls(Expressions):
         rule = self.rules[name]
         if rule.arity is not None:
             check_arity(name, rule.arity, len(arguments))
-        if not name.startswith("atomic_") and name != "elements":
+        if not name.startswith("atomic_") and name not in ("elements", "unchecked"):
             arguments = [row_as_vector(argument) for argument in arguments]
         return rule.apply(*arguments)
 

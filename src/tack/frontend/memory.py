@@ -94,7 +94,7 @@ class Memory:
         axes = array.fixed
         for each, number in zip(indices, array.extents, strict=False):
             extent = builder.cast(number.value, i64)
-            if self.checks_bounds:
+            if self.checks_bounds and array.is_checked:
                 subject = "as a flat index" if array.is_flat else f"in dimension {len(axes)}"
                 is_lone = len(indices) == 1 < rank
                 fault = Fault("row" if is_lone else "index", subject, builder.span)

@@ -83,6 +83,7 @@ class ArrayRef:
     fixed: tuple[tuple[ir.Value, ir.Value], ...] = ()
     read: "Callable[[ArrayRef], Tensor] | None" = None  # Gives a row's elements as a vector.
     is_flat: bool = False
+    is_checked: bool = True
 
     @property
     def element(self) -> ScalarType:

@@ -76,6 +76,11 @@ def elements(array: Any) -> Any:
 
 
 @intrinsic
+def unchecked(array: Any) -> Any:
+    """The same array, without checks on its indices, which the caller must know to be valid."""
+
+
+@intrinsic
 def shared_add(array: Any, index: Any, value: Any) -> Any:
     """`atomic_add` on a shared array of i32. It needs `supports_shared_atomics`."""
 
