@@ -1,16 +1,28 @@
-"""Checking the arrays of a topology, on the host, so that a message can name the cell."""
+"""Checking the arrays of a topology. A fault is named on the host, where its cell can be found."""
 
 from typing import Any
 
 import numpy as np
 
-from tack.dataset.connectivity import shapes_numbered
+from tack.algorithms.operands import new_array
+from tack.arrays.operands import Operand
+from tack.dataset.connectivity import shapes_numbered, shapes_of
 from tack.dataset.shapes import Shape
+from tack.frontend.intrinsics import select
+from tack.ir.types import i64
+from tack.lang.constant import constant
+from tack.lang.host_data import unmasked
+from tack.lang.kernel import kernel
 from tack.runtime.buffers import HostArray
+from tack.runtime.dispatch import Device
+
+_FEW_IDS = 2**16  # The host checks so many, whole, in about the time of a few launches.
+_EVERY_TYPE = constant(-1)
+_MOST = constant(i64.highest, i64)
 
 
 def host_integers(values: Any, name: str) -> HostArray:
-    data = np.asarray(values)
+    data = unmasked(values)
     if data.size and data.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {data.dtype}")
     if data.ndim != 1:
@@ -34,6 +46,59 @@ def check_cells(
             )
     check_point_ids(offsets, connectivity, num_points)
     return shapes
+
+
+def check_device_cells(
+    types: Operand, offsets: Operand, connectivity: Operand, num_points: int, device: Device
+) -> tuple[type[Shape], ...]:
+    """As `check_cells`. The arrays of a large mesh leave their device only if they are wrong.
+
+    Its point ids are left to the kernels, which must check each one that they use in any case,
+    since the arrays are shared and can change. Another pass would add a fifth to a filter's time.
+    """
+    with device:
+        if connectivity.size > _FEW_IDS and types.size:
+            shapes = _shapes_that_fit(types, offsets, connectivity.size, device)
+            if shapes is not None:
+                return shapes
+        return check_cells(types.numpy(), offsets.numpy(), connectivity.numpy(), num_points)
+
+
+def _shapes_that_fit(
+    types: Operand, offsets: Operand, num_ids: int, device: Device
+) -> tuple[type[Shape], ...] | None:
+    """The shapes that occur, or None if the offsets do not suit them."""
+    found = new_array(6, i64, device)
+    _survey(types, offsets, _EVERY_TYPE, found)
+    first, last, lowest_type, highest_type, fewest, most = found.numpy().tolist()
+    shapes = shapes_numbered(sorted({lowest_type, highest_type}))
+    if len(shapes) > 1:
+        shapes = shapes_of(types, device)
+    for shape in shapes:
+        if len(shapes) > 1:
+            _survey(types, offsets, int(shape.ID), found)
+            fewest, most = found.numpy().tolist()[-2:]
+        if shape.IS_REFERENCE and not fewest == most == shape.NUM_POINTS:
+            return None
+        if fewest <= shape.DIMENSION or most > num_ids:
+            return None
+    return shapes if (first, last) == (0, num_ids) else None
+
+
+@kernel
+def _survey(types: Any, offsets: Any, number: Any, found: Any) -> None:
+    """The offsets' ends, the range of the types, and that of the sizes of one type's cells."""
+    lowest, highest = types[0], types[0]
+    fewest, most = i64(_MOST), i64(0)
+    for c in range(types.size):
+        type, size = types[c], i64(offsets[c + 1]) - i64(offsets[c])
+        lowest = min(lowest, type)
+        highest = max(highest, type)
+        is_asked = (number == _EVERY_TYPE) | (i64(type) == number)
+        fewest = min(fewest, select(is_asked, size, _MOST))
+        most = max(most, select(is_asked, size, 0))
+    found[0], found[1] = offsets[0], offsets[types.size]
+    found[2], found[3], found[4], found[5] = lowest, highest, fewest, most
 
 
 def shapes_in(types: HostArray) -> tuple[type[Shape], ...]:
