@@ -13,6 +13,10 @@ from tack.runtime.cpython import keep_forever
 from tack.runtime.disk import store
 from tack.runtime.locks import import_late
 
+# A linker frees a dropped library's code, but keeps about 9 KB of records for as long as it lives
+# itself. So it is replaced now and then, and goes with the last of its libraries.
+_LIBRARIES_PER_LINKER = 32
+
 
 class Jit:
     def __init__(self) -> None:
@@ -27,7 +31,7 @@ class Jit:
         self._target = llvm.Target.from_triple(triple).create_target_machine(
             cpu=model, features=flags, opt=2, reloc="pic", codemodel="small"
         )
-        self._linker = llvm.create_lljit_compiler(use_jit_link=True)
+        self._linker: Any = None
         self._numbers = itertools.count()
         has_avx512 = all(features.get(f"avx512{part}") for part in ("f", "vl", "bw", "dq"))
         bits = 512 if has_avx512 else 256 if features.get("avx2") else 128
@@ -41,8 +45,15 @@ class Jit:
         module.triple, module.data_layout = self._target.triple, str(self._target.target_data)
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=level)
-        passes = llvm.create_pass_builder(self._target, options)
-        passes.getModulePassManager().run(module, passes)
+        builder = llvm.create_pass_builder(self._target, options)
+        passes = builder.getModulePassManager()
+        try:
+            passes.run(module, builder)
+        finally:
+            # In llvmlite 0.50 the order of the manager's base classes hides this method, so it
+            # would leak every pass. `test_dropped_kernels_free_their_memory` fails without this.
+            llvm.NewPassManager._dispose(passes)
+            passes.detach()
         return module
 
     def assemble(self, text: str, level: int = 3) -> bytes:
@@ -57,7 +68,10 @@ class Jit:
             library.import_symbol(name, address)
         for name in exports:
             library.export_symbol(name)
-        return library.link(self._linker, f"tack{next(self._numbers)}")
+        number = next(self._numbers)
+        if number % _LIBRARIES_PER_LINKER == 0:
+            self._linker = llvm.create_lljit_compiler(use_jit_link=True)
+        return library.link(self._linker, f"tack{number}")
 
 
 @functools.cache

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from tack.ir.float_mode import default_float_mode
+
 Result = TypeVar("Result")
 
 # The compiler recurses over nested calls and branches. Those frames are Python's own and take
@@ -26,7 +28,8 @@ os.register_at_fork(
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    with _lock:
+    """Threads that start meanwhile, such as a driver's, inherit the default floating-point mode."""
+    with _lock, default_float_mode():
         was_collecting = gc.isenabled()
         gc.disable()  # It would scan the growing IR again and again, and find nothing.
         try:
@@ -38,7 +41,7 @@ def compiling() -> Iterator[None]:
 
 def import_late(name: str) -> Any:
     """For modules that not every process needs. No fork can split the import in two."""
-    with _lock:
+    with _lock, default_float_mode():
         return importlib.import_module(name)
 
 
