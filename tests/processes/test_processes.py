@@ -127,12 +127,17 @@ def test_workers_start_only_for_long_launches_share_the_work_and_then_sleep(tmp_
     body = """
         import time
 
+        def await_threads(count):
+            while threads() > count:  # The watchdog ends by itself, and workers never do.
+                time.sleep(0.1)
+            assert threads() == count
+
         before = threads()
         for _ in range(100):
             churn(tack.zeros(1, tack.i32), 1, 20)
-        assert threads() == before
+        await_threads(before)
         check()
-        assert threads() == before + 2
+        await_threads(before + 2)
 
         def workers_time():
             return time.process_time() - time.thread_time()

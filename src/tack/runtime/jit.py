@@ -12,6 +12,7 @@ from tack.codegen.llvm.machine import Machine
 from tack.runtime.cpython import keep_forever
 from tack.runtime.disk import store
 from tack.runtime.locks import import_late
+from tack.runtime.stacks import on_large_stack
 
 # A linker frees a dropped library's code, but keeps about 9 KB of records for as long as it lives
 # itself. So it is replaced now and then, and goes with the last of its libraries.
@@ -19,6 +20,9 @@ _LIBRARIES_PER_LINKER = 32
 
 
 class Jit:
+    """LLVM overflows a stack of 64 KiB even for a small kernel, and a thread may have 32."""
+
+    @on_large_stack
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -39,8 +43,12 @@ class Jit:
         # All that machine code depends on, apart from its source.
         self.identity = f"{llvmlite.__version__} {llvm.llvm_version_info} {triple} {model} {flags}"
 
-    def optimize(self, text: str, level: int = 3) -> Any:
-        """The optimized module. Each has its own context, so its memory goes with it."""
+    @on_large_stack
+    def optimize(self, text: str) -> Any:
+        return self._optimized(text, 3)
+
+    def _optimized(self, text: str, level: int) -> Any:
+        """Each module has its own context, so its memory goes with it."""
         module = llvm.parse_assembly(text, llvm.create_context())
         module.triple, module.data_layout = self._target.triple, str(self._target.target_data)
         module.verify()
@@ -56,10 +64,12 @@ class Jit:
             passes.detach()
         return module
 
+    @on_large_stack
     def assemble(self, text: str, level: int = 3) -> bytes:
         """An object file."""
-        return bytes(self._target.emit_object(self.optimize(text, level)))
+        return bytes(self._target.emit_object(self._optimized(text, level)))
 
+    @on_large_stack
     def link(self, image: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> Any:
         """A library that maps each export to its address. The code lives as long as it does."""
         library = llvm.JITLibraryBuilder().add_object_img(image)

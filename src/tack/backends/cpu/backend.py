@@ -83,21 +83,23 @@ class CpuBackend(HostBackend):
 
     def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
         module = self._module(plan, is_disjoint)
-        return [json.dumps([module.choices, module.exports]).encode(), jit().assemble(module.text)]
+        description = json.dumps([module.choices, module.local_bytes, module.exports])
+        return [description.encode(), jit().assemble(module.text)]
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> "CpuExecutable":
-        (choices, exports), image = json.loads(artifact[0]), artifact[1]
-        return CpuExecutable(plan, [Choice(*each) for each in choices], exports, image)
+        return CpuExecutable(plan, *artifact)
 
 
 class CpuExecutable:
-    def __init__(self, plan: Plan, choices: list[Choice], exports: list[str], image: bytes) -> None:
-        self.choices, self._steps = choices, plan.steps
+    def __init__(self, plan: Plan, description: bytes, image: bytes) -> None:
+        choices, local_bytes, exports = json.loads(description)
+        self.choices, self._steps = [Choice(*each) for each in choices], plan.steps
         self._library = jit().link(image, exports, {PRINTER: id(_print)})
         self._schedules = []
-        for step, choice in zip(plan.steps, choices, strict=True):
+        for step, choice, nbytes in zip(plan.steps, self.choices, local_bytes, strict=True):
             grain = choice.lanes if step.groups is None else 1
             schedule = _schedule(self._library[step.entry], grain, step.is_predictable)
+            schedule[Schedule.LOCAL_BYTES] = nbytes
             if f"{step.entry}.open" in exports:
                 schedule[Schedule.OPEN] = self._library[f"{step.entry}.open"]
                 schedule[Schedule.MERGE] = self._library[f"{step.entry}.merge"]

@@ -9,7 +9,7 @@ def source() -> str:
     return library.text
 
 
-def tack_copy_blocks(f: Function, arguments: Word, begin: Word, end: Word, copies: Word) -> None:
+def tack_copy_blocks(f: Function, arguments: Word, begin: Word, end: Word, context: Word) -> None:
     target, origin, size, step = (arguments[k] for k in range(4))
     with f.count(end, start=begin) as block:
         f.call("memmove", target + block * size, origin + block * step, size)

@@ -1,8 +1,8 @@
 """The words that Python and the native thread pool share. Gaps keep hot words apart."""
 
-from enum import IntEnum
+from enum import IntEnum, auto
 
-from tack.codegen.llvm.machine import MOST_COPIES
+from tack.codegen.llvm.context import Context
 
 # A launch fans out, and gives up the GIL, only if it is expected to take longer than this.
 SHORT_NS = 4_000
@@ -18,8 +18,8 @@ class Schedule(IntEnum):
     SHORT = 4  # Up to this many units are known to be over in no time.
     OPEN = 5  # The functions that make and merge a thread's copies, if it has accumulators.
     MERGE = 6
-    NO_COPIES = 7  # Null pointers.
-    SIZE = NO_COPIES + MOST_COPIES
+    LOCAL_BYTES = 7  # What each thread has to allocate for local arrays.
+    SIZE = 8
 
 
 class Pool(IntEnum):
@@ -35,7 +35,9 @@ class Pool(IntEnum):
     INSIDE = 16  # The workers that are in the job.
     IS_TAKEN = 24  # By some Python thread.
     WAKE_NS = 25  # A running mean of what it costs to rouse the workers.
-    SIZE = 32  # The seats follow.
+    MAIN_POST = 32  # That of Python's main thread.
+    LEASE = 35  # The ticks that the watchdog has left, or 0 if there is none.
+    SIZE = 48  # The seats follow.
 
 
 class Seat(IntEnum):
@@ -47,4 +49,28 @@ class Seat(IntEnum):
     LOCK = 9  # A CPython thread lock, used as a semaphore.
     POOL = 10
     NUMBER = 11
+    POST = 12  # A worker's.
     SIZE = 16
+
+
+class Post(IntEnum):
+    """Where others can see whether a thread is in kernel code."""
+
+    CHUNK = 0  # The number of the chunk that it is in, or 0.
+    CHUNKS = 1  # How many it has entered.
+    IDENTITY = 2  # Its `pthread_t`.
+    SIZE = 3
+
+
+class Thread(IntEnum):
+    """One thread's part in a launch. It starts with the `Context` that the kernel sees."""
+
+    POOL = Context.SIZE  # Null unless the launch has become a job.
+    STATE = auto()  # Python's. Only a caller has one.
+    NEXT_POLL = auto()
+    HAS_FAILED = auto()  # A signal handler raised.
+    ESCAPE = auto()  # The `jmp_buf` that abandons the current chunk.
+    POST = auto()
+    WATCHED_BY = auto()  # The pool whose watchdog it needs, if any.
+    UNWATCHED_POST = auto()  # The post of a caller that needs none.
+    SIZE = UNWATCHED_POST + Post.SIZE

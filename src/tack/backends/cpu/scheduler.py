@@ -11,10 +11,11 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import IntEnum
 
-from tack.backends.cpu.records import SHORT_NS, Pool, Schedule, Seat
-from tack.codegen.llvm.machine import MOST_COPIES
+from tack.backends.cpu.interrupts import POLL_NS, as_caller, define_interrupts, join_as_worker
+from tack.backends.cpu.records import SHORT_NS, Pool, Schedule, Seat, Thread
+from tack.codegen.llvm.context import LOCALS_ALIGNMENT, Context
+from tack.codegen.llvm.float_mode import reset_float_mode, restore_float_mode
 from tack.codegen.llvm.text import Operand
 from tack.codegen.llvm.words import Function, Library, Variable, Word, WordLike
 
@@ -27,22 +28,14 @@ _CHUNKS_PER_STRETCH, _CHUNKS_PER_LONG_STRETCH = 16, 128
 _FINE_CHUNK_NS = 10_000
 _CHUNKS_WHILE_ALONE = 8
 _LARGEST_BLIND_CHUNK = 2**16
-_POLL_NS = 20_000_000  # How often the caller lets Python handle signals.
 _WAKE_MARGIN = 3  # Fanning out has to promise this many times its own cost.
-
-
-class _Caller(IntEnum):
-    """The Python thread that launched."""
-
-    THREAD_STATE = 0
-    NEXT_POLL = 1
-    HAS_FAILED = 2  # A signal handler raised.
-    SIZE = 3
 
 
 def source() -> str:
     library = Library()
-    for helper in (now, await_change, wake, poll, drain, work, start_workers, fan_out, run):
+    library.define(now)
+    define_interrupts(library)
+    for helper in (await_change, wake, drain, work, start_workers, fan_out, run):
         library.define(helper)
     library.define(tack_cpu_launch, is_exported=True)
     return library.text
@@ -60,7 +53,7 @@ def now(f: Function) -> None:
     f.give(timespec[0] * 1_000_000_000 + timespec[1])
 
 
-def await_change(f: Function, seat: Word, watched: Word, value: Word) -> None:
+def await_change(f: Function, thread: Word, seat: Word, watched: Word, value: Word) -> None:
     """Return when the watched word may differ from `value`: spin briefly, then sleep.
 
     The spin counts from the end of the job, as threads that slept through another's last chunk
@@ -90,24 +83,22 @@ def await_change(f: Function, seat: Word, watched: Word, value: Word) -> None:
         f.when(seat.atomic("xchg", Seat.IS_ASLEEP, 0)),
     ):
         f.give(0)
-    f.call("PyThread_acquire_lock", seat[Seat.LOCK], 1, returns="i32")
+    # A caller goes on handling signals, and once one has raised it stops the workers.
+    microseconds = f.select(thread[Thread.STATE], POLL_NS // 1000, -1)
+    with f.loop() as woken:
+        is_woken = f.call(
+            "PyThread_acquire_lock_timed", seat[Seat.LOCK], microseconds, 0, returns="i32"
+        )
+        f.require(is_woken.equals(0), woken)
+        with f.when(f.call("handle_signals", thread, f.call("now"))):
+            pool = seat[Seat.POOL]
+            with f.count(pool[Pool.SEATS], start=1) as number:
+                f.call("nudge", _seat(pool, number).at(Seat.POST))
 
 
 def wake(f: Function, seat: Word) -> None:
     with f.when(seat.atomic_load(Seat.IS_ASLEEP)), f.when(seat.atomic("xchg", Seat.IS_ASLEEP, 0)):
         f.call("PyThread_release_lock", seat[Seat.LOCK], returns="void")
-
-
-def poll(f: Function, caller: Word, time: Word) -> None:
-    """Now and then, run Python's signal handlers. Gives whether one has raised."""
-    with f.when(time > caller[_Caller.NEXT_POLL]):
-        f.call("PyEval_RestoreThread", caller[_Caller.THREAD_STATE], returns="void")
-        with f.when(f.call("PyErr_Occurred").equals(0)):  # A kernel's `print` may have raised.
-            f.call("PyErr_CheckSignals", returns="i32")
-        caller[_Caller.HAS_FAILED] = f.call("PyErr_Occurred").differs(0)
-        caller[_Caller.THREAD_STATE] = f.call("PyEval_SaveThread")
-        caller[_Caller.NEXT_POLL] = f.call("now") + _POLL_NS
-    f.give(caller[_Caller.HAS_FAILED])
 
 
 def _adapt(f: Function, chunk: Variable, elapsed: Word, smallest: Word, largest: Word) -> None:
@@ -119,20 +110,38 @@ def _adapt(f: Function, chunk: Variable, elapsed: Word, smallest: Word, largest:
         chunk.value = (chunk.value // _CHUNK_GROWTH | smallest - 1) + 1
 
 
+def _new_thread(f: Function) -> Word:
+    thread = f.stack(Thread.SIZE)
+    for field in range(Thread.SIZE):
+        thread[field] = 0
+    return thread
+
+
 @contextmanager
-def _own_copies(f: Function, schedule: Word, arguments: Word, pool: Word) -> Iterator[Word]:
-    """This thread's copies of the launch's accumulators, which are merged at the end."""
-    copies = f.stack(MOST_COPIES)
-    for number in range(MOST_COPIES):
-        copies[number] = 0
-    with f.when(schedule[Schedule.OPEN]):
-        f.call(schedule[Schedule.OPEN], arguments, copies, pool[Pool.SEATS], returns="void")
-    yield copies
-    with f.when(schedule[Schedule.MERGE]):
-        f.call(schedule[Schedule.MERGE], arguments, copies, returns="void")
+def _own_memory(
+    f: Function, schedule: Word, arguments: Word, pool: Word, thread: Word
+) -> Iterator[None]:
+    """This thread's large local arrays, and its copies of accumulators, which it merges at the end.
+
+    A thread that gets no memory for the arrays skips what is inside.
+    """
+    nbytes = schedule[Schedule.LOCAL_BYTES]
+    with f.block() as skipped:
+        with f.when(nbytes):
+            thread[Context.LOCALS] = f.call("aligned_alloc", LOCALS_ALIGNMENT, nbytes)
+            f.require(thread[Context.LOCALS], skipped)
+        for field in range(Context.COPIES, Context.LOCALS):
+            thread[field] = 0
+        with f.when(schedule[Schedule.OPEN]):
+            f.call(schedule[Schedule.OPEN], arguments, thread, pool[Pool.SEATS], returns="void")
+        yield
+        with f.when(schedule[Schedule.MERGE]):
+            f.call(schedule[Schedule.MERGE], arguments, thread, returns="void")
+        with f.when(nbytes):
+            f.call("free", thread[Context.LOCALS], returns="void")
 
 
-def drain(f: Function, pool: Word, own: Word, caller: Word, copies: Word) -> None:
+def drain(f: Function, pool: Word, own: Word, thread: Word) -> None:
     """Run chunks from one's own stretch, then from the others. Gives the number of units run."""
     chunk, units, time = (
         f.variable(pool[Pool.FIRST_CHUNK]),
@@ -147,29 +156,32 @@ def drain(f: Function, pool: Word, own: Word, caller: Word, copies: Word) -> Non
         begin = seat.atomic("add", Seat.NEXT, chunk.value)
         f.require((begin < seat[Seat.END]) & (begin >= 0), emptied)
         size = f.min(chunk.value, seat[Seat.END] - begin)
-        f.call(entry, pool[Pool.ARGUMENTS], begin, begin + size, copies, returns="void")
+        f.call("run_chunk", thread, entry, pool[Pool.ARGUMENTS], begin, begin + size)
         units.value += size
         finished = f.call("now")
         _adapt(f, chunk, finished - time.value, pool[Pool.GRAIN], pool[Pool.LARGEST_CHUNK])
         time.value = finished
-        with f.when(caller), f.when(f.call("poll", caller, finished)):
-            pool.atomic("xchg", Pool.IS_OPEN, -1)
+        with f.when(thread[Thread.STATE]):
+            f.call("handle_signals", thread, finished)
     f.give(units.value)
 
 
 def work(f: Function, seat: Word) -> None:
-    pool = seat[Seat.POOL]
+    pool, thread = seat[Seat.POOL], _new_thread(f)
+    thread[Thread.POOL] = pool
+    join_as_worker(f, thread, seat.at(Seat.POST))
+    reset_float_mode(f)  # A thread starts with the mode of the one that made it.
     with f.loop():
         job = pool.atomic_load(Pool.JOB)
         pool.atomic("add", Pool.INSIDE, 1)
         with (
             f.when(pool.atomic_load(Pool.IS_OPEN) > 0),
-            _own_copies(f, pool[Pool.SCHEDULE], pool[Pool.ARGUMENTS], pool) as copies,
+            _own_memory(f, pool[Pool.SCHEDULE], pool[Pool.ARGUMENTS], pool, thread),
         ):
-            f.call("drain", pool, seat[Seat.NUMBER], 0, copies)
+            f.call("drain", pool, seat[Seat.NUMBER], thread)
         pool.atomic("add", Pool.INSIDE, -1)
         f.call("wake", _seat(pool, 0))
-        f.call("await_change", seat, pool.at(Pool.JOB), job)
+        f.call("await_change", thread, seat, pool.at(Pool.JOB), job)
 
 
 def start_workers(f: Function, pool: Word) -> None:
@@ -208,10 +220,11 @@ def _bounded(f: Function, schedule: Word, units: Word) -> Word:
 
 def _record_rate(f: Function, schedule: Word, units: Word, elapsed: Word) -> None:
     schedule[Schedule.RATE] = f.min((f.min(units, 2**46) << 16) // f.max(elapsed, 1), 2**30)
-    schedule[Schedule.SHORT] = _units_in(schedule, SHORT_NS) * schedule[Schedule.IS_PREDICTABLE]
+    can_be_short = schedule[Schedule.IS_PREDICTABLE] & schedule[Schedule.LOCAL_BYTES].equals(0)
+    schedule[Schedule.SHORT] = _units_in(schedule, SHORT_NS) * can_be_short
 
 
-def fan_out(f: Function, pool: Word, begin: Word, end: Word, caller: Word, copies: Word) -> None:
+def fan_out(f: Function, pool: Word, begin: Word, end: Word, caller: Word) -> None:
     """Returns when no chunk is left, though workers may still be inside."""
     schedule = pool[Pool.SCHEDULE]
     with f.when(pool[Pool.HAS_WORKERS].equals(0)):
@@ -239,31 +252,25 @@ def fan_out(f: Function, pool: Word, begin: Word, end: Word, caller: Word, copie
         f.call("wake", _seat(pool, number))
     roused = f.call("now")
     pool[Pool.WAKE_NS] = (pool[Pool.WAKE_NS] * 3 + f.min(roused - published, _CHUNK_NS)) >> 2
-    units = f.call("drain", pool, 0, caller, copies)
+    units = f.call("drain", pool, 0, caller)
     with f.when(units):
         _record_rate(f, schedule, units, f.call("now") - roused)
-    pool.atomic("xchg", Pool.IS_OPEN, caller[_Caller.HAS_FAILED] * -1)
+    pool.atomic("xchg", Pool.IS_OPEN, caller[Thread.HAS_FAILED] * -1)
 
 
-def _await_workers(f: Function, pool: Word) -> None:
+def _await_workers(f: Function, pool: Word, caller: Word) -> None:
     with f.loop() as all_left:
         inside = pool.atomic_load(Pool.INSIDE)
         f.require(inside, all_left)
-        f.call("await_change", _seat(pool, 0), pool.at(Pool.INSIDE), inside)
+        f.call("await_change", caller, _seat(pool, 0), pool.at(Pool.INSIDE), inside)
 
 
 def run(
-    f: Function,
-    schedule: Word,
-    pool: Word,
-    arguments: Word,
-    count: Word,
-    caller: Word,
-    copies: Word,
+    f: Function, schedule: Word, pool: Word, arguments: Word, count: Word, caller: Word
 ) -> None:
-    """Alone, until the rest looks long enough to share. Gives whether it took the pool for that."""
+    """Alone, until the rest looks long enough to share. Then it takes the pool."""
     started = f.call("now")
-    caller[_Caller.NEXT_POLL], caller[_Caller.HAS_FAILED] = started + _POLL_NS, 0
+    caller[Thread.NEXT_POLL] = started + POLL_NS
     threshold = pool[Pool.WAKE_NS] * _WAKE_MARGIN + SHORT_NS
     done, chunk, time = f.variable(0), f.variable(_first_chunk(f, schedule)), f.variable(started)
     is_measured = f.variable(schedule[Schedule.RATE] >= 0)
@@ -275,10 +282,11 @@ def run(
         # While another Python thread has the pool, this one carries on alone.
         with f.when(is_long & can_share), f.when(pool.atomic("xchg", Pool.IS_TAKEN, 1).equals(0)):
             pool[Pool.SCHEDULE], pool[Pool.ARGUMENTS] = schedule, arguments
-            f.call("fan_out", pool, done.value, count, caller, copies)
-            f.give(1)
+            caller[Thread.POOL] = pool
+            f.call("fan_out", pool, done.value, count, caller)
+            f.give(0)
         stop = done.value + f.min(chunk.value, left)
-        f.call(schedule[Schedule.ENTRY], arguments, done.value, stop, copies, returns="void")
+        f.call("run_chunk", caller, schedule[Schedule.ENTRY], arguments, done.value, stop)
         stopped = f.call("now")
         # The last chunk knows best what comes next, if it was long enough to time.
         is_telling = stopped - time.value > SHORT_NS
@@ -294,22 +302,28 @@ def run(
             # Awake workers cost little, so a run of such launches gives them another try.
             pool[Pool.WAKE_NS] -= pool[Pool.WAKE_NS] >> 4
         f.require(stop < count, finished)
-        f.require(f.call("poll", caller, stopped).equals(0), finished)
+        f.require(f.call("handle_signals", caller, stopped).equals(0), finished)
 
 
 def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, count: Word) -> None:
-    """Called with the GIL. Gives nonzero, with Python's exception set, if it was interrupted."""
+    """Called with the GIL. Gives nonzero, with Python's exception set, if it did not finish."""
+    caller, has_memory = _new_thread(f), f.variable(0)
     with f.when(count <= schedule[Schedule.SHORT]):
-        no_copies = schedule.at(Schedule.NO_COPIES)
-        f.call(schedule[Schedule.ENTRY], arguments, 0, count, no_copies, returns="void")
+        f.call(schedule[Schedule.ENTRY], arguments, 0, count, caller, returns="void")
         f.give(0)
 
-    caller = f.stack(_Caller.SIZE)
-    caller[_Caller.THREAD_STATE] = f.call("PyEval_SaveThread")
-    with _own_copies(f, schedule, arguments, pool) as copies:
-        has_pool = f.call("run", schedule, pool, arguments, count, caller, copies)
-    with f.when(has_pool):
-        _await_workers(f, pool)
-        pool.atomic("xchg", Pool.IS_TAKEN, 0)
-    f.call("PyEval_RestoreThread", caller[_Caller.THREAD_STATE], returns="void")
+    may_be_long = schedule[Schedule.IS_PREDICTABLE].equals(0) | (count > _LARGEST_BLIND_CHUNK)
+    mode = reset_float_mode(f)
+    with as_caller(f, caller, pool, may_be_long):
+        caller[Thread.STATE] = f.call("PyEval_SaveThread")
+        with _own_memory(f, schedule, arguments, pool, caller):
+            has_memory.value = 1
+            f.call("run", schedule, pool, arguments, count, caller)
+        with f.when(caller[Thread.POOL]):
+            _await_workers(f, pool, caller)
+            pool.atomic("xchg", Pool.IS_TAKEN, 0)
+    restore_float_mode(f, mode)
+    f.call("PyEval_RestoreThread", caller[Thread.STATE], returns="void")
+    with f.when(has_memory.value.equals(0)):
+        f.call("PyErr_NoMemory")
     f.give(f.call("PyErr_Occurred").differs(0))

@@ -3,10 +3,11 @@
 import ctypes
 import functools
 import os
+import threading
 
 import numpy as np
 
-from tack.backends.cpu.records import Pool, Seat
+from tack.backends.cpu.records import Pool, Post, Seat
 from tack.ir.types import i64
 from tack.runtime.buffers import HostBuffer
 from tack.runtime.cpython import keep_forever
@@ -25,6 +26,7 @@ def pool_address(threads: int) -> int:
     def reset() -> None:
         np.copyto(memory.values, 0)
         memory.values[Pool.SEATS] = threads
+        memory.values[Pool.MAIN_POST + Post.IDENTITY] = threading.main_thread().ident
 
     reset()
     os.register_at_fork(after_in_child=reset)  # Threads do not survive a fork.

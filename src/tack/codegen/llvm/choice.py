@@ -15,7 +15,7 @@ from tack.ir.analysis.ranges import Ranges
 _EDGE_SHARE = 0.125  # Of the vectors.
 _REQUIRED_GAIN = 1.15
 _INNER_YIELD = 0.75  # Of an inner loop's gain, as its last rounds are scalar and it may be short.
-_STACK_BYTES = 512 * 1024  # For the local arrays of all lanes.
+_LOCAL_BYTES = 512 * 1024  # For the local arrays of all lanes.
 
 
 class InnerLoop(NamedTuple):
@@ -123,6 +123,6 @@ def _obstacle(loop: ir.Parallel, lanes: int) -> str | None:
         if polls(node):  # Lanes in step could wait forever.
             return f"the loop on line {node.span.line} may wait for another iteration's atomic"
     private = [buffer for buffer in ir.buffers_of(loop.body) if buffer.space is ir.Space.PRIVATE]
-    if sum(buffer.nbytes for buffer in private) * lanes > _STACK_BYTES:
+    if sum(buffer.nbytes for buffer in private) * lanes > _LOCAL_BYTES:
         return "the local arrays are too large to hold one set per lane"
     return None

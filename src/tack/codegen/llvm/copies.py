@@ -1,8 +1,8 @@
 """A thread's own copies of the arrays that a launch only accumulates into.
 
 Plain updates of a copy are several times quicker than atomics, and threads do not fight over its
-cache lines. A thread calls `open(arguments, copies, threads)` before its chunks, which fills in a
-pointer for each array that is worth copying, and `merge(arguments, copies)` after them.
+cache lines. A thread calls `open(arguments, context, threads)` before its chunks, which fills in a
+pointer for each array that is worth copying, and `merge(arguments, context)` after them.
 """
 
 from collections import defaultdict
@@ -83,7 +83,7 @@ def merge_copies(emitter: ScalarEmitter, accumulators: Mapping[ir.Buffer, Accumu
 
 
 def slot_of(emitter: ScalarEmitter, number: int) -> Operand:
-    return emitter.code.value("ptr", f"getelementptr ptr, ptr %copies, {long(number)}")
+    return emitter.code.value("ptr", f"getelementptr ptr, ptr %context, {long(number)}")
 
 
 def _element(emitter: ScalarEmitter, buffer: ir.Buffer, copy: Operand, index: Operand) -> Operand:

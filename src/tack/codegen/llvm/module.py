@@ -1,7 +1,7 @@
 """A program as an LLVM module.
 
-Each launch is `void entry(ptr arguments, i64 begin, i64 end, ptr copies)`, which runs a stretch of
-its iterations, in row-major order. A launch with reductions counts in groups instead. One with
+Each launch is `void entry(ptr arguments, i64 begin, i64 end, ptr context)`, which runs a stretch
+of its iterations, in row-major order. A launch with reductions counts in groups instead. One with
 accumulators also has `entry.open` and `entry.merge`: see `copies`.
 """
 
@@ -13,6 +13,7 @@ from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name, identifier
 from tack.codegen.llvm import copies, faults, printing
 from tack.codegen.llvm.choice import choose, choose_inner_loops
+from tack.codegen.llvm.context import LOCALS_ALIGNMENT, Context
 from tack.codegen.llvm.forms import LoopForms, routine_form
 from tack.codegen.llvm.inner import InnerSimdEmitter
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
@@ -25,6 +26,8 @@ from tack.ir.analysis.ranges import Ranges
 
 # Groups start at multiples of this and of the lanes, so that only the last one has a masked tail.
 _GROUP_ALIGNMENT = 32
+# Local arrays beyond this go on the heap, as Python allows threads with stacks of 32 KiB.
+_STACK_BYTES = 8 * 1024
 
 
 class Module:
@@ -40,6 +43,7 @@ class Module:
         self.faults = program.launches[0].faults if program.launches else None
         self._parts += [faults.SOURCE] if self.faults else []
         self.exports: list[str] = []
+        self.local_bytes: list[int] = []  # By launch: what it needs at `Context.LOCALS`.
         self.choices = [
             self._launch(entry_name(program, number), launch)
             for number, launch in enumerate(program.launches)
@@ -128,6 +132,12 @@ class Module:
         for number, buffer in enumerate(accumulators):
             emitter.copies[buffer] = Operand("ptr", f"%c{number}")
             params.append(f"ptr noalias %c{number}")
+        offsets, local_bytes = _heap_layout(launch, emitter.lanes)
+        for number, buffer in enumerate(offsets):
+            emitter.pointers[buffer] = f"%l{number}.{identifier(buffer.name)}"
+            promise = f"noalias align {LOCALS_ALIGNMENT} dead_on_return"
+            params.append(f"ptr {promise} {emitter.pointers[buffer]}")
+        self.local_bytes.append(local_bytes)
 
         if launch.faults:  # After a failure in any chunk of the call, no other starts.
             code, record = emitter.code, emitter.pointers[launch.faults.record]
@@ -150,18 +160,19 @@ class Module:
             arguments += [
                 entry.code.get(copies.slot_of(entry, k)) for k in range(len(accumulators))
             ]
+            arguments += [_local_array(entry.code, offset) for offset in offsets.values()]
             entry.code.do(
                 f"call void @{name}.body({', '.join(map(str, [*arguments, begin, end]))})"
             )
 
-        self._export(name, f"{begin}, {end}, ptr %copies", interface, run)
+        self._export(name, f"{begin}, {end}, ptr %context", interface, run)
         if accumulators:
             if self._name("allocator", "")[1]:
                 self._parts.append(copies.DECLARATIONS)
             opening = partial(copies.open_copies, launch=launch, accumulators=accumulators)
-            self._export(f"{name}.open", "ptr %copies, i64 %threads", interface, opening)
+            self._export(f"{name}.open", "ptr %context, i64 %threads", interface, opening)
             merging = partial(copies.merge_copies, accumulators=accumulators)
-            self._export(f"{name}.merge", "ptr %copies", interface, merging)
+            self._export(f"{name}.merge", "ptr %context", interface, merging)
         return choice
 
     def _loop_emitter(
@@ -199,6 +210,24 @@ class Module:
         code.do("ret void")
         self._parts.append(code.define(f"void @{name}(ptr %arguments, {params}) nounwind"))
         self.exports.append(name)
+
+
+def _heap_layout(launch: ir.Launch, lanes: int) -> tuple[dict[ir.Buffer, int], int]:
+    """Where the local arrays start that the stack has no room for, and their total size."""
+    private = [b for b in ir.buffers_of(launch.body) if b.space is ir.Space.PRIVATE]
+    offsets, on_stack, on_heap = {}, 0, 0
+    for buffer in sorted(private, key=lambda buffer: buffer.nbytes):
+        nbytes = buffer.nbytes * lanes
+        on_stack += nbytes
+        if on_stack > _STACK_BYTES:
+            offsets[buffer] = on_heap
+            on_heap += -(-nbytes // LOCALS_ALIGNMENT) * LOCALS_ALIGNMENT
+    return offsets, on_heap
+
+
+def _local_array(code: Code, offset: int) -> Operand:
+    field = code.value("ptr", f"getelementptr ptr, ptr %context, {long(Context.LOCALS)}")
+    return code.value("ptr", f"getelementptr i8, {code.get(field)}, {long(offset)}")
 
 
 def _stack_attribute(loop: ir.Parallel, choice: Choice) -> str:

@@ -5,6 +5,7 @@ exception, such as that of a Ctrl-C, stays set on the calling thread, and the sc
 """
 
 from tack.codegen.interface import PRINTER
+from tack.codegen.llvm.nudges import undisturbed
 from tack.codegen.llvm.words import Function, Library, Word
 
 
@@ -15,6 +16,11 @@ def source() -> str:
 
 
 def tack_print(f: Function, description: Word, values: Word) -> None:
+    with undisturbed(f):
+        _call_printer(f, description, values)
+
+
+def _call_printer(f: Function, description: Word, values: Word) -> None:
     state = f.call("PyGILState_Ensure", returns="i32")
     with f.when(f.call("PyErr_Occurred").equals(0)):
         arguments = f.stack(2)

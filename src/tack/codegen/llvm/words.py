@@ -71,6 +71,10 @@ class Word:
         instruction = f"load atomic i64, {self.at(index).pointer()} seq_cst, align 8"
         return Word(self.code, self.code.value("i64", instruction))
 
+    def publish(self, index: WordLike, value: WordLike) -> None:
+        """A store that other threads and signal handlers see after all earlier ones."""
+        self.code.do(f"store atomic {_operand(value)}, {self.at(index).pointer()} release, align 8")
+
     def atomic(self, op: str, index: WordLike, value: WordLike) -> "Word":
         """`add` or `xchg`, giving the old word."""
         instruction = f"atomicrmw {op} {self.at(index).pointer()}, {_operand(value)} seq_cst"
@@ -107,8 +111,8 @@ class Function:
         slot = self.code.allocate(f"[{words} x i64]")
         return self.word(self.code.convert("ptrtoint", Operand("ptr", slot.name), "i64"))
 
-    def address_of(self, function: str) -> Word:
-        return self.word(self.code.convert("ptrtoint", Operand("ptr", f"@{function}"), "i64"))
+    def address_of(self, name: str) -> Word:
+        return self.word(self.code.convert("ptrtoint", Operand("ptr", f"@{name}"), "i64"))
 
     def call(
         self, target: str | Word, *arguments: WordLike | Operand, returns: str = "i64"
@@ -116,7 +120,7 @@ class Function:
         """Call by name or address. An `i32` result is widened, and a `double` gives its bits."""
         code, operands = self.code, [_operand(argument) for argument in arguments]
         if isinstance(target, str):
-            self._library.declare(target, returns, operands)
+            self._library.declare(target, returns, [operand.type for operand in operands])
         callee = f"@{target}" if isinstance(target, str) else target.pointer().name
         if returns == "void":
             code.do(f"call void {callee}({', '.join(map(str, operands))})")
@@ -189,9 +193,12 @@ class Library:
         header = f"i64 @{name}({', '.join(map(str, parameters))}) noinline nounwind"
         self._parts[name] = function.code.define(header if is_exported else f"internal {header}")
 
-    def declare(self, name: str, returns: str, operands: list[Operand]) -> None:
-        types = ", ".join(operand.type for operand in operands)
-        self._parts.setdefault(name, f"declare {returns} @{name}({types})")
+    def define_word(self, name: str) -> None:
+        """A global that starts as 0. `Function.address_of` finds it."""
+        self._parts[name] = f"@{name} = internal global i64 0"
+
+    def declare(self, name: str, returns: str, types: list[str], attributes: str = "") -> None:
+        self._parts.setdefault(name, f"declare {returns} @{name}({', '.join(types)}) {attributes}")
 
     @property
     def text(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from tack.codegen.llvm.float_mode import reset_float_mode, restore_float_mode
 from tack.codegen.llvm.words import Function, Library, Word
 from tack.ir.types import i32
 from tack.runtime.dispatch import Switch
@@ -23,9 +24,16 @@ from tack.runtime.native.table import (
     Table,
 )
 
+# A call works in the heap, as a thread's stack may have as little as 32 KiB: first come the cells,
+# then one launch's arguments, then the scratch memory.
+_BLOCK, _SCRATCH = MAX_CELLS, 2 * MAX_CELLS
+_WORKSPACE_BYTES = 8 * _SCRATCH + SCRATCH_BYTES
+_SPARE = "spare_workspace"  # One that no call is using, or null. The GIL guards it.
+
 
 def source() -> str:
     library = Library()
+    library.define_word(_SPARE)
     library.define(matches)
     library.define(run)
     library.define(tack_dispatch, is_exported=True)
@@ -40,8 +48,8 @@ def tack_dispatch(f: Function, self: Word, arguments: Word, positional: Word, na
         keywords.value = f.call("PyTuple_Size", names)
     entered = f.call("PyThread_tss_get", switches[Switch.THREAD_KEY])
     default = f.select(entered, entered, switches[Switch.DEFAULT_DEVICE])
-    cells, scratch = f.stack(MAX_CELLS), f.stack(SCRATCH_BYTES // 8)
-    forms = table.at(Table.FORMS)
+    cells = _take_workspace(f)
+    mode, forms = reset_float_mode(f), table.at(Table.FORMS)
     with (
         f.when(switches[Switch.IS_DEBUGGING].equals(0)),
         f.count(forms[0]) as k,
@@ -54,9 +62,32 @@ def tack_dispatch(f: Function, self: Word, arguments: Word, positional: Word, na
         with f.count(positional + keywords.value) as position:
             cells[position] = arguments[position]
         cells[positional + keywords.value] = names
+        scratch = cells.at(_SCRATCH)
         f.require(f.call("matches", table, form[Form.INSTRUCTIONS], cells, scratch), other)
-        f.give(f.call("run", form, cells, scratch))
+        result = f.call("run", form, cells, scratch)
+        _finish(f, cells, mode)
+        f.give(result)
+    _finish(f, cells, mode)
     f.give(f.call("PyObject_Vectorcall", table[Table.FALLBACK], arguments, positional, names))
+
+
+def _take_workspace(f: Function) -> Word:
+    spare = f.address_of(_SPARE)
+    workspace = f.variable(spare[0])
+    spare[0] = 0
+    with f.when(workspace.value.equals(0)):
+        workspace.value = f.call("PyMem_Malloc", _WORKSPACE_BYTES)
+        with f.when(workspace.value.equals(0)):
+            f.give(f.call("PyErr_NoMemory"))
+    return workspace.value
+
+
+def _finish(f: Function, workspace: Word, mode: Word) -> None:
+    spare = f.address_of(_SPARE)
+    with f.when(spare[0]):
+        f.call("PyMem_Free", spare[0], returns="void")
+    spare[0] = workspace
+    restore_float_mode(f, mode)
 
 
 def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
@@ -64,7 +95,7 @@ def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
     held = form[Form.HELD]
     with f.count(held[0]) as k:
         f.call("Py_IncRef", cells[held[k + 1]], returns="void")
-    has_failed, block, launches = f.variable(1), f.stack(MAX_CELLS), form.at(Form.LAUNCHES)
+    has_failed, block, launches = f.variable(1), cells.at(_BLOCK), form.at(Form.LAUNCHES)
     record = f.select(form[Form.FAULT_RECORD], cells[form[Form.FAULT_RECORD]], 0)
     with f.when(record):
         record[0] = 0
