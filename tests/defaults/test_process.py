@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from process_support import run_script
 
 import tack
+from tack.backends.cpu.records import Schedule
 
 QUIET_MODES = [name for name in MODES if name != "trap"]
 NATIVE = 12  # So many calls reach the native path.
@@ -126,6 +127,26 @@ def test_ctrl_c_ends_endless_loops_and_small_stacks_hold_large_arrays(tmp_path):
     assert run_script(tmp_path, body, TACK_CPU_THREADS="2", TACK_TEST_DEVICE="cpu") == ""
 
 
+def only_executable(kernel):
+    ((variant,),) = kernel._variants._variants.values()
+    return variant.executables[True]
+
+
+def test_local_arrays_that_get_no_memory_raise_memory_error():
+    @tack.kernel
+    def fill(out):
+        for i in range(len(out)):
+            out[i] = i
+
+    out = np.zeros(3)
+    with tack.device("cpu"):
+        fill(out)
+        (schedule,) = only_executable(fill)._schedules
+        schedule[Schedule.LOCAL_BYTES], schedule[Schedule.SHORT] = 2**62, 0
+        with pytest.raises(MemoryError):
+            fill(out)
+
+
 def test_a_dropped_kernel_takes_its_code_along():
     @tack.kernel
     def fill(out):
@@ -135,8 +156,7 @@ def test_a_dropped_kernel_takes_its_code_along():
     with tack.device("cpu"):
         for _ in range(NATIVE):
             fill(np.zeros(3))
-    ((variant,),) = fill._variants._variants.values()
-    code = weakref.ref(variant.executables[True])
-    del fill, variant
+    code = weakref.ref(only_executable(fill))
+    del fill
     gc.collect()
     assert code() is None

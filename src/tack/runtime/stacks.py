@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import operator
 import os
 import threading
 from collections.abc import Callable
@@ -13,11 +14,7 @@ Result = TypeVar("Result")
 _STACK_BYTES = 8 * 2**20  # What a main thread usually has.
 _C = ctypes.CDLL(None)
 _Attributes = ctypes.c_int64 * 16  # Room for a `pthread_attr_t`.
-
-
-@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.py_object)
-def _start(work: Callable[[], None]) -> None:
-    work()
+_start = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(operator.call)
 
 
 def on_large_stack(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

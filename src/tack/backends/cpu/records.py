@@ -1,6 +1,6 @@
 """The words that Python and the native thread pool share. Gaps keep hot words apart."""
 
-from enum import IntEnum, auto
+from enum import IntEnum
 
 from tack.codegen.llvm.context import Context
 
@@ -66,11 +66,11 @@ class Thread(IntEnum):
     """One thread's part in a launch. It starts with the `Context` that the kernel sees."""
 
     POOL = Context.SIZE  # Null unless the launch has become a job.
-    STATE = auto()  # Python's. Only a caller has one.
-    NEXT_POLL = auto()
-    HAS_FAILED = auto()  # A signal handler raised.
-    ESCAPE = auto()  # The `jmp_buf` that abandons the current chunk.
-    POST = auto()
-    WATCHED_BY = auto()  # The pool whose watchdog it needs, if any.
-    UNWATCHED_POST = auto()  # The post of a caller that needs none.
+    STATE = Context.SIZE + 1  # Python's. Only a caller has one.
+    NEXT_POLL = Context.SIZE + 2
+    HAS_FAILED = Context.SIZE + 3  # A signal handler raised.
+    ESCAPE = Context.SIZE + 4  # The `jmp_buf` that abandons the current chunk.
+    POST = Context.SIZE + 5
+    WATCHED_BY = Context.SIZE + 6  # The pool whose watchdog it needs, if any.
+    UNWATCHED_POST = Context.SIZE + 7  # The post of a caller that needs none.
     SIZE = UNWATCHED_POST + Post.SIZE
