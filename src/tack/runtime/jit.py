@@ -12,9 +12,17 @@ from tack.codegen.llvm.machine import Machine
 from tack.runtime.cpython import keep_forever
 from tack.runtime.disk import store
 from tack.runtime.locks import import_late
+from tack.runtime.stacks import on_large_stack
+
+# A linker frees a dropped library's code, but keeps about 9 KB of records for as long as it lives
+# itself. So it is replaced now and then, and goes with the last of its libraries.
+_LIBRARIES_PER_LINKER = 32
 
 
 class Jit:
+    """LLVM overflows a stack of 64 KiB even for a small kernel, and a thread may have 32."""
+
+    @on_large_stack
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -27,7 +35,7 @@ class Jit:
         self._target = llvm.Target.from_triple(triple).create_target_machine(
             cpu=model, features=flags, opt=2, reloc="pic", codemodel="small"
         )
-        self._linker = llvm.create_lljit_compiler(use_jit_link=True)
+        self._linker: Any = None
         self._numbers = itertools.count()
         has_avx512 = all(features.get(f"avx512{part}") for part in ("f", "vl", "bw", "dq"))
         bits = 512 if has_avx512 else 256 if features.get("avx2") else 128
@@ -35,20 +43,33 @@ class Jit:
         # All that machine code depends on, apart from its source.
         self.identity = f"{llvmlite.__version__} {llvm.llvm_version_info} {triple} {model} {flags}"
 
-    def optimize(self, text: str, level: int = 3) -> Any:
-        """The optimized module. Each has its own context, so its memory goes with it."""
+    @on_large_stack
+    def optimize(self, text: str) -> Any:
+        return self._optimized(text, 3)
+
+    def _optimized(self, text: str, level: int) -> Any:
+        """Each module has its own context, so its memory goes with it."""
         module = llvm.parse_assembly(text, llvm.create_context())
         module.triple, module.data_layout = self._target.triple, str(self._target.target_data)
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=level)
-        passes = llvm.create_pass_builder(self._target, options)
-        passes.getModulePassManager().run(module, passes)
+        builder = llvm.create_pass_builder(self._target, options)
+        passes = builder.getModulePassManager()
+        try:
+            passes.run(module, builder)
+        finally:
+            # In llvmlite 0.50 the order of the manager's base classes hides this method, so it
+            # would leak every pass. `test_dropped_kernels_free_their_memory` fails without this.
+            llvm.NewPassManager._dispose(passes)
+            passes.detach()
         return module
 
+    @on_large_stack
     def assemble(self, text: str, level: int = 3) -> bytes:
         """An object file."""
-        return bytes(self._target.emit_object(self.optimize(text, level)))
+        return bytes(self._target.emit_object(self._optimized(text, level)))
 
+    @on_large_stack
     def link(self, image: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> Any:
         """A library that maps each export to its address. The code lives as long as it does."""
         library = llvm.JITLibraryBuilder().add_object_img(image)
@@ -57,7 +78,10 @@ class Jit:
             library.import_symbol(name, address)
         for name in exports:
             library.export_symbol(name)
-        return library.link(self._linker, f"tack{next(self._numbers)}")
+        number = next(self._numbers)
+        if number % _LIBRARIES_PER_LINKER == 0:
+            self._linker = llvm.create_lljit_compiler(use_jit_link=True)
+        return library.link(self._linker, f"tack{number}")
 
 
 @functools.cache
