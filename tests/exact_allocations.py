@@ -2,4 +2,4 @@
 
 from tack.backends.gpu import pool
 
-pool._size_class = lambda nbytes: max(nbytes, 1)
+pool._size_class = lambda nbytes: pool._rounded_up(nbytes, pool._WORD)

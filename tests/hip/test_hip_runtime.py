@@ -84,7 +84,7 @@ def test_the_device_and_its_declared_capabilities(device):
     assert (repr(device), tack.device_count("hip")) == ("Device('hip:0')", 3)
     backend = backend_of(device)
     assert (backend.name, backend.label, backend.supported_dtypes) == ("hip", "HIP", set(SCALARS))
-    assert backend.supported_atomic_dtypes == {scalar for scalar in SCALARS if scalar.bits >= 32}
+    assert backend.supported_atomic_dtypes == set(SCALARS)
     assert backend.supports_workgroups and backend.supports_device_reductions
     assert backend.device_memory_spaces == {"hip", "hip_pinned", "hip_managed"}
     assert backend_of(MI300X).model == "Double of an MI300X (gfx942:sramecc+:xnack-)"
@@ -273,17 +273,10 @@ def test_a_failed_launch_is_retried_only_for_want_of_memory(double, monkeypatch,
     assert_holds(a, np.full(300, 2, np.float32))
 
 
-def test_too_many_iterations_and_narrow_atomics_are_refused_before_compiling(double):
-    @tack.kernel
-    def count(out):
-        for _ in range(4):
-            tack.atomic_add(out, 0, 1)
-
+def test_too_many_iterations_are_refused_before_compiling(double):
     loads = double.calls("hipModuleLoadData")
     with pytest.raises(ValueError, match=f"one HIP launch takes at most {2**32 - 256:,}"):
         mark_first(tack.zeros(1), 2**32 - 255)
-    with pytest.raises(TypeError, match="HIP has no atomics on i16"):
-        count(tack.zeros(1, tack.i16))
     assert double.calls("hipModuleLoadData") == loads
 
 

@@ -45,6 +45,10 @@ def test_atomics_on_shared_arrays_on_the_stand_in(stand_in):
     run_tests(stand_in, SUITE / "algorithms" / "test_gpu_primitives.py", "-k", "shared_atomic")
 
 
+def test_narrow_atomics_on_the_stand_in(stand_in):
+    run_tests(stand_in, SUITE / "codegen" / "test_gpu_atomics.py", "-k", "i8 or u16 or f32")
+
+
 @pytest.mark.parametrize("device", ["level_zero:0", "level_zero:1"])
 def test_the_conformance_run_passes_on_the_stand_in(device, stand_in):
     assert "Stand-in" in finish(start("-m", "tack", "check", device, **stand_in))

@@ -50,7 +50,7 @@ def test_the_capabilities_are_those_of_the_specification(gpu):
     assert {type.name for type in backend.supported_dtypes} == {
         *("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32")
     }
-    assert backend.supported_atomic_dtypes == {tack.i32, tack.u32, tack.f32}
+    assert backend.supported_atomic_dtypes == backend.supported_dtypes - {tack.i64, tack.u64}
     assert backend.supports_workgroups and backend.supports_device_reductions
     assert not backend.device_options and not backend.device_memory_spaces
 
@@ -60,7 +60,7 @@ def test_the_capabilities_are_those_of_the_specification(gpu):
     [
         ("x[0] = tack.f64(x[0]) * 0.1", tack.f32, 1, TypeError, "Metal has no f64"),
         ("tack.atomic_add(x, 0, 1)", tack.i64, 1, TypeError, "no atomics on i64"),
-        ("tack.atomic_max(x, 0, 1)", tack.u16, 1, TypeError, "no atomics on u16"),
+        ("tack.atomic_max(x, 0, 1)", tack.u64, 1, TypeError, "no atomics on u64"),
         ("x[0] = 1", tack.i32, 2**32 + 1, ValueError, "at most 4,294,967,296"),
         (
             "s = tack.shared(tack.f32, 8193); s[i] = 1; x[0] = s[0]",

@@ -95,13 +95,13 @@ def test_a_minimal_device_declares_what_it_lacks_and_runs_the_rest(posing, capfd
     with posing(**MINIMAL) as device:
         backend = backend_of(device)
         assert not backend.supports_f64 and not backend.rounds_f32_division
-        assert backend.supported_atomic_dtypes == {tack.i32, tack.u32, tack.f32}
+        assert backend.supported_atomic_dtypes == backend.supported_dtypes - {tack.i64, tack.u64}
         assert backend.flushed_dtypes == {tack.f32}
         assert "correctly-rounded" not in backend.cache_target()
         x = tack.array([1.5])
         assert "double" not in tack.inspect(show, x).removeprefix(backend.dialect.prelude)
         show(x)
-    assert capfd.readouterr().out == "1.500000\n"
+    assert capfd.readouterr().out == "1.5\n"
     agrees_with_the_cpu(device, {"f32 atomics", "textures"})
 
 

@@ -46,7 +46,7 @@ def test_the_device_and_its_declared_capabilities(device, backend):
     assert (str(device), repr(device), device.type) == (name, f"Device('{name}')", "opencl")
     assert tack.device(name) is device
     assert (backend.label, backend.supported_dtypes) == ("OpenCL", frozenset(SCALARS))
-    assert backend.supported_atomic_dtypes == {scalar for scalar in SCALARS if scalar.bits >= 32}
+    assert backend.supported_atomic_dtypes == set(SCALARS)
     assert backend.supports_workgroups and backend.supports_device_reductions
     assert backend.context.devices[0].name.strip() in backend.model
     assert "__kernel" in tack.inspect(add, tack.zeros(1), tack.zeros(1), 1.0)

@@ -78,7 +78,7 @@ def test_the_device_and_its_declared_capabilities(device):
     assert tack.device(name) is device
     cuda = backend_of(device)
     assert (cuda.name, cuda.label, cuda.supported_dtypes) == ("cuda", "CUDA", frozenset(SCALARS))
-    assert cuda.supported_atomic_dtypes == {scalar for scalar in SCALARS if scalar.bits >= 32}
+    assert cuda.supported_atomic_dtypes == set(SCALARS)
     assert cuda.supports_workgroups and cuda.supports_device_reductions
     assert set(cuda.device_memory_spaces) == {"cuda", "cuda_pinned", "cuda_managed"}
     with pytest.raises(ValueError, match="no option 'num_threads'; its options: none"):

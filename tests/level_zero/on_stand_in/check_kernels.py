@@ -41,7 +41,7 @@ def test_each_device_declares_what_its_driver_reports(small):
     assert (first.rounds_f32_division, second.rounds_f32_division) == (True, False)
     assert (first.max_iterations, second.max_iterations) == ((2**32 - 1) * 256, 4096 * 256)
     for backend in (first, second):
-        assert backend.supported_atomic_dtypes == {tack.i32, tack.u32, tack.f32}
+        assert backend.supported_atomic_dtypes == {scalar for scalar in SCALARS if scalar.bits < 64}
         assert backend.supports_workgroups and backend.supports_device_reductions
         assert backend.device_options == {"external_context"}
         assert backend.device_memory_spaces == {"level_zero"}
@@ -61,7 +61,7 @@ def test_kernels_follow_their_arrays_and_two_gpus_do_not_mix(small):
 
 
 @pytest.mark.usefixtures("nothing_compiles")
-@pytest.mark.parametrize("scalar", [tack.i16, tack.i64, tack.u64, tack.f64], ids=repr)
+@pytest.mark.parametrize("scalar", [tack.i64, tack.u64, tack.f64], ids=repr)
 def test_other_atomics_are_refused(scalar):
     with pytest.raises(TypeError, match=f"Level Zero has no atomics on {scalar.name}"):
         count(tack.zeros(1, scalar), 5)

@@ -7,15 +7,20 @@ from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 _SMALLEST = 512
+_WORD = 4  # An atomic on an element of 8 or 16 bits swaps the whole word around it.
 _STEPS_PER_DOUBLING = 8  # So at most an eighth of a block is wasted.
 
 Block = TypeVar("Block", bound=Hashable)  # An address, or a driver's object.
 
 
+def _rounded_up(nbytes: int, step: int) -> int:
+    return max(-(-nbytes // step), 1) * step
+
+
 @functools.lru_cache(maxsize=1024)
 def _size_class(nbytes: int) -> int:
     step = max(_SMALLEST, (1 << nbytes.bit_length()) // (2 * _STEPS_PER_DOUBLING))
-    return max(-(-nbytes // step), 1) * step
+    return _rounded_up(nbytes, step)
 
 
 class BlockPool(Generic[Block]):
@@ -59,7 +64,7 @@ class BlockPool(Generic[Block]):
                 return self._allocate(size), size
             except MemoryError:
                 self.release()
-                return self._allocate(max(nbytes, 1)), nbytes
+                return self._allocate(_rounded_up(nbytes, _WORD)), nbytes
 
     def give_back(self, block: Block, size: int) -> None:
         """Takes no lock and calls no driver, so a finalizer may call it on any thread."""

@@ -1,8 +1,29 @@
 """CUDA C++, as NVRTC compiles it with no headers."""
 
-from tack.codegen.c.dialect import DIRECT, ELEMENTARY_MATH, EXACT_MATH, Dialect
+from tack.codegen.c.dialect import (
+    DIRECT,
+    ELEMENTARY_MATH,
+    EXACT_MATH,
+    Dialect,
+    narrow_atomics,
+    printf_formats,
+)
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+
+NARROW_ATOMIC = r"""
+template <class T> static __device__ T tack_narrow_atomic(T* address, char op, int value) {
+  unsigned offset = (unsigned long long)address % 4, shift = 8 * offset;
+  unsigned mask = (1u << 8 * sizeof(T)) - 1, *word = (unsigned*)((char*)address - offset);
+  for (unsigned seen = *(volatile unsigned*)word;;) {
+    unsigned expected = seen;
+    int old = (T)(seen >> shift);
+    int result = op == '+' ? old + value : (op == '<') == (old < value) ? old : value;
+    seen = atomicCAS(word, expected, expected ^ (((old ^ result) & mask) << shift));
+    if (seen == expected) return (T)old;
+  }
+}
+""".lstrip()
 
 _PRELUDE = r"""
 // ptxas 12.0 to 13.2 widens the result of neg.s16 and abs.s16 without sign-extending it again.
@@ -57,7 +78,9 @@ static __device__ __forceinline__ void tack_add(T* address, tack_record<T, N> re
   }
 #endif
   for (int k = 0; k < N; ++k) {
-    if constexpr (sizeof(T) == 8 && T(0.5) == 0)
+    if constexpr (sizeof(T) < 4)
+      tack_narrow_atomic(address + k, '+', record.at[k]);
+    else if constexpr (sizeof(T) == 8 && T(0.5) == 0)
       atomicAdd((unsigned long long*)address + k, record.at[k]);
     else
       atomicAdd(address + k, record.at[k]);
@@ -105,10 +128,11 @@ _ATOMICS = {
     **{("max", type): "atomicMax({address}, {value})" for type in (i32, u32, i64, u64)},
     **{("min", type): "tack_atomic_min({address}, {value})" for type in (f32, f64)},
     **{("max", type): "tack_atomic_max({address}, {value})" for type in (f32, f64)},
+    **narrow_atomics("tack_narrow_atomic"),
 }
 
 CUDA = Dialect(
-    prelude=_PRELUDE,
+    prelude=NARROW_ATOMIC + _PRELUDE,
     entry=f'extern "C" __global__ void __launch_bounds__({WORKGROUP_SIZE}) {{name}}({{params}})',
     wrapper="",
     separator=", ",
@@ -157,6 +181,7 @@ CUDA = Dialect(
     },
     atomics=_ATOMICS,
     shared_atomics=_ATOMICS,
+    slow_shared_atomics={},
     record="tack_record<{type}, {count}>",
     reload="tack_reload({0})",
     aggregated_add="tack_aggregated_add({address}, {record});",
@@ -168,5 +193,5 @@ CUDA = Dialect(
     },
     sample="tack_sample({0}, {1}, {2}, {3})",
     print="printf({arguments});",
-    print_formats={"i": ("%lld", i64), "u": ("%llu", u64), "f": ("%f", f64)},
+    print_formats=printf_formats("ll"),
 )  # fmt: skip

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from tack.ir.types import ScalarType
+from tack.ir.types import ScalarType, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
 # What C's math.h has under Tack's own names: the correctly rounded, and the approximated.
 EXACT_MATH = ("sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign")
@@ -12,6 +12,33 @@ ELEMENTARY_MATH = (
     "exp", "exp2", "log", "log2", "log10", "pow", "sin", "cos", "tan",
     "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
 )  # fmt: skip
+
+Atomics: TypeAlias = Mapping[tuple[str, ScalarType], str]  # By operation: {address}, {value}
+PrintFormats: TypeAlias = Mapping[ScalarType, tuple[str, ScalarType]]
+
+
+def narrow_atomics(function: str) -> Atomics:
+    """On integers of 8 and 16 bits, for which no dialect has atomics of its own.
+
+    The prelude's function, named with {type}, swaps the aligned word of 32 bits that holds the
+    element. The swap fails if a neighbour has changed meanwhile, so it undoes no other write.
+    """
+    return {
+        (op, type): f"{function.format(type=type.name)}({{address}}, '{sign}', {{value}})"
+        for op, sign in (("add", "+"), ("min", "<"), ("max", ">"))
+        for type in (i8, i16, u8, u16)
+    }
+
+
+def printf_formats(long: str) -> PrintFormats:
+    """`long` marks 64 bits. Floats get the digits that tell any two of their type apart."""
+    return {
+        **dict.fromkeys((i8, i16, i32, i64), (f"%{long}d", i64)),
+        **dict.fromkeys((u8, u16, u32, u64), (f"%{long}u", u64)),
+        f32: ("%.9g", f32),
+        # Without the `l`, which means nothing in C, PoCL 3.0 rounds a double to a float first.
+        f64: ("%.17lg", f64),
+    }
 
 
 class Passing(NamedTuple):
@@ -62,8 +89,10 @@ class Dialect:
     exact_functions: Mapping[tuple[str, ScalarType], str]  # In routines, even under fast math.
     fast_routines: Mapping[tuple[str, ScalarType], str]  # Replace Tack's own under fast math.
     bitcasts: Mapping[ScalarType, str]  # By result type: {0}
-    atomics: Mapping[tuple[str, ScalarType], str]  # {address}, {value}
-    shared_atomics: Mapping[tuple[str, ScalarType], str]
+    atomics: Atomics
+    # Between them, these two have the keys of `atomics`. Updates are gathered with the first only.
+    shared_atomics: Atomics
+    slow_shared_atomics: Atomics
     record: str  # An aligned struct with an array `at`: {type}, {count}. Empty if it gains nothing.
     reload: str  # Loads from an address, and reuses no earlier load: {0}
     aggregated_add: str  # Adds a record to memory, and gives no result: {address}, {record}
@@ -71,4 +100,4 @@ class Dialect:
     subgroup: Mapping[str, str]  # By intrinsic. Empty without subgroups.
     sample: str  # {0} is the handle, and {image} the texture's own parameter.
     print: str  # {arguments}
-    print_formats: Mapping[str, tuple[str, ScalarType]]  # By kind: the conversion, and its type.
+    print_formats: PrintFormats  # The conversion for a type, and the type that it is given.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tack.codegen.c.cuda import CUDA
+from tack.codegen.c.cuda import CUDA, NARROW_ATOMIC
 from tack.codegen.c.dialect import TRANSPARENT
 from tack.ir.nodes import SUBGROUP_SIZE
 from tack.ir.types import f32, f64
@@ -42,7 +42,7 @@ _ATOMICS = {
 
 HIP = replace(
     CUDA,
-    prelude=_PRELUDE,
+    prelude=NARROW_ATOMIC + _PRELUDE,
     called="static __device__ __attribute__((noinline))",
     functions={key: name for key, name in CUDA.functions.items() if key[0] != "min"},
     exact_functions={("mul", f32): "tack_product", ("mul", f64): "tack_product"},

@@ -2,32 +2,52 @@
 
 from dataclasses import replace
 
-from tack.codegen.c.dialect import TRANSPARENT, Dialect, Passing
+from tack.codegen.c.dialect import TRANSPARENT, Atomics, Dialect, Passing, narrow_atomics
 from tack.codegen.c.emitter import emit_source
 from tack.ir import nodes as ir
 from tack.ir.analysis.loops import recurrences, stores_in_a_loop
 from tack.ir.passes.breaks import exits_to_breaks
 from tack.ir.passes.nesting import limit_nesting
 from tack.ir.passes.rewriter import Rewriter
-from tack.ir.types import boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
+from tack.ir.types import SCALAR_TYPES, boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
 
 _PRELUDE = r"""
 #include <metal_stdlib>
 using namespace metal;
 #pragma STDC FP_CONTRACT OFF
 
+#define TACK_EXCHANGE(word, seen, bits) \
+  atomic_compare_exchange_weak_explicit(word, &seen, bits, \
+                                        memory_order_relaxed, memory_order_relaxed)
+
 // These compare bits: an exchange of floats never succeeds on a NaN.
-#define TACK_ATOMIC_EXTREMUM(name, beats)                                          \
-  static inline float name(device float* address, float value) {                   \
-    device atomic_uint* bits = (device atomic_uint*)address;                       \
-    uint seen = atomic_load_explicit(bits, memory_order_relaxed);                  \
-    while (!(as_type<float>(seen) beats value || value != value) &&                \
-           !atomic_compare_exchange_weak_explicit(bits, &seen, as_type<uint>(value), \
-               memory_order_relaxed, memory_order_relaxed)) {}                     \
-    return as_type<float>(seen);                                                   \
+#define TACK_FLOAT_ATOMIC(space, op, keeps_old, result)                            \
+  static inline float tack_##space##_##op(space float* address, float value) {     \
+    space atomic_uint* bits = (space atomic_uint*)address;                         \
+    for (uint seen = atomic_load_explicit(bits, memory_order_relaxed);;) {         \
+      float old = as_type<float>(seen);                                            \
+      if (keeps_old || TACK_EXCHANGE(bits, seen, as_type<uint>(result))) return old; \
+    }                                                                              \
   }
-TACK_ATOMIC_EXTREMUM(tack_atomic_min, <)
-TACK_ATOMIC_EXTREMUM(tack_atomic_max, >)
+TACK_FLOAT_ATOMIC(device, min, old < value || value != value, value)
+TACK_FLOAT_ATOMIC(device, max, old > value || value != value, value)
+TACK_FLOAT_ATOMIC(threadgroup, min, old < value || value != value, value)
+TACK_FLOAT_ATOMIC(threadgroup, max, old > value || value != value, value)
+TACK_FLOAT_ATOMIC(threadgroup, add, false, old + value)
+
+#define TACK_NARROW_ATOMIC(space)                                                  \
+  template <typename T>                                                            \
+  static inline T tack_##space##_narrow(space T* address, char op, int value) {    \
+    uint offset = (ulong)address % 4, shift = 8 * offset, mask = (1u << 8 * sizeof(T)) - 1; \
+    space atomic_uint* word = (space atomic_uint*)((space uchar*)address - offset); \
+    for (uint seen = atomic_load_explicit(word, memory_order_relaxed);;) {         \
+      int old = (T)(seen >> shift);                                                \
+      int result = op == '+' ? old + value : (op == '<') == (old < value) ? old : value; \
+      if (TACK_EXCHANGE(word, seen, seen ^ (((old ^ result) & mask) << shift))) return (T)old; \
+    }                                                                              \
+  }
+TACK_NARROW_ATOMIC(device)
+TACK_NARROW_ATOMIC(threadgroup)
 
 // Coordinates in texels are only for 1D and 2D textures.
 static inline float tack_sample(thread const texture3d<float>& image, float x, float y, float z) {
@@ -69,9 +89,18 @@ def _built_in_atomic(op: str, space: str, type: str) -> str:
     return f"atomic_fetch_{op}_explicit({address}, {{value}}, memory_order_relaxed)"
 
 
-_INTEGER_ATOMICS = [
-    (op, type, name) for op in ("add", "min", "max") for type, name in ((i32, "int"), (u32, "uint"))
-]
+def _integer_atomics(space: str) -> Atomics:
+    words = {
+        (op, type): _built_in_atomic(op, space, name)
+        for op in ("add", "min", "max")
+        for type, name in ((i32, "int"), (u32, "uint"))
+    }
+    return {**words, **narrow_atomics(f"tack_{space}_narrow")}
+
+
+def _float_loops(space: str, *ops: str) -> Atomics:
+    return {(op, f32): f"tack_{space}_{op}({{address}}, {{value}})" for op in ops}
+
 
 METAL = Dialect(
     prelude=_PRELUDE,
@@ -115,13 +144,13 @@ METAL = Dialect(
     fast_routines={(name, f32): f"fast::{name}" for name in _FAST},
     bitcasts={f32: "as_type<float>({0})", i32: "as_type<int>({0})"},
     atomics={
-        **{(op, type): _built_in_atomic(op, "device", name) for op, type, name in _INTEGER_ATOMICS},
+        **_integer_atomics("device"),
         ("add", f32): _built_in_atomic("add", "device", "float"),
-        **{(op, f32): f"tack_atomic_{op}({{address}}, {{value}})" for op in ("min", "max")},
+        **_float_loops("device", "min", "max"),
     },
-    shared_atomics={
-        (op, type): _built_in_atomic(op, "threadgroup", name) for op, type, name in _INTEGER_ATOMICS
-    },
+    shared_atomics=_integer_atomics("threadgroup"),
+    # MSL 3.0 has `atomic_float` in device memory only, and a loop here may well be slower.
+    slow_shared_atomics=_float_loops("threadgroup", "add", "min", "max"),
     record="",
     reload="",
     aggregated_add="",
@@ -129,7 +158,7 @@ METAL = Dialect(
     subgroup={},
     sample="tack_sample({image}, {1}, {2}, {3})",
     print="",
-    print_formats={"i": ("", i64), "u": ("", u64), "f": ("", f32)},
+    print_formats={type: ("", type) for type in SCALAR_TYPES},
 )  # fmt: skip
 
 # Within a kernel function, the compiler for the M1 Max reads an element once, before a loop that

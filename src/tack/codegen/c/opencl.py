@@ -1,6 +1,5 @@
 """OpenCL C 1.2, and what particular devices lack or get wrong."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from tack.codegen.c.dialect import (
@@ -8,8 +7,11 @@ from tack.codegen.c.dialect import (
     ELEMENTARY_MATH,
     EXACT_MATH,
     TRANSPARENT,
+    Atomics,
     Dialect,
     Passing,
+    narrow_atomics,
+    printf_formats,
 )
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType, boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
@@ -21,31 +23,36 @@ _PRELUDE = r"""
 #endif
 #define half tack_half  // The name of a type here, and of a variable in the emitter.
 
-#define TACK_ATOMIC(name, Number, Bits, exchange, keeps_old, result)        \
-  static inline Number name(__global Number* address, Number value) {       \
-    volatile __global Bits* bits = (volatile __global Bits*)address;        \
-    Bits seen = exchange(bits, 0, 0), expected;  /* An atomic load. */      \
-    do {                                                                    \
-      expected = seen;                                                      \
-      Number old = as_##Number(expected);                                   \
-      if (keeps_old) break;                                                 \
-      seen = exchange(bits, expected, as_##Bits(result));                   \
-    } while (seen != expected);                                             \
-    return as_##Number(seen);                                               \
+#define TACK_ATOMIC(space, name, Number, Bits, exchange, keeps_old, result)       \
+  static inline Number tack_##space##_##name(space Number* address, Number value) { \
+    volatile space Bits* bits = (volatile space Bits*)address;                    \
+    Bits seen = exchange(bits, 0, 0), expected;  /* An atomic load. */            \
+    do {                                                                          \
+      expected = seen;                                                            \
+      Number old = as_##Number(expected);                                         \
+      if (keeps_old) break;                                                       \
+      seen = exchange(bits, expected, as_##Bits(result));                         \
+    } while (seen != expected);                                                   \
+    return as_##Number(seen);                                                     \
   }
-#define TACK_EXTREMA(suffix, Number, Bits, exchange)                        \
-  TACK_ATOMIC(tack_min_##suffix, Number, Bits, exchange, old < value || value != value, value) \
-  TACK_ATOMIC(tack_max_##suffix, Number, Bits, exchange, old > value || value != value, value)
-TACK_ATOMIC(tack_add_f32, float, uint, atomic_cmpxchg, false, old + value)
-TACK_EXTREMA(f32, float, uint, atomic_cmpxchg)
+#define TACK_EXTREMA(space, type, Number, Bits, exchange)                         \
+  TACK_ATOMIC(space, min_##type, Number, Bits, exchange, old < value || value != value, value) \
+  TACK_ATOMIC(space, max_##type, Number, Bits, exchange, old > value || value != value, value)
+#define TACK_NARROW_ATOMIC(space, type, Number)                                   \
+  static inline Number tack_##space##_##type(space Number* address, char op, int value) { \
+    uint offset = (size_t)address % 4, shift = 8 * offset;                        \
+    uint mask = (1u << 8 * sizeof(Number)) - 1;                                   \
+    volatile space uint* word = (volatile space uint*)((space uchar*)address - offset); \
+    for (uint seen = 0;;) {  /* A wrong guess makes the first swap an atomic load. */ \
+      uint expected = seen;                                                       \
+      int old = (Number)(seen >> shift);                                          \
+      int result = op == '+' ? old + value : op == '<' ? min(old, value) : max(old, value); \
+      seen = atomic_cmpxchg(word, expected, expected ^ (((old ^ result) & mask) << shift)); \
+      if (seen == expected) return (Number)old;                                   \
+    }                                                                             \
+  }
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-TACK_EXTREMA(i64, long, ulong, atom_cmpxchg)
-TACK_EXTREMA(u64, ulong, ulong, atom_cmpxchg)
-#ifdef cl_khr_fp64
-TACK_ATOMIC(tack_add_f64, double, ulong, atom_cmpxchg, false, old + value)
-TACK_EXTREMA(f64, double, ulong, atom_cmpxchg)
-#endif
 #endif
 
 #ifdef __IMAGE_SUPPORT__
@@ -54,13 +61,44 @@ __constant sampler_t tack_sampler =
 #endif
 """.lstrip()
 
+# OpenCL C 1.2 has no pointer that fits every address space, so these are defined for each.
+_ATOMICS_IN_A_SPACE = r"""
+TACK_NARROW_ATOMIC({0}, i8, char)
+TACK_NARROW_ATOMIC({0}, u8, uchar)
+TACK_NARROW_ATOMIC({0}, i16, short)
+TACK_NARROW_ATOMIC({0}, u16, ushort)
+TACK_ATOMIC({0}, add_f32, float, uint, atomic_cmpxchg, false, old + value)
+TACK_EXTREMA({0}, f32, float, uint, atomic_cmpxchg)
+#ifdef cl_khr_int64_base_atomics
+TACK_EXTREMA({0}, i64, long, ulong, atom_cmpxchg)
+TACK_EXTREMA({0}, u64, ulong, ulong, atom_cmpxchg)
+#ifdef cl_khr_fp64
+TACK_ATOMIC({0}, add_f64, double, ulong, atom_cmpxchg, false, old + value)
+TACK_EXTREMA({0}, f64, double, ulong, atom_cmpxchg)
+#endif
+#endif
+"""
+
 _FLOATS = (f32, f64)
 _ATOMIC_OPS = ("add", "min", "max")
 _OPERANDS = "({address}, {value})"
-_BUILT_IN_ATOMICS = {(op, t): f"atomic_{op}{_OPERANDS}" for op in _ATOMIC_OPS for t in (i32, u32)}
+
+
+def _atomics(space: str) -> Atomics:
+    return {
+        **{
+            (op, type): f"tack_{space}_{op}_{type.name}{_OPERANDS}"
+            for op in _ATOMIC_OPS
+            for type in (i64, u64, f32, f64)
+        },
+        **{("add", type): f"atom_add{_OPERANDS}" for type in (i64, u64)},
+        **{(op, type): f"atomic_{op}{_OPERANDS}" for op in _ATOMIC_OPS for type in (i32, u32)},
+        **narrow_atomics(f"tack_{space}_{{type}}"),
+    }
+
 
 OPENCL = Dialect(
-    prelude=_PRELUDE,
+    prelude=_PRELUDE + "".join(map(_ATOMICS_IN_A_SPACE.format, ("global", "local"))),
     entry=(
         f"__kernel __attribute__((reqd_work_group_size({WORKGROUP_SIZE}, 1, 1))) "
         "void {name}({params})"
@@ -106,16 +144,9 @@ OPENCL = Dialect(
     exact_functions={},
     fast_routines={(name, type): name for name in ELEMENTARY_MATH for type in _FLOATS},
     bitcasts={f32: "as_float({0})", f64: "as_double({0})", i32: "as_int({0})", i64: "as_long({0})"},
-    atomics={
-        **{
-            (op, type): f"tack_{op}_{type.name}{_OPERANDS}"
-            for op in _ATOMIC_OPS
-            for type in (i64, u64, f32, f64)
-        },
-        **{("add", type): f"atom_add{_OPERANDS}" for type in (i64, u64)},
-        **_BUILT_IN_ATOMICS,
-    },
-    shared_atomics=_BUILT_IN_ATOMICS,
+    atomics=_atomics("global"),
+    shared_atomics=_atomics("local"),
+    slow_shared_atomics={},
     record="",
     reload="",
     aggregated_add="",
@@ -123,28 +154,26 @@ OPENCL = Dialect(
     subgroup={},
     sample="read_imagef({image}, tack_sampler, (float4)({1}, {2}, {3}, 0.0f)).x",
     print="printf({arguments});",
-    # Without the `l`, which means nothing in C, PoCL 3.0 rounds a double to a float first.
-    print_formats={"i": ("%ld", i64), "u": ("%lu", u64), "f": ("%lf", f64)},
+    print_formats=printf_formats("l"),
 )  # fmt: skip
 
 
 def without_f64(dialect: Dialect) -> Dialect:
-    return replace(
-        dialect,
-        types={type: name for type, name in dialect.types.items() if type is not f64},
-        atomics=_except_for(dialect.atomics, f64),
-        print_formats={**dialect.print_formats, "f": ("%f", f32)},
-    )
+    types = {type: name for type, name in dialect.types.items() if type is not f64}
+    return replace(_without_atomics(dialect, f64), types=types)
 
 
 def without_wide_atomics(dialect: Dialect) -> Dialect:
-    return replace(dialect, atomics=_except_for(dialect.atomics, i64, u64, f64))
+    return _without_atomics(dialect, i64, u64, f64)
 
 
-def _except_for(
-    spellings: Mapping[tuple[str, ScalarType], str], *types: ScalarType
-) -> dict[tuple[str, ScalarType], str]:
-    return {key: spelling for key, spelling in spellings.items() if key[1] not in types}
+def _without_atomics(dialect: Dialect, *types: ScalarType) -> Dialect:
+    def others(atomics: Atomics) -> Atomics:
+        return {key: spelling for key, spelling in atomics.items() if key[1] not in types}
+
+    return replace(
+        dialect, atomics=others(dialect.atomics), shared_atomics=others(dialect.shared_atomics)
+    )
 
 
 _INTEL_PRELUDE = r"""

@@ -121,8 +121,9 @@ class StatementWriter:
                 self._write(node, f"&{name(node.buffer)}[{operands[0]}]", operands[1:])
             case ir.Atomic():
                 address = f"&{name(node.buffer)}[{operands[0]}]"
-                is_shared = node.buffer.space is ir.Space.SHARED
-                atomics = dialect.shared_atomics if is_shared else dialect.atomics
+                atomics = dialect.atomics
+                if node.buffer.space is ir.Space.SHARED:
+                    atomics = {**dialect.shared_atomics, **dialect.slow_shared_atomics}
                 atomic = atomics[node.op, node.type]
                 self._declare(node, atomic.format(address=address, value=operands[1]))
             case ir.Declare():
@@ -203,7 +204,7 @@ class StatementWriter:
     def _print(self, node: ir.Print, operands: list[str]) -> None:
         text, arguments = node.texts[0].replace("%", "%%"), []
         for value, operand, after in zip(node.operands, operands, node.texts[1:], strict=True):
-            conversion, type = self._dialect.print_formats[value.type.kind]
+            conversion, type = self._dialect.print_formats[value.type]
             text += conversion + after.replace("%", "%%")
             if value.type.is_float:  # A NaN's sign would be printed, and differs by device.
                 operand = (
