@@ -19,6 +19,10 @@ EXTRAS_test := [cuda,opencl]
 STAGES := cpu opencl corpus
 endif
 
+# With STRICT=true a missing toolchain fails its tests. A machine that merely sets CI skips them.
+export CI := $(STRICT)
+# With IN_TWO_PARTS=true, `test` records its kernels and `test-all` goes on from there.
+
 TESTING := $(VENV)/.test $(addprefix $(VENV)/share/pyobjc-metal/,12.1 13.1)
 CORPUS := out/corpus
 RECORD := TACK_TEST_CORPUS="$(CURDIR)/$(CORPUS)"
@@ -31,36 +35,37 @@ ON_THE_DOUBLE := tests/hip/test_hip_runtime.py tests/algorithms/test_gpu_primiti
 	tests/runtime/test_command_line.py::test_the_device_under_test_passes_the_check \
 	tests/algorithms/test_sorting.py::test_sorting_on_every_engine \
 	$(addprefix tests/features/test_,debug.py print.py textures.py workgroups.py) \
-	tests/communication/test_gpu_memory.py \
+	tests/communication/test_gpu_memory.py tests/codegen/test_gpu_atomics.py \
+	tests/defaults/test_gpu_print.py \
 	$(addprefix tests/language/test_,arithmetic.py memory.py) \
 	$(addprefix tests/arrays/test_,array_reductions.py copies.py)
 
-.PHONY: demo test test-cpu test-opencl test-metal test-hip test-corpus test-package dist lint docs bench fuzz clean
+.PHONY: demo test test-all test-cpu test-opencl test-metal test-hip test-corpus test-package dist lint docs bench fuzz clean
 .NOTPARALLEL:
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/cavity.py $(ARGS)
 
+# The quick suite, or else the tests at the paths in ARGS, which may need all the test packages.
+NAMED := $(wildcard $(subst ::, ,$(ARGS)))
+test: $(if $(NAMED)$(TACK_TEST_DEVICE),$(TESTING),$(VENV)/.quick)
+	$(if $(IN_TWO_PARTS),rm -rf $(CORPUS) && $(RECORD)) $(PYTEST) $(if $(NAMED),,--part=quick) $(ARGS)
+
 # Every stage; or, given ARGS or TACK_TEST_DEVICE, one run of pytest.
 ifeq ($(ARGS)$(TACK_TEST_DEVICE),)
-test:
-	rm -rf $(CORPUS)
+test-all:
+	$(if $(IN_TWO_PARTS),,rm -rf $(CORPUS))
 	$(MAKE) --no-print-directory $(addprefix test-,$(STAGES))
 else
-test: $(TESTING)
+test-all: $(TESTING)
 	$(PYTEST) $(ARGS)
 endif
 
 test-cpu: $(TESTING)
-	$(RECORD) $(PYTEST) $(ARGS)
+	$(RECORD) $(PYTEST) $(if $(IN_TWO_PARTS),--part=rest) $(ARGS)
 
 test-opencl: $(VENV)/.test
-	@if $(BIN)/python -c "import sys, tack; sys.exit(not tack.device_count('opencl'))"; then \
-		set -x; $(RECORD) TACK_TEST_DEVICE=opencl $(PYTEST) $(ARGS); \
-	else \
-		echo "OpenCL was not tested: it has no device. 'python -m tack info' says why."; \
-		test "$(CI)" != true; \
-	fi
+	$(RECORD) OPENBLAS_NUM_THREADS=1 $(TOOL) pocl_choice -q -n auto $(ARGS)
 
 # The check comes first, as it says in one line why a device cannot start.
 test-metal: $(TESTING)
@@ -105,7 +110,7 @@ $(VENV)/.pip:
 	touch $@
 
 # One stamp per dependency group of pyproject.toml.
-$(VENV)/.demo $(VENV)/.test $(VENV)/.lint $(VENV)/.docs $(VENV)/.package $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(VENV)/.pip
+$(addprefix $(VENV)/.,demo quick test lint docs package bench): $(VENV)/.%: pyproject.toml $(VENV)/.pip
 	$(BIN)/python -m pip install -q --group $* -e .$(EXTRAS_$*)
 	$(BIN)/python -m compileall -q src
 	touch $@

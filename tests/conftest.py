@@ -3,10 +3,12 @@ import importlib.util
 import itertools
 import re
 import textwrap
+from collections import Counter
 
 import pytest
 from engines import DEVICE, NAMES, SimdOnly, engine_device
 from pocl_header import shorten_header
+from quick_suite import has_quick_tests, is_quick
 
 import tack
 import tack.cache
@@ -21,6 +23,35 @@ if DEVICE.startswith("opencl"):
     collect_ignore += [f"codegen/test_{x}.py" for x in _FOR_CPUS]
     collect_ignore += [f"benchmarks/test_{x}_suite.py" for x in ("meshes", "primitives")]
     collect_ignore += ["elementary/test_scripts.py", "fuzz/test_oracle.py"]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--part", choices=["quick", "rest"], help="the tests of quick_suite.py, or all the others"
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The other files may import what `make test` does not install."""
+    if config.getoption("part") == "quick" and not has_quick_tests(collection_path):
+        return True
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    if part := config.getoption("part"):
+        parts = {"quick": [], "rest": []}
+        for item in items:
+            parts["quick" if is_quick(item.path, item.name) else "rest"].append(item)
+        items[:] = parts.pop(part)
+        config.hook.pytest_deselected(items=parts.popitem()[1])
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Each reason for a skip, once. `-rs` would repeat it for every test function."""
+    reports = terminalreporter.stats.get("skipped", [])
+    for reason, count in sorted(Counter(report.longrepr[2] for report in reports).items()):
+        terminalreporter.write_line(f"{count:5} skipped: {reason.removeprefix('Skipped: ')}")
 
 
 def pytest_collection_finish():

@@ -9,6 +9,7 @@ import importlib.util
 import os
 from pathlib import Path
 
+import pytest
 from corpus.recording import recorded
 from pocl_choice import choose_a_working_pocl
 from toolchains import ARE_DEMANDED
@@ -29,7 +30,10 @@ if ARE_DEMANDED and not HAS_NVRTC:
     raise RuntimeError("CI must compile the test kernels with NVRTC: install the cuda extra")
 
 if DEVICE.startswith("opencl"):
-    choose_a_working_pocl()
+    try:
+        choose_a_working_pocl(DEVICE)
+    except (pytest.skip.Exception, pytest.fail.Exception) as reason:
+        raise RuntimeError(f"TACK_TEST_DEVICE={DEVICE} {reason}") from None
 
 if corpus_folder := os.environ.get("TACK_TEST_CORPUS"):
     planner.make_plan = recorded(planner.make_plan, Path(corpus_folder).resolve())

@@ -14,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pocl_choice import require_the_toolchains_pocl
 from process_support import finish, start
 from toolchains import require_file, require_program
 
@@ -46,7 +47,7 @@ def intel_environment(product):
 def stand_in_environment(folder):
     """Builds `driver.c` in `folder`."""
     require_program("ocloc")
-    pocl, library = require_file("pocl"), folder / "libze_stand_in.so"
+    pocl, library = require_the_toolchains_pocl(), folder / "libze_stand_in.so"
     (folder / "tables.c").write_text(_dispatch_tables())
     compiler = [require_program("gcc"), "-O1", "-Wall", "-Werror", "-shared", "-fPIC"]
     paths = [f"-I{folder}", f"-I{pocl}/include", f"-L{pocl}/lib", f"-Wl,-rpath,{pocl}/lib"]

@@ -16,7 +16,7 @@ FOLDER = Path(os.environ.get("TACK_TEST_TOOLCHAINS") or Path.home() / ".cache" /
 ARE_DEMANDED = flag("CI") and (platform.system(), platform.machine()) == ("Linux", "x86_64")
 
 
-def require(found, what, installer="`.ci/toolchains` or `make test`"):
+def require(found, what, installer="`.ci/toolchains` or `make test-all`"):
     """Gives `found` if it is true. This also works at the top of a test module."""
     if found:
         return found

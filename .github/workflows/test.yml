@@ -39,4 +39,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: make test-${{ matrix.device }}
+      - run: make test-${{ matrix.device }} STRICT=true

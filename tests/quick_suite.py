@@ -1,0 +1,105 @@
+"""The tests that `make test` runs: a few for each layer of `src/tack`, which need no toolchain.
+
+An entry is a folder or a file below `tests`. After `::` may come a shell pattern for the names of
+that file's tests, with their parameters. Together they must take under 3 minutes on 2 cores.
+"""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+TESTS = Path(__file__).parent
+
+BY_LAYER = {
+    "surface": ["test_public_surface.py", "docs/test_public_names.py"],
+    "ir": [
+        "ir/test_arithmetic.py",
+        "ir/test_divergence.py",
+        "ir/test_passes.py",
+        "ir/test_ranges.py",
+        "ir/test_verifier.py",
+    ],
+    "frontend": [
+        "language/test_constants.py",
+        "language/test_control_flow.py",
+        "language/test_errors.py",
+        "language/test_functions.py",
+        "language/test_kernels.py",
+        "language/test_memory.py",
+        "language/test_sources.py",
+        "language/test_vectors.py",
+        "language/test_arithmetic.py::*simd*",
+        "language/test_types.py::*simd*",
+        "elementary/test_exact_cases.py::*simd*",
+        "objects",
+    ],
+    "codegen": [
+        "codegen/test_simd.py",
+        "codegen/test_gpu_accesses.py",
+        "codegen/test_gpu_atomics.py",
+        "codegen/test_gpu_threads.py::*interleaved*",
+        "fuzz/test_campaign.py::*the_same_bits_everywhere?0?",
+    ],
+    "runtime": [
+        "runtime/test_calling.py",
+        "runtime/test_inspect.py",
+        "calls",
+        "interop/test_dlpack_import.py",
+    ],
+    "backends": [
+        "runtime/test_devices.py",
+        "features/test_workgroups.py",
+        "level_zero/test_start.py",
+    ],
+    "lang": [
+        "arrays/test_access.py",
+        "arrays/test_copies.py",
+        "arrays/test_creation.py",
+        "arrays/test_elements.py",
+        "arrays/test_soa.py",
+        "features/test_debug.py",
+        "features/test_print.py",
+        "features/test_textures.py",
+    ],
+    "math": ["libraries/test_math.py::*simd*"],
+    "random": ["libraries/test_random.py"],
+    "arrays": [
+        "libraries/test_implicit_arrays.py::*simd*",
+        "libraries/test_implicit_arrays_host.py",
+    ],
+    "algorithms": ["algorithms/test_edges.py", "algorithms/test_refusals.py"],
+    "cache": ["cache/test_upkeep.py", "cache/test_entries.py::test_no_edit_gives_stale_code*"],
+    "communication": [
+        "communication/test_arguments.py",
+        "communication/test_collectives.py::test_in_one_process*",
+    ],
+    "dataset": [
+        "dataset/test_model.py",
+        "dataset/test_selection.py",
+        "dataset/test_contour.py::test_noise*",
+        "dataset/test_surface.py::test_the_wavelet*",
+    ],
+    "interop": ["dataset/test_files.py"],
+    "conformance": ["runtime/test_command_line.py::test_the_device_under_test_passes_the_check"],
+    "__main__": ["runtime/test_command_line.py::test_info*"],
+}
+ACROSS_LAYERS = ["defaults", "examples/test_cavity.py", "test_suites.py"]
+ENTRIES = [*ACROSS_LAYERS, *(entry for entries in BY_LAYER.values() for entry in entries)]
+
+
+def parts_of(entry):
+    path, _, pattern = entry.partition("::")
+    return TESTS / path, pattern or "*"
+
+
+_SELECTED = list(map(parts_of, ENTRIES))
+
+
+def has_quick_tests(path):
+    """For a file or a folder."""
+    return any(path.is_relative_to(each) or each.is_relative_to(path) for each, _ in _SELECTED)
+
+
+def is_quick(path, name):
+    return any(
+        fnmatchcase(name, pattern) and path.is_relative_to(each) for each, pattern in _SELECTED
+    )
