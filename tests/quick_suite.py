@@ -10,7 +10,7 @@ from pathlib import Path
 TESTS = Path(__file__).parent
 
 BY_LAYER = {
-    "surface": ["test_public_surface.py", "docs/test_public_names.py"],
+    "surface": ["test_public_surface.py"],
     "ir": [
         "ir/test_arithmetic.py",
         "ir/test_divergence.py",
@@ -66,7 +66,14 @@ BY_LAYER = {
         "libraries/test_implicit_arrays.py::*simd*",
         "libraries/test_implicit_arrays_host.py",
     ],
-    "algorithms": ["algorithms/test_edges.py", "algorithms/test_refusals.py"],
+    "algorithms": [
+        "algorithms/test_edges.py",
+        "algorithms/test_refusals.py",
+        "algorithms/test_scans.py::*simd*",
+        "algorithms/test_segments.py::*simd*",
+        "algorithms/test_sorting.py::*simd*",
+        "algorithms/test_statistics.py::*simd*",
+    ],
     "cache": ["cache/test_upkeep.py", "cache/test_entries.py::test_no_edit_gives_stale_code*"],
     "communication": [
         "communication/test_arguments.py",
@@ -76,6 +83,8 @@ BY_LAYER = {
         "dataset/test_model.py",
         "dataset/test_selection.py",
         "dataset/test_contour.py::test_noise*",
+        "dataset/test_clip.py::test_the_wavelet*",
+        "dataset/test_pieces.py::test_merging_undoes_a_split*",
         "dataset/test_surface.py::test_the_wavelet*",
     ],
     "interop": ["dataset/test_files.py"],

@@ -1,5 +1,6 @@
 """OpenCL C 1.2, and what particular devices lack or get wrong."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from tack.codegen.c.dialect import (
@@ -97,6 +98,10 @@ def _atomics(space: str) -> Atomics:
     }
 
 
+def _only(atomics: Atomics, types: Container[ScalarType]) -> Atomics:
+    return {key: spelling for key, spelling in atomics.items() if key[1] in types}
+
+
 OPENCL = Dialect(
     prelude=_PRELUDE + "".join(map(_ATOMICS_IN_A_SPACE.format, ("global", "local"))),
     entry=(
@@ -145,8 +150,9 @@ OPENCL = Dialect(
     fast_routines={(name, type): name for name in ELEMENTARY_MATH for type in _FLOATS},
     bitcasts={f32: "as_float({0})", f64: "as_double({0})", i32: "as_int({0})", i64: "as_long({0})"},
     atomics=_atomics("global"),
-    shared_atomics=_atomics("local"),
-    slow_shared_atomics={},
+    shared_atomics=_only(_atomics("local"), (i8, i16, i32, u8, u16, u32)),
+    # On PoCL, gathering with these is slower than updating the argument itself.
+    slow_shared_atomics=_only(_atomics("local"), (i64, u64, f32, f64)),
     record="",
     reload="",
     aggregated_add="",
@@ -168,11 +174,12 @@ def without_wide_atomics(dialect: Dialect) -> Dialect:
 
 
 def _without_atomics(dialect: Dialect, *types: ScalarType) -> Dialect:
-    def others(atomics: Atomics) -> Atomics:
-        return {key: spelling for key, spelling in atomics.items() if key[1] not in types}
-
+    kept = set(dialect.types).difference(types)
     return replace(
-        dialect, atomics=others(dialect.atomics), shared_atomics=others(dialect.shared_atomics)
+        dialect,
+        atomics=_only(dialect.atomics, kept),
+        shared_atomics=_only(dialect.shared_atomics, kept),
+        slow_shared_atomics=_only(dialect.slow_shared_atomics, kept),
     )
 
 
