@@ -1,8 +1,7 @@
 """Which accesses CUDA's code joins or repeats. `test_gpu_threads` checks the results on a GPU."""
 
-import re
-
 import math
+import re
 
 import numpy as np
 import pytest

@@ -195,7 +195,7 @@ def test_a_flat_loop_has_pythons_coordinates_whatever_its_sizes(load, launched, 
         for i in range(count):
             exec(way, names := {"i": Int(i), "nx": nx, "ny": ny})
             around = u[i] + u[min(max(i + 2 * eval(width, names), 0), count)]
-            expected[i] += ((names["z"] * 100 + names["y"]) * 100 + names["x"]) * 1000 + around
+            expected[i] += ((names["z"] * 100 + names["y"]) * 100 + names["x"]) * 1000 + int(around)
         run(step, object, u, out, count, nx, ny)
         assert_array_equal(out, expected)
     assert (max(launched) > 1) == has_grid

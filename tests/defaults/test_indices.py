@@ -113,6 +113,7 @@ PROVED = [
     "total += 0 if i == 0 or i == n - 1 else x[i - 1] + x[i + 1]",
     "total += i + 2 < n and x[i + 2] > 3",
     "if i + 3 >= n: continue\ntotal += x[i + 3]",
+    "total += x[i + 1] if i != len(out) - 1 else 0",
     "if 2 * i + 1 < n: total += x[2 * i + 1]",
     "if 0 <= ids[i] - 0 < n: total += x[i]",
     "k = ids[i]\nif 0 <= k < n: total += x[k]",
@@ -248,8 +249,8 @@ def test_nothing_is_inside_an_empty_array():
     ("statement", "access"),
     [
         ("v[n] = [1.0, 2.0]", "v[n]"),
-        ("v[n].y = 1.0", "v[n].y"),
-        ("v[n][i] += 1.0", "v[n][i]"),
+        ("v[n].y = 1.0", "v[n]"),
+        ("v[n][i] += 1.0", "v[n]"),
         ("x[n] += 1.0", "x[n]"),
         ("x[n], s = 1.0, 2.0", "x[n]"),
         ("x[i] = v[n].norm()", "v[n]"),

@@ -132,7 +132,8 @@ def test_updates_of_a_shared_array_add_up(engine):
     @tack.kernel
     def tally(x, out):
         for i in range(len(x)):
-            counts, own = tack.shared(tack.i32, 256), tack.thread_id()
+            counts = tack.shared(tack.i32, 256)
+            own = tack.thread_id()
             counts[own] = 0
             tack.barrier()
             counts[x[i]] += 1

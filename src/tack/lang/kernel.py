@@ -27,7 +27,8 @@ from tack.ir.races import RaceError
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
 from tack.runtime.locks import compiling, however_deep, import_late
-from tack.runtime.variants import Variants, are_disjoint, check_alignment
+from tack.runtime.placement import are_disjoint, check_alignment
+from tack.runtime.variants import Variants
 from tack.surface import showing
 
 __all__ = ["Kernel"]

@@ -28,7 +28,7 @@ class Rehearsal:
     def __init__(
         self, plan: Plan, backend: Backend, watched: Sequence[int], slots: tuple[int, int]
     ) -> None:
-        """`watched` are the slots of the arrays that can change, and `slots` the first free ones."""
+        """`watched` are the slots of the arrays that can change. `slots` are the first free."""
         assert plan.claims is not None
         self._name, self._claims, self._slots = plan.outline.name, plan.claims, watched
         *shadows, report = [
@@ -53,12 +53,19 @@ class Rehearsal:
         by_slot = dict(zip(self._slots, copies, strict=True))
         report = np.zeros(3, np.int64)
         own = [by_slot.get(slot, buffer) for slot, buffer in enumerate(buffers)]
-        own += [*shadows, HostBuffer(i64, report), HostBuffer(u32, np.zeros(FaultRecord.SIZE, "u4"))]
+        own += [
+            *shadows,
+            HostBuffer(i64, report),
+            HostBuffer(u32, np.zeros(FaultRecord.SIZE, "u4")),
+        ]
         self._executable.run(backend, Call(own, [*scalars, 0], self._plan.sizes(scalars), None, {}))
         if report.any():  # If a check failed first, the call itself will say so.
-            raise RaceError(self._race(*report.tolist(), scalars).message(self._name))
+            position, later, earlier = report.tolist()
+            raise RaceError(self._race(position, later, earlier, scalars).message(self._name))
 
-    def _race(self, position: int, later: int, earlier: int, scalars: Sequence[int | float]) -> Race:
+    def _race(
+        self, position: int, later: int, earlier: int, scalars: Sequence[int | float]
+    ) -> Race:
         numbers = Witnesses(self._claims.routes, scalars).numbers
         (second, loop, then), (first, _, before) = map(self._watched.decode, (later, earlier))
         counts = numbers(loop.counts)

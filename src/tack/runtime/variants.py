@@ -14,14 +14,14 @@ from tack.ir.faults import FaultRecord
 from tack.ir.types import ScalarType, u8, u32
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend, Executable
-from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.disk import store
 from tack.runtime.disk.fingerprint import Fingerprint
 from tack.runtime.disk.plans import cached_executable, cached_plan, is_bundled
 from tack.runtime.dispatch import is_debugging
 from tack.runtime.faults import raise_if_reported
 from tack.runtime.locks import compiling, however_deep, import_late
-from tack.runtime.plan import Call, Outline, Plan, Size
+from tack.runtime.placement import are_disjoint, check_alignment, overlaps
+from tack.runtime.plan import Call, Plan, Size
 from tack.runtime.reads import Reads
 from tack.runtime.shapes import bets_on_extents
 
@@ -38,6 +38,7 @@ class Variant:
     executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
     fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
     examined: "dict[Hashable, Verdict]" = field(default_factory=dict)
+    rehearsals: dict[tuple[int, ...], Any] = field(default_factory=dict)  # By the watched slots.
 
 
 class Family(NamedTuple):
@@ -83,11 +84,8 @@ class Variants:
 
     def find(self, arguments: Arguments, backend: Backend) -> Variant:
         """The variant that relies on all its assumptions."""
-        key, signature, scalars = (
-            self._key(arguments, backend),
-            arguments.signature,
-            arguments.scalars,
-        )
+        key = self._key(arguments, backend)
+        signature, scalars = arguments.signature, arguments.scalars
         family = self._variants.get(key)
         if family is not None and family.reads.are_current():
             if variant := _matching(family.current, scalars):
@@ -208,10 +206,7 @@ class Variants:
         key = (*integers, *(() if is_disjoint else overlaps(plan.outline, buffers).items()))
         if (verdict := variant.examined.get(key)) is not None:
             return verdict
-        if plan.claims is None:
-            with compiling():
-                make = partial(self._make_plan, arguments, backend, plan.outline.bets)
-                plan.claims = however_deep(make).claims
+        self._restore_claims(plan, arguments, backend)
         examine = import_late("tack.runtime.examiner").examine
         inputs = plan.outline.name, plan.claims, arguments.scalars, buffers, false_claims
         verdict = Verdict(*however_deep(partial(examine, *inputs, is_disjoint=is_disjoint)))
@@ -219,6 +214,27 @@ class Variants:
             variant.examined.clear()
         variant.examined[key] = verdict
         return verdict
+
+    def _restore_claims(self, plan: Plan, arguments: Arguments, backend: Backend) -> None:
+        if plan.claims is None:
+            with compiling():
+                make = partial(self._make_plan, arguments, backend, plan.outline.bets)
+                plan.claims = however_deep(make).claims
+
+    def _rehearse(self, arguments: Arguments, backend: Backend) -> None:
+        """Debug mode's search for races."""
+        variant = self.find(arguments, backend)
+        outline, buffers = variant.plan.outline, arguments.buffers
+        shared = [b for (_, b), gap in overlaps(outline, buffers).items() if gap is not None]
+        watched = tuple(sorted({*outline.written, *shared}))
+        if watched not in variant.rehearsals:
+            self._restore_claims(variant.plan, arguments, backend)
+            with compiling():
+                make = import_late("tack.runtime.rehearsal").Rehearsal
+                slots = len(buffers), len(arguments.scalars)
+                rehearsal = however_deep(partial(make, variant.plan, backend, watched, slots))
+                variant.rehearsals[watched] = rehearsal
+        variant.rehearsals[watched].refuse_races(backend, buffers, arguments.scalars)
 
     def without_claims(
         self, variant: Variant, arguments: Arguments, backend: Backend, false_claims: frozenset[int]
@@ -240,6 +256,8 @@ class Variants:
     def run(self, arguments: Arguments, backend: Backend) -> int | float | None:
         plan, executable, sizes = self.prepare(arguments, backend)[:3]
         outline, buffers, scalars = plan.outline, arguments.buffers, arguments.scalars
+        if is_debugging() and not (backend.target.is_gpu or self._kernel.is_library):
+            self._rehearse(arguments, backend)
         for slot in outline.written:
             if on_write := buffers[slot].on_write:
                 on_write()
@@ -290,40 +308,3 @@ def _matching(variants: list[Variant], scalars: Sequence[int | float]) -> Varian
 
 def failure(kernel: str, backend: Backend, cause: RuntimeError) -> RuntimeError:
     return RuntimeError(f"kernel '{kernel}' failed on {backend}: {cause}")
-
-
-def are_disjoint(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
-    """Whether no written array shares memory with another that the kernel uses."""
-    read_end = written_end = 0
-    for start, slot in sorted([(buffers[slot].address, slot) for slot in outline.used]):
-        if nbytes := buffers[slot].nbytes:
-            is_written = slot in outline.written
-            if start < written_end or (is_written and start < read_end):
-                return False
-            if is_written:
-                written_end = start + nbytes
-            else:
-                read_end = max(read_end, start + nbytes)
-    return True
-
-
-def check_alignment(outline: Outline, buffers: Sequence[DeviceBuffer], backend: Backend) -> None:
-    for slot in outline.atomic if backend.supports_unaligned_access else outline.used:
-        buffer = buffers[slot]
-        if buffer.address % buffer.dtype.itemsize and buffer.size:
-            raise ValueError(
-                f"'{outline.used[slot].name}' is misaligned: kernel '{outline.name}' needs its "
-                f"address to be a multiple of {buffer.dtype.itemsize}. Pass a copy"
-            )
-
-
-def overlaps(
-    outline: Outline, buffers: Sequence[DeviceBuffer]
-) -> dict[tuple[int, int], int | None]:
-    """For the slots of each written buffer and each other: the bytes between them, if they meet."""
-    return {
-        (a, b): buffers[b].address - buffers[a].address if buffers[a].overlaps(buffers[b]) else None
-        for a in outline.written
-        for b in outline.used
-        if a != b
-    }

@@ -1,7 +1,9 @@
 """Accesses to neighbouring elements, such as x, y and z, which SIMD code makes as one.
 
 A record's loads all happen at the first of them, and its stores at the last. That is safe within a
-stretch of straight code in which nothing may touch an element after a store to it.
+stretch of straight code in which nothing may touch an element after a store to it. A load also must
+not move above the check of its index. The check of a gather protects only the accesses that depend
+on what it checks, so the loads of its indices still form a record.
 """
 
 from collections.abc import Container, Iterator
@@ -34,12 +36,15 @@ class Records:
             for stretch in self._stretches(inner):
                 self._group(stretch)
 
-    def _stretches(self, body: ir.Body) -> Iterator[list[Field]]:
-        stretch: list[Field] = []
+    def _stretches(self, body: ir.Body) -> Iterator[list[Field | ir.Check]]:
+        stretch: list[Field | ir.Check] = []
         # For each memory with stores: their common buffer and base, and their offsets.
         stored: dict[object, tuple[object, set[int]]] = {}
         for node in body:
             if isinstance(node, _NO_MEMORY):
+                continue
+            if isinstance(node, ir.Check) and isinstance(_uncast(node.index), ir.Load):
+                stretch.append(node)
                 continue
             if isinstance(node, ir.Atomic) and node.buffer in self._accumulators:
                 stretch.append(node)
@@ -60,18 +65,28 @@ class Records:
                 stored[memory] = (node.buffer, base), offsets
         yield stretch
 
-    def _group(self, stretch: list[Field]) -> None:
-        groups: dict[tuple[type, ir.Buffer, ir.Value], dict[int, Field]] = {}
-        for node in stretch:
-            if self._shape.varies(node.index) and node.buffer.space is not ir.Space.PRIVATE:
+    def _group(self, stretch: list[Field | ir.Check]) -> None:
+        # The last part of a key is the latest check that may protect the group.
+        groups: dict[tuple[type, ir.Buffer, ir.Value, int], dict[int, Field]] = {}
+        latest_checks: dict[ir.Value, int] = {}
+        loaded: dict[tuple[ir.Buffer, ir.Value, int], ir.Load] = {}
+        for position, node in enumerate(stretch):
+            if isinstance(node, ir.Check):
+                latest_checks[_uncast(node.index)] = position
+            elif self._shape.varies(node.index) and node.buffer.space is not ir.Space.PRIVATE:
                 base, offset = as_offset(node.index)
-                first = groups.setdefault((type(node), node.buffer, base), {}).setdefault(
+                if isinstance(node, ir.Load):
+                    first = loaded.setdefault((node.buffer, base, offset), node)
+                    if first is not node:
+                        self.repeats[node] = first
+                        continue
+                inputs = _inputs(base) if latest_checks else ()
+                check = max((latest_checks.get(each, -1) for each in inputs), default=-1)
+                groups.setdefault((type(node), node.buffer, base, check), {}).setdefault(
                     offset, node
                 )
-                if first is not node and isinstance(first, ir.Load):
-                    self.repeats[node] = first
         positions = {node: position for position, node in enumerate(stretch)}
-        for (kind, _, base), members in groups.items():
+        for (kind, _, base, _), members in groups.items():
             access = self._shape.access(next(iter(members.values())))
             if kind is not ir.Atomic and access not in (Access.INTERLEAVED, Access.SCATTERED):
                 continue
@@ -83,6 +98,22 @@ class Records:
                     anchor = (min if kind is ir.Load else max)(fields, key=positions.__getitem__)
                     record = Record(fields, base, run[0], anchor, is_dense)
                     self.of.update(dict.fromkeys(fields, record))
+
+
+def _uncast(value: ir.Value) -> ir.Value:
+    while isinstance(value, ir.Op) and value.op == "cast":
+        value = value.operands[0]
+    return value
+
+
+def _inputs(value: ir.Value) -> set[ir.Value]:
+    """The value, and all from which arithmetic computes it."""
+    found, pending = {value}, [value]
+    while pending:
+        if isinstance(node := pending.pop(), ir.Op):
+            pending += [each for each in node.operands if each not in found]
+            found.update(node.operands)
+    return found
 
 
 def _runs(offsets: list[int], longest: int) -> Iterator[list[int]]:

@@ -215,12 +215,13 @@ class Bounds:
             size = self.positive(stride).sum
             step = slack.stride(atom) or 0
             opposes = (step > 0) != (size == stride)
-            if fact.is_difference and step:  # It helps only if it rules out the very last value.
+            if fact.is_difference and step:  # It gains 1 if it rules out the very last value.
                 slack, step = (slack, step) if opposes else (-slack, -step)
-                least = self._upper(-slack, fact.route)
-                if least is None or least.sum != ZERO:
+                if (end := self._upper(-slack, fact.route)) is None:
                     continue
-                slack, opposes, conditions = slack - 1, True, conditions | least.conditions
+                distance = self.extremum("max", end.sum, -end.sum)
+                slack += end.sum - self.extremum("max", -distance + 1, ZERO)
+                opposes, conditions = True, conditions | end.conditions
             if step and opposes and size.is_multiple_of(abs(step)):
                 terms = (*size.terms, ((), size.offset))
                 times = Sum.of_terms((product, c // abs(step)) for product, c in terms)

@@ -48,7 +48,7 @@ def _summarize(node: ir.Statement, summaries: dict[ir.Statement, _Summary]) -> _
     declared = []
     for body in ir.bodies_of(node):
         for inner in body:
-            summary.size += not isinstance(inner, ir.Check)  # Most are about to be proved away.
+            summary.size += not isinstance(inner, (ir.Subscript, ir.Check))  # Most leave no code.
             match inner:
                 case ir.Declare():
                     declared.append(inner.local)

@@ -33,7 +33,7 @@ class Watched(NamedTuple):
 
 
 def watch(body: ir.Body, shadows: Mapping[ir.Buffer, ir.Buffer], report: ir.Buffer) -> Watched:
-    """The result neither prints nor gives a value: it is for a rehearsal on copies of the arrays."""
+    """The result neither prints nor gives a value, as it is for a rehearsal on copies."""
     watcher = _Watcher(shadows, report)
     return Watched(watcher.rewrite(body), watcher.accesses)
 
@@ -54,10 +54,14 @@ class _Watcher(Rewriter):
                 self._in_order(node)
             case ir.Accumulate(reduction, value):
                 total = self._totals[reduction]
-                builder.assign(total, builder.op(reduction.op, builder.read(total), self.new(value)))
+                builder.assign(
+                    total, builder.op(reduction.op, builder.read(total), self.new(value))
+                )
             case ir.Reduced(reduction):
                 is_used = reduction in self._totals
-                self.values[node] = builder.read(self._totals[reduction]) if is_used else reduction.identity
+                self.values[node] = (
+                    builder.read(self._totals[reduction]) if is_used else reduction.identity
+                )
             case ir.Print() | ir.Store(buffer=ir.Buffer(space=ir.Space.SCRATCH)):
                 pass
             case _:

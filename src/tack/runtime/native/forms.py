@@ -15,8 +15,9 @@ from tack.runtime.native.arithmetic import Arithmetic
 from tack.runtime.native.guards import Guards, Instructions, Unguardable
 from tack.runtime.native.names import guard_names
 from tack.runtime.native.table import MAX_CELLS, SCRATCH_BYTES, Form, Op, Result
+from tack.runtime.placement import overlaps
 from tack.runtime.plan import Outline, Plan
-from tack.runtime.variants import Prepared, Variants, failure, overlaps
+from tack.runtime.variants import Prepared, Variants, failure
 
 
 class NativeForm:

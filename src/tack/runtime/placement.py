@@ -1,0 +1,44 @@
+"""Where the arrays of a call lie in memory: whether they overlap, and whether they are aligned."""
+
+from collections.abc import Sequence
+
+from tack.runtime.backend import Backend
+from tack.runtime.buffers import DeviceBuffer
+from tack.runtime.plan import Outline
+
+
+def are_disjoint(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
+    """Whether no written array shares memory with another that the kernel uses."""
+    read_end = written_end = 0
+    for start, slot in sorted([(buffers[slot].address, slot) for slot in outline.used]):
+        if nbytes := buffers[slot].nbytes:
+            is_written = slot in outline.written
+            if start < written_end or (is_written and start < read_end):
+                return False
+            if is_written:
+                written_end = start + nbytes
+            else:
+                read_end = max(read_end, start + nbytes)
+    return True
+
+
+def check_alignment(outline: Outline, buffers: Sequence[DeviceBuffer], backend: Backend) -> None:
+    for slot in outline.atomic if backend.supports_unaligned_access else outline.used:
+        buffer = buffers[slot]
+        if buffer.address % buffer.dtype.itemsize and buffer.size:
+            raise ValueError(
+                f"'{outline.used[slot].name}' is misaligned: kernel '{outline.name}' needs its "
+                f"address to be a multiple of {buffer.dtype.itemsize}. Pass a copy"
+            )
+
+
+def overlaps(
+    outline: Outline, buffers: Sequence[DeviceBuffer]
+) -> dict[tuple[int, int], int | None]:
+    """For the slots of each written buffer and each other: the bytes between them, if they meet."""
+    return {
+        (a, b): buffers[b].address - buffers[a].address if buffers[a].overlaps(buffers[b]) else None
+        for a in outline.written
+        for b in outline.used
+        if a != b
+    }
