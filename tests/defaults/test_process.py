@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from process_support import run_script
 
 import tack
+from tack.backends.cpu.backend import CpuBackend
 from tack.backends.cpu.records import Schedule
 
 QUIET_MODES = [name for name in MODES if name != "trap"]
@@ -127,12 +128,20 @@ def test_ctrl_c_ends_endless_loops_and_small_stacks_hold_large_arrays(tmp_path):
     assert run_script(tmp_path, body, TACK_CPU_THREADS="2", TACK_TEST_DEVICE="cpu") == ""
 
 
-def only_executable(kernel):
-    ((variant,),) = kernel._variants._variants.values()
-    return variant.executables[True]
+@pytest.fixture
+def executables(monkeypatch):
+    """Weak references to the code that the CPU loads during the test."""
+    loaded, load = [], CpuBackend.load
+
+    def note(*arguments):
+        loaded.append(weakref.ref(executable := load(*arguments)))
+        return executable
+
+    monkeypatch.setattr(CpuBackend, "load", note)
+    return loaded
 
 
-def test_local_arrays_that_get_no_memory_raise_memory_error():
+def test_local_arrays_that_get_no_memory_raise_memory_error(executables):
     @tack.kernel
     def fill(out):
         for i in range(len(out)):
@@ -141,13 +150,13 @@ def test_local_arrays_that_get_no_memory_raise_memory_error():
     out = np.zeros(3)
     with tack.device("cpu"):
         fill(out)
-        (schedule,) = only_executable(fill)._schedules
+        (schedule,) = executables[0]()._schedules
         schedule[Schedule.LOCAL_BYTES], schedule[Schedule.SHORT] = 2**62, 0
         with pytest.raises(MemoryError):
             fill(out)
 
 
-def test_a_dropped_kernel_takes_its_code_along():
+def test_a_dropped_kernel_takes_its_code_along(executables):
     @tack.kernel
     def fill(out):
         for i in range(len(out)):
@@ -156,7 +165,7 @@ def test_a_dropped_kernel_takes_its_code_along():
     with tack.device("cpu"):
         for _ in range(NATIVE):
             fill(np.zeros(3))
-    code = weakref.ref(only_executable(fill))
+    (code,) = executables
     del fill
     gc.collect()
     assert code() is None

@@ -106,8 +106,9 @@ def test_dropped_kernels_free_their_memory(tmp_path):
             now = usage()
             return now.field4 + now.field7  # In mapped blocks, and in the heap.
 
-        before = bytes_after(range(64))
-        each = (bytes_after(range(64, 192)) - before) / 128
+        # A leak shows in every batch. Python's table of interned names may grow in one.
+        totals = [bytes_after(range(start, start + 64)) for start in range(0, 256, 64)]
+        each = np.diff(totals).min() / 64
         assert each < 4000, each  # llvmlite's pass builder leaks 1,500.
     """
     run_script(tmp_path, body, TACK_CACHE="off", PYTHONMALLOC="malloc")
