@@ -367,7 +367,7 @@ def test_a_pool_reuses_blocks_and_frees_them_before_it_gives_up():
     pool.give_back(*first)
     assert pool.take(5990) == first
     pool.give_back(*first)
-    assert pool.take(9990)[1] == 9990 and list(live.values()) == [9990]
+    assert pool.take(9990)[1] == 9990 and list(live.values()) == [9992]  # Whole words.
     with pytest.raises(MemoryError):
         pool.take(6000)
 
