@@ -36,7 +36,7 @@ ON_THE_DOUBLE := tests/hip/test_hip_runtime.py tests/algorithms/test_gpu_primiti
 	tests/algorithms/test_sorting.py::test_sorting_on_every_engine \
 	$(addprefix tests/features/test_,debug.py print.py textures.py workgroups.py) \
 	tests/communication/test_gpu_memory.py tests/codegen/test_gpu_atomics.py \
-	tests/defaults/test_gpu_print.py \
+	tests/defaults/test_gpu_print.py tests/defaults/test_deferred_faults.py \
 	$(addprefix tests/language/test_,arithmetic.py memory.py) \
 	$(addprefix tests/arrays/test_,array_reductions.py copies.py)
 

@@ -10,18 +10,19 @@ from typing import Any
 from cuda.bindings import driver
 
 from tack.backends.cuda import nvrtc
-from tack.backends.cuda.context import Context, Marker, call, raise_for_status, start_driver
+from tack.backends.cuda.context import Context, Event, call, raise_for_status, start_driver
 from tack.backends.cuda.exportable import ExportableBlock
-from tack.backends.cuda.memory import CudaBuffer, CudaTexture
+from tack.backends.cuda.memory import CudaBuffer, CudaTexture, new_mailbox
 from tack.backends.gpu.backend import GpuBackend
 from tack.backends.gpu.executable import GpuExecutable, native_launches
+from tack.backends.gpu.faults import Mailbox
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.gpu.records import kernel_record, word_addresses
 from tack.codegen.c.cuda import CUDA
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
 from tack.runtime.addresses import as_address
-from tack.runtime.backend import NativeLaunches
+from tack.runtime.backend import Marker, NativeLaunches
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.exported import ExportedMemory
@@ -45,6 +46,7 @@ class CudaBackend(GpuBackend):
         self.memory_domain = self.code_key = (self.name, ordinal)
         self.dlpack_device = (DeviceType.CUDA.value, ordinal)
         context = self.context = Context(ordinal)
+        self.faults = context.faults
         major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{p}") for p in ("MAJOR", "MINOR"))
         self.architecture = 10 * major + minor
         self.max_iterations = context.attribute("MAX_GRID_DIM_X") * ir.WORKGROUP_SIZE
@@ -159,12 +161,15 @@ class CudaBackend(GpuBackend):
         if status != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY or not self.pool.release():
             raise_for_status(status)
 
+    def new_mailbox(self) -> Mailbox:
+        return new_mailbox(self.context)
+
     def synchronize(self) -> None:
         if self.context.is_usable:  # A forked child has queued nothing.
-            self.context.synchronize()
+            self.faults.wait(self.context.synchronize)
 
     def async_marker(self) -> Marker | None:
-        return Marker(self.context) if self.context.is_usable else None
+        return self.faults.marker(lambda: Event(self.context)) if self.context.is_usable else None
 
 
 class CudaExecutable(GpuExecutable):

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from cuda.bindings import driver
 
+from tack.backends.gpu.faults import FaultWatch
 from tack.backends.gpu.forks import ForkGuard
 from tack.backends.gpu.records import ContextRecord, context_record
 
@@ -59,6 +60,7 @@ class Context:
             for name in (b"cuCtxSetCurrent", b"cuLaunchKernel")
         ]
         self.record = context_record(int(self._handle), *map(int, functions))
+        self.faults = FaultWatch()
         self.enter()
 
     @property
@@ -97,7 +99,7 @@ class Context:
             driver.cuCtxPopCurrent()
 
 
-class Marker:
+class Event:
     """An event after the work queued so far. Waiting sleeps, and leaves the GIL free."""
 
     def __init__(self, context: Context) -> None:

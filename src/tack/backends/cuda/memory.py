@@ -7,8 +7,11 @@ from cuda.bindings import driver
 from tack.backends.cuda.context import Context
 from tack.backends.cuda.exportable import ExportableBlock
 from tack.backends.gpu.buffer import GpuBuffer
-from tack.ir.types import ScalarType
+from tack.backends.gpu.faults import FaultWatch, Mailbox, words_at
+from tack.ir.faults import FaultRecord
+from tack.ir.types import ScalarType, u32
 from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.faults import RECORD_BYTES
 
 _STREAM = 0
 
@@ -38,13 +41,25 @@ class CudaBuffer(GpuBuffer):
         value = int.from_bytes(unit, "little")
         self._context.call(setter, self.address, value, self.nbytes // len(unit), _STREAM)
 
-    def synchronize(self) -> None:
+    @property
+    def _faults(self) -> FaultWatch:
+        return self._context.faults
+
+    def _wait(self) -> None:
         self._context.synchronize()
 
     def move_to(self, block: ExportableBlock) -> None:
         """For a block that has the contents already. `share` must follow, to tell the views."""
         self.address, self.owner = block.address, block
         self.give_back()
+
+
+def new_mailbox(context: Context) -> Mailbox:
+    """The record is in pinned memory, so a look costs no copy. Only a failed check goes there."""
+    flags = driver.CU_MEMHOSTALLOC_DEVICEMAP
+    on_host = int(context.call(driver.cuMemHostAlloc, RECORD_BYTES, flags))
+    address = int(context.call(driver.cuMemHostGetDevicePointer, on_host, 0))
+    return CudaBuffer(context, address, u32, FaultRecord.SIZE).as_mailbox(words_at(on_host))
 
 
 class CudaTexture:

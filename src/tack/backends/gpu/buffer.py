@@ -1,10 +1,12 @@
 """A buffer that borrows its memory from a pool, and queues its transfers."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from tack.backends.gpu.faults import FaultWatch, Mailbox
 from tack.backends.gpu.pool import Block, BlockPool
 from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
 
@@ -17,6 +19,15 @@ class GpuBuffer(QueuedBuffer):
     fill_widths: ClassVar[tuple[int, ...]]  # The bytes that `_fill` can repeat, the best first.
 
     _loan: Loan | None = None
+
+    @property
+    @abstractmethod
+    def _faults(self) -> FaultWatch:
+        """That of its queue."""
+
+    @abstractmethod
+    def _wait(self) -> None:
+        """For the queued work. Neither this nor a transfer raises for a failed check."""
 
     @abstractmethod
     def _download(self, values: HostArray, start_byte: int) -> None:
@@ -70,10 +81,16 @@ class GpuBuffer(QueuedBuffer):
             pool.note_shared(block)
         super().share()
 
+    def as_mailbox(self, mirror: HostArray, refresh: Callable[[], object] | None = None) -> Mailbox:
+        return Mailbox(self, self._download, mirror, refresh)
+
+    def synchronize(self) -> None:
+        self._faults.wait(self._wait)
+
     def read_range(self, start: int, count: int) -> HostArray:
         values = np.empty(count, self.dtype.numpy_dtype)
         if count:
-            self._download(values, start * self.dtype.itemsize)
+            self._faults.wait(self._download, values, start * self.dtype.itemsize)
         return values
 
     def write(self, values: HostArray) -> None:

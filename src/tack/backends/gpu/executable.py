@@ -33,8 +33,10 @@ class GpuExecutable(ABC):
                 backend.retrying(self.launch, backend, number, call, groups, threads)
         if self.prints:
             # A driver may hand printed lines to C's stdout only during a wait.
-            backend.synchronize()
-            ctypes.CDLL(None).fflush(None)
+            try:
+                backend.synchronize()
+            finally:
+                ctypes.CDLL(None).fflush(None)
         elif any(buffer.is_shared for buffer in call.buffers):
             backend.synchronize()
 

@@ -11,16 +11,18 @@ from rocm.bindings import hip
 
 from tack.backends.gpu.backend import GpuBackend
 from tack.backends.gpu.executable import GpuExecutable, native_launches
+from tack.backends.gpu.faults import Mailbox
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.gpu.records import kernel_record, word_addresses
 from tack.backends.hip import hiprtc
-from tack.backends.hip.memory import HipBuffer, HipTexture
-from tack.backends.hip.queue import STREAM, Marker, Queue, call, raise_for_status, start_runtime
+from tack.backends.hip.memory import HipBuffer, HipTexture, new_mailbox
+from tack.backends.hip.queue import STREAM, Event, Queue, call, raise_for_status, start_runtime
 from tack.codegen.c.hip import HIP
+from tack.ir.faults import FaultRecord
 from tack.ir.nodes import WORKGROUP_SIZE
-from tack.ir.types import ScalarType
+from tack.ir.types import ScalarType, u32
 from tack.runtime.addresses import as_address
-from tack.runtime.backend import NativeLaunches
+from tack.runtime.backend import Marker, NativeLaunches
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.plan import Call, Plan
 
@@ -49,6 +51,7 @@ class HipBackend(GpuBackend):
         self.memory_domain = self.code_key = (self.name, ordinal)
         self.dlpack_device = (DeviceType.ROCM.value, ordinal)
         queue = self.queue = Queue(ordinal)
+        self.faults = queue.faults
         properties = queue.call(hip.hipGetDeviceProperties, ordinal)
         self.architecture: str = properties.gcnArchName
         self.model = f"{properties.name} ({self.architecture})"
@@ -148,12 +151,15 @@ class HipBackend(GpuBackend):
             raise_for_status(status)
         hip.hipGetLastError()
 
+    def new_mailbox(self) -> Mailbox:
+        return new_mailbox(self.queue, self.allocate_array(u32, (FaultRecord.SIZE,)))
+
     def synchronize(self) -> None:
         if self.queue.is_usable:  # A forked child has queued nothing.
-            self.queue.synchronize()
+            self.faults.wait(self.queue.synchronize)
 
     def async_marker(self) -> Marker | None:
-        return Marker(self.queue) if self.queue.is_usable else None
+        return self.faults.marker(lambda: Event(self.queue)) if self.queue.is_usable else None
 
 
 class HipExecutable(GpuExecutable):

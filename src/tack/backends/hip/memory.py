@@ -2,14 +2,17 @@
 
 import ctypes
 import weakref
+from functools import partial
 from typing import Any
 
 from rocm.bindings import hip
 
 from tack.backends.gpu.buffer import GpuBuffer
+from tack.backends.gpu.faults import FaultWatch, Mailbox, words_at
 from tack.backends.hip.queue import STREAM, Queue
 from tack.ir.types import ScalarType, f32
 from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.faults import RECORD_BYTES
 
 # A wrapped buffer may be pinned or managed, so the runtime works out each copy's direction.
 _BY_ADDRESS = hip.hipMemcpyKind.hipMemcpyDefault
@@ -29,7 +32,7 @@ class HipBuffer(GpuBuffer):
         self._transfer(self.address, values.ctypes.data, self.nbytes)
 
     def _transfer(self, target: int, source: int, nbytes: int) -> None:
-        self.synchronize()  # hipMemcpy would wait too, but on the stream: see `Queue.synchronize`.
+        self._wait()  # hipMemcpy would wait too, but on the stream: see `Queue.synchronize`.
         self._queue.call(hip.hipMemcpy, target, source, nbytes, _BY_ADDRESS)
 
     def _copy(self, source: DeviceBuffer, start_byte: int) -> None:
@@ -41,8 +44,19 @@ class HipBuffer(GpuBuffer):
         value = int.from_bytes(unit, "little", signed=len(unit) == 4)  # Only that takes an `int`.
         self._queue.call(setter, self.address, value, self.nbytes // len(unit), STREAM)
 
-    def synchronize(self) -> None:
+    @property
+    def _faults(self) -> FaultWatch:
+        return self._queue.faults
+
+    def _wait(self) -> None:
         self._queue.synchronize()
+
+
+def new_mailbox(queue: Queue, record: HipBuffer) -> Mailbox:
+    """The record stays in the GPU's memory, as PCIe has no atomic maximum to pinned memory."""
+    mirror = int(queue.call(hip.hipHostMalloc, RECORD_BYTES, 0))
+    copy = hip.hipMemcpyAsync, mirror, record.address, RECORD_BYTES, _BY_ADDRESS, STREAM
+    return record.as_mailbox(words_at(mirror), partial(queue.call, *copy))
 
 
 class HipTexture:

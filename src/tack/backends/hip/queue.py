@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from rocm.bindings import hip
 from rocm.bindings.util.paths import get_library_path
 
+from tack.backends.gpu.faults import FaultWatch
 from tack.backends.gpu.forks import ForkGuard
 from tack.backends.gpu.records import ContextRecord, context_record
 from tack.backends.hip.messages import readable
@@ -61,7 +62,7 @@ class Queue:
     """The null stream of one device, which stays the thread's current device after each call."""
 
     def __init__(self, ordinal: int) -> None:
-        self.ordinal = ordinal
+        self.ordinal, self.faults = ordinal, FaultWatch()
         library = ctypes.CDLL(os.fsdecode(get_library_path("amdhip64")))
         set_device, launch = (
             ctypes.cast(function, ctypes.c_void_p).value or 0
@@ -114,7 +115,7 @@ class Queue:
             hip.hipSetDevice(current)
 
 
-class Marker:
+class Event:
     """An event after the work queued so far. Waiting sleeps, and leaves the GIL free."""
 
     def __init__(self, queue: Queue) -> None:

@@ -7,19 +7,25 @@ from dataclasses import replace
 from typing import Any
 
 from tack.backends.gpu.backend import GpuBackend
+from tack.backends.gpu.faults import Mailbox
 from tack.backends.level_zero import devices, ocloc, structures as types
 from tack.backends.level_zero.context import Context
 from tack.backends.level_zero.devices import Gpu, fork_guard
 from tack.backends.level_zero.loader import raise_for_status
-from tack.backends.level_zero.memory import LevelZeroBuffer, LevelZeroTexture, can_filter
+from tack.backends.level_zero.memory import (
+    LevelZeroBuffer,
+    LevelZeroTexture,
+    can_filter,
+    new_mailbox,
+)
 from tack.backends.level_zero.modules import LevelZeroExecutable, native_binary
-from tack.backends.level_zero.queue import Marker
 from tack.backends.level_zero.records import CLOSED
 from tack.codegen.c.dialect import DIRECT
 from tack.codegen.c.opencl import OPENCL, for_intel, without_f64, without_wide_atomics
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType, f32, f64
 from tack.runtime.addresses import as_address
+from tack.runtime.backend import Marker
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.plan import Plan
 
@@ -53,6 +59,9 @@ class LevelZeroBackend(GpuBackend):
                 )
             self.context = Context.open(gpu, handle)
         self.ordinal, self.pool = self.context.gpu.ordinal, self.context.pool
+        self.faults = self.context.faults
+        # Another library may have destroyed its context by then.
+        self.is_usable_at_exit = not self.context.queue.is_guest
         self.memory_domain = self.code_key = (self.name, self.context.identity)
         self.dlpack_device = (DeviceType.ONE_API.value, self.ordinal)
         self._declare(self.context.gpu)
@@ -137,9 +146,12 @@ class LevelZeroBackend(GpuBackend):
         elif status != types.Result.ERROR_OUT_OF_DEVICE_MEMORY or not self.pool.release():
             raise_for_status(status, "the launch")
 
+    def new_mailbox(self) -> Mailbox:
+        return new_mailbox(self.context)
+
     def synchronize(self) -> None:
         if fork_guard.is_usable:  # A forked child has queued nothing.
-            self.context.queue.synchronize()
+            self.faults.wait(self.context.queue.synchronize)
 
     def async_marker(self) -> Marker | None:
-        return self.context.queue.marker() if fork_guard.is_usable else None
+        return self.faults.marker(self.context.queue.marker) if fork_guard.is_usable else None

@@ -4,6 +4,7 @@ import ctypes
 import weakref
 from functools import partial
 
+from tack.backends.gpu.faults import FaultWatch
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.devices import Gpu, fork_guard
@@ -21,7 +22,7 @@ _open: weakref.WeakValueDictionary[tuple[int, int], "Context"] = weakref.WeakVal
 class Context:
     def __init__(self, gpu: Gpu, handle: int | None) -> None:
         queue = self.queue = Queue(gpu, handle)
-        self.gpu, self.handle = gpu, queue.context
+        self.gpu, self.handle, self.faults = gpu, queue.context, FaultWatch()
         self.identity = object()  # Unlike a handle, it cannot recur after the context's end.
         self.uploader, self.downloader = Uploader(queue), Downloader(queue)
         allocate = partial(_allocate, queue)

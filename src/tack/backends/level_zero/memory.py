@@ -1,12 +1,19 @@
 """Buffers and textures in a GPU's memory."""
 
+import weakref
+from functools import partial
+
 from tack.backends.gpu.buffer import GpuBuffer
+from tack.backends.gpu.faults import FaultWatch, Mailbox, words_at
 from tack.backends.level_zero import structures as types
 from tack.backends.level_zero.context import Context
 from tack.backends.level_zero.devices import Gpu
 from tack.backends.level_zero.loader import create, ze
-from tack.ir.types import ScalarType
+from tack.backends.level_zero.staging import allocate_pinned
+from tack.ir.faults import FaultRecord
+from tack.ir.types import ScalarType, u32
 from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.faults import RECORD_BYTES
 
 _WIDEST_FILL = 8
 
@@ -39,8 +46,20 @@ class LevelZeroBuffer(GpuBuffer):
     def fill_bytes(self, pattern: bytes) -> bool:
         return self._context.gpu.max_fill_pattern >= _WIDEST_FILL and super().fill_bytes(pattern)
 
-    def synchronize(self) -> None:
+    @property
+    def _faults(self) -> FaultWatch:
+        return self._context.faults
+
+    def _wait(self) -> None:
         self._queue.synchronize()
+
+
+def new_mailbox(context: Context) -> Mailbox:
+    # The context holds its record. A cycle could make it outlive another library's handles.
+    record = LevelZeroBuffer(weakref.proxy(context), u32, FaultRecord.SIZE)
+    mirror = allocate_pinned(context.queue, RECORD_BYTES)
+    copy = ze.zeCommandListAppendMemoryCopy, mirror, record.address, RECORD_BYTES
+    return record.as_mailbox(words_at(mirror), partial(context.queue.append, *copy))
 
 
 class LevelZeroTexture:

@@ -38,7 +38,7 @@ class Uploader:
         if self._used + size > PIECE_BYTES:
             if self._other_is_free is not None:
                 self._other_is_free.wait()
-            area = self._other_area or _allocate_pinned(self._queue, PIECE_BYTES)
+            area = self._other_area or allocate_pinned(self._queue, PIECE_BYTES)
             self._other_is_free = self._queue.marker() if self._area else None
             self._area, self._other_area, self._used = area, self._area, 0
         start = self._used
@@ -51,7 +51,7 @@ class Downloader:
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
-        allocate = partial(_allocate_pinned, queue)
+        allocate = partial(allocate_pinned, queue)
         self._pool = BlockPool(allocate, queue.retire, queue.synchronize, limit=2 * PIECE_BYTES)
 
     def download(self, values: HostArray, source: int) -> None:
@@ -70,6 +70,6 @@ def _pieces(values: HostArray) -> list[tuple[int, int]]:
     return [(start, min(values.nbytes - start, PIECE_BYTES)) for start in starts]
 
 
-def _allocate_pinned(queue: Queue, size: int) -> int:
+def allocate_pinned(queue: Queue, size: int) -> int:
     address = create(ze.zeMemAllocHost, queue.context, types.HostMemAllocDesc(), size, _ALIGNMENT)
     return queue.own(address, ze.zeMemFree, queue.context)

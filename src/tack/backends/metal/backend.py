@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from tack.backends.gpu.backend import GpuBackend
+from tack.backends.gpu.faults import Mailbox
 from tack.backends.metal.framework import Framework, fork_guard
 from tack.backends.metal.kernels import MetalExecutable
 from tack.backends.metal.memory import Block, Memory, MetalBuffer, MetalTexture
-from tack.backends.metal.queue import Marker, Queue
+from tack.backends.metal.queue import Queue
 from tack.codegen.c.metal import METAL, emit_msl
-from tack.ir.types import SCALAR_TYPES, ScalarType, f32
+from tack.ir.faults import FaultRecord
+from tack.ir.types import SCALAR_TYPES, ScalarType, f32, u32
+from tack.runtime.backend import Marker
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.exported import ExportedMemory
@@ -41,7 +44,7 @@ class MetalBackend(GpuBackend):
         self.memory_domain = self.code_key = (self.name, self.token)
         self.queue = Queue(framework)
         self.memory = Memory(framework, self.queue)
-        self.pool = self.memory.pool
+        self.pool, self.faults = self.memory.pool, self.memory.faults
         self._filters_f32 = bool(framework.device.supports32BitFloatFiltering())
 
     @classmethod
@@ -102,9 +105,13 @@ class MetalBackend(GpuBackend):
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> MetalExecutable:
         return MetalExecutable(self._framework, plan, artifact[0].decode())
 
+    def new_mailbox(self) -> Mailbox:
+        record = self.allocate_array(u32, (FaultRecord.SIZE,))
+        return record.as_mailbox(record.block.contents.view(u32.numpy_dtype))
+
     def synchronize(self) -> None:
         if fork_guard.is_usable:  # A forked child has queued nothing.
-            self.queue.synchronize()
+            self.faults.wait(self.queue.synchronize)
 
     def async_marker(self) -> Marker | None:
-        return self.queue.marker() if fork_guard.is_usable else None
+        return self.faults.marker(self.queue.marker) if fork_guard.is_usable else None

@@ -64,6 +64,7 @@ class MetalExecutable:
         both = read | self._metal.MTLResourceUsageWrite
         buffers = [(call.buffers[slot], read) for slot in self._outline.used]
         buffers += [(call.buffers[slot], both) for slot in self._outline.written]
+        buffers += [(call.buffers[-1], both)] if self._outline.sites else []  # The fault record.
         buffers += [] if call.scratch is None else [(call.scratch, both)]
         usages: dict[Resource, int] = {}
         for buffer, usage in buffers:

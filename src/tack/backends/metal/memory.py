@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tack.backends.gpu.buffer import GpuBuffer
+from tack.backends.gpu.faults import FaultWatch
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.metal.framework import Framework
 from tack.backends.metal.queue import Queue, Resource
@@ -33,7 +34,7 @@ class Memory:
     """One GPU's allocations. The pool knows each by its address."""
 
     def __init__(self, framework: Framework, queue: Queue) -> None:
-        self.framework, self.queue = framework, queue
+        self.framework, self.queue, self.faults = framework, queue, FaultWatch()
         self.pooled: dict[int, Block] = {}
         self.textures: weakref.WeakValueDictionary[int, MetalTexture]
         self.textures = weakref.WeakValueDictionary()  # By handle.
@@ -107,11 +108,15 @@ class MetalBuffer(GpuBuffer):
         if self.end_loan():
             del self._memory.pooled[self.address]
 
-    def synchronize(self) -> None:
+    @property
+    def _faults(self) -> FaultWatch:
+        return self._memory.faults
+
+    def _wait(self) -> None:
         self._queue.synchronize()
 
     def _download(self, values: HostArray, start_byte: int) -> None:
-        self.synchronize()
+        self._wait()
         values.view(np.uint8)[:] = self.block.contents[start_byte : start_byte + values.nbytes]
 
     def _upload(self, values: HostArray) -> None:
@@ -121,14 +126,14 @@ class MetalBuffer(GpuBuffer):
             if not self.is_shared and (staged := self._memory.stage(data)) is not None:
                 self._transfer(staged, 0, self._extent)
                 return
-            self.synchronize()
+            self._wait()
         self.block.contents[: self.nbytes] = data
 
     def _copy(self, source: "MetalBuffer", start_byte: int) -> None:
         end = start_byte + source.nbytes
         size = min(source._extent, (self._extent if end == self.nbytes else end) - start_byte)
         if start_byte % _WORD or size % _WORD:
-            self.synchronize()
+            self._wait()
             self.block.contents[start_byte:end] = source.block.contents[: source.nbytes]
         else:
             self._transfer(source.block, start_byte, size)

@@ -10,9 +10,10 @@ import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator
 
 from tack.backends.gpu.backend import GpuBackend
+from tack.backends.gpu.faults import Mailbox
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.opencl import traits
-from tack.backends.opencl.commands import Commands, Marker
+from tack.backends.opencl.commands import Commands, Event
 from tack.backends.opencl.driver import (
     POCL_METHOD,
     checked,
@@ -29,10 +30,13 @@ from tack.backends.opencl.memory import (
     OpenclBuffer,
     OpenclTexture,
     Region,
+    new_mailbox,
 )
 from tack.backends.opencl.records import OFFSET_BITS, QUEUE_IS_LONG
 from tack.frontend.limits import SHARED_ARRAY_BYTES
-from tack.ir.types import SCALAR_TYPES, ScalarType
+from tack.ir.faults import FaultRecord
+from tack.ir.types import SCALAR_TYPES, ScalarType, u32
+from tack.runtime.backend import Marker
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.plan import Plan
 
@@ -69,6 +73,7 @@ class OpenclBackend(GpuBackend):
 
         self._addresses = AddressSpace()
         self.commands = Commands(self.queue, self._addresses.handles.ctypes.data)
+        self.faults = self.commands.faults
         # A plain buffer may get its memory only at its first use, too late for a `MemoryError`.
         # Not in the main queue, where NVIDIA's driver hangs on an allocation behind a user event.
         self._allocations = checked(cl.CommandQueue, self.context)
@@ -78,7 +83,7 @@ class OpenclBackend(GpuBackend):
         self.pool = BlockPool(
             self._allocate,
             self._pooled.remove,  # Dropping it is enough: OpenCL waits for the queue itself.
-            wait=self.synchronize,
+            wait=self.commands.finish,
             limit=device.global_mem_size // 4,
         )
 
@@ -100,7 +105,8 @@ class OpenclBackend(GpuBackend):
         try:
             memory = checked(self._allocator, nbytes)
         except MemoryError:
-            self.synchronize()  # What the pool has dropped is freed only once the queue is past it.
+            # What the pool has dropped is freed only once the queue is past it.
+            self.commands.finish()
             memory = checked(self._allocator, nbytes)
         checked(self._allocations.finish)
         self._pooled.add(region := self._addresses.region_of(memory))
@@ -197,9 +203,12 @@ class OpenclBackend(GpuBackend):
         elif not isinstance(error := status_error(status), MemoryError) or not self.pool.release():
             raise error
 
+    def new_mailbox(self) -> Mailbox:
+        return new_mailbox(self.commands, self.allocate_array(u32, (FaultRecord.SIZE,)))
+
     def synchronize(self) -> None:
         if fork_guard.is_usable:  # A forked child has queued nothing.
-            self.commands.finish()
+            self.faults.wait(self.commands.finish)
 
     def async_marker(self) -> Marker | None:
-        return Marker(self.queue) if fork_guard.is_usable else None
+        return self.faults.marker(lambda: Event(self.queue)) if fork_guard.is_usable else None

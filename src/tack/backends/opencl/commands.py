@@ -8,6 +8,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from tack.backends.gpu.faults import FaultWatch
 from tack.backends.opencl.driver import checked, function_address
 from tack.backends.opencl.records import QueueRecord
 
@@ -18,12 +19,12 @@ _BATCH = 128
 
 class Commands:
     def __init__(self, queue: Any, handles: int) -> None:
-        self.queue = queue
+        self.queue, self.faults = queue, FaultWatch()
         functions = map(function_address, ["clSetKernelArg", "clEnqueueNDRangeKernel", "clFlush"])
         words = queue.int_ptr, _BATCH, handles, *functions
         self.record = (ctypes.c_int64 * len(QueueRecord))(*words)
         os.register_at_fork(after_in_child=partial(self.record.__setitem__, QueueRecord.QUEUE, 0))
-        self._last_batch: Marker | None = None
+        self._last_batch: Event | None = None
 
     def submit(self, enqueue: Callable[..., Any], *arguments: Any, **options: Any) -> None:
         """`enqueue` takes the queue first, as pyopencl's functions do."""
@@ -34,7 +35,7 @@ class Commands:
         checked(self.queue.flush)  # Or the driver may hold the command back until the next wait.
 
     def end_batch(self) -> None:
-        earlier, self._last_batch = self._last_batch, Marker(self.queue)
+        earlier, self._last_batch = self._last_batch, Event(self.queue)
         if earlier is not None:
             earlier.wait()
         self.record[QueueRecord.CREDIT] = _BATCH
@@ -43,7 +44,7 @@ class Commands:
         checked(self.queue.finish)
 
 
-class Marker:
+class Event:
     """An event after the work queued so far. Waiting leaves the GIL free."""
 
     def __init__(self, queue: Any) -> None:

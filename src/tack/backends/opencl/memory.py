@@ -1,5 +1,6 @@
 """Buffers and textures in OpenCL's memory objects."""
 
+import ctypes
 import threading
 import weakref
 from typing import Any
@@ -8,17 +9,25 @@ import numpy as np
 import pyopencl as cl
 
 from tack.backends.gpu.buffer import GpuBuffer
+from tack.backends.gpu.faults import FaultWatch, Mailbox
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.opencl.commands import Commands
-from tack.backends.opencl.driver import checked, keep_in_forks
+from tack.backends.opencl.driver import checked, function_address, keep_in_forks, status_error
 from tack.backends.opencl.records import OFFSET_BITS
 from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.cpython import keep_forever
 
 TEXEL_FORMAT = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
 
 _STAGED_BYTES = 2**20  # A larger upload would rather wait for the queue than be copied twice.
 _MOST_FILLED = 2**30  # NVIDIA's driver 580 never returns from a fill of over 2^31 single bytes.
+
+# The queue, the buffer, whether to wait, the offset, the size, the target, and three for events.
+_POINTER, _SIZE, _UINT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32
+_READ_BUFFER = ctypes.CFUNCTYPE(
+    ctypes.c_int32, _POINTER, _POINTER, _UINT, _SIZE, _SIZE, _POINTER, _UINT, _POINTER, _POINTER
+)
 
 
 class Region:
@@ -103,8 +112,27 @@ class OpenclBuffer(GpuBuffer):
         pattern = np.frombuffer(unit, np.uint8)
         self._commands.submit(cl.enqueue_fill_buffer, self.memory, pattern, 0, self.nbytes)
 
-    def synchronize(self) -> None:
+    @property
+    def _faults(self) -> FaultWatch:
+        return self._commands.faults
+
+    def _wait(self) -> None:
         self._commands.finish()
+
+
+def new_mailbox(commands: Commands, record: OpenclBuffer) -> Mailbox:
+    """Not through pyopencl, whose event for such a read waits when it is dropped, with the GIL."""
+    mirror = np.zeros(record.size, record.dtype.numpy_dtype)
+    keep_forever(mirror)  # A read into it may outlast the device.
+    read = _READ_BUFFER(function_address("clEnqueueReadBuffer"))
+    handles = commands.queue.int_ptr, record.memory.int_ptr
+    arguments = *handles, False, 0, mirror.nbytes, mirror.ctypes.data, 0, None, None
+
+    def refresh() -> None:
+        if status := checked(read, *arguments):
+            raise status_error(status)
+
+    return record.as_mailbox(mirror, refresh)
 
 
 class OpenclTexture:
