@@ -416,7 +416,7 @@ def test_one_kernel_interpolates_over_any_topology_and_cell_type():
         for cell in range(len(out)):
             total = 0.0
             for corner in range(cells.corners):
-                total += shape.weight(corner, 0.25, 0.5) * field[cells.point(cell, corner)]
+                total += shape.weight(corner, 0.25, 0.5) * field.flat[cells.point(cell, corner)]
             out[cell] = total
 
     generator = np.random.default_rng(0)

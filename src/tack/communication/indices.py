@@ -7,6 +7,7 @@ import numpy as np
 
 from tack.algorithms.operands import index_type_for, new_array
 from tack.frontend.intrinsics import ndindex
+from tack.frontend.library.primitives import elements as in_a_row
 from tack.lang.constant import constant
 from tack.lang.creation import array
 from tack.lang.elements import vec
@@ -68,16 +69,19 @@ def run_of(source: Array, start: int, count: int) -> Array:
     return result
 
 
-@kernel
-def _move(source: Any, target: Any, pairs: Any, strips: Any) -> None:
+# A plan compares each array's size with its largest index, before either of these two runs.
+@kernel(check_bounds=False)
+def _move(source_array: Any, target_array: Any, pairs: Any, strips: Any) -> None:
+    source, target = in_a_row(source_array), in_a_row(target_array)
     for strip, k in ndindex(strips, _STRIP):
         target[pairs[strip][1] + k] = source[pairs[strip][0] + k]
     for k in range(strips, pairs.size):
         target[pairs[k][1]] = source[pairs[k][0]]
 
 
-@kernel
-def _move_alone(source: Any, target: Any, pairs: Any, strips: Any) -> None:
+@kernel(check_bounds=False)
+def _move_alone(source_array: Any, target_array: Any, pairs: Any, strips: Any) -> None:
+    source, target = in_a_row(source_array), in_a_row(target_array)
     for _ in range(1):
         for strip in range(strips):
             read, write = pairs[strip]
@@ -90,4 +94,4 @@ def _move_alone(source: Any, target: Any, pairs: Any, strips: Any) -> None:
 @kernel
 def _copy_run(source: Any, start: Any, target: Any) -> None:
     for k in range(target.size):
-        target[k] = source[start + k]
+        target[k] = in_a_row(source)[start + k]
