@@ -224,6 +224,7 @@ NAMES = """
             return holder.hidden
 
     options = Options()
+    options.own = ONE
     GLOBAL = INNER = settings.VALUE = holder.value = holder.hidden = Defaults.VALUE = ONE
 
     @tack.func
@@ -267,6 +268,8 @@ def settle(kernel, *others):
         ("settings.VALUE", "settings.VALUE = new"),
         ("settings.VALUE", "settings = types.ModuleType('settings'); settings.VALUE = new"),
         ("holder.value", "holder.value = new"),
+        ("options.own", "options.own = new"),
+        ("options.own", "options.__dict__ = {'own': new}"),
         ("Options.VALUE", "Defaults.VALUE = new"),
         ("Options.VALUE", "Options.VALUE = new"),
         ("options.VALUE", "options.VALUE = new"),
@@ -320,6 +323,16 @@ def test_rebinding_functions_types_tables_and_builtins(load):
     module.abs = module.make(10)
     assert run(module.kernel) == [-20, -40, -60]
     assert module.kernel._variants.compilations == 5
+
+
+def test_names_are_still_guarded_once_their_dictionary_has_been_rearranged(load):
+    module = load(NAMES.format(read="GLOBAL"), prelude=WITH_ONE)
+    assert settle(module.kernel) == [1] * 3
+    del module.Defaults, module.Options, module.options
+    vars(module).update({f"alias{k}": module.ONE for k in range(500)})
+    assert settle(module.kernel) == [1] * 3
+    module.GLOBAL = tack.constant(2)
+    assert run(module.kernel) == [2] * 3
 
 
 def test_a_name_that_stops_being_a_constant_is_refused(load):

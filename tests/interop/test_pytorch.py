@@ -117,7 +117,9 @@ def test_a_kernel_that_is_called_often_counts_each_write():
         kernel(source, tack.from_dlpack(np.ones(3, np.float32)))
     for _ in range(20):
         kernel(source, targets[0])
+    countdown = kernel._countdown
     kernel(source, targets[1])
+    assert kernel._countdown == countdown  # That call took the native path.
     assert [each._version for each in tensors] == [0, 20, 1]
 
 

@@ -41,7 +41,6 @@ class Bindings:
         self.entries: list[tuple[dict[str, object], str, object]] = []
         self.cells: list[tuple[CellType, object]] = []
         self.attributes: list[tuple[object, str, object]] = []
-        self.views: dict[int, object] = {}  # Of those dictionaries, kept for the native call path.
 
     def read(self, root: str, *attributes: str) -> None:
         """The name's prefix must have been read."""

@@ -6,6 +6,7 @@ import functools
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from types import CellType
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tack.runtime.cpython import keep_forever, python_function
 from tack.runtime.dispatch import switches
 from tack.runtime.jit import load_helper
 from tack.runtime.native.forms import NativeForm
-from tack.runtime.native.table import NUMPY_FLAGS, TYPE_WORD, Ndarray, Table
+from tack.runtime.native.table import CLOSURE_CONTENTS_WORD, NUMPY_FLAGS, TYPE_WORD, Ndarray, Table
 from tack.runtime.storage import Storage
 
 _FASTCALL_WITH_KEYWORDS = 0x0080 | 0x0002
@@ -87,8 +88,10 @@ def _is_layout_known() -> bool:
         return False
     probe = np.zeros((3, 5), np.float32)
     words = (ctypes.c_int64 * (Ndarray.FLAGS + 1)).from_address(id(probe))
+    cell = CellType(probe)
     return (
         ctypes.sizeof(ctypes.c_void_p) == 8
+        and ctypes.c_int64.from_address(id(cell) + 8 * CLOSURE_CONTENTS_WORD).value == id(probe)
         and words[TYPE_WORD] == id(np.ndarray)
         and words[Ndarray.DATA] == probe.ctypes.data
         and words[Ndarray.RANK] & 0xFFFFFFFF == probe.ndim

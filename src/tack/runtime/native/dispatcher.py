@@ -9,13 +9,18 @@ from tack.codegen.llvm.words import Function, Library, Word
 from tack.ir.types import i32
 from tack.runtime.dispatch import Switch
 from tack.runtime.native.table import (
+    CLOSURE_CONTENTS_WORD,
+    DICT_KEYS_WORD,
     INSTRUCTION_WORDS,
     MAX_CELLS,
     NUMPY_FLAGS,
     NUMPY_ITEM_SHIFT,
     REFERENCES_WORD,
     SCRATCH_BYTES,
+    STRING_KEYS_KIND,
     TYPE_WORD,
+    DictKeys,
+    Entry,
     Form,
     Launch,
     Ndarray,
@@ -100,6 +105,12 @@ def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
     with f.when(record):
         record[0] = 0
     with f.block() as failed:
+        written = form[Form.WRITTEN]
+        with f.count(written[0]) as k:
+            buffer = cells.at(written[k + 1])
+            told = f.call("PyObject_Vectorcall", form[Form.ON_WRITE], buffer, 1, 0)
+            f.require(told, failed)
+            f.call("Py_DecRef", told, returns="void")
         with f.count(launches[0]) as number, f.loop() as launched:
             launch = launches[number + 1]
             count, wanted = cells[launch[Launch.COUNT]], launch.at(Launch.ARGUMENTS)
@@ -233,6 +244,11 @@ def _write(op: Op, step: _Instruction) -> None:
             is_kept = item[REFERENCES_WORD].differs(1)  # A descriptor would make a new object.
             f.call("Py_DecRef", item, returns="void")
             require(is_kept)
+        case Op.ENTRIES:
+            _entries(step)
+        case Op.CLOSURES:
+            with f.count(z) as k:
+                require(y[k * 2][CLOSURE_CONTENTS_WORD].equals(y[k * 2 + 1]))
         case Op.DISJOINT:
             _disjoint(step)
         case Op.SELECT:
@@ -275,6 +291,25 @@ def _attributes(step: _Instruction) -> None:
     with f.count(names[0]) as k:
         f.call("PyDict_Next", attributes, position, name, step.out.at(k), returns="i32")
         step.require(name[0].equals(names[k + 1]))
+
+
+def _entries(step: _Instruction) -> None:
+    """Twenty lookups cost as much as the rest of a call, so each is first sought where it was."""
+    f = step.f
+    with f.count(step.z) as k, f.block() as holds:
+        entry = step.y.at(k * len(Entry))
+        names, position = entry[Entry.DICTIONARY], entry[Entry.POSITION]
+        with f.block() as moved:
+            f.require(position >= 0, moved)
+            keys = names[DICT_KEYS_WORD]
+            sizes = keys[DictKeys.SIZES]
+            f.require((sizes >> 16 & 0xFF).equals(STRING_KEYS_KIND), moved)
+            f.require(position < keys[DictKeys.ENTRY_COUNT], moved)
+            item = keys.at(position * 2 + DictKeys.INDEX) + (f.word(1) << (sizes >> 8 & 0xFF))
+            f.require(item[0].equals(entry[Entry.KEY]) & item[1].equals(entry[Entry.VALUE]), moved)
+            f.jump(holds)
+        found = f.call("PyDict_GetItemWithError", names, entry[Entry.KEY])
+        step.require(found.equals(entry[Entry.VALUE]))
 
 
 def _disjoint(step: _Instruction) -> None:

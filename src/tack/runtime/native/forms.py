@@ -2,11 +2,13 @@
 
 import ctypes
 import inspect
+import operator
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from tack.frontend.signature import ArraySpec
 from tack.ir.types import f32, u8
 from tack.runtime.backend import HOST_MEMORY, Backend, NativeLaunches
 from tack.runtime.dispatch import default_device_token, is_debugging
@@ -17,6 +19,7 @@ from tack.runtime.native.names import guard_names
 from tack.runtime.native.table import MAX_CELLS, SCRATCH_BYTES, Form, Op, Result
 from tack.runtime.placement import overlaps
 from tack.runtime.plan import Outline, Plan
+from tack.runtime.storage import Storage
 from tack.runtime.variants import Prepared, Variants, failure
 
 
@@ -42,9 +45,6 @@ class NativeForm:
         if launches is None or must_wait or is_debugging() or token != default_device_token():
             raise Unguardable
 
-        if any(guards.buffers[slot].on_write for slot in outline.written):
-            raise Unguardable  # That is Python code.
-
         guard_names(program, variants.reads(guards, backend))
         guards.unbox_floats({p.slot: p.type.bits for step in outline.steps for p in step.params})
         for slot, extent in outline.pinned.items():
@@ -58,6 +58,7 @@ class NativeForm:
             _expect_the_same_overlaps(program, guards, prepared)
         own_record = _add_fault_channel(program, guards, plan, backend) if outline.sites else None
         records = _launch_records(program, guards, arithmetic, outline, backend, launches)
+        written = guards.reporting_buffers(outline.written)
         program.emit(Op.END)
         if program.cells >= MAX_CELLS:
             raise Unguardable
@@ -76,6 +77,8 @@ class NativeForm:
             Form.ON_FAULT: program.own(own_record and partial(_raise_fault, plan.number)),
             Form.RESULT: _result_kind(outline),
             Form.RESULT_BITS: outline.result.bits if outline.result else id(None),
+            Form.WRITTEN: program.list(written),
+            Form.ON_WRITE: program.own(operator.methodcaller("on_write")),
             Form.LAUNCHES: len(records),
         }
         words = [*(fields[field] for field in Form), *records]
@@ -134,9 +137,35 @@ def _expect_the_same_overlaps(program: Instructions, guards: Guards, prepared: P
                 program.expect(guards.scalar_cells[slot], number)
 
 
+class _Guards(Guards):
+    """Can also find an array's buffer objects, for the few that have an `on_write`."""
+
+    def __init__(
+        self, program: Instructions, cells: Mapping[str, int], values: Sequence[Any]
+    ) -> None:
+        self._owners: dict[int, tuple[int, int, int]] = {}  # By slot: an array's buffer k of n.
+        super().__init__(program, cells, values)
+
+    def _storage(self, name: str, array: Storage) -> ArraySpec:
+        first, count = len(self.buffers), len(array._buffers)
+        self._owners |= {first + k: (self._cells[name], k, count) for k in range(count)}
+        return super()._storage(name, array)
+
+    def reporting_buffers(self, slots: Iterable[int]) -> list[int]:
+        """The cells of those that have one. An array's kind tells which do."""
+        program, cells = self._program, []
+        for slot in slots:
+            if self.buffers[slot].on_write is not None:
+                array, position, count = self._owners[slot]
+                descriptor = program.constant(program.own(vars(Storage)["_buffers"]))
+                buffers = program.emit(Op.SLOT, array, descriptor, outputs=1)
+                cells.append(program.emit(Op.TUPLE, buffers, count, outputs=count) + position)
+        return cells
+
+
 def _guard_arguments(
     signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Instructions, Guards]:
+) -> tuple[Instructions, _Guards]:
     given = len(args) + len(kwargs)
     program = Instructions(cells=given + 1)
     if kwargs:
@@ -154,7 +183,7 @@ def _guard_arguments(
         else:
             cells[name] = program.constant(program.own(parameter.default))
             values.append(parameter.default)
-    return program, Guards(program, cells, values)
+    return program, _Guards(program, cells, values)
 
 
 def _result_kind(outline: Outline) -> Result:

@@ -30,6 +30,8 @@ class Op(IntEnum):
     SLOT = auto()  # out = x's attribute for the member descriptor in cell y
     DICT_SIZE = auto()  # dictionary y has z items
     INHERITED = auto()  # out = the attribute z of y, a class or other object that holds it
+    ENTRIES = auto()  # Each of the z `Entry` records at y holds
+    CLOSURES = auto()  # In each of the z pairs at y, the closure cell holds the object, or 0
     DISJOINT = auto()  # Whether the first z buffers of list y overlap no other is w
     SELECT = auto()  # out = cell y if x else cell z
     # out = x op cell y, which must lie in [z, w]
@@ -49,6 +51,15 @@ class Op(IntEnum):
 
 
 INSTRUCTION_WORDS = 6
+
+
+class Entry(IntEnum):
+    """What a dictionary must have under one key."""
+
+    DICTIONARY = 0
+    POSITION = 1  # Where it was among the dictionary's entries. With -1, it is looked up.
+    KEY = 2
+    VALUE = 3  # 0 if there must be none.
 
 
 class Table(IntEnum):
@@ -74,7 +85,9 @@ class Form(IntEnum):
     RESULT_BITS = 9  # With no result, the address of None.
     FAULT_RECORD = 10  # The cell with its address, if the call has one of its own, or else 0.
     ON_FAULT = 11  # Takes that address, and raises.
-    LAUNCHES = 12  # A list.
+    WRITTEN = 12  # A list of the cells whose buffers have to be told that they are written.
+    ON_WRITE = 13  # Takes such a buffer.
+    LAUNCHES = 14  # A list.
 
 
 class Launch(IntEnum):
@@ -101,6 +114,17 @@ class Ndarray(IntEnum):
     FLAGS = 8
 
 
+class DictKeys(IntEnum):
+    """The words of the table behind a dictionary, from CPython 3.11 to 3.15."""
+
+    SIZES = 1  # Its second byte is log2 of the index's bytes, and its third is the table's kind.
+    ENTRY_COUNT = 3
+    INDEX = 4  # The entries follow it.
+
+
+DICT_KEYS_WORD = 4
+STRING_KEYS_KIND = 1  # Each entry is then two words: a key and its value.
 REFERENCES_WORD, TYPE_WORD = 0, 1  # Of any Python object.
+CLOSURE_CONTENTS_WORD = 2
 NUMPY_FLAGS = 0x0001 | 0x0100 | 0x0400  # C-contiguous, aligned and writable.
 NUMPY_ITEM_SHIFT = 16
