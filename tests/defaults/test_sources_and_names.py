@@ -9,6 +9,7 @@ import sys
 import textwrap
 import zipfile
 import zipimport
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,12 @@ def test_a_script_that_is_edited_before_it_reaches_a_kernel(load):
                 for i in range(3):
                     out[i] = 5
         """)
+
+
+def test_an_expression_too_long_to_compile_from_its_tree(load):
+    terms = " + ".join(["i"] * 1500)
+    module = load(f"@tack.kernel\ndef kernel(out):\n for i in range(3):\n  out[i] = {terms}")
+    assert run(module.kernel) == [0, 1500, 3000]
 
 
 def test_a_file_that_pytest_rewrote():
@@ -401,3 +408,20 @@ def test_replacing_a_method():
         setattr(cls, name, returning(value))
         assert run(kernel, source) == settle(kernel, source) == [0, expected, 2 * expected]
     assert kernel._variants.compilations == 3
+
+
+def test_threads_see_one_binding_or_the_other(load):
+    module = load(NAMES.format(read="inlined()"), prelude=WITH_ONE)
+
+    def work(value):
+        results = set()
+        for _ in range(10):
+            module.INNER = tack.constant(value)
+            results.update(tuple(run(module.kernel)) for _ in range(20))
+        return results
+
+    with ThreadPoolExecutor(3) as pool:
+        assert set().union(*pool.map(work, (1, 2, 1))) <= {(1, 1, 1), (2, 2, 2)}
+    for value in (1, 2):  # No code was filed under the other value.
+        module.INNER = tack.constant(value)
+        assert run(module.kernel) == [value] * 3
