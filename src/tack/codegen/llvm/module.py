@@ -152,7 +152,9 @@ class Module:
         # Only a function's own parameters can carry `noalias`, so the body stays a function.
         signature = ", ".join([*params, str(begin), str(end)])
         header = f"internal void @{name}.body({signature}) noinline nounwind"
-        self._parts.append(emitter.code.define(header + _stack_attribute(launch.loop, choice)))
+        scalars = [*(emitter.values[param] for param in interface.params), begin, end]
+        header += _stack_attribute(launch.loop, choice)
+        self._parts.append(emitter.code.define(header, scalars))
 
         def run(entry: ScalarEmitter) -> None:
             arguments = [Operand("ptr", entry.pointers[buffer]) for buffer in interface.buffers]

@@ -96,8 +96,7 @@ class ScalarEmitter:
         return self.code.get(self.slots[reduction])
 
     def body(self, body: ir.Body) -> None:
-        for node in body:
-            self.statement(node)
+        self.code.each(body, self.statement)
 
     def statement(self, node: ir.Statement) -> None:
         code, values = self.code, self.values

@@ -1,12 +1,15 @@
 """Writing the text of an LLVM function. Text is several times faster to build than objects."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from tack.codegen.llvm.pieces import LONGEST_PIECE, LONGEST_WHOLE, SHORTEST_PIECE, in_pieces
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
+
+Item = TypeVar("Item")
 
 
 class Operand(NamedTuple):
@@ -47,13 +50,37 @@ class Code:
     """Mutable state lives in stack slots, which LLVM's first pass turns into registers."""
 
     def __init__(self) -> None:
-        self._slots: list[str] = []
+        self._slots: dict[str, str] = {}
+        self._types: dict[str, str] = {}
+        self._stretches: list[range] = []  # Of lines that could be functions of their own.
         self._lines: list[str] = []
         self._count = 0
         self.is_reachable = True
 
-    def define(self, header: str) -> str:
-        return "\n".join([f"define {header} {{", "entry:", *self._slots, *self._lines, "}", ""])
+    def define(self, header: str, scalars: Sequence[Operand] | None = None) -> str:
+        """Given its parameters that are no pointers, a long function is cut into pieces."""
+        lines, pieces = [*self._slots.values(), *self._lines], list[str]()
+        if scalars is not None and len(lines) > LONGEST_WHOLE:
+            types = self._types | {name: type for type, name in scalars}
+            stretches = sorted(self._stretches, key=lambda each: each.start)
+            lines, pieces = in_pieces(header, self._slots, self._lines, stretches, types)
+        return "\n".join([f"define {header} {{", "entry:", *lines, "}", "", *pieces])
+
+    def each(self, items: Iterable[Item], write: Callable[[Item], None]) -> None:
+        """Write statements in a row. A piece may start and end between any two."""
+        start = len(self._lines)
+        own: list[range] = []
+        for item in items:
+            before, nested = len(self._lines), len(self._stretches)
+            write(item)
+            if len(self._stretches) > nested:  # It is long, and has pieces of its own.
+                own.append(range(start, before))
+                start = len(self._lines)
+            elif len(self._lines) - start >= LONGEST_PIECE:
+                own.append(range(start, start := len(self._lines)))
+        if own:
+            own.append(range(start, len(self._lines)))
+            self._stretches += [each for each in own if len(each) >= SHORTEST_PIECE]
 
     def fresh(self, stem: str) -> str:
         self._count += 1
@@ -65,6 +92,7 @@ class Code:
     def value(self, type: str, instruction: str) -> Operand:
         name = self.fresh("%v")
         self._lines.append(f"  {name} = {instruction}")
+        self._types[name] = type
         return Operand(type, name)
 
     def binary(self, instruction: str, a: Operand, b: Operand) -> Operand:
@@ -126,7 +154,7 @@ class Code:
     def allocate(self, type: str) -> Operand:
         """A stack slot. Its `type` is that of the contents."""
         name = self.fresh("%s")
-        self._slots.append(f"  {name} = alloca {type}")
+        self._slots[name] = f"  {name} = alloca {type}"
         return Operand(type, name)
 
     def variable(self, start: Operand) -> Operand:
