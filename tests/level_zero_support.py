@@ -21,6 +21,7 @@ from toolchains import require_file, require_program
 import tack
 from tack.backends.level_zero import structures
 from tack.backends.level_zero.loader import create, listed, ze
+from tack.frontend.library.primitives import elements
 
 HEADERS = Path("/usr/include/level_zero")
 SOURCE = Path(__file__).parent / "level_zero" / "driver.c"
@@ -135,7 +136,7 @@ def address(array):
 @tack.kernel
 def add(out, x, by):
     for i in range(out.size):
-        out[i] = x[i] + by
+        elements(out)[i] = elements(x)[i] + by
 
 
 # IGC 2.7.11 compiles these three wrongly, unless Tack works around it.

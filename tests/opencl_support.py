@@ -7,6 +7,7 @@ import pytest
 from engines import DEVICE
 
 import tack
+from tack.frontend.library.primitives import elements
 from tack.runtime.dispatch import backend_of
 
 if not DEVICE.startswith("opencl"):
@@ -18,7 +19,7 @@ import pyopencl as cl
 @tack.kernel
 def add(out, x, by):
     for i in range(out.size):
-        out[i] = x[i] + by
+        elements(out)[i] = elements(x)[i] + by
 
 
 @contextlib.contextmanager

@@ -246,15 +246,11 @@ def test_textures_are_in_hardware_where_it_can_filter_them(install, filters, wid
     assert ("_image" in gpu.sources[-1]) == (filters and width <= 2048)
 
 
-def test_debug_mode_reports_an_index(gpu):
+def test_a_short_array_is_refused_before_anything_changes(gpu):
     a, short = tack.zeros(300, tack.i32), tack.zeros(299, tack.i32)
-    tack.set_debug(True)
-    try:
-        with pytest.raises(IndexError, match="299"):
-            reload_after_store(a, short, a)
-    finally:
-        tack.set_debug(False)
-    assert_array_equal(short.numpy(), 1)
+    with pytest.raises(IndexError, match="299"):
+        reload_after_store(a, short, a)
+    assert_array_equal(short.numpy(), 0)
 
 
 def test_more_arguments_than_a_command_buffer_holds(gpu, load):
@@ -297,7 +293,7 @@ def test_statistics(gpu):
         (np.float32, 9, -1e39, 3e38),
     ],
 )
-def test_a_histogram_beyond_f32_has_the_counts_that_f64_gives(gpu, dtype, bins, low, high):
+def test_a_histogram_beyond_f32_has_the_counts_of_its_edges(gpu, dtype, bins, low, high):
     edges = np.linspace(float(low), float(high), bins + 1)
     if dtype is np.float32:
         centres = edges.clip(-3e38, 3e38).astype(dtype)
@@ -309,10 +305,10 @@ def test_a_histogram_beyond_f32_has_the_counts_that_f64_gives(gpu, dtype, bins, 
         values = np.array(
             [info.min, info.max, *(v for v in near if info.min < v < info.max)], dtype
         )
-    positions = (values.astype(np.float64) - low) * (1 / ((float(high) - low) / bins))
-    expected = np.bincount(np.nan_to_num(positions).clip(0, bins - 1).astype(int), minlength=bins)
-    counts, _ = algorithms.histogram(tack.array(values), bins, (low, high))
-    assert_array_equal(counts.numpy(), expected)
+    counts, edges = algorithms.histogram(tack.array(values), bins, (low, high))
+    in_f64 = np.nan_to_num(values.astype(np.float64), nan=-math.inf)
+    places = np.searchsorted(edges[1:-1], in_f64, side="right")
+    assert_array_equal(counts.numpy(), np.bincount(places, minlength=bins))
 
 
 def test_a_scan_whose_tile_outgrows_shared_memory(gpu):

@@ -316,7 +316,7 @@ def test_a_wrapped_buffer_is_shared_and_its_neighbours_are_spared(gpu, bridge):
 
 
 def test_only_a_large_enough_shared_buffer_of_this_gpu_is_wrapped(gpu, bridge):
-    for pointer in (4096, np.zeros(2), None):
+    for pointer in (4096, np.zeros(2, np.int32), None):
         with pytest.raises(TypeError, match="MTLBuffer"):
             tack.array_from_ptr(pointer, 2, tack.i32)
     private = bridge.modules["Metal"].MTLResourceStorageModePrivate

@@ -131,7 +131,7 @@ def test_a_constant_array_is_one_table_and_no_chain_of_selects(gpu):
     x, out = tack.array([8, 0, 3], tack.i32), tack.zeros(3, tack.i32)
     source = source_of(primes_in_a_loop, x, out)
     assert re.search(r"constant int \w+\[\] = \{2, 3, 5, 7, 11, 13, 17, 19\b", source)
-    assert " == " not in source
+    assert not re.search(r"\? 1[1379] :", source)
     primes_in_a_loop(x, out)
     assert out.numpy().tolist() == [77, 0, 10]
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from array_support import LAYOUTS, SCALARS, assert_holds, sample
+from deferred_faults import OUTSIDE, gather
 from opencl_support import add, cl, queue_held_up
 from process_support import run_script
 
@@ -209,6 +210,17 @@ def test_an_event_loop_runs_on_while_the_device_is_busy():
     assert values.tolist() == [1, 2, 3]
 
 
+def test_neither_a_checked_launch_nor_an_earlier_marker_waits_for_the_queue(backend):
+    out, x, where = tack.zeros(1, tack.i32), tack.arange(8), tack.array([1000], tack.i32)
+    gather(out, x, tack.zeros(1, tack.i32))
+    marker = backend.async_marker()
+    with queue_held_up():
+        gather(out, x, where)
+        marker.wait()
+    with pytest.raises(IndexError, match=OUTSIDE):
+        tack.sync()
+
+
 def test_threads_launch_one_kernel_each_with_its_own_arguments(device):
     def count_by(step):
         x = tack.zeros(5, tack.i32, device=device)
@@ -248,7 +260,7 @@ def test_a_forked_child_is_refused_and_exits(tmp_path):
             sys.exit()
         print(os.wait()[1], x.sum())
     """
-    assert run_script(tmp_path, script).split() == [*["True"] * 5, "3.0", "0", "6.0"]
+    assert run_script(tmp_path, script).split() == [*["True"] * 5, "3.0", "0", "6"]
 
 
 def test_queued_work_finishes_before_the_process_exits(tmp_path, device):

@@ -10,6 +10,7 @@ from engines import DEVICE
 from process_support import run_script
 
 import tack
+from tack.frontend.library.primitives import elements
 from tack.runtime.dispatch import backend_of
 
 pytestmark = [
@@ -36,7 +37,7 @@ def cupy():
 @tack.kernel
 def add(out, x, by):
     for i in range(out.size):
-        out[i] = x[i] + by
+        elements(out)[i] = elements(x)[i] + by
 
 
 @tack.kernel

@@ -10,7 +10,7 @@ import numpy as np
 from tack.ir.faults import FaultRecord
 from tack.runtime.backend import Marker
 from tack.runtime.buffers import DeviceBuffer, HostArray
-from tack.runtime.faults import raise_if_reported
+from tack.runtime.faults import RECORD_BYTES, raise_if_reported
 
 
 class Mailbox(NamedTuple):
@@ -24,7 +24,8 @@ class Mailbox(NamedTuple):
 
 
 def words_at(address: int) -> HostArray:
-    """A mirror in host memory that a driver allocated."""
+    """A mirror in host memory that a driver has just allocated."""
+    ctypes.memset(address, 0, RECORD_BYTES)
     return np.ctypeslib.as_array((ctypes.c_uint32 * FaultRecord.SIZE).from_address(address))
 
 
