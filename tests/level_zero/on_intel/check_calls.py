@@ -78,8 +78,8 @@ def test_the_validation_layer_is_in_the_way(backend):
 
 def test_a_kernel_with_every_feature_is_built_and_launched(launches):
     """Without f64 it builds only if ocloc was told, or else `print` would widen its float."""
-    texture = tack.texture3d(tack.zeros((4, 3, 1)))
-    everything(tack.zeros(256), tack.zeros(4, tack.i32), texture, np.int8(1), np.uint16(2), 2**40)
+    texture, counts = tack.texture3d(tack.zeros((4, 3, 1))), tack.zeros(256, tack.i32)
+    everything(tack.zeros(256), counts, texture, np.int8(1), np.uint16(2), 2**40)
     assert len(launches) == 2 and not any(launches)
 
 
