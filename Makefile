@@ -34,9 +34,9 @@ TOOL := PYTHONPATH=tests $(BIN)/python -m
 ON_THE_DOUBLE := tests/hip/test_hip_runtime.py tests/algorithms/test_gpu_primitives.py \
 	tests/runtime/test_command_line.py::test_the_device_under_test_passes_the_check \
 	tests/algorithms/test_sorting.py::test_sorting_on_every_engine \
-	$(addprefix tests/features/test_,debug.py print.py textures.py workgroups.py) \
+	$(addprefix tests/features/test_,print.py textures.py workgroups.py) \
 	tests/communication/test_gpu_memory.py tests/codegen/test_gpu_atomics.py \
-	tests/defaults/test_gpu_print.py tests/defaults/test_deferred_faults.py \
+	$(addprefix tests/defaults/test_,deferred_faults.py gpu_print.py indices.py) \
 	$(addprefix tests/language/test_,arithmetic.py memory.py) \
 	$(addprefix tests/arrays/test_,array_reductions.py copies.py)
 

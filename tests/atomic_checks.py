@@ -4,7 +4,6 @@ import numpy as np
 from array_support import assert_holds, sample
 
 import tack
-from tack.frontend.library.primitives import shared_add
 
 NARROW = (tack.i8, tack.u8, tack.i16, tack.u16)
 
@@ -58,7 +57,7 @@ def sum_in_workgroups(keys, values, sums):
         if tack.thread_id() < 8:
             bins[tack.thread_id()] = 0
         tack.barrier()
-        shared_add(bins, keys[i], values[i])
+        bins[keys[i]] += values[i]
         tack.barrier()
         if tack.thread_id() < 8:
             sums[i // 256, tack.thread_id()] = bins[tack.thread_id()]

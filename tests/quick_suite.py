@@ -56,7 +56,6 @@ BY_LAYER = {
         "arrays/test_creation.py",
         "arrays/test_elements.py",
         "arrays/test_soa.py",
-        "features/test_debug.py",
         "features/test_print.py",
         "features/test_textures.py",
     ],

@@ -33,7 +33,6 @@ def test_the_runtime_on_the_stand_in(part, stand_in):
     "paths",
     [
         "features/test_workgroups.py",
-        "features/test_debug.py",
         "defaults/test_deferred_faults.py",
         "features/test_print.py features/test_textures.py",
     ],

@@ -147,10 +147,15 @@ def test_as_many_arguments_as_are_declared_are_accepted(backend, load, launches)
 
 
 def test_pointers_with_their_top_bits_set_and_null_ones_are_wrapped(launches):
+    @tack.kernel
+    def copy_if_any(out, x):
+        for i in range(len(out)):
+            out[i] = x[i] if i < len(x) else 0
+
     a = tack.zeros(8, tack.i32)
     assert (address(a) >= 2**63) == IS_DISCRETE
     assert tack.memory_space(address(a) + 4) == "level_zero"
-    add(tack.from_dlpack(a), tack.array_from_ptr(0, 0, tack.i32), 1)
+    copy_if_any(tack.from_dlpack(a), tack.array_from_ptr(0, 0, tack.i32))
     add(tack.array_from_ptr(address(a) + 4, 7, tack.i32, writable=True), a, 1)
     assert launches == [0, 0]
     on_host = np.zeros(4)
