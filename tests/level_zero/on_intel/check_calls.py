@@ -156,7 +156,7 @@ def test_pointers_with_their_top_bits_set_and_null_ones_are_wrapped(launches):
     assert (address(a) >= 2**63) == IS_DISCRETE
     assert tack.memory_space(address(a) + 4) == "level_zero"
     copy_if_any(tack.from_dlpack(a), tack.array_from_ptr(0, 0, tack.i32))
-    add(tack.array_from_ptr(address(a) + 4, 7, tack.i32, writable=True), a, 1)
+    add(tack.array_from_ptr(address(a) + 4, 7, tack.i32, writable=True), a.copy(), 1)
     assert launches == [0, 0]
     on_host = np.zeros(4)
     with pytest.raises(ValueError, match="ordinary host memory"):
