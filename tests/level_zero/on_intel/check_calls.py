@@ -78,8 +78,8 @@ def test_the_validation_layer_is_in_the_way(backend):
 
 def test_a_kernel_with_every_feature_is_built_and_launched(launches):
     """Without f64 it builds only if ocloc was told, or else `print` would widen its float."""
-    texture = tack.texture3d(tack.zeros((4, 3, 1)))
-    everything(tack.zeros(256), tack.zeros(4, tack.i32), texture, np.int8(1), np.uint16(2), 2**40)
+    texture, counts = tack.texture3d(tack.zeros((4, 3, 1))), tack.zeros(256, tack.i32)
+    everything(tack.zeros(256), counts, texture, np.int8(1), np.uint16(2), 2**40)
     assert len(launches) == 2 and not any(launches)
 
 
@@ -147,11 +147,16 @@ def test_as_many_arguments_as_are_declared_are_accepted(backend, load, launches)
 
 
 def test_pointers_with_their_top_bits_set_and_null_ones_are_wrapped(launches):
+    @tack.kernel
+    def copy_if_any(out, x):
+        for i in range(len(out)):
+            out[i] = x[i] if i < len(x) else 0
+
     a = tack.zeros(8, tack.i32)
     assert (address(a) >= 2**63) == IS_DISCRETE
     assert tack.memory_space(address(a) + 4) == "level_zero"
-    add(tack.from_dlpack(a), tack.array_from_ptr(0, 0, tack.i32), 1)
-    add(tack.array_from_ptr(address(a) + 4, 7, tack.i32, writable=True), a, 1)
+    copy_if_any(tack.from_dlpack(a), tack.array_from_ptr(0, 0, tack.i32))
+    add(tack.array_from_ptr(address(a) + 4, 7, tack.i32, writable=True), a.copy(), 1)
     assert launches == [0, 0]
     on_host = np.zeros(4)
     with pytest.raises(ValueError, match="ordinary host memory"):
