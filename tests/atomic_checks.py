@@ -53,19 +53,19 @@ def check_previous_values(scalar):
 @tack.kernel
 def sum_in_workgroups(keys, values, sums):
     for i in range(len(keys)):
-        bins = tack.shared_like(sums, 8)
-        if tack.thread_id() < 8:
+        bins = tack.shared_like(sums, 7)
+        if tack.thread_id() < 7:
             bins[tack.thread_id()] = 0
         tack.barrier()
         bins[keys[i]] += values[i]
         tack.barrier()
-        if tack.thread_id() < 8:
+        if tack.thread_id() < 7:
             sums[i // 256, tack.thread_id()] = bins[tack.thread_id()]
 
 
 def check_shared_sums(scalar):
     keys, values = np.random.default_rng(2).integers(0, 7, 512, np.int32), summable(512, scalar)
-    sums, expected = tack.ones((2, 8), scalar), np.zeros((2, 8), scalar.numpy_dtype)
+    sums, expected = tack.ones((2, 7), scalar), np.zeros((2, 7), scalar.numpy_dtype)
     sum_in_workgroups(tack.array(keys), tack.array(values), sums)
     np.add.at(expected, (np.arange(512) // 256, keys), values)
     assert_holds(sums, expected)

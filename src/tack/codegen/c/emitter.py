@@ -117,7 +117,9 @@ class _Emitter(StatementWriter):
 
     def _array(self, buffer: ir.Buffer) -> str:
         qualifier = self._dialect.shared + " " if buffer.space is ir.Space.SHARED else ""
-        return f"{qualifier}{self._types[buffer.element]} {self._name(buffer)}[{buffer.size}];"
+        # An atomic on an element of 8 or 16 bits swaps the whole word around it.
+        size = buffer.size + -buffer.nbytes % 4 // buffer.element.itemsize
+        return f"{qualifier}{self._types[buffer.element]} {self._name(buffer)}[{size}];"
 
     def _launch(self, name: str, launch: ir.Launch, planned: ir.Launch) -> None:
         dialect = self._dialect
