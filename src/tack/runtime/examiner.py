@@ -3,15 +3,14 @@
 It is refused if it is certain to fail a check or to race. Most calls never get here.
 """
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.witnesses import Witnesses
 from tack.ir.races import RaceError
 from tack.runtime.buffers import DeviceBuffer
-
-_Pair = tuple[ir.Access, ir.Access]
 
 
 def examine(
@@ -52,18 +51,24 @@ class _Examiner:
         for claim in claims:
             if claim.kind == "apart":
                 accesses = [node for node in claim.nodes if isinstance(node, ir.Access)]
-                self._refuse_races(_pairs(accesses))
+                self._refuse_races(accesses, _conflict)
 
     def refuse_races_through_overlap(self) -> bool:
         """Gives whether the answer could have been another for other scalars."""
-        pairs = [
-            (write, other)
-            for accesses in self._claims.sure_accesses.values()
-            for write, other in _pairs(accesses)
-            if self._overlap(write.buffer, other.buffer) and not self._coincide(write, other)
-        ]
-        self._refuse_races(pairs)
-        return bool(pairs)
+
+        def may_race(write: ir.Access, other: ir.Access) -> bool:
+            meet = self._overlap(write.buffer, other.buffer) and _conflict(write, other)
+            return meet and not self._coincide(write, other)
+
+        has_searched = False
+        for accesses in self._claims.sure_accesses.values():
+            buffers = {node.buffer for node in accesses}
+            shared = {a for a in buffers for b in buffers if self._overlap(a, b)}
+            exposed = [node for node in accesses if node.buffer in shared]
+            if any(itertools.starmap(may_race, itertools.permutations(exposed, 2))):
+                self._refuse_races(exposed, may_race)
+                has_searched = True
+        return has_searched
 
     def updates_through_overlap(self) -> frozenset[int]:
         """The claims of ownership that fail because another name updates the same memory."""
@@ -91,19 +96,16 @@ class _Examiner:
         is_one_layout = (a.address, a.dtype) == (b.address, b.dtype) and strides[0] == strides[1]
         return is_one_layout and write.index.indices == other.index.indices
 
-    def _refuse_races(self, pairs: Sequence[_Pair]) -> None:
-        buffers = {node.buffer for pair in pairs for node in pair}
-        addresses = {buffer: self._buffers[buffer.slot].address for buffer in buffers}
-        if (race := self._witnesses.race(pairs, addresses)) is not None:
+    def _refuse_races(
+        self, accesses: Sequence[ir.Access], may_race: Callable[[ir.Access, ir.Access], bool]
+    ) -> None:
+        addresses = {node.buffer: self._buffers[node.buffer.slot].address for node in accesses}
+        if (race := self._witnesses.race(accesses, may_race, addresses)) is not None:
             raise RaceError(race.message(self._kernel))
 
 
-def _pairs(accesses: Sequence[ir.Access]) -> list[_Pair]:
-    """Each write with each access that it could race with. Atomic updates do not race."""
-    return [
-        (write, other)
-        for write in accesses
-        for other in accesses
-        if isinstance(write, ir.Store)
-        or (not isinstance(write, ir.Load) and isinstance(other, ir.Load))
-    ]
+def _conflict(write: ir.Access, other: ir.Access) -> bool:
+    """Whether they race if they meet. Two atomic updates do not."""
+    if isinstance(write, ir.Load):
+        return False
+    return isinstance(write, ir.Store) or isinstance(other, ir.Load)

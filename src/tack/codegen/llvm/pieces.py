@@ -81,7 +81,7 @@ class _Cutter:
         return result
 
     def _is_own(self, slot: str, stretch: range) -> bool:
-        """Local arrays are not, as they keep their contents from one round of a loop to the next."""
+        """Local arrays are not, as they keep their contents between the rounds of a loop."""
         is_inside = self._first[slot] in stretch and self._last[slot] in stretch
         return is_inside and "alloca [" not in self.kept_slots[slot]
 

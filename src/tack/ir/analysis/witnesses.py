@@ -6,7 +6,8 @@ reported, so a call is never refused because a proof was too weak.
 
 import itertools
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
@@ -16,9 +17,11 @@ from tack.ir.interpreter import call_routine
 from tack.ir.races import Race
 
 _MOST_POINTS = 256  # Of one statement.
-_MOST_TRIALS = 20_000  # Of all the pairs of accesses in one search.
+_MOST_VISITS = 32  # To one element, that a further one is compared with.
+_MOST_TRIALS = 2_000
 
 Point: TypeAlias = dict[ir.Index, int]  # A round of each loop around a statement.
+_Trial: TypeAlias = tuple[ir.Access, Point, ir.Access, Point]  # The write comes first.
 
 
 class _Unknown(NamedTuple):
@@ -44,30 +47,60 @@ class Witnesses:
         return None
 
     def race(
-        self, pairs: Sequence[tuple[ir.Access, ir.Access]], addresses: Mapping[ir.Buffer, int]
+        self,
+        accesses: Sequence[ir.Access],
+        may_race: Callable[[ir.Access, ir.Access], bool],
+        addresses: Mapping[ir.Buffer, int],
     ) -> Race | None:
-        """Each pair is a write and another access of one loop, and both are sure to run."""
-        points = {node: list(self._points(node)) for pair in pairs for node in pair}
-        trials = (
-            (write, point, other, guess)
-            for rank in range(max(map(len, points.values()), default=0))
-            for write, other in pairs
-            for point in points[write][rank : rank + 1]
-            for guess in self._guesses(write, point, other, points[other], addresses)
+        """Among accesses of one loop that are sure to run. `may_race` gets the write first."""
+        points = {node: list(self._points(node)) for node in accesses}
+        trials = itertools.chain(
+            itertools.islice(self._meetings(points, may_race, addresses), _MOST_TRIALS),
+            itertools.islice(self._aimed(points, may_race, addresses), _MOST_TRIALS),
         )
-        for write, point, other, guess in itertools.islice(trials, _MOST_TRIALS):
+        for write, point, other, guess in trials:
             loop = self._routes.to[write].loop
             assert loop is not None and isinstance(write.index, ir.Subscript)
-            first, second = (
-                tuple(each[index] for index in loop.indices) for each in (point, guess)
-            )
+            first, second = ([each[index] for index in loop.indices] for each in (point, guess))
             if first == second or not self._reaches(guess, other):
                 continue
             meet = self._address(point, write, addresses) == self._address(guess, other, addresses)
             if meet and not self._is_harmless(write, point, other, guess):
                 element = tuple(self._at(point, index) for index in write.index.indices)
-                return Race(write, other, element, (first, second))
+                return Race(write, other, element, (tuple(first), tuple(second)))
         return None
+
+    def _meetings(
+        self,
+        points: Mapping[ir.Access, Sequence[Point]],
+        may_race: Callable[[ir.Access, ir.Access], bool],
+        addresses: Mapping[ir.Buffer, int],
+    ) -> Iterator[_Trial]:
+        """Those among the points themselves. That takes time in proportion to the accesses."""
+        visits: defaultdict[int, list[tuple[ir.Access, Point]]] = defaultdict(list)
+        for node, own in points.items():
+            for point in own:
+                earlier = visits[self._address(point, node, addresses)]
+                for visit in earlier[:_MOST_VISITS]:
+                    for first, second in itertools.permutations([visit, (node, point)]):
+                        if first[1] != second[1] and may_race(first[0], second[0]):
+                            yield *first, *second
+                earlier.append((node, point))
+
+    def _aimed(
+        self,
+        points: Mapping[ir.Access, Sequence[Point]],
+        may_race: Callable[[ir.Access, ir.Access], bool],
+        addresses: Mapping[ir.Buffer, int],
+    ) -> Iterator[_Trial]:
+        """For accesses that are many iterations apart."""
+        writes = [node for node in points if not isinstance(node, ir.Load)][:_MOST_VISITS]
+        for rank in range(max(map(len, points.values()), default=0)):
+            for write, other in itertools.product(writes, points):
+                if rank < len(points[write]) and may_race(write, other):
+                    point = points[write][rank]
+                    for guess in self._guesses(write, point, other, points[other], addresses):
+                        yield write, point, other, guess
 
     def _is_harmless(self, write: ir.Access, point: Point, other: ir.Access, guess: Point) -> bool:
         """Two stores are, unless they are seen to store different things."""
