@@ -6,7 +6,7 @@ They apply to each component of a vector or matrix, and a scalar argument is rep
 from typing import Any
 
 from tack.frontend.intrinsics import fabs, floor, select
-from tack.frontend.library.primitives import is_scalar
+from tack.frontend.library.primitives import is_scalar, widened
 from tack.lang.func import func
 from tack.surface import showing
 
@@ -52,7 +52,7 @@ def saturate(x: Any) -> Any:
 @func
 def smoothstep(edge0: Any, edge1: Any, x: Any) -> Any:
     """A cubic from 0 at `edge0` to 1 at `edge1`, level at and beyond both, in either order."""
-    t = saturate((x - edge0) / (edge1 - edge0))
+    t = saturate((widened(x) - edge0) / (widened(edge1) - edge0))
     return t * t * (3.0 - 2.0 * t)
 
 
@@ -77,7 +77,7 @@ def length(v: Any) -> Any:
 @func
 def distance(a: Any, b: Any) -> Any:
     """`length(a - b)`."""
-    return length(a - b)
+    return length(widened(a) - b)
 
 
 @func

@@ -2,12 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tack.frontend import signature as specs
 from tack.frontend.constants import ArrayConstant
 from tack.frontend.definition import DeviceFunction
+from tack.frontend.scalars import Scalars
 from tack.frontend.values import (
     ArrayRef,
     Function,
@@ -17,40 +18,37 @@ from tack.frontend.values import (
     Tuple,
     Value,
     literal,
+    plain,
     table,
 )
 from tack.ir import nodes as ir
-from tack.ir.types import ScalarType, f32, f64, i32, i64
+from tack.ir.types import ScalarType, f32, f64, i32, i64, u64
 
 
-def precision_of(signature: Sequence[specs.Spec]) -> ScalarType:
-    """The type of float arguments: f64 if any array has f64 components."""
-    return f64 if any(array.element is f64 for array in _arrays(signature)) else f32
-
-
-def _arrays(signature: Sequence[specs.Spec]) -> Iterator[specs.ArraySpec]:
-    for spec in signature:
-        if isinstance(spec, specs.ArraySpec):
-            yield spec
-        elif isinstance(spec, specs.TupleSpec):
-            yield from _arrays(spec.items)
-        elif isinstance(spec, specs.ObjectSpec):
-            yield from _arrays([member for _, member in spec.members])
+def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None) -> ScalarType:
+    """The type of every float that has none of its own."""
+    leaves = list(specs.leaves(signature))
+    elements = {spec.element for spec in leaves if isinstance(spec, specs.ArraySpec)}
+    annotations = {spec.dtype for spec in leaves if isinstance(spec, specs.ScalarSpec)}
+    if f64 in (*elements, *annotations, result_type):
+        return f64
+    return f64 if elements & {i64, u64} and f32 not in elements else f32
 
 
 class Parameters:
     """Hands out scalar and buffer slots, in the order that `signature` lays down."""
 
-    def __init__(self, precision: ScalarType) -> None:
-        self._precision = precision
+    def __init__(self, scalars: Scalars) -> None:
+        self._scalars = scalars
         self._scalar_slots = itertools.count()
         self._buffer_slots = itertools.count()
 
     def value(self, name: str, spec: specs.Spec) -> Value:
         match spec:
             case specs.ScalarSpec():
-                type = spec.type or self._precision
-                return Number(ir.Param(type, next(self._scalar_slots), name))
+                param = ir.Param(self._scalars.resolved(spec.type), next(self._scalar_slots), name)
+                number = Number(param, is_plain=param.type.is_integer)
+                return self._scalars.cast(number, spec.dtype) if spec.dtype else number
             case specs.ArraySpec():
                 return self._array(name, spec)
             case specs.ConstantSpec():
@@ -88,8 +86,7 @@ class Parameters:
             )
             for _ in range(count)
         ]
-        numbers = tuple(Number(extent, is_literal=True) for extent in extents)
-        return ArrayRef(name, tuple(buffers), spec.element_shape, numbers)
+        return ArrayRef(name, tuple(buffers), spec.element_shape, tuple(map(plain, extents)))
 
 
 def _number(spec: specs.ConstantSpec) -> int | float:

@@ -28,6 +28,7 @@ from tack.frontend.values import (
     row_as_vector,
     shape_of,
 )
+from tack.frontend.variables import Absence
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType, i32
 
@@ -37,13 +38,16 @@ _Whole = LocalPlace | ElementPlace | ItemPlace
 class Assignments(Calls, ABC):
     def assign(self, target: ast.expr, source: ast.expr) -> None:
         if isinstance(target, ast.Name) and isinstance(source, ast.Call):
+            absences: list[Absence] = []
             with self.at(source):
-                value = self.call(source, assigned_to=target.id)
-        else:
-            value = self.expression(source)
-            if isinstance(value, ArrayRef) and not value.is_argument:
-                problem = f"the local or shared array '{value.name}' cannot have a second name"
-                raise unsupported(problem, "use its own name, or pass it to a device function")
+                value = self.call(source, assigned_to=target.id, absences=absences)
+            with self.at(target):
+                self.variable(self.frame.definition.scopes.bindings[target]).write(value, *absences)
+            return
+        value = self.expression(source)
+        if isinstance(value, ArrayRef) and not value.is_argument:
+            problem = f"the local or shared array '{value.name}' cannot have a second name"
+            raise unsupported(problem, "use its own name, or pass it to a device function")
         self.store(target, value)
 
     def store(self, target: ast.expr, value: Value) -> None:
@@ -178,7 +182,9 @@ class Assignments(Calls, ABC):
             assert isinstance(value, Tensor)
             return value
 
-        return ComponentPlace(whole, current, shape, position, self.scalars, self.components)
+        return ComponentPlace(
+            whole, current, shape, position, self.scalars, self.components, self.flow
+        )
 
 
 def _converts_first(op: str, computed: ScalarType, stored: ScalarType) -> bool:

@@ -1,7 +1,7 @@
 """The intrinsics whose result follows from their arguments' values alone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 
 from tack.frontend import limits, tensors
@@ -56,8 +56,8 @@ def builtin_rules(scalars: Scalars, memory: Memory) -> dict[str, Rule]:
         "fabs": on_floats(1, "abs"),
         "fma": on_floats(3, "fma"),
         "abs": each(1, partial(scalars.unary, "abs")),
-        "int": each(1, lambda x: scalars.cast(x, i32)),
-        "float": each(1, lambda x: scalars.cast(x, f32)),
+        "int": each(1, scalars.to_int),
+        "float": each(1, lambda x: scalars.cast(x, scalars.precision)),
         "select": each(3, lambda mask, a, b: scalars.select(scalars.truth(mask), a, b)),
         **{op: Rule(None, partial(_extremum, scalars, op)) for op in ("min", "max")},
         "any": Rule(1, partial(_reduce_mask, scalars, "any", "or")),
@@ -81,13 +81,15 @@ def builtin_rules(scalars: Scalars, memory: Memory) -> dict[str, Rule]:
         "is_float": Rule(1, lambda x: _structural(x.type.is_float)),
         "is_signed": Rule(1, lambda x: _structural(x.type.is_signed)),
         "like": each(2, lambda model, x: scalars.cast(x, model.type)),
+        "widened": each(1, scalars.widened),
         "polynomial": Rule(2, partial(_polynomial, scalars)),
         "uniform": Rule(1, lambda x: _from_device(scalars, "uniform", x.type, x)),
         "ballot": Rule(1, lambda x: _from_device(scalars, "ballot", u32, Number(scalars.truth(x)))),
         "shuffle": Rule(2, lambda x, member: _from_device(scalars, "shuffle", x.type, x, member)),
         "count_ones": Rule(1, partial(_from_device, scalars, "count_ones", i32)),
         "elements": Rule(1, memory.elements),
-        "unchecked": Rule(1, lambda array: replace(array, is_checked=False)),
+        "unchecked": Rule(1, memory.unchecked),
+        "check_index": Rule(2, memory.check_index),
         "shared_add": Rule(3, partial(memory.update, "add")),
         "sample_texture": Rule(4, partial(_from_device, scalars, "sample", f32)),
     }
@@ -116,7 +118,7 @@ def _print(scalars: Scalars, *arguments: Value) -> None:
         if isinstance(argument, str):
             texts[-1] += argument
         else:
-            values.append(as_scalar(argument, "a printed value").value)
+            values.append(scalars.typed(as_scalar(argument, "a printed value")))
             texts.append("")
     if len(values) > limits.PRINTED_VALUES:
         problem = f"print() takes at most {limits.PRINTED_VALUES} numbers, not {len(values)}"

@@ -5,8 +5,10 @@ import numbers
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from tack.frontend import limits
+from tack.frontend.annotations import parameter_types
 from tack.frontend.builtins import check_arity
 from tack.frontend.definition import Definition
 from tack.frontend.errors import LimitExceeded, Misuse, Untyped, mistyped, unsupported
@@ -14,6 +16,7 @@ from tack.frontend.expressions import Expressions, as_type, method_of, structura
 from tack.frontend.frames import RESULT, Frame
 from tack.frontend.library.catalog import COLLECTIVES
 from tack.frontend.names import not_callable
+from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.tensors import componentwise, vector
 from tack.frontend.values import (
     ArrayRef,
@@ -30,10 +33,11 @@ from tack.frontend.values import (
     literal,
     row_as_vector,
 )
-from tack.frontend.variables import Site
+from tack.frontend.variables import Absence, Site
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
-from tack.ir.types import ScalarType, f32
+from tack.ir.faults import Fault
+from tack.ir.types import ScalarType, f32, f64
 
 _ALLOCATORS = ("local_array", "local_array_like", "shared", "shared_like")
 _WORKGROUP_NAMES = frozenset({"shared", "shared_like", "barrier", "thread_id", *COLLECTIVES})
@@ -43,7 +47,10 @@ class Calls(Expressions):
     @abstractmethod
     def statements(self, body: list[ast.stmt]) -> None: ...
 
-    def call(self, node: ast.Call, assigned_to: str | None = None) -> Value:
+    def call(
+        self, node: ast.Call, assigned_to: str | None = None, absences: list[Absence] | None = None
+    ) -> Value:
+        """If the result may be missing, that is checked here, or else noted in `absences`."""
         callee = self.anything(node.func)
         if not isinstance(callee, (Function, Builtin, ScalarType)):
             raise not_callable(callee)
@@ -56,7 +63,7 @@ class Calls(Expressions):
         match callee:
             case Function():
                 keywords = {str(k.arg): self.expression(k.value) for k in node.keywords}
-                return self.call_function(node, callee, arguments, keywords)
+                return self.call_function(node, callee, arguments, keywords, absences)
             case ScalarType():
                 check_arity(callee.name, 1, len(arguments))
                 operand = as_numeric(arguments[0], "an argument")
@@ -71,6 +78,9 @@ class Calls(Expressions):
     def _builtin(
         self, node: ast.Call, name: str, arguments: list[Value], assigned_to: str | None
     ) -> Value:
+        if name in _WORKGROUP_NAMES and self.is_serial:
+            problem = f"{name}() needs a workgroup, and a kernel with parallel=False has none"
+            raise unsupported(problem, "remove parallel=False; for scratch space use local_array")
         if name in _WORKGROUP_NAMES and self.workgroup_use is None:
             self.workgroup_use = self.builder.span
         if name in ("barrier", *COLLECTIVES) and not self.is_parallel:
@@ -97,7 +107,7 @@ class Calls(Expressions):
             problem = f"{kind}() must be assigned directly to a name"
             raise unsupported(problem, f"write t = tack.{kind}(...), then pass t on")
         if not kind.endswith("_like"):
-            type = as_type(model, "the first argument")
+            type = self.scalars.resolved(as_type(model, "the first argument"))
         elif isinstance(model, ArrayRef):
             type = model.element
         else:
@@ -108,7 +118,7 @@ class Calls(Expressions):
     def _block_reduction(self, node: ast.Call, name: str, operand: Number) -> Value:
         if operand.type is not f32:
             problem = f"{name}() takes an f32, not {operand.type.name}"
-            raise mistyped(problem, "cast it with float()")
+            raise mistyped(problem, "cast it with tack.f32()")
         if self.is_optional:
             raise Misuse(
                 ValueError,
@@ -143,11 +153,16 @@ class Calls(Expressions):
         return self.call_function(node, method, values, {})
 
     def call_function(
-        self, node: ast.expr, callee: Function, values: Sequence[Value], named: Mapping[str, Value]
+        self,
+        node: ast.expr,
+        callee: Function,
+        values: Sequence[Value],
+        named: Mapping[str, Value],
+        absences: list[Absence] | None = None,
     ) -> Value:
         target = callee.target
         if target._linkage != "inline":
-            operands = [as_scalar(value, "an argument").value for value in values]
+            operands = [self.scalars.typed(as_scalar(value, "an argument")) for value in values]
             return Number(self.scalars.call(target, *operands))
         for value in (*values, *named.values()):
             if isinstance(value, (Function, Builtin)):
@@ -158,7 +173,7 @@ class Calls(Expressions):
         receiver = [callee.receiver] if callee.receiver else []
         arguments = self._bind(definition, [*receiver, *values], named)
         site = frame.site.calls.setdefault((node, definition), Site())
-        return self.inline(definition, site, arguments, frame)
+        return self.inline(definition, site, arguments, frame, absences)
 
     def _check_inlining(self, definition: Definition) -> None:
         self.calls_inlined += 1
@@ -185,10 +200,31 @@ class Calls(Expressions):
         except TypeError as error:
             hint = f"it is defined as {definition.name}({', '.join(signature.parameters)})"
             raise mistyped(f"{definition.name}(): {error}", hint) from None
-        return [
-            given[name] if name in given else self._default(name, parameter.default)
+        arguments = {
+            name: given[name] if name in given else self._default(name, parameter.default)
             for name, parameter in signature.parameters.items()
-        ]
+        }
+        for name, type in parameter_types(definition).items():
+            role = f"the argument '{name}' of {definition.name}()"
+            converted = partial(self._as_annotated, role, type)
+            arguments[name] = componentwise(converted, as_numeric(arguments[name], role))
+        return list(arguments.values())
+
+    def _as_annotated(self, role: str, type: ScalarType, number: Number) -> Number:
+        if type is ANY_FLOAT:  # It takes away neither an f64's digits nor a literal's.
+            is_precise = number.is_weak or number.type is f64
+            return number if is_precise else self.scalars.cast(number, type)
+        if type.is_integer:
+            known = number.known if number.exact is None else number.exact
+            if known is None:
+                fits = number.type.is_integer
+            else:
+                fits = type.lowest <= known <= type.highest and known == int(known)
+            if not fits:
+                what = describe(number) if known is None else known
+                problem = f"{role} is annotated {type!r}, which cannot hold {what}"
+                raise mistyped(problem, f"change the annotation, or cast it with {type!r}()")
+        return self.scalars.cast(number, type)
 
     def _default(self, name: str, default: object) -> Value:
         if isinstance(default, (list, tuple)):
@@ -206,14 +242,20 @@ class Calls(Expressions):
         )
 
     def inline(
-        self, definition: Definition, site: Site, arguments: Sequence[Value], caller: Frame | None
+        self,
+        definition: Definition,
+        site: Site,
+        arguments: Sequence[Value],
+        caller: Frame | None,
+        absences: list[Absence] | None = None,
     ) -> Value:
         builder, errors_before = self.builder, len(self.errors)
         objects = [value for value in arguments if isinstance(value, ObjectRef)]
         _refuse_recursion(definition, objects, caller)
         call, depth = (builder.span, caller.depth + 1) if caller else (None, 0)
+        fork = self.flow.fork()
         with builder.inside() as scope:
-            frame = self.frame = Frame(definition, site, caller, call, depth, scope, objects)
+            frame = self.frame = Frame(definition, site, caller, call, depth, scope, objects, fork)
             try:
                 parameters = definition.scopes.parameters.values()
                 for binding, argument in zip(parameters, arguments, strict=True):
@@ -224,10 +266,22 @@ class Calls(Expressions):
                     self.frame = caller
         builder.splice(frame.declarations)
         if frame.has_sure_result:  # Its exit is the only one, and comes last.
+            self.flow.restart(fork)
             builder.splice(scope.statements[:-1])
             return frame.sure_result
         builder.block(frame.end, scope.body)
-        result = frame.variables[RESULT].read() if RESULT in frame.variables else None
+        self.flow.join(fork)
+        result = None
+        if (variable := frame.variables.get(RESULT)) is not None:
+            result = variable.unchecked()
+            if (flag := variable.flag()) is not None:
+                span = call or definition.source.span(definition.source.tree.body[-1])
+                absence = Absence(flag, Fault("no result", definition.name, span))
+                if absences is None:
+                    absence.check(builder)
+                else:
+                    absences.append(absence)
+        self.flow.restart(fork)
         if result is None and len(self.errors) > errors_before:
             raise Untyped(NameError, builder.span, "the call has no result", "see the first error")
         return result

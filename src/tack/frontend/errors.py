@@ -2,6 +2,8 @@
 
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 
+IN_ORDER = "run in order with @tack.kernel(parallel=False)"  # The last resort of many hints.
+
 
 class Misuse(Exception):
     """A refusal that does not know its place yet. The evaluator adds the span."""

@@ -11,13 +11,14 @@ from functools import partial
 from tack.frontend import tensors
 from tack.frontend.components import swizzle_positions
 from tack.frontend.definition import MISSING, DeviceFunction
-from tack.frontend.errors import Misuse, Untyped, mistyped, unsupported
+from tack.frontend.errors import IN_ORDER, Misuse, Untyped, mistyped, unsupported
 from tack.frontend.frames import Walk
 from tack.frontend.linear_algebra import METHODS
 from tack.frontend.memory import Element
 from tack.frontend.names import not_a_constant
 from tack.frontend.scalars import unfused
 from tack.frontend.scopes import Binding, Staleness
+from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.tensors import broadcast, componentwise
 from tack.frontend.values import (
     ArrayRef,
@@ -44,7 +45,7 @@ from tack.frontend.variables import Facts, Variable
 from tack.ir import nodes as ir
 from tack.ir.builder import Scope
 from tack.ir.diagnostics import InternalError
-from tack.ir.types import ScalarType, f32, i32
+from tack.ir.types import ScalarType, i64
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv",
@@ -60,7 +61,7 @@ def structural(number: int) -> Number:
 
 
 def as_type(value: Value, role: str) -> ScalarType:
-    type = {"int": i32, "float": f32}.get(value.name) if isinstance(value, Builtin) else value
+    type = {"int": i64, "float": ANY_FLOAT}.get(value.name) if isinstance(value, Builtin) else value
     if not isinstance(type, ScalarType):
         problem = f"{role} must be a scalar type, not {describe(value)}"
         raise unsupported(problem, "use int, float or a Tack type such as tack.u32")
@@ -107,8 +108,7 @@ class Expressions(Walk, ABC):
                 case ast.Compare():
                     return self._comparison(node)
                 case ast.BoolOp():
-                    operands = [partial(self.numeric, value) for value in node.values]
-                    return self._short_circuit(OPERATORS[type(node.op)], operands)
+                    return self._logic(node)
                 case ast.IfExp():
                     return self._conditional(node)
                 case ast.List():
@@ -128,6 +128,10 @@ class Expressions(Walk, ABC):
         with self.at(node):
             return as_scalar(self.expression(node), role)
 
+    def condition(self, node: ast.expr) -> Number:
+        self.conditions.add(node)
+        return self.scalar(node, "a condition")
+
     # --- Names ---
 
     def variable(self, binding: Binding) -> Variable:
@@ -136,7 +140,13 @@ class Expressions(Walk, ABC):
             facts = frame.site.facts.setdefault(binding, Facts())
             fixed_type = self._annotated_type(binding)
             frame.variables[binding] = Variable(
-                binding, facts, fixed_type, frame.declarations, self.inference, self.scalars
+                binding,
+                facts,
+                fixed_type,
+                frame.declarations,
+                self.inference,
+                self.scalars,
+                self.flow,
             )
         return frame.variables[binding]
 
@@ -145,6 +155,7 @@ class Expressions(Walk, ABC):
         for annotation in binding.annotations:
             with self.at(annotation):
                 type = as_type(self._outside_name(annotation), "a local's annotation")
+                type = self.scalars.resolved(type)
                 if fixed_type not in (None, type):
                     problem = f"'{binding.name}' is annotated both {fixed_type!r} and {type!r}"
                     raise mistyped(problem, "a local has one type in its function; use two names")
@@ -271,6 +282,7 @@ class Expressions(Walk, ABC):
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.numeric(operand)
             case ast.UnaryOp(ast.Not(), operand):
+                self.conditions.add(operand)
                 return componentwise(partial(self.scalars.logical, "not"), self.numeric(operand))
         function = partial(self.scalars.unary, OPERATORS[type(node.op)])
         return componentwise(function, self.numeric(node.operand))
@@ -284,6 +296,24 @@ class Expressions(Walk, ABC):
 
         pairs = zip(node.ops, node.comparators, strict=True)
         return self._short_circuit("and", [partial(link, op, right) for op, right in pairs])
+
+    def _logic(self, node: ast.BoolOp) -> Numeric:
+        op, is_condition = OPERATORS[type(node.op)], node in self.conditions
+        *others, last = node.values
+        self.conditions.update(node.values if is_condition else ())
+
+        def checked_last() -> Numeric:
+            value = self.numeric(last)
+            if is_condition and isinstance(last, (ast.Name, ast.Attribute)):
+                return value  # A named constant that serves as a switch.
+            if any(number.exact not in (None, 0, 1) for number in flatten(value)):
+                text = ast.unparse(last)
+                form = f"x if x else {text}" if op == "or" else f"{text} if x else 0"
+                problem = f"`{op}` gives 0 or 1, and never an operand such as {text}"
+                raise unsupported(problem, f"write `{form}`; to compare, repeat the comparison")
+            return value
+
+        return self._short_circuit(op, [*(partial(self.numeric, x) for x in others), checked_last])
 
     def _short_circuit(self, op: str, operands: Sequence[Callable[[], Numeric]]) -> Numeric:
         """Each scalar operand guards all that follow. A vector among them guards nothing."""
@@ -307,7 +337,7 @@ class Expressions(Walk, ABC):
         return self.scalars.flag(result, first, rest)
 
     def _conditional(self, node: ast.IfExp) -> Value:
-        test = self.scalar(node.test, "a condition")
+        test = self.condition(node.test)
         if test.is_structural:
             return self.expression(node.body if test.known else node.orelse)
         with self._optional() as then:
@@ -386,5 +416,5 @@ def _stale_read(name: str, staleness: Staleness) -> Misuse:
         f"'{name}' is read after the parallel loop on line {loop.lineno}, "
         "where each iteration assigns its own copy",
         "store it in an array; or set it before the loop and update it only with "
-        "+=, or only with min or max, and never read it there",
+        f"+=, or only with min or max, and never read it there; or {IN_ORDER}",
     )

@@ -8,6 +8,7 @@ from tack.frontend.builtins import builtin_rules
 from tack.frontend.components import Components
 from tack.frontend.definition import Definition
 from tack.frontend.errors import Misuse
+from tack.frontend.flow import Flow, Fork
 from tack.frontend.linear_algebra import LinearAlgebra
 from tack.frontend.memory import Memory
 from tack.frontend.names import Names
@@ -21,13 +22,15 @@ from tack.ir.diagnostics import Diagnostic, Span
 
 # Stands for the local that collects what a function returns. It counts as assigned more than once,
 # so that it is a real local and not just a name for one value.
-RESULT = Binding("return", assignments=2)
+RESULT = Binding("return", assignments=2, is_result=True)
 
 
 @dataclass(frozen=True, slots=True)
 class LoopLabels:
     next_round: ir.Label
     end: ir.Label | None  # None in a parallel loop.
+    to_next_round: Fork
+    to_end: Fork
 
 
 @dataclass(eq=False, slots=True)
@@ -39,6 +42,7 @@ class Frame:
     depth: int
     scope: Scope
     objects: list[ObjectRef]  # Those among the arguments.
+    to_end: Fork
     end: ir.Label = field(default_factory=lambda: ir.Label("return"))
     variables: dict[Binding, Variable] = field(default_factory=dict)
     declarations: list[ir.Statement] = field(default_factory=list)
@@ -54,19 +58,32 @@ class Walk:
     frame: Frame
 
     def __init__(
-        self, scalars: Scalars, memory: Memory, inference: Inference, names: Names
+        self,
+        scalars: Scalars,
+        memory: Memory,
+        inference: Inference,
+        names: Names,
+        *,
+        is_serial: bool,
     ) -> None:
         self.builder = scalars.builder
         self.scalars, self.memory, self.inference, self.names = scalars, memory, inference, names
         self.components = Components(scalars, checks_bounds=memory.checks_bounds)
         self.algebra = LinearAlgebra(scalars)
         self.rules = builtin_rules(scalars, memory)
+        self.flow = Flow()
+        self.conditions: set[ast.expr] = set()  # The expressions of which only the truth is used.
         self.errors: list[Diagnostic] = []
         self.calls_inlined = 0
         self.reductions: dict[ir.Local, ir.Reduction] = {}  # Of the parallel loop at hand.
         self.workgroup_use: Span | None = None
-        self.is_parallel = False  # Whether a parallel loop is around the statement at hand.
+        self.is_serial = is_serial  # Whether the kernel has `parallel=False`.
         self.is_optional = False  # Whether the expression at hand might be skipped.
+
+    @property
+    def is_parallel(self) -> bool:
+        """Whether a parallel loop is around the statement at hand."""
+        return self.flow.iteration is not None
 
     def span(self, node: ast.expr | ast.stmt) -> Span:
         frame = self.frame

@@ -36,21 +36,26 @@ def range_axis(scalars: Scalars, arguments: Sequence[Value]) -> Axis:
         raise unsupported("the step of a range cannot be zero", "use a positive or negative step")
     if bounds[2].type.is_float:
         raise mistyped("the step of a range must be an integer", "loop over k, and use k * step")
+    for bound in bounds:
+        if isinstance(bound.known, int) and not i64.holds(bound.known):
+            raise Misuse(
+                ValueError, f"the bound {bound.known} is too large", "loop variables are i64"
+            )
     start, stop, step = (scalars.convert(bound, i64) for bound in bounds)
-    is_narrow = all(bound.type.is_integer and bound.type.bits < 64 for bound in bounds[:2])
+    is_narrow = _is_modest(start) and _is_modest(stop)
     return Axis(start, _count(scalars.builder, start, stop, step, is_narrow), step)
 
 
-def without_overflow(bound: Value) -> Value:
-    """A constant bound of a parallel loop is exact, so `range(2**32)` does not run nothing."""
-    if isinstance(bound, Tuple):
-        return Tuple(tuple(map(without_overflow, bound.items)))
-    if not isinstance(bound, Number) or bound.unwrapped is None:
-        return bound
-    if not i64.holds(bound.unwrapped):
-        problem = f"the bound {bound.unwrapped} is too large"
-        raise Misuse(ValueError, problem, "loop variables are i64")
-    return literal(bound.unwrapped)
+def _is_modest(value: ir.Value, depth: int = 4) -> bool:
+    """Whether an i64 is a short sum of narrower integers, and so far from wrapping."""
+    match value:
+        case ir.Const():
+            return abs(value.value) <= 2**32
+        case ir.Op("cast", _, (operand,)):
+            return operand.type.is_integer and operand.type.bits < 64
+        case ir.Op("add" | "sub" | "neg", _, operands) if depth:
+            return all(_is_modest(operand, depth - 1) for operand in operands)
+    return False
 
 
 def _count(

@@ -18,6 +18,7 @@ from tack.frontend.values import (
     shape_of,
     shaped,
 )
+from tack.ir.types import f32
 
 # Each method, with the fewest and the most arguments that it takes.
 METHODS = {
@@ -49,10 +50,18 @@ class LinearAlgebra:
             wanted = ("at most " if fewest < most else "") + plural(most, "argument")
             raise unsupported(f".{name}() takes {wanted}, not {len(arguments)}", "check the call")
         scalars, shape, items = self._scalars, receiver.shape, receiver.items
+        if name in ("norm", "normalized", "inverse"):
+            # A float beside them decides the type of the integers, as in any other operation.
+            type = scalars.common_type(items, to_float=True)
+            is_weak = type is f32 and all(item.is_literal for item in items)
+            convert = scalars.to_float if is_weak else partial(scalars.cast, type=type)
+            items = tuple(item if item.type.is_float else convert(item) for item in items)
+            receiver = Tensor(shape, items)
         match name, shape:
             case "dot" | "cross" | "outer_product", (_,):
                 return self._with_vector(name, receiver, as_numeric(arguments[0], "the argument"))
             case "norm_sqr", _:
+                items = tuple(map(scalars.widened, items))
                 return self._dot(items, items)
             case "norm", _:
                 squares = self._plus_eps(self._dot(items, items), arguments)

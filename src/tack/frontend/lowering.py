@@ -1,7 +1,8 @@
 """The front end's entry points: walk a function until its types settle."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tack.frontend.arguments import Parameters, precision_of
@@ -40,16 +41,20 @@ def lower_kernel(
     scalar_arguments: Sequence[int | float],
     options: Options,
 ) -> Lowered:
-    names, precision = Names(), precision_of(signature)
+    names, precision = Names(), options.precision or precision_of(signature, result_type)
     kernel.check()
-    check_outline(kernel)
-    pairs = zip(kernel.scopes.parameters, signature, strict=True)
-    parameters = Parameters(precision)
-    arguments = [parameters.value(name, spec) for name, spec in pairs]
-    result = ir.Buffer(result_type, "result", ir.Space.SCRATCH, size=1) if result_type else None
+    if options.parallel:
+        check_outline(kernel)
+
+    def arguments(scalars: Scalars) -> list[Value]:
+        pairs = zip(kernel.scopes.parameters, signature, strict=True)
+        return list(itertools.starmap(Parameters(scalars).value, pairs))
 
     evaluator, value = _settle(kernel, arguments, precision, names, options, scalar_arguments)
-    if result is not None:
+    result = None
+    if result_type is not None:
+        result_type = evaluator.scalars.resolved(result_type)
+        result = ir.Buffer(result_type, "result", ir.Space.SCRATCH, size=1)
         with evaluator.at(kernel.source.tree.body[-1]):
             number = as_scalar(value, "a kernel's result")
             converted = evaluator.scalars.convert(number, result.element)
@@ -66,7 +71,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
     arguments = [Number(param) for param in params]
     precision = f64 if f64 in types else f32
     options = Options(check_bounds=False)
-    evaluator, value = _settle(definition, arguments, precision, Names(), options)
+    evaluator, value = _settle(definition, lambda _: arguments, precision, Names(), options)
     result = evaluator.builder.declare("result", as_scalar(value, "a routine's result").value)
     body, is_cold = evaluator.builder.scope.body, function._linkage == "cold"
     return optimize_routine(ir.Routine(definition.name, params, body, result, is_cold))
@@ -74,7 +79,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
 
 def _settle(
     definition: Definition,
-    arguments: Sequence[Value],
+    arguments: Callable[[Scalars], Sequence[Value]],
     precision: ScalarType,
     names: Names,
     options: Options,
@@ -84,12 +89,12 @@ def _settle(
     inference = Inference(precision)
     while True:
         inference.begin_walk()
-        scalars = Scalars(Builder(), compile_routine)
+        scalars = Scalars(Builder(), compile_routine, precision)
         memory = Memory(scalars, scalar_arguments, checks_bounds=options.check_bounds)
-        evaluator = Evaluator(scalars, memory, inference, names)
+        evaluator = Evaluator(scalars, memory, inference, names, is_serial=not options.parallel)
         value = None
         with evaluator.holding_errors():
-            value = evaluator.inline(definition, inference.root, arguments, None)
+            value = evaluator.inline(definition, inference.root, arguments(scalars), None)
         if inference.is_settled(had_errors=bool(evaluator.errors)):
             break
     if evaluator.errors:

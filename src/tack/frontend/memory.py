@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 from tack.frontend import limits
@@ -29,7 +30,7 @@ from tack.frontend.values import (
 from tack.ir import nodes as ir
 from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
-from tack.ir.types import ScalarType, i32, i64
+from tack.ir.types import ScalarType, i64
 
 
 class Element(NamedTuple):
@@ -60,10 +61,8 @@ class Memory:
         self.vector_rows: dict[int, ArrayRef] = {}  # The rows that were read as vectors, by line.
 
     def size(self, array: ArrayRef) -> Number:
-        size = literal(1)
-        for extent in array.extents:
-            size = self._scalars.binary("mul", size, extent)
-        return size
+        """The extents' type has room for the count of all its scalars, so it is not widened."""
+        return reduce(partial(self._scalars.operate, "mul"), array.extents, literal(1))
 
     # --- Views ---
 
@@ -74,12 +73,22 @@ class Memory:
                 f"'{array.name}' keeps each component apart, so it has no .flat",
                 "index an element and then its component, or use the default layout",
             )
-        count = self._scalars.binary("mul", self.size(array), literal(array.width))
+        count = self._scalars.operate("mul", self.size(array), literal(array.width))
         return replace(array, element_shape=(), extents=(count,), read=None, is_flat=True)
 
     def elements(self, array: ArrayRef) -> ArrayRef:
         """All its elements in one dimension."""
         return replace(array, extents=(self.size(array),), read=None, is_flat=True)
+
+    def unchecked(self, array: Value) -> Value:
+        """An object that stands for an array keeps the checks of its own code."""
+        return replace(array, is_checked=False) if isinstance(array, ArrayRef) else array
+
+    def check_index(self, index: Value, size: Value) -> None:
+        if self.checks_bounds:
+            operands = [self._scalars.convert(as_scalar(x, "an index"), i64) for x in (index, size)]
+            fault = Fault("index", "in dimension 0", self._builder.span)
+            self._builder.check(operands[0], operands[1], fault)
 
     def index(self, array: ArrayRef, index: Value) -> Element | ArrayRef:
         """With fewer indices than the array has dimensions, this is a row."""
@@ -258,7 +267,7 @@ class Memory:
                 f"{self._allocated[space]:,} bytes, over the limit of {limit:,}",
                 "pass a scratch array as an argument, with a row for each iteration",
             )
-        return ArrayRef(name, (buffer,), (), (Number(ir.const(i32, count), is_literal=True),))
+        return ArrayRef(name, (buffer,), (), (literal(count),))
 
     def _constant_size(self, size: Number) -> int:
         """The extents that the size depends on become part of what the code is compiled for."""
@@ -279,5 +288,5 @@ class Memory:
 
         if size.type.is_float:
             raise mistyped(f"a size must be an integer, not {size.type.name}", "use // to divide")
-        collect(size.value)
+        collect(self._scalars.typed(size))
         return int(evaluate_pure(list(operations), [size.value], self._arguments)[0])

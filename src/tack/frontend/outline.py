@@ -3,29 +3,23 @@
 import ast
 from collections.abc import Mapping
 
+from tack.frontend.annotations import returned_type
 from tack.frontend.definition import Definition
+from tack.frontend.errors import IN_ORDER
 from tack.frontend.syntax import nodes_of
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
-from tack.ir.types import SCALAR_TYPES, ScalarType, f32, i32
-
-_BY_NAME = {"int": i32, "float": f32} | {type.name: type for type in SCALAR_TYPES}
+from tack.ir.types import ScalarType
 
 
 def result_type(kernel: Definition, enclosing: Mapping[str, object]) -> ScalarType | None:
     """Checked at decoration. `enclosing` has the names that a postponed annotation may use."""
-    last = kernel.source.tree.body[-1]
-    if not isinstance(last, ast.Return) or last.value is None:
+    body = kernel.source.tree.body
+    candidates = body[-1:] if kernel.is_kernel else nodes_of(body)
+    last = next((node for node in candidates if isinstance(node, ast.Return) and node.value), None)
+    if last is None or last.value is None:
         return None
-    annotation = kernel.signature.return_annotation
-    if isinstance(annotation, str):
-        try:
-            annotation = eval(annotation, kernel.function.__globals__, dict(enclosing))
-        except Exception:  # Any expression can be an annotation.
-            annotation = annotation.removeprefix("tack.")
-    if annotation is int or annotation is float:
-        annotation = annotation.__name__
-    type = _BY_NAME.get(annotation) if isinstance(annotation, str) else annotation
-    if not isinstance(type, ScalarType):
+    type = returned_type(kernel, enclosing)
+    if type is None:
         raise _refusal(
             kernel,
             last,
@@ -44,12 +38,12 @@ def _check_result_names(kernel: Definition, result: ast.expr) -> None:
     for node in nodes_of([result]):
         if not isinstance(node, ast.Name) or node.id in scopes.set_outside_loops:
             continue
-        if node in scopes.stale_reads:
+        if node in scopes.stale_reads and kernel.is_kernel:
             raise _refusal(
                 kernel,
                 node,
                 f"the result reads '{node.id}', which only the parallel loop sets",
-                "set it before the loop and accumulate into it with +=, min or max",
+                f"set it before the loop and accumulate into it with +=, min or max; or {IN_ORDER}",
             )
 
 
@@ -59,10 +53,11 @@ def check_outline(kernel: Definition) -> None:
     for node in nodes:
         if isinstance(node, ast.Return) and (node is not tree.body[-1] or node.value is None):
             problem = "a kernel can only `return` a value, as its last statement"
-            raise _refusal(kernel, node, problem, "use `continue` to end one iteration")
+            hint = f"use `continue` to end one iteration, or {IN_ORDER}"
+            raise _refusal(kernel, node, problem, hint)
     if not any(isinstance(node, ast.For) for node in nodes):
         problem = f"kernel '{kernel.name}' has no parallel loop"
-        hint = "put its work in a `for` loop, over range(1) if need be"
+        hint = f"put its work in a `for` loop, or {IN_ORDER}"
         raise _refusal(kernel, tree, problem, hint)
 
 

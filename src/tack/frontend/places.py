@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tack.frontend.components import Components
+from tack.frontend.flow import Flow
 from tack.frontend.memory import Element, Memory
 from tack.frontend.scalars import Scalars
 from tack.frontend.values import Number, Tensor, Value, as_scalar
@@ -73,6 +74,7 @@ class ComponentPlace:
     position: ir.Value
     scalars: Scalars
     components: Components
+    flow: Flow
 
     def _addressed(self) -> tuple[ElementPlace, int | ir.Value] | None:
         """The array's element and the position, if the component can be reached by itself."""
@@ -106,8 +108,10 @@ class ComponentPlace:
             return
         for position, hit in enumerate(hits):
             if not isinstance(hit, ir.Const):
+                fork = self.flow.fork()
                 with builder.inside() as then:
                     self.whole.store_component(position, number)
+                self.flow.restart(fork)
                 builder.emit(ir.If(hit, then.body, (), builder.span))
             elif hit.value:
                 self.whole.store_component(position, number)

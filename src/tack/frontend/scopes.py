@@ -17,6 +17,8 @@ class Binding:
     name: str
     assignments: int = 0
     has_item_writes: bool = False  # `v[0] = ...`, which changes `v` if it is a vector.
+    is_accumulated: bool = False  # `s += x` or `h = h * 31 + x`.
+    is_result: bool = False  # It stands for what the function returns.
     annotations: list[ast.expr] = field(default_factory=list)
 
 
@@ -52,6 +54,8 @@ class Scopes:
         while pending:
             statement = pending.pop()
             self._bind_names(_own_expressions(statement), visible)
+            for name in _accumulated(statement) & visible.keys():
+                visible[name].is_accumulated = True
             match statement:
                 case ast.If() | ast.While():
                     pending += reversed(statement.body + statement.orelse)
@@ -150,6 +154,26 @@ def _own_expressions(statement: ast.stmt) -> list[ast.expr]:
             return [statement.target, *filter(None, [statement.value])]
         case _:
             return [node for node in ast.iter_child_nodes(statement) if isinstance(node, ast.expr)]
+
+
+def _accumulated(statement: ast.stmt) -> set[str]:
+    """The names whose new value a statement computes, by operators, from their old one."""
+    match statement:
+        case ast.AugAssign(target):
+            name = _written_base(target) or target
+            return {name.id} if isinstance(name, ast.Name) else set()
+        case ast.Assign(targets, value):
+            parts = value.elts if isinstance(value, ast.Tuple) else [value]
+            pending: list[ast.expr] = [part for part in parts if isinstance(part, ast.BinOp)]
+            operands = set()
+            while pending:
+                node = pending.pop()
+                if isinstance(node, ast.BinOp):
+                    pending += node.left, node.right
+                elif isinstance(node, ast.Name):
+                    operands.add(node.id)
+            return operands and operands & {name.id for name in _names(targets, ast.Store)}
+    return set()
 
 
 def _names(roots: Sequence[ast.stmt | ast.expr], context: type) -> list[ast.Name]:

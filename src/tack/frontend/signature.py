@@ -7,14 +7,19 @@ weakly, so that compiled code keeps none alive.
 """
 
 import weakref
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tack.frontend.definition import DeviceFunction
 from tack.ir.types import ScalarType
 
+# Python's `float`. It stands for the kernel's precision until that is known.
+ANY_FLOAT = ScalarType("float", 64, "f")
+
 
 class ScalarSpec(NamedTuple):
-    type: ScalarType | None  # None is a float, which takes the kernel's precision.
+    type: ScalarType  # In which it travels. An integer's is the narrowest for its value.
+    dtype: ScalarType | None = None  # Its own, if it is a NumPy integer or has an annotation.
 
 
 class ArraySpec(NamedTuple):
@@ -56,3 +61,14 @@ class ObjectSpec(NamedTuple):
 Spec: TypeAlias = (
     ScalarSpec | ArraySpec | ConstantSpec | TableSpec | KnownSpec | TupleSpec | ObjectSpec
 )
+
+
+def leaves(signature: Sequence[Spec]) -> Iterator[Spec]:
+    """All but the tuples and objects themselves, in the order of their slots."""
+    for spec in signature:
+        if isinstance(spec, TupleSpec):
+            yield from leaves(spec.items)
+        elif isinstance(spec, ObjectSpec):
+            yield from leaves([member for _, member in spec.members])
+        else:
+            yield spec

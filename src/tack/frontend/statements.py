@@ -6,9 +6,10 @@ from contextlib import contextmanager, nullcontext
 
 from tack.frontend import limits, tensors
 from tack.frontend.assignments import Assignments
-from tack.frontend.errors import LimitExceeded, unsupported
+from tack.frontend.errors import IN_ORDER, LimitExceeded, unsupported
+from tack.frontend.flow import Fork, Iteration
 from tack.frontend.frames import RESULT, LoopLabels
-from tack.frontend.iteration import Axis, grid_axes, object_axes, range_axis, without_overflow
+from tack.frontend.iteration import Axis, grid_axes, object_axes, range_axis
 from tack.frontend.values import (
     Builtin,
     Number,
@@ -25,10 +26,12 @@ from tack.frontend.values import (
 from tack.frontend.variables import named
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
-from tack.ir.types import i32, i64
+from tack.ir.types import boolean, i32, i64
 
 # Makes the value of a loop's target from its position on each axis.
 _Pack = Callable[[Sequence[Number]], Value]
+
+_FALSE, _TRUE = ir.const(boolean, False), ir.const(boolean, True)
 
 
 class Evaluator(Assignments):
@@ -74,6 +77,9 @@ class Evaluator(Assignments):
                 self.assign(target, source)
             case ast.AugAssign():
                 self.augment(node)
+            case ast.Expr(ast.Call() as call):
+                with self.at(call):
+                    self.call(call, absences=[])  # Nothing uses its result, so none is needed.
             case ast.Expr():
                 self.expression(node.value)
             case ast.While():
@@ -81,11 +87,13 @@ class Evaluator(Assignments):
             case ast.For():
                 self._for(node)
             case ast.Continue():
+                self.flow.arrive(self.frame.loops[-1].to_next_round)
                 self.builder.exit(self.frame.loops[-1].next_round)
             case ast.Break():
                 if (end := self.frame.loops[-1].end) is None:
-                    hint = "iterations run in any order; use `continue` to end this one"
+                    hint = f"iterations run in any order; use `continue` to end one, or {IN_ORDER}"
                     raise unsupported("`break` cannot leave a parallel loop", hint)
+                self.flow.arrive(self.frame.loops[-1].to_end)
                 self.builder.exit(end)
             case ast.Return():
                 self._return(node)
@@ -94,7 +102,7 @@ class Evaluator(Assignments):
 
     def _condition(self, node: ast.expr) -> Number:
         with self.holding_errors():
-            return self.scalar(node, "a condition")
+            return self.condition(node)
         return Number(ir.const(i32, 1))  # The branches may hold the assignment that it lacks.
 
     def _if(self, node: ast.If) -> bool:
@@ -103,11 +111,17 @@ class Evaluator(Assignments):
         if test.is_structural:
             self.statements(node.body if test.known else node.orelse)
         else:
-            condition = self.scalars.truth(test)
+            condition, flow = self.scalars.truth(test), self.flow
+            fork = flow.fork()
+            flow.is_reachable &= condition is not _FALSE
             with builder.inside() as then:
                 self.statements(node.body)
+            flow.arrive(fork)
+            flow.restart(fork)
+            flow.is_reachable &= condition is not _TRUE
             with builder.inside() as otherwise:
                 self.statements(node.orelse)
+            flow.join(fork)
             builder.emit(ir.If(condition, then.body, otherwise.body, builder.span))
         return test.is_structural
 
@@ -126,23 +140,32 @@ class Evaluator(Assignments):
         frame.returns_a_value = has_value
         if is_sure:
             # A kernel's result stays weak, as it has yet to convert to the result type.
-            if layout is not None and not frame.definition.is_kernel:
-                numbers = [named(n, self.scalars, self.inference.precision) for n in flatten(value)]
+            if layout is not None and frame.caller is not None:
+                numbers = [named(number, self.scalars) for number in flatten(value)]
                 value = unflatten(layout, iter(numbers))
             frame.has_sure_result, frame.sure_result = True, value
         elif has_value:
             self.variable(RESULT).write(value)
+        self.flow.arrive(frame.to_end)
         self.builder.exit(frame.end)
 
     # --- Loops ---
 
-    def _round(self, node: ast.For | ast.While, end: ir.Label | None) -> None:
-        labels = LoopLabels(ir.Label("continue"), end)
+    def _round(self, node: ast.For | ast.While, end: ir.Label | None, to_end: Fork) -> None:
+        labels = LoopLabels(ir.Label("continue"), end, self.flow.fork(), to_end)
         self.frame.loops.append(labels)
         with self.builder.inside() as scope:
             self.statements(node.body)
         self.frame.loops.pop()
+        self.flow.join(labels.to_next_round)
         self.builder.block(labels.next_round, scope.body)
+
+    def _enter_loop(self, *, may_be_skipped: bool) -> Fork:
+        fork = self.flow.fork()
+        if may_be_skipped:
+            self.flow.arrive(fork)
+            self.flow.restart(fork)
+        return fork
 
     def _while(self, node: ast.While) -> None:
         builder, end = self.builder, ir.Label("break")
@@ -151,7 +174,10 @@ class Evaluator(Assignments):
                 test = self._condition(node.test)
             is_over = builder.op("not", self.scalars.truth(test))
             builder.emit(ir.If(is_over, (ir.Exit(end, builder.span),), (), builder.span))
-            self._round(node, end)
+            fork = self._enter_loop(may_be_skipped=is_over is not _FALSE)
+            self._round(node, end, fork)
+            self.flow.is_reachable = False  # The end of a round leads only to the next test.
+            self.flow.join(fork)
         builder.emit(ir.Block(end, (ir.Loop(scope.body, builder.span),), builder.span))
 
     def _for(self, node: ast.For) -> None:
@@ -160,19 +186,23 @@ class Evaluator(Assignments):
         if is_parallel and builder.scope is not frame.scope:
             raise unsupported(
                 "a kernel's parallel loop cannot stand under an `if` or a `while`",
-                "test the condition inside the loop, or in Python around the call",
+                f"test the condition inside the loop or in Python around the call, or {IN_ORDER}",
             )
         axes, pack = self._iteration(node)
         names = _target_names(node)  # An object's loop can have one name for several axes.
         indices = [ir.Index(i64, names[k % len(names)]) for k in range(len(axes))]
         end = None if is_parallel else ir.Label("break")
+        always_runs = all(isinstance(axis.count, ir.Const) and axis.count.value for axis in axes)
+        fork = self._enter_loop(may_be_skipped=is_parallel or not always_runs)
+        iteration = Iteration()
         if is_parallel:
-            self.reductions, self.is_parallel = {}, True
+            self.reductions, self.flow.iteration = {}, iteration
         with self.memory.launch() if is_parallel else nullcontext(), builder.inside() as scope:
             pairs = list(zip(axes, indices, strict=True))
             with self.holding_errors():
                 self.store(node.target, pack([axis.position(builder, i) for axis, i in pairs]))
-            self._round(node, end)
+            self._round(node, end, fork)
+        self.flow.join(fork)
 
         body, span = scope.body, builder.span
         if end is not None:
@@ -180,7 +210,8 @@ class Evaluator(Assignments):
                 body = (ir.For(index, axis.count, body, span),)
             builder.block(end, body)
             return
-        self.is_parallel = False
+        self.flow.iteration = None
+        iteration.refuse_carried_locals(body)
         builder.emit(ir.Parallel(tuple(indices), tuple(axis.count for axis in axes), body, span))
         for local, reduction in self.reductions.items():
             pair = builder.read(local), builder.emit(ir.Reduced(reduction, span))
@@ -201,8 +232,6 @@ class Evaluator(Assignments):
             if node.keywords:
                 raise unsupported("a loop's bounds take no keywords", "pass them by position")
             arguments = [self.expression(argument) for argument in node.args]
-            if self.frame.definition.is_kernel and not self.is_parallel:
-                arguments = [without_overflow(argument) for argument in arguments]
             if callee == Builtin("range") and not is_tuple:
                 return [range_axis(self.scalars, arguments)], lambda at: at[0]
             if callee == Builtin("ndindex") and is_tuple and count == len(arguments):

@@ -7,10 +7,10 @@ from typing import TypeAlias, TypeGuard
 
 from tack.frontend.constants import ArrayConstant
 from tack.frontend.definition import DeviceFunction
-from tack.frontend.errors import mistyped, unsupported
+from tack.frontend.errors import unsupported
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import convert
-from tack.ir.types import ScalarType, f32, f64, integer_type_for, promote
+from tack.ir.types import ScalarType, f32, f64, i64, integer_type_for, promote
 
 
 @dataclass(eq=False, slots=True)
@@ -42,11 +42,13 @@ class Number:
     value: ir.Value
     double: ir.Value | None = None
     is_literal: bool = False  # Made of literals alone.
-    is_weak: bool = False  # Made of literals alone, one of them a float.
+    is_weak: bool = False  # A float that is made of literals alone, and has no precision yet.
+    is_plain: bool = False  # A Python integer: arithmetic among these has 64 bits.
     is_structural: bool = False  # A constant that the classes or ranks of the arguments decide.
     cell: TypeCell | None = None  # Set if the type follows that of a mutable local.
     factors: "tuple[Number, Number] | None" = None  # Set on a product that may still fuse.
-    unwrapped: int | None = None  # What Python would give, for a constant that overflowed.
+    huge: int | None = None  # A constant past 64 bits, which can only become a float.
+    truncated: ir.Value | None = None  # The float x, if this is `int(x)`.
 
     @property
     def type(self) -> ScalarType:
@@ -54,7 +56,14 @@ class Number:
 
     @property
     def known(self) -> int | float | None:
-        return self.value.value if isinstance(self.value, ir.Const) else None
+        return self.huge or (self.value.value if isinstance(self.value, ir.Const) else None)
+
+    @property
+    def exact(self) -> int | float | None:
+        """The number as Python has it, if it is a constant with no type of its own."""
+        if self.is_weak:
+            return self.double.value if isinstance(self.double, ir.Const) else None
+        return self.known if self.is_plain else None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -143,8 +152,13 @@ def literal(value: int | float, dtype: ScalarType | None = None) -> Number:
         return Number(single, double, is_literal=True, is_weak=True)
     type = integer_type_for(value, value)
     if type is None:
-        raise mistyped(f"the integer {value} does not fit in 64 bits", "write it as a float")
-    return Number(ir.const(type, value), is_literal=True)
+        return Number(ir.const(i64, 0), is_literal=True, is_plain=True, huge=value)
+    return plain(ir.const(type, value))
+
+
+def plain(value: ir.Value) -> Number:
+    """An integer that acts as a literal does, such as an extent."""
+    return Number(value, is_literal=True, is_plain=True)
 
 
 def table(constant: ArrayConstant) -> Tensor:
@@ -154,7 +168,7 @@ def table(constant: ArrayConstant) -> Tensor:
         return Tensor(shape, tuple(literal(entry, constant.dtype) for entry in entries))
     if (type := constant._integer_type) is None:
         return Tensor(shape, tuple(literal(float(entry)) for entry in entries))
-    return Tensor(shape, tuple(Number(ir.const(type, entry), is_literal=True) for entry in entries))
+    return Tensor(shape, tuple(plain(ir.const(type, entry)) for entry in entries))
 
 
 def describe(value: Value) -> str:

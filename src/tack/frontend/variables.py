@@ -8,8 +8,10 @@ settle any kernel. A name that is assigned once needs none of this: it just *is*
 
 import ast
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tack.frontend.errors import Misuse, unsupported
+from tack.frontend.flow import Flow
 from tack.frontend.scalars import Scalars, mixed_signs
 from tack.frontend.scopes import Binding
 from tack.frontend.values import (
@@ -24,12 +26,12 @@ from tack.frontend.values import (
     is_computed,
     is_row,
     layout_of,
-    literal,
     unflatten,
 )
 from tack.ir import nodes as ir
-from tack.ir.builder import Scope
-from tack.ir.types import ScalarType, promote
+from tack.ir.builder import Builder, Scope
+from tack.ir.faults import Fault
+from tack.ir.types import ScalarType, i32, i64, promote
 
 
 @dataclass(eq=False, slots=True)
@@ -37,7 +39,9 @@ class Slot:
     """The type of one scalar component of a local."""
 
     cell: TypeCell
-    is_all_weak: bool = True
+    starts_plain: bool  # Its first value is a Python integer, and so it reads as one.
+    starts_weak: bool
+    has_typed_float: bool = False  # It is given a float that has a type of its own.
     weak_constant: Number | None = None  # Set if that is the only value it is ever given.
 
 
@@ -48,6 +52,21 @@ class Facts:
     layout: "Layout | None" = None
     slots: list[Slot] = field(default_factory=list)
     escapes: bool = False  # It is assigned once, but read where that may not have happened.
+    may_be_unset: bool = False  # Some read may find no value, so a flag keeps track at run time.
+
+
+class Absence(NamedTuple):
+    """A result that a call may not have given."""
+
+    flag: ir.Value  # An i32, which is 1 if it gave none and otherwise 0.
+    fault: Fault
+
+    def check(self, builder: Builder) -> None:
+        _require_below(builder, self.flag, _UNSET, self.fault)
+
+
+# The values of a local's flag.
+_SET, _UNSET, _GIVEN_NO_RESULT = 0, 1, 2
 
 
 @dataclass(eq=False, slots=True)
@@ -77,7 +96,7 @@ class Inference:
         if self.found_escape or (had_errors and self.found_local) or self._has_widened():
             return False
         for slot in self.slots:
-            if slot.is_all_weak and slot.weak_constant is None:
+            if slot.cell.type.is_float and not (slot.has_typed_float or slot.weak_constant):
                 slot.cell.widen(self.precision)
         return not self._has_widened()
 
@@ -85,11 +104,15 @@ class Inference:
         return any(slot.cell.type is not type for slot, type in self.assumed)
 
 
-def named(number: Number, scalars: Scalars, precision: ScalarType) -> Number:
-    """A name keeps a weak constant weak. Anything else has a type from here on."""
+def named(number: Number, scalars: Scalars) -> Number:
+    """A name keeps a weak constant weak. Any other float has a type from here on."""
     if number.is_weak:
-        return number if number.known is not None else scalars.cast(number, precision)
+        return number if number.exact is not None else scalars.cast(number, scalars.precision)
     return replace(number, double=None, is_literal=False) if number.is_literal else number
+
+
+def _require_below(builder: Builder, flag: ir.Value, limit: int, fault: Fault) -> None:
+    builder.check(builder.cast(flag, i64), ir.const(i64, limit), fault)
 
 
 class Variable:
@@ -103,10 +126,16 @@ class Variable:
         declarations: list[ir.Statement],
         inference: Inference,
         scalars: Scalars,
+        flow: Flow,
     ) -> None:
         self._binding, self._facts, self._fixed_type = binding, facts, fixed_type
         self._declarations, self._inference, self._scalars = declarations, inference, scalars
-        self._builder = scalars.builder
+        self._builder, self._flow = scalars.builder, flow
+        self._flag = ir.Local(i32, f"{binding.name}_is_unset") if facts.may_be_unset else None
+        if self._flag is not None:
+            declarations.append(ir.Declare(self._flag, ir.const(i32, _UNSET), self._builder.span))
+        self._no_result: Fault | None = None  # Of the call that gives it its only value.
+        self._is_outer = False  # It has been assigned outside any parallel loop.
         self._locals: list[ir.Local] = []
         self._bound: tuple[Value, Scope] | None = None
 
@@ -131,6 +160,24 @@ class Variable:
         return self._locals
 
     def read(self) -> Value:
+        """The value, after a check that there is one if that is in doubt."""
+        if (flag := self.flag()) is not None:
+            if self._no_result is not None:
+                _require_below(self._builder, flag, _GIVEN_NO_RESULT, self._no_result)
+            fault = Fault("unset", self._binding.name, self._builder.span)
+            _require_below(self._builder, flag, _UNSET, fault)
+        return self.unchecked()
+
+    def flag(self) -> ir.Value | None:
+        """Zero if the local has a value. None where every path has given it one."""
+        if self._flow.is_assigned(self):
+            return None
+        if self._flag is None:  # This walk has kept no flag, so there has to be another.
+            self._facts.may_be_unset = self._inference.found_escape = True
+            return None
+        return self._builder.read(self._flag)
+
+    def unchecked(self) -> Value:
         """None if no assignment has been seen, in this walk or an earlier one."""
         if self._bound is not None and self._bound[1].is_open:
             return self._bound[0]
@@ -144,7 +191,7 @@ class Variable:
             self._inference.found_escape |= facts.layout is None
             if self._bound is not None:  # This walk is void, but can still learn from the read.
                 bound = self._bound
-                self.write(bound[0])
+                self._write(bound[0])
                 self._bound = bound
         if facts.layout is None:
             return None
@@ -152,13 +199,34 @@ class Variable:
         return unflatten(facts.layout, iter([self._read(slot, local) for slot, local in pairs]))
 
     def _read(self, slot: Slot, local: ir.Local) -> Number:
-        number = Number(self._builder.read(local), cell=None if self._fixed_type else slot.cell)
-        if slot.weak_constant is None:
-            return number
-        # The local only says whether the assignment ran, so the value can stay weak.
-        return self._scalars.select(self._scalars.truth(number), slot.weak_constant, literal(0.0))
+        if slot.weak_constant is not None:
+            return slot.weak_constant
+        read = self._builder.emit(ir.Read(local, self._builder.span))
+        if (iteration := self._flow.iteration) is not None and not self._flow.is_assigned(local):
+            iteration.early_reads.append(read)
+        if self._fixed_type is not None:
+            return Number(read)
+        return Number(read, is_plain=slot.starts_plain and local.type.is_integer, cell=slot.cell)
 
-    def write(self, value: Value) -> None:
+    def write(self, value: Value, absence: Absence | None = None) -> None:
+        """As in Python, a missing result may be named. That is only known of a name's one value."""
+        builder = self._builder
+        if absence is not None and self._binding.assignments > 1:
+            absence.check(builder)
+            absence = None
+        self._write(value)
+        self._is_outer |= self._flow.iteration is None
+        if self._flag is not None and not self._flow.is_assigned(self):
+            flag: ir.Value = ir.const(i32, _SET)
+            if absence is not None:
+                flag = builder.with_number("mul", absence.flag, _GIVEN_NO_RESULT)
+            builder.assign(self._flag, flag)
+        if absence is None:
+            self._flow.assign(self)
+        else:
+            self._no_result = absence.fault
+
+    def _write(self, value: Value) -> None:
         layout = layout_of(value)
         if layout is None or self.reference is not None:
             self._bind_reference(value)
@@ -175,8 +243,9 @@ class Variable:
         self.widen(layout, numbers)
         for position, number in enumerate(numbers):
             if is_only and number.is_weak:
-                self._facts.slots[position].weak_constant, number = number, literal(1.0)
-            self._assign(position, number)
+                self._facts.slots[position].weak_constant = number
+            else:
+                self._assign(position, number)
 
     def write_component(self, position: int, number: Number) -> None:
         self._widen_slot(self._facts.slots[position], number)
@@ -187,7 +256,7 @@ class Variable:
         facts = self._facts
         if facts.layout is None:
             facts.layout = layout
-            facts.slots = [Slot(TypeCell(number.type)) for number in numbers]
+            facts.slots = [Slot(TypeCell(n.type), n.is_plain, n.is_weak) for n in numbers]
             self._inference.slots += facts.slots
             self._inference.found_local = True
         if facts.layout != layout:
@@ -200,23 +269,33 @@ class Variable:
             self._widen_slot(slot, number)
 
     def _widen_slot(self, slot: Slot, number: Number) -> None:
-        slot.is_all_weak &= number.is_weak
+        slot.has_typed_float |= number.type.is_float and not number.is_weak
         if self._fixed_type is not None:
             return
         if promote(slot.cell.type, number.type) is None:
             raise mixed_signs(slot.cell.type, number.type)
+        is_first_float = number.is_weak and slot.cell.type.is_integer
         slot.cell.widen(number.type)
+        if slot.starts_plain and self._binding.is_accumulated:
+            slot.cell.widen(i64)
+        # The order of a function's `return` statements means nothing, so none of them is a start.
+        if number.type.is_float and not self._binding.is_result:
+            if slot.starts_plain or slot.starts_weak or is_first_float:
+                slot.cell.widen(self._scalars.precision)
         if number.cell is not None:
             number.cell.followers.append(slot.cell)
 
     def _assign(self, position: int, number: Number) -> None:
         local = self.locals[position]
         self._builder.assign(local, self._scalars.convert(number, local.type))
+        if self._is_outer and (iteration := self._flow.iteration) is not None:
+            iteration.assignments.setdefault(local, self._builder.span)
+            self._flow.assign(local)
 
     def _named(self, number: Number) -> Number:
         if self._fixed_type is not None:
             return self._scalars.cast(number, self._fixed_type)
-        return named(number, self._scalars, self._inference.precision)
+        return named(number, self._scalars)
 
     def _bind_reference(self, value: Value) -> None:
         if value is None or isinstance(value, str):

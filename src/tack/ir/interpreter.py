@@ -115,7 +115,8 @@ class _Thread:
                 case ir.Intrinsic():
                     values[node] = self._intrinsic(node)
                 case ir.Print():
-                    sys.stdout.write(format_line(node.texts, list(map(value, node.operands))))
+                    numbers = [(value(operand), operand.type) for operand in node.operands]
+                    sys.stdout.write(format_line(node.texts, numbers))
                 case ir.Barrier():
                     yield
                 case ir.If():

@@ -1,9 +1,11 @@
 """The IR as text, for `tack.inspect` and the verifier's messages."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import assert_never
 
 from tack.ir import nodes as ir
+from tack.ir.types import ScalarType
 
 _Named = ir.Value | ir.Local | ir.Label | ir.Buffer | ir.Reduction
 
@@ -28,9 +30,9 @@ def format_body(body: ir.Body) -> str:
     return "\n".join(printer.lines) + "\n"
 
 
-def format_line(texts: tuple[str, ...], values: list[int | float]) -> str:
-    """The line that a `Print` writes."""
-    numbers = [f"{value:f}" if isinstance(value, float) else str(value) for value in values]
+def format_line(texts: tuple[str, ...], values: Iterable[tuple[int | float, ScalarType]]) -> str:
+    """The line that a `Print` writes. A float gets the fewest digits that read back as itself."""
+    numbers = [str(type.numpy_dtype.type(value)) for value, type in values]
     return "".join(text + number for text, number in zip(texts, [*numbers, "\n"], strict=True))
 
 

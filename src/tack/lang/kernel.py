@@ -18,12 +18,15 @@ from typing import (
     overload,
 )
 
+from tack.frontend.annotations import parameter_types, with_types
 from tack.frontend.definition import Definition
 from tack.frontend.options import Options
 from tack.frontend.outline import result_type
 from tack.ir.diagnostics import Diagnostic
+from tack.ir.float_mode import default_float_mode
 from tack.ir.printer import format_program
 from tack.ir.races import RaceError
+from tack.ir.types import ScalarType, f32, f64
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
 from tack.runtime.locks import compiling, however_deep, import_late
@@ -47,11 +50,16 @@ Owner = TypeVar("Owner")
 class Keywords(TypedDict, total=False):
     fast_math: bool
     check_bounds: bool
+    parallel: bool
+    precision: ScalarType | None
 
 
 def _checked(options: Keywords) -> Options:
     for name in options.keys() - Options._fields:
         raise TypeError(f"tack.kernel has no option '{name}', only {', '.join(Options._fields)}")
+    precision = options.get("precision")
+    if not any(precision is each for each in (None, f32, f64)):
+        raise TypeError(f"a kernel's precision is tack.f32 or tack.f64, not {precision!r}")
     return Options(**options)
 
 
@@ -69,12 +77,16 @@ class Kernel(Generic[Parameters, Result]):
         def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result: ...
 
     def __init__(self, func: Callable[Parameters, Result], **options: Unpack[Keywords]) -> None:
-        self._definition = definition = Definition(func, is_kernel=True)
+        checked, enclosing = _checked(options), _names_at_decoration()
+        # Without parallel loops, its body follows the rules of a device function's.
+        self._definition = definition = Definition(func, is_kernel=checked.parallel)
+        self._annotations = parameter_types(definition, enclosing)
         try:
-            returned = result_type(definition, _names_at_decoration())
+            with default_float_mode():  # This parses the source, with its literals.
+                returned = result_type(definition, enclosing)
         except Diagnostic as diagnostic:
             raise diagnostic.to_exception() from None
-        self._variants = Variants(definition, returned, _checked(options))
+        self._variants = Variants(definition, returned, checked)
         parameters = definition.signature.parameters
         self._names = tuple(parameters)
         kinds = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -100,7 +112,10 @@ class Kernel(Generic[Parameters, Result]):
     def _go_native(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Let calls of this form skip the Python path from now on."""
         site = import_late("tack.runtime.native.site")
-        signature, fallback = self._definition.signature, self._call_in_python
+        signature, fallback = (
+            with_types(self._definition.signature, self._annotations),
+            self._call_in_python,
+        )
         builtin = site.with_form(self._forms, self._variants, signature, (args, kwargs), fallback)
         if builtin is not None:
             self.__call__ = builtin  # type: ignore[method-assign]
@@ -128,8 +143,9 @@ class Kernel(Generic[Parameters, Result]):
         return f"<tack.kernel {self._definition.function.__qualname__}>"
 
     def _run(self, args: Sequence[Any], kwargs: Mapping[str, Any], backend: Backend | None) -> Any:
-        arguments = self._arguments(args, kwargs)
-        return self._variants.run(arguments, arguments.placement(backend))
+        with default_float_mode():
+            arguments = self._arguments(args, kwargs)
+            return self._variants.run(arguments, arguments.placement(backend))
 
     def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         definition = self._definition
@@ -139,7 +155,7 @@ class Kernel(Generic[Parameters, Result]):
                 bound = definition.signature.bind(*args, **kwargs)
                 bound.apply_defaults()
                 args = list(bound.arguments.values())
-            return Arguments(self._names, args)
+            return Arguments(self._names, args, self._annotations)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{definition.name}({', '.join(self._names)}): {error}") from None
 
@@ -186,6 +202,12 @@ def kernel(func: Callable[..., Any] | None = None, **options: Unpack[Keywords]) 
 
     `check_bounds=False` leaves indices unchecked, outside debug mode. One that is out of range
     then reads or overwrites other memory.
+
+    `parallel=False` runs all its loops in order, so that an iteration can use what the one
+    before it computed.
+
+    `precision=tack.f32` or `tack.f64` is the type of every float that has none of its own, such
+    as `1 / n` or a float argument. Without it, that follows from the arrays and the annotations.
     """
     if func is None:
         return lambda function: Kernel(function, **options)
@@ -207,7 +229,8 @@ def inspect(kernel: Any, *args: Any, mode: str = "source", **kwargs: Any) -> str
     if mode not in ("ir", "source", "optimized"):
         raise ValueError(f"mode must be 'ir', 'source' or 'optimized', not {mode!r}")
     try:
-        return kernel._inspect(args, kwargs, mode)
+        with default_float_mode():
+            return kernel._inspect(args, kwargs, mode)
     except Diagnostic as diagnostic:
         error = diagnostic.to_exception()
     raise error

@@ -1,7 +1,9 @@
 """Taking a call's arguments apart: a signature, and the scalars and buffers it leaves open."""
 
+import math
+import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import MemberDescriptorType
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from tack.frontend import limits, signature as specs
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
 from tack.frontend.definition import DeviceFunction
-from tack.ir.types import SCALAR_TYPES, ScalarType, i32, integer_type_for
+from tack.ir.types import SCALAR_TYPES, ScalarType, f32, i32, integer_type_for
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.dispatch import Device, backend_of, get_backend
@@ -24,11 +26,20 @@ SCALAR_TYPE_OF = {type.numpy_dtype: type for type in SCALAR_TYPES}
 _INTEGERS = (int, np.integer, np.bool_)
 _FLOATS = (float, np.floating)
 _NUMBERS = _INTEGERS + _FLOATS
-_I32, _FLOAT = specs.ScalarSpec(i32), specs.ScalarSpec(None)
+_I32, _FLOAT = specs.ScalarSpec(i32), specs.ScalarSpec(specs.ANY_FLOAT)
+
+LARGEST_F32 = float(np.finfo(np.float32).max)
 
 
 class Arguments:
-    def __init__(self, names: Sequence[str], values: Sequence[Any]) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        values: Sequence[Any],
+        annotations: Mapping[str, ScalarType] | None = None,
+    ) -> None:
+        """`annotations` has the types to which parameters convert their arguments."""
+        self._annotations = annotations or {}
         self.scalars: list[int | float] = []
         self.buffers: list[DeviceBuffer] = []
         self.writable: list[bool] = []
@@ -54,6 +65,8 @@ class Arguments:
         )
 
     def _argument(self, name: str, value: Any) -> specs.Spec:
+        if name in self._annotations:
+            return self._annotated(name, value, self._annotations[name])
         if isinstance(value, Storage):
             return self._storage(name, value)
         if isinstance(value, _NUMBERS):
@@ -78,9 +91,28 @@ class Arguments:
             return _FLOAT
         number = int(value)
         self.scalars.append(number)
+        if isinstance(value, np.integer):
+            return specs.ScalarSpec(_integer_type(name, number), SCALAR_TYPE_OF[value.dtype])
         if i32.lowest <= number <= i32.highest:
             return _I32
         return specs.ScalarSpec(_integer_type(name, number))
+
+    def _annotated(self, name: str, value: Any, type: ScalarType) -> specs.ScalarSpec:
+        is_any_float = type is specs.ANY_FLOAT
+        subject = f"argument '{name}' is annotated {'float' if is_any_float else repr(type)}"
+        if not isinstance(value, _NUMBERS):
+            raise TypeError(
+                f"{subject}, so it takes a number and not a {value.__class__.__name__}: "
+                "for an array, remove the annotation or write tack.Array"
+            )
+        number = float(value) if isinstance(value, _FLOATS) else int(value)
+        if not _fits(number, type):
+            raise ValueError(f"{subject}, which cannot hold {number}")
+        if type.is_float:
+            self.scalars.append(float(number))
+            return _FLOAT if is_any_float else specs.ScalarSpec(type, type)
+        self.scalars.append(int(number))
+        return specs.ScalarSpec(_integer_type(name, int(number)), type)
 
     def _storage(self, name: str, array: Storage) -> specs.ArraySpec:
         self.scalars += array._shape
@@ -213,6 +245,15 @@ def _constant_spec(name: str, value: Any) -> specs.ConstantSpec:
         return specs.ConstantSpec(repr(float(value)), True, dtype)
     _integer_type(name, int(value))
     return specs.ConstantSpec(str(int(value)), False, dtype)
+
+
+def _fits(number: int | float, type: ScalarType) -> bool:
+    """A float type may round the number, but not make it infinite."""
+    if type.is_integer:
+        return type.lowest <= number <= type.highest and number == int(number)
+    if isinstance(number, float) and not math.isfinite(number):
+        return True
+    return abs(number) <= (LARGEST_F32 if type is f32 else sys.float_info.max)
 
 
 def _integer_type(name: str, number: int) -> ScalarType:

@@ -1,6 +1,6 @@
 """Which extents of a call are worth compiling in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tack.frontend import signature as specs
 
@@ -16,7 +16,7 @@ def bets_on_extents(
     others are what calls with more rows, and with longer ones, would have compiled.
     """
     records, short, slot = {}, {}, 0
-    for spec in _leaves(signature):
+    for spec in specs.leaves(signature):
         if isinstance(spec, specs.ArraySpec):
             for later in range(slot + 1, slot + spec.rank):
                 if 0 < scalars[later] <= _SHORT:
@@ -26,13 +26,3 @@ def bets_on_extents(
             slot += spec.rank
         slot += isinstance(spec, specs.ScalarSpec)
     return [records, short, {}]
-
-
-def _leaves(signature: Sequence[specs.Spec]) -> Iterator[specs.Spec]:
-    for spec in signature:
-        if isinstance(spec, specs.TupleSpec):
-            yield from _leaves(spec.items)
-        elif isinstance(spec, specs.ObjectSpec):
-            yield from _leaves([member for _, member in spec.members])
-        else:
-            yield spec

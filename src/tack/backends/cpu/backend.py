@@ -18,7 +18,7 @@ from tack.codegen.interface import PRINTER
 from tack.codegen.llvm.machine import Choice, Machine, Policy
 from tack.ir.printer import format_line
 from tack.ir.target import CPU
-from tack.ir.types import ScalarType
+from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime import environment
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import HostBuffer
@@ -131,6 +131,7 @@ def _block_copy_schedule() -> "ctypes.Array[ctypes.c_int64]":
 
 
 def _print(description: bytes, record: int) -> None:
-    texts, codes = json.loads(description)
+    texts, codes, names = json.loads(description)
     values = struct.unpack(codes, ctypes.string_at(record, struct.calcsize(codes)))
-    sys.stdout.write(format_line(texts, list(values)))
+    types = [next(type for type in SCALAR_TYPES if type.name == name) for name in names]
+    sys.stdout.write(format_line(texts, zip(values, types, strict=True)))

@@ -204,7 +204,8 @@ class ScalarEmitter:
                 )
             field = code.value("ptr", f"getelementptr i64, ptr {record.name}, {long(position)}")
             self.store(field, operand)
-        description = self.module.string(json.dumps([node.texts, codes]))
+        names = [value.type.name for value in node.operands]
+        description = self.module.string(json.dumps([node.texts, codes, names]))
         words = [
             code.convert("ptrtoint", Operand("ptr", p), "i64") for p in (description, record.name)
         ]

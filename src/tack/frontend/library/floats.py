@@ -3,6 +3,7 @@
 from typing import Any
 
 from tack.frontend.definition import DeviceFunction
+from tack.frontend.intrinsics import fma
 from tack.frontend.library.primitives import from_bits, is_double, like, polynomial, to_bits
 
 
@@ -48,4 +49,4 @@ def exact_sum(large: Any, small: Any) -> Any:
 def exact_product(a: Any, b: Any) -> Any:
     """The rounded product and what it lost."""
     product = a * b
-    return product, a * b - product
+    return product, fma(a, b, -product)

@@ -31,6 +31,11 @@ def like(model: Any, x: Any) -> Any:
 
 
 @intrinsic
+def widened(x: Any) -> Any:
+    """An integer with 64 bits, so that arithmetic on it does not wrap. A float stays as it is."""
+
+
+@intrinsic
 def to_bits(x: Any) -> Any:
     """The bits of an f32 as an i32, or of an f64 as an i64."""
 
@@ -78,6 +83,11 @@ def elements(array: Any) -> Any:
 @intrinsic
 def unchecked(array: Any) -> Any:
     """The same array, without checks on its indices, which the caller must know to be valid."""
+
+
+@intrinsic
+def check_index(index: Any, size: Any) -> None:
+    """Fail as an array of that size would. On a GPU, the code that follows still runs."""
 
 
 @intrinsic

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from tack.frontend.annotations import resolved_types
 from tack.frontend.signature import ArraySpec
 from tack.ir.types import f32, u8
 from tack.runtime.backend import HOST_MEMORY, Backend, NativeLaunches
@@ -183,7 +184,7 @@ def _guard_arguments(
         else:
             cells[name] = program.constant(program.own(parameter.default))
             values.append(parameter.default)
-    return program, _Guards(program, cells, values)
+    return program, _Guards(program, cells, values, resolved_types(signature))
 
 
 def _result_kind(outline: Outline) -> Result:

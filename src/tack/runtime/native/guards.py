@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from types import MemberDescriptorType
@@ -12,8 +13,8 @@ import numpy as np
 from tack.frontend import signature as specs
 from tack.frontend.constants import FloatConstant, IntConstant
 from tack.frontend.definition import DeviceFunction
-from tack.ir.types import i32, i64
-from tack.runtime.arguments import Arguments, is_visible
+from tack.ir.types import ScalarType, f32, i32, i64
+from tack.runtime.arguments import LARGEST_F32, Arguments, is_visible
 from tack.runtime.buffers import HostArray
 from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, Op
 from tack.runtime.storage import Proxy, Storage
@@ -67,7 +68,11 @@ class Guards(Arguments):
     """Takes the arguments apart as `Arguments` does, noting a guard for every fact it uses."""
 
     def __init__(
-        self, program: Instructions, cells: Mapping[str, int], values: Sequence[Any]
+        self,
+        program: Instructions,
+        cells: Mapping[str, int],
+        values: Sequence[Any],
+        annotations: Mapping[str, ScalarType] | None = None,
     ) -> None:
         """`cells` says where the dispatcher finds each argument."""
         self._program = program
@@ -78,7 +83,7 @@ class Guards(Arguments):
         self.scalar_cells: dict[int, int] = {}
         self.buffer_cells: list[int] = []
         self.held: list[int] = []
-        super().__init__(list(cells), values)
+        super().__init__(list(cells), values, annotations)
 
     def unbox_floats(self, widths: Mapping[int, int]) -> None:
         """Only the compiled kernel knows their width, and which of them it uses at all."""
@@ -102,12 +107,32 @@ class Guards(Arguments):
 
     def _scalar(self, name: str, value: Any) -> specs.ScalarSpec:
         slot, spec = len(self.scalars), super()._scalar(name, value)
-        if spec.type is None:
+        if spec.type.is_float:
             if not _is_plain(value):
                 raise Unguardable
             self._floats[slot] = (self._cells[name], self._type(value))
         else:
             self.scalar_cells[slot] = self._integer(name, value)
+        return spec
+
+    def _annotated(self, name: str, value: Any, type: ScalarType) -> specs.ScalarSpec:
+        slot, spec = len(self.scalars), super()._annotated(name, value, type)
+        program, is_float = self._program, isinstance(value, (float, np.floating))
+        if not _is_plain(value) or (is_float and type.is_integer):
+            raise Unguardable
+        if type.is_integer:
+            self.scalar_cells[slot] = cell = self._integer(name, value)
+            program.emit(Op.RANGE, cell, type.lowest, min(type.highest, i64.highest))
+            return spec
+        self._floats[slot] = (self._cells[name], self._type(value))
+        if not is_float:
+            self._integer(name, value)  # Any integer of 64 bits converts to a float.
+        elif type is f32:
+            # Floats of one sign are in the order of their bits.
+            sign = math.copysign(1, value)
+            ends = (0.0, LARGEST_F32) if math.isfinite(value) else (abs(value), abs(value))
+            bits = program.emit(Op.DOUBLE, *self._floats[slot], outputs=1)
+            program.emit(Op.RANGE, bits, *[_bits(math.copysign(end, sign)) for end in ends])
         return spec
 
     def _constant(self, name: str, value: Any) -> specs.Spec:
@@ -118,8 +143,8 @@ class Guards(Arguments):
         elif isinstance(value, (int, np.integer)):
             program.expect(self._integer(name, value), int(value))
         else:
-            bits = struct.unpack("q", struct.pack("d", value))[0]
-            program.expect(program.emit(Op.DOUBLE, cell, self._type(value), outputs=1), bits)
+            bits = program.emit(Op.DOUBLE, cell, self._type(value), outputs=1)
+            program.expect(bits, _bits(value))
         return super()._constant(name, value)
 
     def _note_array(self, name: str, first: int, buffers: int, rank: int) -> None:
@@ -224,6 +249,10 @@ class Guards(Arguments):
                 if key[:1] != "_" and not _is_method(value)
             }
         return self._class_cells[cls]
+
+
+def _bits(value: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", value))[0])
 
 
 def _is_plain(value: object) -> bool:
