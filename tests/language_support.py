@@ -135,7 +135,7 @@ def _atomic(combine):
 
 
 _PLAIN_TACK = SimpleNamespace(
-    kernel=lambda function: function,
+    kernel=lambda function=None, **options: function or (lambda function: function),
     func=lambda function: function,
     constant=lambda value: value,
     ndindex=lambda *extents: itertools.product(

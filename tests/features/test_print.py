@@ -40,13 +40,19 @@ def test_integers_print_in_decimal(scalar, printed):
 
 
 @pytest.mark.parametrize("scalar", FLOATS, ids=repr)
-def test_floats_print_with_six_decimals(scalar, printed):
+def test_floats_print_their_significant_digits(scalar, printed):
     values = [0.1, -0.0, 2.5e-6, -123456.789, 1e30, math.inf, -math.inf, math.nan, -math.nan]
     host = np.array(values, scalar.numpy_dtype)
     show(tack.array(host))
-    assert sorted(printed().splitlines()) == [
-        f"{i} is {x:.6f}" for i, x in enumerate(host.tolist())
-    ]
+    texts = [line.partition(" is ")[2] for line in sorted(printed().splitlines())]
+    assert np.array_equal(np.array(texts, float).astype(host.dtype), host, equal_nan=True)
+    if DEVICE == "cpu":  # A GPU's printf cannot choose the fewest digits.
+        assert texts == list(map(str, host))
+
+
+def test_constants_print_as_in_python(load, printed):
+    load("@tack.kernel(parallel=False)\ndef speak():\n    print(3e-9, 1 / 3, 1e300, 2**70)").speak()
+    assert printed() == f"{3e-9} {1 / 3} {1e300} {2**70}\n"
 
 
 def test_strings_stay_text(load, printed):
@@ -79,7 +85,7 @@ def test_an_iteration_prints_in_program_order_and_only_where_it_goes(printed):
     narrate(33)
     assert printed() == ""
     narrate(70)
-    assert printed() == "\nnoting 1\nnoting 2.500000\n1 2.500000 1 0\nround 0\nround 1\n"
+    assert printed() == "\nnoting 1\nnoting 2.5\n1 2.5 1 0\nround 0\nround 1\n"
 
 
 def test_statements_around_the_loops_print_once(printed):

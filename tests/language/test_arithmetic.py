@@ -91,9 +91,9 @@ def test_constants_fold_in_the_targets_arithmetic(load, name):
     check(load, expected, name)
 
 
-def test_literals_are_i32_and_a_store_does_not_widen_them(load):
-    expected = {"2 ** 31": -(2**31), "1 << 40": 0, "tack.i64(1) << 40": 2**40, "x * x": 0}
-    expected |= {"65536 * 65536": 0, "7 // 0": 0, "-7 // 2": -4, "-7 % 2": 1, "0 ** 0": 1}
+def test_literals_are_exact_and_a_store_does_not_widen_elements(load):
+    expected = {"2 ** 31": 2**31, "1 << 40": 2**40, "tack.i32(1) << 40": 0, "x * x": 0}
+    expected |= {"65536 * 65536": 2**32, "7 // 0": 0, "-7 // 2": -4, "-7 % 2": 1, "0 ** 0": 1}
     check(load, expected, "i64", x=np.int32([65536]))
 
 
@@ -104,11 +104,12 @@ def test_a_shift_count_of_another_type_is_not_truncated(load):
     check(load, expected, "i64", n=counts)
 
 
-def test_true_division_of_integers_is_f32(load):
+@pytest.mark.parametrize("name", FLOATS)
+def test_true_division_of_integers_has_the_kernels_precision(load, name):
     a = np.uint64([7, 2**24 + 1, 2**64 - 1, 0, 5])
     b = np.int8([-2, 1, 3, 0, 0])
     with np.errstate(all="ignore"):
-        check(load, {"a / b": a.astype(np.float32) / b.astype(np.float32)}, "f64", a=a, b=b)
+        check(load, {"a / b": a.astype(DTYPES[name]) / b.astype(DTYPES[name])}, name, a=a, b=b)
 
 
 @pytest.mark.parametrize("name", INTEGERS)
@@ -134,8 +135,11 @@ def test_a_float_truncates_and_saturates_to_an_integer(load, name):
         f"tack.{to}(x)": [wrap(saturated(value, to), "i64") for value in x.tolist()]
         for to in INTEGERS
     }
-    expected |= {"int(x)": expected["tack.i32(x)"], "x": expected["tack.i64(x)"]}
-    expected |= {"int(1e20)": 2**31 - 1, "tack.u8(-3.5)": 0, "int(math.nan)": 0, "int(-2.9)": -2}
+    expected |= {"int(x)": expected["tack.i64(x)"], "x": expected["tack.i64(x)"]}
+    expected |= {"int(1e20)": 2**63 - 1, "tack.u8(-3.5)": 0, "int(math.nan)": 0, "int(-2.9)": -2}
+    expected |= {"tack.i32(int(x))": expected["tack.i32(x)"], "tack.i32(int(1e20))": 2**31 - 1}
+    expected["min(max(int(x), -5), 9)"] = np.clip(expected["x"], -5, 9)
+    expected["max(min(int(x), 2**40), 0)"] = np.clip(expected["x"], 0, 2**40)
     check(load, expected, "i64", x=x)
 
 
@@ -157,7 +161,8 @@ def test_float_operators_are_ieee(load, name):
             "isnan(a)": np.isnan(a), "isinf(a)": np.isinf(a), "isfinite(a)": np.isfinite(a),
             "not a": a == 0, "1 if a else 2": np.where(a != 0, 1, 2), "not a < b": ~(a < b),
             "a and b": (a != 0) & (b != 0), "a or b": (a != 0) | (b != 0),
-            "float(a)": a.astype(np.float32), "a < math.inf": a < np.inf, "math.nan": np.nan,
+            "tack.f32(a)": a.astype(np.float32), "float(a)": a,
+            "a < math.inf": a < np.inf, "math.nan": np.nan,
             **{f"a {symbol} b": compare(a, b) for symbol, compare in COMPARISONS.items()},
         }  # fmt: skip
     check(load, expected, name, a=a, b=b)

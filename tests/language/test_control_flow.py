@@ -242,11 +242,12 @@ def test_each_iteration_starts_from_the_outer_values(load):
             scale = x[0] + 2
             v = [1, 2]
             for i in range(len(out)):
+                own, w, shifted = scale, v, bias
                 if i % 2:
-                    scale *= 10
-                    v.y = 5
-                bias += i
-                out[i] = scale + bias + v.y
+                    own *= 10
+                    w.y = 5
+                shifted += i
+                out[i] = own + shifted + w.y
     """)
     out, i = tack.zeros(33, tack.i32), np.arange(33)
     module.kernel(tack.array([1]), out, 100)

@@ -140,8 +140,8 @@ def test_names(load, row):
     ("x = «wide[i] + 1", TypeError, "no integer type holds both i32 and u64", "tack.u64(1)"),
     ("x = «wide[i] < i", TypeError, "no integer type holds both i64 and u64"),
     ("x = 0\n«x» = wide[i]", TypeError, "no integer type holds both i32 and u64"),
-    ("x = «18446744073709551616", TypeError, "does not fit in 64 bits"),
-    ("x = «-9223372036854775809", TypeError, "does not fit in 64 bits"),
+    ("x = «n + 18446744073709551616", TypeError, "does not fit in 64 bits"),
+    ("«ints[i]» = -9223372036854775809", TypeError, "does not fit in 64 bits"),
     ("x = «n ** -1", TypeError, "negative literal power"),
     ("x = «a[i] & 1", TypeError, "`&` needs integers, not f32"),
     ("x = «1 << a[i]", TypeError, "`<<` needs integers, not f32"),
@@ -163,7 +163,7 @@ def test_names(load, row):
     ("x: «str» = 1", USE, "a local's annotation must be a scalar type, not 'str'"),
     ("x: «tack.vec3(tack.f32)» = 1", USE, "a local's annotation must be a scalar type"),
     ("x: «x» = 1", USE, "a local's annotation must be a scalar type, not 'x'"),
-    ("x: int = 1\nx: «float» = 2.5", TypeError, "'x' is annotated both tack.i32 and tack.f32"),
+    ("x: int = 1\nx: «float» = 2.5", TypeError, "'x' is annotated both tack.i64 and tack.f32"),
     ("x = 0.0\n«x» += points[i]", USE, "'x' is a scalar elsewhere, but a 3-vector here"),
     ("x = pair()\n«x» = 1", USE, "'x' is a tuple (a scalar, a scalar) elsewhere"),
     ("«a» = 1.0", USE, "'a' is a number in one place, and not in another", "a[i] = x"),
@@ -184,11 +184,13 @@ def test_types_and_assignments(load, row):
     ("«grid[points[i]]» = 0", TypeError, "'grid' has 2 dimensions, but is given 3 indices"),
     ("x = «a[-1]", IndexError, "index -1 is outside 'a'", "len(a) - 1"),
     ("«grid[i, -2]» += 1", IndexError, "index -2 is outside 'grid': array indices do not wrap"),
-    ("x = «a[()]", TypeError, "is given 0 indices"),
+    ("x = «single[0]", TypeError, "has 0 dimensions, but is given 1 index", "single[()]"),
     ("x = «grid[tack.identity(2)]", USE, "a 2x2 matrix cannot be an index"),
     ("x = «a[ints]", USE, "an index must be a number, not the array 'ints'"),
-    ("x = «grid[i][0]", USE, "a scalar (f32) cannot be indexed", "a[i, j]"),
-    ("«grid[i][0]» = 1", USE, "a scalar has no components", "a[i, j]"),
+    ("x = «grid[i][0][0]", USE, "a scalar (f32) cannot be indexed"),
+    ("«grid[i][0][0]» = 1", USE, "a scalar has no components"),
+    ("«grid[i]» = 1", USE, "cannot store a scalar in a row of 'grid'", "grid.flat[k]"),
+    ("«a[i]» = grid[i]", USE, "must be a scalar, not a row of 'grid'", "grid.flat[k]"),
     ("«a[i]» = points[i]", USE, "cannot store a 3-vector in 'a', where an element is a scalar"),
     ("«points[i]» = [1, 2]", USE, "cannot store a 2-vector in 'points'"),
     ("«points[i]» = 1, 2, 3", USE, "a stored value must be a number", "[x, y]"),
@@ -196,8 +198,8 @@ def test_types_and_assignments(load, row):
     ("«a.size» = 1", USE, "cannot assign to a.size"),
     ("«points[i].x.y» = 1", USE, "cannot assign to points[i].x.y"),
     ("x = «a.sum»()", USE, "the array 'a' has no attribute 'sum'"),
-    ("x = «grid[i].norm»()", USE, "has no attribute 'norm'", "dtype=tack.vec3()"),
-    ("x = «grid[i].y", USE, "has no attribute 'y'", "gives a scalar, not a row"),
+    ("x = «a[i].norm»()", USE, "has no attribute 'norm'"),
+    ("x = «a[i].y", USE, "has no attribute 'y'"),
     ("x = «n.real", USE, "a scalar (i32) has no attribute 'real'"),
     ("x = «grid.shape[i]", USE, "the index of a shape must be a constant in [0, 2)"),
     ("x = «grid.shape[-1]", USE, "must be a constant in [0, 2)", "a.shape[a.ndim - 1]"),
@@ -217,7 +219,7 @@ def test_types_and_assignments(load, row):
     ("«tack.atomic_add(a[i], 1)", USE, "takes 3 arguments, not 2", "atomic_add(a, i, value)"),
     ("«tack.atomic_min(n, 0, 1)", TypeError, "updates an array argument, not a scalar (i32)"),
     ("t = tack.local_array(int, 2)\n«tack.atomic_add(t, 0, 1)", TypeError, "not a local or"),
-    ("«tack.atomic_add(points, (i,), 1)", USE, "needs the flat index of one component"),
+    ("«tack.atomic_add(points, (i,), 1)", USE, "the atomic's value is a scalar", "points.flat"),
     ("«tack.atomic_add(a, i, points[i])", USE, "cannot store a 3-vector in 'a'"),
 )
 def test_arrays(load, row):
@@ -360,6 +362,7 @@ def test_a_closure_that_was_never_filled(load):
 
 
 LOOP = "for i in range(n):\n    "
+CARRIED = "'x' would carry a value from one iteration to the next"
 AFTER = "is read after the parallel loop"
 
 
@@ -378,10 +381,10 @@ AFTER = "is read after the parallel loop"
     (f"{LOOP}pass\nx = «tack.block_sum(1.0)", USE, "block_sum() can only stand inside a parallel"),
     (f"{LOOP}pass\na[«i»] = 0", NameError, "the loop variable 'i' is read after its loop"),
     (f"x = 0\n{LOOP}x = a[i]\na[0] = «x", USE, f"'x' {AFTER}"),
-    (f"x = 1\n{LOOP}x *= a[i]\na[0] = «x", USE, f"'x' {AFTER}"),
-    (f"x = 0\n{LOOP}x += 1\n    a[i] = x\na[0] = «x", USE, f"'x' {AFTER}"),
-    (f"x = 0\n{LOOP}x += 1\n    x = max(x, 2)\na[0] = «x", USE, f"'x' {AFTER}"),
-    (f"v = [0, 0]\n{LOOP}v.x += 1\na[0] = «v».x", USE, f"'v' {AFTER}"),
+    (f"x = 1\n{LOOP}«x» *= a[i]\na[0] = x", USE, CARRIED, "parallel=False"),
+    (f"x = 0\n{LOOP}«x» += 1\n    a[i] = x\na[0] = x", USE, CARRIED, "inclusive_scan"),
+    (f"x = 0\n{LOOP}«x» += 1\n    x = max(x, 2)\na[0] = x", USE, CARRIED),
+    (f"v = [0, 0]\n{LOOP}v.x = 1\na[0] = «v».x", USE, f"'v' {AFTER}"),
     (f"{LOOP}x = a[i]\n{LOOP}a[i] = «x", USE, f"'x' {AFTER}"),
     (f"s, x = 0, 0\n{LOOP}x = a[i]\n{LOOP}s += «x\na[0] = s", USE, f"'x' {AFTER}"),
     (
@@ -407,7 +410,7 @@ def test_the_outline_of_a_kernel(load, row):
 
 def test_a_kernel_needs_a_loop(load):
     source = f"@tack.kernel\n«def kernel({PARAMETERS}):\n    a[0] = 1"
-    check_refusal(load, source, USE, "kernel 'kernel' has no parallel loop", "range(1)")
+    check_refusal(load, source, USE, "kernel 'kernel' has no parallel loop", "parallel=False")
 
 
 def returning(annotation, result):

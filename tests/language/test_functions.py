@@ -230,31 +230,6 @@ def test_names_are_found_where_the_function_was_defined(load):
     assert x.numpy().tolist() == (integers(9) * 3 + 1033).tolist()
 
 
-def test_rebinding_after_the_first_compilation_changes_nothing(load):
-    module = load("""
-        GAIN, Whole = tack.constant(1), tack.u8
-
-        @tack.func
-        def first():
-            return 10
-
-        @tack.func
-        def second():
-            return 20
-
-        @tack.kernel
-        def kernel(out):
-            for i in range(len(out)):
-                out[i] = Whole(256 + GAIN + first())
-    """)
-    module.GAIN = tack.constant(2)
-    for dtype in (tack.i32, tack.i32, tack.f32):
-        out = tack.zeros(1, dtype)
-        module.kernel(out)
-        assert out.numpy().tolist() == [12]
-        module.GAIN, module.first, module.Whole = tack.constant(3), module.second, tack.i32
-
-
 def test_a_failed_compilation_remembers_nothing(load):
     module = load("""
         GAIN = tack.constant(1)

@@ -19,14 +19,15 @@ def test_every_form_of_index(load):
                 flat = (i * cube.shape[1] + j) * cube.shape[2] + k
                 where = (i, j, k)
                 out[0, flat] = cube[i, j, k]
-                out[1, flat] = cube[flat]
+                out[1, flat] = cube.flat[flat]
                 out[2, flat] = cube[[i, j, k]]
                 out[3, flat] = cube[[i, j], k]
                 out[[4], flat] = cube[i + 0.9, tack.u8(j), tack.u64(k)]
-                out[5 * cube.size + flat] = cube[where] + single[()] - single[0]
+                out.flat[5 * cube.size + flat] = cube[where] + single[()] - single.flat[0]
+                out[6][flat] = cube[i][j][k]
     """)
     for n in LENGTHS:
-        cube, out = integers((2, 3, n), high=1000), tack.zeros((6, 6 * n), tack.i32)
+        cube, out = integers((2, 3, n), high=1000), tack.zeros((7, 6 * n), tack.i32)
         module.kernel(tack.array(cube), tack.array(np.array(7, np.int32)), out)
         assert_same(out.numpy(), cube.ravel())
 
@@ -147,7 +148,7 @@ def test_atomics_on_every_type(load, name):
             for i in range(len(x)):
                 tack.atomic_add(out, (0, i % 3), x[i])
                 tack.atomic_min(out, [1, i % 3], x[i])
-                tack.atomic_max(out, 6 + i % 3, x[i])
+                tack.atomic_max(out.flat, 6 + i % 3, x[i])
     """)
     if getattr(tack, name) not in get_backend().supported_atomic_dtypes:
         with pytest.raises(TypeError, match=f"no (atomics on )?{name}"):

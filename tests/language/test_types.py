@@ -70,13 +70,15 @@ def test_types_of_literals_operators_and_builtins(load):
         "x_u8 + 1": "i32", "x_u32 * 3": "i64", "x_u64 + tack.u64(1)": "u64", "i": "i64",
         "x_f64 < x_f64": "i32", "not x_f64": "i32", "x_f64 and x_u8": "i32", "x_u64 or x_i8": "i32",
         "any([x_f64, 0])": "i32", "all([x_u64, x_u64])": "i32",
-        "x_i64 / x_i64": "f32", "x_u64 / x_i8": "f32", "x_i8 / x_f64": "f64",
+        "x_i64 / x_i64": "f64", "x_u64 / x_i8": "f64", "x_i8 / x_f64": "f64",
         "x_u8 ** x_i64": "u8", "x_i8 ** x_u64": "i8", "x_i64 ** x_f32": "f32", "x_f64 ** 2": "f64",
         "x_u8 << x_i64": "u8", "x_u64 >> 1": "u64", "pow(x_i16, 2)": "i16",
-        "sqrt(x_i64)": "f32", "sqrt(x_f64)": "f64", "floor(x_i32)": "f32", "ceil(x_f64)": "f64",
-        "fabs(x_i8)": "f32", "atan2(x_f32, x_f64)": "f64", "exp(x_u64)": "f32",
-        "int(x_f64)": "i32", "float(x_f64)": "f32", "len(out)": "i32", "out.shape[1]": "i32",
-        "min(x_i8, x_u8, x_u16)": "i32",
+        "sqrt(x_i64)": "f64", "sqrt(x_f64)": "f64", "floor(x_i32)": "f64", "ceil(x_f64)": "f64",
+        "fabs(x_i8)": "f64", "atan2(x_f32, x_f64)": "f64", "exp(x_u64)": "f64",
+        "int(x_f64)": "i64", "float(x_f32)": "f64", "len(out)": "i32", "out.shape[1]": "i32",
+        "min(x_i8, x_u8, x_u16)": "i32", "int(x_u8)": "i32", "int(x_u32)": "i64", "2 * 3": "i32",
+        "int(x_u64)": "u64", "len(out) + 1": "i64", "1 << x_u8": "i64", "x_i32 * count": "i32",
+        "count % 7": "i32", "-count": "i64", "x_f32 * (1 / 3)": "f32", "x_f32 * (1 / count)": "f64",
     }  # fmt: skip
     for name in DTYPES:
         forms = ["+{}", "-{}", "abs({})", *["~{}"] * (name[0] != "f")]
@@ -87,7 +89,7 @@ def test_types_of_literals_operators_and_builtins(load):
 
 def test_types_of_scalar_arguments(load):
     cases = [
-        (7, "i32"), (True, "i32"), (np.uint8(7), "i32"), (np.int64(7), "i32"), (-(2**31), "i32"),
+        (7, "i32"), (True, "i32"), (np.uint8(7), "u8"), (np.int64(7), "i64"), (-(2**31), "i32"),
         (2**31, "i64"), (-(2**63), "i64"), (2**63, "u64"), (np.uint64(2**64 - 1), "u64"),
         (0.5, "f32"), (np.float64(0.5), "f32"), (np.float16(0.5), "f32"),
     ]  # fmt: skip
@@ -131,19 +133,19 @@ def test_weak_literals_take_the_precision_they_meet(load):
     check(load, expected, "f64", outside="THIRD = tack.constant(1 / 3)", d=D, f=F)
 
 
-def test_literals_that_meet_no_float_are_f32(load):
-    count = np.arange(len(D), dtype=single)
+def test_literals_that_meet_no_float_have_the_kernels_precision(load):
+    count = np.arange(len(D))
+    exact = {"int(16777217.0) - 2**24": 1, "0.1 + 0.2 == 0.3": 0, "f * (1e-30 * 1e-30 * 1e60)": F}
     expected = {
-        "d * (2 / 7)": D * float(single(2) / single(7)),
-        "d * (i * 0.3)": D * (count * single(0.3)),
-        "d * sqrt(2)": D * float(np.sqrt(single(2))),
-        "d * float(0.3)": D * float(single(0.3)),
-        "i + 0.3": count + single(0.3),
-        "tack.i64(16777217.0)": 2**24,
-        "0.1 + 0.2 == 0.3": single(0.1) + single(0.2) == single(0.3),
-        "f * (1e-30 * 1e-30)": 0,
+        "d * (2 / 7)": D * (2 / 7),
+        "d * (i * 0.3)": D * (count * 0.3),
+        "d * sqrt(2)": D * math.sqrt(2),
+        "d * float(0.3)": D * 0.3,
+        "i + 0.3": count + 0.3,
     }
-    check(load, expected, "f64", d=D, f=F)
+    check(load, expected | exact, "f64", d=D, f=F)
+    expected = {"i * 0.3": single(count) * single(0.3), "i / 7": single(count) / single(7)}
+    check(load, expected | exact, "f32", f=F)
 
 
 def test_a_name_that_is_given_one_weak_value_stays_weak(load):
@@ -160,16 +162,15 @@ def test_a_name_that_is_given_one_weak_value_stays_weak(load):
         third = 1.0 / 3.0
         sixth = third / 2
         fixed = 0.1 if 1 > 0 else 0.2
-        if i % 2:
+        if d > 0:
             late = 0.3
     """
-    odd = np.arange(len(D)) % 2
     expected = {
         "d * sixth": D * (1 / 6),
         "f * third": F * (single(1) / single(3)),
         "f * fixed": F * single(0.1),
-        "d * late": D * 0.3 * odd,
-        "f * late": F * single(0.3) * odd,
+        "d * late": D * 0.3,
+        "f * late": F * single(0.3),
         "scaled(d, 0.3)": D * 0.3,
         "scaled(f, 0.3)": F * single(0.3),
         "d * tenth()": D * 0.1,
@@ -189,7 +190,12 @@ def test_other_weak_locals_have_the_kernels_precision(load, precision):
         updated = 0.1
         updated += 0.2
     """
-    expected = {"twice": precision, "chosen": precision, "follower": precision, "updated": "f32"}
+    expected = {
+        "twice": precision,
+        "chosen": precision,
+        "follower": precision,
+        "updated": precision,
+    }
     x = np.ones(1, DTYPES[precision])
     check_types(load, expected, body=body, x=x)
     check(load, {"twice": 0.3, "chosen": 0.3, "follower": 0.3}, precision, body=body, x=x)
@@ -217,8 +223,8 @@ def test_a_local_has_the_type_of_all_its_assignments(load):
         p, q = q, x_f64
     """
     expected = {
-        "total": "f64", "early": "f64", "hashed": "i64", "unreached": "i16", "after_jump": "f32",
-        "v.x": "i64", "v.y": "u8", "v.z": "f32", "w.x": "f32", "w.y": "f32", "p": "f64",
+        "total": "f64", "early": "f64", "hashed": "i64", "unreached": "i16", "after_jump": "f64",
+        "v.x": "i64", "v.y": "u8", "v.z": "f32", "w.x": "f64", "w.y": "f64", "p": "f64",
     }  # fmt: skip
     check_types(load, expected, body=body, **one_of_each())
 
@@ -282,7 +288,7 @@ def test_an_annotation_fixes_a_locals_type(load):
         for k in range(12):
             h = h * 33 + k
         whole: int = d
-        narrow: float = d
+        narrow: tack.f32 = d
         wide: Real = 0.1
         later: tack.u8
         later = 300
@@ -294,28 +300,3 @@ def test_an_annotation_fixes_a_locals_type(load):
     expected = {"h": hashed, "whole": np.trunc(D), "narrow": F, "wide": 0.1, "later": 44}
     expected |= {"v.x": np.trunc(D), "v.y": 70000 - 2**16}
     check(load, expected, "f64", outside="Real = tack.f64", body=body, d=D)
-
-
-def test_a_local_that_the_path_never_set_is_zero(load):
-    outside = """
-        @tack.func
-        def sometimes(flag):
-            if flag:
-                kept = 5
-            return kept
-
-        @tack.func
-        def falls_off(flag):
-            if flag:
-                return 7
-    """
-    body = """
-        if x:
-            v = [1.5, x]
-        total = 0
-        for k in range(2):
-            total += sometimes(k == 0)
-    """
-    x = np.arange(9, dtype=np.int32) % 2
-    expected = {"v.x": 1.5 * x, "v.y": x, "total": 5, "falls_off(x)": 7 * x}
-    check(load, expected, "f32", outside=outside, body=body, x=x)

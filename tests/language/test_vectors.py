@@ -65,7 +65,7 @@ def test_components_keep_their_own_types(load):
     expected = {"v.x": "u8", "v.y": "i64", "v.z": "f64", "v[i]": "f64", "(v + v).x": "u8"}
     expected |= {"(v < 1).z": "i32", "tack.i16(v).y": "i16", "v.xy.sum()": "i64"}
     expected |= {
-        "(tack.identity(2) * float(d))[0, 0]": "f32",
+        "(tack.identity(2) * tack.f32(d))[0, 0]": "f32",
         "(tack.identity(2) * d)[0, 0]": "f64",
     }
     check_types(load, expected, body=body, d=np.ones(1))
@@ -162,11 +162,10 @@ def test_trace_determinant_and_inverse(load, side):
 
 
 def test_reading_components(load):
-    k = np.resize(np.int64([0, 1, 2, 3, -1, 2**32, -(2**63)]), COUNT)
-    rows, picked = np.arange(COUNT), np.where((k >= 0) & (k < 3), k, 2)
+    k, rows = np.resize(np.int64([0, 1, 2, -1, -2, -3]), COUNT), np.arange(COUNT)
     expected = {
         "v.z": V[:, 2], "v[-1]": V[:, 2], "v[-3]": V[:, 0], "(v + w).y": (V + W)[:, 1],
-        "v.zyxx": V[:, [2, 1, 0, 0]], "v[k]": V[rows, picked], "m[-1, 0]": M[:, 1, 0],
+        "v.zyxx": V[:, [2, 1, 0, 0]], "v[k]": V[rows, k], "m[-1, 0]": M[:, 1, 0],
         "m[i % 2, i % 3]": M[rows, rows % 2, rows % 3], "[x, y, z]": V,
         "[1, 2, 3, 4].w": rows * 0 + 4,
     }  # fmt: skip
@@ -174,7 +173,7 @@ def test_reading_components(load):
 
 
 def test_writing_components_of_locals(load):
-    k = np.resize(np.int64([0, 1, 2, 3, -1, 2**32]), COUNT)
+    k = np.resize(np.int64([0, 1, 2, -1, -2, -3]), COUNT)
     outside = """
         @tack.func
         def spoil(v):
@@ -197,7 +196,10 @@ def test_writing_components_of_locals(load):
     changed = M.copy()
     changed[np.arange(COUNT), np.arange(COUNT) % 2, 1] = S
     expected = {"v": V, "copy": np.stack([V[:, 1], S, V[:, 2] * 2], axis=1), "changed": changed}
-    expected |= {"indexed": V + 100 * (k[:, None] == range(3)), "rotated": np.roll(V, -1, 1) + 1}
+    expected |= {
+        "indexed": V + 100 * (k[:, None] % 3 == range(3)),
+        "rotated": np.roll(V, -1, 1) + 1,
+    }
     check_values(load, expected, body=body, outside=outside, v=V, m=M, s=S, k=k)
 
 
@@ -209,7 +211,7 @@ def test_storing_elements_and_their_components(load, layout):
             for i in range(len(points)):
                 points[i] = alias[i].yzx
                 points[i].z -= 1
-                points[i][i % 4] *= 2
+                points[i][i % 4 - 1] *= 2
                 points[i] += [0, 10, 20]
                 filled[i] = points[i].x / 2
                 matrices[i] = tack.mat(points[i], filled[i])
@@ -221,7 +223,7 @@ def test_storing_elements_and_their_components(load, layout):
         matrices = on_device(np.zeros((n, 2, 3)), layout)
         module.kernel(points, points, filled, matrices)
         expected = np.roll(start, -1, axis=1) - [0, 0, 1]
-        expected = expected * (1 + (rows[:, None] % 4 == range(3))) + [0, 10, 20]
+        expected = expected * (1 + ((rows[:, None] % 4 - 1) % 3 == range(3))) + [0, 10, 20]
         halves = np.trunc(expected[:, :1] / 2).repeat(3, axis=1).astype(np.int16)
         assert points.numpy().tolist() == expected.tolist()
         assert_same(filled.numpy(), halves)

@@ -23,7 +23,7 @@ def parameter_types(
 
 
 def with_types(signature: Signature, types: Mapping[str, ScalarType]) -> Signature:
-    """The signature with those annotations and no others, from which `resolved_types` reads them."""
+    """The signature with no annotations but these, which `resolved_types` reads back."""
     parameters = signature.parameters.values()
     return signature.replace(
         parameters=[p.replace(annotation=types.get(p.name)) for p in parameters]

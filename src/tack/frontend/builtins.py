@@ -117,6 +117,8 @@ def _print(scalars: Scalars, *arguments: Value) -> None:
             texts[-1] += " "
         if isinstance(argument, str):
             texts[-1] += argument
+        elif isinstance(argument, Number) and argument.exact is not None:
+            texts[-1] += str(argument.exact)
         else:
             values.append(scalars.typed(as_scalar(argument, "a printed value")))
             texts.append("")

@@ -37,7 +37,7 @@ from tack.frontend.variables import Absence, Site
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.faults import Fault
-from tack.ir.types import ScalarType, f32, f64
+from tack.ir.types import ScalarType, f32, f64, i64, promote, u64
 
 _ALLOCATORS = ("local_array", "local_array_like", "shared", "shared_like")
 _WORKGROUP_NAMES = frozenset({"shared", "shared_like", "barrier", "thread_id", *COLLECTIVES})
@@ -224,7 +224,21 @@ class Calls(Expressions):
                 what = describe(number) if known is None else known
                 problem = f"{role} is annotated {type!r}, which cannot hold {what}"
                 raise mistyped(problem, f"change the annotation, or cast it with {type!r}()")
+            if known is None and promote(number.type, type) is not type:
+                self._check_fit(number, type, f"for {role}, which is annotated {type!r}")
         return self.scalars.cast(number, type)
+
+    def _check_fit(self, number: Number, type: ScalarType, subject: str) -> None:
+        builder, value = self.builder, number.value
+        if type.bits == 64:  # Only the sign is in doubt.
+            value, lowest = builder.with_number("min", builder.cast(value, i64), i64.highest - 1), 0
+        else:
+            if value.type is u64:  # A huge one must not pass for a negative one.
+                value = builder.with_number("min", value, i64.highest)
+            value, lowest = builder.cast(value, i64), type.lowest
+        extent = ir.const(i64, min(type.highest + 1 - lowest, i64.highest))
+        fault = Fault("component" if lowest else "index", subject, builder.span)
+        builder.check(builder.with_number("sub", value, lowest), extent, fault)
 
     def _default(self, name: str, default: object) -> Value:
         if isinstance(default, (list, tuple)):

@@ -30,7 +30,9 @@ from tack.frontend.values import (
 from tack.ir import nodes as ir
 from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
-from tack.ir.types import ScalarType, i64
+from tack.ir.types import ScalarType, f32, i64
+
+_WHOLE_IN_F32 = 2**24  # From here on, a float index may have been rounded to another element's.
 
 
 class Element(NamedTuple):
@@ -101,26 +103,29 @@ class Memory:
                 hint if rank else f"write {array.name}[()] or {array.name}.flat[0]",
             )
         axes = array.fixed
-        for each, number in zip(indices, array.extents, strict=False):
-            extent = builder.cast(number.value, i64)
+        for given, number in zip(indices, array.extents, strict=False):
+            each, extent = self._scalars.convert(given, i64), builder.cast(number.value, i64)
             if self.checks_bounds and array.is_checked:
                 subject = "as a flat index" if array.is_flat else f"in dimension {len(axes)}"
                 is_lone = len(indices) == 1 < rank
                 fault = Fault("row" if is_lone else "index", subject, builder.span)
                 builder.check(each, extent, fault)
+                if given.type is f32 and given.exact is None:
+                    fault = Fault("index", "in which an f32 has every whole number", builder.span)
+                    builder.check(each, ir.const(i64, _WHOLE_IN_F32), fault)
             axes += ((each, extent),)
         if len(indices) == rank:
             return Element(array, axes, array.element_shape)
         return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self._read)
 
-    def _indices(self, index: Value) -> list[ir.Value]:
-        indices = []
+    def _indices(self, index: Value) -> list[Number]:
+        indices: list[Number] = []
         for part in index.items if isinstance(index, Tuple) else (index,):
             part = as_numeric(part, "an index")
             if isinstance(part, Tensor) and len(part.shape) > 1:
                 problem = f"{describe(part)} cannot be an index"
                 raise unsupported(problem, "use integers or a vector")
-            indices += [self._scalars.convert(number, i64) for number in items_of(part)]
+            indices += items_of(part)
         return indices
 
     def whole(self, target: Element | ArrayRef) -> Element:

@@ -96,10 +96,10 @@ class Scalars:
             result = self.cast(number, promote(number.type, i32) or u64)
         else:
             result = self.cast(number, i64)
-            if result.known is None:
-                result.truncated = self.typed(number)
-            elif i32.holds(int(result.known)):
+            if result.known is not None and i32.holds(int(result.known)):
                 result = self.cast(result, i32)
+            else:
+                result.truncated = self.typed(number)
         result.is_plain = True
         return result
 

@@ -9,6 +9,8 @@ from tack.frontend.source import FunctionNode
 from tack.frontend.syntax import nodes_of
 from tack.frontend.updates import Update, find_updates
 
+_GROWING = (ast.Add, ast.Sub, ast.Mult, ast.Pow, ast.LShift)
+
 
 @dataclass(eq=False, slots=True)
 class Binding:
@@ -157,20 +159,20 @@ def _own_expressions(statement: ast.stmt) -> list[ast.expr]:
 
 
 def _accumulated(statement: ast.stmt) -> set[str]:
-    """The names whose new value a statement computes, by operators, from their old one."""
+    """The names whose new value a statement computes from the old, by an operator that grows."""
     match statement:
-        case ast.AugAssign(target):
+        case ast.AugAssign(target, op) if isinstance(op, _GROWING):
             name = _written_base(target) or target
             return {name.id} if isinstance(name, ast.Name) else set()
         case ast.Assign(targets, value):
             parts = value.elts if isinstance(value, ast.Tuple) else [value]
-            pending: list[ast.expr] = [part for part in parts if isinstance(part, ast.BinOp)]
-            operands = set()
+            pending, operands = [(part, False) for part in parts], set()
             while pending:
-                node = pending.pop()
+                node, grows = pending.pop()
                 if isinstance(node, ast.BinOp):
-                    pending += node.left, node.right
-                elif isinstance(node, ast.Name):
+                    grows |= isinstance(node.op, _GROWING)
+                    pending += (node.left, grows), (node.right, grows)
+                elif isinstance(node, ast.Name) and grows:
                     operands.add(node.id)
             return operands and operands & {name.id for name in _names(targets, ast.Store)}
     return set()

@@ -23,7 +23,7 @@ from tack.frontend.values import (
     literal,
     unflatten,
 )
-from tack.frontend.variables import named
+from tack.frontend.variables import Absence, named
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.types import boolean, i32, i64
@@ -127,9 +127,14 @@ class Evaluator(Assignments):
 
     def _return(self, node: ast.Return) -> None:
         frame = self.frame
-        value = None if node.value is None else self.expression(node.value)
-        layout = layout_of(value)
-        is_sure = frame.returns_a_value is None and self.builder.scope is frame.scope
+        absences: list[Absence] = []
+        if isinstance(node.value, ast.Call):  # If that has no result, neither has this.
+            with self.at(node.value):
+                value = self.call(node.value, absences=absences if frame.caller else None)
+        else:
+            value = None if node.value is None else self.expression(node.value)
+        layout, is_first = layout_of(value), frame.returns_a_value is None
+        is_sure = is_first and self.builder.scope is frame.scope and not absences
         if value is not None and layout is None and not (is_sure and is_row(value)):
             hint = "return scalars, vectors (such as a row's .copy()), matrices or a tuple of those"
             raise unsupported(f"a function cannot return {describe(value)}", hint)
@@ -145,7 +150,7 @@ class Evaluator(Assignments):
                 value = unflatten(layout, iter(numbers))
             frame.has_sure_result, frame.sure_result = True, value
         elif has_value:
-            self.variable(RESULT).write(value)
+            self.variable(RESULT).write(value, *absences)
         self.flow.arrive(frame.to_end)
         self.builder.exit(frame.end)
 

@@ -58,7 +58,7 @@ class Facts:
 class Absence(NamedTuple):
     """A result that a call may not have given."""
 
-    flag: ir.Value  # An i32, which is 1 if it gave none and otherwise 0.
+    flag: ir.Value  # An i32, which is 0 if it gave one, and otherwise positive.
     fault: Fault
 
     def check(self, builder: Builder) -> None:
@@ -211,7 +211,7 @@ class Variable:
     def write(self, value: Value, absence: Absence | None = None) -> None:
         """As in Python, a missing result may be named. That is only known of a name's one value."""
         builder = self._builder
-        if absence is not None and self._binding.assignments > 1:
+        if absence is not None and self._binding.assignments > 1 and not self._binding.is_result:
             absence.check(builder)
             absence = None
         self._write(value)
@@ -219,7 +219,8 @@ class Variable:
         if self._flag is not None and not self._flow.is_assigned(self):
             flag: ir.Value = ir.const(i32, _SET)
             if absence is not None:
-                flag = builder.with_number("mul", absence.flag, _GIVEN_NO_RESULT)
+                no_result = ir.const(i32, _GIVEN_NO_RESULT)
+                flag = builder.op("select", builder.is_nonzero(absence.flag), no_result, flag)
             builder.assign(self._flag, flag)
         if absence is None:
             self._flow.assign(self)

@@ -4,7 +4,7 @@ import math
 from typing import Any, NoReturn
 
 from tack.frontend.library.primitives import sample_texture
-from tack.ir.types import f32, i64, u64
+from tack.ir.types import f32, i32, i64, u64
 from tack.lang.creation import empty
 from tack.lang.func import device_class, func
 from tack.lang.host_data import as_extents
@@ -15,15 +15,15 @@ from tack.runtime.storage import Proxy
 @func
 def _texel_position(coordinate: Any, extent: Any) -> Any:
     """0 is the first texel and 1 the last. A NaN counts as 0, and the test refuses a vector."""
-    clamped = min(float(coordinate), 1.0) if coordinate > 0.0 else 0.0
-    return clamped * float(extent - 1)
+    clamped = min(f32(coordinate), 1.0) if coordinate > 0.0 else 0.0
+    return clamped * f32(extent - 1)
 
 
 @func
 def _neighbours(coordinate: Any, extent: Any) -> Any:
-    position = _texel_position(coordinate, extent)
-    lower = min(int(position), extent - 1)
-    return lower, min(lower + 1, extent - 1), position - float(lower)
+    position, last = _texel_position(coordinate, extent), i32(extent - 1)
+    lower = min(i32(position), last)
+    return lower, min(lower + 1, last), position - f32(lower)
 
 
 @func

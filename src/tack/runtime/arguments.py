@@ -92,7 +92,7 @@ class Arguments:
         number = int(value)
         self.scalars.append(number)
         if isinstance(value, np.integer):
-            return specs.ScalarSpec(_integer_type(name, number), SCALAR_TYPE_OF[value.dtype])
+            return specs.ScalarSpec(_integer_type(name, number), SCALAR_TYPE_OF.get(value.dtype))
         if i32.lowest <= number <= i32.highest:
             return _I32
         return specs.ScalarSpec(_integer_type(name, number))

@@ -170,21 +170,21 @@ class Variants:
             if not arguments.writable[slot]:
                 problem = f"kernel '{outline.name}' writes to '{buffer.name}', which is read-only"
                 raise ValueError(f"{problem}: pass a writable array, or a copy")
-        sizes = variant.plan.sizes(arguments.scalars)
-        for step, size in zip(outline.steps, sizes, strict=True):
-            if size.iterations > backend.max_iterations:
-                problem = (
-                    f"{size.iterations:,} iterations are too many: "
-                    f"one {backend.label} launch takes at most {backend.max_iterations:,}"
-                )
-                raise ValueError(render(step.span, problem, "move some into an inner loop"))
         is_disjoint = are_disjoint(outline, arguments.buffers)
         false_claims, is_for_any_scalars = outline.assumptions.false_claims(arguments.scalars), True
         if false_claims or not is_disjoint:
             verdict = self._examine(variant, arguments, backend, false_claims, is_disjoint)
             false_claims, is_for_any_scalars = verdict
             variant = self.without_claims(variant, arguments, backend, false_claims)
-            sizes = variant.plan.sizes(arguments.scalars)
+        # Only now, as the first plan may count in 32 bits what this call does not fit in them.
+        sizes = variant.plan.sizes(arguments.scalars)
+        for step, size in zip(variant.plan.outline.steps, sizes, strict=True):
+            if size.iterations > backend.max_iterations:
+                problem = (
+                    f"{size.iterations:,} iterations are too many: "
+                    f"one {backend.label} launch takes at most {backend.max_iterations:,}"
+                )
+                raise ValueError(render(step.span, problem, "move some into an inner loop"))
         executable = variant.executables.get(is_disjoint)
         executable = executable or self._compile(variant, backend, is_disjoint)
         return Prepared(

@@ -65,7 +65,7 @@ def _truncated_remainder(a: Any, b: Any) -> Any:
     rest, divisor, base = abs(a), abs(b), typed(a, _SMALL_QUOTIENT)
     if not (rest < math.inf and divisor > 0.0):
         return like(a, math.nan)
-    digits, multiple = (1 if divisor <= rest else 0), divisor
+    digits, multiple = divisor <= rest, divisor
     while multiple * base <= rest:
         digits, multiple = digits + 1, multiple * base
     for _digit in range(digits):

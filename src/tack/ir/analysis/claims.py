@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.affine import Sum
 from tack.ir.analysis.bounds import Bounds, Conditions
+from tack.ir.analysis.host_arithmetic import likely_narrow
 from tack.ir.analysis.ownership import Ownership
 from tack.ir.analysis.routes import Routes, Step, Turn
 from tack.ir.analysis.workgroups import barrier_phases, has_barrier
+from tack.ir.types import i32
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,10 +20,11 @@ class Claim:
 
     `inside`: a check passes. `owned`: no two iterations update one element of a buffer.
     `apart`: among the accesses to a buffer that are sure to run, none races with another.
+    `narrow`: these operations on the call's integers give results that fit 32 bits.
     """
 
-    kind: Literal["inside", "owned", "apart"]
-    nodes: tuple[ir.Check | ir.Access, ...]
+    kind: Literal["inside", "owned", "apart", "narrow"]
+    nodes: tuple[ir.Check | ir.Access | ir.Op, ...]
     conditions: Conditions | None  # None if there are none that would make it true.
     steps: tuple[Step, ...]
     is_sure: bool  # The host can find out by itself that it is false, by trying some iterations.
@@ -50,6 +54,12 @@ class Claims:
             # A barrier can order what would otherwise race.
             if buffer.space is ir.Space.ARGUMENT and loop not in waiting:
                 self._races(loop, [node for node in nodes if self._is_sure(node)])
+        if operations := likely_narrow(body, self.bounds):
+            sums = [Sum.of_atom(node) for node in operations]
+            room = [each for total in sums for each in (-total + i32.highest, total - i32.lowest)]
+            self.all.append(
+                Claim("narrow", tuple(operations), self.bounds.doubtful(room), (), False)
+            )
 
     def _is_sure(self, node: ir.Check | ir.Access) -> bool:
         return self.routes.to[node].is_sure and self.routes.is_computable(node.index)

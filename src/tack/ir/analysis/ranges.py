@@ -1,7 +1,7 @@
 """The interval that each integer value stays within."""
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping
 
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
@@ -17,10 +17,10 @@ class Ranges:
         self._known: MutableMapping[ir.Value | ir.Local, Interval] = {}
         if around is not None:  # Not a copy, which each of a kernel's inner loops would pay for.
             self._known = ChainMap({}, around._known)
-        statements = list(ir.walk(body))
+        self.carried: set[ir.Local] = set()  # The integers that are read before some assignment.
         # A read is bounded only once the sweep has passed every assignment to its local.
-        unseen = Counter(node.local for node in statements if isinstance(node, ir.Assign))
-        for node in statements:
+        unseen = Counter(node.local for node in ir.walk(body) if isinstance(node, ir.Assign))
+        for node in self._in_order(body):
             match node:
                 case ir.Op() if node.type.is_integer:
                     self._record(node, self._of_operation(node))
@@ -31,6 +31,10 @@ class Ranges:
                     unseen[node.local] -= 1
                 case ir.Read() if node.type.is_integer and not unseen[node.local]:
                     self._known[node] = self._known[node.local]
+                case ir.Read() if node.type.is_integer:
+                    self.carried.add(node.local)
+                    if (interval := self._of_carried(node.local)) is not None:
+                        self._known[node] = interval
                 case ir.Load() if node.buffer.values and node.type.is_integer:
                     self._known[node] = (int(min(node.buffer.values)), int(max(node.buffer.values)))
                 case ir.Intrinsic(op="thread_id"):
@@ -56,6 +60,12 @@ class Ranges:
     def never_wraps(self, node: ir.Op) -> bool:
         return node in self._known
 
+    def _in_order(self, body: ir.Body) -> Iterable[ir.Statement]:
+        return ir.walk(body)
+
+    def _of_carried(self, local: ir.Local) -> Interval | None:
+        return None
+
     def _count_up(self, index: ir.Index, count: ir.Value) -> None:
         # A negative count is read as unsigned. No loop lasts until a 64-bit index wraps.
         lowest, highest = self.of(count)
@@ -80,7 +90,7 @@ class Ranges:
                 return _hull(self.of(node.operands[1]), last)
             case "neg":
                 return (-first[1], -first[0])
-            case "sub" if _is_at_least(*node.operands):  # As in the count of a `range`.
+            case "sub" if is_at_least(*node.operands):  # As in the count of a `range`.
                 return (max(first[0] - last[1], 0), first[1] - last[0])
             case "abs":
                 return (0, max(map(abs, first)))
@@ -114,7 +124,7 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def _is_at_least(value: ir.Value, floor: ir.Value) -> bool:
+def is_at_least(value: ir.Value, floor: ir.Value) -> bool:
     extremum = as_extremum(value)
     return extremum is not None and extremum[0] == "max" and floor in extremum[1]
 

@@ -18,7 +18,7 @@ from tack.ir.passes.gpu.guarded_accesses import guard_accesses
 from tack.ir.passes.gpu.guards import guard_slow_arms
 from tack.ir.passes.gpu.stencils import mark_stencils
 from tack.ir.passes.gpu.tiling import tile
-from tack.ir.passes.narrow import narrow_integers
+from tack.ir.passes.narrow import assume_narrow, narrow_integers
 from tack.ir.passes.short_axes import absorb_short_axes
 from tack.ir.passes.simplify import simplify
 from tack.ir.passes.split import split_launches
@@ -81,12 +81,17 @@ def decide(claims: Claims, false_claims: Container[int] = ()) -> Decided:
     for number, claim in enumerate(claims.all):
         first = claim.nodes[0]
         if claim.conditions is not None and number not in false_claims:
-            proved.update(claim.nodes if claim.kind == "inside" else ())
+            proved.update(claim.nodes if claim.kind in ("inside", "narrow") else ())
         elif claim.kind == "owned" and isinstance(first, ir.Access):
             loop = claims.routes.to[first].loop
             assert loop is not None
             contended.add((loop.indices[0], first.buffer))
-    steps = partial(without_checks, proved=proved), partial(resolve_updates, contended=contended)
+    fitting = {node for node in proved if isinstance(node, ir.Op)}
+    steps = (
+        partial(without_checks, proved=proved - fitting),
+        partial(assume_narrow, fitting=fitting),
+        partial(resolve_updates, contended=contended),
+    )
     return Decided(_run(steps, claims.body), contended)
 
 

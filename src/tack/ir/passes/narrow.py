@@ -4,9 +4,14 @@ Every i64 value and local gets a twin that holds its low 32 bits. The twin of a 
 product comes from its operands' twins. It replaces the value as an index into a small buffer,
 since a valid index has no higher bits, and wherever range analysis shows that the value fits.
 Dead code removal then keeps whichever of the two is needed.
+
+`int(x)` has a twin of another kind, which saturates at 32 bits. That serves once it is clamped.
 """
 
+from collections.abc import Container
+
 from tack.ir import nodes as ir
+from tack.ir.analysis.counters import ranges_with_counters
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.arithmetic import COMPARISONS
 from tack.ir.passes.rewriter import Rewriter
@@ -17,7 +22,24 @@ _NEED_WHOLE_OPERANDS = frozenset({"floordiv", "mod", "min", "max", "abs"})
 
 
 def narrow_integers(body: ir.Body) -> ir.Body:
-    return _Narrower(Ranges(body)).rewrite(body)
+    return _Narrower(ranges_with_counters(body)).rewrite(body)
+
+
+def assume_narrow(body: ir.Body, fitting: Container[ir.Op]) -> ir.Body:
+    """For sums and products that the host has found to fit 32 bits."""
+    return _Assumer(fitting).rewrite(body) if fitting else body
+
+
+class _Assumer(Rewriter):
+    def __init__(self, fitting: Container[ir.Op]) -> None:
+        super().__init__()
+        self._fitting = fitting
+
+    def operation(self, node: ir.Op, *operands: ir.Value) -> ir.Value:
+        if node not in self._fitting:
+            return super().operation(node, *operands)
+        builder = self.builder
+        return builder.cast(builder.op(node.op, *[builder.cast(x, i32) for x in operands]), i64)
 
 
 class _Narrower(Rewriter):
@@ -25,6 +47,7 @@ class _Narrower(Rewriter):
         super().__init__()
         self._ranges = ranges
         self._twins: dict[ir.Value, ir.Value] = {}  # From the old value.
+        self._saturated: dict[ir.Value, ir.Value] = {}
         self._twin_locals: dict[ir.Local, ir.Local] = {}
 
     def _low(self, value: ir.Value) -> ir.Value:
@@ -75,7 +98,10 @@ class _Narrower(Rewriter):
     def _operation(self, node: ir.Op) -> None:
         op, operands, low, make = node.op, node.operands, self._low, self.builder.op
         first, last = operands[0], operands[-1]
-        if op in COMPARISONS and self._fit(*operands):
+        saturated = self._saturated_twin(node)
+        if saturated is not None and self._fit(node):
+            self._define_by_twin(node, saturated)
+        elif op in COMPARISONS and self._fit(*operands):
             self.values[node] = make(op, low(first), low(last))
         elif op == "cast" and first.type is i64 and self._low_bits_decide(node):
             self.values[node] = self.builder.cast(low(first), node.type)
@@ -93,6 +119,17 @@ class _Narrower(Rewriter):
                 self._twins[node] = make(op, self.new(first), low(operands[1]), low(last))
             elif op == "shift_left":
                 self._twins[node] = make(op, low(first), self.new(last))
+
+    def _saturated_twin(self, node: ir.Op) -> ir.Value | None:
+        """Saturating keeps the order of numbers, so it can come before a `min` or a `max`."""
+        first = node.operands[0]
+        if node.op == "cast" and node.type is i64 and first.type.is_float:
+            self._saturated[node] = self.builder.cast(self.new(first), i32)
+        elif node.op in ("min", "max") and any(each in self._saturated for each in node.operands):
+            if all(each in self._saturated or self._fit(each) for each in node.operands):
+                twins = [self._saturated.get(each) or self._low(each) for each in node.operands]
+                self._saturated[node] = self.builder.op(node.op, *twins)
+        return self._saturated.get(node)
 
     def _low_bits_decide(self, cast: ir.Op) -> bool:
         return (cast.type.is_integer and cast.type.bits <= 32) or self._fit(cast.operands[0])

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from tack.frontend import signature as specs
+from tack.frontend.annotations import parameter_types
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
 from tack.frontend.definition import MISSING, Definition, DeviceFunction
 from tack.ir.types import ScalarType
@@ -88,9 +89,10 @@ class Fingerprint:
         except RuntimeError:  # The compiler raises it too, unless only dead code calls this.
             self._facts.append("no source")
             return
-        if not definition.is_kernel:  # A kernel's defaults are arguments.
+        if not definition.is_kernel:  # A kernel's defaults and annotations are in its signature.
             parameters = definition.signature.parameters.values()
             self._facts.append(self._describe_default([each.default for each in parameters]))
+            self._facts.append(repr(parameter_types(definition)))
         bindings = definition.bind()
         self._facts += [f"{path} {self._describe(found)}" for path, found in bindings.found.items()]
         self._attributes |= definition.mentions.attributes

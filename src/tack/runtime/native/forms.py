@@ -141,11 +141,9 @@ def _expect_the_same_overlaps(program: Instructions, guards: Guards, prepared: P
 class _Guards(Guards):
     """Can also find an array's buffer objects, for the few that have an `on_write`."""
 
-    def __init__(
-        self, program: Instructions, cells: Mapping[str, int], values: Sequence[Any]
-    ) -> None:
+    def __init__(self, *args: Any) -> None:
         self._owners: dict[int, tuple[int, int, int]] = {}  # By slot: an array's buffer k of n.
-        super().__init__(program, cells, values)
+        super().__init__(*args)
 
     def _storage(self, name: str, array: Storage) -> ArraySpec:
         first, count = len(self.buffers), len(array._buffers)

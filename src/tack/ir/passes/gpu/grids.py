@@ -102,6 +102,10 @@ def _factors(value: ir.Value, others: Container[ir.Value] = ()) -> _Stride | Non
             return Counter([value])
         case ir.Op("add" | "sub", _, (ir.Param(), ir.Const())) if value.type is i32:
             return Counter([value])
+        case ir.Op("add" | "sub", _, (ir.Op("cast", _, (ir.Param(type),)), ir.Const())) if (
+            type is i32
+        ):
+            return Counter([value])
         case ir.Op("cast", _, (operand,)):
             return _factors(operand, others)
         case ir.Op("mul", _, operands):
