@@ -9,6 +9,8 @@ from tack.frontend.source import FunctionNode
 from tack.frontend.syntax import nodes_of
 from tack.frontend.updates import Update, find_updates
 
+_GROWING = (ast.Add, ast.Sub, ast.Mult, ast.Pow, ast.LShift)
+
 
 @dataclass(eq=False, slots=True)
 class Binding:
@@ -17,6 +19,8 @@ class Binding:
     name: str
     assignments: int = 0
     has_item_writes: bool = False  # `v[0] = ...`, which changes `v` if it is a vector.
+    is_accumulated: bool = False  # `s += x` or `h = h * 31 + x`.
+    is_result: bool = False  # It stands for what the function returns.
     annotations: list[ast.expr] = field(default_factory=list)
 
 
@@ -52,6 +56,8 @@ class Scopes:
         while pending:
             statement = pending.pop()
             self._bind_names(_own_expressions(statement), visible)
+            for name in _accumulated(statement) & visible.keys():
+                visible[name].is_accumulated = True
             match statement:
                 case ast.If() | ast.While():
                     pending += reversed(statement.body + statement.orelse)
@@ -150,6 +156,26 @@ def _own_expressions(statement: ast.stmt) -> list[ast.expr]:
             return [statement.target, *filter(None, [statement.value])]
         case _:
             return [node for node in ast.iter_child_nodes(statement) if isinstance(node, ast.expr)]
+
+
+def _accumulated(statement: ast.stmt) -> set[str]:
+    """The names whose new value a statement computes from the old, by an operator that grows."""
+    match statement:
+        case ast.AugAssign(target, op) if isinstance(op, _GROWING):
+            name = _written_base(target) or target
+            return {name.id} if isinstance(name, ast.Name) else set()
+        case ast.Assign(targets, value):
+            parts = value.elts if isinstance(value, ast.Tuple) else [value]
+            pending, operands = [(part, False) for part in parts], set()
+            while pending:
+                node, grows = pending.pop()
+                if isinstance(node, ast.BinOp):
+                    grows |= isinstance(node.op, _GROWING)
+                    pending += (node.left, grows), (node.right, grows)
+                elif isinstance(node, ast.Name) and grows:
+                    operands.add(node.id)
+            return operands and operands & {name.id for name in _names(targets, ast.Store)}
+    return set()
 
 
 def _names(roots: Sequence[ast.stmt | ast.expr], context: type) -> list[ast.Name]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from tack.frontend.annotations import resolved_types
 from tack.frontend.signature import ArraySpec
 from tack.ir.types import f32, u8
 from tack.runtime.backend import HOST_MEMORY, Backend, NativeLaunches
@@ -140,11 +141,9 @@ def _expect_the_same_overlaps(program: Instructions, guards: Guards, prepared: P
 class _Guards(Guards):
     """Can also find an array's buffer objects, for the few that have an `on_write`."""
 
-    def __init__(
-        self, program: Instructions, cells: Mapping[str, int], values: Sequence[Any]
-    ) -> None:
+    def __init__(self, *args: Any) -> None:
         self._owners: dict[int, tuple[int, int, int]] = {}  # By slot: an array's buffer k of n.
-        super().__init__(program, cells, values)
+        super().__init__(*args)
 
     def _storage(self, name: str, array: Storage) -> ArraySpec:
         first, count = len(self.buffers), len(array._buffers)
@@ -183,7 +182,7 @@ def _guard_arguments(
         else:
             cells[name] = program.constant(program.own(parameter.default))
             values.append(parameter.default)
-    return program, _Guards(program, cells, values)
+    return program, _Guards(program, cells, values, resolved_types(signature))
 
 
 def _result_kind(outline: Outline) -> Result:
