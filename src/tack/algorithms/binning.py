@@ -1,4 +1,7 @@
-"""Counting values into bins, with as few atomics on the result as the device allows."""
+"""Counting values into bins, with as few atomics on the result as the device allows.
+
+The unchecked indices are below `n`, which the caller has checked, or are bins, which are clamped.
+"""
 
 import math
 from typing import Any
@@ -11,7 +14,7 @@ from tack.algorithms.prefix_sums import LANES, TILE
 from tack.algorithms.reals import Real
 from tack.arrays.operands import Operand, dtype_of
 from tack.frontend.intrinsics import atomic_add, barrier, local_array, select, shared, thread_id
-from tack.frontend.library.primitives import like, shared_add
+from tack.frontend.library.primitives import like, shared_add, unchecked
 from tack.ir.types import ScalarType, f32, f64, i32, i64
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
@@ -86,7 +89,7 @@ class _Binned:
     def position(self, k: Any) -> Any:
         """In bins, and no further out than the middles of the end bins. A NaN is in the first."""
         low = self.low.get()
-        position = (like(low, self.values[k]) - low) * self.scale.get()
+        position = (like(low, unchecked(self.values)[k]) - low) * self.scale.get()
         return min(select(position > 0.5, position, 0.5), like(low, self.last) + 0.5)
 
     @func
@@ -106,7 +109,7 @@ class _Binned:
         last = min(i32(position + slack), self.last)
         while first < last:
             middle = last - (last - first) // 2
-            if self.edges.is_reached(middle, self.values[k]):
+            if self.edges.is_reached(middle, unchecked(self.values)[k]):
                 first = middle
             else:
                 last = middle - 1
@@ -126,7 +129,7 @@ def _count_directly(binned: Any, n: Any, counts: Any) -> None:
 @kernel
 def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
     for start in range(0, n, _CHUNK):
-        own = local_array(i32, _PRIVATE_BINS)
+        own = unchecked(local_array(i32, _PRIVATE_BINS))
         bins = local_array(i32, _BATCH)
         for bin in range(counts.size):
             own[bin] = 0
@@ -147,7 +150,7 @@ def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
 @kernel
 def _count_in_workgroups(binned: Any, n: Any, groups: Any, counts: Any) -> None:
     for i in range(LANES * i64(groups)):
-        own = shared(i32, _PRIVATE_BINS)
+        own = unchecked(shared(i32, _PRIVATE_BINS))
         bins = local_array(i32, _IN_FLIGHT)
         lane, batch = thread_id(), LANES * _IN_FLIGHT
         for bin in range(lane, counts.size, LANES):

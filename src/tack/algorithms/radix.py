@@ -3,6 +3,8 @@
 Each pass counts the digits in each tile of keys, scans the counts digit by digit to find where
 each tile's keys go, and moves them there. Digits come from a key's distance above the least key,
 which orders signed keys, and leaves out the passes that a narrow range does not need.
+
+The unchecked indices are digits, and places that come from counting them.
 """
 
 from typing import Any
@@ -20,7 +22,14 @@ from tack.frontend.intrinsics import (
     shared_like,
     thread_id,
 )
-from tack.frontend.library.primitives import ballot, count_ones, like, shared_add, shuffle
+from tack.frontend.library.primitives import (
+    ballot,
+    count_ones,
+    like,
+    shared_add,
+    shuffle,
+    unchecked,
+)
 from tack.ir.nodes import SUBGROUP_SIZE
 from tack.ir.types import ScalarType, i32, i64, u32
 from tack.lang.constant import constant
@@ -141,9 +150,9 @@ def _move_in_chunks(
             own = _digit(key, least, shift)
             place = places[own]
             places[own] = place + 1
-            new_ids[place] = ids[k]
+            unchecked(new_ids)[place] = ids[k]
             if moves_keys:
-                new_keys[place] = key
+                unchecked(new_keys)[place] = key
 
 
 # --- One workgroup to a tile ---
@@ -152,7 +161,7 @@ def _move_in_chunks(
 @kernel
 def _count_in_workgroups(tiling: Any, keys: Any, extremes: Any, shift: Any, counts: Any) -> None:
     for i in range(LANES * i64(tiling.tiles)):
-        own = shared(i32, _DIGITS)
+        own = unchecked(shared(i32, _DIGITS))
         digits = local_array(i32, tiling.size // LANES)
         tile, lane, least = i // LANES, thread_id(), extremes[0]
         start, size = tiling.extent(tile)
@@ -211,8 +220,8 @@ def _move_in_workgroups(
     for i in range(LANES * i64(tiling.tiles)):
         counts = shared(i32, _SUBGROUPS * _DIGITS)
         distances = shared_like(starts, _DIGITS)  # From a place in the tile to that in the result.
-        sorted_keys = shared_like(new_keys, tiling.size)
-        sorted_ids = shared_like(new_ids, tiling.size)
+        sorted_keys = unchecked(shared_like(new_keys, tiling.size))
+        sorted_ids = unchecked(shared_like(new_ids, tiling.size))
         own = local_array_like(new_keys, tiling.size // LANES)
         ranks = local_array(i32, len(own))
         tile, lane, least = i // LANES, thread_id(), extremes[0]
@@ -245,6 +254,6 @@ def _move_in_workgroups(
             key = sorted_keys[place]
             target = distances[_digit(key, least, shift)] + place
             if place < size:
-                new_ids[target] = sorted_ids[place]
+                unchecked(new_ids)[target] = sorted_ids[place]
                 if moves_keys:
-                    new_keys[target] = key
+                    unchecked(new_keys)[target] = key

@@ -47,7 +47,8 @@ def checks_for(backend: Backend) -> Iterator[Check]:
     yield Check("scan, sort and histogram", _algorithms)
     # Texture units keep 8 fractional bits of each weight, and these texels are from 1 to 2.
     yield Check("textures", _textures, tolerance=3 / 256 * backend.texture_in_hardware((4, 3, 2)))
-    yield Check("debug mode", _debug_mode)
+    yield Check("index checks", partial(_bad_gather, debugging=False))
+    yield Check("debug mode", partial(_bad_gather, debugging=True))
 
 
 def _float_checks(backend: Backend, type: ScalarType, lacking: str) -> Iterator[Check]:
@@ -135,14 +136,15 @@ def _textures() -> HostArray:
     return out.numpy()
 
 
-def _debug_mode() -> HostArray:
-    """What was gathered, and then the text of the report."""
+def _bad_gather(*, debugging: bool) -> HostArray:
+    """The text of the report. Its hint is left out, since that depends on when a device raises."""
     out, report, was_debugging = tack.empty(3, i32), "", is_debugging()
-    tack.set_debug(True)
+    tack.set_debug(debugging)
     try:
         kernels.gather(_scattered(8, i32), tack.array([5, 8, 2], i32), out)
+        out.numpy()
     except IndexError as error:
-        report = str(error)
+        report = str(error).partition("\nhint: ")[0]
     finally:
         tack.set_debug(was_debugging)
-    return np.concatenate([out.numpy(), list(report.encode())])
+    return np.array(list(report.encode()), np.uint8)

@@ -6,6 +6,7 @@ from tack.algorithms.operands import backend_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.arrays.operands import Operand
 from tack.dataset.spans import Spans
+from tack.frontend.library.primitives import unchecked
 from tack.ir.types import ScalarType, i32, i64
 from tack.lang.constant import constant
 from tack.lang.kernel import kernel
@@ -65,11 +66,12 @@ def _count_blocks(flags: Any, counts: Any) -> None:
 
 @kernel
 def _list_blocks(flags: Any, starts: Any, ids: Any) -> None:
+    """A block stops at its last flag, which `starts` counted, and so stays within both arrays."""
     for b in range(starts.size - 1):
         rank, end = starts[b], starts[b + 1]
         for k in range(_BLOCK):
             if rank == end:
                 break
             # Each position is written, and stays if flagged: there is no branch to guess.
-            ids[rank] = b * _BLOCK + k
-            rank += flags[b * _BLOCK + k] != 0
+            unchecked(ids)[rank] = b * _BLOCK + k
+            rank += unchecked(flags)[b * _BLOCK + k] != 0

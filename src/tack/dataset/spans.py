@@ -3,6 +3,8 @@
 The items are cut into a bounded number of spans, each with a workgroup. The first launch totals
 each span. That leaves so few numbers that the host adds them up to size the output, and that in the
 second launch each workgroup adds up those before its own. So none waits for another.
+
+The unchecked indices are clamped, or are ranks among items that have been counted.
 """
 
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 from tack.algorithms.operands import new_array
 from tack.algorithms.prefix_sums import LANES, workgroup_sums
 from tack.frontend.intrinsics import barrier, local_array, select, shared, thread_id
-from tack.frontend.library.primitives import uniform
+from tack.frontend.library.primitives import unchecked, uniform
 from tack.ir.types import i32, i64
 from tack.lang.constant import constant
 from tack.lang.func import func
@@ -48,7 +50,7 @@ class Spans:
 @func
 def _item(counts: Any, k: Any) -> Any:
     """Zero past the end. The load is under no branch, so that those of a run overlap."""
-    return select(k < counts.size, counts[min(k, counts.size - 1)], 0)
+    return select(k < counts.size, unchecked(counts)[min(k, counts.size - 1)], 0)
 
 
 @func
@@ -92,21 +94,21 @@ def _find_flagged(flags: Any, first: Any, places: Any) -> Any:
 @kernel
 def _list_flagged(flags: Any, steps: Any, totals: Any, ids: Any) -> None:
     for i in range(LANES * len(totals)):
-        places = shared(i32, _STEP)
+        places = unchecked(shared(i32, _STEP))
         span = i // LANES
         start = _start_of(span, totals)
         for step in range(steps):
             first = (span * steps + step) * _STEP
             found = _find_flagged(flags, first, places)
             for n in range(thread_id(), found, LANES):
-                ids[start + n] = first + places[n]
+                unchecked(ids)[start + n] = first + places[n]
             start += found
 
 
 @kernel
 def _expand(flags: Any, maker: Any, steps: Any, totals: Any, out: Any) -> None:
     for i in range(LANES * len(totals)):
-        places = shared(i32, _STEP)
+        places = unchecked(shared(i32, _STEP))
         span = i // LANES
         start = _start_of(span, totals)
         for step in range(steps):

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NoReturn
 
-from tack.frontend.library.primitives import sample_texture
+from tack.frontend.library.primitives import sample_texture, unchecked
 from tack.ir.types import f32, i64, u64
 from tack.lang.creation import empty
 from tack.lang.func import device_class, func
@@ -45,7 +45,8 @@ class SoftwareTexture:
     @func
     def row(self, z: Any, y: Any, x: Any, weight: Any) -> Any:
         left = (i64(z) * self.shape[1] + y) * self.shape[0] + x
-        return _blend(self.texels[left], self.texels[left + 1], weight)
+        texels = unchecked(self.texels)  # `_neighbours` clamps any coordinate, a NaN included.
+        return _blend(texels[left], texels[left + 1], weight)
 
     @func
     def sample(self, u: Any, v: Any, w: Any) -> Any:

@@ -28,6 +28,7 @@ from tack.dataset.placement import stored
 from tack.dataset.shapes import HEXAHEDRON, PIXEL, QUAD, VOXEL
 from tack.dataset.topology import PolygonalTopology, PolylineTopology, Topology, mixed_topology
 from tack.frontend.intrinsics import isnan
+from tack.frontend.library.primitives import unchecked
 from tack.ir.types import u8
 from tack.lang.creation import concat, full
 from tack.lang.func import func
@@ -110,7 +111,7 @@ def _mark_kept(level: Any, above: Any, is_kept: Any) -> None:
 @kernel
 def _prepare(kept: Any, new_ids: Any, offsets: Any, whole: Any, sizes: Any) -> None:
     for k in range(len(kept)):
-        new_ids[kept[k]] = k
+        unchecked(new_ids)[kept[k]] = k  # `flagged` made these ids.
     for k in range(len(whole)):
         sizes[k] = offsets[whole[k] + 1] - offsets[whole[k]]
 

@@ -7,6 +7,8 @@ crossings around it by counting as it walks.
 
 Columns run along y, so that neighbouring lanes and threads read neighbouring values. A word holds
 32 points of a column. The last is repeated in the next word, so no cell straddles two.
+
+Counting and writing both follow those bits alone, and so need no checks on their indices.
 """
 
 import functools
@@ -191,7 +193,7 @@ def _find_sides_by_row(grid: Any, level: Any, has_nan: Any) -> None:
             has_nan[0] = 1
 
 
-@kernel
+@kernel(check_bounds=False)
 def _count(grid: Any, table: Any, counts: Any) -> None:
     for k, i in ndindex(grid.nz, grid.nx):
         crossings, corners = [0, 0, 0], i64(0)
@@ -208,7 +210,7 @@ def _count(grid: Any, table: Any, counts: Any) -> None:
         counts[3 * i64(grid.nx) * grid.nz + column] = corners // 3
 
 
-@kernel
+@kernel(check_bounds=False)
 def _write(grid: Any, table: Any, starts: Any, ends: Any, connectivity: Any, cells: Any) -> None:
     for k, i in ndindex(grid.nz, grid.nx):
         column = i + grid.nx * k

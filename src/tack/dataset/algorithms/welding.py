@@ -2,6 +2,9 @@
 
 A crossing is named by its `ends`: the point above the level, then the one below. A contour names a
 crossing that falls on a corner by that corner twice.
+
+The kernels check no index: each is a position that a filter made, and a mesh's point ids are only
+hashed and compared.
 """
 
 from typing import Any
@@ -68,7 +71,7 @@ def _next_slot(slot: Any, ends: Any, slots: Any) -> Any:
     return slot + (i64(mixed >> 32) | 1) & len(slots) - 1
 
 
-@kernel
+@kernel(check_bounds=False)
 def _match(ends: Any, among: Any, slots: Any, firsts: Any) -> None:
     """A hash table in which a slot keeps the lowest index that comes to it, and the other goes on.
 
@@ -117,7 +120,7 @@ class _AreFirst(ImplicitArray):
         return u8(self.firsts[k] == k)
 
 
-@kernel
+@kernel(check_bounds=False)
 def _rank(ends: Any, originals: Any, ranks: Any, firsts: Any, distinct: Any) -> None:
     for rank in range(len(originals)):
         ranks[originals[rank]] = rank
@@ -154,7 +157,7 @@ class _Simplices:
         return self.firsts[self.connectivity[i64(simplex) * self.width + j]]
 
 
-@kernel
+@kernel(check_bounds=False)
 def _mark_survivors(simplices: Any, survives: Any, is_used: Any) -> None:
     for p in range(len(is_used)):
         is_used[p] = 0
@@ -172,7 +175,7 @@ def _mark_survivors(simplices: Any, survives: Any, is_used: Any) -> None:
                 is_used[ids[j]] = 1
 
 
-@kernel
+@kernel(check_bounds=False)
 def _prune(simplices: Any, points: Any, survivors: Any, ranks: Any, pruned: Any) -> None:
     for k in range(len(points)):
         ranks[points[k]] = k
