@@ -96,6 +96,32 @@ def test_a_topology_checks_tack_arrays(types, offsets, ids, message):
         td.UnstructuredTopology(*arrays, num_points=3, id_dtype=tack.i32)
 
 
+@tack.kernel
+def read_at(source, ids, out):
+    for k in range(len(ids)):
+        out[k] = source[ids[k]]
+
+
+@tack.kernel
+def write_at(target, ids):
+    for k in range(len(ids)):
+        target[ids[k]] = -1
+
+
+@pytest.mark.parametrize("index", [-1, 2])
+def test_an_implicit_array_has_bounds_of_its_own(index):
+    base, ids, out = values(), tack.array([index]), tack.zeros(1, tack.i32)
+    outside = rf"index {index} is outside \[0, 2\)"
+    for source in (View(base, 1, 2), CountingArray(2)):
+        with pytest.raises(IndexError, match=outside):
+            read_at(source, ids, out)
+            out.numpy()
+    with pytest.raises(IndexError, match=outside):
+        write_at(View(base, 1, 2), ids)
+        base.numpy()
+    assert base.numpy().tolist() == [1, 2, 3, 4]
+
+
 def strip_of_triangles(count):
     ids = (np.arange(count)[:, None] + np.arange(3)).ravel()
     return {"types": np.full(count, 5), "offsets": np.arange(count + 1) * 3, "connectivity": ids}

@@ -129,19 +129,24 @@ def _count_directly(binned: Any, n: Any, counts: Any) -> None:
 @kernel
 def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
     for start in range(0, n, _CHUNK):
-        own = unchecked(local_array(i32, _PRIVATE_BINS))
+        own = local_array(i32, _PRIVATE_BINS)
         bins = local_array(i32, _BATCH)
         for bin in range(counts.size):
             own[bin] = 0
         size = min(n - start, _CHUNK)
         # Finding a batch of bins apart from counting them lets the compiler vectorize that half.
         for batch in range(size // _BATCH):
+            first, lowest = start + batch * _BATCH, i32(0)
             for k in range(_BATCH):
-                bins[k] = binned.estimate(start + batch * _BATCH + k)
+                estimate = binned.estimate(first + k)
+                bins[k], lowest = estimate, min(lowest, estimate)
+            if lowest < 0:
+                for k in range(_BATCH):
+                    bins[k] = binned.settled(first + k, bins[k])
             for k in range(_BATCH):
-                own[binned.settled(start + batch * _BATCH + k, bins[k])] += 1
+                unchecked(own)[bins[k]] += 1
         for k in range(size // _BATCH * _BATCH, size):
-            own[binned[start + k]] += 1
+            unchecked(own)[binned[start + k]] += 1
         for bin in range(counts.size):
             if own[bin]:
                 atomic_add(counts, bin, own[bin])
@@ -150,7 +155,7 @@ def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
 @kernel
 def _count_in_workgroups(binned: Any, n: Any, groups: Any, counts: Any) -> None:
     for i in range(LANES * i64(groups)):
-        own = unchecked(shared(i32, _PRIVATE_BINS))
+        own = shared(i32, _PRIVATE_BINS)
         bins = local_array(i32, _IN_FLIGHT)
         lane, batch = thread_id(), LANES * _IN_FLIGHT
         for bin in range(lane, counts.size, LANES):
@@ -162,7 +167,7 @@ def _count_in_workgroups(binned: Any, n: Any, groups: Any, counts: Any) -> None:
                 bins[k] = binned.estimate(first + min(i32(k) * LANES, left - 1))
             for k in range(_IN_FLIGHT):
                 if i32(k) * LANES < left:
-                    shared_add(own, binned.settled(first + i32(k) * LANES, bins[k]), 1)
+                    shared_add(unchecked(own), binned.settled(first + i32(k) * LANES, bins[k]), 1)
         barrier()
         for bin in range(lane, counts.size, LANES):
             if own[bin]:

@@ -161,7 +161,7 @@ def _move_in_chunks(
 @kernel
 def _count_in_workgroups(tiling: Any, keys: Any, extremes: Any, shift: Any, counts: Any) -> None:
     for i in range(LANES * i64(tiling.tiles)):
-        own = unchecked(shared(i32, _DIGITS))
+        own = shared(i32, _DIGITS)
         digits = local_array(i32, tiling.size // LANES)
         tile, lane, least = i // LANES, thread_id(), extremes[0]
         start, size = tiling.extent(tile)
@@ -171,7 +171,7 @@ def _count_in_workgroups(tiling: Any, keys: Any, extremes: Any, shift: Any, coun
         barrier()
         for k in range(len(digits)):
             if i32(k) * LANES + lane < size:
-                shared_add(own, digits[k], 1)
+                shared_add(unchecked(own), digits[k], 1)
         barrier()
         counts[lane * i64(tiling.tiles) + tile] = own[lane]
 
@@ -220,8 +220,8 @@ def _move_in_workgroups(
     for i in range(LANES * i64(tiling.tiles)):
         counts = shared(i32, _SUBGROUPS * _DIGITS)
         distances = shared_like(starts, _DIGITS)  # From a place in the tile to that in the result.
-        sorted_keys = unchecked(shared_like(new_keys, tiling.size))
-        sorted_ids = unchecked(shared_like(new_ids, tiling.size))
+        sorted_keys = shared_like(new_keys, tiling.size)
+        sorted_ids = shared_like(new_ids, tiling.size)
         own = local_array_like(new_keys, tiling.size // LANES)
         ranks = local_array(i32, len(own))
         tile, lane, least = i // LANES, thread_id(), extremes[0]
@@ -246,8 +246,8 @@ def _move_in_workgroups(
 
         for k in range(len(own)):
             place = counts[row + _digit(own[k], least, shift)] + ranks[k]
-            sorted_keys[place] = own[k]
-            sorted_ids[place] = ids[start + min(first + i32(k) * _MEMBERS, size - 1)]
+            unchecked(sorted_keys)[place] = own[k]
+            unchecked(sorted_ids)[place] = ids[start + min(first + i32(k) * _MEMBERS, size - 1)]
         barrier()
         for k in range(len(own)):
             place = i32(k) * LANES + lane

@@ -134,7 +134,7 @@ class _Heads(ImplicitArray):
         self.keys = keys
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         differs = self.keys[k] != self.keys[max(k - 1, 0)]
         return (k == 0) | (differs if is_scalar(differs) else intrinsics.any(differs))
 

@@ -164,7 +164,7 @@ class _Components(ImplicitArray):
         super().__init__(self.base.size, dtype_of(data), home_of(data))
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self.base[k]
 
 

@@ -5,10 +5,12 @@ from types import MethodType
 from typing import Any
 
 from tack.arrays.parameters import as_count
+from tack.frontend.library.primitives import check_index
+from tack.ir.types import i64
 from tack.lang import array_kernels, reductions
 from tack.lang.creation import empty
 from tack.lang.elements import DType, parts_of
-from tack.lang.func import Func, device_class, func
+from tack.lang.func import DeviceCallable, Func, device_class, func
 from tack.lang.ndarray import Array
 from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
 from tack.runtime.buffers import HostArray
@@ -31,11 +33,13 @@ class _AlsoOnHost(Func):
 @public("size", "shape", "dtype", "width", "device", "get", "numpy", "sum", "mean", "min", "max")
 @device_class
 class ImplicitArray:
-    """A sequence of `size` values, each computed from its index by the subclass's `get`.
+    """A sequence of `size` values, each computed from its index by the subclass's `_value`.
 
     Kernels see only the attributes without an underscore, so that is where a subclass keeps its
-    operands. One that can be stored into also defines `__setitem__`.
+    operands.
     """
+
+    _value: DeviceCallable
 
     def __init__(self, size: int, element: DType, home: Device | None) -> None:
         """`home` is the device of the stored arrays within, and None if there are none."""
@@ -47,6 +51,8 @@ class ImplicitArray:
     @func
     def get(self, k: Any) -> Any:
         """Value `k`, which kernel code can also write as `a[k]`."""
+        check_index(k, self.size)
+        return self._value(k)
 
     @_Indexing
     def __getitem__(self, k: Any) -> Any:
@@ -116,6 +122,18 @@ class ImplicitArray:
 
     def _scratch(self, size: int, element: DType) -> Array:
         return empty(size, element, device=self.device)
+
+
+class WritableArray(ImplicitArray):
+    """An implicit array that passes a store on to its operands, by the subclass's `_store`."""
+
+    _store: DeviceCallable
+
+    @func
+    def __setitem__(self, k: Any, value: Any) -> None:
+        check_index(k, self.size)
+        if 0 <= i64(k) < self.size:  # A GPU's thread goes on after a failed check.
+            self._store(k, value)
 
 
 @device_class

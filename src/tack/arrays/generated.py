@@ -51,7 +51,7 @@ class CountingArray(ImplicitArray):
         self.start_words, self.step_words = as_words(start, type), as_words(step, type)
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         start, step = from_words(self.start_words), from_words(self.step_words)
         if self.is_real:
             offset = from_bits(step) * self.dtype(i64(k))  # Named, so not fused, as in NumPy.
@@ -79,7 +79,7 @@ class ConstantArray(ImplicitArray):
         super().__init__(size, element, self.stored.device)
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self.stored[0]
 
 
@@ -96,7 +96,7 @@ class Function(ImplicitArray):
         super().__init__(size, result_element(dtype, width, f32), None)
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self.dtype(self.func(i64(k)))
 
 
@@ -137,7 +137,7 @@ class RandomUniform(_RandomArray):
         self.highest = below if low < high else math.inf
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return min(self._drawn(k), f32(self.highest))  # The sum can round up to `high`.
 
 
@@ -152,5 +152,5 @@ class RandomNormal(_RandomArray):
         super().__init__(size, seed, random.normal, shift, scale)
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self._drawn(k)

@@ -41,7 +41,7 @@ class _Grid(ImplicitArray):
         return dims
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         nx, ny, _ = self.dims
         index = like(self.size, k)  # 32 bits divide faster, and all but a huge grid fits them.
         row = index // nx

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.arrays.base import ImplicitArray
+from tack.arrays.base import ImplicitArray, WritableArray
 from tack.arrays.ids import check_ids
 from tack.arrays.operands import Operand, Values, as_operands, element_of, home_of
 from tack.arrays.parameters import (
@@ -19,7 +19,7 @@ from tack.lang.func import DeviceCallable, func
 _CAST_TARGETS = (i32, i64, u32, f32, f64)
 
 
-class _Reindexed(ImplicitArray):
+class _Reindexed(WritableArray):
     """`base[_position(k)]`, for the subclass's `_position`. It is writable if `base` does."""
 
     base: Any
@@ -29,11 +29,11 @@ class _Reindexed(ImplicitArray):
         return (self.base,)
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self.base[self._position(i64(k))]
 
     @func
-    def __setitem__(self, k: Any, value: Any) -> None:
+    def _store(self, k: Any, value: Any) -> None:
         self.base[self._position(i64(k))] = value
 
 
@@ -104,7 +104,7 @@ def check_reachable(operand: Operand, count: int) -> None:
         check_ids(operand.ids, count, "ids", operand.base, "the permutation's base")
 
 
-class ExtractComponent(ImplicitArray):
+class ExtractComponent(WritableArray):
     """`base[k][component]`, over vectors. It is writable if `base` does."""
 
     base: Any
@@ -124,11 +124,11 @@ class ExtractComponent(ImplicitArray):
         return (self.base,)
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self.base[k][self.component]
 
     @func
-    def __setitem__(self, k: Any, value: Any) -> None:
+    def _store(self, k: Any, value: Any) -> None:
         self.base[k][self.component] = self.dtype(value)
 
 
@@ -148,7 +148,7 @@ class Transform(ImplicitArray):
         super().__init__(self.base.size, element, home_of(self.base))
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self.dtype(self.func(self.base[k]))
 
 
@@ -163,5 +163,5 @@ class Cast(ImplicitArray):
         super().__init__(self.base.size, element, home_of(self.base))
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self.dtype(self.base[k])

@@ -104,7 +104,7 @@ class GridConnectivity(ImplicitArray):
         self.links: Any = links
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         links = self.links
         return links.point_id(links.key_of(k // links.SIZE), k % links.SIZE)
 

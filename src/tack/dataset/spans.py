@@ -85,7 +85,7 @@ def _find_flagged(flags: Any, first: Any, places: Any) -> Any:
     rank, found = workgroup_sums(count, places)
     for j in range(_RUN):
         if bits >> i32(j) & 1:
-            places[rank] = run + i32(j)
+            unchecked(places)[rank] = run + i32(j)
             rank += 1
     barrier()
     return uniform(found)
@@ -94,21 +94,21 @@ def _find_flagged(flags: Any, first: Any, places: Any) -> Any:
 @kernel
 def _list_flagged(flags: Any, steps: Any, totals: Any, ids: Any) -> None:
     for i in range(LANES * len(totals)):
-        places = unchecked(shared(i32, _STEP))
+        places = shared(i32, _STEP)
         span = i // LANES
         start = _start_of(span, totals)
         for step in range(steps):
             first = (span * steps + step) * _STEP
             found = _find_flagged(flags, first, places)
             for n in range(thread_id(), found, LANES):
-                unchecked(ids)[start + n] = first + places[n]
+                unchecked(ids)[start + n] = first + unchecked(places)[n]
             start += found
 
 
 @kernel
 def _expand(flags: Any, maker: Any, steps: Any, totals: Any, out: Any) -> None:
     for i in range(LANES * len(totals)):
-        places = unchecked(shared(i32, _STEP))
+        places = shared(i32, _STEP)
         span = i // LANES
         start = _start_of(span, totals)
         for step in range(steps):
@@ -117,7 +117,7 @@ def _expand(flags: Any, maker: Any, steps: Any, totals: Any, out: Any) -> None:
             for turn in range(0, found, LANES):
                 n, k, count = turn + thread_id(), first, 0
                 if n < found:
-                    k += places[n]
+                    k += unchecked(places)[n]
                     count = i32(maker.count(k))
                 before, total = workgroup_sums(i64(count), totals)
                 if n < found:

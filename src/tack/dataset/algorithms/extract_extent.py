@@ -120,7 +120,7 @@ class _Block(ImplicitArray):
         self.strides = x.step, y.step * dims[0], z.step * dims[0] * dims[1]
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         row = self.dtype(k) // self.nx
         i, j, layer = self.dtype(k) - row * self.nx, row % self.ny, row // self.ny
         dx, dy, dz = self.strides

@@ -91,5 +91,5 @@ class _Products(ImplicitArray):
         return [each * self._unit for each in accurate_sums(self, self.device)]
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return self.measures[k] * self.scale[0] * self.means[k]

@@ -186,7 +186,7 @@ class _Powers(ImplicitArray):
         return float(centre[0]), accurate_sums(self, self.device)
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         value, centre, scale = self.values[k], self.centre[0], self.scales[0]
         if is_float(value):
             deviation = like(scale, value) * scale - like(scale, centre) * scale

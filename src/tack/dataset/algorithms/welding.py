@@ -116,7 +116,7 @@ class _AreFirst(ImplicitArray):
         self.firsts = firsts
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return u8(self.firsts[k] == k)
 
 

@@ -177,5 +177,5 @@ class _ReversedRows(ImplicitArray):
         self.length = length
 
     @func
-    def get(self, k: Any) -> Any:
+    def _value(self, k: Any) -> Any:
         return i64(k) + self.length - 1 - 2 * (k % self.length)
