@@ -14,7 +14,7 @@ from tack.algorithms.prefix_sums import LANES, TILE
 from tack.algorithms.reals import Real
 from tack.arrays.operands import Operand, dtype_of
 from tack.frontend.intrinsics import atomic_add, barrier, local_array, select, shared, thread_id
-from tack.frontend.library.primitives import like, shared_add, unchecked
+from tack.frontend.library.primitives import is_double, like, shared_add, to_bits, unchecked
 from tack.ir.types import ScalarType, f32, f64, i32, i64
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
@@ -61,8 +61,8 @@ def _slack(type: ScalarType, bins: int, low: float, high: float) -> float:
     tiny = float(limits.tiny)
     if width < tiny or reach > 1 / (2 * tiny):  # A step of the estimate would leave the type.
         return math.inf
-    # No more than four roundings are at the size of the ends, and seven at that of the range.
-    return 4 * float(limits.eps) * (reach / width + bins) + 2 * tiny / width
+    # At most four roundings, of half an epsilon, are at the size of the ends, and six of the range.
+    return float(limits.eps) * (2 * reach / width + 3 * bins) + 2 * tiny / width
 
 
 @device_class
@@ -82,29 +82,33 @@ class _Binned:
         if dtype_of(values).is_integer and low.is_integer() and width.is_integer() and slack < 0.5:
             low -= 0.5  # Whole edges hold the same integers as these, which no integer is near.
         self.values, self.edges, self.last = values, edges, bins - 1
-        self.slack, self.low = Real(slack, type), Real(low, type)
+        self.slack, self.middle = Real(slack, type), Real(low + width / 2, type)
         self.scale = Real(1 / width if slack < math.inf else 0, type)
 
     @func
     def position(self, k: Any) -> Any:
-        """In bins, and no further out than the middles of the end bins. A NaN is in the first."""
-        low = self.low.get()
-        position = (like(low, unchecked(self.values)[k]) - low) * self.scale.get()
-        return min(select(position > 0.5, position, 0.5), like(low, self.last) + 0.5)
+        """In bins, from the first one's middle to the last one's at most. A NaN gives 0."""
+        middle = self.middle.get()
+        position = (like(middle, unchecked(self.values)[k]) - middle) * self.scale.get()
+        return min(select(position > 0, position, like(middle, 0)), like(middle, self.last))
 
     @func
     def estimate(self, k: Any) -> Any:
         """The bin, or -1 if it is in doubt."""
         position = self.position(k)
-        number = i32(position)
-        from_middle = abs(position - like(position, number) - 0.5)
-        return select(from_middle < 0.5 - self.slack.get(), number, -1)
+        # Adding this rounds to a whole number and leaves it in the low bits, at a fraction of the
+        # cost of a conversion. With more bins than those bits can count, all are in doubt.
+        rounder = like(position, 1.5 * 2**52 if is_double(position) else 1.5 * 2**23)
+        rounded = position + rounder
+        number = i32(to_bits(rounded) - to_bits(rounder))
+        is_sure = abs(position - (rounded - rounder)) < 0.5 - self.slack.get()
+        return select(is_sure, number, -1)
 
     @func
     def settled(self, k: Any, estimate: Any) -> Any:
         if estimate >= 0:
             return estimate
-        position, slack = self.position(k), self.slack.get()
+        position, slack = self.position(k) + 0.5, self.slack.get()
         first = min(max(i32(position - slack), 0), self.last)
         last = min(i32(position + slack), self.last)
         while first < last:

@@ -9,14 +9,16 @@ from typing import Any
 from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import Operand
 from tack.frontend.intrinsics import select
+from tack.frontend.library.primitives import unchecked
 from tack.ir.types import ScalarType, i64
-from tack.lang.func import device_class, func
+from tack.lang.func import DeviceCallable, device_class, func
 
 
 @device_class
 class Links:
     IS_GRID = False
     SIZE = 0  # The corners of every cell, or 0 if that varies. An object's own is compiled in.
+    point_id: DeviceCallable
 
     @func
     def key_of(self, id: Any) -> Any:
@@ -34,6 +36,11 @@ class Links:
     def num_points(self, key: Any) -> Any:
         return self.SIZE
 
+    @func
+    def known_point_id(self, key: Any, j: Any) -> Any:
+        """`point_id`, for a cell and a corner that are known to exist."""
+        return self.point_id(key, j)
+
 
 class FixedLinks(Links):
     """Cells of one size, which need no offsets."""
@@ -46,6 +53,12 @@ class FixedLinks(Links):
     @func
     def point_id(self, key: Any, j: Any) -> Any:
         return self.connectivity[self.start(key) + j]
+
+    @func
+    def known_point_id(self, key: Any, j: Any) -> Any:
+        if not self.SIZE:  # Offsets are shared with the user, and may have changed.
+            return self.point_id(key, j)
+        return unchecked(self.connectivity)[self.start(key) + j]
 
 
 class VariableLinks(FixedLinks):

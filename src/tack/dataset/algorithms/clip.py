@@ -29,7 +29,7 @@ from tack.dataset.shapes import HEXAHEDRON, PIXEL, QUAD, VOXEL
 from tack.dataset.topology import PolygonalTopology, PolylineTopology, Topology, mixed_topology
 from tack.frontend.intrinsics import isnan
 from tack.frontend.library.primitives import unchecked
-from tack.ir.types import u8
+from tack.ir.types import i64, u8
 from tack.lang.creation import concat, full
 from tack.lang.func import func
 from tack.lang.kernel import kernel
@@ -122,13 +122,13 @@ def _copy_whole(
 ) -> None:
     for c in cells:
         slot = cells.slot(c)
-        start = offsets[slot]
+        start = i64(slot) * cells.links.SIZE if cells.links.SIZE else offsets[slot]
         types[slot] = HEXAHEDRON if cells.ID == VOXEL else QUAD if cells.ID == PIXEL else cells.ID
         for j in range(cells.num_points(c)):
             place = j ^ (j >> 1 & 1) if cells.ID == VOXEL or cells.ID == PIXEL else j
             if cells.links.IS_GRID:
                 place ^= 4 * mirrored
-            connectivity[start + place] = new_ids[cells.point_id(c, j)]
+            connectivity[start + place] = new_ids[cells.links.known_point_id(cells.key(c), j)]
 
 
 @kernel

@@ -102,8 +102,8 @@ class _Sides:
     def numbered(self, number: Any) -> Any:
         cell, k, links = number >> _SIDE_BITS, i32(number) & (1 << _SIDE_BITS) - 1, self.links
         corners = self.words[self.types[cell] if self.IS_MIXED else 0] >> 4 * k & 7
-        a, b = links.point_id(cell, corners.x), links.point_id(cell, corners.y)
-        c, d = links.point_id(cell, corners.z), links.point_id(cell, corners.w)
+        a, b = links.known_point_id(cell, corners.x), links.known_point_id(cell, corners.y)
+        c, d = links.known_point_id(cell, corners.z), links.known_point_id(cell, corners.w)
         return self.closed(corners, a, b, c, d)
 
 
