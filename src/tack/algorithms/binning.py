@@ -28,7 +28,7 @@ _PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then adde
 _CHUNK = constant(65536)
 _MOST_GROUPS = 2048
 _IN_FLIGHT = constant(8)  # Loads that a lane starts before it counts any.
-_BATCH = constant(256)
+_BATCH = constant(128)
 _MOST_F32_SLACK = 1 / 64  # Past it, so many estimates are in doubt that f64 is faster.
 
 
