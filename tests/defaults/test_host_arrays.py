@@ -172,6 +172,12 @@ def test_masked_entries_are_refused(call):
         call()
 
 
+@pytest.mark.filterwarnings("ignore:.*converting a masked element")
+def test_a_list_of_masked_numbers_is_refused():
+    with pytest.raises(ValueError, match="masked entries"):
+        tack.array([list(MASKED)])
+
+
 def test_a_masked_array_with_nothing_masked_is_plain_data():
     assert tack.array(np.ma.masked_equal([3, 4], -1), tack.i32).sum() == 7
 

@@ -35,7 +35,7 @@ def as_shape(shape: Any) -> tuple[int, ...]:
 def unmasked(values: Any) -> HostArray:
     """`np.asarray`, except that it refuses to drop a mask and expose the numbers beneath it."""
     array = np.asarray(values)
-    if array is not values and _has_masked_entries(values):
+    if array is not values and _has_masked_entries(values, array):
         raise ValueError(
             "the data has masked entries, and a Tack array has no mask: "
             "replace them with .filled(value), or leave them out with .compressed()"
@@ -43,15 +43,18 @@ def unmasked(values: Any) -> HostArray:
     return array
 
 
-def _has_masked_entries(values: Any) -> bool:
+def _has_masked_entries(values: Any, array: HostArray) -> bool:
     """Nested lists are searched a level at a time, so that a long one costs no call per item."""
+    if not isinstance(values, (list, tuple)):
+        return hasattr(values, "mask") and np.ma.is_masked(values)
+    # NumPy has made a NaN of any single masked number, so only then can the last level have one.
+    has_nan = array.dtype.kind == "f" and np.isnan(array).any()
     level = [values]
-    while kinds := set(map(type, level)):
+    for _ in range(array.ndim if has_nan else array.ndim - 1):
+        level = [item for each in level if isinstance(each, (list, tuple)) for item in each]
+        kinds = set(map(type, level))
         if any(hasattr(kind, "mask") for kind in kinds) and any(map(np.ma.is_masked, level)):
             return True
-        if not any(issubclass(kind, (list, tuple)) for kind in kinds):
-            break
-        level = [item for each in level if isinstance(each, (list, tuple)) for item in each]
     return False
 
 

@@ -17,6 +17,7 @@ from tack.lang.constant import constant
 from tack.lang.elements import DType
 from tack.lang.func import func
 from tack.lang.kernel import kernel
+from tack.runtime.buffers import HostArray
 
 # Allocates so many elements on the device of the values.
 Scratch: TypeAlias = Callable[[int, DType], Any]
@@ -40,10 +41,14 @@ def float_sum(terms: Any, count: int, element: DType, scratch: Scratch) -> Any:
         parts = scratch(-(-count // _TILE) * _LANES, element)
         _add_tiles(terms, count, parts)
         if parts.size <= _FEW_PARTS:
-            with np.errstate(over="ignore", invalid="ignore"):
-                # NumPy adds pairwise only along a contiguous axis.
-                return np.ascontiguousarray(parts.numpy().T, np.float64).sum(axis=-1).tolist()
+            return _add_on_host(parts.numpy())
         terms, count = parts, parts.size
+
+
+def _add_on_host(parts: HostArray) -> Any:
+    columns = parts.T.astype(np.float64, order="C")  # NumPy adds pairwise only along such an axis.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.add.reduce(columns, -1).tolist()
 
 
 @kernel
