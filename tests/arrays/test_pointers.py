@@ -98,7 +98,7 @@ def test_a_read_only_array_refuses_every_write(view):
         with pytest.raises(RuntimeError, match="read-only"):
             write(1)
     with pytest.raises(ValueError, match=r"writes to 'target.*', which is read-only"):
-        double(tack.ones_like(a), a)
+        double(tack.ones_like(a).reshape(-1), a.reshape(-1))
     assert host.tolist() == [0, 1, 2, 3]
 
 
@@ -107,7 +107,7 @@ def test_a_read_only_array_can_be_read_and_its_copies_written(view):
     host = np.arange(4, dtype=np.float32)
     a = view(host)
     for duplicate in (a.copy(), a.astype(tack.f32), tack.array(a), tack.empty_like(a)):
-        double(a, duplicate)
+        double(a.reshape(-1), duplicate.reshape(-1))
         assert_holds(duplicate, a.numpy() * 2)
     assert (a.sum(), a.min(), a.max()) == (6, 0, 3)
 

@@ -387,7 +387,7 @@ def test_reductions_cover_every_component(data):
     results = [values.sum(), values.min(), values.max(), values.mean()]
     total = sum(data.reshape(-1).tolist())
     assert results == [total, data.min(), data.max(), total / data.size]
-    assert {type(result) for result in results} == {float}
+    assert list(map(type, results)) == [type(total)] * 3 + [float]
 
 
 def test_reductions_of_nans_zeros_and_nothing():

@@ -4,7 +4,7 @@ from typing import Any
 
 from tack.algorithms.operands import backend_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
-from tack.arrays.operands import Operand
+from tack.arrays.operands import Operand, flat
 from tack.dataset.spans import Spans
 from tack.frontend.library.primitives import unchecked
 from tack.ir.types import ScalarType, i32, i64
@@ -22,7 +22,7 @@ def id_type_for(*counts: int, at_least: ScalarType = i32) -> ScalarType:
 
 def flagged(flags: Operand, id_dtype: ScalarType = i32, device: Device | None = None) -> Array:
     """The positions of the nonzero flags, ascending."""
-    device = device or flags.device
+    flags, device = flat(flags), device or flags.device
     type = id_type_for(flags.size, at_least=id_dtype)
     if flags.size and backend_for(device).supports_workgroups:
         spans = Spans(flags, device, are_flags=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tack.algorithms.moves import put
 from tack.arrays.generated import ConstantArray
-from tack.arrays.operands import Operand, element_of, flat
+from tack.arrays.operands import Operand, element_of
 from tack.dataset.compaction import flagged, id_type_for
 from tack.dataset.placement import check_on, stored
 from tack.dataset.spaces import topology_of
@@ -58,7 +58,7 @@ class Set:
         _check_scalars(flags, topology, "flags", needs_integers=False)
         if flags.size != (count := topology._count(on)):
             raise ValueError(f"{count} {on} need as many flags, not {flags.size}")
-        ids = flagged(stored(flat(flags), topology.device), topology.id_dtype)
+        ids = flagged(stored(flags, topology.device), topology.id_dtype)
         return cls._of_sorted(topology, on, ids)
 
     @classmethod
