@@ -44,7 +44,7 @@ def test_every_export_waits():
 def test_an_export_takes_every_view_off_the_native_path(view, monkeypatch):
     @tack.kernel
     def grow(x):
-        for i in range(x.size):
+        for i in range(len(x)):
             x[i] += 1.0
 
     a, private = tack.zeros(4), view(tack.zeros(4))
