@@ -29,6 +29,7 @@ _CHUNK = constant(65536)
 _MOST_GROUPS = 2048
 _IN_FLIGHT = constant(8)  # Loads that a lane starts before it counts any.
 _BATCH = constant(128)
+_F32_ROUNDER, _F64_ROUNDER = constant(1.5 * 2**23, f32), constant(1.5 * 2**52, f64)
 _MOST_F32_SLACK = 1 / 64  # Past it, so many estimates are in doubt that f64 is faster.
 
 
@@ -98,7 +99,7 @@ class _Binned:
         position = self.position(k)
         # Adding this rounds to a whole number and leaves it in the low bits, at a fraction of the
         # cost of a conversion. With more bins than those bits can count, all are in doubt.
-        rounder = like(position, 1.5 * 2**52 if is_double(position) else 1.5 * 2**23)
+        rounder = _F64_ROUNDER if is_double(position) else _F32_ROUNDER
         rounded = position + rounder
         number = i32(to_bits(rounded) - to_bits(rounder))
         is_sure = abs(position - (rounded - rounder)) < 0.5 - self.slack.get()
