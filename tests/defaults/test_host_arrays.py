@@ -68,7 +68,7 @@ def test_a_long_float_sum_is_accurate():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_float_sums_around_every_tile_edge(dtype):
-    for n in (1, 255, 257, 4095, 4096, 4097, 4096 * 128 + 1):
+    for n in (1, 511, 513, 8191, 8192, 8193, 8192 * 128 + 1):
         host = np.full(n, 0.1, dtype)
         exact = float(n * Fraction(host.item(0)))
         assert tack.array(host).sum() == pytest.approx(exact, rel=3 * float(np.finfo(dtype).eps))

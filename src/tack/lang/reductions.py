@@ -25,8 +25,8 @@ Scratch: TypeAlias = Callable[[int, DType], Any]
 # --- Sums of floats ---
 
 # Each addition to a running sum rounds at the size of that sum, so no sum here takes more than 16
-# terms. A tile is 16 blocks of 8 rows of 32 lanes, and each lane adds up its own column.
-_LANES, _ROWS, _BLOCKS = constant(32), constant(8), constant(16)
+# terms. A tile is 16 blocks of 16 rows of 32 lanes, and each lane adds up its own column.
+_LANES, _ROWS, _BLOCKS = constant(32), constant(16), constant(16)
 _BLOCK = constant(_LANES * _ROWS)
 _TILE = constant(_BLOCK * _BLOCKS)
 _FEW_PARTS = 4096  # The host reads and adds so many in about the time of a launch.
