@@ -68,7 +68,7 @@ def test_a_long_float_sum_is_accurate():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_float_sums_around_every_tile_edge(dtype):
-    for n in (1, 255, 257, 4095, 4096, 4097, 4096 * 128 + 1):
+    for n in (1, 511, 513, 8191, 8192, 8193, 8192 * 128 + 1):
         host = np.full(n, 0.1, dtype)
         exact = float(n * Fraction(host.item(0)))
         assert tack.array(host).sum() == pytest.approx(exact, rel=3 * float(np.finfo(dtype).eps))
@@ -170,6 +170,12 @@ MASKED = np.ma.masked_equal([3.0, -9999.0, 4.0], -9999.0)
 def test_masked_entries_are_refused(call):
     with pytest.raises(ValueError, match="masked entries"):
         call()
+
+
+@pytest.mark.filterwarnings("ignore:.*converting a masked element")
+def test_a_list_of_masked_numbers_is_refused():
+    with pytest.raises(ValueError, match="masked entries"):
+        tack.array([list(MASKED)])
 
 
 def test_a_masked_array_with_nothing_masked_is_plain_data():

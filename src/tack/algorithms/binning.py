@@ -1,4 +1,7 @@
-"""Counting values into bins, with as few atomics on the result as the device allows."""
+"""Counting values into bins, with as few atomics on the result as the device allows.
+
+The unchecked indices are below `n`, which the caller has checked, or are bins, which are clamped.
+"""
 
 import math
 from typing import Any
@@ -11,7 +14,7 @@ from tack.algorithms.prefix_sums import LANES, TILE
 from tack.algorithms.reals import Real
 from tack.arrays.operands import Operand, dtype_of
 from tack.frontend.intrinsics import atomic_add, barrier, local_array, select, shared, thread_id
-from tack.frontend.library.primitives import like, shared_add
+from tack.frontend.library.primitives import is_double, like, shared_add, to_bits, unchecked
 from tack.ir.types import ScalarType, f32, f64, i32, i64
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
@@ -25,7 +28,8 @@ _PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then adde
 _CHUNK = constant(65536)
 _MOST_GROUPS = 2048
 _IN_FLIGHT = constant(8)  # Loads that a lane starts before it counts any.
-_BATCH = constant(256)
+_BATCH = constant(128)
+_F32_ROUNDER, _F64_ROUNDER = constant(1.5 * 2**23, f32), constant(1.5 * 2**52, f64)
 _MOST_F32_SLACK = 1 / 64  # Past it, so many estimates are in doubt that f64 is faster.
 
 
@@ -58,8 +62,8 @@ def _slack(type: ScalarType, bins: int, low: float, high: float) -> float:
     tiny = float(limits.tiny)
     if width < tiny or reach > 1 / (2 * tiny):  # A step of the estimate would leave the type.
         return math.inf
-    # No more than four roundings are at the size of the ends, and seven at that of the range.
-    return 4 * float(limits.eps) * (reach / width + bins) + 2 * tiny / width
+    # At most four roundings, of half an epsilon, are at the size of the ends, and six of the range.
+    return float(limits.eps) * (2 * reach / width + 3 * bins) + 2 * tiny / width
 
 
 @device_class
@@ -79,34 +83,38 @@ class _Binned:
         if dtype_of(values).is_integer and low.is_integer() and width.is_integer() and slack < 0.5:
             low -= 0.5  # Whole edges hold the same integers as these, which no integer is near.
         self.values, self.edges, self.last = values, edges, bins - 1
-        self.slack, self.low = Real(slack, type), Real(low, type)
+        self.slack, self.middle = Real(slack, type), Real(low + width / 2, type)
         self.scale = Real(1 / width if slack < math.inf else 0, type)
 
     @func
     def position(self, k: Any) -> Any:
-        """In bins, and no further out than the middles of the end bins. A NaN is in the first."""
-        low = self.low.get()
-        position = (like(low, self.values[k]) - low) * self.scale.get()
-        return min(select(position > 0.5, position, 0.5), like(low, self.last) + 0.5)
+        """In bins, from the first one's middle to the last one's at most. A NaN gives 0."""
+        middle = self.middle.get()
+        position = (like(middle, unchecked(self.values)[k]) - middle) * self.scale.get()
+        return min(select(position > 0, position, like(middle, 0)), like(middle, self.last))
 
     @func
     def estimate(self, k: Any) -> Any:
         """The bin, or -1 if it is in doubt."""
         position = self.position(k)
-        number = i32(position)
-        from_middle = abs(position - like(position, number) - 0.5)
-        return select(from_middle < 0.5 - self.slack.get(), number, -1)
+        # Adding this rounds to a whole number and leaves it in the low bits, at a fraction of the
+        # cost of a conversion. With more bins than those bits can count, all are in doubt.
+        rounder = _F64_ROUNDER if is_double(position) else _F32_ROUNDER
+        rounded = position + rounder
+        number = i32(to_bits(rounded) - to_bits(rounder))
+        is_sure = abs(position - (rounded - rounder)) < 0.5 - self.slack.get()
+        return select(is_sure, number, -1)
 
     @func
     def settled(self, k: Any, estimate: Any) -> Any:
         if estimate >= 0:
             return estimate
-        position, slack = self.position(k), self.slack.get()
+        position, slack = self.position(k) + 0.5, self.slack.get()
         first = min(max(i32(position - slack), 0), self.last)
         last = min(i32(position + slack), self.last)
         while first < last:
             middle = last - (last - first) // 2
-            if self.edges.is_reached(middle, self.values[k]):
+            if self.edges.is_reached(middle, unchecked(self.values)[k]):
                 first = middle
             else:
                 last = middle - 1
@@ -133,12 +141,17 @@ def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
         size = min(n - start, _CHUNK)
         # Finding a batch of bins apart from counting them lets the compiler vectorize that half.
         for batch in range(size // _BATCH):
+            first, lowest = start + batch * _BATCH, i32(0)
             for k in range(_BATCH):
-                bins[k] = binned.estimate(start + batch * _BATCH + k)
+                estimate = binned.estimate(first + k)
+                bins[k], lowest = estimate, min(lowest, estimate)
+            if lowest < 0:
+                for k in range(_BATCH):
+                    bins[k] = binned.settled(first + k, bins[k])
             for k in range(_BATCH):
-                own[binned.settled(start + batch * _BATCH + k, bins[k])] += 1
+                unchecked(own)[bins[k]] += 1
         for k in range(size // _BATCH * _BATCH, size):
-            own[binned[start + k]] += 1
+            unchecked(own)[binned[start + k]] += 1
         for bin in range(counts.size):
             if own[bin]:
                 atomic_add(counts, bin, own[bin])
@@ -159,7 +172,7 @@ def _count_in_workgroups(binned: Any, n: Any, groups: Any, counts: Any) -> None:
                 bins[k] = binned.estimate(first + min(i32(k) * LANES, left - 1))
             for k in range(_IN_FLIGHT):
                 if i32(k) * LANES < left:
-                    shared_add(own, binned.settled(first + i32(k) * LANES, bins[k]), 1)
+                    shared_add(unchecked(own), binned.settled(first + i32(k) * LANES, bins[k]), 1)
         barrier()
         for bin in range(lane, counts.size, LANES):
             if own[bin]:

@@ -3,6 +3,8 @@
 Each pass counts the digits in each tile of keys, scans the counts digit by digit to find where
 each tile's keys go, and moves them there. Digits come from a key's distance above the least key,
 which orders signed keys, and leaves out the passes that a narrow range does not need.
+
+The unchecked indices are digits, and places that come from counting them.
 """
 
 from typing import Any
@@ -20,7 +22,14 @@ from tack.frontend.intrinsics import (
     shared_like,
     thread_id,
 )
-from tack.frontend.library.primitives import ballot, count_ones, like, shared_add, shuffle
+from tack.frontend.library.primitives import (
+    ballot,
+    count_ones,
+    like,
+    shared_add,
+    shuffle,
+    unchecked,
+)
 from tack.ir.nodes import SUBGROUP_SIZE
 from tack.ir.types import ScalarType, i32, i64, u32
 from tack.lang.constant import constant
@@ -141,9 +150,9 @@ def _move_in_chunks(
             own = _digit(key, least, shift)
             place = places[own]
             places[own] = place + 1
-            new_ids[place] = ids[k]
+            unchecked(new_ids)[place] = ids[k]
             if moves_keys:
-                new_keys[place] = key
+                unchecked(new_keys)[place] = key
 
 
 # --- One workgroup to a tile ---
@@ -162,7 +171,7 @@ def _count_in_workgroups(tiling: Any, keys: Any, extremes: Any, shift: Any, coun
         barrier()
         for k in range(len(digits)):
             if i32(k) * LANES + lane < size:
-                shared_add(own, digits[k], 1)
+                shared_add(unchecked(own), digits[k], 1)
         barrier()
         counts[lane * i64(tiling.tiles) + tile] = own[lane]
 
@@ -237,14 +246,14 @@ def _move_in_workgroups(
 
         for k in range(len(own)):
             place = counts[row + _digit(own[k], least, shift)] + ranks[k]
-            sorted_keys[place] = own[k]
-            sorted_ids[place] = ids[start + min(first + i32(k) * _MEMBERS, size - 1)]
+            unchecked(sorted_keys)[place] = own[k]
+            unchecked(sorted_ids)[place] = ids[start + min(first + i32(k) * _MEMBERS, size - 1)]
         barrier()
         for k in range(len(own)):
             place = i32(k) * LANES + lane
             key = sorted_keys[place]
             target = distances[_digit(key, least, shift)] + place
             if place < size:
-                new_ids[target] = sorted_ids[place]
+                unchecked(new_ids)[target] = sorted_ids[place]
                 if moves_keys:
-                    new_keys[target] = key
+                    unchecked(new_keys)[target] = key

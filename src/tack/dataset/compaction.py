@@ -4,8 +4,9 @@ from typing import Any
 
 from tack.algorithms.operands import backend_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
-from tack.arrays.operands import Operand
+from tack.arrays.operands import Operand, flat
 from tack.dataset.spans import Spans
+from tack.frontend.library.primitives import unchecked
 from tack.ir.types import ScalarType, i32, i64
 from tack.lang.constant import constant
 from tack.lang.kernel import kernel
@@ -21,7 +22,7 @@ def id_type_for(*counts: int, at_least: ScalarType = i32) -> ScalarType:
 
 def flagged(flags: Operand, id_dtype: ScalarType = i32, device: Device | None = None) -> Array:
     """The positions of the nonzero flags, ascending."""
-    device = device or flags.device
+    flags, device = flat(flags), device or flags.device
     type = id_type_for(flags.size, at_least=id_dtype)
     if flags.size and backend_for(device).supports_workgroups:
         spans = Spans(flags, device, are_flags=True)
@@ -65,11 +66,12 @@ def _count_blocks(flags: Any, counts: Any) -> None:
 
 @kernel
 def _list_blocks(flags: Any, starts: Any, ids: Any) -> None:
+    """A block stops at its last flag, which `starts` counted, and so stays within both arrays."""
     for b in range(starts.size - 1):
         rank, end = starts[b], starts[b + 1]
         for k in range(_BLOCK):
             if rank == end:
                 break
             # Each position is written, and stays if flagged: there is no branch to guess.
-            ids[rank] = b * _BLOCK + k
-            rank += flags[b * _BLOCK + k] != 0
+            unchecked(ids)[rank] = b * _BLOCK + k
+            rank += unchecked(flags)[b * _BLOCK + k] != 0
