@@ -114,6 +114,26 @@ def test_vectors_rows_and_the_items_of_objects_add_up(engine):
     assert ring.values.numpy().tolist() == [60] * 3
 
 
+@pytest.mark.parametrize("layout", ["aos", "soa"])
+def test_iterations_may_each_own_one_component_of_an_element(layout, engine, debugging):
+    @tack.kernel
+    def double(w, totals):
+        for i, c in tack.ndindex(len(w), 3):
+            w[i][c] = w[i][c] * 2 + c
+            totals[0][c] += 1
+
+    w, totals = (tack.ones(n, tack.vec3(tack.i32), layout=layout) for n in (5, 1))
+    double(w, totals)
+    assert (w.numpy().tolist(), totals.numpy().tolist()) == ([[2, 3, 4]] * 5, [[6, 6, 6]])
+
+
+def test_an_atomic_update_wraps_as_a_plain_one_does(load, engine):
+    kernel, _ = both(load, ROWS, "a[ids[i]] += int(1e10 * x[i])")
+    a, *others = map(tack.array, arrays())
+    kernel(a, *others, 1, 0)
+    assert a[0] == np.int64(10**10).astype(np.int32)
+
+
 def test_updates_through_two_names_for_one_array_add_up(engine):
     @tack.kernel
     def push(left, right):
@@ -125,6 +145,7 @@ def test_updates_through_two_names_for_one_array_add_up(engine):
         push(tack.zeros(N, tack.i32), tack.zeros(N, tack.i32))
     push(a := tack.zeros(N, tack.i32), a)
     assert a.numpy().tolist() == [1, *[11] * (N - 2), 10]
+    assert "is a plain store" not in tack.inspect(push, a, a, mode="ir")
 
 
 @pytest.mark.workgroups

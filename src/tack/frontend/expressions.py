@@ -97,6 +97,8 @@ class Expressions(Walk, ABC):
                     return text
                 case ast.BinOp():
                     return componentwise(unfused, self.operand(node))
+                case ast.Subscript(value=ast.Subscript() as inner):
+                    return self._subscript_of_an_item(node, inner)
                 case ast.Subscript():
                     return self.subscript(node, self.expression(node.value))
                 case ast.Attribute():
@@ -244,6 +246,19 @@ class Expressions(Walk, ABC):
                 return _item(owner, as_scalar(index, "an index").known)
         hint = "only arrays, their rows, vectors and matrices can"
         raise unsupported(f"{describe(owner)} cannot be indexed", hint)
+
+    def _subscript_of_an_item(self, node: ast.Subscript, inner: ast.Subscript) -> Value:
+        """`a[i][c]` reads only that component of the element."""
+        with self.at(inner):
+            owner = self.expression(inner.value)
+            if not (isinstance(owner, ArrayRef) and owner.element_shape):
+                item: Value | Element = self.subscript(inner, owner)
+            else:
+                item = self.element(owner, inner.slice)
+        if not isinstance(item, Element):
+            return self.subscript(node, item)
+        position = self.components.position(item.shape, self.expression(node.slice))
+        return self.memory.load_component(item, position)
 
     def element(self, array: ArrayRef, index: ast.expr) -> Element | ArrayRef:
         for part in index.elts if isinstance(index, ast.Tuple) else [index]:

@@ -28,6 +28,7 @@ from tack.frontend.values import (
     shaped,
 )
 from tack.ir import nodes as ir
+from tack.ir.builder import Scope
 from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
 from tack.ir.types import ScalarType, f32, i64
@@ -170,8 +171,19 @@ class Memory:
         return shaped(element.shape, [self.load_component(element, c) for c in components])
 
     def load_component(self, element: Element, component: int | ir.Value) -> Number:
-        """A component that is computed must be in range, and the array interleaved."""
-        return Number(self._builder.load(*self._address(element, component)))
+        """No other is read, as other iterations may be writing those. It must be in range."""
+        if isinstance(component, ir.Const):
+            component = int(component.value)
+        if isinstance(component, int) or len(element.array.buffers) == 1:
+            return Number(self._builder.load(*self._address(element, component)))
+        builder = self._builder
+        result: ir.Value = ir.const(element.array.element, 0)
+        for each in range(element.array.width):
+            with builder.inside() as then:
+                loaded = builder.load(*self._address(element, each))
+            is_wanted = builder.with_number("eq", component, each)
+            [result] = builder.choose(is_wanted, then, Scope(), [(loaded, result)])
+        return Number(result)
 
     def store(self, element: Element, value: Value) -> None:
         for component, number in enumerate(self._components(element, value)):
@@ -188,10 +200,10 @@ class Memory:
         if change is None or is_elsewhere or buffer.space is ir.Space.PRIVATE:
             builder.store(buffer, index, value)
             return
-        is_truncated = type.is_integer and change.operand.type.is_float
-        amount = self._scalars.convert(
-            change.operand, change.operand.type if is_truncated else type
-        )
+        if type.is_float:
+            amount = self._scalars.convert(change.operand, type)
+        elif (amount := self._scalars.typed(change.operand)).type.is_integer:
+            amount = builder.cast(amount, type)  # It wraps, as the sum does.
         amount = builder.op("neg", amount) if change.op == "sub" else amount
         builder.emit(ir.Update(buffer, index, change.old, value, amount, builder.span))
 

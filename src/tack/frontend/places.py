@@ -77,7 +77,7 @@ class ComponentPlace:
     flow: Flow
 
     def _addressed(self) -> tuple[ElementPlace, int | ir.Value] | None:
-        """The array's element and the position, if the component can be reached by itself."""
+        """The array's element and the position, if the component can be stored to without a branch."""
         if not isinstance(self.whole, ElementPlace):
             return None
         if isinstance(self.position, ir.Const):
@@ -85,9 +85,8 @@ class ComponentPlace:
         return (self.whole, self.position) if len(self.whole.element.array.buffers) == 1 else None
 
     def load(self) -> Value:
-        if addressed := self._addressed():
-            place, position = addressed
-            return place.memory.load_component(place.element, position)
+        if isinstance(self.whole, ElementPlace):
+            return self.whole.memory.load_component(self.whole.element, self.position)
         return self.components.read(self.current().items, self.position)
 
     def store(self, value: Value) -> None:

@@ -30,7 +30,7 @@ from tack.ir.types import ScalarType, f32, f64
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
 from tack.runtime.locks import compiling, however_deep, import_late
-from tack.runtime.placement import are_disjoint, check_alignment
+from tack.runtime.placement import are_disjoint
 from tack.runtime.variants import Variants
 from tack.surface import showing
 
@@ -162,10 +162,7 @@ class Kernel(Generic[Parameters, Result]):
     def _inspect(self, args: Sequence[Any], kwargs: Mapping[str, Any], mode: str) -> str:
         arguments = self._arguments(args, kwargs)
         backend = arguments.placement(None)
-        variant = self._variants.find(arguments, backend)
-        false_claims = variant.plan.outline.assumptions.false_claims(arguments.scalars)
-        plan = self._variants.without_claims(variant, arguments, backend, false_claims).plan
-        check_alignment(plan.outline, arguments.buffers, backend)
+        plan = self._variants.inspected(arguments, backend)
         with compiling():
             marker = "#" if mode == "ir" else "//" if backend.target.is_gpu else ";"
             notes = "".join(f"{marker} {note}\n" for note in plan.outline.notes)

@@ -1,10 +1,13 @@
 """The Python call path: from a kernel and its arguments to compiled code, and on to the device."""
 
 import weakref
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tack.frontend.definition import Definition
 from tack.frontend.options import Options
@@ -28,6 +31,9 @@ from tack.runtime.shapes import bets_on_extents
 # Calls that break different assumptions share one form with every check, after this many others.
 _MOST_FALLBACKS = 2
 _REMEMBERED_CALLS = 64
+# A red-black sweep breaks the same assumptions in every call, and harmlessly. After this many such
+# calls no more are searched, just as none is on the native call path.
+_MOST_SEARCHES = 16
 # For one signature. A program that rebinds a constant at every step must not fill the memory.
 _MOST_MEANINGS = 32
 
@@ -38,6 +44,7 @@ class Variant:
     executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
     fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
     examined: "dict[Hashable, Verdict]" = field(default_factory=dict)
+    searches: Counter[frozenset[int]] = field(default_factory=Counter)  # That found nothing.
     rehearsals: dict[tuple[int, ...], Any] = field(default_factory=dict)  # By the watched slots.
 
 
@@ -175,7 +182,7 @@ class Variants:
         if false_claims or not is_disjoint:
             verdict = self._examine(variant, arguments, backend, false_claims, is_disjoint)
             false_claims, is_for_any_scalars = verdict
-            variant = self.without_claims(variant, arguments, backend, false_claims)
+            variant = self._without_claims(variant, arguments, backend, false_claims)
         # Only now, as the first plan may count in 32 bits what this call does not fit in them.
         sizes = variant.plan.sizes(arguments.scalars)
         for step, size in zip(variant.plan.outline.steps, sizes, strict=True):
@@ -191,6 +198,16 @@ class Variants:
             variant.plan, executable, sizes, outline.assumptions, is_disjoint, is_for_any_scalars
         )
 
+    def inspected(self, arguments: Arguments, backend: Backend) -> Plan:
+        """What a call would run, even if its arrays are too small for it."""
+        variant = self.find(arguments, backend)
+        outline = variant.plan.outline
+        check_alignment(outline, arguments.buffers, backend)
+        is_disjoint = are_disjoint(outline, arguments.buffers)
+        false_claims = self._examine(variant, arguments, backend, frozenset(), is_disjoint)[0]
+        false_claims |= outline.assumptions.false_claims(arguments.scalars)
+        return self._without_claims(variant, arguments, backend, false_claims).plan
+
     def _examine(
         self,
         variant: Variant,
@@ -200,10 +217,15 @@ class Variants:
         is_disjoint: bool,
     ) -> Verdict:
         plan, buffers = variant.plan, arguments.buffers
-        if is_disjoint and false_claims.isdisjoint(plan.outline.assumptions.sure):
+        is_cleared = variant.searches[false_claims] >= _MOST_SEARCHES
+        if is_disjoint and (is_cleared or false_claims.isdisjoint(plan.outline.assumptions.sure)):
             return Verdict(false_claims, is_for_any_scalars=True)
         integers = [number for number in arguments.scalars if isinstance(number, int)]
-        key = (*integers, *(() if is_disjoint else overlaps(plan.outline, buffers).items()))
+        key = (
+            false_claims,
+            *integers,
+            *(() if is_disjoint else overlaps(plan.outline, buffers).items()),
+        )
         if (verdict := variant.examined.get(key)) is not None:
             return verdict
         self._restore_claims(plan, arguments, backend)
@@ -213,6 +235,7 @@ class Variants:
         if len(variant.examined) >= _REMEMBERED_CALLS:
             variant.examined.clear()
         variant.examined[key] = verdict
+        variant.searches[false_claims] += is_disjoint
         return verdict
 
     def _restore_claims(self, plan: Plan, arguments: Arguments, backend: Backend) -> None:
@@ -236,7 +259,7 @@ class Variants:
                 variant.rehearsals[watched] = rehearsal
         variant.rehearsals[watched].refuse_races(backend, buffers, arguments.scalars)
 
-    def without_claims(
+    def _without_claims(
         self, variant: Variant, arguments: Arguments, backend: Backend, false_claims: frozenset[int]
     ) -> Variant:
         """The form of a variant that has checks or atomics in the place of these claims."""
@@ -266,7 +289,7 @@ class Variants:
             if outline.sites:
                 if (record := backend.fault_record()) is None:
                     record = own_record = backend.allocate_array(u32, (FaultRecord.SIZE,))
-                    record.fill_bytes(bytes(4))
+                    record.write(np.zeros(FaultRecord.SIZE, np.uint32))
                 buffers, scalars = [*buffers, record], [*scalars, plan.number]
             scratch = (
                 backend.allocate_array(u8, (outline.scratch_bytes,)) if outline.offsets else None
@@ -281,6 +304,8 @@ class Variants:
             result: int | float = scratch.read_range(0, type.itemsize).view(type.numpy_dtype).item()
             return result
         except RuntimeError as error:
+            if not backend.target.is_gpu:  # There is no driver, so it is a signal handler's own.
+                raise
             raise failure(outline.name, backend, error) from error
 
     def _compile(self, variant: Variant, backend: Backend, is_disjoint: bool) -> Executable:

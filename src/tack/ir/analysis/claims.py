@@ -41,7 +41,10 @@ class Claims:
         # Those to arguments, by parallel loop. The load of an update does not count.
         self.sure_accesses: defaultdict[ir.Parallel, list[ir.Access]] = defaultdict(list)
         accesses: defaultdict[tuple[ir.Parallel, ir.Buffer], list[ir.Access]] = defaultdict(list)
-        updated = {node.old for node in routes.to if isinstance(node, ir.Update)}
+        olds = [node.old for node in routes.to if isinstance(node, ir.Update)]
+        for old in olds:  # A computed component is a choice between loads.
+            olds += (routes.as_choice(old) or ())[1:]
+        updated = set(olds)
         for node, route in routes.to.items():
             if isinstance(node, ir.Check):
                 self._check(node)

@@ -8,7 +8,7 @@ A *list* is its length, then its words.
 from enum import IntEnum, auto
 
 MAX_CELLS = 2048
-SCRATCH_BYTES = 33 * 1024  # On the stack, for devices that compute in host memory.
+SCRATCH_BYTES = 33 * 1024  # For devices that compute in host memory.
 LARGEST = 2**62 - 1  # Sizes beyond this are left to Python, so sums cannot overflow.
 
 
