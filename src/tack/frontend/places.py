@@ -77,7 +77,7 @@ class ComponentPlace:
     flow: Flow
 
     def _addressed(self) -> tuple[ElementPlace, int | ir.Value] | None:
-        """The array's element and the position, if the component can be stored to without a branch."""
+        """The array's element and the position, if storing the component takes no branch."""
         if not isinstance(self.whole, ElementPlace):
             return None
         if isinstance(self.position, ir.Const):
