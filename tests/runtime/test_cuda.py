@@ -272,7 +272,7 @@ def test_a_launchs_fault_is_raised_at_the_next_wait(tmp_path):
     script = f"""
         import tack
 
-        @tack.kernel
+        @tack.kernel(check_bounds=False)
         def stray(out, offset):
             for i in range(len(out)):
                 out[i + offset] = 1

@@ -6,10 +6,9 @@ Any library may change it, and it governs Python's floats and every compiler's t
 
 import ctypes
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 _C = ctypes.PyDLL(None)  # The calls are too short to give up the GIL for.
+_get, _set = _C.fegetenv, _C.fesetenv
 _Environment = ctypes.c_int64 * 8  # Room for a `fenv_t`, which has at most 32 bytes.
 
 # C's `FE_DFL_ENV`. It is a macro, which glibc and musl define as -1.
@@ -19,13 +18,15 @@ else:
     _DEFAULT = ctypes.c_void_p(-1)
 
 
-@contextmanager
-def default_float_mode() -> Iterator[None]:
+class default_float_mode:  # Every call enters one, which is too often for a `contextmanager`.
     """Round to nearest, keep denormals and trap nothing. Afterwards the thread is as it was."""
-    saved = _Environment()
-    _C.fegetenv(saved)
-    try:
-        _C.fesetenv(_DEFAULT)
-        yield
-    finally:
-        _C.fesetenv(saved)
+
+    __slots__ = ("_saved",)
+
+    def __enter__(self) -> None:
+        self._saved = _Environment()
+        _get(self._saved)
+        _set(_DEFAULT)
+
+    def __exit__(self, *_: object) -> None:
+        _set(self._saved)

@@ -285,7 +285,8 @@ class Update:
 class Check:
     """The call fails with `fault` unless 0 <= index < extent. The extent is never negative.
 
-    The access that a failed check protects is not made. How much else of the call runs is open.
+    It is also the same throughout a call. The access that a failed check protects is not made.
+    How much else of the call runs is open.
     """
 
     index: "Value"

@@ -90,7 +90,12 @@ def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend)
             for value in ir.operands_of(node):
                 if value.type not in supported:
                     problem = f"{backend.label} has no {value.type.name}"
-                    raise Diagnostic(TypeError, node.span, problem, "compute in f32")
+                    raise Diagnostic(
+                        TypeError,
+                        node.span,
+                        problem,
+                        "compute in f32: @tack.kernel(precision=tack.f32) makes untyped floats so",
+                    )
     _check_tables(program, backend)
 
 

@@ -22,7 +22,7 @@ def as_threads(
 ) -> ir.Launch:
     """The launch with one axis, that of its threads. The device has those `shared_atomics`."""
     if not launch.loop.indices:
-        return replace(launch, loop=replace(launch.loop, body=_reporting(launch.loop.body, launch)))
+        return replace(launch, loop=_reporting(launch.loop, launch))
     thread = Thread(launch.loop)
     builder, tiling = thread.builder, launch.tiling
     count = thread.total
@@ -45,15 +45,15 @@ def as_threads(
                 run_in_rounds(thread, tiling, launch.groups, shared_atomics)
             case _:
                 assert_never(tiling)
-    body = _reporting(share_addresses(scope.body), launch)
-    loop = ir.Parallel((thread.number,), (count,), body, launch.loop.span)
+    loop = ir.Parallel((thread.number,), (count,), share_addresses(scope.body), launch.loop.span)
+    loop = _reporting(loop, launch)
     result = replace(launch, setup=(*launch.setup, *builder.scope.body), loop=loop)
     verify(result.body, after="as_threads")
     return result
 
 
-def _reporting(body: ir.Body, launch: ir.Launch) -> ir.Body:
-    return expand_checks(body, launch.faults) if launch.faults else body
+def _reporting(loop: ir.Parallel, launch: ir.Launch) -> ir.Parallel:
+    return replace(loop, body=expand_checks(loop, launch.faults)) if launch.faults else loop
 
 
 def _interleaved(thread: Thread, depth: int) -> None:

@@ -1,63 +1,93 @@
-"""A thread notes a failed check in its registers, and reports it when it has finished.
+"""A thread notes a failed check in two registers, and reports it when it has finished.
 
 That keeps branches and stores out of the way of its loads. Its accesses have been guarded already.
 """
 
+from collections import ChainMap
+
 from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.faults import FaultRecord
+from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.rewriter import Rewriter
-from tack.ir.types import ScalarType, i32, i64, u32, u64
+from tack.ir.types import boolean, i32, i64, u32, u64
 
 
-def expand_checks(body: ir.Body, channel: ir.FaultChannel) -> ir.Body:
-    return _Reporter(body, channel).reporting(body)
+def expand_checks(loop: ir.Parallel, channel: ir.FaultChannel) -> ir.Body:
+    expander = _Expander(loop, channel)
+    with expander.builder.inside() as scope:
+        expander.has_failed = expander.builder.declare("has_failed", ir.const(boolean, False))
+        expander.reporting(loop.body)
+    return remove_dead_code(scope.body, keeps_totals=True)
 
 
 def _has(kind: type, body: ir.Body) -> bool:
     return any(isinstance(node, kind) for node in ir.walk(body))
 
 
-class _Reporter(Rewriter):
-    def __init__(self, body: ir.Body, channel: ir.FaultChannel) -> None:
+def _only_checks(node: ir.Statement) -> bool:
+    """Whether it is a branch that a thread takes only to fail, as before a loop that it skips."""
+    if not isinstance(node, ir.If) or node.otherwise:
+        return False
+    kinds = [type(each) for each in node.then if not isinstance(each, ir.Op)]
+    return len(kinds) > 1 and set(kinds) == {ir.Check}
+
+
+class _Notes:
+    """The first failure among some checks. Later ones may only come from a skipped load."""
+
+    def __init__(self, site: ir.Local, index: ir.Local) -> None:
+        self.site, self.index = site, index  # The site counts from 1 in `kinds`.
+        self.kinds: dict[tuple[int, ir.Value], int] = {}  # By the fault's number and the extent.
+
+
+class _Expander(Rewriter):
+    has_failed: ir.Local
+    _notes: _Notes
+
+    def __init__(self, loop: ir.Parallel, channel: ir.FaultChannel) -> None:
         super().__init__()
-        self._channel = channel
-        self._numbers = {fault: number for number, fault in enumerate(channel.sites, start=1)}
-        is_wide = any(isinstance(n, ir.Check) and n.index.type is i64 for n in ir.walk(body))
-        self._type: ScalarType = i64 if is_wide else i32
+        self._body, self._channel, self._changing = loop.body, channel, changing_values(loop)
+        self._numbers = {fault: number for number, fault in enumerate(channel.sites)}
         self._has_checked = False
 
-    def reporting(self, body: ir.Body) -> ir.Body:
+    def reporting(self, body: ir.Body) -> None:
+        """Registers are scarce, so checks that are off the usual way have notes of their own."""
         builder = self.builder
-        with builder.inside() as scope:
-            self._site = builder.declare("failed_site", ir.const(i32, 0))
-            self._index = builder.declare("failed_index", ir.const(self._type, 0))
-            self._extent = builder.declare("failed_extent", ir.const(self._type, 0))
-            self.statements(body)
-            if not scope.has_ended:
-                self._report()
-        return scope.body
+        apart = {each for node in ir.walk(body) if _only_checks(node) for each in ir.walk((node,))}
+        checks = [n for n in ir.walk(body) if isinstance(n, ir.Check) and n not in apart]
+        type = i64 if any(check.index.type is i64 for check in checks) else i32
+        site = builder.declare("failed_site", ir.const(i32, 0))
+        notes = self._notes = _Notes(site, builder.declare("failed_index", ir.const(type, 0)))
+        self.statements(body)
+        if notes.kinds and not builder.scope.has_ended:
+            with builder.when(builder.is_nonzero(builder.read(site))):
+                self._report(notes, body)
 
     def statement(self, node: ir.Statement) -> None:
-        if isinstance(node, ir.Check):
+        if isinstance(node, ir.If) and _only_checks(node):
+            outer = self._notes
+            with self.builder.when(self.new(node.condition)):
+                self.reporting(node.then)
+            self._notes = outer
+        elif isinstance(node, ir.Check):
             self._note(node)
         elif isinstance(node, (ir.Loop, ir.For)) and self._may_run_away(node):
             self._leave_after_a_failure(node)
         else:
             super().statement(node)
 
-    def _has_failed(self) -> ir.Value:
-        return self.builder.is_nonzero(self.builder.read(self._site))
-
     def _note(self, check: ir.Check) -> None:
-        """Only the first failure is the program's own. Later ones may come from a skipped load."""
-        builder, index, extent = self.builder, self.new(check.index), self.new(check.extent)
+        builder, notes, index = self.builder, self._notes, self.new(check.index)
+        assert check.extent not in self._changing
         self._has_checked = True
-        is_first = builder.op(
-            "not", builder.op("or", builder.is_within(index, extent), self._has_failed())
-        )
-        number = ir.const(i32, self._numbers[check.fault])
-        for local, value in ((self._site, number), (self._index, index), (self._extent, extent)):
+        key = self._numbers[check.fault], check.extent
+        site = ir.const(i32, notes.kinds.setdefault(key, len(notes.kinds) + 1))
+        fails = builder.op("not", builder.is_within(index, self.new(check.extent)))
+        builder.assign(self.has_failed, builder.op("or", builder.read(self.has_failed), fails))
+        is_first = builder.op("and", fails, builder.with_number("eq", builder.read(notes.site), 0))
+        for local, value in ((notes.site, site), (notes.index, index)):
             noted = builder.cast(value, local.type)
             builder.assign(local, builder.op("select", is_first, noted, builder.read(local)))
 
@@ -71,7 +101,7 @@ class _Reporter(Rewriter):
         builder, end = self.builder, ir.Label("failed")
 
         def leave() -> None:
-            with builder.when(self._has_failed()):
+            with builder.when(builder.read(self.has_failed)):
                 builder.exit(end)
 
         with builder.inside() as block:
@@ -88,24 +118,31 @@ class _Reporter(Rewriter):
                 builder.emit(ir.Loop(round.body, loop.span))
         builder.emit(ir.Block(end, block.body, loop.span))
 
-    def _report(self) -> None:
+    def _report(self, notes: _Notes, body: ir.Body) -> None:
         """The thread that takes the record fills it. Looking first spares the others an atomic."""
         builder, record = self.builder, self._channel.record
         flag = ir.const(i32, FaultRecord.IS_TAKEN)
-        with builder.when(self._has_failed()):
-            with builder.when(builder.with_number("eq", builder.load(record, flag), 0)):
-                was = builder.emit(ir.Atomic("max", record, flag, ir.const(u32, 1), builder.span))
-                with builder.when(builder.with_number("eq", was, 0)):
-                    self._fill(record)
+        with builder.when(builder.with_number("eq", builder.load(record, flag), 0)):
+            was = builder.emit(ir.Atomic("max", record, flag, ir.const(u32, 1), builder.span))
+            with builder.when(builder.with_number("eq", was, 0)):
+                for position, value in self._words(notes, body).items():
+                    builder.store(record, ir.const(i32, position), builder.cast(value, u32))
 
-    def _fill(self, record: ir.Buffer) -> None:
-        builder = self.builder
-        words: dict[int, ir.Value] = {
-            FaultRecord.KERNEL: self._channel.kernel,
-            FaultRecord.SITE: builder.with_number("sub", builder.read(self._site), 1),
-        }
-        for start, local in ((FaultRecord.INDEX, self._index), (FaultRecord.EXTENT, self._extent)):
-            words[start] = wide = builder.cast(builder.read(local), u64)
+    def _words(self, notes: _Notes, body: ir.Body) -> dict[int, ir.Value]:
+        """An extent is the same throughout a launch, so it is computed again and not noted."""
+        builder, again = self.builder, Rewriter()
+        again.builder, again.values = builder, ChainMap({}, self.values)
+        again.statements(arithmetic_behind([extent for _, extent in notes.kinds], body))
+        number: ir.Value = ir.const(i32, 0)
+        extent: ir.Value = ir.const(i64, 0)
+        site = builder.read(notes.site)
+        for (own_number, own_extent), own_site in notes.kinds.items():
+            is_it = builder.with_number("eq", site, own_site)
+            number = builder.op("select", is_it, ir.const(i32, own_number), number)
+            extent = builder.op("select", is_it, builder.cast(again.new(own_extent), i64), extent)
+        words = {FaultRecord.KERNEL.value: self._channel.kernel, FaultRecord.SITE.value: number}
+        index = builder.read(notes.index)
+        for start, value in ((FaultRecord.INDEX, index), (FaultRecord.EXTENT, extent)):
+            words[start] = wide = builder.cast(value, u64)
             words[start + 1] = builder.with_number("shr", wide, 32)
-        for position, value in words.items():
-            builder.store(record, ir.const(i32, position), builder.cast(value, u32))
+        return words

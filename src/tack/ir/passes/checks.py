@@ -15,6 +15,7 @@ from tack.ir.target import Target
 from tack.ir.types import boolean, i32, u32
 
 _SHORT_STRIDE = 2**10  # With no more rounds than elements, such an index cannot wrap all the way.
+_TRUE: ir.Value = ir.const(boolean, True)
 
 
 def without_checks(body: ir.Body, proved: Container[ir.Statement]) -> ir.Body:
@@ -101,14 +102,13 @@ class _Hoister(Rewriter):
                 loop.index
             ):
                 tests.append((last, at.new(check.extent), check))
-        runs = builder.is_nonzero(count)
-        with nullcontext() if runs is ir.const(boolean, True) else builder.when(runs):
+        is_due, passes = builder.is_nonzero(count), _TRUE
+        if self._target.is_gpu:
+            for index, extent, _ in tests:
+                passes = builder.op("and", builder.is_within(index, extent), passes)
+            is_due = builder.op("and", is_due, builder.op("not", passes))
+        with nullcontext() if is_due is _TRUE else builder.when(is_due):
             for index, extent, check in tests:
                 builder.span = check.span
                 builder.check(index, extent, check.fault)
-        if not self._target.is_gpu:
-            return count
-        passes: ir.Value = ir.const(boolean, True)
-        for index, extent, _ in tests:
-            passes = builder.op("and", builder.is_within(index, extent), passes)
         return builder.op("select", passes, count, ir.const(count.type, 0))
