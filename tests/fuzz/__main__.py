@@ -9,9 +9,10 @@ import time
 from fuzz.campaign import Campaign
 from fuzz.compare import LANE_COUNTS, present_gpus
 from fuzz.faults import FAULTS
-from fuzz.generate import generate
+from fuzz.seeds import GENERATORS
 
 _PROGRESS_PERIOD = 500
+_COUNTS = "calls", "index errors", "races refused", "calls with colliding updates"
 
 
 def _options():
@@ -21,6 +22,8 @@ def _options():
     add("--seed", type=int, help="the first kernel's seed; the others follow it (default: random)")
     add("--jobs", type=int, default=os.cpu_count(), help="worker processes")
     add("--cpu-only", action="store_true", help="leave out the GPU, even if there is one")
+    add("--engines", nargs="+", help="only these: interpreter, scalar, simd8, debug, cuda...")
+    add("--generator", choices=GENERATORS, default="both", help="which kind of kernel to write")
     add("--max-findings", type=int, default=5, help="stop after this many failures")
     add("--shrink-seconds", type=float, default=60, help="the time to spend on each failure")
     add("--plant", choices=FAULTS, help="break the compiler, to see the fuzzer catch it")
@@ -34,16 +37,20 @@ def main():
     seeds = range(first, first + options.count)
     if options.show:
         for seed in seeds:
-            print(f"--- seed {seed}\n{generate(seed)[0]}\n")
+            print(f"--- seed {seed}\n{GENERATORS[options.generator](seed)[0]}\n")
         return 0
 
     gpus, started = () if options.cpu_only else present_gpus(), time.monotonic()
     engines = ["the interpreter", "scalar code", f"SIMD code (one of {LANE_COUNTS} lanes)", *gpus]
+    engines = options.engines or engines
     print(f"Seeds {first} to {seeds.stop - 1}: CPython against {', '.join(engines)}", flush=True)
 
     def summary():
         seconds = time.monotonic() - started
-        return f"{campaign.checked} kernels, {len(campaign.findings)} failing, in {seconds:.0f} s"
+        counts = {"kernels": campaign.checked, **dict.fromkeys(_COUNTS, 0), **campaign.tally}
+        counts["mismatches"] = len(campaign.findings)
+        listed = ", ".join(f"{count:,} {what}" for what, count in counts.items())
+        return f"{listed}, in {seconds:.0f} s"
 
     def on_check(finding):
         if finding is not None:
@@ -52,7 +59,9 @@ def main():
             print(summary(), flush=True)
 
     campaign = Campaign(
+        options.generator,
         gpus=gpus,
+        engines=options.engines,
         fault=options.plant,
         max_findings=options.max_findings,
         shrink_seconds=options.shrink_seconds,

@@ -1,4 +1,4 @@
-"""A program with its arguments: what is generated, run and shrunk."""
+"""A program with the arguments of its calls: what is generated, run and shrunk."""
 
 from dataclasses import dataclass
 
@@ -13,27 +13,48 @@ class Data:
     layout: str | None = None
 
     def __repr__(self):
-        layout = f", {self.layout!r}" if self.layout else ""
-        return f"Data(np.array({self.values.tolist()}, np.{self.values.dtype}){layout})"
+        values, layout = self.values, f", {self.layout!r}" if self.layout else ""
+        if not values.size:
+            return f"Data(np.zeros({values.shape}, np.{values.dtype}){layout})"
+        return f"Data(np.array({values.tolist()}, np.{values.dtype}){layout})"
 
 
 @dataclass(frozen=True)
 class Alias:
-    """The memory of the argument named `base`, from element `offset` on."""
+    """The memory of `base`, from element `offset` on: all the rest, or as much as `shape` takes."""
 
     base: str
     offset: int = 0
+    shape: tuple | None = None
 
 
 @dataclass(frozen=True)
 class Case:
-    source: str  # A module whose kernel is called `main`.
-    arguments: dict  # A number, `Data` or `Alias` for each parameter, in order.
+    """A call has a number, `Data` or `Alias` for each parameter, in order.
 
-    @property
-    def arrays(self):
-        return {name: each for name, each in self.arguments.items() if isinstance(each, Data)}
+    It may also have `Data` whose name starts with an underscore, which only its aliases reach.
+    """
+
+    source: str  # A module whose kernel is called `main`.
+    calls: tuple
+    is_hot: bool = False  # Its calls are repeated until they take the native path.
 
     def __str__(self):
-        arguments = [f"{name} = {value!r}" for name, value in self.arguments.items()]
-        return "\n".join([self.source.rstrip(), "", *arguments])
+        lines = [self.source.rstrip()]
+        for call in self.calls:
+            lines += ["", *(f"{name} = {value!r}" for name, value in call.items())]
+        return "\n".join(lines + ["", "# These calls are repeated."] * self.is_hot)
+
+
+def arrays_of(call):
+    return {name: each for name, each in call.items() if isinstance(each, Data)}
+
+
+def parameters_of(call):
+    return [name for name in call if not name.startswith("_")]
+
+
+def only(call, names):
+    """The call with just these parameters, and the memory that they are aliases of."""
+    bases = {each.base for name, each in call.items() if name in names and isinstance(each, Alias)}
+    return {name: each for name, each in call.items() if name in names or name in bases}

@@ -1,39 +1,46 @@
-"""Runs a case on each engine, and says where the bits first differ from the oracle's."""
+"""Runs a case on each engine, and says where one first departs from the oracle."""
 
 import functools
 import hashlib
 import linecache
 import re
 import traceback
-from dataclasses import dataclass
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
-import numpy as np
 from engines import DEVICE
 
 import tack
-from fuzz.case import Alias, Data
-from fuzz.oracle import Outcome
-from fuzz.scalars import TYPE_OF
+from fuzz.case import Alias, arrays_of, parameters_of
+from fuzz.fences import WITHOUT_ADDRESSES, Fences
+from fuzz.verdict import (
+    Observation,
+    is_about_a_check,
+    is_about_a_race,
+    objection,
+    unprotected_update,
+)
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.llvm.machine import Machine
+from tack.runtime.dispatch import is_debugging
 
 LANE_COUNTS = (4, 8, 16, 32, 64)
-_WITHOUT_ADDRESSES = ("opencl", "metal")  # There, no array can start one element into another.
+_CALLS_TO_GO_NATIVE = 9
 
 
 @dataclass(frozen=True)
 class Failure:
     engine: str
-    kind: str  # "mismatch", "crash", "timeout", or the name of an exception.
+    kind: str  # "crash", "timeout", one of `verdict`'s, or the name of an exception.
     detail: str
 
     @property
     def signature(self):
         """What shrinking must keep. For an exception, that includes how its message starts."""
-        is_exception = self.kind not in ("mismatch", "crash", "timeout")
         message = re.sub(r"fuzz_\w+\.py|\S*\d\S*", "", self.detail)
-        return self.engine, self.kind, message.split()[:3] if is_exception else None
+        return self.engine, self.kind, message.split()[:3] if self.kind[0].isupper() else None
 
     def __str__(self):
         return f"{self.kind} on {self.engine}: {self.detail}"
@@ -62,73 +69,128 @@ def _device(engine):
         policy, lanes = match[1], int(match[2])
         machine = Machine(32 * lanes, has_masked_memory=lanes in (16, 64))
         return tack.Device(CpuBackend(policy=policy, machine=machine))
-    return tack.device(engine)
+    return tack.device("cpu" if engine == "debug" else engine)
 
 
-def compare(case, expected, engines, announce=lambda engine: None):
-    """The first failure, or None. Where the oracle is not exact, the interpreter stands in."""
-    if not expected.is_exact:
-        engines, expected = dict.fromkeys(["interpreter", *engines]), None
-    is_shifted = any(isinstance(each, Alias) and each.offset for each in case.arguments.values())
+def compare(case, expected, engines, announce=lambda engine: None, tally=None):
+    """The first failure, or None. What was tried is counted in `tally`."""
+    tally = Counter() if tally is None else tally
+    if not all(each.is_exact for each in expected):
+        engines = dict.fromkeys(["interpreter", *engines])
+    expected = list(expected)
     for engine in engines:
-        if is_shifted and engine.startswith(_WITHOUT_ADDRESSES):
-            continue
         announce(engine)
         try:
-            outcome = run(case, engine)
+            with _loaded(case.source) as kernel, _device(engine), _debugging(engine == "debug"):
+                found = _Trial(kernel, engine, tally).objection(case, expected)
         except Exception as error:
+            if re.search(r"has no (atomics on )?[iuf]\d", str(error)) and engine in present_gpus():
+                tally["kernels that the device lacks a type or an atomic for"] += 1
+                continue
             frames = "".join(traceback.format_tb(error.__traceback__, -3))
             return Failure(engine, type(error).__name__, f"{error}\n{frames}")
-        expected = expected or outcome
-        if difference := _difference(outcome, expected):
-            return Failure(engine, "mismatch", difference)
+        if found:
+            return Failure(engine, *found)
     return None
 
 
-def run(case, engine):
-    file = f"fuzz_{hashlib.sha256(case.source.encode()).hexdigest()[:8]}.py"
-    linecache.cache[file] = (len(case.source), None, case.source.splitlines(keepends=True), file)
+@contextmanager
+def _loaded(source):
+    file = f"fuzz_{hashlib.sha256(source.encode()).hexdigest()[:8]}.py"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     try:
         module = {"__name__": file.removesuffix(".py")}
-        exec(compile(case.source, file, "exec"), module)
-        with _device(engine):
-            arrays = {name: _upload(data) for name, data in case.arrays.items()}
-            arguments = [
-                _view(arrays[each.base], each.offset)
-                if isinstance(each, Alias)
-                else arrays.get(name, each)
-                for name, each in case.arguments.items()
-            ]
-            result = module["main"](*arguments)
-            return Outcome({name: array.numpy() for name, array in arrays.items()}, result)
+        exec(compile(source, file, "exec"), module)
+        yield module["main"]
     finally:
         linecache.cache.pop(file, None)
 
 
-def _upload(data: Data):
-    type = getattr(tack, TYPE_OF[data.values.dtype])
-    if data.layout is None:
-        return tack.array(data.values, type)
-    return tack.array(data.values, tack.vec(data.values.shape[-1], type), layout=data.layout)
+@contextmanager
+def _debugging(is_enabled):
+    before = is_debugging()
+    tack.set_debug(is_enabled)
+    try:
+        yield
+    finally:
+        tack.set_debug(before)
 
 
-def _view(array, offset):
-    if not offset:
+class _Trial:
+    """The calls of one kernel on one engine."""
+
+    def __init__(self, kernel, engine, tally):
+        self._kernel, self._engine, self._tally = kernel, engine, tally
+
+    def objection(self, case, expected):
+        """Where the oracle is not exact, what the interpreter gives takes its place in `expected`."""
+        for number, side in self._schedule(case, expected):
+            call = case.calls[number]
+            seen = self._observed(call, Fences(_device(self._engine), side))
+            if not (outcome := expected[number]).is_exact:
+                outcome.ledger.is_erratic |= bool(seen.error or outcome.ledger.faults)
+                outcome = replace(outcome, arrays=seen.arrays, result=seen.result, is_exact=True)
+                expected[number] = outcome
+            found = objection(call, seen, outcome, finds_every_race=self._engine == "debug")
+            if not (found or seen.error) and outcome.ledger.collisions:
+                self._tally["calls with colliding updates"] += 1
+                found = side == 0 and self._inspected(call, outcome.ledger)
+            if found:
+                return found[0], f"in call {number}, " * (len(case.calls) > 1) + found[1]
+        return None
+
+    def _schedule(self, case, expected):
+        """Each call's number, with the side for its fences."""
+        numbers = range(len(case.calls))
+        if self._engine.startswith(WITHOUT_ADDRESSES):
+            numbers = [k for k in numbers if not any(map(_needs_address, case.calls[k].values()))]
+        if self._engine in ("interpreter", "debug"):
+            return [(number, number % 2) for number in numbers]
+        schedule = once = [(number, side) for number in numbers for side in (0, 1)]
+        if case.is_hot:  # A table that is made for one call must turn away those that it misfits.
+            passing = [k for k in numbers if not expected[k].ledger.faults]
+            for number in passing[:1] + passing[-2:]:
+                schedule = schedule + [(number, 0)] * _CALLS_TO_GO_NATIVE + once
+        return schedule
+
+    def _observed(self, call, fences):
+        arrays, arguments = _placed(call, fences)
+        result, error, countdown = None, None, self._kernel._countdown
+        try:
+            result = self._kernel(*arguments)
+            self._tally["calls on the native path"] += self._kernel._countdown == countdown
+            values = {name: array.numpy() for name, array in arrays.items()}  # A GPU raises here.
+        except Exception as raised:
+            if not (is_about_a_race(error := raised) or is_about_a_check(error)):
+                raise
+            values = {name: array.numpy() for name, array in arrays.items()}
+        self._tally["calls"] += 1
+        self._tally["index errors"] += isinstance(error, IndexError)
+        self._tally["races refused"] += is_about_a_race(error)
+        return Observation(values, result, error, fences.are_intact())
+
+    def _inspected(self, call, ledger):
+        """A lost update shows only if the iterations run together, but a wrong proof always does."""
+        _, arguments = _placed(call, Fences(_device(self._engine), 0))
+        line = unprotected_update(tack.inspect(self._kernel, *arguments, mode="ir"), ledger)
+        return line and ("unprotected update", f"line {line} collides, and is said not to be atomic")
+
+
+def _needs_address(argument):
+    return isinstance(argument, Alias) and (argument.offset or argument.shape)
+
+
+def _placed(call, fences):
+    """The arrays that own memory, by name, and the kernel's arguments."""
+    arrays = {name: fences.array(data) for name, data in arrays_of(call).items()}
+    arguments = [
+        _view(arrays[each.base], each, fences) if isinstance(each, Alias) else arrays.get(name, each)
+        for name, each in ((name, call[name]) for name in parameters_of(call))
+    ]
+    return arrays, arguments
+
+
+def _view(array, alias, fences):
+    if not _needs_address(alias):
         return array
-    address = array._buffers[0].address + offset * array.dtype.itemsize
-    return tack.array_from_ptr(address, (len(array) - offset,), array.dtype, writable=True)
-
-
-def _difference(outcome, expected):
-    pairs = {name: (outcome.arrays[name], values) for name, values in expected.arrays.items()}
-    if expected.result is not None:
-        pairs["result"] = np.array([outcome.result]), np.array([expected.result])
-    for name, (actual, wanted) in pairs.items():
-        differs = actual != wanted
-        if wanted.dtype.kind == "f":
-            differs |= np.signbit(actual) != np.signbit(wanted)
-            differs &= ~(np.isnan(actual) & np.isnan(wanted))
-        if differs.any():
-            index = tuple(np.argwhere(differs)[0].tolist())
-            return f"{name}{list(index)} is {actual[index].item()}, not {wanted[index].item()}"
-    return None
+    return fences.view(array, alias.offset, alias.shape or (len(array) - alias.offset,))

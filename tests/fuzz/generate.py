@@ -6,7 +6,7 @@ import random
 from dataclasses import replace
 
 from fuzz import values
-from fuzz.case import Alias, Case
+from fuzz.case import Case, only
 from fuzz.expressions import Expressions, Scope, Variable
 from fuzz.memory import ATOMIC_TYPES, Memory
 from fuzz.oracle import predict
@@ -70,16 +70,10 @@ class _Writer(Expressions):
             annotation = f" -> tack.{self.some_type()}"
             body.append(f"return {self.scalar(replace(scope, is_pure=True), self.some_type(), 1)}")
         used = _names_in([*self._functions, "def main():", *_indented(body)])
-        arguments = self.memory.arguments
-        used |= {
-            each.base
-            for name, each in arguments.items()
-            if name in used and isinstance(each, Alias)
-        }
-        arguments = {name: value for name, value in arguments.items() if name in used}
+        arguments = only(self.memory.arguments, used)
         lines = ["import math", "import tack", *self.constants, *self._functions, "@tack.kernel"]
         lines += [f"def main({', '.join(arguments)}){annotation}:", *_indented(body)]
-        return Case(ast.unparse(ast.parse("\n".join(lines))) + "\n", arguments)
+        return Case(ast.unparse(ast.parse("\n".join(lines))) + "\n", (arguments,))
 
     # --- The kernel's outline ---
 

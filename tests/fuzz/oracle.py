@@ -4,11 +4,10 @@ Control flow, evaluation order, calls and unpacking are Python's own. What Pytho
 types: a local has the promotion of everything assigned to it anywhere. So the program first runs
 *flattened*, with every branch taken and every loop run once, until its types stop changing.
 
-The oracle also refuses a program that races, leaves its arrays or runs too long, which lets the
-shrinker cut blindly.
+An index that is out of range and a race go into the ledger. A program that has no meaning at all, or
+that runs too long, is refused, which lets the shrinker cut blindly.
 """
 
-import ast
 import functools
 import itertools
 import math
@@ -20,9 +19,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from fuzz import scalars
-from fuzz.case import Alias, Data
+from fuzz.case import Alias, Data, arrays_of, parameters_of
+from fuzz.ledger import Ledger
 from fuzz.scalars import FLOATS, TYPE_OF, Invalid, Origin, Scalar, chosen, flag, literal
-from fuzz.vectors import Matrix, Vector, componentwise
+from fuzz.translate import translated
+from fuzz.vectors import Matrix, Vector, componentwise, leaves_of, shaped_like
+from fuzz.views import Subscripted, View
 
 ELEMENTARY = {name: getattr(np, name) for name in "exp exp2 log log2 log10 sin cos tan".split()}
 ELEMENTARY |= {name: getattr(np, name) for name in ("sinh", "cosh", "tanh")}
@@ -38,191 +40,30 @@ _MISUSES = (Invalid, TypeError, ValueError, AttributeError, LookupError, NameErr
 class Outcome:
     arrays: dict  # The final values of each `Data` argument.
     result: int | float | None
-    is_exact: bool = True  # False if it went through a function such as `exp`.
+    ledger: Ledger
+    is_exact: bool  # False if it went through a function such as `exp`.
 
 
 def predict(case):
-    """What the case must compute. Raises `Invalid` if the language does not say."""
+    """The outcome of each call. Raises `Invalid` if the language does not give them all one."""
+    return [predict_call(case.source, call) for call in case.calls]
+
+
+def predict_call(source, call):
     approximations = scalars.Approximations.count
     try:
         with np.errstate(all="ignore"):
-            machine = _Machine(case)
-            machine.settle_types()
-            result = machine.run(_compiled(case.source, is_flat=False))
+            machine = _Machine(call)
+            machine.settle_types(translated(source, is_flat=True))
+            result = machine.run(translated(source, is_flat=False))
     except (*_MISUSES, SyntaxError) as error:
         raise Invalid(f"{type(error).__name__}: {error}") from error
+    result = None if result is None else np.array(result.value).item()
     is_exact = scalars.Approximations.count == approximations
-    return Outcome(
-        machine.memory, None if result is None else np.array(result.value).item(), is_exact
-    )
-
-
-# --- From the kernel language to Python ---
-
-
-def _compiled(source, *, is_flat):
-    tree = _Translator(is_flat).visit(ast.parse(source))
-    return compile(ast.fix_missing_locations(tree), "<oracle>", "exec")
-
-
-def _hook(name, *arguments):
-    """A call of one of `_Machine`'s methods."""
-    nodes = [each if isinstance(each, ast.AST) else ast.Constant(each) for each in arguments]
-    return ast.Call(ast.Attribute(ast.Name("_machine", ast.Load()), name, ast.Load()), nodes, [])
-
-
-def _stored_names(node):
-    return [
-        n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-    ]
-
-
-def _written_vectors(node):
-    parts = (n for n in ast.walk(node) if isinstance(n, (ast.Subscript, ast.Attribute)))
-    return [n.value.id for n in parts if isinstance(n.ctx, ast.Store) and hasattr(n.value, "id")]
-
-
-def _reduced_names(loop):
-    """The names that the loop touches only by `+=` and `-=`, or only by `min`, or by `max`."""
-    uses = Counter(node.id for node in ast.walk(loop) if isinstance(node, ast.Name))
-    updates = Counter()
-    for node in ast.walk(loop):
-        match node:
-            case ast.AugAssign(ast.Name(name), ast.Add() | ast.Sub()):
-                updates[name, "add"] += 1
-            case ast.Assign(
-                [ast.Name(name)], ast.Call(ast.Name("min" | "max" as op), [ast.Name(first), _])
-            ) if name == first:
-                updates[name, op] += 2
-    return {name for (name, _), count in updates.items() if count == uses[name]}
-
-
-class _Translator(ast.NodeTransformer):
-    """Moves locals into a `_Frame`, and hands literals and choices of type to the machine."""
-
-    def __init__(self, is_flat):
-        self._is_flat = is_flat
-        self._locals, self._parallel_loops = set(), []
-
-    def visit_Import(self, node):
-        return None
-
-    def visit_FunctionDef(self, node):
-        parameters = tuple(each.arg for each in node.args.args)
-        returns = ["return" for each in ast.walk(node) if isinstance(each, ast.Return)]
-        names = (*parameters, *_stored_names(node), *returns)
-        self._locals = set(names)
-        self._parallel_loops = list(node.body) if node.name == "main" else []
-        writes = (*names, *_written_vectors(node))
-        function = ast.parse(f"def {node.name}(_frame): pass").body[0]
-        function.body = self._block(node.body)
-        result = node.returns and ast.unparse(node.returns).removeprefix("tack.")
-        function.decorator_list = [_hook("function", parameters, writes, result)]
-        self._locals = set()
-        return function
-
-    def _block(self, statements):
-        body = self.generic_visit(ast.Module(list(statements), [])).body
-        return body if not self._is_flat else [self._attempted(each) for each in body]
-
-    def _attempted(self, statement):
-        """An error may be due to a type that has yet to widen, so the run goes on past it."""
-        return ast.With([ast.withitem(_hook("attempt"))], [statement])
-
-    def visit_Name(self, node):
-        if node.id not in self._locals:
-            return node
-        return ast.Subscript(ast.Name("_frame", ast.Load()), ast.Constant(node.id), node.ctx)
-
-    def visit_Constant(self, node):
-        return _hook("literal", node.value)
-
-    def visit_List(self, node):
-        return _hook("vector", self.generic_visit(node))
-
-    def visit_UnaryOp(self, node):
-        if isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant):
-            return _hook("literal", -node.operand.value)
-        node = self.generic_visit(node)
-        return _hook("negate", node.operand) if isinstance(node.op, ast.Not) else node
-
-    def visit_BoolOp(self, node):
-        node = self.generic_visit(node)
-        return _hook("truth", *(node.values if self._is_flat else [node]))
-
-    def visit_Compare(self, node):
-        node = self.generic_visit(node)
-        if not self._is_flat or len(node.ops) == 1:
-            return node
-        links = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
-        return _hook("truth", *[ast.Compare(left, [op], [right]) for left, op, right in links])
-
-    def visit_IfExp(self, node):
-        site, node = _site(node), self.generic_visit(node)
-        if self._is_flat:
-            return _hook("note_arms", site, node.test, node.body, node.orelse)
-        return _hook("arm", site, node)
-
-    def visit_Call(self, node):
-        site, node = _site(node), self.generic_visit(node)
-        return _hook("call", site, node.func, *node.args)
-
-    def visit_AnnAssign(self, node):
-        type = ast.unparse(node.annotation).removeprefix("tack.")
-        return ast.Expr(_hook("fix", node.target.id, type, self.visit(node.value)))
-
-    def visit_Return(self, node):
-        keep = ast.Expr(_hook("give", self.visit(node.value)))
-        return keep if self._is_flat else [keep, ast.Return(None)]
-
-    def visit_Break(self, node):
-        return ast.Pass() if self._is_flat else node
-
-    visit_Continue = visit_Break
-
-    def visit_If(self, node):
-        test, body, orelse = self.visit(node.test), self._block(node.body), self._block(node.orelse)
-        if self._is_flat:
-            return [ast.Expr(_hook("truth", test)), *body, *orelse]
-        return ast.If(test, body, orelse)
-
-    def visit_While(self, node):
-        test, body = self.visit(node.test), self._block(node.body)
-        if self._is_flat:
-            return [ast.Expr(_hook("truth", test)), *body]
-        return ast.While(test, [ast.Expr(_hook("tick")), *body], [])
-
-    def visit_For(self, node):
-        if is_parallel := node in self._parallel_loops:
-            written = frozenset(_stored_names(node) + _written_vectors(node))
-            reduced = frozenset(_reduced_names(node))
-        points = self.visit(node.iter)
-        if is_parallel:
-            points = _hook("parallel", points, written, reduced)
-        else:
-            points = _hook("sequential", points, frozenset(_stored_names(node.target)))
-        return ast.For(self.visit(node.target), points, self._block(node.body), [])
-
-
-def _site(node):
-    return node.lineno, node.col_offset, node.end_col_offset
+    return Outcome(machine.memory, result, machine.ledger, is_exact)
 
 
 # --- Locals ---
-
-
-def _leaves(value):
-    if isinstance(value, Scalar):
-        return [value]
-    if not isinstance(value, (tuple, Vector)):
-        raise Invalid("not a number")
-    return [leaf for part in value for leaf in _leaves(part)]
-
-
-def _shaped_like(model, leaves):
-    if isinstance(model, Scalar):
-        return next(leaves)
-    return type(model)([_shaped_like(part, leaves) for part in model])
 
 
 class _Local:
@@ -254,19 +95,19 @@ class _Frame:
         if value is None:
             if (model := self.locals[name].model) is None:
                 raise Invalid(f"{name} is never set")
-            zeros = [literal(0.0) if x.is_weak else Scalar(x.type, 0) for x in _leaves(model)]
-            value = self._typed(name, _shaped_like(model, iter(zeros)))
+            zeros = [literal(0.0) if x.is_weak else Scalar(x.type, 0) for x in leaves_of(model)]
+            value = self._typed(name, shaped_like(model, iter(zeros)))
         if isinstance(value, Vector):
             return Vector(value.items, functools.partial(self._set_component, name, value.items))
         return value
 
     def __setitem__(self, name, value):
         self.unreadable.discard(name)
-        if isinstance(value, _Array):
+        if isinstance(value, View):
             self.values[name] = value
             return
         if self._machine.is_typing:
-            local, leaves = self.locals[name], _leaves(value)
+            local, leaves = self.locals[name], leaves_of(value)
             if local.model is None:
                 local.types = [leaf.type for leaf in leaves]
                 local.are_weak = [True] * len(leaves)
@@ -288,97 +129,31 @@ class _Frame:
     def _typed(self, name, value):
         local, is_only = self.locals[name], self._writes[name] == 1
         leaves = []
-        for leaf, type in zip(_leaves(value), local.types, strict=True):
+        for leaf, type in zip(leaves_of(value), local.types, strict=True):
             if not (is_only and leaf.is_weak) or local.fixed_type:
                 leaf = leaf.cast(local.fixed_type or type)
             elif leaf.origin == Origin.CHOSEN:
                 raise Invalid("whether it stays weak depends on whether a condition folds")
             leaves.append(leaf)
-        return _shaped_like(value, iter(leaves))
-
-
-# --- Arrays ---
-
-
-class _Array:
-    """`cells` is flat. `owner` and `offset` say whose memory that is, to find races."""
-
-    def __init__(self, machine, cells, type, shape, width=0, owner=None, offset=0):
-        self._machine, self._cells, self._owner, self._offset = machine, cells, owner, offset
-        self.type, self._extents, self._width = type, shape, width
-        self.shape = tuple(Scalar("i32", extent) for extent in shape)
-        self.size = Scalar("i32", math.prod(shape))
-
-    def _start(self, index):
-        indices = [leaf.to("i64") for leaf in _leaves(index)]
-        extents = [self.size.value] if len(indices) == 1 else self._extents
-        flat = 0
-        for each, extent in zip(indices, extents, strict=True):
-            if not (0 <= each < extent or self._machine.is_typing):
-                raise Invalid("an index is out of bounds")
-            flat = flat * extent + each
-        return flat * max(self._width, 1)
-
-    def _get(self, position, access="read"):
-        if self._machine.is_typing:
-            return Scalar(self.type, 0)
-        self._machine.touch(self._owner, self._offset + position, access)
-        if (cell := self._cells[position]) is None:
-            raise Invalid("a local array is read before it is set")
-        return Scalar(self.type, cell if self.type in FLOATS else int(cell))
-
-    def _set(self, position, value, access="write"):
-        cell = value.to(self.type)
-        if not self._machine.is_typing:
-            self._machine.touch(self._owner, self._offset + position, access)
-            self._cells[position] = cell
-
-    def __getitem__(self, index):
-        start = self._start(index)
-        if not self._width:
-            return self._get(start)
-
-        def write(component, value, _):
-            if component is not None:
-                self._set(start + component, value)
-
-        return Vector([self._get(start + each) for each in range(self._width)], write)
-
-    def __setitem__(self, index, value):
-        start, count = self._start(index), max(self._width, 1)
-        items = value.items if self._width and isinstance(value, Vector) else [value] * count
-        for each, item in zip(range(count), items, strict=True):
-            self._set(start + each, item)
-
-    def atomic(self, combine, index, value, *, is_used):
-        """Atomics of one kind commute, but what they yield depends on their order."""
-        if self._owner is None or self.type in FLOATS or len(_leaves(value)) != (self._width or 1):
-            raise Invalid("an atomic on something other than a whole element of integers")
-        olds, access = [], "write" if is_used else combine
-        for position, item in enumerate(_leaves(value), self._start(index)):
-            olds.append(self._get(position, access))
-            self._set(position, combine(olds[-1], item.cast(self.type)), access)
-        return _shaped_like(value, iter(olds))
+        return shaped_like(value, iter(leaves))
 
 
 # --- Running ---
 
 
 class _Machine:
-    def __init__(self, case):
-        self._case = case
-        self.memory = {name: data.values.copy() for name, data in case.arrays.items()}
+    def __init__(self, call):
+        self._call, self.ledger = call, Ledger()
+        self.memory = {name: data.values.copy() for name, data in arrays_of(call).items()}
         is_double = any(values.dtype == np.float64 for values in self.memory.values())
         self._precision = "f64" if is_double else "f32"
         self.is_typing = False
         self.locals = defaultdict(lambda: defaultdict(_Local))  # By call site, then by name.
         self._arms, self._frames, self._errors = {}, [], []
-        self._rounds, self._iteration, self._accesses = 0, None, {}
-        statements = (n for n in ast.walk(ast.parse(case.source)) if isinstance(n, ast.Expr))
-        self._discarded = {_site(statement.value) for statement in statements}
+        self._rounds = 0
 
-    def settle_types(self):
-        code, self.is_typing = _compiled(self._case.source, is_flat=True), True
+    def settle_types(self, code):
+        self.is_typing = True
         for _ in range(_MAX_TYPING_RUNS):
             before, self._errors = self._types(), []
             self.run(code)
@@ -386,7 +161,7 @@ class _Machine:
                 break
         if self._errors:
             raise self._errors[0]
-        self.is_typing = False
+        self.is_typing, self.ledger.is_open = False, True
 
     def _every_local(self):
         return [local for frame in self.locals.values() for local in frame.values()]
@@ -405,39 +180,35 @@ class _Machine:
         names = {**_BUILTINS, "_machine": self}
         names["tack"] = names["math"] = SimpleNamespace(**names, local_array=self._local_array)
         exec(code, names)
-        return self.call(None, names["main"], *map(self._argument, self._case.arguments))
+        arguments = map(self._argument, parameters_of(self._call))
+        return self.call(None, True, names["main"], *arguments)
 
     def _argument(self, name):
-        argument = self._case.arguments[name]
+        argument = self._call[name]
         if not isinstance(argument, (Data, Alias)):
             number = literal(argument)
             return number.cast(self._precision if number.is_weak else number.type)
-        base, offset = (
-            (argument.base, argument.offset) if isinstance(argument, Alias) else (name, 0)
-        )
-        values = self.memory[base][offset:]
-        width = values.shape[-1] if self._case.arguments[base].layout else 0
-        shape = values.shape[:-1] if width else values.shape
-        return _Array(self, values.reshape(-1), TYPE_OF[values.dtype], shape, width, base, offset)
+        alias = argument if isinstance(argument, Alias) else Alias(name)
+        values = self.memory[alias.base]
+        width = values.shape[-1] if self._call[alias.base].layout else 0
+        shape = alias.shape or values[alias.offset :].shape[: -1 if width else None]
+        if alias.offset + math.prod(shape) > values.size:
+            raise Invalid("an alias leaves its base")
+        where = {"width": width, "owner": alias.base, "name": name, "start": alias.offset}
+        return View(self.ledger, values.reshape(-1), TYPE_OF[values.dtype], shape, **where)
 
     def _local_array(self, cast, size):
-        if size.origin != Origin.LITERAL or not 0 < size.to("i64") < 1000:
+        if not (size.is_literal and 0 < size.to("i64") < 1000):
             raise Invalid("the size of a local array")
-        return _Array(self, [None] * size.value, cast(literal(0)).type, (size.value,))
-
-    def touch(self, owner, position, access):
-        """Iterations may share an element only to read it, or for atomics of one kind."""
-        if owner is not None and self._iteration is not None:
-            iterations, accesses = self._accesses.setdefault((owner, position), (set(), set()))
-            iterations.add(self._iteration)
-            accesses.add(access)
-            if len(iterations) > 1 and (len(accesses) > 1 or "write" in accesses):
-                raise Invalid("a race")
+        return View(self.ledger, [None] * size.value, cast(literal(0)).type, (size.value,))
 
     # The rest is called by the translated program.
 
     literal = staticmethod(literal)
     negate = staticmethod(componentwise(lambda x: flag(not x)))
+
+    def subscripted(self, line, container, use):
+        return Subscripted(self.ledger, line, container, use)
 
     def vector(self, items):
         return Vector([item.rounded() for item in items])
@@ -462,10 +233,10 @@ class _Machine:
     def function(self, parameters, writes, result_type):
         return lambda body: _Function(body, parameters, Counter(writes), result_type)
 
-    def call(self, site, function, *arguments):
+    def call(self, site, is_used, function, *arguments):
         if isinstance(function, _Atomic):
-            array, *rest = arguments
-            return array.atomic(function.combine, *rest, is_used=site not in self._discarded)
+            (array, *rest), self.ledger.line = arguments, site[0]
+            return array.atomic(function.op, function.combine, *rest, is_used=is_used)
         if not isinstance(function, _Function):
             return function(*arguments)
         path = (*self._frames[-1].site, site) if self._frames else ()
@@ -512,15 +283,15 @@ class _Machine:
 
     def parallel(self, axes, written, reduced):
         frame = self._frames[-1]
-        arrays = {name for name, value in frame.values.items() if isinstance(value, _Array)}
+        arrays = {name for name, value in frame.values.items() if isinstance(value, View)}
         reduced = reduced & frame.values.keys() - frame.unreadable
         private = written - reduced - arrays
         start = {name: frame.values.get(name) for name in private}
         for number, point in enumerate(self._points(axes)):
-            self._iteration = number
+            self.ledger.iteration = number
             frame.values.update(start)
             yield point
-        self._iteration, self._accesses = None, {}
+        self.ledger.end_loop()
         unordered = {name for name in reduced if {*frame.locals[name].types} & {*FLOATS}}
         frame.unreadable |= private | unordered
 
@@ -535,6 +306,7 @@ class _Function:
 
 @dataclass(frozen=True)
 class _Atomic:
+    op: str
     combine: object
 
 
@@ -599,7 +371,7 @@ _BUILTINS = {
     "ndindex": _ndindex,
     "mat": Matrix,
     "constant": _constant,
-    "atomic_add": _Atomic(scalars.add),
-    "atomic_min": _Atomic(scalars.minimum),
-    "atomic_max": _Atomic(scalars.maximum),
+    "atomic_add": _Atomic("add", scalars.add),
+    "atomic_min": _Atomic("min", scalars.minimum),
+    "atomic_max": _Atomic("max", scalars.maximum),
 }

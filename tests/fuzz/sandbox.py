@@ -2,20 +2,21 @@
 
 import gc
 import multiprocessing
+from collections import Counter
 
 import tack.cache
 from fuzz import faults
 from fuzz.compare import Failure, compare
-from fuzz.generate import generate
+from fuzz.seeds import GENERATORS
 
 _PATIENCE_SECONDS = 120
 
 
 class Sandbox:
-    """`fault` names one of `fuzz.faults` to plant in the child."""
+    """`fault` names one of `fuzz.faults` to plant in the child. `tally` is of the last check."""
 
     def __init__(self, fault=None):
-        self._fault, self._process = fault, None
+        self._fault, self._process, self.tally = fault, None, Counter()
 
     def __enter__(self):
         return self
@@ -23,8 +24,8 @@ class Sandbox:
     def __exit__(self, *_):
         self._stop()
 
-    def check_seed(self, seed, engines):
-        return self._ask(seed, engines)
+    def check_seed(self, generator, seed, engines):
+        return self._ask((generator, seed), engines)
 
     def check(self, case, expected, engines):
         return self._ask((case, expected), engines)
@@ -37,7 +38,7 @@ class Sandbox:
             self._process = context.Process(target=_serve, args=(theirs, self._fault), daemon=True)
             self._process.start()
             theirs.close()
-        stage = "generator"
+        stage, self.tally = "generator", Counter()
         try:
             self._pipe.send((job, engines))
             while self._pipe.poll(_PATIENCE_SECONDS):
@@ -45,9 +46,10 @@ class Sandbox:
                 if isinstance(message, str):
                     stage = message
                     continue
-                if message is not None and "failed on" in message.detail:
+                failure, self.tally = message
+                if failure is not None and "failed on" in failure.detail:
                     self._stop()  # A GPU that has faulted refuses all further work.
-                return message
+                return failure
         except (EOFError, ConnectionError):
             self._process.join()
             return Failure(stage, "crash", f"the process ended with status {self._stop()}")
@@ -65,7 +67,7 @@ class Sandbox:
 
 
 def _serve(pipe, fault):
-    """Answers each job with the name of every engine as it starts, then a `Failure` or None."""
+    """Answers each job with the name of every engine as it starts, then what it found."""
     tack.cache.configure(mode="off")
     if fault is not None:
         faults.FAULTS[fault]()
@@ -76,5 +78,6 @@ def _serve(pipe, fault):
             job, engines = pipe.recv()
         except EOFError:
             return
-        case, expected = generate(job) if isinstance(job, int) else job
-        pipe.send(compare(case, expected, engines, announce=pipe.send))
+        case, expected = GENERATORS[job[0]](job[1]) if isinstance(job[0], str) else job
+        tally = Counter()
+        pipe.send((compare(case, expected, engines, pipe.send, tally), tally))

@@ -96,6 +96,10 @@ class Scalar:
         self.type, self.value, self.origin = type, converted(value, type), origin
         self.double, self.is_weak, self.factors = double, is_weak, None
 
+    @property
+    def is_literal(self):
+        return self.origin == Origin.LITERAL
+
     def to(self, type):
         if type == "f64" and self.is_weak:
             return self.double
@@ -120,6 +124,10 @@ def literal(number):
     if (type := _first_holding(("i32", "i64", "u64"), number, number)) is None:
         raise Invalid("a literal beyond 64 bits")
     return Scalar(type, int(number), Origin.LITERAL)
+
+
+def extent(count):
+    return Scalar("i32", count)
 
 
 def flag(holds):

@@ -3,10 +3,11 @@
 import ast
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from fuzz.case import Alias, Case, Data
+from fuzz.case import Data, arrays_of, only
 from fuzz.oracle import predict
 from fuzz.scalars import Invalid
 
@@ -27,7 +28,7 @@ def shrink(case, still_fails, seconds):
     has_shrunk = True
     while has_shrunk:
         has_shrunk = False
-        for cuts in (_fewer_iterations, _statement_cuts, _expression_cuts, _simpler_data):
+        for cuts in _KINDS_OF_CUT:
             position = 0  # After a cut, go on from the same place and not from the start.
             while position < len(remaining := cuts(case)):
                 for cut in remaining[position:]:
@@ -44,7 +45,7 @@ def _names_read(tree):
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
-def _tidied(tree, arguments):
+def _tidied(tree, case):
     """The case without the functions, constants and parameters that nothing uses."""
     *others, kernel = tree.body
     kept = [kernel]
@@ -59,12 +60,9 @@ def _tidied(tree, arguments):
         if isinstance(function, ast.FunctionDef):
             _drop_unused_parameters(function, tree)
     used = _names_read(kernel)
-    used |= {
-        each.base for name, each in arguments.items() if name in used and isinstance(each, Alias)
-    }
-    kernel.args.args = [each for each in kernel.args.args if each.arg in used]
-    arguments = {name: value for name, value in arguments.items() if name in used}
-    return Case(ast.unparse(tree) + "\n", arguments)
+    calls = tuple(only(call, used) for call in case.calls)
+    kernel.args.args = [each for each in kernel.args.args if each.arg in calls[0]]
+    return replace(case, source=ast.unparse(tree) + "\n", calls=calls)
 
 
 def _drop_unused_parameters(function, tree):
@@ -87,7 +85,7 @@ def _replacing(case, tree, parent, field, value):
         setattr(parent, field, value)
         source = ast.unparse(ast.fix_missing_locations(tree))
         setattr(parent, field, old)
-        return _tidied(ast.parse(source), case.arguments)
+        return _tidied(ast.parse(source), case)
 
     return cut
 
@@ -136,7 +134,7 @@ def _expression_cuts(case):
     tree, cuts = ast.parse(case.source), []
     for parent in _function_nodes(tree):
         for field, value in ast.iter_fields(parent):
-            if field in ("decorator_list", "returns", "annotation", "func", "iter"):
+            if field in ("decorator_list", "returns", "annotation", "func"):
                 continue
             if isinstance(value, ast.expr):
                 cuts += [
@@ -150,23 +148,37 @@ def _expression_cuts(case):
     return cuts
 
 
-def _with_arguments(case, **changes):
-    return lambda: replace(case, arguments=case.arguments | changes)
+def _fewer_calls(case):
+    calls, numbers = case.calls, range(len(case.calls) if len(case.calls) > 1 else 0)
+    options = [calls[k : k + 1] for k in numbers] + [calls[:k] + calls[k + 1 :] for k in numbers]
+    cuts = [partial(replace, case, is_hot=False)] * case.is_hot
+    return cuts + [partial(replace, case, calls=each) for each in options]
+
+
+def _with_argument(case, number, name, value):
+    calls = (*case.calls[:number], case.calls[number] | {name: value}, *case.calls[number + 1 :])
+    return partial(replace, case, calls=calls)
 
 
 def _fewer_iterations(case):
-    counts = [(name, case.arguments.get(name, 0)) for name in ("n", "rows", "cols")]
-    smaller = [
-        (name, less) for name, count in counts for less in (1, 2, count // 2) if 0 < less < count
+    return [
+        _with_argument(case, number, name, less)
+        for number, call in enumerate(case.calls)
+        for name in ("n", "m", "rows", "cols")
+        for less in (1, 2, call.get(name, 0) // 2)
+        if 0 < less < call.get(name, 0)
     ]
-    return [_with_arguments(case, **{name: less}) for name, less in smaller]
 
 
 def _simpler_data(case):
     cuts = []
-    for name, data in case.arrays.items():
-        values = data.values
-        options = [values[:count] for count in (1, 2, len(values) // 2) if 0 < count < len(values)]
-        options += [np.zeros_like(values)] if values.any() else []
-        cuts += [_with_arguments(case, **{name: Data(each, data.layout)}) for each in options]
+    for number, call in enumerate(case.calls):
+        for name, data in arrays_of(call).items():
+            values = data.values
+            options = [values[:k] for k in (1, 2, len(values) // 2) if 0 < k < len(values)]
+            options += [np.zeros_like(values)] if values.any() else []
+            cuts += [_with_argument(case, number, name, Data(x, data.layout)) for x in options]
     return cuts
+
+
+_KINDS_OF_CUT = _fewer_calls, _fewer_iterations, _statement_cuts, _expression_cuts, _simpler_data

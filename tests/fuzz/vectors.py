@@ -5,11 +5,11 @@ import functools
 import numpy as np
 
 from fuzz import scalars
-from fuzz.scalars import Invalid, Origin, Scalar, add, chosen, multiply
+from fuzz.scalars import Invalid, Scalar, add, chosen, multiply
 
 
 class Vector:
-    """A value. One read from a local or an array can `write` a component back to it."""
+    """A value. One read from a local can `write` a component back to it."""
 
     def __init__(self, items, write=None):
         self.items, self._write = tuple(items), write
@@ -22,32 +22,18 @@ class Vector:
     def __bool__(self):
         raise Invalid("a vector as a condition")
 
-    def _position(self, index):
-        """None if it is out of range."""
-        position, count = index.to("i64"), len(self.items)
-        if index.origin == Origin.LITERAL and -count <= position < count:
-            return position % count
-        if 0 <= position < count:
-            return position
-        if index.origin < Origin.COMPUTED:
-            raise Invalid("a literal component index out of range")
-        return None
-
-    def __getitem__(self, index):
-        position = self._position(index)
+    def read(self, position, is_literal):
+        """A position of None is out of range, and then any component will do."""
         item = self.items[-1 if position is None else position]
-        if index.origin == Origin.LITERAL:
+        if is_literal:
             return item.rounded()
         self._require_one_type()
         return chosen(item, *self.items)
 
-    def __setitem__(self, index, value):
-        position = self._position(index)
-        if index.origin == Origin.LITERAL:
-            self._write(position, value, [position])
-        else:
+    def write(self, position, value, is_literal):
+        if not is_literal:
             self._require_one_type()
-            self._write(position, value, range(len(self.items)))
+        self._write(position, value, [position] if is_literal else range(len(self.items)))
 
     def _require_one_type(self):
         if len({(item.type, item.is_weak) for item in self.items}) > 1:
@@ -106,10 +92,30 @@ def _minor(a, b, c, d):
     return multiply(a, b).rounded() - multiply(c, d).rounded()
 
 
+def as_value(operand):
+    """A row is read as a vector."""
+    return operand.load() if hasattr(type(operand), "load") else operand
+
+
+def leaves_of(value):
+    if isinstance(value := as_value(value), Scalar):
+        return [value]
+    if not isinstance(value, (tuple, Vector)):
+        raise Invalid("not a number")
+    return [leaf for part in value for leaf in leaves_of(part)]
+
+
+def shaped_like(model, leaves):
+    if isinstance(model, Scalar):
+        return next(leaves)
+    return type(model)([shaped_like(part, leaves) for part in model])
+
+
 def componentwise(function):
     def apply(*operands):
         if all(type(each) is Scalar for each in operands):
             return function(*operands)
+        operands = list(map(as_value, operands))
         count = next(len(each.items) for each in operands if isinstance(each, Vector))
         columns = [o.items if isinstance(o, Vector) else [o] * count for o in operands]
         return Vector([function(*row) for row in zip(*columns, strict=True)])
@@ -117,12 +123,12 @@ def componentwise(function):
     return apply
 
 
-for _name, _function in (scalars.BINARY | scalars.UNARY).items():
-    for _class in (Scalar, Vector):
-        setattr(_class, f"__{_name}__", componentwise(_function))
-for _position, _letter in enumerate("xyzw"):
-    _index = scalars.literal(_position)
-    _get, _set = (lambda v, k=_index: v[k]), (lambda v, value, k=_index: v.__setitem__(k, value))
-    setattr(Vector, _letter, property(_get, _set))
-for _letters in ("xy", "yx", "zyx", "xxy"):
+def give_operators(cls):
+    for name, function in (scalars.BINARY | scalars.UNARY).items():
+        setattr(cls, f"__{name}__", componentwise(function))
+
+
+give_operators(Scalar)
+give_operators(Vector)
+for _letters in ("x", "y", "z", "w", "xy", "yx", "zyx", "xxy"):
     setattr(Vector, _letters, property(functools.partial(Vector.swizzle, letters=_letters)))

@@ -1,0 +1,180 @@
+"""From the kernel language to the Python that the oracle's machine runs."""
+
+import ast
+import functools
+from collections import Counter
+
+
+@functools.lru_cache(maxsize=4)
+def translated(source, *, is_flat):
+    """Flat code takes every branch, and runs every loop once."""
+    tree = _Translator(is_flat).visit(ast.parse(source))
+    return compile(ast.fix_missing_locations(tree), "<oracle>", "exec")
+
+
+def _hook(name, *arguments):
+    """A call of one of the machine's methods."""
+    nodes = [each if isinstance(each, ast.AST) else ast.Constant(each) for each in arguments]
+    return ast.Call(ast.Attribute(ast.Name("_machine", ast.Load()), name, ast.Load()), nodes, [])
+
+
+def _stored_names(node):
+    return [
+        n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+    ]
+
+
+def _written_vectors(node):
+    parts = (n for n in ast.walk(node) if isinstance(n, (ast.Subscript, ast.Attribute)))
+    return [n.value.id for n in parts if isinstance(n.ctx, ast.Store) and hasattr(n.value, "id")]
+
+
+def _reduced_names(loop):
+    """The names that the loop touches only by `+=` and `-=`, or only by `min`, or by `max`."""
+    uses = Counter(node.id for node in ast.walk(loop) if isinstance(node, ast.Name))
+    updates = Counter()
+    for node in ast.walk(loop):
+        match node:
+            case ast.AugAssign(ast.Name(name), ast.Add() | ast.Sub()):
+                updates[name, "add"] += 1
+            case ast.Assign(
+                [ast.Name(name)], ast.Call(ast.Name("min" | "max" as op), [ast.Name(first), _])
+            ) if name == first:
+                updates[name, op] += 2
+    return {name for (name, _), count in updates.items() if count == uses[name]}
+
+
+def _options(function):
+    """The text of each keyword of its decorator."""
+    keywords = [each for node in function.decorator_list for each in getattr(node, "keywords", ())]
+    return {each.arg: ast.unparse(each.value) for each in keywords}
+
+
+class _Translator(ast.NodeTransformer):
+    """Moves locals into a frame, and hands literals and choices of type to the machine."""
+
+    def __init__(self, is_flat):
+        self._is_flat = is_flat
+        self._locals, self._parallel_loops, self._discarded, self._uses = set(), [], set(), {}
+
+    def visit_Import(self, node):
+        return None
+
+    def visit_FunctionDef(self, node):
+        parameters = tuple(each.arg for each in node.args.args)
+        returns = ["return" for each in ast.walk(node) if isinstance(each, ast.Return)]
+        names = (*parameters, *_stored_names(node), *returns)
+        self._locals = set(names)
+        is_parallel = node.name == "main" and _options(node).get("parallel") != "False"
+        self._parallel_loops = list(node.body) if is_parallel else []
+        self._discarded = {each.value for each in ast.walk(node) if isinstance(each, ast.Expr)}
+        writes = (*names, *_written_vectors(node))
+        function = ast.parse(f"def {node.name}(_frame): pass").body[0]
+        function.body = self._block(node.body)
+        result = node.returns and ast.unparse(node.returns).removeprefix("tack.")
+        function.decorator_list = [_hook("function", parameters, writes, result)]
+        self._locals = set()
+        return function
+
+    def _block(self, statements):
+        body = self.generic_visit(ast.Module(list(statements), [])).body
+        return body if not self._is_flat else [self._attempted(each) for each in body]
+
+    def _attempted(self, statement):
+        """An error may be due to a type that has yet to widen, so the run goes on past it."""
+        return ast.With([ast.withitem(_hook("attempt"))], [statement])
+
+    def visit_Name(self, node):
+        if node.id not in self._locals:
+            return node
+        return ast.Subscript(ast.Name("_frame", ast.Load()), ast.Constant(node.id), node.ctx)
+
+    def visit_Constant(self, node):
+        return _hook("literal", node.value)
+
+    def visit_List(self, node):
+        return _hook("vector", self.generic_visit(node))
+
+    def visit_UnaryOp(self, node):
+        if isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant):
+            return _hook("literal", -node.operand.value)
+        node = self.generic_visit(node)
+        return _hook("negate", node.operand) if isinstance(node.op, ast.Not) else node
+
+    def visit_BoolOp(self, node):
+        node = self.generic_visit(node)
+        return _hook("truth", *(node.values if self._is_flat else [node]))
+
+    def visit_Compare(self, node):
+        node = self.generic_visit(node)
+        if not self._is_flat or len(node.ops) == 1:
+            return node
+        links = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
+        return _hook("truth", *[ast.Compare(left, [op], [right]) for left, op, right in links])
+
+    def visit_IfExp(self, node):
+        site, node = site_of(node), self.generic_visit(node)
+        if self._is_flat:
+            return _hook("note_arms", site, node.test, node.body, node.orelse)
+        return _hook("arm", site, node)
+
+    def visit_Call(self, node):
+        site, is_used, node = site_of(node), node not in self._discarded, self.generic_visit(node)
+        return _hook("call", site, is_used, node.func, *node.args)
+
+    def visit_Subscript(self, node):
+        self._uses[node.value] = "place"
+        use, node = self._uses.get(node, "value"), self.generic_visit(node)
+        return ast.Subscript(_hook("subscripted", node.lineno, node.value, use), node.slice, node.ctx)
+
+    def visit_Attribute(self, node):
+        if not isinstance(node.ctx, ast.Store):
+            self._uses[node.value] = "place"
+            return self.generic_visit(node)
+        component = ast.Subscript(node.value, ast.Constant("xyzw".index(node.attr)), node.ctx)
+        self._uses[component] = self._uses.get(node, "value")
+        return self.visit(ast.copy_location(component, node))
+
+    def visit_AugAssign(self, node):
+        self._uses[node.target] = "add" if isinstance(node.op, (ast.Add, ast.Sub)) else "change"
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node):
+        type = ast.unparse(node.annotation).removeprefix("tack.")
+        return ast.Expr(_hook("fix", node.target.id, type, self.visit(node.value)))
+
+    def visit_Return(self, node):
+        keep = ast.Expr(_hook("give", self.visit(node.value)))
+        return keep if self._is_flat else [keep, ast.Return(None)]
+
+    def visit_Break(self, node):
+        return ast.Pass() if self._is_flat else node
+
+    visit_Continue = visit_Break
+
+    def visit_If(self, node):
+        test, body, orelse = self.visit(node.test), self._block(node.body), self._block(node.orelse)
+        if self._is_flat:
+            return [ast.Expr(_hook("truth", test)), *body, *orelse]
+        return ast.If(test, body, orelse)
+
+    def visit_While(self, node):
+        test, body = self.visit(node.test), self._block(node.body)
+        if self._is_flat:
+            return [ast.Expr(_hook("truth", test)), *body]
+        return ast.While(test, [ast.Expr(_hook("tick")), *body], [])
+
+    def visit_For(self, node):
+        if is_parallel := node in self._parallel_loops:
+            written = frozenset(_stored_names(node) + _written_vectors(node))
+            reduced = frozenset(_reduced_names(node))
+        points = self.visit(node.iter)
+        if is_parallel:
+            points = _hook("parallel", points, written, reduced)
+        else:
+            points = _hook("sequential", points, frozenset(_stored_names(node.target)))
+        return ast.For(self.visit(node.target), points, self._block(node.body), [])
+
+
+def site_of(node):
+    return node.lineno, node.col_offset, node.end_col_offset

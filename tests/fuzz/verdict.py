@@ -1,0 +1,93 @@
+"""Whether what a call did is among the things that the oracle allows it to do."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzz.case import arrays_of
+
+_PLACE = re.compile(r"\.py:(\d+): ")
+_INDEX = re.compile(r"index (-?\d+) is outside \[-?\d+, (\d+)\)")
+
+
+class Observation(NamedTuple):
+    arrays: dict
+    result: int | float | None
+    error: Exception | None  # About an index, a value that was never set, or a race.
+    are_fences_intact: bool
+
+
+def is_about_a_race(error):
+    return isinstance(error, RuntimeError) and "a race on" in str(error)
+
+
+def is_about_a_check(error):
+    is_without_result = isinstance(error, TypeError) and "ended without returning" in str(error)
+    return is_without_result or isinstance(error, (IndexError, UnboundLocalError))
+
+
+def objection(call, seen, expected, *, finds_every_race):
+    """The kind of failure and its detail, or None."""
+    ledger, error = expected.ledger, seen.error
+    if not seen.are_fences_intact:
+        return "overrun", "the bytes beside an array were overwritten"
+    if error is None:
+        if ledger.faults and not ledger.is_erratic:
+            return "missed check", f"no error for {_described(ledger.faults)}"
+        if finds_every_race and ledger.has_race:
+            return "missed race", "no error"
+        difference = None if ledger.is_erratic else _difference(seen, expected)
+        return difference and ("mismatch", difference)
+
+    if is_about_a_race(error):
+        is_refused = not finds_every_race
+        could_race = ledger.races_on_other_data if is_refused else ledger.is_erratic
+        if not (ledger.has_race or could_race or ledger.races_on_other_data):
+            return "false race", str(error)
+    else:
+        is_refused = "refused before it changed anything" in str(error)
+        if not ledger.faults and (is_refused or not ledger.is_erratic):
+            return "false error", str(error)
+        if not (ledger.is_erratic or any(_tells_of(error, each) for each in ledger.faults)):
+            return "wrong error", f"the oracle has {_described(ledger.faults)}, but: {error}"
+    for name, data in arrays_of(call).items() if is_refused else ():
+        if seen.arrays[name].tobytes() != data.values.tobytes():
+            return "late refusal", f"{name} was changed before: {error}"
+    return None
+
+
+def unprotected_update(notes, ledger):
+    """A line whose `+=` collides, and of which `tack.inspect` does not say that it is atomic."""
+    atomic = {int(line) for line in re.findall(r"line (\d+): the update of .* is atomic", notes)}
+    return min(ledger.collisions - atomic, default=None)
+
+
+def _tells_of(error, fault):
+    numbers = _INDEX.search(str(error))
+    found = int(_PLACE.search(str(error))[1]), *map(int, numbers.groups() if numbers else ())
+    return isinstance(error, fault.exception) and found == fault[1 : 1 + len(found)]
+
+
+def _described(faults):
+    first = sorted(faults, key=lambda fault: (fault.line, fault.index or 0))[:4]
+    return "; ".join(
+        f"{exception.__name__} on line {line}" + f" ({index} of {extent})" * (extent is not None)
+        for exception, line, index, extent in first
+    )
+
+
+def _difference(seen, expected):
+    pairs = {name: (seen.arrays[name], values) for name, values in expected.arrays.items()}
+    if expected.result is not None:
+        pairs["result"] = np.array([seen.result]), np.array([expected.result])
+    for name, (actual, wanted) in pairs.items():
+        differs = actual != wanted
+        if wanted.dtype.kind == "f":
+            differs |= np.signbit(actual) != np.signbit(wanted)
+            differs &= ~(np.isnan(actual) & np.isnan(wanted))
+        differs.flat[[k for owner, k in expected.ledger.unsettled if owner == name]] = False
+        if differs.any():
+            index = tuple(np.argwhere(differs)[0].tolist())
+            return f"{name}{list(index)} is {actual[index].item()}, not {wanted[index].item()}"
+    return None
