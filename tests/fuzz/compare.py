@@ -55,7 +55,8 @@ def present_gpus():
 def engines_for(seed, gpus):
     """Compiling takes most of the time, so the lane counts take turns."""
     scalar = ("scalar", "inner4", "inner8")[seed % 3]  # They differ only in some inner loops.
-    return ("interpreter", scalar, f"simd{LANE_COUNTS[seed % len(LANE_COUNTS)]}", *gpus)
+    simd = f"simd{LANE_COUNTS[seed % len(LANE_COUNTS)]}"
+    return ("interpreter", scalar, simd, *["debug"] * (seed % 7 < 4), *gpus)
 
 
 @functools.cache

@@ -11,9 +11,9 @@ import mmap
 import numpy as np
 
 import tack
+from fuzz.case import Data
 from fuzz.scalars import TYPE_OF
 from tack.backends.host import HostBackend
-from tack.runtime.storage import Storage
 
 WITHOUT_ADDRESSES = ("opencl", "metal")  # There, no array can start inside another.
 
@@ -47,30 +47,24 @@ class Fences:
 
     def array(self, data):
         values, scalar = data.values, getattr(tack, TYPE_OF[data.values.dtype])
-        element = values.shape[-1:] if data.layout else ()
+        if data.layout == "soa":
+            return tack.soa(*[self.array(Data(part)) for part in np.moveaxis(values, -1, 0)])
+        dtype = tack.vec(values.shape[-1], scalar) if data.layout else scalar
         if self._backend.name.startswith(WITHOUT_ADDRESSES):
-            dtype = tack.vec(*element, scalar) if element else scalar
-            return tack.array(values, dtype, layout=data.layout or "aos")
-        parts = np.moveaxis(values, -1, 0) if data.layout == "soa" else [values]
+            return tack.array(values, dtype)
         place = self._on_host if isinstance(self._backend, HostBackend) else self._on_gpu
-        addresses = [place(np.frombuffer(part.tobytes(), np.uint8)) for part in parts]
-        return self._over(addresses, scalar, values.shape[: values.ndim - len(element)], element)
+        address = place(np.frombuffer(values.tobytes(), np.uint8))
+        return self._at(address, values.shape[:-1] if data.layout else values.shape, dtype)
 
     def view(self, array, offset, shape):
         """Of an array of scalars, from element `offset` on."""
         address = array._buffers[0].address + offset * array.dtype.itemsize
-        return self._over([address], array.dtype, shape, ())
+        return self._at(address, shape, array.dtype)
 
-    def _over(self, addresses, scalar, shape, element):
-        """No public function makes an array with a separate address for each component."""
-        count = int(np.prod(shape + element)) // len(addresses)
-        buffers = tuple(self._backend.wrap_ptr(each, scalar, (count,)) for each in addresses)
-        for buffer in buffers:
-            buffer.is_shared = bool(self._side)
-        array, writable = object.__new__(tack.Array), (True,) * len(buffers)
-        parts = scalar, element, shape, buffers, writable, self._device
-        Storage.__init__(array, *parts, is_soa=len(buffers) > 1)
-        return array
+    def _at(self, address, shape, dtype):
+        buffer = tack.array_from_ptr(address, shape, dtype, device=self._device)._buffers[0]
+        buffer.is_shared = bool(self._side)
+        return tack.Array(dtype, shape, buffer, device=self._device)
 
     def _on_host(self, raw):
         room, pad = _room(len(self._canaries)), len(_CANARIES)

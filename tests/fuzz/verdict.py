@@ -41,9 +41,9 @@ def objection(call, seen, expected, *, finds_every_race):
         return difference and ("mismatch", difference)
 
     if is_about_a_race(error):
-        is_refused = not finds_every_race
-        could_race = ledger.races_on_other_data if is_refused else ledger.is_erratic
-        if not (ledger.has_race or could_race or ledger.races_on_other_data):
+        is_refused = True
+        could_race = ledger.races_on_other_data or (finds_every_race and ledger.is_erratic)
+        if not (ledger.has_race or could_race):
             return "false race", str(error)
     else:
         is_refused = "refused before it changed anything" in str(error)
