@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from fuzz import values
 from fuzz.oracle import ELEMENTARY
-from fuzz.scalars import BITS, FLOATS, INTEGERS, TYPES, promotion
+from fuzz.scalars import BITS, FLOATS, INTEGERS, NUMPY, TYPES, promotion
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
@@ -90,6 +90,7 @@ class Expressions:
             if self.chance(0.3):
                 return f"({a} if {self.condition(scope, depth - 1)} else {b})"
             forms = [f"({a} {op} {b})" for op in "+-*/"] + [f"sqrt({a})", f"({a} * 3)"]
+            forms += ["(2 / 7)", "(2 ** -3)", "sqrt(2)", f"({a} / 2 ** 32)", f"({a} * 10 ** 21)"]
             return self.rng.choice(forms)
         return self.rng.choice(
             ["0.1", "math.pi", values.spelled(values.number(self.rng, "f64", 0.1))]
@@ -105,6 +106,11 @@ class Expressions:
             return f"tack.{type}({read}{self.component(scope, other.width) if other.width else ''})"
         if type in ("i32", "i64") and self.chance(0.1):
             return self.memory.scalar(values.number(self.rng, "i32", 0.4) << 32 * (type == "i64"))
+        if self.chance(0.04):
+            value = values.number(self.rng, type, 0.3)
+            if type in INTEGERS and self.chance(0.5):
+                return self.memory.scalar(NUMPY[type](value))
+            return self.memory.scalar(value, "float" if type == "f32" else f"tack.{type}")
         if type in FLOATS and self.chance(0.1):
             return f"tack.{type}({self.memory.scalar(values.number(self.rng, type, 0.2))})"
         is_load = self.chance(0.4 if any(v.is_mutable for v in scope.variables) else 0.8)
@@ -134,8 +140,8 @@ class Expressions:
         step = self.rng.choice([1, 1, 1, 2, 3, 4, -1, -2])
         start = self.rng.choice([-17, -5, -1, 2, 9, 40])
         forms = [f"(i * {step} + {start})"] * 4
-        forms += [f"int(i * {2**32 + step} + {start})", f"int(i * {2**30 + 1} + {start})"]
-        forms += [f"(i * {2**32 + step} + {start})", f"(int(i + {2**31 - 3}) + {2**31})"]
+        forms += [f"tack.i32(i * {stride} + {start})" for stride in (2**32 + step, 2**30 + 1)]
+        forms += [f"(i * {2**32 + step} + {start})", f"(tack.i32(i + {2**31 - 3}) + {2**31})"]
         forms += [f"tack.u16(i * {step} + {start})", f"(tack.i16(i + 32765) + {32768 + start})"]
         return self.rng.choice(forms)
 
@@ -143,8 +149,8 @@ class Expressions:
         """Lanes that fail the test hold a wild index."""
         arrays = [(v.name, v.size) for v in scope.variables if v.size and v.type == type]
         if not arrays:
-            name = self.memory.find("read", type).name
-            arrays = [(name, f"{name}.size")]
+            array = self.memory.find("read", type)
+            arrays = [(array.name + ".flat" * array.is_grid, f"{array.name}.size")]
         name, size = self.rng.choice(arrays)
         is_linear = scope.has_index and self.chance(0.6)
         index = self.stray_index() if is_linear else self.signed(replace(scope, is_pure=True), 0)
@@ -181,6 +187,8 @@ class Expressions:
             forms.append((12 if self._has_elementary else 2.5, self._float_function))
         else:
             forms += [(3, self._bitwise), (2, self._shift), (1.5, self._bounded)]
+        if type == "i64":
+            forms.append((3, self._untyped))
         if type == "i32":
             forms.append((2, lambda scope, _, depth: self.flag(scope, depth)))
         if type in ("i32", "u32", "i64", "u64") and not scope.is_pure:
@@ -199,11 +207,22 @@ class Expressions:
     def _arithmetic(self, scope, type, depth):
         return self._infix("++--*", scope, type, depth)
 
+    def _untyped(self, scope, type, depth):
+        """Arithmetic on literals, arguments and shapes alone, which has 64 bits or is exact."""
+        number = values.number(self.rng, "i32", 0.6)
+        if depth < 0 or self.chance(0.2):
+            spelled, array = values.spelled(number), self.memory.find("read", self.some_type())
+            forms = [lambda: spelled, lambda: self.constant(spelled), lambda: f"len({array.name})"]
+            return self.rng.choice([*forms, lambda: self.memory.scalar(number)])()
+        a, b = (self._untyped(scope, type, depth - 1) for _ in range(2))
+        forms = [f"({a} {op} {b})" for op in ("+", "-", "*", "*", "//", "%", "^")]
+        return self.rng.choice([*forms, f"(-{a})", f"abs({a})", f"({a} << 9)", f"max({a}, {b})"])
+
     def _bitwise(self, scope, type, depth):
         return self._infix("&|^", scope, type, depth)
 
     def _division(self, scope, type, depth):
-        if type == "f32" and self.chance(0.2):
+        if type in FLOATS and self.chance(0.2):
             a, b = (self.scalar(scope, self.some_type(INTEGERS), depth) for _ in range(2))
             return f"({a} / {b})"
         if type in FLOATS:
@@ -238,7 +257,7 @@ class Expressions:
         )
 
     def _cast(self, scope, type, depth):
-        plain = {"i32": "int", "f32": "float"}.get(type) if self.chance(0.5) else None
+        plain = {"i32": "int", "i64": "int", "f32": "float", "f64": "float"}.get(type) if self.chance(0.5) else None
         return f"{plain or f'tack.{type}'}({self.scalar(scope, self.some_type(), depth)})"
 
     def _extremum(self, scope, type, depth):
@@ -258,11 +277,14 @@ class Expressions:
 
     def _with_product(self, scope, type, depth):
         product, other = self._infix("*", scope, type, depth - 1), self.narrower(type)
+        if self.chance(0.3):
+            a, b = self._operands(scope, type, depth - 1)
+            product = self.rng.choice([f"(-{a} * {b})", f"(-({a} * {b}))", f"({a} ** 2)"])
         terms = [product, self._infix("*+", scope, other, depth - 1)]
         return f" {self.rng.choice('+-')} ".join(self.rng.sample(terms, 2)).join("()")
 
     def _with_weak(self, scope, type, depth):
-        other = self.some_type(INTEGERS) if type == "f32" and self.chance(0.2) else type
+        other = self.some_type(INTEGERS) if self.chance(0.2) else type
         terms = self.rng.sample([self.scalar(scope, other, depth), self.weak(scope, depth)], 2)
         forms = [f"({{}} {op} {{}})" for op in "+-**/"] + ["min({}, {})"]
         return self.rng.choice(forms).format(*terms)
@@ -275,17 +297,22 @@ class Expressions:
         return f"{self.rng.choice(['', 'tack.'])}{name}({operands})"
 
     def _lookup(self, scope, type, depth):
-        entries = [values.number(self.rng, type, 0.2) for _ in range(self.rng.randint(2, 9))]
-        entries = ", ".join(map(values.spelled, entries))
+        count = self.rng.randint(2, 9)
+        entries = ", ".join(values.spelled(values.number(self.rng, type, 0.2)) for _ in range(count))
         is_typed = type not in ("i32", *FLOATS) or self.chance(0.5)
         table = self.constant(f"({entries}), tack.{type}" if is_typed else f"({entries})")
-        entry = f"{table}[{self.runtime_index(scope, depth)}]"
+        entry = f"{table}[{self.runtime_index(scope, depth, count)}]"
         return entry if is_typed or type == "i32" else f"({entry} * {self.leaf(scope, type)})"
 
-    def runtime_index(self, scope, depth):
+    def runtime_index(self, scope, depth, count):
+        """Among `count` components, from either end, and now and then outside."""
         index = self.signed(scope, depth)
-        return (
-            f"int({index} % {self.rng.randint(2, 6)})" if self.chance(0.7) else f"tack.i64({index})"
+        return self.pick(
+            [
+                (15, f"int({index} % {count})"),
+                (15, f"tack.i64({index}) % {2 * count} - {count}"),
+                (0.5, f"tack.i64({index})"),
+            ]
         )
 
     def _own_atomic(self, scope, type, depth):
@@ -375,7 +402,7 @@ class Expressions:
 
     def component(self, scope, width):
         if self.chance(0.4):
-            return f"[{self.runtime_index(replace(scope, is_pure=True), 0)}]"
+            return f"[{self.runtime_index(replace(scope, is_pure=True), 0, width)}]"
         position = self.rng.randrange(width)
         return self.rng.choice([f".{'xyzw'[position]}", f"[{position}]", f"[{position - width}]"])
 
@@ -387,6 +414,8 @@ class Expressions:
             return self.vector(scope, type, width, depth)
 
         methods = ["sum", "min", "max", "norm_sqr", *["norm"] * (type in FLOATS)]
+        if type in FLOATS and self.chance(0.1):
+            return f"{self.vector(scope, self.some_type(INTEGERS), width, depth)}.norm()"
         forms = [
             (5, lambda: vector() + self.component(scope, width)),
             (2, lambda: f"{vector()}.{self.rng.choice(methods)}()"),

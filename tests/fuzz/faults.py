@@ -1,4 +1,4 @@
-"""Faults to plant in the compiler, one per layer. Each lasts for the rest of its process."""
+"""Faults to plant in the compiler, each in another part. Each lasts for the rest of its process."""
 
 import os
 import signal
@@ -6,6 +6,8 @@ import signal
 from tack.codegen.llvm.simd import SimdEmitter
 from tack.frontend.scalars import Scalars
 from tack.ir import nodes as ir
+from tack.ir.analysis import bounds
+from tack.ir.analysis.ownership import Ownership
 from tack.ir.analysis.ranges import Ranges
 
 
@@ -31,6 +33,27 @@ def _ignore_masks():
     SimdEmitter.statement = careless
 
 
+def _misread_tests():
+    """The proof of a check takes `i <= n` to mean `i < n`."""
+    facts_of = bounds._facts_of
+
+    def too_strong(test, route):
+        return [x if x.is_difference else x._replace(offset=-1) for x in facts_of(test, route)]
+
+    bounds._facts_of = too_strong
+
+
+def _shorten_digits():
+    """The proof of ownership lets `j` reach `width` in `i * width + j`."""
+    digits = Ownership._digits
+
+    def too_short(self, *arguments):
+        found = digits(self, *arguments)
+        return found and [found[0], *(each._replace(span=each.span - 1) for each in found[1:])]
+
+    Ownership._digits = too_short
+
+
 def _crash_on_atomics():
     """The process dies in the SIMD code generator."""
     statement = SimdEmitter.statement
@@ -47,5 +70,7 @@ FAULTS = {
     "fusion": _never_fuse,
     "narrowing": _narrow_everything,
     "masks": _ignore_masks,
+    "checks": _misread_tests,
+    "ownership": _shorten_digits,
     "crash": _crash_on_atomics,
 }

@@ -3,6 +3,7 @@
 import ast
 import itertools
 import random
+import re
 from dataclasses import replace
 
 from fuzz import values
@@ -30,6 +31,11 @@ def generate(seed):
 
 def _indented(lines):
     return [f"    {line}" for line in lines or ["pass"]]
+
+
+def _is_own(target):
+    """Whether it is a local, or an element that is plainly the iteration's own."""
+    return not target.startswith("a") or bool(re.match(r"a\d+\[(i|\(r, c\))\]", target))
 
 
 def _names_in(lines):
@@ -67,12 +73,17 @@ class _Writer(Expressions):
         body += self._serial(scope)
         annotation = ""
         if self.chance(0.15):
-            annotation = f" -> tack.{self.some_type()}"
+            annotation = " -> " + rng.choice([f"tack.{self.some_type()}"] * 3 + ["int", "float"])
             body.append(f"return {self.scalar(replace(scope, is_pure=True), self.some_type(), 1)}")
         used = _names_in([*self._functions, "def main():", *_indented(body)])
         arguments = only(self.memory.arguments, used)
-        lines = ["import math", "import tack", *self.constants, *self._functions, "@tack.kernel"]
-        lines += [f"def main({', '.join(arguments)}){annotation}:", *_indented(body)]
+        annotations = self.memory.annotations
+        parameters = [f"{k}: {annotations[k]}" if annotations.get(k) else k for k in arguments]
+        options = [f"precision=tack.{rng.choice(FLOATS)}"] * self.chance(0.1)
+        options += ["parallel=False"] * self.chance(0.06)
+        lines = ["import math", "import tack", *self.constants, *self._functions]
+        lines.append(f"@tack.kernel({', '.join(options)})" if options else "@tack.kernel")
+        lines += [f"def main({', '.join(parameters)}){annotation}:", *_indented(body)]
         return Case(ast.unparse(ast.parse("\n".join(lines))) + "\n", (arguments,))
 
     # --- The kernel's outline ---
@@ -96,12 +107,14 @@ class _Writer(Expressions):
             lines.append(f"{total.name} = {self.value(outer, *kind, 0)}")
             totals.append((total, rng.choice(["+", "+", "min", "max"])))
 
-        # The loop may assign to some outer locals, which are then unreadable after it.
+        # The loop may take over some outer locals. It sets them first, and they are unreadable after.
         private = [v for v in outer.variables if v.is_mutable and self.chance(0.3)]
-        visible = [replace(v, is_mutable=v in private) for v in outer.variables]
+        visible = [replace(v, is_mutable=False) for v in outer.variables if v not in private]
         scope = Scope(visible, has_index=True)
         scope.variables += [Variable("i", "i64", is_mutable=False)] * self.chance(0.6)
         header, body = self._parallel_header(scope)
+        body += [f"{v.name} = {self.value(scope, v.type, v.width, 0)}" for v in private]
+        scope.variables += private
         self._totals, known = totals, len(scope.variables)
         for _ in range(rng.randint(1, 2)):
             body += self._define(scope)
@@ -169,6 +182,7 @@ class _Writer(Expressions):
             (0.7 * (writes and scope.has_index), self._guarded_store),
             (2 * writes, self._in_place),
             (0.6 * writes, self._atomic),
+            (0.8 * writes, self._colliding_update),
             (2 * (is_in_kernel and bool(self._totals)), self._reduce),
             (3.5 * self._control * can_nest, self._branch),
             (2.5 * self._control * (can_loop and not is_serial), self._for),
@@ -183,15 +197,17 @@ class _Writer(Expressions):
         count = self.rng.choice([1, 2, 2, 3]) if self._budget > 0 else 1
         known = len(scope.variables)
         lines = [line for _ in range(count) for line in self._statement(scope)]
-        # A local outlives its block, and is zero where the block did not run.
+        # A local outlives its block. Where the block did not run, reading it is an error.
         escaping = [v for v in scope.variables[known:] if v.is_mutable and not v.size]
-        outer.variables += [v for v in escaping if self.chance(0.6)]
+        outer.variables += [v for v in escaping if self.chance(0.08)]
         return lines
 
     def _define(self, scope):
         (type, width), name, depth = self._kind(), self._name("x"), self._depth
         if not width and self.chance(0.08):
-            lines = [f"{name}: tack.{type} = {self.scalar(scope, self.some_type(), depth)}"]
+            annotation = {"i64": "int", "f64": "float"}.get(type) if self.chance(0.5) else None
+            annotation = annotation or f"tack.{type}"
+            lines = [f"{name}: {annotation} = {self.scalar(scope, self.some_type(), depth)}"]
         elif not width and type in FLOATS and self.chance(0.1):
             weak = self._name("weak")
             lines = [
@@ -202,6 +218,8 @@ class _Writer(Expressions):
             first = self.value(scope, self.narrower(type), width, depth)
             if not width and type in FLOATS and self.chance(0.5):
                 first = self.weak(scope, 0)
+            elif not width and type != "u64" and self.chance(0.3):
+                first = self.rng.choice(["0", "1", "n"])
             op = self.rng.choice("+-*")
             lines = [f"{name} = {first}", f"{name} {op}= {self.scalar(scope, type, depth)}"]
         else:
@@ -220,7 +238,11 @@ class _Writer(Expressions):
             operators += ["/"]
         elif source_type in INTEGERS:
             operators += ["^", "^", self.rng.choice(["|", "&", "//", "%", "<<", ">>"])]
-        return [f"{target} {self.rng.choice(operators)}= {value}"]
+        op = self.rng.choice(operators)
+        if op in "+-" and FLOATS.count(type) + FLOATS.count(source_type) and not _is_own(target):
+            # If it becomes an atomic, it is not fused, and a GPU may flush denormals in it.
+            return [f"{target} = {target} {op} {value}"]
+        return [f"{target} {op}= {value}"]
 
     def _update(self, scope):
         if not (variables := [v for v in scope.variables if v.is_mutable]):
@@ -256,15 +278,16 @@ class _Writer(Expressions):
             lambda: [f"{place()} = {'-' * (not swizzle)}{place()}{swizzle}"],
             lambda: self._assignment(scope, place(), local.type, width, local.type),
             lambda: [f"{local.name}, {part()} = {part()}, {local.name}"],
-            lambda: [f"{old} = {part()}", f"{part()} += {local.name}", f"{local.name} = {old}"],
+            lambda: [f"{old} = {part()}", f"{part()} *= {local.name}", f"{local.name} = {old}"],
         ]
         return [line for step in self.rng.sample(steps, 2) for line in step()]
 
     def _guarded_store(self, scope):
         type, width = self._kind()
-        name, index = self.memory.reserve(type, width).name, self.stray_index()
-        store = self._assignment(scope, f"{name}[{index}]", type, width, type)
-        return [f"if 0 <= {index} < {name}.size:", *_indented(store)]
+        array, index = self.memory.reserve(type, width), self.stray_index()
+        target = "{}[{}]".format(*self.memory.in_row_major_order(array, array.name, index))
+        store = self._assignment(scope, target, type, width, type)
+        return [f"if 0 <= {index} < {array.name}.size:", *_indented(store)]
 
     def _unpack(self, scope):
         mutable = [v for v in scope.variables if v.is_mutable and not v.size]
@@ -288,6 +311,12 @@ class _Writer(Expressions):
             scope, type if self.chance(0.8) else self.some_type(), width, self._depth
         )
         return [f"tack.atomic_{op}({name}, {index}, {value})"]
+
+    def _colliding_update(self, scope):
+        type, width = self.some_type(INTEGERS), self._kind()[1]
+        target = "{}[{}]".format(*self.element(scope, self.memory.find("add", type, width), 0))
+        value = self.value(scope, type, width, self._depth)
+        return [f"{target} {self.rng.choice('++-')}= {value}"]
 
     def _reduce(self, scope, reduction=None):
         total, op = reduction or self.rng.choice(self._totals)
@@ -451,7 +480,8 @@ class _Writer(Expressions):
         self._call_depth += 1
         self._budget += 1
         body = [line for _ in range(self.rng.randint(0, 2)) for line in self._statement(scope)]
-        body.append(self._return(scope, is_exact=True))
+        last = [self._return(scope, is_exact=True)]
+        body += [f"if {self.condition(scope, 0)}:", *_indented(last)] if self.chance(0.03) else last
         self._call_depth -= 1
         self._depth = depth
 

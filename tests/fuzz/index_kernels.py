@@ -68,7 +68,8 @@ class _Writer(Indices):
         parameters = [name for name in (*ARRAYS, *SCALARS) if name in used]
         header = f"def main({', '.join(parameters)}){' -> tack.i64' * self._has_total}"
         definitions = [text for name, text in self.definitions.items() if name in used]
-        lines = ["import tack", *definitions, "@tack.kernel", *_block(header, body)]
+        decorator = "@tack.kernel" + "(parallel=False)" * self.chance(0.06)
+        lines = ["import tack", *definitions, decorator, *_block(header, body)]
         return ast.unparse(ast.parse("\n".join(lines))) + "\n", parameters
 
     def _function(self, name):

@@ -13,7 +13,7 @@ from engines import LENGTHS
 from fuzz import values
 from fuzz.case import Alias, Data
 
-ATOMIC_TYPES = ("i32", "u32", "i64", "u64")  # Those that every device has.
+ATOMIC_TYPES = ("i32", "u32", "i64", "u64")  # Those that most devices have.
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class Memory:
             self._cols = 300 // self._rows + rng.randrange(3)
         self._count = self._rows * self._cols
         self.arguments = {"n": self._count, "rows": self._rows, "cols": self._cols}
-        self.arrays = []
+        self.arrays, self.annotations = [], {}
         self.axes = None  # The current loop's row and column, if it has them.
 
     def begin_loop(self, axes):
@@ -46,9 +46,9 @@ class Memory:
         for array in self.arrays:
             array.role = None
 
-    def scalar(self, value):
+    def scalar(self, value, annotation=None):
         name = f"k{len(self.arguments)}"
-        self.arguments[name] = value
+        self.arguments[name], self.annotations[name] = value, annotation
         return name
 
     def find(self, role, type, width=0, *, is_output=False):
@@ -101,7 +101,7 @@ class Memory:
             order = self._rng.sample(range(self._count), self._count)
             self.arguments[name] = Data(np.array(order, self._rng.choice(["i4", "i8", "u2"])))
             return f"{name}[i]"
-        others = ["(i + 1)", "(n - 1 - i)", "((i + 3) % n)", "(i ^ 1)", "int(i)", "tack.u16(i)"]
+        others = ["(i + 1)", "(n - 1 - i)", "((i + 3) % n)", "(i ^ 1)", "tack.i32(i)", "int(i)", "tack.u16(i)"]
         return self._rng.choice(["i"] * 8 + others)
 
     def owned_element(self, array, integer):
@@ -109,13 +109,23 @@ class Memory:
         rng = self._rng
         name, shift = rng.choice(list(array.aliases.items()))
         if array.is_grid and self.axes:
-            return name, "({}, {})".format(*self.axes)
+            return self._on_grid(name, *self.axes)
         index = array.owned
         if array.stride > 1:
             is_fixed = rng.random() < 0.8
             part = rng.randrange(array.stride) if is_fixed else f"{integer()} % {array.stride}"
             index = f"{index} * {array.stride} + {part}"
-        return name, f"{index} + {shift}" if shift else index
+        return self.in_row_major_order(array, name, f"{index} + {shift}" if shift else index)
+
+    def _on_grid(self, name, row, column):
+        is_by_row = self._rng.random() < 0.3
+        return (f"{name}[{row}]", column) if is_by_row else (name, f"({row}, {column})")
+
+    def in_row_major_order(self, array, name, index):
+        """What to subscript, and with what, for the element that is `index` from the first."""
+        if array.is_grid and array.width:  # There, `flat` would count components.
+            return self._on_grid(name, *[f"({index}) {op} {name}.shape[1]" for op in ("//", "%")])
+        return f"{name}.flat" if array.is_grid else name, index
 
     def any_element(self, array, integer, has_index):
         """The name and the index of some element. `integer` writes a signed expression."""
@@ -127,20 +137,16 @@ class Memory:
             lambda: f"{integer()} % {size}",
             lambda: f"min(max({integer()}, 0), {size} - 1)",
         ]
-        if array.is_grid:
-            forms.append(lambda: f"({integer()} % {name}.shape[0], {integer()} % {name}.shape[1])")
+        if array.is_grid and rng.random() < 0.5:
+            if not (has_index and self.axes):
+                return self._on_grid(name, *[f"{integer()} % {name}.shape[{k}]" for k in (0, 1)])
+            r, c = self.axes
+            return name, rng.choice([f"({r}, {c})", f"({r} + 1, ({c} - 2) % cols)", f"[{r}, {c} + 1]"])
         if has_index:
             step = rng.choice([-33, -2, -1, 1, 2, 7])
             simple = ["i", "i", "i", "i + 1", "n - i", "i // 2", "i & 31", "i >> 5"]
             simple += [f"i * {array.stride} + {rng.randrange(3)}"] * 3
             simple += [f"(i + {step}) % n", f"min(max(i + {step}, 0), n)", "i - 1 if i else n"]
             simple += ["tack.u8(i + 250) % (n + 1)", "min(tack.i8(i + 120) & 127, n)"]
-            if array.is_grid and self.axes:
-                r, c = self.axes
-                simple += [
-                    f"({r}, {c})",
-                    f"({r} + 1, ({c} + {step}) % cols)",
-                    f"[{r}, {c} + 1]",
-                ] * 4
             forms += [lambda: rng.choice(simple)] * 5
-        return name, rng.choice(forms)()
+        return self.in_row_major_order(array, name, rng.choice(forms)())

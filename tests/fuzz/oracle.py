@@ -20,10 +20,11 @@ import numpy as np
 
 from fuzz import scalars
 from fuzz.case import Alias, Data, arrays_of, parameters_of
+from fuzz.frames import Frame, Local
 from fuzz.ledger import Ledger
-from fuzz.scalars import FLOATS, TYPE_OF, Invalid, Origin, Scalar, chosen, flag, literal
-from fuzz.translate import translated
-from fuzz.vectors import Matrix, Vector, componentwise, leaves_of, shaped_like
+from fuzz.scalars import FLOATS, TYPE_OF, Call, Invalid, Origin, Scalar, chosen, flag, literal
+from fuzz.translate import options_of, translated
+from fuzz.vectors import Matrix, Vector, componentwise, leaves_of
 from fuzz.views import Subscripted, View
 
 ELEMENTARY = {name: getattr(np, name) for name in "exp exp2 log log2 log10 sin cos tan".split()}
@@ -50,105 +51,31 @@ def predict(case):
 
 
 def predict_call(source, call):
-    approximations = scalars.Approximations.count
     try:
         with np.errstate(all="ignore"):
+            Call.precision, Call.is_exact = _precision(source, call), True
             machine = _Machine(call)
             machine.settle_types(translated(source, is_flat=True))
             result = machine.run(translated(source, is_flat=False))
     except (*_MISUSES, SyntaxError) as error:
         raise Invalid(f"{type(error).__name__}: {error}") from error
     result = None if result is None else np.array(result.value).item()
-    is_exact = scalars.Approximations.count == approximations
-    return Outcome(machine.memory, result, machine.ledger, is_exact)
+    return Outcome(machine.memory, result, machine.ledger, Call.is_exact)
 
 
-# --- Locals ---
-
-
-class _Local:
-    """The static facts about one local at one call site."""
-
-    def __init__(self):
-        self.model = self.fixed_type = None
-        self.types, self.are_weak = [], []
-
-    def widen(self, position, leaf):
-        if not self.fixed_type:
-            self.types[position] = scalars.common_type([self.types[position], leaf.type])
-            self.are_weak[position] &= leaf.is_weak
-
-
-class _Frame:
-    """The locals of one call."""
-
-    def __init__(self, machine, site, function):
-        self._machine, self._writes = machine, function.writes
-        self.result_type = function.result_type
-        self.site, self.locals = site, machine.locals[site]
-        self.values, self.unreadable = {}, set()
-
-    def __getitem__(self, name):
-        if name in self.unreadable:
-            raise Invalid(f"{name} is read after its loop")
-        value = self.values.get(name)
-        if value is None:
-            if (model := self.locals[name].model) is None:
-                raise Invalid(f"{name} is never set")
-            zeros = [literal(0.0) if x.is_weak else Scalar(x.type, 0) for x in leaves_of(model)]
-            value = self._typed(name, shaped_like(model, iter(zeros)))
-        if isinstance(value, Vector):
-            return Vector(value.items, functools.partial(self._set_component, name, value.items))
-        return value
-
-    def __setitem__(self, name, value):
-        self.unreadable.discard(name)
-        if isinstance(value, View):
-            self.values[name] = value
-            return
-        if self._machine.is_typing:
-            local, leaves = self.locals[name], leaves_of(value)
-            if local.model is None:
-                local.types = [leaf.type for leaf in leaves]
-                local.are_weak = [True] * len(leaves)
-            elif type(local.model) is not type(value) or len(leaves) != len(local.types):
-                raise Invalid(f"{name} changes its shape")
-            local.model = value
-            for position, leaf in enumerate(leaves):
-                local.widen(position, leaf)
-        self.values[name] = self._typed(name, value)
-
-    def _set_component(self, name, items, position, value, candidates):
-        if self._machine.is_typing:
-            for each in candidates:
-                self.locals[name].widen(each, value)
-        if position is not None:
-            items = [value if each == position else item for each, item in enumerate(items)]
-            self.values[name] = self._typed(name, Vector(items))
-
-    def _typed(self, name, value):
-        local, is_only = self.locals[name], self._writes[name] == 1
-        leaves = []
-        for leaf, type in zip(leaves_of(value), local.types, strict=True):
-            if not (is_only and leaf.is_weak) or local.fixed_type:
-                leaf = leaf.cast(local.fixed_type or type)
-            elif leaf.origin == Origin.CHOSEN:
-                raise Invalid("whether it stays weak depends on whether a condition folds")
-            leaves.append(leaf)
-        return shaped_like(value, iter(leaves))
-
-
-# --- Running ---
+def _precision(source, call):
+    options, annotations = options_of(source)
+    types = {TYPE_OF[data.values.dtype] for data in arrays_of(call).values()}
+    is_double = "f64" in (*types, *annotations) or (types & {"i64", "u64"} and "f32" not in types)
+    return options.get("precision", "f64" if is_double else "f32")
 
 
 class _Machine:
     def __init__(self, call):
         self._call, self.ledger = call, Ledger()
         self.memory = {name: data.values.copy() for name, data in arrays_of(call).items()}
-        is_double = any(values.dtype == np.float64 for values in self.memory.values())
-        self._precision = "f64" if is_double else "f32"
         self.is_typing = False
-        self.locals = defaultdict(lambda: defaultdict(_Local))  # By call site, then by name.
+        self.locals = defaultdict(lambda: defaultdict(Local))  # By call site, then by name.
         self._arms, self._frames, self._errors = {}, [], []
         self._rounds = 0
 
@@ -157,37 +84,26 @@ class _Machine:
         for _ in range(_MAX_TYPING_RUNS):
             before, self._errors = self._types(), []
             self.run(code)
-            if self._types() == before and not self._widen_weak_locals():
+            if self._types() == before:
                 break
         if self._errors:
             raise self._errors[0]
         self.is_typing, self.ledger.is_open = False, True
 
-    def _every_local(self):
-        return [local for frame in self.locals.values() for local in frame.values()]
-
     def _types(self):
-        return [(*each.types, *each.are_weak, each.fixed_type) for each in self._every_local()]
-
-    def _widen_weak_locals(self):
-        before = self._types()
-        for local in self._every_local():
-            pairs = zip(local.types, local.are_weak, strict=True)
-            local.types = [self._precision if is_weak else type for type, is_weak in pairs]
-        return self._types() != before
+        return [local.facts() for frame in self.locals.values() for local in frame.values()]
 
     def run(self, code):
         names = {**_BUILTINS, "_machine": self}
         names["tack"] = names["math"] = SimpleNamespace(**names, local_array=self._local_array)
         exec(code, names)
         arguments = map(self._argument, parameters_of(self._call))
-        return self.call(None, True, names["main"], *arguments)
+        return self.call(None, "value", names["main"], *arguments)
 
     def _argument(self, name):
         argument = self._call[name]
         if not isinstance(argument, (Data, Alias)):
-            number = literal(argument)
-            return number.cast(self._precision if number.is_weak else number.type)
+            return scalars.argument(argument)
         alias = argument if isinstance(argument, Alias) else Alias(name)
         values = self.memory[alias.base]
         width = values.shape[-1] if self._call[alias.base].layout else 0
@@ -214,6 +130,8 @@ class _Machine:
         return Vector([item.rounded() for item in items])
 
     def truth(self, *conditions):
+        if len(conditions) > 1 and conditions[-1].is_literal and conditions[-1].number not in (0, 1):
+            raise Invalid("`and` and `or` do not give their operands")
         return [flag(condition) for condition in conditions][-1]
 
     @contextmanager
@@ -230,37 +148,45 @@ class _Machine:
     def arm(self, site, value):
         return componentwise(chosen)(value, *self._arms[self._frames[-1].site, site])
 
-    def function(self, parameters, writes, result_type):
-        return lambda body: _Function(body, parameters, Counter(writes), result_type)
+    def function(self, *facts):
+        return lambda body: _Function(body, *facts)
 
-    def call(self, site, is_used, function, *arguments):
+    def call(self, site, use, function, *arguments):
+        """`use` is "value", "none" for a statement, or "name" if a name is given the result."""
         if isinstance(function, _Atomic):
             (array, *rest), self.ledger.line = arguments, site[0]
-            return array.atomic(function.op, function.combine, *rest, is_used=is_used)
+            return array.atomic(function.op, function.combine, *rest, is_used=use != "none")
         if not isinstance(function, _Function):
             return function(*arguments)
         path = (*self._frames[-1].site, site) if self._frames else ()
-        frame = _Frame(self, path, function)
+        frame = Frame(self.ledger, path, function, self.locals[path])
         self._frames.append(frame)
         try:
-            for name, argument in zip(function.parameters, arguments, strict=True):
-                frame[name] = argument
+            for (name, type), argument in zip(function.parameters, arguments, strict=True):
+                is_integer = type is not None and _type(type) not in FLOATS
+                if is_integer and not path and argument.to(_type(type)) != argument.value:
+                    raise Invalid("an argument does not fit its parameter")
+                self.fix(name, type, argument)
             function.body(frame)
         finally:
             self._frames.pop()
-        if not (function.writes["return"] or function.result_type):
+        if use == "none" or not (function.writes["return"] or function.result_type):
             return None
-        if "return" not in frame.values:
-            raise Invalid("a path returns nothing")
-        return frame.values["return"]
+        if "return" in frame.values:
+            return frame.values["return"]
+        if use == "name" or not path:
+            raise Invalid("a missing result is not noticed until the name is read")
+        self.ledger.line = site[0]
+        self.ledger.fail(TypeError)
+        return frame.stand_in("return")
 
     def give(self, value):
-        frame = self._frames[-1]
-        frame["return"] = value.cast(frame.result_type) if frame.result_type else value
+        self.fix("return", self._frames[-1].function.result_type, value)
 
     def fix(self, name, type, value):
-        self._frames[-1].locals[name].fixed_type = type
-        self._frames[-1][name] = value
+        if type is not None:
+            self._frames[-1].locals[name].fixed_type = _type(type)
+        self._frames[-1][name, 0] = value
 
     def tick(self):
         self._rounds += 1
@@ -286,22 +212,25 @@ class _Machine:
         arrays = {name for name, value in frame.values.items() if isinstance(value, View)}
         reduced = reduced & frame.values.keys() - frame.unreadable
         private = written - reduced - arrays
-        start = {name: frame.values.get(name) for name in private}
         for number, point in enumerate(self._points(axes)):
             self.ledger.iteration = number
-            frame.values.update(start)
+            frame.values.update(dict.fromkeys(private))
             yield point
         self.ledger.end_loop()
-        unordered = {name for name in reduced if {*frame.locals[name].types} & {*FLOATS}}
+        unordered = {x for x in reduced if any(v.type in FLOATS for v in leaves_of(frame[x, 0]))}
         frame.unreadable |= private | unordered
 
 
-@dataclass(frozen=True)
 class _Function:
-    body: object
-    parameters: tuple
-    writes: Counter  # How many places assign to each name.
-    result_type: str | None
+    def __init__(self, body, parameters, writes, accumulated, result_type):
+        self.body, self.result_type = body, result_type
+        self.parameters = parameters  # Each name, with its annotation.
+        self.writes = Counter(writes)  # How many places assign to each name.
+        self.accumulated = accumulated  # The names that are updated from themselves.
+
+
+def _type(annotation):
+    return {"int": "i64", "float": Call.precision}.get(annotation, annotation)
 
 
 @dataclass(frozen=True)
@@ -357,8 +286,8 @@ _BUILTINS = {
         name: componentwise(functools.partial(scalars.approximately, function))
         for name, function in ELEMENTARY.items()
     },
-    "int": _CASTS["i32"],
-    "float": _CASTS["f32"],
+    "int": componentwise(scalars.integer),
+    "float": componentwise(lambda x: x.cast(Call.precision)),
     "fma": _on_floats(scalars.fused),
     "pow": componentwise(scalars.power),
     "min": _folding(scalars.minimum),

@@ -1,13 +1,16 @@
 """The language's fixed-width scalars, from its specification: none of this comes from Tack.
 
-Integers are Python's, wrapped after every operation. Floats are NumPy's.
+Integers are Python's, wrapped after every operation. Floats are NumPy's. Arithmetic on literals is
+Python's own.
 """
 
+import copy
 import enum
 import functools
 import math
 import operator
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +25,7 @@ TYPE_OF = {np.dtype(scalar): type for type, scalar in NUMPY.items()}
 LIMITS = {
     type: (int(np.iinfo(NUMPY[type]).min), int(np.iinfo(NUMPY[type]).max)) for type in INTEGERS
 }
+_HUGE = "unbounded"  # The type of a literal that no other holds.
 
 
 class Invalid(Exception):
@@ -43,6 +47,8 @@ def _first_holding(types, lowest, highest):
 
 def common_type(types):
     result, *others = sorted(types)  # Floats come first, and absorb every integer.
+    if _HUGE in types and result not in FLOATS:
+        raise Invalid("an integer beyond 64 bits")
     for type in others:
         if (result := promotion(result, type)) is None:
             raise Invalid("u64 meets a signed integer")
@@ -75,6 +81,8 @@ def converted(value, type):
     if type in FLOATS:
         is_long = isinstance(value, int) and abs(value) > 2**53
         return nearest(Fraction(value), type) if is_long else NUMPY[type](value)
+    if type == _HUGE:
+        return value
     lowest, highest = LIMITS[type]
     if isinstance(value, int):
         return (value - lowest) % (highest - lowest + 1) + lowest
@@ -87,65 +95,137 @@ class Origin(enum.IntEnum):
     COMPUTED = 2
 
 
+class Call:
+    """What holds for the call that the oracle is running."""
+
+    precision = "f32"
+    is_exact = True  # Until a result that is only promised to a few ULP.
+
+
+class Product(NamedTuple):
+    factors: tuple | None  # If a sum may still fuse it.
+    is_negated: bool
+
+
 class Scalar:
-    """An f32 made of literals also has its value as a `double`. A product keeps its `factors`."""
+    """A float made of literals is *weak*: an f32, which also has its value as a `double`.
 
-    __slots__ = ("double", "factors", "is_weak", "origin", "type", "value")
+    An integer `is_python` if it comes from literals, arguments and shapes alone.
+    """
 
-    def __init__(self, type, value, origin=Origin.COMPUTED, double=None, is_weak=False):
+    __slots__ = ("double", "is_negated", "is_python", "is_truncated", "origin", "product")
+    __slots__ += ("type", "value")
+
+    def __init__(self, type, value, origin=Origin.COMPUTED, *, double=None, is_python=False):
         self.type, self.value, self.origin = type, converted(value, type), origin
-        self.double, self.is_weak, self.factors = double, is_weak, None
+        self.double, self.is_python = double, is_python
+        self.product, self.is_negated = None, False
+        self.is_truncated = False  # It is `int` of a float.
 
     @property
     def is_literal(self):
         return self.origin == Origin.LITERAL
 
+    @property
+    def is_weak(self):
+        return self.double is not None
+
+    @property
+    def number(self):
+        """A literal, as Python has it."""
+        return float(self.double) if self.is_weak else self.value
+
     def to(self, type):
-        if type == "f64" and self.is_weak:
-            return self.double
-        return self.value if type == self.type else converted(self.value, type)
+        if self.is_weak and (type == "f64" or (self.is_literal and type != "f32")):
+            return converted(self.double, type)
+        if type == self.type:
+            return self.value
+        if type not in FLOATS and self.type == _HUGE:
+            raise Invalid("an integer beyond 64 bits")
+        if self.is_truncated and type in INTEGERS and BITS[type] < 64:
+            return converted(converted(np.float64(self.value), "i32"), type)
+        return converted(self.value, type)
 
     def cast(self, type):
         return Scalar(type, self.to(type))
 
     def rounded(self):
-        return Scalar(self.type, self.value, self.origin, self.double, self.is_weak)
+        """The same, but no sum fuses it any more."""
+        if self.product is None:
+            return self
+        result = copy.copy(self)
+        result.product = Product(None, self.product.is_negated)
+        return result
 
     def __bool__(self):
-        return bool(self.value != 0)
+        return bool(self.number != 0)
 
     def __index__(self):
         return self.to("i64")
 
 
-def literal(number):
+def literal(number, origin=Origin.LITERAL):
     if isinstance(number, float):
-        return Scalar("f32", number, Origin.LITERAL, np.float64(number), is_weak=True)
-    if (type := _first_holding(("i32", "i64", "u64"), number, number)) is None:
-        raise Invalid("a literal beyond 64 bits")
-    return Scalar(type, int(number), Origin.LITERAL)
+        return Scalar("f32", number, origin, double=np.float64(number))
+    type = _first_holding(("i32", "i64", "u64"), number, number) or _HUGE
+    return Scalar(type, int(number), origin, is_python=True)
 
 
-def extent(count):
-    return Scalar("i32", count)
+def argument(number):
+    """A Python integer, or a shape, is typed as a literal is. A NumPy integer keeps its type."""
+    if isinstance(number, float):
+        return Scalar(Call.precision, number)
+    if isinstance(number, np.integer):
+        return Scalar(TYPE_OF[number.dtype], int(number))
+    return literal(number, Origin.COMPUTED)
 
 
 def flag(holds):
     return Scalar("i32", int(bool(holds)))
 
 
-def promoted(function, *operands, as_float=False, beside=(), origin=Origin.LITERAL):
-    """`function` of the operands, in the type that they and those `beside` them share."""
+def shared_type(operands, *, as_float=False):
+    """A float that has no type of its own, and meets none, has the kernel's precision."""
+    types = [each.type for each in operands if not each.is_weak]
+    if "f64" in types or "f32" in types:
+        return "f64" if "f64" in types else "f32"
+    return Call.precision if as_float or len(types) < len(operands) else common_type(types)
+
+
+def promoted(function, *operands, as_float=False, beside=(), origin=Origin.LITERAL, grows=False):
+    """`function` of the operands, in the type that they and those `beside` them share.
+
+    If it `grows`, it can overflow, so on Python integers it has 64 bits.
+    """
     everyone = (*operands, *beside)
-    types = [each.type for each in everyone]
-    type = ("f64" if "f64" in types else "f32") if as_float else common_type(types)
-    origin = max(origin, *(each.origin for each in everyone))
-    result = Scalar(type, function(*[each.to(type) for each in operands]), origin)
-    if type == "f32" and origin < Origin.COMPUTED:
-        doubles = [each.to("f64") if each.double is None else each.double for each in operands]
-        result.double = np.float64(function(*doubles))
-        result.is_weak = any(each.is_weak for each in everyone)
-    return result
+    type, origin = shared_type(everyone, as_float=as_float), max(origin, *map(_ORIGIN, everyone))
+    if type in FLOATS and origin < Origin.COMPUTED:
+        double = np.float64(function(*[each.to("f64") for each in operands]))
+        single = double if origin == Origin.LITERAL else function(*[x.to("f32") for x in operands])
+        return Scalar("f32", single, origin, double=double)
+    is_python = type not in FLOATS and all(map(_IS_PYTHON, everyone))
+    if is_python and origin == Origin.LITERAL:
+        return literal(function(*[each.value for each in operands]))
+    if is_python and grows and type == "i32":
+        type = "i64"
+    return Scalar(type, function(*[x.to(type) for x in operands]), origin, is_python=is_python)
+
+
+_ORIGIN, _IS_PYTHON = operator.attrgetter("origin"), operator.attrgetter("is_python")
+
+
+def exact_on_literals(exact, general):
+    """Where Python itself raises, as for a zero divisor, the general rule applies."""
+
+    def apply(*operands):
+        if all(each.is_literal for each in operands):
+            try:
+                return literal(exact(*[each.number for each in operands]))
+            except (ArithmeticError, ValueError, TypeError):
+                pass
+        return general(*operands)
+
+    return apply
 
 
 def chosen(value, *candidates):
@@ -153,46 +233,71 @@ def chosen(value, *candidates):
     return promoted(lambda x: x, value, beside=candidates, origin=Origin.CHOSEN)
 
 
+def integer(value):
+    """The builtin `int`, which never wraps."""
+    if value.is_literal and math.isfinite(value.number):
+        return literal(int(value.number))
+    type = "i64" if value.type in FLOATS else promotion(value.type, "i32") or "u64"
+    result = Scalar(type, value.to(type), is_python=True)
+    result.is_truncated = value.type in FLOATS or value.is_truncated
+    return result
+
+
 def multiply(a, b):
-    product = promoted(operator.mul, a, b)
-    if product.type in FLOATS and product.origin == Origin.COMPUTED:
-        product.factors = a.to(product.type), b.to(product.type)
-    return product
+    result = promoted(operator.mul, a, b, grows=True)
+    if result.type in FLOATS and result.origin == Origin.COMPUTED:
+        factors = a.to(result.type), b.to(result.type)
+        result.product = Product(factors, a.is_negated != b.is_negated)
+    return result
+
+
+def negate(a):
+    result = promoted(operator.neg, a, grows=True)
+    result.is_negated = not a.is_negated
+    result.product = a.product and Product(None, not a.product.is_negated)
+    return result
 
 
 def add(a, b, sign=1):
-    """A product of the sum's own type is fused; the right one, if both are."""
-    type = common_type([a.type, b.type])
-    if b.factors and b.type == type:
-        return Scalar(
-            type, fused(b.factors[0] if sign > 0 else -b.factors[0], b.factors[1], a.to(type))
-        )
-    if a.factors and a.type == type:
-        return Scalar(type, fused(*a.factors, b.to(type) if sign > 0 else -b.to(type)))
-    return promoted(operator.add if sign > 0 else operator.sub, a, b)
+    """A product of the sum's own type is fused, the right one first, unless two are subtracted."""
+    both = a.product and b.product
+    if not (both and (sign < 0 or a.product.is_negated != b.product.is_negated)):
+        if b.product and b.product.factors and b.type == shared_type([a, b]):
+            first, second = b.product.factors
+            return Scalar(b.type, fused(first if sign > 0 else -first, second, a.to(b.type)))
+        if a.product and a.product.factors and a.type == shared_type([a, b]):
+            other = b.to(a.type)
+            return Scalar(a.type, fused(*a.product.factors, other if sign > 0 else -other))
+    return promoted(operator.add if sign > 0 else operator.sub, a, b, grows=True)
 
 
-def _dividing(function):
-    return functools.partial(
-        promoted, lambda a, b: 0 if isinstance(b, int) and b == 0 else function(a, b)
-    )
+def _dividing(function, *, grows):
+    def divide(a, b):
+        return 0 if isinstance(b, int) and b == 0 else function(a, b)
+
+    return functools.partial(promoted, divide, grows=grows)
 
 
-def _on_integers(function, *, is_typed_by_left=False):
+def _on_integers(function, *, is_typed_by_left=False, grows=False):
     def apply(*operands):
-        if any(each.type in FLOATS for each in operands):
+        if any(each.type in (*FLOATS, _HUGE) for each in operands):
             raise Invalid("a float where an integer is needed")
         if not is_typed_by_left:
             return promoted(function, *operands)
         a, b = operands
-        return Scalar(a.type, function(a.value, b.value), max(a.origin, b.origin))
+        type = "i64" if grows and a.is_python and a.type == "i32" else a.type
+        is_python = a.is_python and b.is_python
+        origin = max(a.origin, b.origin)
+        return Scalar(type, function(a.value, b.value), origin, is_python=is_python)
 
     return apply
 
 
 def _comparing(function):
     def apply(a, b):
-        type = common_type([a.type, b.type])
+        if a.is_literal and b.is_literal:
+            return flag(function(a.number, b.number))
+        type = shared_type([a, b])
         return flag(function(a.to(type), b.to(type)))
 
     return apply
@@ -215,55 +320,66 @@ EXPANDED_POWERS = {
 }
 
 
-class Approximations:
-    """Counts the results that are only promised to a few ULP."""
-
-    count = 0
-
-
 def approximately(function, *operands):
-    Approximations.count += 1
+    Call.is_exact = False
     return promoted(function, *operands, as_float=True)
 
 
-def power(base, exponent):
-    is_literal = exponent.origin == Origin.LITERAL
+def _power(base, exponent):
     if base.type in INTEGERS and exponent.type in INTEGERS:
         if exponent.origin < Origin.COMPUTED and exponent.value < 0:
             raise Invalid("a negative literal exponent")
-        return _on_integers(_integer_power, is_typed_by_left=True)(base, exponent)
-    if is_literal and (expanded := EXPANDED_POWERS.get(float(exponent.to("f64")))):
-        return promoted(lambda x, _: expanded(x), base, exponent)
+        return _on_integers(_integer_power, is_typed_by_left=True, grows=True)(base, exponent)
+    if exponent.is_literal and (expanded := EXPANDED_POWERS.get(exponent.number)):
+        result = promoted(lambda x, _: expanded(x), base, exponent)
+        if exponent.number in (2, 3, 4) and result.origin == Origin.COMPUTED:
+            result.product = Product(None, False)
+        return result
     return approximately(np.power, base, exponent)
 
 
-def _shifting(function):
-    return _on_integers(
-        lambda a, count: function(a, count if 0 <= count < 64 else 64), is_typed_by_left=True
-    )
+def _modest(function):
+    """So that a literal never takes more memory than there is."""
 
+    def apply(a, b):
+        if abs(b) > 300:
+            raise Invalid("a literal of absurd size")
+        return function(a, b)
+
+    return apply
+
+
+def _shifting(function, *, grows):
+    def shift(a, count):
+        return function(a, count if 0 <= count < 64 else 64)
+
+    return _on_integers(shift, is_typed_by_left=True, grows=grows)
+
+
+power = exact_on_literals(_modest(operator.pow), _power)
 
 # By the name of Python's special method.
-BINARY = {
+_ARITHMETIC = {
     "add": add,
     "sub": functools.partial(add, sign=-1),
     "mul": multiply,
     "truediv": functools.partial(promoted, operator.truediv, as_float=True),
-    "floordiv": _dividing(operator.floordiv),
-    "mod": _dividing(operator.mod),
-    "pow": power,
-    "lshift": _shifting(operator.lshift),
-    "rshift": _shifting(operator.rshift),
+    "floordiv": _dividing(operator.floordiv, grows=True),
+    "mod": _dividing(operator.mod, grows=False),
+    "rshift": _shifting(operator.rshift, grows=False),
     "and": _on_integers(operator.and_),
     "or": _on_integers(operator.or_),
     "xor": _on_integers(operator.xor),
-    **{name: _comparing(getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-}
-UNARY = {
-    "neg": functools.partial(promoted, operator.neg),
+    "neg": negate,
     "pos": Scalar.rounded,
-    "abs": functools.partial(promoted, abs),
+    "abs": functools.partial(promoted, abs, grows=True),
     "invert": _on_integers(operator.invert),
+}
+OPERATORS = {
+    **{x: exact_on_literals(getattr(operator, f"__{x}__"), f) for x, f in _ARITHMETIC.items()},
+    "pow": power,
+    "lshift": exact_on_literals(_modest(operator.lshift), _shifting(operator.lshift, grows=True)),
+    **{name: _comparing(getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
 }
 
 minimum = functools.partial(promoted, lambda a, b: a if a < b or b != b else b)

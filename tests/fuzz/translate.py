@@ -44,10 +44,33 @@ def _reduced_names(loop):
     return {name for (name, _), count in updates.items() if count == uses[name]}
 
 
-def _options(function):
-    """The text of each keyword of its decorator."""
+def _accumulated(function):
+    """The names that are updated from themselves."""
+    names = set()
+    for node in ast.walk(function):
+        match node:
+            case ast.AugAssign(ast.Name(name)):
+                names.add(name)
+            case ast.Assign([ast.Name(name)], ast.BinOp() as value):
+                names |= {name} & {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
+    return names
+
+
+def _text(annotation):
+    return annotation and ast.unparse(annotation).removeprefix("tack.")
+
+
+def _keywords(function):
     keywords = [each for node in function.decorator_list for each in getattr(node, "keywords", ())]
-    return {each.arg: ast.unparse(each.value) for each in keywords}
+    return {each.arg: _text(each.value) for each in keywords}
+
+
+@functools.lru_cache(maxsize=2)
+def options_of(source):
+    """The text of each keyword of the kernel's decorator, and that of all its annotations."""
+    kernel = ast.parse(source).body[-1]
+    annotations = [kernel.returns, *(each.annotation for each in kernel.args.args)]
+    return _keywords(kernel), tuple(map(_text, annotations))
 
 
 class _Translator(ast.NodeTransformer):
@@ -55,24 +78,26 @@ class _Translator(ast.NodeTransformer):
 
     def __init__(self, is_flat):
         self._is_flat = is_flat
-        self._locals, self._parallel_loops, self._discarded, self._uses = set(), [], set(), {}
+        self._locals, self._parallel_loops = set(), []
+        self._uses = {}  # What becomes of some of the nodes that have yet to be visited.
 
     def visit_Import(self, node):
         return None
 
     def visit_FunctionDef(self, node):
-        parameters = tuple(each.arg for each in node.args.args)
+        parameters = tuple((each.arg, _text(each.annotation)) for each in node.args.args)
         returns = ["return" for each in ast.walk(node) if isinstance(each, ast.Return)]
-        names = (*parameters, *_stored_names(node), *returns)
+        names = (*dict(parameters), *_stored_names(node), *returns)
         self._locals = set(names)
-        is_parallel = node.name == "main" and _options(node).get("parallel") != "False"
+        is_parallel = node.name == "main" and _keywords(node).get("parallel") != "False"
         self._parallel_loops = list(node.body) if is_parallel else []
-        self._discarded = {each.value for each in ast.walk(node) if isinstance(each, ast.Expr)}
+        loops = [each for each in self._parallel_loops if isinstance(each, ast.For)]
+        accumulated = frozenset(_accumulated(node).union(*map(_reduced_names, loops)))
         writes = (*names, *_written_vectors(node))
         function = ast.parse(f"def {node.name}(_frame): pass").body[0]
         function.body = self._block(node.body)
-        result = node.returns and ast.unparse(node.returns).removeprefix("tack.")
-        function.decorator_list = [_hook("function", parameters, writes, result)]
+        facts = parameters, writes, accumulated, _text(node.returns)
+        function.decorator_list = [_hook("function", *facts)]
         self._locals = set()
         return function
 
@@ -87,7 +112,8 @@ class _Translator(ast.NodeTransformer):
     def visit_Name(self, node):
         if node.id not in self._locals:
             return node
-        return ast.Subscript(ast.Name("_frame", ast.Load()), ast.Constant(node.id), node.ctx)
+        key = ast.Constant((node.id, node.lineno))
+        return ast.Subscript(ast.Name("_frame", ast.Load()), key, node.ctx)
 
     def visit_Constant(self, node):
         return _hook("literal", node.value)
@@ -96,8 +122,6 @@ class _Translator(ast.NodeTransformer):
         return _hook("vector", self.generic_visit(node))
 
     def visit_UnaryOp(self, node):
-        if isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant):
-            return _hook("literal", -node.operand.value)
         node = self.generic_visit(node)
         return _hook("negate", node.operand) if isinstance(node.op, ast.Not) else node
 
@@ -113,14 +137,22 @@ class _Translator(ast.NodeTransformer):
         return _hook("truth", *[ast.Compare(left, [op], [right]) for left, op, right in links])
 
     def visit_IfExp(self, node):
-        site, node = site_of(node), self.generic_visit(node)
+        site, node = _site(node), self.generic_visit(node)
         if self._is_flat:
             return _hook("note_arms", site, node.test, node.body, node.orelse)
         return _hook("arm", site, node)
 
     def visit_Call(self, node):
-        site, is_used, node = site_of(node), node not in self._discarded, self.generic_visit(node)
-        return _hook("call", site, is_used, node.func, *node.args)
+        site, use, node = _site(node), self._uses.get(node, "value"), self.generic_visit(node)
+        return _hook("call", site, use, node.func, *node.args)
+
+    def visit_Expr(self, node):
+        self._uses[node.value] = "none"
+        return self.generic_visit(node)
+
+    def visit_Assign(self, node):
+        self._uses[node.value] = "name" if isinstance(node.targets[0], ast.Name) else "value"
+        return self.generic_visit(node)
 
     def visit_Subscript(self, node):
         self._uses[node.value] = "place"
@@ -140,8 +172,7 @@ class _Translator(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_AnnAssign(self, node):
-        type = ast.unparse(node.annotation).removeprefix("tack.")
-        return ast.Expr(_hook("fix", node.target.id, type, self.visit(node.value)))
+        return ast.Expr(_hook("fix", node.target.id, _text(node.annotation), self.visit(node.value)))
 
     def visit_Return(self, node):
         keep = ast.Expr(_hook("give", self.visit(node.value)))
@@ -176,5 +207,5 @@ class _Translator(ast.NodeTransformer):
         return ast.For(self.visit(node.target), points, self._block(node.body), [])
 
 
-def site_of(node):
+def _site(node):
     return node.lineno, node.col_offset, node.end_col_offset

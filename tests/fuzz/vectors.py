@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from fuzz import scalars
-from fuzz.scalars import Invalid, Scalar, add, chosen, multiply
+from fuzz.scalars import Call, Invalid, Scalar, add, chosen, multiply
 
 
 class Vector:
@@ -36,7 +36,7 @@ class Vector:
         self._write(position, value, [position] if is_literal else range(len(self.items)))
 
     def _require_one_type(self):
-        if len({(item.type, item.is_weak) for item in self.items}) > 1:
+        if len({(item.type, item.is_weak, item.is_python) for item in self.items}) > 1:
             raise Invalid("the result's type depends on whether the index folds to a constant")
 
     def swizzle(self, letters):
@@ -54,14 +54,19 @@ class Vector:
         (a, b, c), (x, y, z) = self, other
         return Vector([_minor(b, z, c, y), _minor(c, x, a, z), _minor(a, y, b, x)])
 
+    def _with_integers_as(self, type):
+        keeps = (*scalars.FLOATS, "u64" if type == "i64" else None)
+        return Vector([each if each.type in keeps else each.cast(type) for each in self])
+
     def norm_sqr(self):
-        return self.dot(self)
+        wide = self._with_integers_as("i64")
+        return wide.dot(wide)
 
     def norm(self):
-        return scalars.promoted(np.sqrt, self.dot(self), as_float=True)
+        return scalars.promoted(np.sqrt, self._with_integers_as(Call.precision).norm_sqr())
 
     def normalized(self):
-        return self / self.norm()
+        return self._with_integers_as(Call.precision) / self.norm()
 
     def sum(self):
         return functools.reduce(add, self)
@@ -124,7 +129,7 @@ def componentwise(function):
 
 
 def give_operators(cls):
-    for name, function in (scalars.BINARY | scalars.UNARY).items():
+    for name, function in scalars.OPERATORS.items():
         setattr(cls, f"__{name}__", componentwise(function))
 
 

@@ -28,11 +28,11 @@ class View:
 
     @property
     def shape(self):
-        return tuple(map(scalars.extent, self.extents))
+        return tuple(map(scalars.argument, self.extents))
 
     @property
     def size(self):
-        return scalars.extent(math.prod(self.extents))
+        return scalars.argument(math.prod(self.extents))
 
     @property
     def flat(self):
