@@ -19,7 +19,7 @@ from fuzz.verdict import (
     is_about_a_check,
     is_about_a_race,
     objection,
-    unprotected_update,
+    objection_to_notes,
 )
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
@@ -79,11 +79,13 @@ def compare(case, expected, engines, announce=lambda engine: None, tally=None):
     if not all(each.is_exact for each in expected):
         engines = dict.fromkeys(["interpreter", *engines])
     expected = list(expected)
-    for engine in engines:
+    for number, engine in enumerate(engines):
         announce(engine)
         try:
             with _loaded(case.source) as kernel, _device(engine), _debugging(engine == "debug"):
-                found = _Trial(kernel, engine, tally).objection(case, expected)
+                # Every engine gets the same proofs, so only the first is asked about them.
+                trial = _Trial(kernel, engine, tally, inspects=number == 0)
+                found = trial.objection(case, expected)
         except Exception as error:
             if re.search(r"has no (atomics on )?[iuf]\d", str(error)) and engine in present_gpus():
                 tally["kernels that the device lacks a type or an atomic for"] += 1
@@ -120,11 +122,11 @@ def _debugging(is_enabled):
 class _Trial:
     """The calls of one kernel on one engine."""
 
-    def __init__(self, kernel, engine, tally):
-        self._kernel, self._engine, self._tally = kernel, engine, tally
+    def __init__(self, kernel, engine, tally, *, inspects):
+        self._kernel, self._engine, self._tally, self._inspects = kernel, engine, tally, inspects
 
     def objection(self, case, expected):
-        """Where the oracle is not exact, what the interpreter gives takes its place in `expected`."""
+        """Where the oracle is not exact, the first engine's result replaces it in `expected`."""
         for number, side in self._schedule(case, expected):
             call = case.calls[number]
             seen = self._observed(call, Fences(_device(self._engine), side))
@@ -133,9 +135,10 @@ class _Trial:
                 outcome = replace(outcome, arrays=seen.arrays, result=seen.result, is_exact=True)
                 expected[number] = outcome
             found = objection(call, seen, outcome, finds_every_race=self._engine == "debug")
-            if not (found or seen.error) and outcome.ledger.collisions:
-                self._tally["calls with colliding updates"] += 1
-                found = side == 0 and self._inspected(call, outcome.ledger)
+            if not found and self._inspects:
+                found = self._inspected(call, outcome.ledger)
+            collides = bool(outcome.ledger.collisions) and not seen.error
+            self._tally["calls with colliding updates"] += collides
             if found:
                 return found[0], f"in call {number}, " * (len(case.calls) > 1) + found[1]
         return None
@@ -171,10 +174,11 @@ class _Trial:
         return Observation(values, result, error, fences.are_intact())
 
     def _inspected(self, call, ledger):
-        """A lost update shows only if the iterations run together, but a wrong proof always does."""
+        """A wrong proof shows here, also if another check fails or the iterations run in order."""
+        if not (ledger.faults or ledger.collisions):
+            return None
         _, arguments = _placed(call, Fences(_device(self._engine), 0))
-        line = unprotected_update(tack.inspect(self._kernel, *arguments, mode="ir"), ledger)
-        return line and ("unprotected update", f"line {line} collides, and is said not to be atomic")
+        return objection_to_notes(tack.inspect(self._kernel, *arguments, mode="ir"), ledger)
 
 
 def _needs_address(argument):
@@ -185,7 +189,9 @@ def _placed(call, fences):
     """The arrays that own memory, by name, and the kernel's arguments."""
     arrays = {name: fences.array(data) for name, data in arrays_of(call).items()}
     arguments = [
-        _view(arrays[each.base], each, fences) if isinstance(each, Alias) else arrays.get(name, each)
+        _view(arrays[each.base], each, fences)
+        if isinstance(each, Alias)
+        else arrays.get(name, each)
         for name, each in ((name, call[name]) for name in parameters_of(call))
     ]
     return arrays, arguments

@@ -257,7 +257,11 @@ class Expressions:
         )
 
     def _cast(self, scope, type, depth):
-        plain = {"i32": "int", "i64": "int", "f32": "float", "f64": "float"}.get(type) if self.chance(0.5) else None
+        plain = (
+            {"i32": "int", "i64": "int", "f32": "float", "f64": "float"}.get(type)
+            if self.chance(0.5)
+            else None
+        )
         return f"{plain or f'tack.{type}'}({self.scalar(scope, self.some_type(), depth)})"
 
     def _extremum(self, scope, type, depth):
@@ -298,7 +302,9 @@ class Expressions:
 
     def _lookup(self, scope, type, depth):
         count = self.rng.randint(2, 9)
-        entries = ", ".join(values.spelled(values.number(self.rng, type, 0.2)) for _ in range(count))
+        entries = ", ".join(
+            values.spelled(values.number(self.rng, type, 0.2)) for _ in range(count)
+        )
         is_typed = type not in ("i32", *FLOATS) or self.chance(0.5)
         table = self.constant(f"({entries}), tack.{type}" if is_typed else f"({entries})")
         entry = f"{table}[{self.runtime_index(scope, depth, count)}]"

@@ -39,7 +39,9 @@ class Local:
         self.model, self.fixed_type, self.components = None, None, []
 
     def facts(self):
-        parts = [(c.joined, c.has_weak, c.first.is_weak, c.first.is_python) for c in self.components]
+        parts = [
+            (c.joined, c.has_weak, c.first.is_weak, c.first.is_python) for c in self.components
+        ]
         return self.fixed_type, parts
 
     def note(self, value, *, is_first):

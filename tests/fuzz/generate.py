@@ -107,7 +107,7 @@ class _Writer(Expressions):
             lines.append(f"{total.name} = {self.value(outer, *kind, 0)}")
             totals.append((total, rng.choice(["+", "+", "min", "max"])))
 
-        # The loop may take over some outer locals. It sets them first, and they are unreadable after.
+        # The loop may take over some outer locals. It sets them first, and leaves them unusable.
         private = [v for v in outer.variables if v.is_mutable and self.chance(0.3)]
         visible = [replace(v, is_mutable=False) for v in outer.variables if v not in private]
         scope = Scope(visible, has_index=True)

@@ -21,7 +21,7 @@ ARRAYS |= {"x": 1, "y": 1, "g": 2, "u": 2, "v": 1, "idx": 1, "perm": 1}
 _VECTORS, _SHORT_ROWS = ("v", "w"), ("r", "u")
 
 SCALARS = {  # The usual values.
-    "n": (1, 2, 3, 4, 5, 7, 8, 9, 12, 17, 33),
+    "n": (1, 2, 3, 3, 4, 4, 5, 5, 7, 8, 9, 12, 17, 33),
     "m": (1, 2, 2, 3, 3, 4, 5, 9),
     "d": (1, 2, 2, 3),
     "s": (1, 2, 2, 3, 4, 5, 9),
@@ -58,17 +58,18 @@ class _Chooser:
 
     def calls(self):
         rng, found = self._rng, {}
-        for _ in range(2):
-            fitted = filter(None, (self._fitted(self._fresh()) for _ in range(4)))
+        for count in (5, 2):
             tried = []
-            for each in fitted:
+            for each in filter(None, (self._fitted(self._fresh()) for _ in range(3))):
                 tried.append(each)
                 if not each[2].ledger.faults:
                     break
             if not tried:
                 break
             base = min(tried, key=lambda each: len(each[2].ledger.faults))
-            near = [self._varied(base[0]) for _ in range(1 if base[2].ledger.faults else 5)]
+            near = [self._varied(base[0]) for _ in range(2 if base[2].ledger.faults else count)]
+            shortened = rng.sample(self._arrays, min(len(self._arrays), count - 1))
+            near += [self._resized(base[0], name, -1) for name in shortened]
             found |= {repr(each[0]): each[1:] for each in filter(None, [base, *near])}
         chosen = list(found.values())
         return chosen if rng.random() < 0.5 else rng.sample(chosen, len(chosen))
@@ -78,8 +79,8 @@ class _Chooser:
         scalars = {name: rng.choice(SCALARS[name]) for name in SCALARS}
         if self._is_large:
             scalars["n"] = rng.choice([67, 130, 300])
-        if rng.random() < 0.4:  # A stride that is just enough.
-            scalars["s"] = scalars["m"]
+        if rng.random() < 0.6:  # A stride that is just enough, or just not.
+            scalars["s"] = scalars["m"] - rng.choice([0, 0, 1])
         extents = scalars["n"], scalars["m"], scalars["d"]
         shapes = {name: extents[: ARRAYS[name]] for name in self._arrays}
         shapes |= {name: (scalars["n"], 3) for name in _SHORT_ROWS if name in shapes}
@@ -87,15 +88,13 @@ class _Chooser:
 
     def _varied(self, recipe):
         rng = self._rng
-        kind = rng.choices(["extent", "nudge", "extreme", "overlap"], [4, 3, 2.5, 1.5])[0]
+        kind = rng.choices(["extent", "nudge", "extreme", "overlap"], [1.5, 4, 3, 1.5])[0]
         if kind == "overlap" and (offsets := self._overlapping(recipe.shapes)):
             return self._tried(replace(recipe, offsets=offsets))
         if kind in ("extent", "overlap") or not self._scalars:
-            name = rng.choice(self._arrays)
-            shape = list(recipe.shapes[name])
-            axis = 0 if name in _SHORT_ROWS else rng.randrange(len(shape))
-            shape[axis] = max(shape[axis] + rng.choice([-1] * 6 + [-2, 1, 20, -9999]), 0)
-            return self._tried(replace(recipe, shapes=recipe.shapes | {name: tuple(shape)}))
+            return self._resized(
+                recipe, rng.choice(self._arrays), rng.choice([-1, -2, 1, 20, -9999])
+            )
         name = rng.choice(self._scalars)
         value = recipe.scalars[name] + rng.choice([-1, 1])
         if kind == "extreme":
@@ -103,6 +102,12 @@ class _Chooser:
             value = type(value)(rng.choice([0, 0, -1, -2, -7] + [huge] * 4 * (name in "stk")))
         recipe = replace(recipe, scalars=recipe.scalars | {name: value})
         return self._fitted(recipe) if rng.random() < 0.6 else self._tried(recipe)
+
+    def _resized(self, recipe, name, change):
+        shape = list(recipe.shapes[name])
+        axis = 0 if name in _SHORT_ROWS else self._rng.randrange(len(shape))
+        shape[axis] = max(shape[axis] + change, 0)
+        return self._tried(replace(recipe, shapes=recipe.shapes | {name: tuple(shape)}))
 
     def _overlapping(self, shapes):
         rng = self._rng
@@ -113,7 +118,10 @@ class _Chooser:
         first = rng.choice(written)
         pair = rng.sample([first, rng.choice([name for name in alike if name != first])], 2)
         end = math.prod(shapes[pair[0]])
-        return {pair[0]: 0, pair[1]: max(rng.choice([0, 0, 0, 1, 1, 2, 3, end // 2, end - 1, end]), 0)}
+        return {
+            pair[0]: 0,
+            pair[1]: max(rng.choice([0, 0, 0, 1, 1, 2, 3, end // 2, end - 1, end]), 0),
+        }
 
     def _fitted(self, recipe):
         """With each array as large as the call needs, and no larger."""
@@ -121,7 +129,9 @@ class _Chooser:
             if (tried := self._tried(recipe)) is None:
                 return None
             reach = tried[2].ledger.reach
-            shapes = {name: self._needed(name, shape, reach) for name, shape in recipe.shapes.items()}
+            shapes = {
+                name: self._needed(name, shape, reach) for name, shape in recipe.shapes.items()
+            }
             if shapes == recipe.shapes:
                 break
             recipe = replace(recipe, shapes=shapes)

@@ -51,18 +51,20 @@ class _Writer(Indices):
         self._numbers = itertools.count()
         self._has_total = self.chance(0.1)
         # Few accesses, so that when one check is wrongly dropped no other fails in its place.
-        self._budget = self.one(1, 1, 2, 2, 3, 4)
-        self._updates = self.one(0.2, 0.5, 0.9)
+        self._budget = self.one(0, 1, 1, 2, 3)
+        self._updates = self.one(0.2, 0.6, 1)  # The share of the writes that are `+=`.
+        # A drill has nothing in its loops but one thing to prove.
+        self._drill = rng.choice([None, None, self._bounds_drill, self._ownership_drill])
 
     def _name(self, stem):
         return f"{stem}{next(self._numbers)}"
 
     def kernel(self):
         body = ["total = tack.i64(0)"] * self._has_total
-        for _ in range(self.pick((8, 1), (1, 2))):
-            body += self._write(Scope()) if self.chance(0.08) else []
+        for _ in range(self.pick((5, 1), (not self._drill, 2))):
+            body += self._write(Scope()) if not self._drill and self.chance(0.12) else []
             body += self._parallel_loop()
-        body += self._write(Scope()) if self.chance(0.05) else []
+        body += self._write(Scope()) if not self._drill and self.chance(0.08) else []
         body += ["return total"] * self._has_total
         used = {n.id for n in ast.walk(ast.parse("\n".join(body))) if isinstance(n, ast.Name)}
         parameters = [name for name in (*ARRAYS, *SCALARS) if name in used]
@@ -81,10 +83,12 @@ class _Writer(Indices):
 
     def _parallel_loop(self):
         header, lines, counters, owners = self.pick(
-            (6, self._line), (2, self._grid), (1.5, self._flat_grid)
+            (6, self._line), (1 + 2 * self._updates, self._grid), (1.5, self._flat_grid)
         )
         scope = Scope(tuple(itertools.starmap(Counter, counters)), owners, is_parallel=True)
-        if len(counters) == 1 and self.chance(0.08):
+        if self._drill:
+            return _block(f"for {header}", lines + self._drill(scope))
+        if len(counters) == 1 and self.chance(0.12):
             lines += self._sweep()
         return _block(f"for {header}", lines + self._statements(scope))
 
@@ -97,7 +101,7 @@ class _Writer(Indices):
             (1, f"{size} - 1, -1{self.slip()}, -1"),
             (1.5, f"{self.one(0, 1, 'k')}, {size}, {self.one(2, 3, 's')}"),
             (0.4, f"{size}, k, {self.one(-2, '-s', 's')}"),
-            (0.6, self.one(f"{size} // 2", f"({size} + 1) // 2", f"min({size}, m)", "idx[0]")),
+            (0.6, self.one(f"{size} // 2", f"({size} + 1) // 2", f"min({size}, m)", "n * m")),
         )
         return f"i in range({bounds})", [], [("i", size)], ("i",)
 
@@ -128,6 +132,10 @@ class _Writer(Indices):
         return _block(f"if i > 0 and {test}", [line])
 
     def _inner_loop(self, scope):
+        return self._summing(scope, *self._inner_header(scope), [])
+
+    def _inner_header(self, scope):
+        """The scope inside a sequential loop, and its first line."""
         name, (i, extent), slip = self._name("j"), self.counter(scope), self.slip()
         bounds, size = self.pick(
             (5, (f"m{slip}", "m")),
@@ -143,7 +151,7 @@ class _Writer(Indices):
             (1, (self.one(f"len(g[{i}])", "g.shape[1]", "len(x)") + slip, "m")),
         )
         inner = scope.with_counter(name, size, loops=scope.loops + 1)
-        return self._summing(scope, inner, f"for {name} in range({bounds})", [])
+        return inner, f"for {name} in range({bounds})"
 
     def _while_loop(self, scope):
         name, i = self._name("w"), self.counter(scope).name
@@ -165,6 +173,35 @@ class _Writer(Indices):
         body = self._guarded(inner, lambda at: [f"{name} += {self._load(at)}"], 0.4)
         return [f"{name} = 0", *_block(header, first + body), *self._write(scope, name)]
 
+    # --- Drills ---
+
+    def _bounds_drill(self, scope):
+        if not scope.loops and self.chance(0.3):
+            inner, header = self._inner_header(scope)
+            return _block(header, self._bounds_drill(inner))
+        index = self.index(scope, "x")
+        lines, guard = [f"b[0] += x[{index}]"], self.guard(index, "x")
+        return self.pick(
+            (6, lambda: self._under(scope, guard, lines)),
+            (2, [f"b[0] += x[{index}] if {guard} else 1"]),
+            (2, lambda: self._under(scope, self.condition(scope), lines)),
+            (4, lambda: [f"b[0] += x[{self.index(scope, 'x', 1)}]"]),
+            (2, lambda: self._with_local(scope, lambda at: [f"b[0] += x[{at.favourites[0]}]"])),
+        )
+
+    def _ownership_drill(self, scope):
+        if len(scope.counters) < 3 and self.chance(0.6 if len(scope.counters) == 1 else 0.2):
+            inner, header = self._inner_header(scope)
+            return _block(header, self._ownership_drill(inner))
+        index = self.owned(scope, "a")
+        lines = self.pick(
+            (6, [f"a[{index}] += 1"]),
+            (3, [f"a[{index}] += 1", f"a[{index}{self.step()}] -= 3"]),
+            (1, [f"a[{index}] += 1", f"a[{self.owned(scope, 'a')}] -= 3"]),
+            (2, [f"{self._cell(scope, False)} += 1" for _ in range(self.one(1, 1, 2))]),
+        )
+        return self._under(scope, self.condition(scope), lines) if self.chance(0.2) else lines
+
     # --- Statements ---
 
     def _statements(self, scope):
@@ -178,12 +215,12 @@ class _Writer(Indices):
         can_loop = scope.loops < 2 and self._budget >= -1
         can_nest = self._budget >= -1
         return self.pick(
-            (7, lambda: self._guarded(scope, self._write, 0.35)),
+            (7, lambda: self._guarded(scope, self._write, 0.7 - self._updates / 2)),
             (2, lambda: self._neighbours(scope)),
             (3.5 * can_loop, lambda: self._inner_loop(scope)),
             (0.6 * can_loop, lambda: self._while_loop(scope)),
             (2.5 * can_nest, lambda: self._branch(scope)),
-            (1.2 * can_nest, lambda: self._with_local(scope)),
+            (1.2 * can_nest, lambda: self._with_local(scope, self._statements)),
             (0.6, lambda: self._with_local_array(scope)),
             (0.4, lambda: self._with_vector(scope)),
             (1, lambda: self._with_rows(scope)),
@@ -220,7 +257,7 @@ class _Writer(Indices):
             return [*lines, *_block(f"if {test}", ["break"])]
         return self._under(scope, test, lines)
 
-    def _with_local(self, scope):
+    def _with_local(self, scope, rest):
         name, size, slip = self._name("p"), self.size("x"), self.slip()
         lines = [f"{name} = tack.i64({self.index(scope, 'x')})"]
         changes = [
@@ -231,9 +268,9 @@ class _Writer(Indices):
             _block(f"for _ in range({self.one(2, 'd')})", [f"{name} += 1"]),
             [f"{name} = {self._function('wrapped')}({name}, {size})"],
         ]
-        lines += sum(self.rng.sample(changes, self.one(0, 1, 1, 2)), [])
+        lines += itertools.chain(*self.rng.sample(changes, self.one(0, 1, 1, 2)))
         inner = scope.with_counter(name, size, favourites=[name])
-        return lines + self._statements(inner)
+        return lines + rest(inner)
 
     def _with_local_array(self, scope):
         name, size = self._name("local"), self.one(2, 4, 5, 8)
@@ -245,7 +282,9 @@ class _Writer(Indices):
 
         return [
             f"{name} = tack.local_array(tack.i32, {size})",
-            *_block(f"for q in range({size}{self.one(*[''] * 12, ' + 1')})", [f"{name}[q] = q * 7"]),
+            *_block(
+                f"for q in range({size}{self.one(*[''] * 12, ' + 1')})", [f"{name}[q] = q * 7"]
+            ),
             f"{place()} {self._operator()} {self.counter(scope).name}",
             *self._write(scope, place()),
         ]
@@ -300,13 +339,13 @@ class _Writer(Indices):
 
     def _write(self, scope, value=None):
         value, op = value or self._value(scope), self._operator()
-        is_anywhere = self.chance(0.35 if op != "=" else 0.08)
+        is_anywhere = self.chance(0.2 if op != "=" else 0.08)
         array = self.one("a", "a", "a", "b")
         index = self.index(scope, array) if is_anywhere else self.owned(scope, array)
         atomic = f"tack.atomic_{self.one('add', 'add', 'min', 'max')}"
         return self.pick(
             (10, [f"{array}[{index}] {op} {value}"]),
-            (2 + 8 * (len(scope.counters) > 1), [f"{self._cell(scope, is_anywhere)} {op} {value}"]),
+            (2 + 4 * (len(scope.counters) > 1), [f"{self._cell(scope, is_anywhere)} {op} {value}"]),
             (1, [f"{self.one('c', 'w', 'r')}.flat[{index}] {op} {value}"]),
             (1, lambda: [f"w[{index}]{self._component(scope)} {op} {value}"]),
             (1, [f"{atomic}({self.one('a', 'a', 'c.flat', 'w.flat')}, {index}, {value})"]),
@@ -339,7 +378,7 @@ class _Writer(Indices):
         return self.pick(
             (6, lambda: self._load(scope)),
             (1.5, lambda: f"{self._load(scope)} + 3 * {self._load(scope)}"),
-            (2 * (not scope.favourites), f"{self.counter(scope).name} + 1"),
+            (8 * self._updates * (not scope.favourites), f"{self.counter(scope).name} + 1"),
         )
 
     def _load(self, scope):

@@ -36,7 +36,9 @@ class Indices:
     def __init__(self, rng):
         self.rng = rng
         self.definitions = {}  # The module's constants and functions, by name.
-        self._sloppiness = rng.choice([0.05, 0.15, 0.3, 0.5])
+        self._sloppiness = rng.choice([0.1, 0.25, 0.4, 0.5])
+        # The compiler gives up on what is intricate, and then has no proof that could be wrong.
+        self._depths = rng.choice([(0, 0, 0, 1), (0, 0, 1), (0, 1, 1), (0, 1, 1, 2)])
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -70,7 +72,7 @@ class Indices:
         """In brackets if it has an operator."""
         if scope.favourites and self.chance(0.3):
             return self.rng.choice(scope.favourites)
-        depth = self.one(0, 1, 1, 1, 2) if depth is None else depth
+        depth = self.one(*self._depths) if depth is None else depth
         if depth <= 0:
             return self._affine(scope)
         inner, size = self.index(scope, array, depth - 1), self.size(array)
@@ -134,10 +136,13 @@ class Indices:
 
     def _divided(self, inner):
         dividend = self.one(inner, inner, f"({inner}{self.step()})")
-        return f"({dividend} {self.one('// 2', '// 2', '// 3', '// m', '// s', '>> 1', '>> 2', '// -2')})"
+        by = self.one("// 2", "// 2", "// 3", "// m", "// s", ">> 1", ">> 2", "// -2")
+        return f"({dividend} {by})"
 
     def _masked(self, inner):
-        return f"({inner} {self.one('& 3', '& 7', '& k', '& (n - 1)', '& -2', '^ 1', '| 1', '& s')})"
+        return (
+            f"({inner} {self.one('& 3', '& 7', '& k', '& (n - 1)', '& -2', '^ 1', '| 1', '& s')})"
+        )
 
     def _narrow(self, inner):
         type = self.rng.choice(_NARROW)
@@ -215,7 +220,7 @@ class Indices:
     def _below(self, index, size):
         return self.pick(
             (4, self._either_way(index, "<", size + self.slip())),
-            (2, self._either_way(index, "<=", f"{size} - 1{self.slip()}")),
+            (2, self._either_way(index, "<=", size if self.slip() else f"{size} - 1")),
             (1, self._either_way(f"{index} - {size}{self.slip()}", "<", "0")),
             (1.5, f"{index} != {size}{self.slip()}"),
         )
@@ -229,6 +234,7 @@ class Indices:
             (3, f"{low} and {high}"),
             (1, f"{high} and {low}"),
             (2, f"not ({index} < 0{self.slip()} or {index} >= {size}{self.slip()})"),
+            (1, f"0 <= {index} <= {size}{self.one(' - 1', '')}"),
             (1, f"({low}) {self.one(*'&&|')} ({high})"),
             (2, low),
             (3, high),

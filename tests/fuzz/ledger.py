@@ -82,7 +82,11 @@ class Ledger:
     def _judge(self, element, visits):
         """Updates do not race with each other, and nor do stores of one value."""
         by = visits.iterations
-        reads, writes, updates = by["read"], by["write"], set().union(*map(by.get, UPDATES & by.keys()))
+        reads, writes, updates = (
+            by["read"],
+            by["write"],
+            set().union(*map(by.get, UPDATES & by.keys())),
+        )
         differ = len(writes) > 1 and len({repr(each.value) for each in visits.stored}) > 1
         is_race = differ or _meet(reads, writes | updates) or _meet(writes, updates)
         self.has_race |= is_race

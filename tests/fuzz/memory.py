@@ -101,7 +101,15 @@ class Memory:
             order = self._rng.sample(range(self._count), self._count)
             self.arguments[name] = Data(np.array(order, self._rng.choice(["i4", "i8", "u2"])))
             return f"{name}[i]"
-        others = ["(i + 1)", "(n - 1 - i)", "((i + 3) % n)", "(i ^ 1)", "tack.i32(i)", "int(i)", "tack.u16(i)"]
+        others = [
+            "(i + 1)",
+            "(n - 1 - i)",
+            "((i + 3) % n)",
+            "(i ^ 1)",
+            "tack.i32(i)",
+            "int(i)",
+            "tack.u16(i)",
+        ]
         return self._rng.choice(["i"] * 8 + others)
 
     def owned_element(self, array, integer):
@@ -141,7 +149,9 @@ class Memory:
             if not (has_index and self.axes):
                 return self._on_grid(name, *[f"{integer()} % {name}.shape[{k}]" for k in (0, 1)])
             r, c = self.axes
-            return name, rng.choice([f"({r}, {c})", f"({r} + 1, ({c} - 2) % cols)", f"[{r}, {c} + 1]"])
+            return name, rng.choice(
+                [f"({r}, {c})", f"({r} + 1, ({c} - 2) % cols)", f"[{r}, {c} + 1]"]
+            )
         if has_index:
             step = rng.choice([-33, -2, -1, 1, 2, 7])
             simple = ["i", "i", "i", "i + 1", "n - i", "i // 2", "i & 31", "i >> 5"]

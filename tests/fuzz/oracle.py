@@ -4,8 +4,8 @@ Control flow, evaluation order, calls and unpacking are Python's own. What Pytho
 types: a local has the promotion of everything assigned to it anywhere. So the program first runs
 *flattened*, with every branch taken and every loop run once, until its types stop changing.
 
-An index that is out of range and a race go into the ledger. A program that has no meaning at all, or
-that runs too long, is refused, which lets the shrinker cut blindly.
+An index that is out of range and a race go into the ledger. A program that has no meaning at all,
+or that runs too long, is refused, which lets the shrinker cut blindly.
 """
 
 import functools
@@ -120,7 +120,7 @@ class _Machine:
 
     # The rest is called by the translated program.
 
-    literal = staticmethod(literal)
+    literal = staticmethod(functools.lru_cache(256, typed=True)(literal))
     negate = staticmethod(componentwise(lambda x: flag(not x)))
 
     def subscripted(self, line, container, use):
@@ -130,7 +130,11 @@ class _Machine:
         return Vector([item.rounded() for item in items])
 
     def truth(self, *conditions):
-        if len(conditions) > 1 and conditions[-1].is_literal and conditions[-1].number not in (0, 1):
+        if (
+            len(conditions) > 1
+            and conditions[-1].is_literal
+            and conditions[-1].number not in (0, 1)
+        ):
             raise Invalid("`and` and `or` do not give their operands")
         return [flag(condition) for condition in conditions][-1]
 

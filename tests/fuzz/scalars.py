@@ -197,6 +197,10 @@ def promoted(function, *operands, as_float=False, beside=(), origin=Origin.LITER
 
     If it `grows`, it can overflow, so on Python integers it has 64 bits.
     """
+    first, last = operands[0], operands[-1]
+    is_plain = first.type == "i64" and not (first.is_python or as_float or beside)
+    if is_plain and last.type in ("i32", "i64") and len(operands) == 2:  # Most are, so it pays.
+        return Scalar("i64", function(first.value, last.value))
     everyone = (*operands, *beside)
     type, origin = shared_type(everyone, as_float=as_float), max(origin, *map(_ORIGIN, everyone))
     if type in FLOATS and origin < Origin.COMPUTED:
@@ -218,7 +222,7 @@ def exact_on_literals(exact, general):
     """Where Python itself raises, as for a zero divisor, the general rule applies."""
 
     def apply(*operands):
-        if all(each.is_literal for each in operands):
+        if operands[0].origin == operands[-1].origin == Origin.LITERAL:
             try:
                 return literal(exact(*[each.number for each in operands]))
             except (ArithmeticError, ValueError, TypeError):

@@ -14,8 +14,8 @@ def generate_indexing(seed):
     while True:
         source, parameters = write_kernel(rng)
         pairs = choose_calls(rng, source, parameters)
-        # A kernel that fails whatever it is given says little, so most of those are passed over.
-        if pairs and (rng.random() < 0.2 or not all(each.ledger.faults for _, each in pairs)):
+        # A kernel that always fails on several lines says little.
+        if any(len({fault.line for fault in each.ledger.faults}) < 2 for _, each in pairs):
             calls, outcomes = zip(*pairs, strict=True)
             return Case(source, calls, is_hot=rng.random() < 0.3), list(outcomes)
 

@@ -52,7 +52,9 @@ def _accumulated(function):
             case ast.AugAssign(ast.Name(name)):
                 names.add(name)
             case ast.Assign([ast.Name(name)], ast.BinOp() as value):
-                names |= {name} & {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
+                names |= {name} & {
+                    each.id for each in ast.walk(value) if isinstance(each, ast.Name)
+                }
     return names
 
 
@@ -157,7 +159,9 @@ class _Translator(ast.NodeTransformer):
     def visit_Subscript(self, node):
         self._uses[node.value] = "place"
         use, node = self._uses.get(node, "value"), self.generic_visit(node)
-        return ast.Subscript(_hook("subscripted", node.lineno, node.value, use), node.slice, node.ctx)
+        return ast.Subscript(
+            _hook("subscripted", node.lineno, node.value, use), node.slice, node.ctx
+        )
 
     def visit_Attribute(self, node):
         if not isinstance(node.ctx, ast.Store):
@@ -172,7 +176,9 @@ class _Translator(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_AnnAssign(self, node):
-        return ast.Expr(_hook("fix", node.target.id, _text(node.annotation), self.visit(node.value)))
+        return ast.Expr(
+            _hook("fix", node.target.id, _text(node.annotation), self.visit(node.value))
+        )
 
     def visit_Return(self, node):
         keep = ast.Expr(_hook("give", self.visit(node.value)))

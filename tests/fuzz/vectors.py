@@ -118,7 +118,7 @@ def shaped_like(model, leaves):
 
 def componentwise(function):
     def apply(*operands):
-        if all(type(each) is Scalar for each in operands):
+        if {*map(type, operands)} == {Scalar}:
             return function(*operands)
         operands = list(map(as_value, operands))
         count = next(len(each.items) for each in operands if isinstance(each, Vector))

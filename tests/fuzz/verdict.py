@@ -57,10 +57,21 @@ def objection(call, seen, expected, *, finds_every_race):
     return None
 
 
-def unprotected_update(notes, ledger):
-    """A line whose `+=` collides, and of which `tack.inspect` does not say that it is atomic."""
-    atomic = {int(line) for line in re.findall(r"line (\d+): the update of .* is atomic", notes)}
-    return min(ledger.collisions - atomic, default=None)
+def objection_to_notes(notes, ledger):
+    """The same, for what `tack.inspect` says of which updates are atomic and what is checked."""
+
+    def lines_that(say):
+        return {int(line) for line in re.findall(rf"line (\d+): .* {say}", notes)}
+
+    if not ledger.faults and (plain := ledger.collisions - lines_that("is atomic")):
+        return "unprotected update", f"line {min(plain)} collides, and is not atomic"
+    # One check serves all the accesses with the same index and extent, whatever their lines.
+    checked = lines_that("is checked on the device")
+    covered = {fault[2:] for fault in ledger.faults if fault.line in checked}
+    bare = [fault for fault in ledger.faults if fault[2:] not in covered]
+    if bare and all(fault.exception is IndexError for fault in ledger.faults):
+        return "dropped check", f"nothing checks for {_described(bare)}"
+    return None
 
 
 def _tells_of(error, fault):
