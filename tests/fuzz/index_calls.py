@@ -52,7 +52,9 @@ class _Chooser:
         self._arrays = [name for name in parameters if name in ARRAYS]
         self._scalars = [name for name in parameters if name in SCALARS]
         self._type = rng.choice(["i4"] * 6 + ["i8"] * 3 + ["u4", "i2", "u1"])
-        self._index_type = rng.choice(["i4"] * 4 + ["i8", "i8", "u1", "i1", "i2", "u2", "u4"])
+        self._index_type = rng.choice(["i4"] * 4 + ["i8", "i8", "u1", "i1", "i2", "u2", "u4", "u8"])
+        # NumPy's integers keep their types, so that the host's own arithmetic can wrap.
+        self._scalar_type = rng.choice([None] * 20 + ["i1", "u1", "i2", "i4", "u4"])
         self._layout = "aos" if ".flat" in source else rng.choice(["aos", "soa"])
         self._is_large = rng.random() < 0.02  # More than one workgroup of a GPU.
 
@@ -149,7 +151,7 @@ class _Chooser:
     def _tried(self, recipe):
         """The recipe, its call and the outcome, or None if that has no meaning."""
         call = {
-            name: self._array(name, recipe) if name in ARRAYS else recipe.scalars[name]
+            name: self._array(name, recipe) if name in ARRAYS else self._scalar(name, recipe)
             for name in self._parameters
         }
         if ends := [k + math.prod(recipe.shapes[name]) for name, k in recipe.offsets.items()]:
@@ -158,6 +160,11 @@ class _Chooser:
             return recipe, call, predict_call(self._source, call)
         except Invalid:
             return None
+
+    def _scalar(self, name, recipe):
+        value = recipe.scalars[name]
+        is_typed = self._scalar_type and name in "mstk" and -(2**63) <= value < 2**63
+        return np.array(value).astype(self._scalar_type)[()] if is_typed else value
 
     def _array(self, name, recipe):
         shape = recipe.shapes[name]
