@@ -134,7 +134,8 @@ class _Trial:
                 outcome.ledger.is_erratic |= bool(seen.error or outcome.ledger.faults)
                 outcome = replace(outcome, arrays=seen.arrays, result=seen.result, is_exact=True)
                 expected[number] = outcome
-            found = objection(call, seen, outcome, finds_every_race=self._engine == "debug")
+            is_strict = self._engine == "debug"
+            found = objection(case.source, call, seen, outcome, finds_every_race=is_strict)
             if not found and self._inspects:
                 found = self._inspected(call, outcome.ledger)
             collides = bool(outcome.ledger.collisions) and not seen.error

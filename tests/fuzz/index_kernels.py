@@ -198,9 +198,17 @@ class _Writer(Indices):
             (6, [f"a[{index}] += 1"]),
             (3, [f"a[{index}] += 1", f"a[{index}{self.step()}] -= 3"]),
             (1, [f"a[{index}] += 1", f"a[{self.owned(scope, 'a')}] -= 3"]),
+            (1.5 * (len(scope.counters) > 1), lambda: self._by_component(scope)),
             (2, [f"{self._cell(scope, False)} += 1" for _ in range(self.one(1, 1, 2))]),
         )
         return self._under(scope, self.condition(scope), lines) if self.chance(0.2) else lines
+
+    def _by_component(self, scope):
+        """Iterations may own the components of one element."""
+        *outer, last = scope.counters
+        array, component = self.one("w", "w", "r"), last.name + self.one("", " % 3", " % 3 - 3")
+        place = f"{array}[{self.flattened(outer)}][{component}]"
+        return [self.one(f"{place} += 2", f"{place} *= 2", f"{place} = {place} + {last.name}")]
 
     # --- Statements ---
 

@@ -35,7 +35,7 @@ class Ledger:
         self.line, self.iteration = 0, None
         self.faults = set()
         self.reach = {}  # The highest index that was asked for, by parameter and axis.
-        self.has_race = False
+        self.has_race = self.has_race_of_writes = False
         self.races_on_other_data = False  # Stores met, and what they loaded happened to be equal.
         self.collisions = set()  # The lines of `+=` whose element another iteration updates too.
         self.unsettled = set()  # The elements whose value depends on the order of iterations.
@@ -82,13 +82,12 @@ class Ledger:
     def _judge(self, element, visits):
         """Updates do not race with each other, and nor do stores of one value."""
         by = visits.iterations
-        reads, writes, updates = (
-            by["read"],
-            by["write"],
-            set().union(*map(by.get, UPDATES & by.keys())),
-        )
+        reads, writes = by["read"], by["write"]
+        updates = set().union(*[by[each] for each in UPDATES])
         differ = len(writes) > 1 and len({repr(each.value) for each in visits.stored}) > 1
-        is_race = differ or _meet(reads, writes | updates) or _meet(writes, updates)
+        writes_race = differ or _meet(writes, updates)
+        is_race = writes_race or _meet(reads, writes | updates)
+        self.has_race_of_writes |= writes_race
         self.has_race |= is_race
         self.is_erratic |= _meet(reads | by["fetch"], writes | updates)
         if len(updates) > 1:

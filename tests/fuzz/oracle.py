@@ -50,11 +50,12 @@ def predict(case):
     return [predict_call(case.source, call) for call in case.calls]
 
 
-def predict_call(source, call):
+def predict_call(source, call, *, is_backwards=False):
+    """`is_backwards` has the parallel loops run from their ends."""
     try:
         with np.errstate(all="ignore"):
             Call.precision, Call.is_exact = _precision(source, call), True
-            machine = _Machine(call)
+            machine = _Machine(call, is_backwards)
             machine.settle_types(translated(source, is_flat=True))
             result = machine.run(translated(source, is_flat=False))
     except (*_MISUSES, SyntaxError) as error:
@@ -71,8 +72,8 @@ def _precision(source, call):
 
 
 class _Machine:
-    def __init__(self, call):
-        self._call, self.ledger = call, Ledger()
+    def __init__(self, call, is_backwards):
+        self._call, self._is_backwards, self.ledger = call, is_backwards, Ledger()
         self.memory = {name: data.values.copy() for name, data in arrays_of(call).items()}
         self.is_typing = False
         self.locals = defaultdict(lambda: defaultdict(Local))  # By call site, then by name.
@@ -216,6 +217,7 @@ class _Machine:
         arrays = {name for name, value in frame.values.items() if isinstance(value, View)}
         reduced = reduced & frame.values.keys() - frame.unreadable
         private = written - reduced - arrays
+        axes = [axis[::-1] for axis in axes] if self._is_backwards else axes
         for number, point in enumerate(self._points(axes)):
             self.ledger.iteration = number
             frame.values.update(dict.fromkeys(private))

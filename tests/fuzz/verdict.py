@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzz.case import arrays_of
+from fuzz.oracle import predict_call
 
 _PLACE = re.compile(r"\.py:(\d+): ")
 _INDEX = re.compile(r"index (-?\d+) is outside \[-?\d+, (\d+)\)")
@@ -27,7 +28,7 @@ def is_about_a_check(error):
     return is_without_result or isinstance(error, (IndexError, UnboundLocalError))
 
 
-def objection(call, seen, expected, *, finds_every_race):
+def objection(source, call, seen, expected, *, finds_every_race):
     """The kind of failure and its detail, or None."""
     ledger, error = expected.ledger, seen.error
     if not seen.are_fences_intact:
@@ -35,7 +36,7 @@ def objection(call, seen, expected, *, finds_every_race):
     if error is None:
         if ledger.faults and not ledger.is_erratic:
             return "missed check", f"no error for {_described(ledger.faults)}"
-        if finds_every_race and ledger.has_race:
+        if finds_every_race and ledger.has_race and not _may_be_dead(source, call, expected):
             return "missed race", "no error"
         difference = None if ledger.is_erratic else _difference(seen, expected)
         return difference and ("mismatch", difference)
@@ -55,6 +56,15 @@ def objection(call, seen, expected, *, finds_every_race):
         if seen.arrays[name].tobytes() != data.values.tobytes():
             return "late refusal", f"{name} was changed before: {error}"
     return None
+
+
+def _may_be_dead(source, call, expected):
+    """Whether every race could be that of a load which nothing uses, so that no code makes it."""
+    if expected.ledger.has_race_of_writes:
+        return False
+    other = predict_call(source, call, is_backwards=True)
+    pairs = zip(other.arrays.values(), expected.arrays.values(), strict=True)
+    return other.result == expected.result and all(a.tobytes() == b.tobytes() for a, b in pairs)
 
 
 def objection_to_notes(notes, ledger):
