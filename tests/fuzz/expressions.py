@@ -317,7 +317,7 @@ class Expressions:
             [
                 (15, f"int({index} % {count})"),
                 (15, f"tack.i64({index}) % {2 * count} - {count}"),
-                (0.5, f"tack.i64({index})"),
+                (1.5, f"tack.i64({index})"),
             ]
         )
 
