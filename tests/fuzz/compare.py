@@ -13,9 +13,10 @@ from engines import DEVICE
 
 import tack
 from fuzz.case import Alias, arrays_of, parameters_of
-from fuzz.fences import WITHOUT_ADDRESSES, Fences
+from fuzz.fences import WITHOUT_ADDRESSES, Fences, array_at
 from fuzz.verdict import (
     Observation,
+    is_a_refusal,
     is_about_a_check,
     is_about_a_race,
     objection,
@@ -136,7 +137,7 @@ class _Trial:
                 expected[number] = outcome
             is_strict = self._engine == "debug"
             found = objection(case.source, call, seen, outcome, finds_every_race=is_strict)
-            if not found and self._inspects:
+            if self._inspects and not (found or is_a_refusal(seen.error)):
                 found = self._inspected(call, outcome.ledger)
             collides = bool(outcome.ledger.collisions) and not seen.error
             self._tally["calls with colliding updates"] += collides
@@ -189,16 +190,17 @@ def _needs_address(argument):
 def _placed(call, fences):
     """The arrays that own memory, by name, and the kernel's arguments."""
     arrays = {name: fences.array(data) for name, data in arrays_of(call).items()}
-    arguments = [
-        _view(arrays[each.base], each, fences)
-        if isinstance(each, Alias)
-        else arrays.get(name, each)
-        for name, each in ((name, call[name]) for name in parameters_of(call))
-    ]
+    arguments = []
+    for name in parameters_of(call):
+        if isinstance(each := call[name], Alias):
+            base = arrays[each.base]
+            arguments.append(_view(base, each) if _needs_address(each) else base)
+        else:
+            arguments.append(arrays.get(name, each))
     return arrays, arguments
 
 
-def _view(array, alias, fences):
-    if not _needs_address(alias):
-        return array
-    return fences.view(array, alias.offset, alias.shape or (len(array) - alias.offset,))
+def _view(array, alias):
+    buffer, shape = array._buffers[0], alias.shape or (len(array) - alias.offset,)
+    address = buffer.address + alias.offset * array.dtype.itemsize
+    return array_at(address, shape, array.dtype, array.device, is_shared=buffer.is_shared)

@@ -31,6 +31,12 @@ def _room(number):
     return whole[_GUARD_BYTES:-_GUARD_BYTES]
 
 
+def array_at(address, shape, dtype, device, *, is_shared):
+    buffer = tack.array_from_ptr(address, shape, dtype, device=device)._buffers[0]
+    buffer.is_shared = is_shared
+    return tack.Array(dtype, shape, buffer, device=device)
+
+
 class Fences:
     """For the arrays of one call. `side` is 0 or 1.
 
@@ -54,17 +60,8 @@ class Fences:
             return tack.array(values, dtype)
         place = self._on_host if isinstance(self._backend, HostBackend) else self._on_gpu
         address = place(np.frombuffer(values.tobytes(), np.uint8))
-        return self._at(address, values.shape[:-1] if data.layout else values.shape, dtype)
-
-    def view(self, array, offset, shape):
-        """Of an array of scalars, from element `offset` on."""
-        address = array._buffers[0].address + offset * array.dtype.itemsize
-        return self._at(address, shape, array.dtype)
-
-    def _at(self, address, shape, dtype):
-        buffer = tack.array_from_ptr(address, shape, dtype, device=self._device)._buffers[0]
-        buffer.is_shared = bool(self._side)
-        return tack.Array(dtype, shape, buffer, device=self._device)
+        shape = values.shape[:-1] if data.layout else values.shape
+        return array_at(address, shape, dtype, self._device, is_shared=bool(self._side))
 
     def _on_host(self, raw):
         room, pad = _room(len(self._canaries)), len(_CANARIES)

@@ -1,4 +1,5 @@
 import ast
+import random
 from collections import Counter
 
 import pytest
@@ -7,6 +8,7 @@ from engines import DEVICE
 from fuzz.campaign import Campaign
 from fuzz.compare import compare, present_gpus
 from fuzz.generate import generate
+from fuzz.index_kernels import write_kernel
 from fuzz.oracle import predict
 from fuzz.seeds import GENERATORS, generate_indexing
 
@@ -89,7 +91,8 @@ def test_a_seed_always_gives_the_same_case(generator):
 def test_the_index_generator_gives_every_kind_of_call():
     pairs = [generate_indexing(seed) for seed in range(30)]
     ledgers = [outcome.ledger for _, outcomes in pairs for outcome in outcomes]
-    text = "\n".join(str(case) for case, _ in pairs)
+    sources = [write_kernel(random.Random(seed))[0] for seed in range(200)]
+    text = "\n".join([*sources, *(str(case) for case, _ in pairs)])
 
     kinds = Counter((bool(x.faults), x.has_race, bool(x.collisions)) for x in ledgers)
     for kind in ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)):

@@ -43,7 +43,7 @@ def test_a_stray_store_kills_a_canary(device, side, index):
 def test_a_stray_load_kills_the_process(index):
     call = {"a": Data(np.zeros(1, np.int32)), "x": Data(np.zeros(3, np.int32)), "k": index}
     anything = predict_call(_SOURCE, call)
-    anything.ledger.is_erratic = True
+    anything.ledger.faults.clear()  # So that only a crash can fail the case.
 
     with Sandbox() as sandbox:
         failure = sandbox.check(Case(_SOURCE, (call,)), [anything], ["scalar"])

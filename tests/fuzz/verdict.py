@@ -28,6 +28,11 @@ def is_about_a_check(error):
     return is_without_result or isinstance(error, (IndexError, UnboundLocalError))
 
 
+def is_a_refusal(error):
+    """Whether it promises that nothing has changed."""
+    return is_about_a_race(error) or "refused before it changed anything" in str(error)
+
+
 def objection(source, call, seen, expected, *, finds_every_race):
     """The kind of failure and its detail, or None."""
     ledger, error = expected.ledger, seen.error
@@ -42,17 +47,15 @@ def objection(source, call, seen, expected, *, finds_every_race):
         return difference and ("mismatch", difference)
 
     if is_about_a_race(error):
-        is_refused = True
         could_race = ledger.races_on_other_data or (finds_every_race and ledger.is_erratic)
         if not (ledger.has_race or could_race):
             return "false race", str(error)
     else:
-        is_refused = "refused before it changed anything" in str(error)
-        if not ledger.faults and (is_refused or not ledger.is_erratic):
+        if not ledger.faults and (is_a_refusal(error) or not ledger.is_erratic):
             return "false error", str(error)
         if not (ledger.is_erratic or any(_tells_of(error, each) for each in ledger.faults)):
             return "wrong error", f"the oracle has {_described(ledger.faults)}, but: {error}"
-    for name, data in arrays_of(call).items() if is_refused else ():
+    for name, data in arrays_of(call).items() if is_a_refusal(error) else ():
         if seen.arrays[name].tobytes() != data.values.tobytes():
             return "late refusal", f"{name} was changed before: {error}"
     return None
