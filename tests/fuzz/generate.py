@@ -214,6 +214,8 @@ class _Writer(Expressions):
                 f"{weak} = {self.weak(scope, 0)}",
                 f"{name} = {weak} * {self.leaf(scope, type)}",
             ]
+        elif not width and type in FLOATS and self.chance(0.3):
+            lines = self._sum_of_products(scope, name, type)
         elif self.chance(0.15):  # It widens, so its first value is converted on assignment.
             first = self.value(scope, self.narrower(type), width, depth)
             if not width and type in FLOATS and self.chance(0.5):
@@ -226,6 +228,15 @@ class _Writer(Expressions):
             lines = [f"{name} = {self.value(scope, type, width, depth)}"]
         scope.variables.append(Variable(name, type, width))
         return lines
+
+    def _sum_of_products(self, scope, name, type):
+        """Of loads, whose products are seldom exact, so that it shows which one is fused."""
+        a, b, c, d = (self.load(scope, type, 0) for _ in range(4))
+        left = self.rng.choice([f"{a} * {b}"] * 3 + [f"-{a} * {b}", f"-({a} * {b})", f"{a} ** 2"])
+        right, op = self.rng.choice([c, f"{c} * {d}", f"{c} * {d}"]), self.rng.choice("+-")
+        if self.chance(0.25):
+            return [f"{name}_term = {left}", f"{name} = {name}_term {op} {right}"]
+        return [f"{name} = {left} {op} {right}"]
 
     def _assignment(self, scope, target, type, width, source_type):
         if width and self.chance(0.5):

@@ -44,6 +44,7 @@ def test_a_stray_load_kills_the_process(index):
     call = {"a": Data(np.zeros(1, np.int32)), "x": Data(np.zeros(3, np.int32)), "k": index}
     anything = predict_call(_SOURCE, call)
     anything.ledger.faults.clear()  # So that only a crash can fail the case.
+    anything.ledger.is_erratic = True
 
     with Sandbox() as sandbox:
         failure = sandbox.check(Case(_SOURCE, (call,)), [anything], ["scalar"])
