@@ -111,7 +111,7 @@ def log10(x: Any) -> Any:
 
 @intrinsic
 def pow(x: Any, y: Any) -> Any:
-    """`x ** y`: exact and wrapping for two integers, otherwise within 4 ULP."""
+    """`x ** y`: exact for two integers, as far as its type holds it; otherwise within 4 ULP."""
 
 
 @intrinsic
@@ -211,7 +211,10 @@ def shared_like(array: Any, size: int) -> Any:
 
 @intrinsic
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
-    """Add to an element indivisibly, and give the element's previous value."""
+    """Add to an element indivisibly, and give the element's previous value.
+
+    Where that value is not needed, `array[index] += value` is enough.
+    """
 
 
 @intrinsic

@@ -5,18 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from types import FrameType, MethodType
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Concatenate,
-    Generic,
-    ParamSpec,
-    Self,
-    TypedDict,
-    TypeVar,
-    Unpack,
-    overload,
-)
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from tack.frontend.annotations import parameter_types, with_types
 from tack.frontend.definition import Definition
@@ -47,22 +36,6 @@ Result = TypeVar("Result", covariant=True)
 Owner = TypeVar("Owner")
 
 
-class Keywords(TypedDict, total=False):
-    fast_math: bool
-    check_bounds: bool
-    parallel: bool
-    precision: ScalarType | None
-
-
-def _checked(options: Keywords) -> Options:
-    for name in options.keys() - Options._fields:
-        raise TypeError(f"tack.kernel has no option '{name}', only {', '.join(Options._fields)}")
-    precision = options.get("precision")
-    if not any(precision is each for each in (None, f32, f64)):
-        raise TypeError(f"a kernel's precision is tack.f32 or tack.f64, not {precision!r}")
-    return Options(**options)
-
-
 class Kernel(Generic[Parameters, Result]):
     """A function whose top-level `for` loops run in parallel. `tack.kernel` makes one.
 
@@ -76,17 +49,28 @@ class Kernel(Generic[Parameters, Result]):
 
         def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result: ...
 
-    def __init__(self, func: Callable[Parameters, Result], **options: Unpack[Keywords]) -> None:
-        checked, enclosing = _checked(options), _names_at_decoration()
+    def __init__(
+        self,
+        func: Callable[Parameters, Result],
+        *,
+        fast_math: bool = False,
+        check_bounds: bool = True,
+        parallel: bool = True,
+        precision: ScalarType | None = None,
+    ) -> None:
+        if not any(precision is each for each in (None, f32, f64)):
+            raise TypeError(f"a kernel's precision is tack.f32 or tack.f64, not {precision!r}")
+        options = Options(fast_math, check_bounds, parallel, precision)
+        enclosing = _names_at_decoration()
         # Without parallel loops, its body follows the rules of a device function's.
-        self._definition = definition = Definition(func, is_kernel=checked.parallel)
+        self._definition = definition = Definition(func, is_kernel=parallel)
         self._annotations = parameter_types(definition, enclosing)
         try:
             with default_float_mode():  # This parses the source, with its literals.
                 returned = result_type(definition, enclosing)
         except Diagnostic as diagnostic:
             raise diagnostic.to_exception() from None
-        self._variants = Variants(definition, returned, checked)
+        self._variants = Variants(definition, returned, options)
         parameters = definition.signature.parameters
         self._names = tuple(parameters)
         kinds = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -182,13 +166,29 @@ def _names_at_decoration() -> Mapping[str, object]:
 
 @overload
 def kernel(
-    func: Callable[Parameters, Result], **options: Unpack[Keywords]
+    func: Callable[Parameters, Result],
+    *,
+    fast_math: bool = False,
+    check_bounds: bool = True,
+    parallel: bool = True,
+    precision: ScalarType | None = None,
 ) -> Kernel[Parameters, Result]: ...
 @overload
 def kernel(
-    **options: Unpack[Keywords],
+    *,
+    fast_math: bool = False,
+    check_bounds: bool = True,
+    parallel: bool = True,
+    precision: ScalarType | None = None,
 ) -> Callable[[Callable[Parameters, Result]], Kernel[Parameters, Result]]: ...
-def kernel(func: Callable[..., Any] | None = None, **options: Unpack[Keywords]) -> Any:
+def kernel(
+    func: Callable[..., Any] | None = None,
+    *,
+    fast_math: bool = False,
+    check_bounds: bool = True,
+    parallel: bool = True,
+    precision: ScalarType | None = None,
+) -> Any:
     """Make a function a kernel: native code whose top-level `for` loops run in parallel.
 
     Call it from Python with arrays, numbers and device objects. It runs on the device that holds
@@ -206,9 +206,14 @@ def kernel(func: Callable[..., Any] | None = None, **options: Unpack[Keywords]) 
     `precision=tack.f32` or `tack.f64` is the type of every float that has none of its own, such
     as `1 / n` or a float argument. Without it, that follows from the arrays and the annotations.
     """
-    if func is None:
-        return lambda function: Kernel(function, **options)
-    return Kernel(func, **options)
+    decorate = functools.partial(
+        Kernel,
+        fast_math=fast_math,
+        check_bounds=check_bounds,
+        parallel=parallel,
+        precision=precision,
+    )
+    return decorate if func is None else decorate(func)
 
 
 def inspect(kernel: Any, *args: Any, mode: str = "source", **kwargs: Any) -> str:
