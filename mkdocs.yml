@@ -9,6 +9,7 @@ nav:
   - Coming from Numba, Taichi or Warp: coming-from.md
   - Kernels:
       - language.md
+      - checks.md
       - device-classes.md
       - workgroups.md
       - accuracy.md
@@ -36,6 +37,7 @@ nav:
       - vendor-faults.md
   - Reference:  # The hooks add a page for each module.
       - api.md
+  - Changelog: repository/CHANGELOG.md
 
 not_in_nav: /repository/
 

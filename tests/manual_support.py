@@ -1,4 +1,4 @@
-"""The pages of the manual and the README, taken apart."""
+"""The pages of the manual, the README and the changelog, taken apart."""
 
 import re
 import textwrap
@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+SITE = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *SITE]
 
 _BLOCK = re.compile(
     r"^(?: *<!-- test: (?P<note>[^\n]*) -->\n+)?"

@@ -9,7 +9,7 @@ import tomllib
 
 import pytest
 from engines import DEVICE
-from manual_support import PAGES, ROOT, blocks_of, code_spans_of, name_of, prose_of
+from manual_support import PAGES, ROOT, SITE, blocks_of, code_spans_of, name_of, prose_of
 from process_support import finish, start
 
 pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="the same on every device")
@@ -201,4 +201,5 @@ def test_links_work_in_the_repository(page):
 
 def test_the_site_has_every_page_once():
     listed = re.findall(r"[\w/-]+\.md$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
-    assert sorted(ROOT / "docs" / name for name in listed) == PAGES[1:]
+    listed.remove("repository/CHANGELOG.md")  # The hooks copy it there.
+    assert sorted(ROOT / "docs" / name for name in listed) == SITE
