@@ -40,7 +40,7 @@ def fall(positions: tack.Array, dt: float = 1.0) -> None:
         positions[i].x += 1.0
 
 
-@tack.kernel(fast_math=True)
+@tack.kernel(fast_math=True, check_bounds=False, parallel=False, precision=tack.f32)
 def total(values: tack.Array | NDArray[np.float32]) -> float:
     result = 0.0
     for i in range(len(values)):
