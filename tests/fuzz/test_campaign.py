@@ -1,5 +1,6 @@
 import ast
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -73,8 +74,8 @@ def test_a_fault_in_a_proof_is_caught(fault, first, kinds):
 
 
 def test_a_dead_worker_is_reported_with_its_seed_and_replaced():
-    deadly = next(seed for seed in range(99) if "atomic_" in generate(seed)[0].source)
-    harmless = next(seed for seed in range(99) if "atomic_" not in generate(seed)[0].source)
+    deadly = next(seed for seed in range(99) if generate(seed)[1][0].ledger.collisions)
+    harmless = next(s for s in range(99) if not re.search(r"atomic_|[+-]=", generate(s)[0].source))
     campaign = Campaign("general", fault="crash", shrink_seconds=0)
 
     [finding] = campaign.run([deadly, harmless])
