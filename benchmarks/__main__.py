@@ -7,7 +7,16 @@ from pathlib import Path
 
 import tack
 from benchmarks.problems import KERNELS, Mismatch
-from benchmarks.suites import baseline, compilation, exchange, kernels, latency, meshes, primitives, scaling
+from benchmarks.suites import (
+    baseline,
+    compilation,
+    exchange,
+    kernels,
+    latency,
+    meshes,
+    primitives,
+    scaling,
+)
 from benchmarks.worker import WorkerError
 
 SUITES = {

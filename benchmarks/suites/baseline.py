@@ -60,7 +60,8 @@ def _row(label, samples, at_most=None):
 
 
 def _summary(label, ratio, at_most):
-    report.row(label, "", "", f"{ratio:.2f}", note=report.verdict(f"<= {at_most}", ratio <= at_most))
+    note = report.verdict(f"<= {at_most}", ratio <= at_most)
+    report.row(label, "", "", f"{ratio:.2f}", note=note)
 
 
 def _kernel(workers, problem, device, rounds):

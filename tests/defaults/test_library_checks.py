@@ -158,6 +158,9 @@ def test_a_point_id_that_changes_afterwards_is_caught_where_it_is_used():
         td.cell_centers(data).values.numpy()
     with pytest.raises(ValueError, match="cell 0 has the point id 1073741824"):
         data.topology.validate()
+    for passing_on in (data.topology.faces, data.topology.edges, lambda: td.tetrahedralize(data)):
+        with pytest.raises(ValueError, match="cell 0 has the point id 1073741824"):
+            passing_on()
 
 
 def test_chains_check_implicit_arrays():

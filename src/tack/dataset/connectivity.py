@@ -13,6 +13,7 @@ from tack.dataset.compaction import flagged, id_type_for
 from tack.dataset.links import FixedLinks, Links, VariableLinks
 from tack.dataset.shapes import SHAPES, Shape
 from tack.ir.types import ScalarType, u8
+from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device
@@ -123,12 +124,19 @@ def _mark_types(types: Any, seen: Any) -> None:
     for number in range(len(seen)):
         seen[number] = 0
     for c in range(types.size):
-        number = min(max(types[c], 0), 255)
-        # Threads would fight over a line that all of them write. A GPU starts thousands before
-        # any sees a mark, so the first cell alone marks its type.
-        is_new = (types[c] != types[0]) & (seen[number] == 0)
-        if is_new | (c == 0):
-            seen[number] = 1
+        mark_type(types, c, seen)
+
+
+@func
+def mark_type(types: Any, c: Any, seen: Any) -> Any:
+    """Gives the number under which the cell's type is marked."""
+    number = min(max(types[c], 0), 255)
+    # Threads would fight over a line that all of them write. A GPU starts thousands before any
+    # sees a mark, so the first cell alone marks its type.
+    is_new = (types[c] != types[0]) & (seen[number] == 0)
+    if is_new | (c == 0):
+        seen[number] = 1
+    return number
 
 
 @kernel

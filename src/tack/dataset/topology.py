@@ -21,8 +21,8 @@ from tack.dataset.shapes import Hexahedron, Line, Polygon, Polyline, Quad, Shape
 from tack.dataset.validation import (
     check_cells,
     check_device_cells,
+    check_device_ids,
     check_offset_count,
-    check_point_ids,
     host_integers,
 )
 from tack.ir.types import ScalarType, i32, i64, u8
@@ -42,6 +42,7 @@ class Topology(Connectivity):
     def faces(self) -> Faces:
         """The faces of the top-dimensional cells, which in 2D are edges. They are found once."""
         if Faces not in self._kept:
+            self._check_ids()
             self._kept[Faces] = Faces(self)
         faces: Faces = self._kept[Faces]
         return faces
@@ -49,6 +50,7 @@ class Topology(Connectivity):
     def edges(self) -> Edges:
         """The edges of all cells. They are found once."""
         if Edges not in self._kept:
+            self._check_ids()
             self._kept[Edges] = Edges(self)
         edges: Edges = self._kept[Edges]
         return edges
@@ -58,6 +60,9 @@ class Topology(Connectivity):
         ids = self.connectivity.numpy()
         check_cells(self.types.numpy(), self.offsets.numpy(), ids, self.num_points)
         return self
+
+    def _check_ids(self) -> None:
+        check_device_ids(self.offsets, self.connectivity, self.num_points)
 
     def _count(self, on: str) -> int:
         if on in ("points", "cells"):
@@ -117,6 +122,9 @@ class StructuredTopology(Topology):
     def validate(self) -> Self:
         """This topology, which cannot be wrong."""
         return self
+
+    def _check_ids(self) -> None:
+        """A grid computes its own."""
 
     def _links(self) -> Links:
         return GridLinks(self.cell_dims, self.id_dtype)
@@ -324,9 +332,8 @@ def _define_cells(
         topology.shapes = (only_shape,) if count else ()
     if isinstance(types, Operand) and isinstance(offsets, Operand) and isinstance(ids, Operand):
         topology.shapes = check_device_cells(types, offsets, ids, num_points, device)
-        is_narrowed = dtype_of(ids).bits > id_type.bits  # A bad id could wrap into a good one.
-        if is_narrowed and ids.size and not 0 <= ids.min() <= ids.max() < num_points:
-            check_point_ids(offsets.numpy(), ids.numpy(), num_points)
+        if dtype_of(ids).bits > id_type.bits:  # A bad id could wrap into a good one.
+            check_device_ids(offsets, ids, num_points)
     else:
         numbers = np.full(count, only_shape.ID) if only_shape else np.asarray(types)
         topology.shapes = check_cells(numbers, np.asarray(offsets), np.asarray(ids), num_points)

@@ -4,21 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
-from tack.dataset.connectivity import shapes_numbered, shapes_of
-from tack.dataset.shapes import Shape
+from tack.dataset.connectivity import mark_type, shapes_numbered
+from tack.dataset.shapes import SHAPES, Shape
 from tack.frontend.intrinsics import select
-from tack.ir.types import i64
+from tack.ir.types import i64, u8
 from tack.lang.constant import constant
+from tack.lang.creation import zeros
 from tack.lang.host_data import unmasked
 from tack.lang.kernel import kernel
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
 
 _FEW_IDS = 2**16  # The host checks so many, whole, in about the time of a few launches.
-_EVERY_TYPE = constant(-1)
-_MOST = constant(i64.highest, i64)
+_MISFIT = constant(256)  # Among the marks for the types, that for a cell with wrong offsets.
+_LAST_TYPE = constant(max(SHAPES))
+# By type: the number of corners, or if that is not fixed, minus the fewest.
+_CORNERS = constant(
+    [
+        (SHAPES[k].NUM_POINTS or -SHAPES[k].DIMENSION - 1) if k in SHAPES else 0
+        for k in range(_LAST_TYPE + 1)
+    ]
+)
 
 
 def host_integers(values: Any, name: str) -> HostArray:
@@ -68,37 +75,23 @@ def _shapes_that_fit(
     types: Operand, offsets: Operand, num_ids: int, device: Device
 ) -> tuple[type[Shape], ...] | None:
     """The shapes that occur, or None if the offsets do not suit them."""
-    found = new_array(6, i64, device)
-    _survey(types, offsets, _EVERY_TYPE, found)
-    first, last, lowest_type, highest_type, fewest, most = found.numpy().tolist()
-    shapes = shapes_numbered(sorted({lowest_type, highest_type}))
-    if len(shapes) > 1:
-        shapes = shapes_of(types, device)
-    for shape in shapes:
-        if len(shapes) > 1:
-            _survey(types, offsets, int(shape.ID), found)
-            fewest, most = found.numpy().tolist()[-2:]
-        if shape.IS_REFERENCE and not fewest == most == shape.NUM_POINTS:
-            return None
-        if fewest <= shape.DIMENSION or most > num_ids:
-            return None
-    return shapes if (first, last) == (0, num_ids) else None
+    seen = zeros(_MISFIT + 1, u8, device=device)
+    _survey(types, offsets, num_ids, seen)
+    numbers = seen.numpy().nonzero()[0].tolist()
+    return None if numbers[-1] == _MISFIT else shapes_numbered(numbers)
 
 
 @kernel
-def _survey(types: Any, offsets: Any, number: Any, found: Any) -> None:
-    """The offsets' ends, the range of the types, and that of the sizes of one type's cells."""
-    lowest, highest = types[0], types[0]
-    fewest, most = i64(_MOST), i64(0)
+def _survey(types: Any, offsets: Any, num_ids: Any, seen: Any) -> None:
     for c in range(types.size):
-        type, size = types[c], i64(offsets[c + 1]) - i64(offsets[c])
-        lowest = min(lowest, type)
-        highest = max(highest, type)
-        is_asked = (number == _EVERY_TYPE) | (i64(type) == number)
-        fewest = min(fewest, select(is_asked, size, _MOST))
-        most = max(most, select(is_asked, size, 0))
-    found[0], found[1] = offsets[0], offsets[types.size]
-    found[2], found[3], found[4], found[5] = lowest, highest, fewest, most
+        number = mark_type(types, c, seen)
+        start, end = i64(offsets[c]), i64(offsets[c + 1])
+        corners = _CORNERS[min(number, _LAST_TYPE)]
+        fits = select(corners > 0, end - start == corners, end - start >= -corners)
+        fits &= select(c == 0, start == 0, start >= 0)
+        fits &= select(c == types.size - 1, end == num_ids, end <= num_ids)
+        if not fits:
+            seen[_MISFIT] = 1
 
 
 def shapes_in(types: HostArray) -> tuple[type[Shape], ...]:
@@ -135,6 +128,12 @@ def check_point_ids(offsets: HostArray, connectivity: HostArray, num_points: int
             f"the connectivity of cell {cell} has the point id {connectivity[place]}, "
             f"but there are {num_points} points"
         )
+
+
+def check_device_ids(offsets: Operand, connectivity: Operand, num_points: int) -> None:
+    """For an operation that passes point ids on without indexing anything with them."""
+    if connectivity.size and not 0 <= connectivity.min() <= connectivity.max() < num_points:
+        check_point_ids(offsets.numpy(), connectivity.numpy(), num_points)
 
 
 def first_true(flags: HostArray) -> int | None:

@@ -26,17 +26,18 @@ class Fault:
         if self.kind == "component":  # Its check is shifted, to let in the negative indices.
             lowest = -(extent // 2)
             index, extent = (index + lowest + 2**63) % 2**64 - 2**63, extent + lowest
-        problem = (
-            f"{self.span.excerpt}: index {index} is outside [{lowest}, {extent}) {self.subject}"
-        )
-        if self.kind == "row":
+        elif -extent <= index < 0:
+            hint += ". Array indices do not wrap: write len(a) - k, or (i - k) % len(a)"
+        problem = f"index {index} is outside [{lowest}, {extent}) {self.subject}"
+        problem = f"{self.span.excerpt}: {problem}"
+        if self.kind == "row" and index >= extent:
             hint += ". This picks a row; for the element k in row-major order, write a.flat[k]"
         elif self.kind == "unset":
             kind, problem = UnboundLocalError, f"'{self.subject}' is read before it has a value"
-            hint += ". Give it one before the branch or loop that may skip its assignment"
+            hint = "give it one before the branch or loop that may skip its assignment"
         elif self.kind == "no result":
             kind, problem = TypeError, f"{self.subject}() ended without returning a value"
-            hint += ". End each of its paths with `return`"
+            hint = "end each of its paths with `return`"
         return kind(render(self.span, f"in kernel '{kernel}', {problem}", hint))
 
 

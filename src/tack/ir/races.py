@@ -27,7 +27,7 @@ class Race(NamedTuple):
             f"and iteration {second} {verb} it{alias} on line {other.span.line}"
         )
         lines = render(write.span, problem, self._hint(bool(alias))).splitlines()
-        if other.span != write.span:
+        if (other.span.file, other.span.line) != (write.span.file, write.span.line):
             where = f"{other.span.file}:{other.span.line}: the other access"
             lines[-1:-1] = [where, *render(other.span, "", "").splitlines()[1:3]]
         return "\n".join(lines)
@@ -38,6 +38,7 @@ class Race(NamedTuple):
             return f"the two arguments share memory: pass separate arrays. Or {in_order}"
         return (
             f"a kernel's outermost loop is parallel, and {in_order}. To stay parallel: loop over "
-            "time steps in Python, write to a second array, add up with += or in a reduction, or "
-            "take running totals with tack.algorithms.inclusive_scan"
+            "time steps in Python, write to a second array, add up with += or in a reduction, "
+            "take running totals with tack.algorithms.inclusive_scan, or keep an iteration's "
+            "scratch values in a tack.local_array"
         )

@@ -91,6 +91,8 @@ class GpuBuffer(QueuedBuffer):
         values = np.empty(count, self.dtype.numpy_dtype)
         if count:
             self._faults.wait(self._download, values, start * self.dtype.itemsize)
+        else:  # Reading nothing is still a wait, at which a failed check is due.
+            self.synchronize()
         return values
 
     def write(self, values: HostArray) -> None:

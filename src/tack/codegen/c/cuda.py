@@ -120,6 +120,7 @@ static __device__ __forceinline__ float tack_sample(unsigned long long texture,
 }
 """.lstrip()
 
+_BOUNDS = f"__launch_bounds__({WORKGROUP_SIZE}{{room}})"
 _FLOATS = ((f32, "f"), (f64, ""))
 _ATOMICS = {
     **{("add", type): "atomicAdd({address}, {value})" for type in (i32, u32, u64, f32, f64)},
@@ -133,7 +134,10 @@ _ATOMICS = {
 
 CUDA = Dialect(
     prelude=NARROW_ATOMIC + _PRELUDE,
-    entry=f'extern "C" __global__ void __launch_bounds__({WORKGROUP_SIZE}) {{name}}({{params}})',
+    entry=f'extern "C" __global__ void {_BOUNDS} {{name}}({{params}})',
+    # Unless it is given a number of resident workgroups, ptxas squeezes a small kernel into 32
+    # registers. With checks, a loop of gathers then has too few loads under way.
+    room_for_checks=", 1",
     wrapper="",
     separator=", ",
     array=DIRECT,

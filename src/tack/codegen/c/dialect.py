@@ -57,7 +57,8 @@ class Dialect:
     """Spellings only, as format strings. No defaults, so a new field makes every dialect answer."""
 
     prelude: str
-    entry: str  # {name}, {params}, and with a wrapper {shared_params}
+    entry: str  # {name}, {params}, {room}, and with a wrapper {shared_params}
+    room_for_checks: str  # The {room} of a launch that has checks, which take some registers.
     # If not empty, the entry is a plain function, and this is the kernel that declares the shared
     # arrays and calls it: {name}, {shared_arrays}, {shared_names}. The lists start with a comma.
     wrapper: str

@@ -129,6 +129,7 @@ class _Emitter(StatementWriter):
         shared = [buffer for buffer in arrays if buffer.space is ir.Space.SHARED]
         header = dialect.entry.format(
             name=name,
+            room=dialect.room_for_checks if launch.faults else "",
             params=dialect.separator.join(param.declaration for param in params),
             shared_params=dialect.wrapper and "".join(map(self._shared_parameter, shared)),
         )

@@ -42,6 +42,7 @@ _ATOMICS = {
 
 HIP = replace(
     CUDA,
+    room_for_checks="",
     prelude=NARROW_ATOMIC + _PRELUDE,
     called="static __device__ __attribute__((noinline))",
     functions={key: name for key, name in CUDA.functions.items() if key[0] != "min"},

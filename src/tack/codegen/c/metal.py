@@ -105,6 +105,7 @@ def _float_loops(space: str, *ops: str) -> Atomics:
 METAL = Dialect(
     prelude=_PRELUDE,
     entry=_ENTRY.replace("QUALIFIERS", _INLINED),
+    room_for_checks="",
     wrapper=_WRAPPER,
     separator=" ",
     array=_WORD,

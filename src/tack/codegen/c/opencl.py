@@ -108,6 +108,7 @@ OPENCL = Dialect(
         f"__kernel __attribute__((reqd_work_group_size({WORKGROUP_SIZE}, 1, 1))) "
         "void {name}({params})"
     ),
+    room_for_checks="",
     wrapper="",
     separator=", ",
     array=DIRECT,

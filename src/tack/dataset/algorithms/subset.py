@@ -18,6 +18,7 @@ from tack.dataset.topology import (
     mixed_topology,
     uniform_topology,
 )
+from tack.frontend.intrinsics import local_array_like
 from tack.ir.types import i32, i64, u8
 from tack.lang.creation import zeros
 from tack.lang.kernel import kernel
@@ -100,8 +101,11 @@ def _count_corners(cells: Any, sizes: Any) -> None:
 @kernel
 def _copy_equal_cells(cells: Any, connectivity: Any) -> None:
     for c in cells:
+        ids = local_array_like(connectivity, cells.NUM_POINTS)
         for j in range(cells.NUM_POINTS):
-            connectivity[i64(cells.slot(c)) * cells.NUM_POINTS + j] = cells.point_id(c, j)
+            ids[j] = cells.point_id(c, j)
+        for j in range(cells.NUM_POINTS):  # With no checked load between them, the stores join.
+            connectivity[i64(cells.slot(c)) * cells.NUM_POINTS + j] = ids[j]
 
 
 @kernel

@@ -65,6 +65,7 @@ def tetrahedralize(data: DataSet, fields: Any = None) -> DataSet:
     dimension become triangles, lines or vertices.
     """
     check_dataset(data)
+    data.topology._check_ids()
     if isinstance(data.topology, StructuredTopology) and data.topology.dimension == 3:
         topology, starts = _divide_grid(data, data.topology)
     elif data.global_ids and data.global_ids.points is not None:
