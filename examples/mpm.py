@@ -1,7 +1,7 @@
 """A wall of water breaks over letters of jelly, by the material point method in two dimensions.
 
-Particles carry the material, and exchange momentum through a grid, to which they add with
-atomics. The transfers are those of MLS-MPM (Y. Hu and others, 2018).
+Particles carry the material, and exchange momentum through a grid. Several may add to one node, so
+Tack makes that `+=` atomic. The transfers are those of MLS-MPM (Y. Hu and others, 2018).
 """
 
 import argparse
@@ -59,7 +59,7 @@ def to_grid(position, velocity, gradient, deformation, shear_modulus, grid, spac
         for i, j in tack.ndindex((-1, 2), (-1, 2)):
             node, weight, way = neighbour(position[p], i, j, spacing)
             momentum = velocity[p] + affine @ way
-            tack.atomic_add(grid, node, weight * tack.vec3(momentum.x, momentum.y, 1.0))
+            grid[node] += weight * tack.vec3(momentum.x, momentum.y, 1.0)
 
 
 @tack.kernel
@@ -84,7 +84,7 @@ def from_grid(position, velocity, gradient, deformation, shear_modulus, flow, sp
             v += weight * flow[node]
             moment += weight * flow[node].outer_product(way)
         velocity[p], gradient[p] = v, moment * (4 / spacing**2)
-        # Kernels do not check indices, so no particle may ever leave the grid.
+        # A particle's 3 by 3 nodes must all lie in the grid.
         farthest = tack.vec2(flow.shape[0], flow.shape[1]) - 2
         position[p] = tack.math.clamp(position[p] + v * dt, spacing, farthest * spacing)
         deformed = (tack.identity(2) + gradient[p] * dt) @ deformation[p]

@@ -32,7 +32,8 @@ class Trail:
 
     @tack.func
     def cell(self, position):
-        return int(tack.floor(position.yx)) % [self.height, self.width]
+        # `int` would give 64 bits, whose remainder is slower.
+        return tack.i32(tack.floor(position.yx)) % [self.height, self.width]
 
     @tack.func
     def __getitem__(self, position):
@@ -40,7 +41,7 @@ class Trail:
 
     @tack.func
     def mark(self, position):
-        tack.atomic_add(self.marks, self.cell(position), 1)
+        self.marks[self.cell(position)] += 1
 
     @tack.kernel
     def spread(self):

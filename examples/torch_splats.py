@@ -38,7 +38,7 @@ def paint(centres, frames, colors, image):
         for y, x in tack.ndindex((low[0], high[0]), (low[1], high[1])):
             inside = 1 - (frame @ ([y, x] - centre)).norm_sqr()
             if inside > 0:
-                tack.atomic_add(image, (y, x), color * inside**3)
+                image[y, x] += color * inside**3
 
 
 @tack.kernel
@@ -74,7 +74,7 @@ class Paint(torch.autograd.Function):
 
     @staticmethod
     def forward(context, centres, frames, colors, height, width):
-        if not len(centres) == len(frames) == len(colors):  # Kernels do not check indices.
+        if not len(centres) == len(frames) == len(colors):
             raise ValueError("there must be as many frames and colors as centres")
         context.save_for_backward(centres, frames, colors)
         image = colors.new_zeros(height, width, 3)

@@ -60,7 +60,7 @@ def csr(offsets, columns, values, x, out):
 @tack.kernel
 def histogram(values, counts):
     for i in range(len(values)):
-        tack.atomic_add(counts, min(max(int(values[i] * len(counts)), 0), len(counts) - 1), 1)
+        counts[min(max(int(values[i] * len(counts)), 0), len(counts) - 1)] += 1
 
 
 @tack.func
@@ -77,7 +77,7 @@ def particle_to_grid(positions, velocities, affine, grid):
         wx, wy, wz = spline(offset.x), spline(offset.y), spline(offset.z)
         for i, j, k in tack.ndindex(3, 3, 3):
             x, y, z = velocities[p] + affine[p] @ (([i, j, k] - offset) * (1 / n))
-            tack.atomic_add(grid, base + [i, j, k], wx[i] * wy[j] * wz[k] * [x, y, z, 1.0])  # noqa: RUF005
+            grid[base + [i, j, k]] += wx[i] * wy[j] * wz[k] * [x, y, z, 1.0]  # noqa: RUF005
 
 
 @tack.func
@@ -150,17 +150,12 @@ def black_scholes(spot, strike, years, rate, volatility, prices):
         prices[0, i], prices[1, i] = call, call - spot[i] + discounted
 
 
-@tack.func
-def position(bodies, i):
-    return [bodies[i, 0], bodies[i, 1], bodies[i, 2]]
-
-
 @tack.kernel
 def nbody(bodies, softening, accelerations):
     for i in range(len(bodies)):
-        here, total = position(bodies, i), tack.vec3(0.0)
+        here, total = bodies[i].xyz, tack.vec3(0.0)
         for j in range(len(bodies)):
-            offset = position(bodies, j) - here
+            offset = bodies[j].xyz - here
             squared = offset.norm_sqr() + softening
             total += offset * (bodies[j, 3] / (squared * tack.sqrt(squared)))
         accelerations[0, i], accelerations[1, i], accelerations[2, i] = total

@@ -1,4 +1,6 @@
-"""What holds for each example: clear errors, and SIMD where the time goes."""
+"""What holds for each example: clear errors, and fast code where the time goes."""
+
+import re
 
 import pytest
 
@@ -57,16 +59,21 @@ def test_a_bad_value_is_explained(program, arguments, message, capsys, tmp_path,
     assert message in complaint(program, arguments.split(), capsys)
 
 
-def test_the_busiest_loops_use_simd_on_the_cpu():
+def test_the_busiest_loops_use_simd_and_pay_only_for_what_depends_on_data():
     with tack.device("cpu"):
         particles, _ = mpm.scene(16)
         grid, flow = tack.empty((33, 17), tack.vec3()), tack.empty((33, 17), tack.vec2())
         colony = physarum.Colony(physarum.Trail(64, 64), 100, seed=0)
-        calls = [
-            (nbody.kick, *nbody.collision(100), 0.1),
-            (mpm.to_grid, *particles, grid, 0.1, 0.1),
-            (mpm.from_grid, *particles, flow, 0.1, 0.1),
-            (colony.move, 0),
+        calls = [  # Each with the arrays that it updates atomically, and that need a check inside.
+            ((cavity.step, tack.empty((9, 16, 16)), tack.empty((9, 16, 16)), 1.0), [], []),
+            ((nbody.kick, *nbody.collision(100), 0.1), [], []),
+            ((mpm.to_grid, *particles, grid, 0.1, 0.1), ["grid"], ["grid"]),
+            ((mpm.from_grid, *particles, flow, 0.1, 0.1), [], ["flow"]),
+            ((colony.move, 0), ["marks"], []),
         ]
-        for call in calls:
+        for call, atomic, checked in calls:
             assert ": SIMD, " in tack.inspect(*call).splitlines()[0], call[0]
+            code = tack.inspect(*call, mode="ir")
+            assert "f64" not in code, call[0]
+            assert re.findall(r"(\w+)\[.* is atomic", code) == atomic
+            assert re.findall(r"(\w+)\[.* is checked on the device", code) == checked
