@@ -1,6 +1,7 @@
 """The harness, and Tack's side of each benchmark. Nothing here needs a peer or asserts a time."""
 
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -110,6 +111,28 @@ def test_a_wrong_result_fails_the_run_before_any_time_is_shown(run_against, caps
     printed = capsys.readouterr()
     assert f"FAILED: saxpy, {message}" in printed.err
     assert "saxpy" not in printed.out
+
+
+def test_a_checkout_is_compared_with_a_baseline(capsys):
+    checkout = Path(command.__file__).parents[1]
+    arguments = "--suite baseline --kernel mandelbrot --device cpu --rounds 1 --baseline".split()
+    assert command.main([*arguments, str(checkout)]) == 0
+
+    calls, first_calls = capsys.readouterr().out.split("First calls on cpu")
+    for table, limits in ((calls, ["1.05", "1.25"]), (first_calls, ["1.15"])):
+        (ratio,) = re.findall(r"mandelbrot .* (\S+)$", table, re.MULTILINE)
+        assert re.findall(r"(\S+) +target <= ([\d.]+)", table) == [(ratio, x) for x in limits]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [([], "needs --baseline FOLDER"), (["--baseline", "absent"], "absent is not a checkout")],
+)
+def test_a_baseline_that_is_missing_is_explained(more, message, capsys):
+    with pytest.raises(SystemExit):
+        command.main(["--suite", "baseline", *more])
+
+    assert message in capsys.readouterr().err
 
 
 def test_an_idle_worker_is_stopped():
