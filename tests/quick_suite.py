@@ -38,6 +38,9 @@ BY_LAYER = {
         "codegen/test_gpu_atomics.py",
         "codegen/test_gpu_threads.py::*interleaved*",
         "fuzz/test_campaign.py::*the_same_bits_everywhere?0?",
+        "fuzz/test_campaign.py::*when_the_oracle_says?0?",
+        "fuzz/test_campaign.py::test_a_fault_in_a_proof_is_caught*",
+        "codegen/test_pieces.py",
     ],
     "runtime": [
         "runtime/test_calling.py",

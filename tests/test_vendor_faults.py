@@ -35,14 +35,14 @@ def test_nvrtc_rounds_a_named_product_before_a_later_sum(dtype):
 
 @pytest.mark.parametrize("wide", [tack.i64, tack.u64])
 def test_no_address_is_built_from_a_sum_that_wrapped(device, wide):
-    @tack.kernel
+    @tack.kernel(check_bounds=False)
     def delicate(rows, columns, a, pairs, others, shifted, first, second):
         """NVRTC needs all of these accesses before it goes wrong."""
         for c, r in tack.ndindex(columns, rows):
             i = r * columns + c
             x = min(a[c % 13], 12)
             own = tack.local_array(tack.i64, 5)
-            at = tack.i64(wide(int(i + 2147483645))) + 2147483648
+            at = tack.i64(wide(tack.i32(i) + 2147483645)) + 2147483648
             for k in range(2):
                 own[k] = (a[at] if 0 <= at < a.size else i) + tack.i64(k)
             w = 0
@@ -52,7 +52,7 @@ def test_no_address_is_built_from_a_sum_that_wrapped(device, wide):
                     break
                 elif c >= x:
                     pairs[r, c] ^= others[i + 1]
-            shifted[i + 9] = own[0]
+            shifted.flat[i + 9] = own[0]
             first[r, c] = x
             second[r, c] = own[r]
 

@@ -12,7 +12,6 @@ from fuzz.generate import generate
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tack
-from metal.stand_in.bridge import Proxy
 from tack import algorithms, arrays, random
 from tack.backends.interpreter import InterpreterBackend
 from tack.backends.metal import BACKEND
@@ -34,22 +33,8 @@ def assert_as_interpreted(kernel, *arguments):
         assert_array_equal(got, wanted)
 
 
-def from_byte(array, start, shape, dtype):
-    native = array._buffers[0].block.native
-    alias = Proxy(native._bridge, native.target.from_byte(start))
-    return tack.array_from_ptr(alias, shape, dtype, writable=True)
-
-
 def test_generated_kernels_give_the_oracles_bits(gpu, monkeypatch):
     device, others = tack.get_default_device(), compare._device
-
-    def view(array, offset):
-        if array.device != device or not offset:
-            return host_view(array, offset)
-        return from_byte(array, offset * array.dtype.itemsize, len(array) - offset, array.dtype)
-
-    host_view = compare._view
-    monkeypatch.setattr(compare, "_view", view)
     monkeypatch.setattr(
         compare, "_device", lambda name: device if name == "metal" else others(name)
     )

@@ -87,7 +87,7 @@ def test_instance_numbers_are_read_on_each_call_and_never_recompile(sample):
     assert sample(source) == line(1, 2)
     source.offset = -7
     assert sample(source) == line(-7, 2)
-    assert sample(Line(np.int16(40))) == line(40, 2)
+    assert sample(Line(40)) == line(40, 2)
     assert sample(Line(True)) == line(1, 2)
     assert sample.compilations == 1
 

@@ -11,6 +11,7 @@ from engines import LENGTHS
 
 import tack
 from tack.backends.cpu.backend import CpuBackend
+from tack.ir.target import GPU
 from tack.runtime.dispatch import backend_of
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -51,6 +52,8 @@ class Counting(CpuBackend):
     def __init__(self, fails=None):
         super().__init__()
         self.code_key, self.compiled, self.fails = object(), 0, fails
+        if fails == "launch":  # Only a GPU has a driver that can fail.
+            self.target = GPU
 
     def compile(self, plan, *, is_disjoint):
         self.compiled += 1

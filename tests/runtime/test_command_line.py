@@ -44,7 +44,7 @@ def test_the_device_under_test_passes_the_check(capsys):
     assert main(["check", DEVICE]) == 0, capsys.readouterr().out
     # The CPU has no workgroups, and Metal neither f64, 64-bit atomics nor denormals.
     skipped = {"cpu": 1, "metal": 8}.get(DEVICE, 0)
-    assert f"{31 - skipped} passed, 0 failed, {skipped} skipped" in capsys.readouterr().out
+    assert f"{32 - skipped} passed, 0 failed, {skipped} skipped" in capsys.readouterr().out
     assert not is_debugging()
 
 

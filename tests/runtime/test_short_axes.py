@@ -53,8 +53,8 @@ def test_a_float_sum_has_the_same_bits_whichever_shape_came_first(device):
 def test_a_bound_that_overflows_with_a_short_extent_is_still_refused(device):
     @tack.kernel
     def too_many(x):
-        for i in range(x.shape[1] * 2**30):
-            x[0, 0] = i
+        for _ in range(x.shape[1] * 2**62):
+            x[0, 0] = 1
 
-    with pytest.raises(ValueError, match="overflows i32"):
+    with pytest.raises(ValueError, match="overflows i64"):
         too_many(tack.zeros((50, 4)))

@@ -74,11 +74,11 @@ def check_device_cells(
 def _shapes_that_fit(
     types: Operand, offsets: Operand, num_ids: int, device: Device
 ) -> tuple[type[Shape], ...] | None:
-    """The shapes that occur, or None if the offsets do not suit them."""
+    """The shapes that occur, or None if a type is unknown or the offsets do not suit them."""
     seen = zeros(_MISFIT + 1, u8, device=device)
     _survey(types, offsets, num_ids, seen)
     numbers = seen.numpy().nonzero()[0].tolist()
-    return None if numbers[-1] == _MISFIT else shapes_numbered(numbers)
+    return shapes_numbered(numbers) if set(numbers) <= SHAPES.keys() else None
 
 
 @kernel

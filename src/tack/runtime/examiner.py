@@ -31,6 +31,13 @@ def examine(
     return false_claims | examiner.updates_through_overlap(), not depends_on_scalars
 
 
+def false_through_overlap(
+    claims: Claims, scalars: Sequence[int | float], buffers: Sequence[DeviceBuffer]
+) -> frozenset[int]:
+    """The claims that an overlap breaks, whether or not the call would be refused."""
+    return _Examiner("", claims, scalars, buffers).updates_through_overlap()
+
+
 class _Examiner:
     def __init__(
         self,

@@ -199,13 +199,15 @@ class Variants:
         )
 
     def inspected(self, arguments: Arguments, backend: Backend) -> Plan:
-        """What a call would run, even if its arrays are too small for it."""
+        """What a call would run, even if it would be refused for an index or a race."""
         variant = self.find(arguments, backend)
         outline = variant.plan.outline
         check_alignment(outline, arguments.buffers, backend)
-        is_disjoint = are_disjoint(outline, arguments.buffers)
-        false_claims = self._examine(variant, arguments, backend, frozenset(), is_disjoint)[0]
-        false_claims |= outline.assumptions.false_claims(arguments.scalars)
+        false_claims = outline.assumptions.false_claims(arguments.scalars)
+        if not are_disjoint(outline, arguments.buffers):
+            self._restore_claims(variant.plan, arguments, backend)
+            find = import_late("tack.runtime.examiner").false_through_overlap
+            false_claims |= find(variant.plan.claims, arguments.scalars, arguments.buffers)
         return self._without_claims(variant, arguments, backend, false_claims).plan
 
     def _examine(
