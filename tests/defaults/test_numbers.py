@@ -10,6 +10,7 @@ from language_support import (
     check,
     check_refusal,
     check_types,
+    in_kernel,
     in_loop,
     integers,
     matches_cpython,
@@ -305,6 +306,8 @@ def test_a_device_functions_argument_that_cannot_fit_is_refused(load, argument):
     ("annotation", "dtype", "good", "bad"),
     [
         ("i8", "i4", [-128, 127], [-129, 128]),
+        ("i8", "i8", [-128, 127], [-(2**63), 2**63 - 1]),
+        ("i8", "u1", [0, 127], [128, 255]),
         ("u32", "i8", [0, 2**32 - 1], [-1, 2**32]),
         ("i32", "u8", [0, 2**31 - 1], [2**31, 2**64 - 1]),
         ("u64", "i8", [0, 2**63 - 1], [-1]),
@@ -331,7 +334,7 @@ def test_a_device_functions_argument_is_checked_where_it_may_not_fit(
 
     assert run(good) == good
     for value in bad:
-        with pytest.raises((IndexError, ValueError), match=f"annotated tack.{annotation}"):
+        with pytest.raises(ValueError, match=f"tack.{annotation}, which cannot hold {value}\n"):
             run([value])
 
 
@@ -347,6 +350,62 @@ def test_an_f32_index_that_may_have_been_rounded_is_refused():
     with pytest.raises(IndexError, match="in which an f32 has every whole number"):
         pick(a, tack.array(np.float32([4096.5])), out)
         out.numpy()
+
+
+@pytest.mark.parametrize("parallel", [True, False])
+def test_an_f32_loop_bound_that_may_have_been_rounded_is_refused(load, parallel):
+    kernel = load(f"""
+        @tack.kernel(parallel={parallel})
+        def kernel(out, start, n):
+            for i in range(start, n / 2):
+                out[0] += 1
+    """).kernel
+    kernel(out := tack.zeros(1, tack.i32), 2**24 - 4, 2**25 - 2)
+    assert out.numpy().tolist() == [3]
+    for n in (2**25 + 2, -(2**25) - 2):  # In f32, half of either is off by one.
+        with pytest.raises(ValueError, match=r"bound -?16777216 is an f32 so large"):
+            kernel(out, 2**24 - 4, n)
+            out.numpy()
+    kernel(out := tack.zeros(1, tack.i64), 2**24 - 4, 2**25 + 2)  # Now the precision is f64.
+    assert out.numpy().tolist() == [5]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "i4", "u4", "u8"])
+def test_sums_of_integer_vectors_have_64_bits(load, dtype):
+    kernel = load("""
+        @tack.kernel
+        def kernel(x, out):
+            for i in range(len(x)):
+                out[i] = [x[i].sum(), tack.mat2(x[i, 0], x[i, 1], x[i, 2], x[i, 3]).trace()]
+    """).kernel
+    limits = np.iinfo(dtype)
+    x = np.array([[limits.max] * 4, [limits.min] * 4, [1, 2, 3, 4]], dtype)
+    expected = np.stack([x.sum(axis=1), x.reshape(-1, 2, 2).trace(axis1=1, axis2=2)], axis=1)
+    kernel(tack.array(x), out := tack.zeros((3, 2), expected.dtype))
+    assert out.numpy().tolist() == expected.tolist()
+
+
+def test_narrow_components_beside_a_u64_add_as_u64(load):
+    check(load, {"[x, x, y].sum()": 2**63 + 510}, "u64", x=np.uint8([255]), y=np.uint64([2**63]))
+
+
+@pytest.mark.parametrize("update", ["s + x[i] - 1", "s + x[i] + x[i] - y[i]", "y[i] + s - x[i]"])
+def test_a_sum_of_several_terms_is_a_reduction(load, update):
+    source = f"""
+        @tack.kernel
+        def kernel(x, y) -> int:
+            s = 5
+            for i in range(len(x)):
+                s = {update}
+            return s
+    """
+    matches_cpython(load, source, lambda n: [integers(n, 0, 256, k, np.uint8) for k in (1, 2)])
+
+
+@pytest.mark.parametrize("update", ["n - «s» + 1", "«s» + 1 + s", "«s» * 2 + 1"])
+def test_a_sum_that_does_not_just_add_to_its_target_is_no_reduction(load, update):
+    source = in_kernel(f"s = 0\nfor i in range(n):\n    s = {update}")
+    check_refusal(load, source, USE, "would carry a value")
 
 
 def test_lengths_of_integer_vectors(load):
@@ -370,7 +429,13 @@ def test_a_difference_of_equal_products_is_zero(load, name):
     check(load, dict.fromkeys(forms, 0), name, body="square = a * a", a=a, c=a.copy())
 
 
-@pytest.mark.parametrize("line", ["x = «a[i] or 5.0", "x = «n and i and 2", "x = «n or TWO"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x = «a[i] or 5.0", "x = «n and i and 2", "x = «n or TWO", "x = 6 / («ints[i] or 1»)",
+        "x = «a[i] or 1.0", "x = «i > 0 or n or True", "x = «a.ndim or 1", "x = «a.ndim or 2",
+    ],
+)  # fmt: skip
 def test_logic_that_expects_an_operand_is_refused(load, line):
     source = in_loop(line, "TWO = tack.constant(2)")
     check_refusal(load, source, USE, "gives 0 or 1, and never an operand", "if x else")
@@ -378,6 +443,7 @@ def test_logic_that_expects_an_operand_is_refused(load, line):
 
 def test_logic_that_only_tests_is_accepted(load):
     expected = {"x or 0": [0, 1], "x and True": [0, 1], "3 if x and TWO else 4": [4, 3]}
+    expected |= {"3 if x or 1 else 4": 3, "not (x or 1)": 0, "x > 9 and x < 0 or not x or True": 1}
     check(load, expected, "i32", outside="TWO = tack.constant(2)", x=np.int32([0, 7]))
 
 

@@ -69,7 +69,7 @@ class Vector:
         return self._with_integers_as(Call.precision) / self.norm()
 
     def sum(self):
-        return functools.reduce(add, self)
+        return functools.reduce(add, self._with_integers_as("i64"))
 
     def min(self):
         return functools.reduce(scalars.minimum, self)

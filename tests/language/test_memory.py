@@ -220,12 +220,12 @@ def test_a_scalar_atomic_on_vectors_takes_the_index_of_a_component(load):
         @tack.kernel
         def kernel(points):
             for i in range(20):
-                tack.atomic_add(points, i % 6, i)
+                tack.atomic_add(points.flat, i % 6, i)
     """)
     points = tack.zeros(2, tack.vec3(tack.i32))
     module.kernel(points)
     assert points.numpy().ravel().tolist() == [sum(range(k, 20, 6)) for k in range(6)]
-    with pytest.raises(tack.UnsupportedSyntaxError, match="interleaved"):
+    with pytest.raises(tack.UnsupportedSyntaxError, match="keeps each component apart"):
         module.kernel(tack.zeros(2, tack.vec3(tack.i32), layout="soa"))
 
 

@@ -121,7 +121,7 @@ def test_annotations_see_the_names_of_a_factory(engine, load, future):
 
             def deeper():
                 @inner.func
-                def wrapped(x: Word) -> Word:
+                def wrapped(x) -> Word:
                     y: Word = x
                     return y
 

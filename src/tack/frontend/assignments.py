@@ -28,7 +28,7 @@ from tack.frontend.values import (
     row_as_vector,
     shape_of,
 )
-from tack.frontend.variables import Absence
+from tack.frontend.variables import Absence, Variable
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType, i32
 
@@ -98,21 +98,26 @@ class Assignments(Calls, ABC):
             raise unsupported(problem, f"write tack.{update.op}, or use a local of the loop's own")
         variable = self.variable(self.frame.definition.scopes.bindings[update.target])
         old = as_numeric(self.name(update.target), "the target")
-        operand = self.numeric(update.operand)
-        new = self._updated(update.op, old, operand)
+        for term in update.terms:
+            self._accumulate(variable, old, term.op, self.numeric(term.operand))
+
+    def _accumulate(self, variable: Variable, old: Numeric, op: str, operand: Numeric) -> None:
+        new, kind = self._updated(op, old, operand), "add" if op == "sub" else op
         variable.widen(shape_of(new), flatten(new))
         terms = flatten(broadcast(operand, old))
         for local, term, total in zip(variable.locals, terms, flatten(new), strict=True):
-            if variable.is_annotated and not _converts_first(update.op, total.type, local.type):
+            if variable.is_annotated and not _converts_first(op, total.type, local.type):
                 raise mistyped(
                     f"'{local.name}' is {local.type.name}, so a parallel loop cannot reduce "
                     f"{term.type.name} values into it",
                     f"cast the operand with {local.type!r}(), or drop the annotation",
                 )
-            value, op = self.scalars.convert(term, local.type), update.op
+            value = self.scalars.convert(term, local.type)
             if op == "sub":
-                value, op = self.builder.op("neg", value), "add"
-            reduction = self.reductions.setdefault(local, ir.Reduction(op, local.type, local.name))
+                value = self.builder.op("neg", value)
+            reduction = self.reductions.setdefault(
+                local, ir.Reduction(kind, local.type, local.name)
+            )
             self.builder.emit(ir.Accumulate(reduction, value, self.builder.span))
 
     # --- Places ---

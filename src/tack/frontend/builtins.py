@@ -34,6 +34,8 @@ def check_arity(name: str, arity: int, given: int) -> None:
         problem = f"{name}() takes {plural(arity, 'argument')}, not {given}"
         if name.startswith("atomic_"):
             raise unsupported(problem, f"pass the index apart: tack.{name}(a, i, value)")
+        if name == "log" and given == 2:
+            raise unsupported(problem, "write log(x) / log(base), or log2(x) or log10(x)")
         raise unsupported(problem, "check the call")
 
 

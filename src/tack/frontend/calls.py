@@ -30,6 +30,7 @@ from tack.frontend.values import (
     as_numeric,
     as_scalar,
     describe,
+    is_row,
     literal,
     row_as_vector,
 )
@@ -37,7 +38,7 @@ from tack.frontend.variables import Absence, Site
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.faults import Fault
-from tack.ir.types import ScalarType, f32, f64, i64, promote, u64
+from tack.ir.types import ScalarType, f32, f64, i64, promote
 
 _ALLOCATORS = ("local_array", "local_array_like", "shared", "shared_like")
 _WORKGROUP_NAMES = frozenset({"shared", "shared_like", "barrier", "thread_id", *COLLECTIVES})
@@ -206,6 +207,9 @@ class Calls(Expressions):
         }
         for name, type in parameter_types(definition).items():
             role = f"the argument '{name}' of {definition.name}()"
+            if isinstance(array := arguments[name], ArrayRef) and not is_row(array):
+                problem = f"{role} is annotated as a number, but is {describe(array)}"
+                raise mistyped(problem, "for an array, remove the annotation or write tack.Array")
             converted = partial(self._as_annotated, role, type)
             arguments[name] = componentwise(converted, as_numeric(arguments[name], role))
         return list(arguments.values())
@@ -220,24 +224,22 @@ class Calls(Expressions):
                 fits = number.type.is_integer
             else:
                 fits = type.lowest <= known <= type.highest and known == int(known)
+            problem = f"{role} is annotated {type!r}, which cannot hold {{}}"
+            hint = f"change the annotation, or cast it with {type!r}()"
             if not fits:
-                what = describe(number) if known is None else known
-                problem = f"{role} is annotated {type!r}, which cannot hold {what}"
-                raise mistyped(problem, f"change the annotation, or cast it with {type!r}()")
+                raise mistyped(problem.format(describe(number) if known is None else known), hint)
             if known is None and promote(number.type, type) is not type:
-                self._check_fit(number, type, f"for {role}, which is annotated {type!r}")
+                self._check_fit(number, type, problem, hint)
         return self.scalars.cast(number, type)
 
-    def _check_fit(self, number: Number, type: ScalarType, subject: str) -> None:
-        builder, value = self.builder, number.value
+    def _check_fit(self, number: Number, type: ScalarType, problem: str, hint: str) -> None:
+        builder, is_unsigned = self.builder, not number.type.is_signed
+        value = builder.cast(number.value, i64)  # A huge u64 is now negative, and so fails.
+        lowest = 0 if is_unsigned else type.lowest
         if type.bits == 64:  # Only the sign is in doubt.
-            value, lowest = builder.with_number("min", builder.cast(value, i64), i64.highest - 1), 0
-        else:
-            if value.type is u64:  # A huge one must not pass for a negative one.
-                value = builder.with_number("min", value, i64.highest)
-            value, lowest = builder.cast(value, i64), type.lowest
+            value = builder.with_number("min", value, i64.highest - 1)
         extent = ir.const(i64, min(type.highest + 1 - lowest, i64.highest))
-        fault = Fault("component" if lowest else "index", subject, builder.span)
+        fault = Fault("value", problem, builder.span, hint, lowest, is_unsigned)
         builder.check(builder.with_number("sub", value, lowest), extent, fault)
 
     def _default(self, name: str, default: object) -> Value:
@@ -290,7 +292,8 @@ class Calls(Expressions):
             result = variable.unchecked()
             if (flag := variable.flag()) is not None:
                 span = call or definition.source.span(definition.source.tree.body[-1])
-                absence = Absence(flag, Fault("no result", definition.name, span))
+                hint = "end each of its paths with `return`"
+                absence = Absence(flag, Fault("no result", definition.name, span, hint))
                 if absences is None:
                     absence.check(builder)
                 else:

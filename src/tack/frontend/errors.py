@@ -29,5 +29,17 @@ def mistyped(problem: str, hint: str) -> Misuse:
     return Misuse(TypeError, problem, hint)
 
 
+def reduction_hint(name: str, *, in_parts: bool) -> str:
+    """How a parallel loop can change an outer local. `in_parts` if it assigns to components."""
+    if in_parts:
+        forms = f"as a whole, as in `{name} += [x, y, z]` or `{name} += a[i]`"
+    else:
+        forms = (
+            f"only as `{name} += x`, `{name} = min({name}, x)` or `{name} = max({name}, x)` "
+            f"(for a flag, `{name} = max({name}, 1)`)"
+        )
+    return f"set it before the loop, update it {forms}, and read it only after the loop"
+
+
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count} {noun if count == 1 else nouns or noun + 's'}"

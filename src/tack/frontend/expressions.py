@@ -11,7 +11,7 @@ from functools import partial
 from tack.frontend import tensors
 from tack.frontend.components import swizzle_positions
 from tack.frontend.definition import MISSING, DeviceFunction
-from tack.frontend.errors import IN_ORDER, Misuse, Untyped, mistyped, unsupported
+from tack.frontend.errors import IN_ORDER, Misuse, Untyped, mistyped, reduction_hint, unsupported
 from tack.frontend.frames import Walk
 from tack.frontend.linear_algebra import METHODS
 from tack.frontend.memory import Element
@@ -180,8 +180,8 @@ class Expressions(Walk, ABC):
             return self.names.lookup(definition, node.id)
         variable = self.variable(binding)
         if node in definition.scopes.stale_reads and variable.reference is None:
-            raise _stale_read(node.id, definition.scopes.stale_reads[node])
-        value = variable.read()
+            raise _stale_read(binding, definition.scopes.stale_reads[node])
+        value = variable.read(is_per_iteration=definition.is_kernel and self.is_parallel)
         if value is None:
             problem = f"'{node.id}' is read before anything gives it a value"
             raise Untyped(NameError, self.span(node), problem, "assign it first")
@@ -316,16 +316,17 @@ class Expressions(Walk, ABC):
         op, is_condition = OPERATORS[type(node.op)], node in self.conditions
         *others, last = node.values
         self.conditions.update(node.values if is_condition else ())
+        if isinstance(last, ast.Constant) and not is_condition:
+            is_fallback = op == "or" and last.value == 1 and not all(map(_is_truth, others))
+            if is_fallback or last.value not in (0, 1):  # Even if a class constant skips it.
+                raise _operand_expected(op, last)
 
         def checked_last() -> Numeric:
             value = self.numeric(last)
             if is_condition and isinstance(last, (ast.Name, ast.Attribute)):
                 return value  # A named constant that serves as a switch.
             if any(number.exact not in (None, 0, 1) for number in flatten(value)):
-                text = ast.unparse(last)
-                form = f"x if x else {text}" if op == "or" else f"{text} if x else 0"
-                problem = f"`{op}` gives 0 or 1, and never an operand such as {text}"
-                raise unsupported(problem, f"write `{form}`; to compare, repeat the comparison")
+                raise _operand_expected(op, last)
             return value
 
         return self._short_circuit(op, [*(partial(self.numeric, x) for x in others), checked_last])
@@ -422,14 +423,32 @@ def _refuse_repetition(node: ast.BinOp, left: Numeric, right: Numeric) -> None:
             raise unsupported(problem, "write tack.vec3(0.0), or tack.local_array(tack.f32, n)")
 
 
-def _stale_read(name: str, staleness: Staleness) -> Misuse:
-    loop, is_loop_variable = staleness
+def _is_truth(node: ast.expr) -> bool:
+    """Whether Python too gives it no other value than true or false."""
+    if isinstance(node, ast.BoolOp):
+        return all(map(_is_truth, node.values))
+    is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
+    return is_negation or isinstance(node, ast.Compare)
+
+
+def _operand_expected(op: str, last: ast.expr) -> Misuse:
+    text = ast.unparse(last)
+    problem = f"`{op}` gives 0 or 1, and never an operand"
+    if op == "or":
+        problem, form = f"{problem}, so `x or {text}` is always 1", f"x if x else {text}"
+    else:
+        problem, form = f"{problem} such as {text}", f"{text} if x else 0"
+    return unsupported(problem, f"write `{form}`; to compare, repeat the comparison")
+
+
+def _stale_read(binding: Binding, staleness: Staleness) -> Misuse:
+    name, (loop, is_loop_variable) = binding.name, staleness
     if is_loop_variable:
         problem = f"the loop variable '{name}' is read after its loop (line {loop.lineno})"
         return Misuse(NameError, problem, "copy it to another local inside the loop")
     return unsupported(
         f"'{name}' is read after the parallel loop on line {loop.lineno}, "
         "where each iteration assigns its own copy",
-        "store it in an array; or set it before the loop and update it only with "
-        f"+=, or only with min or max, and never read it there; or {IN_ORDER}",
+        f"store it in an array; or {reduction_hint(name, in_parts=binding.has_item_writes)}; "
+        f"or {IN_ORDER}",
     )

@@ -7,7 +7,7 @@ for nothing. It decides which reads need a check, and which would see another it
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from tack.frontend.errors import IN_ORDER
+from tack.frontend.errors import IN_ORDER, reduction_hint
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, Span, UnsupportedSyntaxError
 
@@ -27,6 +27,7 @@ class Iteration:
 
     early_reads: list[ir.Read] = field(default_factory=list)  # It may not have assigned them yet.
     assignments: dict[ir.Local, Span] = field(default_factory=dict)
+    components: set[ir.Local] = field(default_factory=set)  # Assigned apart from their vector.
 
     def refuse_carried_locals(self, body: ir.Body) -> None:
         reads = [read for read in self.early_reads if read.local in self.assignments]
@@ -35,14 +36,14 @@ class Iteration:
         # Naming a vector reads all its components, and only those that are used count.
         used = {operand for node in ir.walk(body) for operand in ir.operands_of(node)}
         for read in filter(used.__contains__, reads):
+            reduction = reduction_hint(read.local.name, in_parts=read.local in self.components)
             raise Diagnostic(
                 UnsupportedSyntaxError,
                 read.span,
                 f"'{read.local.name}' would carry a value from one iteration to the next, but they "
                 f"run in parallel: line {self.assignments[read.local].line} assigns it, "
                 "and this may read it first",
-                "give it its first value inside the loop; for a total, update it only with +=, "
-                "or only with min or max, and read it after the loop; for running totals use "
+                f"give it its first value inside the loop; or {reduction}; for running totals use "
                 f"tack.algorithms.inclusive_scan; or {IN_ORDER}",
             )
 

@@ -18,7 +18,7 @@ from tack.frontend.values import (
     shape_of,
     shaped,
 )
-from tack.ir.types import f32
+from tack.ir.types import f32, u64
 
 # Each method, with the fewest and the most arguments that it takes.
 METHODS = {
@@ -72,14 +72,14 @@ class LinearAlgebra:
             case "copy", _:
                 return receiver
             case "sum", _:
-                return self._sum(items)
+                return self._wide_sum(items)
             case "min" | "max", _:
                 return reduce(partial(scalars.binary, name), items)
             case "transpose", (rows, columns):
                 flipped = [item for column in range(columns) for item in items[column::columns]]
                 return Tensor((columns, rows), tuple(flipped))
             case "trace", (rows, columns) if rows == columns:
-                return self._sum(items[:: columns + 1])
+                return self._wide_sum(items[:: columns + 1])
             case "determinant", (2, 2) | (3, 3):
                 return self._determinant(receiver)
             case "inverse", (2, 2) | (3, 3):
@@ -115,6 +115,16 @@ class LinearAlgebra:
 
     def _sum(self, terms: Sequence[Number]) -> Number:
         return reduce(partial(self._scalars.binary, "add"), terms)
+
+    def _wide_sum(self, terms: Sequence[Number]) -> Number:
+        """Integers add in 64 bits, as in NumPy. No i64 can meet a u64, so beside one it is u64."""
+        scalars, has_u64 = self._scalars, any(term.type is u64 for term in terms)
+
+        def widened(term: Number) -> Number:
+            is_unsigned = term.type.is_integer and not term.type.is_signed
+            return scalars.cast(term, u64) if has_u64 and is_unsigned else scalars.widened(term)
+
+        return self._sum([widened(term) for term in terms])
 
     def _dot(self, first: Sequence[Number], second: Sequence[Number]) -> Number:
         terms = [self._scalars.binary("mul", a, b) for a, b in zip(first, second, strict=True)]

@@ -33,7 +33,7 @@ from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
 from tack.ir.types import ScalarType, f32, i64
 
-_WHOLE_IN_F32 = 2**24  # From here on, a float index may have been rounded to another element's.
+_WHOLE_IN_F32 = 2**24  # From here on, a float index or bound may have been rounded to another.
 
 
 class Element(NamedTuple):
@@ -93,6 +93,17 @@ class Memory:
             fault = Fault("index", "in dimension 0", self._builder.span)
             self._builder.check(operands[0], operands[1], fault)
 
+    def check_loop_bound(self, bound: Number) -> None:
+        if self.checks_bounds and bound.type is f32 and bound.exact is None:
+            builder, lowest = self._builder, 1 - _WHOLE_IN_F32
+            problem = "the loop bound {} is an f32 so large that it may have been rounded"
+            hint = "compute it in integers: n // 2 for n / 2, and (n + 1) // 2 for ceil(n / 2)"
+            builder.check(
+                builder.with_number("sub", self._scalars.convert(bound, i64), lowest),
+                ir.const(i64, _WHOLE_IN_F32 - lowest),
+                Fault("value", problem, builder.span, hint, lowest),
+            )
+
     def index(self, array: ArrayRef, index: Value) -> Element | ArrayRef:
         """With fewer indices than the array has dimensions, this is a row."""
         builder, indices, rank = self._builder, self._indices(index), len(array.extents)
@@ -108,7 +119,7 @@ class Memory:
             each, extent = self._scalars.convert(given, i64), builder.cast(number.value, i64)
             if self.checks_bounds and array.is_checked:
                 subject = "as a flat index" if array.is_flat else f"in dimension {len(axes)}"
-                is_lone = len(indices) == 1 < rank
+                is_lone = len(indices) == 1 < rank and not array.element_shape
                 fault = Fault("row" if is_lone else "index", subject, builder.span)
                 builder.check(each, extent, fault)
                 if given.type is f32 and given.exact is None:
@@ -140,12 +151,13 @@ class Memory:
                 f"{describe(target)} is no vector: only a last axis of 1 to "
                 f"{limits.VECTOR_ROW} scalars is"
             )
-            raise unsupported(problem, flat_hint(target))
+            loop = "To go through a row, write `for j in range(len(a[i])):`"
+            raise unsupported(problem, f"{flat_hint(target)}. {loop}")
         return Element(target, target.fixed, (length,))
 
     def _read(self, row: ArrayRef) -> Tensor:
-        self.vector_rows[self._builder.span.line] = row
         vector = self.load(self.whole(row))
+        self.vector_rows[self._builder.span.line] = row
         assert isinstance(vector, Tensor)
         return vector
 
@@ -246,11 +258,13 @@ class Memory:
     def update(self, op: str, array: ArrayRef, index: Value, value: Value) -> Numeric:
         """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
         if array.element_shape and isinstance(value, Number):
+            flat = f"count in components: tack.atomic_{op}({array.name}.flat, k, value)"
+            if len(array.buffers) > 1:
+                flat = f"give the array the default layout, and {flat}"
             raise unsupported(
                 f"an element of '{array.name}' is {describe_shape(array.element_shape)}, "
                 "but the atomic's value is a scalar",
-                "pass a whole vector or matrix, or count in components: "
-                f"tack.atomic_{op}({array.name}.flat, k, value)",
+                f"pass a whole vector or matrix, or {flat}",
             )
         builder, element, olds = self._builder, self.whole(self.index(array, index)), []
         for component, number in enumerate(self._components(element, value)):

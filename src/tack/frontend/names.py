@@ -34,7 +34,8 @@ _BY_IDENTITY = {
 
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {
-    "round": "floor(x + 0.5)", "bool": "x != 0", "sum": "v.sum(), or a loop",
+    "round": "floor(x + 0.5), which rounds ties up, where Python rounds them to even",
+    "bool": "x != 0", "sum": "v.sum(), or a loop",
     "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)", "power": "x ** y",
     "minimum": "min(x, y)", "maximum": "max(x, y)", "clip": "min(max(x, low), high)",
     "where": "tack.select(mask, p, q)", "dot": "v.dot(w)", "cross": "v.cross(w)",
@@ -42,7 +43,12 @@ _INSTEAD = {
     **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
     "super": "Base.method(self, ...)",
     "array": "a vector as [x, y, z]", "Vector": "a vector as [x, y, z]",
-    **dict.fromkeys(("zeros", "empty"), "t = tack.local_array(tack.f32, n)"),
+    "empty": "t = tack.local_array(tack.f32, n)",
+    **dict.fromkeys(
+        ("zeros", "ones", "full"),
+        "t = tack.local_array(tack.f32, n) and fill it in a loop, as it starts unset; "
+        "or a short vector, such as [0.0, 0.0, 0.0]",
+    ),
     **{str(type.numpy_dtype): repr(type) for type in SCALAR_TYPES},
 }  # fmt: skip
 

@@ -39,7 +39,8 @@ def _integer_type(numbers: Sequence[Number]) -> ScalarType:
 def mixed_signs(first: ScalarType, second: ScalarType) -> Exception:
     return mistyped(
         f"no integer type holds both {first.name} and {second.name}",
-        "cast one side; an integer literal is signed, so write tack.u64(1)",
+        "cast each signed operand, as in tack.u64(1) or tack.u64(k): literals and int(k) are "
+        "signed too. If the u64 is a NumPy argument, pass int(n) instead",
     )
 
 

@@ -237,6 +237,10 @@ class Evaluator(Assignments):
             if node.keywords:
                 raise unsupported("a loop's bounds take no keywords", "pass them by position")
             arguments = [self.expression(argument) for argument in node.args]
+            for argument in arguments:
+                for bound in argument.items if isinstance(argument, Tuple) else [argument]:
+                    if isinstance(bound, Number):
+                        self.memory.check_loop_bound(bound)
             if callee == Builtin("range") and not is_tuple:
                 return [range_axis(self.scalars, arguments)], lambda at: at[0]
             if callee == Builtin("ndindex") and is_tuple and count == len(arguments):
@@ -249,6 +253,8 @@ class Evaluator(Assignments):
         if not isinstance(owner, ObjectRef):
             what = f"{ast.unparse(node.func)}()" if isinstance(node, ast.Call) else describe(owner)
             hint = "loop over indices, with range(len(a)), range(n - 1, -1, -1) or tack.ndindex"
+            if what.rpartition(".")[2] == "prange()":
+                hint = "write range: a kernel's outermost loops are parallel as they are"
             raise unsupported(f"cannot loop over {what}", hint)
         axes = object_axes(self.scalars, owner)
         return axes, lambda at: tensors.vector(at[::-1]) if len(at) > 1 else at[0]

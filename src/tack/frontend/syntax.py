@@ -47,7 +47,7 @@ _REFUSED: dict[str, tuple[str, str]] = {
     "GeneratorExp": ("a generator expression", _USE_A_LOOP),
     "Dict": ("a dict", _USE_A_TABLE),
     "Set": ("a set", _USE_A_TABLE),
-    "Slice": ("a slice", "index one element at a time"),
+    "Slice": ("a slice", "index one element at a time; for the row a[i, :], write a[i]"),
     "JoinedStr": ("an f-string", 'give print its values one by one: print("x =", x)'),
     "Starred": ("a starred expression", "write each value out"),
 }

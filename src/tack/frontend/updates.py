@@ -3,18 +3,26 @@
 import ast
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple, TypeGuard
 
 from tack.frontend.syntax import nodes_of
+
+_SIGNS: dict[type[ast.operator], str] = {ast.Add: "add", ast.Sub: "sub"}
+
+
+class Term(NamedTuple):
+    op: str  # "add", "sub", "min" or "max".
+    operand: ast.expr
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """A statement of a parallel loop that folds `operand` into an outer local."""
+    """A statement of a parallel loop that folds its `terms` into an outer local."""
 
     target: ast.Name
     read: ast.Name  # The statement's own read of the target.
-    op: str  # "add", "sub", "min" or "max".
-    operand: ast.expr
+    op: str  # "add", "min" or "max".
+    terms: tuple[Term, ...]
     callee: ast.expr | None = None  # What has to turn out to be the builtin min or max.
 
 
@@ -27,7 +35,7 @@ def find_updates(loop: ast.For, outer: set[str]) -> dict[ast.stmt, Update]:
         if isinstance(node, ast.stmt) and (update := _as_update(node)) is not None:
             updates[node] = update
             within_updates.update((update.target, update.read))
-            uses[update.target.id].add("add" if update.op == "sub" else update.op)
+            uses[update.target.id].add(update.op)
         elif isinstance(node, ast.Name) and node not in within_updates:
             uses[node.id].add("other")
     return {
@@ -40,11 +48,9 @@ def find_updates(loop: ast.For, outer: set[str]) -> dict[ast.stmt, Update]:
 def _as_update(statement: ast.stmt) -> Update | None:
     match statement:
         case ast.AugAssign(ast.Name() as target, ast.Add() | ast.Sub() as sign, operand):
-            return Update(target, target, "add" if isinstance(sign, ast.Add) else "sub", operand)
-        case ast.Assign([ast.Name() as target], ast.BinOp(left, ast.Add(), right)):
-            op, callee, orders = "add", None, [(left, right), (right, left)]
-        case ast.Assign([ast.Name() as target], ast.BinOp(left, ast.Sub(), right)):
-            op, callee, orders = "sub", None, [(left, right)]
+            return Update(target, target, "add", (Term(_SIGNS[type(sign)], operand),))
+        case ast.Assign([ast.Name() as target], ast.BinOp() as total):
+            return _as_sum(target, total)
         case ast.Assign(
             [ast.Name() as target],
             ast.Call(
@@ -53,10 +59,24 @@ def _as_update(statement: ast.stmt) -> Update | None:
                 [],
             ),
         ):
-            orders = [(left, right), (right, left)]
-        case _:
-            return None
-    for read, operand in orders:
-        if isinstance(read, ast.Name) and read.id == target.id:
-            return Update(target, read, op, operand, callee)
+            for read, operand in (left, right), (right, left):
+                if _is_read_of(read, target):
+                    return Update(target, read, op, (Term(op, operand),), callee)
     return None
+
+
+def _as_sum(target: ast.Name, node: ast.expr) -> Update | None:
+    """`s = s + x - y` or `s = x + s - y`. The terms stay apart, as `x - y` alone could wrap."""
+    later: list[Term] = []  # From the last one back.
+    while isinstance(node, ast.BinOp) and (op := _SIGNS.get(type(node.op))):
+        if _is_read_of(node.left, target):
+            return Update(target, node.left, "add", (Term(op, node.right), *later[::-1]))
+        if op == "add" and _is_read_of(node.right, target):
+            return Update(target, node.right, "add", (Term(op, node.left), *later[::-1]))
+        later.append(Term(op, node.right))
+        node = node.left
+    return None
+
+
+def _is_read_of(node: ast.expr, target: ast.Name) -> TypeGuard[ast.Name]:
+    return isinstance(node, ast.Name) and node.id == target.id

@@ -226,6 +226,11 @@ def row_as_vector(value: Value) -> Value:
 
 def flat_hint(row: ArrayRef) -> str:
     name = row.name
+    if row.element_shape:  # Its `.flat` would count components.
+        return (
+            f"one index into '{name}' gives a row. For one element, give every index, as in "
+            f"{name}[i, j]; to count elements in row-major order, pass {name}.reshape(-1)"
+        )
     return (
         f"one index into '{name}' gives a row. For one number, give every index, as in "
         f"{name}[i, j], or count in row-major order with {name}.flat[k]"
@@ -241,6 +246,9 @@ def as_numeric(value: Value, role: str) -> Numeric:
         str: "strings can only be printed; for float('inf') write math.inf",
     }
     hint = hints.get(type(value), "use a scalar, a vector or a matrix")
+    if isinstance(value, ArrayRef) and len(value.extents) == 1 and not value.element_shape:
+        name = value.name
+        hint += f"; for a short one as a vector, write [{name}[0], {name}[1], {name}[2]]"
     raise unsupported(f"{role} must be a number, not {describe(value)}", hint)
 
 

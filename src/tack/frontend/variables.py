@@ -10,7 +10,7 @@ import ast
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tack.frontend.errors import Misuse, unsupported
+from tack.frontend.errors import IN_ORDER, Misuse, unsupported
 from tack.frontend.flow import Flow
 from tack.frontend.scalars import Scalars, mixed_signs
 from tack.frontend.scopes import Binding
@@ -67,6 +67,11 @@ class Absence(NamedTuple):
 
 # The values of a local's flag.
 _SET, _UNSET, _GIVEN_NO_RESULT = 0, 1, 2
+
+_COPY_THE_ROW = (
+    "a row is a view of its array; for a vector of its own, write a[i].copy() in each assignment. "
+    "Or keep the row's index in the local"
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -135,6 +140,7 @@ class Variable:
         if self._flag is not None:
             declarations.append(ir.Declare(self._flag, ir.const(i32, _UNSET), self._builder.span))
         self._no_result: Fault | None = None  # Of the call that gives it its only value.
+        self._is_written = False  # By some statement that this walk has passed.
         self._is_outer = False  # It has been assigned outside any parallel loop.
         self._locals: list[ir.Local] = []
         self._bound: tuple[Value, Scope] | None = None
@@ -159,12 +165,21 @@ class Variable:
                 self._declarations.append(ir.Declare(local, zero, self._builder.span))
         return self._locals
 
-    def read(self) -> Value:
-        """The value, after a check that there is one if that is in doubt."""
+    def read(self, *, is_per_iteration: bool = False) -> Value:
+        """The value, after a check that there is one if that is in doubt.
+
+        `is_per_iteration` says that with `parallel=False` it would outlive the iteration.
+        """
         if (flag := self.flag()) is not None:
             if self._no_result is not None:
                 _require_below(self._builder, flag, _GIVEN_NO_RESULT, self._no_result)
-            fault = Fault("unset", self._binding.name, self._builder.span)
+            hint = "give it one before the branch or loop that may skip its assignment"
+            if is_per_iteration and not self._is_written:
+                hint = (
+                    "an iteration of a parallel loop never sees what another one assigned: "
+                    f"assign it earlier in the same iteration, or {IN_ORDER}"
+                )
+            fault = Fault("unset", self._binding.name, self._builder.span, hint)
             _require_below(self._builder, flag, _UNSET, fault)
         return self.unchecked()
 
@@ -215,6 +230,7 @@ class Variable:
             absence.check(builder)
             absence = None
         self._write(value)
+        self._is_written = True
         self._is_outer |= self._flow.iteration is None
         if self._flag is not None and not self._flow.is_assigned(self):
             flag: ir.Value = ir.const(i32, _SET)
@@ -251,6 +267,8 @@ class Variable:
     def write_component(self, position: int, number: Number) -> None:
         self._widen_slot(self._facts.slots[position], number)
         self._assign(position, number)
+        if self._flow.iteration is not None:
+            self._flow.iteration.components.add(self.locals[position])
 
     def widen(self, layout: Layout, numbers: list[Number]) -> None:
         """Make room for these numbers."""
@@ -306,7 +324,7 @@ class Variable:
             problem = f"'{self._binding.name}' is a number in one place, and not in another"
             hint = "use two names; to write to an array, index it: a[i] = x"
             if is_row(value) or is_row(self.reference):
-                hint = "a row is a view of its array; for a vector of its own, write a[i].copy()"
+                hint = _COPY_THE_ROW
             raise unsupported(problem, hint)
         scope = self._builder.scope
         if self._bound is None or self._bound[1] is scope or not self._bound[1].is_open:
@@ -318,7 +336,9 @@ class Variable:
         return unsupported(
             f"what '{self._binding.name}' names cannot depend on a branch or a loop: "
             "arrays, objects and functions are chosen when the kernel compiles",
-            "use another name, or branch where it is used",
+            _COPY_THE_ROW
+            if is_row(self.reference)
+            else "use another name, or branch where it is used",
         )
 
     @property

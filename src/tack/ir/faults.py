@@ -12,33 +12,50 @@ class Fault:
     """One thing that can go wrong at one place in the source.
 
     For an `index`, a `row` or a `component`, the `subject` says what the index counts. For an
-    `unset` local, or a function with `no result`, it is that one's name.
+    `unset` local, or a function with `no result`, it is that one's name. For a `value` that does
+    not fit, it is the problem, with `{}` in place of the value.
     """
 
-    kind: Literal["index", "row", "component", "unset", "no result"]
+    kind: Literal["index", "row", "component", "unset", "no result", "value"]
     subject: str
     span: Span
+    hint: str = ""  # For the kinds that are no index.
+    lowest: int = 0  # A `value` is checked by its distance from this, modulo 2**64.
+    is_unsigned: bool = False
 
     def exception(self, kernel: str, index: int, extent: int, consequence: str) -> Exception:
         """For a `Check` that failed with these operands."""
-        kind: type[Exception] = IndexError
+        kind: type[Exception]
+        hint = self.hint
+        match self.kind:
+            case "unset":
+                kind, problem = UnboundLocalError, f"'{self.subject}' is read before it has a value"
+            case "no result":
+                kind, problem = TypeError, f"{self.subject}() ended without returning a value"
+            case "value":
+                value = _signed(index + self.lowest)
+                problem = self.subject.format(value % 2**64 if self.is_unsigned else value)
+                kind = ValueError
+            case _:
+                kind, (problem, hint) = IndexError, self._outside(index, extent, consequence)
+        return kind(render(self.span, f"in kernel '{kernel}', {problem}", hint))
+
+    def _outside(self, index: int, extent: int, consequence: str) -> tuple[str, str]:
+        """The problem with an index, and the hint."""
         lowest, hint = 0, consequence
         if self.kind == "component":  # Its check is shifted, to let in the negative indices.
             lowest = -(extent // 2)
-            index, extent = (index + lowest + 2**63) % 2**64 - 2**63, extent + lowest
+            index, extent = _signed(index + lowest), extent + lowest
         elif -extent <= index < 0:
             hint += ". Array indices do not wrap: write len(a) - k, or (i - k) % len(a)"
-        problem = f"index {index} is outside [{lowest}, {extent}) {self.subject}"
-        problem = f"{self.span.excerpt}: {problem}"
         if self.kind == "row" and index >= extent:
             hint += ". This picks a row; for the element k in row-major order, write a.flat[k]"
-        elif self.kind == "unset":
-            kind, problem = UnboundLocalError, f"'{self.subject}' is read before it has a value"
-            hint = "give it one before the branch or loop that may skip its assignment"
-        elif self.kind == "no result":
-            kind, problem = TypeError, f"{self.subject}() ended without returning a value"
-            hint = "end each of its paths with `return`"
-        return kind(render(self.span, f"in kernel '{kernel}', {problem}", hint))
+        problem = f"index {index} is outside [{lowest}, {extent}) {self.subject}"
+        return f"{self.span.excerpt}: {problem}", hint
+
+
+def _signed(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
 
 
 class FaultRecord(IntEnum):

@@ -102,12 +102,15 @@ class Arguments:
         subject = f"argument '{name}' is annotated {'float' if is_any_float else repr(type)}"
         if not isinstance(value, _NUMBERS):
             raise TypeError(
-                f"{subject}, so it takes a number and not a {value.__class__.__name__}: "
+                f"{subject}, so it takes a number, but its type is {value.__class__.__name__}: "
                 "for an array, remove the annotation or write tack.Array"
             )
         number = float(value) if isinstance(value, _FLOATS) else int(value)
         if not _fits(number, type):
-            raise ValueError(f"{subject}, which cannot hold {number}")
+            raise ValueError(
+                f"{subject}, which cannot hold {number}: pass a number that it holds, "
+                "or change or remove the annotation"
+            )
         if type.is_float:
             self.scalars.append(float(number))
             return _FLOAT if is_any_float else specs.ScalarSpec(type, type)
@@ -125,10 +128,10 @@ class Arguments:
         element = SCALAR_TYPE_OF.get(array.dtype)
         if element is None or hasattr(array, "mask"):
             what = f"has dtype {array.dtype}" if element is None else "is a masked array"
-            raise TypeError(
-                f"argument '{name}' {what}, which kernels cannot use: "
-                "convert it to a plain array of native integers, float32 or float64"
-            )
+            remedy = "convert it to a plain array of native integers, float32 or float64"
+            if array.dtype == np.bool_ and not hasattr(array, "mask"):
+                remedy = f"pass {name}.view(numpy.uint8), which shares its memory"
+            raise TypeError(f"argument '{name}' {what}, which kernels cannot use: {remedy}")
         if not array.flags.c_contiguous:
             raise ValueError(
                 f"argument '{name}' is not C-contiguous: pass numpy.ascontiguousarray({name}), "

@@ -64,6 +64,8 @@ class Step:
                     f"the loop bound {a} {OVERFLOWING[node.op]} {b} overflows {node.type.name}"
                 )
                 hint = "cast an operand with tack.i64(), or loop over tack.ndindex()"
+                if node.type.bits == 64:
+                    hint = "no loop can count that far: check the arguments that the bound uses"
                 raise ValueError(render(node.span, problem, hint))
         iterations = math.prod(count % 2**64 for count in values[: len(self.counts)])
         if self.needs_whole_workgroups and iterations % ir.WORKGROUP_SIZE:
