@@ -215,6 +215,10 @@ LEGAL = [
     (ROWS, "if i == m: a[0] = a[0] + x[i]", (N, 3)),
     (ROWS, "a[ids[i]] = a[ids[i]] * 2 + x[i]", (N, 0)),
     (ROWS, "for k in range(m): a[k] += x[k]", (100, N)),
+    (ROWS, "if ids[i] == m: a[0] = a[0] + x[i]", (N, 14)),
+    (ROWS, "if ids[i] == 14:\n    for k in range(m): a[0] = a[0] + x[k]", (N, 9)),
+    (ROWS, "for k in range(m):\n    if ids[i] == k: a[k] = a[k] * 2 + 1", (N, 50)),
+    (ROWS, "for k in range(m):\n    if x[k] > 2: a[k] = a[k] * 2", (1, N)),
     (GRID, "if (i + j) % 2: grid[i + 1, j + 1] = grid[i, j + 1] + grid[i + 1, j]", (19, 29)),
     (GRID, "if i < j: grid[i, j] = grid[j, i]", (20, 20)),
 ]
@@ -274,6 +278,46 @@ def test_views_that_overlap_are_refused_after_calls_in_place():
     with pytest.raises(RuntimeError, match="a race on out"):
         double(a[:-1], a[1:])
     assert a.tolist() == [1] + [2**OFTEN] * (N - 1)
+
+
+# --- Races behind a test on data ---
+
+HIDDEN = [
+    (ROWS, "if x[i] > 2: a[0] = a[0] + x[i]", (N, 0)),
+    (ROWS, "if ids[i] > a[m]: a[m] = ids[i]", (N, 3)),
+    (ROWS, "if x[i] > 2:\n    ids[a[0]] = x[i]\n    a[0] += 1", (N, 0)),
+    (ROWS, "if x[i] < 3: continue\na[0] *= x[i]", (N, 0)),
+    (ROWS, "if ids[i] == 7 or ids[i] == 14: a[0] = a[0] + 1", (N, 0)),
+    (ROWS, "a[x[0]] *= ids[i]", (N, 0)),
+    (ROWS, "for k in range(m):\n    if x[k] > 2 and ids[k] > 5: a[k] = a[k] + 2", (100, N)),
+    (ROWS, "for k in range(m):\n    if a[k] < 50: a[k] += x[k]", (100, N)),
+    (ROWS, "for k in range(x[3]): a[k] = 3 - a[k]", (100, 0)),
+    (GRID, "if grid[i, j] > 5: a[0] = a[0] + grid[i, j]", (20, 30)),
+]
+
+
+@pytest.mark.parametrize(("header", "statements", "scalars"), HIDDEN)
+def test_an_element_that_two_iterations_read_and_write_is_an_error(
+    header, statements, scalars, load, engine
+):
+    if engine == "interpreter":  # It runs the iterations in order.
+        run_both(*both(load, header, statements), *scalars)
+        return
+    kernel, _ = both(load, header, statements)
+    for _ in range(OFTEN):
+        with pytest.raises(RuntimeError, match=r"(?s)^\S+ in kernel 'step', a race on a.*=False"):
+            kernel(*map(tack.array, arrays()), *scalars)
+            tack.get_default_device().synchronize()
+
+
+def test_a_flag_may_be_tested_before_it_is_set(load, engine):
+    run_both(*both(load, ROWS, "if x[i] > 3 and a[0] != m: a[0] = m"), N, 4)
+
+
+def test_each_call_starts_with_no_iteration_counted(load, engine):
+    kernel, python = both(load, ROWS, "if ids[i] == m: a[0] = a[0] + x[i]")
+    for m in range(2 * OFTEN):
+        run_both(kernel, python, N, m)
 
 
 # --- Debug mode ---

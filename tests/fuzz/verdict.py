@@ -30,7 +30,7 @@ def is_about_a_check(error):
 
 def is_a_refusal(error):
     """Whether it promises that nothing has changed."""
-    return is_about_a_race(error) or "refused before it changed anything" in str(error)
+    return "counting from 0" in str(error) or "refused before it changed anything" in str(error)
 
 
 def objection(source, call, seen, expected, *, finds_every_race):

@@ -8,6 +8,10 @@ class UnsupportedSyntaxError(NotImplementedError):
     """A kernel or device function uses Python that the kernel language does not have."""
 
 
+class RaceError(RuntimeError):
+    """Two iterations of a parallel loop reach one element, and at least one of them writes it."""
+
+
 class InternalError(RuntimeError):
     """A broken compiler invariant: the fault is Tack's, not the kernel's."""
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
 
-from tack.ir.diagnostics import Span, render
+from tack.ir.diagnostics import RaceError, Span, render
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -13,10 +13,10 @@ class Fault:
 
     For an `index`, a `row` or a `component`, the `subject` says what the index counts. For an
     `unset` local, or a function with `no result`, it is that one's name. For a `value` that does
-    not fit, it is the problem, with `{}` in place of the value.
+    not fit, it is the problem, with `{}` in place of the value. For a `race` it names the array.
     """
 
-    kind: Literal["index", "row", "component", "unset", "no result", "value"]
+    kind: Literal["index", "row", "component", "unset", "no result", "value", "race"]
     subject: str
     span: Span
     hint: str = ""  # For the kinds that are no index.
@@ -36,6 +36,10 @@ class Fault:
                 value = _signed(index + self.lowest)
                 problem = self.subject.format(value % 2**64 if self.is_unsigned else value)
                 kind = ValueError
+            case "race":
+                problem = f"a race on {self.subject}: two iterations of the parallel loop both "
+                problem += "read an element and write it here, so the outputs are incomplete"
+                kind = RaceError
             case _:
                 kind, (problem, hint) = IndexError, self._outside(index, extent, consequence)
         return kind(render(self.span, f"in kernel '{kernel}', {problem}", hint))

@@ -5,9 +5,14 @@ from typing import NamedTuple
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import render
 
-
-class RaceError(RuntimeError):
-    """Two iterations of a parallel loop reach one element, and at least one of them writes it."""
+_IN_ORDER = "@tack.kernel(parallel=False) runs the iterations in order"
+_OVERLAP_HINT = f"the two arguments share memory: pass separate arrays. Or {_IN_ORDER}"
+HINT = (
+    f"a kernel's outermost loop is parallel, and {_IN_ORDER}. To stay parallel: loop over time "
+    "steps in Python, write to a second array, add up with += or in a reduction, use an atomic "
+    "such as tack.atomic_max, take running totals with tack.algorithms.inclusive_scan, or keep an "
+    "iteration's scratch values in a tack.local_array"
+)
 
 
 class Race(NamedTuple):
@@ -26,19 +31,8 @@ class Race(NamedTuple):
             f"from 0, iteration {first} of the parallel loop writes it on line {write.span.line}, "
             f"and iteration {second} {verb} it{alias} on line {other.span.line}"
         )
-        lines = render(write.span, problem, self._hint(bool(alias))).splitlines()
+        lines = render(write.span, problem, _OVERLAP_HINT if alias else HINT).splitlines()
         if (other.span.file, other.span.line) != (write.span.file, write.span.line):
             where = f"{other.span.file}:{other.span.line}: the other access"
             lines[-1:-1] = [where, *render(other.span, "", "").splitlines()[1:3]]
         return "\n".join(lines)
-
-    def _hint(self, is_through_overlap: bool) -> str:
-        in_order = "@tack.kernel(parallel=False) runs the iterations in order"
-        if is_through_overlap:
-            return f"the two arguments share memory: pass separate arrays. Or {in_order}"
-        return (
-            f"a kernel's outermost loop is parallel, and {in_order}. To stay parallel: loop over "
-            "time steps in Python, write to a second array, add up with += or in a reduction, "
-            "take running totals with tack.algorithms.inclusive_scan, or keep an iteration's "
-            "scratch values in a tack.local_array"
-        )

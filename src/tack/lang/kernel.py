@@ -11,10 +11,9 @@ from tack.frontend.annotations import parameter_types, with_types
 from tack.frontend.definition import Definition
 from tack.frontend.options import Options
 from tack.frontend.outline import result_type
-from tack.ir.diagnostics import Diagnostic
+from tack.ir.diagnostics import Diagnostic, RaceError
 from tack.ir.float_mode import default_float_mode
 from tack.ir.printer import format_program
-from tack.ir.races import RaceError
 from tack.ir.types import ScalarType, f32, f64
 from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend

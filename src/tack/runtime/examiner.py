@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from tack.ir import nodes as ir
 from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.witnesses import Witnesses
-from tack.ir.races import RaceError
+from tack.ir.diagnostics import RaceError
 from tack.runtime.buffers import DeviceBuffer
 
 

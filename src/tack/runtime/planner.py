@@ -62,7 +62,9 @@ def _notes(claims: Claims, decided: Decided) -> list[str]:
                 how = "atomic: other iterations may reach its element"
             notes.append(f"line {node.span.line}: the update of {node.span.excerpt} is {how}")
     checks = [node for node in ir.walk(decided.body) if isinstance(node, ir.Check)]
-    notes += [f"line {n.span.line}: {n.span.excerpt} is checked on the device" for n in checks]
+    for check in checks:
+        how = "watched for a race" if check.fault.kind == "race" else "checked"
+        notes.append(f"line {check.span.line}: {check.span.excerpt} is {how} on the device")
     return list(dict.fromkeys(notes))
 
 

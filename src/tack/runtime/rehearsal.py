@@ -12,11 +12,12 @@ import numpy as np
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.witnesses import Witnesses
+from tack.ir.diagnostics import RaceError
 from tack.ir.faults import FaultRecord
 from tack.ir.passes import build_program, decide
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.watch import STAMPS, watch
-from tack.ir.races import Race, RaceError
+from tack.ir.races import Race
 from tack.ir.types import i64, u32
 from tack.runtime.backend import Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer

@@ -12,7 +12,7 @@ import numpy as np
 from tack.frontend.definition import Definition
 from tack.frontend.options import Options
 from tack.ir.assumptions import Assumptions
-from tack.ir.diagnostics import render
+from tack.ir.diagnostics import RaceError, render
 from tack.ir.faults import FaultRecord
 from tack.ir.types import ScalarType, u8, u32
 from tack.runtime.arguments import Arguments
@@ -306,7 +306,8 @@ class Variants:
             result: int | float = scratch.read_range(0, type.itemsize).view(type.numpy_dtype).item()
             return result
         except RuntimeError as error:
-            if not backend.target.is_gpu:  # There is no driver, so it is a signal handler's own.
+            # The CPU has no driver, so there it is a signal handler's own.
+            if isinstance(error, RaceError) or not backend.target.is_gpu:
                 raise
             raise failure(outline.name, backend, error) from error
 

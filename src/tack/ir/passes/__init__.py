@@ -22,6 +22,7 @@ from tack.ir.passes.narrow import assume_narrow, narrow_integers
 from tack.ir.passes.short_axes import absorb_short_axes
 from tack.ir.passes.simplify import simplify
 from tack.ir.passes.split import split_launches
+from tack.ir.passes.turnstiles import add_turnstiles
 from tack.ir.passes.updates import Contended, resolve_updates
 from tack.ir.passes.wraparound import shortcut_wraparound
 from tack.ir.target import CPU, Target
@@ -88,6 +89,7 @@ def decide(claims: Claims, false_claims: Container[int] = ()) -> Decided:
             contended.add((loop.indices[0], first.buffer))
     fitting = {node for node in proved if isinstance(node, ir.Op)}
     steps = (
+        partial(add_turnstiles, routes=claims.routes),
         partial(without_checks, proved=proved - fitting),
         partial(assume_narrow, fitting=fitting),
         partial(resolve_updates, contended=contended),

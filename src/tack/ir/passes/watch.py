@@ -64,6 +64,8 @@ class _Watcher(Rewriter):
                 )
             case ir.Print() | ir.Store(buffer=ir.Buffer(space=ir.Space.SCRATCH)):
                 pass
+            case ir.Atomic(buffer=ir.Buffer(space=ir.Space.SCRATCH)):  # The stamps tell more.
+                self.values[node] = ir.const(node.type, 0)
             case _:
                 if isinstance(node, ir.Access) and node.buffer in self._shadows and self._inside:
                     self._stamp(node, *self._inside)
