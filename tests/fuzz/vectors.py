@@ -69,7 +69,8 @@ class Vector:
         return self._with_integers_as(Call.precision) / self.norm()
 
     def sum(self):
-        return functools.reduce(add, self._with_integers_as("i64"))
+        pairs = zip(self, self._with_integers_as("i64"), strict=True)
+        return functools.reduce(add, [own if own.is_python else wide for own, wide in pairs])
 
     def min(self):
         return functools.reduce(scalars.minimum, self)
