@@ -91,6 +91,13 @@ def histogram_of_bytes_in_two_dimensions(image, counts):
             counts[image[y, x]] += 1
 
 
+@program(floats(200), zeros(1), error=RACE, mend=IN_ORDER)
+def largest_in_a_cell(x, best):
+    for i in range(len(x)):
+        if x[i] > best[0]:
+            best[0] = x[i]
+
+
 @program(floats(50), zeros(50), error=CARRIED, mend=IN_ORDER)
 def prefix_sum_in_a_local(x, out):
     total = 0.0
@@ -120,6 +127,14 @@ def filter_in_place(x) -> int:
             x[kept] = x[i]
             kept += 1
     return kept
+
+
+@program(floats(200), zeros(200), zeros(1, int), error=RACE, mend=IN_ORDER)
+def filter_with_a_counter_in_an_array(x, out, count):
+    for i in range(len(x)):
+        if x[i] > 0.5:
+            out[count[0]] = x[i]
+            count[0] += 1
 
 
 @program(floats(30), zeros(30), 10, error=RACE, mend=IN_ORDER)
@@ -778,6 +793,18 @@ def default_weight(w, out):
         out[i] = w[i] or 5.0
 
 
+@program(
+    np.array([0.0, 6.0, 9.0]),
+    np.array([0, 2, 3]),
+    zeros(3),
+    error=(Unsupported, "x if x else 1"),
+    mend={"counts[i] or": "counts[i] if counts[i] else"},
+)
+def mean_that_avoids_zero(sums, counts, out):
+    for i in range(len(sums)):
+        out[i] = sums[i] / (counts[i] or 1)
+
+
 @program(floats(20), zeros(20, np.uint8))
 def inverted_mask(x, out):
     for i in range(len(x)):
@@ -972,6 +999,18 @@ def sum_of_a_row(x, out):
         out[i] = sum(x[i])
 
 
+@program(integers(256, (9, 3), np.uint8), zeros(9, int))
+def sum_of_a_row_of_bytes(x, out):
+    for i in range(len(x)):
+        out[i] = x[i].sum()
+
+
+@program(np.full((3, 3), 2**30, np.int32), zeros(3, int))
+def sum_of_a_row_of_i32(x, out):
+    for i in range(len(x)):
+        out[i] = x[i].sum()
+
+
 @program(floats(4, 3), zeros(4))
 def row_seen_after_a_write(p, out):
     for i in range(len(out)):
@@ -1072,6 +1111,63 @@ def periodic_in_place(x):
     n = len(x)
     for i in range(n):
         x[i] = x[(i + 1) % n]
+
+
+@program(floats(30), floats(30), 100, error=RACE, mend=IN_ORDER)
+def time_loop_with_clamp(x, v, steps):
+    for _ in range(steps):
+        for i in range(len(x)):
+            if x[i] < 50:
+                x[i] += v[i]
+
+
+@program(floats(60), zeros(60), error=RACE, mend=IN_ORDER)
+def prefix_guarded_by_index(x, out):
+    for i in range(len(x)):
+        if i == 0:
+            out[i] = x[i]
+        else:
+            out[i] = out[i - 1] + x[i]
+
+
+@program(floats(60), error=RACE, mend=IN_ORDER)
+def in_place_stencil_clamped(u):
+    n = len(u)
+    for i in range(n):
+        u[i] = (u[max(i - 1, 0)] + u[min(i + 1, n - 1)]) / 2
+
+
+@program(floats(60, 3), zeros(3), error=RACE, mend=IN_ORDER)
+def column_max_by_test(x, top):
+    for i in range(len(x)):
+        for k in range(3):
+            if x[i, k] > top[k]:
+                top[k] = x[i, k]
+
+
+@program(
+    floats(60),
+    zeros(1),
+    error=(RuntimeError, r"a race on .*\+="),
+    mend={"t[0] = t[0] +": "t[0] +="},
+)
+def guarded_total_spelled_out(x, t):
+    for i in range(len(x)):
+        if x[i] > 0.1:
+            t[0] = t[0] + x[i]
+
+
+@program(floats(60), zeros(30), error=RACE, mend=IN_ORDER)
+def downsample(x, t):
+    for i in range(len(x)):
+        t[i // 2] = t[i // 2] + x[i]
+
+
+@program(np.array([3]), floats(30), error=RACE, mend=IN_ORDER)
+def time_loop_around_a_count_from_an_array(n, x):
+    for _ in range(100):
+        for i in range(n[0]):
+            x[i] *= 0.9
 
 
 def unchanged(function=None, **_):
