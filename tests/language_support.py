@@ -141,8 +141,8 @@ _PLAIN_TACK = SimpleNamespace(
     ndindex=lambda *extents: itertools.product(
         *[range(*each) if isinstance(each, tuple) else range(each) for each in extents]
     ),
-    local_array=lambda dtype, size: [None] * size,
-    local_array_like=lambda array, size: [None] * size,
+    local_array=lambda dtype, size: [0] * size,
+    local_array_like=lambda array, size: [0] * size,
     atomic_add=_atomic(lambda a, b: a + b),
     atomic_min=_atomic(builtins.min),
     atomic_max=_atomic(builtins.max),

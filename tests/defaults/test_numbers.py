@@ -473,3 +473,20 @@ def test_the_disk_cache_tells_annotations_apart(load, tmp_path):
         print(make(tack.f32)(), make(tack.f64)())
     """
     assert run_script(tmp_path, script, prelude="") == f"{float(np.float32(0.1))} 0.1\n"
+
+
+@pytest.mark.parametrize("size", [3, 300])
+def test_a_local_array_starts_as_zeros_each_time_that_it_is_made(size, engine):
+    @tack.kernel
+    def tally(x, out):
+        for i in range(len(x)):
+            for turn in range(2):
+                counts = tack.local_array(tack.i32, out.shape[2])
+                for j in range(x.shape[1]):
+                    counts[x[i, j]] += 1
+                for k in range(out.shape[2]):
+                    out[i, turn, k] = counts[k]
+
+    x, out = np.random.default_rng(0).integers(0, size, (40, 7)), tack.ones((40, 2, size), tack.i32)
+    tally(tack.array(x), out)
+    assert out.numpy().tolist() == [[np.bincount(row, minlength=size).tolist()] * 2 for row in x]

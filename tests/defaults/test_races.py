@@ -215,6 +215,7 @@ LEGAL = [
     (ROWS, "if i == m: a[0] = a[0] + x[i]", (N, 3)),
     (ROWS, "a[ids[i]] = a[ids[i]] * 2 + x[i]", (N, 0)),
     (ROWS, "for k in range(m): a[k] += x[k]", (100, N)),
+    (ROWS, "a[i] += 0.5 * x[i]", (N, 0)),
     (ROWS, "if ids[i] == m: a[0] = a[0] + x[i]", (N, 14)),
     (ROWS, "if ids[i] == 14:\n    for k in range(m): a[0] = a[0] + x[k]", (N, 9)),
     (ROWS, "for k in range(m):\n    if ids[i] == k: a[k] = a[k] * 2 + 1", (N, 50)),

@@ -291,7 +291,8 @@ class _Writer(Indices):
         return [
             f"{name} = tack.local_array(tack.i32, {size})",
             *_block(
-                f"for q in range({size}{self.one(*[''] * 12, ' + 1')})", [f"{name}[q] = q * 7"]
+                f"for q in range({size}{self.one(*[''] * 8, *[' - 1'] * 4, ' + 1')})",
+                [f"{name}[q] = q * 7"],
             ),
             f"{place()} {self._operator()} {self.counter(scope).name}",
             *self._write(scope, place()),

@@ -117,7 +117,7 @@ class _Machine:
     def _local_array(self, cast, size):
         if not (size.is_literal and 0 < size.to("i64") < 1000):
             raise Invalid("the size of a local array")
-        return View(self.ledger, [None] * size.value, cast(literal(0)).type, (size.value,))
+        return View(self.ledger, [0] * size.value, cast(literal(0)).type, (size.value,))
 
     # The rest is called by the translated program.
 

@@ -119,7 +119,6 @@ def test_a_kernel_that_is_not_parallel_has_no_race():
     [
         ("out[i] = g[i]", "another shape"),
         ("out[i] = tack.u64(1) + 1", "u64 meets a signed integer"),
-        ("t = tack.local_array(tack.i32, 2)\nout[i] = t[0]", "read before it is set"),
         ("for j in range(2):\n    pass\nout[i] = j", "read after its loop"),
         ("while True:\n    pass", "too long"),
     ],

@@ -89,8 +89,7 @@ class View:
             return Scalar(self.type, 0)
         if self._owner is not None:
             self._ledger.touch((self._owner, position), access)
-        if (cell := self._cells[position] if self._is_inside else 0) is None:
-            raise Invalid("a local array is read before it is set")
+        cell = self._cells[position] if self._is_inside else 0
         return Scalar(self.type, cell if self.type in FLOATS else int(cell))
 
     def _set(self, position, value, access, is_statement):

@@ -33,7 +33,7 @@ BEST_ROW = (
     "        if p[j, 0] > best[0]:\n            best = p[j]«|.copy()»\n    out[i] = best"
 )
 COUNTS = (
-    f"{EACH}t = «np.zeros(3)|tack.local_array(tack.f32, 3)\n    for k in range(3): t[k] = 0»\n"
+    f"{EACH}t = «np.zeros(3)|tack.local_array(tack.f32, 3)»\n"
     "    t[x[i] % 3] += 1\n    out[i, 0] = t[0]"
 )
 
@@ -44,7 +44,7 @@ COUNTS = (
         (FLAG, "for a flag, `s = max(s, 1)`"),
         (LARGEST, "`s = max(s, x)`"),
         (BEST_ROW, "a[i].copy() in each assignment"),
-        (COUNTS, "fill it in a loop, as it starts unset"),
+        (COUNTS, "which starts as zeros"),
         ("for i in «prange|range»(len(x)):\n    x[i] = i", "write range:"),
         (f"{EACH}out[i] = p[i«, :|»]", "for the row a[i, :], write a[i]"),
         (f"{EACH}out[i] = p[i] * «x|[x[0], x[1], x[2]]»", "write [x[0], x[1], x[2]]"),

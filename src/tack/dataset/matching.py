@@ -166,7 +166,7 @@ def twins_of(parts: NumberedParts, topology: Connectivity) -> Array:
 @func
 def _digest(name: Any) -> Any:
     """Of the steps from the lowest point, so that a regular mesh has few different ones."""
-    mixed = u32(u32(name - name.x) * _MIXERS).sum()
+    mixed = u32(u32(u32(name - name.x) * _MIXERS).sum())
     return u32(mixed ^ mixed >> 15)
 
 

@@ -114,7 +114,11 @@ class Calls(Expressions):
         else:
             raise mistyped(f"{kind}() takes an array, not {describe(model)}", "pass an array first")
         space = ir.Space.SHARED if kind.startswith("shared") else ir.Space.PRIVATE
-        return self.memory.allocate(name, space, type, size)
+        array = self.memory.allocate(name, space, type, size)
+        # The library sets what it reads, and a shared array would need a barrier.
+        if space is ir.Space.PRIVATE and not self.frame.definition.is_library:
+            self.memory.clear(array)
+        return array
 
     def _block_reduction(self, node: ast.Call, name: str, operand: Number) -> Value:
         if operand.type is not f32:

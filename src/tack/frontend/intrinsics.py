@@ -191,7 +191,7 @@ def ndindex(*extents: Any) -> Any:
 
 @intrinsic
 def local_array(dtype: ScalarType, size: int) -> Any:
-    """An uninitialized array of `size` scalars, private to one iteration."""
+    """An array of `size` zeros, private to one iteration."""
 
 
 @intrinsic

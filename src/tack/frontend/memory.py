@@ -300,6 +300,14 @@ class Memory:
             )
         return ArrayRef(name, (buffer,), (), (literal(count),))
 
+    def clear(self, array: ArrayRef) -> None:
+        """For a new local array."""
+        builder, [buffer] = self._builder, array.buffers
+        size = ir.const(i64, buffer.size)
+        with builder.count(size) as k:
+            place = builder.subscript((k,), (size,), (ir.const(i64, 1),))
+            builder.store(buffer, place, ir.const(buffer.element, 0))
+
     def _constant_size(self, size: Number) -> int:
         """The extents that the size depends on become part of what the code is compiled for."""
         operations: dict[ir.Op, None] = {}

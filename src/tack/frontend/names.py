@@ -43,10 +43,9 @@ _INSTEAD = {
     **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
     "super": "Base.method(self, ...)",
     "array": "a vector as [x, y, z]", "Vector": "a vector as [x, y, z]",
-    "empty": "t = tack.local_array(tack.f32, n)",
     **dict.fromkeys(
-        ("zeros", "ones", "full"),
-        "t = tack.local_array(tack.f32, n) and fill it in a loop, as it starts unset; "
+        ("empty", "zeros", "ones", "full"),
+        "t = tack.local_array(tack.f32, n), which starts as zeros; "
         "or a short vector, such as [0.0, 0.0, 0.0]",
     ),
     **{str(type.numpy_dtype): repr(type) for type in SCALAR_TYPES},

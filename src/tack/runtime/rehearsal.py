@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.claims import Claim
 from tack.ir.analysis.witnesses import Witnesses
 from tack.ir.diagnostics import RaceError
 from tack.ir.faults import FaultRecord
@@ -25,6 +26,13 @@ from tack.runtime.plan import Call, Plan
 from tack.runtime.planner import steps_of
 
 
+def _must_be_plain(claim: Claim) -> bool:
+    return claim.kind == "owned" and any(
+        isinstance(node, ir.Update) and node.change.type is not node.buffer.element
+        for node in claim.nodes
+    )
+
+
 class Rehearsal:
     def __init__(
         self, plan: Plan, backend: Backend, watched: Sequence[int], slots: tuple[int, int]
@@ -37,7 +45,9 @@ class Rehearsal:
             for k in range(len(watched) + 1)
         ]
         # With no claim relied on, it suits any call, and colliding updates are seen as atomics.
-        body = remove_dead_code(decide(plan.claims, range(len(plan.claims.all))).body)
+        # Only an update that no atomic can make stays plain: had it collided, it would be refused.
+        dropped = [k for k, claim in enumerate(plan.claims.all) if not _must_be_plain(claim)]
+        body = remove_dead_code(decide(plan.claims, dropped).body)
         buffers = [plan.outline.used[slot] for slot in watched]
         self._watched = watch(body, dict(zip(buffers, shadows, strict=True)), report)
         free = report.slot + 1, slots[1]
