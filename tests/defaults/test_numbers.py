@@ -490,3 +490,42 @@ def test_a_local_array_starts_as_zeros_each_time_that_it_is_made(size, engine):
     x, out = np.random.default_rng(0).integers(0, size, (40, 7)), tack.ones((40, 2, size), tack.i32)
     tally(tack.array(x), out)
     assert out.numpy().tolist() == [[np.bincount(row, minlength=size).tolist()] * 2 for row in x]
+
+
+def test_a_local_array_made_before_the_loops_starts_as_zeros_in_each_iteration(engine):
+    @tack.kernel
+    def tally(x, out):
+        once = tack.local_array(tack.i32, 40)
+        each = tack.local_array(tack.i32, 40)
+        once[x[0]] += 5
+        start = once[x[0]] + once[39]
+        for i in range(len(x)):
+            each[x[i]] += 1
+            out[i] = each[x[i]] + each[39] + start
+
+    tally(tack.array(np.arange(100) % 7), out := tack.zeros(100, tack.i32))
+    assert out.numpy().tolist() == [6] * 100
+
+
+def test_a_named_product_less_the_same_product_is_zero(engine):
+    @tack.kernel
+    def leg(c, out):
+        for i in range(len(c)):
+            a = c[i]
+            square = a * a
+            out[i] = square - a * a
+
+    leg(tack.array(np.random.default_rng(0).random(100, "f4")), out := tack.ones(100))
+    assert not out.numpy().any()
+
+
+@pytest.mark.parametrize("power", ["10 ** -n", "2 ** -i", "n ** -(i + 1)"])
+def test_a_negated_exponent_needs_a_float_base(power, load, device):
+    text = "@tack.kernel\ndef k(out, n):\n    for i in range(3):\n        out[i] = {}"
+    out = tack.zeros(3)
+    with pytest.raises(TypeError, match="make the base a float"):
+        load(text.format(power)).k(out, 3)
+    base, exponent = power.split(" ** ")
+    load(text.format(f"float({base}) ** {exponent}")).k(out, 3)
+    expected = [eval(power, {"n": 3, "i": i}) for i in range(3)]
+    np.testing.assert_allclose(out.numpy(), expected, rtol=1e-6)

@@ -187,6 +187,11 @@ CERTAIN = [
     (ROWS, "a[i] = a[n - 1 - i]", (N, 0)),
     (ROWS, "a[i] = a[(i + 1) % n]", (N, 0)),
     (ROWS, "a[i] -= a[0]", (N, 0)),
+    (ROWS, "a[i] -= a[m]", (N, 10)),
+    (ROWS, "grid[m, i] //= grid[m, m]", (30, 7)),
+    (ROWS, "if i % 10 == 3: a[0] = a[0] + x[i]", (N, 0)),
+    (ROWS, "if i % 250 == m: a[0] = a[0] + x[i]", (N, 117)),
+    (ROWS, "if 100 < i < 104: a[i] = a[i - 1] + a[i + 1]", (N, 0)),
     (ROWS, "for k in range(1, m): a[k] = a[k - 1] + 1", (100, N)),
     (ROWS, "for k in range(m): x[k] += 1\nfor k in range(m): a[k] += x[k]", (100, N)),
     (GRID, "grid[i, j] = grid[j, i]", (20, 20)),
@@ -218,7 +223,7 @@ LEGAL = [
     (ROWS, "a[i] += 0.5 * x[i]", (N, 0)),
     (ROWS, "if ids[i] == m: a[0] = a[0] + x[i]", (N, 14)),
     (ROWS, "if ids[i] == 14:\n    for k in range(m): a[0] = a[0] + x[k]", (N, 9)),
-    (ROWS, "for k in range(m):\n    if ids[i] == k: a[k] = a[k] * 2 + 1", (N, 50)),
+    (ROWS, "for k in range(m):\n    if ids[i] == k: a[k] = a[k] * 2 + 1", (N, N)),
     (ROWS, "for k in range(m):\n    if x[k] > 2: a[k] = a[k] * 2", (1, N)),
     (GRID, "if (i + j) % 2: grid[i + 1, j + 1] = grid[i, j + 1] + grid[i + 1, j]", (19, 29)),
     (GRID, "if i < j: grid[i, j] = grid[j, i]", (20, 20)),
@@ -238,6 +243,14 @@ def test_a_race_that_depends_on_an_argument_is_refused_after_many_good_calls(loa
         run_both(kernel, python, 300, 300)
     with pytest.raises(RuntimeError, match="a race on a"):
         run_both(kernel, python, 300, 1)
+
+
+def test_a_call_that_was_searched_in_vain_does_not_excuse_other_arguments(load, device):
+    kernel, python = both(load, ROWS, "a[i + m] = a[i] + 1")
+    for _ in range(5 * OFTEN):
+        run_both(kernel, python, 50, 0)
+    with pytest.raises(RuntimeError, match="a race on a"):
+        run_both(kernel, python, 50, 1)
 
 
 def test_the_message_shows_both_lines(load, device):
@@ -293,6 +306,12 @@ HIDDEN = [
     (ROWS, "for k in range(m):\n    if x[k] > 2 and ids[k] > 5: a[k] = a[k] + 2", (100, N)),
     (ROWS, "for k in range(m):\n    if a[k] < 50: a[k] += x[k]", (100, N)),
     (ROWS, "for k in range(x[3]): a[k] = 3 - a[k]", (100, 0)),
+    (ROWS, "k = 0\nwhile k < m:\n    a[k] = 3 - a[k]\n    k += 1", (50, N)),
+    (
+        ROWS,
+        "for k in range(m - i):\n    if a[k] > a[k + 1]: a[k], a[k + 1] = a[k + 1], a[k]",
+        (99, 99),
+    ),
     (GRID, "if grid[i, j] > 5: a[0] = a[0] + grid[i, j]", (20, 30)),
 ]
 

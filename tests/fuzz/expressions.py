@@ -274,8 +274,8 @@ class Expressions:
         return form.format(self.condition(scope, depth), *self._operands(scope, type, depth))
 
     def _unary(self, scope, type, depth):
-        forms = ["(-{})", "(-{})", "abs({})", "abs({})", "(+{})"] + ["(~{})"] * 2 * (
-            type in INTEGERS
+        forms = ["(-{})", "(-{})", "abs({})", "abs({})", "(+{})"] + ["(~+{})"] * 2 * (
+            type in INTEGERS  # A bare comparison would be refused.
         )
         return self.rng.choice(forms).format(self.scalar(scope, type, depth))
 

@@ -44,6 +44,8 @@ COUNTS = (
         (FLAG, "for a flag, `s = max(s, 1)`"),
         (LARGEST, "`s = max(s, x)`"),
         (BEST_ROW, "a[i].copy() in each assignment"),
+        (f"{EACH}x[i] = x[i] * («~|not »(x[i] > 2))", "write `not`"),
+        (f"{EACH}x[i] = 5 if «~|not »((x[i] > 2) & (i > 0)) else 7", "write `not`"),
         (COUNTS, "which starts as zeros"),
         ("for i in «prange|range»(len(x)):\n    x[i] = i", "write range:"),
         (f"{EACH}out[i] = p[i«, :|»]", "for the row a[i, :], write a[i]"),

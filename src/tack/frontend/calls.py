@@ -15,6 +15,7 @@ from tack.frontend.errors import LimitExceeded, Misuse, Untyped, mistyped, unsup
 from tack.frontend.expressions import Expressions, as_type, method_of, structural
 from tack.frontend.frames import RESULT, Frame
 from tack.frontend.library.catalog import COLLECTIVES
+from tack.frontend.local_arrays import clear
 from tack.frontend.names import not_callable
 from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.tensors import componentwise, vector
@@ -117,7 +118,9 @@ class Calls(Expressions):
         array = self.memory.allocate(name, space, type, size)
         # The library sets what it reads, and a shared array would need a barrier.
         if space is ir.Space.PRIVATE and not self.frame.definition.is_library:
-            self.memory.clear(array)
+            clearing = clear(self.builder, array.buffers[0])
+            if not self.is_parallel:
+                self.memory.early_arrays[clearing.buffer] = clearing
         return array
 
     def _block_reduction(self, node: ast.Call, name: str, operand: Number) -> Value:

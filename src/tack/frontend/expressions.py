@@ -16,9 +16,10 @@ from tack.frontend.frames import Walk
 from tack.frontend.linear_algebra import METHODS
 from tack.frontend.memory import Element
 from tack.frontend.names import not_a_constant
-from tack.frontend.scalars import unfused
+from tack.frontend.scalars import negative_power, unfused
 from tack.frontend.scopes import Binding, Staleness
 from tack.frontend.signature import ANY_FLOAT
+from tack.frontend.syntax import is_truth
 from tack.frontend.tensors import broadcast, componentwise
 from tack.frontend.values import (
     ArrayRef,
@@ -283,6 +284,8 @@ class Expressions(Walk, ABC):
                 if isinstance(link.op, ast.Mult):
                     _refuse_repetition(link, result, right)
                 result = self.binary(OPERATORS[type(link.op)], result, right)
+                if isinstance(link.op, ast.Pow):
+                    _refuse_truncated_power(link.right, result)
         return result
 
     def binary(self, op: str, left: Numeric, right: Numeric) -> Numeric:
@@ -317,7 +320,7 @@ class Expressions(Walk, ABC):
         *others, last = node.values
         self.conditions.update(node.values if is_condition else ())
         if isinstance(last, ast.Constant) and not is_condition:
-            is_fallback = op == "or" and last.value == 1 and not all(map(_is_truth, others))
+            is_fallback = op == "or" and last.value == 1 and not all(map(is_truth, others))
             if is_fallback or last.value not in (0, 1):  # Even if a class constant skips it.
                 raise _operand_expected(op, last)
 
@@ -423,12 +426,11 @@ def _refuse_repetition(node: ast.BinOp, left: Numeric, right: Numeric) -> None:
             raise unsupported(problem, "write tack.vec3(0.0), or tack.local_array(tack.f32, n)")
 
 
-def _is_truth(node: ast.expr) -> bool:
-    """Whether Python too gives it no other value than true or false."""
-    if isinstance(node, ast.BoolOp):
-        return all(map(_is_truth, node.values))
-    is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
-    return is_negation or isinstance(node, ast.Compare)
+def _refuse_truncated_power(exponent: ast.expr, power: Numeric) -> None:
+    """`10 ** -digits` is meant as a fraction."""
+    is_negated = isinstance(exponent, ast.UnaryOp) and isinstance(exponent.op, ast.USub)
+    if is_negated and any(n.type.is_integer and n.exact is None for n in flatten(power)):
+        raise negative_power("a negated power, which would give 0")
 
 
 def _operand_expected(op: str, last: ast.expr) -> Misuse:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tack.frontend.arguments import Parameters, precision_of
 from tack.frontend.definition import Definition, DeviceFunction
 from tack.frontend.errors import Untyped
+from tack.frontend.local_arrays import cleared_in_loops
 from tack.frontend.memory import Memory
 from tack.frontend.names import Names
 from tack.frontend.options import Options
@@ -59,7 +60,8 @@ def lower_kernel(
             number = as_scalar(value, "a kernel's result")
             converted = evaluator.scalars.convert(number, result.element)
             evaluator.builder.store(result, ir.const(i32, 0), converted)
-    memory, body = evaluator.memory, evaluator.builder.scope.body
+    memory = evaluator.memory
+    body = cleared_in_loops(evaluator.builder.scope.body, memory.early_arrays)
     return Lowered(body, result, memory.pinned, evaluator.workgroup_use)
 
 

@@ -61,6 +61,7 @@ class Memory:
         self._allocated = {ir.Space.PRIVATE: 0, ir.Space.SHARED: 0}
         self._changes: Mapping[ir.Value, Change] = {}
         self.pinned: dict[int, int | float] = {}  # The extents that are compiled in, by slot.
+        self.early_arrays: dict[ir.Buffer, ir.Store] = {}  # See `cleared_in_loops`.
         self.vector_rows: dict[int, ArrayRef] = {}  # The rows that were read as vectors, by line.
 
     def size(self, array: ArrayRef) -> Number:
@@ -299,14 +300,6 @@ class Memory:
                 "pass a scratch array as an argument, with a row for each iteration",
             )
         return ArrayRef(name, (buffer,), (), (literal(count),))
-
-    def clear(self, array: ArrayRef) -> None:
-        """For a new local array."""
-        builder, [buffer] = self._builder, array.buffers
-        size = ir.const(i64, buffer.size)
-        with builder.count(size) as k:
-            place = builder.subscript((k,), (size,), (ir.const(i64, 1),))
-            builder.store(buffer, place, ir.const(buffer.element, 0))
 
     def _constant_size(self, size: Number) -> int:
         """The extents that the size depends on become part of what the code is compiled for."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from tack.frontend.definition import DeviceFunction
-from tack.frontend.errors import mistyped
+from tack.frontend.errors import Misuse, mistyped
 from tack.frontend.exact import exact_comparison, exact_result
 from tack.frontend.library.catalog import ROUTINES
 from tack.frontend.signature import ANY_FLOAT
@@ -273,10 +273,7 @@ class Scalars:
     def _integer_power(self, base: Number, exponent: Number) -> Number:
         known = exponent.known
         if known is not None and known < 0 and exponent.is_literal:
-            raise mistyped(
-                "an integer cannot be raised to a negative literal power",
-                "make the base a float, as in 2.0 ** -1",
-            )
+            raise negative_power("a negative literal power")
         count = self.convert(exponent, i64 if exponent.type.is_signed else u64)
         if known is not None and known >= 0:
             value = self._multiplied(self.typed(base), int(known))
@@ -355,9 +352,15 @@ def _huge_as(value: int, type: ScalarType) -> ir.Const:
     )
 
 
+def negative_power(what: str) -> Misuse:
+    return mistyped(
+        f"an integer cannot be raised to {what}", "make the base a float, as in 2.0 ** -1"
+    )
+
+
 def _is_difference_of_products(op: str, left: Number, right: Number) -> bool:
     """Fusing it would round only one product, and so leave an error where the two are equal."""
-    if left.value is right.value and (left.factors is None) != (right.factors is None):
+    if left.value is right.value and left.factors is not None and right.factors is None:
         return False  # With `p = a * b`, that error is just what `a * b - p` asks for.
     first, second = _sign_of_product(left.value), _sign_of_product(right.value)
     return bool(first and second) and (op == "sub" or first != second)

@@ -16,6 +16,7 @@ _ALLOWED = (
 _NO_EXCEPTIONS = "kernels have no exceptions; store a flag in an array and check it in Python"
 _OUTSIDE = "move it outside the function"
 _USE_A_FUNC = "define a @tack.func outside, and call it"
+_BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
 _USE_A_LOOP = "write a `for` loop over a range, and keep the values in a tack.local_array"
 _USE_A_TABLE = "look values up in an array or a tack.constant table"
 _NO_STATE = "pass values in as arguments, and store results in arrays"
@@ -81,12 +82,33 @@ def _refusals(source: Source) -> Iterator[tuple[ast.stmt | ast.expr | ast.arg, s
     for stars, parameter in (("*", tree.args.vararg), ("**", tree.args.kwarg)):
         if parameter is not None:
             yield parameter, f"`{stars}{parameter.arg}`", "name each parameter"
+    masked: set[ast.AST] = set()  # Of which an `&` keeps only some bits.
     for node in nodes_of(tree.body):
+        if isinstance(node, (ast.BinOp, ast.AugAssign)) and isinstance(node.op, _BITWISE):
+            sides = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+            is_mask = isinstance(node.op, ast.BitAnd) and not all(map(_is_inverted_truth, sides))
+            masked.update(sides if is_mask or node in masked else ())
         if not isinstance(node, _ALLOWED):
             name = type(node).__name__
             yield node, *_REFUSED.get(name, (f"`{name}` syntax", _OUTSIDE))
         elif (refusal := _misplaced(node)) is not None:
             yield node, *refusal
+        elif _is_inverted_truth(node) and node not in masked:
+            yield node, "`~` of a comparison", "write `not`, as in Python this gives -1 or -2"
+
+
+def is_truth(node: ast.expr) -> bool:
+    """Whether Python too gives it no other value than true or false."""
+    if isinstance(node, ast.BoolOp):
+        return all(map(is_truth, node.values))
+    if isinstance(node, ast.BinOp) and isinstance(node.op, _BITWISE):
+        return is_truth(node.right) and is_truth(node.left)
+    is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
+    return is_negation or isinstance(node, ast.Compare)
+
+
+def _is_inverted_truth(node: ast.AST) -> bool:
+    return isinstance(node, ast.UnaryOp) and type(node.op) is ast.Invert and is_truth(node.operand)
 
 
 def _misplaced(node: ast.stmt | ast.expr) -> tuple[str, str] | None:

@@ -22,13 +22,14 @@ def examine(
     *,
     is_disjoint: bool,
 ) -> tuple[frozenset[int], bool]:
-    """Gives all the false claims, and whether such an overlap is harmless for any scalars."""
+    """Gives all the false claims, and whether a call with other integers would pass as well."""
     examiner = _Examiner(kernel, claims, scalars, buffers)
     examiner.refuse_certain_faults(false_claims)
-    if is_disjoint:
-        return false_claims, True
-    depends_on_scalars = examiner.refuse_races_through_overlap()
-    return false_claims | examiner.updates_through_overlap(), not depends_on_scalars
+    depends_on_scalars = any(claims.all[number].is_sure for number in false_claims)
+    if not is_disjoint:
+        depends_on_scalars |= examiner.refuse_races_through_overlap()
+        false_claims |= examiner.updates_through_overlap()
+    return false_claims, not depends_on_scalars
 
 
 def false_through_overlap(

@@ -31,9 +31,9 @@ from tack.runtime.shapes import bets_on_extents
 # Calls that break different assumptions share one form with every check, after this many others.
 _MOST_FALLBACKS = 2
 _REMEMBERED_CALLS = 64
-# A red-black sweep breaks the same assumptions in every call, and harmlessly. After this many such
-# calls no more are searched, just as none is on the native call path.
-_MOST_SEARCHES = 16
+# A red-black sweep breaks the same assumptions in every call, and harmlessly. Once such calls have
+# passed with this many sets of integers, no more are searched, or a step's number would slow each.
+_MOST_SEARCHES = 32
 # For one signature. A program that rebinds a constant at every step must not fill the memory.
 _MOST_MEANINGS = 32
 
@@ -61,7 +61,7 @@ class Verdict(NamedTuple):
     """Of a call that was examined, and not refused."""
 
     false_claims: frozenset[int]  # Those that its code must not rely on.
-    is_for_any_scalars: bool  # As far as overlapping arrays go.
+    is_for_any_scalars: bool  # Otherwise a call with other integers has to be examined too.
 
 
 class Prepared(NamedTuple):

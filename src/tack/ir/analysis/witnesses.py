@@ -6,19 +6,22 @@ reported, so a call is never refused because a proof was too weak.
 
 import itertools
 import operator
+import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
-from tack.ir.analysis.routes import Routes, Turn
+from tack.ir.analysis.routes import Route, Routes, Test, Turn
 from tack.ir.arithmetic import convert, evaluate
 from tack.ir.interpreter import call_routine
 from tack.ir.races import Race
 
 _MOST_POINTS = 256  # Of one statement.
+_ENOUGH_POINTS = 6  # With fewer, a test is seldom true, and more are drawn at random.
+_MOST_DRAWS = 200
 _MOST_VISITS = 32  # To one element, that a further one is compared with.
-_MOST_TRIALS = 2_000
+_MOST_TRIALS = 3_000
 
 Point: TypeAlias = dict[ir.Index, int]  # A round of each loop around a statement.
 _Trial: TypeAlias = tuple[ir.Access, Point, ir.Access, Point]  # The write comes first.
@@ -33,6 +36,7 @@ class _Unknown(NamedTuple):
 class Witnesses:
     def __init__(self, routes: Routes, scalars: Sequence[int | float]) -> None:
         self._routes, self._scalars = routes, scalars
+        self._found: dict[Route, list[Point]] = {}
 
     def numbers(self, values: Sequence[ir.Value]) -> list[Any]:
         """Of values that follow from the scalars alone."""
@@ -53,7 +57,7 @@ class Witnesses:
         addresses: Mapping[ir.Buffer, int],
     ) -> Race | None:
         """Among accesses of one loop that are sure to run. `may_race` gets the write first."""
-        points = {node: list(self._points(node)) for node in accesses}
+        points = {node: self._points(node) for node in accesses}
         trials = itertools.chain(
             itertools.islice(self._meetings(points, may_race, addresses), _MOST_TRIALS),
             itertools.islice(self._aimed(points, may_race, addresses), _MOST_TRIALS),
@@ -62,7 +66,7 @@ class Witnesses:
             loop = self._routes.to[write].loop
             assert loop is not None and isinstance(write.index, ir.Subscript)
             first, second = ([each[index] for index in loop.indices] for each in (point, guess))
-            if first == second or not self._reaches(guess, other):
+            if first == second or not (self._reaches(guess, other) and self._reaches(point, write)):
                 continue
             meet = self._address(point, write, addresses) == self._address(guess, other, addresses)
             if meet and not self._is_harmless(write, point, other, guess):
@@ -97,10 +101,14 @@ class Witnesses:
         writes = [node for node in points if not isinstance(node, ir.Load)][:_MOST_VISITS]
         for rank in range(max(map(len, points.values()), default=0)):
             for write, other in itertools.product(writes, points):
-                if rank < len(points[write]) and may_race(write, other):
-                    point = points[write][rank]
+                if not may_race(write, other):
+                    continue
+                for point in points[write][rank : rank + 1]:
                     for guess in self._guesses(write, point, other, points[other], addresses):
                         yield write, point, other, guess
+                for point in points[other][rank : rank + 1]:  # As for `x[i] /= x[k]`.
+                    for guess in self._guesses(other, point, write, points[write], addresses):
+                        yield write, guess, other, point
 
     def _is_harmless(self, write: ir.Access, point: Point, other: ir.Access, guess: Point) -> bool:
         """Two stores are, unless they are seen to store different things."""
@@ -111,33 +119,61 @@ class Witnesses:
 
     # --- Iterations to try ---
 
-    def _points(self, node: ir.Check | ir.Access) -> Iterator[Point]:
-        """Those that reach the node, among the rounds at the ends and the middle of each loop."""
-        turns = [step for step in self._routes.to[node].steps() if isinstance(step, Turn)]
-        corners = itertools.product((0, -1), repeat=len(turns))
-        inside = itertools.product((None, 1, -2), repeat=len(turns))
-        seen = set()
-        for picks in itertools.islice(itertools.chain(corners, inside), _MOST_POINTS):
-            point: Point = {}
-            for (counter, count), pick in zip(turns, picks, strict=True):
-                rounds = self._at(point, count) % 2**64 or 1
-                point[counter] = rounds // 2 if pick is None else pick % rounds
-            if (key := tuple(point.values())) not in seen and self._reaches(point, node):
-                yield point
-            seen.add(key)
+    def _points(self, node: ir.Check | ir.Access) -> list[Point]:
+        """Some that reach the node: first those at the ends and the middle of each loop."""
+        route = self._routes.to[node]
+        if route not in self._found:
+            turns = [step for step in route.steps() if isinstance(step, Turn)]
+            corners = itertools.product((0, -1), repeat=len(turns))
+            inside = itertools.product((None, 1, -2), repeat=len(turns))
+            likely = list(itertools.islice(itertools.chain(corners, inside), _MOST_POINTS))
+            found: dict[tuple[int, ...], Point] = {}
+            for tried, picks in enumerate(itertools.chain(likely, self._draws(route, len(turns)))):
+                if tried >= len(likely) and len(found) >= _ENOUGH_POINTS:
+                    break
+                point: Point = {}
+                for (counter, count), pick in zip(turns, picks, strict=True):
+                    rounds = self._at(point, count) % 2**64 or 1
+                    point[counter] = rounds // 2 if pick is None else pick % rounds
+                if (key := tuple(point.values())) not in found and self._reaches(point, node):
+                    found[key] = point
+            self._found[route] = list(found.values())
+        return self._found[route]
+
+    def _draws(self, route: Route, turns: int) -> Iterator[Sequence[int | None]]:
+        """Half are near sums of the numbers in the tests, as `i % 1000 == 417` needs."""
+        pending = [step.condition for step in route.steps() if isinstance(step, Test)]
+        if not pending:
+            return
+        marks, seen = {0}, set(pending)
+        for value in pending:
+            if self._routes.is_on_host(value):
+                marks.add(int(self._at({}, value)))
+            elif isinstance(value, ir.Computed):
+                inputs = self._routes.as_choice(value) or ir.operands_of(value)
+                pending += [each for each in inputs if each not in seen]
+                seen.update(inputs)
+        dice, landmarks = random.Random(0), sorted(marks)  # Seeded, so a verdict never varies.
+        for _ in range(_MOST_DRAWS):
+            yield [
+                sum(dice.choices(landmarks, k=2)) + dice.choice((-1, 0, 0, 1))
+                if dice.getrandbits(1)
+                else dice.getrandbits(63)
+                for _ in range(turns)
+            ]
 
     def _guesses(
         self,
-        write: ir.Access,
+        known: ir.Access,
         point: Point,
         other: ir.Access,
         starts: Sequence[Point],
         addresses: Mapping[ir.Buffer, int],
     ) -> Iterator[Point]:
-        """Points at which `other` may reach the element that `write` does at `point`."""
+        """Points at which `other` may reach the element that `known` does at `point`."""
         if not starts:
             return
-        loop, target = self._routes.to[write].loop, self._address(point, write, addresses)
+        loop, target = self._routes.to[known].loop, self._address(point, known, addresses)
         assert loop is not None
         here = {counter: point.get(counter, round) for counter, round in starts[0].items()}
         yield self._solved(other, here, target, addresses)

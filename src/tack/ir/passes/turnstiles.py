@@ -1,25 +1,30 @@
 """Catch the lost updates that a test on data hides from the host.
 
 With `if x[i] > best[0]: best[0] = x[i]`, the data decides how many iterations read and write the
-element. One is harmless, and two are a race. So such a store gets a *turnstile*: a word in which
-each iteration that passes leaves its mark, and a check that fails on the mark of another.
+element. One is harmless, and two are a race. So such a store gets a *turnstile*: a few words in
+which each iteration that passes leaves its mark, and a check that fails on the mark of another.
+
+That is for indices that do not depend on the iteration, as in a loop over time steps. A correct
+program seldom stores there, so the atomic costs it little.
 """
 
+import functools
 from collections import defaultdict
+from collections.abc import Iterator
 
 from tack.ir import nodes as ir
-from tack.ir.analysis.routes import Route, Routes, Turn
+from tack.ir.analysis.routes import Route, Routes
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.builder import Builder
-from tack.ir.diagnostics import NOWHERE
 from tack.ir.faults import Fault
 from tack.ir.passes.rewriter import edited
 from tack.ir.races import HINT
 from tack.ir.types import i32, i64
 
 _SPREAD = 40_503  # Odd, and large enough that nearby iterations of a grid get different marks.
-_MARKS = 2**30
-_ZERO = ir.const(i32, 0)
+# An element's position picks a word. That holds the rest of the position, and then the mark. The
+# highest position wins a word, and those that do not fit go unwatched, so no alarm is ever false.
+_WORDS, _TAGS, _MARKS = 2**6, 2**15, 2**16
 
 
 def add_turnstiles(body: ir.Body, routes: Routes) -> ir.Body:
@@ -27,25 +32,28 @@ def add_turnstiles(body: ir.Body, routes: Routes) -> ir.Body:
     writes = _exposed_writes(routes)
     if not writes:
         return body
-    words = {node: ir.Buffer(i32, "turnstile", ir.Space.SCRATCH, size=1) for node in writes}
+    words = {node: ir.Buffer(i32, "turnstile", ir.Space.SCRATCH, size=_WORDS) for node in writes}
 
     def edit(node: ir.Statement) -> ir.Statement:
         if isinstance(node, (ir.Store, ir.Update)) and node in writes:
-            return _behind_turnstile(node, writes[node], words[node])
+            return _behind_turnstile(node, writes[node], words[node], routes)
         return node
 
-    opening = [ir.Store(word, _ZERO, _ZERO, NOWHERE) for word in words.values()]
-    return (*opening, *edited(body, lambda _: True, edit))
+    opening = Builder()
+    with opening.count(ir.const(i64, _WORDS)) as k:
+        for each in words.values():
+            opening.store(each, k, ir.const(i32, 0))
+    return (*opening.scope.body, *edited(body, lambda _: True, edit))
 
 
 def _exposed_writes(routes: Routes) -> dict[ir.Store | ir.Update, ir.Parallel]:
-    """Those that are sure to race once two iterations make them, and that the host cannot see."""
+    """Those that race once two iterations make them to one element, which the host cannot see."""
     olds = {node.old for node in routes.to if isinstance(node, ir.Update)}
     reads: defaultdict[object, set[Route]] = defaultdict(set)
     for node, route in routes.to.items():
         if isinstance(node, ir.Load) and node not in olds:
             reads[route.loop, node.buffer, node.index].add(route)
-    own_values: dict[ir.Parallel, set[ir.Value]] = {}
+    own_values = functools.cache(_own_values)
     found = {}
     for node, route in routes.to.items():
         if not isinstance(node, (ir.Store, ir.Update)) or (loop := route.loop) is None:
@@ -53,62 +61,70 @@ def _exposed_writes(routes: Routes) -> dict[ir.Store | ir.Update, ir.Parallel]:
         is_hidden = not (route.is_sure and routes.is_computable(node.index))
         if not is_hidden or node.buffer.space is not ir.Space.ARGUMENT:
             continue
-        way = _way_within_loop(route)
-        if reads[loop, node.buffer, node.index].isdisjoint(way):
+        if reads[loop, node.buffer, node.index].isdisjoint(_way_to(route)):
             continue
-        if loop not in own_values:
-            own_values[loop] = _own_values(loop, routes)
-        own = own_values[loop]
+        own = own_values(loop)
         is_flag = routes.is_computable(node.value) and node.value not in own
-        is_fixed = isinstance(at := node.index, ir.Subscript) and all(
-            map(routes.is_on_host, at.indices)
-        )
-        # As in a loop over time steps, where every iteration goes over the whole grid.
-        is_in_step = node.index not in own and all(_is_common(each, own) for each in way)
-        if (is_fixed or is_in_step) and not is_flag and not has_barrier(loop.body):
+        if not (node.index in own or is_flag or has_barrier(loop.body)):
             found[node] = loop
     return found
 
 
-def _way_within_loop(route: Route) -> list[Route]:
-    """Back to the top of an iteration."""
-    way = [route]
-    while route.before is not None and route.before.before is not None and route.before.before.loop:
-        way.append(route := route.before)
-    return way
+def _way_to(route: Route | None) -> Iterator[Route]:
+    """Whatever has one of these routes runs whenever the last of them is taken."""
+    while route is not None:
+        yield route
+        route = route.before
 
 
-def _is_common(route: Route, own: set[ir.Value]) -> bool:
-    """Whether all iterations take its last step alike."""
-    if (step := route.step) is None:
-        return False
-    return (step.rounds if isinstance(step, Turn) else step.condition) not in own
-
-
-def _own_values(loop: ir.Parallel, routes: Routes) -> set[ir.Value]:
-    """Those that may differ between two iterations that see the same arrays."""
-    own: set[ir.Value] = set(loop.indices)
+def _own_values(loop: ir.Parallel) -> set[object]:
+    """Those that are computed from the iteration's number."""
+    users: defaultdict[object, list[object]] = defaultdict(list)
+    pending: list[object] = [*loop.indices]
     for node in ir.walk(loop.body):
-        if isinstance(node, ir.Computed):
-            is_common_load = isinstance(node, ir.Load) and node.buffer.space is ir.Space.ARGUMENT
-            is_formula = is_common_load or isinstance(node, (ir.Op, ir.Call, ir.Subscript))
-            inputs = ir.operands_of(node) if is_formula else routes.as_choice(node)
-            if inputs is None or not own.isdisjoint(inputs):
-                own.add(node)
+        if isinstance(node, (ir.Atomic, ir.Intrinsic)):
+            pending.append(node)
+        elif isinstance(node, ir.Read):
+            users[node.local].append(node)
+        elif isinstance(node, ir.Load):
+            users[node.buffer].append(node)
+        result: object = node
+        if isinstance(node, (ir.Declare, ir.Assign)):
+            result = node.local
+        elif isinstance(node, ir.Store) and node.buffer.space is ir.Space.PRIVATE:
+            result = node.buffer
+        for operand in ir.operands_of(node):
+            users[operand].append(result)
+    own: set[object] = set()
+    while pending:
+        if (item := pending.pop()) not in own:
+            own.add(item)
+            pending += users[item]
     return own
 
 
-def _behind_turnstile(node: ir.Store | ir.Update, loop: ir.Parallel, word: ir.Buffer) -> ir.Block:
+def _behind_turnstile(
+    node: ir.Store | ir.Update, loop: ir.Parallel, words: ir.Buffer, routes: Routes
+) -> ir.Block:
     builder = Builder()
-    builder.span = node.span
-    mark: ir.Value = _ZERO
+    builder.span, make, with_number = node.span, builder.op, builder.with_number
+    assert isinstance(node.index, ir.Subscript)
+    is_fixed = all(map(routes.is_on_host, node.index.indices))
+    position = ir.const(i64, 0) if is_fixed else node.index
+    mark: ir.Value = ir.const(i64, 0)
     for index in loop.indices:
-        mark = builder.op(
-            "add", builder.with_number("mul", mark, _SPREAD), builder.cast(index, i32)
-        )
-    mark = builder.with_number("add", builder.with_number("and", mark, _MARKS - 1), 1)
-    earlier = builder.emit(ir.Atomic("max", word, _ZERO, mark, node.span))
-    is_second = builder.op("and", builder.is_nonzero(earlier), builder.op("ne", earlier, mark))
-    fault = Fault("race", node.buffer.name, node.span, HINT)
-    builder.check(builder.cast(is_second, i64), ir.const(i64, 1), fault)
+        mark = make("add", with_number("mul", mark, _SPREAD), index)
+    # An odd mark is never 0, which stands for none.
+    mark = with_number("or", with_number("and", with_number("mul", mark, 2), _MARKS - 1), 1)
+
+    with builder.when(builder.is_within(position, ir.const(i64, _WORDS * _TAGS))):
+        tag = with_number("mul", with_number("and", position, -_WORDS), _MARKS // _WORDS)
+        stamp = builder.cast(make("or", tag, mark), i32)
+        word = with_number("and", position, _WORDS - 1)
+        earlier = builder.emit(ir.Atomic("max", words, word, stamp, node.span))
+        change = make("xor", earlier, stamp)
+        is_another = make("and", builder.is_nonzero(change), builder.is_nonzero(earlier))
+        is_second = make("and", is_another, with_number("lt", change, _MARKS))
+        fault = Fault("race", node.buffer.name, node.span, HINT)
+        builder.check(builder.cast(is_second, i64), ir.const(i64, 1), fault)
     return ir.Block(ir.Label("turnstile"), (*builder.scope.body, node), node.span)

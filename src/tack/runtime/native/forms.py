@@ -57,6 +57,9 @@ class NativeForm:
         arithmetic.expect_the_same(prepared.assumptions, guards.scalars)
         if not prepared.is_disjoint:
             _expect_the_same_overlaps(program, guards, prepared)
+        for slot, number in enumerate(() if prepared.is_for_any_scalars else guards.scalars):
+            if isinstance(number, int):
+                program.expect(guards.scalar_cells[slot], number)
         own_record = _add_fault_channel(program, guards, plan, backend) if outline.sites else None
         records = _launch_records(program, guards, arithmetic, outline, backend, launches)
         written = guards.reporting_buffers(outline.written)
@@ -132,10 +135,6 @@ def _expect_the_same_overlaps(program: Instructions, guards: Guards, prepared: P
             program.emit(Op.SUB, second, first, distance, distance, outputs=1)
         else:
             program.emit(Op.DISJOINT, y=program.list([first, second]), z=1, w=True)
-    if not prepared.is_for_any_scalars:
-        for slot, number in enumerate(guards.scalars):
-            if isinstance(number, int):
-                program.expect(guards.scalar_cells[slot], number)
 
 
 class _Guards(Guards):
