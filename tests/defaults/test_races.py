@@ -330,6 +330,12 @@ def test_an_element_that_two_iterations_read_and_write_is_an_error(
             tack.get_default_device().synchronize()
 
 
+@pytest.mark.parametrize(("header", "is_watched"), [(ROWS, True), ("for i in range(1)", False)])
+def test_inspect_says_which_stores_are_watched(header, is_watched, load, device):
+    text = run_both(*both(load, header, "if x[i] > a[0]: a[0] = x[i]"), 1, 0)
+    assert ("line 6: a[0] is watched for a race" in text) == is_watched
+
+
 def test_a_flag_may_be_tested_before_it_is_set(load, engine):
     run_both(*both(load, ROWS, "if x[i] > 3 and a[0] != m: a[0] = m"), N, 4)
 

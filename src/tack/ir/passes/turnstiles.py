@@ -59,7 +59,8 @@ def _exposed_writes(routes: Routes) -> dict[ir.Store | ir.Update, ir.Parallel]:
         if not isinstance(node, (ir.Store, ir.Update)) or (loop := route.loop) is None:
             continue
         is_hidden = not (route.is_sure and routes.is_computable(node.index))
-        if not is_hidden or node.buffer.space is not ir.Space.ARGUMENT:
+        is_alone = all(isinstance(count, ir.Const) and count.value == 1 for count in loop.counts)
+        if not is_hidden or is_alone or node.buffer.space is not ir.Space.ARGUMENT:
             continue
         if reads[loop, node.buffer, node.index].isdisjoint(_way_to(route)):
             continue
