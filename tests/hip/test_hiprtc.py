@@ -154,7 +154,7 @@ def test_fast_math_uses_the_hardwares_functions(tmp_path):
 
 def test_texture_fetches_compile_only_where_there_are_images(apart):
     fetch = HIP.sample.format("texture", 1, 2, 3)
-    entry = HIP.entry.format(name="fetch", params="float* out, unsigned long long texture")
+    entry = HIP.entry.format(name="fetch", room="", params="float* out, unsigned long long texture")
     source = f"{entry} {{ *out = {fetch}; }}"
     assert "fetch" in kernels_in(apart(hiprtc.compile_source, source, "gfx1100", fast_math=False))
     with pytest.raises(RuntimeError, match=r"(?s)hipRTC refused .*texture API not supported"):

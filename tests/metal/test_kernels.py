@@ -3,6 +3,7 @@
 import itertools
 import math
 import platform
+import re
 
 import numpy as np
 import pytest
@@ -44,7 +45,8 @@ def test_generated_kernels_give_the_oracles_bits(gpu, monkeypatch):
         if "f64" in case.source or "float64" in str(case):
             continue
         failure = compare.compare(case, expected, ["metal"])
-        if failure is None or "has no atomics on" not in failure.detail:
+        # Arrays of 64-bit integers can make the kernel's precision f64.
+        if failure is None or not re.search("has no (atomics on|f64)", failure.detail):
             assert failure is None, f"seed {seed}: {failure}\n{case}"
             if (checked := checked + 1) == 30:
                 break

@@ -19,7 +19,7 @@ def source_of(kernel, *arguments):
 
 @tack.kernel
 def lookup_total(x) -> tack.i32:
-    total = 0
+    total = tack.i32(0)
     for i in range(len(x)):
         total += PRIMES[x[i]]
         tack.atomic_add(x, i, 1)
