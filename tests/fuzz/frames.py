@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from fuzz import scalars
-from fuzz.scalars import FLOATS, Call, Invalid, Origin, Scalar
+from fuzz.scalars import FLOATS, Call, Invalid, Origin, Scalar, literal
 from fuzz.vectors import Vector, leaves_of, shaped_like
 from fuzz.views import View
 
@@ -109,7 +109,10 @@ class Frame:
             elif is_only:  # The name stands for the value, whatever is known of that.
                 if leaf.is_weak and leaf.origin == Origin.CHOSEN:
                     raise Invalid("whether it stays weak depends on whether a condition folds")
-                leaves.append(leaf.rounded())
+                is_constant = leaf.is_literal and leaf.is_python  # A name for one is no literal.
+                leaves.append(
+                    literal(leaf.value, Origin.COMPUTED) if is_constant else leaf.rounded()
+                )
             else:
                 type = component.type(accumulates=accumulates)
                 is_python = component.first.is_python and type not in FLOATS

@@ -168,6 +168,8 @@ class _Machine:
         self._frames.append(frame)
         try:
             for (name, type), argument in zip(function.parameters, arguments, strict=True):
+                if type and not path and isinstance(self._call[name], float):
+                    argument = scalars.Scalar("f64", self._call[name])  # It is rounded only once.
                 is_integer = type is not None and _type(type) not in FLOATS
                 if is_integer and not path and argument.to(_type(type)) != argument.value:
                     raise Invalid("an argument does not fit its parameter")

@@ -252,6 +252,8 @@ def multiply(a, b):
     if result.type in FLOATS and result.origin == Origin.COMPUTED:
         factors = a.to(result.type), b.to(result.type)
         result.product = Product(factors, a.is_negated != b.is_negated)
+    elif result.origin == Origin.COMPUTED:  # One of integers also keeps a difference from fusing.
+        result.product = Product(None, a.is_negated != b.is_negated)
     return result
 
 
