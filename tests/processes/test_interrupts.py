@@ -10,6 +10,7 @@ any_thread_count = pytest.mark.parametrize("threads", ["1", "3"])
 
 SETUP = """
     import _thread, signal, threading, time
+    import tack.runtime.locks
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -17,7 +18,11 @@ SETUP = """
         os.kill(os.getpid(), signal.SIGINT)
 
     def interrupted(call, *arguments, send=ctrl_c, raises=KeyboardInterrupt):
-        threading.Timer(0.15, send).start()
+        def send_outside_the_compiler():  # Python drops what a finalizer of llvmlite's raises.
+            with tack.runtime.locks.compiling():
+                send()
+
+        threading.Timer(0.15, send_outside_the_compiler).start()
         try:
             call(*arguments)
         except raises:

@@ -1,6 +1,7 @@
 """Kernels with little stack, in an unusual floating-point mode, and by the hundred."""
 
 import ctypes
+import sys
 
 import pytest
 from engines import DEVICE
@@ -42,6 +43,8 @@ def test_workers_and_the_disk_cache_ignore_the_float_mode(tmp_path, mode):
 @on_the_cpu
 @pytest.mark.parametrize("kibibytes", ["32", "64", "256"])
 def test_a_thread_with_a_small_stack_compiles_and_runs_local_arrays(tmp_path, kibibytes):
+    if sys.version_info >= (3, 14) and int(kibibytes) < 256:
+        pytest.skip("Python itself cannot parse a module on such a stack")
     body = """
         import threading
         from concurrent.futures import ThreadPoolExecutor
