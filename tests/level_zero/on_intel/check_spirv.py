@@ -54,8 +54,10 @@ def test_f64_floor_and_ceil_take_their_operands_sign():
 
 
 def test_a_component_is_picked_by_tests_of_32_bits():
-    text = assembly(pick_in_a_loop, zeros((1, 4), tack.i32), zeros(1, tack.vec(4, tack.i32)), 2**40)
-    assert set(re.findall(r"OpIEqual %bool \S+ %(\w+)_[12]$", text, re.MULTILINE)) == {"uint"}
+    # Without the checks, whose report has comparisons of its own.
+    kernel = tack.kernel(check_bounds=False)(pick_in_a_loop.__wrapped__)
+    text = assembly(kernel, zeros((1, 4), tack.i32), zeros(1, tack.vec(4, tack.i32)), 2**40)
+    assert re.findall(r"OpIEqual %bool \S+ %(\w+)_[12]$", text, re.MULTILINE) == ["uint"] * 2
 
 
 def test_a_refusal_has_the_compilers_log():
