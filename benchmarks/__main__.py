@@ -13,6 +13,7 @@ from benchmarks.suites import (
     exchange,
     kernels,
     latency,
+    mesh_jobs,
     meshes,
     primitives,
     scaling,
@@ -26,6 +27,7 @@ SUITES = {
     "latency": latency.run,
     "primitives": primitives.run,
     "meshes": meshes.run,
+    "mesh-jobs": mesh_jobs.run,
     "exchange": exchange.run,
     "baseline": baseline.run,
 }
@@ -37,6 +39,7 @@ def main(arguments=None):
     parser.add_argument(
         "--kernel", nargs="+", choices=KERNELS, help="only these, and by default no other suite"
     )
+    parser.add_argument("--topic", nargs="+", choices=mesh_jobs.TOPICS, help="of mesh-jobs")
     parser.add_argument("--device", nargs="+", choices=("cpu", "cuda"), help="default: all present")
     parser.add_argument("--rounds", type=int, default=5, help="of each contender (default: 5)")
     parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the kernels there")

@@ -18,7 +18,14 @@ _module_numbers = itertools.count()
 
 if DEVICE.startswith("opencl"):
     # These run the same whatever the device, and other vendors' compilers must not meet PoCL's.
-    collect_ignore = ["corpus", "hip", "ir", "level_zero", "metal", "dataset/test_cases.py"]
+    collect_ignore = [
+        "corpus",
+        "hip",
+        "ir",
+        "level_zero",
+        "metal",
+        "dataset/filters/cutting/test_cases.py",
+    ]
     _FOR_CPUS = "accumulators", "inner_loops", "records", "streams"
     collect_ignore += [f"codegen/test_{x}.py" for x in _FOR_CPUS]
     collect_ignore += [f"benchmarks/test_{x}_suite.py" for x in ("meshes", "primitives")]

@@ -12,10 +12,10 @@ from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
 
 import tack
 import tack.dataset as td
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.arrays import CartesianProduct, ConstantArray, CountingArray, UniformCoordinates
-from tack.dataset.carry import Interpolate, Pieces, Same, Take, derive, needs
-from tack.dataset.compaction import flagged, offsets_from
-from tack.dataset.incidence import point_corners
+from tack.dataset.authoring.carry import Interpolate, Pieces, Same, Take, derive, needs
+from tack.dataset.connectivity.incidence import point_corners
 from tack.dataset.topology import mixed_topology, uniform_topology
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -67,7 +67,11 @@ def test_a_point_cloud_has_a_vertex_at_each_point():
     fields = {"mass": [1.0, 2.0], "id": np.array([7, 8], np.int16), "v": np.eye(2, 3)}
     cloud = td.point_cloud([[0, 0, 0], [1, 2, 3]], fields, origin=(10, 0, 0))
     assert cell_lists(cloud) == [(1, (0,)), (1, (1,))]
-    assert [f.values.dtype for f in cloud.fields.values()] == [tack.f32, tack.i16, tack.vec3()]
+    assert [f.values.dtype for f in cloud.fields.values()] == [
+        tack.f32,
+        tack.i16,
+        tack.vec3(tack.f64),
+    ]
     assert cloud.world_positions()[1].tolist() == [11, 2, 3]
 
 

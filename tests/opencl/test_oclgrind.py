@@ -53,7 +53,7 @@ def test_a_missing_barrier_is_found(tmp_path):
     [
         ["features/test_workgroups.py"],
         ["algorithms/test_gpu_primitives.py", "-k", "shared_atomic"],
-        ["dataset/test_compaction.py", "-k", "several_steps and 0.6"],
+        ["algorithms/test_compaction.py", "-k", "several_steps and 0.6"],
         ["codegen/test_gpu_atomics.py", "-k", "i8 or u16"],
     ],
     ids=["workgroups", "shared atomics", "compaction", "narrow atomics"],

@@ -14,6 +14,7 @@ from tack.arrays.generated import (
 )
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import dtype_of, materialize, size_of, to_host, width_of
+from tack.arrays.stored import register_pickling
 from tack.arrays.views import Cast, ExtractComponent, Permutation, Strided, Transform, View
 from tack.surface import showing
 
@@ -40,3 +41,5 @@ __all__ = [
     "width_of",
 ]
 __dir__ = showing(__all__)
+
+register_pickling()

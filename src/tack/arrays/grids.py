@@ -107,8 +107,8 @@ class UniformCoordinates(_Grid):
             raise TypeError(f"coordinates are f32 or f64, not {type!r}")
         super().__init__(sizes, type, resolve_device(device))
         rows = [
-            _padded(origin, "origin", len(sizes), 0.0),
-            _padded(spacing, "spacing", len(sizes), 1.0),
+            padded(origin, "origin", len(sizes), 0.0),
+            padded(spacing, "spacing", len(sizes), 1.0),
             *_direction(direction, is_flat=self.dims[2] == 1),
         ]
         self.frame = array(np.array(rows), self._element, device=self.device)
@@ -130,7 +130,7 @@ def _sizes(dims: Any) -> list[int]:
     return [int(size) for size in sizes]
 
 
-def _padded(values: Any, name: str, rank: int, filler: float) -> list[float]:
+def padded(values: Any, name: str, rank: int, filler: float) -> list[float]:
     given = np.atleast_1d(to_host(values, f64))
     if given.shape not in ((rank,), (3,)):
         raise ValueError(f"{name} needs three numbers, or one per size in dims, not {values!r}")

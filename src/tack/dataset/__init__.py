@@ -4,6 +4,7 @@ from tack.dataset import algorithms, shapes
 from tack.dataset.algorithms import (
     CellGeometry,
     CellLocator,
+    EdgeKind,
     FaceGeometry,
     FlowQuantities,
     Integrals,
@@ -22,19 +23,23 @@ from tack.dataset.algorithms import (
     cross,
     dot,
     extract_cells,
+    extract_edges,
     extract_extent,
     extract_geometry,
     extract_points,
     extract_surface,
     face_geometry,
+    feature_edges,
     flow_quantities,
     generate_global_ids,
     ghost_cells,
     gradients,
     implicit_values,
     integrate,
+    interpolate,
     magnitude,
     merge_pieces,
+    merge_points,
     point_ids,
     probe,
     project,
@@ -44,6 +49,7 @@ from tack.dataset.algorithms import (
     split,
     statistics,
     streamlines,
+    surface_normals,
     tetrahedralize,
     threshold,
     threshold_points,
@@ -53,17 +59,17 @@ from tack.dataset.algorithms import (
     values_at_centers,
     warp,
 )
-from tack.dataset.algorithms.extract_edges import extract_edges
-from tack.dataset.algorithms.feature_edges import EdgeKind, feature_edges
-from tack.dataset.algorithms.interpolate import interpolate
-from tack.dataset.algorithms.merge_points import merge_points
-from tack.dataset.algorithms.surface_normals import surface_normals
-from tack.dataset.cells import world_gradient
+from tack.dataset.authoring.launch import for_each
+from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.dataset.files import read, write
-from tack.dataset.grids import point_cloud, rectilinear_grid, uniform_grid
-from tack.dataset.implicit import (
+from tack.dataset.files.entry import read, write
+from tack.dataset.marks import Ghosts, GlobalIds
+from tack.dataset.partitioned import PartitionedDataSet
+from tack.dataset.sets import Set
+from tack.dataset.sources.analytic import tangle, wavelet
+from tack.dataset.sources.grids import point_cloud, rectilinear_grid, uniform_grid
+from tack.dataset.sources.implicit import (
     Box,
     Cylinder,
     Difference,
@@ -73,18 +79,15 @@ from tack.dataset.implicit import (
     Sphere,
     Union,
 )
-from tack.dataset.launch import for_each
-from tack.dataset.marks import Ghosts, GlobalIds
-from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.sets import Set
-from tack.dataset.sources import tangle, wavelet
 from tack.dataset.spaces import H1, L2, Constant, Space, Values
+from tack.dataset.stored import register_pickling
 from tack.dataset.topology import (
     PolygonalTopology,
     PolylineTopology,
     StructuredTopology,
     UnstructuredTopology,
 )
+from tack.dataset.views.cells import world_gradient
 from tack.surface import showing
 
 __all__ = [
@@ -93,6 +96,7 @@ __all__ = [
     "Box",
     "CellGeometry",
     "CellLocator",
+    "Collection",
     "Constant",
     "Cylinder",
     "DataSet",
@@ -180,3 +184,5 @@ __all__ = [
     "write",
 ]
 __dir__ = showing(__all__)
+
+register_pickling()

@@ -1,21 +1,25 @@
 """A mesh with its geometry, fields and sets."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from types import MappingProxyType
+from typing import Any, Self
 
 import numpy as np
 
 from tack.arrays.operands import Operand, dtype_of, element_of, to_host
 from tack.arrays.parameters import as_real, as_scalar_type
+from tack.dataset.drawable import Drawable
 from tack.dataset.fields import Field, Fields, Key, check_belongs
 from tack.dataset.marks import Ghosts, GlobalIds, Marks
+from tack.dataset.origins import as_origin, box_of, middle_if_far, shifted
 from tack.dataset.placement import moved, share_memory
 from tack.dataset.sets import Set, Sets
 from tack.dataset.spaces import H1
 from tack.dataset.topology import Topology
 from tack.frontend.library.primitives import like
-from tack.ir.types import ScalarType, f32
+from tack.ir.types import ScalarType, f32, f64
 from tack.lang.creation import array, empty
 from tack.lang.elements import parts_of, vec3
 from tack.lang.host_data import unmasked
@@ -23,15 +27,21 @@ from tack.lang.kernel import kernel
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device, resolve_device
 
+_DESCRIPTION = "_origin", "unit", "time", "time_unit", "field_data", "_file_notes"
 
-class DataSet:
+
+class DataSet(Drawable):
     """A topology, the positions of its points, and fields and sets on it, all on one device.
 
-    `geometry` is host data of shape `(n, 3)`, which is copied as `dtype`, or a Tack or implicit
-    array of 3-vectors, or a `Field` of them. Positions count from `origin`, three doubles, so
-    that f32 serves a mesh far from zero. `field_data` maps names to NumPy arrays that describe
-    the dataset as a whole.
+    `geometry` is host data of shape `(n, 3)`, which is copied and keeps its precision unless
+    `dtype` gives another, or a Tack or implicit array of 3-vectors, or a `Field` of them. Positions
+    count from `origin`, three doubles, so that f32 serves a mesh far from zero. If none is given,
+    host data that is far from zero in f32 gets its middle. `field_data` maps names to NumPy arrays
+    that describe the dataset as a whole.
     """
+
+    # How a file or a VTK object held the dataset, in plain data, so that it goes back the same way.
+    _file_notes: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(
         self,
@@ -39,7 +49,7 @@ class DataSet:
         geometry: Any,
         fields: Mapping[Key, Field] | None = None,
         sets: Mapping[str, Set] | None = None,
-        dtype: Any = f32,
+        dtype: Any = None,
         ghosts: Ghosts | None = None,
         global_ids: GlobalIds | None = None,
         origin: Sequence[float] | HostArray | None = None,
@@ -51,7 +61,14 @@ class DataSet:
             raise TypeError(f"topology must be a topology, not {type(topology).__name__}")
         self._topology = topology
         self._kept: dict[object, Any] = {}
-        self._geometry = _geometry_of(topology, geometry, real_type(dtype))
+        real = real_type(dtype)
+        if not isinstance(geometry, (Field, Operand)):
+            real = coordinate_type(dtype, topology.device, geometry)
+            geometry = host_positions(geometry)
+            if origin is None and real is f32:
+                origin = middle_if_far(*box_of(geometry))
+                geometry = geometry if origin is None else geometry - origin
+        self._geometry = _geometry_of(topology, geometry, real)
         self._fields, self._sets = Fields(topology), Sets(topology)
         if fields:
             self._fields.update(fields)
@@ -188,7 +205,7 @@ class DataSet:
         topology = self._topology._on_device(target)
 
         def move(field: Field) -> Field:
-            return Field(field.space._like(topology), moved(field.values, target), field.unit)
+            return field._like(field.space._like(topology), moved(field.values, target))
 
         result = self._successor(topology, move(self._geometry))
         for name, field in self._fields._pairs():
@@ -199,12 +216,28 @@ class DataSet:
         result.global_ids = self._global_ids and self._global_ids._on_device(target)
         return result
 
+    def rebased(self, origin: Sequence[float] | HostArray) -> "DataSet":
+        """The same mesh and fields, in the same place, with positions that count from `origin`."""
+        new, old = as_origin(origin), self._geometry
+        positions = shifted(old.values, np.subtract(self._origin, new), self.device)
+        result = self._successor(self._topology, old._like(old.space, positions))
+        for name, field in self._fields._pairs():
+            result.fields[name, field.space] = field
+        result.sets.update(self._sets)
+        result.ghosts, result.global_ids = copy.copy(self._ghosts), copy.copy(self._global_ids)
+        result.origin = new
+        return result
+
     def _successor(self, topology: Topology, geometry: Any) -> "DataSet":
         """A dataset with only what describes this one as a whole."""
-        result = DataSet(topology, geometry, origin=self._origin, unit=self.unit)
-        result.time, result.time_unit = self.time, self.time_unit
-        result.field_data = dict(self.field_data)
-        return result
+        return DataSet(topology, geometry, origin=self._origin)._describe(self._description())
+
+    def _description(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in _DESCRIPTION}
+
+    def _describe(self, description: Mapping[str, Any]) -> Self:
+        vars(self).update(description, field_data=dict(description["field_data"]))
+        return self
 
 
 def real_type(dtype: Any) -> ScalarType:
@@ -214,14 +247,26 @@ def real_type(dtype: Any) -> ScalarType:
     return type
 
 
-def as_origin(origin: Any) -> tuple[float, float, float]:
-    if origin is None:
-        return 0.0, 0.0, 0.0
-    given = np.asarray(origin, np.float64)
-    if given.shape != (3,) or not all(map(math.isfinite, given.tolist())):
-        raise ValueError(f"origin must be three finite numbers, not {origin!r}")
-    x, y, z = given.tolist()
-    return x, y, z
+def coordinate_type(dtype: Any, device: Device, *host_data: Any) -> ScalarType:
+    """`dtype` if there is one. Otherwise doubles in an array stay doubles, and the rest are f32."""
+    if dtype is not None:
+        return real_type(dtype)
+    types = (
+        dtype_of(x).numpy_dtype if isinstance(x, Operand) else getattr(x, "dtype", None)
+        for x in host_data
+    )
+    if not any(isinstance(x, np.dtype) and x.kind == "f" and x.itemsize > 4 for x in types):
+        return f32
+    check_has_f64(device)
+    return f64
+
+
+def check_has_f64(device: Device) -> None:
+    if not device._backend.supports_f64:
+        raise TypeError(
+            f"{device._backend.label} has no f64, which this data is: "
+            "pass dtype=tack.f32 to narrow it"
+        )
 
 
 def host_positions(positions: Any) -> HostArray:

@@ -5,9 +5,10 @@ from typing import Any
 
 from tack.communication.world import World
 from tack.dataset.dataset import DataSet
+from tack.dataset.drawable import Drawable
 
 
-class PartitionedDataSet:
+class PartitionedDataSet(Drawable):
     """This rank's `partitions` of a mesh, on any devices, in `world` or else in this process.
 
     The pieces of the whole are numbered from rank 0's first to the last rank's last. Making one

@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from tack.algorithms.compaction import flagged, id_type_for
 from tack.algorithms.moves import put
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, element_of
-from tack.dataset.compaction import flagged, id_type_for
+from tack.dataset.connectivity.validation import host_integers
 from tack.dataset.placement import check_on, stored
 from tack.dataset.spaces import topology_of
 from tack.dataset.topology import Topology
-from tack.dataset.validation import host_integers
 from tack.ir.types import ScalarType, u8
 from tack.lang.creation import array, zeros
 from tack.lang.host_data import unmasked

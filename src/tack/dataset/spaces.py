@@ -5,8 +5,8 @@ from typing import Any, Self
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_count
-from tack.dataset.field_views import CellView, CornerView, PointView, ValuesView
 from tack.dataset.topology import Topology
+from tack.dataset.views.values import CellView, CornerView, PointView, ValuesView
 from tack.ir.types import ScalarType
 
 _VIEWS = {"points": PointView, "corners": CornerView, "cells": CellView}
@@ -53,9 +53,6 @@ class Space:
         if self.on == "corners" and on == "faces":
             return CornerView(domain, values, real)
         return ValuesView(domain, values, is_on_domain=self.on == on)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.topology, *self._arguments)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.size:,} values on {self.on}>"

@@ -1,30 +1,29 @@
 """Topologies: which points make up each cell."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from tack.algorithms.compaction import id_type_for
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of, element_of, flat, home_of
 from tack.arrays.parameters import as_count, as_integer, as_scalar_type
-from tack.dataset.cells import Cells, GridCells
-from tack.dataset.compaction import id_type_for
-from tack.dataset.connectivity import Connectivity
-from tack.dataset.edges import Edges
-from tack.dataset.faces import Faces
-from tack.dataset.links import GridConnectivity, GridLinks, Links
-from tack.dataset.placement import moved, stored
-from tack.dataset.shapes import Hexahedron, Line, Polygon, Polyline, Quad, Shape, Vertex
-from tack.dataset.validation import (
+from tack.dataset.connectivity.cell_lists import Connectivity
+from tack.dataset.connectivity.edges import Edges
+from tack.dataset.connectivity.faces import Faces
+from tack.dataset.connectivity.validation import (
     check_cells,
     check_device_cells,
     check_device_ids,
     check_offset_count,
     host_integers,
 )
+from tack.dataset.links import GridConnectivity, GridLinks, Links
+from tack.dataset.placement import moved, stored
+from tack.dataset.shapes import Hexahedron, Line, Polygon, Polyline, Quad, Shape, Vertex
+from tack.dataset.views.cells import Cells, GridCells
 from tack.ir.types import ScalarType, i32, i64, u8
 from tack.lang.creation import DeviceLike, array
 from tack.runtime.buffers import HostArray
@@ -72,7 +71,8 @@ class Topology(Connectivity):
         raise ValueError(f"on must be 'points', 'cells', 'faces' or 'edges', not {on!r}")
 
     def _on_device(self, device: Device) -> Self:
-        result = copy.copy(self)
+        result = object.__new__(type(self))
+        result.__setstate__(self.__getstate__())
         result.device = device
         for name in ("types", "offsets", "connectivity"):
             if name in vars(self):

@@ -1,6 +1,6 @@
 """How the parts of the front end refuse a program."""
 
-from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
+from tack.ir.diagnostics import Diagnostic, Span, UnsupportedSyntaxError
 
 IN_ORDER = "run in order with @tack.kernel(parallel=False)"  # The last resort of many hints.
 
@@ -11,6 +11,22 @@ class Misuse(Exception):
     def __init__(self, kind: type[Exception], problem: str, hint: str) -> None:
         super().__init__(problem)
         self.kind, self.problem, self.hint = kind, problem, hint
+
+    def at(self, span: Span) -> Diagnostic:
+        return Diagnostic(self.kind, span, self.problem, self.hint)
+
+
+class NoSuchMember(Misuse):
+    """Kernel code read an attribute that a device object lacks."""
+
+    def __init__(self, name: str, problem: str, hint: str) -> None:
+        super().__init__(ValueError, problem, hint)
+        self.name = name
+
+    def at(self, span: Span) -> Diagnostic:
+        diagnostic = super().at(span)
+        diagnostic.missing_member = self.name
+        return diagnostic
 
 
 class Untyped(Diagnostic):

@@ -11,7 +11,15 @@ from functools import partial
 from tack.frontend import tensors
 from tack.frontend.components import swizzle_positions
 from tack.frontend.definition import MISSING, DeviceFunction
-from tack.frontend.errors import IN_ORDER, Misuse, Untyped, mistyped, reduction_hint, unsupported
+from tack.frontend.errors import (
+    IN_ORDER,
+    Misuse,
+    NoSuchMember,
+    Untyped,
+    mistyped,
+    reduction_hint,
+    unsupported,
+)
 from tack.frontend.frames import Walk
 from tack.frontend.linear_algebra import METHODS
 from tack.frontend.memory import Element
@@ -225,8 +233,8 @@ class Expressions(Walk, ABC):
         if callable(inspect.getattr_static(owner.cls, name, MISSING)):
             problem = f"{owner.cls.__name__}.{name} is not a device function"
             raise Misuse(ValueError, problem, "decorate the method with @tack.func")
-        raise Misuse(
-            ValueError,
+        raise NoSuchMember(
+            name,
             f"{describe(owner)} has no attribute '{name}' that kernel code can see",
             "kernels see numbers, arrays, textures, device objects, device functions and tuples "
             "of those, under names that do not start with an underscore; not properties",

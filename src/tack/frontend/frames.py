@@ -114,4 +114,4 @@ class Location:
     ) -> None:
         self._builder.span = self._outer
         if isinstance(error, Misuse):
-            raise Diagnostic(error.kind, self._span, error.problem, error.hint) from None
+            raise error.at(self._span) from None

@@ -46,12 +46,26 @@ NOWHERE = Span("<generated>", "", 0, 0, 0, "")
 class Diagnostic(Exception):
     """A fault in the user's kernel. It leaves the compiler as an exception of type `kind`."""
 
+    missing_member: str | None = None  # The attribute that a device object lacked, if one did.
+
     def __init__(self, kind: type[Exception], span: Span, problem: str, hint: str) -> None:
         super().__init__(problem)
         self.kind, self.span, self.problem, self.hint = kind, span, problem, hint
 
     def to_exception(self) -> Exception:
-        return self.kind(render(self.span, self.problem, self.hint))
+        error = self.kind(render(self.span, self.problem, self.hint))
+        if self.missing_member is not None:
+            vars(error).update(_missing_member=(self.missing_member, self.span))
+        return error
+
+
+def missing_member(error: Exception) -> tuple[str, Span] | None:
+    """If a kernel was refused for reading an attribute that an object lacks: which, and where.
+
+    A library that makes the object can then supply the attribute, or explain its absence.
+    """
+    found: tuple[str, Span] | None = vars(error).get("_missing_member")
+    return found
 
 
 def render(span: Span, problem: str, hint: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tack.pickles import pickled
 from tack.surface import public
 
 
@@ -70,8 +71,9 @@ class ScalarType:
     def __repr__(self) -> str:
         return f"tack.{self.name}"
 
-    def __reduce__(self) -> str:
-        return self.name  # Types compare by identity, so copies must be the same object.
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Types compare by identity, so a copy must be the same object."""
+        return pickled("lang.scalar", self.name)
 
 
 i8, i16, i32, i64 = (ScalarType(f"i{bits}", bits, "i") for bits in (8, 16, 32, 64))

@@ -10,6 +10,7 @@ import numpy as np
 from tack.frontend.intrinsics import also_in_kernels
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32
+from tack.pickles import pickled
 from tack.runtime.arguments import SCALAR_TYPE_OF
 
 _ELEMENT_TYPES: dict[tuple[ScalarType, tuple[int, ...]], "ElementType"] = {}
@@ -51,7 +52,7 @@ class ElementType:
         return f"tack.{kind}({', '.join(map(str, self.shape))}, {self.scalar_dtype!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ElementType, (self.scalar_dtype, self.shape)
+        return pickled("lang.element", self.scalar_dtype, self.shape)
 
 
 DType: TypeAlias = ScalarType | ElementType

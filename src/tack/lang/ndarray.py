@@ -11,6 +11,7 @@ from tack.lang import array_kernels, reductions
 from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
 from tack.lang.host_data import as_extents, to_host
 from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
+from tack.pickles import pickled
 from tack.runtime.aio import read_async
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.dispatch import Device, resolve_device
@@ -210,7 +211,7 @@ class Array(Storage):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By value, to the device of the same name."""
-        return _unpickle, (self.numpy(), self.dtype, self._device, self.layout)
+        return pickled("lang.array", self.numpy(), self.dtype, self._device, self.layout)
 
     def astype(self, dtype: Any) -> "Array":
         """A copy with another component type, converted as a cast in a kernel converts."""
@@ -439,7 +440,7 @@ def allocate(
 
 
 def _unpickle(values: HostArray, dtype: DType, device: Device, layout: str) -> Array:
-    """Stored pickles name this function, so its name and its parameters must stay."""
+    """Pickles of format 1 name this function, so its name and its parameters must stay."""
     result = allocate(values.shape[: values.ndim - len(parts_of(dtype)[1])], dtype, device, layout)
     result._write(to_host(values, result.scalar_dtype))
     return result

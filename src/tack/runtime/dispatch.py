@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from tack.pickles import pickled
 from tack.runtime import environment
 from tack.runtime.backend import Backend
 from tack.runtime.cpython import python_function
@@ -64,7 +65,7 @@ class Device:
         _thread.publish()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return device, (str(self),)
+        return pickled("lang.device", str(self))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and other._backend is self._backend

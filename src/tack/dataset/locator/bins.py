@@ -12,8 +12,8 @@ import numpy as np
 from tack.algorithms import exclusive_scan, inclusive_scan
 from tack.algorithms.operands import new_array
 from tack.algorithms.reals import Real
+from tack.dataset.authoring.launch import cell_views_by_id, launch
 from tack.dataset.dataset import DataSet
-from tack.dataset.launch import cell_views_by_id, launch
 from tack.dataset.locator.parametric import INTERIOR, NEAR, Inverter
 from tack.frontend import intrinsics
 from tack.frontend.intrinsics import atomic_add, isfinite, ndindex, select

@@ -9,12 +9,12 @@ import numpy as np
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, element_of, flat
 from tack.arrays.parameters import as_integer, as_real
-from tack.dataset.arguments import check_dataset, positions_of
+from tack.dataset.authoring.arguments import check_dataset, positions_of
+from tack.dataset.authoring.ownership import hidden_cells
 from tack.dataset.dataset import DataSet, host_positions
 from tack.dataset.locator.bins import binned_search
 from tack.dataset.locator.fingerprint import fingerprint
 from tack.dataset.locator.lattice import lattice_search
-from tack.dataset.ownership import hidden_cells
 from tack.dataset.placement import check_on, share_memory
 from tack.frontend.library.primitives import like
 from tack.ir.types import f64
@@ -111,7 +111,7 @@ def locate(locator: CellLocator, positions: Operand) -> Locations:
 def relative_positions(data: DataSet, points: Any) -> Array:
     """Points as `CellLocator.find` takes them, in a new array like the geometry of `data`."""
     element, origin = vec3(data.dtype), np.array(data.origin)
-    if hasattr(points, "GetClassName"):
+    if hasattr(points, "GetClassName") and not isinstance(points, np.ndarray):
         check_dataset(points)
     if not isinstance(points, (DataSet, Operand)):
         return array(host_positions(points) - origin, element, device=data.device)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tack.arrays.operands import dtype_of
+from tack.dataset.authoring.launch import cell_views_by_id, view_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.dataset.launch import cell_views_by_id, view_of
 from tack.dataset.links import next_in_loop
 from tack.frontend.intrinsics import select
 from tack.frontend.library.primitives import like, rint

@@ -1,0 +1,77 @@
+"""From a flag or a count for each entity to the layout of an output."""
+
+from typing import Any
+
+from tack.algorithms.operands import backend_for, new_array
+from tack.algorithms.prefix_sums import prefix_sums
+from tack.algorithms.spans import Spans
+from tack.arrays.operands import Operand, flat
+from tack.frontend.library.primitives import unchecked
+from tack.ir.types import ScalarType, i32, i64
+from tack.lang.constant import constant
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
+
+_BLOCK = constant(1024)  # The flags that one iteration takes, where there are no workgroups.
+
+
+def id_type_for(*counts: int, at_least: ScalarType = i32) -> ScalarType:
+    return at_least if max(counts, default=0) <= i32.highest else i64
+
+
+def flagged(flags: Operand, id_dtype: ScalarType = i32, device: Device | None = None) -> Array:
+    """The positions of the nonzero flags, ascending."""
+    flags, device = flat(flags), device or flags.device
+    type = id_type_for(flags.size, at_least=id_dtype)
+    if flags.size and backend_for(device).supports_workgroups:
+        spans = Spans(flags, device, are_flags=True)
+        ids = new_array(spans.total, type, device)
+        if spans.total:
+            spans.list_flagged(ids)
+        return ids
+    counts = new_array(-(-flags.size // _BLOCK), i32, device)
+    _count_blocks(flags, counts)
+    starts, total = offsets_from(counts, type)
+    ids = new_array(total, type, device)
+    _list_blocks(flags, starts, ids)
+    return ids
+
+
+def offsets_from(counts: Operand, id_dtype: ScalarType = i32) -> tuple[Array, int]:
+    """The n + 1 offsets of segments with these lengths, and the last. They widen if they must."""
+    size, device = counts.size, counts.device
+    if size and backend_for(device).supports_workgroups:
+        spans = Spans(counts, device, are_flags=False)
+        offsets = new_array(size + 1, id_type_for(spans.total, at_least=id_dtype), device)
+        spans.write_offsets(offsets)
+        return offsets, spans.total
+    offsets = new_array(size + 1, id_dtype, device)
+    ends = prefix_sums(counts, offsets, size, id_dtype, device, close=True)
+    # No tile adds 2**31 by itself, so a sum that wraps is negative at the end of some tile.
+    totals = ends.numpy()
+    if id_dtype is i32 and totals[1:].min() < 0:
+        return offsets_from(counts, i64)
+    return offsets, int(totals[-1])
+
+
+@kernel
+def _count_blocks(flags: Any, counts: Any) -> None:
+    for b in range(counts.size):
+        count = 0
+        for k in range(i32(min(_BLOCK, flags.size - b * _BLOCK))):
+            count += flags[b * _BLOCK + k] != 0
+        counts[b] = count
+
+
+@kernel
+def _list_blocks(flags: Any, starts: Any, ids: Any) -> None:
+    """A block stops at its last flag, which `starts` counted, and so stays within both arrays."""
+    for b in range(starts.size - 1):
+        rank, end = starts[b], starts[b + 1]
+        for k in range(_BLOCK):
+            if rank == end:
+                break
+            # Each position is written, and stays if flagged: there is no branch to guess.
+            unchecked(ids)[rank] = b * _BLOCK + k
+            rank += unchecked(flags)[b * _BLOCK + k] != 0

@@ -1,0 +1,63 @@
+"""Disjoint sets that many iterations join at once. Each set's root is its lowest member.
+
+A parent is always lower than its child, so the roots do not depend on the order of the joins.
+"""
+
+from typing import Any
+
+from tack.algorithms.compaction import id_type_for
+from tack.algorithms.operands import new_array
+from tack.frontend.intrinsics import atomic_min
+from tack.frontend.library.primitives import like
+from tack.lang.func import func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
+
+
+def singletons(count: int, device: Device) -> Array:
+    """The parents of `count` members that are not yet joined."""
+    parents = new_array(count, id_type_for(count), device)
+    _count_up(parents)
+    return parents
+
+
+def roots_of(parents: Array) -> Array:
+    roots = new_array(parents.size, parents.dtype, parents.device)
+    _find_roots(parents, roots)
+    return roots
+
+
+@func
+def _root(parents: Any, member: Any) -> Any:
+    """Halves the path on the way. A stale read only makes the way longer."""
+    node = like(parents[0], member)
+    parent = parents[node]
+    while parent != node:
+        grandparent = parents[parent]
+        if grandparent != parent:
+            parents[node] = grandparent
+        node, parent = parent, grandparent
+    return node
+
+
+@func
+def join(parents: Any, first: Any, second: Any) -> None:
+    a, b = _root(parents, first), _root(parents, second)
+    while a != b:
+        high, low = max(a, b), min(a, b)
+        former = atomic_min(parents, high, low)
+        # If another iteration gave it a parent meanwhile, that one is still to be joined.
+        a, b = low if former == high else former, low
+
+
+@kernel
+def _count_up(parents: Any) -> None:
+    for k in range(parents.size):
+        parents[k] = k
+
+
+@kernel
+def _find_roots(parents: Any, roots: Any) -> None:
+    for k in range(roots.size):
+        roots[k] = _root(parents, k)

@@ -1,0 +1,1 @@
+"""Derived fields, summaries and probes."""

@@ -1,0 +1,46 @@
+"""Positions and values at the parametric centres of cells."""
+
+from typing import Any
+
+from tack.algorithms.operands import new_array
+from tack.dataset.analysis.measures import corner_mean
+from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.field_types import field_within_cells, real_of, with_scalar
+from tack.dataset.authoring.launch import launch
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.spaces import Values
+from tack.lang.kernel import kernel
+
+
+def cell_centers(data: DataSet) -> Field:
+    """The position of each cell's parametric centre, relative to the dataset's origin."""
+    check_dataset(data)
+    return Field(Values(data, "cells"), values_at_centers(data, data.geometry).values, data.unit)
+
+
+def values_at_centers(data: DataSet, field: Any) -> Field:
+    """The field at each cell's parametric centre.
+
+    That of a polygon is the mean of its corners, and that of a polyline halves its middle segment.
+    """
+    found, space = field_within_cells(data, field, "values_at_centers"), Values(data, "cells")
+    if found.space.on == "cells":
+        return Field(space, found.values, found.unit)
+    element = with_scalar(found.values, real_of(data, found.values))
+    values = new_array(data.num_cells, element, data.device)
+    launch(_evaluate, data, found, values)
+    return Field(space, values, found.unit)
+
+
+@kernel
+def _evaluate(cells: Any, u: Any, out: Any) -> None:
+    for c in cells:
+        if cells.IS_REFERENCE:
+            value = u.value(c, u.real(cells.shape.parametric_center()))
+        elif cells.DIMENSION == 2:
+            value = corner_mean(cells, u, c)
+        else:
+            k = (cells.num_points(c) - 1) // 2
+            value = 0.5 * (u.real(u.corner_value(c, k)) + u.real(u.corner_value(c, k + 1)))
+        out[cells.entity_id(c)] = value

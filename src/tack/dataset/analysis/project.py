@@ -1,0 +1,103 @@
+"""Moving a field between the points, the cells and the corners."""
+
+from typing import Any
+
+from tack.algorithms.operands import new_array
+from tack.arrays.operands import element_of
+from tack.dataset.analysis.measures import cell_means, corner_mean
+from tack.dataset.authoring.around import cells_around_points
+from tack.dataset.authoring.field_types import (
+    WITHIN_CELLS,
+    field_within_cells,
+    real_of,
+    with_scalar,
+)
+from tack.dataset.authoring.launch import cell_views_by_id, launch, view_of
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.spaces import H1, L2, Constant, Space
+from tack.frontend.intrinsics import select
+from tack.frontend.library.primitives import like
+from tack.ir.types import i32
+from tack.lang.creation import zeros
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+
+def project(data: DataSet, field: Any, space: Any, *, average: str = "integral") -> Field:
+    """The field in another space of this dataset, which may be given by its class.
+
+    A point gets the plain mean of the cells around it, or 0 if there are none. A cell gets the
+    field's mean over it, or with `average="nodes"` that of its corners. A corner gets the value
+    there. Means of integers are floats.
+    """
+    found, target = field_within_cells(data, field, "project"), _space_of(data, space)
+    if average not in ("integral", "nodes"):
+        raise ValueError(f"average must be 'integral' or 'nodes', not {average!r}")
+    if found.space.on == target.on:
+        return Field(target, found.values, found.unit)
+    element = with_scalar(found.values, real_of(data, found.values))
+    if target.on == "points":
+        values = _at_points(data, found, zeros(target.size, element, device=data.device))
+    elif target.on == "corners":
+        values = new_array(target.size, element_of(found.values), data.device)
+        launch(_copy_corners, data, found, values)
+    elif average == "nodes":
+        values = new_array(target.size, element, data.device)
+        launch(_average_corners, data, found, values)
+    else:
+        _, values = cell_means(data, found)
+        values = values if values.dtype is element else values.astype(element)
+    return Field(target, values, found.unit)
+
+
+def _space_of(data: DataSet, space: Any) -> Space:
+    target = space(data) if space is H1 or space is Constant or space is L2 else space
+    if not isinstance(target, Space):
+        raise TypeError(f"space must be a space such as H1(data), not {space!r}")
+    if target.topology is not data.topology:
+        raise ValueError("the space belongs to another topology than the dataset's")
+    if target.on not in WITHIN_CELLS:
+        raise ValueError(f"project cannot make a field on the {target.on}")
+    return target
+
+
+def _at_points(data: DataSet, field: Field, sums: Array) -> Array:
+    around, counts = cells_around_points(data.topology), zeros(sums.size, i32, device=data.device)
+    for cells in cell_views_by_id(data):
+        _add_corners(around, cells, view_of(field, cells), sums, counts)
+    divide_by_counts(sums, counts)
+    return sums
+
+
+@kernel
+def _add_corners(around: Any, cells: Any, u: Any, sums: Any, counts: Any) -> None:
+    for p in around:
+        id = around.point_id(p)
+        total, count = sums[id], counts[id]
+        for n in range(around.count(p)):
+            is_there, c, j = around.entry(cells, p, n)
+            if is_there:
+                total += u.real(u.corner_value(c, j))
+                count += 1
+        sums[id], counts[id] = total, count
+
+
+@kernel
+def divide_by_counts(sums: Any, counts: Any) -> None:
+    for p in range(sums.size):
+        total = sums[p]
+        sums[p] = select(counts[p] > 0, total / like(total, counts[p]), 0.0)
+
+
+@kernel
+def _copy_corners(cells: Any, u: Any, out: Any) -> None:
+    for c in cells:
+        for j in range(cells.num_points(c)):
+            out[cells.corner_index(c, j)] = u.corner_value(c, j)
+
+
+@kernel
+def _average_corners(cells: Any, u: Any, out: Any) -> None:
+    for c in cells:
+        out[cells.entity_id(c)] = corner_mean(cells, u, c)

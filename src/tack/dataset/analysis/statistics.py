@@ -1,0 +1,197 @@
+"""The moments of a scalar field."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tack.algorithms.moves import take
+from tack.algorithms.summation import accurate_sums
+from tack.arrays.base import ImplicitArray
+from tack.arrays.generated import ConstantArray
+from tack.arrays.operands import Operand, dtype_of
+from tack.dataset.analysis.measures import cell_means
+from tack.dataset.authoring.arguments import field_of
+from tack.dataset.authoring.field_types import check_width, wider_real
+from tack.dataset.authoring.ownership import owned_ids
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.placement import stored
+from tack.frontend.library.primitives import is_float, like
+from tack.ir.types import f64, u64
+from tack.lang.creation import array, zeros
+from tack.lang.elements import vec
+from tack.lang.func import func
+from tack.lang.ndarray import Array
+
+_BAD_WEIGHTS = "weights must be finite and not negative, and some must be positive"
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of `n` values whose weights add up to `weight`, which without weights is `n`.
+
+    `sum` and the sums of central powers, `m2`, `m3` and `m4`, are weighted. `kurtosis` is not the
+    excess. It and `skewness` are 0 for a constant field, as is the sample variance of one value.
+    """
+
+    n: int
+    min: float
+    max: float
+    sum: float
+    mean: float
+    m2: float
+    m3: float
+    m4: float
+    sample_variance: float
+    population_variance: float
+    sample_stddev: float
+    population_stddev: float
+    skewness: float
+    kurtosis: float
+    weight: float
+    unit: Any
+
+
+class Moments(NamedTuple):
+    """`means` are those of the powers 1 to 4 of the deviations from `centre`, over `scale`."""
+
+    n: int
+    low: float
+    high: float
+    weight: float
+    centre: float
+    scale: float
+    means: list[float]
+    unit: Any
+
+
+def statistics(data: DataSet, field: Any, weights: Any = None) -> Statistics:
+    """The range and moments of a scalar field's values. A NaN among them makes all of those NaN.
+
+    `weights` is a field in the same place, or for a cell field "volume": each cell's measure.
+    Duplicate and hidden points or cells do not count.
+    """
+    return described(moments_of(data, field, weights))
+
+
+def moments_of(
+    data: DataSet, field: Any, weights: Any, dimension: int | None = None
+) -> Moments | None:
+    """None if no value counts. Cells of `dimension`, by default the highest, have a "volume"."""
+    found = field_of(data, field)
+    check_width(found.values, None, "statistics")
+    values, owned = stored(found.values, data.device), owned_ids(data, found.space.on)
+    values = values if owned is None else take(values, owned)
+    if not (n := values.size):
+        return None
+    low, high = values.min(), values.max()
+    if weights is None:
+        factors: Operand = ConstantArray(1, n, device=data.device)
+    else:
+        factors = _weights(data, found, weights, dimension)
+        factors = factors if owned is None else take(factors, owned)
+        if not (factors.min() >= 0 and factors.max() < math.inf):
+            raise ValueError(_BAD_WEIGHTS)
+        if not factors.max():
+            return Moments(n, low, high, 0.0, low, 0.0, [], found.unit)
+    powers = _Powers(data, values, factors, low, high)
+    unit, weight_unit = powers._units
+
+    # Powers are accurate only about a centre near the mean, which the first pass finds.
+    centre, (weight, first, *_) = powers.about(low / 2 + high / 2)
+    centre, (weight, *sums) = powers.about(centre + first / weight * unit)
+    means = [each / weight for each in sums]
+    return Moments(n, low, high, weight * weight_unit, centre, unit, means, found.unit)
+
+
+def described(moments: Moments | None) -> Statistics:
+    if moments is None:
+        raise ValueError("statistics needs at least one value, but the field has none")
+    if not moments.weight:
+        raise ValueError(_BAD_WEIGHTS)
+    n, low, high, weight, centre, unit, (shift, second, third, fourth), _ = moments
+    spread = max(second - shift * shift, 0.0)
+    skew = third - shift * (3 * second - 2 * shift * shift)
+    tails = fourth - shift * (4 * third - shift * (6 * second - 3 * shift * shift))
+    mean = centre + shift * unit if math.isfinite(low) and math.isfinite(high) else low + high
+
+    variance, correction = spread * unit * unit, n / (n - 1) if n > 1 else 0.0
+    return Statistics(
+        n=n,
+        min=low,
+        max=high,
+        sum=centre * weight + shift * unit * weight if math.isfinite(mean) else mean,
+        mean=mean,
+        m2=weight * variance,
+        m3=weight * skew * unit * unit * unit,
+        m4=weight * tails * unit * unit * unit * unit,
+        sample_variance=variance * correction,
+        population_variance=variance,
+        sample_stddev=math.sqrt(spread * correction) * unit,
+        population_stddev=math.sqrt(spread) * unit,
+        skewness=skew / spread / math.sqrt(spread) if spread else 0.0,
+        kurtosis=tails / spread / spread if spread else 0.0,
+        weight=weight,
+        unit=moments.unit,
+    )
+
+
+def _weights(data: DataSet, field: Field, weights: Any, dimension: int | None) -> Array:
+    if isinstance(weights, str) and weights == "volume" and weights not in data.fields:
+        top = data.topology.dimension if dimension is None else dimension
+        on, values = "cells", cell_means(data, data.geometry, top)[0]
+        if top != data.topology.dimension:
+            values = zeros(values.size, values.dtype, device=data.device)
+    else:
+        found = field_of(data, weights)
+        check_width(found.values, None, "weights")
+        on, values = found.space.on, stored(found.values, data.device)
+    if on != field.space.on:
+        raise ValueError(f"the weights are on the {on}, but the field is on the {field.space.on}")
+    return values
+
+
+class _Powers(ImplicitArray):
+    """A weight times the powers 0 to 4 of a deviation. Both are in units near their greatest
+    values, since f32 cannot hold the fourth power of even a pressure in pascals.
+    """
+
+    centre: Any
+    values: Any
+    weights: Any
+
+    def __init__(
+        self, data: DataSet, values: Operand, weights: Operand, low: float, high: float
+    ) -> None:
+        real = f64 if dtype_of(weights) is f64 else wider_real(data, values)
+        super().__init__(values.size, vec(5, real), data.device)
+        self.values, self.weights, self._range = values, weights, (low, high)
+        heaviest = 1.0 if isinstance(weights, ConstantArray) else weights.max()
+        limit = np.finfo(real.numpy_dtype).maxexp - 2
+        self._units = [
+            math.ldexp(1.0, min(max(math.frexp(size)[1], -limit), limit))
+            for size in (high / 2 - low / 2, heaviest)
+        ]
+        self.scales = array([1 / unit for unit in self._units], real, device=data.device)
+
+    def about(self, wanted: float) -> tuple[float, list[float]]:
+        """A centre of the values' own type near the one wanted, and the five sums about that."""
+        type = dtype_of(self.values)
+        near = min(max(wanted, self._range[0]), self._range[1])
+        near = near if type.is_float else min(round(near), type.highest)
+        centre = np.array([near], type.numpy_dtype)
+        self.centre = array(centre, device=self.device)
+        return float(centre[0]), accurate_sums(self, self.device)
+
+    @func
+    def _value(self, k: Any) -> Any:
+        value, centre, scale = self.values[k], self.centre[0], self.scales[0]
+        if is_float(value):
+            deviation = like(scale, value) * scale - like(scale, centre) * scale
+        else:  # Integers would lose digits as floats, and their difference may not fit their type.
+            distance = like(scale, u64(max(value, centre)) - u64(min(value, centre))) * scale
+            deviation = distance if value >= centre else -distance
+        weight, square = like(scale, self.weights[k]) * self.scales[1], deviation * deviation
+        return weight * [1.0, deviation, square, square * deviation, square * square]

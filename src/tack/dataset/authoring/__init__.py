@@ -1,0 +1,1 @@
+"""What algorithms are written with: arguments, launches, and carrying fields to an output."""

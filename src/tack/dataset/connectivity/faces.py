@@ -1,0 +1,154 @@
+"""The faces between the top-dimensional cells of a mesh."""
+
+from typing import Any
+
+from tack.algorithms.compaction import flagged
+from tack.algorithms.operands import new_array
+from tack.arrays.operands import Operand
+from tack.dataset.connectivity.cell_lists import Connectivity
+from tack.dataset.connectivity.matching import NumberedParts, is_first, number_parts, twins_of
+from tack.frontend.intrinsics import any, select
+from tack.ir.types import u8
+from tack.lang.elements import vec4
+from tack.lang.func import device_class, func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+
+class Faces:
+    """The faces of a topology, in the order in which its cells first have them.
+
+    `sides` has a 4-vector for each: a cell and which of its faces this is, then the same for the
+    other cell, or -1 twice on the boundary. The normal leaves the first, which is the lower.
+    Where more than two cells meet in a face, those listed are the lowest two.
+    """
+
+    def __init__(self, topology: Connectivity) -> None:
+        if topology.num_cells and topology.dimension < 2:
+            raise NotImplementedError("a mesh of lines or vertices has no faces")
+        self._parts = parts = NumberedParts(topology, are_sides=True)
+        twins = twins_of(parts, topology)
+        ranks, self.num_faces = number_parts(twins)
+        self.sides = new_array(self.num_faces, vec4(twins.scalar_dtype), topology.device)
+        _list_faces(parts, twins, ranks, self.sides)
+        self._numbers = _FaceNumbers(parts, twins, self.sides, topology.dimension)
+
+    def boundary(self) -> Array:
+        """The ids of the faces with one cell, ascending."""
+        flags = new_array(self.num_faces, u8, self.sides.device)
+        _flag_boundary(self.sides, flags)
+        return flagged(flags, self.sides.scalar_dtype)
+
+    def __repr__(self) -> str:
+        return f"<Faces: {self.num_faces:,}>"
+
+
+@device_class
+class _FaceNumbers:
+    """From a cell's id and a local face to the face."""
+
+    DIMENSION = 0
+
+    parts: Any
+    ids: Any
+    sides: Any
+
+    def __init__(self, parts: NumberedParts, ids: Array, sides: Array, dimension: int) -> None:
+        self.parts, self.ids, self.sides, self.DIMENSION = parts, ids, sides, dimension
+
+    @func
+    def face_id(self, cell: Any, k: Any) -> Any:
+        return self.ids[self.parts.start(cell) + k]
+
+    @func
+    def face_side(self, cell: Any, k: Any) -> Any:
+        return any(self.sides[self.face_id(cell, k)].xy != [cell, k])
+
+
+@device_class
+class Entities:
+    """What a kernel sees of `count` faces or edges, or of those among them in `ids`."""
+
+    __tack_iterate__ = ("count",)
+    HAS_IDS = False
+
+    ids: Any
+    geometry: Any
+    real: Any
+
+    def __init__(self, count: int, ids: Operand | None) -> None:
+        self.count, self.ids = count if ids is None else ids.size, ids
+        self.HAS_IDS = ids is not None
+
+    @func
+    def entity_id(self, i: Any) -> Any:
+        return self.ids[i] if self.HAS_IDS else i
+
+    @func
+    def slot(self, i: Any) -> Any:
+        return i
+
+    @func
+    def corner_position(self, i: Any, j: Any) -> Any:
+        return self.geometry.corner_value(i, j)
+
+
+class FaceView(Entities):
+    """A face's corners are those of its first side."""
+
+    parts: Any
+    sides: Any
+
+    def __init__(self, faces: Faces, ids: Operand | None = None) -> None:
+        super().__init__(faces.num_faces, ids)
+        self.parts, self.sides = faces._parts, faces.sides
+
+    @func
+    def corners(self, f: Any) -> Any:
+        return self.parts.corners(self.side_cell(f, 0), self.side_local(f, 0))
+
+    @func
+    def num_points(self, f: Any) -> Any:
+        return 2 if self.parts.WIDTH == 2 else select(self.corners(f).w < 0, 3, 4)
+
+    @func
+    def point_id(self, f: Any, j: Any) -> Any:
+        links = self.parts.links
+        return links.point_id(links.key_of(self.side_cell(f, 0)), self.corners(f)[j])
+
+    @func
+    def corner_index(self, f: Any, j: Any) -> Any:
+        links = self.parts.links
+        return links.start(links.key_of(self.side_cell(f, 0))) + self.corners(f)[j]
+
+    @func
+    def num_sides(self, f: Any) -> Any:
+        return select(self.side_cell(f, 1) < 0, 1, 2)
+
+    @func
+    def side_cell(self, f: Any, s: Any) -> Any:
+        return self.sides[self.entity_id(f)][2 * s]
+
+    @func
+    def side_local(self, f: Any, s: Any) -> Any:
+        return self.sides[self.entity_id(f)][2 * s + 1]
+
+
+@kernel
+def _list_faces(parts: Any, twins: Any, ranks: Any, sides: Any) -> None:
+    """Each twin is replaced by the face's id."""
+    for part in range(twins.size):
+        twin = twins[part]
+        if is_first(twins, part):
+            cell, k = parts.owner(part)
+            other, other_k = parts.owner(max(twin, 0))
+            sides[ranks[part]] = [cell, k, other, other_k] if twin >= 0 else [cell, k, -1, -1]
+            twins[part] = ranks[part]
+        else:
+            twins[part] = ranks[twin]
+
+
+@kernel
+def _flag_boundary(sides: Any, flags: Any) -> None:
+    for f in range(flags.size):
+        flags[f] = sides[f].z < 0

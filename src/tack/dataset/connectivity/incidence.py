@@ -1,0 +1,58 @@
+"""The cells around each point."""
+
+from typing import Any
+
+from tack.algorithms.compaction import id_type_for
+from tack.algorithms.moves import take
+from tack.algorithms.operands import new_array
+from tack.algorithms.segments import segment_ids
+from tack.algorithms.sort import sort_by_key
+from tack.arrays.generated import CountingArray
+from tack.dataset.connectivity.cell_lists import Connectivity
+from tack.dataset.placement import stored
+from tack.frontend.library.primitives import like
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+
+def point_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
+    """Offsets by point into two lists: the cells there, ascending, and which corner of each."""
+    if point_corners not in topology._kept:
+        topology._kept[point_corners] = _list_corners(topology)
+    result: tuple[Array, Array, Array] = topology._kept[point_corners]
+    return result
+
+
+def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
+    count, links = topology.connectivity.size, topology._links()
+    type = id_type_for(count, at_least=topology.id_dtype)
+    ids = stored(topology.connectivity, topology.device)
+    points, corners = sort_by_key(ids, CountingArray(count, dtype=type))
+    assert corners is not None
+    offsets = new_array(topology.num_points + 1, type, topology.device)
+    _find_starts(points, offsets)
+    if links.SIZE:
+        cells = new_array(count, topology.id_dtype, topology.device)
+    else:
+        cells = take(segment_ids(topology.offsets, count, topology.id_dtype), corners)
+    _localize(links, cells, corners)
+    return offsets, cells, corners
+
+
+@kernel
+def _find_starts(points: Any, offsets: Any) -> None:
+    for k in range(points.size + 1):
+        before = points[k - 1] if k > 0 else -1
+        here = points[k] if k < points.size else offsets.size - 1
+        for p in range(before + 1, here + 1):
+            offsets[p] = k
+
+
+@kernel
+def _localize(links: Any, cells: Any, corners: Any) -> None:
+    for k in range(corners.size):
+        place = corners[k]
+        if links.SIZE:
+            cells[k], corners[k] = place // links.SIZE, place % links.SIZE
+        else:
+            corners[k] = place - like(place, links.start(cells[k]))

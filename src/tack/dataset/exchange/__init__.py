@@ -1,0 +1,1 @@
+"""Converting datasets and arrays to and from VTK's objects."""

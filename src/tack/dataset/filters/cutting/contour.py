@@ -1,0 +1,169 @@
+"""Isosurfaces, isolines and isopoints."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tack.algorithms.compaction import flagged, id_type_for
+from tack.algorithms.moves import take
+from tack.algorithms.operands import new_array
+from tack.arrays.generated import CountingArray
+from tack.arrays.operands import Operand
+from tack.arrays.parameters import as_integer
+from tack.dataset.authoring.arguments import field_of, point_values
+from tack.dataset.authoring.carry import Interpolate, Pieces, derive, needs
+from tack.dataset.authoring.handedness import is_mirrored
+from tack.dataset.authoring.ownership import hidden_cells
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.filters.cutting.fans import with_fans
+from tack.dataset.filters.cutting.flying_edges import flying_edges
+from tack.dataset.filters.cutting.levels import Level
+from tack.dataset.filters.cutting.marching_cells import marching_cells
+from tack.dataset.filters.cutting.simplices import Simplices
+from tack.dataset.filters.cutting.welding import first_occurrences, weld_and_prune
+from tack.dataset.placement import stored
+from tack.dataset.shapes import Line, Triangle, Vertex
+from tack.dataset.spaces import Constant
+from tack.dataset.topology import StructuredTopology, uniform_topology
+from tack.ir.types import i64, u8
+from tack.lang.creation import concat, full
+from tack.lang.elements import vec
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+_SIMPLICES = {1: Vertex, 2: Line, 3: Triangle}
+
+
+class _Contour(NamedTuple):
+    ends: Array
+    connectivity: Array
+    cells: Array
+    weights: Array
+
+
+def contour(
+    data: DataSet,
+    field: Any,
+    value: float | Sequence[float],
+    merge_points: bool = True,
+    fields: Any = None,
+    dimension: int | None = None,
+) -> DataSet:
+    """Where a scalar point field, of floats or integers, equals `value`.
+
+    Solids give triangles that face lower values, faces give lines, and lines give vertices. Only
+    the cells of `dimension`, by default the highest, count. A corner that equals the level is above
+    it: its crossings become one point, and what collapses there is dropped. A cell with a NaN gives
+    nothing. Several values add the cell field `contour_value`. With `merge_points=False`, no two
+    cells share a point.
+    """
+    values = point_values(data, field, role="contour")
+    dimension = _checked_dimension(data, dimension)
+    numbers, is_sequence = _listed(value)
+    levels = [Level(values, number, data.dtype) for number in numbers]
+    unit = field_of(data, field).unit
+    if dimension == 2:
+        data, levels, fields = with_fans(data, levels, fields)
+    with_cells, mirrored = needs(data, fields, "cells"), is_mirrored(data)
+    width = max(dimension, 1)
+
+    parts = [_contour(data, level, dimension, mirrored, with_cells) for level in levels]
+    whole = _joined(data, parts)
+    ends, connectivity, weights = whole.ends, whole.connectivity, whole.weights
+    if not merge_points:
+        ends, weights = take(ends, connectivity), take(weights, connectivity)
+        connectivity = stored(CountingArray(ends.size, dtype=connectivity.dtype), data.device)
+    result = derive(
+        data,
+        uniform_topology(_SIMPLICES[width], connectivity, ends.size),
+        points=Interpolate(ends, weights, are_shared=merge_points),
+        cells=Pieces(whole.cells),
+        fields=fields,
+    )
+    if is_sequence:
+        labels = [
+            full(part.connectivity.size // width, number, weights.dtype, device=data.device)
+            for part, number in zip(parts, numbers, strict=True)
+        ]
+        empty = new_array(0, weights.dtype, data.device)
+        result.fields["contour_value"] = Field(Constant(result), concat([empty, *labels]), unit)
+    return result
+
+
+def _listed(value: Any) -> tuple[list[Any], bool]:
+    """The levels, and whether they came as a sequence."""
+    if isinstance(value, (Operand, np.ndarray)):
+        value = np.asarray(value).tolist()
+    if np.iterable(value) and not isinstance(value, str):
+        return list(value), True
+    return [value], False
+
+
+def _checked_dimension(data: DataSet, dimension: int | None) -> int:
+    if dimension is None:
+        return data.topology.dimension
+    if not 1 <= as_integer(dimension, "dimension") <= 3:
+        raise ValueError(f"dimension is that of the cells to contour, 1, 2 or 3, not {dimension}")
+    return int(dimension)
+
+
+def _contour(
+    data: DataSet, level: Level, dimension: int, mirrored: bool, with_cells: bool
+) -> _Contour:
+    topology, found = data.topology, None
+    if not dimension or all(dimension != shape.DIMENSION for shape in topology.shapes):
+        return _nothing(data, level.real)
+    if isinstance(topology, StructuredTopology) and dimension == 3 and hidden_cells(data) is None:
+        found = flying_edges(topology, level, mirrored=mirrored, with_cells=with_cells)
+    if found is None:
+        found = marching_cells(data, level, dimension, mirrored=mirrored, with_cells=with_cells)
+    return _fused(found, level, dimension)
+
+
+def _nothing(data: DataSet, real: Any) -> _Contour:
+    types = vec(2, data.id_dtype), data.id_dtype, data.id_dtype, real
+    return _Contour(*(new_array(0, type, data.device) for type in types))
+
+
+def _fused(found: Simplices, level: Level, width: int) -> _Contour:
+    """Give one point to all the crossings that fall on a corner."""
+    ends, connectivity, cells = found
+    weights = new_array(ends.size, level.real, ends.device)
+    is_on_corner = new_array(ends.size, u8, ends.device)
+    _weigh_and_snap(level, ends, weights, is_on_corner)
+    if (on_corners := flagged(is_on_corner)).size:
+        firsts = first_occurrences(ends, on_corners)
+        points, connectivity, survivors = weld_and_prune(firsts, connectivity, width)
+        ends, weights = take(ends, points), take(weights, points)
+        cells = take(cells, survivors) if cells.size else cells
+    return _Contour(ends, connectivity, cells, weights)
+
+
+@kernel
+def _weigh_and_snap(level: Any, ends: Any, weights: Any, is_on_corner: Any) -> None:
+    for k in range(len(weights)):
+        weights[k] = level.weight(ends[k].x, ends[k].y)
+        is_on_corner[k] = weights[k] == 0
+        if weights[k] == 0:
+            ends[k].y = ends[k].x
+
+
+def _joined(data: DataSet, parts: list[_Contour]) -> _Contour:
+    if len(parts) < 2:
+        return parts[0] if parts else _nothing(data, data.dtype)
+    ends, pieces, cells, weights = zip(*parts, strict=True)
+    size = sum(piece.size for piece in pieces)
+    connectivity = new_array(size, id_type_for(size, at_least=data.id_dtype), data.device)
+    start = first_point = 0
+    for part in parts:
+        _append(part.connectivity, first_point, start, connectivity)
+        start, first_point = start + part.connectivity.size, first_point + part.ends.size
+    return _Contour(concat(ends), connectivity, concat(cells), concat(weights))
+
+
+@kernel
+def _append(ids: Any, first_point: Any, start: Any, connectivity: Any) -> None:
+    for k in range(len(ids)):
+        connectivity[start + k] = i64(ids[k]) + first_point

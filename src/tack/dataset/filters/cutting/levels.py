@@ -1,0 +1,167 @@
+"""A scalar point field against one level: the side of each point, and the case of each cell."""
+
+import math
+import numbers
+from typing import Any
+
+from tack.algorithms.operands import new_array
+from tack.arrays.operands import Operand, dtype_of
+from tack.arrays.parameters import as_real
+from tack.dataset.authoring.launch import launch
+from tack.dataset.authoring.ownership import clear_hidden
+from tack.dataset.dataset import DataSet
+from tack.dataset.shapes import POLY_LINE, Polyline
+from tack.dataset.topology import Topology
+from tack.frontend.intrinsics import isnan, select
+from tack.frontend.library.primitives import like
+from tack.ir.arithmetic import convert
+from tack.ir.types import ScalarType, f64, i32, u8, u32, u64
+from tack.lang.constant import constant
+from tack.lang.creation import zeros
+from tack.lang.func import device_class, func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+# Neither is the case of a cell that the level cuts.
+NOTHING, WHOLE = constant(0), constant(255)
+
+
+@device_class
+class Level:
+    """Floats meet the level as rounded to their own type. Integers meet it exactly.
+
+    `least` is the least value that is above, and `real` is the type of heights and weights.
+    """
+
+    is_integer = False  # An object's own value is compiled in.
+
+    def __init__(self, values: Operand, level: Any, real: ScalarType) -> None:
+        number, type = as_real(level, "a level"), dtype_of(values)
+        if math.isnan(number):
+            raise ValueError("a level cannot be NaN")
+        self.values, self.real = values, f64 if type is f64 else real
+        self.is_integer = type.is_integer
+        if type.is_float:
+            self.least = convert(number, type)
+        else:
+            exact = int(level) if isinstance(level, numbers.Integral) else number
+            within = min(max(exact, type.lowest), type.highest)
+            self.least = math.ceil(within)
+            self.excess = float(self.least - within)
+            self.is_reached = int(exact <= type.highest)
+            self.unsigned = u64 if type.bits == 64 else u32
+
+    @func
+    def is_above(self, value: Any) -> Any:
+        if self.is_integer:
+            return (value >= like(value, self.least)) & self.is_reached
+        return value >= like(value, self.least)
+
+    @func
+    def is_above_at(self, p: Any) -> Any:
+        return self.is_above(self.values[p])
+
+    @func
+    def ends(self, a: Any, b: Any) -> Any:
+        """The points of a crossed edge: the one above the level, then the one below."""
+        return select(self.is_above_at(a), [a, b], [b, a])
+
+    @func
+    def height(self, p: Any) -> Any:
+        """Point p's value less the level."""
+        value = self.values[p]
+        if self.is_integer:
+            # Unsigned differences neither overflow nor lose what a float would.
+            ours, least = self.unsigned(value), self.unsigned(self.least)
+            above, below = self.real(ours - least), -self.real(least - ours)
+            return select(self.is_above(value), above, below) + self.real(self.excess)
+        return self.real(value) - self.real(self.least)
+
+    @func
+    def weight(self, above: Any, below: Any) -> Any:
+        """How far along an edge the level lies. An infinite `above` sends it all the way."""
+        height = self.height(above)
+        return select(height == 0, height, min(height / (height - self.height(below)), 1.0))
+
+
+@device_class
+class CellArrays:
+    """VTK's three arrays, for one kernel that takes the few cut cells of all shapes."""
+
+    has_polylines = False  # An object's own value is compiled in.
+
+    def __init__(self, topology: Topology) -> None:
+        self.types, self.offsets = topology.types, topology.offsets
+        self.connectivity = topology.connectivity
+        self.has_polylines = Polyline in topology.shapes
+
+    @func
+    def size(self, cell: Any) -> Any:
+        return i32(self.offsets[cell + 1] - self.offsets[cell])
+
+    @func
+    def point(self, cell: Any, j: Any) -> Any:
+        return self.connectivity[self.offsets[cell] + j]
+
+    # --- Polylines. Polygons are divided into triangles before they are cut ---
+
+    @func
+    def is_polyline(self, cell: Any) -> Any:
+        return self.has_polylines and self.types[cell] == POLY_LINE
+
+    @func
+    def link(self, cell: Any, j: Any) -> Any:
+        return self.point(cell, j), self.point(cell, j + 1)
+
+    @func
+    def count_crossings(self, cell: Any, level: Any) -> Any:
+        count = 0
+        for j in range(self.size(cell) - 1):
+            a, b = self.link(cell, j)
+            count += level.is_above_at(a) != level.is_above_at(b)
+        return count
+
+
+def classify(
+    data: DataSet, level: Level, *, keep_above: bool | None = None, dimension: int | None = None
+) -> Array:
+    """Each cell's case if the level cuts it, with 1 for a polygon or a polyline.
+
+    A cell that lies on the side to keep gets WHOLE. Any other, or one with a NaN, gets NOTHING,
+    as does a hidden one.
+    """
+    skips_cells = any(dimension not in (None, shape.DIMENSION) for shape in data.topology.shapes)
+    if skips_cells:
+        cases = zeros(data.num_cells, u8, device=data.device)
+    else:
+        cases = new_array(data.num_cells, u8, data.device)
+    if_below, if_above = (WHOLE if keep_above is side else NOTHING for side in (False, True))
+    launch(_classify, data, level, int(if_below), int(if_above), cases, dimension=dimension)
+    clear_hidden(data, cases)
+    return cases
+
+
+@kernel
+def _classify(cells: Any, level: Any, if_below: Any, if_above: Any, cases: Any) -> None:
+    for c in cells:
+        case, count, has_nan = 0, 0, 0
+        for j in range(cells.num_points(c)):
+            value = level.values[cells.point_id(c, j)]
+            is_above = level.is_above(value)
+            count += is_above
+            case |= is_above << j if cells.IS_REFERENCE else is_above
+            has_nan |= isnan(value)
+        case = select(count == cells.num_points(c), if_above, select(count == 0, if_below, case))
+        cases[cells.entity_id(c)] = select(has_nan, NOTHING, case)
+
+
+def weights_of(level: Level, ends: Array) -> Array:
+    weights = new_array(ends.size, level.real, ends.device)
+    _weigh(level, ends, weights)
+    return weights
+
+
+@kernel
+def _weigh(level: Any, ends: Any, weights: Any) -> None:
+    for k in range(len(weights)):
+        weights[k] = level.weight(ends[k].x, ends[k].y)

@@ -1,0 +1,1 @@
+"""Filters that move, merge or divide what a mesh has."""

@@ -1,0 +1,181 @@
+"""Making one point of those at one position."""
+
+import math
+from typing import Any
+
+from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.forest import join, roots_of
+from tack.algorithms.moves import take
+from tack.algorithms.operands import new_array
+from tack.arrays.operands import Operand, dtype_of
+from tack.arrays.parameters import as_real
+from tack.dataset.authoring.arguments import positions_of
+from tack.dataset.authoring.carry import Same, Take, derive
+from tack.dataset.dataset import DataSet
+from tack.dataset.sources.grids import vertices
+from tack.dataset.topology import relinked
+from tack.frontend import intrinsics
+from tack.frontend.intrinsics import atomic_add, atomic_min, floor, isfinite, isnan, ndindex
+from tack.frontend.library.primitives import to_bits
+from tack.ir.types import i32, i64, u8, u32
+from tack.lang.constant import constant
+from tack.lang.creation import array, full, zeros
+from tack.lang.func import func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
+
+_MIXER = constant(0x9E3779B1, u32)
+
+
+def merge_points(data: DataSet, tolerance: float = 0, fields: Any = None) -> DataSet:
+    """The same cells, with each group of coincident points replaced by its lowest.
+
+    Two points at most `tolerance` apart are in one group, and so is a chain of such. The points
+    keep their order, and a cell keeps its shape even if some of its corners merge.
+    """
+    survivors = lowest_coincident(positions_of(data), checked_tolerance(tolerance), data.device)
+    kept = _own_survivors(survivors)
+    new_ids = new_array(data.num_points, data.id_dtype, data.device)
+    _renumber(kept, survivors, new_ids)
+    topology = relinked(data.topology, take(new_ids, data.topology.connectivity), kept.size)
+    return derive(data, topology, points=Take(kept), cells=Same(), fields=fields)
+
+
+def checked_tolerance(tolerance: Any) -> float:
+    if not 0 <= (distance := as_real(tolerance, "tolerance")) < math.inf:
+        raise ValueError(f"tolerance must be a distance of 0 or more, not {distance}")
+    return distance
+
+
+def lowest_coincident(positions: Operand, tolerance: float, device: Device) -> Array:
+    """For each position, the first of its group."""
+    survivors = _lowest_equal(positions, device)
+    if tolerance and positions.size:
+        reach = max(map(abs, DataSet(vertices(positions.size, device), positions).bounds))
+        survivors = _lowest_near(positions, survivors, tolerance, reach)
+    return survivors
+
+
+def _own_survivors(survivors: Array) -> Array:
+    flags = new_array(survivors.size, u8, survivors.device)
+    _flag_own(survivors, flags)
+    return flagged(flags)
+
+
+@func
+def _slot(key: Any, seed: Any, count: Any) -> Any:
+    """Where a 3-vector of integers goes in a table."""
+    state = u32(seed)
+    for k in range(3):
+        for half in range(2):
+            state = (state ^ u32(i64(key[k]) >> 32 * half)) * _MIXER
+            state ^= state >> 15
+    return i64(state) * min(i64(count), 0x7FFFFFFF) >> 32
+
+
+# --- Equal positions ---
+
+
+def _lowest_equal(positions: Operand, device: Device) -> Array:
+    """In each round the lowest open point takes a slot, and settles those equal to it."""
+    count = positions.size
+    survivors = full(count, -1, id_type_for(count), device=device)
+    remaining, round = count, 0
+    while remaining:
+        slots = full(2 * remaining, count, survivors.dtype, device=device)
+        remaining, round = _settle(positions, round, slots, survivors), round + 1
+    return survivors
+
+
+@func
+def _slot_of_position(position: Any, round: Any, count: Any) -> Any:
+    x, y, z = intrinsics.select(position == 0, 0.0, position)  # -0.0 has other bits.
+    return _slot([to_bits(x), to_bits(y), to_bits(z)], round, count)
+
+
+@kernel
+def _settle(positions: Any, round: Any, slots: Any, survivors: Any) -> int:
+    """The result counts the points still open, as far as it can."""
+    for p in range(survivors.size):
+        if survivors[p] < 0:
+            atomic_min(slots, _slot_of_position(positions[p], round, slots.size), p)
+    remaining = i64(0)
+    for p in range(survivors.size):
+        if survivors[p] < 0:
+            position = positions[p]
+            winner = slots[_slot_of_position(position, round, slots.size)]
+            if intrinsics.any(isnan(position)):
+                survivors[p] = p
+            elif intrinsics.all(positions[winner] == position):
+                survivors[p] = winner
+            else:
+                remaining += 1
+    return int(min(remaining, 0x7FFFFFFF))
+
+
+# --- Near positions ---
+
+
+def _lowest_near(positions: Operand, parents: Array, tolerance: float, reach: float) -> Array:
+    """`parents` already joins the equal points. `reach` is the greatest coordinate."""
+    device, distinct = parents.device, _own_survivors(parents)
+    # Boxes are numbered in 64 bits, and their inverse size must be a finite f32.
+    size = max(2 * tolerance, reach * 2.0**-50 if math.isfinite(reach) else 0, 1e-37)
+    scales = array([min(tolerance, 1e38), 1 / size], dtype_of(positions), device=device)
+    counts = zeros(distinct.size, i32, device=device)
+    _count_in_boxes(positions, distinct, scales, counts)
+    starts, total = offsets_from(counts)
+    members = new_array(total, distinct.dtype, device)
+    _join_near(positions, distinct, scales, counts, starts, members, parents)
+    return roots_of(parents)
+
+
+@func
+def _box(position: Any, scales: Any) -> Any:
+    return i64(floor(position * scales[1]))
+
+
+@kernel
+def _count_in_boxes(positions: Any, points: Any, scales: Any, counts: Any) -> None:
+    for k in range(points.size):
+        position = positions[points[k]]
+        if intrinsics.all(isfinite(position)):
+            atomic_add(counts, _slot(_box(position, scales), 0, counts.size), 1)
+
+
+@kernel
+def _join_near(
+    positions: Any, points: Any, scales: Any, room: Any, starts: Any, members: Any, parents: Any
+) -> None:
+    for k in range(points.size):
+        position = positions[points[k]]
+        if intrinsics.all(isfinite(position)):
+            slot = _slot(_box(position, scales), 0, room.size)
+            members[starts[slot] + atomic_add(room, slot, -1) - 1] = points[k]
+    for k in range(members.size):
+        p, tolerance = members[k], scales[0]
+        position = positions[p]
+        low = _box(position - tolerance, scales)
+        extent = intrinsics.min(_box(position + tolerance, scales) - low, 8) + 1
+        for x, y, z in ndindex(extent.x, extent.y, extent.z):
+            slot = _slot([low.x + x, low.y + y, low.z + z], 0, room.size)
+            for place in range(starts[slot], starts[slot + 1]):
+                other = members[place]
+                if other < p and ((positions[other] - position) / tolerance).norm_sqr() <= 1:
+                    join(parents, p, other)
+
+
+@kernel
+def _flag_own(survivors: Any, flags: Any) -> None:
+    for p in range(flags.size):
+        flags[p] = survivors[p] == p
+
+
+@kernel
+def _renumber(kept: Any, survivors: Any, new_ids: Any) -> None:
+    for k in range(kept.size):
+        new_ids[kept[k]] = k
+    for p in range(new_ids.size):
+        if survivors[p] != p:
+            new_ids[p] = new_ids[survivors[p]]

@@ -1,0 +1,1 @@
+"""Filters that keep some of the cells or points."""

@@ -1,0 +1,90 @@
+"""Numbering the regions of cells that shared points hold together."""
+
+from typing import Any
+
+from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.forest import join, roots_of, singletons
+from tack.algorithms.moves import put
+from tack.algorithms.operands import new_array
+from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.ownership import hidden_cells, negated
+from tack.dataset.dataset import DataSet
+from tack.dataset.fields import Field
+from tack.dataset.filters.selection.subset import keep_cells
+from tack.dataset.spaces import H1, Constant
+from tack.frontend.intrinsics import atomic_min
+from tack.ir.types import i32
+from tack.lang.creation import arange, full
+from tack.lang.func import func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+
+def connected_components(data: DataSet, fields: Any = None) -> DataSet:
+    """The dataset with the fields "region", on its cells, and "point_region".
+
+    Cells that share a point are in one region. Regions are numbered from 0 in the order of their
+    lowest cells, and a hidden cell, or a point in no visible one, gets -1.
+    """
+    check_dataset(data)
+    result = derive(data, data.topology, points=Same(), cells=Same(), fields=fields)
+    if (hidden := hidden_cells(data)) is None:
+        of_cells, of_points = _regions(data)
+    else:
+        shown = flagged(negated(hidden), data.id_dtype)
+        every_point = arange(data.num_points, dtype=data.id_dtype, device=data.device)
+        of_shown, of_points = _regions(keep_cells(data, shown, [], every_point))
+        of_cells = full(data.num_cells, -1, of_shown.dtype, device=data.device)
+        put(of_shown, shown, of_cells)
+    result.fields["region"] = Field(Constant(result), of_cells)
+    result.fields["point_region"] = Field(H1(result), of_points)
+    return result
+
+
+def _regions(data: DataSet) -> tuple[Array, Array]:
+    links, count, device = data.topology._links(), data.num_cells, data.device
+    parents = singletons(data.num_points, device)
+    _join_corners(links, count, parents)
+    roots = roots_of(parents)
+    lowest = full(data.num_points, count, id_type_for(count), device=device)  # By root.
+    are_lowest = new_array(count, i32, device)
+    _find_lowest_cells(links, roots, lowest, are_lowest)
+    ranks, _ = offsets_from(are_lowest, data.id_dtype)
+    of_cells, of_points = (new_array(n, data.id_dtype, device) for n in (count, data.num_points))
+    _number_regions(links, roots, lowest, ranks, of_cells, of_points)
+    return of_cells, of_points
+
+
+@func
+def _first_point(links: Any, cell: Any) -> Any:
+    return links.point_id(links.key_of(cell), 0)
+
+
+@kernel
+def _join_corners(links: Any, count: Any, parents: Any) -> None:
+    for cell in range(count):
+        key = links.key_of(cell)
+        for j in range(1, links.num_points(key)):
+            join(parents, links.point_id(key, 0), links.point_id(key, j))
+
+
+@kernel
+def _find_lowest_cells(links: Any, roots: Any, lowest: Any, are_lowest: Any) -> None:
+    for cell in range(are_lowest.size):
+        root = roots[_first_point(links, cell)]
+        if cell < lowest[root]:  # Or all the cells of a region would queue for one atomic.
+            atomic_min(lowest, root, cell)
+    for cell in range(are_lowest.size):
+        are_lowest[cell] = lowest[roots[_first_point(links, cell)]] == cell
+
+
+@kernel
+def _number_regions(
+    links: Any, roots: Any, lowest: Any, ranks: Any, of_cells: Any, of_points: Any
+) -> None:
+    for p in range(of_points.size):
+        cell = lowest[roots[p]]
+        of_points[p] = ranks[cell] if cell < of_cells.size else -1
+    for cell in range(of_cells.size):
+        of_cells[cell] = of_points[_first_point(links, cell)]

@@ -1,0 +1,105 @@
+"""Selecting cells, or points, by the values of a field."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from tack.algorithms.compaction import flagged
+from tack.algorithms.operands import new_array
+from tack.arrays.operands import dtype_of
+from tack.arrays.parameters import as_real
+from tack.dataset.authoring.arguments import point_values
+from tack.dataset.authoring.field_types import check_width, field_within_cells
+from tack.dataset.authoring.launch import launch
+from tack.dataset.authoring.ownership import clear_hidden
+from tack.dataset.dataset import DataSet
+from tack.dataset.filters.selection.subset import keep_cells, keep_points
+from tack.ir.types import ScalarType, u8
+from tack.lang.creation import array
+from tack.lang.func import func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
+
+
+def threshold(
+    data: DataSet,
+    field: Any,
+    lower: float,
+    upper: float,
+    all_points: bool = True,
+    fields: Any = None,
+) -> DataSet:
+    """The cells where a scalar field is from `lower` to `upper`, both included.
+
+    A point field must be so at every corner, or with `all_points=False` at any. Cells and points
+    keep their order, and unused points go.
+    """
+    found = field_within_cells(data, field, "threshold")
+    check_width(found.values, None, "threshold")
+    limits = _limits(lower, upper, dtype_of(found.values), data.device)
+    flags = new_array(data.num_cells, u8, data.device)
+    if found.space.on == "cells":
+        _flag_values(found.values, limits, flags)
+    else:
+        launch(_flag_cells, data, found, limits, bool(all_points), flags)
+    clear_hidden(data, flags)
+    return keep_cells(data, flagged(flags, data.id_dtype), fields)
+
+
+def threshold_points(
+    data: DataSet, field: Any, lower: float, upper: float, fields: Any = None
+) -> DataSet:
+    """A vertex cell on each point where a scalar field is from `lower` to `upper`."""
+    values = point_values(data, field, "threshold_points")
+    flags = new_array(data.num_points, u8, data.device)
+    _flag_values(values, _limits(lower, upper, dtype_of(values), data.device), flags)
+    return keep_points(data, flags, fields)
+
+
+def _limits(lower: Any, upper: Any, type: ScalarType, device: Device) -> Array:
+    """The least and greatest numbers of `type` in the range, so that no value need be rounded."""
+    low, high = _exactly(lower, "lower"), _exactly(upper, "upper")
+    if type.is_float:
+        with np.errstate(over="ignore"):
+            least, greatest = np.array([low, high], np.float64).astype(type.numpy_dtype)
+            if float(least) < low:
+                least = np.nextafter(least, least.dtype.type(math.inf))
+            if float(greatest) > high:
+                greatest = np.nextafter(greatest, greatest.dtype.type(-math.inf))
+        ends = [least, greatest]
+    elif low > type.highest or high < type.lowest:
+        ends = [1, 0]
+    else:
+        ends = [math.ceil(max(low, type.lowest)), math.floor(min(high, type.highest))]
+    return array(np.array(ends, type.numpy_dtype), device=device)
+
+
+def _exactly(limit: Any, role: str) -> int | float:
+    if isinstance(limit, numbers.Integral):
+        return int(limit)
+    if math.isnan(real := as_real(limit, role)):
+        raise ValueError(f"{role} cannot be NaN: for no limit, give an infinity")
+    return real
+
+
+@func
+def _is_within(value: Any, limits: Any) -> Any:
+    return (limits[0] <= value) & (value <= limits[1])
+
+
+@kernel
+def _flag_values(values: Any, limits: Any, flags: Any) -> None:
+    for k in range(flags.size):
+        flags[k] = _is_within(values[k], limits)
+
+
+@kernel
+def _flag_cells(cells: Any, u: Any, limits: Any, needs_all: Any, flags: Any) -> None:
+    for c in cells:
+        within = 0
+        for j in range(cells.num_points(c)):
+            within += _is_within(u.corner_value(c, j), limits)
+        flags[cells.entity_id(c)] = within >= (cells.num_points(c) if needs_all else 1)

@@ -1,0 +1,1 @@
+"""Filters that make or improve surfaces and their edges."""

@@ -1,0 +1,1 @@
+"""Datasets and implicit functions that are made from a few numbers."""

@@ -1,0 +1,1 @@
+"""Particles and their paths through a vector field."""

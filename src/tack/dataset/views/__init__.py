@@ -1,0 +1,1 @@
+"""What a kernel sees of cells and of fields."""

@@ -1,9 +1,0 @@
-"""Exchanging arrays and datasets with VTK, and so with PyVista. VTK loads on first use."""
-
-from tack.interop.vtk.arrays import array_to_vtk, init_level_zero, vtk_to_array
-from tack.interop.vtk.exporting import dataset_to_vtk
-from tack.interop.vtk.importing import vtk_to_dataset
-from tack.surface import showing
-
-__all__ = ["array_to_vtk", "dataset_to_vtk", "init_level_zero", "vtk_to_array", "vtk_to_dataset"]
-__dir__ = showing(__all__)
