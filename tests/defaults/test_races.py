@@ -1,5 +1,7 @@
 """Updates that may collide are atomic, certain races are refused, and debug mode finds the rest."""
 
+import importlib
+
 import numpy as np
 import pytest
 from engines import DEVICE
@@ -251,6 +253,27 @@ def test_a_call_that_was_searched_in_vain_does_not_excuse_other_arguments(load, 
         run_both(kernel, python, 50, 0)
     with pytest.raises(RuntimeError, match="a race on a"):
         run_both(kernel, python, 50, 1)
+
+
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_work_in_place_is_not_searched_again_for_every_size(load, device, monkeypatch, is_ours):
+    examiner = importlib.import_module("tack.runtime.examiner")
+    searches, examine = [], examiner.examine
+    monkeypatch.setattr(examiner, "examine", lambda *a, **k: searches.append(a) or examine(*a, **k))
+    source = """
+        @tack.kernel
+        def spread(a, b):
+            for i in range(len(a) // 2):
+                b[2 * i + 1] = a[2 * i]
+        """
+    scan, spread = tack.algorithms.inclusive_scan, load(source).spread
+    call = (lambda a, b: scan(a, b, len(a))) if is_ours else spread
+    for size in range(100, 200):
+        values = tack.arange(size)
+        call(values, values)
+    expected = np.cumsum(range(199)) if is_ours else np.arange(199) // 2 * 2
+    assert values.numpy().tolist() == expected.tolist()
+    assert len(searches) == (0 if is_ours else 32)
 
 
 def test_the_message_shows_both_lines(load, device):

@@ -1,67 +1,91 @@
 """Filters, derived fields and summaries. Each is also in `tack.dataset`.
 
-An algorithm is written for one dataset. This table says what it does with pieces and collections.
+An algorithm is written for one dataset. The table here says what it does with more.
 """
 
 import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
-from tack.dataset.analysis.centers import cell_centers, values_at_centers
-from tack.dataset.analysis.flow_quantities import FlowQuantities, flow_quantities
+from tack.dataset.analysis.centers import (
+    cell_centers as _cell_centers,
+    values_at_centers as _values_at_centers,
+)
+from tack.dataset.analysis.flow_quantities import (
+    FlowQuantities,
+    flow_quantities as _flow_quantities,
+)
 from tack.dataset.analysis.geometry import (
     CellGeometry,
     FaceGeometry,
-    cell_geometry,
-    face_geometry,
+    cell_geometry as _cell_geometry,
+    face_geometry as _face_geometry,
 )
-from tack.dataset.analysis.gradients import gradients
-from tack.dataset.analysis.ids import cell_ids, point_ids
-from tack.dataset.analysis.implicit_values import implicit_values
+from tack.dataset.analysis.gradients import gradients as _gradients
+from tack.dataset.analysis.ids import cell_ids as _cell_ids, point_ids as _point_ids
+from tack.dataset.analysis.implicit_values import implicit_values as _implicit_values
 from tack.dataset.analysis.integrate import Integrals, integrate as _integrate
 from tack.dataset.analysis.interpolate import interpolate
-from tack.dataset.analysis.pointwise import composite, cross, dot, magnitude
+from tack.dataset.analysis.pointwise import (
+    composite as _composite,
+    cross as _cross,
+    dot as _dot,
+    magnitude as _magnitude,
+)
 from tack.dataset.analysis.probe import probe as _probe
-from tack.dataset.analysis.project import project
+from tack.dataset.analysis.project import project as _project
 from tack.dataset.analysis.statistics import Statistics, statistics as _statistics
+from tack.dataset.blocks import summaries
+from tack.dataset.blocks.each import derive_each, filter_each
+from tack.dataset.blocks.whole import across_blocks
+from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
-from tack.dataset.filters.cutting.clip import clip
-from tack.dataset.filters.cutting.contour import contour
-from tack.dataset.filters.cutting.slice import slice, slice_plane
-from tack.dataset.filters.reshaping.merge_points import merge_points
-from tack.dataset.filters.reshaping.tetrahedralize import tetrahedralize, triangulate
-from tack.dataset.filters.reshaping.transform import transform
-from tack.dataset.filters.reshaping.warp import warp
+from tack.dataset.filters.cutting.clip import clip as _clip
+from tack.dataset.filters.cutting.contour import contour as _contour
+from tack.dataset.filters.cutting.slice import slice as _slice, slice_plane as _slice_plane
+from tack.dataset.filters.reshaping.merge_points import merge_points as _merge_points
+from tack.dataset.filters.reshaping.tetrahedralize import (
+    tetrahedralize as _tetrahedralize,
+    triangulate as _triangulate,
+)
+from tack.dataset.filters.reshaping.transform import transform as _transform
+from tack.dataset.filters.reshaping.warp import warp as _warp
 from tack.dataset.filters.selection.connected_components import (
     connected_components as _connected_components,
 )
-from tack.dataset.filters.selection.extract_cells import extract_cells
-from tack.dataset.filters.selection.extract_extent import extract_extent
-from tack.dataset.filters.selection.extract_geometry import extract_geometry, extract_points
-from tack.dataset.filters.selection.threshold import threshold, threshold_points
-from tack.dataset.filters.surfaces.extract_edges import extract_edges
-from tack.dataset.filters.surfaces.feature_edges import EdgeKind, feature_edges
+from tack.dataset.filters.selection.extract_cells import extract_cells as _extract_cells
+from tack.dataset.filters.selection.extract_extent import extract_extent as _extract_extent
+from tack.dataset.filters.selection.extract_geometry import (
+    extract_geometry as _extract_geometry,
+    extract_points as _extract_points,
+)
+from tack.dataset.filters.selection.threshold import (
+    threshold as _threshold,
+    threshold_points as _threshold_points,
+)
+from tack.dataset.filters.surfaces.extract_edges import extract_edges as _extract_edges
+from tack.dataset.filters.surfaces.feature_edges import EdgeKind, feature_edges as _feature_edges
 from tack.dataset.filters.surfaces.surface import (
-    boundary_faces,
+    boundary_faces as _boundary_faces,
     extract_surface as _extract_surface,
 )
-from tack.dataset.filters.surfaces.surface_normals import surface_normals
+from tack.dataset.filters.surfaces.surface_normals import surface_normals as _surface_normals
 from tack.dataset.locator.cell_locator import CellLocator, Locations
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces import (
-    advect as advect_in_pieces,
-    connected_components as regions_in_pieces,
-    integrate as integrate_pieces,
-    probe as probe_pieces,
-    statistics as statistics_of_pieces,
-    streamlines as lines_in_pieces,
-    surface as surface_of_pieces,
+from tack.dataset.pieces.advect import advect as _advect_in_pieces
+from tack.dataset.pieces.connected_components import (
+    connected_components as _connected_components_in_pieces,
 )
 from tack.dataset.pieces.ghost_cells import ghost_cells
 from tack.dataset.pieces.global_ids import generate_global_ids
+from tack.dataset.pieces.integrate import integrate as _integrate_in_pieces
 from tack.dataset.pieces.merge_pieces import merge_pieces
-from tack.dataset.pieces.remove_ghosts import remove_ghosts
+from tack.dataset.pieces.probe import probe as _probe_in_pieces
+from tack.dataset.pieces.remove_ghosts import remove_ghosts as _remove_ghosts
 from tack.dataset.pieces.split import split
+from tack.dataset.pieces.statistics import statistics as _statistics_in_pieces
+from tack.dataset.pieces.streamlines import streamlines as _streamlines_in_pieces
+from tack.dataset.pieces.surface import extract_surface as _extract_surface_in_pieces
 from tack.dataset.pieces.update_ghosts import update_ghosts
 from tack.dataset.tracing.advect import advect as _advect
 from tack.dataset.tracing.particles import ParticleStatus
@@ -131,6 +155,8 @@ __dir__ = showing(__all__)
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 Parameters = ParamSpec("Parameters")
+Function = Callable[..., Any]
+Local = Callable[Concatenate[DataSet, Parameters], Result]
 
 
 class Algorithm(Protocol[Parameters, Result_co]):
@@ -139,25 +165,90 @@ class Algorithm(Protocol[Parameters, Result_co]):
         self, data: DataSet, *args: Parameters.args, **kwargs: Parameters.kwargs
     ) -> Result_co: ...
     @overload
-    def __call__(self, data: PartitionedDataSet, *args: Any, **kwargs: Any) -> Any: ...
+    def __call__(self, data: PartitionedDataSet | Collection, *args: Any, **kwargs: Any) -> Any: ...
 
 
 def _algorithm(
-    local: Callable[Concatenate[DataSet, Parameters], Result], pieces: Callable[..., Any]
+    local: Local[Parameters, Result], pieces: Function, blocks: Function
 ) -> Algorithm[Parameters, Result]:
+    """One function, which calls one of these three by the kind of its first argument."""
+
     @functools.wraps(local, assigned=("__name__", "__qualname__", "__annotations__"))
     def algorithm(data: Any, *args: Any, **kwargs: Any) -> Any:
-        function = pieces if isinstance(data, PartitionedDataSet) else local
-        return function(data, *args, **kwargs)
+        if type(data) is DataSet or not isinstance(data, (PartitionedDataSet, Collection)):
+            return local(data, *args, **kwargs)
+        return (blocks if isinstance(data, Collection) else pieces)(data, *args, **kwargs)
 
-    algorithm.__doc__ = f"{(local.__doc__ or '').rstrip()}\n\n    {pieces.__doc__}"
+    described = [x for x in (local, pieces, blocks) if not isinstance(x, functools.partial)]
+    algorithm.__doc__ = "\n\n    ".join(x.__doc__.rstrip() for x in described if x.__doc__)
     return cast("Algorithm[Parameters, Result]", algorithm)
 
 
-advect = _algorithm(_advect, advect_in_pieces.advect)
-connected_components = _algorithm(_connected_components, regions_in_pieces.connected_components)
-extract_surface = _algorithm(_extract_surface, surface_of_pieces.extract_surface)
-integrate = _algorithm(_integrate, integrate_pieces.integrate)
-probe = _algorithm(_probe, probe_pieces.probe)
-statistics = _algorithm(_statistics, statistics_of_pieces.statistics)
-streamlines = _algorithm(_streamlines, lines_in_pieces.streamlines)
+def _filter(
+    local: Local[Parameters, Result], pieces: Function | None = None, *, is_batched: bool = False
+) -> Algorithm[Parameters, Result]:
+    """Runs on each block, and on each piece unless `pieces` takes them together.
+
+    If it `is_batched`, many small blocks run as one mesh. For that its output must be unstructured,
+    carry the point fields, and depend only on the cells nearby.
+    """
+    each = functools.partial(filter_each, local, pieces, is_batched)
+    return _algorithm(local, pieces or each, each)
+
+
+def _derived(local: Local[Parameters, Result]) -> Algorithm[Parameters, Result]:
+    """Gives a field for each block or piece."""
+    each = functools.partial(derive_each, local)
+    return _algorithm(local, each, each)
+
+
+def _across(local: Local[Parameters, Result], pieces: Function) -> Algorithm[Parameters, Result]:
+    """Takes the blocks as one mesh."""
+    return _algorithm(local, pieces, functools.partial(across_blocks, local))
+
+
+clip = _filter(_clip, is_batched=True)
+contour = _filter(_contour, is_batched=True)
+extract_edges = _filter(_extract_edges, is_batched=True)
+extract_geometry = _filter(_extract_geometry, is_batched=True)
+extract_points = _filter(_extract_points, is_batched=True)
+feature_edges = _filter(_feature_edges, is_batched=True)
+slice = _filter(_slice, is_batched=True)
+slice_plane = _filter(_slice_plane, is_batched=True)
+threshold = _filter(_threshold, is_batched=True)
+threshold_points = _filter(_threshold_points, is_batched=True)
+extract_surface = _filter(_extract_surface, _extract_surface_in_pieces, is_batched=True)
+
+extract_cells = _filter(_extract_cells)
+extract_extent = _filter(_extract_extent)
+merge_points = _filter(_merge_points)
+remove_ghosts = _filter(_remove_ghosts)
+surface_normals = _filter(_surface_normals)
+tetrahedralize = _filter(_tetrahedralize)
+transform = _filter(_transform)
+triangulate = _filter(_triangulate)
+warp = _filter(_warp)
+connected_components = _filter(_connected_components, _connected_components_in_pieces)
+
+boundary_faces = _derived(_boundary_faces)
+cell_centers = _derived(_cell_centers)
+cell_geometry = _derived(_cell_geometry)
+cell_ids = _derived(_cell_ids)
+composite = _derived(_composite)
+cross = _derived(_cross)
+dot = _derived(_dot)
+face_geometry = _derived(_face_geometry)
+flow_quantities = _derived(_flow_quantities)
+gradients = _derived(_gradients)
+implicit_values = _derived(_implicit_values)
+magnitude = _derived(_magnitude)
+point_ids = _derived(_point_ids)
+project = _derived(_project)
+values_at_centers = _derived(_values_at_centers)
+
+advect = _across(_advect, _advect_in_pieces)
+probe = _across(_probe, _probe_in_pieces)
+streamlines = _across(_streamlines, _streamlines_in_pieces)
+
+integrate = _algorithm(_integrate, _integrate_in_pieces, summaries.integrate)
+statistics = _algorithm(_statistics, _statistics_in_pieces, summaries.statistics)

@@ -162,6 +162,10 @@ def is_qualified(key: Any) -> bool:
     return isinstance(key[1], Space) or (isinstance(key[1], type) and issubclass(key[1], Space))
 
 
+def keys_of(fields: Any) -> list[Any]:
+    return [fields] if isinstance(fields, (str, Field)) or is_qualified(fields) else list(fields)
+
+
 def check_belongs(field: Any, topology: Topology, role: str = "the field") -> None:
     if not isinstance(field, Field):
         raise TypeError(
@@ -169,6 +173,10 @@ def check_belongs(field: Any, topology: Topology, role: str = "the field") -> No
         )
     if field.space.topology is not topology:
         raise ValueError(f"{role} belongs to another topology than the dataset's")
+
+
+class NoSuchField(KeyError):
+    """Apart from other errors, so that a block without the field can be left out."""
 
 
 class Fields(MutableMapping[Key, Field]):
@@ -187,7 +195,7 @@ class Fields(MutableMapping[Key, Field]):
 
     def _all_of(self, key: Any) -> list[tuple[str, Field]]:
         if not (found := self._matching(key)):
-            raise KeyError(f"there is no field {key!r}: the fields are {list(self._named)}")
+            raise NoSuchField(f"there is no field {key!r}: the fields are {list(self._named)}")
         return found
 
     def _pairs(self) -> list[tuple[str, Field]]:

@@ -10,6 +10,7 @@ from tack.ir.types import ScalarType
 from tack.lang.creation import array
 from tack.lang.elements import mat3
 from tack.lang.func import func
+from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
 
@@ -25,9 +26,15 @@ def image_window(
 
 def whole_image(points: UniformCoordinates) -> tuple[HostArray, tuple[int, ...]]:
     """The frame of the image that the points are a window on, and where in that they start."""
+    frame, start = stored_frame(points)
+    return frame.numpy(), start
+
+
+def stored_frame(points: UniformCoordinates) -> tuple[Array, tuple[int, ...]]:
+    """As `whole_image`, with the frame left on its device."""
     if isinstance(points, _Window):
-        return points.whole.numpy(), points.start
-    return points.frame.numpy(), (0, 0, 0)
+        return points.whole, points.start
+    return points.frame, (0, 0, 0)
 
 
 class _Window(UniformCoordinates):

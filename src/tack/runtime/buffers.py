@@ -1,5 +1,6 @@
 """Flat device memory."""
 
+import ctypes
 import functools
 import math
 import weakref
@@ -112,17 +113,19 @@ class HostBuffer(DeviceBuffer):
 
     ALIGNMENT = 64  # A cache line, and the widest vector.
 
-    def __init__(self, dtype: ScalarType, values: HostArray) -> None:
+    def __init__(self, dtype: ScalarType, values: HostArray, address: int | None = None) -> None:
+        """Asking NumPy for the `address` takes as long as the allocation, so pass a known one."""
         super().__init__(dtype, values.size)
         self.values = values
-        self.address = values.ctypes.data
+        self.address = values.ctypes.data if address is None else address
 
     @classmethod
     def allocate(cls, dtype: ScalarType, shape: tuple[int, ...]) -> "HostBuffer":
         nbytes = math.prod(shape) * dtype.itemsize
         raw = np.empty(nbytes + cls.ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % cls.ALIGNMENT
-        return cls(dtype, raw[start : start + nbytes].view(dtype.numpy_dtype))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(raw))
+        start = -address % cls.ALIGNMENT
+        return cls(dtype, raw[start : start + nbytes].view(dtype.numpy_dtype), address + start)
 
     @property
     def host_address(self) -> int:

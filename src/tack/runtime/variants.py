@@ -31,8 +31,9 @@ from tack.runtime.shapes import bets_on_extents
 # Calls that break different assumptions share one form with every check, after this many others.
 _MOST_FALLBACKS = 2
 _REMEMBERED_CALLS = 64
-# A red-black sweep breaks the same assumptions in every call, and harmlessly. Once such calls have
-# passed with this many sets of integers, no more are searched, or a step's number would slow each.
+# A red-black sweep, or a kernel that works in place, looks suspect in every call, and is harmless.
+# Once such calls have passed with this many sets of integers, no more are searched, or each new
+# size or step's number would slow its call.
 _MOST_SEARCHES = 32
 # For one signature. A program that rebinds a constant at every step must not fill the memory.
 _MOST_MEANINGS = 32
@@ -44,7 +45,7 @@ class Variant:
     executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
     fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
     examined: "dict[Hashable, Verdict]" = field(default_factory=dict)
-    searches: Counter[frozenset[int]] = field(default_factory=Counter)  # That found nothing.
+    searches: Counter[Hashable] = field(default_factory=Counter)  # That found nothing.
     rehearsals: dict[tuple[int, ...], Any] = field(default_factory=dict)  # By the watched slots.
 
 
@@ -205,9 +206,7 @@ class Variants:
         check_alignment(outline, arguments.buffers, backend)
         false_claims = outline.assumptions.false_claims(arguments.scalars)
         if not are_disjoint(outline, arguments.buffers):
-            self._restore_claims(variant.plan, arguments, backend)
-            find = import_late("tack.runtime.examiner").false_through_overlap
-            false_claims |= find(variant.plan.claims, arguments.scalars, arguments.buffers)
+            false_claims |= self._false_through_overlap(variant, arguments, backend)
         return self._without_claims(variant, arguments, backend, false_claims).plan
 
     def _examine(
@@ -219,15 +218,16 @@ class Variants:
         is_disjoint: bool,
     ) -> Verdict:
         plan, buffers = variant.plan, arguments.buffers
-        is_cleared = variant.searches[false_claims] >= _MOST_SEARCHES
-        if is_disjoint and (is_cleared or false_claims.isdisjoint(plan.outline.assumptions.sure)):
+        if is_disjoint and false_claims.isdisjoint(plan.outline.assumptions.sure):
             return Verdict(false_claims, is_for_any_scalars=True)
-        integers = [number for number in arguments.scalars if isinstance(number, int)]
-        key = (
-            false_claims,
-            *integers,
-            *(() if is_disjoint else overlaps(plan.outline, buffers).items()),
-        )
+        gaps = () if is_disjoint else tuple(overlaps(plan.outline, buffers).values())
+        situation = false_claims, *(gap and "shifted" for gap in gaps)
+        # A search takes milliseconds, and the library's own kernels get new sizes in every call.
+        if self._kernel.is_library or variant.searches[situation] >= _MOST_SEARCHES:
+            if not is_disjoint:
+                false_claims |= self._false_through_overlap(variant, arguments, backend)
+            return Verdict(false_claims, is_for_any_scalars=True)
+        key = false_claims, gaps, *(x for x in arguments.scalars if isinstance(x, int))
         if (verdict := variant.examined.get(key)) is not None:
             return verdict
         self._restore_claims(plan, arguments, backend)
@@ -237,8 +237,16 @@ class Variants:
         if len(variant.examined) >= _REMEMBERED_CALLS:
             variant.examined.clear()
         variant.examined[key] = verdict
-        variant.searches[false_claims] += is_disjoint
+        variant.searches[situation] += 1
         return verdict
+
+    def _false_through_overlap(
+        self, variant: Variant, arguments: Arguments, backend: Backend
+    ) -> frozenset[int]:
+        self._restore_claims(variant.plan, arguments, backend)
+        find = import_late("tack.runtime.examiner").false_through_overlap
+        found: frozenset[int] = find(variant.plan.claims, arguments.scalars, arguments.buffers)
+        return found
 
     def _restore_claims(self, plan: Plan, arguments: Arguments, backend: Backend) -> None:
         if plan.claims is None:

@@ -376,3 +376,35 @@ def test_a_geometry_may_jump_between_cells():
     assert centers.values.numpy()[:, 0].tolist() == [0.5, 6]
     with pytest.raises(NotImplementedError, match="L2"):
         td.extract_edges(data)
+
+
+@tack.kernel
+def list_edge_ends(edges, ends):
+    for e in edges:
+        ends[edges.entity_id(e)] = [edges.point_id(e, 0), edges.point_id(e, 1)]
+
+
+@tack.kernel
+def count_wrong_edges(cells, ends, wrong):
+    for c in cells:
+        for k in range(cells.NUM_EDGES):
+            own = [
+                cells.point_id(c, cells.edge_corner(k, 0)),
+                cells.point_id(c, cells.edge_corner(k, 1)),
+            ]
+            listed = ends[cells.edge_id(c, k)]
+            wrong[cells.entity_id(c)] += tack.any(
+                own != (listed if cells.edge_sign(c, k) > 0 else listed.yx)
+            )
+
+
+@pytest.mark.parametrize("incidence", ["edges", ("faces", "edges"), ()])
+def test_a_cells_edge_is_the_meshs_edge_in_the_direction_of_its_sign(incidence):
+    data = mixed_mesh(2)
+    ends = tack.zeros(data.topology.edges().num_edges, tack.vec2(tack.i32))
+    wrong = tack.full(data.num_cells, 100)
+    td.for_each(list_edge_ends, data, "edges", ends)
+    td.for_each(count_wrong_edges, data, "cells", ends, wrong, incidence=incidence)
+    assert wrong.numpy().tolist() == [100] * data.num_cells
+    with pytest.raises(ValueError, match="incidence takes"):
+        td.for_each(count_wrong_edges, data, "cells", ends, wrong, incidence="points")

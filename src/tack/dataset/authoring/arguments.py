@@ -3,8 +3,9 @@
 from typing import Any
 
 from tack.arrays.operands import Operand, element_of, width_of
+from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, check_belongs, is_qualified
+from tack.dataset.fields import Field, check_belongs, is_qualified, keys_of
 from tack.dataset.partitioned import PartitionedDataSet
 
 
@@ -12,7 +13,9 @@ def check_dataset(data: Any) -> None:
     if not isinstance(data, DataSet):
         hint = ": convert it with vtk_to_dataset" if hasattr(data, "GetClassName") else ""
         if isinstance(data, PartitionedDataSet):
-            hint = ": call this on each of its pieces"
+            hint = ": call this on each of its pieces, or on merge_pieces(data)"
+        elif isinstance(data, Collection):
+            hint = ": call this on one of its blocks, or on its merged()"
         raise TypeError(f"data must be a DataSet, not {type(data).__name__}{hint}")
 
 
@@ -37,10 +40,6 @@ def selected_fields(data: DataSet, fields: Any) -> list[tuple[str, Field]]:
         if not isinstance(key, str) and not is_qualified(key):
             raise TypeError(f"fields lists names or (name, space), not {type(key).__name__}")
     return list(dict.fromkeys(pair for key in keys for pair in data.fields._all_of(key)))
-
-
-def keys_of(fields: Any) -> list[Any]:
-    return [fields] if isinstance(fields, (str, Field)) or is_qualified(fields) else list(fields)
 
 
 def point_values(data: DataSet, field: Any, role: str) -> Operand:

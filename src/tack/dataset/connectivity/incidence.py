@@ -30,7 +30,7 @@ def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
     points, corners = sort_by_key(ids, CountingArray(count, dtype=type))
     assert corners is not None
     offsets = new_array(topology.num_points + 1, type, topology.device)
-    _find_starts(points, offsets)
+    find_starts(points, offsets)
     if links.SIZE:
         cells = new_array(count, topology.id_dtype, topology.device)
     else:
@@ -40,7 +40,8 @@ def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _find_starts(points: Any, offsets: Any) -> None:
+def find_starts(points: Any, offsets: Any) -> None:
+    """Where each number's run starts in the ascending `points`, and then where the last ends."""
     for k in range(points.size + 1):
         before = points[k - 1] if k > 0 else -1
         here = points[k] if k < points.size else offsets.size - 1

@@ -8,10 +8,10 @@ from tack.communication.blocks import Blocks
 from tack.communication.delivery import Letter, Message
 from tack.communication.failures import check_ranks_agree, odd_one_out
 from tack.communication.world import World
-from tack.dataset.authoring.arguments import keys_of, selected_fields
+from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.authoring.carry import Same, derive
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, Key, is_qualified
+from tack.dataset.fields import Field, Key, is_qualified, keys_of
 from tack.dataset.partitioned import PartitionedDataSet, check_piece
 from tack.runtime.dispatch import Device
 

@@ -29,7 +29,7 @@ def integrate(data: PartitionedDataSet, fields: Any = None) -> Integrals:
     if top < 0:
         return max(parts, key=lambda x: len(x.values), default=Integrals(0.0, None, {}, {}))
     group.check_alike({gid: _widths(x) if k == top else None for gid, (k, x) in every.items()})
-    values = {key: _total([part.values[key] for part in parts]) for key in parts[0].values}
+    values = {key: total([part.values[key] for part in parts]) for key in parts[0].values}
     return parts[0]._replace(measure=exact_sum([part.measure for part in parts]), values=values)
 
 
@@ -37,7 +37,7 @@ def _widths(part: Integrals) -> dict[str, str]:
     return {f"the field {key!r}": f"{np.size(x)} wide" for key, x in part.values.items()}
 
 
-def _total(values: list[Any]) -> float | tuple[float, ...]:
+def total(values: list[Any]) -> float | tuple[float, ...]:
     if isinstance(values[0], tuple):
         return tuple(exact_sum(list(column)) for column in zip(*values, strict=True))
     return exact_sum(values)

@@ -17,6 +17,12 @@ from tack.dataset.pieces.group import Group, portable_key
 
 def statistics(data: PartitionedDataSet, field: Any, weights: Any = None) -> Statistics:
     """Given pieces, and fields by name, every rank gets the statistics of the whole."""
+    return described(moments_of_pieces(data, field, weights))
+
+
+def moments_of_pieces(
+    data: PartitionedDataSet, field: Any, weights: Any, dimension: int | None = None
+) -> Moments | None:
     group = Group(data)
     field = group.agreed_field(field)
     weights = group.agreed("weights", lambda: None if weights is None else portable_key(weights))
@@ -27,7 +33,8 @@ def statistics(data: PartitionedDataSet, field: Any, weights: Any = None) -> Sta
             for gid, on in places.items()
         }
     )
-    dimension = max(group.gather(lambda _, piece: piece.topology.dimension).values(), default=0)
+    if dimension is None:
+        dimension = max(group.gather(lambda _, x: x.topology.dimension).values(), default=0)
     if "points" in places.values():
         ensure_owners(group)
 
@@ -35,10 +42,10 @@ def statistics(data: PartitionedDataSet, field: Any, weights: Any = None) -> Sta
         return moments_of(piece, field, weights, dimension) if piece.num_points else None
 
     parts = [part for part in group.gather(measure).values() if part is not None]
-    return described(_combined(parts) if parts else None)
+    return combined(parts) if parts else None
 
 
-def _combined(parts: list[Moments]) -> Moments:
+def combined(parts: list[Moments]) -> Moments:
     """Each piece's sums are moved to one centre by the binomial theorem, in order."""
     if len(parts) == 1:
         return parts[0]

@@ -1,0 +1,1 @@
+"""Joining datasets into one without merging anything, and taking them apart again."""
