@@ -86,3 +86,22 @@ def test_pyvistas_points_are_an_array():
     points = pytest.importorskip("pyvista").Sphere(radius=2).points
     assert td.point_cloud(points).num_points == len(points)
     assert td.probe(td.wavelet(3), points).fields["valid"].values.numpy().all()
+
+
+@not_on_opencl
+def test_pieces_with_origins_of_their_own_still_make_one_mesh():
+    grids = [
+        td.uniform_grid((3, 3, 3), CORNER + np.array([0.4 * k, 0, 0]), (0.2,) * 3) for k in range(2)
+    ]
+    assert grids[0].origin != grids[1].origin
+    for grid in grids:
+        east = tack.array(grid.world_positions()[:, 0] - CORNER[0], tack.f32)
+        grid.fields["east"] = td.Field(td.H1(grid), east)
+        grid.fields["wind"] = td.gradients(grid, "east", at="points")
+    pieces, point = td.PartitionedDataSet(grids), CORNER + np.array([0.7, 0.1, 0.1])
+    whole = td.merge_pieces(pieces)
+    assert whole.topology.point_dims == (5, 3, 3)
+    np.testing.assert_allclose(whole.world_positions()[-1] - CORNER, [0.8, 0.4, 0.4], atol=1e-6)
+    assert td.probe(pieces, [point]).fields["east"].values.numpy() == pytest.approx([0.7])
+    end = td.advect(pieces, "wind", [CORNER + 0.1], 0.1, 6).world_positions()
+    np.testing.assert_allclose(end, [point], rtol=0, atol=1e-5)

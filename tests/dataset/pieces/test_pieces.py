@@ -341,11 +341,6 @@ def changed(change):
         ),
         (
             ValueError,
-            "differ in their origin",
-            lambda: td.ghost_cells(changed(lambda x: setattr(x, "origin", (1, 0, 0)))),
-        ),
-        (
-            ValueError,
             "locator",
             lambda: td.probe(td.split(image(), 2), [], locator=td.CellLocator(image())),
         ),

@@ -55,6 +55,7 @@ def generate_global_ids(
     """
     group = Group(pds, world)
     tolerance = agreed_tolerance(group, tolerance)
+    group.share_origin()
     ids, copies = _number_points(group, tolerance)
     cell_ids = _number_cells(group, tolerance)
 
@@ -79,6 +80,7 @@ def identify(group: Group, tolerance: float) -> set[str]:
         places = (on for on in ("cells", "points") if piece.topology._count(on))
         return {on for on in places if getattr(piece.global_ids, on, None) is None}
 
+    group.share_origin()
     missing = set[str]().union(*group.gather(lacks).values())
     made = {
         "points": _number_points(group, tolerance)[0] if "points" in missing else {},

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from itertools import chain
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tack.communication.blocks import Blocks
 from tack.communication.delivery import Letter, Message
 from tack.communication.failures import check_ranks_agree, odd_one_out
@@ -12,6 +14,7 @@ from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.authoring.carry import Same, derive
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, Key, is_qualified, keys_of
+from tack.dataset.origins import middle_if_far
 from tack.dataset.partitioned import PartitionedDataSet, check_piece
 from tack.runtime.dispatch import Device
 
@@ -95,6 +98,15 @@ class Group:
 
     def replace(self, step: Callable[[int, DataSet], DataSet]) -> None:
         self.pieces = self.each(step)
+
+    def share_origin(self) -> None:
+        """Rebases the pieces if their origins differ, as those made apart and far from zero do."""
+        origins = self.gather(lambda _, piece: piece.origin if piece.num_points else None)
+        if len(set(origins.values()) - {None}) > 1:
+            bounds = self.gather(lambda _, piece: piece.bounds if piece.num_points else None)
+            boxes = np.array([box for box in bounds.values() if box])
+            middle = middle_if_far(boxes[:, ::2].min(axis=0), boxes[:, 1::2].max(axis=0))
+            self.replace(lambda _, piece: piece.rebased(np.zeros(3) if middle is None else middle))
 
     def deliver(
         self, write: Callable[[int], Mapping[int, Message]]

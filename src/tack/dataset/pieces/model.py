@@ -79,8 +79,8 @@ _NOTHING = _Note({}, {}, {}, UnstructuredTopology, f32, i32, {}, None, None)
 
 
 def frame_of(piece: DataSet) -> dict[Any, Any] | None:
-    """Positions can be compared only if they have one type, and count from one origin."""
-    return {"their dtype": piece.dtype, "their origin": piece.origin} if piece.num_points else None
+    """Positions can be compared only if they have one type."""
+    return {"their dtype": piece.dtype} if piece.num_points else None
 
 
 def _note_of(piece: DataSet) -> _Note:

@@ -40,6 +40,7 @@ _INSIDE = 2.0**52  # Less twice a global id, this is still exact, and far above 
 def probe(data: PartitionedDataSet, where: Any, fields: Any = None, locator: Any = None) -> Any:
     """Given pieces, each rank gets the whole's values at its own `where`, which may be pieces."""
     visitors = Visitors(data, where, locator)
+    visitors.group.share_origin()
     group, pieces = visitors.group, visitors.group.pieces  # The given ones keep their locators.
     fields = group.agreed_fields(fields)
     group.replace(lambda _, piece: shallow_copy(piece, keys_for(piece, fields)))
