@@ -1,10 +1,11 @@
 """Fields, and the mapping in which a dataset keeps them."""
 
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
 from tack.arrays.operands import Operand, dtype_of, element_of, flat, width_of
+from tack.dataset.arithmetic import Arithmetic
 from tack.dataset.placement import check_on
 from tack.dataset.spaces import Space
 from tack.dataset.topology import StructuredTopology, Topology
@@ -19,13 +20,16 @@ _NAMING_ROLES = "global_ids", "pedigree_ids", "process_ids"
 _LABELS = "unit", "roles", "component_names", "strings", "_file_notes"
 
 
-class Field:
+class Field(Arithmetic):
     """Scalars, vectors or matrices in a space. `values` is a Tack or implicit array, not copied.
 
     On a grid, an array of several dimensions has the grid's shape reversed: `(nz, ny, nx)`.
     `roles` says what the values are to VTK, such as the active "scalars", or "normals".
     `component_names` has a name, or None, for each component. With `strings`, the field is text,
     and its values are positions in that list. Filters and files keep all of these.
+
+    Expressions take the derivatives from `gradient`, if there is one. Operators and NumPy's ufuncs
+    on fields build expressions, which are fields too.
     """
 
     roles: frozenset[str] = frozenset()
@@ -33,6 +37,9 @@ class Field:
     strings: tuple[str, ...] | None = None
     # How a file or a VTK object held the values, in plain data, so that they go back the same way.
     _file_notes: Mapping[str, Any] = MappingProxyType({})
+    _gradient: "Field | None" = None
+    # The terms of an expression that a dataset keeps in the place of values.
+    _formula: Any = None
 
     def __init__(
         self,
@@ -43,6 +50,7 @@ class Field:
         roles: str | Iterable[str] = (),
         component_names: Iterable[str | None] | None = None,
         strings: Iterable[str] | None = None,
+        gradient: "Field | Operand | None" = None,
     ) -> None:
         if not isinstance(space, Space):
             raise TypeError(f"space must be a space such as H1(data), not {space!r}")
@@ -61,6 +69,8 @@ class Field:
             self.component_names = _checked_names(component_names, values)
         if strings is not None:
             self.strings = _checked_strings(strings, values)
+        if gradient is not None:
+            self.gradient = gradient
 
     def _labels(self) -> dict[str, Any]:
         """All that describes the values, apart from the labels that have their defaults."""
@@ -68,13 +78,37 @@ class Field:
 
     @staticmethod
     def _labelled(space: Space, values: Operand, labels: Mapping[str, Any]) -> "Field":
-        field = Field(space, values)
-        vars(field).update(labels)
+        formula = labels.get("_formula")
+        field = Field(space, values) if formula is None else formula._in(None, space)
+        vars(field).update({name: x for name, x in labels.items() if name != "_formula"})
         return field
 
     def _like(self, space: Space, values: Operand) -> "Field":
         """The same quantity elsewhere, and so with the same labels."""
         return self._labelled(space, values, self._labels())
+
+    # Expressions override these. `data` is a dataset, which this module cannot name.
+
+    def _computed(self, data: Any) -> "Field":
+        """With stored values. Any names that it has are those of the fields of `data`."""
+        return self
+
+    def _kept_in(self, data: Any, name: str) -> "Field":
+        """What the fields of `data` hold, if this is put there."""
+        return self
+
+    def _in(self, data: Any, space: Space, *, is_snapshot: bool = False) -> "Field":
+        """A formula as one of `data`. A snapshot computes its values only once."""
+        return self
+
+    def _can_follow(self, result: Any, *, is_copy: bool) -> bool:
+        """Whether this is a formula that means the same in `result`, with the fields it has."""
+        return False
+
+    @property
+    def _is_portable(self) -> bool:
+        """Whether it only names its inputs, and so serves any dataset that has them."""
+        return False
 
     @property
     def _is_discrete(self) -> bool:
@@ -90,6 +124,15 @@ class Field:
     def values(self) -> Operand:
         """The array, with `space.size` elements."""
         return self._values
+
+    @property
+    def gradient(self) -> "Field | None":
+        """Its component 3i + j is the derivative of component i along axis j. Filters drop it."""
+        return self._gradient
+
+    @gradient.setter
+    def gradient(self, gradient: "Field | Operand | None") -> None:
+        self._gradient = None if gradient is None else _checked_gradient(gradient, self)
 
     def __repr__(self) -> str:
         unit = "" if self.unit is None else f" in {self.unit}"
@@ -152,6 +195,19 @@ def _checked_strings(strings: Iterable[str], values: Operand) -> tuple[str, ...]
     return tuple(map(str, given))
 
 
+def _checked_gradient(gradient: Field | Operand, field: Field) -> Field:
+    found = Field(field.space, gradient) if isinstance(gradient, Operand) else gradient
+    if isinstance(found, Field):
+        found = found._computed(None)
+    check_belongs(found, field.space.topology, "the gradient")
+    width = 3 * (width_of(field.values) or 1)
+    if width_of(found.values) != width:
+        raise TypeError(f"the gradient needs {width} components, not {element_of(found.values)!r}")
+    if found.space.on in ("faces", "edges"):
+        raise ValueError(f"a gradient is on the points, cells or corners, not the {found.space.on}")
+    return found
+
+
 Key: TypeAlias = str | tuple[str, Space | type[Space]]
 
 
@@ -182,13 +238,25 @@ class NoSuchField(KeyError):
 class Fields(MutableMapping[Key, Field]):
     """A dataset's fields in order, by name, or by `(name, space)` where a name has several."""
 
+    # Formulas need the dataset. Only the copy that it hands out has it, so that there is no cycle.
+    _data: Any = None
+
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
         self._named: dict[str, list[Field]] = {}
 
+    def _of(self, data: Any) -> "Fields":
+        shared = Fields(self._topology)
+        shared._named, shared._data = self._named, data
+        return shared
+
+    def _found(self, field: Field) -> Field:
+        is_stored = field._formula is None or self._data is None
+        return field if is_stored else field._in(self._data, field.space, is_snapshot=True)
+
     def _matching(self, key: Any) -> list[tuple[str, Field]]:
         if isinstance(key, str):
-            return [(key, field) for field in self._named.get(key, ())]
+            return [(key, self._found(field)) for field in self._named.get(key, ())]
         if not is_qualified(key):
             return []
         return [pair for pair in self._matching(key[0]) if _is_in(pair[1], key[1])]
@@ -199,7 +267,33 @@ class Fields(MutableMapping[Key, Field]):
         return found
 
     def _pairs(self) -> list[tuple[str, Field]]:
-        return [(name, field) for name, fields in self._named.items() for field in fields]
+        return [(name, self._found(x)) for name, fields in self._named.items() for x in fields]
+
+    def _carry(
+        self,
+        chosen: list[tuple[str, Field]],
+        carry: Callable[[Field], Field | None],
+        *,
+        is_copy: bool = False,
+    ) -> None:
+        """Add another dataset's fields, each as `carry` makes it, or not if that gives None.
+
+        A formula stays one if its inputs have come too, and otherwise its values are carried.
+        `is_copy` says that the mesh is the same in all but its device or its origin.
+        """
+        pending = sorted(chosen, key=lambda pair: pair[1]._formula is not None)
+        while pending:
+            # A formula may be waiting for a later one, so any that is ready goes first.
+            ready = (x for x in pending if x[1]._can_follow(self._data, is_copy=is_copy))
+            follower = None if pending[0][1]._formula is None else next(ready, None)
+            name, field = pending.pop(pending.index(follower) if follower else 0)
+            if follower:
+                self[name, type(field.space)] = field._in(None, field.space._like(self._topology))
+            elif carried := carry(field._computed(None)):
+                self[name, carried.space] = carried
+        for name, _ in chosen:
+            if name in self._named:
+                self._named[name] = self._named.pop(name)  # Back into their order.
 
     def __getitem__(self, key: Key) -> Field:
         (name, field), *others = found = self._all_of(key)
@@ -209,13 +303,14 @@ class Fields(MutableMapping[Key, Field]):
                 f"the name {name!r} has fields in {spaces}: "
                 f"choose one, as in ({name!r}, {type(field.space).__name__})"
             )
-        return field
+        return field._in(self._data, field.space)
 
     def __setitem__(self, key: Key, field: Field) -> None:
         """A bare name replaces its one field. Otherwise only the one in the same space goes."""
         if not isinstance(key, str) and not is_qualified(key):
             raise TypeError(f"a field's key is a name or (name, space), not {key!r}")
         name = key if isinstance(key, str) else key[0]
+        field = field._kept_in(self._data, name) if isinstance(field, Field) else field
         check_belongs(field, self._topology, f"the field {name!r}")
         if not isinstance(key, str) and not _is_in(field, key[1]):
             raise ValueError(f"the field {name!r} is in {field.space!r}, not in {key[1]!r}")
@@ -228,7 +323,7 @@ class Fields(MutableMapping[Key, Field]):
 
     def __delitem__(self, key: Key) -> None:
         field, name = self[key], key if isinstance(key, str) else key[0]
-        self._named[name].remove(field)
+        self._named[name] = [x for x in self._named[name] if x.space is not field.space]
         if not self._named[name]:
             del self._named[name]
 

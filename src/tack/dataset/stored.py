@@ -13,6 +13,8 @@ from tack.arrays.stored import with_attributes
 from tack.dataset.collection import Collection
 from tack.dataset.connectivity.cell_lists import Connectivity, shapes_numbered
 from tack.dataset.dataset import DataSet
+from tack.dataset.expressions.terms import as_rows, from_rows
+from tack.dataset.expressions.trees import Expr, Formula
 from tack.dataset.fields import Field
 from tack.dataset.links import GridConnectivity
 from tack.dataset.marks import Ghosts, GlobalIds, Marks
@@ -62,8 +64,29 @@ def _reduce_marks(marks: Marks) -> Any:
     return pickled("dataset.marks", type(marks).__name__, vars(marks))
 
 
+def _reduce_field(field: Field) -> Any:
+    return pickled("dataset.field", field.space, field.values, field._labels(), field.gradient)
+
+
+def _field(space: Space, values: Any, labels: dict[str, Any], gradient: Field | None) -> Field:
+    field = Field._labelled(space, values, labels)
+    field.gradient = gradient
+    return field
+
+
+def _reduce_formula(field: Formula) -> Any:
+    parts = as_rows(field._term), field._data, field._own_space, Field._labels(field)
+    return pickled("dataset.formula", *parts)
+
+
+def _formula(rows: Any, data: Any, space: Space | None, labels: dict[str, Any]) -> Formula:
+    field = Formula(from_rows(rows), data, space)
+    vars(field).update(labels)
+    return field
+
+
 def _reduce_dataset(data: DataSet) -> Any:
-    parts = data.fields._pairs(), dict(data.sets), data.ghosts, data.global_ids
+    parts = data._fields._pairs(), dict(data.sets), data.ghosts, data.global_ids
     return pickled("dataset.dataset", data.geometry, *parts, data._description())
 
 
@@ -92,7 +115,9 @@ _REDUCERS: dict[type, Callable[[Any], Any]] = {
     **dict.fromkeys(_MARKS, _reduce_marks),
     GridConnectivity: lambda ids: materialize(ids).__reduce__(),
     _Window: lambda points: pickled("dataset.window", vars(points)),
-    Field: lambda field: pickled("dataset.field", field.space, field.values, field._labels()),
+    Field: _reduce_field,
+    Expr: lambda tree: pickled("dataset.tree", as_rows(tree._term), tree._data),
+    Formula: _reduce_formula,
     Set: lambda members: pickled("dataset.set", members.topology, members.on, members.ids),
     DataSet: _reduce_dataset,
     PartitionedDataSet: _reduce_pieces,
@@ -105,7 +130,9 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "space": lambda name, *arguments: _CLASSES[name](*arguments),
     "marks": lambda name, attributes: with_attributes(_CLASSES[name], attributes),
     "window": lambda attributes: with_attributes(_Window, attributes),
-    "field": Field._labelled,
+    "field": _field,
+    "tree": lambda rows, data: Expr(from_rows(rows), data),
+    "formula": _formula,
     "set": Set._of_sorted,
     "dataset": _dataset,
     "pieces": PartitionedDataSet,

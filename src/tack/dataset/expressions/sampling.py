@@ -1,0 +1,186 @@
+"""The kernels that run a program's step at each place of a result, and what the step calls."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tack.algorithms.stats import count_nonzero
+from tack.dataset.analysis.gradients import _gradient
+from tack.dataset.analysis.measures import corner_mean
+from tack.dataset.analysis.project import divide_by_counts
+from tack.dataset.authoring.around import cells_around_points
+from tack.dataset.authoring.launch import cell_views, cell_views_by_id, edge_view, face_view
+from tack.dataset.dataset import DataSet
+from tack.dataset.shapes import PYRAMID
+from tack.dataset.views.cells import inverse_jacobian
+from tack.frontend.intrinsics import select
+from tack.ir.types import i32
+from tack.lang.creation import zeros
+from tack.lang.func import device_class, func
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
+
+
+@device_class
+class Program:
+    """`step(program, domain, c, j, m, k)` computes element k of each of the `outputs`.
+
+    It reads `arrays` at k, and `views` in the entity c of `domain`: their values at corner j, and
+    their derivatives at corner m, or for -1 at the centre. It gives whether the cell is regular.
+    """
+
+    step: Any
+
+    def __init__(self, step: Any, **operands: Any) -> None:
+        self.step = step
+        vars(self).update(operands)
+
+
+# --- What a step calls ---
+
+
+@func
+def at_corner(domain: Any, u: Any, c: Any, j: Any) -> Any:
+    return u.real(u.corner_value(c, j))
+
+
+@func
+def at_middle(domain: Any, u: Any, c: Any, j: Any) -> Any:
+    return corner_mean(domain, u, c)
+
+
+@func
+def at_centre(cells: Any, u: Any, c: Any, j: Any) -> Any:
+    if cells.IS_REFERENCE:
+        return u.value(c, u.real(cells.shape.parametric_center()))
+    if cells.DIMENSION == 2:
+        return corner_mean(cells, u, c)
+    k = (cells.num_points(c) - 1) // 2
+    return 0.5 * (at_corner(cells, u, c, k) + at_corner(cells, u, c, k + 1))
+
+
+@func
+def slopes(cells: Any, u: Any, c: Any, m: Any) -> Any:
+    """Whether the cell is regular, and the derivatives along x, y and z."""
+    return _gradient(cells, u, c, m)
+
+
+@func
+def _twists(u: Any, c: Any, pc: Any) -> Any:
+    """The mixed derivatives rs, st and rt. Shapes are linear along each axis, so these are exact,
+    and the other second derivatives are zero.
+    """
+    r, _, t = u.derivatives(c, pc)
+    r_along_s, _, t_along_s = u.derivatives(c, pc + [0.0, 1.0, 0.0])  # noqa: RUF005
+    r_along_t, _, _ = u.derivatives(c, pc + [0.0, 0.0, 1.0])  # noqa: RUF005
+    return r_along_s - r, t_along_s - t, r_along_t - r
+
+
+@func
+def _curvature(twists: Any, inverse: Any, a: Any, b: Any) -> Any:
+    rs, st, rt = twists
+    total = rs * (inverse[0, a] * inverse[1, b] + inverse[1, a] * inverse[0, b])
+    total += st * (inverse[1, a] * inverse[2, b] + inverse[2, a] * inverse[1, b])
+    return total + rt * (inverse[0, a] * inverse[2, b] + inverse[2, a] * inverse[0, b])
+
+
+@func
+def curvatures(cells: Any, u: Any, c: Any, m: Any) -> Any:
+    """In a solid, the second derivatives xx, yy, zz, xy, yz and xz."""
+    pc = select(m < 0, cells.parametric_center(), cells.parametric_point(max(m, 0)))
+    if cells.ID == PYRAMID:  # The apex is singular, so take a point on the axis.
+        pc = select(m == 4, 0.5, pc)
+    _, dx, dy, dz = slopes(cells, u, c, m)
+    rs, st, rt = _twists(u, c, pc)
+    x_rs, x_st, x_rt = _twists(cells.geometry, c, pc)
+    # What a linear field would show in a cell that is itself twisted is no curvature.
+    twists = (
+        rs - (dx * x_rs.x + dy * x_rs.y + dz * x_rs.z),
+        st - (dx * x_st.x + dy * x_st.y + dz * x_st.z),
+        rt - (dx * x_rt.x + dy * x_rt.y + dz * x_rt.z),
+    )
+    inverse = inverse_jacobian(cells, c, pc)
+    return (
+        _curvature(twists, inverse, 0, 0),
+        _curvature(twists, inverse, 1, 1),
+        _curvature(twists, inverse, 2, 2),
+        _curvature(twists, inverse, 0, 1),
+        _curvature(twists, inverse, 1, 2),
+        _curvature(twists, inverse, 0, 2),
+    )
+
+
+# --- Running it. `program_for` gives the program that has views of a domain ---
+
+
+def run_in_place(program: Program, size: int) -> None:
+    _each_value(program, size)
+
+
+def run_within(data: DataSet, on: str, program_for: Callable[[Any], Program]) -> None:
+    domains: list[Any]
+    if on in ("faces", "edges"):
+        domains = [face_view(data) if on == "faces" else edge_view(data)]
+    else:
+        domains = cell_views(data)
+    for domain in domains:
+        (_each_corner if on == "corners" else _each_entity)(domain, program_for(domain))
+
+
+def run_around_points(
+    data: DataSet, program_for: Callable[[Any], Program], sums: list[Array], has_derivative: bool
+) -> None:
+    """Each point gets the mean over its cells.
+
+    As in `gradients`, a derivative counts only the cells of the highest dimension that a point
+    has. If all of those are singular there, as on the axis of a polar grid, their centres serve.
+    """
+    around, views = cells_around_points(data.topology), cell_views_by_id(data)
+    counts = zeros(data.num_points, i32, device=data.device)
+    rounds = [(views, False)]
+    if has_derivative:
+        rounds = [
+            ([cells for cells in views if cells.DIMENSION == dimension], uses_centres)
+            for dimension in sorted({cells.DIMENSION for cells in views}, reverse=True)
+            for uses_centres in (False, True)
+        ]
+    for number, (group, uses_centres) in enumerate(rounds):
+        if number and count_nonzero(counts) == counts.size:
+            break
+        settled = counts.copy()
+        for cells in group:
+            _each_point(around, cells, program_for(cells), uses_centres, settled, counts)
+    for each in sums:
+        divide_by_counts(each, counts)
+
+
+@kernel
+def _each_value(program: Any, size: Any) -> None:
+    for k in range(size):
+        program.step(program, 0, 0, 0, 0, k)
+
+
+@kernel
+def _each_entity(domain: Any, program: Any) -> None:
+    for c in domain:
+        program.step(program, domain, c, -1, -1, domain.entity_id(c))
+
+
+@kernel
+def _each_corner(cells: Any, program: Any) -> None:
+    for c in cells:
+        for j in range(cells.num_points(c)):
+            program.step(program, cells, c, j, j, cells.corner_index(c, j))
+
+
+@kernel
+def _each_point(
+    around: Any, cells: Any, program: Any, uses_centres: Any, settled: Any, counts: Any
+) -> None:
+    for p in around:
+        id = around.point_id(p)
+        if settled[id]:
+            continue
+        for n in range(around.count(p)):
+            is_there, c, j = around.entry(cells, p, n)
+            if is_there and program.step(program, cells, c, j, -1 if uses_centres else j, id):
+                counts[id] += 1
