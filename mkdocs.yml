@@ -24,6 +24,7 @@ nav:
       - meshes.md
       - mesh-filters.md
       - mesh-analysis.md
+      - mesh-expressions.md
       - mesh-pieces.md
       - mpi.md
   - Running:

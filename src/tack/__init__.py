@@ -185,7 +185,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that a program pays only for the ones it needs.
-_LIBRARIES = ("algorithms", "arrays", "cache", "communication", "dataset", "math", "random")
+_LIBRARIES = "algorithms", "arrays", "cache", "communication", "dataset", "expr", "math", "random"
 _HOMES = {"ExportedMemory": "tack.runtime.exported", "from_dlpack": "tack.lang.dlpack"}
 _ALSO_IN_PYTHON = ("abs", "all", "any", "max", "min", "pow")
 
@@ -196,6 +196,7 @@ if _typing.TYPE_CHECKING:
         cache as cache,
         communication as communication,
         dataset as dataset,
+        expr as expr,
         math as math,
         random as random,
     )

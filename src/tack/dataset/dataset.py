@@ -62,7 +62,9 @@ class DataSet(Drawable):
         self._topology = topology
         self._kept: dict[object, Any] = {}
         real = real_type(dtype)
-        if not isinstance(geometry, (Field, Operand)):
+        if isinstance(geometry, Field):
+            geometry = geometry._computed(None)
+        elif not isinstance(geometry, Operand):
             real = coordinate_type(dtype, topology.device, geometry)
             geometry = host_positions(geometry)
             if origin is None and real is f32:
@@ -70,14 +72,14 @@ class DataSet(Drawable):
                 geometry = geometry if origin is None else geometry - origin
         self._geometry = _geometry_of(topology, geometry, real)
         self._fields, self._sets = Fields(topology), Sets(topology)
-        if fields:
-            self._fields.update(fields)
         if sets:
             self._sets.update(sets)
         self.ghosts, self.global_ids, self.origin = ghosts, global_ids, origin
         self.unit = self._geometry.unit if unit is None else unit
         self.time, self.time_unit = None if time is None else as_real(time, "time"), time_unit
         self.field_data: dict[str, HostArray] = {}
+        if fields:  # Last, as an expression among them may read the rest.
+            self.fields.update(fields)
 
     # --- Parts ---
 
@@ -89,7 +91,7 @@ class DataSet(Drawable):
     @property
     def fields(self) -> Fields:
         """The fields by name, or by `(name, space)` where one name is in several spaces."""
-        return self._fields
+        return self._fields._of(self)
 
     @property
     def sets(self) -> Sets:
@@ -103,6 +105,7 @@ class DataSet(Drawable):
 
     @geometry.setter
     def geometry(self, geometry: Any) -> None:
+        geometry = geometry._computed(self) if isinstance(geometry, Field) else geometry
         self._geometry = _geometry_of(self._topology, geometry, self.dtype)
         self._kept.clear()
 
@@ -205,11 +208,12 @@ class DataSet(Drawable):
         topology = self._topology._on_device(target)
 
         def move(field: Field) -> Field:
-            return field._like(field.space._like(topology), moved(field.values, target))
+            result = field._like(field.space._like(topology), moved(field.values, target))
+            result.gradient = field.gradient and move(field.gradient)
+            return result
 
         result = self._successor(topology, move(self._geometry))
-        for name, field in self._fields._pairs():
-            result.fields[name, type(field.space)] = move(field)
+        result.fields._carry(self.fields._pairs(), move, is_copy=True)
         for name, each in self._sets.items():
             result.sets[name] = Set._of_sorted(topology, each.on, each.ids.to_device(target))
         result.ghosts = self._ghosts and self._ghosts._on_device(target)
@@ -221,8 +225,7 @@ class DataSet(Drawable):
         new, old = as_origin(origin), self._geometry
         positions = shifted(old.values, np.subtract(self._origin, new), self.device)
         result = self._successor(self._topology, old._like(old.space, positions))
-        for name, field in self._fields._pairs():
-            result.fields[name, field.space] = field
+        result.fields._carry(self.fields._pairs(), lambda field: field, is_copy=True)
         result.sets.update(self._sets)
         result.ghosts, result.global_ids = copy.copy(self._ghosts), copy.copy(self._global_ids)
         result.origin = new

@@ -23,11 +23,12 @@ def field_of(data: DataSet, field: Any) -> Field:
     """From a field of this dataset's topology, a name, or a name with a space."""
     check_dataset(data)
     if isinstance(field, Field):
-        check_belongs(field, data.topology)
-        return field
+        found = field._computed(data)
+        check_belongs(found, data.topology)
+        return found
     if not isinstance(field, str) and not is_qualified(field):
         raise TypeError(f"a field is a Field, a name or (name, space), not {type(field).__name__}")
-    return data.fields[field]
+    return data.fields[field]._computed(data)
 
 
 def selected_fields(data: DataSet, fields: Any) -> list[tuple[str, Field]]:

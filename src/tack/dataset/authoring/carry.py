@@ -141,9 +141,7 @@ def derive(
     if positions is None:
         positions = carrier.field(data.geometry) or positions_of(data)
     result = data._successor(topology, positions)
-    for name, field in chosen:
-        if carried := carrier.field(field):
-            result.fields[name, carried.space] = carried
+    result.fields._carry(chosen, carrier.field)
     for name, members in data.sets.items():
         if (followed := carrier.members(members)) is not None:
             result.sets[name] = followed

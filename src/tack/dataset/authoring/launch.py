@@ -6,11 +6,11 @@ from types import MethodType
 from typing import Any, TypeVar
 
 from tack.arrays.operands import Operand
-from tack.dataset.authoring.arguments import check_dataset, positions_of
+from tack.dataset.authoring.arguments import check_dataset, field_of, positions_of
 from tack.dataset.connectivity.edges import EdgeView, edge_numbers
 from tack.dataset.connectivity.faces import Entities, FaceView
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, check_belongs
+from tack.dataset.fields import Field
 from tack.dataset.shapes import Vertex
 from tack.dataset.views.cells import Cells
 from tack.dataset.views.values import ValuesView
@@ -44,7 +44,7 @@ def for_each(
     if not isinstance(definition, Kernel):
         raise TypeError(f"for_each runs a @tack.kernel, not {kernel!r}")
     on, ids = _resolve_domain(data, domain)
-    _check_fields(data, args)
+    args = _with_fields_of(data, args)
     asked = _attributes_for(incidence)
     if on != "cells":
         for name in asked:
@@ -126,7 +126,7 @@ def launch(
     faces: bool = False,
 ) -> None:
     """As `for_each`, over the views that `cell_views` gives."""
-    _check_fields(data, args)
+    args = _with_fields_of(data, args)
     for cells in cell_views(data, ids, dimension, faces):
         _call(kernel, cells, args)
 
@@ -171,10 +171,8 @@ def _placed(domain: View, data: DataSet) -> View:
     return domain
 
 
-def _check_fields(data: DataSet, args: Sequence[Any]) -> None:
-    for each in args:
-        if isinstance(each, Field):
-            check_belongs(each, data.topology)
+def _with_fields_of(data: DataSet, args: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(field_of(data, each) if isinstance(each, Field) else each for each in args)
 
 
 def _call(kernel: Callable[..., Any], domain: Cells | Entities, args: Sequence[Any]) -> None:

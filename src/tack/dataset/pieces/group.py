@@ -64,6 +64,16 @@ class Group:
 
     def agreed_field(self, field: Any) -> Key:
         """A `field` argument, in a form that serves every piece."""
+        if isinstance(field, Field) and field._is_portable:
+            expression, field = field, repr(field)
+
+            def with_field(_: int, piece: DataSet) -> DataSet:
+                result = shallow_copy(piece)
+                if piece.num_points:
+                    result.fields[field] = expression
+                return result
+
+            self.replace(with_field)
         return self.agreed("field", lambda: self._present([field])[0])
 
     def agreed_fields(self, fields: Any) -> list[Key] | None:
