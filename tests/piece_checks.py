@@ -85,6 +85,7 @@ def check_that_all_raise(world, shares, culprit):
         (unknown, "nothing", lambda: td.connected_components(pieces, name)),
         (unknown, "nothing", lambda: td.probe(pieces, [], name)),
         (unknown, "nothing", lambda: td.advect(pieces, name, [], 0.1, 1)),
+        (unknown, "nothing", lambda: td.advect(pieces, "swirl", [], 0.1, 1, fields=name)),
         (unknown, "nothing", lambda: td.update_ghosts(pieces, name)),
         (ValueError, "layers", lambda: td.ghost_cells(pieces, but(1, -1))),
         (ValueError, "tolerance", lambda: td.generate_global_ids(pieces, tolerance=but(0, -1))),

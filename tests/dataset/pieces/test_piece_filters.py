@@ -295,6 +295,19 @@ def test_particles_resume_in_the_pieces_of_an_image():
     expected = td.advect(whole, "swirl", seeds, 0.1, 30)
     assert_array_equal(values_of(found, "status"), values_of(expected, "status"))
     assert_allclose(found.positions(), expected.positions(), atol=1e-4)
+    assert_allclose(values_of(found, "linear"), values_of(expected, "linear"), atol=1e-3)
+
+
+def test_lines_through_pieces_carry_the_chosen_fields():
+    whole = with_swirl(image())
+    whole.fields["time"] = td.Field(
+        td.H1(whole), whole.fields["linear"].values, "s", roles="scalars"
+    )
+    lines = td.streamlines(td.split(whole, 4), "swirl", [(0.8, 0.3, 0.9)], 0.1, 99, fields="time")
+    assert list(lines.fields) == ["seed", "time", "mesh_time"]
+    assert (lines.fields["mesh_time"].unit, lines.fields["mesh_time"].roles) == ("s", {"scalars"})
+    assert_allclose(values_of(lines, "mesh_time"), lines.positions() @ [1, 2, 3], atol=1e-5)
+    assert lines.positions()[-1, 2] == pytest.approx(whole.bounds[5], abs=1e-6)
 
 
 # --- Real files ---

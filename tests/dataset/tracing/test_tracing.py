@@ -5,6 +5,8 @@ import pytest
 from analysis_support import assert_close, field, sample, values
 from mesh_support import (
     cell_lists,
+    flat_mesh,
+    mesh_of,
     not_on_opencl,
     run_vtk,
     solid_mesh,
@@ -121,7 +123,7 @@ def test_each_way_of_stopping_has_its_status():
     sink = flow(lambda x, y, z: (-x, -y, z))
     seeds = [(0.9, 0, 0), (0, 0, 0.5), (0, 0, 0), (3, 0, 0), (0.11, 0, 0), (np.nan, 0, 0)]
     ends = td.advect(sink, "v", seeds, 0.1, 10, terminal_speed=0.1)
-    assert list(ends.fields) == ["steps", "time", "status"]
+    assert list(ends.fields) == ["steps", "time", "status", "v"]
     assert values(ends, "status").tolist() == [
         MOVED | Status.TERMINATE,
         MOVED | Status.SPATIAL_BOUNDS,
@@ -138,13 +140,111 @@ def test_each_way_of_stopping_has_its_status():
 @not_on_opencl
 @pytest.mark.parametrize("integrator", ["euler", "rk4", "rk45"])
 @pytest.mark.parametrize("step", [0.003, 0.3, 30])
-def test_a_particle_that_leaves_ends_just_outside(integrator, step):
+def test_a_particle_that_leaves_ends_on_the_boundary(integrator, step):
     data, seeds = wind(), np.random.default_rng(0).uniform(-1, 1, (20, 3))
     ends = td.advect(data, "v", seeds, step, 1000, integrator)
     assert (values(ends, "status") == MOVED | Status.SPATIAL_BOUNDS).all()
-    assert not values(td.probe(data, ends), "valid").any()
-    np.testing.assert_allclose(ends.positions()[:, 0], 1.001, atol=0.002)
+    assert values(td.probe(data, ends), "valid").all()
+    np.testing.assert_allclose(ends.positions()[:, 0], 1, atol=1e-6)
     assert_close(values(ends, "time"), (ends.positions() - seeds)[:, 0] / 2, 1e-4)
+
+
+@not_on_opencl
+@pytest.mark.parametrize("step", [0.004, 0.25])
+def test_a_slanting_line_ends_where_it_crosses_and_never_turns_back(step):
+    data = flow(lambda x, y, z: (1 + 0 * x, 0.5 + 0 * y, 0 * z))
+    seeds = np.r_[np.random.default_rng(1).uniform(-1, 1, (40, 3)), [(0.5, 0, 0), (0, 0, 1)]]
+    traced = td.streamlines(data, "v", seeds, step, 9999, direction="both")
+    assert traced.num_cells == 2 * len(seeds)
+    for k, (_, ids) in enumerate(cell_lists(traced)):
+        seed, sign = seeds[k % len(seeds)], 1 if k < len(seeds) else -1
+        time = sign * min(1 - sign * seed[0], 2 * (1 - sign * seed[1]))
+        assert (sign * np.diff(values(traced, "time")[list(ids)]) > 1e-6).all()
+        assert values(traced, "time")[ids[-1]] == pytest.approx(time, abs=2e-5)
+        end = seed + time * np.array([1, 0.5, 0])
+        np.testing.assert_allclose(traced.positions()[ids[-1]], end, atol=2e-5)
+
+
+@not_on_opencl
+def test_a_seed_on_the_boundary_moves_only_inward():
+    traced = td.streamlines(wind(), "v", [(1, 0, 0)], 0.5, 9, direction="both")
+    assert traced.positions().tolist() == [[1, 0, 0], [0, 0, 0], [-1, 0, 0]]
+
+
+@not_on_opencl
+def test_lines_end_on_a_curved_boundary_with_its_values():
+    """A drum of skewed cells, whose wall is a polygon of 24 sides."""
+    angles = np.arange(24) * np.pi / 12
+    rings = [on_circle(r, angles + r - 1) + np.array([0, 0, z]) for z in (0, 1) for r in (0.8, 1)]
+    quads = [(k, 24 + k, 24 + (k + 1) % 24, (k + 1) % 24) for k in range(24)]
+    cells = [(shapes.HEXAHEDRON, (*quad, *np.add(quad, 48))) for quad in quads]
+    data = mesh_of(cells, np.concatenate(rings))
+    x, y, z = data.positions().T
+    data.fields["v"] = field(td.H1(data), np.stack([0.3 * x - y, x + 0.3 * y, 0 * z], axis=1))
+    seeds = on_circle(0.9, np.linspace(0, 6, 50)) + np.array([0, 0, 0.5])
+    ends = td.advect(data, "v", seeds, 0.02, 999)
+    assert (values(ends, "status") == MOVED | Status.SPATIAL_BOUNDS).all()
+    heights = ends.positions() @ on_circle(1, angles + np.pi / 24).T
+    assert_close(heights.max(axis=1), np.full(50, np.cos(np.pi / 24)), 2e-6)
+    assert_close(np.hypot(*ends.positions().T[:2]), 0.9 * np.exp(0.3 * values(ends, "time")), 2e-4)
+    assert_close(values(ends, "linear"), ends.positions() @ [1, 2, 3])
+    again = td.advect(data, "v", ends, 0.02, 2000)
+    np.testing.assert_array_equal(again.positions(), ends.positions())
+    for name in ends.fields:
+        np.testing.assert_array_equal(values(again, name), values(ends, name))
+
+
+@not_on_opencl
+def test_lines_end_on_the_edge_of_a_surface():
+    data = flat_mesh(polygons=True)
+    seeds = np.random.default_rng(2).uniform((0.9, 0.85, 0), (0.99, 0.95, 0), (20, 3))
+    ends = td.advect(data, "flow", seeds, 0.02, 999, direction="both", fields=())
+    assert_close(ends.positions()[:, :2].max(axis=1), np.ones(40), 1e-6)
+    radii = np.hypot(*(seeds.T[:2] - 0.5))
+    assert_close(np.hypot(*(ends.positions().T[:2] - 0.5)), np.tile(radii, 2), 1e-4)
+
+
+@not_on_opencl
+def test_a_particle_that_left_goes_on_only_in_another_mesh():
+    first, second = wind(), wind()
+    second.origin = (2, 0, 0)
+    ends = td.advect(first, "v", [(0, 0, 0)], 0.1, 99)
+    stays = td.advect(wind(), "v", ends, 0.1, 99, direction="backward")
+    assert values(stays, "status").tolist() == [MOVED | Status.SPATIAL_BOUNDS]
+    assert stays.positions().tolist() == ends.positions().tolist()
+    further = td.advect(second, "v", ends, 0.1, 99)
+    assert_close(further.world_positions(), [(3, 0, 0)])
+    assert_close(values(further, "time"), [1.5])
+
+
+def test_lines_carry_the_fields_with_their_labels():
+    data = solid_mesh(shapes.Hexahedron, jitter=0)
+    linear = data.fields["linear"]
+    data.fields["heat"] = td.Field(linear.space, linear.values, "K", roles="scalars")
+    traced = td.streamlines(data, "flow", [(0.8, 0.55, 0.1)], 0.05, 20)
+    assert list(traced.fields) == ["seed", "time", "linear", "wave", "flow", "index", "heat"]
+    assert (traced.fields["heat"].unit, traced.fields["heat"].roles) == ("K", {"scalars"})
+    assert_close(values(traced, "heat"), traced.positions() @ [1, 2, 3])
+    assert values(traced, "index").tolist() == (traced.positions() // (1 / 3) @ [1, 3, 9]).tolist()
+    chosen = td.streamlines(data, "flow", [(0.8, 0.55, 0.1)], 0.05, 20, fields="wave")
+    assert list(chosen.fields) == ["seed", "time", "wave"]
+
+
+@not_on_opencl
+def test_a_field_with_a_name_of_the_tracers_is_renamed():
+    data, names = wind(), ("time", "mesh_time", "seed", "length", "valid")
+    for k, name in enumerate(names):
+        data.fields[name] = field(td.H1(data), np.full(data.num_points, 7 + k))
+    traced = td.streamlines(data, "v", [(0, 0, 0)], 0.125, 1, fields=names)
+    assert {name: values(traced, name)[-1] for name in traced.fields} == {
+        "seed": 0, "time": 0.125, "mesh_mesh_time": 7, "mesh_time": 8, "mesh_seed": 9,
+        "length": 10, "valid": 11,
+    }  # fmt: skip
+    halfway = td.advect(data, "v", [(-1, 0, 0)], 0.125, 1)
+    assert (values(halfway, "seed"), values(halfway, "mesh_length")) == (9, 10)
+    assert_close(
+        td.advect(data, "v", halfway, 0.125, 9, max_length=0.5).positions(), [(-0.25, 0, 0)]
+    )
 
 
 @not_on_opencl
@@ -228,6 +328,7 @@ def test_cell_data_is_traced_and_undefined_data_is_not():
         ({"max_length": -1}, ValueError, "max_length"),
         ({"terminal_speed": np.nan}, ValueError, "terminal_speed"),
         ({"tolerance": 0}, ValueError, "tolerance"),
+        ({"fields": "nothing"}, KeyError, "nothing"),
         ({"seeds": [1, 2]}, TypeError, r"\(n, 3\)"),
     ],
 )

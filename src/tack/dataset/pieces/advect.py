@@ -5,7 +5,7 @@ from typing import Any
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.relay import Relay
 from tack.dataset.pieces.visitors import Visitors
-from tack.dataset.tracing.advect import advect as in_dataset, as_vertices, resumed
+from tack.dataset.tracing.advect import RESERVED, advect as in_dataset, as_vertices, resumed
 
 
 def advect(
@@ -21,10 +21,12 @@ def advect(
     """Given pieces, each rank gets the ends of its own `seeds`, which may be pieces."""
     visitors = Visitors(data, seeds, locator)
     rules = (in_dataset.__kwdefaults__ or {}) | options
-    relay = Relay(visitors, field, step_size=step_size, steps=steps, integrator=integrator, **rules)
+    relay = Relay(
+        visitors, field, RESERVED, step_size=step_size, steps=steps, integrator=integrator, **rules
+    )
     meshes, tracers = relay.meshes, relay.tracers
     particles = relay.for_guests(lambda g: resumed(meshes[g], tracers[g], visitors.points[g]))
     relay.run(particles, records=False)
-    return visitors.result(
+    return relay.result(
         relay.for_guests(lambda g: as_vertices(meshes[g], tracers[g], particles[g]))
     )

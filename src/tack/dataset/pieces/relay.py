@@ -4,7 +4,7 @@ Each piece borrows every cell that one step from within its box can reach. There
 steps that the whole mesh would, and a particle that leaves the box is handed on between two steps.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from tack.dataset.authoring.field_types import without_rows
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.parametric import NEAR
+from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.assemble import assemble
 from tack.dataset.pieces.boxes import (
     Neighbourhood,
@@ -29,8 +30,10 @@ from tack.dataset.pieces.boxes import (
 )
 from tack.dataset.pieces.ghost_cells import own_parts
 from tack.dataset.pieces.parcels import Parcel
+from tack.dataset.pieces.probe import probe
 from tack.dataset.pieces.visitors import Visitors
 from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, Tracer, move
+from tack.dataset.tracing.samples import add_samples, carried_fields, holding, labels_of
 from tack.frontend import intrinsics
 from tack.frontend.intrinsics import isfinite, select
 from tack.frontend.library.primitives import like
@@ -46,14 +49,14 @@ _STATE = ("positions", "times", "lengths", "step_sizes", "steps", "status")
 _OUTSIDE = constant(int(ParticleStatus.SPATIAL_BOUNDS))
 _STOPPED = constant(int(ParticleStatus.TERMINATE | ParticleStatus.SPATIAL_BOUNDS))
 _HISTORY = constant(int(ParticleStatus.SUCCESS | ParticleStatus.TOOK_ANY_STEPS))
-_SPARE = 1.1  # For the push across the boundary, and for speeds just outside a cell.
+_SPARE = 1.1  # For speeds just outside a cell.
 
 
 class _Fenced(Tracer):
     box: Any
 
     @func
-    def covers(self, p: Any) -> Any:
+    def covers(self, p: Any, time: Any) -> Any:
         return is_within(p, self.box)
 
 
@@ -83,13 +86,21 @@ class _Legs(Paths):
 class Relay:
     """`meshes` and `tracers` have an entry for each block. A guest's mesh has no cells.
 
-    `rules` are the arguments of a `Tracer`.
+    `fields` and `reserved` are the arguments of `carried_fields`, and `rules` those of a `Tracer`.
     """
 
-    def __init__(self, visitors: Visitors, field: Any, **rules: Any) -> None:
+    def __init__(
+        self, visitors: Visitors, field: Any, reserved: Container[str], fields: Any, **rules: Any
+    ) -> None:
         self._visitors, self._group = visitors, visitors.group
         group = visitors.group
-        field = group.agreed_field(field)
+        field, fields = group.agreed_field(field), group.agreed_fields(fields)
+        carried = group.each(
+            lambda _, x: carried_fields(x, fields if x.num_points else [], reserved)
+        )
+        self._sources = group.each(lambda gid, piece: holding(piece, carried[gid]))
+        labels = group.gather(lambda gid, _: labels_of(carried[gid]))
+        self._labels = next(filter(None, labels.values()), {})
         model, _ = own_parts(group, [field], 0)
 
         def prepare(gid: int, parcels: list[Parcel]) -> tuple[DataSet, _Fenced]:
@@ -136,6 +147,15 @@ class Relay:
 
     def for_guests(self, step: Callable[[int], Any]) -> dict[int, Any]:
         return self._group.world._agree(lambda: {gid: step(gid) for gid in self._group.guests})
+
+    def result(self, answers: dict[int, DataSet]) -> DataSet | PartitionedDataSet:
+        """The guests' lines or particles, with the fields that they carry."""
+        if self._labels:
+            world = self._group.world
+            parts = (PartitionedDataSet(x.values(), world) for x in (self._sources, answers))
+            for answer, probed in zip(answers.values(), probe(*parts), strict=True):
+                add_samples(answer, probed, self._labels)
+        return self._visitors.result(answers)
 
     def run(self, particles: dict[int, Particles], *, records: bool) -> dict[int, list[Message]]:
         """Moves each guest's particles until they stop. With `records`, it gets the parts of their

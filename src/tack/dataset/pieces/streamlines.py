@@ -9,7 +9,7 @@ from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.relay import Relay
 from tack.dataset.pieces.visitors import Visitors
 from tack.dataset.tracing.particles import Particles, Paths
-from tack.dataset.tracing.streamlines import as_lines, room_for, streamlines as in_dataset
+from tack.dataset.tracing.streamlines import RESERVED, as_lines, room_for, streamlines as in_dataset
 from tack.lang.kernel import kernel
 
 
@@ -26,7 +26,9 @@ def streamlines(
     """Given pieces, each rank gets the whole lines of its own `seeds`, which may be pieces."""
     visitors = Visitors(data, seeds, locator)
     rules = (in_dataset.__kwdefaults__ or {}) | options
-    relay = Relay(visitors, field, step_size=step_size, steps=steps, integrator=integrator, **rules)
+    relay = Relay(
+        visitors, field, RESERVED, step_size=step_size, steps=steps, integrator=integrator, **rules
+    )
     starts = relay.for_guests(lambda g: relative_positions(relay.meshes[g], visitors.points[g]))
     particles = relay.for_guests(lambda gid: Particles(relay.tracers[gid], starts[gid]))
     legs = relay.run(particles, records=True)
@@ -35,7 +37,7 @@ def streamlines(
         paths = _joined(particles[gid], legs[gid])
         return as_lines(relay.meshes[gid], starts[gid], particles[gid], paths)
 
-    return visitors.result(relay.for_guests(join))
+    return relay.result(relay.for_guests(join))
 
 
 def _joined(particles: Particles, legs: list[Message]) -> Paths:

@@ -9,9 +9,12 @@ from tack.dataset.fields import Field
 from tack.dataset.locator.cell_locator import CellLocator, relative_positions
 from tack.dataset.sources.grids import vertices
 from tack.dataset.spaces import H1
-from tack.dataset.tracing.particles import Particles, Paths, Tracer, move
+from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, Tracer, move
+from tack.dataset.tracing.samples import carried_fields, with_samples
+from tack.lang.kernel import kernel
 
 _ALWAYS = ("steps", "time", "status")
+RESERVED = (*_ALWAYS, "length", "step_size")
 
 
 def advect(
@@ -31,12 +34,13 @@ def advect(
     max_step: float | None = None,
     neighbors: bool = True,
     direction: str = "forward",
+    fields: Any = None,
 ) -> DataSet:
     """The end of each seed's path, as a vertex cell with `steps`, `time` and a `status`.
 
     Given as `seeds` again, the particles resume, and `steps` is their new total. For that they
-    also hold their `length` if it is limited, and their `step_size` under "rk45". The other
-    arguments are those of `streamlines`.
+    also hold their `length` if it is limited, and their `step_size` under "rk45". One that has left
+    stays where it is, unless the mesh is another. The other arguments are those of `streamlines`.
     """
     tracer = Tracer(
         data, field, step_size, steps, integrator, locator,
@@ -44,9 +48,16 @@ def advect(
         tolerance=tolerance, min_step=min_step, max_step=max_step, neighbors=neighbors,
         direction=direction,
     )  # fmt: skip
+    carried = carried_fields(data, fields, RESERVED)
     particles = resumed(data, tracer, seeds)
+    # A particle on the boundary is still in a cell, so only this tells whether it may go on.
+    mesh = data.origin, data.num_cells, tracer._locator._fingerprint
+    if isinstance(seeds, DataSet) and seeds._kept.get(advect, mesh) != mesh:
+        _clear(particles.status, int(ParticleStatus.SPATIAL_BOUNDS))
     move(tracer, particles, Paths.none(particles))
-    return as_vertices(data, tracer, particles)
+    result = as_vertices(data, tracer, particles)
+    result._kept[advect] = mesh
+    return with_samples(result, data, carried, tracer._locator)
 
 
 def _state(tracer: Tracer, particles: Particles) -> dict[str, Any]:
@@ -79,3 +90,9 @@ def as_vertices(data: DataSet, tracer: Tracer, particles: Particles) -> DataSet:
 
 def _has(seeds: DataSet, name: str) -> bool:
     return (name, H1) in seeds.fields and width_of(seeds.fields[name, H1].values) is None
+
+
+@kernel
+def _clear(status: Any, bits: Any) -> None:
+    for k in range(status.size):
+        status[k] &= ~bits

@@ -11,7 +11,8 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.locator.cell_locator import CellLocator, locator_for
 from tack.dataset.locator.sampler import sampler_of
-from tack.dataset.tracing.runge_kutta import Flow, position_of
+from tack.dataset.tracing.boundary import Boundary
+from tack.dataset.tracing.runge_kutta import Flow, Steady, position_of
 from tack.frontend.intrinsics import sqrt
 from tack.frontend.library.primitives import like
 from tack.ir.types import i32, i64
@@ -28,7 +29,7 @@ class ParticleStatus(enum.IntFlag):
 
     SUCCESS = 1  # Its seed was in the mesh.
     TERMINATE = 2  # It used up its steps or its length, or came to rest.
-    SPATIAL_BOUNDS = 4  # It is outside the mesh.
+    SPATIAL_BOUNDS = 4  # It has reached the boundary, or its seed is outside.
     TOOK_ANY_STEPS = 16
     ZERO_VELOCITY = 64
     SLOW_SPEED = 256  # It fell to the terminal speed.
@@ -37,7 +38,7 @@ class ParticleStatus(enum.IntFlag):
 _SUCCESS, _TERMINATE, _OUTSIDE, _MOVED, _AT_REST, _SLOW = (constant(int(s)) for s in ParticleStatus)
 
 _HALVINGS = constant(16)  # Of a step that would leave the mesh.
-_PUSHES = constant(11)  # Each doubles the last, from the least halving up to 1/64 of the step.
+_PUSHES = constant(10)  # Each doubles the last, from the least halving to 1/64 of the step in all.
 _TRIES = constant(32)  # To fit a step to the tolerance and to the length that is left.
 _SLACK = constant(1e-5)  # So near its greatest length, a particle has reached it.
 _SIGNS = {"forward": (1,), "backward": (-1,), "both": (1, -1)}
@@ -48,6 +49,7 @@ class Tracer:
     """The field, and the rules by which particles step and stop."""
 
     flow: Any
+    boundary: Any
     sizes: Any
 
     def __init__(
@@ -67,6 +69,7 @@ class Tracer:
         max_step: float | None,
         neighbors: bool,
         direction: str,
+        duration: float = math.inf,
     ) -> None:
         found = field_within_cells(data, field, "tracing")
         check_width(found.values, 3, "tracing")
@@ -77,27 +80,24 @@ class Tracer:
                 f"direction must be 'forward', 'backward' or 'both', not {direction!r}"
             )
         self.steps = min(as_count(steps, "steps"), i32.highest - 1)
-        step = _positive(step_size, "step_size")
-        least = step / 50 if min_step is None else _positive(min_step, "min_step")
-        most = 2 * step if max_step is None else _positive(max_step, "max_step")
+        step = positive(step_size, "step_size")
+        least = step / 50 if min_step is None else positive(min_step, "min_step")
+        most = 2 * step if max_step is None else positive(max_step, "max_step")
         least = min(least, most) if min_step is None else least
         most = max(least, most) if max_step is None else most
         if least > most:
             raise ValueError(f"min_step, {least}, is above max_step, {most}")
         length = math.inf if max_length is None else _not_negative(max_length, "max_length")
         speed = 0.0 if terminal_speed is None else _not_negative(terminal_speed, "terminal_speed")
-        sizes = [least, most, _positive(tolerance, "tolerance"), length, speed]
+        sizes = [least, most, positive(tolerance, "tolerance"), length, speed, duration]
         self.sizes = array(sizes, data.dtype, device=data.device)
 
-        sampler = sampler_of(data, Field(found.space, without_rows(found.values, data.device)))
-        self.flow = Flow(
-            locator_for(data, locator)._search,
-            sampler,
-            integrator,
-            data.dtype,
-            is_by_length=step_unit == "length",
-            uses_hints=bool(neighbors),
+        self._locator = locator_for(data, locator)
+        velocity = Steady(
+            self._locator._search, velocities_of(data, found), uses_hints=bool(neighbors)
         )
+        self.flow = Flow(velocity, integrator, data.dtype, is_by_length=step_unit == "length")
+        self.boundary = Boundary(data)
         self._signs, self._has_length = _SIGNS[direction], length < math.inf
         self._first_step = min(max(step, least), most) if self.flow.is_adaptive else step
 
@@ -107,8 +107,8 @@ class Tracer:
         return float(longest * self.flow._stretch * (1.0 if self.flow.is_by_length else top_speed))
 
     @func
-    def covers(self, p: Any) -> Any:
-        """Whether a step from p finds here all the cells that it needs. If not, it waits."""
+    def covers(self, p: Any, time: Any) -> Any:
+        """Whether a step from p finds here all the data that it needs. If not, it waits."""
         return True
 
     @func
@@ -120,28 +120,37 @@ class Tracer:
         return _TERMINATE if steps >= self.steps or length >= max_length * (1.0 - _SLACK) else 0
 
     @func
-    def advance(self, p: Any, velocity: Any, cell: Any, sign: Any, size: Any, length: Any) -> Any:
-        """One step: the change of state, the cell and velocity at its end, and the next size.
+    def advance(
+        self,
+        p: Any,
+        time: Any,
+        length: Any,
+        cell: Any,
+        pc: Any,
+        velocity: Any,
+        sign: Any,
+        size: Any,
+    ) -> Any:
+        """One step. It gives the end, the change of state, the cell, coordinates and velocity
+        there, the next size, and if the particle has left, the size that it got through, else -1.
 
-        A step that would leave is halved down to the boundary, and then pushed just across. A
-        stage can stray outside while the path does not: then the step merely comes out short.
+        A step that would leave is halved down to where the mesh ends, and then goes on in small
+        pushes. If none of those leaves, only a stage had strayed: the step merely comes out short.
         """
         flow, least, most, tolerance = self.flow, self.sizes[0], self.sizes[1], self.sizes[2]
         left = self.sizes[3] - length
-        trial = min(size, left / flow.rates(velocity, sign)[4])
-        taken, last_cell, last_velocity = like(p.x, [0, 0, 0, 0, 0]), cell, velocity
-        inside, outside, tries, halvings = like(size, 0), like(size, 0), 0, 0
-        while halvings <= _HALVINGS + _PUSHES:
-            is_push = halvings > _HALVINGS
-            start = p + position_of(taken) if is_push else p
-            change, end_cell, end_velocity, error = flow.step(
-                start, last_velocity if is_push else velocity, last_cell, sign, trial, is_push
-            )
-            if is_push:
-                if end_cell < 0 or (halvings == _HALVINGS + _PUSHES and inside == 0):
-                    return taken + change, end_cell, end_velocity, size
-                trial *= 2.0
-            elif end_cell >= 0 and not halvings:
+        trial = min(min(size, self.sizes[5] - time), left / flow.rates(velocity, sign)[4])
+        end, taken, start_velocity = p, like(p.x, [0, 0, 0, 0, 0]), velocity
+        inside, outside, whole = like(size, 0), trial, trial
+        tries, rounds, has_left = 0, 0, 0
+        while rounds <= _HALVINGS + _PUSHES * (1 + has_left):
+            is_push = rounds > _HALVINGS
+            start, before = end if is_push else p, taken if is_push else like(taken, 0)
+            change, end_cell, end_pc, end_velocity, error = flow.step(
+                start, time + before[3], velocity if is_push else start_velocity,
+                cell, sign, trial, is_push,
+            )  # fmt: skip
+            if end_cell >= 0 and not rounds:
                 # The error for each unit of length goes as the fourth power of the step.
                 fitting = min(max(0.9 * trial * sqrt(sqrt(tolerance / error)), least), most)
                 tries += 1
@@ -150,20 +159,46 @@ class Tracer:
                 elif change[4] > left + _SLACK * self.sizes[3] and tries < _TRIES:
                     trial *= left / change[4]
                 else:
-                    grown = min(fitting if error > 0 else most, 5.0 * size)
-                    return change, end_cell, end_velocity, grown if flow.is_adaptive else size
+                    end, taken = p + position_of(change), change
+                    cell, pc, velocity = end_cell, end_pc, end_velocity
+                    if flow.is_adaptive:
+                        size = min(fitting if error > 0 else most, 5.0 * size)
+                    break
+                whole = trial
                 continue
+            if end_cell >= 0:
+                end, taken = start + position_of(change), before + change
+                cell, pc, velocity = end_cell, end_pc, end_velocity
+                inside = inside + trial if is_push else trial
+            elif is_push:
+                has_left = 1
             else:
-                if end_cell >= 0:
-                    inside, taken, last_cell, last_velocity = trial, change, end_cell, end_velocity
-                else:
-                    outside = trial
-                trial = 0.5 * (inside + outside) if halvings < _HALVINGS else outside - inside
-            halvings += 1
-        return taken, last_cell, last_velocity, size
+                outside = trial
+            if is_push:
+                trial = 0.5 * trial if has_left else min(2.0 * trial, whole - inside)
+            else:
+                trial = 0.5 * (inside + outside) if rounds < _HALVINGS else outside - inside
+            rounds += 1
+        return end, taken, cell, pc, velocity, size, inside if has_left else -1.0
+
+    @func
+    def land(
+        self, p: Any, cell: Any, pc: Any, rates: Any, inside: Any, size: Any, steps: Any
+    ) -> Any:
+        """For a step that left at p: its point on the boundary, the change back to there, and
+        whether that is past the step's start. If not, the step before had already reached it.
+        """
+        # It must stay after the start of that step, which an adaptive one may have outgrown.
+        earlier = size * (0.19 if self.flow.is_adaptive else 0.99) if steps else 0.0
+        end, back = self.boundary.crossing(p, cell, pc, position_of(rates), inside + earlier)
+        return end, -back * rates, back < 0.98 * inside
 
 
-def _positive(number: Any, role: str) -> float:
+def velocities_of(data: DataSet, field: Field) -> Any:
+    return sampler_of(data, Field(field.space, without_rows(field.values, data.device)))
+
+
+def positive(number: Any, role: str) -> float:
     if not 0 < (real := as_real(number, role)) < math.inf:
         problem = f"{role} must be positive and finite, not {number}"
         if role == "step_size" and real < 0:
@@ -222,19 +257,28 @@ def move(tracer: Any, particles: Any, paths: Any) -> None:
         p, time, length = particles.positions[k], particles.times[k], particles.lengths[k]
         size, steps = particles.step_sizes[k], particles.steps[k]
         sign = like(time, 1.0 if k < particles.forward else -1.0)
-        cell, velocity = tracer.flow.velocity(p, -1)
-        status = particles.status[k] & (_SUCCESS | _MOVED) | (_SUCCESS if cell >= 0 else 0)
+        status = particles.status[k]
+        cell, pc, velocity = tracer.flow.velocity(p, time, -1)
+        if status & _OUTSIDE:
+            cell = -1
+        status = status & (_SUCCESS | _MOVED) | (_SUCCESS if cell >= 0 else 0)
         while True:
             paths.record(k, steps, p, time)
             halt = _OUTSIDE if cell < 0 else tracer.halt(velocity, steps, length)
-            if halt or not tracer.covers(p):
+            if halt or not tracer.covers(p, time):
                 status |= halt
                 break
-            change, cell, velocity, size = tracer.advance(p, velocity, cell, sign, size, length)
-            p += position_of(change)
-            time += change[3]
-            length += change[4]
-            steps += 1
-            status |= _MOVED
+            end, change, cell, pc, velocity, size, inside = tracer.advance(
+                p, time, length, cell, pc, velocity, sign, size
+            )
+            is_new = 1
+            if inside >= 0:
+                rates = tracer.flow.rates(velocity, sign)
+                end, back, is_new = tracer.land(end, cell, pc, rates, inside, size, steps)
+                change, cell = change + back, -1
+            if is_new or steps:  # An end that is not new replaces the last point, but no seed.
+                p, time, length = end, time + change[3], length + change[4]
+                steps += is_new
+                status |= _MOVED
         particles.positions[k], particles.times[k], particles.lengths[k] = p, time, length
         particles.step_sizes[k], particles.steps[k], particles.status[k] = size, steps, status

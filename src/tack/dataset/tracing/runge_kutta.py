@@ -30,44 +30,56 @@ _WEIGHTS = constant([weight for row in _ROWS for weight in (*row, *[0.0] * 5)[:_
 _EULER = constant(0)
 
 
+def check_integrator(integrator: Any) -> None:
+    if integrator not in tuple(_TABLEAUS):
+        raise ValueError(f"integrator must be 'euler', 'rk4' or 'rk45', not {integrator!r}")
+
+
+@device_class
+class Steady:
+    """A velocity in a mesh, which is the same at all times."""
+
+    search: Any
+    sampler: Any
+
+    def __init__(self, search: Any, sampler: Any, *, uses_hints: bool) -> None:
+        self.search, self.sampler, self.uses_hints = search, sampler, int(uses_hints)
+
+    @func
+    def at(self, p: Any, time: Any, hint: Any) -> Any:
+        """The cell at p or -1, the parametric coordinates, and the velocity."""
+        cell, pc = self.search.find(p, hint if self.uses_hints else -1)
+        velocity = like(p, 0)
+        if cell >= 0:
+            velocity = like(p, self.sampler.value(cell, pc))
+        return cell, pc, velocity
+
+
 @device_class
 class Flow:
-    """The velocity in a mesh, and steps through it by time, or with `is_by_length` by arc length.
+    """Steps through a `field` of velocities by time, or with `is_by_length` by arc length.
 
     A method is the number of its first row. That is a run-time value: the stages are one loop
     around one search, so every method shares one compiled kernel, and a small one.
     """
 
-    search: Any
-    sampler: Any
+    field: Any
 
     def __init__(
-        self,
-        search: Any,
-        sampler: Any,
-        integrator: str,
-        real: ScalarType,
-        *,
-        is_by_length: bool,
-        uses_hints: bool,
+        self, field: Any, integrator: str, real: ScalarType, *, is_by_length: bool
     ) -> None:
-        if integrator not in tuple(_TABLEAUS):
-            raise ValueError(f"integrator must be 'euler', 'rk4' or 'rk45', not {integrator!r}")
+        check_integrator(integrator)
         names = list(_TABLEAUS)
         self.method = sum(len(_TABLEAUS[name]) for name in names[: names.index(integrator)])
         self.stages, self.is_adaptive = len(_TABLEAUS[integrator]), int(integrator == "rk45")
         self._stretch = max(sum(map(abs, row)) for row in _TABLEAUS[integrator])
-        self.search, self.sampler, self.real = search, sampler, real
-        self.is_by_length, self.uses_hints = int(is_by_length), int(uses_hints)
+        self.field, self.real, self.is_by_length = field, real, int(is_by_length)
 
     @func
-    def velocity(self, p: Any, hint: Any) -> Any:
-        """The cell at p and the velocity there. One that is not finite counts as no cell: -1."""
-        cell, pc = self.search.find(p, hint if self.uses_hints else -1)
-        velocity = like(p, 0)
-        if cell >= 0:
-            velocity = like(p, self.sampler.value(cell, pc))
-        return cell if isfinite(velocity.norm_sqr()) else -1, velocity
+    def velocity(self, p: Any, time: Any, hint: Any) -> Any:
+        """As the field's `at`, but a velocity that is not finite counts as no cell."""
+        cell, pc, velocity = self.field.at(p, time, hint)
+        return cell if isfinite(velocity.norm_sqr()) else -1, pc, velocity
 
     @func
     def rates(self, velocity: Any, sign: Any) -> Any:
@@ -79,14 +91,14 @@ class Flow:
 
     @func
     def step(
-        self, start: Any, velocity: Any, cell: Any, sign: Any, size: Any, is_plain: Any
+        self, start: Any, time: Any, velocity: Any, cell: Any, sign: Any, size: Any, is_plain: Any
     ) -> Any:
-        """The change in position, time and length; the cell and the velocity at the end; and the
-        error over the distance. The cell is -1 if any stage is outside. A plain step is Euler's.
+        """The change in position, time and length; what `velocity` gives at the end; and the error
+        over the distance. The cell is -1 if any stage is outside. A plain step is Euler's.
         """
         kept = local_array(self.real, 5 * _MOST_STAGES)
         method, stages = _EULER if is_plain else self.method, 1 if is_plain else self.stages
-        mean, error = like(start.x, [0, 0, 0, 0, 0]), like(start, 0)
+        mean, error, pc = like(start.x, [0, 0, 0, 0, 0]), like(start, 0), like(start, 0)
         for stage in range(stages):
             rates = self.rates(velocity, sign)
             for k in range(5):
@@ -98,10 +110,11 @@ class Flow:
                 mean += weight * [kept[k], kept[k + 1], kept[k + 2], kept[k + 3], kept[k + 4]]
             # The weights add to zero, so taking off the first rate changes only the rounding.
             error += like(size, _ERRORS[stage]) * (position_of(rates) - [kept[0], kept[1], kept[2]])
-            cell, velocity = self.velocity(start + position_of(mean * size), cell)
+            change = mean * size
+            cell, pc, velocity = self.velocity(start + position_of(change), time + change[3], cell)
             if cell < 0:
                 break
-        return mean * size, cell, velocity, error.norm() / position_of(mean).norm()
+        return mean * size, cell, pc, velocity, error.norm() / position_of(mean).norm()
 
 
 @func

@@ -10,11 +10,13 @@ from tack.dataset.locator.cell_locator import CellLocator, relative_positions
 from tack.dataset.spaces import H1, Constant
 from tack.dataset.topology import PolylineTopology
 from tack.dataset.tracing.particles import Particles, Paths, Tracer, move
+from tack.dataset.tracing.samples import carried_fields, with_samples
 from tack.ir.types import i32, i64
 from tack.lang.creation import arange
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
+RESERVED = ("seed", "time")
 _SPARE_POINTS = 2**22  # Up to here, room for every step costs less than tracing twice.
 
 
@@ -35,6 +37,7 @@ def streamlines(
     max_step: float | None = None,
     neighbors: bool = True,
     direction: str = "forward",
+    fields: Any = None,
 ) -> DataSet:
     """A polyline from each seed that moves, with cell field `seed` and point field `time`.
 
@@ -42,8 +45,10 @@ def streamlines(
     A particle takes up to `steps` steps of `step_size`, in units of "time" or "length", by
     "euler", "rk4" or the adaptive "rk45". That keeps a step from `min_step` to `max_step`, and
     its error within `tolerance` of its length. A particle also stops at `max_length`, at
-    `terminal_speed` or just outside the mesh. `neighbors` tries its last cell before searching.
+    `terminal_speed` or on the mesh's boundary. `neighbors` tries its last cell before searching.
     Time runs negative in the `direction` "backward", and "both" gives a seed two lines.
+    The points get the mesh's `fields`, by default all, as `probe` gives them. One that has a name
+    of the tracer's own is renamed, as "time" is to "mesh_time".
     """
     tracer = Tracer(
         data, field, step_size, steps, integrator, locator,
@@ -52,7 +57,9 @@ def streamlines(
         direction=direction,
     )  # fmt: skip
     starts = relative_positions(data, seeds)
-    return as_lines(data, starts, *_trace(tracer, starts))
+    carried = carried_fields(data, fields, RESERVED)
+    lines = as_lines(data, starts, *_trace(tracer, starts))
+    return with_samples(lines, data, carried, tracer._locator)
 
 
 def as_lines(data: DataSet, starts: Array, particles: Particles, paths: Paths) -> DataSet:
