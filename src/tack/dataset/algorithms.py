@@ -87,12 +87,17 @@ from tack.dataset.pieces.statistics import statistics as _statistics_in_pieces
 from tack.dataset.pieces.streamlines import streamlines as _streamlines_in_pieces
 from tack.dataset.pieces.surface import extract_surface as _extract_surface_in_pieces
 from tack.dataset.pieces.update_ghosts import update_ghosts
+from tack.dataset.temporal.advection import Advection
+from tack.dataset.temporal.derivative import TimeDerivative
+from tack.dataset.temporal.lines import Pathlines, Streaklines, extend_paths
+from tack.dataset.temporal.running_statistics import RunningStatistics
 from tack.dataset.tracing.advect import advect as _advect
 from tack.dataset.tracing.particles import ParticleStatus
 from tack.dataset.tracing.streamlines import streamlines as _streamlines
 from tack.surface import showing
 
 __all__ = [
+    "Advection",
     "CellGeometry",
     "CellLocator",
     "EdgeKind",
@@ -101,7 +106,11 @@ __all__ = [
     "Integrals",
     "Locations",
     "ParticleStatus",
+    "Pathlines",
+    "RunningStatistics",
     "Statistics",
+    "Streaklines",
+    "TimeDerivative",
     "advect",
     "boundary_faces",
     "cell_centers",
@@ -113,6 +122,7 @@ __all__ = [
     "contour",
     "cross",
     "dot",
+    "extend_paths",
     "extract_cells",
     "extract_edges",
     "extract_extent",

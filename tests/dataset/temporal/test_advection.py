@@ -166,6 +166,17 @@ def test_particles_cross_between_pieces():
     assert_close(cloud.positions(), [(4, 1, 0)])
 
 
+@not_on_opencl
+def test_a_collection_is_a_step():
+    advection = td.Advection("v", [(-4, -3, 0)])
+    for time in (0, 2, 4):
+        blocks = td.Collection({"fluid": step(None, (time, 1, 0)), "wall": td.uniform_grid((2, 2))})
+        blocks.time = time
+        cloud = advection.update(blocks)
+    assert_close(cloud.positions(), [(4, 1, 0)])
+    assert cloud.time == 4
+
+
 def test_pathlines_join_the_places_of_each_particle_that_moves():
     tracer = td.Pathlines("v", [(0, 1, 0), (0, 0, 0), (9, 0, 0), (2, 2, 0)])
     assert tracer.update(step(0, lambda x, y: (y, 0, 0))).num_cells == 0

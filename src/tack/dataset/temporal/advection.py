@@ -10,6 +10,8 @@ from tack.algorithms.reals import Real
 from tack.arrays.operands import Operand, element_of, flat, materialize
 from tack.arrays.parameters import as_real
 from tack.dataset.authoring.arguments import check_dataset, keys_of
+from tack.dataset.blocks import whole
+from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet, host_positions
 from tack.dataset.fields import Field
 from tack.dataset.locator.cell_locator import relative_positions
@@ -125,6 +127,8 @@ class Advection:
         return []
 
     def _whole(self, data: Any) -> DataSet:
+        if isinstance(data, Collection):
+            data = whole(data, self._field if isinstance(self._field, str) else self._field[0])
         if isinstance(data, PartitionedDataSet):
             if data.world.size > 1:
                 raise NotImplementedError(
@@ -134,8 +138,8 @@ class Advection:
             fields = None if self._fields is None else [self._field, *self._fields]
             data = merge_pieces(data, fields=fields)
         check_dataset(data)
-        whole: DataSet = data
-        return whole
+        step: DataSet = data
+        return step
 
     def _moved(self, step: DataSet, earlier: Frame, later: Frame, due: list[Release]) -> DataSet:
         device, old, clock = step.device, self._cloud, widest_real(step.device)
