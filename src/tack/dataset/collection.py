@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 
 from tack.dataset.dataset import DataSet
 from tack.dataset.drawable import Drawable
-from tack.dataset.fields import Field, Key, NoSuchField, keys_of
+from tack.dataset.fields import Field, FieldLacking, Key, NoSuchField, keys_of
 from tack.dataset.joining.appending import appended
 from tack.dataset.joining.batches import Part
 from tack.dataset.partitioned import PartitionedDataSet
@@ -166,13 +166,21 @@ class BlockFields(MutableMapping[Key, Any]):
         )
 
     def __setitem__(self, key: Key, fields: Any) -> None:
-        if not isinstance(fields, Mapping):
+        """An expression that only names its inputs goes to each block that has those."""
+        is_portable = isinstance(fields, Field) and fields._is_portable
+        if not (is_portable or isinstance(fields, Mapping)):
             raise TypeError(
                 f"a collection's field is a dict of fields by block, not {type(fields).__name__}"
             )
-        for path, leaf in leaves_of(self._blocks):
-            if (field := at_path(fields, path)) is not None:
-                leaf.fields[key] = field
+        leaves, lacks = list(leaves_of(self._blocks)), []
+        for path, leaf in leaves:
+            if (field := fields if is_portable else at_path(fields, path)) is not None:
+                try:
+                    leaf.fields[key] = field
+                except FieldLacking as error:
+                    lacks.append(error)
+        if lacks and len(lacks) == len(leaves):
+            raise lacks[0]
 
     def __delitem__(self, key: Key) -> None:
         for leaf in self._having(key).values():

@@ -231,8 +231,12 @@ def check_belongs(field: Any, topology: Topology, role: str = "the field") -> No
         raise ValueError(f"{role} belongs to another topology than the dataset's")
 
 
-class NoSuchField(KeyError):
-    """Apart from other errors, so that a block without the field can be left out."""
+class FieldLacking(Exception):
+    """The base of the errors for which a block is left out of a collection's result."""
+
+
+class NoSuchField(KeyError, FieldLacking):
+    """A key that a dataset's fields do not have."""
 
 
 class Fields(MutableMapping[Key, Field]):

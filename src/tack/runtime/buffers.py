@@ -123,7 +123,7 @@ class HostBuffer(DeviceBuffer):
     def allocate(cls, dtype: ScalarType, shape: tuple[int, ...]) -> "HostBuffer":
         nbytes = math.prod(shape) * dtype.itemsize
         raw = np.empty(nbytes + cls.ALIGNMENT, np.uint8)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(raw))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
         start = -address % cls.ALIGNMENT
         return cls(dtype, raw[start : start + nbytes].view(dtype.numpy_dtype), address + start)
 

@@ -124,6 +124,17 @@ def test_a_derived_field_is_a_dict_that_can_be_stored_or_passed_on(case):
 
 
 @not_on_opencl
+def test_an_expression_serves_the_blocks_that_have_its_inputs(case):
+    assert td.threshold(case, tack.expr.field("2 * heat"), 1, 3).num_cells == 8
+    case.fields["double"] = tack.expr.field("2 * heat")
+    assert td.statistics(case, "double").max == 4
+    doubles = values(case.merged(), "double")
+    assert (np.nanmax(doubles), np.isnan(doubles).sum()) == (4, 27)
+    with pytest.raises(tack.expr.ExprError, match="'cold'"):
+        case.fields["double"] = tack.expr.field("2 * cold")
+
+
+@not_on_opencl
 def test_a_summary_covers_every_block(case):
     every = np.concatenate([np.tile([0, 0.5, 1], 9), np.tile([1, 1.5, 2], 9), np.zeros(9)])
     found = td.statistics(case, "heat")

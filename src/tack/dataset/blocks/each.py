@@ -7,7 +7,7 @@ from typing import Any
 from tack.dataset.blocks.grouping import grouped
 from tack.dataset.collection import Path, at_path, by_block, leaves_of, with_leaves
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, NoSuchField, keys_of
+from tack.dataset.fields import Field, FieldLacking, NoSuchField, keys_of
 from tack.dataset.joining.batches import PART, Batch, Part
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.sets import Set
@@ -65,7 +65,7 @@ class _Call:
         """By path, for the blocks that have the fields that the algorithm needs."""
         arguments = [*self._args, *self._kwargs.values()]
         # Faces are given by their numbers, which in a batch would be others.
-        is_own = any(_is_by_block(x) or isinstance(x, (Field, Set)) for x in arguments)
+        is_own = any(map(_is_by_block, arguments))
         batches &= not is_own and self._faces is None
         options = {"whole_pieces": self._pieces is not None, "unmade": batches}
         leaves, results, lack = dict(leaves_of(self._data, **options, path=())), {}, None
@@ -76,7 +76,7 @@ class _Call:
                     results.update({path: Part(made, k) for k, path in enumerate(paths)})
                 else:
                     results[paths[0]] = self._run(leaf, paths[0], [])
-            except NoSuchField as error:
+            except FieldLacking as error:
                 lack = lack or error
             except Exception as error:
                 others = f", or one of {len(paths) - 1} like it" * (len(paths) > 1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tack.dataset.expressions.functions import FUNCTIONS
 from tack.dataset.expressions.terms import ExprError, Term, with_leaves
-from tack.dataset.fields import Fields
+from tack.dataset.fields import FieldLacking, Fields
 
 MOST_LEVELS = 32  # Of fields that are formulas of such fields.
 
@@ -16,8 +16,8 @@ _AXES = {"iHat": 0, "jHat": 1, "kHat": 2}
 _COORDINATES = {"coordsX": "X", "coordsY": "Y", "coordsZ": "Z"}
 
 
-class MissingField(ExprError):
-    """Blocks of a collection for which this is raised are left out."""
+class MissingField(ExprError, FieldLacking):
+    """A name in an expression that is neither a field nor one of ours."""
 
 
 class Names:

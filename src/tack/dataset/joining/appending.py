@@ -90,6 +90,7 @@ def _joined_field(name: str, column: Mapping[int, Field], space: Space, layout: 
         types, gap = [*types, np.dtype(np.float32)], np.nan
     element = element_type(as_scalar_type(np.result_type(*types)), shapes[0])
     if has_gaps:
+        labels.pop("_formula", None)  # Some parts may lack its inputs.
         values = full(space.size, gap, element, device=device)
     else:
         values = new_array(space.size, element, device)

@@ -9,11 +9,11 @@ import numpy as np
 from tack.algorithms.reals import Real
 from tack.arrays.operands import Operand, element_of, flat, materialize
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset, keys_of
-from tack.dataset.blocks import whole
+from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.blocks.whole import whole
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet, host_positions
-from tack.dataset.fields import Field
+from tack.dataset.fields import Field, keys_of
 from tack.dataset.locator.cell_locator import relative_positions
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.group import portable_key
@@ -128,7 +128,7 @@ class Advection:
 
     def _whole(self, data: Any) -> DataSet:
         if isinstance(data, Collection):
-            data = whole(data, self._field if isinstance(self._field, str) else self._field[0])
+            data = whole(data, self._field)
         if isinstance(data, PartitionedDataSet):
             if data.world.size > 1:
                 raise NotImplementedError(

@@ -2,16 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tack.arrays.operands import dtype_of, element_of
-from tack.dataset.authoring.arguments import keys_of, selected_fields
+from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.authoring.field_types import with_scalar
-from tack.dataset.collection import Collection
+from tack.dataset.collection import Collection, Path, leaves_of, with_leaves
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
-from tack.dataset.partitioned import PartitionedDataSet
+from tack.dataset.fields import Field, keys_of
 from tack.dataset.pieces.group import portable_key, shallow_copy
 from tack.dataset.placement import stored
 from tack.dataset.temporal.steps import datasets_of, have_same_cells, time_of
@@ -19,8 +17,6 @@ from tack.dataset.topology import Topology
 from tack.lang.creation import array
 from tack.lang.elements import DType, parts_of
 from tack.lang.ndarray import Array
-
-Place = tuple[str | int, ...]  # The names of the blocks that lead to a dataset, and its piece.
 
 
 class _Record(NamedTuple):
@@ -39,7 +35,7 @@ class FieldSeries(ABC):
         self._keys = [portable_key(key) for key in keys]
         self._count = 0
         self._time: float | None = None
-        self._records: dict[tuple[Place, str, str], _Record] = {}
+        self._records: dict[tuple[Path, str, str], _Record] = {}
 
     @abstractmethod
     def _follow(
@@ -56,7 +52,7 @@ class FieldSeries(ABC):
             if parts and not any(key in part.fields for part in parts):
                 selected_fields(parts[0], [key])  # This raises, and lists the fields.
 
-        def follow(place: Place, part: DataSet) -> DataSet | None:
+        def follow(place: Path, part: DataSet) -> DataSet | None:
             is_optional = isinstance(data, Collection) or not part.num_points
             keys = [key for key in self._keys if key in part.fields or not is_optional]
             result = shallow_copy(part)
@@ -68,14 +64,15 @@ class FieldSeries(ABC):
                     result.fields[f"{name}_{suffix}", each.space] = each
             return result if keys or not isinstance(data, Collection) else None
 
-        result = _mapped(follow, data, ())
+        made = {place: follow(place, part) for place, part in leaves_of(data)}
+        result = with_leaves(data, {place: x for place, x in made.items() if x is not None})
         for entry in self._records:
             if entry not in records:
                 raise ValueError(f"this step is another mesh: it lacks {_named(*entry)}")
         self._records, self._time, self._count = records, time, self._count + 1
         return result
 
-    def _state(self, entry: tuple[Place, str, str], field: Field) -> Any:
+    def _state(self, entry: tuple[Path, str, str], field: Field) -> Any:
         if field._is_discrete:
             raise TypeError(f"{_named(*entry)} holds text or ids, which have no arithmetic")
         if not self._count:
@@ -92,22 +89,9 @@ class FieldSeries(ABC):
         return record.state
 
 
-def _named(place: Place, name: str, on: str) -> str:
+def _named(place: Path, name: str, on: str) -> str:
     where = "".join(f" of {'block' if isinstance(x, str) else 'piece'} {x!r}" for x in place[::-1])
     return f"the field {name!r} on the {on}{where}"
-
-
-def _mapped(change: Callable[[Place, DataSet], DataSet | None], data: Any, place: Place) -> Any:
-    """The same structure, without the parts that come to nothing."""
-    if isinstance(data, Collection):
-        blocks = {name: _mapped(change, block, (*place, name)) for name, block in data.items()}
-        kept = {name: block for name, block in blocks.items() if block is not None}
-        return Collection(kept)._describe(data._description()) if kept or not place else None
-    if isinstance(data, PartitionedDataSet):
-        pieces = (change((*place, k), piece) for k, piece in enumerate(data))
-        result = PartitionedDataSet([piece for piece in pieces if piece is not None], data.world)
-        return result if len(result) or not place else None
-    return None if data is None else change(place, data)
 
 
 def components_of(field: Field) -> Array:
