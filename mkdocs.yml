@@ -22,9 +22,12 @@ nav:
       - libraries.md
   - Meshes and MPI:
       - meshes.md
+      - mesh-files.md
       - mesh-filters.md
+      - mesh-modelling.md
       - mesh-analysis.md
       - mesh-expressions.md
+      - mesh-tracing.md
       - mesh-pieces.md
       - mpi.md
   - Running:
