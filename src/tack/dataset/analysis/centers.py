@@ -3,7 +3,8 @@
 from typing import Any
 
 from tack.algorithms.operands import new_array
-from tack.dataset.analysis.measures import corner_mean
+from tack.arrays.operands import element_of
+from tack.dataset.analysis.measures import corner_mean, middle_segment
 from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.field_types import field_within_cells, real_of, with_scalar
 from tack.dataset.authoring.launch import launch
@@ -23,14 +24,26 @@ def values_at_centers(data: DataSet, field: Any) -> Field:
     """The field at each cell's parametric centre.
 
     That of a polygon is the mean of its corners, and that of a polyline halves its middle segment.
+    Text and ids come from the cell's first corner, or from that of the segment.
     """
     found, space = field_within_cells(data, field, "values_at_centers"), Values(data, "cells")
     if found.space.on == "cells":
-        return Field(space, found.values, found.unit)
-    element = with_scalar(found.values, real_of(data, found.values))
-    values = new_array(data.num_cells, element, data.device)
-    launch(_evaluate, data, found, values)
-    return Field(space, values, found.unit)
+        return found._like(space, found.values)
+    if found._is_discrete:
+        values = new_array(data.num_cells, element_of(found.values), data.device)
+        launch(_pick, data, found, values)
+    else:
+        element = with_scalar(found.values, real_of(data, found.values))
+        values = new_array(data.num_cells, element, data.device)
+        launch(_evaluate, data, found, values)
+    return found._like(space, values)
+
+
+@kernel
+def _pick(cells: Any, u: Any, out: Any) -> None:
+    for c in cells:
+        corner = middle_segment(cells, c) if cells.DIMENSION == 1 else 0
+        out[cells.entity_id(c)] = u.corner_value(c, corner)
 
 
 @kernel
@@ -41,6 +54,6 @@ def _evaluate(cells: Any, u: Any, out: Any) -> None:
         elif cells.DIMENSION == 2:
             value = corner_mean(cells, u, c)
         else:
-            k = (cells.num_points(c) - 1) // 2
+            k = middle_segment(cells, c)
             value = 0.5 * (u.real(u.corner_value(c, k)) + u.real(u.corner_value(c, k + 1)))
         out[cells.entity_id(c)] = value

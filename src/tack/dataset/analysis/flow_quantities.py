@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple
 
 from tack.algorithms.operands import new_array
-from tack.dataset.authoring.arguments import field_of
-from tack.dataset.authoring.field_types import check_width, real_of, without_rows
+from tack.dataset.authoring.field_types import check_width, numeric_field, real_of, without_rows
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.frontend.library.primitives import like
@@ -22,7 +21,7 @@ class FlowQuantities(NamedTuple):
 
 def flow_quantities(data: DataSet, gradient: Any) -> FlowQuantities:
     """From the 9 components that `gradients` gives for a velocity."""
-    found = field_of(data, gradient)
+    found = numeric_field(data, gradient, "flow_quantities")
     check_width(found.values, 9, "flow_quantities")
     real, space = real_of(data, found.values), found.space
     results = [new_array(space.size, each, data.device) for each in (real, vec3(real), real)]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import materialize
 from tack.arrays.views import ExtractComponent
-from tack.dataset.analysis.measures import cell_means, fan_of, is_inverted
+from tack.dataset.analysis.measures import cell_means, facing_of, is_inverted
 from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
@@ -74,14 +74,5 @@ def _measure_faces(cells: Any, sides: Any, normals: Any, areas: Any) -> None:
             normal, area = _unit_and_length(vector)
         else:
             along, area = _unit_and_length(end - start)
-            normal, _ = _unit_and_length(along.cross(_facing(cells, c)))
+            normal, _ = _unit_and_length(along.cross(facing_of(cells, c)))
         normals[face], areas[face] = normal, area
-
-
-@func
-def _facing(cells: Any, c: Any) -> Any:
-    if cells.IS_REFERENCE:
-        r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
-        return r.cross(s)
-    _, normal = fan_of(cells, c)
-    return normal

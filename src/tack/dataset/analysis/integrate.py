@@ -10,7 +10,7 @@ from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import width_of
 from tack.dataset.analysis.measures import cell_means
 from tack.dataset.authoring.arguments import selected_fields
-from tack.dataset.authoring.field_types import WITHIN_CELLS, field_within_cells
+from tack.dataset.authoring.field_types import WITHIN_CELLS, field_within_cells, numeric_field
 from tack.dataset.authoring.ownership import owned_ids
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, Key
@@ -31,15 +31,17 @@ class Integrals(NamedTuple):
 def integrate(data: DataSet, fields: Any = None) -> Integrals:
     """Over the cells of the highest dimension, exactly for each field's interpolant.
 
-    By default the fields are all but those on faces and edges. One with several components gives
-    a tuple. A name that is in several spaces is keyed as `data.fields` iterates it. Duplicate
-    and hidden cells do not count.
+    By default the fields are all but text, ids and those on faces and edges. One with several
+    components gives a tuple. A name that is in several spaces is keyed as `data.fields` iterates
+    it. Duplicate and hidden cells do not count.
     """
     chosen = selected_fields(data, fields)
     if fields is None:
-        chosen = [(name, field) for name, field in chosen if field.space.on in WITHIN_CELLS]
+        chosen = [
+            (name, x) for name, x in chosen if x.space.on in WITHIN_CELLS and not x._is_discrete
+        ]
     for _, field in chosen:
-        field_within_cells(data, field, "integrate")
+        field_within_cells(data, numeric_field(data, field, "integrate"), "integrate")
     dimension, owned = data.topology.dimension, owned_ids(data, "cells")
 
     def counted(field: Field) -> list[Array]:

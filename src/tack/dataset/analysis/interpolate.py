@@ -37,7 +37,7 @@ def interpolate(
     origin = array([data.origin], vec3(f64 if is_wide else data.dtype), device=data.device)
     sampler = _Sampler(as_device_function(function), origin)
     values = new_array(space.size, data.dtype if dtype is None else as_dtype(dtype), data.device)
-    sampler.sample(_nodes_of(data, space), values)
+    sampler.sample(nodes_of(data, space), values)
     return Field(space, values, unit)
 
 
@@ -55,7 +55,8 @@ class _Sampler:
             values[k] = self.function(self.origin[0] + nodes[k])
 
 
-def _nodes_of(data: DataSet, space: Space) -> Operand:
+def nodes_of(data: DataSet, space: Space) -> Operand:
+    """The position of each value of a field, relative to the origin."""
     if space.on == "points":
         return positions_of(data)
     if space.on == "cells":

@@ -165,6 +165,22 @@ def fan_of(cells: Any, c: Any) -> Any:
 
 
 @func
+def facing_of(cells: Any, c: Any) -> Any:
+    """Along the normal of a 2D cell."""
+    if cells.IS_REFERENCE:
+        r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
+        return r.cross(s)
+    _, normal = fan_of(cells, c)
+    return normal
+
+
+@func
+def middle_segment(cells: Any, c: Any) -> Any:
+    """The segment of a line or polyline that has its centre."""
+    return (cells.num_points(c) - 1) // 2
+
+
+@func
 def fan_triangle(cells: Any, c: Any, k: Any, middle: Any, facing: Any) -> Any:
     """The spokes to corner k and to the next, and the signed area between them."""
     first, after = cells.corner_position(c, 0), next_in_loop(k + 1, cells.num_points(c))

@@ -4,8 +4,7 @@ from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, dtype_of, element_of, width_of
-from tack.dataset.authoring.arguments import field_of
-from tack.dataset.authoring.field_types import check_width, real_of, without_rows
+from tack.dataset.authoring.field_types import check_width, numeric_field, real_of, without_rows
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.spaces import Space, Values
@@ -18,7 +17,7 @@ from tack.lang.kernel import kernel
 
 def magnitude(data: DataSet, field: Any) -> Field:
     """The Euclidean length of each value, over all its components."""
-    found = field_of(data, field)
+    found = numeric_field(data, field, "magnitude")
     out = new_array(found.space.size, real_of(data, found.values), data.device)
     _magnitude(found.values, out)
     return Field(_product_space(found, found), out, found.unit)
@@ -64,7 +63,7 @@ def composite(data: DataSet, *fields: Any) -> Field:
 
 
 def _alike(data: DataSet, fields: tuple[Any, ...], role: str) -> list[Field]:
-    first, *others = found = [field_of(data, field) for field in fields]
+    first, *others = found = [numeric_field(data, field, role) for field in fields]
     for other in others:
         if other.space.on != first.space.on:
             raise ValueError(

@@ -6,7 +6,12 @@ from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.authoring.carry import Same, derive
-from tack.dataset.authoring.field_types import WITHIN_CELLS, field_within_cells
+from tack.dataset.authoring.field_types import (
+    WITHIN_CELLS,
+    field_within_cells,
+    give_role,
+    with_scalar,
+)
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.locator.cell_locator import (
@@ -20,6 +25,7 @@ from tack.dataset.sources.grids import vertices
 from tack.dataset.spaces import H1
 from tack.ir.types import i32
 from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
 
 
 def probe(
@@ -28,21 +34,28 @@ def probe(
     """`where` with the fields of `data` on its points, and `valid`: 1 at the points in a cell.
 
     `where` is a dataset, or points as `CellLocator.find` takes them, which become vertex cells.
-    The other points read 0, and integers are rounded. Of the fields that share a name, the one on
-    the points is sampled, unless `fields` picks another.
+    The other points read 0, or "" for text. Integers are rounded, but text and ids come from the
+    nearest corner. Of the fields that share a name, the one on the points is sampled, unless
+    `fields` picks another.
     """
     chosen = one_for_each_name(data, fields)
     positions = relative_positions(data, where)
+    samples = samples_of(data, positions, chosen, locator)
+    return with_samples(unsampled(data, where, positions), chosen, samples)
+
+
+def samples_of(
+    data: DataSet, positions: Operand, chosen: dict[str, Field], locator: CellLocator | None = None
+) -> dict[str, Array]:
+    """The values of each field, and "valid"."""
     cells, pcs, _ = locate(locator_for(data, locator), positions)
-    result = unsampled(data, where, positions)
+    samples = {}
     for name, field in chosen.items():
-        values = new_array(cells.size, element_of(field.values), data.device)
-        _sample(sampler_of(data, field), cells, pcs, values)
-        put(result, name, values, field.unit)
-    valid = new_array(cells.size, i32, data.device)
-    _flag_found(cells, valid)
-    put(result, "valid", valid, None)
-    return result
+        samples[name] = new_array(cells.size, element_of(field.values), data.device)
+        _sample(sampler_of(data, field), cells, pcs, samples[name])
+    samples["valid"] = new_array(cells.size, i32, data.device)
+    _flag_found(cells, samples["valid"])
+    return samples
 
 
 def unsampled(data: DataSet, where: Any, positions: Operand) -> DataSet:
@@ -56,16 +69,38 @@ def one_for_each_name(data: DataSet, fields: Any) -> dict[str, Field]:
     for name, field in selected_fields(data, fields):
         if fields is not None or field.space.on in WITHIN_CELLS:
             field_within_cells(data, field, "probe")
-            if name not in chosen or field.space.on == "points":
+            if name != "valid" and (name not in chosen or field.space.on == "points"):
                 chosen[name] = field
     return chosen
 
 
-def put(result: DataSet, name: str, values: Operand, unit: Any) -> None:
-    """In place of whatever has that name, so that the bare name finds it."""
-    for _, field in result.fields._matching(name):
-        del result.fields[name, field.space]
-    result.fields[name] = Field(H1(result), values, unit)
+def with_samples(result: DataSet, chosen: dict[str, Field], samples: dict[str, Array]) -> DataSet:
+    """Each takes the place of whatever has its name, so that the bare name finds it."""
+    space, valid = H1(result), samples["valid"]
+    for name in (*chosen, "valid"):
+        for _, old in result.fields._matching(name):
+            del result.fields[name, old.space]
+    for name, field in chosen.items():
+        values, labels = samples[name], field._labels()
+        if field.strings is not None:
+            strings = field.strings if "" in field.strings else (*field.strings, "")
+            values = values.astype(with_scalar(values, i32))  # There may be one string more.
+            _fill_misses(valid, strings.index(""), values)
+            labels["strings"] = strings
+        result.fields[name] = Field._labelled(space, values, labels)
+    result.fields["valid"] = Field(space, valid)
+    # Only one field can be the active scalars. It is a sampled one, and if possible a point field.
+    if active := [name for name, field in chosen.items() if "scalars" in field.roles]:
+        name = max(active, key=lambda name: chosen[name].space.on == "points")
+        give_role(result, name, space, "scalars")
+    return result
+
+
+@kernel
+def _fill_misses(valid: Any, filler: Any, values: Any) -> None:
+    for k in range(valid.size):
+        if not valid[k]:
+            values[k] = filler
 
 
 @kernel

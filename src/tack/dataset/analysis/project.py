@@ -8,6 +8,7 @@ from tack.dataset.analysis.measures import cell_means, corner_mean
 from tack.dataset.authoring.around import cells_around_points
 from tack.dataset.authoring.field_types import (
     WITHIN_CELLS,
+    described_field,
     field_within_cells,
     real_of,
     with_scalar,
@@ -29,13 +30,19 @@ def project(data: DataSet, field: Any, space: Any, *, average: str = "integral")
 
     A point gets the plain mean of the cells around it, or 0 if there are none. A cell gets the
     field's mean over it, or with `average="nodes"` that of its corners. A corner gets the value
-    there. Means of integers are floats.
+    there. Means of integers are floats, and text and ids have none.
     """
     found, target = field_within_cells(data, field, "project"), _space_of(data, space)
     if average not in ("integral", "nodes"):
         raise ValueError(f"average must be 'integral' or 'nodes', not {average!r}")
     if found.space.on == target.on:
-        return Field(target, found.values, found.unit)
+        return found._like(target, found.values)
+    if found._is_discrete and target.on != "corners":
+        kind = "ids" if found.strings is None else "text"
+        raise TypeError(
+            f"project cannot average {described_field(data, found)}, which holds {kind}: "
+            "sample it with probe or values_at_centers"
+        )
     element = with_scalar(found.values, real_of(data, found.values))
     if target.on == "points":
         values = _at_points(data, found, zeros(target.size, element, device=data.device))
@@ -48,7 +55,7 @@ def project(data: DataSet, field: Any, space: Any, *, average: str = "integral")
     else:
         _, values = cell_means(data, found)
         values = values if values.dtype is element else values.astype(element)
-    return Field(target, values, found.unit)
+    return found._like(target, values)
 
 
 def _space_of(data: DataSet, space: Any) -> Space:

@@ -15,6 +15,7 @@ def cells_around_points(topology: Topology) -> "_Listed | _OnGrid":
 
     For each n below `around.count(p)`, `around.entry(cells, p, n)` takes a view by id, and gives
     whether there is such a cell of the view's shape, its `c`, and which of its corners p is.
+    `around.entry_by_id(p, n)` gives the same for any shape, with the cell's id.
     """
     return _OnGrid(topology) if isinstance(topology, StructuredTopology) else _Listed(topology)
 
@@ -35,13 +36,19 @@ class _Listed:
     def point_id(self, p: Any) -> Any:
         return p
 
+    from_id = point_id
+
     @func
     def count(self, p: Any) -> Any:
         return self.offsets[p + 1] - self.offsets[p]
 
     @func
+    def entry_by_id(self, p: Any, n: Any) -> Any:
+        return True, self.cells[self.offsets[p] + n], self.corners[self.offsets[p] + n]
+
+    @func
     def entry(self, cells: Any, p: Any, n: Any) -> Any:
-        cell, corner = self.cells[self.offsets[p] + n], self.corners[self.offsets[p] + n]
+        _, cell, corner = self.entry_by_id(p, n)
         return not self.IS_MIXED or self.types[cell] == cells.ID, cells.from_id(cell), corner
 
 
@@ -59,8 +66,18 @@ class _OnGrid:
         return p.x + self.nx * (p.y + self.ny * p.z)
 
     @func
+    def from_id(self, id: Any) -> Any:
+        row = id // self.nx
+        return [id - row * self.nx, row % self.ny, row // self.ny]
+
+    @func
     def count(self, p: Any) -> Any:
         return 1 << self.DIMENSION
+
+    @func
+    def entry_by_id(self, p: Any, n: Any) -> Any:
+        is_there, c, corner = self.entry(self, p, n)
+        return is_there, c.x + (self.nx - 1) * (c.y + (self.ny - 1) * c.z), corner
 
     @func
     def entry(self, cells: Any, p: Any, n: Any) -> Any:

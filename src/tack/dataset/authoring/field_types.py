@@ -1,4 +1,4 @@
-"""The types in which fields are computed, and the places on which they may be."""
+"""The types in which fields are computed, the places on which they may be, and their roles."""
 
 import math
 from typing import Any
@@ -8,9 +8,10 @@ from tack.dataset.authoring.arguments import field_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.placement import stored
-from tack.ir.types import ScalarType, f64
+from tack.dataset.spaces import Space
+from tack.ir.types import ScalarType, f32, f64
 from tack.lang.creation import array
-from tack.lang.elements import DType, element_type, parts_of, vec
+from tack.lang.elements import DType, element_type, parts_of, vec, vec3
 from tack.lang.ndarray import Array
 from tack.runtime.dispatch import Device
 
@@ -25,6 +26,39 @@ def field_within_cells(data: DataSet, field: Any, role: str) -> Field:
             f"{role} needs a field on the points, cells or corners, not on the {found.space.on}"
         )
     return found
+
+
+def numeric_field(data: DataSet, field: Any, role: str) -> Field:
+    """A field with which the algorithm `role` can compute."""
+    found = field_of(data, field)
+    if found.strings is not None:
+        raise TypeError(f"{role} needs numbers, but {described_field(data, found)} holds text")
+    return found
+
+
+def described_field(data: DataSet, field: Field) -> str:
+    """For a message: by its name, if it has one."""
+    names = (f"the field {name!r}" for name, each in data.fields._pairs() if each is field)
+    return next(names, "the field")
+
+
+def holds_normals(name: str, field: Field) -> bool:
+    """By its role, or by one of the two names that `surface_normals` gives."""
+    return "normals" in field.roles or (
+        name in ("normals", "cell_normals")
+        and field.space.on in WITHIN_CELLS
+        and element_of(field.values) in (vec3(f32), vec3(f64))
+    )
+
+
+def give_role(data: DataSet, name: str, space: Space, role: str) -> None:
+    """Gives the role to one field, and takes it from the others in the same place."""
+    for other, field in data.fields._pairs():
+        is_chosen = other == name and field.space is space
+        if field.space.on == space.on and is_chosen != (role in field.roles):
+            changed = field._like(field.space, field.values)  # Other datasets may share the field.
+            changed.roles = field.roles ^ {role}
+            data.fields[other, field.space] = changed
 
 
 def check_width(values: Operand, width: int | None, role: str) -> None:

@@ -15,7 +15,10 @@ from tack.lang.func import device_class, func
 
 
 def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":
-    """In a kernel, `sampler.value(cell, pc)` has the type of the field's values."""
+    """In a kernel, `sampler.value(cell, pc)` has the type of the field's values.
+
+    Text and ids are those of the corner with the greatest weight, or of the first such.
+    """
     if field.space.on == "cells" or not data.num_cells:
         return _PerCell(field)
     return _Interpolated(field, cell_views_by_id(data), data.topology.types)
@@ -37,13 +40,13 @@ class _PerCell:
 class _Interpolated:
     """A chain with one link for each shape in the mesh."""
 
-    HAS_REST = IS_FLOAT = False  # An object's own values are compiled in.
+    HAS_REST = IS_FLOAT = IS_DISCRETE = False  # An object's own values are compiled in.
     u: Any
     types: Any
 
     def __init__(self, field: Field, views: Sequence[Any], types: Any) -> None:
         self.u, self.IS_FLOAT = view_of(field, views[0]), dtype_of(field.values).is_float
-        self.HAS_REST = len(views) > 1
+        self.HAS_REST, self.IS_DISCRETE = len(views) > 1, field._is_discrete
         if self.HAS_REST:
             self.types, self.rest = types, _Interpolated(field, views[1:], types)
 
@@ -53,6 +56,8 @@ class _Interpolated:
         if self.HAS_REST and self.types[cell] != cells.ID:
             return self.rest.value(cell, pc)
         c = cells.from_id(cell)
+        if self.IS_DISCRETE:
+            return u.corner_value(c, _nearest_corner(cells, c, pc))
         first = u.corner_value(c, 0)
         if self.IS_FLOAT and cells.IS_REFERENCE:
             return like(first, u.value(c, pc))
@@ -74,6 +79,16 @@ class _Interpolated:
             return a - b
         distance = self.u.real(u64(max(a, b)) - u64(min(a, b)))
         return select(a >= b, distance, -distance)
+
+
+@func
+def _nearest_corner(cells: Any, c: Any, pc: Any) -> Any:
+    nearest, greatest = 0, _weight(cells, c, 0, pc)
+    for j in range(1, cells.num_points(c)):
+        weight = _weight(cells, c, j, pc)
+        if weight > greatest:
+            nearest, greatest = j, weight
+    return nearest
 
 
 @func

@@ -6,16 +6,17 @@ import numpy as np
 
 from tack.algorithms.operands import new_array
 from tack.arrays.generated import ConstantArray
-from tack.arrays.operands import Operand, element_of
-from tack.dataset.analysis.centers import cell_centers
+from tack.arrays.operands import Operand
+from tack.dataset.analysis.interpolate import nodes_of
 from tack.dataset.analysis.measures import direction_of
-from tack.dataset.authoring.arguments import check_dataset, positions_of
+from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.field_types import check_width, holds_normals, real_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.filters.reshaping.warp import finite_numbers, with_positions
 from tack.dataset.origins import FAR
 from tack.frontend.intrinsics import select
-from tack.ir.types import f32, f64
+from tack.frontend.library.primitives import like
 from tack.lang.creation import array
 from tack.lang.elements import mat4, vec3, vec4
 from tack.lang.kernel import kernel
@@ -25,7 +26,8 @@ from tack.runtime.buffers import HostArray
 def transform(data: DataSet, matrix: Any, fields: Any = None) -> DataSet:
     """Move each point, in world coordinates, by a 4x4 or a 3x4 matrix.
 
-    The fields "normals" and "cell_normals" turn with the surface. Other vector fields do not.
+    Fields with the role "vectors" turn and stretch with the mesh. Those with the role "normals",
+    or named "normals" or "cell_normals", stay normal to it, as unit vectors. No others change.
     A dataset with an origin keeps it, unless the points end up too far from it for their type.
     """
     check_dataset(data)
@@ -39,33 +41,29 @@ def transform(data: DataSet, matrix: Any, fields: Any = None) -> DataSet:
     result = with_positions(data, moved, fields)
     result.origin = new_origin
     for name, field in result.fields._pairs():
-        if _are_normals(name, field):
-            result.fields[name, field.space] = _turned(field, data, relative)
+        if (are_normals := holds_normals(name, field)) or "vectors" in field.roles:
+            check_width(field.values, 3, f"to turn {name!r}, transform")
+            turned = _turned(field, data, relative, are_normals=are_normals)
+            result.fields[name, field.space] = turned
     return result
 
 
-def _are_normals(name: str, field: Field) -> bool:
-    return (
-        name in ("normals", "cell_normals")
-        and field.space.on in ("points", "cells")
-        and element_of(field.values) in (vec3(f32), vec3(f64))
-    )
-
-
-def _turned(normals: Field, data: DataSet, matrix: HostArray) -> Field:
-    """A normal moves as its tangent plane does: by the inverse of the transpose."""
+def _turned(field: Field, data: DataSet, matrix: HostArray, *, are_normals: bool) -> Field:
     places: Operand
-    if not matrix[3, :3].any():  # Without perspective, all points turn a normal alike.
-        places = ConstantArray(0, normals.space.size, vec3(data.dtype), data.device)
+    if not matrix[3, :3].any():  # Without perspective, all points turn a vector alike.
+        places = ConstantArray(0, field.space.size, vec3(data.dtype), data.device)
     else:
-        places = positions_of(data) if normals.space.on == "points" else cell_centers(data).values
-    # Cofactors serve a matrix that flattens the mesh too, which has no inverse.
-    turn = _cofactors(matrix)[:3] * (-1 if np.linalg.det(matrix) < 0 else 1)
-    rows = np.vstack([turn / (np.abs(turn).max() or 1), matrix[3]])
-    turned = new_array(places.size, element_of(normals.values), data.device)
-    on_device = array(rows, vec4(turned.scalar_dtype), device=data.device)
-    _turn(normals.values, places, on_device, turned)
-    return Field(normals.space, turned, normals.unit)
+        places = nodes_of(data, field.space)
+    if are_normals:
+        # A normal moves as its tangent plane does: by the inverse of the transpose. Cofactors
+        # serve a matrix that flattens the mesh too, which has no inverse.
+        turn = _cofactors(matrix)[:3] * (-1 if np.linalg.det(matrix) < 0 else 1)
+        matrix = np.vstack([turn / (np.abs(turn).max() or 1), matrix[3]])
+    real = real_of(data, field.values)
+    turned = new_array(places.size, vec3(real), data.device)
+    rows = array(matrix, vec4(real), device=data.device)
+    (_turn_normals if are_normals else _turn_vectors)(field.values, places, rows, turned)
+    return field._like(field.space, turned)
 
 
 def _cofactors(matrix: HostArray) -> HostArray:
@@ -101,9 +99,19 @@ def _transform(positions: Any, matrix: Any, out: Any) -> None:
 
 
 @kernel
-def _turn(normals: Any, places: Any, rows: Any, out: Any) -> None:
+def _turn_vectors(vectors: Any, places: Any, rows: Any, out: Any) -> None:
+    """By the derivative of a point's move. Only with perspective does the divisor change too."""
     for k in range(out.size):
-        normal, place = normals[k], places[k]
+        x, y, z = like(rows[0].x, vectors[k])
+        place, matrix = like(x, places[k]), mat4(rows[0], rows[1], rows[2], rows[3])
+        moved, change = matrix @ [place.x, place.y, place.z, 1.0], matrix @ [x, y, z, 0.0]
+        out[k] = (change.xyz - change.w * (moved.xyz / moved.w)) / moved.w
+
+
+@kernel
+def _turn_normals(normals: Any, places: Any, rows: Any, out: Any) -> None:
+    for k in range(out.size):
+        normal, place = like(rows[0].x, normals[k]), places[k]
         plane = vec4(normal.x, normal.y, normal.z, -normal.dot(place))
         turned = vec3(rows[0].dot(plane), rows[1].dot(plane), rows[2].dot(plane))
         divisor = rows[3].xyz.dot(place) + rows[3].w  # A negative one swaps the plane's sides.

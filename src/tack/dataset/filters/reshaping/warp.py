@@ -9,9 +9,9 @@ from tack.algorithms.operands import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset, field_of
+from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Same, derive
-from tack.dataset.authoring.field_types import check_width
+from tack.dataset.authoring.field_types import check_width, numeric_field
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, is_qualified
 from tack.frontend.library.primitives import like
@@ -57,7 +57,7 @@ def finite_numbers(given: Any, shapes: list[tuple[int, ...]], demand: str) -> Ho
 
 
 def _beside_geometry(data: DataSet, field: Any, width: int | None, role: str) -> Operand:
-    found, on = field_of(data, field), data.geometry.space.on
+    found, on = numeric_field(data, field, role), data.geometry.space.on
     if found.space.on != on:
         raise ValueError(
             f"{role} must be on the {on}, not on the {found.space.on}: move it with project"
@@ -67,7 +67,7 @@ def _beside_geometry(data: DataSet, field: Any, width: int | None, role: str) ->
 
 
 def with_positions(data: DataSet, positions: Array, fields: Any) -> DataSet:
-    geometry = Field(data.geometry.space, positions)
+    geometry = data.geometry._like(data.geometry.space, positions)
     return derive(
         data, data.topology, points=Same(), cells=Same(), fields=fields, positions=geometry
     )

@@ -6,8 +6,11 @@ from tack.algorithms.compaction import id_type_for
 from tack.algorithms.forest import join, roots_of, singletons
 from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
+from tack.arrays.operands import element_of, width_of
 from tack.dataset.analysis.measures import direction_of
+from tack.dataset.analysis.project import project
 from tack.dataset.authoring.carry import Same, Take, derive
+from tack.dataset.authoring.field_types import WITHIN_CELLS, give_role, holds_normals
 from tack.dataset.connectivity.incidence import point_corners
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
@@ -15,6 +18,7 @@ from tack.dataset.filters.surfaces.sheets import area_vectors, check_not_solid, 
 from tack.dataset.shapes import PIXEL
 from tack.dataset.spaces import H1, Constant
 from tack.dataset.topology import StructuredTopology, Topology, relinked
+from tack.frontend.intrinsics import select
 from tack.frontend.library.primitives import like
 from tack.ir.types import i32, i64
 from tack.lang.creation import zeros
@@ -30,7 +34,8 @@ def surface_normals(
 
     With `consistent`, each region is first wound like its lowest cell. A point's normal is along
     the sum of its cells', which `weights="area"` weights. Where there is no direction, as on a
-    line or at an unused point, a normal is zero.
+    line or at an unused point, a normal is zero. The two fields take the role "normals" from any
+    others in their places. If cells were wound anew, older normals are reversed to match.
     """
     check_not_solid(data, "surface_normals")
     if data.num_cells and data.topology.dimension < 2:
@@ -46,9 +51,23 @@ def surface_normals(
     of_points = new_array(data.num_points, vec3(data.dtype), data.device)
     offsets, cells, _ = point_corners(topology)
     _find_normals(offsets, cells, weights == "area", of_cells, of_points)
-    result.fields["cell_normals"] = Field(Constant(result), of_cells)
-    result.fields["normals"] = Field(H1(result), of_points)
+    by_cell, by_point = Field(Constant(result), of_cells), Field(H1(result), of_points)
+    if corners is not None:
+        _match_older(result, by_cell, by_point)
+    for name, field in ("cell_normals", by_cell), ("normals", by_point):
+        result.fields[name] = field
+        give_role(result, name, field.space, "normals")
     return result
+
+
+def _match_older(data: DataSet, by_cell: Field, by_point: Field) -> None:
+    """They may have followed the old winding or not, so only their direction can tell."""
+    for name, old in data.fields._pairs():
+        if holds_normals(name, old) and old.space.on in WITHIN_CELLS and width_of(old.values) == 3:
+            new = by_point if old.space.on == "points" else project(data, by_cell, old.space)
+            values = new_array(old.space.size, element_of(old.values), data.device)
+            _reverse_opposed(old.values, new.values, values)
+            data.fields[name, old.space] = old._like(old.space, values)
 
 
 def _rewound_corners(topology: Topology) -> Array | None:
@@ -72,6 +91,12 @@ def _rewound_corners(topology: Topology) -> Array | None:
     if _turn_cells(topology.types, topology.offsets, roots_of(parents), places):
         raise ValueError(f"the surface is one-sided (not orientable), {remedy}")
     return places
+
+
+@kernel
+def _reverse_opposed(old: Any, new: Any, out: Any) -> None:
+    for k in range(out.size):
+        out[k] = select(new[k].dot(old[k]) < 0, -old[k], old[k])
 
 
 @kernel
