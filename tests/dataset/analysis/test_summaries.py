@@ -136,16 +136,34 @@ def test_values_can_be_weighted():
 
 
 @not_on_opencl
-def test_constant_and_undefined_values():
+def test_constant_and_endless_values():
     line = td.uniform_grid((3,))
     same = td.statistics(line, td.Field(td.H1(line), tack.full(3, 0.25), "K"))
     assert (same.mean, same.sum, same.m2, same.skewness, same.kurtosis) == (0.25, 0.75, 0, 0, 0)
     assert same.unit == "K"
-    undefined = td.statistics(line, field(td.H1(line), [1, math.nan, 2]))
-    assert np.isnan([undefined.min, undefined.mean, undefined.sum, undefined.kurtosis]).all()
     endless = td.statistics(line, field(td.H1(line), [1, math.inf, 2]))
     assert (endless.min, endless.mean, endless.sum) == (1, math.inf, math.inf)
     assert math.isnan(endless.population_stddev)
+
+
+def test_nans_are_skipped_with_their_weights_and_counted():
+    line, nan = td.uniform_grid((6,)), math.nan
+    u, w = field(td.H1(line), [1, nan, 2, 7, nan, 3]), field(td.H1(line), [1, nan, 2, 3, -1, 5])
+    assert_moments(td.statistics(line, u), [1, 2, 7, 3])
+    assert_moments(summary := td.statistics(line, u, w), [1, 2, 7, 3], [1, 2, 3, 5])
+    assert (summary.nans, td.statistics(line, td.point_ids(line)).nans) == (2, 0)
+
+
+@not_on_opencl
+def test_a_piece_or_the_whole_may_have_only_nans():
+    line = td.uniform_grid((7,))
+    line.fields["some"] = field(td.Constant(line), [math.nan, math.nan, 1, math.nan, 2, 7])
+    line.fields["all"] = field(td.Constant(line), [math.nan] * 6)
+    for data in line, td.split(line, 3, ghost_layers=1):
+        assert_moments(some := td.statistics(data, "some"), [1, 2, 7])
+        none = td.statistics(data, "all")
+        assert (some.nans, none.nans, none.n, none.sum, none.weight) == (3, 6, 0, 0, 0)
+        assert np.isnan([none.min, none.max, none.mean, none.sample_stddev, none.kurtosis]).all()
 
 
 @not_on_opencl

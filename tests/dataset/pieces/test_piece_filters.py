@@ -53,9 +53,9 @@ def values_of(data, name):
 
 
 def assert_same_statistics(found, expected, rtol=1e-5):
-    for name in ("n", "min", "max", "unit"):
+    for name in ("n", "min", "max", "unit", "nans"):
         assert getattr(found, name) == getattr(expected, name)
-    for name, value in list(dataclasses.asdict(expected).items())[:-1]:
+    for name, value in list(dataclasses.asdict(expected).items())[:-2]:
         scale = expected.weight * expected.population_stddev**3 if name == "m3" else 1
         assert getattr(found, name) == pytest.approx(value, rel=rtol, abs=rtol * scale), name
 
@@ -188,7 +188,8 @@ def test_constant_and_unbounded_fields_have_the_wholes_statistics(special):
     values = np.append(np.full(whole.num_points - 1, 3.0), special)
     whole.fields["u"] = td.Field(td.H1(whole), tack.array(values, tack.f32))
     found, expected = (
-        dataclasses.astuple(td.statistics(x, "u"))[:-1] for x in (td.split(whole, 4), whole)
+        dataclasses.astuple(dataclasses.replace(td.statistics(x, "u"), unit=0))
+        for x in (td.split(whole, 4), whole)
     )
     assert_array_equal(found, expected)
 

@@ -1,28 +1,32 @@
 """The moments of a scalar field."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
+from tack.algorithms.operands import new_array
 from tack.algorithms.summation import accurate_sums
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of
 from tack.dataset.analysis.measures import cell_means
-from tack.dataset.authoring.arguments import field_of
-from tack.dataset.authoring.field_types import check_width, wider_real
+from tack.dataset.authoring.field_types import check_width, numeric_field, wider_real
 from tack.dataset.authoring.ownership import owned_ids
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.placement import stored
+from tack.frontend.intrinsics import isnan
 from tack.frontend.library.primitives import is_float, like
-from tack.ir.types import f64, u64
+from tack.ir.types import f64, u8, u64
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec
 from tack.lang.func import func
+from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 _BAD_WEIGHTS = "weights must be finite and not negative, and some must be positive"
@@ -34,6 +38,8 @@ class Statistics:
 
     `sum` and the sums of central powers, `m2`, `m3` and `m4`, are weighted. `kurtosis` is not the
     excess. It and `skewness` are 0 for a constant field, as is the sample variance of one value.
+    `nans` counts the values that were left out for being NaN. If all were, the sums are 0 and the
+    rest is NaN.
     """
 
     n: int
@@ -52,6 +58,7 @@ class Statistics:
     kurtosis: float
     weight: float
     unit: Any
+    nans: int = 0
 
 
 class Moments(NamedTuple):
@@ -65,10 +72,11 @@ class Moments(NamedTuple):
     scale: float
     means: list[float]
     unit: Any
+    nans: int
 
 
 def statistics(data: DataSet, field: Any, weights: Any = None) -> Statistics:
-    """The range and moments of a scalar field's values. A NaN among them makes all of those NaN.
+    """The range and moments of a scalar field's values, less those that are NaN.
 
     `weights` is a field in the same place, or for a cell field "volume": each cell's measure.
     Duplicate and hidden points or cells do not count.
@@ -79,39 +87,79 @@ def statistics(data: DataSet, field: Any, weights: Any = None) -> Statistics:
 def moments_of(
     data: DataSet, field: Any, weights: Any, dimension: int | None = None
 ) -> Moments | None:
-    """None if no value counts. Cells of `dimension`, by default the highest, have a "volume"."""
-    found = field_of(data, field)
+    """None for no values. Cells of `dimension`, by default the highest, have a "volume"."""
+    found = numeric_field(data, field, "statistics")
     check_width(found.values, None, "statistics")
     values, owned = stored(found.values, data.device), owned_ids(data, found.space.on)
     values = values if owned is None else take(values, owned)
-    if not (n := values.size):
+    if not values.size:
         return None
-    low, high = values.min(), values.max()
-    if weights is None:
-        factors: Operand = ConstantArray(1, n, device=data.device)
-    else:
-        factors = _weights(data, found, weights, dimension)
-        factors = factors if owned is None else take(factors, owned)
+    factors = None if weights is None else _weights(data, found, weights, dimension)
+    factors = factors if factors is None or owned is None else take(factors, owned)
+    low, nans = values.min(), 0
+    if math.isnan(low):
+        is_number = new_array(values.size, u8, data.device)
+        _flag_numbers(values, is_number)
+        ids = flagged(is_number, data.id_dtype)
+        values, nans = take(values, ids), values.size - ids.size
+        factors = None if factors is None else take(factors, ids)
+        if not values.size:
+            return Moments(0, math.nan, math.nan, 0.0, math.nan, 0.0, [], found.unit, nans)
+        low = values.min()
+    n, high = values.size, values.max()
+    if factors is not None:
         if not (factors.min() >= 0 and factors.max() < math.inf):
             raise ValueError(_BAD_WEIGHTS)
         if not factors.max():
-            return Moments(n, low, high, 0.0, low, 0.0, [], found.unit)
-    powers = _Powers(data, values, factors, low, high)
+            return Moments(n, low, high, 0.0, low, 0.0, [], found.unit, nans)
+    each_weight = ConstantArray(1, n, device=data.device) if factors is None else factors
+    powers = _Powers(data, values, each_weight, low, high)
     unit, weight_unit = powers._units
 
     # Powers are accurate only about a centre near the mean, which the first pass finds.
     centre, (weight, first, *_) = powers.about(low / 2 + high / 2)
     centre, (weight, *sums) = powers.about(centre + first / weight * unit)
     means = [each / weight for each in sums]
-    return Moments(n, low, high, weight * weight_unit, centre, unit, means, found.unit)
+    return Moments(n, low, high, weight * weight_unit, centre, unit, means, found.unit, nans)
+
+
+def combined(moments: Iterable[Moments | None]) -> Moments | None:
+    """Those of the union. Each part's sums move to one centre by the binomial theorem, in order."""
+    given = [each for each in moments if each is not None]
+    if not given:
+        return None
+    parts, nans = [x for x in given if x.n] or given[:1], sum(x.nans for x in given)
+    if len(parts) == 1:
+        return parts[0]._replace(nans=nans)
+    low, high = min(x.low for x in parts), max(x.high for x in parts)
+    scale = max(high / 2 - low / 2, *(x.scale for x in parts if x.low < x.high), math.ulp(0.0))
+    heavy = [part for part in parts if part.weight]
+    weight, centre, means = math.fsum(part.weight for part in heavy), 0.0, [0.0] * 4
+    if heavy:
+        centre = heavy[0].centre
+        centre += sum(x.weight / weight * (x.centre / 2 - centre / 2) for x in heavy) * 2
+    for part in heavy:
+        ratio = part.scale / scale if part.low < part.high else 0.0
+        shift = (part.centre / 2 - centre / 2) / scale * 2 if part.centre != centre else 0.0
+        own = [1.0, *(mean * ratio**power for power, mean in enumerate(part.means, 1))]
+        for power in range(1, 5):
+            terms = (math.comb(power, k) * own[k] * shift ** (power - k) for k in range(power + 1))
+            means[power - 1] += part.weight / weight * sum(terms)
+    n = sum(x.n for x in parts)
+    return Moments(n, low, high, weight, centre, scale, means, parts[0].unit, nans)
 
 
 def described(moments: Moments | None) -> Statistics:
     if moments is None:
         raise ValueError("statistics needs at least one value, but the field has none")
+    if not moments.n:
+        sums = dict.fromkeys(("sum", "m2", "m3", "m4", "weight"), 0.0)
+        unknown: dict[str, Any] = dict.fromkeys(Statistics.__annotations__, math.nan)
+        unknown.update(sums, n=0, unit=moments.unit, nans=moments.nans)
+        return Statistics(**unknown)
     if not moments.weight:
         raise ValueError(_BAD_WEIGHTS)
-    n, low, high, weight, centre, unit, (shift, second, third, fourth), _ = moments
+    n, low, high, weight, centre, unit, (shift, second, third, fourth), *_ = moments
     spread = max(second - shift * shift, 0.0)
     skew = third - shift * (3 * second - 2 * shift * shift)
     tails = fourth - shift * (4 * third - shift * (6 * second - 3 * shift * shift))
@@ -135,6 +183,7 @@ def described(moments: Moments | None) -> Statistics:
         kurtosis=tails / spread / spread if spread else 0.0,
         weight=weight,
         unit=moments.unit,
+        nans=moments.nans,
     )
 
 
@@ -145,12 +194,18 @@ def _weights(data: DataSet, field: Field, weights: Any, dimension: int | None) -
         if top != data.topology.dimension:
             values = zeros(values.size, values.dtype, device=data.device)
     else:
-        found = field_of(data, weights)
+        found = numeric_field(data, weights, "weights")
         check_width(found.values, None, "weights")
         on, values = found.space.on, stored(found.values, data.device)
     if on != field.space.on:
         raise ValueError(f"the weights are on the {on}, but the field is on the {field.space.on}")
     return values
+
+
+@kernel
+def _flag_numbers(values: Any, flags: Any) -> None:
+    for k in range(flags.size):
+        flags[k] = not isnan(values[k])
 
 
 class _Powers(ImplicitArray):
