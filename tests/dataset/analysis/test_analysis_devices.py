@@ -29,6 +29,8 @@ CASES = {
     "probe": (two_shapes, lambda d: td.probe(d, SEEDS, "wave")),
     "extent": (td.wavelet, lambda d: td.extract_extent(d, [0, 5] * 3, 2)),
     "gradients": (hexahedra, lambda d: td.flow_quantities(d, td.gradients(d, "flow"))),
+    "cell gradients": (hexahedra, lambda d: td.gradients(d, td.values_at_centers(d, "wave"))),
+    "image gradients": (td.wavelet, lambda d: td.gradients(d, "RTData", "points")),
     "centres": (hexahedra, td.cell_centers),
     "faces": (hexahedra, td.face_geometry),
     "integrate": (hexahedra, lambda d: td.integrate(d, "wave").values["wave"]),

@@ -123,11 +123,12 @@ def test_gradients_of_special_cells():
     flat, collapsed, line = td.gradients(data, "linear").values.numpy()
     assert np.isnan(flat).all()
     assert_close(collapsed, SLOPE)
-    assert line.tolist() == [0, 0, 0]
+    along = np.array([5, 4, 4]) * np.dot(SLOPE, [5, 4, 4]) / 57
+    assert_close(line, along)
     at_points = td.gradients(data, "linear", "points").values.numpy()
     assert_close(at_points[[0, 1, 2, 4, 5, 6]], [SLOPE] * 6)
-    assert not at_points[[3, 7, 8, 9]].any()
-    assert not td.gradients(data, "index").values.numpy().any()
+    assert_close(at_points[[7, 8]], [along] * 2)
+    assert not at_points[[3, 9]].any()
 
 
 @not_on_opencl

@@ -1,27 +1,35 @@
 """The spatial gradient of a field."""
 
+import itertools
 from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.stats import count_nonzero
-from tack.arrays.operands import width_of
-from tack.dataset.analysis.measures import corner_mean, fan_of, fan_triangle
+from tack.dataset.analysis.derivatives.boxes import box_gradients, boxes_of
+from tack.dataset.analysis.derivatives.cell_data import cell_data_gradients
+from tack.dataset.analysis.derivatives.tables import Gradients, Samples, mixed
+from tack.dataset.analysis.measures import corner_mean, fan_of, fan_triangle, middle_segment
 from tack.dataset.analysis.project import divide_by_counts
 from tack.dataset.authoring.around import cells_around_points
-from tack.dataset.authoring.field_types import field_within_cells, wider_real, without_rows
+from tack.dataset.authoring.field_types import (
+    field_within_cells,
+    numeric_field,
+    wider_real,
+    without_rows,
+)
 from tack.dataset.authoring.launch import cell_views_by_id, launch, view_of
+from tack.dataset.authoring.ownership import hidden_cells
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import PYRAMID
 from tack.dataset.spaces import Values
-from tack.dataset.views.cells import inverse_jacobian
+from tack.dataset.views.cells import inverse_jacobian, reciprocal_of
 from tack.frontend.intrinsics import isfinite, select
-from tack.frontend.library.primitives import is_scalar
-from tack.ir.types import i32, i64
+from tack.ir.types import i32
 from tack.lang.creation import zeros
 from tack.lang.elements import vec
-from tack.lang.func import device_class, func
+from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
@@ -29,57 +37,46 @@ from tack.lang.ndarray import Array
 def gradients(data: DataSet, field: Any, at: str = "cells") -> Field:
     """The gradient at each cell's parametric centre, or at the "points".
 
-    A point gets the mean of the gradients that the cells around it have there, leaving out those
-    that are singular. Component 3i + j is the derivative of the field's component i along axis j.
-    The gradient lies in the plane of a 2D cell, is zero on lines and for cell data, and is NaN in
-    a flat cell.
+    Component 3i + j is the derivative of the field's component i along axis j. The gradient lies in
+    the plane of a 2D cell or along a line, and is NaN in a flat cell. A point gets the mean of the
+    gradients that its cells of the highest dimension have there, less those that are singular.
+    Cell data counts as the values at the centres, and is fitted with linear functions.
     """
-    found = field_within_cells(data, field, "gradients")
+    found = field_within_cells(data, numeric_field(data, field, "gradients"), "gradients")
     if at not in ("cells", "points"):
         raise ValueError(f"at must be 'cells' or 'points', not {at!r}")
     found, space = Field(found.space, without_rows(found.values, data.device)), Values(data, at)
-    element = vec(3 * (width_of(found.values) or 1), wider_real(data, found.values))
-    if found.space.on == "cells":
-        return Field(space, zeros(space.size, element, device=data.device))
-    if at == "points":
-        return Field(space, _at_points(data, found, zeros(space.size, element, device=data.device)))
-    values = new_array(space.size, element, data.device)
-    launch(_at_centres, data, found, _Gradients(values))
+    u, on = Samples(found.values, wider_real(data, found.values)), found.space.on
+    element = vec(3 * u.WIDTH, u.real)
+    is_plain = on == "points" or (on == "cells" and hidden_cells(data) is None)
+    if is_plain and data.num_cells and (boxes := boxes_of(data, on)):
+        values = new_array(space.size, element, data.device)
+        box_gradients(boxes, u, on, at, values)
+    elif on == "cells":
+        values = zeros(space.size, element, device=data.device)
+        cell_data_gradients(data, u, at, Gradients(values))
+    elif at == "points":
+        values = _at_points(data, found, zeros(space.size, element, device=data.device))
+    else:
+        values = new_array(space.size, element, data.device)
+        launch(_at_centres, data, found, Gradients(values))
     return Field(space, values)
 
 
 def _at_points(data: DataSet, field: Field, sums: Array) -> Array:
     around, views = cells_around_points(data.topology), cell_views_by_id(data)
-    counts, out = zeros(sums.size, i32, device=data.device), _Gradients(sums)
+    counts, out = zeros(sums.size, i32, device=data.device), Gradients(sums)
+    dimensions = sorted({cells.DIMENSION for cells in views} - {0}, reverse=True)
     # Every cell is singular at a point on the axis of a polar grid, but not at its own centre.
-    for uses_centres in (False, True):
-        if count_nonzero(counts) < counts.size:
-            settled = counts.copy()
-            for cells in views:
+    for dimension, uses_centres in itertools.product(dimensions, (False, True)):
+        if count_nonzero(counts) == counts.size:
+            break
+        settled = counts.copy()
+        for cells in views:
+            if dimension == cells.DIMENSION:
                 _add_cells(around, cells, view_of(field, cells), uses_centres, settled, out, counts)
     divide_by_counts(sums, counts)
     return sums
-
-
-@device_class
-class _Gradients:
-    """Stores three derivatives, each in the shape of the field's values, interleaved."""
-
-    WIDTH = 1  # An object's own value is compiled in.
-    scalars: Any
-
-    def __init__(self, values: Array) -> None:
-        self.WIDTH = (width_of(values) or 3) // 3
-        self.scalars = values._as_scalars()
-
-    @func
-    def put(self, id: Any, dx: Any, dy: Any, dz: Any, adds: Any) -> None:
-        for i in range(self.WIDTH):
-            k = 3 * (i64(id) * self.WIDTH + i)
-            row = [dx, dy, dz] if is_scalar(dx) else [dx[i], dy[i], dz[i]]
-            if adds:
-                row += [self.scalars[k], self.scalars[k + 1], self.scalars[k + 2]]
-            self.scalars[k], self.scalars[k + 1], self.scalars[k + 2] = row
 
 
 @func
@@ -87,10 +84,22 @@ def _in_reference(cells: Any, u: Any, c: Any, pc: Any) -> Any:
     """Whether the cell is regular there, and the derivatives along x, y and z."""
     inverse = inverse_jacobian(cells, c, pc)
     r, s, t = u.derivatives(c, pc)
-    dx = r * inverse[0, 0] + s * inverse[1, 0] + t * inverse[2, 0]
-    dy = r * inverse[0, 1] + s * inverse[1, 1] + t * inverse[2, 1]
-    dz = r * inverse[0, 2] + s * inverse[1, 2] + t * inverse[2, 2]
+    dx, dy, dz = mixed(inverse, r, s, t)
     return isfinite(inverse[0, 0]), dx, dy, dz
+
+
+@func
+def _in_polyline(cells: Any, u: Any, c: Any, corner: Any) -> Any:
+    """That of the middle segment, or the mean over the segments at a corner that have a length."""
+    last = middle_segment(cells, c) if corner < 0 else min(corner, cells.num_points(c) - 2)
+    dx, dy, dz, count = u.zero(c), u.zero(c), u.zero(c), cells.real(0)
+    for k in range(last if corner < 0 else max(corner - 1, 0), last + 1):
+        along = reciprocal_of(cells.corner_position(c, k + 1) - cells.corner_position(c, k))
+        if isfinite(along.x):
+            rise = u.real(u.corner_value(c, k + 1)) - u.real(u.corner_value(c, k))
+            dx, dy, dz = dx + rise * along.x, dy + rise * along.y, dz + rise * along.z
+            count += 1.0
+    return count > 0, dx / count, dy / count, dz / count
 
 
 @func
@@ -115,8 +124,10 @@ def _in_polygon(cells: Any, u: Any, c: Any) -> Any:
 @func
 def _gradient(cells: Any, u: Any, c: Any, corner: Any) -> Any:
     """At a corner, or for -1 at the centre."""
-    if cells.DIMENSION < 2:
+    if cells.DIMENSION == 0:
         return 1, u.zero(c), u.zero(c), u.zero(c)
+    if cells.DIMENSION == 1 and not cells.IS_REFERENCE:
+        return _in_polyline(cells, u, c, corner)
     if not cells.IS_REFERENCE:
         return _in_polygon(cells, u, c)
     pc = select(corner < 0, cells.parametric_center(), cells.parametric_point(max(corner, 0)))
@@ -129,7 +140,7 @@ def _gradient(cells: Any, u: Any, c: Any, corner: Any) -> Any:
 def _at_centres(cells: Any, u: Any, out: Any) -> None:
     for c in cells:
         _, dx, dy, dz = _gradient(cells, u, c, -1)
-        out.put(cells.entity_id(c), dx, dy, dz, False)
+        out.put(cells.entity_id(c), dx, dy, dz)
 
 
 @kernel

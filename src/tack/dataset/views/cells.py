@@ -219,12 +219,18 @@ class GridCells(Cells):
 def inverse_jacobian(cells: Any, c: Any, pc: Any) -> Any:
     """Row a is the spatial gradient of parametric coordinate a.
 
-    That is in the plane of a 2D cell, zero below two dimensions, and NaN where a cell is flat.
+    That is in the plane of a 2D cell, along a line, zero on a vertex, and NaN where a cell is flat.
     """
+    u, v, w = cells.geometry.derivatives(c, pc)
+    return inverse_of_axes(cells, u, v, w)
+
+
+@func
+def inverse_of_axes(cells: Any, u: Any, v: Any, w: Any) -> Any:
+    """The same from the derivatives of the position, of which `cells.DIMENSION` count."""
     zero = cells.real(vec3(0.0))
     if cells.DIMENSION < 2:
-        return mat3(zero, zero, zero)
-    u, v, w = cells.geometry.derivatives(c, pc)
+        return mat3(reciprocal_of(u) if cells.DIMENSION else zero, zero, zero)
     # At unit size, no product below overflows or underflows in f32.
     scale = 1.0 / max(abs(u), abs(v), abs(w)).max()
     u, v = u * scale, v * scale
@@ -241,9 +247,17 @@ def inverse_jacobian(cells: Any, c: Any, pc: Any) -> Any:
 
 
 @func
+def reciprocal_of(step: Any) -> Any:
+    """The gradient of what rises by 1 over this vector, and only along it. NaN for zeros."""
+    longest = abs(step).max()
+    scaled = step / longest
+    return scaled / (scaled.norm_sqr() * longest)
+
+
+@func
 def world_gradient(cells: Any, u: Any, c: Any, pc: Any) -> Any:
     """In a kernel, the spatial gradient of the scalar field `u` at a parametric point of cell `c`.
 
-    It lies in the plane of a 2D cell, is zero on a line, and is NaN where a cell is flat.
+    It lies in the plane of a 2D cell, or along a line, and is NaN where a cell is flat.
     """
     return u.parametric_gradient(c, pc) @ inverse_jacobian(cells, c, pc)

@@ -1,0 +1,66 @@
+"""How kernels read a field of any width, and store its derivatives."""
+
+from typing import Any
+
+from tack.arrays.operands import Operand, width_of
+from tack.frontend.library.primitives import is_scalar, like
+from tack.ir.types import ScalarType, i64
+from tack.lang.func import device_class, func
+from tack.lang.ndarray import Array
+
+
+@device_class
+class Samples:
+    """Scalars or vectors, as floats of the type `real`."""
+
+    WIDTH = 1  # An object's own value is compiled in.
+    values: Any
+    real: Any
+
+    def __init__(self, values: Operand, real: ScalarType) -> None:
+        self.values, self.real, self.WIDTH = values, real, width_of(values) or 1
+
+    @func
+    def at(self, k: Any) -> Any:
+        return self.real(self.values[k])
+
+    @func
+    def zero(self) -> Any:
+        """In the shape of a value."""
+        return like(self.at(0), 0)
+
+
+@device_class
+class Gradients:
+    """Stores three derivatives, each in the shape of the field's values, interleaved."""
+
+    WIDTH = 1  # An object's own value is compiled in.
+    scalars: Any
+
+    def __init__(self, values: Array) -> None:
+        self.WIDTH = (width_of(values) or 3) // 3
+        self.scalars = values._as_scalars()
+
+    @func
+    def put(self, id: Any, dx: Any, dy: Any, dz: Any, adds: Any = False) -> None:
+        for i in range(self.WIDTH):
+            k = 3 * (i64(id) * self.WIDTH + i)
+            row = [component(dx, i), component(dy, i), component(dz, i)]
+            if adds:
+                row += [self.scalars[k], self.scalars[k + 1], self.scalars[k + 2]]
+            self.scalars[k], self.scalars[k + 1], self.scalars[k + 2] = row
+
+
+@func
+def component(value: Any, i: Any) -> Any:
+    return value if is_scalar(value) else value[i]
+
+
+@func
+def mixed(rows: Any, r: Any, s: Any, t: Any) -> Any:
+    """`[r, s, t] @ rows`, where each of the three may be a vector."""
+    return (
+        r * rows[0, 0] + s * rows[1, 0] + t * rows[2, 0],
+        r * rows[0, 1] + s * rows[1, 1] + t * rows[2, 1],
+        r * rows[0, 2] + s * rows[1, 2] + t * rows[2, 2],
+    )
