@@ -11,6 +11,9 @@ from tack.dataset.analysis.centers import (
     cell_centers as _cell_centers,
     values_at_centers as _values_at_centers,
 )
+from tack.dataset.analysis.derivatives.finite_differences import (
+    finite_differences as _finite_differences,
+)
 from tack.dataset.analysis.flow_quantities import (
     FlowQuantities,
     flow_quantities as _flow_quantities,
@@ -131,6 +134,7 @@ __all__ = [
     "extract_surface",
     "face_geometry",
     "feature_edges",
+    "finite_differences",
     "flow_quantities",
     "generate_global_ids",
     "ghost_cells",
@@ -248,6 +252,7 @@ composite = _derived(_composite)
 cross = _derived(_cross)
 dot = _derived(_dot)
 face_geometry = _derived(_face_geometry)
+finite_differences = _derived(_finite_differences)
 flow_quantities = _derived(_flow_quantities)
 gradients = _derived(_gradients)
 implicit_values = _derived(_implicit_values)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tack.dataset.analysis.integrate import Integrals, integrate as over_dataset
-from tack.dataset.analysis.statistics import Statistics, described, moments_of
+from tack.dataset.analysis.statistics import Statistics, combined, described, moments_of
 from tack.dataset.blocks.grouping import grouped
 from tack.dataset.collection import Collection, leaves_of, no_such_field
 from tack.dataset.dataset import DataSet
@@ -13,7 +13,7 @@ from tack.dataset.joining.batches import Batch
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.group import portable_key
 from tack.dataset.pieces.integrate import integrate as over_pieces, total
-from tack.dataset.pieces.statistics import combined, moments_of_pieces
+from tack.dataset.pieces.statistics import moments_of_pieces
 
 
 def statistics(data: Collection, field: Any, weights: Any = None) -> Statistics:
@@ -32,8 +32,7 @@ def statistics(data: Collection, field: Any, weights: Any = None) -> Statistics:
         (moments_of if isinstance(block, DataSet) else moments_of_pieces)(block, key, weights, top)
         for block in blocks
     ]
-    parts = [part for part in every if part is not None]
-    return described(combined(parts) if parts else None)
+    return described(combined(every))
 
 
 def integrate(data: Collection, fields: Any = None) -> Integrals:
