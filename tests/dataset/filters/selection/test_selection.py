@@ -90,8 +90,10 @@ def test_threshold_keeps_vtks_cells_of_a_generated_mesh(make, all_points):
     ("dtype", "numbers", "lower", "upper"),
     [
         (tack.f32, [0.1, 0.7, math.nan, 0.5], 0.1, 0.7),
-        (tack.f32, [0.1, 0.7, math.inf, 0.5], 0.7, 1e300),
+        (tack.f32, [0.1, 0.7, 3e38, 0.5], 0.7, 1e300),
         (tack.f32, [0.1, -math.inf, 0.0, 0.5], -math.inf, 0.1),
+        (tack.f32, [0.1, 0.3, 0.3000001, 0.0999999], 0.1, 0.3),
+        (tack.f64, [0.1, 0.3, 0.3 + 1e-12, 0.1 - 1e-12], 0.1, 0.3),
         (tack.u8, [0, 1, 2, 255], -3, 1.5),
         (tack.u8, [0, 1, 2, 255], 1.5, math.inf),
         (tack.u8, [0, 1, 2, 255], 256, 300),
@@ -99,10 +101,10 @@ def test_threshold_keeps_vtks_cells_of_a_generated_mesh(make, all_points):
         (tack.i64, [2**60, 2**60 + 1, 2**60 + 2, 0], 2**60 + 1, 2**60 + 1),
     ],
 )
-def test_limits_are_compared_exactly(dtype, numbers, lower, upper):
+def test_limits_are_rounded_to_floats_and_exact_for_integers(dtype, numbers, lower, upper):
     cloud = with_ids(td.point_cloud(np.zeros((4, 3))))
     u = field(td.H1(cloud), numbers, dtype)
-    expected = [k for k, number in enumerate(u.values.numpy().tolist()) if lower <= number <= upper]
+    expected = [k for k, number in enumerate(numbers) if lower <= number <= upper]
     assert values(td.threshold_points(cloud, u, lower, upper), "point").tolist() == expected
 
 

@@ -1,7 +1,6 @@
 """Selecting cells, or points, by the values of a field."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,10 @@ import numpy as np
 from tack.algorithms.compaction import flagged
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import dtype_of
-from tack.arrays.parameters import as_real
 from tack.dataset.authoring.arguments import point_values
 from tack.dataset.authoring.field_types import check_width, field_within_cells
 from tack.dataset.authoring.launch import launch
+from tack.dataset.authoring.limits import limit_for
 from tack.dataset.authoring.ownership import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.subset import keep_cells, keep_points
@@ -35,7 +34,7 @@ def threshold(
     """The cells where a scalar field is from `lower` to `upper`, both included.
 
     A point field must be so at every corner, or with `all_points=False` at any. Cells and points
-    keep their order, and unused points go.
+    keep their order, and unused points go. For floats, the limits are rounded to the field's type.
     """
     found = field_within_cells(data, field, "threshold")
     check_width(found.values, None, "threshold")
@@ -60,29 +59,15 @@ def threshold_points(
 
 
 def _limits(lower: Any, upper: Any, type: ScalarType, device: Device) -> Array:
-    """The least and greatest numbers of `type` in the range, so that no value need be rounded."""
-    low, high = _exactly(lower, "lower"), _exactly(upper, "upper")
+    """The least and greatest numbers of `type` in the range."""
+    low, high = limit_for(type, lower, "lower"), limit_for(type, upper, "upper")
     if type.is_float:
-        with np.errstate(over="ignore"):
-            least, greatest = np.array([low, high], np.float64).astype(type.numpy_dtype)
-            if float(least) < low:
-                least = np.nextafter(least, least.dtype.type(math.inf))
-            if float(greatest) > high:
-                greatest = np.nextafter(greatest, greatest.dtype.type(-math.inf))
-        ends = [least, greatest]
+        ends = [low, high]
     elif low > type.highest or high < type.lowest:
         ends = [1, 0]
     else:
         ends = [math.ceil(max(low, type.lowest)), math.floor(min(high, type.highest))]
     return array(np.array(ends, type.numpy_dtype), device=device)
-
-
-def _exactly(limit: Any, role: str) -> int | float:
-    if isinstance(limit, numbers.Integral):
-        return int(limit)
-    if math.isnan(real := as_real(limit, role)):
-        raise ValueError(f"{role} cannot be NaN: for no limit, give an infinity")
-    return real
 
 
 @func
