@@ -324,7 +324,8 @@ def test_what_follows_cells_and_points():
     between = Interpolate(tack.array([[2, 3]] * 2, tack.vec2(tack.i32)), tack.array([0.25, 1.0]))
     ends = uniform_topology(td.shapes.Vertex, tack.array([0, 1]), 2)
     cut = derive(data, ends, points=between, cells=Pieces(tack.array([2, 2])))
-    assert list(cut.fields) == ["linear", "wave", "flow", "index"]
+    assert list(cut.fields) == ["linear", "wave", "flow", "index", "count"]
+    assert cut.fields["count"].values.numpy().tolist() == [2, 3]
     assert (
         cut.positions()[:, 0].tolist() == cut.fields["linear"].values.numpy().tolist() == [2.25, 3]
     )

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.arrays.operands import Operand, dtype_of, element_of
+from tack.arrays.operands import Operand, element_of
 from tack.arrays.views import ExtractComponent, View
 from tack.dataset.authoring.arguments import positions_of, selected_fields
+from tack.dataset.authoring.blending import between
 from tack.dataset.authoring.ownership import (
     DUPLICATE,
     OF_ITS_CELL,
@@ -24,7 +25,6 @@ from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.placement import stored
 from tack.dataset.sets import Set
 from tack.dataset.topology import Topology
-from tack.frontend.intrinsics import select
 from tack.ir.types import u8
 from tack.lang.creation import full
 from tack.lang.kernel import kernel
@@ -36,12 +36,16 @@ Deferred: TypeAlias = Operand | Callable[[], Operand]
 class Mapping(ABC):
     """Where the points, or the cells, of an output come from."""
 
-    blends = False  # Values are mixed, which integers, sets and ids cannot be.
+    blends = False  # Values are mixed, which those of sets and global ids cannot be.
     is_whole = False  # Each is one entity of the input, and a cell has the same corners.
 
     @abstractmethod
     def apply(self, values: Operand) -> Operand:
         """From a value for each entity of the input to one for each of the output."""
+
+    def pick(self, values: Operand) -> Operand | None:
+        """As `apply`, for values that only name things. None if they could only be mixed."""
+        return None if self.blends else self.apply(values)
 
     def ghost_marks(self, marks: Array) -> Operand:
         """A new point has those of a point of every cell that makes it, or `OF_ITS_CELL`."""
@@ -77,13 +81,26 @@ class Take(Pieces):
     is_whole = True
 
 
-class Interpolate(Mapping):
+class Blend(Mapping):
+    """Values are mixed by the functions of `blending`, which can also pick one of them."""
+
+    blends = True
+
+    @abstractmethod
+    def _mix(self, values: Operand, picks: bool) -> Operand: ...
+
+    def apply(self, values: Operand) -> Operand:
+        return self._mix(values, False)
+
+    def pick(self, values: Operand) -> Operand:
+        return self._mix(values, True)
+
+
+class Interpolate(Blend):
     """Point k lies `weights[k]` of the way between the two points `ends[k]`.
 
     All pieces must list an edge's ends in one order. Unless `are_shared`, a point has one cell.
     """
-
-    blends = True
 
     def __init__(self, ends: Deferred, weights: Deferred, *, are_shared: bool = True) -> None:
         self._ends, self._weights, self._are_shared = ends, weights, are_shared
@@ -92,10 +109,10 @@ class Interpolate(Mapping):
     def _arrays(self) -> tuple[Operand, Operand]:
         return _computed(self._ends), _computed(self._weights)
 
-    def apply(self, values: Operand) -> Operand:
+    def _mix(self, values: Operand, picks: bool) -> Operand:
         ends, weights = self._arrays
         result = new_array(weights.size, element_of(values), weights.device)
-        _interpolate(values, ends, weights, result)
+        _interpolate(values, ends, weights, picks, result)
         return result
 
     def ghost_marks(self, marks: Array) -> Operand:
@@ -113,6 +130,7 @@ def needs(data: DataSet, fields: Any, on: str) -> bool:
     """Whether anything but the geometry would follow the "points" or the "cells"."""
     places = {field.space.on for _, field in selected_fields(data, fields)}
     places.update(members.on for members in data.sets.values())
+    places.update({data.geometry.space.on} - {"points"})
     is_marked = any(
         getattr(marks, on, None) is not None for marks in (data.ghosts, data.global_ids)
     )
@@ -198,22 +216,19 @@ class _Carrier:
             # A closure over `self` would be a cycle, which would keep both meshes alive.
             self._mappings["corners"] = Take(lambda: _corners_of(data.topology, topology, cells))
 
-    def _values(self, values: Operand, on: str, *, can_blend: bool) -> Operand | None:
-        mapping = self._mappings.get(on)
-        if mapping is None or (mapping.blends and not can_blend):
-            return None
-        return mapping.apply(values)
-
     def field(self, field: Field) -> Field | None:
-        is_float = dtype_of(field.values).is_float
-        values = self._values(field.values, field.space.on, can_blend=is_float)
+        if (mapping := self._mappings.get(field.space.on)) is None:
+            return None
+        values = (mapping.pick if field._is_discrete else mapping.apply)(field.values)
         return None if values is None else field._like(field.space._like(self._target), values)
 
     def members(self, members: Set) -> Set | None:
-        if isinstance(self._mappings.get(members.on), Same):
+        mapping = self._mappings.get(members.on)
+        if mapping is None or mapping.blends:
+            return None
+        if isinstance(mapping, Same):
             return Set._of_sorted(self._target, members.on, members.ids)
-        flags = self._values(members.flags(), members.on, can_blend=False)
-        return None if flags is None else Set.from_flags(self._target, members.on, flags)
+        return Set.from_flags(self._target, members.on, mapping.apply(members.flags()))
 
     def ids(self, ids: GlobalIds | None) -> GlobalIds | None:
         carried = {}
@@ -241,9 +256,7 @@ def list_corners(starts: Any, offsets: Any, corners: Any) -> None:
 
 
 @kernel
-def _interpolate(values: Any, ends: Any, weights: Any, out: Any) -> None:
+def _interpolate(values: Any, ends: Any, weights: Any, picks: Any, out: Any) -> None:
     for k in range(out.size):
         first, second = ends[k]
-        a, b, weight = values[first], values[second], weights[k]
-        # An end is exact, whatever the other one holds.
-        out[k] = select(weight == 0, a, select(weight == 1, b, a + weight * (b - a)))
+        out[k] = between(values[first], values[second], weights[k], picks)

@@ -226,6 +226,22 @@ class Difference(_Combination):
         return max(self.first.value(p), -self.last.value(p))
 
 
+def bounding_planes(function: Any, level: float) -> list[Plane]:
+    """Planes that are all below `level` just where the function is, or else an empty list."""
+    kind = type(function)  # A subclass may have other values.
+    if kind is Plane:
+        return [function]
+    if kind is Planes:
+        return list(map(Plane, function._origins, function._normals))
+    if kind is Box and level <= 0:  # Further out, its edges are round.
+        sides = (function.lower, -1), (function.upper, 1)
+        return [Plane(corner, sign * axis) for axis in np.identity(3) for corner, sign in sides]
+    if kind is Intersection:
+        first, last = (bounding_planes(each, level) for each in (function.first, function.last))
+        return first + last if first and last else []
+    return []
+
+
 def is_function(candidate: Any) -> bool:
     is_device_object = getattr(type(candidate), DEVICE_CLASS_MARK, False)
     return is_device_object and isinstance(getattr(candidate, "value", None), Func)

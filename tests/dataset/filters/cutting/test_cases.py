@@ -10,6 +10,7 @@ import pytest
 from tack.dataset import shapes
 from tack.dataset.filters.cutting.cases import clips, contours
 from tack.dataset.filters.cutting.cases.clips import Center
+from tack.dataset.filters.cutting.cases.touching import touching_pieces
 
 clip_cases, contour_cases = map(functools.cache, (clips.clip_cases, contours.contour_cases))
 
@@ -27,12 +28,13 @@ def crossings(shape, case):
     return sorted((a, b) for a, b in pairs if case >> a & 1 and not case >> b & 1)
 
 
-def placements(shape, case):
+def placements(shape, case, on=0):
     """Each vertex's positions: with the crossings at every mix of their edges' ends, and within.
 
     A volume or a Jacobian is linear in each crossing's place, so its least is at one of the mixes.
     """
     corners, edges = np.array(shape._corners, float), crossings(shape, case)
+    edges = [(a, b) for a, b in edges if not (on >> a | on >> b) & 1]
     extremes = list(itertools.product([0, 1], repeat=len(edges)))
     weights = np.array([*extremes, np.random.default_rng(case).uniform(0.1, 0.9, len(edges))])
     known = {(j,): np.tile(corner[:, None], len(weights)) for j, corner in enumerate(corners)}
@@ -239,3 +241,51 @@ def test_a_mirrored_cell_gives_the_same_pieces_the_other_way_out(above):
     plain, mirrored = (clip_cases(shapes.Hexahedron, above, flag) for flag in (False, True))
     for case in cut_cases(shapes.Hexahedron):
         assert outer_faces(mirrored[case]) == set(map(turned, outer_faces(plain[case])))
+
+
+# --- Corners on the level ---
+
+
+def touching_cases(shape, most=250):
+    """Pairs of a case and its corners on the level: all, or a sample in which few corners are."""
+    size = shape.NUM_POINTS
+    pairs = list(itertools.product(cut_cases(shape), range(1, 2**size)))
+    if len(pairs) <= most:
+        return pairs
+    odds = np.array([0.6 ** on.bit_count() for _, on in pairs])
+    chosen = np.random.default_rng(0).choice(len(pairs), most, False, odds / odds.sum())
+    return [pairs[k] for k in chosen]
+
+
+@pytest.mark.parametrize("shape", [*FLAT, *SOLIDS])
+def test_corners_on_the_level_leave_no_flat_or_inverted_piece(shape):
+    for case, on in touching_cases(shape):
+        place, sides = placements(shape, case, on), touching_pieces(shape, case, on, False)
+        measures = np.array([measure(piece, place) for piece in sides[True] + sides[False]])
+        assert abs(measures.sum(axis=0) - MEASURES.get(shape.__name__, 1)).max() < 1e-12
+        assert measures.min() > -1e-12
+        assert measures[:, -1].min() > 1e-6
+        for above, pieces in sides.items():
+            used = {vertex for piece in pieces for vertex in piece.corners}
+            strict = [j for j in range(shape.NUM_POINTS) if not on >> j & 1]
+            assert all(((j,) in used) == (case >> j & 1 == above) for j in strict)
+            assert all(set(each.members) <= used for each in used if isinstance(each, Center))
+
+
+def test_neighbours_meet_face_to_face_with_corners_on_the_level():
+    seen = {}
+    for shape in SOLIDS:
+        for case, on in touching_cases(shape):
+            sides = touching_pieces(shape, case, on, False)
+            outer = outer_faces(sides[True] + sides[False])
+            assert all(any(lies_in(face, edges) for face in shape._sides) for edges in outer)
+            for face in shape._sides:
+                found = [edges for edges in outer if lies_in(face, edges)]
+                if len({case >> j & 1 for j in face}) == 1:  # The neighbour may be uncut.
+                    assert found == [edges_of(tuple((j,) for j in face))]
+                for start, step in itertools.product(range(len(face)), (1, -1)):
+                    order = [face[(start + step * k) % len(face)] for k in range(len(face))]
+                    name = {v: tuple(map(order.index, v)) for e in found for v, _ in e}
+                    pattern = {frozenset((name[a], name[b])[::step] for a, b in e) for e in found}
+                    key = tuple((case >> j & 1, on >> j & 1) for j in order)
+                    assert seen.setdefault(key, pattern) == pattern

@@ -117,7 +117,7 @@ def test_a_plane_keeps_exactly_its_side_with_the_fields(mesh_device):
     x, y, z = corner.positions().T
     np.testing.assert_allclose(values_of(corner, "linear"), x + 2 * y + 3 * z, atol=1e-6)
     np.testing.assert_allclose(values_of(corner, "flow")[:, 1], x - 0.5, atol=1e-6)
-    assert list(corner.fields) == ["linear", "wave", "flow", "index"]
+    assert list(corner.fields) == ["linear", "wave", "flow", "index", "id"]
     is_odd = values_of(corner, "index") % 2
     assert corner.sets["odd"].ids.numpy().tolist() == np.flatnonzero(is_odd).tolist()
 

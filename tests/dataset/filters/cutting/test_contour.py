@@ -114,7 +114,7 @@ def test_fields_follow_and_triangles_face_lower_values(mesh_device, make):
     np.testing.assert_allclose(x + 2 * y + 3 * z, 2.9, atol=1e-5)
     np.testing.assert_allclose(values_of(surface, "flow")[:, 0], 0.5 - y, atol=1e-6)
     assert (normals(surface) @ [1, 2, 3] < 0).all()
-    assert list(surface.fields) == ["linear", "wave", "flow", "index"]
+    assert list(surface.fields) == ["linear", "wave", "flow", "index", "id"]
     grid, index = to_vtk(data), values_of(surface, "index")
     for cell, center in zip(index, surface.positions()[simplices(surface)].mean(1), strict=True):
         low, high = np.reshape(grid.GetCell(cell).GetBounds(), (3, 2)).T

@@ -1,39 +1,24 @@
-"""Keeping one side of a level.
-
-The output has the whole cells and then the pieces of the cut ones. Its points are the kept ones,
-then the centres that some cases need, then the crossings.
-"""
+"""Keeping what is on one side of a level, between two levels, or within several planes."""
 
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for
-from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
-from tack.algorithms.scan import exclusive_scan
-from tack.arrays.operands import Operand, element_of
-from tack.arrays.views import Transform
+from tack.algorithms.compaction import flagged
+from tack.arrays.operands import Operand
+from tack.arrays.parameters import as_real
 from tack.dataset.analysis.implicit_values import implicit_values
 from tack.dataset.authoring.arguments import point_values
-from tack.dataset.authoring.carry import Interpolate, Mapping, Pieces, derive
-from tack.dataset.authoring.handedness import is_mirrored
-from tack.dataset.authoring.launch import launch
-from tack.dataset.authoring.ownership import OF_ITS_CELL
+from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.ownership import with_bit
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.dataset.filters.cutting.cut_cells import CutCells
-from tack.dataset.filters.cutting.fans import with_fans
-from tack.dataset.filters.cutting.levels import NOTHING, WHOLE, Level, classify, weights_of
-from tack.dataset.filters.cutting.welding import weld
+from tack.dataset.filters.cutting.levels import Level
+from tack.dataset.filters.cutting.sides import keep_sides
+from tack.dataset.filters.selection.subset import keep_cells
 from tack.dataset.placement import stored
-from tack.dataset.shapes import HEXAHEDRON, PIXEL, QUAD, VOXEL
-from tack.dataset.topology import PolygonalTopology, PolylineTopology, Topology, mixed_topology
-from tack.frontend.intrinsics import isnan
-from tack.frontend.library.primitives import unchecked
-from tack.ir.types import i64, u8
-from tack.lang.creation import concat, full
-from tack.lang.func import func
-from tack.lang.kernel import kernel
-from tack.lang.ndarray import Array
+from tack.dataset.sources.implicit import Plane, bounding_planes
+from tack.dataset.spaces import H1, Constant
+
+_NOTE = "\0note"  # The name of a field that one cut leaves for the next.
 
 
 def clip(
@@ -42,134 +27,55 @@ def clip(
     """The part where `by`, a point field or an implicit function, is at least `value`.
 
     `inside=True` gives the rest, where it is less. Uncut cells keep their shape, but voxels become
-    hexahedra and pixels quads. Cut ones give linear cells, which meet face to face. A topology of
-    polygons or of polylines stays one. A cell with a NaN is on neither side.
+    hexahedra and pixels quads. Cut ones give linear cells, which meet face to face. A corner that
+    is off the level by less than 1e-6 times its cell's range counts as on it. A `Box` or `Planes`
+    cuts exactly, plane by plane. A topology of polygons or of polylines stays one. A cell with a
+    NaN is on neither side.
     """
-    is_field = isinstance(by, (str, tuple, Field))
-    values = point_values(data, by, role="clip") if is_field else implicit_values(data, by).values
-    model, above, mirrored = data.topology, not inside, is_mirrored(data)
-    data, [level], fields = with_fans(data, [Level(values, value, data.dtype)], fields)
-    device, id_type = data.device, data.id_dtype
+    planes = bounding_planes(by, as_real(value, "a level"))
+    if len(planes) > 1 and not inside:
+        return _outside(data, planes, value, fields)
+    for each in planes or [by]:
+        level = _level(data, each, value)
+        data, _ = keep_sides(data, level, (not inside,), fields, planar=len(planes) > 1)
+        fields = None
+    return data
 
-    cases = classify(data, level, keep_above=above)
-    whole = flagged(Transform(_is_whole, cases), id_type)
-    cut = CutCells(data, level, cases, flagged(Transform(_is_cut, cases), id_type), above, mirrored)
-    is_kept = new_array(data.num_points, u8, device)
-    _mark_kept(level, above, is_kept)
-    kept = flagged(is_kept, id_type)
 
-    most_corners = data.topology.connectivity.size + cut.num_corners
-    most_points = kept.size + cut.num_centers + cut.num_crossings
-    id_type = id_type_for(most_corners, most_points, at_least=id_type)
-    new_ids = new_array(data.num_points, id_type, device)
-    types = new_array(whole.size + cut.num_pieces, u8, device)
-    offsets = new_array(types.size + 1, id_type, device)
-    _prepare(kept, new_ids, data.topology.offsets, whole, offsets)
-    whole_corners = exclusive_scan(offsets, offsets, whole.size, close=True)
-    connectivity = new_array(whole_corners + cut.num_corners, id_type, device)
-    launch(_copy_whole, data, new_ids, mirrored, types, offsets, connectivity, ids=whole)
+def isovolume(data: DataSet, by: Any, lower: float, upper: float, fields: Any = None) -> DataSet:
+    """The part where `by`, a point field or an implicit function, is from `lower` up to `upper`.
 
-    made = cut.write(new_ids, kept.size, types, offsets, connectivity)
-    ends, ranks = weld(made.ends)
-    first_crossing = kept.size + cut.num_centers
-    _renumber(connectivity, whole_corners, first_crossing, ranks)
-    _renumber(made.members, 0, first_crossing, ranks)
-    crossings = Interpolate(ends, weights_of(level, ends))
-    return derive(
-        data,
-        _topology_like(model, types, offsets, connectivity, first_crossing + ends.size),
-        points=_Points(kept, made.member_offsets, made.members, crossings),
-        cells=Pieces(lambda: concat([whole, made.cells])),
-        fields=fields,
+    It is the inside of a `clip` at `upper`, taken from a `clip` at `lower`. So a stretch where `by`
+    equals `upper` throughout is left out, and ranges that meet share nothing.
+    """
+    if not _is_field(by):
+        return clip(clip(data, by, lower, fields=fields), by, upper, inside=True)
+    bottom, top = _level(data, by, lower), _level(data, by, upper)
+    # Integers would be rounded by the first cut, which would move the second.
+    values, upper = (top.heights(data.device), 0) if top.is_integer else (top.values, upper)
+    noted = derive(data, data.topology, points=Same(), cells=Same(), fields=fields)
+    noted.fields[_NOTE] = Field(H1(noted), values)
+    part, _ = keep_sides(noted, bottom, (True,), None)
+    return clip(part, part.fields.pop(_NOTE), upper, inside=True)
+
+
+def _is_field(by: Any) -> bool:
+    return isinstance(by, (str, tuple, Field))
+
+
+def _level(data: DataSet, by: Any, value: float) -> Level:
+    values: Operand = (
+        point_values(data, by, role="clip") if _is_field(by) else implicit_values(data, by).values
     )
+    return Level(values, value, data.dtype)
 
 
-def _topology_like(
-    model: Topology, types: Array, offsets: Array, connectivity: Array, num_points: int
-) -> Topology:
-    if isinstance(model, (PolygonalTopology, PolylineTopology)):
-        return type(model)(offsets, connectivity, num_points)
-    return mixed_topology(types, offsets, connectivity, num_points)
-
-
-@func
-def _is_whole(case: Any) -> Any:
-    return case == WHOLE
-
-
-@func
-def _is_cut(case: Any) -> Any:
-    return (case != WHOLE) & (case != NOTHING)
-
-
-@kernel
-def _mark_kept(level: Any, above: Any, is_kept: Any) -> None:
-    for p in range(len(is_kept)):
-        is_kept[p] = (level.is_above_at(p) == above) & (not isnan(level.values[p]))
-
-
-@kernel
-def _prepare(kept: Any, new_ids: Any, offsets: Any, whole: Any, sizes: Any) -> None:
-    for k in range(len(kept)):
-        unchecked(new_ids)[kept[k]] = k  # `flagged` made these ids.
-    for k in range(len(whole)):
-        sizes[k] = offsets[whole[k] + 1] - offsets[whole[k]]
-
-
-@kernel
-def _copy_whole(
-    cells: Any, new_ids: Any, mirrored: Any, types: Any, offsets: Any, connectivity: Any
-) -> None:
-    for c in cells:
-        slot = cells.slot(c)
-        start = i64(slot) * cells.links.SIZE if cells.links.SIZE else offsets[slot]
-        types[slot] = HEXAHEDRON if cells.ID == VOXEL else QUAD if cells.ID == PIXEL else cells.ID
-        for j in range(cells.num_points(c)):
-            place = j ^ (j >> 1 & 1) if cells.ID == VOXEL or cells.ID == PIXEL else j
-            if cells.links.IS_GRID:
-                place ^= 4 * mirrored
-            connectivity[start + place] = new_ids[cells.links.known_point_id(cells.key(c), j)]
-
-
-@kernel
-def _renumber(ids: Any, start: Any, first_crossing: Any, ranks: Any) -> None:
-    for k in range(start, len(ids)):
-        if ids[k] >= first_crossing:
-            ids[k] = first_crossing + ranks[ids[k] - first_crossing]
-
-
-class _Points(Mapping):
-    """Centre k is the mean of the output's points `members[offsets[k] : offsets[k + 1]]`."""
-
-    blends = True
-
-    def __init__(self, kept: Array, offsets: Array, members: Array, crossings: Mapping) -> None:
-        self._kept, self._offsets, self._members = kept, offsets, members
-        self._crossings = crossings
-
-    def apply(self, values: Operand) -> Operand:
-        crossed = self._crossings.apply(values)
-        size = self._kept.size + self._offsets.size - 1 + crossed.size
-        result = new_array(size, element_of(values), self._kept.device)
-        _assemble(values, self._kept, self._offsets, self._members, crossed, result)
-        return result
-
-    def ghost_marks(self, marks: Array) -> Operand:
-        centres = full(self._offsets.size - 1, OF_ITS_CELL, u8, device=marks.device)
-        crossed = stored(self._crossings.ghost_marks(marks), marks.device)
-        return concat([take(marks, self._kept), centres, crossed])
-
-
-@kernel
-def _assemble(values: Any, kept: Any, offsets: Any, members: Any, crossed: Any, out: Any) -> None:
-    for k in range(len(kept)):
-        out[k] = values[kept[k]]
-    for k in range(len(crossed)):
-        out[len(out) - len(crossed) + k] = crossed[k]
-    for k in range(len(offsets) - 1):
-        # As differences, so that a constant stays exact and a large one costs no digits.
-        first = out[members[offsets[k]]]
-        spread = 0 * first
-        for member in range(offsets[k] + 1, offsets[k + 1]):
-            spread += out[members[member]] - first
-        out[len(kept) + k] = first + spread / (offsets[k + 1] - offsets[k])
+def _outside(data: DataSet, planes: list[Plane], value: float, fields: Any) -> DataSet:
+    """What is beyond any of the planes. Each divides the whole mesh, so that it still conforms."""
+    for plane in planes:
+        level = _level(data, plane, value)
+        data, is_beyond = keep_sides(data, level, (False, True), fields, planar=True)
+        if _NOTE in data.fields:
+            is_beyond = with_bit(stored(data.fields[_NOTE].values, data.device), is_beyond)
+        data.fields[_NOTE], fields = Field(Constant(data), is_beyond), None
+    return keep_cells(data, flagged(data.fields.pop(_NOTE).values, data.id_dtype), None)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for
+from tack.algorithms.compaction import flagged, id_type_for, offsets_from
 from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
 from tack.arrays.generated import CountingArray
@@ -13,21 +13,22 @@ from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_integer
 from tack.dataset.authoring.arguments import field_of, point_values
 from tack.dataset.authoring.carry import Interpolate, Pieces, derive, needs
+from tack.dataset.authoring.corners import Corners, Crossings
 from tack.dataset.authoring.handedness import is_mirrored
 from tack.dataset.authoring.ownership import hidden_cells
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.filters.cutting.fans import with_fans
 from tack.dataset.filters.cutting.flying_edges import flying_edges
-from tack.dataset.filters.cutting.levels import Level
+from tack.dataset.filters.cutting.levels import Level, weights_of
 from tack.dataset.filters.cutting.marching_cells import marching_cells
 from tack.dataset.filters.cutting.simplices import Simplices
-from tack.dataset.filters.cutting.welding import first_occurrences, weld_and_prune
+from tack.dataset.filters.cutting.welding import first_occurrences, weld, weld_and_prune
 from tack.dataset.placement import stored
 from tack.dataset.shapes import Line, Triangle, Vertex
 from tack.dataset.spaces import Constant
-from tack.dataset.topology import StructuredTopology, uniform_topology
-from tack.ir.types import i64, u8
+from tack.dataset.topology import StructuredTopology, Topology, mixed_topology, uniform_topology
+from tack.ir.types import i32, i64, u8
 from tack.lang.creation import concat, full
 from tack.lang.elements import vec
 from tack.lang.kernel import kernel
@@ -41,6 +42,14 @@ class _Contour(NamedTuple):
     connectivity: Array
     cells: Array
     weights: Array
+
+
+class _Run(NamedTuple):
+    """Simplices in a row, of `width` points each."""
+
+    size: int
+    width: int
+    level: Any
 
 
 def contour(
@@ -60,36 +69,63 @@ def contour(
     cells share a point.
     """
     values = point_values(data, field, role="contour")
-    dimension = _checked_dimension(data, dimension)
+    dimensions, unit = [_checked_dimension(data, dimension)], field_of(data, field).unit
+    return level_sets(data, values, value, dimensions, merge_points, fields, unit=unit)
+
+
+def level_sets(
+    data: DataSet,
+    values: Operand,
+    value: Any,
+    dimensions: list[int],
+    merge_points: bool,
+    fields: Any,
+    *,
+    unit: Any = None,
+    faces_up: bool = False,
+) -> DataSet:
+    """The cells come level by level, and within a level in the order of `dimensions`."""
     numbers, is_sequence = _listed(value)
     levels = [Level(values, number, data.dtype) for number in numbers]
-    unit = field_of(data, field).unit
-    if dimension == 2:
+    if 2 in dimensions:
         data, levels, fields = with_fans(data, levels, fields)
-    with_cells, mirrored = needs(data, fields, "cells"), is_mirrored(data)
-    width = max(dimension, 1)
+    with_cells, turned = needs(data, fields, "cells"), is_mirrored(data) != faces_up
 
-    parts = [_contour(data, level, dimension, mirrored, with_cells) for level in levels]
-    whole = _joined(data, parts)
-    ends, connectivity, weights = whole.ends, whole.connectivity, whole.weights
+    parts, runs = [], []
+    for level, number in zip(levels, numbers, strict=True):
+        found = [_contour(data, level, d, turned and d == 3, with_cells) for d in dimensions]
+        parts.append(found[0] if len(found) == 1 else _welded(_joined(data, found), level))
+        for each, dimension in zip(found, dimensions, strict=True):
+            width = max(dimension, 1)
+            runs.append(_Run(each.connectivity.size // width, width, number))
+    ends, connectivity, parents, weights = _joined(data, parts)
     if not merge_points:
         ends, weights = take(ends, connectivity), take(weights, connectivity)
         connectivity = stored(CountingArray(ends.size, dtype=connectivity.dtype), data.device)
+    topology, cells = _topology(runs, connectivity, ends.size), Pieces(parents)
     result = derive(
         data,
-        uniform_topology(_SIMPLICES[width], connectivity, ends.size),
+        topology,
         points=Interpolate(ends, weights, are_shared=merge_points),
-        cells=Pieces(whole.cells),
+        cells=cells,
+        corners=Corners(data.topology, topology, cells, Crossings(ends, weights)),
         fields=fields,
     )
     if is_sequence:
-        labels = [
-            full(part.connectivity.size // width, number, weights.dtype, device=data.device)
-            for part, number in zip(parts, numbers, strict=True)
-        ]
+        labels = [full(run.size, run.level, weights.dtype, device=data.device) for run in runs]
         empty = new_array(0, weights.dtype, data.device)
         result.fields["contour_value"] = Field(Constant(result), concat([empty, *labels]), unit)
     return result
+
+
+def _topology(runs: list[_Run], connectivity: Array, num_points: int) -> Topology:
+    widths, device = {run.width for run in runs if run.size}, connectivity.device
+    if len(widths) < 2:
+        return uniform_topology(_SIMPLICES[max(widths, default=1)], connectivity, num_points)
+    types = concat([full(run.size, _SIMPLICES[run.width].ID, u8, device=device) for run in runs])
+    sizes = concat([full(run.size, run.width, i32, device=device) for run in runs])
+    offsets, _ = offsets_from(sizes, connectivity.scalar_dtype)
+    return mixed_topology(types, offsets, connectivity, num_points)
 
 
 def _listed(value: Any) -> tuple[list[Any], bool]:
@@ -115,7 +151,7 @@ def _contour(
     topology, found = data.topology, None
     if not dimension or all(dimension != shape.DIMENSION for shape in topology.shapes):
         return _nothing(data, level.real)
-    if isinstance(topology, StructuredTopology) and dimension == 3 and hidden_cells(data) is None:
+    if isinstance(topology, StructuredTopology) and dimension > 1 and hidden_cells(data) is None:
         found = flying_edges(topology, level, mirrored=mirrored, with_cells=with_cells)
     if found is None:
         found = marching_cells(data, level, dimension, mirrored=mirrored, with_cells=with_cells)
@@ -135,10 +171,26 @@ def _fused(found: Simplices, level: Level, width: int) -> _Contour:
     _weigh_and_snap(level, ends, weights, is_on_corner)
     if (on_corners := flagged(is_on_corner)).size:
         firsts = first_occurrences(ends, on_corners)
-        points, connectivity, survivors = weld_and_prune(firsts, connectivity, width)
-        ends, weights = take(ends, points), take(weights, points)
-        cells = take(cells, survivors) if cells.size else cells
+        if _is_any_repeated(firsts, on_corners):  # None is, where a plane meets a layer of a grid.
+            points, connectivity, survivors = weld_and_prune(firsts, connectivity, width)
+            ends, weights = take(ends, points), take(weights, points)
+            cells = take(cells, survivors) if cells.size else cells
     return _Contour(ends, connectivity, cells, weights)
+
+
+@kernel
+def _is_any_repeated(firsts: Any, among: Any) -> int:
+    found = i32(0)
+    for k in range(len(among)):
+        found = max(found, firsts[among[k]] != among[k])
+    return int(found)
+
+
+def _welded(joined: _Contour, level: Level) -> _Contour:
+    """Cells of different dimensions share the crossings of the edges that they share."""
+    ends, ranks = weld(joined.ends)
+    connectivity = take(ranks, joined.connectivity).astype(joined.connectivity.dtype)
+    return _Contour(ends, connectivity, joined.cells, weights_of(level, ends))
 
 
 @kernel

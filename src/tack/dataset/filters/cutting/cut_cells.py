@@ -3,24 +3,32 @@
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
 from tack.algorithms.scan import exclusive_scan
 from tack.arrays.generated import CountingArray
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.cutting.cases.tables import (
+    CASES,
     FIRST_CENTER,
     FIRST_CROSSING,
+    ROWS,
     VERTICES,
+    Clipping,
     clip_table,
     row_of,
+    sparse_clip_table,
     unpacked,
 )
+from tack.dataset.filters.cutting.cut_polylines import Rehearsal, walk_polyline
 from tack.dataset.filters.cutting.levels import CellArrays, Level
-from tack.dataset.shapes import POLY_LINE
-from tack.frontend.intrinsics import local_array_like
-from tack.ir.types import i64
+from tack.dataset.filters.cutting.snapping import keep_corners_on_level, mark_corners_on_level
+from tack.dataset.topology import Topology
+from tack.frontend.intrinsics import isnan, local_array_like
+from tack.ir.types import i32, i64, u8
 from tack.lang.constant import constant
+from tack.lang.creation import zeros
 from tack.lang.elements import vec
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
@@ -28,10 +36,12 @@ from tack.lang.ndarray import Array
 
 # What a cut cell makes, in the order of its row in the table.
 _PIECES, _CORNERS, _CROSSINGS, _CENTERS, _MEMBERS, _KINDS = map(constant, range(6))
+_USED = constant(5)  # In a row, the bits of the corners that its pieces use follow the counts.
 
 
 class Made(NamedTuple):
     cells: Array  # The input's cell for each piece.
+    is_above: Array  # For each piece, if both sides are kept.
     ends: Array  # Of each cell's own crossings, which are still to be welded.
     member_offsets: Array  # Of each centre.
     members: Array
@@ -39,19 +49,38 @@ class Made(NamedTuple):
 
 @device_class
 class CutCells:
-    """Counts what the cells `ids` make, and then writes it."""
+    """Counts what the cells `ids` make, and then writes it. `is_kept` has the points to keep."""
 
     def __init__(
-        self, data: DataSet, level: Level, cases: Array, ids: Array, above: bool, mirrored: bool
+        self, data: DataSet, level: Level, cases: Array, ids: Array, how: Clipping
     ) -> None:
-        self.arrays, self.level, self.above = CellArrays(data.topology), level, int(above)
-        self.table = clip_table(data.topology, above, mirrored)
-        self.cases, self.ids = cases, ids
+        device, table = data.device, clip_table(data.topology, how)
+        self.arrays, self.level, self.cases, self.ids = CellArrays(data.topology), level, cases, ids
+        self.sides = sum(1 << above for above in how.sides)
+        self.rows, self.items = table.starts, table.items
+        self.is_kept, self._how = new_array(data.num_points, u8, device), how
+        # Once `snap` fills them: a flag for each point, and a bit for each corner of each cut cell.
+        self.is_on = self.corners_on = new_array(0, u8, device)
         # One scan serves all the counts, which lie end to end, kind after kind.
-        self.starts = new_array(_KINDS * ids.size + 1, i64, data.device)
-        _count(self)
-        exclusive_scan(self.starts, self.starts, _KINDS * ids.size, total=False, close=True)
-        bounds = take(self.starts, CountingArray(_KINDS + 1, 0, ids.size)).numpy().tolist()
+        self.starts = new_array(_KINDS * ids.size + 1, i64, device)
+        _mark_kept(level, self.sides, self.is_kept)
+        self._count()
+
+    def snap(self, topology: Topology, suspects: Array) -> None:
+        """Count again, with the near corners of the flagged cells taken to be on the level."""
+        device = topology.device
+        self.is_on = zeros(topology.num_points, u8, device=device)
+        self.corners_on = new_array(self.ids.size, u8, device)
+        is_needed = zeros(ROWS * CASES, u8, device=device)
+        _find_rows(self, suspects, is_needed)
+        self.rows, self.items = sparse_clip_table(flagged(is_needed), self._how)
+        self._count()
+        keep_corners_on_level(topology, self.cases, self.is_on, self.is_kept)
+
+    def _count(self) -> None:
+        _count(self, Rehearsal(self.is_kept))
+        exclusive_scan(self.starts, self.starts, self.starts.size - 1, total=False, close=True)
+        bounds = take(self.starts, CountingArray(_KINDS + 1, 0, self.ids.size)).numpy().tolist()
         self._totals = [stop - start for start, stop in pairwise(bounds)]
 
     num_pieces = property(lambda self: self._totals[_PIECES])
@@ -66,6 +95,7 @@ class CutCells:
         device, id_type = self.ids.device, self.ids.dtype
         made = Made(
             cells=new_array(self.num_pieces, id_type, device),
+            is_above=new_array(self.num_pieces if self.sides == 3 else 0, u8, device),
             ends=new_array(self.num_crossings, vec(2, self.ids.scalar_dtype), device),
             member_offsets=new_array(self.num_centers + 1, i64, device),
             members=new_array(self._totals[_MEMBERS], connectivity.dtype, device),
@@ -83,12 +113,17 @@ class CutCells:
         return self.starts[self.place(kind, k)] - self.starts[self.place(kind, 0)]
 
     @func
-    def row(self, cell: Any) -> Any:
-        return self.table.starts[row_of(self.arrays.types[cell], self.cases[cell])]
+    def row_number(self, k: Any) -> Any:
+        cell, on = self.ids[k], i32(self.corners_on[k]) if len(self.corners_on) else 0
+        return row_of(self.arrays.types[cell], self.cases[cell]) + ROWS * on
 
     @func
-    def is_kept(self, p: Any) -> Any:
-        return self.level.is_above_at(p) == self.above
+    def keeps(self, is_above: Any) -> Any:
+        return self.sides >> is_above & 1
+
+    @func
+    def sign(self, p: Any) -> Any:
+        return 0 if len(self.is_on) and self.is_on[p] else 2 * self.level.is_above_at(p) - 1
 
 
 @device_class
@@ -105,7 +140,7 @@ class _Output:
         connectivity: Array,
         num_corners: int,
     ) -> None:
-        self.cells, self.ends, self.member_offsets, self.members = made
+        self.cells, self.is_above, self.ends, self.member_offsets, self.members = made
         self.new_ids, self.first_center = new_ids, num_kept
         self.first_crossing = num_kept + made.member_offsets.size - 1
         self.types, self.offsets, self.connectivity = types, offsets, connectivity
@@ -113,10 +148,16 @@ class _Output:
         self.first_corner = connectivity.size - num_corners
 
     @func
-    def begin_piece(self, piece: Any, type: Any, corner: Any, cell: Any) -> None:
+    def new_id(self, p: Any) -> Any:
+        return self.new_ids[p]
+
+    @func
+    def begin_piece(self, piece: Any, type: Any, is_above: Any, corner: Any, cell: Any) -> None:
         self.types[self.first_piece + piece] = type
         self.offsets[self.first_piece + piece] = self.first_corner + corner
         self.cells[piece] = cell
+        if len(self.is_above):
+            self.is_above[piece] = is_above
 
     @func
     def set_corner(self, corner: Any, point: Any) -> None:
@@ -129,25 +170,53 @@ class _Output:
 
 
 @kernel
-def _count(cut: Any) -> None:
+def _mark_kept(level: Any, sides: Any, is_kept: Any) -> None:
+    for p in range(len(is_kept)):
+        is_kept[p] = sides >> level.is_above_at(p) & (not isnan(level.values[p]))
+
+
+@kernel
+def _find_rows(cut: Any, suspects: Any, is_needed: Any) -> None:
+    """A point on the level is no longer kept, until some cell turns out to use it."""
+    for k in range(len(cut.ids)):
+        if suspects[cut.ids[k]]:
+            mark_corners_on_level(cut.arrays, cut.level, cut.ids[k], cut.is_on)
+    for k in range(len(cut.ids)):
+        cell, on = cut.ids[k], 0
+        for j in range(cut.arrays.size(cell)):
+            if cut.is_on[cut.arrays.point(cell, j)]:
+                cut.is_kept[cut.arrays.point(cell, j)] = 0
+                on |= 1 << j
+        cut.corners_on[k] = on
+        if not cut.arrays.is_polyline(cell) and not is_needed[cut.row_number(k)]:
+            is_needed[cut.row_number(k)] = 1
+
+
+@kernel
+def _count(cut: Any, rehearsal: Any) -> None:
     for k in range(len(cut.ids)):
         cell = cut.ids[k]
-        if cut.arrays.is_polyline(cell):
-            counts = _count_polyline(cut, cell)
+        if cut.arrays.has_polylines and cut.arrays.is_polyline(cell):
+            pieces, corners, crossings = walk_polyline(cut, cell, 0, 0, 0, rehearsal)
             for kind in range(_KINDS):
-                cut.starts[cut.place(kind, k)] = counts[kind]
+                cut.starts[cut.place(kind, k)] = [pieces, corners, crossings, 0, 0][kind]
         else:
-            row = cut.row(cell)
+            row = cut.rows[cut.row_number(k)]
             for kind in range(_KINDS):
-                cut.starts[cut.place(kind, k)] = cut.table.items[row + kind]
+                cut.starts[cut.place(kind, k)] = cut.items[row + kind]
+            if len(cut.corners_on) and cut.corners_on[k]:
+                for j in range(cut.arrays.size(cell)):
+                    if cut.items[row + _USED] >> j & 1:
+                        cut.is_kept[cut.arrays.point(cell, j)] = 1
 
 
 @kernel
 def _write(cut: Any, out: Any) -> None:
     for k in range(len(cut.ids)):
         cell = cut.ids[k]
-        if cut.arrays.is_polyline(cell):
-            _write_polyline(cut, k, out)
+        if cut.arrays.has_polylines and cut.arrays.is_polyline(cell):
+            piece, corner = cut.start(_PIECES, k), cut.start(_CORNERS, k)
+            walk_polyline(cut, cell, piece, corner, cut.start(_CROSSINGS, k), out)
         else:
             _write_case(cut, k, out)
     out.offsets[len(out.types)] = len(out.connectivity)
@@ -156,9 +225,9 @@ def _write(cut: Any, out: Any) -> None:
 
 @func
 def _write_case(cut: Any, k: Any, out: Any) -> None:
-    cell, items = cut.ids[k], cut.table.items
-    row = cut.row(cell)
-    item = row + _KINDS
+    cell, items = cut.ids[k], cut.items
+    row = cut.rows[cut.row_number(k)]
+    item = row + _USED + 1
     points = local_array_like(out.connectivity, FIRST_CROSSING)
     ids = local_array_like(out.connectivity, VERTICES)
     for j in range(cut.arrays.size(cell)):
@@ -182,42 +251,8 @@ def _write_case(cut: Any, k: Any, out: Any) -> None:
 
     piece, corner = cut.start(_PIECES, k), cut.start(_CORNERS, k)
     for j in range(items[row + _PIECES]):
-        out.begin_piece(piece + j, items[item], corner, cell)
-        size = items[item + 1]
+        out.begin_piece(piece + j, items[item], items[item + 1], corner, cell)
+        size = items[item + 2]
         for m in range(size):
-            out.set_corner(corner + m, ids[items[item + 2 + m]])
-        item, corner = item + 2 + size, corner + size
-
-
-@func
-def _count_polyline(cut: Any, cell: Any) -> Any:
-    crossings, kept, runs = cut.arrays.count_crossings(cell, cut.level), 0, 0
-    follows_kept = 0
-    for j in range(cut.arrays.size(cell)):
-        is_kept = cut.is_kept(cut.arrays.point(cell, j))
-        kept, runs = kept + is_kept, runs + (is_kept > follows_kept)
-        follows_kept = is_kept
-    return [runs, kept + crossings, crossings, 0, 0]
-
-
-@func
-def _write_polyline(cut: Any, k: Any, out: Any) -> None:
-    cell, arrays = cut.ids[k], cut.arrays
-    piece, corner = cut.start(_PIECES, k), cut.start(_CORNERS, k)
-    crossing = cut.start(_CROSSINGS, k)
-    if cut.is_kept(arrays.point(cell, 0)):
-        out.begin_piece(piece, POLY_LINE, corner, cell)
-        out.set_corner(corner, out.new_ids[arrays.point(cell, 0)])
-        piece, corner = piece + 1, corner + 1
-    for j in range(arrays.size(cell) - 1):
-        a, b = arrays.link(cell, j)
-        keeps_b = cut.is_kept(b)
-        if cut.is_kept(a) != keeps_b:
-            if keeps_b:
-                out.begin_piece(piece, POLY_LINE, corner, cell)
-                piece += 1
-            out.set_corner(corner, out.add_crossing(crossing, cut.level.ends(a, b)))
-            corner, crossing = corner + 1, crossing + 1
-        if keeps_b:
-            out.set_corner(corner, out.new_ids[b])
-            corner += 1
+            out.set_corner(corner + m, ids[items[item + 3 + m]])
+        item, corner = item + 3 + size, corner + size

@@ -11,7 +11,9 @@ from tack.algorithms.operands import new_array
 from tack.algorithms.segments import segment_ids
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.analysis.measures import fan_of, fan_triangle
-from tack.dataset.authoring.carry import Mapping, Pieces, derive
+from tack.dataset.authoring.blending import mean_of, spread_from
+from tack.dataset.authoring.carry import Blend, Pieces, derive
+from tack.dataset.authoring.corners import Corners
 from tack.dataset.authoring.launch import cell_views, launch
 from tack.dataset.authoring.ownership import OF_ITS_CELL
 from tack.dataset.dataset import DataSet
@@ -20,9 +22,9 @@ from tack.dataset.filters.reshaping.ear_clipping import clip_ears
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import POLYGON, TRIANGLE, Polygon
 from tack.dataset.topology import Topology, mixed_topology
-from tack.frontend.intrinsics import isfinite, select
 from tack.ir.types import i32, u8
 from tack.lang.creation import concat, full, zeros
+from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
@@ -37,13 +39,11 @@ def with_fans(data: DataSet, levels: list[Level], fields: Any) -> tuple[DataSet,
     hubs = _Hubs(data.topology, flagged(has_hub, data.id_dtype))
     topology, starts = _divided(data, has_hub, has_ears, hubs.cells)
     cells = Pieces(lambda: segment_ids(starts, topology.num_cells))
-    result = derive(data, topology, points=hubs, cells=cells, fields=fields)
-    # A mean of integers is none, so the hubs get the mean height over each level.
-    return (
-        result,
-        [Level(hubs.apply(_heights(level, data)), 0, level.real) for level in levels],
-        None,
-    )
+    corners = Corners(data.topology, topology, cells, _HubCorners(data.num_points))
+    result = derive(data, topology, points=hubs, cells=cells, corners=corners, fields=fields)
+    # A mean of integers would be rounded, so the hubs get the mean height over each level.
+    levels = [Level(hubs.apply(each.heights(data.device)), 0, each.real) for each in levels]
+    return result, levels, None
 
 
 def _divided(data: DataSet, has_hub: Array, has_ears: Array, hubs: Array) -> tuple[Topology, Array]:
@@ -118,10 +118,8 @@ def _write_fans(arrays: Any, hubs: Any, first_hub: Any, starts: Any, connectivit
             connectivity[start + 2] = arrays.point(cell, next_in_loop(j + 1, size))
 
 
-class _Hubs(Mapping):
+class _Hubs(Blend):
     """The input's points, and then the hub of each of `cells`."""
-
-    blends = True
 
     def __init__(self, topology: Topology, cells: Array) -> None:
         self._arrays, self.cells = CellArrays(topology), cells
@@ -129,38 +127,38 @@ class _Hubs(Mapping):
     def ghost_marks(self, marks: Array) -> Operand:
         return concat([marks, full(self.cells.size, OF_ITS_CELL, u8, device=marks.device)])
 
-    def apply(self, values: Operand) -> Operand:
+    def _mix(self, values: Operand, picks: bool) -> Operand:
         result = new_array(values.size + self.cells.size, element_of(values), self.cells.device)
-        _append_means(self._arrays, self.cells, values, result)
+        _append_means(self._arrays, self.cells, values, picks, result)
         return result
 
 
 @kernel
-def _append_means(arrays: Any, cells: Any, values: Any, out: Any) -> None:
+def _append_means(arrays: Any, cells: Any, values: Any, picks: Any, out: Any) -> None:
     for p in range(values.size):
         out[p] = values[p]
     for k in range(len(cells)):
-        # As differences, so that a constant stays exact and a large one costs no digits.
         first = values[arrays.point(cells[k], 0)]
-        base = select(isfinite(first), first, 0.0)
-        spread = first - base
+        spread = spread_from(first, first)
         for j in range(1, arrays.size(cells[k])):
-            spread += values[arrays.point(cells[k], j)] - base
-        out[values.size + k] = base + spread / arrays.size(cells[k])
+            spread += spread_from(first, values[arrays.point(cells[k], j)])
+        out[values.size + k] = mean_of(first, spread, arrays.size(cells[k]), picks)
 
 
-def _heights(level: Level, data: DataSet) -> Array:
-    heights = new_array(data.num_points, level.real, data.device)
-    _find_heights(level, heights)
-    return heights
+@device_class
+class _HubCorners:
+    """The recipe for `Corners`."""
 
+    def __init__(self, first_hub: int) -> None:
+        self.first_hub = first_hub
 
-@kernel
-def _find_heights(level: Any, heights: Any) -> None:
-    """Each point keeps its side, even if its height rounds to zero or is infinity less itself."""
-    for p in range(len(heights)):
-        height = level.height(p)
-        if level.is_above_at(p):
-            heights[p] = select(height > 0, height, 0.0)
-        else:
-            heights[p] = select(height >= 0, -1e-30, height)
+    @func
+    def corner_value(self, parents: Any, cell: Any, j: Any, p: Any) -> Any:
+        if p < self.first_hub:
+            return parents.at(cell, j, p)
+        start, stop = parents.offsets[cell], parents.offsets[cell + 1]
+        first = parents.values[start]
+        spread = spread_from(first, first)
+        for corner in range(start + 1, stop):
+            spread += spread_from(first, parents.values[corner])
+        return mean_of(first, spread, stop - start, parents.picks)

@@ -1,55 +1,57 @@
 """A scalar point field against one level: the side of each point, and the case of each cell."""
 
 import math
-import numbers
 from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, dtype_of
-from tack.arrays.parameters import as_real
 from tack.dataset.authoring.launch import launch
+from tack.dataset.authoring.limits import limit_for
 from tack.dataset.authoring.ownership import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.shapes import POLY_LINE, Polyline
 from tack.dataset.topology import Topology
 from tack.frontend.intrinsics import isnan, select
 from tack.frontend.library.primitives import like
-from tack.ir.arithmetic import convert
 from tack.ir.types import ScalarType, f64, i32, u8, u32, u64
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.runtime.dispatch import Device
 
 # Neither is the case of a cell that the level cuts.
 NOTHING, WHOLE = constant(0), constant(255)
+# A clip takes a corner to be on the level if it is nearer than this share of its cell's range.
+NEAR = constant(1e-6)
 
 
 @device_class
 class Level:
-    """Floats meet the level as rounded to their own type. Integers meet it exactly.
-
-    `least` is the least value that is above, and `real` is the type of heights and weights.
-    """
+    """`least` is the least value that is above, and `real` is the type of heights and weights."""
 
     is_integer = False  # An object's own value is compiled in.
 
     def __init__(self, values: Operand, level: Any, real: ScalarType) -> None:
-        number, type = as_real(level, "a level"), dtype_of(values)
-        if math.isnan(number):
-            raise ValueError("a level cannot be NaN")
+        type = dtype_of(values)
+        exact = limit_for(type, level, "a level")
         self.values, self.real = values, f64 if type is f64 else real
         self.is_integer = type.is_integer
         if type.is_float:
-            self.least = convert(number, type)
+            self.least = exact
         else:
-            exact = int(level) if isinstance(level, numbers.Integral) else number
             within = min(max(exact, type.lowest), type.highest)
             self.least = math.ceil(within)
             self.excess = float(self.least - within)
             self.is_reached = int(exact <= type.highest)
             self.unsigned = u64 if type.bits == 64 else u32
+
+    def heights(self, device: Device) -> Array:
+        """Floats that meet the level 0 as the values meet this one."""
+        heights = new_array(self.values.size, self.real, device)
+        _find_heights(self, heights)
+        return heights
 
     @func
     def is_above(self, value: Any) -> Any:
@@ -68,8 +70,11 @@ class Level:
 
     @func
     def height(self, p: Any) -> Any:
-        """Point p's value less the level."""
-        value = self.values[p]
+        return self.height_of(self.values[p])
+
+    @func
+    def height_of(self, value: Any) -> Any:
+        """The value less the level."""
         if self.is_integer:
             # Unsigned differences neither overflow nor lose what a float would.
             ours, least = self.unsigned(value), self.unsigned(self.least)
@@ -82,6 +87,17 @@ class Level:
         """How far along an edge the level lies. An infinite `above` sends it all the way."""
         height = self.height(above)
         return select(height == 0, height, min(height / (height - self.height(below)), 1.0))
+
+
+@kernel
+def _find_heights(level: Any, heights: Any) -> None:
+    """Each point keeps its side, even if its height rounds to zero or is infinity less itself."""
+    for p in range(len(heights)):
+        height = level.height(p)
+        if level.is_above_at(p):
+            heights[p] = select(height > 0, height, 0.0)
+        else:
+            heights[p] = select(height >= 0, -1e-30, height)
 
 
 @device_class
@@ -122,35 +138,62 @@ class CellArrays:
         return count
 
 
+@device_class
+class Alarm:
+    """Flags the cut `cells` that may have a corner on the level, which `classify` sees anyway."""
+
+    IS_SET = True  # An object's own value is compiled in.
+
+    def __init__(self, data: DataSet | None) -> None:
+        self.IS_SET = data is not None
+        if data is not None:
+            self.cells = zeros(data.num_cells, u8, device=data.device)
+            self.has_rung = zeros(1, i32, device=data.device)
+
+
 def classify(
-    data: DataSet, level: Level, *, keep_above: bool | None = None, dimension: int | None = None
+    data: DataSet,
+    level: Level,
+    *,
+    keeps: tuple[bool, ...] = (),
+    dimension: int | None = None,
+    alarm: Alarm | None = None,
 ) -> Array:
     """Each cell's case if the level cuts it, with 1 for a polygon or a polyline.
 
-    A cell that lies on the side to keep gets WHOLE. Any other, or one with a NaN, gets NOTHING,
-    as does a hidden one.
+    A cell that lies on a side in `keeps`, where True is above, gets WHOLE. Any other, or one with
+    a NaN, gets NOTHING, as does a hidden one.
     """
     skips_cells = any(dimension not in (None, shape.DIMENSION) for shape in data.topology.shapes)
     if skips_cells:
         cases = zeros(data.num_cells, u8, device=data.device)
     else:
         cases = new_array(data.num_cells, u8, data.device)
-    if_below, if_above = (WHOLE if keep_above is side else NOTHING for side in (False, True))
-    launch(_classify, data, level, int(if_below), int(if_above), cases, dimension=dimension)
+    if_below, if_above = (WHOLE if side in keeps else NOTHING for side in (False, True))
+    alarm = alarm or Alarm(None)
+    launch(_classify, data, level, int(if_below), int(if_above), alarm, cases, dimension=dimension)
     clear_hidden(data, cases)
     return cases
 
 
 @kernel
-def _classify(cells: Any, level: Any, if_below: Any, if_above: Any, cases: Any) -> None:
+def _classify(cells: Any, level: Any, if_below: Any, if_above: Any, alarm: Any, cases: Any) -> None:
     for c in cells:
         case, count, has_nan = 0, 0, 0
+        low, high, nearest = level.real(0), level.real(0), level.real(math.inf)
         for j in range(cells.num_points(c)):
             value = level.values[cells.point_id(c, j)]
             is_above = level.is_above(value)
             count += is_above
             case |= is_above << j if cells.IS_REFERENCE else is_above
             has_nan |= isnan(value)
+            if alarm.IS_SET:
+                height = level.height_of(value)
+                low, high, nearest = min(low, height), max(high, height), min(nearest, abs(height))
+        if alarm.IS_SET and (0 < count < cells.num_points(c)) & (
+            nearest <= NEAR * high - NEAR * low
+        ):
+            alarm.cells[cells.entity_id(c)], alarm.has_rung[0] = 1, 1
         case = select(count == cells.num_points(c), if_above, select(count == 0, if_below, case))
         cases[cells.entity_id(c)] = select(has_nan, NOTHING, case)
 

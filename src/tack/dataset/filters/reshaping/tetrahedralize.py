@@ -19,6 +19,7 @@ from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, dtype_of
 from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Pieces, Same, derive
+from tack.dataset.authoring.corners import Corners, Originals
 from tack.dataset.authoring.handedness import is_mirrored
 from tack.dataset.authoring.launch import cell_views, launch
 from tack.dataset.dataset import DataSet
@@ -75,7 +76,9 @@ def tetrahedralize(data: DataSet, fields: Any = None) -> DataSet:
     else:
         topology, starts = _divide_cells(data)
     cells = Pieces(lambda: segment_ids(stored(starts, data.device), topology.num_cells))
-    return derive(data, topology, points=Same(), cells=cells, fields=fields)
+    points = Originals(CountingArray(data.num_points, dtype=data.id_dtype))
+    corners = Corners(data.topology, topology, cells, points)
+    return derive(data, topology, points=Same(), cells=cells, corners=corners, fields=fields)
 
 
 def triangulate(data: DataSet, fields: Any = None) -> DataSet:

@@ -11,6 +11,7 @@ from tack.dataset.analysis.ids import cell_ids
 from tack.dataset.analysis.measures import is_inverted
 from tack.dataset.authoring.arguments import check_dataset, selected_fields
 from tack.dataset.authoring.carry import Pieces, Take, derive
+from tack.dataset.authoring.corners import Corners, Originals
 from tack.dataset.authoring.launch import cell_views
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.extract_cells import set_of
@@ -108,7 +109,11 @@ def _from_sides(
         topology = uniform_topology(shape, connectivity, points.size)
     else:
         topology = mixed_topology(types, offsets, connectivity, points.size)
-    return derive(data, topology, points=Take(points), cells=Pieces(ids), fields=fields)
+    parents = Pieces(ids)
+    corners = Corners(data.topology, topology, parents, Originals(points))
+    return derive(
+        data, topology, points=Take(points), cells=parents, corners=corners, fields=fields
+    )
 
 
 def _shapes_from(shape: type[Shape], lowest: int) -> set[type[Shape]]:

@@ -35,17 +35,22 @@ class Piece(NamedTuple):
     corners: tuple[Vertex | Center, ...]
 
 
-def clip_cases(shape: type[Shape], above: bool, mirrored: bool = False) -> list[list[Piece]]:
+def clip_cases(
+    shape: type[Shape], above: bool, mirrored: bool = False, planar: bool = False
+) -> list[list[Piece]]:
     """Each case's pieces, with none where the level does not cut the cell.
 
     Opposite corners of a face that alone are above the level stay connected, as in VTK.
-    `mirrored` is for a solid that is inside out, and gives pieces that are not.
+    `mirrored` is for a solid that is inside out, and gives pieces that are not. With `planar`, a
+    plane cuts a convex cell into convex pieces, though more of them, which are safe to cut again.
     """
     cut = range(1, (1 << shape.NUM_POINTS) - 1)
-    return [[], *(_pieces(shape, case, above, mirrored) for case in cut), []]
+    return [[], *(_pieces(shape, case, above, mirrored, planar) for case in cut), []]
 
 
-def _pieces(shape: type[Shape], case: int, above: bool, mirrored: bool) -> list[Piece]:
+def _pieces(
+    shape: type[Shape], case: int, above: bool, mirrored: bool, planar: bool
+) -> list[Piece]:
     if shape.DIMENSION == 1:
         middle = crossing(0, 1, case)
         return [Piece(Line, ((0,), middle) if bool(case & 1) == above else (middle, (1,)))]
@@ -56,11 +61,13 @@ def _pieces(shape: type[Shape], case: int, above: bool, mirrored: bool) -> list[
     sides = {side: _connected(_walls(faces, case, side)) for side in (False, True)}
 
     def fill(side: bool, largest_face: int) -> list[Piece]:
-        return [piece for body in sides[side] for piece in _fill(shape, body, largest_face)]
+        largest_lid = 3 if planar else largest_face  # Four of a cell's corners may be twisted.
+        return [x for body in sides[side] for x in _fill(shape, body, largest_face, largest_lid)]
 
     # A cone on a twisted cap can fold. If either side would need one, the cap becomes a fan.
     pieces = fill(above, 4)
-    return fill(above, 3) if any(map(_is_cone_on_cap, pieces + fill(not above, 4))) else pieces
+    may_fold = not planar and any(map(_is_cone_on_cap, pieces + fill(not above, 4)))
+    return fill(above, 3) if may_fold else pieces
 
 
 def _is_cone_on_cap(piece: Piece) -> bool:
@@ -72,10 +79,10 @@ def _is_cone_on_cap(piece: Piece) -> bool:
 
 def _walls(faces: Sequence[Sequence[int]], case: int, above: bool) -> list[Loop]:
     parts = [part for face in faces for part in face_parts(face, case, above=above, joined=above)]
-    return [half for part in parts for half in _halves(part)]
+    return [half for part in parts for half in halves(part)]
 
 
-def _halves(part: Loop) -> list[Loop]:
+def halves(part: Loop) -> list[Loop]:
     """Five or six points are divided along the face's diagonal, which has no handedness."""
     if len(part) <= 4:
         return [part]
@@ -92,27 +99,32 @@ def _connected(faces: list[Loop]) -> list[list[Loop]]:
     return bodies
 
 
-def _fill(shape: type[Shape], walls: list[Loop], largest_face: int) -> list[Piece]:
+def _fill(
+    shape: type[Shape], walls: list[Loop], largest_face: int, largest_lid: int
+) -> list[Piece]:
     """Cells for one connected body, whose caps are missing from `walls`."""
     caps = holes(walls)
     faces, pieces = walls + [cap for cap in caps if len(cap) <= largest_face], []
     for cap in caps:
-        if len(cap) <= largest_face and not _as_cell(faces):
+        if len(cap) <= largest_lid and not as_cell(faces):
             # Take off the layer under the cap, so that what remains has only the cell's corners.
             layer = [face for face in faces if set(face) & set(cap)]
             lids = holes(layer)
-            if piece := _as_cell(layer + lids):
+            if piece := as_cell(layer + lids):
                 pieces.append(piece)
                 faces = [face for face in faces if face not in layer] + [lid[::-1] for lid in lids]
     if fans := [cap for cap in caps if len(cap) > largest_face]:
         [loop] = fans
         apex = _apex(shape, loop)
-    elif piece := _as_cell(faces):
+    elif piece := as_cell(faces):
         return [*pieces, piece]
     else:
         apex = Center(tuple(sorted({vertex for face in faces for vertex in face})))
-    cones = [Piece(Tetra if len(face) == 3 else Pyramid, (*face[::-1], apex)) for face in faces]
-    return pieces + cones
+    return pieces + cones(faces, apex)
+
+
+def cones(faces: list[Loop], apex: Center) -> list[Piece]:
+    return [Piece(Tetra if len(face) == 3 else Pyramid, (*face[::-1], apex)) for face in faces]
 
 
 def _apex(shape: type[Shape], loop: Loop) -> Center:
@@ -122,7 +134,7 @@ def _apex(shape: type[Shape], loop: Loop) -> Center:
     return Center(tuple(sorted(set(loop) - footings)))
 
 
-def _as_cell(faces: list[Loop]) -> Piece | None:
+def as_cell(faces: list[Loop]) -> Piece | None:
     """The one cell that has exactly these outward faces, if there is one."""
     for shape in (Tetra, Pyramid, Wedge, Hexahedron):
         if sorted(map(len, faces)) != sorted(map(len, shape._sides)):

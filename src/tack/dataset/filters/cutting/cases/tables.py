@@ -2,25 +2,41 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tack.algorithms.moves import put
+from tack.algorithms.operands import new_array
 from tack.dataset.filters.cutting.cases.boundary import Vertex, is_crossing
 from tack.dataset.filters.cutting.cases.clips import Center, Piece, clip_cases
 from tack.dataset.filters.cutting.cases.contours import contour_cases
+from tack.dataset.filters.cutting.cases.touching import touching_pieces
 from tack.dataset.shapes import SHAPES
 from tack.dataset.topology import Topology
 from tack.ir.types import i32
 from tack.lang.constant import constant
 from tack.lang.creation import array
 from tack.lang.func import device_class, func
+from tack.lang.ndarray import Array
+from tack.runtime.buffers import HostArray
 from tack.runtime.dispatch import Device
 
 CASES = constant(256)  # The rows of each shape.
+ROWS = constant(
+    16 * CASES
+)  # Those of all shapes, after which come those with corners on the level.
 
 # A clip's vertices are numbered within their cell: its corners, its crossings, its centres.
-FIRST_CROSSING, FIRST_CENTER, VERTICES = constant(8), constant(20), constant(21)
+FIRST_CROSSING, FIRST_CENTER, VERTICES = constant(8), constant(20), constant(24)
+
+
+class Clipping(NamedTuple):
+    """What a table of clips is for. `clip_cases` explains the last two."""
+
+    sides: tuple[bool, ...]  # Those to keep, each by whether it is above the level.
+    mirrored: bool
+    planar: bool
 
 
 @device_class
@@ -58,13 +74,24 @@ def contour_table(topology: Topology, mirrored: bool) -> Table:
     return _table(_contour_rows, _reference_ids(topology), topology.device, mirrored)
 
 
-def clip_table(topology: Topology, above: bool, mirrored: bool) -> Table:
-    """A row has five counts, and then three lists.
+def clip_table(topology: Topology, how: Clipping) -> Table:
+    """A row has five counts, a bit for each corner that it uses, and then three lists.
 
     The counts are of pieces, their corners, crossings, centres and their members. The lists have
-    the crossings; each centre's size and members; and each piece's shape, size and corners.
+    the crossings; each centre's size and members; and each piece's shape, side, size and corners.
     """
-    return _table(_clip_rows, _reference_ids(topology), topology.device, above, mirrored)
+    return _table(_clip_rows, _reference_ids(topology), topology.device, how)
+
+
+def sparse_clip_table(rows: Array, how: Clipping) -> tuple[Array, Array]:
+    """The `starts` and `items` of only these rows, as there are too many to work them all out.
+
+    A row's number is `row_of(shape, case) + ROWS * on`, with a bit for each corner on the level.
+    """
+    listed = [_any_clip_row(row, how) for row in rows.numpy().tolist()]
+    starts, device = new_array(ROWS * CASES, i32, rows.device), rows.device
+    put(array(np.cumsum([0, *map(len, listed)]), i32, device=device), rows, starts)
+    return starts, array(np.concatenate([*listed, [0]]), i32, device=device)
 
 
 def _reference_ids(topology: Topology) -> tuple[int, ...]:
@@ -73,7 +100,7 @@ def _reference_ids(topology: Topology) -> tuple[int, ...]:
 
 @functools.cache
 def _table(
-    rows_of: Callable[..., list[list[int]]], ids: tuple[int, ...], device: Device, *options: bool
+    rows_of: Callable[..., list[list[int]]], ids: tuple[int, ...], device: Device, *options: Any
 ) -> Table:
     rows = {id * CASES + case: row for id in ids for case, row in enumerate(rows_of(id, *options))}
     return Table(rows, device)
@@ -88,11 +115,22 @@ def _contour_rows(id: int, mirrored: bool) -> list[list[int]]:
 
 
 @functools.cache
-def _clip_rows(id: int, above: bool, mirrored: bool) -> list[list[int]]:
-    return list(map(_clip_row, clip_cases(SHAPES[id], above, mirrored)))
+def _clip_rows(id: int, how: Clipping) -> list[list[int]]:
+    sides = [clip_cases(SHAPES[id], above, how.mirrored, how.planar) for above in how.sides]
+    return [_clip_row(dict(zip(how.sides, case, strict=True))) for case in zip(*sides, strict=True)]
 
 
-def _clip_row(pieces: list[Piece]) -> list[int]:
+@functools.cache
+def _any_clip_row(row: int, how: Clipping) -> HostArray:
+    on, (id, case) = row // ROWS, divmod(row % ROWS, CASES)
+    if not on:
+        return np.array(_clip_rows(id, how)[case], np.int32)
+    pieces = touching_pieces(SHAPES[id], case, on, how.mirrored)
+    return np.array(_clip_row({above: pieces[above] for above in how.sides}), np.int32)
+
+
+def _clip_row(sides: Mapping[bool, list[Piece]]) -> list[int]:
+    pieces = [piece for side in sides.values() for piece in side]
     vertices = dict.fromkeys(vertex for piece in pieces for vertex in piece.corners)
     centers = [vertex for vertex in vertices if isinstance(vertex, Center)]
     crossings = [each for each in vertices if not isinstance(each, Center) and is_crossing(each)]
@@ -102,9 +140,11 @@ def _clip_row(pieces: list[Piece]) -> list[int]:
     assert max(numbers.values()) < VERTICES
     row = [len(pieces), sum(len(piece.corners) for piece in pieces), len(crossings)]
     row += [len(centers), sum(len(center.members) for center in centers)]
+    row += [sum(1 << j for j in range(FIRST_CROSSING) if (j,) in vertices)]
     row += map(_packed, crossings)
     for center in centers:
         row += [len(center.members), *(numbers[member] for member in center.members)]
-    for shape, corners in pieces:
-        row += [shape.ID, len(corners), *(numbers[corner] for corner in corners)]
+    for above, side in sides.items():
+        for shape, corners in side:
+            row += [shape.ID, above, len(corners), *(numbers[corner] for corner in corners)]
     return row
