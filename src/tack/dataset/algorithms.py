@@ -43,7 +43,7 @@ from tack.dataset.blocks.each import derive_each, filter_each
 from tack.dataset.blocks.whole import across_blocks
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
-from tack.dataset.filters.cutting.clip import clip as _clip
+from tack.dataset.filters.cutting.clip import clip as _clip, isovolume as _isovolume
 from tack.dataset.filters.cutting.contour import contour as _contour
 from tack.dataset.filters.cutting.slice import slice as _slice, slice_plane as _slice_plane
 from tack.dataset.filters.reshaping.merge_points import merge_points as _merge_points
@@ -142,6 +142,7 @@ __all__ = [
     "implicit_values",
     "integrate",
     "interpolate",
+    "isovolume",
     "magnitude",
     "merge_pieces",
     "merge_points",
@@ -227,6 +228,7 @@ extract_edges = _filter(_extract_edges, is_batched=True)
 extract_geometry = _filter(_extract_geometry, is_batched=True)
 extract_points = _filter(_extract_points, is_batched=True)
 feature_edges = _filter(_feature_edges, is_batched=True)
+isovolume = _filter(_isovolume, is_batched=True)
 slice = _filter(_slice, is_batched=True)
 slice_plane = _filter(_slice_plane, is_batched=True)
 threshold = _filter(_threshold, is_batched=True)

@@ -175,7 +175,11 @@ def test_pieces_and_blocks_keep_their_own_state():
     running.update(blocks(1))
     assert derivative.update(blocks(1)) is None
     means, rates = running.update(blocks(3)), derivative.update(blocks(3))
-    assert (list(means), list(means["inner"]), means.time) == (["solid", "inner"], ["pieces", "none"], 3)
+    assert (list(means), list(means["inner"]), means.time) == (
+        ["solid", "inner"],
+        ["pieces", "none"],
+        3,
+    )
     assert [values(x, "u_mean")[0] for x in means.datasets()] == [6, 2, 4]
     assert [values(x, "u_dt")[0] for x in rates.datasets()] == [3, 1, 2]
     fewer = blocks(4)
