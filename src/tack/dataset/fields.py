@@ -78,9 +78,12 @@ class Field(Arithmetic):
 
     @staticmethod
     def _labelled(space: Space, values: Operand, labels: Mapping[str, Any]) -> "Field":
-        formula = labels.get("_formula")
-        field = Field(space, values) if formula is None else formula._in(None, space)
-        vars(field).update({name: x for name, x in labels.items() if name != "_formula"})
+        if "_formula" in labels:
+            field: Field = labels["_formula"]._in(None, space)
+            labels = {name: x for name, x in labels.items() if name != "_formula"}
+        else:
+            field = Field(space, values)
+        vars(field).update(labels)
         return field
 
     def _like(self, space: Space, values: Operand) -> "Field":

@@ -96,8 +96,7 @@ class Sets(UserDict[str, Set]):
     """A dataset's sets, by name."""
 
     def __init__(self, topology: Topology) -> None:
-        super().__init__()
-        self._topology = topology
+        self.data, self._topology = {}, topology
 
     def __setitem__(self, name: str, members: Set) -> None:
         if not isinstance(name, str) or not isinstance(members, Set):

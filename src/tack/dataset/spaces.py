@@ -36,6 +36,9 @@ class Space:
     @classmethod
     def _of(cls, data: Any, on: str, *arguments: Any) -> Self:
         topology = topology_of(data)
+        known: Self | None = topology._spaces.get((cls, arguments))
+        if known is not None:
+            return known
         space = object.__new__(cls)
         space.topology, space.on, space._arguments = topology, on, arguments
         space.size = topology.connectivity.size if on == "corners" else topology._count(on)

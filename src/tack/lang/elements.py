@@ -98,6 +98,9 @@ def mat(rows: Any, columns: Any = None, dtype: Any = f32, *more_rows: Any) -> An
 
 
 def _type_only(shape: tuple[int, ...], dtype: Any, extras: tuple[Any, ...]) -> ElementType:
+    if type(dtype) is ScalarType and not extras and all(type(size) is int for size in shape):
+        if known := _ELEMENT_TYPES.get((dtype, shape)):  # Filters ask for one in every call.
+            return known
     # The further parameters are there for kernel code, which type checkers read too.
     return ElementType((dtype, *extras) if extras else dtype, shape)  # type: ignore[arg-type]
 

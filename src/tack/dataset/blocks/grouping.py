@@ -45,32 +45,45 @@ def grouped(leaves: Mapping[Path, Any], *, batches: bool) -> Iterator[tuple[list
 def _alike(leaves: Mapping[Path, Any]) -> list[list[Path]]:
     groups: dict[Any, list[tuple[Any, list[Path]]]] = {}
     for path, data in leaves.items():
-        if isinstance(data, DataSet) and (kind := _kind_of(data)) is not None:
-            labels = [field._labels() for _, field in data.fields._pairs()]  # They have no hash.
+        if isinstance(data, DataSet) and (traits := _traits_of(data)) is not None:
+            kind, labels = traits
             candidates = groups.setdefault(kind, [])
-            paths = next((paths for other, paths in candidates if other == labels), None)
-            if paths is not None:
-                paths.append(path)
-            elif len(candidates) < _FEWEST:  # Or blocks that all differ would take quadratic time.
-                candidates.append((labels, [path]))
+            for other, paths in candidates:
+                if other == labels:
+                    paths.append(path)
+                    break
+            else:
+                if (
+                    len(candidates) < _FEWEST
+                ):  # Or blocks that all differ would take quadratic time.
+                    candidates.append((labels, [path]))
     return [paths for candidates in groups.values() for _, paths in candidates]
 
 
-def _kind_of(data: DataSet) -> tuple[Any, ...] | None:
-    """What a filter's output depends on, apart from the arrays. None if it cannot be in a batch."""
-    topology, ghosts, ids = data.topology, data.ghosts, data.global_ids
-    if max(topology.num_points, topology.num_cells) > _SMALL or data.sets:
+def _traits_of(data: DataSet) -> tuple[tuple[Any, ...], list[Any]] | None:
+    """What a filter's output depends on, apart from the arrays. None if it cannot be in a batch.
+
+    The fields' labels come second, as they have no hash.
+    """
+    topology, geometry, ghosts, ids = data.topology, data.geometry, data.ghosts, data.global_ids
+    is_small = topology.num_points <= _SMALL and topology.num_cells <= _SMALL
+    if not is_small or data.sets.data or geometry.space.on != "points":
         return None
-    fields = [("", data.geometry), *data.fields._pairs()]
-    if data.geometry.space.on != "points" or any(x.space.on not in JOINED for _, x in fields):
-        return None
-    return (
+    kind = [
         type(topology),
         frozenset([shape.DIMENSION for shape in topology.shapes]),
         topology.id_dtype,
-        topology.device,
+        topology.device._backend,
         data.origin,
+        data.dtype,
         ghosts and (ghosts.cells is None, ghosts.points is None, ghosts._lost, has_layer(data)),
         ids and (ids.cells is None, ids.points is None, *ids._names.items()),
-        *[(name, type(x.space), x.space.on, element_of(x.values)) for name, x in fields],
-    )
+    ]
+    labels = []
+    for name, field in data.fields._pairs():
+        space = field.space
+        if space.on not in JOINED:
+            return None
+        kind += name, type(space), space.on, element_of(field.values)
+        labels.append(field._labels())
+    return tuple(kind), labels

@@ -27,7 +27,7 @@ from tack.dataset.spaces import H1
 from tack.dataset.topology import Topology
 from tack.ir.types import i32
 from tack.lang.kernel import kernel
-from tack.lang.ndarray import Array
+from tack.lang.ndarray import Array, allocate
 
 PART = "\0part"  # The name of that field, which no file can give to another.
 
@@ -54,7 +54,7 @@ class Batch:
 
         def own(values: Operand, on: str) -> Array:
             first = starts[on][k]
-            result = new_array(starts[on][k + 1] - first, element_of(values), device)
+            result = allocate((starts[on][k + 1] - first,), element_of(values), device, "aos")
             _gather(values, orders[on], first, result)
             return result
 

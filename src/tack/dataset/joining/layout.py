@@ -44,7 +44,7 @@ def copy_into(result: Array, parts: Iterable[tuple[Operand, int]]) -> Array:
     target, scalar = result._only_buffer(), result.scalar_dtype
     width = target.size // (result.size or 1)
     for values, start in parts:
-        if type(values) is Array and values.scalar_dtype is scalar:
+        if type(values) is Array and values._spec.element is scalar:
             target.copy_from(values._buffers[0], start * width)  # With no checks, it is quicker.
         elif values.size:
             result._copy_from(stored(values, result.device), start)

@@ -32,12 +32,16 @@ def transform(data: DataSet, matrix: Any, fields: Any = None) -> DataSet:
     """
     check_dataset(data)
     given = finite_numbers(matrix, [(4, 4), (3, 4)], "matrix must be 4x4 or 3x4, and finite")
-    world = np.vstack([given, [0, 0, 0, 1]])[:4]
-    origin = np.array(data.origin)
-    new_origin = _origin_after(data, world) if origin.any() and data.num_points else origin
-    relative = _shift(-new_origin) @ world @ _shift(origin)
+    relative = world = given if len(given) == 4 else np.vstack([given, [0, 0, 0, 1]])
+    new_origin = None
+    if any(data.origin):
+        origin = np.array(data.origin)
+        new_origin = _origin_after(data, world) if data.num_points else origin
+        relative = _shift(-new_origin) @ world @ _shift(origin)
     moved = new_array(data.geometry.space.size, vec3(data.dtype), data.device)
-    _transform(data.geometry.values, array([relative], mat4(data.dtype), device=data.device), moved)
+    _transform(
+        data.geometry.values, array(relative[None], mat4(data.dtype), device=data.device), moved
+    )
     result = with_positions(data, moved, fields)
     result.origin = new_origin
     for name, field in result.fields._pairs():
