@@ -1,0 +1,1 @@
+"""Filters that make shapes to look at, or that refine a surface."""
