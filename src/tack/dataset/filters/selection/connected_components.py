@@ -1,4 +1,4 @@
-"""Numbering the regions of cells that shared points hold together."""
+"""The regions of cells that shared points hold together."""
 
 from typing import Any
 
@@ -11,14 +11,17 @@ from tack.dataset.authoring.carry import Same, derive
 from tack.dataset.authoring.ownership import hidden_cells, negated
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.dataset.filters.selection.subset import keep_cells
+from tack.dataset.filters.selection.subset import keep_cells, visible
 from tack.dataset.spaces import H1, Constant
-from tack.frontend.intrinsics import atomic_min
-from tack.ir.types import i32
-from tack.lang.creation import arange, full
+from tack.frontend.intrinsics import atomic_add, atomic_min
+from tack.ir.types import i32, i64, u8
+from tack.lang.constant import constant
+from tack.lang.creation import arange, full, zeros
 from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+
+_RUN = constant(64)
 
 
 def connected_components(data: DataSet, fields: Any = None) -> DataSet:
@@ -40,6 +43,22 @@ def connected_components(data: DataSet, fields: Any = None) -> DataSet:
     result.fields["region"] = Field(Constant(result), of_cells)
     result.fields["point_region"] = Field(H1(result), of_points)
     return result
+
+
+def largest_region(data: DataSet, fields: Any = None) -> DataSet:
+    """The region with the most cells, or of equals the first, with only the points that it uses.
+
+    Cells that share a point are in one region.
+    """
+    check_dataset(data)
+    data = visible(data)
+    flags = new_array(data.num_cells, u8, data.device)
+    if data.num_cells:
+        regions, _ = _regions(data)
+        sizes = zeros(int(regions.max()) + 1, id_type_for(data.num_cells), device=data.device)
+        _count_cells(regions, sizes)
+        _flag_largest(regions, sizes, flags)
+    return keep_cells(data, flagged(flags, data.id_dtype), fields)
 
 
 def _regions(data: DataSet) -> tuple[Array, Array]:
@@ -88,3 +107,25 @@ def _number_regions(
         of_points[p] = ranks[cell] if cell < of_cells.size else -1
     for cell in range(of_cells.size):
         of_cells[cell] = of_points[_first_point(links, cell)]
+
+
+@kernel
+def _count_cells(regions: Any, sizes: Any) -> None:
+    """Each stretch of cells in one region adds once, so that they do not queue for one atomic."""
+    for run in range((regions.size + _RUN - 1) // _RUN):
+        start, stop = run * _RUN, min((run + 1) * _RUN, regions.size)
+        for cell in range(run * _RUN + 1, stop + 1):
+            if cell == stop or regions[cell] != regions[start]:
+                atomic_add(sizes, regions[start], cell - start)
+                start = cell
+
+
+@kernel
+def _flag_largest(regions: Any, sizes: Any, flags: Any) -> None:
+    most, first = i64(0), i64(sizes.size)
+    for region in range(sizes.size):
+        most = max(most, sizes[region])
+    for region in range(sizes.size):
+        first = min(first, region if sizes[region] == most else sizes.size)
+    for cell in range(flags.size):
+        flags[cell] = regions[cell] == first
