@@ -37,7 +37,9 @@ from tack.dataset.analysis.pointwise import (
 )
 from tack.dataset.analysis.probe import probe as _probe
 from tack.dataset.analysis.project import project as _project
+from tack.dataset.analysis.quality.cell_quality import cell_quality as _cell_quality
 from tack.dataset.analysis.statistics import Statistics, statistics as _statistics
+from tack.dataset.analysis.voxelize import voxelize as _voxelize
 from tack.dataset.blocks import summaries
 from tack.dataset.blocks.each import derive_each, filter_each
 from tack.dataset.blocks.whole import across_blocks
@@ -46,6 +48,11 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.filters.cutting.clip import clip as _clip, isovolume as _isovolume
 from tack.dataset.filters.cutting.contour import contour as _contour
 from tack.dataset.filters.cutting.slice import slice as _slice, slice_plane as _slice_plane
+from tack.dataset.filters.modelling.decimation.decimate import decimate as _decimate
+from tack.dataset.filters.modelling.glyphs import glyphs as _glyphs
+from tack.dataset.filters.modelling.shrink import shrink as _shrink
+from tack.dataset.filters.modelling.smooth import smooth as _smooth
+from tack.dataset.filters.modelling.tubes import tubes as _tubes
 from tack.dataset.filters.reshaping.merge_points import merge_points as _merge_points
 from tack.dataset.filters.reshaping.tetrahedralize import (
     tetrahedralize as _tetrahedralize,
@@ -55,6 +62,7 @@ from tack.dataset.filters.reshaping.transform import transform as _transform
 from tack.dataset.filters.reshaping.warp import warp as _warp
 from tack.dataset.filters.selection.connected_components import (
     connected_components as _connected_components,
+    largest_region as _largest_region,
 )
 from tack.dataset.filters.selection.extract_cells import extract_cells as _extract_cells
 from tack.dataset.filters.selection.extract_extent import extract_extent as _extract_extent
@@ -62,6 +70,7 @@ from tack.dataset.filters.selection.extract_geometry import (
     extract_geometry as _extract_geometry,
     extract_points as _extract_points,
 )
+from tack.dataset.filters.selection.mask_points import mask_points as _mask_points
 from tack.dataset.filters.selection.threshold import (
     threshold as _threshold,
     threshold_points as _threshold_points,
@@ -75,21 +84,21 @@ from tack.dataset.filters.surfaces.surface import (
 from tack.dataset.filters.surfaces.surface_normals import surface_normals as _surface_normals
 from tack.dataset.locator.cell_locator import CellLocator, Locations
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces.advect import advect as _advect_in_pieces
 from tack.dataset.pieces.connected_components import (
     connected_components as _connected_components_in_pieces,
 )
 from tack.dataset.pieces.ghost_cells import ghost_cells
 from tack.dataset.pieces.global_ids import generate_global_ids
 from tack.dataset.pieces.integrate import integrate as _integrate_in_pieces
-from tack.dataset.pieces.merge_pieces import merge_pieces
-from tack.dataset.pieces.probe import probe as _probe_in_pieces
+from tack.dataset.pieces.merge_pieces import as_one_piece, merge_pieces, on_merged
 from tack.dataset.pieces.remove_ghosts import remove_ghosts as _remove_ghosts
 from tack.dataset.pieces.split import split
 from tack.dataset.pieces.statistics import statistics as _statistics_in_pieces
-from tack.dataset.pieces.streamlines import streamlines as _streamlines_in_pieces
 from tack.dataset.pieces.surface import extract_surface as _extract_surface_in_pieces
 from tack.dataset.pieces.update_ghosts import update_ghosts
+from tack.dataset.pieces.visiting.advect import advect as _advect_in_pieces
+from tack.dataset.pieces.visiting.probe import probe as _probe_in_pieces
+from tack.dataset.pieces.visiting.streamlines import streamlines as _streamlines_in_pieces
 from tack.dataset.temporal.advection import Advection
 from tack.dataset.temporal.derivative import TimeDerivative
 from tack.dataset.temporal.lines import Pathlines, Streaklines, extend_paths
@@ -119,11 +128,13 @@ __all__ = [
     "cell_centers",
     "cell_geometry",
     "cell_ids",
+    "cell_quality",
     "clip",
     "composite",
     "connected_components",
     "contour",
     "cross",
+    "decimate",
     "dot",
     "extend_paths",
     "extract_cells",
@@ -138,20 +149,25 @@ __all__ = [
     "flow_quantities",
     "generate_global_ids",
     "ghost_cells",
+    "glyphs",
     "gradients",
     "implicit_values",
     "integrate",
     "interpolate",
     "isovolume",
+    "largest_region",
     "magnitude",
+    "mask_points",
     "merge_pieces",
     "merge_points",
     "point_ids",
     "probe",
     "project",
     "remove_ghosts",
+    "shrink",
     "slice",
     "slice_plane",
+    "smooth",
     "split",
     "statistics",
     "streamlines",
@@ -161,8 +177,10 @@ __all__ = [
     "threshold_points",
     "transform",
     "triangulate",
+    "tubes",
     "update_ghosts",
     "values_at_centers",
+    "voxelize",
     "warp",
 ]
 __dir__ = showing(__all__)
@@ -229,16 +247,23 @@ extract_geometry = _filter(_extract_geometry, is_batched=True)
 extract_points = _filter(_extract_points, is_batched=True)
 feature_edges = _filter(_feature_edges, is_batched=True)
 isovolume = _filter(_isovolume, is_batched=True)
+shrink = _filter(_shrink, is_batched=True)
 slice = _filter(_slice, is_batched=True)
 slice_plane = _filter(_slice_plane, is_batched=True)
 threshold = _filter(_threshold, is_batched=True)
 threshold_points = _filter(_threshold_points, is_batched=True)
 extract_surface = _filter(_extract_surface, _extract_surface_in_pieces, is_batched=True)
+tubes = _filter(_tubes, is_batched=True)
 
+decimate = _filter(_decimate, functools.partial(as_one_piece, _decimate))
 extract_cells = _filter(_extract_cells)
 extract_extent = _filter(_extract_extent)
+glyphs = _filter(_glyphs)
+largest_region = _filter(_largest_region, functools.partial(as_one_piece, _largest_region))
+mask_points = _filter(_mask_points)
 merge_points = _filter(_merge_points)
 remove_ghosts = _filter(_remove_ghosts)
+smooth = _filter(_smooth, functools.partial(as_one_piece, _smooth))
 surface_normals = _filter(_surface_normals)
 tetrahedralize = _filter(_tetrahedralize)
 transform = _filter(_transform)
@@ -250,6 +275,7 @@ boundary_faces = _derived(_boundary_faces)
 cell_centers = _derived(_cell_centers)
 cell_geometry = _derived(_cell_geometry)
 cell_ids = _derived(_cell_ids)
+cell_quality = _derived(_cell_quality)
 composite = _derived(_composite)
 cross = _derived(_cross)
 dot = _derived(_dot)
@@ -266,6 +292,7 @@ values_at_centers = _derived(_values_at_centers)
 advect = _across(_advect, _advect_in_pieces)
 probe = _across(_probe, _probe_in_pieces)
 streamlines = _across(_streamlines, _streamlines_in_pieces)
+voxelize = _across(_voxelize, functools.partial(on_merged, _voxelize))
 
 integrate = _algorithm(_integrate, _integrate_in_pieces, summaries.integrate)
 statistics = _algorithm(_statistics, _statistics_in_pieces, summaries.statistics)

@@ -154,12 +154,23 @@ def test_probes_and_streamlines_pass_from_block_to_block(case):
     assert line.bounds[:2] == pytest.approx((0.1, 2), abs=1e-2)
 
 
+@not_on_opencl
+def test_a_filter_that_needs_the_whole_merges_the_pieces_first(case):
+    [whole] = td.largest_region(case)["right"]
+    assert (whole.num_points, whole.num_cells) == (27, 8)
+    assert values(td.voxelize(case, (5, 2, 2), "heat"), "heat")[:5] == pytest.approx(
+        [0, 0.5, 1, 1.5, 2], abs=1e-4
+    )
+
+
 # --- Many small blocks, which run as one mesh ---
 
 FILTERS = {
     "contour": lambda data: td.contour(data, "RTData", [150, 200]),
     "clip": lambda data: td.clip(data, "RTData", 150, False, ["RTData", "index"]),
     "threshold": lambda data: td.threshold(data, "RTData", 100, 200, fields=[]),
+    "shrink": td.shrink,
+    "tubes": lambda data: td.tubes(td.extract_edges(data), 0.1, 3),
     "pipeline": lambda data: td.extract_surface(td.threshold(data, "RTData", 100, 200)),
 }
 

@@ -1,5 +1,6 @@
 """Joining all pieces on one rank."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tack.arrays.parameters import as_integer
@@ -53,6 +54,21 @@ def merge_pieces(
 
     arrived = group.deliver(write)
     return group.world._agree(merge)
+
+
+def on_merged(
+    local: Callable[..., Any], data: PartitionedDataSet, *args: Any, **kwargs: Any
+) -> Any:
+    """For an algorithm that needs the whole mesh at once. Rank 0 gets its result, others None."""
+    whole = merge_pieces(data)
+    return data.world._agree(lambda: None if whole is None else local(whole, *args, **kwargs))
+
+
+def as_one_piece(
+    local: Callable[..., Any], data: PartitionedDataSet, *args: Any, **kwargs: Any
+) -> PartitionedDataSet:
+    result = on_merged(local, data, *args, **kwargs)
+    return PartitionedDataSet([] if result is None else [result], data.world)
 
 
 def _keep_only_given(whole: DataSet, given: set[str]) -> None:

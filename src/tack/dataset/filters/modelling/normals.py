@@ -6,6 +6,7 @@ from tack.algorithms.operands import new_array
 from tack.arrays.operands import dtype_of, element_of, width_of
 from tack.dataset.analysis.measures import direction_of
 from tack.dataset.authoring.arguments import selected_fields
+from tack.dataset.authoring.field_types import holds_normals
 from tack.dataset.connectivity.incidence import point_corners
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, Key
@@ -17,12 +18,9 @@ from tack.lang.kernel import kernel
 
 
 def are_normals(name: str, field: Field) -> bool:
-    return (
-        ("normals" in field.roles or name in ("normals", "cell_normals"))
-        and field.space.on in ("points", "cells")
-        and width_of(field.values) == 3
-        and dtype_of(field.values).is_float
-    )
+    """Those that can be computed afresh: float 3-vectors on the points or the cells."""
+    is_float = width_of(field.values) == 3 and dtype_of(field.values).is_float
+    return holds_normals(name, field) and is_float and field.space.on in ("points", "cells")
 
 
 def all_but_normals(data: DataSet, fields: Any) -> list[Key]:

@@ -6,8 +6,8 @@ from tack.communication.delivery import Message
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.cell_locator import relative_positions
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces.relay import Relay
-from tack.dataset.pieces.visitors import Visitors
+from tack.dataset.pieces.visiting.relay import Relay
+from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.dataset.tracing.particles import Particles, Paths
 from tack.dataset.tracing.streamlines import RESERVED, as_lines, room_for, streamlines as in_dataset
 from tack.lang.kernel import kernel

@@ -29,7 +29,7 @@ from tack.dataset.pieces.boxes import reach_of_cells
 from tack.dataset.pieces.global_ids import ids_of
 from tack.dataset.pieces.group import Group, keys_for, shallow_copy
 from tack.dataset.pieces.model import Model
-from tack.dataset.pieces.visitors import Visitors
+from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.dataset.placement import stored
 from tack.ir.types import i32
 from tack.lang.creation import array

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces.relay import Relay
-from tack.dataset.pieces.visitors import Visitors
+from tack.dataset.pieces.visiting.relay import Relay
+from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.dataset.tracing.advect import RESERVED, advect as in_dataset, as_vertices, resumed
 
 

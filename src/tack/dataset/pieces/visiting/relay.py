@@ -30,8 +30,8 @@ from tack.dataset.pieces.boxes import (
 )
 from tack.dataset.pieces.ghost_cells import own_parts
 from tack.dataset.pieces.parcels import Parcel
-from tack.dataset.pieces.probe import probe
-from tack.dataset.pieces.visitors import Visitors
+from tack.dataset.pieces.visiting.probe import probe
+from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, Tracer, move
 from tack.dataset.tracing.samples import add_samples, carried_fields, holding, labels_of
 from tack.frontend import intrinsics
