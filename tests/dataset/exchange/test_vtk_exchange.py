@@ -197,7 +197,7 @@ def test_a_grid_returns_as_it_came(device, make, origin):
     grid.GetPointData().AddArray(named(every_point(grid), "where"))
     grid.GetCellData().AddArray(named(np.arange(grid.GetNumberOfCells(), dtype="u2"), "where"))
     with device:
-        data = from_vtk(grid, origin=origin)
+        data = from_vtk(grid, tack.f32, origin=origin)
     assert isinstance(data.topology, td.StructuredTopology) and data.device is device
     assert [f.values.dtype for f in data.fields.values()] == [tack.vec3(), tack.u16]
     np.testing.assert_allclose(data.world_positions(), every_point(grid), atol=1e-6)
@@ -290,11 +290,21 @@ def test_inside_out_cells_warn_or_are_repaired():
         mirrored = [(type, [p + count for p in ids]) for type, ids in cells]
         grid = vtk_mesh(cells + mirrored, np.concatenate([data.positions(), -data.positions()]))
         with pytest.warns(UserWarning, match=f"{len(cells)} of the {2 * len(cells)} cells are"):
-            assert cell_lists(from_vtk(grid)) == cell_lists(grid)
-        repaired = from_vtk(grid, orient=True)
+            assert cell_lists(from_vtk(grid, orient=False)) == cell_lists(grid)
+        repaired = from_vtk(grid)
         assert cell_lists(repaired)[: len(cells)] == cells
         np.testing.assert_allclose(vtk_measures(repaired), np.tile(vtk_measures(data), 2), 1e-5)
-        from_vtk(to_vtk(repaired))
+        from_vtk(to_vtk(repaired), orient=False)
+
+
+def test_only_a_cell_that_is_wholly_inside_out_is_turned(device):
+    dented = CUBE.copy()
+    dented[0] = 4  # This corner is pushed so far through the cell that its volume is negative.
+    grid = vtk_mesh([(12, range(8)), (12, range(8, 16))], np.concatenate([dented, -CUBE]))
+    assert (vtk_measures(grid) < 0).all()
+    with device:
+        kept, turned = cell_lists(from_vtk(grid, tack.f32))
+    assert (kept[1], turned[1]) == (tuple(range(8)), (8, 11, 10, 9, 12, 15, 14, 13))
 
 
 @pytest.mark.parametrize("kind", ["image", "rectilinear", "curvilinear"])
@@ -320,15 +330,15 @@ def test_a_left_handed_grid_is_reversed(kind):
 def test_data_far_from_zero_keeps_its_digits():
     points = CUBE * 0.01 + [5e6, 4e5, 0]
     grid = vtk_mesh([(12, range(8))], points)
-    data = from_vtk(grid)
+    data = from_vtk(grid, tack.f32)
     assert data.dtype is tack.f32 and abs(data.positions()).max() < 0.01
     np.testing.assert_allclose(vtk_points(to_vtk(data)), points, rtol=0, atol=1e-8)
-    assert (
-        from_vtk(grid, dtype=None).origin == from_vtk(vtk_mesh([], CUBE + 90)).origin == (0, 0, 0)
-    )
+    assert from_vtk(grid).origin == from_vtk(vtk_mesh([], CUBE + 90), tack.f32).origin == (0, 0, 0)
     image = vtk_image()
     image.SetOrigin(1e9 + 0.125, 0, 0)
-    np.testing.assert_allclose(from_vtk(image).world_positions(), every_point(image), 0, 1e-6)
+    np.testing.assert_allclose(
+        from_vtk(image, tack.f32).world_positions(), every_point(image), 0, 1e-6
+    )
 
 
 def test_every_kind_of_array_arrives():
@@ -339,13 +349,12 @@ def test_every_kind_of_array_arrives():
     for name, source in zip(("bits", "constant", "soa", "tensor", "text"), sources, strict=True):
         source.SetName(name)
         grid.GetPointData().AddArray(source)
-    with pytest.warns(UserWarning, match="'text'"):
-        data = from_vtk(grid, dtype=None)
-    types = [tack.u8, tack.f32, tack.vec2(tack.f64), tack.vec(9), tack.i64]
+    data = from_vtk(grid)
+    types = [tack.u8, tack.f32, tack.vec2(tack.f64), tack.vec(9), tack.i32, tack.i64]
     assert [field.values.dtype for field in data.fields.values()] == types
     assert (host(data, "bits").tolist(), host(data, "constant")[2]) == ([1, 0, 1], 2.5)
     assert host(data, "soa").tolist() == [[0, 1], [1, 1], [2, 1]]
-    assert data.field_data["text"].tolist() == ["a", "b", "ç"]
+    assert [data.fields["text"].strings[k] for k in host(data, "text")] == ["a", "b", "ç"]
 
 
 def test_marks_time_and_units_are_not_fields():
@@ -402,8 +411,9 @@ def test_what_is_refused():
     short.GetPointData().AddArray(named([1, 2], "u"))
     with pytest.raises(ValueError, match="'u' has 2 tuples, for 12 points"):
         from_vtk(short)
-    with pytest.raises(NotImplementedError, match="blocks"):
-        from_vtk(model.vtkMultiBlockDataSet())
+    with pytest.raises(NotImplementedError, match="vtkTable"):
+        (blocks := model.vtkMultiBlockDataSet()).SetBlock(0, model.vtkTable())
+        from_vtk(blocks)
     with pytest.raises(TypeError, match="not ndarray"):
         from_vtk(CUBE)
     with pytest.raises(TypeError, match="vtk_to_dataset"):
@@ -434,6 +444,65 @@ def test_point_sets_and_explicit_grids_arrive():
         assert cell_lists(data) == cell_lists(grid)
         assert (data.positions() == vtk_points(source)).all()
         assert (data.fields["wave"].values.numpy() == vtk_values(source, "wave")).all()
+
+
+def test_a_device_without_f64_must_be_asked_to_narrow(monkeypatch):
+    surface = to_vtk(flat_mesh(1))
+    surface.GetPointData().AddArray(named(np.ones(4), "wide"))
+    monkeypatch.setattr(type(tack.device("cpu")._backend), "supports_f64", False)
+    for grid in surface, vtk_image():
+        with pytest.raises(TypeError, match=r"dtype=tack\.f32"):
+            from_vtk(grid)
+        assert from_vtk(grid, tack.f32).dtype is tack.f32
+
+
+def test_an_array_without_a_name_gets_one_until_it_returns():
+    grid = vtk_mesh([(3, (0, 1))], CUBE[:2])
+    grid.GetPointData().SetScalars(named([1, 2], None))
+    grid.GetPointData().AddArray(named([3, 4], None))
+    data = from_vtk(grid)
+    assert list(data.fields) == ["scalars", "array_1", "index"]
+    data.fields["copy"] = data.fields["array_1"]
+    table = to_vtk(data).GetPointData()
+    assert [table.GetArrayName(k) for k in range(3)] == [None, None, "copy"]
+    assert table.GetScalars().GetValue(1) == 2
+
+
+def test_which_field_gets_a_role():
+    data = flat_mesh(1)
+    flow, cells = data.fields["flow"], td.Constant(data)
+    data.fields.update(normals=flow, cell_normals=td.Field(cells, tack.zeros(1, tack.vec3())))
+    grid = to_vtk(data)
+    assert grid.GetPointData().GetNormals().GetName() == "normals"
+    assert grid.GetCellData().GetNormals().GetName() == "cell_normals"
+    for name in "ab":
+        data.fields[name] = td.Field(flow.space, flow.values, roles="normals")
+    assert to_vtk(data).GetPointData().GetNormals().GetName() == "b"
+    data.fields["wave"].roles = frozenset(["vectors"])
+    with pytest.raises(ValueError, match=r"'wave'.* vectors"):
+        to_vtk(data)
+
+
+def test_blocks_become_a_collection_and_return():
+    inner, outer = model.vtkMultiBlockDataSet(), model.vtkMultiBlockDataSet()
+    pieces = model.vtkMultiPieceDataSet()
+    pieces.SetPiece(1, vtk_image())
+    inner.SetBlock(0, pieces)
+    names = ["wall", "wall", None]
+    for k, block in enumerate([vtk_rectilinear(), None, inner]):
+        outer.SetBlock(k, block)
+        if names[k]:
+            outer.GetMetaData(k).Set(outer.NAME(), names[k])
+    outer.GetFieldData().AddArray(named([0.5], "TimeValue"))
+    outer.GetFieldData().AddArray(named([7], "cycle"))
+    data = from_vtk(outer)
+    assert isinstance(data, td.Collection) and list(data) == ["wall", "wall_1", "block_2"]
+    assert data["wall_1"] is None and len(data["block_2"]["block_0"]) == 1
+    assert (data.time, data["wall"].time, data.field_data) == (0.5, 0.5, {"cycle": [7]})
+    back = to_vtk(data)
+    assert [back.GetMetaData(k).Get(back.NAME()) for k in range(3)] == names
+    assert back.GetBlock(2).GetBlock(0).GetPiece(0).GetExtent() == vtk_image().GetExtent()
+    assert back.GetFieldData().GetArray("cycle").GetValue(0) == 7
 
 
 def test_an_unconverted_vtk_object_is_named_as_such():

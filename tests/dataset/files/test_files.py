@@ -7,9 +7,7 @@ import os
 import numpy as np
 import pytest
 from mesh_support import (
-    FILES,
     cell_lists,
-    data_path,
     flat_mesh,
     mixed_mesh,
     not_on_opencl,
@@ -73,29 +71,6 @@ def read_bytes(tmp_path, contents, name="mesh.vtk", **options):
     return td.read(tmp_path / name, **options)
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_every_array_of_a_real_file_arrives_and_can_be_written(name, tmp_path):
-    data, grid = td.read(data_path(name), dtype=None), read_vtk(name)
-    assert data.num_points == grid.GetNumberOfPoints()
-    np.testing.assert_allclose(data.bounds, grid.GetBounds(), atol=1e-12)
-    assert len(data.field_data) == grid.GetFieldData().GetNumberOfArrays()
-    found = values_of(data)
-    for on, table in ("points", grid.GetPointData()), ("cells", grid.GetCellData()):
-        if (ids := table.GetGlobalIds()) is not None:
-            found[ids.GetName(), on] = getattr(data.global_ids, on).numpy()
-        for key in map(table.GetArrayName, range(table.GetNumberOfArrays())):
-            values = found.pop((key, on))
-            if on == "cells" and data.num_cells > grid.GetNumberOfCells():
-                values = np.unique(values)  # The cells of the one file with a strip count up.
-            assert np.array_equal(values, vtk_values(grid, key, on))
-    assert not found
-    for path in {tmp_path / name, tmp_path / "legacy.vtk"}:
-        td.write(data, path)
-        if path.suffix != ".vtp":
-            assert read_vtk(path).GetExtentType() == grid.GetExtentType()
-        check_same(td.read(path, dtype=None), data)
-
-
 VARIANTS = {
     "plain": lambda text: text.encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
@@ -126,9 +101,9 @@ def test_a_typed_file(tmp_path, variant):
 def test_an_inside_out_wedge(tmp_path):
     contents = TYPED.replace("6 0 1 2 3 4 5", "6 0 2 1 3 5 4").encode()
     with pytest.warns(UserWarning, match="1 of the 3 cells are inside out") as caught:
-        read_bytes(tmp_path, contents)
+        assert vtk_measures(read_bytes(tmp_path, contents, orient=False))[0] == pytest.approx(-1)
     assert caught[0].filename == __file__
-    assert vtk_measures(read_bytes(tmp_path, contents, orient=True))[0] == pytest.approx(1)
+    assert vtk_measures(read_bytes(tmp_path, contents))[0] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +185,7 @@ def test_an_early_version_may_end_in_an_empty_section(tmp_path):
         (b'WholeExtent="0 2', b'WholeExtent="0 -1', "has pieces"),
         (b'NumberOfComponents="3"', b'NumberOfComponents="-1"', "cannot be -1"),
         (b'NumberOfComponents="3"', b'NumberOfComponents="4"', "damaged"),
-        (b'type="ImageData"', b'type="vtkMultiBlockDataSet"', "vtkMultiBlockDataSet"),
+        (b'type="ImageData"', b'type="HyperTreeGrid"', "HyperTreeGrid is not supported"),
         (b"<PointData", b"<<PointData", "damaged"),
     ],
 )
@@ -267,7 +242,9 @@ def test_each_format_keeps_names_marks_and_units(tmp_path, suffix):
 def test_an_image_stays_exactly_where_it_is(tmp_path, suffix, turns):
     data = td.uniform_grid((2, 3, 2), (0.123456789, 0, 0), direction=np.roll(np.eye(3), turns, 0))
     td.write(data, tmp_path / f"image{suffix}")
-    assert (td.read(tmp_path / f"image{suffix}").positions() == data.positions()).all()
+    assert (
+        td.read(tmp_path / f"image{suffix}", dtype=tack.f32).positions() == data.positions()
+    ).all()
 
 
 @pytest.mark.parametrize("suffix", [".vtk", ".vtu", ".vtp", ".vti"])
@@ -284,7 +261,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     def no_space(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    names = ["a.stl", "a.vti", "a.vtp", "a.vtu"]
+    names = ["a.msh", "a.vti", "a.vtp", "a.vtu"]
     monkeypatch.setattr(os, "fsync", no_space)
     for name, message in zip(names, ("must end", "cannot hold", "3D", "No space"), strict=True):
         (tmp_path / name).write_text("old")

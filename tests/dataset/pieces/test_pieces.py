@@ -285,6 +285,7 @@ def test_pieces_and_collections_go_to_vtk_and_back():
     assert collection.GetMetaData(1).Get(model.vtkCompositeDataSet.NAME()) == "wall"
     collection.SetPartition(2, 1, to_vtk(image()))
     back = from_vtk(collection)
+    assert isinstance(back, td.Collection) and to_vtk(back).IsA("vtkPartitionedDataSetCollection")
     assert {name: len(x) for name, x in back.items()} == {"fluid": 3, "wall": 1, "block_2": 1}
     for found, piece in zip(back["fluid"], pieces, strict=True):
         assert_same(found, piece)
@@ -295,7 +296,7 @@ def test_pieces_and_collections_go_to_vtk_and_back():
 
 def test_pieces_far_from_zero_get_one_origin():
     far = td.uniform_grid((9, 3, 3), (1e7, 0, 0), dtype=tack.f64)
-    pieces = from_vtk(to_vtk(td.split(far, 2)))
+    pieces = from_vtk(to_vtk(td.split(far, 2)), tack.f32)
     assert {piece.origin for piece in pieces} == {(1e7 + 4, 1, 1)}
     assert_array_equal(td.merge_pieces(pieces).world_positions(), far.positions())
 

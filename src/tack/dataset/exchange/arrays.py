@@ -112,10 +112,10 @@ def host_values(vtk_array: Any) -> HostArray:
     return values.reshape(shape)
 
 
-def vtk_array_over(values: HostArray, name: str | None = None) -> Any:
+def vtk_array_over(values: HostArray, name: str | None = None, vtk_type: int | None = None) -> Any:
     """The rows of `values` are its tuples."""
     rows = np.ascontiguousarray(values).reshape(len(values), math.prod(values.shape[1:]))
-    result = numpy_support.numpy_to_vtk(rows, deep=not rows.size)
+    result = numpy_support.numpy_to_vtk(rows, deep=not rows.size, array_type=vtk_type)
     if name is not None:
         result.SetName(name)
     return result

@@ -1,68 +1,94 @@
-"""From Tack's datasets to VTK's."""
+"""From one of Tack's datasets to one of VTK's.
 
-from collections.abc import Mapping
+Filters carry a dataset's `_file_notes` along unchanged. So each note is used only after a check
+that it still describes the data.
+"""
+
 from typing import Any
 
 import numpy as np
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, to_host
-from tack.dataset.authoring.arguments import check_dataset, positions_of
+from tack.dataset.authoring.arguments import positions_of
+from tack.dataset.collection import Collection
 from tack.dataset.connectivity.validation import check_cells, check_point_ids
 from tack.dataset.dataset import DataSet
 from tack.dataset.exchange import names
 from tack.dataset.exchange.arrays import host_view, is_host, vtk_array_over
-from tack.dataset.exchange.library import core, model, numpy_support
-from tack.dataset.exchange.partitions import collection_of, partitioned_of
-from tack.dataset.partitioned import PartitionedDataSet
+from tack.dataset.exchange.cells import POLY_VERTEX, TRIANGLE_STRIP, HostCells, offsets_of, rejoined
+from tack.dataset.exchange.columns import Column, fill_table, narrowed, vtk_array_of
+from tack.dataset.exchange.library import core, model
+from tack.dataset.exchange.placing import first_point
+from tack.dataset.fields import Field
 from tack.dataset.shapes import PIXEL, SHAPES
 from tack.dataset.topology import StructuredTopology
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 
+_NORMALS = {"points": ("normals",), "cells": ("normals", "cell_normals")}
+# By type of cell, which of a vtkPolyData's four lists has it.
+_LISTS = {k: x.DIMENSION for k, x in SHAPES.items()} | {POLY_VERTEX: 0, TRIANGLE_STRIP: 3}
 
-def dataset_to_vtk(
-    data: DataSet | PartitionedDataSet | Mapping[str, Any],
-    copy: bool = True,
-    polydata: bool = False,
-) -> Any:
-    """A `vtkImageData`, `vtkRectilinearGrid`, `vtkStructuredGrid` or `vtkUnstructuredGrid`.
 
-    It has world positions, and the fields on points and cells. With `copy=False` it shares the
-    host arrays that need no conversion. `polydata=True` gives a `vtkPolyData`, which holds no
-    solids, and lists vertices first, then lines, then polygons.
+def natural_kind(data: DataSet) -> str:
+    """The class that fits best, or `vtkPolyData` if the dataset was one and still can be."""
+    kind = kinds_for(data)[0]
+    was_polydata = data._file_notes.get("kind") == "PolyData" and kind == "UnstructuredGrid"
+    return "PolyData" if was_polydata and data.topology.dimension < 3 else kind
 
-    This rank's part of a `PartitionedDataSet` gives a `vtkPartitionedDataSet`, and a dict of those
-    by name gives a collection.
-    """
-    if isinstance(data, PartitionedDataSet):
-        return partitioned_of(dataset_to_vtk(piece, copy, polydata) for piece in data)
-    if isinstance(data, Mapping):
-        blocks = {
-            k: PartitionedDataSet([x]) if isinstance(x, DataSet) else x for k, x in data.items()
-        }
-        return collection_of({k: dataset_to_vtk(x, copy, polydata) for k, x in blocks.items()})
-    check_dataset(data)
-    return Exporter(data, copy).grid("PolyData" if polydata else None)
+
+def describe_whole(target: Any, data: DataSet | Collection, *, names_all: bool) -> None:
+    """Give VTK's object the field data and the time, and an image its unit."""
+    labels = data._file_notes.get("field_data", {})
+    columns = {}
+    for name, given in data.field_data.items():
+        values = np.array(given, ndmin=1)
+        if values.dtype.kind not in "biufUO" or values.dtype == np.float16:
+            raise ValueError(f"VTK cannot hold the field data {name!r}, which is {values.dtype}")
+        values = values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="))
+        columns[name] = Column(name, values, labels.get(name, {}))
+    if data.time is not None:
+        target.GetInformation().Set(model.vtkDataObject.DATA_TIME_STEP(), data.time)
+        noted = labels.get(names.TIME, {})
+        noted = {**noted, "unit": getattr(data, "time_unit", noted.get("unit"))}
+        columns[names.TIME] = narrowed(Column(names.TIME, np.array([data.time], float), noted))
+    if isinstance(data, DataSet) and data.unit is not None and target.IsA("vtkImageData"):
+        columns[names.UNIT] = Column(names.UNIT, np.ones(1), {"unit": data.unit})
+    fill_table(target.GetFieldData(), list(columns.values()), names_all=names_all)
 
 
 class Exporter:
-    def __init__(self, data: DataSet, copy: bool) -> None:
-        self._data, self._shares = data, not copy and is_host(data.device)
-        self._cell_order: HostArray | None = None
+    """It takes those of the `fields` that are on points or cells, by default of all.
 
-    def grid(self, kind: str | None) -> Any:
-        """`kind` is a VTK class without its "vtk", by default the one that fits best."""
-        kinds = _kinds_for(self._data)
-        if kind == "PolyData":
-            grid = self._polydata()
-        elif (kind := kind or kinds[0]) in kinds:
-            grid = self._unstructured() if kind == "UnstructuredGrid" else self._grid(kind)
+    A file gets the sets of points and cells too, and a name for every array.
+    """
+
+    def __init__(
+        self,
+        data: DataSet,
+        *,
+        copy: bool,
+        fields: list[tuple[str, Field]] | None = None,
+        is_file: bool = False,
+    ) -> None:
+        self._data, self._shares = data, not copy and is_host(data.device)
+        self._fields = data.fields._pairs() if fields is None else fields
+        self._is_file, self.notes = is_file, dict(data._file_notes)
+
+    def grid(self, kind: str) -> Any:
+        """`kind` is a VTK class without its "vtk"."""
+        kinds = kinds_for(self._data)
+        on_cells = self.columns("cells")
+        if kind in ("PolyData", "UnstructuredGrid"):
+            grid, on_cells = self._unstructured(kind, on_cells)
+        elif kind in kinds:
+            grid = self._grid(kind)
         else:
             raise ValueError(f"a vtk{kind} cannot hold this dataset, which is a vtk{kinds[0]}")
-        self._add_arrays(grid.GetPointData(), "points")
-        self._add_arrays(grid.GetCellData(), "cells")
-        self._add_whole(grid)
+        fill_table(grid.GetPointData(), self.columns("points"), names_all=self._is_file)
+        fill_table(grid.GetCellData(), on_cells, names_all=self._is_file)
+        describe_whole(grid, self._data, names_all=self._is_file)
         return grid
 
     def _host(self, values: Operand) -> HostArray:
@@ -70,7 +96,7 @@ class Exporter:
             return host_view(values)
         return to_host(values)
 
-    # --- Points and cells ---
+    # --- Points ---
 
     def _grid(self, kind: str) -> Any:
         dims, start = _extent_of(self._data)
@@ -85,11 +111,14 @@ class Exporter:
         return grid
 
     def _image(self, start: tuple[int, ...]) -> Any:
-        first, spacing, *rows = _frame_of(self._data)
-        grid = model.vtkImageData()
-        grid.SetSpacing(*spacing)
-        grid.SetDirectionMatrix(*np.ravel(rows))
-        grid.SetOrigin(*(self._data.origin + first - (rows * spacing) @ start))
+        frame, grid = _frame_of(self._data), model.vtkImageData()
+        first = self._data.origin + frame[0]
+        frame[0] = self.notes.get("image_origin", np.nan)
+        if (first_point(frame, start) != first).any():
+            frame[0] = first - (frame[2:] * frame[1]) @ start
+        grid.SetOrigin(*frame[0])
+        grid.SetSpacing(*frame[1])
+        grid.SetDirectionMatrix(*frame[2:].ravel())
         return grid
 
     def _rectilinear(self) -> Any:
@@ -100,97 +129,139 @@ class Exporter:
         else:
             first, spacing = _frame_of(data)[:2]
             axes = [first[k] + spacing[k] * np.arange(positions.dims[k]) for k in range(3)]
-        setters = grid.SetXCoordinates, grid.SetYCoordinates, grid.SetZCoordinates
-        for setter, axis, shift in zip(setters, axes, data.origin, strict=True):
-            values = axis.astype(np.float64) + shift if any(data.origin) else axis
-            setter(_labelled(vtk_array_over(values), data.unit))
+        x, y, z = self._coordinates(axes, data.origin, "")
+        grid.SetXCoordinates(x)
+        grid.SetYCoordinates(y)
+        grid.SetZCoordinates(z)
         return grid
 
     def _points(self) -> Any:
         data, points = self._data, core.vtkPoints()
-        values = self._host(positions_of(data))
-        values = values + np.array(data.origin) if any(data.origin) else values
-        points.SetData(_labelled(vtk_array_over(values, "Points"), data.unit))
+        positions = self._host(positions_of(data))
+        points.SetData(*self._coordinates([positions], [data.origin], "Points"))
         return points
 
-    def _cells(self) -> tuple[HostArray, HostArray, HostArray]:
+    def _coordinates(self, parts: list[HostArray], shifts: Any, name: str) -> list[Any]:
+        """World coordinates are doubles if there is an origin, unless they fit their old type."""
+        noted = self.notes.get("coordinates", [])
+        noted = noted if len(noted) == len(parts) else [(name, {})] * len(parts)
+        arrays = []
+        for values, shift, (old_name, labels) in zip(parts, shifts, noted, strict=True):
+            if any(self._data.origin):
+                # Subtracting zero, unlike adding it, keeps the sign of a negative zero.
+                values = values.astype(np.float64) - (0 - np.array(shift))
+            column = Column(old_name, values, {**labels, "unit": self._data.unit})
+            arrays.append(vtk_array_of(narrowed(column)))
+        return arrays
+
+    # --- Cells ---
+
+    def cells(self) -> HostCells:
         """They are checked, since a shared array can have changed, and VTK trusts what it gets."""
         topology = self._data.topology
         ids = self._host(topology.connectivity)
         if len(topology.shapes) > 1 or not topology.reference_cells:
             types, offsets = self._host(topology.types), self._host(topology.offsets)
             check_cells(types, offsets, ids, topology.num_points)
-            return types.astype(np.uint8, copy=False), offsets, ids
+            return HostCells(types.astype(np.uint8, copy=False), offsets, ids)
         number, size = next(((s.ID, s.NUM_POINTS) for s in topology.shapes), (0, 1))
         offsets = np.arange(0, len(ids) + 1, size)
         check_point_ids(offsets, ids, topology.num_points)
-        return np.full(topology.num_cells, number, np.uint8), offsets, ids
+        return HostCells(np.full(topology.num_cells, number, np.uint8), offsets, ids)
 
-    def _unstructured(self) -> Any:
-        types, offsets, ids = self._cells()
-        grid = model.vtkUnstructuredGrid()
-        grid.SetPoints(self._points())
-        grid.SetCells(vtk_array_over(types), _cell_array(offsets, ids))
-        return grid
-
-    def _polydata(self) -> Any:
-        if self._data.topology.dimension == 3:
+    def _unstructured(self, kind: str, columns: list[Column]) -> tuple[Any, list[Column]]:
+        """The grid, and the arrays for the cells that it has, in their order."""
+        if kind == "PolyData" and self._data.topology.dimension == 3:
             raise ValueError("a vtkPolyData cannot hold 3D cells: use extract_surface first")
-        types, offsets, ids = self._cells()
-        if (is_pixel := types == PIXEL).any():
-            ids, third = ids.copy(), offsets[:-1][is_pixel] + 2
-            ids[third], ids[third + 1] = ids[third + 1], ids[third]
-        grid = model.vtkPolyData()
+        cells, grid = self.cells(), getattr(model, f"vtk{kind}")()
         grid.SetPoints(self._points())
-        setters = grid.SetVerts, grid.SetLines, grid.SetPolys
-        if len({shape.DIMENSION for shape in self._data.topology.shapes}) <= 1:
-            setters[self._data.topology.dimension](_cell_array(offsets, ids))
-            return grid
-        table = np.array([SHAPES[k].DIMENSION if k in SHAPES else 0 for k in range(max(SHAPES))])
-        dimensions, sizes = table[types], np.diff(offsets)
-        for dimension, setter in enumerate(setters):
-            members = dimensions == dimension
-            ends = np.concatenate([[0], np.cumsum(sizes[members])])
-            setter(_cell_array(ends, ids[np.repeat(members, sizes)]))
-        self._cell_order = np.argsort(dimensions, kind="stable")
-        return grid
+        if self._is_file and "runs" in self.notes:
+            cells, columns = _with_strips(cells, columns, self.notes["runs"])
+        if kind == "UnstructuredGrid":
+            grid.SetCells(
+                vtk_array_over(cells.types), _cell_array(cells.offsets, cells.connectivity)
+            )
+            return grid, columns
+        return grid, _rows(columns, _fill_lists(grid, cells))
 
     # --- Arrays ---
 
-    def _add_arrays(self, table: Any, on: str) -> None:
-        def ordered(values: Operand) -> HostArray:
-            order = self._cell_order if on == "cells" else None
-            return self._host(values) if order is None else self._host(values)[order]
-
+    def columns(self, on: str) -> list[Column]:
         data = self._data
-        for name, field in data.fields._pairs():
-            if field.space.on == on:
-                if table.HasArray(name):
-                    raise ValueError(f"VTK cannot hold two arrays named {name!r} on the {on}")
-                values = ordered(field.values)
-                table.AddArray(_labelled(vtk_array_over(values, name), field.unit))
-                if name == "normals" and values.shape[1:] == (3,) and values.dtype.kind == "f":
-                    table.SetActiveNormals(name)
+        columns = [self._column(name, x) for name, x in self._fields if x.space.on == on]
+        if not any("normals" in column.roles for column in columns):
+            columns = [_as_normals(x) if x.name in _NORMALS[on] else x for x in columns]
         if (ghosts := getattr(data.ghosts, on, None)) is not None:
-            table.AddArray(vtk_array_over(ordered(ghosts), names.GHOSTS))
+            columns.append(Column(names.GHOSTS, self._host(ghosts), {}))
         if data.global_ids and (ids := getattr(data.global_ids, on)) is not None:
-            exported = numpy_support.numpy_to_vtkIdTypeArray(ordered(ids), deep=not ids.size)
-            exported.SetName(data.global_ids._names.get(on, names.GLOBAL_IDS))
-            table.SetGlobalIds(exported)
+            name = data.global_ids._names.get(on, names.GLOBAL_IDS)
+            usual = {"roles": ["global_ids"], "_file_notes": {"vtk_type": core.VTK_ID_TYPE}}
+            labels = self.notes.get("global_ids", {}).get(on, usual)
+            columns.append(narrowed(Column(name, self._host(ids), labels)))
+        for name, members in data.sets.items() if self._is_file else ():
+            if members.on == on:
+                flags = np.zeros(data.topology._count(on), np.uint8)
+                flags[members.ids.numpy()] = 1
+                columns.append(Column(names.SET_PREFIX + name, flags, {}))
+        # The last to claim a role gets it. Only then do the arrays return to their old order.
+        holders = {role: column for column in columns for role in column.roles}
+        for k, column in enumerate(columns):
+            roles = [role for role in column.roles if holders[role] is column]
+            columns[k] = column._replace(labels={**column.labels, "roles": roles})
+        places = {name: k for k, name in enumerate(self.notes.get("order", {}).get(on, ()))}
+        return sorted(columns, key=lambda column: places.get(column.name, len(places)))
 
-    def _add_whole(self, grid: Any) -> None:
-        data, table = self._data, grid.GetFieldData()
-        for name, values in data.field_data.items():
-            table.AddArray(_whole_array(np.array(values, ndmin=1), name))
-        if data.time is not None:
-            grid.GetInformation().Set(model.vtkDataObject.DATA_TIME_STEP(), data.time)
-            time = vtk_array_over(np.array([data.time], np.float64), names.TIME)
-            table.AddArray(_labelled(time, data.time_unit))
-        if data.unit is not None and grid.IsA("vtkImageData"):
-            table.AddArray(_labelled(vtk_array_over(np.ones(1), names.UNIT), data.unit))
+    def _column(self, name: str, field: Field) -> Column:
+        values = self._host(field.values)
+        if field.strings is not None:
+            if values.size and not 0 <= values.min() <= values.max() < len(field.strings):
+                raise ValueError(f"the field {name!r} has values that are none of its strings")
+            values = np.array(field.strings, object)[values]
+        return Column(name, values, field._labels())
 
 
-def _kinds_for(data: DataSet) -> list[str]:
+def _as_normals(column: Column) -> Column:
+    """An array that came from VTK without that role goes back without it."""
+    fits = column.width == 3 and column.values.dtype.kind == "f" and not column.notes
+    roles = column.roles | {"normals"} if fits else column.roles
+    return column._replace(labels={**column.labels, "roles": roles})
+
+
+def _rows(columns: list[Column], ids: HostArray | None) -> list[Column]:
+    return columns if ids is None else [x._replace(values=x.values[ids]) for x in columns]
+
+
+def _with_strips(
+    cells: HostCells, columns: list[Column], runs: bytes
+) -> tuple[HostCells, list[Column]]:
+    """Parts are one cell again only if they are unchanged, and agree in all their values."""
+    whole = rejoined(cells, runs)
+    if whole is None or whole.parents is None:
+        return cells, columns
+    joined = _rows(columns, np.searchsorted(whole.parents, np.arange(len(whole.types))))
+    pairs = zip(_rows(joined, whole.parents), columns, strict=True)
+    agree = all(np.array_equal(a.values, b.values, equal_nan=not a.is_text) for a, b in pairs)
+    return (whole, joined) if agree else (cells, columns)
+
+
+def _fill_lists(surface: Any, cells: HostCells) -> HostArray | None:
+    """Deal the cells into a vtkPolyData's lists. The result is their new order, if they mix."""
+    offsets, ids = cells.offsets, cells.connectivity
+    if (is_pixel := cells.types == PIXEL).any():
+        ids, third = ids.copy(), offsets[:-1][is_pixel] + 2
+        ids[third], ids[third + 1] = ids[third + 1], ids[third]
+    setters = surface.SetVerts, surface.SetLines, surface.SetPolys, surface.SetStrips
+    lists = np.array([_LISTS.get(k, 0) for k in range(max(SHAPES))], np.uint8)[cells.types]
+    if not len(lists) or lists.min() == lists.max():
+        setters[lists.max(initial=0)](_cell_array(offsets, ids))
+        return None
+    sizes = np.diff(offsets)
+    for k, setter in enumerate(setters):
+        setter(_cell_array(offsets_of(sizes[lists == k]), ids[np.repeat(lists == k, sizes)]))
+    return np.argsort(lists, kind="stable")
+
+
+def kinds_for(data: DataSet) -> list[str]:
     """The classes that can hold the dataset, from the most particular."""
     positions, general = positions_of(data), ["StructuredGrid", "UnstructuredGrid"]
     if not isinstance(data.topology, StructuredTopology):
@@ -227,20 +298,3 @@ def _cell_array(offsets: HostArray, ids: HostArray) -> Any:
     cells = model.vtkCellArray()
     cells.SetData(*(vtk_array_over(part.astype(type, copy=False)) for part in (offsets, ids)))
     return cells
-
-
-def _whole_array(values: HostArray, name: str) -> Any:
-    if values.dtype.kind != "U":
-        return vtk_array_over(values.astype(np.uint8) if values.dtype == bool else values, name)
-    strings = core.vtkStringArray()
-    strings.SetName(name)
-    strings.SetNumberOfComponents(values.shape[1] if values.ndim == 2 else 1)
-    for text in values.ravel().tolist():
-        strings.InsertNextValue(text)
-    return strings
-
-
-def _labelled(vtk_array: Any, unit: Any) -> Any:
-    if unit is not None:
-        vtk_array.GetInformation().Set(core.vtkDataArray.UNITS_LABEL(), str(unit))
-    return vtk_array

@@ -22,7 +22,19 @@ core = _Module("vtkCommonCore")
 model = _Module("vtkCommonDataModel")
 legacy = _Module("vtkIOLegacy")
 xml = _Module("vtkIOXML")
+execution = _Module("vtkCommonExecutionModel")
+hdf = _Module("vtkIOHDF")
+image = _Module("vtkIOImage")
+xdmf = _Module("vtkIOXdmf2")
 numpy_support = _Module("util.numpy_support")
+
+
+def pyvista(purpose: str) -> Any:
+    try:
+        return import_once("pyvista")
+    except ModuleNotFoundError as error:
+        problem = f"{purpose} needs PyVista, as in tack-kernels[vtk]: run `pip install pyvista`"
+        raise ModuleNotFoundError(problem, name=error.name) from error
 
 
 def is_a(value: Any, class_name: str) -> bool:

@@ -1,8 +1,12 @@
-"""Warnings about a user's data."""
+"""Warnings and errors about a user's data."""
 
 import sys
 import warnings
 from types import FrameType
+
+
+class UnsupportedError(ValueError, NotImplementedError):
+    """A format, a kind of dataset or a type of cell that is valid, but that Tack lacks."""
 
 
 def warn(problem: str) -> None:

@@ -1,35 +1,67 @@
 """Reading and writing files."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tack.dataset.authoring.arguments import check_dataset
-from tack.dataset.dataset import DataSet
-from tack.dataset.exchange.importing import vtk_to_dataset
-from tack.dataset.files.reading import read_grid
+from tack.arrays.parameters import as_real
+from tack.communication.world import World
+from tack.dataset.exchange.importing import checked_options, imported
+from tack.dataset.exchange.notices import UnsupportedError
+from tack.dataset.files.reading import snapshot_from, times_in
+from tack.dataset.files.requests import Request
 from tack.dataset.files.writing import write_file
 
 
-def read(path: str | os.PathLike[str], **options: Any) -> DataSet:
-    """The dataset in a legacy `.vtk` file, or a `.vti`, `.vtr`, `.vts`, `.vtu` or `.vtp` file.
+def read(
+    path: str | os.PathLike[str],
+    time: float | None = None,
+    world: World | None = None,
+    **options: Any,
+) -> Any:
+    """The dataset, pieces or collection in any file that VTK reads, on the default device.
 
-    It is on the default device, with every array in the file. The options are those of
-    `tack.interop.vtk.vtk_to_dataset`. A damaged or cut file is a `ValueError`.
+    It has every array and block in the file, at the step nearest to `time`, by default the last.
+    With a `world`, all its ranks call this, and each mesh is a `PartitionedDataSet` of which each
+    has read its share. The options are those of `tack.interop.vtk.vtk_to_dataset`. A file that
+    is damaged or cut, or lacks one of its parts, is a `ValueError`.
     """
-    file = Path(os.fsdecode(path))
-    try:
-        data: DataSet = vtk_to_dataset(read_grid(file), **options)
-    except ValueError as error:
-        raise type(error)(f"cannot read {file}: {error}") from None
-    return data
+    if time is not None and math.isnan(time := as_real(time, "time")):
+        raise ValueError("time must be a number, not NaN")
+    if world is not None and not isinstance(world, World):
+        raise TypeError(f"world must be a tack.communication.World, not {world!r}")
+    request = Request(time) if world is None else Request(time, world.rank, world.size)
+    file, ranks = Path(os.fsdecode(path)), World() if world is None else world
+    settings = checked_options(**options)._replace(memory="taken")
+    with _naming(file):
+        return imported(ranks._agree(lambda: snapshot_from(file, request)), settings, ranks)
 
 
-def write(data: DataSet, path: str | os.PathLike[str]) -> None:
-    """Write the kind of VTK file that the extension names. If that fails, an old file stays whole.
+def times(path: str | os.PathLike[str]) -> list[float]:
+    """The times of the steps in a file, ascending. There are none if it records no time."""
+    with _naming(file := Path(os.fsdecode(path))):
+        return times_in(file)
+
+
+def write(data: Any, path: str | os.PathLike[str], fields: Any = None) -> None:
+    """Write the format that the extension names. If that fails, an old file stays whole.
 
     `.vtk` and `.vtu` take any dataset, `.vtp` one without solids, `.vts` any grid, `.vtr` a
-    rectilinear grid or an image along the axes, and `.vti` an image.
+    rectilinear grid or an image along the axes, `.vti` an image, and `.stl`, `.ply` and `.obj` a
+    surface. `.pvtu` takes pieces, and `.vtm` and `.vtkhdf` collections too. All the ranks that
+    hold pieces call this. A field that the format cannot hold is a `ValueError`, unless `fields`
+    leaves it out.
     """
-    check_dataset(data)
-    write_file(data, Path(os.fsdecode(path)))
+    write_file(data, Path(os.fsdecode(path)), fields)
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        kind = UnsupportedError if isinstance(error, UnsupportedError) else ValueError
+        raise kind(f"cannot read {file}: {error}") from None

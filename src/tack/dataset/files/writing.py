@@ -1,99 +1,195 @@
-"""Writing a file with VTK's writers, all of it or none."""
+"""Writing the format that a path's extension names, with all of the data or an error."""
 
-import html
-import os
-import re
-import secrets
 import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
 
+from tack.communication.world import World
+from tack.dataset.authoring.arguments import keys_of, selected_fields
 from tack.dataset.dataset import DataSet
-from tack.dataset.exchange.exporting import Exporter
-from tack.dataset.exchange.library import legacy, xml
-from tack.dataset.files.guard import complaint_from
+from tack.dataset.exchange.composites import composite_of, datasets_in, leaves_of
+from tack.dataset.exchange.exporting import Exporter, natural_kind
+from tack.dataset.exchange.library import core
+from tack.dataset.fields import Field
+from tack.dataset.files import surfaces
+from tack.dataset.files.hdf_writing import write_hdf
+from tack.dataset.files.legacy_format import legacy_bytes
+from tack.dataset.files.replacing import new_folder, parts_of, remove, replace
+from tack.dataset.files.xml_writing import (
+    SUFFIXES,
+    declarations_in,
+    index_bytes,
+    multiblock_bytes,
+    xml_bytes,
+)
+from tack.dataset.partitioned import PartitionedDataSet
+from tack.dataset.topology import UnstructuredTopology
 
-_XML_KINDS = {
-    ".vti": "ImageData",
-    ".vtr": "RectilinearGrid",
-    ".vts": "StructuredGrid",
-    ".vtu": "UnstructuredGrid",
-    ".vtp": "PolyData",
-}
-
-
-def write_file(data: DataSet, path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix != ".vtk" and suffix not in _XML_KINDS:
-        raise ValueError(f"{path} must end in one of .vtk, {', '.join(_XML_KINDS)}")
-    exporter = Exporter(data, copy=False)
-    grid = exporter.grid(_XML_KINDS.get(suffix))
-    if suffix == ".vtk" and grid.IsA("vtkImageData") and not grid.GetDirectionMatrix().IsIdentity():
-        grid = exporter.grid("StructuredGrid")  # A legacy image has no direction.
-    _replace(path, _legacy_bytes(grid) if suffix == ".vtk" else _xml_bytes(grid, suffix))
-
-
-def _xml_bytes(grid: Any, suffix: str) -> bytes:
-    writer = getattr(xml, f"vtkXML{_XML_KINDS[suffix]}Writer")()
-    for table in grid.GetPointData(), grid.GetCellData(), grid.GetFieldData():
-        arrays = [table.GetAbstractArray(k) for k in range(table.GetNumberOfArrays())]
-        for each in arrays:  # VTK 9.7 writes a name as it is, even if it has a < or a quote.
-            each.SetName(html.escape(each.GetName()))
-    # Or the writer would replace our array of the time with one that has no unit.
-    grid.GetInformation().Remove(grid.DATA_TIME_STEP())
-    writer.EncodeAppendedDataOff()
-    writer.SetHeaderTypeToUInt64()
-    _run(writer, grid)
-    return _as_bytes(writer.GetOutputString())
+_XML_KINDS = {suffix: kind for kind, suffix in SUFFIXES.items()}
+_SINGLE = ".vtk", *_XML_KINDS, *surfaces.SUFFIXES
+_SEVERAL = ".vtm", ".pvtu", ".vtkhdf"
 
 
-def _legacy_bytes(grid: Any) -> bytes:
-    kind = grid.GetClassName().replace("ImageData", "StructuredPoints")
-    writer = getattr(legacy, f"{kind}Writer")()
-    writer.SetFileTypeToBinary()
-    if hasattr(grid, "GetExtent") and any(grid.GetExtent()[::2]):
-        writer.WriteExtentOn()
-    _run(writer, grid)
-    contents = _as_bytes(writer.GetOutputStdString())
-    if kind == "vtkStructuredPoints":  # VTK 9.7 rounds these to six digits.
-        exact = "\nSPACING {} {} {}\nORIGIN {} {} {}\n".format(
-            *grid.GetSpacing(), *grid.GetOrigin()
-        )
-        contents = re.sub(rb"\nSPACING .*\nORIGIN .*\n", exact.encode(), contents, count=1)
-    is_bare = not grid.GetNumberOfCells() and contents.rfind(b"\nPOINT_DATA ") < 0
-    if kind == "vtkUnstructuredGrid" and is_bare:  # It would look cut short after its points.
-        contents += b"CELLS 0 0\nCELL_TYPES 0\n"
-    return contents
+def world_of(data: Any) -> World:
+    worlds = (x.world for x in leaves_of(data) if isinstance(x, PartitionedDataSet))
+    return max(worlds, key=lambda world: world.size, default=World())
 
 
-def _run(writer: Any, grid: Any) -> None:
-    """Into memory: Python, unlike VTK, reports every failure to write a file, and its cause."""
-    writer.SetInputData(grid)
-    writer.SetWriteToOutputString(True)
-    if (complaint := complaint_from(writer.Write)) or writer.GetErrorCode():
-        raise ValueError(f"VTK cannot write this dataset: {complaint or writer.GetErrorCode()}")
+def natural_suffix(data: Any) -> str:
+    if isinstance(data, DataSet):
+        return SUFFIXES[natural_kind(data)]
+    return ".vtm"
 
 
-def _as_bytes(output: str | bytes) -> bytes:
-    """VTK gives text for whatever is valid UTF-8."""
-    return output.encode() if isinstance(output, str) else output
+def write_file(data: Any, path: Path, fields: Any) -> None:
+    suffix, world = path.suffix.lower(), world_of(data)
+    if suffix not in (*_SINGLE, *_SEVERAL):
+        hint = ": a .pvd is written by SeriesWriter" * (suffix == ".pvd")
+        raise ValueError(f"{path} must end in one of {', '.join(_SINGLE + _SEVERAL)}{hint}")
+    if isinstance(data, Mapping) and suffix in (*_SINGLE, ".pvtu"):
+        raise ValueError(f"a {suffix} file cannot hold blocks: write .vtm, or data.merged()")
+    if isinstance(data, PartitionedDataSet) and suffix in _SINGLE:
+        raise ValueError(f"a {suffix} file cannot hold pieces: write .pvtu, or merge_pieces(data)")
+    if suffix == ".vtkhdf" and world.size > 1:
+        raise ValueError("a .vtkhdf file cannot be written by several ranks: write .pvtu or .vtm")
+    choice = _Choice(data, fields, world)
+    if suffix == ".vtm":
+        _write_blocks(data if isinstance(data, Mapping) else {"block_0": data}, path, choice, world)
+    elif suffix == ".pvtu":
+        _write_pieces(datasets_in(data), path, choice, world)
+    elif suffix == ".vtkhdf":
+        write_hdf(composite_of(data, choice.hdf_grid), path)
+    elif suffix == ".vtk":
+        replace(path, legacy_bytes(choice.exporter(data), natural_kind(data)))
+    elif suffix in _XML_KINDS:
+        replace(path, xml_bytes(choice.exporter(data).grid(_XML_KINDS[suffix])))
+    else:
+        replace(path, surfaces.surface_bytes(data, choice.fields_of(data), suffix))
 
 
-def _replace(path: Path, contents: bytes) -> None:
-    target = Path(os.path.realpath(path))  # A link stays, and its file changes.
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+class _Choice:
+    """The fields that go into the file. A block or a piece need not have each of them."""
+
+    def __init__(self, data: Any, fields: Any, world: World) -> None:
+        self._keys = keys = None if fields is None else keys_of(fields)
+        datasets = datasets_in(data)
+        if isinstance(data, DataSet):
+            selected_fields(data, keys)
+        elif keys:
+            found = world._gather(lambda: [any(k in x.fields for x in datasets) for k in keys])
+            for key, *places in zip(keys, *found, strict=True):
+                if not any(places):
+                    raise KeyError(f"no block or piece has the field {key!r}")
+
+    def fields_of(self, data: DataSet) -> list[tuple[str, Field]]:
+        keys = self._keys and [key for key in self._keys if key in data.fields]
+        chosen = selected_fields(data, keys)
+        for name, field in chosen:
+            if field.space.on not in ("points", "cells"):
+                raise ValueError(
+                    f"a file cannot hold the field {name!r}, which is on the {field.space.on}: "
+                    "project it to points or cells, or list the others in fields="
+                )
+        return chosen
+
+    def exporter(self, data: DataSet) -> Exporter:
+        for name, members in data.sets.items() if self._keys is None else ():
+            if members.on not in ("points", "cells"):
+                raise ValueError(
+                    f"a file cannot hold the set {name!r}, which is of {members.on}: "
+                    "delete it, or list what to write in fields="
+                )
+        return Exporter(data, copy=False, fields=self.fields_of(data), is_file=True)
+
+    def hdf_grid(self, data: DataSet) -> Any:
+        """VTKHDF has no arrays of bits, so those go as bytes."""
+        grid = self.exporter(data).grid(natural_kind(data))
+        for table in grid.GetPointData(), grid.GetCellData(), grid.GetFieldData():
+            for bits in [table.GetAbstractArray(k) for k in range(table.GetNumberOfArrays())]:
+                if bits.GetDataType() == core.VTK_BIT:
+                    (widened := core.vtkUnsignedCharArray()).DeepCopy(bits)
+                    widened.SetName(bits.GetName())
+                    table.AddArray(widened)
+        return grid
+
+
+def on_root(world: World, step: Callable[[], Any]) -> Any:
+    """Every rank gets its result, or its error."""
+    return world._gather(lambda: None if world.rank else step())[0]
+
+
+@contextmanager
+def _folder_of_parts(index: Path, world: World) -> Iterator[Path]:
+    """The block writes the parts and then the index. Afterwards the old parts go, or the new."""
+    old, name = on_root(world, lambda: (parts_of(index), new_folder(index).name))
     try:
-        if target.exists():
-            target.open("r+b").close()  # A rename would not respect a read-only file.
-        with draft.open("xb") as file:
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+        yield index.with_name(name)
+    except BaseException:
+        if not world.rank and not any(part.parent.name == name for part in parts_of(index)):
+            shutil.rmtree(index.with_name(name), ignore_errors=True)
+        raise
+    on_root(world, lambda: remove([part for part in old if part.parent.name != name]))
+
+
+def _write_part(folder: Path, name: str, contents: bytes) -> str:
+    replace(folder / name, contents)
+    return f"{folder.name}/{name}"
+
+
+def _write_blocks(blocks: Mapping[str, Any], path: Path, choice: _Choice, world: World) -> None:
+    """Files are named by numbers, so that the name of a block never picks a path."""
+
+    def write_leaf(number: int, leaf: Any) -> list[str]:
+        is_shared = isinstance(leaf, PartitionedDataSet) and leaf.world.size > 1
+        files = []
+        for k, data in enumerate(datasets_in(leaf) if is_shared or not world.rank else ()):
+            name = f"{number}" if leaf is data else f"{number}_{world.rank}_{k}"
+            contents = xml_bytes(choice.exporter(data).grid(natural_kind(data)))
+            files.append(_write_part(folder, name + natural_suffix(data), contents))
+        return files
+
+    with _folder_of_parts(path, world) as folder:
+        by_rank = world._gather(lambda: [write_leaf(*x) for x in enumerate(leaves_of(blocks))])
+        files = ([x for own in leaf for x in own] for leaf in zip(*by_rank, strict=True))
+        on_root(world, lambda: replace(path, multiblock_bytes(blocks, files)))
+
+
+def _write_pieces(pieces: list[DataSet], path: Path, choice: _Choice, world: World) -> None:
+    """Empty pieces are left out, since they need not have the arrays of the others."""
+    filled = [piece for piece in pieces if piece.num_points]
+    count = sum(world._gather(lambda: len(filled)))
+    if not count and not world.rank:
+        filled = pieces[:1] or [DataSet(UnstructuredTopology([], [0], []), [])]
+
+    def write_piece(k: int, piece: DataSet) -> tuple[str, list[Element]]:
+        exporter = choice.exporter(piece)
+        if count > 1 and any(piece.origin):  # Or some pieces might fit f32 and others not.
+            exporter.notes.pop("coordinates", None)
+        contents = xml_bytes(exporter.grid("UnstructuredGrid"))
+        return _write_part(folder, f"{world.rank}_{k}.vtu", contents), declarations_in(contents)
+
+    def write_index() -> None:
+        first, *others = (
+            {
+                (x.tag, y.get("Name"), y.get("type"), y.get("NumberOfComponents"))
+                for x in own
+                for y in x
+            }
+            for _, own in written
+        )
+        for differing in filter(None, (first ^ other for other in others)):
+            names = sorted({str(name or "the points") for _, name, *_ in differing})
+            raise ValueError(
+                f"the pieces of a .pvtu need the same arrays, but they differ in {names}: "
+                "write .vtm, or list the others in fields="
+            )
+        sources = [Element("Piece", Source=file) for file, _ in written]
+        replace(path, index_bytes("PUnstructuredGrid", written[0][1] + sources))
+
+    with _folder_of_parts(path, world) as folder:
+        by_rank = world._gather(lambda: [write_piece(*pair) for pair in enumerate(filled)])
+        written = [each for own in by_rank for each in own]
+        on_root(world, write_index)
