@@ -7,6 +7,7 @@ import numpy as np
 import vtk
 from mesh_support import cell_lists
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtk.util.vtkAlgorithm import VTKPythonAlgorithmBase
 
 # --- What VTK finds ---
 
@@ -127,6 +128,35 @@ def bricks():
     return grid
 
 
+def _numbered(grid):
+    for table, count in (grid.GetPointData(), 27), (grid.GetCellData(), 8):
+        table.SetGlobalIds(added(table, "ids", np.arange(count) + 1, vtk.VTK_ID_TYPE))
+    return grid
+
+
+class Clock(VTKPythonAlgorithmBase):
+    """The bricks at three times, with the time as the field "now"."""
+
+    TIMES = 0.25, 1.0, 4.0
+
+    def __init__(self):
+        super().__init__(nInputPorts=0, outputType="vtkUnstructuredGrid")
+
+    def RequestInformation(self, request, inputs, outputs):
+        keys, information = vtk.vtkStreamingDemandDrivenPipeline, outputs.GetInformationObject(0)
+        information.Set(keys.TIME_STEPS(), self.TIMES, 3)
+        information.Set(keys.TIME_RANGE(), self.TIMES[::2], 2)
+        return 1
+
+    def RequestData(self, request, inputs, outputs):
+        keys, grid = vtk.vtkStreamingDemandDrivenPipeline, vtk.vtkUnstructuredGrid.GetData(outputs)
+        time = outputs.GetInformationObject(0).Get(keys.UPDATE_TIME_STEP())
+        grid.ShallowCopy(_numbered(bricks()))
+        added(grid.GetPointData(), "now", np.full(27, time))
+        grid.GetInformation().Set(grid.DATA_TIME_STEP(), time)
+        return 1
+
+
 VOXELS = np.arange(120, dtype="<i2").reshape(4, 5, 6) * 7 - 99
 # Row k is the step along axis k. No axis is along its own, and the matrix is not symmetric.
 STEPS, CORNER = np.array([[0, 0.5, 0], [0, 0, 0.75], [2, 0, 0]]), np.array([-10.5, 20, 3])
@@ -216,9 +246,7 @@ def dicom(folder, syntax="1.2.840.10008.1.2.1"):
 
 def exodus(path):
     blocks = vtk.vtkPartitionedDataSetCollection()
-    blocks.SetPartition(0, 0, grid := bricks())
-    for table, count in (grid.GetPointData(), 27), (grid.GetCellData(), 8):
-        table.SetGlobalIds(added(table, "ids", np.arange(count) + 1, vtk.VTK_ID_TYPE))
+    blocks.SetPartition(0, 0, _numbered(bricks()))
     return vtk_write(vtk.vtkIOSSWriter(), blocks, path)
 
 

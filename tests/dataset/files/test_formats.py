@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import vtk
-from file_support import CORNER, MAKERS, STEPS, VOXELS, dicom, ensight, nifti, vtk_write
+from file_support import CORNER, MAKERS, STEPS, VOXELS, Clock, dicom, ensight, nifti, vtk_write
 from mesh_support import data_path, not_on_opencl, to_vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
@@ -53,6 +53,27 @@ def test_the_steps_of_real_cases():
     np.testing.assert_allclose(values_of(early["internalMesh"], ("p", td.Constant)), expected, 1e-6)
     path = data_path("formats/series/singleSphereAnimation.pvd")
     assert td.times(path) == list(range(11)) and td.read(path, -np.inf).num_cells == 104
+
+
+@pytest.mark.parametrize(
+    ("name", "writer"), [("a.exo", vtk.vtkIOSSWriter), ("a.vtkhdf", vtk.vtkHDFWriter)]
+)
+def test_a_file_of_several_steps(tmp_path, name, writer):
+    source, writer, path = Clock(), writer(), tmp_path / name
+    if path.suffix == ".exo":  # This writer takes the time only from a collection.
+        source = vtk.vtkConvertToPartitionedDataSetCollection(
+            input_connection=source.GetOutputPort()
+        )
+    writer.SetInputConnection(source.GetOutputPort())
+    writer.SetFileName(str(path))
+    writer.Write()
+    assert td.times(path) == list(Clock.TIMES)
+    for asked, step in (None, 4), (2.4, 1), (-7, 0.25):
+        (data,) = td.Collection({"all": td.read(path, asked)}).datasets()
+        assert data.time == values_of(data, "now")[0] == step
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(ValueError, match="cut short"):
+        td.read(path)
 
 
 def test_node_sets_of_exodus_are_sets():

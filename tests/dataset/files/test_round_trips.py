@@ -51,6 +51,23 @@ def test_a_real_file(name, tmp_path):
         assert found == [(("all",), expected[0][1])]
 
 
+@pytest.mark.parametrize(
+    "name", ["disk_out_ref.ex2", "openfoam/case.foam", "series/singleSphereAnimation.pvd"]
+)
+def test_a_real_case_in_a_vtm(name, tmp_path):
+    """It has more than VTK reads by default: the time, and the ids and node sets of Exodus."""
+    reader = pytest.importorskip("pyvista").get_reader(path := data_path(f"formats/{name}"))
+    if path.suffix == ".ex2":
+        reader.side_sets.enable_all()
+    reader.set_active_time_point(reader.number_time_points - 1)
+    reader.reader.Update()
+    expected = [facts_of(x) for _, x in vtk_leaves(reader.reader.GetOutputDataObject(0))]
+    found = facts_of_file(rewritten(td.read(path), tmp_path / "case.vtm"))
+    assert [
+        {key: x[key] for key in y} for (_, x), y in zip(found, expected, strict=True)
+    ] == expected
+
+
 def furnished(grid, *, is_legacy=False):
     """With an array of each type and of each role, and names that a file must escape."""
     points, cells, whole = grid.GetPointData(), grid.GetCellData(), grid.GetFieldData()

@@ -42,7 +42,14 @@ def read_binary_grid(path: Path, header: Header) -> Mesh | None:
     with path.open("rb") as file:
         try:
             return _Reader(file, header).mesh()
-        except (ValueError, LookupError, MemoryError, zlib.error, ElementTree.ParseError):
+        except (
+            ValueError,
+            LookupError,
+            OverflowError,
+            MemoryError,
+            zlib.error,
+            ElementTree.ParseError,
+        ):
             return None
 
 
