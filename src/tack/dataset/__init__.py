@@ -80,7 +80,8 @@ from tack.dataset.authoring.launch import for_each
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.dataset.files.entry import read, write
+from tack.dataset.files.entry import read, times, write
+from tack.dataset.files.series import SeriesWriter
 from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.sets import Set
@@ -136,6 +137,7 @@ __all__ = [
     "PolygonalTopology",
     "PolylineTopology",
     "RunningStatistics",
+    "SeriesWriter",
     "Set",
     "Space",
     "Sphere",
@@ -205,6 +207,7 @@ __all__ = [
     "tetrahedralize",
     "threshold",
     "threshold_points",
+    "times",
     "transform",
     "triangulate",
     "tubes",

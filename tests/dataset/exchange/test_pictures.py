@@ -49,6 +49,17 @@ def test_a_picture_shows_the_field(tmp_path):
     assert colours(blocks, "rock", tmp_path) == [RED, BLUE, BLUE, RED]
 
 
+def test_a_picture_takes_an_expression_or_fields_by_block_and_shades_our_normals(tmp_path):
+    blocks = td.Collection({"a": strip(), "bare": td.uniform_grid((3, 2), origin=(2, 0, 0))})
+    assert colours(blocks, tack.expr.field("1 - u"), tmp_path) == [RED, BLUE, GREEN, GREEN]
+    assert colours(blocks, blocks.fields["u"], tmp_path) == [BLUE, RED, GREEN, GREEN]
+    ball, path = td.contour(td.wavelet(3), "RTData", 200), tmp_path / "ball.png"
+    pixels = td.surface_normals(ball).plot(
+        "RTData", smooth_shading=True, screenshot=path, return_img=True
+    )
+    assert (pixels.std(axis=2) > 10).mean() > 0.05
+
+
 def test_a_field_that_cannot_be_drawn():
     data = strip()
     for whole in data, td.Collection({"a": data, "b": strip(2)}):

@@ -7,6 +7,7 @@ from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, check_belongs, is_qualified, keys_of
 from tack.dataset.partitioned import PartitionedDataSet
+from tack.dataset.spaces import H1
 
 
 def check_dataset(data: Any) -> None:
@@ -45,7 +46,9 @@ def selected_fields(data: DataSet, fields: Any) -> list[tuple[str, Field]]:
 
 def point_values(data: DataSet, field: Any, role: str) -> Operand:
     """The values of a scalar field on the points, which the algorithm `role` needs."""
-    found = field_of(data, field)
+    check_dataset(data)
+    is_on_points = isinstance(field, str) and (field, H1) in data.fields
+    found = field_of(data, (field, H1) if is_on_points else field)  # Cells may have the name too.
     if found.space.on != "points":
         raise ValueError(
             f"{role} needs a field on the points, not on the {found.space.on}: "

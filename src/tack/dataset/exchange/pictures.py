@@ -9,12 +9,11 @@ from tack.arrays.generated import CountingArray
 from tack.arrays.operands import to_host
 from tack.dataset.authoring.arguments import field_of
 from tack.dataset.authoring.carry import Same, Take, derive
-from tack.dataset.collection import Collection
+from tack.dataset.collection import Collection, at_path, leaves_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.exchange.composites import datasets_in
 from tack.dataset.exchange.exporting import Exporter, describe_whole, natural_kind
 from tack.dataset.exchange.library import pyvista
-from tack.dataset.fields import Field
+from tack.dataset.fields import Field, FieldLacking
 from tack.dataset.placement import stored
 from tack.dataset.spaces import H1
 from tack.dataset.topology import relinked
@@ -32,8 +31,9 @@ def plot(data: Any, field: Any, **options: Any) -> Any:
     library = pyvista("plot()")
     if options.get("screenshot"):
         options.setdefault("off_screen", True)
-    leaves = datasets_in(data)
-    chosen = [None if field is None else _chosen(leaf, field) for leaf in leaves]
+    paths, leaves = [path for path, _ in leaves_of(data)], [leaf for _, leaf in leaves_of(data)]
+    keys = [at_path(field, x) if isinstance(field, (dict, list)) else field for x in paths]
+    chosen = [None if key is None else _chosen(x, key) for x, key in zip(leaves, keys, strict=True)]
     if found := [pair for pair in chosen if pair]:
         name, first = found[0]
         options["scalars"] = name
@@ -50,6 +50,11 @@ def plot(data: Any, field: Any, **options: Any) -> Any:
         for leaf, pair in zip(leaves, chosen, strict=True)
         if leaf.num_points or len(leaves) == 1
     ]
+    for grid in grids if options.get("smooth_shading") else ():
+        # PyVista 0.49 fails to shade a surface whose normals have any other name.
+        if (normals := grid.point_data.active_normals) is not None:
+            grid.point_data.set_array(np.array(normals), "Normals")
+            grid.point_data.active_normals_name = "Normals"
     if len(grids) == 1:
         return grids[0].plot(**options)
     # The blocks are not nested, since PyVista 0.49 fails on a nested one without the field.
@@ -77,6 +82,11 @@ def _as_categories(chosen: list[Named | None], options: dict[str, Any]) -> list[
 def _chosen(data: DataSet, key: Any) -> Named | None:
     if not isinstance(key, Field):
         found = data.fields._matching(key)
+    elif key._is_portable:
+        try:
+            found = [("values", key._computed(data))]
+        except FieldLacking:
+            found = []
     elif key.space.topology is data.topology:
         found = [(next((name for name, x in data.fields._pairs() if x is key), "values"), key)]
     else:

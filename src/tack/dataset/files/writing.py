@@ -8,12 +8,12 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from tack.communication.world import World
-from tack.dataset.authoring.arguments import keys_of, selected_fields
+from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.dataset import DataSet
 from tack.dataset.exchange.composites import composite_of, datasets_in, leaves_of
 from tack.dataset.exchange.exporting import Exporter, natural_kind
 from tack.dataset.exchange.library import core
-from tack.dataset.fields import Field
+from tack.dataset.fields import Field, keys_of
 from tack.dataset.files import surfaces
 from tack.dataset.files.hdf_writing import write_hdf
 from tack.dataset.files.legacy_format import legacy_bytes
