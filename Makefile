@@ -31,14 +31,14 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
 TOOL := PYTHONPATH=tests $(BIN)/python -m
 
 # HIP's double compiles each kernel with g++, so it gets the tests that are about a GPU's runtime.
-ON_THE_DOUBLE := tests/hip/test_hip_runtime.py tests/algorithms/test_gpu_primitives.py \
-	tests/runtime/test_command_line.py::test_the_device_under_test_passes_the_check \
+ON_THE_DOUBLE := tests/backends/hip/test_hip_runtime.py tests/algorithms/test_gpu_primitives.py \
+	tests/conformance/test_command_line.py::test_the_device_under_test_passes_the_check \
 	tests/algorithms/test_sorting.py::test_sorting_on_every_engine \
-	$(addprefix tests/features/test_,print.py textures.py workgroups.py) \
+	$(addprefix tests/frontend/features/test_,print.py textures.py workgroups.py) \
 	tests/communication/test_gpu_memory.py tests/codegen/test_gpu_atomics.py \
 	$(addprefix tests/defaults/test_,deferred_faults.py gpu_print.py indices.py) \
-	$(addprefix tests/language/test_,arithmetic.py memory.py) \
-	$(addprefix tests/arrays/test_,array_reductions.py copies.py)
+	$(addprefix tests/frontend/test_,arithmetic.py memory.py) \
+	$(addprefix tests/lang/test_,array_reductions.py copies.py)
 
 .PHONY: demo test test-all test-cpu test-opencl test-metal test-hip test-corpus test-package dist lint docs bench fuzz clean
 .NOTPARALLEL:
@@ -65,7 +65,7 @@ test-cpu: $(TESTING)
 	$(RECORD) $(PYTEST) $(if $(IN_TWO_PARTS),--part=rest) $(ARGS)
 
 test-opencl: $(VENV)/.test
-	$(RECORD) OPENBLAS_NUM_THREADS=1 $(TOOL) pocl_choice -q -n auto $(ARGS)
+	$(RECORD) OPENBLAS_NUM_THREADS=1 $(TOOL) support.devices.pocl_choice -q -n auto $(ARGS)
 
 # The check comes first, as it says in one line why a device cannot start.
 test-metal: $(TESTING)
@@ -73,7 +73,7 @@ test-metal: $(TESTING)
 	TACK_TEST_DEVICE=metal $(PYTEST) $(ARGS)
 
 test-hip: $(VENV)/.test
-	$(RECORD) $(TOOL) hip_double -q -n auto $(or $(ARGS),$(ON_THE_DOUBLE))
+	$(RECORD) $(TOOL) support.devices.hip_double -q -n auto $(or $(ARGS),$(ON_THE_DOUBLE))
 
 # The kernels that the stages above recorded, through each vendor's compiler.
 test-corpus: $(VENV)/.test

@@ -6,9 +6,9 @@ import textwrap
 from collections import Counter
 
 import pytest
-from engines import DEVICE, NAMES, SimdOnly, engine_device
-from pocl_header import shorten_header
-from quick_suite import has_quick_tests, is_quick
+from support.devices.pocl_header import shorten_header
+from support.engines import DEVICE, NAMES, SimdOnly, engine_device
+from support.quick_suite import has_quick_tests, is_quick
 
 import tack
 import tack.cache
@@ -20,16 +20,16 @@ if DEVICE.startswith("opencl"):
     # These run the same whatever the device, and other vendors' compilers must not meet PoCL's.
     collect_ignore = [
         "corpus",
-        "hip",
+        "backends/hip",
         "ir",
-        "level_zero",
-        "metal",
+        "backends/level_zero",
+        "backends/metal",
         "dataset/filters/cutting/test_cases.py",
     ]
     _FOR_CPUS = "accumulators", "inner_loops", "records", "streams"
     collect_ignore += [f"codegen/test_{x}.py" for x in _FOR_CPUS]
     collect_ignore += [f"benchmarks/test_{x}_suite.py" for x in ("meshes", "primitives")]
-    collect_ignore += ["elementary/test_scripts.py", "fuzz/test_oracle.py"]
+    collect_ignore += ["frontend/library/test_scripts.py", "fuzz/test_oracle.py"]
 
 
 def pytest_addoption(parser):

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
-from engines import DEVICE
+from support.engines import DEVICE
 
 import tack
 from tack.lang.func import Func

@@ -4,10 +4,10 @@ import pkgutil
 from fnmatch import fnmatchcase
 
 import pytest
-from engines import DEVICE
-from process_support import finish, start
-from quick_suite import BY_LAYER, ENTRIES, TESTS, parts_of
-from toolchains import require_module
+from support.engines import DEVICE
+from support.processes import finish, start
+from support.quick_suite import BY_LAYER, ENTRIES, TESTS, parts_of
+from support.toolchains import require_module
 
 import tack
 
@@ -37,7 +37,7 @@ def test_every_entry_selects_a_test():
 
 
 def test_the_two_parts_share_out_a_files_tests():
-    path = TESTS / "language" / "test_types.py"
+    path = TESTS / "frontend" / "test_types.py"
     quick, rest = (collected(path, f"--part={part}") for part in ("quick", "rest"))
     assert quick and rest
     assert sorted(quick + rest) == sorted(collected(path))
@@ -48,6 +48,14 @@ def test_opencls_stage_says_why_when_no_kernel_builds(ci, status, verdict, tmp_p
     require_module("pocl_binary_distribution")
     only_the_wheel = {"OCL_ICD_VENDORS": str(tmp_path)}
     broken = {"POCL_EXTRA_BUILD_FLAGS": "-D__kernel=no_such_type"}
-    process = start(TESTS / "pocl_choice.py", "--version", CI=ci, **only_the_wheel, **broken)
+    process = start(
+        "-m",
+        "support.devices.pocl_choice",
+        "--version",
+        CI=ci,
+        PYTHONPATH=str(TESTS),
+        **only_the_wheel,
+        **broken,
+    )
     reason = "needs an OpenCL driver that builds kernels (error: "
     assert f"OpenCL: {verdict}: {reason}" in finish(process, status)

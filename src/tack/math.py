@@ -5,9 +5,8 @@ They apply to each component of a vector or matrix, and a scalar argument is rep
 
 from typing import Any
 
-from tack.frontend.intrinsics import fabs, floor, select
-from tack.frontend.library.primitives import is_scalar, widened
 from tack.lang.func import func
+from tack.lang.internal import fabs, floor, is_scalar, select, widened
 from tack.surface import showing
 
 __all__ = [

@@ -15,10 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tack.frontend.intrinsics import cos, log, sin, sqrt
-from tack.ir.types import f32, u32
 from tack.lang.constant import constant
 from tack.lang.func import func
+from tack.lang.internal import cos, f32, log, sin, sqrt, u32
 from tack.surface import showing
 
 __all__ = [

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from algorithm_support import around, assert_same, random_values
-from engines import DEVICE
+from support.algorithms import around, assert_same, random_values
+from support.engines import DEVICE
 
 import tack
 from tack.backends.cpu.backend import CpuBackend

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from array_support import is_a_real_gpu
+from support.arrays import is_a_real_gpu
 
 import tack
 from tack.algorithms import count_nonzero, exclusive_scan, gather, histogram, unique

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from engines import DEVICE
+from support.engines import DEVICE
 
 import tack
 from tack import algorithms

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 import pytest
-from algorithm_support import DTYPES, FLOATS, around, assert_same, random_values
-from engines import DEVICE, engine_device
+from support.algorithms import DTYPES, FLOATS, around, assert_same, random_values
+from support.engines import DEVICE, engine_device
 
 import tack
 from tack.algorithms import segment_broadcast, segment_ids, segment_reduce, segment_scan

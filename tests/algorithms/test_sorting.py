@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from algorithm_support import DTYPES, around, assert_same, random_values
+from support.algorithms import DTYPES, around, assert_same, random_values
 
 import tack
 from tack.algorithms import (

@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from algorithm_support import DTYPES, FLOATS, around, assert_same, random_values
+from support.algorithms import DTYPES, FLOATS, around, assert_same, random_values
 
 import tack
 from tack.algorithms import absmax, count_nonzero, dot, histogram, norm, std, var

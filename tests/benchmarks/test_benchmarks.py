@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from engines import DEVICE, HAS_NVRTC
+from support.engines import DEVICE, HAS_NVRTC
 
 from benchmarks import __main__ as command, contenders, generated, race, report
 from benchmarks.contenders import TACK, Entry, base

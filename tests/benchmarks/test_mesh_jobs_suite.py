@@ -3,7 +3,7 @@
 import importlib
 
 import pytest
-from engines import DEVICE
+from support.engines import DEVICE
 
 from benchmarks import __main__ as command
 from benchmarks.suites import mesh_jobs

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mesh_support import vtk_values
+from support.dataset.meshes import vtk_values
 from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
 
 from benchmarks import __main__ as command

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from engines import DEVICE
 from numpy.testing import assert_array_equal
-from process_support import finish, run_script, start, write_script
+from support.engines import DEVICE
+from support.processes import finish, run_script, start, write_script
 
 import tack
 from tack import cache

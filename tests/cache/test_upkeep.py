@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from process_support import finish, start
+from support.processes import finish, start
 
 from tack import cache
 from tack.runtime.disk import files, store

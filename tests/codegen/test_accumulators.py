@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from simd_support import REGISTER_BITS, cpu
+from support.devices.simd import REGISTER_BITS, cpu
 
 import tack
 

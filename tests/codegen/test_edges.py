@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from simd_support import REGISTER_BITS, cpu, source
+from support.devices.simd import REGISTER_BITS, cpu, source
 
 import tack
 

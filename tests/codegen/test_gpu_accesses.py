@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from cuda_support import ptx_device
-from ir_writing import array, emit_block, emit_if, int32, param
+from support.devices.cuda import ptx_device
+from support.ir_writing import array, emit_block, emit_if, int32, param
 
 import tack
 from tack.codegen.c.records import find_records

@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
-from array_support import SCALARS
-from atomic_checks import NARROW, check_colliding_updates, check_previous_values, check_shared_sums
+from support.arrays import SCALARS
+from support.devices.atomic_checks import (
+    NARROW,
+    check_colliding_updates,
+    check_previous_values,
+    check_shared_sums,
+)
 
 import tack
 from tack.backends.level_zero.backend import LEVEL_ZERO

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from thread_support import integers, run
+from support.devices.threads import integers, run
 
 import tack
 from tack.ir import nodes as ir

@@ -5,9 +5,9 @@ import itertools
 
 import numpy as np
 import pytest
-from engines import DEVICE
 from numpy.testing import assert_array_equal
-from thread_support import integers, run
+from support.devices.threads import integers, run
+from support.engines import DEVICE
 
 import tack
 from tack.ir import nodes as ir

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from simd_support import REGISTER_BITS, cpu, source
+from support.devices.simd import REGISTER_BITS, cpu, source
 
 import tack
 

@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from cuda_support import ptx_device
-from engines import LENGTHS
 from numpy.testing import assert_array_equal
-from simd_support import source
+from support.devices.cuda import ptx_device
+from support.devices.simd import source
+from support.engines import LENGTHS
 
 import tack
 

@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from ir_writing import array, param
-from simd_support import source
+from support.devices.simd import source
+from support.ir_writing import array, param
 
 import tack
 from tack.codegen.llvm.lanes import Lanes

@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from engines import DEVICE
 from numpy.testing import assert_array_equal
-from simd_support import REGISTER_BITS, cpu, source
+from support.devices.simd import REGISTER_BITS, cpu, source
+from support.engines import DEVICE
 
 import tack
 from tack.runtime.jit import jit

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from communication_checks import DEVICE, second_device
 from numpy.testing import assert_array_equal
+from support.communication_checks import DEVICE, second_device
 
 import tack
 from tack.communication import Blocks, Plan, Routing, World, sort_by_key

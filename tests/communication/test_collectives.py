@@ -3,10 +3,10 @@
 import json
 import re
 
-import communication_checks
 import pytest
-from communication_checks import BLOCKS, CHECKS, spread_blocks
-from mpi_support import run_ranks
+from support import communication_checks
+from support.communication_checks import BLOCKS, CHECKS, spread_blocks
+from support.mpi import run_ranks
 
 import tack.cache
 from tack.backends.cpu.cores import usable_cores

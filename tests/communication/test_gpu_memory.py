@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from engines import DEVICE
 from numpy.testing import assert_array_equal
+from support.engines import DEVICE
 
 import tack
 from tack.communication import wire

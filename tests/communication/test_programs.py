@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from engines import DEVICE
 from matplotlib.image import imread
-from mpi_support import need_mpi, run_ranks
 from numpy.testing import assert_array_equal
+from support.engines import DEVICE
+from support.mpi import need_mpi, run_ranks
 
 from benchmarks import __main__ as command, mpi
 from benchmarks.suites import exchange

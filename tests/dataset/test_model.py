@@ -6,7 +6,14 @@ import weakref
 
 import numpy as np
 import pytest
-from mesh_support import cell_lists, mixed_mesh, not_on_opencl, to_vtk, vtk_values, with_fields
+from support.dataset.meshes import (
+    cell_lists,
+    mixed_mesh,
+    not_on_opencl,
+    to_vtk,
+    vtk_values,
+    with_fields,
+)
 from vtkmodules.vtkCommonDataModel import vtkStructuredGrid
 from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
 

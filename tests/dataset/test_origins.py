@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mesh_support import not_on_opencl
+from support.dataset.meshes import not_on_opencl
 
 import tack
 import tack.dataset as td

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mesh_support import not_on_opencl
+from support.dataset.meshes import not_on_opencl
 from vtkmodules import vtkCommonDataModel
 
 import tack

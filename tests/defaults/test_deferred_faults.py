@@ -1,9 +1,9 @@
 """On a GPU, a check that fails in the kernel raises at the next wait."""
 
 import pytest
-from deferred_faults import OUTSIDE, OnAnyGpu
-from engines import DEVICE
-from process_support import run_script
+from support.devices.deferred_faults import OUTSIDE, OnAnyGpu
+from support.engines import DEVICE
+from support.processes import run_script
 
 import tack
 from tack.runtime.dispatch import backend_of

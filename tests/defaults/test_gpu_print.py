@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from array_support import FLOATS
-from engines import DEVICE
+from support.arrays import FLOATS
+from support.engines import DEVICE
 
 import tack
 from tack.codegen.c.cuda import CUDA

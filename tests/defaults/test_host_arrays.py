@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from dlpack_support import consume
+from support.dlpack import consume
 
 import tack
 from tack import algorithms, dataset as td

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from engines import DEVICE, LENGTHS
+from support.engines import DEVICE, LENGTHS
 
 import tack
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from language_support import (
+from support.language import (
     USE,
     block,
     check_refusal,

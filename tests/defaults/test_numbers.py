@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from engines import DEVICE
-from language_support import (
+from support.engines import DEVICE
+from support.language import (
     USE,
     check,
     check_refusal,
@@ -15,7 +15,7 @@ from language_support import (
     integers,
     matches_cpython,
 )
-from process_support import run_script
+from support.processes import run_script
 
 import tack
 

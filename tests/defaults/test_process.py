@@ -1,13 +1,13 @@
-"""Kernels are right whatever state the process is in. Slower cases are in `tests/processes`."""
+"""Kernels are right whatever state the process is in. `runtime/processes` has slower cases."""
 
 import gc
 import weakref
 
 import numpy as np
 import pytest
-from float_mode_support import MODES, float_mode
 from numpy.testing import assert_array_equal
-from process_support import run_script
+from support.float_mode import MODES, float_mode
+from support.processes import run_script
 
 import tack
 from tack.backends.cpu.backend import CpuBackend

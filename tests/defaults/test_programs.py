@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from newcomer_programs import PROGRAMS
 from numpy import zeros
+from support.newcomer_programs import PROGRAMS
 
 import tack
 

@@ -4,7 +4,7 @@ import importlib
 
 import numpy as np
 import pytest
-from engines import DEVICE
+from support.engines import DEVICE
 
 import tack
 from tack.runtime.dispatch import backend_of

@@ -20,11 +20,11 @@ import traceback
 from types import ModuleType
 
 import pytest
-from engines import DEVICE
-from manual_support import PAGES, ROOT, Block, blocks_of, name_of
-from mpi_support import run_ranks
-from process_support import finish, start
-from toolchains import require_module
+from support.engines import DEVICE
+from support.manual import PAGES, ROOT, Block, blocks_of, name_of
+from support.mpi import run_ranks
+from support.processes import finish, start
+from support.toolchains import require_module
 
 import tack
 from tack.runtime.dispatch import backend_of, is_debugging

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from engines import DEVICE
-from manual_support import PAGES, code_spans_of
 from public_names import quoted, sections
 from reference import Reference
 from signatures import (
@@ -22,6 +20,8 @@ from signatures import (
     member_docstring,
     signature,
 )
+from support.engines import DEVICE
+from support.manual import PAGES, code_spans_of
 
 import tack
 

@@ -8,9 +8,9 @@ import shlex
 import tomllib
 
 import pytest
-from engines import DEVICE
-from manual_support import PAGES, ROOT, SITE, blocks_of, code_spans_of, name_of, prose_of
-from process_support import finish, start
+from support.engines import DEVICE
+from support.manual import PAGES, ROOT, SITE, blocks_of, code_spans_of, name_of, prose_of
+from support.processes import finish, start
 
 pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="the same on every device")
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from cut_support import measure, vtk_contour
 from matplotlib.image import imread
-from mesh_support import data_path, read_vtk
+from support.dataset.cutting import measure, vtk_contour
+from support.dataset.meshes import data_path, read_vtk
 from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
 
 from examples import isosurface

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import pyvista
 from matplotlib.image import imread
-from mesh_support import data_path, not_on_opencl
+from support.dataset.meshes import data_path, not_on_opencl
 
 from examples import scan_to_stl, vortices
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from matplotlib.image import imread, imsave
-from toolchains import require_torch
+from support.toolchains import require_torch
 
 import tack
 

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from engines import DEVICE
+from support.engines import DEVICE
 
 import tack
 from fuzz.case import Alias, arrays_of, parameters_of

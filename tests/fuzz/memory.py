@@ -8,7 +8,7 @@ of atomic. An alias shares the role of its base.
 from dataclasses import dataclass, field
 
 import numpy as np
-from engines import LENGTHS
+from support.engines import LENGTHS
 
 from fuzz import values
 from fuzz.case import Alias, Data

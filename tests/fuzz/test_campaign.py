@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from engines import DEVICE
+from support.engines import DEVICE
 
 from fuzz.campaign import Campaign
 from fuzz.compare import compare, present_gpus

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engines import DEVICE
+from support.engines import DEVICE
 
 import tack
 from fuzz.case import Case, Data

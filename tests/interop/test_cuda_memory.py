@@ -8,9 +8,9 @@ import os
 
 import numpy as np
 import pytest
-from array_support import assert_holds, sample
-from dlpack_support import add
-from engines import DEVICE
+from support.arrays import assert_holds, sample
+from support.dlpack import add
+from support.engines import DEVICE
 
 import tack
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from array_support import SCALARS, assert_holds, sample
-from dlpack_support import CODES, NUMPY_IS_VERSIONED, WithGil, WithoutGil, add, consume
-from process_support import run_script
+from support.arrays import SCALARS, assert_holds, sample
+from support.dlpack import CODES, NUMPY_IS_VERSIONED, WithGil, WithoutGil, add, consume
+from support.processes import run_script
 
 import tack
 from tack.lang.dlpack import array_to_dlpack, dlpack_device
@@ -199,7 +199,7 @@ def test_exchanges_may_still_be_alive_when_python_exits(tmp_path):
     script = f"""
         import builtins, ctypes, threading
         sys.path.append({str(Path(__file__).parents[1])!r})
-        from dlpack_support import Producer, consume
+        from support.dlpack import Producer, consume
 
         a = tack.arange(4, device="cpu")
         builtins.late = [np.from_dlpack(a), a.__dlpack__(), a.__dlpack__(max_version=(1, 0))]

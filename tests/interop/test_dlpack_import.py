@@ -6,8 +6,8 @@ import weakref
 
 import numpy as np
 import pytest
-from array_support import ELSEWHERE, SCALARS, assert_holds, sample
-from dlpack_support import NAMES, USED, Producer, add, capsule_name
+from support.arrays import ELSEWHERE, SCALARS, assert_holds, sample
+from support.dlpack import NAMES, USED, Producer, add, capsule_name
 
 import tack
 from tack.lang.dlpack import dlpack_to_array

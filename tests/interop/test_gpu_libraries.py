@@ -5,10 +5,10 @@ import weakref
 
 import numpy as np
 import pytest
-from array_support import SCALARS, assert_holds, sample
-from dlpack_support import add, consume
-from engines import DEVICE
-from process_support import run_script
+from support.arrays import SCALARS, assert_holds, sample
+from support.dlpack import add, consume
+from support.engines import DEVICE
+from support.processes import run_script
 
 import tack
 

@@ -4,9 +4,9 @@ import gc
 
 import numpy as np
 import pytest
-from array_support import SCALARS, assert_holds, sample
-from dlpack_support import add
-from toolchains import require_torch
+from support.arrays import SCALARS, assert_holds, sample
+from support.dlpack import add
+from support.toolchains import require_torch
 
 import tack
 

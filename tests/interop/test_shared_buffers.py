@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from array_support import ElsewhereBackend
+from support.arrays import ElsewhereBackend
 
 import tack
 from tack.backends.gpu.pool import BlockPool

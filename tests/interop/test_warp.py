@@ -6,9 +6,9 @@ import weakref
 
 import numpy as np
 import pytest
-from array_support import SCALARS, assert_holds, sample
-from dlpack_support import add
-from engines import DEVICE
+from support.arrays import SCALARS, assert_holds, sample
+from support.dlpack import add
+from support.engines import DEVICE
 
 import tack
 

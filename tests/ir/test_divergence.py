@@ -1,5 +1,5 @@
 import pytest
-from ir_writing import array, emit_block, emit_for, emit_if, int32, int64, param
+from support.ir_writing import array, emit_block, emit_for, emit_if, int32, int64, param
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.divergence import Divergence

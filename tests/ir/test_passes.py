@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from ir_writing import (
+from support.ir_writing import (
     array,
     decided,
     emit_for,

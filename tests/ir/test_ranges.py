@@ -3,7 +3,7 @@ import random
 
 import pytest
 from fuzz import values
-from ir_writing import array, emit_for, emit_if, int32, int64, op, param
+from support.ir_writing import array, emit_for, emit_if, int32, int64, op, param
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from fuzz import compare
 from fuzz.generate import generate
-from ir_writing import (
+from support.ir_writing import (
     array,
     emit_block,
     emit_for,

@@ -1,5 +1,5 @@
 import pytest
-from ir_writing import array, int32, int64, op, param
+from support.ir_writing import array, int32, int64, op, param
 
 from tack.ir import nodes as ir, passes
 from tack.ir.diagnostics import NOWHERE as AT, InternalError

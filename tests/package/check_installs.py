@@ -6,29 +6,29 @@ from package.installing import OLDEST
 # What leans on the version of Python or NumPy: the syntax tree, code objects and annotations, the
 # layout of objects, the C API, recursion, pickles, promotion, conversions and DLPack.
 CORE_TESTS = """
-    arrays/test_access.py
-    arrays/test_array_reductions.py
-    arrays/test_creation.py
-    arrays/test_pointers.py
+    lang/test_access.py
+    lang/test_array_reductions.py
+    lang/test_creation.py
+    lang/test_pointers.py
     cache/test_entries.py
-    calls
+    runtime/test_native_path.py
     interop/test_dlpack_export.py
     interop/test_dlpack_import.py
     ir/test_arithmetic.py
-    language/test_constants.py
-    language/test_errors.py
-    language/test_functions.py
-    language/test_kernels.py
-    language/test_limits.py::test_a_chain_of_a_thousand_branches[interpreter]
-    language/test_limits.py::test_a_sum_of_a_thousand_terms[scalar]
-    language/test_limits.py::test_calls_inline_to_the_limit_of_depth
-    language/test_sources.py
-    libraries/test_implicit_arrays_host.py
-    libraries/test_random.py
-    objects/test_object_attributes.py
-    objects/test_object_errors.py
-    objects/test_object_lifetimes.py
-    processes
+    frontend/test_constants.py
+    frontend/test_errors.py
+    frontend/test_functions.py
+    frontend/test_kernels.py
+    frontend/test_limits.py::test_a_chain_of_a_thousand_branches[interpreter]
+    frontend/test_limits.py::test_a_sum_of_a_thousand_terms[scalar]
+    frontend/test_limits.py::test_calls_inline_to_the_limit_of_depth
+    frontend/test_sources.py
+    arrays/test_implicit_arrays_host.py
+    test_random.py
+    frontend/objects/test_object_attributes.py
+    frontend/objects/test_object_errors.py
+    frontend/objects/test_object_lifetimes.py
+    runtime/processes
     runtime/test_calling.py
 """.split()
 

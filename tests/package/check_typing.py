@@ -3,8 +3,8 @@
 import sys
 
 import pytest
-from manual_support import PAGES, blocks_of
 from package.installing import run
+from support.manual import PAGES, blocks_of
 
 pytestmark = pytest.mark.xdist_group("newest")
 

@@ -8,7 +8,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from toolchains import FOLDER, require
+from support.toolchains import FOLDER, require
 
 CHECKOUT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]

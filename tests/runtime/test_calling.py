@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from array_support import ELSEWHERE, SCALARS, assert_holds, sample
-from engines import LENGTHS
+from support.arrays import ELSEWHERE, SCALARS, assert_holds, sample
+from support.engines import LENGTHS
 
 import tack
 from tack.backends.cpu.backend import CpuBackend

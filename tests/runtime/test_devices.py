@@ -2,9 +2,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from array_support import ELSEWHERE, SCALARS
-from engines import HAS_NVRTC
-from process_support import run_script
+from support.arrays import ELSEWHERE, SCALARS
+from support.engines import HAS_NVRTC
+from support.processes import run_script
 
 import tack
 from tack.backends.cpu.cores import usable_cores

@@ -1,7 +1,7 @@
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from array_support import ELSEWHERE
+from support.arrays import ELSEWHERE
 
 import tack
 

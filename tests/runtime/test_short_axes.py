@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from simd_support import source
+from support.devices.simd import source
 
 import tack
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from engines import DEVICE
+from support.engines import DEVICE
 
 import tack.dataset as td
 

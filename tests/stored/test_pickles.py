@@ -6,7 +6,7 @@ import pickle
 from pathlib import Path
 
 import pytest
-from engines import DEVICE
+from support.engines import DEVICE
 
 import tack
 import tack.dataset as td

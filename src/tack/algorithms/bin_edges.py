@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from tack.algorithms.reals import Real
-from tack.ir.types import ScalarType, f64
 from tack.lang.creation import array
 from tack.lang.func import device_class, func
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
+from tack.lang.internal import Device, HostArray, ScalarType, f64
 
 
 def bin_edges(bins: int, low: float, high: float) -> HostArray:

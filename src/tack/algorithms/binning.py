@@ -13,16 +13,31 @@ from tack.algorithms.operands import backend_for, index_type_for
 from tack.algorithms.prefix_sums import LANES, TILE
 from tack.algorithms.reals import Real
 from tack.arrays.operands import Operand, dtype_of
-from tack.frontend.intrinsics import atomic_add, barrier, local_array, select, shared, thread_id
-from tack.frontend.library.primitives import is_double, like, shared_add, to_bits, unchecked
-from tack.ir.types import ScalarType, f32, f64, i32, i64
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
+from tack.lang.internal import (
+    Device,
+    HostArray,
+    ScalarType,
+    atomic_add,
+    barrier,
+    f32,
+    f64,
+    i32,
+    i64,
+    is_double,
+    like,
+    local_array,
+    select,
+    shared,
+    shared_add,
+    thread_id,
+    to_bits,
+    unchecked,
+)
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 _PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then added to the result.
 _CHUNK = constant(65536)

@@ -6,12 +6,10 @@ from tack.algorithms.operands import backend_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.spans import Spans
 from tack.arrays.operands import Operand, flat
-from tack.frontend.library.primitives import unchecked
-from tack.ir.types import ScalarType, i32, i64
 from tack.lang.constant import constant
+from tack.lang.internal import Device, ScalarType, i32, i64, unchecked
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 _BLOCK = constant(1024)  # The flags that one iteration takes, where there are no workgroups.
 

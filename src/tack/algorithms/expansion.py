@@ -5,8 +5,8 @@ from typing import Any
 from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.operands import backend_for, new_array
 from tack.algorithms.spans import Spans
-from tack.ir.types import i32, i64
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -7,12 +7,10 @@ from typing import Any
 
 from tack.algorithms.compaction import id_type_for
 from tack.algorithms.operands import new_array
-from tack.frontend.intrinsics import atomic_min
-from tack.frontend.library.primitives import like
 from tack.lang.func import func
+from tack.lang.internal import Device, atomic_min, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 
 def singletons(count: int, device: Device) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 from tack.arrays.ids import outside_error
 from tack.arrays.operands import Operand
 from tack.arrays.views import check_reachable
-from tack.ir.types import i64
+from tack.lang.internal import i64
 from tack.lang.kernel import kernel
 
 

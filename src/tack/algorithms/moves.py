@@ -8,9 +8,9 @@ from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, element_of, flat, home_of
+from tack.lang.internal import resolve_device
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import resolve_device
 
 
 def take(values: Operand, indices: Operand, n: int | None = None) -> Array:

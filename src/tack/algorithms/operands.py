@@ -7,15 +7,21 @@ from typing import Any
 from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.arrays.parameters import as_integer
 from tack.arrays.views import View, check_reachable
-from tack.ir.types import ScalarType, i32, i64
 from tack.lang import array_kernels
 from tack.lang.elements import DType, parts_of
+from tack.lang.internal import (
+    Arguments,
+    Backend,
+    Device,
+    DeviceBuffer,
+    ScalarType,
+    get_backend,
+    i32,
+    i64,
+    resolve_device,
+)
 from tack.lang.ndarray import Array, allocate
 from tack.lang.reductions import Scratch
-from tack.runtime.arguments import Arguments
-from tack.runtime.backend import Backend
-from tack.runtime.buffers import DeviceBuffer
-from tack.runtime.dispatch import Device, get_backend, resolve_device
 
 
 def device_of(**operands: Any) -> Device:

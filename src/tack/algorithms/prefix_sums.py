@@ -9,15 +9,23 @@ No workgroup waits for another, which only some devices would allow.
 from typing import Any
 
 from tack.algorithms.operands import backend_for, new_array
-from tack.frontend.intrinsics import barrier, select, shared_like, thread_id
-from tack.frontend.library.primitives import is_float, like
-from tack.ir.nodes import WORKGROUP_SIZE
-from tack.ir.types import ScalarType, i32, i64
 from tack.lang.constant import constant
 from tack.lang.func import func
+from tack.lang.internal import (
+    WORKGROUP_SIZE,
+    Device,
+    ScalarType,
+    barrier,
+    i32,
+    i64,
+    is_float,
+    like,
+    select,
+    shared_like,
+    thread_id,
+)
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 LANES = constant(WORKGROUP_SIZE)
 _RUN = constant(16)

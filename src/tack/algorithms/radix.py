@@ -13,30 +13,31 @@ from tack.algorithms.operands import backend_for, index_type_for, new_array
 from tack.algorithms.prefix_sums import LANES, prefix_sums, workgroup_prefix
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, dtype_of
-from tack.frontend.intrinsics import (
+from tack.lang.constant import constant
+from tack.lang.func import device_class, func
+from tack.lang.internal import (
+    SUBGROUP_SIZE,
+    Device,
+    ScalarType,
+    ballot,
     barrier,
+    count_ones,
+    i32,
+    i64,
+    like,
     local_array,
     local_array_like,
     select,
     shared,
-    shared_like,
-    thread_id,
-)
-from tack.frontend.library.primitives import (
-    ballot,
-    count_ones,
-    like,
     shared_add,
+    shared_like,
     shuffle,
+    thread_id,
+    u32,
     unchecked,
 )
-from tack.ir.nodes import SUBGROUP_SIZE
-from tack.ir.types import ScalarType, i32, i64, u32
-from tack.lang.constant import constant
-from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 _BITS = constant(8)
 _DIGITS = constant(1 << _BITS)  # One for each lane of a workgroup.

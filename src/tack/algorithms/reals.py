@@ -3,9 +3,8 @@
 from typing import Any
 
 from tack.arrays.words import as_words, from_words
-from tack.frontend.library.primitives import from_bits
-from tack.ir.types import ScalarType
 from tack.lang.func import device_class, func
+from tack.lang.internal import ScalarType, from_bits
 
 
 @device_class

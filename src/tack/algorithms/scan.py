@@ -12,7 +12,7 @@ from tack.algorithms.operands import (
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.arrays.operands import Operand, flat
 from tack.arrays.parameters import as_integer
-from tack.ir.types import SCALAR_TYPES
+from tack.lang.internal import SCALAR_TYPES
 from tack.surface import showing
 
 __all__ = ["exclusive_scan", "inclusive_scan"]

@@ -12,17 +12,14 @@ from typing import Any
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, dtype_of, element_of
 from tack.arrays.views import Transform
-from tack.frontend.intrinsics import isfinite, select
-from tack.frontend.library.primitives import from_bits, like, to_bits
-from tack.ir.types import ScalarType, i64
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.elements import element_type, parts_of
 from tack.lang.func import device_class, func
+from tack.lang.internal import Device, ScalarType, from_bits, i64, isfinite, like, select, to_bits
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.lang.reductions import high_half, low_half
-from tack.runtime.dispatch import Device
 
 _RUN = constant(16)
 _PIECE = constant(_RUN * _RUN)

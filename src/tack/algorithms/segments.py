@@ -20,9 +20,9 @@ from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, dtype_of, element_of, flat
 from tack.arrays.parameters import as_count, as_scalar_type
 from tack.arrays.views import check_reachable
-from tack.ir.types import ScalarType, f64, i32, i64
 from tack.lang.creation import full, zeros
 from tack.lang.elements import element_type, parts_of
+from tack.lang.internal import ScalarType, f64, i32, i64
 from tack.lang.ndarray import Array
 
 

@@ -21,13 +21,10 @@ from tack.arrays.base import ImplicitArray
 from tack.arrays.ids import bad_id_error, check_ids
 from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.arrays.parameters import as_scalar_type
-from tack.frontend import intrinsics
-from tack.frontend.library.primitives import is_scalar
-from tack.ir.types import SCALAR_TYPES, i32, i64, u32, u64
 from tack.lang.func import device_class, func
+from tack.lang.internal import SCALAR_TYPES, Device, i32, i64, intrinsics, is_scalar, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 from tack.surface import showing
 
 __all__ = ["argsort", "gather", "reduce_by_key", "scatter", "sort_by_key", "unique"]

@@ -11,14 +11,22 @@ from typing import Any
 
 from tack.algorithms.operands import new_array
 from tack.algorithms.prefix_sums import LANES, workgroup_sums
-from tack.frontend.intrinsics import barrier, local_array, select, shared, thread_id
-from tack.frontend.library.primitives import unchecked, uniform
-from tack.ir.types import i32, i64
 from tack.lang.constant import constant
 from tack.lang.func import func
+from tack.lang.internal import (
+    Device,
+    barrier,
+    i32,
+    i64,
+    local_array,
+    select,
+    shared,
+    thread_id,
+    unchecked,
+    uniform,
+)
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 _RUN = constant(8)  # The items of a lane, in each step of its workgroup along the span.
 _STEP = constant(LANES * _RUN)

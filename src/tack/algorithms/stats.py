@@ -16,16 +16,25 @@ from tack.arrays.base import Flattened, ImplicitArray
 from tack.arrays.operands import Operand, dtype_of, flat, home_of, width_of
 from tack.arrays.parameters import as_integer, as_real
 from tack.arrays.views import Transform, View
-from tack.frontend.library.primitives import like
-from tack.ir.types import UNSIGNED, ScalarType, f32, f64, i32, i64, u32, u64
 from tack.lang.constant import constant
 from tack.lang.elements import vec2
 from tack.lang.func import device_class, func
+from tack.lang.internal import (
+    UNSIGNED,
+    Device,
+    HostArray,
+    ScalarType,
+    f32,
+    f64,
+    i32,
+    i64,
+    like,
+    u32,
+    u64,
+)
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.lang.reductions import float_sum, high_half, integer_sum, low_half
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 from tack.surface import showing
 
 __all__ = ["absmax", "count_nonzero", "dot", "histogram", "norm", "std", "var"]

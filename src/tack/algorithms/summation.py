@@ -7,11 +7,9 @@ import numpy as np
 
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, element_of
-from tack.frontend.intrinsics import isfinite, ndindex, select
-from tack.frontend.library.primitives import like
 from tack.lang.constant import constant
+from tack.lang.internal import Device, isfinite, like, ndindex, select
 from tack.lang.kernel import kernel
-from tack.runtime.dispatch import Device
 
 _LANES = constant(32)
 _ROWS = constant(128)

@@ -5,16 +5,13 @@ from types import MethodType
 from typing import Any
 
 from tack.arrays.parameters import as_count
-from tack.frontend.library.primitives import check_index
-from tack.ir.types import i64
 from tack.lang import array_kernels, reductions
 from tack.lang.creation import empty
 from tack.lang.elements import DType, parts_of
 from tack.lang.func import DeviceCallable, Func, device_class, func
+from tack.lang.internal import Device, HostArray, check_index, i64, resolve_device
 from tack.lang.ndarray import Array
 from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device, resolve_device
 from tack.surface import public
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from tack.arrays.base import WritableArray
 from tack.arrays.operands import Values, as_operands, element_of, home_of
-from tack.ir.types import ScalarType, i64
 from tack.lang.elements import vec, vec2, vec3, vec4
 from tack.lang.func import func
+from tack.lang.internal import ScalarType, i64
 
 
 class _Composite(WritableArray):

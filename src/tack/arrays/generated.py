@@ -18,12 +18,10 @@ from tack.arrays.parameters import (
     result_element,
 )
 from tack.arrays.words import as_words, from_words
-from tack.frontend.library.primitives import from_bits
-from tack.ir.arithmetic import convert
-from tack.ir.types import ScalarType, f32, i32, i64, integer_type_for
 from tack.lang.creation import DeviceLike, full
 from tack.lang.elements import as_dtype, element_type, parts_of
 from tack.lang.func import DeviceCallable, func
+from tack.lang.internal import ScalarType, convert, f32, from_bits, i32, i64, integer_type_for
 
 
 class CountingArray(ImplicitArray):

@@ -10,15 +10,12 @@ import numpy as np
 from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import Operand, Values, home_of, materialize
 from tack.arrays.parameters import as_scalar_type
-from tack.frontend.library.primitives import like
-from tack.ir.types import ScalarType, f32, f64
 from tack.lang.creation import DeviceLike, array, asarray
 from tack.lang.elements import mat3, vec
 from tack.lang.func import DeviceCallable, func
 from tack.lang.host_data import to_host
+from tack.lang.internal import Device, HostArray, ScalarType, f32, f64, like, resolve_device
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device, resolve_device
 from tack.surface import public
 
 

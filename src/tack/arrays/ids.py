@@ -3,8 +3,8 @@
 from typing import Any
 
 from tack.arrays.operands import Operand, element_of
-from tack.ir.types import i64, u64
 from tack.lang.creation import empty
+from tack.lang.internal import i64, u64
 from tack.lang.kernel import kernel
 
 

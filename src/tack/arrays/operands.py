@@ -7,13 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tack.arrays.base import ImplicitArray
-from tack.ir.types import ScalarType, f32, i32, integer_type_for, u64
 from tack.lang import host_data
 from tack.lang.creation import array
 from tack.lang.elements import DType, element_type, parts_of
+from tack.lang.internal import Device, HostArray, ScalarType, f32, i32, integer_type_for, u64
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 Operand: TypeAlias = Array | ImplicitArray
 Values: TypeAlias = Operand | HostArray | Sequence[Any]

@@ -4,9 +4,9 @@ import numbers
 import operator
 from typing import Any
 
-from tack.ir.types import ScalarType
 from tack.lang.elements import DType, as_dtype, element_type, parts_of
 from tack.lang.func import Func
+from tack.lang.internal import ScalarType
 
 # The built-in types come first in the checks, because those of the abstract ones are slow.
 

@@ -12,9 +12,9 @@ from tack.arrays.parameters import (
     as_scalar_type,
     result_element,
 )
-from tack.ir.types import ScalarType, f32, f64, i32, i64, u32
 from tack.lang.elements import parts_of
 from tack.lang.func import DeviceCallable, func
+from tack.lang.internal import ScalarType, f32, f64, i32, i64, u32
 
 _CAST_TARGETS = (i32, i64, u32, f32, f64)
 

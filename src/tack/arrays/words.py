@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tack.ir.arithmetic import convert
-from tack.ir.types import ScalarType, f32, i32, i64, u32
 from tack.lang.func import func
+from tack.lang.internal import ScalarType, convert, f32, i32, i64, u32
 
 
 def as_words(number: int | float, dtype: ScalarType) -> tuple[int, ...]:

@@ -14,8 +14,8 @@ from tack.communication.boxes import Box, BoxIndex, as_box, dimension_of
 from tack.communication.delivery import Letter, Message, deliver
 from tack.communication.failures import check_ranks_agree, odd_one_out
 from tack.communication.world import World
+from tack.lang.internal import Device, device
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device, device
 
 Value = TypeVar("Value")
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray
 
 Box: TypeAlias = list[list[float]]  # The lower corner and the upper.
 

@@ -11,8 +11,8 @@ from tack.communication.neighbours import Neighbour, Neighbours
 from tack.communication.schedule import Role, Schedule
 from tack.communication.wire import Port, port_of
 from tack.lang.elements import parts_of
+from tack.lang.internal import HostArray
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 
 class _Launch(NamedTuple):

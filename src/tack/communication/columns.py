@@ -7,8 +7,8 @@ from tack.communication.blocks import Blocks
 from tack.communication.delivery import Message
 from tack.lang.creation import concat, empty
 from tack.lang.elements import DType
+from tack.lang.internal import Device
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 Schema: TypeAlias = dict[str, DType]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from tack.communication.wire import DATA_TAG, Port, port_of, wait_for
 from tack.communication.world import World
+from tack.lang.internal import Device
 from tack.lang.ndarray import Array, allocate
-from tack.runtime.dispatch import Device
 
 # Inside Tack a name is any small value, and a NumPy array arrives as a NumPy array.
 Message: TypeAlias = dict[Any, Any]

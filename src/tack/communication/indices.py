@@ -6,15 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tack.algorithms.operands import index_type_for, new_array
-from tack.frontend.intrinsics import ndindex
-from tack.frontend.library.primitives import elements as in_a_row
 from tack.lang.constant import constant
 from tack.lang.creation import array
 from tack.lang.elements import vec
+from tack.lang.internal import Device, HostArray, elements as in_a_row, ndindex
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 _STRIP = constant(32)
 

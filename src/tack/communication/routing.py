@@ -14,8 +14,8 @@ from tack.communication.delivery import Letter
 from tack.communication.indices import run_of, upload_indices
 from tack.lang.creation import zeros
 from tack.lang.elements import as_dtype
+from tack.lang.internal import HostArray
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 _POINTS = None  # Their name in a message, which no user's name can equal.
 

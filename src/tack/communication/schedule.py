@@ -16,9 +16,8 @@ import numpy as np
 
 from tack.communication.blocks import Blocks
 from tack.communication.indices import Pairing
+from tack.lang.internal import Device, HostArray
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 Address: TypeAlias = tuple[int, int]  # Of a station: its rank, and its number there.
 Link: TypeAlias = tuple[int, int]  # A source block and a destination block.

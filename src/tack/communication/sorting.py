@@ -13,11 +13,10 @@ from tack.communication.blocks import Blocks
 from tack.communication.columns import Schema, common_schema, joined, schema_of
 from tack.communication.delivery import Letter, Message
 from tack.communication.indices import run_of, upload_indices
-from tack.ir.types import ScalarType, i32, i64, u32, u64
 from tack.lang.creation import array
+from tack.lang.internal import HostArray, ScalarType, i32, i64, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 _KEYS = None  # Their name in a message, which no user's name can equal.
 _FEW_KEYS = 1024  # The host sorts these in less time than a radix sort takes to launch its passes.

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from tack.backends.gpu.buffer import GpuBuffer
-from tack.ir.types import u8
 from tack.lang.creation import array_from_ptr
+from tack.lang.internal import DeviceType, HostArray, HostBuffer, u8
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray, HostBuffer
-from tack.runtime.dlpack.device_types import DeviceType
 
 # Before MPI 4 a count is a C int, so a longer run of bytes travels as several messages.
 PIECE_BYTES = 2**30

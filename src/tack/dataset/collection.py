@@ -11,8 +11,7 @@ from tack.dataset.joining.appending import appended
 from tack.dataset.joining.batches import Part
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.spaces import Constant
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
+from tack.lang.internal import Device, HostArray
 from tack.surface import public
 
 Block: TypeAlias = "DataSet | PartitionedDataSet | Collection | None"

@@ -18,14 +18,11 @@ from tack.dataset.placement import moved, share_memory
 from tack.dataset.sets import Set, Sets
 from tack.dataset.spaces import H1
 from tack.dataset.topology import Topology
-from tack.frontend.library.primitives import like
-from tack.ir.types import ScalarType, f32, f64
 from tack.lang.creation import array, empty
 from tack.lang.elements import parts_of, vec3
 from tack.lang.host_data import unmasked
+from tack.lang.internal import Device, HostArray, ScalarType, f32, f64, like, resolve_device
 from tack.lang.kernel import kernel
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device, resolve_device
 
 _DESCRIPTION = "_origin", "unit", "time", "time_unit", "field_data", "_file_notes"
 

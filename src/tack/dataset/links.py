@@ -8,10 +8,8 @@ from typing import Any
 
 from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import Operand
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import unchecked
-from tack.ir.types import ScalarType, i64
 from tack.lang.func import DeviceCallable, device_class, func
+from tack.lang.internal import ScalarType, i64, select, unchecked
 
 
 @device_class

@@ -6,9 +6,8 @@ from typing import Any, ClassVar, Self
 from tack.arrays.operands import Operand, element_of, flat
 from tack.dataset.placement import check_on, moved
 from tack.dataset.topology import Topology
-from tack.ir.types import ScalarType, i64, u8
 from tack.lang.creation import array
-from tack.runtime.dispatch import Device
+from tack.lang.internal import Device, ScalarType, i64, u8
 
 
 class Marks:

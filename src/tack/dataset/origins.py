@@ -9,12 +9,10 @@ from tack.algorithms.operands import new_array
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, dtype_of
 from tack.dataset.windows import image_window, whole_image
-from tack.ir.types import f64
 from tack.lang.creation import array
 from tack.lang.elements import vec3
+from tack.lang.internal import Device, HostArray, f64
 from tack.lang.kernel import kernel
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 FAR = 100  # So many widths from its origin, a mesh in f32 has lost two of its seven digits.
 

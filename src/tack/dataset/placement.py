@@ -4,8 +4,8 @@ import copy
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, home_of, materialize
+from tack.lang.internal import Device
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 
 def share_memory(first: Device, second: Device) -> bool:

@@ -13,9 +13,9 @@ from tack.dataset.connectivity.validation import host_integers
 from tack.dataset.placement import check_on, stored
 from tack.dataset.spaces import topology_of
 from tack.dataset.topology import Topology
-from tack.ir.types import ScalarType, u8
 from tack.lang.creation import array, zeros
 from tack.lang.host_data import unmasked
+from tack.lang.internal import ScalarType, u8
 from tack.lang.ndarray import Array
 from tack.surface import public
 

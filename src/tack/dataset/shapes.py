@@ -2,9 +2,9 @@
 
 from typing import Any, ClassVar
 
-from tack.frontend import intrinsics
 from tack.lang.constant import constant
 from tack.lang.func import DeviceCallable, device_class, func
+from tack.lang.internal import intrinsics
 from tack.surface import public, showing
 
 __all__ = [

@@ -7,7 +7,7 @@ from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_count
 from tack.dataset.topology import Topology
 from tack.dataset.views.values import CellView, CornerView, PointView, ValuesView
-from tack.ir.types import ScalarType
+from tack.lang.internal import ScalarType
 
 _VIEWS = {"points": PointView, "corners": CornerView, "cells": CellView}
 

@@ -24,10 +24,8 @@ from tack.dataset.links import GridConnectivity, GridLinks, Links
 from tack.dataset.placement import moved, stored
 from tack.dataset.shapes import Hexahedron, Line, Polygon, Polyline, Quad, Shape, Vertex
 from tack.dataset.views.cells import Cells, GridCells
-from tack.ir.types import ScalarType, i32, i64, u8
 from tack.lang.creation import DeviceLike, array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device, resolve_device
+from tack.lang.internal import Device, HostArray, ScalarType, i32, i64, resolve_device, u8
 from tack.surface import public
 
 

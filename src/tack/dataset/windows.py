@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from tack.arrays.grids import UniformCoordinates
-from tack.ir.types import ScalarType
 from tack.lang.creation import array
 from tack.lang.elements import mat3
 from tack.lang.func import func
+from tack.lang.internal import Device, HostArray, ScalarType
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 
 def image_window(

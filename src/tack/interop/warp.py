@@ -4,9 +4,9 @@ from typing import Any
 
 import warp
 
-from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.lang.dlpack import from_dlpack
 from tack.lang.elements import DType, element_type, parts_of
+from tack.lang.internal import MAX_MATRIX_SIDE
 from tack.lang.ndarray import Array
 from tack.surface import showing
 

@@ -3,7 +3,7 @@
 import os
 from functools import partial
 
-from toolchains import require_file, require_module
+from support.toolchains import require_file, require_module
 
 from corpus.target import Target
 from tack.codegen.c.emitter import emit_source

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from metal.stand_in.compiler import check_address_spaces, find_clang
+from support.devices.metal_stand_in.compiler import check_address_spaces, find_clang
 
 from corpus.target import Target
 from tack.backends.metal import BACKEND

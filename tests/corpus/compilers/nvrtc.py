@@ -3,7 +3,7 @@
 from functools import partial
 from unittest import mock
 
-from toolchains import require_module
+from support.toolchains import require_module
 
 from corpus.target import Target
 from tack.codegen.c.cuda import CUDA

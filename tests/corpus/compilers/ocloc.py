@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from toolchains import require_program
+from support.toolchains import require_program
 
 from corpus.target import Target
 from tack.backends.level_zero import ocloc

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from cut_support import LEVELS, sample
-from mesh_support import FILES, mixed_mesh, solid_mesh
+from support.dataset.cutting import LEVELS, sample
+from support.dataset.meshes import FILES, mixed_mesh, solid_mesh
 
 import tack
 import tack.dataset as td

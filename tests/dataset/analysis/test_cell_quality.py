@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import pyvista as pv
-from mesh_support import flat_mesh, mesh_of, not_on_opencl, to_vtk
+from support.dataset.meshes import flat_mesh, mesh_of, not_on_opencl, to_vtk
 
 import tack
 import tack.dataset as td

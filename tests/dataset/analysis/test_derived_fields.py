@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, field, sample, unstructured, values
-from mesh_support import (
+from support.dataset.analysis import assert_close, field, sample, unstructured, values
+from support.dataset.meshes import (
     FILES,
     SOLIDS,
     cell_lists,

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, field
-from mesh_support import mixed_mesh, not_on_opencl, run_vtk, vtk_values, with_fields
+from support.dataset.analysis import assert_close, field
+from support.dataset.meshes import mixed_mesh, not_on_opencl, run_vtk, vtk_values, with_fields
 from vtkmodules.vtkFiltersGeneral import vtkGradientFilter
 
 import tack

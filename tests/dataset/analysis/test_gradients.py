@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, field
-from mesh_support import (
+from support.dataset.analysis import assert_close, field
+from support.dataset.meshes import (
     data_path,
     flat_mesh,
     from_vtk,

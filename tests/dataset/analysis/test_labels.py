@@ -2,8 +2,16 @@
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, values
-from mesh_support import flat_mesh, mesh_of, not_on_opencl, run_vtk, to_vtk, vtk_values, with_fields
+from support.dataset.analysis import assert_close, values
+from support.dataset.meshes import (
+    flat_mesh,
+    mesh_of,
+    not_on_opencl,
+    run_vtk,
+    to_vtk,
+    vtk_values,
+    with_fields,
+)
 from vtkmodules.vtkCommonTransforms import vtkPerspectiveTransform, vtkTransform
 from vtkmodules.vtkFiltersGeneral import vtkTransformFilter
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, field, sample, values
-from mesh_support import (
+from support.dataset.analysis import assert_close, field, sample, values
+from support.dataset.meshes import (
     flat_mesh,
     mesh_of,
     mixed_mesh,

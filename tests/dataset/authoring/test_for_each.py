@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 import pytest
-from mesh_support import (
+from support.dataset.meshes import (
     SOLIDS,
     cell_lists,
     flat_mesh,

@@ -4,7 +4,14 @@ import pickle
 
 import numpy as np
 import pytest
-from mesh_support import as_vtk, cell_lists, flat_mesh, mixed_mesh, not_on_opencl, vtk_points
+from support.dataset.meshes import (
+    as_vtk,
+    cell_lists,
+    flat_mesh,
+    mixed_mesh,
+    not_on_opencl,
+    vtk_points,
+)
 from vtkmodules.vtkFiltersCore import vtkAppendFilter
 
 import tack

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mesh_support import flat_mesh, from_vtk, not_on_opencl
+from support.dataset.meshes import flat_mesh, from_vtk, not_on_opencl
 
 import tack
 import tack.dataset as td

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mesh_support import (
+from support.dataset.meshes import (
     SOLIDS,
     cell_lists,
     flat_mesh,

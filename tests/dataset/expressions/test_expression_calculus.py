@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mesh_support import (
+from support.dataset.meshes import (
     flat_mesh,
     mesh_of,
     not_on_opencl,

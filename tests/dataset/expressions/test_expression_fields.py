@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
-from mesh_support import not_on_opencl, with_fields
+from support.dataset.meshes import not_on_opencl, with_fields
 
 import tack
 import tack.dataset as td

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from mesh_support import not_on_opencl, run_vtk, vtk_values
+from support.dataset.meshes import not_on_opencl, run_vtk, vtk_values
 from vtkmodules.vtkFiltersCore import vtkArrayCalculator
 
 import tack

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 import pytest
-from mesh_support import (
+from support.dataset.meshes import (
     cell_lists,
     flat_mesh,
     mixed_mesh,

@@ -11,8 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import vtk
-from file_support import CORNER, MAKERS, STEPS, VOXELS, Clock, dicom, ensight, nifti, vtk_write
-from mesh_support import data_path, not_on_opencl, to_vtk
+from support.dataset.files import (
+    CORNER,
+    MAKERS,
+    STEPS,
+    VOXELS,
+    Clock,
+    dicom,
+    ensight,
+    nifti,
+    vtk_write,
+)
+from support.dataset.meshes import data_path, not_on_opencl, to_vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 import tack.dataset as td

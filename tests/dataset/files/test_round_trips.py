@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import vtk
-from file_support import (
+from support.dataset.files import (
     RAW,
     added,
     ball,
@@ -17,7 +17,14 @@ from file_support import (
     vtk_read,
     vtk_write,
 )
-from mesh_support import FILES, data_path, flat_mesh, mixed_mesh, not_on_opencl, vtk_values
+from support.dataset.meshes import (
+    FILES,
+    data_path,
+    flat_mesh,
+    mixed_mesh,
+    not_on_opencl,
+    vtk_values,
+)
 from vtk.util.numpy_support import numpy_to_vtk
 
 import tack

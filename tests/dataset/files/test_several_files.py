@@ -6,9 +6,9 @@ import os
 import textwrap
 
 import pytest
-from file_support import MAKERS, facts_of_file, vtk_read
-from mesh_support import flat_mesh, not_on_opencl, vtk_values
-from mpi_support import run_ranks
+from support.dataset.files import MAKERS, facts_of_file, vtk_read
+from support.dataset.meshes import flat_mesh, not_on_opencl, vtk_values
+from support.mpi import run_ranks
 
 import tack.dataset as td
 from tack.communication import World

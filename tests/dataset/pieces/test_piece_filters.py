@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 import pytest
-from mesh_support import (
+from numpy.testing import assert_allclose, assert_array_equal
+from support.dataset.meshes import (
     FILES,
     flat_mesh,
     mixed_mesh,
@@ -13,8 +14,7 @@ from mesh_support import (
     run_vtk,
     vtk_measures,
 )
-from numpy.testing import assert_allclose, assert_array_equal
-from piece_support import (
+from support.dataset.pieces import (
     assert_same,
     curvilinear,
     divided,

@@ -3,12 +3,12 @@
 import re
 
 import numpy as np
-import piece_checks
 import pytest
-from communication_checks import second_device
-from engines import DEVICE
-from mpi_support import run_ranks
-from piece_support import assert_same, image, is_owned, unmarked
+from support.communication_checks import second_device
+from support.dataset import piece_checks
+from support.dataset.pieces import assert_same, image, is_owned, unmarked
+from support.engines import DEVICE
+from support.mpi import run_ranks
 
 import tack
 import tack.dataset as td

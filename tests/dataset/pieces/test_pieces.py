@@ -4,9 +4,16 @@ import itertools
 
 import numpy as np
 import pytest
-from mesh_support import cell_lists, flat_mesh, mixed_mesh, not_on_opencl, run_vtk, vtk_values
 from numpy.testing import assert_array_equal
-from piece_support import (
+from support.dataset.meshes import (
+    cell_lists,
+    flat_mesh,
+    mixed_mesh,
+    not_on_opencl,
+    run_vtk,
+    vtk_values,
+)
+from support.dataset.pieces import (
     assert_same,
     curvilinear,
     divided,

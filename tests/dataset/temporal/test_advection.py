@@ -4,9 +4,9 @@ import types
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, field, values
-from mesh_support import cell_lists, not_on_opencl
 from numpy.testing import assert_allclose
+from support.dataset.analysis import assert_close, field, values
+from support.dataset.meshes import cell_lists, not_on_opencl
 
 import tack
 import tack.dataset as td

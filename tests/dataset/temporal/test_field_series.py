@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, field, values
-from mesh_support import mesh_of, not_on_opencl, to_vtk, vtk_values
 from numpy.testing import assert_allclose, assert_array_equal
+from support.dataset.analysis import assert_close, field, values
+from support.dataset.meshes import mesh_of, not_on_opencl, to_vtk, vtk_values
 from vtkmodules.util.vtkAlgorithm import VTKPythonAlgorithmBase
 from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline as Pipeline
 from vtkmodules.vtkFiltersGeneral import vtkTemporalStatistics

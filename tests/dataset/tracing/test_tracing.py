@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, field, sample, values
-from mesh_support import (
+from support.dataset.analysis import assert_close, field, sample, values
+from support.dataset.meshes import (
     cell_lists,
     flat_mesh,
     mesh_of,

@@ -6,8 +6,8 @@ from tack.algorithms.operands import new_array
 from tack.dataset.authoring.field_types import check_width, numeric_field, real_of, without_rows
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.frontend.library.primitives import like
 from tack.lang.elements import vec3
+from tack.lang.internal import like
 from tack.lang.kernel import kernel
 
 

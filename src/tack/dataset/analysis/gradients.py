@@ -25,11 +25,10 @@ from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import PYRAMID
 from tack.dataset.spaces import Values
 from tack.dataset.views.cells import inverse_jacobian, reciprocal_of
-from tack.frontend.intrinsics import isfinite, select
-from tack.ir.types import i32
 from tack.lang.creation import zeros
 from tack.lang.elements import vec
 from tack.lang.func import func
+from tack.lang.internal import i32, isfinite, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -11,10 +11,10 @@ from tack.dataset.authoring.launch import edge_view, face_view, launch
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.spaces import Space
-from tack.ir.types import f64
 from tack.lang.creation import array
 from tack.lang.elements import as_dtype, vec3
 from tack.lang.func import DeviceCallable, device_class
+from tack.lang.internal import f64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -9,12 +9,11 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, QUAD, TETRA, TRIANGLE, WEDGE
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import from_bits, is_double, like, to_bits
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import from_bits, is_double, like, select, to_bits
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -8,10 +8,8 @@ from tack.dataset.authoring.field_types import check_width, numeric_field, real_
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.spaces import Space, Values
-from tack.frontend.intrinsics import isfinite, select
-from tack.frontend.library.primitives import is_scalar, like
-from tack.ir.types import i64
 from tack.lang.elements import vec, vec3
+from tack.lang.internal import i64, is_scalar, isfinite, like, select
 from tack.lang.kernel import kernel
 
 

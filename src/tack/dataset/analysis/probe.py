@@ -23,7 +23,7 @@ from tack.dataset.locator.cell_locator import (
 from tack.dataset.locator.sampler import sampler_of
 from tack.dataset.sources.grids import vertices
 from tack.dataset.spaces import H1
-from tack.ir.types import i32
+from tack.lang.internal import i32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -17,10 +17,8 @@ from tack.dataset.authoring.launch import cell_views_by_id, launch, view_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.spaces import H1, L2, Constant, Space
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32
 from tack.lang.creation import zeros
+from tack.lang.internal import i32, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -20,12 +20,10 @@ from tack.dataset.authoring.ownership import owned_ids
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.placement import stored
-from tack.frontend.intrinsics import isnan
-from tack.frontend.library.primitives import is_float, like
-from tack.ir.types import f64, u8, u64
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec
 from tack.lang.func import func
+from tack.lang.internal import f64, is_float, isnan, like, u8, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

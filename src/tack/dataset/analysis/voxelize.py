@@ -12,7 +12,7 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.marks import Ghosts
 from tack.dataset.sources.grids import image_points
 from tack.dataset.topology import grid_counts, grid_topology
-from tack.ir.types import i32, u8
+from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 
 

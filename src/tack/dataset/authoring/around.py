@@ -4,10 +4,9 @@ from typing import Any
 
 from tack.dataset.connectivity.incidence import point_corners
 from tack.dataset.topology import StructuredTopology, Topology
-from tack.frontend import intrinsics
-from tack.ir.types import i32
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, intrinsics
 
 
 def cells_around_points(topology: Topology) -> "_Listed | _OnGrid":

@@ -6,10 +6,8 @@ exact, and a large common part costs no digits, even in 64-bit integers.
 
 from typing import Any
 
-from tack.frontend.intrinsics import floor, isfinite, select
-from tack.frontend.library.primitives import is_float, is_scalar, like
-from tack.ir.types import f32, u64
 from tack.lang.func import func
+from tack.lang.internal import f32, floor, is_float, is_scalar, isfinite, like, select, u64
 
 
 @func

@@ -25,8 +25,8 @@ from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.placement import stored
 from tack.dataset.sets import Set
 from tack.dataset.topology import Topology
-from tack.ir.types import u8
 from tack.lang.creation import full
+from tack.lang.internal import u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

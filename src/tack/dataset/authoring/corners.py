@@ -12,9 +12,8 @@ from tack.dataset.authoring.blending import between
 from tack.dataset.authoring.carry import Blend, Pieces
 from tack.dataset.links import next_in_loop
 from tack.dataset.topology import Topology
-from tack.frontend.intrinsics import select
-from tack.ir.types import i64
 from tack.lang.func import device_class, func
+from tack.lang.internal import i64, select
 from tack.lang.kernel import kernel
 
 

@@ -9,11 +9,10 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.placement import stored
 from tack.dataset.spaces import Space
-from tack.ir.types import ScalarType, f32, f64
 from tack.lang.creation import array
 from tack.lang.elements import DType, element_type, parts_of, vec, vec3
+from tack.lang.internal import Device, ScalarType, f32, f64
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 WITHIN_CELLS = ("points", "cells", "corners")
 

@@ -5,8 +5,8 @@ from typing import Any
 from tack.dataset.authoring.arguments import positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.topology import StructuredTopology
-from tack.ir.types import i64
 from tack.lang.elements import mat3
+from tack.lang.internal import i64
 from tack.lang.kernel import kernel
 
 

@@ -14,7 +14,7 @@ from tack.dataset.fields import Field
 from tack.dataset.shapes import Vertex
 from tack.dataset.views.cells import Cells
 from tack.dataset.views.values import ValuesView
-from tack.ir.diagnostics import Span, missing_member, render
+from tack.lang.internal import Span, missing_member, render
 from tack.lang.kernel import Kernel
 
 View = TypeVar("View", bound=Cells | Entities)

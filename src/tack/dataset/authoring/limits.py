@@ -8,8 +8,7 @@ import numbers
 from typing import Any
 
 from tack.arrays.parameters import as_real
-from tack.ir.arithmetic import convert
-from tack.ir.types import ScalarType
+from tack.lang.internal import ScalarType, convert
 
 
 def limit_for(type: ScalarType, number: Any, role: str) -> int | float:

@@ -9,8 +9,8 @@ from tack.dataset.authoring.arguments import positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.marks import Ghosts
 from tack.dataset.placement import stored
-from tack.ir.types import i32, i64, u8
 from tack.lang.creation import ones, zeros
+from tack.lang.internal import i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -12,11 +12,10 @@ from tack.arrays.operands import Operand
 from tack.dataset.links import FixedLinks, Links, VariableLinks
 from tack.dataset.shapes import SHAPES, Shape
 from tack.dataset.views.cells import Cells
-from tack.ir.types import ScalarType, u8
 from tack.lang.func import func
+from tack.lang.internal import Device, ScalarType, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 
 class Connectivity:

@@ -7,10 +7,9 @@ from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.connectivity.matching import NumberedParts, is_first, number_parts, twins_of
-from tack.frontend.intrinsics import any, select
-from tack.ir.types import u8
 from tack.lang.elements import vec4
 from tack.lang.func import device_class, func
+from tack.lang.internal import any, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

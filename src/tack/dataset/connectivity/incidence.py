@@ -10,7 +10,7 @@ from tack.algorithms.sort import sort_by_key
 from tack.arrays.generated import CountingArray
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.placement import stored
-from tack.frontend.library.primitives import like
+from tack.lang.internal import like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -14,14 +14,11 @@ from tack.algorithms.operands import new_array
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import POLY_LINE, POLYGON, SHAPES, Polygon, Polyline, Shape
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import atomic_add, select
-from tack.frontend.library.primitives import like
-from tack.ir.types import i8, i32, i64, u32
 from tack.lang.constant import constant
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec4
 from tack.lang.func import device_class, func
+from tack.lang.internal import atomic_add, i8, i32, i64, intrinsics, like, select, u32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

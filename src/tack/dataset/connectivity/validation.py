@@ -7,14 +7,11 @@ import numpy as np
 from tack.arrays.operands import Operand
 from tack.dataset.connectivity.cell_lists import mark_type, shapes_numbered
 from tack.dataset.shapes import SHAPES, Shape
-from tack.frontend.intrinsics import select
-from tack.ir.types import i64, u8
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.host_data import unmasked
+from tack.lang.internal import Device, HostArray, i64, select, u8
 from tack.lang.kernel import kernel
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 _FEW_IDS = 2**16  # The host checks so many, whole, in about the time of a few launches.
 _MISFIT = constant(256)  # Among the marks for the types, that for a cell with wrong offsets.

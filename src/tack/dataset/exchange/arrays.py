@@ -10,9 +10,7 @@ from tack.dataset.exchange.library import core, is_a, numpy_support
 from tack.lang.array import Array, SoaArray
 from tack.lang.dlpack import from_dlpack
 from tack.lang.elements import parts_of
-from tack.runtime.backend import HOST_MEMORY
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
+from tack.lang.internal import HOST_MEMORY, Device, HostArray
 
 _NO_DEVICE_MEMORY = (
     "takes a VTK with vtkmodules.util.dlpack_support, which PyPI's lacks and Tack does not yet use"

@@ -9,7 +9,7 @@ from tack.dataset.exchange.library import model
 from tack.dataset.exchange.notices import UnsupportedError
 from tack.dataset.exchange.snapshots import Mesh
 from tack.dataset.shapes import HEXAHEDRON, LINE, POLY_LINE, POLYGON, QUAD, SHAPES, TRIANGLE, VERTEX
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray
 
 POLY_VERTEX, TRIANGLE_STRIP = 2, 6
 

@@ -7,7 +7,7 @@ import numpy as np
 from tack.dataset.exchange.cells import HostCells, offsets_of
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, TETRA, WEDGE, Hexahedron
 from tack.dataset.topology import Topology
-from tack.ir.types import i32
+from tack.lang.internal import i32
 from tack.lang.kernel import kernel
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tack.dataset.exchange.arrays import host_values, vtk_array_over
 from tack.dataset.exchange.library import core, is_a, numpy_support
 from tack.dataset.fields import ROLES
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray
 
 # The numbers of components that VTK allows for a role. Scalars may have any, and the rest have 1.
 _WIDTHS = {

@@ -23,8 +23,8 @@ from tack.dataset.exchange.placing import first_point
 from tack.dataset.fields import Field
 from tack.dataset.shapes import PIXEL, SHAPES
 from tack.dataset.topology import StructuredTopology
+from tack.lang.internal import HostArray
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 _NORMALS = {"points": ("normals",), "cells": ("normals", "cell_normals")}
 # By type of cell, which of a vtkPolyData's four lists has it.

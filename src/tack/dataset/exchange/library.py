@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.runtime.locks import import_once
+from tack.lang.internal import import_once
 
 
 class _Module:

@@ -42,12 +42,10 @@ from tack.dataset.topology import (
     mixed_topology,
     uniform_topology,
 )
-from tack.ir.types import ScalarType, f64, i64, u8
 from tack.lang.creation import array, array_from_ptr
 from tack.lang.elements import as_dtype, element_type, parts_of
+from tack.lang.internal import HostArray, ScalarType, f64, i64, resolve_device, u8
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import resolve_device
 
 
 class Options(NamedTuple):

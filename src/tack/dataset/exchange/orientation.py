@@ -17,13 +17,12 @@ from tack.dataset.placement import stored
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, SHAPES, TETRA, VOXEL, WEDGE
 from tack.dataset.sources.grids import image_points
 from tack.dataset.topology import StructuredTopology, grid_topology, relinked
-from tack.ir.types import i8, i32, i64, u8
 from tack.lang.creation import array
 from tack.lang.elements import vec4
 from tack.lang.func import func
+from tack.lang.internal import HostArray, i8, i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 # The corners in the order that turns each solid inside out.
 _MIRRORS: dict[int, tuple[int, ...]] = {

@@ -7,8 +7,7 @@ import numpy as np
 
 from tack.dataset.exchange.snapshots import Mesh
 from tack.dataset.origins import FAR, box_of, image_box, middle_if_far
-from tack.ir.types import ScalarType, f32, f64
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray, ScalarType, f32, f64
 
 
 def dims_of(mesh: Mesh) -> list[int]:

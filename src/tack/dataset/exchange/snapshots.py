@@ -13,7 +13,7 @@ from tack.dataset.exchange.arrays import host_values
 from tack.dataset.exchange.columns import Column, column_of, columns_of, text_of
 from tack.dataset.exchange.library import is_a, model
 from tack.dataset.exchange.notices import UnsupportedError
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray
 
 # A class comes before those that it derives from.
 _KINDS = (

@@ -3,9 +3,8 @@
 import math
 from typing import Any
 
-from tack.frontend.intrinsics import exp, isfinite, log, select, sqrt, tanh
-from tack.frontend.library.primitives import copysign, like
 from tack.lang.func import func
+from tack.lang.internal import copysign, exp, isfinite, like, log, select, sqrt, tanh
 
 
 @func

@@ -14,8 +14,8 @@ from tack.dataset.expressions.terms import Term
 from tack.dataset.fields import Field
 from tack.dataset.spaces import H1, L2, Constant, Space, Values
 from tack.dataset.topology import Topology
-from tack.ir.types import ScalarType, f32, f64
 from tack.lang.elements import parts_of
+from tack.lang.internal import ScalarType, f32, f64
 
 
 class Place(NamedTuple):

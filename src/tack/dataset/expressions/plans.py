@@ -23,9 +23,9 @@ from tack.dataset.expressions.tensors import Value
 from tack.dataset.expressions.terms import Term
 from tack.dataset.fields import Field
 from tack.dataset.spaces import Constant
-from tack.ir.types import ScalarType, f32, f64
 from tack.lang.creation import array, zeros
 from tack.lang.elements import DType, element_type
+from tack.lang.internal import ScalarType, f32, f64
 from tack.lang.ndarray import Array
 
 MOST_STAGES = 64

@@ -12,10 +12,9 @@ from tack.dataset.authoring.launch import cell_views, cell_views_by_id, edge_vie
 from tack.dataset.dataset import DataSet
 from tack.dataset.shapes import PYRAMID
 from tack.dataset.views.cells import inverse_jacobian
-from tack.frontend.intrinsics import select
-from tack.ir.types import i32
 from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

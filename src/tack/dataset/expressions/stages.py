@@ -8,9 +8,9 @@ from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.spaces import Constant, Values
-from tack.frontend.intrinsics import select
 from tack.lang.creation import zeros
 from tack.lang.func import func
+from tack.lang.internal import select
 from tack.lang.kernel import kernel
 
 

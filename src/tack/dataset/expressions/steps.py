@@ -25,10 +25,8 @@ from tack.dataset.expressions.scalars import (
     number_of,
 )
 from tack.dataset.expressions.tensors import SYMMETRIC, Value
-from tack.frontend import intrinsics
-from tack.frontend.library import primitives
-from tack.ir.types import ScalarType, f32
 from tack.lang.func import func
+from tack.lang.internal import ScalarType, f32, intrinsics, primitives
 
 _SAMPLERS = {"cells": "at_centre", "faces": "at_middle", "edges": "at_middle"}
 _VISIBLE = {**vars(primitives), **vars(intrinsics), **vars(elementary), **vars(sampling)}

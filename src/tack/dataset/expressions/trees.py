@@ -21,9 +21,9 @@ from tack.dataset.expressions.plans import Plan
 from tack.dataset.expressions.terms import ExprError, Term, in_order, leaves, with_leaves
 from tack.dataset.fields import Field, is_qualified
 from tack.dataset.spaces import Space
-from tack.ir.types import f32
 from tack.lang.elements import vec3
 from tack.lang.func import func
+from tack.lang.internal import f32
 
 _MOST_COMPONENTS = 16  # A longer sequence was meant as a value for each point or cell.
 

@@ -23,7 +23,7 @@ from tack.dataset.exchange.library import core, model, numpy_support
 from tack.dataset.exchange.snapshots import Mesh
 from tack.dataset.fields import ROLES
 from tack.dataset.files.xml_headers import Header
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray
 
 _NUMBER = re.compile(r"Float(32|64)|U?Int(8|16|32|64)")
 _SECTIONS = {"points": "PointData", "cells": "CellData"}

@@ -16,7 +16,7 @@ from tack.dataset.files.guard import printed
 from tack.dataset.files.lengths import check_has
 from tack.dataset.files.requests import Request
 from tack.dataset.files.xml_reading import naming
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray
 
 _PEEK = 65536
 _PLAIN_DICOM = "1.2.840.10008.1.2", "1.2.840.10008.1.2.1"  # Little-endian, and not compressed.

@@ -12,7 +12,7 @@ from tack.dataset.filters.reshaping.tetrahedralize import triangulate
 from tack.dataset.origins import box_of, middle_if_far
 from tack.dataset.pieces.remove_ghosts import remove_ghosts
 from tack.dataset.shapes import Triangle, Vertex
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray
 
 SUFFIXES = ".stl", ".ply", ".obj"
 _LEAST_DIMENSION = {".stl": 2, ".ply": 2, ".obj": 0}

@@ -16,7 +16,7 @@ from tack.dataset.files.complaints import check_reads
 from tack.dataset.files.guard import apart
 from tack.dataset.files.requests import Request, stamped, steps_of, update
 from tack.dataset.files.xml_headers import Header, check_covered, checked_header, listed_files
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray
 
 _SINGLE = "ImageData", "RectilinearGrid", "StructuredGrid", "UnstructuredGrid", "PolyData"
 _PARALLEL = tuple(f"P{kind}" for kind in _SINGLE)

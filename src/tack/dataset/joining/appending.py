@@ -17,11 +17,10 @@ from tack.dataset.origins import shifted
 from tack.dataset.placement import stored
 from tack.dataset.sets import Set
 from tack.dataset.spaces import Space
-from tack.ir.types import f32, f64, i32, i64, u8
 from tack.lang.creation import array, full, zeros
 from tack.lang.elements import element_type, parts_of
+from tack.lang.internal import Device, f32, f64, i32, i64, resolve_device, u8
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device, resolve_device
 
 JOINED = ("points", "cells", "corners")  # Faces and edges would be numbered anew.
 

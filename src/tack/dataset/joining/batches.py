@@ -25,7 +25,7 @@ from tack.dataset.marks import Marks
 from tack.dataset.placement import stored
 from tack.dataset.spaces import H1
 from tack.dataset.topology import Topology
-from tack.ir.types import i32
+from tack.lang.internal import i32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array, allocate
 

@@ -22,16 +22,12 @@ from tack.dataset.topology import (
     uniform_topology,
 )
 from tack.dataset.windows import stored_frame
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like
-from tack.ir.types import ScalarType, i32, i64, u8
 from tack.lang.creation import array
 from tack.lang.elements import DType, mat3, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import Device, HostArray, ScalarType, i32, i64, like, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 
 def starts_of(sizes: Iterable[int]) -> HostArray:

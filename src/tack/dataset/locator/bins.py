@@ -15,16 +15,23 @@ from tack.algorithms.reals import Real
 from tack.dataset.authoring.launch import cell_views_by_id, launch
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.parametric import INTERIOR, NEAR, Inverter
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import atomic_add, isfinite, ndindex, select
-from tack.frontend.library.primitives import like
-from tack.ir.types import f32, i32, i64
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import (
+    HostArray,
+    atomic_add,
+    f32,
+    i32,
+    i64,
+    intrinsics,
+    isfinite,
+    like,
+    ndindex,
+    select,
+)
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 _LEAVES_PER_BIN = 32
 _ENTRIES_PER_CELL = 64  # At density 1. Long slanted cells could otherwise fill every leaf.

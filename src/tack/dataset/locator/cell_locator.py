@@ -16,11 +16,10 @@ from tack.dataset.locator.bins import binned_search
 from tack.dataset.locator.fingerprint import fingerprint
 from tack.dataset.locator.lattice import lattice_search
 from tack.dataset.placement import check_on, share_memory
-from tack.frontend.library.primitives import like
-from tack.ir.types import f64
 from tack.lang.creation import array
 from tack.lang.elements import parts_of, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import f64, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.surface import public

@@ -4,12 +4,10 @@ from typing import Any
 
 from tack.algorithms.operands import buffers_of, new_array
 from tack.arrays.operands import Operand
-from tack.frontend.library.primitives import is_float, to_bits
-from tack.ir.types import u64
 from tack.lang.constant import constant
+from tack.lang.internal import Device, is_float, to_bits, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 _GOLDEN = constant(0x9E3779B97F4A7C15, u64)
 _MIXER = constant(0xBF58476D1CE4E5B9, u64)

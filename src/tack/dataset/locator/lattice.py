@@ -8,12 +8,10 @@ from tack.arrays import CartesianProduct, UniformCoordinates
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.parametric import NEAR, epsilon
 from tack.dataset.topology import StructuredTopology
-from tack.frontend.intrinsics import ceil
-from tack.frontend.library.primitives import like
-from tack.ir.types import ScalarType
 from tack.lang.creation import array
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import DeviceCallable, device_class, func
+from tack.lang.internal import ScalarType, ceil, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -10,12 +10,10 @@ from typing import Any
 
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, QUAD, TETRA, TRIANGLE, WEDGE, Line, Triangle
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import isfinite, local_array, sqrt
-from tack.frontend.library.primitives import is_double, like
 from tack.lang.constant import constant
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import intrinsics, is_double, isfinite, like, local_array, sqrt
 from tack.math import clamp
 
 # A gap is the distance from a cell over its bounding diagonal, and 0 on its boundary.

@@ -8,10 +8,8 @@ from tack.dataset.authoring.launch import cell_views_by_id, view_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.links import next_in_loop
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like, rint
-from tack.ir.types import i32, i64, u64
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, i64, like, rint, select, u64
 
 
 def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":

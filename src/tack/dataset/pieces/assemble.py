@@ -35,12 +35,11 @@ from tack.dataset.topology import (
     mixed_topology,
     uniform_topology,
 )
-from tack.ir.types import i32, i64, u8
 from tack.lang.creation import concat
 from tack.lang.elements import DType, vec3
+from tack.lang.internal import Device, i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 
 def assemble(

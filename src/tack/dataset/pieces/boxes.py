@@ -10,14 +10,12 @@ from tack.arrays.operands import Operand
 from tack.communication.boxes import BoxIndex
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.parametric import NEAR
-from tack.frontend import intrinsics
-from tack.ir.types import i64, u8
 from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.func import func
+from tack.lang.internal import HostArray, i64, intrinsics, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 
 def box_of(data: DataSet) -> HostArray | None:

@@ -15,12 +15,10 @@ from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.global_ids import identify, ids_of, point_directory
 from tack.dataset.pieces.group import Group, keys_for
 from tack.dataset.placement import stored
-from tack.frontend.intrinsics import atomic_min
-from tack.ir.types import i64
 from tack.lang.creation import array, full
+from tack.lang.internal import HostArray, atomic_min, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 
 class _Regions(NamedTuple):

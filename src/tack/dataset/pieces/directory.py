@@ -13,13 +13,12 @@ from tack.communication.delivery import Message
 from tack.communication.indices import run_of
 from tack.communication.sorting import shares, stable_order
 from tack.dataset.pieces.group import Group
-from tack.ir.types import i32, i64
 from tack.lang.creation import full
 from tack.lang.elements import vec
 from tack.lang.func import func
+from tack.lang.internal import HostArray, i32, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 Indices: TypeAlias = dict[int, dict[int, HostArray]]  # By local block, and then by the other one.
 

@@ -24,8 +24,8 @@ from tack.dataset.pieces.group import Group, keys_for
 from tack.dataset.pieces.model import Model
 from tack.dataset.pieces.parcels import IDS, Parcel
 from tack.dataset.pieces.remove_ghosts import without_duplicates
-from tack.ir.types import i64
 from tack.lang.creation import concat
+from tack.lang.internal import i64
 from tack.lang.ndarray import Array
 
 

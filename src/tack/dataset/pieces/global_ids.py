@@ -35,11 +35,10 @@ from tack.dataset.pieces.directory import Directory, Entries, Indices, Matches
 from tack.dataset.pieces.group import Group, shallow_copy
 from tack.dataset.pieces.model import frame_of
 from tack.dataset.placement import stored
-from tack.ir.types import i64, u8
 from tack.lang.creation import arange, array, concat, full, ones, zeros
+from tack.lang.internal import HostArray, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 # Images with origins of their own round differently, but by far less than this part of a cell.
 _OF_A_CELL = 1e-2

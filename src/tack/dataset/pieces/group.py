@@ -16,7 +16,7 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, Key, is_qualified, keys_of
 from tack.dataset.origins import middle_if_far
 from tack.dataset.partitioned import PartitionedDataSet, check_piece
-from tack.runtime.dispatch import Device
+from tack.lang.internal import Device
 
 Value = TypeVar("Value")
 

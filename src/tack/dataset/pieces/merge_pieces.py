@@ -14,9 +14,8 @@ from tack.dataset.pieces.ghost_cells import own_parts
 from tack.dataset.pieces.global_ids import agreed_tolerance
 from tack.dataset.pieces.group import Group
 from tack.dataset.pieces.parcels import IDS, Parcel
-from tack.ir.types import u8
 from tack.lang.creation import DeviceLike, zeros
-from tack.runtime.dispatch import Device, resolve_device
+from tack.lang.internal import Device, resolve_device, u8
 
 
 def merge_pieces(

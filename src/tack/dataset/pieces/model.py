@@ -10,9 +10,8 @@ from tack.dataset.fields import Field
 from tack.dataset.pieces.group import Group
 from tack.dataset.topology import StructuredTopology, UnstructuredTopology
 from tack.dataset.windows import whole_image
-from tack.ir.types import ScalarType, f32, i32, i64, u8
 from tack.lang.elements import DType
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray, ScalarType, f32, i32, i64, u8
 
 CARRIED = ("points", "cells", "corners")  # Faces and edges are numbered anew in each piece.
 

@@ -18,11 +18,10 @@ from tack.dataset.pieces.global_ids import ids_of
 from tack.dataset.pieces.model import CARRIED, Column, Model, column_of
 from tack.dataset.placement import stored
 from tack.dataset.topology import grid_topology
-from tack.ir.types import ScalarType, i32, i64, u8
 from tack.lang.creation import arange, array, ones
+from tack.lang.internal import Device, ScalarType, i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 POSITIONS, CONNECTIVITY = Column("points", "position"), Column("corners", "point")
 TYPES, SIZES = Column("cells", "type"), Column("cells", "size")

@@ -16,11 +16,10 @@ from tack.dataset.pieces.parcels import PLACES, Parcel
 from tack.dataset.placement import stored
 from tack.dataset.topology import StructuredTopology, grid_topology
 from tack.dataset.windows import image_window
-from tack.ir.types import i64
 from tack.lang.creation import array, concat, full
+from tack.lang.internal import HostArray, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 
 class Fit(NamedTuple):

@@ -18,13 +18,11 @@ from tack.dataset.marks import GlobalIds
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.group import shallow_copy
 from tack.dataset.topology import StructuredTopology
-from tack.frontend.intrinsics import ndindex
-from tack.ir.types import i64, u8
 from tack.lang.creation import array
 from tack.lang.elements import vec3
+from tack.lang.internal import HostArray, i64, ndindex, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 
 def split(data: DataSet, pieces: int | Sequence[int], ghost_layers: int = 0) -> PartitionedDataSet:

@@ -14,7 +14,7 @@ from tack.dataset.partitioned import PartitionedDataSet, check_piece
 from tack.dataset.pieces.directory import Directory, Entries
 from tack.dataset.pieces.global_ids import ids_of
 from tack.dataset.pieces.group import Group, portable_key
-from tack.ir.types import i64
+from tack.lang.internal import i64
 from tack.lang.ndarray import Array
 
 _PLACES = ("points", "cells")

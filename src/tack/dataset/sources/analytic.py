@@ -12,12 +12,10 @@ from tack.dataset.fields import Field
 from tack.dataset.sources.grids import image_points
 from tack.dataset.spaces import H1
 from tack.dataset.topology import grid_counts, grid_topology
-from tack.frontend.intrinsics import cos, exp, ndindex, sin
-from tack.ir.types import i32
 from tack.lang.creation import DeviceLike, array, empty
 from tack.lang.elements import vec3
+from tack.lang.internal import HostArray, cos, exp, i32, ndindex, sin
 from tack.lang.kernel import kernel
-from tack.runtime.buffers import HostArray
 
 
 def wavelet(

@@ -16,12 +16,11 @@ from tack.dataset.origins import box_of, image_box, middle_if_far
 from tack.dataset.shapes import Vertex
 from tack.dataset.spaces import H1
 from tack.dataset.topology import UnstructuredTopology, grid_counts, grid_topology, uniform_topology
-from tack.ir.types import ScalarType, f32, i32, u8
 from tack.lang.creation import DeviceLike, array
 from tack.lang.elements import element_type
 from tack.lang.host_data import unmasked
+from tack.lang.internal import Device, ScalarType, f32, i32, resolve_device, u8
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device, resolve_device
 
 
 def uniform_grid(

@@ -7,13 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from tack.arrays.parameters import as_real
-from tack.frontend.intrinsics import select
-from tack.ir.types import ScalarType, f32
 from tack.lang.creation import array
 from tack.lang.elements import vec, vec3
 from tack.lang.func import Func, device_class, func
-from tack.runtime.arguments import DEVICE_CLASS_MARK
-from tack.runtime.dispatch import Device
+from tack.lang.internal import DEVICE_CLASS_MARK, Device, ScalarType, f32, select
 from tack.surface import public
 
 Triple = tuple[float, ...]

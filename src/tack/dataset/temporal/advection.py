@@ -25,11 +25,10 @@ from tack.dataset.temporal.unsteady import Frame, IntervalTracer
 from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, move, positive
 from tack.dataset.tracing.runge_kutta import check_integrator
 from tack.dataset.tracing.samples import carried_fields, with_samples
-from tack.frontend.library.primitives import like
-from tack.ir.types import f32, i32, i64
 from tack.lang.constant import constant
 from tack.lang.creation import array, concat
 from tack.lang.elements import parts_of
+from tack.lang.internal import f32, i32, i64, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -8,9 +8,7 @@ from tack.dataset.authoring.field_types import real_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.temporal.field_series import FieldSeries, components_of, shaped_like
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import is_float, like
-from tack.ir.types import u64
+from tack.lang.internal import is_float, like, select, u64
 from tack.lang.kernel import kernel
 
 

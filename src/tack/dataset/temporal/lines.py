@@ -21,9 +21,9 @@ from tack.dataset.sources.grids import uploaded
 from tack.dataset.spaces import H1
 from tack.dataset.temporal.advection import Advection, Release
 from tack.dataset.topology import PolylineTopology
-from tack.ir.types import ScalarType, f32, i64, u8
 from tack.lang.creation import array, concat
 from tack.lang.elements import parts_of
+from tack.lang.internal import ScalarType, f32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

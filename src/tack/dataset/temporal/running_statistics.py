@@ -8,13 +8,10 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.temporal.field_series import FieldSeries, components_of, shaped_like
 from tack.dataset.temporal.steps import widest_real
-from tack.frontend.intrinsics import isnan, select
-from tack.frontend.library.primitives import is_float, like
-from tack.ir.types import f32, f64
 from tack.lang.func import device_class, func
+from tack.lang.internal import Device, f32, f64, is_float, isnan, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 
 class RunningStatistics(FieldSeries):

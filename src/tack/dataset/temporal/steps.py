@@ -11,8 +11,7 @@ from tack.dataset.locator.fingerprint import fingerprint
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.placement import stored
 from tack.dataset.topology import StructuredTopology, Topology
-from tack.ir.types import ScalarType, f32, f64, i64
-from tack.runtime.dispatch import Device
+from tack.lang.internal import Device, ScalarType, f32, f64, i64
 
 
 def datasets_of(data: Any) -> list[DataSet]:

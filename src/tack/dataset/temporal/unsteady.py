@@ -17,12 +17,11 @@ from tack.dataset.locator.parametric import epsilon
 from tack.dataset.placement import stored
 from tack.dataset.temporal.steps import have_same_cells
 from tack.dataset.tracing.particles import ParticleStatus, Tracer, velocities_of
-from tack.frontend.library.primitives import like
 from tack.lang.constant import constant
 from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
-from tack.runtime.dispatch import Device
+from tack.lang.internal import Device, like
 
 _MOST_SUBSTEPS = 2**16  # With many more, an f32 would not count the time that each takes.
 _MOST_PARTS = 2**12  # Of a substep, which "rk45" and a near wall both shorten.

@@ -11,11 +11,10 @@ from tack.dataset.fields import Field
 from tack.dataset.locator.parametric import epsilon
 from tack.dataset.locator.sampler import sampler_of
 from tack.dataset.shapes import POLYGON, SHAPES, TETRA, TRIANGLE, WEDGE
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like
 from tack.lang.constant import constant
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import like, select
 from tack.math import clamp
 
 _DIMENSIONS = constant([SHAPES[k].DIMENSION if k in SHAPES else 0 for k in range(max(SHAPES) + 1)])

@@ -13,13 +13,11 @@ from tack.dataset.locator.cell_locator import CellLocator, locator_for
 from tack.dataset.locator.sampler import sampler_of
 from tack.dataset.tracing.boundary import Boundary
 from tack.dataset.tracing.runge_kutta import Flow, Steady, position_of
-from tack.frontend.intrinsics import sqrt
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32, i64
 from tack.lang.constant import constant
 from tack.lang.creation import array, concat, full, zeros
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, i64, like, sqrt
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from tack.frontend.intrinsics import isfinite, local_array, select
-from tack.frontend.library.primitives import like
-from tack.ir.types import ScalarType
 from tack.lang.constant import constant
 from tack.lang.func import device_class, func
+from tack.lang.internal import ScalarType, isfinite, like, local_array, select
 
 # A row for each stage after the first: its weights for those before. The last gives the step's end.
 _TABLEAUS = {

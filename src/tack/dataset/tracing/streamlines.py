@@ -11,8 +11,8 @@ from tack.dataset.spaces import H1, Constant
 from tack.dataset.topology import PolylineTopology
 from tack.dataset.tracing.particles import Particles, Paths, Tracer, move
 from tack.dataset.tracing.samples import carried_fields, with_samples
-from tack.ir.types import i32, i64
 from tack.lang.creation import arange
+from tack.lang.internal import i32, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

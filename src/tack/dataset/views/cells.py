@@ -5,11 +5,10 @@ from typing import Any
 from tack.arrays.operands import Operand
 from tack.dataset.links import Links, next_in_loop
 from tack.dataset.shapes import Shape
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import is_double
 from tack.lang.constant import constant
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import is_double, select
 
 _NAN = constant(float("nan"))
 

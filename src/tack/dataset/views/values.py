@@ -4,10 +4,9 @@ from typing import Any
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, dtype_of
-from tack.frontend.library.primitives import is_scalar
-from tack.ir.types import ScalarType
 from tack.lang.elements import mat
 from tack.lang.func import device_class, func
+from tack.lang.internal import ScalarType, is_scalar
 
 
 @device_class

@@ -5,8 +5,15 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from cut_support import unit_grid, values_of, with_noise
-from mesh_support import flat_mesh, mesh_of, mixed_mesh, not_on_opencl, run_vtk, vtk_values
+from support.dataset.cutting import unit_grid, values_of, with_noise
+from support.dataset.meshes import (
+    flat_mesh,
+    mesh_of,
+    mixed_mesh,
+    not_on_opencl,
+    run_vtk,
+    vtk_values,
+)
 from vtkmodules.vtkFiltersCore import vtkContourGrid
 
 import tack

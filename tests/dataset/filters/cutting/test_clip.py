@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from cut_support import (
+from support.dataset.cutting import (
     LEVELS,
     activated,
     assert_same_points,
@@ -16,7 +16,7 @@ from cut_support import (
     with_noise,
     with_values,
 )
-from mesh_support import (
+from support.dataset.meshes import (
     FILES,
     SOLIDS,
     cell_lists,

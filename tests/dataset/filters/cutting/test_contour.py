@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from cut_support import (
+from support.dataset.cutting import (
     LEVELS,
     assert_same_points,
     bytes_of,
@@ -17,7 +17,7 @@ from cut_support import (
     with_noise,
     with_values,
 )
-from mesh_support import (
+from support.dataset.meshes import (
     FILES,
     SOLIDS,
     flat_mesh,

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from cut_support import (
+from support.dataset.cutting import (
     activated,
     free_sides,
     is_on_wall,
@@ -15,7 +15,7 @@ from cut_support import (
     wavelet,
     with_values,
 )
-from mesh_support import (
+from support.dataset.meshes import (
     cell_lists,
     flat_mesh,
     mesh_of,

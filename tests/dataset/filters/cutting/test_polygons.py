@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from cut_support import measure, values_of, with_values
-from mesh_support import cell_lists, mesh_of, not_on_opencl, run_vtk, to_vtk, vtk_measures
+from support.dataset.cutting import measure, values_of, with_values
+from support.dataset.meshes import cell_lists, mesh_of, not_on_opencl, run_vtk, to_vtk, vtk_measures
 from vtkmodules.vtkFiltersCore import vtkContourFilter
 
 import tack

@@ -1,7 +1,22 @@
 import numpy as np
 import pytest
-from cut_support import bytes_of, normals, simplices, unit_grid, values_of, with_noise, with_values
-from mesh_support import cell_lists, mesh_of, not_on_opencl, run_vtk, vtk_measures, with_fields
+from support.dataset.cutting import (
+    bytes_of,
+    normals,
+    simplices,
+    unit_grid,
+    values_of,
+    with_noise,
+    with_values,
+)
+from support.dataset.meshes import (
+    cell_lists,
+    mesh_of,
+    not_on_opencl,
+    run_vtk,
+    vtk_measures,
+    with_fields,
+)
 from vtkmodules.vtkCommonDataModel import vtkPlane
 from vtkmodules.vtkFiltersCore import vtkCutter
 

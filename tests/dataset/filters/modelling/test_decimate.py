@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import pyvista as pv
-from mesh_support import flat_mesh, not_on_opencl, read_data, run_vtk, with_fields
+from support.dataset.meshes import flat_mesh, not_on_opencl, read_data, run_vtk, with_fields
 from vtkmodules.vtkFiltersCore import vtkQuadricDecimation
 
 import tack

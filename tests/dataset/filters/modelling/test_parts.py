@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mesh_support import (
+from support.dataset.meshes import (
     cell_lists,
     flat_mesh,
     mesh_of,

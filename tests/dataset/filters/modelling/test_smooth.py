@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import pyvista as pv
-from mesh_support import (
+from support.dataset.meshes import (
     cell_lists,
     flat_mesh,
     from_vtk,

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mesh_support import (
+from support.dataset.meshes import (
     FILES,
     cell_lists,
     flat_mesh,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from cut_support import free_sides, is_on_wall, measure, normals, unit_grid, values_of
-from mesh_support import (
+from support.dataset.cutting import free_sides, is_on_wall, measure, normals, unit_grid, values_of
+from support.dataset.meshes import (
     FILES,
     cell_lists,
     flat_mesh,

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from analysis_support import assert_close, field, sample, values, with_ids
-from mesh_support import (
+from support.dataset.analysis import assert_close, field, sample, values, with_ids
+from support.dataset.meshes import (
     FILES,
     SOLIDS,
     cell_lists,

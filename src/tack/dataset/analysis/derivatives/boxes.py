@@ -16,8 +16,8 @@ from tack.dataset.analysis.derivatives.stencils import (
 from tack.dataset.analysis.derivatives.tables import Samples
 from tack.dataset.dataset import DataSet
 from tack.dataset.topology import StructuredTopology
+from tack.lang.internal import HostArray
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 
 class Boxes(NamedTuple):

@@ -22,11 +22,9 @@ from tack.dataset.analysis.measures import direction_of, facing_of, middle_segme
 from tack.dataset.authoring.field_types import with_scalar
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
-from tack.frontend.intrinsics import identity, select
-from tack.frontend.library.primitives import is_double
-from tack.ir.types import u8
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import identity, is_double, select, u8
 from tack.lang.kernel import kernel
 
 

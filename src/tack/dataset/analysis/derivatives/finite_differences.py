@@ -27,11 +27,9 @@ from tack.dataset.fields import Field
 from tack.dataset.spaces import Values
 from tack.dataset.topology import StructuredTopology
 from tack.dataset.views.cells import inverse_of_axes
-from tack.frontend.intrinsics import isfinite
-from tack.ir.types import ScalarType
 from tack.lang.elements import vec
 from tack.lang.func import device_class, func
-from tack.runtime.buffers import HostArray
+from tack.lang.internal import HostArray, ScalarType, isfinite
 
 
 def finite_differences(data: DataSet, field: Any, order: int = 2, derivative: int = 1) -> Field:

@@ -3,10 +3,9 @@
 from typing import Any
 
 from tack.dataset.analysis.derivatives.tables import mixed
-from tack.frontend.intrinsics import identity, select, sqrt
-from tack.frontend.library.primitives import is_double, like
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import func
+from tack.lang.internal import identity, is_double, like, select, sqrt
 
 
 @func

@@ -11,10 +11,9 @@ from tack.dataset.authoring.ownership import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.spaces import H1
 from tack.dataset.views.cells import inverse_jacobian
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32, u8
 from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, like, u8
 from tack.lang.kernel import kernel
 
 

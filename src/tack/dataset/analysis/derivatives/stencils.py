@@ -11,15 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tack.dataset.analysis.derivatives.tables import Gradients, Samples, component, mixed
-from tack.frontend.intrinsics import select
-from tack.ir.types import ScalarType
 from tack.lang.creation import array
 from tack.lang.elements import mat3
 from tack.lang.func import device_class, func
+from tack.lang.internal import Device, HostArray, ScalarType, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 
 class Weights(NamedTuple):

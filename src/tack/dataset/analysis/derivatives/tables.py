@@ -3,9 +3,8 @@
 from typing import Any
 
 from tack.arrays.operands import Operand, width_of
-from tack.frontend.library.primitives import is_scalar, like
-from tack.ir.types import ScalarType, i64
 from tack.lang.func import device_class, func
+from tack.lang.internal import ScalarType, i64, is_scalar, like
 from tack.lang.ndarray import Array
 
 

@@ -17,10 +17,9 @@ from tack.dataset.fields import Field
 from tack.dataset.shapes import HEXAHEDRON, PIXEL, POLYGON, QUAD, VOXEL
 from tack.dataset.spaces import Constant
 from tack.dataset.views.cells import Cells
-from tack.frontend.intrinsics import local_array
-from tack.ir.types import i64, u8
 from tack.lang.creation import array, full, zeros
 from tack.lang.func import device_class
+from tack.lang.internal import i64, local_array, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

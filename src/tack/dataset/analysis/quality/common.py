@@ -8,10 +8,9 @@ import math
 from typing import Any, ClassVar
 
 from tack.dataset.shapes import Shape
-from tack.frontend.intrinsics import atan2
-from tack.frontend.library.primitives import like
 from tack.lang.constant import constant
 from tack.lang.func import DeviceCallable, device_class, func
+from tack.lang.internal import atan2, like
 
 GAUSS = constant(0.5 / 3**0.5)  # From the middle of [0, 1] to the two points exact for cubics.
 WORST = constant(1e30)  # For a cell that is flat or inside out, where a measure has no upper limit.

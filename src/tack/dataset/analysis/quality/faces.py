@@ -13,10 +13,9 @@ from tack.dataset.analysis.quality.common import (
     share,
 )
 from tack.dataset.shapes import Quad, Triangle
-from tack.frontend.intrinsics import sqrt
-from tack.frontend.library.primitives import like
 from tack.lang.elements import vec4
 from tack.lang.func import func
+from tack.lang.internal import like, sqrt
 
 
 class TriangleMeasures(Measures):

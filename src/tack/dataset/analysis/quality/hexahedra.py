@@ -15,11 +15,10 @@ from tack.dataset.analysis.quality.common import (
 )
 from tack.dataset.analysis.quality.solids import SolidMeasures, condition_of, edges_to
 from tack.dataset.shapes import Hexahedron
-from tack.frontend.intrinsics import sqrt
-from tack.frontend.library.primitives import like
 from tack.lang.constant import constant
 from tack.lang.elements import vec3
 from tack.lang.func import func
+from tack.lang.internal import like, sqrt
 
 # For each corner, the three that its edges lead to.
 _ENDS = constant([1, 3, 4, 2, 0, 5, 3, 1, 6, 0, 2, 7, 7, 5, 0, 4, 6, 1, 5, 7, 2, 6, 4, 3])

@@ -14,10 +14,9 @@ from tack.dataset.analysis.quality.common import (
 )
 from tack.dataset.analysis.quality.faces import QuadMeasures
 from tack.dataset.shapes import Pyramid, Tetra, Wedge
-from tack.frontend.intrinsics import sqrt
-from tack.frontend.library.primitives import like
 from tack.lang.constant import constant
 from tack.lang.func import func
+from tack.lang.internal import like, sqrt
 
 # For each corner, the three that its edges lead to.
 _OF_TETRA = constant([1, 2, 3, 2, 0, 3, 0, 1, 3, 0, 2, 1])

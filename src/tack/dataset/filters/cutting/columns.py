@@ -13,11 +13,10 @@ from tack.algorithms.operands import backend_for, new_array
 from tack.dataset.filters.cutting.levels import Level
 from tack.dataset.filters.cutting.plane_distances import PlaneDistances
 from tack.dataset.topology import StructuredTopology
-from tack.frontend.intrinsics import isnan, ndindex, select
-from tack.ir.types import i32, u32
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, isnan, ndindex, select, u32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -28,9 +28,9 @@ from tack.dataset.placement import stored
 from tack.dataset.shapes import Line, Triangle, Vertex
 from tack.dataset.spaces import Constant
 from tack.dataset.topology import StructuredTopology, Topology, mixed_topology, uniform_topology
-from tack.ir.types import i32, i64, u8
 from tack.lang.creation import concat, full
 from tack.lang.elements import vec
+from tack.lang.internal import i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

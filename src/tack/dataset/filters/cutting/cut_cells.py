@@ -25,12 +25,11 @@ from tack.dataset.filters.cutting.cut_polylines import Rehearsal, walk_polyline
 from tack.dataset.filters.cutting.levels import CellArrays, Level
 from tack.dataset.filters.cutting.snapping import keep_corners_on_level, mark_corners_on_level
 from tack.dataset.topology import Topology
-from tack.frontend.intrinsics import isnan, local_array_like
-from tack.ir.types import i32, i64, u8
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.elements import vec
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, i64, isnan, local_array_like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

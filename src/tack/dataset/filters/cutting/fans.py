@@ -22,9 +22,9 @@ from tack.dataset.filters.reshaping.ear_clipping import clip_ears
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import POLYGON, TRIANGLE, Polygon
 from tack.dataset.topology import Topology, mixed_topology
-from tack.ir.types import i32, u8
 from tack.lang.creation import concat, full, zeros
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

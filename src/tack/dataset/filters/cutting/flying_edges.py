@@ -23,13 +23,21 @@ from tack.dataset.filters.cutting.levels import Level
 from tack.dataset.filters.cutting.simplices import Simplices
 from tack.dataset.shapes import Hexahedron, Quad
 from tack.dataset.topology import StructuredTopology
-from tack.frontend.intrinsics import local_array_like, ndindex, select
-from tack.frontend.library.primitives import like, to_bits
-from tack.ir.types import f32, i32, i64, u32
 from tack.lang.elements import vec
 from tack.lang.func import func
+from tack.lang.internal import (
+    Device,
+    f32,
+    i32,
+    i64,
+    like,
+    local_array_like,
+    ndindex,
+    select,
+    to_bits,
+    u32,
+)
 from tack.lang.kernel import kernel
-from tack.runtime.dispatch import Device
 
 
 def flying_edges(

@@ -11,15 +11,12 @@ from tack.dataset.authoring.ownership import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.shapes import POLY_LINE, Polyline
 from tack.dataset.topology import Topology
-from tack.frontend.intrinsics import isnan, select
-from tack.frontend.library.primitives import like
-from tack.ir.types import ScalarType, f64, i32, u8, u32, u64
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
+from tack.lang.internal import Device, ScalarType, f64, i32, isnan, like, select, u8, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 # Neither is the case of a cell that the level cuts.
 NOTHING, WHOLE = constant(0), constant(255)

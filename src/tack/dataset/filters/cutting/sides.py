@@ -27,10 +27,9 @@ from tack.dataset.filters.cutting.welding import weld
 from tack.dataset.placement import stored
 from tack.dataset.shapes import HEXAHEDRON, PIXEL, QUAD, VOXEL
 from tack.dataset.topology import PolygonalTopology, PolylineTopology, Topology, mixed_topology
-from tack.frontend.library.primitives import unchecked
-from tack.ir.types import i64, u8
 from tack.lang.creation import concat, full
 from tack.lang.func import device_class, func
+from tack.lang.internal import i64, u8, unchecked
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -8,9 +8,8 @@ from typing import Any
 
 from tack.dataset.filters.cutting.levels import NEAR, WHOLE
 from tack.dataset.topology import Topology
-from tack.frontend.intrinsics import isfinite
-from tack.ir.types import i32
 from tack.lang.func import func
+from tack.lang.internal import i32, isfinite
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

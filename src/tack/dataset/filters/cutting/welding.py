@@ -14,14 +14,21 @@ from tack.algorithms.operands import index_type_for, new_array
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import CountingArray
 from tack.dataset.placement import stored
-from tack.frontend.intrinsics import atomic_min, local_array_like
-from tack.frontend.library.primitives import like
-from tack.ir.types import ScalarType, i64, u8, u32, u64
 from tack.lang.constant import constant
 from tack.lang.func import device_class, func
+from tack.lang.internal import (
+    Device,
+    ScalarType,
+    atomic_min,
+    i64,
+    like,
+    local_array_like,
+    u8,
+    u32,
+    u64,
+)
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 _ODD = constant([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], u64)  # Any well-mixed bits would do.
 

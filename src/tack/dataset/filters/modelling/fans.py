@@ -10,11 +10,10 @@ from tack.dataset.links import next_in_loop
 from tack.dataset.placement import stored
 from tack.dataset.shapes import LINE, PIXEL, POLY_LINE, VERTEX
 from tack.dataset.topology import Topology
-from tack.frontend.library.primitives import unchecked
-from tack.ir.types import i32
 from tack.lang.constant import constant
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, unchecked
 from tack.lang.kernel import kernel
 
 _HUB = constant(16)  # A point with more corners than this is not searched for each of them.

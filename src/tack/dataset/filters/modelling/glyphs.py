@@ -30,14 +30,12 @@ from tack.dataset.sets import Set
 from tack.dataset.sources.grids import vertices
 from tack.dataset.spaces import H1
 from tack.dataset.topology import Topology, mixed_topology, uniform_topology
-from tack.frontend.intrinsics import ndindex, select
-from tack.frontend.library.primitives import is_scalar, like
 from tack.lang.creation import array
 from tack.lang.elements import vec3, vec4
 from tack.lang.func import func
+from tack.lang.internal import Device, is_scalar, like, ndindex, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 
 def glyphs(

@@ -11,9 +11,8 @@ from tack.dataset.connectivity.incidence import point_corners
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, Key
 from tack.dataset.filters.surfaces.sheets import area_vectors
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like
 from tack.lang.func import func
+from tack.lang.internal import like, select
 from tack.lang.kernel import kernel
 
 

@@ -26,16 +26,13 @@ from tack.dataset.filters.selection.subset import keep_cells
 from tack.dataset.filters.surfaces.sheets import check_not_solid
 from tack.dataset.placement import stored
 from tack.dataset.topology import Topology
-from tack.frontend.intrinsics import isfinite
-from tack.frontend.library.primitives import like, unchecked
-from tack.ir.types import i32, i64
 from tack.lang.constant import constant
 from tack.lang.creation import arange, array, zeros
 from tack.lang.elements import vec2, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import HostArray, i32, i64, isfinite, like, unchecked
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 _NUTTALL_WINDOW = 0.355768, 0.487396, 0.144232, 0.012604
 _ROWS = constant(8)

@@ -21,13 +21,10 @@ from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import Triangle
 from tack.dataset.spaces import H1
 from tack.dataset.topology import uniform_topology
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import atan2, cos, floor, isfinite, ndindex, sin
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32, i64
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec2, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import atan2, cos, floor, i32, i64, intrinsics, isfinite, like, ndindex, sin
 from tack.lang.kernel import kernel
 
 

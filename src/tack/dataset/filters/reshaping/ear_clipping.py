@@ -3,10 +3,9 @@
 from typing import Any
 
 from tack.algorithms.operands import new_array
-from tack.frontend.intrinsics import select
-from tack.ir.types import i32
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

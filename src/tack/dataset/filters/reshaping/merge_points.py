@@ -14,16 +14,26 @@ from tack.dataset.authoring.carry import Same, Take, derive
 from tack.dataset.dataset import DataSet
 from tack.dataset.sources.grids import vertices
 from tack.dataset.topology import relinked
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import atomic_add, atomic_min, floor, isfinite, isnan, ndindex
-from tack.frontend.library.primitives import to_bits
-from tack.ir.types import i32, i64, u8, u32
 from tack.lang.constant import constant
 from tack.lang.creation import array, full, zeros
 from tack.lang.func import func
+from tack.lang.internal import (
+    Device,
+    atomic_add,
+    atomic_min,
+    floor,
+    i32,
+    i64,
+    intrinsics,
+    isfinite,
+    isnan,
+    ndindex,
+    to_bits,
+    u8,
+    u32,
+)
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 _MIXER = constant(0x9E3779B1, u32)
 

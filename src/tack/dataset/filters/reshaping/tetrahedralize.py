@@ -45,11 +45,10 @@ from tack.dataset.topology import (
     relinked,
     uniform_topology,
 )
-from tack.frontend.intrinsics import local_array_like, select
-from tack.ir.types import i32, u8
 from tack.lang.constant import constant
 from tack.lang.elements import vec4
 from tack.lang.func import func
+from tack.lang.internal import i32, local_array_like, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

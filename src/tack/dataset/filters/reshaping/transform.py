@@ -15,12 +15,10 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.filters.reshaping.warp import finite_numbers, with_positions
 from tack.dataset.origins import FAR
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like
 from tack.lang.creation import array
 from tack.lang.elements import mat4, vec3, vec4
+from tack.lang.internal import HostArray, like, select
 from tack.lang.kernel import kernel
-from tack.runtime.buffers import HostArray
 
 
 def transform(data: DataSet, matrix: Any, fields: Any = None) -> DataSet:

@@ -14,12 +14,11 @@ from tack.dataset.authoring.carry import Same, derive
 from tack.dataset.authoring.field_types import check_width, numeric_field
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field, is_qualified
-from tack.frontend.library.primitives import like
 from tack.lang.creation import array
 from tack.lang.elements import vec3
+from tack.lang.internal import HostArray, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
 
 
 def warp(

@@ -13,11 +13,10 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
 from tack.dataset.filters.selection.subset import keep_cells, visible
 from tack.dataset.spaces import H1, Constant
-from tack.frontend.intrinsics import atomic_add, atomic_min
-from tack.ir.types import i32, i64, u8
 from tack.lang.constant import constant
 from tack.lang.creation import arange, full, zeros
 from tack.lang.func import func
+from tack.lang.internal import atomic_add, atomic_min, i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

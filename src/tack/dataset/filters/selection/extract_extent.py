@@ -17,9 +17,8 @@ from tack.dataset.placement import stored
 from tack.dataset.sources.grids import image_points
 from tack.dataset.topology import StructuredTopology, grid_topology
 from tack.dataset.windows import image_window, whole_image
-from tack.ir.types import ScalarType
 from tack.lang.func import func
-from tack.runtime.dispatch import Device
+from tack.lang.internal import Device, ScalarType
 
 
 def extract_extent(data: DataSet, extent: Any, rate: Any = 1, fields: Any = None) -> DataSet:

@@ -18,9 +18,8 @@ from tack.dataset.topology import (
     mixed_topology,
     uniform_topology,
 )
-from tack.frontend.intrinsics import local_array_like
-from tack.ir.types import i32, i64, u8
 from tack.lang.creation import zeros
+from tack.lang.internal import i32, i64, local_array_like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -15,12 +15,11 @@ from tack.dataset.authoring.limits import limit_for
 from tack.dataset.authoring.ownership import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.subset import keep_cells, keep_points
-from tack.ir.types import ScalarType, u8
 from tack.lang.creation import array
 from tack.lang.func import func
+from tack.lang.internal import Device, ScalarType, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 
 def threshold(

@@ -19,8 +19,8 @@ from tack.dataset.filters.surfaces.sheets import area_vectors, check_not_solid, 
 from tack.dataset.shapes import Line
 from tack.dataset.spaces import Constant
 from tack.dataset.topology import uniform_topology
-from tack.ir.types import i32
 from tack.lang.constant import constant
+from tack.lang.internal import i32
 from tack.lang.kernel import kernel
 
 _BOUNDARY, _FEATURE, _NON_MANIFOLD, _MANIFOLD = map(constant, (1, 2, 3, 4))

@@ -16,14 +16,11 @@ from tack.algorithms.operands import new_array
 from tack.algorithms.stats import count_nonzero
 from tack.dataset.shapes import TETRA, Shape
 from tack.dataset.topology import Topology
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import local_array, select
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32, i64, u8, u32, u64
 from tack.lang.constant import constant
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec4
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, i64, intrinsics, like, local_array, select, u8, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

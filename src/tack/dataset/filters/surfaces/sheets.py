@@ -7,10 +7,9 @@ from tack.dataset.authoring.arguments import check_dataset, positions_of
 from tack.dataset.connectivity.matching import Parts
 from tack.dataset.dataset import DataSet
 from tack.dataset.topology import Topology
-from tack.frontend.intrinsics import atomic_add
-from tack.ir.types import i32
 from tack.lang.creation import zeros
 from tack.lang.elements import vec3
+from tack.lang.internal import atomic_add, i32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tack.algorithms.operands import new_array
-from tack.frontend.intrinsics import ndindex
-from tack.ir.types import ScalarType, i64
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import Device, ScalarType, i64, ndindex
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import Device
 
 
 @device_class

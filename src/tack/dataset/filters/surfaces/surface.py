@@ -22,9 +22,9 @@ from tack.dataset.sets import Set
 from tack.dataset.shapes import LINE, QUAD, TRIANGLE, Line, Quad, Shape, Triangle
 from tack.dataset.spaces import Values
 from tack.dataset.topology import StructuredTopology, mixed_topology, uniform_topology
-from tack.ir.types import i32, u8
 from tack.lang.constant import constant
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

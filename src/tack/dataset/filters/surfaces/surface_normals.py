@@ -18,11 +18,9 @@ from tack.dataset.filters.surfaces.sheets import area_vectors, check_not_solid, 
 from tack.dataset.shapes import PIXEL
 from tack.dataset.spaces import H1, Constant
 from tack.dataset.topology import StructuredTopology, Topology, relinked
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32, i64
 from tack.lang.creation import zeros
 from tack.lang.elements import vec3
+from tack.lang.internal import i32, i64, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -31,13 +31,11 @@ from tack.dataset.pieces.group import Group, keys_for, shallow_copy
 from tack.dataset.pieces.model import Model
 from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.dataset.placement import stored
-from tack.ir.types import i32
 from tack.lang.creation import array
 from tack.lang.elements import vec3
+from tack.lang.internal import HostArray, i32, resolve_device
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import resolve_device
 
 _INSIDE = 2.0**52  # Less twice a global id, this is still exact, and far above any near miss.
 

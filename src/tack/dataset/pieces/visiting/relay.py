@@ -34,14 +34,11 @@ from tack.dataset.pieces.visiting.probe import probe
 from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, Tracer, move
 from tack.dataset.tracing.samples import add_samples, carried_fields, holding, labels_of
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import isfinite, select
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32, i64, u8
 from tack.lang.constant import constant
 from tack.lang.creation import arange, array, full
 from tack.lang.elements import vec3
 from tack.lang.func import func
+from tack.lang.internal import i32, i64, intrinsics, isfinite, like, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -8,8 +8,7 @@ from tack.arrays.operands import Operand
 from tack.dataset.dataset import DataSet
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.group import Group
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device, resolve_device
+from tack.lang.internal import Device, HostArray, resolve_device
 
 
 class Visitors:

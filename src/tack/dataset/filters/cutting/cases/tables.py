@@ -14,13 +14,11 @@ from tack.dataset.filters.cutting.cases.contours import contour_cases
 from tack.dataset.filters.cutting.cases.touching import touching_pieces
 from tack.dataset.shapes import SHAPES
 from tack.dataset.topology import Topology
-from tack.ir.types import i32
 from tack.lang.constant import constant
 from tack.lang.creation import array
 from tack.lang.func import device_class, func
+from tack.lang.internal import Device, HostArray, i32
 from tack.lang.ndarray import Array
-from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device
 
 CASES = constant(256)  # The rows of each shape.
 ROWS = constant(

@@ -31,9 +31,9 @@ from tack.dataset.filters.selection.subset import renumber_points
 from tack.dataset.filters.surfaces.sheets import check_not_solid
 from tack.dataset.shapes import Triangle
 from tack.dataset.topology import uniform_topology
-from tack.ir.types import i32, u8
 from tack.lang.creation import arange, array, full, zeros
 from tack.lang.elements import vec3
+from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -7,9 +7,9 @@ the three terms would be large and nearly cancel, which f32 could not bear.
 
 from typing import Any
 
-from tack.frontend.library.primitives import is_double
 from tack.lang.elements import vec3
 from tack.lang.func import func
+from tack.lang.internal import is_double
 
 
 @func

@@ -6,13 +6,10 @@ from typing import Any
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.filters.modelling.fans import Fans
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import select
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32
 from tack.lang.constant import constant
 from tack.lang.elements import vec3
 from tack.lang.func import func
+from tack.lang.internal import i32, intrinsics, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

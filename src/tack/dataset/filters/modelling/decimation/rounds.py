@@ -24,13 +24,11 @@ from tack.dataset.filters.modelling.decimation.surface import (
     collapsed,
 )
 from tack.dataset.filters.modelling.decimation.surgery import unblocked
-from tack.frontend.intrinsics import atomic_min
-from tack.frontend.library.primitives import to_bits
-from tack.ir.types import f32, i32, i64, u8, u32
 from tack.lang.constant import constant
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import atomic_min, f32, i32, i64, to_bits, u8, u32
 from tack.lang.kernel import kernel
 
 TETRAHEDRON = 4  # The triangles of the least closed surface.

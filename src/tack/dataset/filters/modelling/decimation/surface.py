@@ -11,12 +11,11 @@ from tack.dataset.filters.modelling.decimation import quadrics
 from tack.dataset.filters.modelling.fans import Fans, fans_of
 from tack.dataset.shapes import Triangle
 from tack.dataset.topology import uniform_topology
-from tack.frontend.library.primitives import like
-from tack.ir.types import i32, u8
 from tack.lang.constant import constant
 from tack.lang.creation import full
 from tack.lang.elements import vec, vec3
 from tack.lang.func import device_class, func
+from tack.lang.internal import i32, like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

@@ -20,12 +20,11 @@ from tack.dataset.filters.modelling.decimation.surface import (
     corners_of,
     surface_of,
 )
-from tack.frontend.intrinsics import atomic_min
-from tack.ir.types import i32, u8
 from tack.lang.constant import constant
 from tack.lang.creation import arange, full
 from tack.lang.elements import vec4
 from tack.lang.func import func
+from tack.lang.internal import atomic_min, i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 

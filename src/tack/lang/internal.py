@@ -1,0 +1,76 @@
+"""All that Tack's own libraries may use of the compiler and the runtime.
+
+They import it from here, so the layers below can change without them. `make lint` checks that.
+"""
+
+from tack.frontend import intrinsics
+from tack.frontend.intrinsics import (
+    any,
+    atan2,
+    atomic_add,
+    atomic_min,
+    barrier,
+    ceil,
+    cos,
+    exp,
+    fabs,
+    floor,
+    identity,
+    isfinite,
+    isnan,
+    local_array,
+    local_array_like,
+    log,
+    ndindex,
+    select,
+    shared,
+    shared_like,
+    sin,
+    sqrt,
+    tanh,
+    thread_id,
+)
+from tack.frontend.library import primitives
+from tack.frontend.library.primitives import (
+    ballot,
+    check_index,
+    copysign,
+    count_ones,
+    elements,
+    from_bits,
+    is_double,
+    is_float,
+    is_scalar,
+    like,
+    rint,
+    shared_add,
+    shuffle,
+    to_bits,
+    unchecked,
+    uniform,
+    widened,
+)
+from tack.frontend.limits import MAX_MATRIX_SIDE
+from tack.ir.arithmetic import convert
+from tack.ir.diagnostics import Span, missing_member, render
+from tack.ir.nodes import SUBGROUP_SIZE, WORKGROUP_SIZE
+from tack.ir.types import (
+    SCALAR_TYPES,
+    UNSIGNED,
+    ScalarType,
+    f32,
+    f64,
+    i8,
+    i32,
+    i64,
+    integer_type_for,
+    u8,
+    u32,
+    u64,
+)
+from tack.runtime.arguments import DEVICE_CLASS_MARK, Arguments
+from tack.runtime.backend import HOST_MEMORY, Backend
+from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
+from tack.runtime.dispatch import Device, device, get_backend, resolve_device
+from tack.runtime.dlpack.device_types import DeviceType
+from tack.runtime.locks import import_once

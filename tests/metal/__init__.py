@@ -1,1 +1,0 @@
-"""The Metal back end, on a stand-in for Metal."""

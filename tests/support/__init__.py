@@ -1,0 +1,1 @@
+"""What the tests share: oracles, generators, stand-ins for devices, and ways to run programs."""

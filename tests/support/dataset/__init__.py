@@ -1,0 +1,1 @@
+"""Meshes and files to test on, with VTK as the oracle."""
