@@ -75,10 +75,10 @@ def block_names(blocks: Mapping[str, Any]) -> list[str | None]:
     return [renamed.get(name, name) for name in blocks]
 
 
-def leaves_of(data: Any) -> list[DataSet | PartitionedDataSet]:
+def blocks_in(data: Any) -> list[DataSet | PartitionedDataSet]:
     """The datasets and partitioned datasets within, at any depth and in order."""
     if isinstance(data, Mapping):
-        return [leaf for block in data.values() if block is not None for leaf in leaves_of(block)]
+        return [leaf for block in data.values() if block is not None for leaf in blocks_in(block)]
     if not isinstance(data, PartitionedDataSet):
         check_dataset(data)
     return [data]
@@ -86,4 +86,4 @@ def leaves_of(data: Any) -> list[DataSet | PartitionedDataSet]:
 
 def datasets_in(data: Any) -> list[DataSet]:
     """Those of this rank, also the empty ones."""
-    return [x for leaf in leaves_of(data) for x in ([leaf] if isinstance(leaf, DataSet) else leaf)]
+    return [x for leaf in blocks_in(data) for x in ([leaf] if isinstance(leaf, DataSet) else leaf)]

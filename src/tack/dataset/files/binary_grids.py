@@ -1,4 +1,4 @@
-"""A short cut for the usual large `.vtu` file, whose arrays are binary, plain or in zlib.
+"""A short cut for the usual large `.vtu` file, whose arrays are binary: plain, in zlib or in LZ4.
 
 VTK reads those so fast that handing the arrays over from its process would add half as much again.
 So NumPy reads them here, where nothing can crash. Whatever is unusual, or wrong, is left to VTK.
@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import zlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
@@ -23,11 +24,11 @@ from tack.dataset.exchange.library import core, model, numpy_support
 from tack.dataset.exchange.snapshots import Mesh
 from tack.dataset.fields import ROLES
 from tack.dataset.files.xml_headers import Header
-from tack.lang.internal import HostArray
+from tack.lang.internal import HostArray, import_once
 
 _NUMBER = re.compile(r"Float(32|64)|U?Int(8|16|32|64)")
 _SECTIONS = {"points": "PointData", "cells": "CellData"}
-_ZLIB, _ZLIB_BEST_RATIO = "vtkZLibDataCompressor", 1100
+_BEST_RATIO = 1100  # Neither zlib nor LZ4 can compress further.
 _COUNT_TYPES = {"UInt32": np.uint32, "UInt64": np.uint64}
 _BYTES_PER_THREAD = 2**22
 
@@ -47,6 +48,7 @@ def read_binary_grid(path: Path, header: Header) -> Mesh | None:
             LookupError,
             OverflowError,
             MemoryError,
+            ImportError,
             zlib.error,
             ElementTree.ParseError,
         ):
@@ -58,14 +60,36 @@ def _require(condition: object) -> None:
         raise _Unusual
 
 
+def _from_zlib(block: memoryview, size: int) -> bytes:
+    stream = zlib.decompressobj()
+    contents = stream.decompress(block, size + 1)
+    _require(stream.eof)  # The end of a stream has its checksum.
+    return contents
+
+
+def _from_lz4(block: memoryview, size: int) -> bytes:
+    lz4 = import_once("lz4.block")
+    try:
+        contents: bytes = lz4.decompress(block, uncompressed_size=size)
+    except lz4.LZ4BlockError:
+        raise _Unusual from None
+    return contents
+
+
+_DECOMPRESSORS = {
+    None: None,
+    "vtkZLibDataCompressor": _from_zlib,
+    "vtkLZ4DataCompressor": _from_lz4,
+}
+
+
 class _Reader:
     def __init__(self, file: BinaryIO, header: Header) -> None:
         ending = b"</AppendedData></VTKFile>" if b"<AppendedData" in header.tags else b""
         root = ElementTree.fromstring(header.tags + ending)
         _require(root.get("byte_order") == f"{sys.byteorder.title()}Endian")
-        _require(root.get("compressor", _ZLIB) == _ZLIB)
         self._file, self._end = file, file.seek(0, os.SEEK_END)
-        self._is_compressed, self._is_base64 = "compressor" in root.attrib, False
+        self._decompress, self._is_base64 = _DECOMPRESSORS[root.get("compressor")], False
         self._count_type = np.dtype(_COUNT_TYPES[root.get("header_type", "UInt32")])
         holders = [x for x in root.iter() if x.tag in ("DataArray", "Array", "AppendedData")]
         self._starts = dict(zip(holders, header.data_starts, strict=True))
@@ -116,7 +140,7 @@ class _Reader:
         type, width = array.attrib["type"], int(array.get("NumberOfComponents", 1))
         _require(tuples > 0 and width > 0 and "TimeStep" not in array.attrib)
         self._go_to(array)
-        contents = self._inflated() if self._is_compressed else self._plain()
+        contents = self._inflated(self._decompress) if self._decompress else self._plain()
         if type == "String":
             values = np.array(contents.tobytes().decode().split("\0")[:-1], object)
         else:
@@ -163,20 +187,18 @@ class _Reader:
         self._file.seek(prefix, os.SEEK_CUR)
         return self._bytes(size)
 
-    def _inflated(self) -> HostArray:
-        """The number of blocks, their size, the last one's, each one's in zlib, and then those."""
+    def _inflated(self, decompress: Callable[[memoryview, int], bytes]) -> HostArray:
+        """The number of blocks, their size, the last one's, each one's packed size, and then those."""
         sizes = self._bytes((3 + self._peek()) * self._count_type.itemsize).view(self._count_type)
         count, whole, last, *packed = sizes.tolist()
         size, ends = (count - 1) * whole + (last or whole), [0, *itertools.accumulate(packed)]
-        _require(count and whole and last <= whole and size <= ends[-1] * _ZLIB_BEST_RATIO)
+        _require(count and whole and last <= whole and size <= ends[-1] * _BEST_RATIO)
         source, values = self._bytes(ends[-1]).data, np.empty(size, np.uint8)
 
         def inflate(blocks: HostArray) -> None:
-            for k in blocks.tolist():
-                target, stream = values[k * whole : (k + 1) * whole], zlib.decompressobj()
-                # This refuses a block of another size, and the end of a stream has its checksum.
-                target.data[:] = stream.decompress(source[ends[k] : ends[k + 1]], whole + 1)
-                _require(stream.eof)
+            for k in blocks.tolist():  # The assignment refuses a block of another size.
+                target = values[k * whole : (k + 1) * whole]
+                target.data[:] = decompress(source[ends[k] : ends[k + 1]], target.size)
 
         threads = min(1 + size // _BYTES_PER_THREAD, os.cpu_count() or 1, 8)
         with ThreadPoolExecutor(threads) as pool:

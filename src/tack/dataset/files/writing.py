@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 from tack.communication.world import World
 from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.dataset import DataSet
-from tack.dataset.exchange.composites import composite_of, datasets_in, leaves_of
+from tack.dataset.exchange.composites import composite_of, datasets_in, blocks_in
 from tack.dataset.exchange.exporting import Exporter, natural_kind
 from tack.dataset.exchange.library import core
 from tack.dataset.fields import Field, keys_of
@@ -34,7 +34,7 @@ _SEVERAL = ".vtm", ".pvtu", ".vtkhdf"
 
 
 def world_of(data: Any) -> World:
-    worlds = (x.world for x in leaves_of(data) if isinstance(x, PartitionedDataSet))
+    worlds = (x.world for x in blocks_in(data) if isinstance(x, PartitionedDataSet))
     return max(worlds, key=lambda world: world.size, default=World())
 
 
@@ -152,7 +152,7 @@ def _write_blocks(blocks: Mapping[str, Any], path: Path, choice: _Choice, world:
         return files
 
     with _folder_of_parts(path, world) as folder:
-        by_rank = world._gather(lambda: [write_leaf(*x) for x in enumerate(leaves_of(blocks))])
+        by_rank = world._gather(lambda: [write_leaf(*x) for x in enumerate(blocks_in(blocks))])
         files = ([x for own in leaf for x in own] for leaf in zip(*by_rank, strict=True))
         on_root(world, lambda: replace(path, multiblock_bytes(blocks, files)))
 
