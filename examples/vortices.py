@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyvista
-from vtkmodules.vtkIOExodus import vtkExodusIIWriter
+from vtkmodules.vtkIOIOSS import vtkIOSSWriter
 
 import tack
 import tack.dataset as td
@@ -43,7 +43,7 @@ def write_flow(path, size):
     grid = td.uniform_grid((size + 1, size + 1, 2 * size + 1), (-1, -1, 0), (2 / size,) * 3)
     grid.fields["V"] = td.interpolate(grid, velocity, td.H1(grid), dtype=tack.vec3())
     grid.fields["Temp"] = td.interpolate(grid, temperature, td.H1(grid))
-    writer = vtkExodusIIWriter(file_name=str(path))
+    writer = vtkIOSSWriter(file_name=str(path))
     writer.SetInputData(dataset_to_vtk(td.extract_cells(grid, range(grid.num_cells))))
     writer.Write()
 
@@ -57,6 +57,13 @@ def solid_part(data):
     return td.merge_points(td.Collection(solids).merged())
 
 
+def first_vectors(mesh):
+    for key, field in mesh.fields.items():
+        if tack.arrays.width_of(field.values) == 3:
+            return key if isinstance(key, str) else key[0]
+    raise ValueError("the file has no field of vectors")
+
+
 def on_points(mesh, name):
     if (name, td.H1) in mesh.fields:
         return mesh.fields[name, td.H1]
@@ -66,8 +73,8 @@ def on_points(mesh, name):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", help="such as flow.ex2 (default: a flow made here)")
-    parser.add_argument("--velocity", default="V", help="the field's name (default: %(default)s)")
-    parser.add_argument("--temperature", default="Temp", help="likewise (default: %(default)s)")
+    parser.add_argument("--velocity", help="the field's name (default: the first of vectors)")
+    parser.add_argument("--temperature", default="Temp", help="default: %(default)s")
     parser.add_argument("--q", type=float, help="the level (default: what 6%% of points exceed)")
     parser.add_argument("--lines", type=int, default=40, help="how many (default: 40)")
     parser.add_argument("--size", type=int, default=48, help="of the flow made here (default: 48)")
@@ -87,7 +94,7 @@ def main(arguments=None):
             if not options.file:
                 write_flow(file, options.size)
             mesh = solid_part(td.read(file))
-        flow = on_points(mesh, options.velocity)
+        flow = on_points(mesh, options.velocity or first_vectors(mesh))
         mesh.fields["temperature"] = on_points(mesh, options.temperature)
         q = td.flow_quantities(mesh, td.gradients(mesh, flow, at="points")).q_criterion
     except (ValueError, TypeError, KeyError, RuntimeError, OSError) as error:

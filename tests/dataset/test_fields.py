@@ -59,3 +59,25 @@ def test_labels_follow_a_filter():
 def test_labels_must_fit_the_values(labels, message):
     with pytest.raises(ValueError, match=message):
         td.Field(td.H1(td.uniform_grid((2,))), tack.array([0, 1]), **labels)
+
+
+def test_an_update_in_place_keeps_the_labels_that_still_hold():
+    data = td.uniform_grid((2,))
+    data.fields["v"] = td.Field(td.H1(data), tack.ones(2, tack.vec3()), "m", roles="vectors")
+    data.fields["v"] += data.fields["v"]
+    assert (data.fields["v"].roles, data.fields["v"].unit) == ({"vectors"}, "m")
+    data.fields["v"] *= 3
+    assert (data.fields["v"].roles, data.fields["v"].unit) == ({"vectors"}, None)
+    assert data.fields["v"].values.numpy().tolist() == [[6, 6, 6]] * 2
+
+
+@pytest.mark.parametrize("function", [np.mean, np.linalg.norm, np.asarray])
+def test_numpys_other_functions_refuse_a_field(function):
+    with pytest.raises(TypeError, match=r"\.values\.numpy\(\)"):
+        function(td.point_ids(td.uniform_grid((2,))))
+
+
+def test_a_contour_takes_the_point_field_of_a_name_that_cells_have_too():
+    data = td.uniform_grid((3,))
+    data.fields["u"], data.fields["u", td.Constant] = td.point_ids(data), td.cell_ids(data)
+    assert td.contour(data, "u", 0.5).positions().tolist() == [[0.5, 0, 0]]

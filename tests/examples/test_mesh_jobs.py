@@ -26,7 +26,8 @@ def test_the_vortices_are_vtks_and_are_drawn_with_their_streamlines(device, tmp_
     pixels = run(vortices, tmp_path / "flow.png", "--size", 20, "--q", 8, device=device)
     assert min(shares_of_surface_and_tubes(pixels)) > 0.005
     mesh = pyvista.read(tmp_path / "flow.ex2").combine()
-    expected = mesh.compute_derivative("V", qcriterion=True).contour([8], "qcriterion").n_cells
+    [name] = [name for name in mesh.point_data if name.startswith("V")]
+    expected = mesh.compute_derivative(name, qcriterion=True).contour([8], "qcriterion").n_cells
     assert f"Q = 8: {expected:,} triangles" in capsys.readouterr().out
 
 

@@ -39,6 +39,19 @@ def _reflected(op: str) -> Callable[[Any, Any], Any]:
     return lambda self, other: _applied(op, other, self)
 
 
+def _in_place(op: str) -> Callable[[Any, Any], Any]:
+    """`field *= 2` is the same quantity still. Only a sum is sure to keep its unit."""
+
+    def update(self: Any, other: Any) -> Any:
+        result, labels = _applied(op, self, other), self._labels()
+        kept = ["roles", "component_names", *["unit"] * (op in "+-")]
+        if result is not NotImplemented:
+            vars(result).update({name: labels[name] for name in kept if name in labels})
+        return result
+
+    return update
+
+
 class Arithmetic:
     """`==` is left as identity, since fields are looked for in lists and serve as keys."""
 
@@ -54,6 +67,7 @@ class Arithmetic:
     __or__, __ror__ = _binary("or"), _reflected("or")
     __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
     __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("not")
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, "+-*/")
     __iter__ = None  # Python would otherwise index 0, 1, 2 and so on without end.
 
     def __pos__(self) -> Any:
@@ -65,6 +79,10 @@ class Arithmetic:
         if any(isinstance(each, (slice, str)) for each in indices):
             raise TypeError("[k] picks a component of a field: its numbers are in .values.numpy()")
         return _applied("component", self, *indices)
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        """NumPy would otherwise take a field for one number, and `np.mean` would return it."""
+        raise TypeError("only NumPy's ufuncs take a field: its numbers are in .values.numpy()")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc.__name__ not in _UFUNCS:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequenc
 from types import MappingProxyType
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+
 from tack.dataset.dataset import DataSet
 from tack.dataset.drawable import Drawable
 from tack.dataset.fields import Field, FieldLacking, Key, NoSuchField, keys_of
@@ -45,7 +47,7 @@ class Collection(Drawable, MutableMapping[str, Any]):
     # --- Blocks ---
 
     def __getitem__(self, name: str | int) -> Any:
-        name = list(self._blocks)[name] if isinstance(name, int) else name
+        name = list(self._blocks)[name] if isinstance(name, (int, np.integer)) else name
         if name not in self._blocks:
             raise KeyError(f"there is no block {name!r}: the blocks are {_some(list(self))}")
         if isinstance(block := self._blocks[name], Part):
@@ -98,6 +100,11 @@ class Collection(Drawable, MutableMapping[str, Any]):
             for part, own in zip(parts, keys, strict=True)
         ]
         result, layout = appended(parts, chosen)
+        name = "block"
+        while name in result.fields:
+            name = f"mesh_{name}"
+        for _, field in result.fields._matching("block"):
+            result.fields[name, field.space] = result.fields.pop(("block", field.space))
         result.fields["block", Constant] = Field(Constant(result), layout.part_of_cell)
         result.field_data.update(self.field_data)
         result.time = result.time if self.time is None else self.time

@@ -118,7 +118,7 @@ def test_gradients_of_tiny_cells_flat_cells_and_lines():
     data = mesh_of([(10, (0, 1, 2, 3)), (10, (4, 5, 6, 7)), (3, (4, 5))], points)
     vectors, gradients = tack.zeros(3, tack.vec3()), tack.ones(3, tack.vec3())
     td.for_each(evaluate, data, "cells", data.fields["linear"], vectors, tack.zeros(3), gradients)
-    np.testing.assert_allclose(gradients.numpy(), [[1, 2, 3], [np.nan] * 3, [0, 0, 0]], rtol=1e-6)
+    np.testing.assert_allclose(gradients.numpy(), [[1, 2, 3], [np.nan] * 3, [1, 0, 0]], rtol=1e-6)
 
 
 @tack.kernel

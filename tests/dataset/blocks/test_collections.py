@@ -170,6 +170,65 @@ def test_a_filter_that_needs_the_whole_merges_the_pieces_first(case):
     )
 
 
+@not_on_opencl
+def test_statistics_take_an_expression_or_fields_by_block_but_only_one_unit(case):
+    assert td.statistics(case, tack.expr.field("2 * heat")).max == 4
+    assert td.statistics(case, td.magnitude(case, "heat")).max == 2
+    assert list(case.fields) == ["heat"]
+    case["left"].fields["heat"].unit = "degC"
+    with pytest.raises(ValueError, match="K and degC"):
+        td.statistics(case, "heat")
+
+
+@not_on_opencl
+def test_a_formula_that_has_lost_its_input_does_not_leave_its_block_out(case):
+    left = case["left"]
+    left.fields["other"] = left.fields["heat"]
+    left.fields["double"] = tack.expr.field("2 * other")
+    del left.fields["other"]
+    with pytest.raises(tack.expr.ExprError, match="'other'"):
+        td.threshold(case, "heat", 0, 1)
+
+
+@not_on_opencl
+def test_merging_loses_no_field_and_no_digit():
+    mirrored = td.uniform_grid((3, 2, 2), direction=np.diag([1, 1, -1]))
+    height = td.Field(td.H1(mirrored), tack.array(mirrored.positions()[:, 2]))
+    mirrored.fields.update(z=td.project(mirrored, height, td.L2), block=td.cell_ids(mirrored))
+    merged = td.Collection({"a": mirrored}).merged()
+    corners = merged.positions()[merged.topology.connectivity.numpy(), 2]
+    assert (
+        corners.tolist() == values(merged, "z").tolist() == [-1] * 4 + [0] * 4 + [-1] * 4 + [0] * 4
+    )
+    assert [values(merged, x).tolist() for x in ("block", "mesh_block")] == [[0, 0], [0, 1]]
+    mirrored.fields["id"] = td.Field(td.Constant(mirrored), tack.array([1, 2**60], tack.i64))
+    with pytest.raises(ValueError, match=r"'id'.*too large"):
+        td.Collection({"a": mirrored, "b": box(0)}).merged()
+
+
+@not_on_opencl
+def test_merged_points_are_owned_if_any_of_their_copies_was():
+    pieces = td.split(td.wavelet(2), 4, ghost_layers=1)
+    whole = td.merge_points(td.Collection({"pieces": pieces}).merged())
+    found, expected = td.statistics(whole, "RTData"), values(td.wavelet(2), "RTData")
+    assert (found.n, found.mean) == (125, pytest.approx(expected.mean()))
+
+
+@not_on_opencl
+def test_pieces_that_label_a_field_differently_keep_its_meaning():
+    pieces = td.PartitionedDataSet([box(0), box(1)])
+    for factor, (piece, rock) in enumerate(zip(pieces, ("clay", "sand"), strict=True), 1):
+        piece.fields["rock"] = td.Field(td.Constant(piece), tack.zeros(8, tack.u8), strings=[rock])
+        piece.fields["scaled"] = tack.expr.field(f"{factor} * heat")
+    whole = td.merge_pieces(pieces)
+    names = np.array(whole.fields["rock"].strings)[values(whole, "rock")]
+    assert names.tolist() == ["clay", "clay", "sand", "sand"] * 4
+    assert values(whole, "scaled")[:5].tolist() == [0, 0.5, 1, 3, 4]
+    pieces[1].fields["heat"].unit = "degC"
+    with pytest.raises(ValueError, match="'heat' differ in their unit"):
+        td.ghost_cells(pieces)
+
+
 # --- Many small blocks, which run as one mesh ---
 
 FILTERS = {

@@ -336,7 +336,7 @@ def changed(change):
         (KeyError, "nothing", lambda: td.ghost_cells(td.split(image(), 2), fields="nothing")),
         (ValueError, "result of ghost_cells", lambda: td.update_ghosts(td.split(image(), 2))),
         (KeyError, "nothing", lambda: td.update_ghosts(td.split(image(), 2, 1), "nothing")),
-        (TypeError, "each of its pieces", lambda: td.contour(td.split(image(), 2), "wave", 0)),
+        (TypeError, "each of its pieces", lambda: td.CellLocator(td.split(image(), 2))),
         (
             ValueError,
             "'wave' on the points: it is absent in piece 1, but tack.f32 in piece 0",

@@ -64,12 +64,12 @@ def unsampled(data: DataSet, where: Any, positions: Operand) -> DataSet:
     return data._successor(vertices(positions.size, data.device, data.id_dtype), positions)
 
 
-def one_for_each_name(data: DataSet, fields: Any) -> dict[str, Field]:
+def one_for_each_name(data: DataSet, fields: Any, but: str | None = "valid") -> dict[str, Field]:
     chosen: dict[str, Field] = {}
     for name, field in selected_fields(data, fields):
         if fields is not None or field.space.on in WITHIN_CELLS:
             field_within_cells(data, field, "probe")
-            if name != "valid" and (name not in chosen or field.space.on == "points"):
+            if name != but and (name not in chosen or field.space.on == "points"):
                 chosen[name] = field
     return chosen
 

@@ -126,6 +126,8 @@ def combined(moments: Iterable[Moments | None]) -> Moments | None:
     given = [each for each in moments if each is not None]
     if not given:
         return None
+    if len(units := {str(x.unit) for x in given if x.unit is not None}) > 1:
+        raise ValueError(f"the parts' fields differ in their unit: {' and '.join(sorted(units))}")
     parts, nans = [x for x in given if x.n] or given[:1], sum(x.nans for x in given)
     if len(parts) == 1:
         return parts[0]._replace(nans=nans)

@@ -44,8 +44,8 @@ def selected_fields(data: DataSet, fields: Any) -> list[tuple[str, Field]]:
     return list(dict.fromkeys(pair for key in keys for pair in data.fields._all_of(key)))
 
 
-def point_values(data: DataSet, field: Any, role: str) -> Operand:
-    """The values of a scalar field on the points, which the algorithm `role` needs."""
+def point_field(data: DataSet, field: Any, role: str) -> Field:
+    """A scalar field on the points, which the algorithm `role` needs."""
     check_dataset(data)
     is_on_points = isinstance(field, str) and (field, H1) in data.fields
     found = field_of(data, (field, H1) if is_on_points else field)  # Cells may have the name too.
@@ -56,7 +56,7 @@ def point_values(data: DataSet, field: Any, role: str) -> Operand:
         )
     if width_of(found.values) is not None:
         raise TypeError(f"{role} needs a field of scalars, not of {element_of(found.values)!r}")
-    return found.values
+    return found
 
 
 def positions_of(data: DataSet) -> Operand:

@@ -39,6 +39,13 @@ def _is_by_block(argument: Any) -> bool:
     return isinstance(argument, dict)
 
 
+def _check_formulas(block: DataSet | PartitionedDataSet) -> None:
+    """A formula that has lost an input is a fault of its block, and no reason to leave that out."""
+    for _, data in leaves_of(block):
+        for _, field in data.fields._pairs():
+            field._computed(data)
+
+
 class _Call:
     def __init__(
         self,
@@ -77,6 +84,7 @@ class _Call:
                 else:
                     results[paths[0]] = self._run(leaf, paths[0], [])
             except FieldLacking as error:
+                _check_formulas(leaf.whole if isinstance(leaf, Batch) else leaf)
                 lack = lack or error
             except Exception as error:
                 others = f", or one of {len(paths) - 1} like it" * (len(paths) > 1)

@@ -6,20 +6,20 @@ from typing import Any
 from tack.dataset.analysis.integrate import Integrals, integrate as over_dataset
 from tack.dataset.analysis.statistics import Statistics, combined, described, moments_of
 from tack.dataset.blocks.grouping import grouped
-from tack.dataset.collection import Collection, leaves_of, no_such_field
+from tack.dataset.collection import Collection, leaves_of, no_such_field, with_leaves
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import keys_of
+from tack.dataset.fields import Field, Key, keys_of
 from tack.dataset.joining.batches import Batch
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces.group import portable_key
+from tack.dataset.pieces.group import portable_key, shallow_copy
 from tack.dataset.pieces.integrate import integrate as over_pieces, total
 from tack.dataset.pieces.statistics import moments_of_pieces
 
 
 def statistics(data: Collection, field: Any, weights: Any = None) -> Statistics:
-    """Given a collection, and fields by name, they are those of all blocks that have the field."""
-    key = portable_key(field)
-    weights = None if weights is None else portable_key(weights)
+    """Given a collection, they are those of all the blocks that have the field."""
+    data, key = _by_name(data, field, "the field")
+    data, weights = (data, None) if weights is None else _by_name(data, weights, "the weights")
     blocks = _having(data, [key])
     places = {x.fields[key].space.on for block in blocks for x in _filled(block)}
     if len(places) > 1:
@@ -59,6 +59,15 @@ def integrate(data: Collection, fields: Any = None) -> Integrals:
     sums = {key: total(each) for key, each in values.items()}
     measure = sum(part.measure for part in parts)
     return Integrals(float(measure), parts[0].measure_unit if parts else None, sums, units)
+
+
+def _by_name(data: Collection, field: Any, name: str) -> tuple[Collection, Key]:
+    """An expression, or a dict of fields by block, goes into a copy of the collection."""
+    if not isinstance(field, (dict, Field)):
+        return data, portable_key(field)
+    copy = with_leaves(data, {path: shallow_copy(leaf) for path, leaf in leaves_of(data)})
+    copy.fields[name] = field
+    return copy, name
 
 
 def _having(data: Collection, keys: list[Any]) -> list[Any]:

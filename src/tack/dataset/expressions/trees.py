@@ -76,7 +76,9 @@ class Expr(Field):
 
     def _computed(self, data: DataSet | None) -> Field:
         setting = self._setting(data)
-        return self._plan(setting).run(setting.data)[0]
+        result = self._plan(setting).run(setting.data)[0]
+        labels = self._labels() if self._formula is None else {}  # From an update in place.
+        return Field._labelled(result.space, result.values, labels) if labels else result
 
     def _kept_in(self, data: DataSet | None, name: str) -> Field:
         return self._computed(data)

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 from tack.communication.world import World
 from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.dataset import DataSet
-from tack.dataset.exchange.composites import composite_of, datasets_in, blocks_in
+from tack.dataset.exchange.composites import blocks_in, composite_of, datasets_in
 from tack.dataset.exchange.exporting import Exporter, natural_kind
 from tack.dataset.exchange.library import core
 from tack.dataset.fields import Field, keys_of

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.moves import take
 from tack.algorithms.operands import new_array
-from tack.arrays.operands import Operand, element_of
+from tack.arrays.operands import Operand, dtype_of, element_of
 from tack.arrays.parameters import as_scalar_type
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
+from tack.dataset.joining.labels import among_strings, common_labels
 from tack.dataset.joining.layout import Layout, concatenated, copy_into
 from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.origins import shifted
 from tack.dataset.placement import stored
 from tack.dataset.sets import Set
 from tack.dataset.spaces import Space
-from tack.lang.creation import array, full, zeros
+from tack.lang.creation import full, zeros
 from tack.lang.elements import element_type, parts_of
-from tack.lang.internal import Device, f32, f64, i32, i64, resolve_device, u8
+from tack.lang.internal import Device, f32, f64, i64, resolve_device, u8
 from tack.lang.ndarray import Array
 
 JOINED = ("points", "cells", "corners")  # Faces and edges would be numbered anew.
@@ -37,8 +37,7 @@ def appended(
             if (on := field.space.on) in JOINED:
                 columns.setdefault((name, on), {})[k] = field
     positions = _positions(parts, layout, device)
-    # Values at the corners would have to turn with their cells, so with those nothing turns.
-    topology = layout.topology(None if any(on == "corners" for _, on in columns) else positions)
+    topology = layout.topology(positions)
     result = parts[0]._successor(topology, positions) if parts else DataSet(topology, positions)
     for (name, _), column in columns.items():
         space = next(iter(column.values())).space._like(topology)
@@ -68,25 +67,24 @@ def _joined_field(name: str, column: Mapping[int, Field], space: Space, layout: 
     has_gaps = sum(values.size for values in arrays.values()) < space.size
     elements = set(map(element_of, arrays.values()))
     scalars, shapes = zip(*map(parts_of, elements), strict=True)
-    every = [field._labels() for field in column.values()]
-    kinds = {
-        "number of components": set(shapes),
-        "unit": {str(each["unit"]) for each in every if "unit" in each},
-        "kind, text or numbers": {"strings" in each for each in every},
-    }
-    for subject, seen in kinds.items():
-        if len(seen) > 1:
-            raise ValueError(
-                f"the blocks' fields {name!r} differ in their {subject}: "
-                "rename one, or leave them out with fields="
-            )
-    labels = {key: x for key, x in every[0].items() if all(each.get(key) == x for each in every)}
+    if len(set(shapes)) > 1:
+        raise ValueError(
+            f"the blocks' fields {name!r} differ in their number of components: "
+            "rename one, or leave them out with fields="
+        )
+    labels = common_labels(name, [field._labels() for field in column.values()])
     types, gap = [scalar.numpy_dtype for scalar in scalars], 0.0
-    if "strings" in every[0] and (has_gaps or "strings" not in labels):
-        arrays, labels["strings"] = _recoded(column, device)
-        types = [np.dtype(np.int32)]
+    if "strings" in labels:
+        if has_gaps:  # They are zeros, and so get the first string.
+            labels["strings"] = tuple(dict.fromkeys(["", *labels["strings"]]))
+        strings = labels["strings"]
+        if any(field.strings != strings for field in column.values()):
+            arrays = {k: among_strings(field, strings) for k, field in column.items()}
+            types = [np.dtype(np.int32)]
     elif has_gaps:  # Only a float has a value that says "none".
         types, gap = [*types, np.dtype(np.float32)], np.nan
+    if np.result_type(*types).kind == "f":
+        _check_exact_as_floats(name, arrays.values())
     element = element_type(as_scalar_type(np.result_type(*types)), shapes[0])
     if has_gaps:
         labels.pop("_formula", None)  # Some parts may lack its inputs.
@@ -94,18 +92,19 @@ def _joined_field(name: str, column: Mapping[int, Field], space: Space, layout: 
     else:
         values = new_array(space.size, element, device)
     copy_into(values, ((each, starts[k]) for k, each in arrays.items()))
+    if space.on == "corners":
+        layout.turn_corners(values)
     return Field._labelled(space, values, labels)
 
 
-def _recoded(
-    column: Mapping[int, Field], device: Device
-) -> tuple[dict[int, Operand], tuple[str, ...]]:
-    """Fields of text as positions in one list of strings, which begins with the empty one."""
-    codes, arrays = {"": 0}, dict[int, Operand]()
-    for k, field in column.items():
-        own = [codes.setdefault(text, len(codes)) for text in field.strings or ()]
-        arrays[k] = take(array(own, i32, device=device), field.values)
-    return arrays, tuple(codes)
+def _check_exact_as_floats(name: str, arrays: Iterable[Operand]) -> None:
+    for values in arrays:
+        is_wide = dtype_of(values).is_integer and dtype_of(values).bits == 64
+        if is_wide and values.size and max(-values.min(), values.max()) > 2**53:
+            raise ValueError(
+                f"the field {name!r} would have to be of floats, as some blocks lack it or have "
+                "another type, but its integers are too large for that: leave it out with fields="
+            )
 
 
 def _join_sets(parts: Sequence[DataSet], layout: Layout, result: DataSet) -> None:

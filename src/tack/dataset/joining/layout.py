@@ -87,15 +87,15 @@ class Layout:
         _place_images(self.part_of_point, self._stored["points"], table, frame_rows, result)
         return result
 
-    def topology(self, positions: Array | None) -> Topology:
-        """Given the `positions`, the cells of a left-handed grid are turned the right way out."""
+    def topology(self, positions: Array) -> Topology:
+        """The cells of a left-handed grid are turned the right way out."""
         parts, device = self._parts, self._device
         is_wide = any(part.id_dtype is i64 for part in parts)
         type = id_type_for(*map(self.count, self.starts), at_least=i64 if is_wide else i32)
         shapes = shapes_numbered(sorted({int(x.ID) for part in parts for x in part.shapes}))
         is_uniform = len(shapes) < 2 and all(shape.IS_REFERENCE for shape in shapes)
-        cells = _CellsOfParts(parts, self._stored, type, device)
-        if positions is not None and cells.has_grids:
+        cells = self._cells = _CellsOfParts(parts, self._stored, type, device)
+        if cells.has_grids:
             _find_mirrored(cells, positions)
         listed = 0 if is_uniform else self.count("cells")
         types, offsets = new_array(listed, u8, device), new_array(listed + 1, type, device)
@@ -109,6 +109,10 @@ class Layout:
         topology = mixed_topology(types, offsets, ids, num_points)
         topology.shapes = shapes
         return topology
+
+    def turn_corners(self, values: Array) -> None:
+        """In place, so that values at the corners follow the cells that `topology` turned."""
+        _turn_corners(self._cells, self.part_of_cell, values)
 
 
 @device_class
@@ -190,6 +194,15 @@ def _find_mirrored(cells: Any, positions: Any) -> None:
                 volume = mat3(x / abs(x).max(), y / abs(y).max(), z / abs(z).max()).determinant()
                 votes += (volume > 0) - (volume < 0)
             cells.kinds[part].z = votes < 0
+
+
+@kernel
+def _turn_corners(cells: Any, parts: Any, values: Any) -> None:
+    for k in range(parts.size):
+        if cells.kinds[parts[k]].z:
+            start = cells.first_corner[parts[k]] + 8 * (k - cells.first_cell[parts[k]])
+            for j in range(start, start + 4):
+                values[j], values[j + 4] = values[j + 4], values[j]
 
 
 @kernel

@@ -111,7 +111,7 @@ def relative_positions(data: DataSet, points: Any) -> Array:
     """Points as `CellLocator.find` takes them, in a new array like the geometry of `data`."""
     element, origin = vec3(data.dtype), np.array(data.origin)
     if hasattr(points, "GetClassName") and not isinstance(points, np.ndarray):
-        check_dataset(points)
+        raise TypeError(f"the points are a {points.GetClassName()}: convert it with vtk_to_dataset")
     if not isinstance(points, (DataSet, Operand)):
         return array(host_positions(points) - origin, element, device=data.device)
     if isinstance(points, DataSet):

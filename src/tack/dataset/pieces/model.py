@@ -7,7 +7,8 @@ from tack.arrays.operands import element_of
 from tack.dataset.authoring.arguments import positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Field
-from tack.dataset.pieces.group import Group
+from tack.dataset.joining.labels import among_strings, common_labels
+from tack.dataset.pieces.group import Group, shallow_copy
 from tack.dataset.topology import StructuredTopology, UnstructuredTopology
 from tack.dataset.windows import whole_image
 from tack.lang.elements import DType
@@ -28,6 +29,9 @@ class Column(NamedTuple):
         return f"the {self.role} {self.name!r} on the {self.on}"
 
 
+Labels = dict[Column, dict[str, Any]]
+
+
 def column_of(name: str, field: Field) -> Column:
     return Column(field.space.on, "field", name, (type(field.space), field.space._arguments))
 
@@ -44,7 +48,7 @@ class Grid(NamedTuple):
 
 class _Note(NamedTuple):
     columns: dict[Column, DType]
-    labels: dict[Column, dict[str, Any]]
+    labels: Labels
     whole: dict[str, Any]
     kind: type
     dtype: ScalarType
@@ -61,10 +65,14 @@ class Model:
 
     def __init__(self, group: Group) -> None:
         every = group.gather(lambda _, piece: _note_of(piece))
+        labels = _labels_in_common([note.labels for note in every.values() if note.frame])
+        if any(x.frame and _lists_other_strings(x.labels, labels) for x in every.values()):
+            group.replace(lambda _, piece: _with_strings(piece, labels))
+            every = group.gather(lambda _, piece: _note_of(piece))
         group.check_alike({gid: x.frame and x.frame | x.columns for gid, x in every.items()})
         notes = [note for note in every.values() if note.frame] or [*every.values(), _NOTHING][:1]
         first = notes[0]
-        self.columns, self.labels, self.whole = first.columns, first.labels, first.whole
+        self.columns, self.labels, self.whole = first.columns, labels or first.labels, first.whole
         self.dtype, self.id_names = first.dtype, first.id_names
         self.id_dtype = i64 if any(note.id_dtype is i64 for note in notes) else i32
         self.kind = first.kind if len({note.kind for note in notes}) == 1 else UnstructuredTopology
@@ -75,6 +83,25 @@ class Model:
 
 
 _NOTHING = _Note({}, {}, {}, UnstructuredTopology, f32, i32, {}, None, None)
+
+
+def _labels_in_common(every: list[Labels]) -> Labels:
+    columns = dict.fromkeys(column for labels in every for column in labels)
+    return {x: common_labels(x.name, [each[x] for each in every if x in each]) for x in columns}
+
+
+def _lists_other_strings(own: Labels, common: Labels) -> bool:
+    return any(each.get("strings") != common[x].get("strings") for x, each in own.items())
+
+
+def _with_strings(piece: DataSet, common: Labels) -> DataSet:
+    """Each piece may list other strings, but a value must mean the same in all."""
+    result = shallow_copy(piece)
+    for name, field in piece.fields._pairs() if piece.num_points else ():
+        if field.strings is not None and (labels := common.get(column_of(name, field))):
+            values = among_strings(field, labels["strings"])
+            result.fields[name, field.space] = Field._labelled(field.space, values, labels)
+    return result
 
 
 def frame_of(piece: DataSet) -> dict[Any, Any] | None:

@@ -12,7 +12,7 @@ from tack.dataset.spaces import H1
 
 def carried_fields(data: DataSet, fields: Any, reserved: Container[str]) -> dict[str, Field]:
     """By their names in the result. One whose name a tracer has `reserved` gets "mesh_" first."""
-    chosen, carried = one_for_each_name(data, fields), {}
+    chosen, carried = one_for_each_name(data, fields, but=None), {}
     for name, field in chosen.items():
         if name in reserved:
             while name in chosen:

@@ -6,7 +6,7 @@ from tack.algorithms.compaction import flagged
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_real
 from tack.dataset.analysis.implicit_values import implicit_values
-from tack.dataset.authoring.arguments import point_values
+from tack.dataset.authoring.arguments import point_field
 from tack.dataset.authoring.carry import Same, derive
 from tack.dataset.authoring.ownership import with_bit
 from tack.dataset.dataset import DataSet
@@ -65,7 +65,7 @@ def _is_field(by: Any) -> bool:
 
 def _level(data: DataSet, by: Any, value: float) -> Level:
     values: Operand = (
-        point_values(data, by, role="clip") if _is_field(by) else implicit_values(data, by).values
+        point_field(data, by, "clip").values if _is_field(by) else implicit_values(data, by).values
     )
     return Level(values, value, data.dtype)
 

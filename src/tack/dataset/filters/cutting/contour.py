@@ -11,7 +11,7 @@ from tack.algorithms.operands import new_array
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_integer
-from tack.dataset.authoring.arguments import field_of, point_values
+from tack.dataset.authoring.arguments import point_field
 from tack.dataset.authoring.carry import Interpolate, Pieces, derive, needs
 from tack.dataset.authoring.corners import Corners, Crossings
 from tack.dataset.authoring.handedness import is_mirrored
@@ -68,9 +68,8 @@ def contour(
     nothing. Several values add the cell field `contour_value`. With `merge_points=False`, no two
     cells share a point.
     """
-    values = point_values(data, field, role="contour")
-    dimensions, unit = [_checked_dimension(data, dimension)], field_of(data, field).unit
-    return level_sets(data, values, value, dimensions, merge_points, fields, unit=unit)
+    found, dimensions = point_field(data, field, "contour"), [_checked_dimension(data, dimension)]
+    return level_sets(data, found.values, value, dimensions, merge_points, fields, unit=found.unit)
 
 
 def level_sets(

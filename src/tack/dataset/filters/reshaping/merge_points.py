@@ -5,17 +5,19 @@ from typing import Any
 
 from tack.algorithms.compaction import flagged, id_type_for, offsets_from
 from tack.algorithms.forest import join, roots_of
-from tack.algorithms.moves import take
+from tack.algorithms.moves import put, take
 from tack.algorithms.operands import new_array
+from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of
 from tack.arrays.parameters import as_real
 from tack.dataset.authoring.arguments import positions_of
 from tack.dataset.authoring.carry import Same, Take, derive
+from tack.dataset.authoring.ownership import DUPLICATE, marks_of, with_duplicates, without_bits
 from tack.dataset.dataset import DataSet
 from tack.dataset.sources.grids import vertices
 from tack.dataset.topology import relinked
 from tack.lang.constant import constant
-from tack.lang.creation import array, full, zeros
+from tack.lang.creation import array, full, ones, zeros
 from tack.lang.func import func
 from tack.lang.internal import (
     Device,
@@ -49,7 +51,14 @@ def merge_points(data: DataSet, tolerance: float = 0, fields: Any = None) -> Dat
     new_ids = new_array(data.num_points, data.id_dtype, data.device)
     _renumber(kept, survivors, new_ids)
     topology = relinked(data.topology, take(new_ids, data.topology.connectivity), kept.size)
-    return derive(data, topology, points=Take(kept), cells=Same(), fields=fields)
+    result = derive(data, topology, points=Take(kept), cells=Same(), fields=fields)
+    if result.ghosts is not None and result.ghosts.points is not None:
+        # A point is owned if any of those that it stands for was.
+        are_copies = ones(kept.size, u8, device=data.device)
+        owned = flagged(without_bits(data, "points", DUPLICATE))
+        put(ConstantArray(0, owned.size, u8, data.device), take(new_ids, owned), are_copies)
+        result.ghosts.points = with_duplicates(marks_of(result, "points"), are_copies)
+    return result
 
 
 def checked_tolerance(tolerance: Any) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from tack.algorithms.compaction import flagged
 from tack.algorithms.operands import new_array
 from tack.arrays.operands import dtype_of
-from tack.dataset.authoring.arguments import point_values
+from tack.dataset.authoring.arguments import point_field
 from tack.dataset.authoring.field_types import check_width, field_within_cells
 from tack.dataset.authoring.launch import launch
 from tack.dataset.authoring.limits import limit_for
@@ -51,7 +51,7 @@ def threshold_points(
     data: DataSet, field: Any, lower: float, upper: float, fields: Any = None
 ) -> DataSet:
     """A vertex cell on each point where a scalar field is from `lower` to `upper`."""
-    values = point_values(data, field, "threshold_points")
+    values = point_field(data, field, "threshold_points").values
     flags = new_array(data.num_points, u8, data.device)
     _flag_values(values, _limits(lower, upper, dtype_of(values), data.device), flags)
     return keep_points(data, flags, fields)

@@ -1,7 +1,5 @@
 """Sampling a mesh in pieces."""
 
-from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,21 +14,18 @@ from tack.dataset.analysis.probe import (
     unsampled,
     with_samples,
 )
-from tack.dataset.authoring.field_types import with_scalar
 from tack.dataset.authoring.launch import cell_views_by_id
 from tack.dataset.authoring.ownership import DUPLICATE, without_bits
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
 from tack.dataset.locator.cell_locator import locate, locator_for, relative_positions
 from tack.dataset.locator.parametric import Inverter
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.assemble import assemble
 from tack.dataset.pieces.boxes import reach_of_cells
 from tack.dataset.pieces.global_ids import ids_of
-from tack.dataset.pieces.group import Group, keys_for, shallow_copy
+from tack.dataset.pieces.group import keys_for, shallow_copy
 from tack.dataset.pieces.model import Model
 from tack.dataset.pieces.visiting.visitors import Visitors
-from tack.dataset.placement import stored
 from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, i32, resolve_device
@@ -47,7 +42,6 @@ def probe(data: PartitionedDataSet, where: Any, fields: Any = None, locator: Any
     group, pieces = visitors.group, visitors.group.pieces  # The given ones keep their locators.
     fields = group.agreed_fields(fields)
     group.replace(lambda _, piece: shallow_copy(piece, keys_for(piece, fields)))
-    group.replace(_in_common_strings(group))
     model = Model(group)
     notes = group.gather(lambda _, x: not x.num_cells or ids_of(x, "cells").size > 0)
     has_ids = all(notes.values())
@@ -88,29 +82,6 @@ def probe(data: PartitionedDataSet, where: Any, fields: Any = None, locator: Any
     return visitors.result(group.world._agree(lambda: {gid: finish(gid) for gid in guests}))
 
 
-def _in_common_strings(group: Group) -> Callable[[int, DataSet], DataSet]:
-    """A step that renumbers a piece's text, since each piece may list other strings."""
-    lists = group.gather(lambda _, x: [(name, f.strings) for name, f in x.fields._pairs()])
-    numbers: dict[str, dict[str, int]] = {}
-    for name, strings in chain.from_iterable(lists.values()):
-        known = numbers.setdefault(name, {})
-        for text in strings or ():
-            known.setdefault(text, len(known))
-
-    def renumber(_: int, piece: DataSet) -> DataSet:
-        for name, field in piece.fields._pairs():
-            if field.strings is not None:
-                table = array([numbers[name][x] for x in field.strings], i32, device=piece.device)
-                old = stored(field.values, piece.device)
-                values = array(old, with_scalar(old, i32), layout="aos")
-                _look_up(table, values._as_scalars())
-                labels = field._labels() | {"strings": tuple(numbers[name])}
-                piece.fields[name, field.space] = Field._labelled(field.space, values, labels)
-        return piece
-
-    return renumber
-
-
 def _scores(piece: DataSet, positions: Array, *, has_ids: bool) -> HostArray:
     """As in one dataset, the lowest cell that contains a point wins, and else the nearest."""
     cells = locate(locator_for(piece, None), positions).cells
@@ -120,12 +91,6 @@ def _scores(piece: DataSet, positions: Array, *, has_ids: bool) -> HostArray:
     ids = take(ids_of(piece, "cells"), cells).numpy().clip(max=2**50) if has_ids else 0
     gap = np.fmin(gaps.numpy().astype(np.float64), 0.5)
     return is_found * np.where(gap > 0, 1 - gap + is_own * 2.0**-50, _INSIDE - 2.0 * ids + is_own)
-
-
-@kernel
-def _look_up(table: Any, values: Any) -> None:
-    for k in range(values.size):
-        values[k] = table[values[k]]
 
 
 @kernel
