@@ -1,5 +1,5 @@
 site_name: Tack
-site_description: Kernels in Python syntax, compiled for CPUs and GPUs, with the same bits on each
+site_description: Kernels in Python syntax, compiled for CPUs and GPUs
 site_dir: out/site
 use_directory_urls: false  # So that the site also opens from a folder, with no server.
 
@@ -40,6 +40,7 @@ nav:
       - contributing.md
       - vendor-faults.md
   - Reference:  # The hooks add a page for each module.
+      - glossary.md
       - api.md
   - Changelog: repository/CHANGELOG.md
 
@@ -57,7 +58,7 @@ validation:
 # This theme comes with MkDocs and has its own fonts, so the site loads nothing from the network.
 theme:
   name: readthedocs
-  highlightjs: false  # That would. Pygments colours the code instead.
+  highlightjs: false  # It would load from the network, so Pygments colours the code instead.
   navigation_depth: 3
 
 extra_css: [site.css]  # The hooks add it.

@@ -1,3 +1,4 @@
+# This workflow has never run. docs/contributing.md says what does.
 name: test
 
 on:
