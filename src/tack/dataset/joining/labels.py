@@ -22,7 +22,9 @@ def common_labels(name: str, every: Sequence[Mapping[str, Any]]) -> dict[str, An
         )
     if len({"strings" in each for each in every}) > 1:
         raise ValueError(f"the field {name!r} is text in some parts, and numbers in others")
-    labels = {key: x for key, x in every[0].items() if all(each.get(key) == x for each in every)}
+    # Formulas are never equal as objects, so it is their text that is compared.
+    first, *others = ({**each, "_formula": repr(each.get("_formula"))} for each in every)
+    labels = {k: x for k, x in every[0].items() if all(each.get(k) == first[k] for each in others)}
     if "strings" in every[0] and "strings" not in labels:
         labels["strings"] = tuple(dict.fromkeys(x for each in every for x in each["strings"]))
     return labels
