@@ -14,14 +14,11 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.affine import ZERO, Affine, Atom, Sum
 from tack.ir.analysis.ranges import Interval, Ranges
 from tack.ir.analysis.routes import Route, Routes, Step, Test, Turn
-from tack.ir.types import boolean
 
 _STEPS_PER_QUESTION = 300  # Each test on a route is another way to try, so the search is cut off.
 _FACTS_PER_ATOM = 6
 _DEEPEST_CONDITION = 12
-_TELLING_RANGE = (
-    2**16
-)  # A wider range is only that of the type, and no array is likely to match it.
+_TELLING_RANGE = 2**16  # A wider range comes from the type, and no array is likely to match it.
 
 Conditions: TypeAlias = frozenset[Sum]
 NO_CONDITIONS: Conditions = frozenset()
@@ -338,21 +335,8 @@ class Bounds:
 
     def _parts(self, test: Test, depth: int) -> list[Test]:
         """Simpler tests that all follow from this one."""
-        condition, holds = test
-        parts: list[Test] = []
-        match condition:
-            case _ if self.routes.is_on_host(condition) or not depth:
-                pass
-            case ir.Op("not", _, (operand,)):
-                parts = [Test(operand, not holds)]
-            case ir.Op("and" | "or" as op, _, operands) if holds == (op == "and"):
-                parts = [Test(operand, holds) for operand in operands]
-            case _ if choice := self.routes.as_choice(condition):  # `and` and `or` become these.
-                chooser, then, otherwise = choice
-                if otherwise is ir.const(boolean, not holds):
-                    parts = [Test(chooser, True), Test(then, holds)]
-                elif then is ir.const(boolean, not holds):
-                    parts = [Test(chooser, False), Test(otherwise, holds)]
+        is_final = not depth or self.routes.is_on_host(test.condition)
+        parts = [] if is_final else self.routes.parts_of(test)
         return [each for part in parts for each in self._parts(part, depth - 1)] or [test]
 
 

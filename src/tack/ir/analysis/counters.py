@@ -1,6 +1,6 @@
 """Which of the i64 locals that loops carry never leave 32 bits.
 
-Each is supposed to fit. If every value that it is given then fits too, it does, by induction.
+Suppose that each fits. If every value that it is given then fits too, it does, by induction.
 That takes the tests on the way into account: after `count < limit`, there is room for `count + 1`.
 A local that moves by small steps in a `For` also has the bound that the number of rounds gives.
 """
@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Interval, Ranges
-from tack.ir.analysis.routes import Routes
+from tack.ir.analysis.routes import Routes, Test
 from tack.ir.builder import falls_through
-from tack.ir.types import boolean, i32, i64
+from tack.ir.types import i32, i64
 
 _MOST_SWEEPS = 4
 _DEEPEST = 6  # Of the operations that are followed back, from a test or a new value.
@@ -88,7 +88,7 @@ def _step(value: ir.Value, start: ir.Value, ranges: Ranges, depth: int) -> Inter
 class _Supposing(Ranges):
     def __init__(self, body: ir.Body, routes: Routes, supposed: dict[ir.Local, Interval]) -> None:
         self._routes, self._supposed = routes, supposed
-        self._tested: dict[ir.Value, Interval] = {}  # At the statement in hand.
+        self._tested: dict[ir.Value, Interval] = {}  # What the tests on the way here have shown.
         super().__init__(body)
 
     def holds(self, local: ir.Local) -> bool:
@@ -108,7 +108,7 @@ class _Supposing(Ranges):
                 before = self._tested
                 for holds, arm in ((True, node.then), (False, node.otherwise)):
                     self._tested = dict(before)
-                    self._learn(node.condition, holds, _DEEPEST)
+                    self._learn(Test(node.condition, holds), _DEEPEST)
                     yield from self._in_order(arm)
                 if not node.then or falls_through(node.then[-1]):
                     self._tested = before
@@ -117,25 +117,14 @@ class _Supposing(Ranges):
                     yield from self._in_order(inner)
         self._tested = outer
 
-    def _learn(self, condition: ir.Value, holds: bool, depth: int) -> None:
-        parts: list[tuple[ir.Value, bool]] = []
-        match condition:
+    def _learn(self, test: Test, depth: int) -> None:
+        match test.condition:
             case ir.Op("lt" | "le" as op, _, (a, b)) if a.type is i64:
-                low, high = (a, b) if holds else (b, a)
-                gap = int((op == "lt") == holds)
+                low, high = (a, b) if test.holds else (b, a)
+                gap = int((op == "lt") == test.holds)
                 (low_from, low_to), (high_from, high_to) = self.of(low), self.of(high)
-                if low_from + gap <= high_to:  # Or no call gets here.
+                if low_from + gap <= high_to:  # Otherwise no call gets here.
                     self._tested[low] = low_from, min(low_to, high_to - gap)
                     self._tested[high] = max(high_from, low_from + gap), high_to
-            case ir.Op("not", _, (operand,)):
-                parts = [(operand, not holds)]
-            case ir.Op("and" | "or" as op, _, operands) if holds == (op == "and"):
-                parts = [(operand, holds) for operand in operands]
-            case _ if choice := self._routes.as_choice(condition):  # `and` and `or` become these.
-                chooser, then, otherwise = choice
-                if otherwise is ir.const(boolean, not holds):
-                    parts = [(chooser, True), (then, holds)]
-                elif then is ir.const(boolean, not holds):
-                    parts = [(chooser, False), (otherwise, holds)]
-        for part in parts if depth else ():
-            self._learn(*part, depth - 1)
+        for part in self._routes.parts_of(test) if depth else ():
+            self._learn(part, depth - 1)

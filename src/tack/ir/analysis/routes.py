@@ -1,4 +1,4 @@
-"""The loops and tests that lead to each check and access, and who can compute each value."""
+"""The *route* of loops and tests to each check and access, and who can compute each value."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
 from tack.ir.builder import falls_through
+from tack.ir.types import boolean
 
 
 class Turn(NamedTuple):
-    """Into a round of a loop."""
+    """A step into a round of a loop."""
 
     counter: ir.Index
     rounds: ir.Value
@@ -69,6 +70,22 @@ class Routes:
         if isinstance(value, ir.Op) and value.op == "select":
             return value.operands
         return self._merges.get(value)
+
+    def parts_of(self, test: Test) -> list[Test]:
+        """The simpler tests that all follow from this one, if it joins or negates others."""
+        condition, holds = test
+        match condition:
+            case ir.Op("not", _, (operand,)):
+                return [Test(operand, not holds)]
+            case ir.Op("and" | "or" as op, _, operands) if holds == (op == "and"):
+                return [Test(operand, holds) for operand in operands]
+            case _ if choice := self.as_choice(condition):  # Python's `and` and `or` become these.
+                chooser, then, otherwise = choice
+                if otherwise is ir.const(boolean, not holds):
+                    return [Test(chooser, True), Test(then, holds)]
+                if then is ir.const(boolean, not holds):
+                    return [Test(chooser, False), Test(otherwise, holds)]
+        return []
 
     def _survey(self, body: ir.Body) -> set[ir.Label]:
         """Gives the labels by which the body can be left."""

@@ -1,4 +1,4 @@
-"""Finding an iteration that is certain to fail a check, or two that are certain to race.
+"""Finding a *witness*: an iteration that is certain to fail a check, or two certain to race.
 
 A few likely iterations are tried, with the call's own scalars. Only what has been seen to happen is
 reported, so a call is never refused because a proof was too weak.
@@ -24,6 +24,9 @@ _MOST_VISITS = 32  # To one element, that a further one is compared with.
 _MOST_TRIALS = 3_000
 
 Point: TypeAlias = dict[ir.Index, int]  # A round of each loop around a statement.
+_Points: TypeAlias = Mapping[ir.Access, Sequence[Point]]  # Some that reach each access.
+_Addresses: TypeAlias = Mapping[ir.Buffer, int]  # Where each buffer starts.
+_MayRace: TypeAlias = Callable[[ir.Access, ir.Access], bool]
 _Trial: TypeAlias = tuple[ir.Access, Point, ir.Access, Point]  # The write comes first.
 
 
@@ -51,10 +54,7 @@ class Witnesses:
         return None
 
     def race(
-        self,
-        accesses: Sequence[ir.Access],
-        may_race: Callable[[ir.Access, ir.Access], bool],
-        addresses: Mapping[ir.Buffer, int],
+        self, accesses: Sequence[ir.Access], may_race: _MayRace, addresses: _Addresses
     ) -> Race | None:
         """Among accesses of one loop that are sure to run. `may_race` gets the write first."""
         points = {node: self._points(node) for node in accesses}
@@ -75,12 +75,9 @@ class Witnesses:
         return None
 
     def _meetings(
-        self,
-        points: Mapping[ir.Access, Sequence[Point]],
-        may_race: Callable[[ir.Access, ir.Access], bool],
-        addresses: Mapping[ir.Buffer, int],
+        self, points: _Points, may_race: _MayRace, addresses: _Addresses
     ) -> Iterator[_Trial]:
-        """Those among the points themselves. That takes time in proportion to the accesses."""
+        """Pairs of the given points that reach one element. Finding them takes linear time."""
         visits: defaultdict[int, list[tuple[ir.Access, Point]]] = defaultdict(list)
         for node, own in points.items():
             for point in own:
@@ -92,12 +89,9 @@ class Witnesses:
                 earlier.append((node, point))
 
     def _aimed(
-        self,
-        points: Mapping[ir.Access, Sequence[Point]],
-        may_race: Callable[[ir.Access, ir.Access], bool],
-        addresses: Mapping[ir.Buffer, int],
+        self, points: _Points, may_race: _MayRace, addresses: _Addresses
     ) -> Iterator[_Trial]:
-        """For accesses that are many iterations apart."""
+        """Pairs with one point solved for, as accesses may meet many iterations apart."""
         writes = [node for node in points if not isinstance(node, ir.Load)][:_MOST_VISITS]
         for rank in range(max(map(len, points.values()), default=0)):
             for write, other in itertools.product(writes, points):
@@ -168,7 +162,7 @@ class Witnesses:
         point: Point,
         other: ir.Access,
         starts: Sequence[Point],
-        addresses: Mapping[ir.Buffer, int],
+        addresses: _Addresses,
     ) -> Iterator[Point]:
         """Points at which `other` may reach the element that `known` does at `point`."""
         if not starts:
@@ -187,7 +181,7 @@ class Witnesses:
         node: ir.Access,
         start: Point,
         target: int,
-        addresses: Mapping[ir.Buffer, int],
+        addresses: _Addresses,
         kept: ir.Index | None = None,
     ) -> Point:
         """Move towards the target address along each loop in turn, the longest stride first."""
@@ -213,10 +207,9 @@ class Witnesses:
 
     # --- Values at a point ---
 
-    def _address(self, point: Point, node: ir.Access, addresses: Mapping[ir.Buffer, int]) -> int:
-        return (
-            addresses[node.buffer] + int(self._at(point, node.index)) * node.buffer.element.itemsize
-        )
+    def _address(self, point: Point, node: ir.Access, addresses: _Addresses) -> int:
+        position = int(self._at(point, node.index))
+        return addresses[node.buffer] + position * node.buffer.element.itemsize
 
     def _at(self, point: Point, value: ir.Value, known: dict[ir.Value, Any] | None = None) -> Any:
         """A number, an `_Unknown`, or None if not even the formula is known."""
