@@ -9,15 +9,15 @@ from tack.codegen.llvm import text
 
 @pytest.mark.parametrize("generator", ["general", "indices"])
 def test_kernels_in_pieces_do_what_the_oracle_does(generator, monkeypatch):
-    pieces, in_pieces = [], text.in_pieces
+    pieces, cut = [], text.Cutter.cut
 
     def counted(*arguments):
-        lines, definitions = in_pieces(*arguments)
+        lines, definitions = cut(*arguments)
         pieces.extend(definitions)
         return lines, definitions
 
     monkeypatch.setenv("TACK_CACHE", "off")
-    monkeypatch.setattr(text, "in_pieces", counted)
+    monkeypatch.setattr(text.Cutter, "cut", counted)
     for name, limit in (("LONGEST_WHOLE", 0), ("LONGEST_PIECE", 12), ("SHORTEST_PIECE", 3)):
         monkeypatch.setattr(text, name, limit)
 

@@ -1,17 +1,16 @@
 """Which accesses the CPU fetches ahead of."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
-from support.devices.simd import source
+from support.devices.simd import calls, source
 from support.ir_writing import array, param
 
 import tack
-from tack.codegen.llvm.lanes import Lanes
-from tack.codegen.llvm.streams import prefetches
 from tack.ir import nodes as ir
+from tack.ir.analysis.simd.lanes import Lanes
+from tack.ir.analysis.simd.streams import prefetches
 from tack.ir.builder import Builder
 from tack.ir.types import f32, i32, i64
 
@@ -81,6 +80,6 @@ def listed_rows(a, b):
 )
 def test_streams_get_one_prefetch_each_unless_they_are_plain_loads(function, expected):
     text = source(tack.kernel(function), *np.zeros((2, 30, 40, 50), np.float32))
-    kinds = re.findall(r"@llvm.prefetch\(ptr %\w+, i32 (\d)", text)
+    kinds = [arguments[1].get_constant_value() for arguments in calls(text, "prefetch")]
     assert "SIMD" in text.splitlines()[0]
-    assert "".join("rw"[int(kind)] for kind in kinds) == expected
+    assert "".join("rw"[kind] for kind in kinds) == expected

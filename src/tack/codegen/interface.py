@@ -4,6 +4,7 @@ import re
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import find_accumulators
+from tack.ir.analysis.dependencies import without_casts
 from tack.ir.diagnostics import InternalError
 
 # The Python function that CPU code prints through. It takes JSON with the texts and the struct
@@ -20,9 +21,8 @@ class Interface:
         touched = dict.fromkeys([*ir.buffers_of(launch.body), *partials, *records])
         self.buffers = [b for b in touched if b.space in (ir.Space.ARGUMENT, ir.Space.SCRATCH)]
         statements = list(ir.walk(launch.body))
-        self.accumulators = find_accumulators(launch.loop)
         used = [value for node in statements for value in ir.operands_of(node)]
-        used += [factor for buffer in self.accumulators for factor in buffer.length]
+        used += [factor for buffer in find_accumulators(launch.loop) for factor in buffer.length]
         used += [launch.faults.kernel] if launch.faults else []
         self.params = [value for value in dict.fromkeys(used) if isinstance(value, ir.Param)]
         samples = [n for n in statements if isinstance(n, ir.Intrinsic) and n.op == "sample"]
@@ -39,9 +39,7 @@ class Interface:
 
 def texture_of(sample: ir.Intrinsic) -> ir.Param:
     """The scalar argument that holds the texture's handle."""
-    handle = sample.operands[0]
-    while isinstance(handle, ir.Op) and handle.op == "cast":
-        handle = handle.operands[0]
+    handle = without_casts(sample.operands[0])
     if not isinstance(handle, ir.Param):
         raise InternalError("a texture's handle is not an argument")
     return handle

@@ -7,7 +7,7 @@ import operator
 import struct
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tack.backends.cpu.cores import usable_cores
 from tack.backends.cpu.memory import LARGE_BYTES, LargeBuffer
@@ -15,7 +15,7 @@ from tack.backends.cpu.records import Schedule
 from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
 from tack.codegen.interface import PRINTER
-from tack.codegen.llvm.machine import Choice, Machine, Policy
+from tack.ir.machine import Choice, Machine, Policy
 from tack.ir.printer import format_line
 from tack.ir.target import CPU
 from tack.ir.types import SCALAR_TYPES, ScalarType
@@ -25,6 +25,10 @@ from tack.runtime.buffers import HostBuffer
 from tack.runtime.jit import jit, load_helper
 from tack.runtime.locks import compiling, import_late
 from tack.runtime.plan import Call, Plan
+
+if TYPE_CHECKING:
+    import tack.ir.passes.cpu.strategy  # noqa: F401
+    from tack.codegen.llvm.module import Module
 
 _MAX_THREADS = 4096
 
@@ -69,13 +73,16 @@ class CpuBackend(HostBackend):
     def cache_target(self) -> str | None:
         return jit().identity if self.machine == jit().machine else None
 
-    def _module(self, plan: Plan, is_disjoint: bool) -> Any:
-        # Imported here, because a process that finds its kernels in the cache never needs it.
-        generator = import_late("tack.codegen.llvm.module")
-        return generator.Module(plan.program, self.machine, is_disjoint=is_disjoint)
+    def _module(self, plan: Plan, is_disjoint: bool) -> "Module":
+        # Imported here, because a process that finds its kernels in the cache never needs them.
+        choose = import_late("tack.ir.passes.cpu.strategy").strategy_for
+        emit: type[Module] = import_late("tack.codegen.llvm.module").Module
+        program, machine = plan.program, self.machine
+        strategies = [choose(each, machine, is_disjoint=is_disjoint) for each in program.launches]
+        return emit(program, machine, strategies)
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        return str(self._module(plan, is_disjoint).text)
+        return self._module(plan, is_disjoint).text
 
     def optimized_source(self, plan: Plan, *, is_disjoint: bool) -> str:
         module = self._module(plan, is_disjoint)

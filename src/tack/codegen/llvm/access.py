@@ -3,19 +3,11 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from tack.codegen.llvm.lanes import MAX_INTERLEAVE, Access
 from tack.codegen.llvm.masked import MaskedEmitter
-from tack.codegen.llvm.records import Record
-from tack.codegen.llvm.text import (
-    Code,
-    Operand,
-    constant,
-    integers,
-    lanes_of,
-    long,
-    type_name,
-)
+from tack.codegen.llvm.text import Code, Operand, constant, integers, lanes_of, long, type_name
 from tack.ir import nodes as ir
+from tack.ir.analysis.simd.lanes import MAX_INTERLEAVE, Access
+from tack.ir.analysis.simd.records import Record
 from tack.ir.arithmetic import convert
 from tack.ir.types import ScalarType, i64
 
@@ -84,15 +76,13 @@ class VectorMemory:
         code, start, is_write = self._code, self._start(node), int(isinstance(node, ir.Store))
         elements = self._lanes * self._emitter.shape.strides[node.index]
         for offset in range(0, elements * node.buffer.element.itemsize, _CACHE_LINE):
-            address = code.value("ptr", f"getelementptr i8, {start}, {long(ahead + offset)}")
+            address = code.offset("i8", start.name, long(ahead + offset))
             code.do(f"call void @llvm.prefetch({address}, i32 {is_write}, i32 3, i32 1)")
 
     def _row(self, node: ir.Load | ir.Store) -> Operand:
         type, index = type_name(node.buffer.element, self._lanes), self._emitter.scalar(node.index)
         base = self._emitter.pointer(node.buffer)
-        return Operand(
-            type, self._code.value("ptr", f"getelementptr {type}, ptr {base}, {index}").name
-        )
+        return Operand(type, self._code.offset(type, base, index).name)
 
     # --- One run of memory ---
 
@@ -185,21 +175,18 @@ class VectorMemory:
         for index in code.lanes(indices):
             if index.type != "i64":  # It is not negative, and extending by zeros is free.
                 index = code.convert("zext", index, "i64")
-            pointers.append(code.value("ptr", f"getelementptr {element}, ptr {base}, {index}"))
+            pointers.append(code.offset(element, base, index))
         return pointers
 
     def _evenly_spaced(self, buffer: ir.Buffer, index: ir.Value, indices: Operand) -> list[Operand]:
-        """Empty unless all lanes are on, and a constant apart."""
+        """Each lane's address, if all lanes are on and lie a constant apart. Otherwise none."""
         emitter, code, stride = self._emitter, self._code, self._emitter.shape.strides.get(index, 0)
         is_plain = emitter.is_whole and buffer.space is not ir.Space.PRIVATE
         if not (is_plain and stride):
             return []
-        first, element = (
-            emitter.address(buffer, code.lane(indices, long(0))),
-            type_name(buffer.element),
-        )
+        first = emitter.address(buffer, code.lane(indices, long(0)))
         offsets = (long(convert(lane * stride, i64)) for lane in range(self._lanes))
-        return [code.value("ptr", f"getelementptr {element}, {first}, {k}") for k in offsets]
+        return [code.offset(type_name(buffer.element), first.name, k) for k in offsets]
 
     def _sources(self, buffer: ir.Buffer, index: ir.Value, indices: Operand) -> list[Operand]:
         """A lane that is off reads the buffer's start, which exists since some lane is on."""
@@ -208,6 +195,10 @@ class VectorMemory:
         indices = self._emitter.blend(indices, Operand(indices.type, "zeroinitializer"))
         return self._each_pointer(self._emitter.pointer(buffer), buffer, indices)
 
+    def _destinations(self, buffer: ir.Buffer, index: ir.Value, indices: Operand) -> list[Operand]:
+        pointers = self._evenly_spaced(buffer, index, indices)
+        return pointers or self.targets(self._emitter.pointer(buffer), buffer, indices)
+
     def targets(self, base: str, buffer: ir.Buffer, indices: Operand) -> list[Operand]:
         """Where each lane writes a record. One that is off gets a place on the stack."""
         emitter, code, lanes = self._emitter, self._code, self._lanes
@@ -215,11 +206,8 @@ class VectorMemory:
             return self._each_pointer(base, buffer, indices)
         steps = integers("i64", range(0, lanes * MAX_INTERLEAVE, MAX_INTERLEAVE))
         spare = code.allocate(f"[{lanes * MAX_INTERLEAVE} x {type_name(buffer.element)}]")
-        real, ignored = (
-            self._pointers(base, buffer, indices),
-            self._pointers(spare.name, buffer, steps),
-        )
-        return code.lanes(emitter.blend(real, ignored))
+        real = self._pointers(base, buffer, indices)
+        return code.lanes(emitter.blend(real, self._pointers(spare.name, buffer, steps)))
 
     def _gather(self, node: ir.Load) -> Operand:
         emitter, code, indices = self._emitter, self._code, self._indices(node)
@@ -239,23 +227,19 @@ class VectorMemory:
             operands = f"{value}, {pointers.type} align 1 {pointers.name}, {emitter.active()}"
             code.do(f"call void @llvm.masked.scatter({operands})")
             return
-        for target, each in zip(
-            self._evenly_spaced(buffer, node.index, indices) or self.targets(base, buffer, indices),
-            code.lanes(value),
-            strict=True,
-        ):
+        targets = self._destinations(buffer, node.index, indices)
+        for target, each in zip(targets, code.lanes(value), strict=True):
             emitter.store(target, each)
 
     # --- Records ---
 
     def first_indices(self, record: Record) -> Operand:
-        """Of lane 0 in a dense record, and otherwise of every lane."""
+        """The first field's index: in lane 0 for a dense record, and otherwise in every lane."""
         emitter, type = self._emitter, record.base.type
         base = emitter.scalar(record.base) if record.is_dense else emitter.vector(record.base)
         offset = ir.const(type, convert(record.offset, type))
-        return self._code.binary(
-            "add", base, constant(offset, 1 if record.is_dense else self._lanes)
-        )
+        lanes = 1 if record.is_dense else self._lanes
+        return self._code.binary("add", base, constant(offset, lanes))
 
     def load_record(self, record: Record) -> list[Operand]:
         emitter, code, buffer = self._emitter, self._code, record.anchor.buffer
@@ -276,9 +260,7 @@ class VectorMemory:
             run = self._code.shuffle(_joined(self._code, values), order)
             self._store_run(emitter.address(buffer, first), run)
             return
-        targets = self._evenly_spaced(buffer, record.base, first) or self.targets(
-            emitter.pointer(buffer), buffer, first
-        )
+        targets = self._destinations(buffer, record.base, first)
         for target, row in zip(targets, self.rows(values), strict=True):
             emitter.store(target, row)
 
@@ -293,7 +275,7 @@ class VectorMemory:
 
 
 def _joined(code: Code, vectors: Sequence[Operand]) -> Operand:
-    """End to end, and padded to a power of two of them."""
+    """The vectors end to end, padded with zeros as if their number were a power of two."""
     while len(vectors) > 1:
         pairs = zip_longest(vectors[::2], vectors[1::2])
         vectors = [code.shuffle(a, range(2 * lanes_of(a)), b) for a, b in pairs]

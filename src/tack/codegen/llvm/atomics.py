@@ -18,7 +18,7 @@ class VectorAtomics:
         emitter = self._emitter
         if emitter.shape.is_aggregated(node):
             self._aggregate(node)
-        elif (record := emitter.records.of.get(node)) is not None:
+        elif (record := emitter.form.records.of.get(node)) is not None:
             if node is record.anchor:
                 fields = [each for each in record.fields if isinstance(each, ir.Atomic)]
                 self._accumulate(fields, self._memory.first_indices(record))
@@ -26,9 +26,8 @@ class VectorAtomics:
             self._accumulate([node], emitter.vector(node.index))
         else:
             operands = [emitter.vector(node.index), emitter.vector(node.value)]
-            emitter.values[node] = emitter.by_lane(
-                node.type, partial(emitter.atomic, node), operands
-            )
+            update = partial(emitter.atomic, node)
+            emitter.values[node] = emitter.by_lane(node.type, update, operands)
 
     def _aggregate(self, node: ir.Atomic) -> None:
         """All lanes name one element, so one update serves them."""
@@ -64,8 +63,8 @@ class VectorAtomics:
             with emitter.each_active_lane() as lane:
                 start = emitter.address(node.buffer, code.get(code.lane_slot(indices, lane)))
                 for k, slot in enumerate(slots):
-                    field = f"getelementptr {type_name(node.type)}, {start}, {long(k)}"
                     value = code.get(code.lane_slot(slot, lane))
-                    instructions.atomic(code, node.op, node.type, code.value("ptr", field), value)
+                    field = code.offset(type_name(node.type), start.name, long(k))
+                    instructions.atomic(code, node.op, node.type, field, value)
 
         code.branch(code.exists(copy), in_copy, in_place)

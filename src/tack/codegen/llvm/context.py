@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from tack.codegen.llvm.machine import MOST_COPIES
+from tack.ir.machine import MOST_COPIES
 
 LOCALS_ALIGNMENT = 64
 

@@ -5,38 +5,31 @@ cache lines. A thread calls `open(arguments, context, threads)` before its chunk
 pointer for each array that is worth copying, and `merge(arguments, context)` after them.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import chain
-
 from tack.codegen.llvm import instructions
 from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.text import Operand, constant, long, type_name
 from tack.ir import nodes as ir
-from tack.ir.analysis.accumulators import Accumulator, Updates
-from tack.ir.analysis.dependencies import arithmetic_behind
+from tack.ir.passes.cpu.strategy import Copy, Strategy
 from tack.ir.types import f64
 
 DECLARATIONS = "declare ptr @aligned_alloc(i64, i64)\ndeclare void @free(ptr)"
 
-_UPDATES_PER_ELEMENT = 1  # Filling and merging an element cost about as much as this many save.
-_UPDATES_PER_COPY = 256  # Likewise for allocating.
+# A copy pays only if the thread makes this many updates for each element, and this many more.
+_UPDATES_PER_ELEMENT, _UPDATES_PER_COPY = 1, 256
 _MOST_BYTES = 64 * 2**20
 _LINE = 128
 
 
-def open_copies(
-    emitter: ScalarEmitter, launch: ir.Launch, accumulators: Mapping[ir.Buffer, Accumulator]
-) -> None:
-    code = emitter.code
+def open_copies(emitter: ScalarEmitter, strategy: Strategy) -> None:
+    code, launch = emitter.code, strategy.launch
     emitter.body(launch.setup)
     share = code.binary("udiv", emitter.product(launch.loop.counts), Operand("i64", "%threads"))
-    for number, (buffer, (op, updates)) in enumerate(accumulators.items()):
+    for number, (buffer, each) in enumerate(strategy.copies.items()):
         length, type = emitter.product(buffer.length), buffer.element
         cost = code.binary("mul", length, long(_UPDATES_PER_ELEMENT))
         cost = code.convert("uitofp", code.binary("add", cost, long(_UPDATES_PER_COPY)), "double")
         gain = code.convert("uitofp", share, "double")
-        gain = code.binary("fmul", gain, _updates_per_iteration(emitter, launch.loop, updates))
+        gain = code.binary("fmul", gain, _updates_per_iteration(emitter, each))
         fits = code.compare("icmp ule", length, long(_MOST_BYTES // type.itemsize))
         with code.when(code.binary("and", fits, code.compare("fcmp oge", gain, cost))):
             nbytes = code.binary("mul", length, long(type.itemsize))
@@ -44,21 +37,14 @@ def open_copies(
             copy = code.call("ptr", "@aligned_alloc", long(_LINE), nbytes)
             code.set(slot_of(emitter, number), copy)
             with code.when(code.exists(copy)), code.count(long(0), length) as index:
-                emitter.store(
-                    _element(emitter, buffer, copy, index), constant(ir.identity(op, type))
-                )
+                identity = constant(ir.identity(each.op, type))
+                emitter.store(code.offset(type_name(type), copy.name, index), identity)
 
 
-def _updates_per_iteration(
-    emitter: ScalarEmitter, loop: ir.Parallel, updates: Sequence[Updates]
-) -> Operand:
-    """The loops' counts are computed ahead of any branch around them, as arithmetic cannot trap."""
+def _updates_per_iteration(emitter: ScalarEmitter, copy: Copy) -> Operand:
     code, total = emitter.code, constant(ir.const(f64, 0))
-    factors: defaultdict[tuple[ir.Value, ...], float] = defaultdict(float)
-    for factor, counts in updates:
-        factors[counts] += factor
-    emitter.body(arithmetic_behind(chain.from_iterable(factors), loop.body))
-    for counts, factor in factors.items():
+    emitter.body(copy.counting)
+    for counts, factor in copy.updates.items():
         term = constant(ir.const(f64, factor))
         for count in counts:
             rounds = code.convert("uitofp", emitter.scalar(count), "double")
@@ -67,14 +53,15 @@ def _updates_per_iteration(
     return total
 
 
-def merge_copies(emitter: ScalarEmitter, accumulators: Mapping[ir.Buffer, Accumulator]) -> None:
-    """With atomics, as other threads merge meanwhile."""
+def merge_copies(emitter: ScalarEmitter, strategy: Strategy) -> None:
+    """It takes atomics, as other threads may be merging their copies meanwhile."""
     code = emitter.code
-    for number, (buffer, (op, _)) in enumerate(accumulators.items()):
+    for number, (buffer, (op, _, _)) in enumerate(strategy.copies.items()):
         copy, type = code.get(slot_of(emitter, number)), buffer.element
         with code.when(code.exists(copy)):
             with code.count(long(0), emitter.product(buffer.length)) as index:
-                value = emitter.load(type_name(type), _element(emitter, buffer, copy, index))
+                address = code.offset(type_name(type), copy.name, index)
+                value = emitter.load(type_name(type), address)
                 pair = value, constant(ir.identity(op, type))
                 bits = [code.convert("bitcast", each, f"i{type.bits}") for each in pair]
                 with code.when(code.compare("icmp ne", *bits)):
@@ -83,8 +70,4 @@ def merge_copies(emitter: ScalarEmitter, accumulators: Mapping[ir.Buffer, Accumu
 
 
 def slot_of(emitter: ScalarEmitter, number: int) -> Operand:
-    return emitter.code.value("ptr", f"getelementptr ptr, ptr %context, {long(number)}")
-
-
-def _element(emitter: ScalarEmitter, buffer: ir.Buffer, copy: Operand, index: Operand) -> Operand:
-    return emitter.code.value("ptr", f"getelementptr {type_name(buffer.element)}, {copy}, {index}")
+    return emitter.code.offset("ptr", "%context", long(number))

@@ -17,19 +17,12 @@ _BIAS = 1 + 2.0**-50
 _SHIFTER, _SHIFTER_BITS = 1.5 * 2.0**52, 0x4338 << 48
 
 
-def uses_doubles(node: ir.Op) -> bool:
-    """LLVM multiplies to divide by a constant, which vectors can do only up to 32 bits."""
-    return node.type.bits == 64 or not isinstance(node.operands[1], ir.Const)
-
-
 def quotient(emitter: MaskedEmitter, node: ir.Op) -> Operand:
     code, lanes, type = emitter.code, emitter.lanes, node.type
     dividend, divisor = node.operands
     double, is_wide = type_name(f64, lanes), type.bits == 64
-    shifter, shifter_bits = (
-        constant(ir.const(f64, _SHIFTER), lanes),
-        constant(ir.const(i64, _SHIFTER_BITS), lanes),
-    )
+    shifter = constant(ir.const(f64, _SHIFTER), lanes)
+    shifter_bits = constant(ir.const(i64, _SHIFTER_BITS), lanes)
 
     def to_doubles(value: ir.Value) -> Operand:
         if not is_wide:
@@ -57,17 +50,14 @@ def quotient(emitter: MaskedEmitter, node: ir.Op) -> Operand:
     for value in doubtful:
         lift = constant(ir.const(type, type.is_signed << _EXACT_BITS - 1), lanes)
         lifted = code.binary("add", emitter.vector(value), lift)
-        is_exact = code.compare(
-            "icmp ult", lifted, constant(ir.const(type, 1 << _EXACT_BITS), lanes)
-        )
-        are_exact = code.binary("and", are_exact, is_exact)
+        limit = constant(ir.const(type, 1 << _EXACT_BITS), lanes)
+        are_exact = code.binary("and", are_exact, code.compare("icmp ult", lifted, limit))
 
     def lane_by_lane() -> Operand:
         if not (emitter.shape.varies(divisor) or isinstance(divisor, ir.Const)):
             return _by_reciprocal(emitter, node)
-        return instructions.operation(
-            code, node, list(map(emitter.vector, node.operands)), lanes, ""
-        )
+        operands = list(map(emitter.vector, node.operands))
+        return instructions.operation(code, node, operands, lanes, "")
 
     return code.choose(emitter.holds_where_active(are_exact), in_doubles, lane_by_lane)
 

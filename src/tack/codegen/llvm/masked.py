@@ -7,25 +7,26 @@ Elsewhere LLVM would pack and unpack it at every branch, so a mask has 32 bits f
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tack.codegen.llvm.forms import Form
 from tack.codegen.llvm.scalar import Globals, ScalarEmitter
 from tack.codegen.llvm.text import Code, Operand, constant, element_of, integers, long, type_name
 from tack.ir import nodes as ir
+from tack.ir.analysis.simd.forms import Form
 from tack.ir.arithmetic import convert
+from tack.ir.passes.cpu.loop_forms import Vectors
 from tack.ir.types import SIGNED, ScalarType, boolean, f32, i32
 
 
 class MaskedEmitter(ScalarEmitter):
-    def __init__(self, code: Code, module: Globals, flags: str, form: Form, lanes: int) -> None:
+    def __init__(self, code: Code, module: Globals, flags: str, vectors: Vectors) -> None:
         super().__init__(code, module, flags)
-        self.lanes = lanes
-        self.adopt(form)
+        self.vectors, self.lanes = vectors, vectors.lanes
+        self.adopt(vectors.general)
         self._has_wide_masks = not module.machine.has_masked_memory
         on = ir.const(i32, -1) if self._has_wide_masks else ir.const(boolean, 1)
-        self.mask = self.all_on = constant(on, lanes)
+        self.mask = self.all_on = constant(on, self.lanes)
 
     def adopt(self, form: Form) -> None:
-        self.shape, self.records, self.ranges = form.shape, form.records, form.ranges
+        self.form, self.shape, self.ranges = form, form.shape, form.ranges
 
     def vector(self, value: ir.Value) -> Operand:
         if isinstance(value, ir.Const):

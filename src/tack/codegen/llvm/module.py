@@ -5,49 +5,42 @@ of its iterations, in row-major order. A launch with reductions counts in groups
 accumulators also has `entry.open` and `entry.merge`: see `copies`.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
 
-from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name, identifier
 from tack.codegen.llvm import copies, faults, printing
-from tack.codegen.llvm.choice import choose, choose_inner_loops
 from tack.codegen.llvm.context import LOCALS_ALIGNMENT, Context
-from tack.codegen.llvm.forms import LoopForms, routine_form
 from tack.codegen.llvm.inner import InnerSimdEmitter
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
-from tack.codegen.llvm.machine import MOST_COPIES, Choice, Machine
 from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
-from tack.ir.analysis.ranges import Ranges
+from tack.ir.analysis.inlining import routines_to_call
+from tack.ir.machine import Machine
+from tack.ir.passes.cpu.strategy import Strategy, routine_vectors
 
 # Groups start at multiples of this and of the lanes, so that only the last one has a masked tail.
 _GROUP_ALIGNMENT = 32
-# Local arrays beyond this go on the heap, as Python allows threads with stacks of 32 KiB.
-_STACK_BYTES = 8 * 1024
 
 
 class Module:
-    def __init__(self, program: ir.Program, machine: Machine, *, is_disjoint: bool) -> None:
-        self.machine, self._is_disjoint = machine, is_disjoint
+    def __init__(self, program: ir.Program, machine: Machine, strategies: list[Strategy]) -> None:
+        """There is a strategy for each of the program's launches."""
+        self.machine = machine
         self._flags = FAST_MATH_FLAGS if program.fast_math else ""
         self._called = routines_to_call(program)
         self._names: dict[object, str] = {}
-        prints = any(
-            isinstance(n, ir.Print) for each in program.launches for n in ir.walk(each.body)
-        )
-        self._parts = [printing.source()] if prints else []
+        statements = (node for launch in program.launches for node in ir.walk(launch.body))
+        self._parts = [printing.source()] if any(type(n) is ir.Print for n in statements) else []
         self.faults = program.launches[0].faults if program.launches else None
         self._parts += [faults.SOURCE] if self.faults else []
         self.exports: list[str] = []
         self.local_bytes: list[int] = []  # By launch: what it needs at `Context.LOCALS`.
-        self.choices = [
-            self._launch(entry_name(program, number), launch)
-            for number, launch in enumerate(program.launches)
-        ]
+        for number, strategy in enumerate(strategies):
+            self._launch(entry_name(program, number), strategy)
+        self.choices = [strategy.choice for strategy in strategies]
         self.summary = "".join(f"; launch {k}: {choice}\n" for k, choice in enumerate(self.choices))
         self.text = "\n".join([self.summary, *self._parts])
 
@@ -80,32 +73,30 @@ class Module:
             # Routines are never compiled with fast math: their accuracy depends on the order.
             emitter = ScalarEmitter(Code(), self, "")
             if lanes > 1:
-                emitter = SimdEmitter(Code(), self, "", routine_form(routine), lanes)
+                emitter = SimdEmitter(Code(), self, "", routine_vectors(routine, lanes))
             for param in routine.params:
                 emitter.values[param] = Operand(type_name(param.type, lanes), f"%p{param.slot}")
             emitter.body(routine.body)
             result = emitter.code.get(emitter.slots[routine.result])
             if result.type != type_name(routine.result.type, lanes):
                 result = emitter.code.splat(result, lanes)
-            emitter.code.do(f"ret {result}")
+            emitter.code.leave(result)
             params = ", ".join(str(emitter.values[param]) for param in routine.params)
             inlining = "noinline" if routine in self._called else "alwaysinline"
-            header = (
-                f"internal {result.type} {name}({params}) {inlining}{' cold' * routine.is_cold}"
-            )
-            self._parts.append(emitter.code.define(f"{header} nounwind"))
+            header = f"internal {result.type} {name}({params}) {inlining}"
+            self._parts.append(emitter.code.define(f"{header}{' cold' * routine.is_cold} nounwind"))
         return name
 
     def routine_by_lane(self, routine: ir.Routine, lanes: int) -> str:
-        """For one that seldom runs, as scalar code compiles much sooner. It also takes a mask."""
+        """A rare routine is called for each lane of a mask, as scalar code compiles sooner."""
         name, is_new = self._name((routine, lanes, "by lane"), f"lanes {routine.name}")
         if is_new:
-            emitter = SimdEmitter(Code(), self, "", routine_form(routine), lanes)
+            emitter = SimdEmitter(Code(), self, "", routine_vectors(routine, lanes))
             params = [Operand(type_name(p.type, lanes), f"%p{p.slot}") for p in routine.params]
             emitter.mask, type = Operand(emitter.mask.type, "%mask"), routine.result.type
             call = partial(emitter.code.call, type_name(type), self.routine(routine, 1))
             result = emitter.by_lane(type, call, params)
-            emitter.code.do(f"ret {result}")
+            emitter.code.leave(result)
             signature = ", ".join(map(str, [*params, emitter.mask]))
             header = f"internal {result.type} {name}({signature}) noinline cold nounwind"
             self._parts.append(emitter.code.define(header))
@@ -113,88 +104,69 @@ class Module:
 
     # --- Launches ---
 
-    def _launch(self, name: str, launch: ir.Launch) -> Choice:
-        interface = Interface(launch)
-        accumulators = dict(islice(interface.accumulators.items(), MOST_COPIES))
-        choice, emitter = self._loop_emitter(launch, accumulators)
-        if not self._is_disjoint:
-            accumulators = {}
+    def _launch(self, name: str, strategy: Strategy) -> None:
+        launch, interface = strategy.launch, Interface(strategy.launch)
+        emitter: ScalarEmitter
+        if strategy.vectors.lanes > 1:
+            emitter = SimdEmitter(Code(), self, self._flags, strategy.vectors)
+        else:
+            emitter = InnerSimdEmitter(Code(), self, self._flags, strategy)
 
         params = []
         for number, buffer in enumerate(interface.buffers):
             emitter.pointers[buffer] = f"%a{number}.{identifier(buffer.name)}"
-            promise = " noalias" * interface.is_exclusive(buffer, self._is_disjoint)
+            promise = " noalias" * interface.is_exclusive(buffer, strategy.is_disjoint)
             params.append(f"ptr{promise} {emitter.pointers[buffer]}")
         for param in interface.params:
             operand = Operand(type_name(param.type), f"%p{param.slot}.{identifier(param.name)}")
             emitter.values[param] = operand
             params.append(str(operand))
-        for number, buffer in enumerate(accumulators):
+        for number, buffer in enumerate(strategy.copies):
             emitter.copies[buffer] = Operand("ptr", f"%c{number}")
             params.append(f"ptr noalias %c{number}")
-        offsets, local_bytes = _heap_layout(launch, emitter.lanes)
-        for number, buffer in enumerate(offsets):
+        offsets = [0]
+        for number, buffer in enumerate(strategy.on_heap):
+            lines = -(-buffer.nbytes * emitter.lanes // LOCALS_ALIGNMENT)
+            offsets.append(offsets[-1] + lines * LOCALS_ALIGNMENT)
             emitter.pointers[buffer] = f"%l{number}.{identifier(buffer.name)}"
             promise = f"noalias align {LOCALS_ALIGNMENT} dead_on_return"
             params.append(f"ptr {promise} {emitter.pointers[buffer]}")
-        self.local_bytes.append(local_bytes)
+        self.local_bytes.append(offsets.pop())
 
         if launch.faults:  # After a failure in any chunk of the call, no other starts.
             code, record = emitter.code, emitter.pointers[launch.faults.record]
             is_taken = code.value("i32", f"load atomic i32, ptr {record} monotonic, align 4")
             with code.when(code.compare("icmp ne", is_taken, Operand("i32", "0"))):
-                code.do("ret void")
-                code.is_reachable = False
+                code.leave()
         emitter.body(launch.setup)
         begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
         (_reduce_groups if launch.partials else _iterate)(emitter, launch, begin, end)
-        emitter.code.do("ret void")
+        emitter.code.leave()
         # Only a function's own parameters can carry `noalias`, so the body stays a function.
         signature = ", ".join([*params, str(begin), str(end)])
         header = f"internal void @{name}.body({signature}) noinline nounwind"
         scalars = [*(emitter.values[param] for param in interface.params), begin, end]
-        header += _stack_attribute(launch.loop, choice)
+        header += _stack_attribute(strategy)
         self._parts.append(emitter.code.define(header, scalars))
+
+        numbers = range(len(strategy.copies))
 
         def run(entry: ScalarEmitter) -> None:
             arguments = [Operand("ptr", entry.pointers[buffer]) for buffer in interface.buffers]
             arguments += [entry.values[param] for param in interface.params]
-            arguments += [
-                entry.code.get(copies.slot_of(entry, k)) for k in range(len(accumulators))
-            ]
-            arguments += [_local_array(entry.code, offset) for offset in offsets.values()]
-            entry.code.do(
-                f"call void @{name}.body({', '.join(map(str, [*arguments, begin, end]))})"
-            )
+            arguments += [entry.code.get(copies.slot_of(entry, k)) for k in numbers]
+            arguments += [_local_array(entry.code, offset) for offset in offsets]
+            listed = ", ".join(map(str, [*arguments, begin, end]))
+            entry.code.do(f"call void @{name}.body({listed})")
 
         self._export(name, f"{begin}, {end}, ptr %context", interface, run)
-        if accumulators:
+        if strategy.copies:
             if self._name("allocator", "")[1]:
                 self._parts.append(copies.DECLARATIONS)
-            opening = partial(copies.open_copies, launch=launch, accumulators=accumulators)
+            opening = partial(copies.open_copies, strategy=strategy)
             self._export(f"{name}.open", "ptr %context, i64 %threads", interface, opening)
-            merging = partial(copies.merge_copies, accumulators=accumulators)
+            merging = partial(copies.merge_copies, strategy=strategy)
             self._export(f"{name}.merge", "ptr %context", interface, merging)
-        return choice
-
-    def _loop_emitter(
-        self, launch: ir.Launch, accumulators: Container[ir.Buffer]
-    ) -> tuple[Choice, ScalarEmitter]:
-        loop, setup = launch.loop, Ranges(launch.setup)
-        # The lanes decide the order of a float reduction, so there overlap has no say in them.
-        forms, inner_loops = LoopForms(loop, setup, accumulators, is_disjoint=True), {}
-        if self._is_disjoint or launch.partials:
-            inner_loops = choose_inner_loops(loop.body, forms.general.ranges, self.machine)
-        choice = choose(forms, self.machine, inner_loops)
-        if not self._is_disjoint:
-            forms, inner_loops = LoopForms(loop, setup, (), is_disjoint=False), {}
-
-        if choice.lanes > 1:
-            general, interior = forms.general, forms.interior(choice.lanes)
-            return choice, SimdEmitter(Code(), self, self._flags, general, choice.lanes, interior)
-        emitter = InnerSimdEmitter(Code(), self, self._flags, inner_loops)
-        emitter.ranges = forms.general.ranges
-        return choice._replace(inner_lines=sorted({n.span.line for n in inner_loops})), emitter
 
     def _export(
         self, name: str, params: str, interface: Interface, write: Callable[[ScalarEmitter], None]
@@ -203,43 +175,30 @@ class Module:
         emitter = ScalarEmitter(Code(), self, "")
         code = emitter.code
         for position, item in enumerate([*interface.buffers, *interface.params]):
-            field = code.value("ptr", f"getelementptr i64, ptr %arguments, {long(position)}")
+            field = code.offset("i64", "%arguments", long(position))
             if isinstance(item, ir.Param):
                 emitter.values[item] = emitter.load(type_name(item.type), field)
             elif isinstance(item, ir.Buffer):
                 emitter.pointers[item] = emitter.load("ptr", field).name
         write(emitter)
-        code.do("ret void")
+        code.leave()
         self._parts.append(code.define(f"void @{name}(ptr %arguments, {params}) nounwind"))
         self.exports.append(name)
 
 
-def _heap_layout(launch: ir.Launch, lanes: int) -> tuple[dict[ir.Buffer, int], int]:
-    """Where the local arrays start that the stack has no room for, and their total size."""
-    private = [b for b in ir.buffers_of(launch.body) if b.space is ir.Space.PRIVATE]
-    offsets, on_stack, on_heap = {}, 0, 0
-    for buffer in sorted(private, key=lambda buffer: buffer.nbytes):
-        nbytes = buffer.nbytes * lanes
-        on_stack += nbytes
-        if on_stack > _STACK_BYTES:
-            offsets[buffer] = on_heap
-            on_heap += -(-nbytes // LOCALS_ALIGNMENT) * LOCALS_ALIGNMENT
-    return offsets, on_heap
-
-
 def _local_array(code: Code, offset: int) -> Operand:
-    field = code.value("ptr", f"getelementptr ptr, ptr %context, {long(Context.LOCALS)}")
-    return code.value("ptr", f"getelementptr i8, {code.get(field)}, {long(offset)}")
+    heap = code.get(code.offset("ptr", "%context", long(Context.LOCALS)))
+    return code.offset("i8", heap.name, long(offset))
 
 
-def _stack_attribute(loop: ir.Parallel, choice: Choice) -> str:
+def _stack_attribute(strategy: Strategy) -> str:
     """Unasked, LLVM spills vectors to a stack that is aligned for 16 bytes only.
 
-    A loop whose rounds wait for a slot that straddles two pages takes two or three times as long,
-    by the luck of the process. Other code does not wait, and would miss the register this costs.
+    If such a slot happens to straddle two pages, a loop whose rounds wait for it takes two or three
+    times as long. Code without inner loops does not wait, and would miss the register this costs.
     """
-    has_vectors = choice.lanes > 1 or bool(choice.inner_lines)
-    has_rounds = any(isinstance(node, (ir.For, ir.Loop)) for node in ir.walk(loop.body))
+    has_vectors = strategy.vectors.lanes > 1 or bool(strategy.inner_loops)
+    has_rounds = any(isinstance(n, (ir.For, ir.Loop)) for n in ir.walk(strategy.launch.loop.body))
     return ' "stackrealign"' if has_vectors and has_rounds else ""
 
 
@@ -254,10 +213,8 @@ def _iterate(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, end: Ope
 
     # Divide once to find the first row, then count through the rows like an odometer.
     *outer_counts, row_length = [emitter.scalar(count) for count in loop.counts]
-    column, rest = (
-        code.variable(code.binary("urem", begin, row_length)),
-        code.binary("udiv", begin, row_length),
-    )
+    column = code.variable(code.binary("urem", begin, row_length))
+    rest = code.binary("udiv", begin, row_length)
     digits = []
     for count in reversed(outer_counts):
         digits.append(code.variable(code.binary("urem", rest, count)))

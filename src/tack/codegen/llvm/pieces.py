@@ -1,7 +1,7 @@
 """Cutting a very long function into pieces that it calls.
 
 Many of LLVM's passes take time that grows with the square of a function's length. In pieces of a
-fixed size, a kernel compiles in time that grows with its own.
+fixed size, the time grows only in proportion. The cut is made in the text, so LLVM verifies it.
 """
 
 import re
@@ -16,39 +16,15 @@ _TARGET = re.compile(r"label %(\w+)")
 _RETURN = "  ret void"
 
 
-def in_pieces(
-    header: str,
-    slots: Mapping[str, str],
-    lines: Sequence[str],
-    stretches: Sequence[range],
-    types: Mapping[str, str],
-) -> tuple[list[str], list[str]]:
-    """The function's new lines, and the definitions of its pieces.
-
-    Control enters each of the `stretches` only at its top. `slots` has the line that allocates each
-    stack slot, and `types` has the type of each value. Any other name is a pointer.
-    """
-    cutter = _Cutter(header, slots, lines, types)
-    body: list[str] = []
-    position = 0
-    for stretch in stretches:
-        body += [*lines[position : stretch.start], *cutter.call(stretch)]
-        position = stretch.stop
-    return [*cutter.kept_slots.values(), *body, *lines[position:]], cutter.definitions
-
-
-class _Cutter:
+class Cutter:
     def __init__(
-        self,
-        header: str,
-        slots: Mapping[str, str],
-        lines: Sequence[str],
-        types: Mapping[str, str],
+        self, header: str, slots: Mapping[str, str], lines: Sequence[str], types: Mapping[str, str]
     ) -> None:
+        """`slots` has the line that allocates each stack slot. A name not in `types` is a `ptr`."""
         self._lines, self._types = lines, types
         self._name = header[header.index("@") : header.index("(")]
-        self.kept_slots = dict(slots)
-        self.definitions: list[str] = []
+        self._kept_slots = dict(slots)
+        self._definitions: list[str] = []
         self._first: dict[str, int] = {}  # The first and last lines that mention each name.
         self._last: dict[str, int] = {}
         for position, line in enumerate(lines):
@@ -56,22 +32,29 @@ class _Cutter:
                 self._first.setdefault(name, position)
                 self._last[name] = position
 
-    def call(self, stretch: range) -> list[str]:
+    def cut(self, stretches: Sequence[range]) -> tuple[list[str], list[str]]:
+        """The function's new lines, and its pieces. Control enters each stretch only at its top."""
+        body: list[str] = []
+        position = 0
+        for stretch in stretches:
+            body += [*self._lines[position : stretch.start], *self._call(stretch)]
+            position = stretch.stop
+        return [*self._kept_slots.values(), *body, *self._lines[position:]], self._definitions
+
+    def _call(self, stretch: range) -> list[str]:
         """The lines that take the stretch's place. The piece's result says where control goes."""
         lines, tag = self._lines[stretch.start : stretch.stop], f"piece{stretch.start}"
         names = dict.fromkeys(name for line in lines for name in _NAME.findall(line))
         defined = {line.split()[0] for line in lines if line.startswith("  %")}
         outputs = [name for name in names if name in defined and self._last[name] >= stretch.stop]
-        own_slots = [
-            name for name in names if name in self.kept_slots and self._is_own(name, stretch)
-        ]
+        own_slots = [n for n in names if n in self._kept_slots and self._is_own(n, stretch)]
         inputs = [name for name in names if name not in defined and name not in own_slots]
         arguments = [f"{self._types.get(name, 'ptr')} {name}" for name in inputs]
         arguments += [f"ptr {name}.out" for name in outputs]
         ways_out = self._define(tag, arguments, own_slots, lines, set(outputs))
 
         for name in outputs:
-            self.kept_slots[f"{name}.out"] = f"  {name}.out = alloca {self._types[name]}"
+            self._kept_slots[f"{name}.out"] = f"  {name}.out = alloca {self._types[name]}"
         result = [f"  %{tag} = call i32 {self._name}.{tag}({', '.join(arguments)})"]
         result += [f"  {name} = load {self._types[name]}, ptr {name}.out" for name in outputs]
         cases = " ".join(f"i32 {k}, label %{tag}.{k}" for k in range(1, len(ways_out)))
@@ -81,9 +64,9 @@ class _Cutter:
         return result
 
     def _is_own(self, slot: str, stretch: range) -> bool:
-        """Local arrays are not, as they keep their contents between the rounds of a loop."""
+        """Whether a slot can move into the piece. An array cannot, as it outlasts a round."""
         is_inside = self._first[slot] in stretch and self._last[slot] in stretch
-        return is_inside and "alloca [" not in self.kept_slots[slot]
+        return is_inside and "alloca [" not in self._kept_slots[slot]
 
     def _define(
         self,
@@ -102,10 +85,8 @@ class _Cutter:
         ways_out += [f"  br label %{label}" for label in outside]
         ways_out += [_RETURN] * (_RETURN in lines)
 
-        text = [
-            f"define internal i32 {self._name}.{tag}({', '.join(arguments)}) noinline nounwind {{"
-        ]
-        text += ["entry:", *map(self.kept_slots.pop, own_slots)]
+        header = f"i32 {self._name}.{tag}({', '.join(arguments)}) noinline nounwind"
+        text = [f"define internal {header} {{", "entry:", *map(self._kept_slots.pop, own_slots)]
         for line in lines:
             text.append(f"  ret i32 {len(ways_out) - 1}" if line == _RETURN else line)
             if (name := line.split()[0]) in outputs:
@@ -113,5 +94,5 @@ class _Cutter:
         text += ["  ret i32 0"] * falls_through
         for number, label in enumerate(outside, start=1):
             text += [f"{label}:", f"  ret i32 {number}"]
-        self.definitions.append("\n".join([*text, "}", ""]))
+        self._definitions.append("\n".join([*text, "}", ""]))
         return ways_out

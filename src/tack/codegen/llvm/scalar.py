@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from tack.codegen.llvm import instructions
-from tack.codegen.llvm.machine import Machine
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.arithmetic import STRUCT_CODES
 from tack.ir.diagnostics import InternalError
+from tack.ir.machine import Machine
 from tack.ir.types import f64, i64, u64
 
 
@@ -37,7 +37,7 @@ class ScalarEmitter:
         self.combiners: dict[ir.Reduction, ir.Routine] = {}
         self.ranges = Ranges(())
         self.ends: dict[ir.Label, str] = {}
-        self.copies: dict[ir.Buffer, Operand] = {}  # Of accumulators: this thread's, or null.
+        self.copies: dict[ir.Buffer, Operand] = {}  # This thread's copy of an array, or null.
 
     def scalar(self, value: ir.Value) -> Operand:
         return constant(value) if isinstance(value, ir.Const) else self.values[value]
@@ -58,16 +58,13 @@ class ScalarEmitter:
         return self.pointers[buffer]
 
     def address(self, buffer: ir.Buffer, index: Operand) -> Operand:
-        element = type_name(buffer.element)
-        return self.code.value(
-            "ptr", f"getelementptr {element}, ptr {self.pointer(buffer)}, {index}"
-        )
+        return self.code.offset(type_name(buffer.element), self.pointer(buffer), index)
 
     def element(self, buffer: ir.Buffer, index: ir.Value) -> Operand:
         """The address for an index that is valid.
 
-        Its last sum then cannot have wrapped, unless both terms are negative. In 64 bits, LLVM
-        sees that a row's addresses are evenly spaced.
+        Such an index's last addition cannot have wrapped, unless both terms are negative. So it is
+        done in 64 bits, which lets LLVM see that a row's addresses are evenly spaced.
         """
         match index:
             case ir.Op("add", _, terms) if any(self.ranges.of(term)[0] >= 0 for term in terms):
@@ -114,9 +111,8 @@ class ScalarEmitter:
             case ir.Assign():
                 code.set(self.slots[node.local], operands[0])
             case ir.Load():
-                values[node] = self.load(
-                    type_name(node.type), self.element(node.buffer, node.index)
-                )
+                address = self.element(node.buffer, node.index)
+                values[node] = self.load(type_name(node.type), address)
             case ir.Store():
                 self.store(self.element(node.buffer, node.index), operands[1])
             case ir.Atomic():
@@ -125,7 +121,7 @@ class ScalarEmitter:
                 slot = self.slots[node.reduction]
                 code.set(slot, self.combine(node.reduction, code.get(slot), operands[0], 1))
             case ir.Check():
-                with code.when(self.rarely(code.compare("icmp uge", *operands))):
+                with code.when(code.rarely(code.compare("icmp uge", *operands))):
                     self.fail(node, *operands)
             case ir.Print():
                 self._print(node, operands)
@@ -148,9 +144,6 @@ class ScalarEmitter:
             case _:
                 raise InternalError(f"the CPU cannot run {type(node).__name__}")
 
-    def rarely(self, condition: Operand) -> Operand:
-        return self.code.call("i1", "@llvm.expect.i1", condition, "i1 false")
-
     def fail(self, check: ir.Check, index: Operand, extent: Operand) -> None:
         """Report the fault, and abandon the chunk: the call is going to raise anyway."""
         code, channel = self.code, self.module.faults
@@ -158,8 +151,7 @@ class ScalarEmitter:
         wide = [x if x.type == "i64" else code.convert("sext", x, "i64") for x in (index, extent)]
         arguments = f"ptr {self.pointer(channel.record)}, i32 {channel.sites.index(check.fault)}"
         code.do(f"call void @tack_fault({arguments}, {wide[0]}, {wide[1]})")
-        code.do("ret void")
-        code.is_reachable = False
+        code.leave()
 
     def nested(self, body: ir.Body) -> None:
         self.body(body)
@@ -175,19 +167,22 @@ class ScalarEmitter:
         self.code.do(f"store {value}, {address}, align 1")
 
     def atomic(self, node: ir.Atomic, index: Operand, value: Operand) -> Operand:
-        code, copy = self.code, self.copies.get(node.buffer)
+        code = self.code
 
         def in_place() -> Operand:
             address = self.address(node.buffer, index)
             return instructions.atomic(code, node.op, node.type, address, value)
 
+        if (copy := self.copies.get(node.buffer)) is None:
+            return in_place()
+
         def in_copy() -> Operand:
-            address = code.value("ptr", f"getelementptr {value.type}, {copy}, {index}")
+            address = code.offset(value.type, copy.name, index)
             old = self.load(value.type, address)
             self.store(address, instructions.combine(code, node.op, node.type, old, value))
             return old
 
-        return in_place() if copy is None else code.choose(code.exists(copy), in_copy, in_place)
+        return code.choose(code.exists(copy), in_copy, in_place)
 
     def combine(self, reduction: ir.Reduction, a: Operand, b: Operand, lanes: int) -> Operand:
         return self.code.call(a.type, self.module.routine(self.combiners[reduction], lanes), a, b)
@@ -199,11 +194,9 @@ class ScalarEmitter:
             wide = f64 if value.type.is_float else i64 if value.type.is_signed else u64
             codes += STRUCT_CODES[wide.name]
             if value.type is not wide:
-                operand = code.convert(
-                    instructions.conversion(value.type, wide), operand, type_name(wide)
-                )
-            field = code.value("ptr", f"getelementptr i64, ptr {record.name}, {long(position)}")
-            self.store(field, operand)
+                instruction = instructions.conversion(value.type, wide)
+                operand = code.convert(instruction, operand, type_name(wide))
+            self.store(code.offset("i64", record.name, long(position)), operand)
         names = [value.type.name for value in node.operands]
         description = self.module.string(json.dumps([node.texts, codes, names]))
         words = [

@@ -12,46 +12,29 @@ from functools import partial
 from tack.codegen.llvm import division, instructions
 from tack.codegen.llvm.access import VectorMemory
 from tack.codegen.llvm.atomics import VectorAtomics
-from tack.codegen.llvm.forms import DUPLICATION_LIMIT, Form
 from tack.codegen.llvm.masked import MaskedEmitter
-from tack.codegen.llvm.records import Record
 from tack.codegen.llvm.scalar import Globals
-from tack.codegen.llvm.speculation import RETRY
-from tack.codegen.llvm.streams import prefetches
 from tack.codegen.llvm.text import Code, Operand, constant, integers, long, type_name
 from tack.ir import nodes as ir
-
-# A branch this short and this harmless runs without testing whether any lane takes it.
-_UNTESTED_LIMIT = 12
-_HARMLESS = (ir.Op, ir.Read, ir.Declare, ir.Assign, ir.Accumulate, ir.Exit)
+from tack.ir.analysis.simd.forms import Form
+from tack.ir.analysis.simd.lanes import divides_in_doubles, is_worth_skipping
+from tack.ir.analysis.simd.records import Record
+from tack.ir.passes.cpu.loop_forms import Vectors
 
 
 class SimdEmitter(MaskedEmitter):
-    def __init__(
-        self,
-        code: Code,
-        module: Globals,
-        flags: str,
-        form: Form,
-        lanes: int,
-        interior: Form | None = None,
-    ) -> None:
-        super().__init__(code, module, flags, form, lanes)
-        self._general, self._interior = form, interior
+    def __init__(self, code: Code, module: Globals, flags: str, vectors: Vectors) -> None:
+        super().__init__(code, module, flags, vectors)
         self._memory = VectorMemory(self)
         self._atomics = VectorAtomics(self, self._memory)
         self._depth = 0  # The divergent constructs around this point.
         self._rejoin = ""  # The end of the innermost of them, where lanes may come back on.
         self._declared_at: dict[ir.Local, int] = {}
-        self._prefetches: dict[ir.Statement, int] = {}
         self._exited: dict[ir.Label, Operand] = {}  # The lanes waiting at each block's end.
 
     def sweep(self, loop: ir.Parallel, start: Operand, stop: Operand) -> None:
         """Whole vectors run unmasked, as long as they can. The others run under a mask."""
-        code, index, lanes = self.code, loop.indices[-1], self.lanes
-        whole = self._interior
-        if whole is None and sum(1 for _ in ir.walk(loop.body)) <= DUPLICATION_LIMIT:
-            whole = self._general
+        code, index, lanes, whole = self.code, loop.indices[-1], self.lanes, self.vectors.whole
         position = code.variable(start)
         is_long = code.compare("icmp sle", start, code.binary("sub", stop, long(lanes)))
         with code.loop() as done:
@@ -66,44 +49,43 @@ class SimdEmitter(MaskedEmitter):
             self.mask = self.as_mask(code.compare("icmp slt", integers("i32", range(lanes)), limit))
             self.body(loop.body)
             self.mask = self.all_on
-            if whole is self._general:
+            if whole is not None and whole.retry is None:  # Only the last vector was left.
                 code.jump(done)
 
     def whole_vectors(self, form: Form, index: ir.Index, position: Operand, stop: Operand) -> None:
         """Advance `position` until less than a vector is left, or `form` gives one up.
 
-        The row must be a vector long: for a test of that in here, LLVM would copy the loop.
+        The caller tests that the row holds a vector. For a test in here, LLVM would copy the loop.
         """
         code, step = self.code, long(self.lanes)
         last = code.binary("sub", stop, step)
         self.adopt(form)
-        self._prefetches = prefetches(form.body, form.shape)
         with code.loop() as masked:
-            self.ends[RETRY] = masked
+            if form.retry is not None:
+                self.ends[form.retry] = masked
             with code.loop() as too_few:
                 first = self.values[index] = code.get(position)
                 code.jump_unless(code.compare("icmp sle", first, last), too_few)
                 self.nested(form.body)
                 if code.is_reachable:
                     code.set(position, code.binary("add nsw", first, step))
-            if not self._general.is_repeatable:
+            if not self.vectors.may_overlap:
                 code.jump(masked)
             else:  # The last vector can overlap the one before it, and so be whole.
                 code.jump_unless(code.compare("icmp slt", first, stop), masked)
                 code.set(position, last)
-        self._prefetches = {}
-        self.adopt(self._general)
+        self.adopt(self.vectors.general)
 
     def total(self, reduction: ir.Reduction) -> Operand:
         combine = partial(self.combine, reduction, lanes=self.lanes)
         return self.fold(self.code.get(self.slots[reduction]), combine)
 
     def statement(self, node: ir.Statement) -> None:
-        code, shape = self.code, self.shape
-        if isinstance(node, (ir.Load, ir.Store)) and node in self._prefetches and self.is_whole:
-            self._memory.prefetch(node, self._prefetches[node])
+        code, shape, form = self.code, self.shape, self.form
+        if isinstance(node, (ir.Load, ir.Store)) and node in form.prefetches and self.is_whole:
+            self._memory.prefetch(node, form.prefetches[node])
         match node:
-            case ir.Op("quot") if shape.varies(node) and division.uses_doubles(node):
+            case ir.Op("quot") if shape.varies(node) and divides_in_doubles(node):
                 self.values[node] = division.quotient(self, node)
             case ir.Op() if shape.varies(node) and node not in shape.strides:
                 operands = [self.vector(operand) for operand in node.operands]
@@ -115,7 +97,7 @@ class SimdEmitter(MaskedEmitter):
                 operands = [*map(self.vector, node.operands), self.mask]
                 self.values[node] = code.call(type_name(node.type, self.lanes), function, *operands)
             case ir.Call() if shape.varies(node):
-                # A tame argument keeps the lanes that are off away from the slow paths.
+                # Lanes that are off get a 1, which keeps them away from the routine's slow paths.
                 ones = [self.vector(ir.const(operand.type, 1)) for operand in node.operands]
                 operands = list(map(self.blend, map(self.vector, node.operands), ones))
                 function = self.module.routine(node.routine, self.lanes)
@@ -123,10 +105,10 @@ class SimdEmitter(MaskedEmitter):
             case ir.Intrinsic(op="uniform"):
                 self.values[node] = self.scalar(node.operands[0])
             case ir.If(then=(ir.Exit(label=label),), otherwise=()) if (
-                label is RETRY and not shape.diverges(node)
+                label is form.retry and not shape.diverges(node)
             ):
                 holds = code.binary("xor", self.scalar(node.condition), Operand("i1", "1"))
-                code.jump_unless(code.usually(holds), self.ends[RETRY])
+                code.jump_unless(code.usually(holds), self.ends[label])
             case ir.Declare() if shape.varies(node.local):
                 self.slots[node.local] = code.variable(self.vector(node.value))
                 self._declared_at[node.local] = self._depth
@@ -138,9 +120,9 @@ class SimdEmitter(MaskedEmitter):
                 old = code.get(slot := self.slots[node.reduction])
                 new = self.combine(node.reduction, old, self.vector(node.value), self.lanes)
                 code.set(slot, self.blend(new, old))
-            case ir.Load() if node in self.records.repeats:
-                self.values[node] = self.values[self.records.repeats[node]]
-            case ir.Load() | ir.Store() if (record := self.records.of.get(node)) is not None:
+            case ir.Load() if node in form.records.repeats:
+                self.values[node] = self.values[form.records.repeats[node]]
+            case ir.Load() | ir.Store() if (record := form.records.of.get(node)) is not None:
                 if node is record.anchor:
                     self._move(record)
             case ir.Load() if shape.varies(node):
@@ -164,7 +146,7 @@ class SimdEmitter(MaskedEmitter):
         code, indices = self.code, self.vector(node.index)
         is_outside = code.compare("icmp uge", indices, self.vector(node.extent))
         fails = self.blend(is_outside, Operand(is_outside.type, "zeroinitializer"))
-        with code.when(self.rarely(code.call("i1", "@llvm.vector.reduce.or", fails))):
+        with code.when(code.rarely(code.call("i1", "@llvm.vector.reduce.or", fails))):
             bits = code.convert("bitcast", fails, f"i{self.lanes}")
             lane = code.call(bits.type, "@llvm.cttz", bits, "i1 true")
             self.fail(node, code.lane(indices, lane), self.scalar(node.extent))
@@ -227,7 +209,7 @@ class SimdEmitter(MaskedEmitter):
     def _arm(self, body: ir.Body, taken: Operand) -> None:
         with self._diverging():
             self.restrict(taken)
-            if len(body) > _UNTESTED_LIMIT or not all(isinstance(n, _HARMLESS) for n in body):
+            if is_worth_skipping(body):
                 self.code.jump_unless(self.any_on(), self._rejoin)
             self.body(body)
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
-from tack.codegen.llvm.pieces import LONGEST_PIECE, LONGEST_WHOLE, SHORTEST_PIECE, in_pieces
+from tack.codegen.llvm.pieces import LONGEST_PIECE, LONGEST_WHOLE, SHORTEST_PIECE, Cutter
 from tack.ir import nodes as ir
-from tack.ir.types import ScalarType
+from tack.ir.arithmetic import convert
+from tack.ir.types import SIGNED, ScalarType
 
 Item = TypeVar("Item")
 
@@ -30,9 +31,7 @@ def constant(value: ir.Const, lanes: int = 1) -> Operand:
     if type.is_float:
         text = "0x" + struct.pack(">d", number).hex()  # An f32 too is written as a double.
     else:
-        text = str(
-            number - (1 << type.bits) if type.bits > 1 and number >= 1 << type.bits - 1 else number
-        )
+        text = str(number if type.bits == 1 else convert(number, SIGNED[type.bits]))
     scalar = Operand(type_name(type), text)
     return scalar if lanes == 1 else Operand(type_name(type, lanes), f"splat ({scalar})")
 
@@ -58,12 +57,12 @@ class Code:
         self.is_reachable = True
 
     def define(self, header: str, scalars: Sequence[Operand] | None = None) -> str:
-        """Given its parameters that are no pointers, a long function is cut into pieces."""
+        """With `scalars`, the parameters other than pointers, a long function is cut in pieces."""
         lines, pieces = [*self._slots.values(), *self._lines], list[str]()
         if scalars is not None and len(lines) > LONGEST_WHOLE:
             types = self._types | {name: type for type, name in scalars}
             stretches = sorted(self._stretches, key=lambda each: each.start)
-            lines, pieces = in_pieces(header, self._slots, self._lines, stretches, types)
+            lines, pieces = Cutter(header, self._slots, self._lines, types).cut(stretches)
         return "\n".join([f"define {header} {{", "entry:", *lines, "}", "", *pieces])
 
     def each(self, items: Iterable[Item], write: Callable[[Item], None]) -> None:
@@ -112,9 +111,8 @@ class Code:
         """A scalar integer, taken as unsigned, in another width."""
         if number.type == type:
             return number
-        return self.convert(
-            "zext" if int(type[1:]) > int(number.type[1:]) else "trunc", number, type
-        )
+        is_wider = int(type[1:]) > int(number.type[1:])
+        return self.convert("zext" if is_wider else "trunc", number, type)
 
     def call(self, type: str, function: str, *arguments: object) -> Operand:
         return self.value(type, f"call {type} {function}({', '.join(map(str, arguments))})")
@@ -122,9 +120,8 @@ class Code:
     def splat(self, value: Operand, lanes: int) -> Operand:
         type = f"<{lanes} x {value.type}>"
         first = self.value(type, f"insertelement {type} poison, {value}, i64 0")
-        return self.value(
-            type, f"shufflevector {first}, {type} poison, <{lanes} x i32> zeroinitializer"
-        )
+        order = f"<{lanes} x i32> zeroinitializer"
+        return self.value(type, f"shufflevector {first}, {type} poison, {order}")
 
     def shuffle(
         self, vector: Operand, positions: Sequence[int], after: Operand | None = None
@@ -162,11 +159,14 @@ class Code:
         self.set(slot, start)
         return slot
 
+    def offset(self, type: str, base: str, index: Operand) -> Operand:
+        """The address of element `index`, in an array of `type` that starts at `base`."""
+        return self.value("ptr", f"getelementptr {type}, ptr {base}, {index}")
+
     def lane_slot(self, slot: Operand, lane: Operand) -> Operand:
         """One element of the vector in `slot`."""
         element, position = element_of(slot), self.resize(lane, "i64")
-        address = self.value("ptr", f"getelementptr {element}, ptr {slot.name}, {position}")
-        return Operand(element, address.name)
+        return Operand(element, self.offset(element, slot.name, position).name)
 
     def get(self, slot: Operand) -> Operand:
         return self.value(slot.type, f"load {slot.type}, ptr {slot.name}")
@@ -179,6 +179,10 @@ class Code:
     def jump(self, label: str) -> None:
         if self.is_reachable:
             self.do(f"br label %{label}")
+        self.is_reachable = False
+
+    def leave(self, result: Operand | str = "void") -> None:
+        self.do(f"ret {result}")
         self.is_reachable = False
 
     def place(self, label: str) -> None:
@@ -195,6 +199,9 @@ class Code:
 
     def usually(self, condition: Operand) -> Operand:
         return self.call("i1", "@llvm.expect.i1", condition, "i1 true")
+
+    def rarely(self, condition: Operand) -> Operand:
+        return self.call("i1", "@llvm.expect.i1", condition, "i1 false")
 
     def branch(
         self, condition: Operand, then: Callable[[], object], otherwise: Callable[[], object]
@@ -236,7 +243,7 @@ class Code:
         self.place(end)
 
     @contextmanager
-    def count(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Operand]:
+    def count(self, start: Operand, stop: Operand) -> Iterator[Operand]:
         """An unsigned counter from `start`, while it is below `stop`."""
         slot = self.variable(start)
         with self.loop() as end:
@@ -244,7 +251,7 @@ class Code:
             self.jump_unless(self.compare("icmp ult", counter, stop), end)
             yield counter
             if self.is_reachable:
-                self.set(slot, self.binary("add nuw", counter, Operand(start.type, str(step))))
+                self.set(slot, self.binary("add nuw", counter, Operand(start.type, "1")))
 
 
 def element_of(vector: Operand) -> str:

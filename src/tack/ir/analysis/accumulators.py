@@ -10,15 +10,15 @@ from typing import NamedTuple
 from tack.ir import nodes as ir
 from tack.ir.analysis.dependencies import changing_values
 
-_BRANCH_SHARE = 0.25  # Of the iterations, at a guess.
-_ROUNDS = 8  # Of a loop whose length depends on the iteration, likewise.
+_BRANCH_SHARE = 0.25  # A guess at the share of iterations that take a branch.
+_ROUNDS = 8  # A guess at the length of a loop, where that depends on the iteration.
 
 
 class Updates(NamedTuple):
     """How often an iteration reaches one atomic: `factor` times the product of `counts`."""
 
     factor: float
-    counts: tuple[ir.Value, ...]  # Of loops. Each is the same in every iteration.
+    counts: tuple[ir.Value, ...]  # Of the loops around it. Each is the same in every iteration.
 
 
 class Accumulator(NamedTuple):
@@ -33,7 +33,7 @@ def find_accumulators(loop: ir.Parallel) -> dict[ir.Buffer, Accumulator]:
     ruled_out = {node.buffer for node in statements if isinstance(node, (ir.Load, ir.Store))}
     ruled_out |= {atomic.buffer for atomic in observed_atomics(loop.body)}
     found: dict[ir.Buffer, Accumulator] = {}
-    for atomic, updates in _atomics(loop.body, Updates(1, ()), changing_values(loop)):
+    for atomic, updates in _atomics(loop.body, 1, (), changing_values(loop)):
         accumulator = found.setdefault(atomic.buffer, Accumulator(atomic.op, []))
         accumulator.updates.append(updates)
         if accumulator.op != atomic.op or atomic.buffer.space is not ir.Space.ARGUMENT:
@@ -54,21 +54,18 @@ def polls(node: ir.Statement) -> bool:
 
 
 def _atomics(
-    body: ir.Body, around: Updates, changing: Container[object]
+    body: ir.Body, factor: float, counts: tuple[ir.Value, ...], changing: Container[object]
 ) -> Iterator[tuple[ir.Atomic, Updates]]:
-    factor, counts = around
     for node in body:
         match node:
             case ir.Atomic():
-                yield node, around
-                continue
+                yield node, Updates(factor, counts)
             case ir.If():
-                inside = Updates(factor * _BRANCH_SHARE, counts)
+                arms = node.then + node.otherwise
+                yield from _atomics(arms, factor * _BRANCH_SHARE, counts, changing)
             case ir.For() if node.count not in changing:
-                inside = Updates(factor, (*counts, node.count))
+                yield from _atomics(node.body, factor, (*counts, node.count), changing)
             case ir.For() | ir.Loop():
-                inside = Updates(factor * _ROUNDS, counts)
-            case _:
-                inside = around
-        for inner in ir.bodies_of(node):
-            yield from _atomics(inner, inside, changing)
+                yield from _atomics(node.body, factor * _ROUNDS, counts, changing)
+            case ir.Block():
+                yield from _atomics(node.body, factor, counts, changing)

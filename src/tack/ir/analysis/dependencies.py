@@ -25,6 +25,12 @@ def arithmetic_behind(results: Iterable[ir.Value], body: ir.Body) -> ir.Body:
     return tuple(dependencies(results, operations))
 
 
+def without_casts(value: ir.Value) -> ir.Value:
+    while isinstance(value, ir.Op) and value.op == "cast":
+        value = value.operands[0]
+    return value
+
+
 def changing_values(loop: ir.Parallel) -> set[object]:
     """All that the loop defines, apart from arithmetic on what was known before it started."""
     changing: set[object] = set(loop.indices)

@@ -1,12 +1,18 @@
-"""What sequential loops repeat, and what they carry from one round to the next."""
+"""What loops repeat, and what they carry from one round to the next."""
 
 from tack.ir import nodes as ir
 
 _Carrier = ir.Value | ir.Local
 
 
+def repeated_operations(body: ir.Body, *ops: str) -> list[ir.Op]:
+    """Those in its parallel loops. The host computes loop bounds from the ones outside."""
+    loops = tuple(node for node in body if isinstance(node, ir.Parallel))
+    return [node for node in ir.walk(loops) if isinstance(node, ir.Op) and node.op in ops]
+
+
 def stores_in_a_loop(launch: ir.Launch) -> bool:
-    """Whether one thread may repeat a store or an atomic. In a reduction or rounds, each loops."""
+    """Whether a GPU thread may repeat a store or an atomic, as it may over many iterations."""
     each_loops = launch.partials or isinstance(launch.tiling, ir.Rounds)
     loops = (n.body for n in ir.walk(launch.loop.body) if isinstance(n, (ir.For, ir.Loop)))
     return any(

@@ -9,6 +9,8 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.workgroups import check_barriers
 from tack.ir.passes.checks import hoist_checks, with_fault_channel, without_checks
+from tack.ir.passes.cpu.short_axes import absorb_short_axes
+from tack.ir.passes.cpu.wraparound import shortcut_wraparound
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import expand_arithmetic
 from tack.ir.passes.flatten import flatten
@@ -19,12 +21,10 @@ from tack.ir.passes.gpu.guards import guard_slow_arms
 from tack.ir.passes.gpu.stencils import mark_stencils
 from tack.ir.passes.gpu.tiling import tile
 from tack.ir.passes.narrow import assume_narrow, narrow_integers
-from tack.ir.passes.short_axes import absorb_short_axes
 from tack.ir.passes.simplify import simplify
 from tack.ir.passes.split import split_launches
 from tack.ir.passes.turnstiles import add_turnstiles
 from tack.ir.passes.updates import Contended, resolve_updates
-from tack.ir.passes.wraparound import shortcut_wraparound
 from tack.ir.target import CPU, Target
 from tack.ir.types import i32
 from tack.ir.verifier import verify

@@ -4,34 +4,32 @@
 vectors that straddle an edge. This form computes them once, for lane 0, after a check that the
 lanes agree. Boundary branches then need no masks, and wrapped indices are plainly contiguous.
 
-A failed check exits to `RETRY`, where the general form runs the vector again from its start. So
+A failed check exits to a label, where the general form runs the vector again from its start. So
 checks end at the first effect that cannot be repeated, and at the first loop that may be long.
 """
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from itertools import takewhile
 
-from tack.codegen.llvm.lanes import FEWEST_IN_PERIOD, Lanes, exact_stride
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import is_widening
-from tack.ir.analysis.ranges import Ranges
+from tack.ir.analysis.simd.forms import Form, repeatable_in
+from tack.ir.analysis.simd.lanes import FEWEST_IN_PERIOD, exact_stride
 from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import Scope
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import UNSIGNED
 
-RETRY = ir.Label("retry")
-
 _SHORT_LOOP = 32  # Rounds.
 
 
 def speculate(
-    loop: ir.Parallel, shape: Lanes, ranges: Ranges, lanes: int, *, is_disjoint: bool
+    general: Form, index: ir.Index, lanes: int, retry: ir.Label, *, is_disjoint: bool
 ) -> ir.Body | None:
-    """None if there is nothing to gain."""
-    statements = list(ir.walk(loop.body))
-    is_repeatable = repeatable_in(loop.body, is_disjoint=is_disjoint)
+    """The lanes run along `index`. Gives None if there is nothing to gain."""
+    statements, shape = list(ir.walk(general.body)), general.shape
+    is_repeatable = repeatable_in(general.body, is_disjoint=is_disjoint)
 
     def can_restart(node: ir.Statement) -> bool:
         if isinstance(node, ir.For):
@@ -45,17 +43,17 @@ def speculate(
     early = set(takewhile(can_restart_in, statements))
     if not any(isinstance(n, ir.Op) and _is_edge(n, lanes) and shape.varies(n) for n in early):
         return None
-    speculator = _Speculator(loop, shape, ranges, lanes, early)
+    speculator = _Speculator(general, index, lanes, retry, early)
     # LLVM moves a load out of the loop only from before the first check.
     written = {node.buffer for node in statements if isinstance(node, (ir.Store, ir.Atomic))}
-    unchecked = takewhile(lambda n: not _checks_a_constant(n), loop.body)
+    unchecked = takewhile(lambda n: not _checks_a_constant(n), general.body)
     fixed = {
         node
         for node in unchecked
         if isinstance(node, ir.Load) and isinstance(node.index, ir.Const)
         if is_disjoint and node.buffer not in written
     }
-    body = speculator.rewrite(tuple(sorted(loop.body, key=lambda node: node not in fixed)))
+    body = speculator.rewrite(tuple(sorted(general.body, key=lambda node: node not in fixed)))
     return remove_dead_code(body, keeps_totals=True) if speculator.has_gained else None
 
 
@@ -63,21 +61,9 @@ def _checks_a_constant(node: ir.Statement) -> bool:
     return isinstance(node, ir.Check) and isinstance(node.index, ir.Const)
 
 
-def repeatable_in(body: ir.Body, *, is_disjoint: bool) -> Callable[[ir.Statement], bool]:
-    """A test of whether a statement does no harm when its iteration is run a second time."""
-    read = {node.buffer for node in ir.walk(body) if isinstance(node, (ir.Load, ir.Atomic))}
-
-    def is_repeatable(node: ir.Statement) -> bool:
-        if isinstance(node, ir.Store) and node.buffer.space is not ir.Space.PRIVATE:
-            return is_disjoint and node.buffer not in read
-        return not isinstance(node, (ir.Atomic, ir.Accumulate, ir.Print))
-
-    return is_repeatable
-
-
 def _is_edge(node: ir.Op, lanes: int) -> bool:
     """Whether, as its operand counts up, the result jumps only now and then."""
-    # A check could miss a period that is shorter than the vector, as `&` comes full circle.
+    # A check could miss a period shorter than the vector, as `&` may wrap all the way round.
     last, fewest = node.operands[-1], max(FEWEST_IN_PERIOD, lanes)
     period = int(last.value) if isinstance(last, ir.Const) and last.type.is_integer else None
     match node.op:
@@ -106,20 +92,16 @@ def _late_assignments(body: ir.Body, early: Container[ir.Statement]) -> Iterator
 
 
 class _Speculator(Rewriter):
-    """Tracks the stride of each old value: 0 if it is uniform here, and None if it varies."""
+    """Tracks each old value's stride: 0 if it is uniform, 1 if it *counts*, None if it varies."""
 
     def __init__(
-        self,
-        loop: ir.Parallel,
-        shape: Lanes,
-        ranges: Ranges,
-        lanes: int,
-        early: Container[ir.Statement],
+        self, general: Form, index: ir.Index, lanes: int, retry: ir.Label, early: set[ir.Statement]
     ) -> None:
+        """Checks may stand before the `early` statements only."""
         super().__init__()
-        self._index, self._shape, self._lanes, self._early = loop.indices[-1], shape, lanes, early
-        self._ranges = ranges
-        self._unsettled = set(_late_assignments(loop.body, early))
+        self._index, self._lanes, self._retry, self._early = index, lanes, retry, early
+        self._shape, self._ranges = general.shape, general.ranges
+        self._unsettled = set(_late_assignments(general.body, early))
         self._strides: dict[ir.Value | ir.Local, int | None] = {self._index: 1}
         self._forks = 0  # The constructs so far at which lanes may part.
         self._forks_at: dict[ir.Local, int] = {}
@@ -154,7 +136,8 @@ class _Speculator(Rewriter):
         builder = self.builder
         if condition not in self._checked or not self._checked[condition].is_open:
             self._checked[condition] = builder.scope
-            builder.emit(ir.If(condition, (ir.Exit(RETRY, builder.span),), (), builder.span))
+            with builder.when(condition):
+                builder.exit(self._retry)
 
     def _keep_clear(self, value: ir.Value, last: ir.Value, lanes: int) -> None:
         """Retry if one of the first `lanes` lanes of a counting value holds `last`."""
@@ -234,7 +217,7 @@ class _Speculator(Rewriter):
         return self._counting_from(first) if self._strides[node] else first
 
     def _usual_arm(self, node: ir.Op, strides: list[int | None]) -> ir.Value | None:
-        """An index is seldom clamped, and a divisor is seldom negative."""
+        """Assume the arm that counts, or else the uniform one: an index is seldom clamped."""
         usual = next((stride for stride in (1, 0) if stride in strides[1:]), None)
         if usual is None:
             return None
@@ -278,4 +261,4 @@ class _Speculator(Rewriter):
         elif stride == 1:
             builder.emit(type(node)(local, self._first(node.value), node.span))
         else:
-            builder.exit(RETRY)
+            builder.exit(self._retry)

@@ -9,8 +9,9 @@ on what it checks, so the loads of its indices still form a record.
 from collections.abc import Container, Iterator
 from typing import NamedTuple, TypeAlias
 
-from tack.codegen.llvm.lanes import MAX_INTERLEAVE, Access, Lanes
 from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import without_casts
+from tack.ir.analysis.simd.lanes import MAX_INTERLEAVE, Access, Lanes
 from tack.ir.builder import as_offset
 
 Field: TypeAlias = ir.Load | ir.Store | ir.Atomic
@@ -43,7 +44,7 @@ class Records:
         for node in body:
             if isinstance(node, _NO_MEMORY):
                 continue
-            if isinstance(node, ir.Check) and isinstance(_uncast(node.index), ir.Load):
+            if isinstance(node, ir.Check) and isinstance(without_casts(node.index), ir.Load):
                 stretch.append(node)
                 continue
             if isinstance(node, ir.Atomic) and node.buffer in self._accumulators:
@@ -72,7 +73,7 @@ class Records:
         loaded: dict[tuple[ir.Buffer, ir.Value, int], ir.Load] = {}
         for position, node in enumerate(stretch):
             if isinstance(node, ir.Check):
-                latest_checks[_uncast(node.index)] = position
+                latest_checks[without_casts(node.index)] = position
             elif self._shape.varies(node.index) and node.buffer.space is not ir.Space.PRIVATE:
                 base, offset = as_offset(node.index)
                 if isinstance(node, ir.Load):
@@ -82,9 +83,8 @@ class Records:
                         continue
                 inputs = _inputs(base) if latest_checks else ()
                 check = max((latest_checks.get(each, -1) for each in inputs), default=-1)
-                groups.setdefault((type(node), node.buffer, base, check), {}).setdefault(
-                    offset, node
-                )
+                group = groups.setdefault((type(node), node.buffer, base, check), {})
+                group.setdefault(offset, node)
         positions = {node: position for position, node in enumerate(stretch)}
         for (kind, _, base, _), members in groups.items():
             access = self._shape.access(next(iter(members.values())))
@@ -98,12 +98,6 @@ class Records:
                     anchor = (min if kind is ir.Load else max)(fields, key=positions.__getitem__)
                     record = Record(fields, base, run[0], anchor, is_dense)
                     self.of.update(dict.fromkeys(fields, record))
-
-
-def _uncast(value: ir.Value) -> ir.Value:
-    while isinstance(value, ir.Op) and value.op == "cast":
-        value = value.operands[0]
-    return value
 
 
 def _inputs(value: ir.Value) -> set[ir.Value]:

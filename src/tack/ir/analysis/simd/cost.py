@@ -3,16 +3,14 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from tack.codegen.llvm import division
-from tack.codegen.llvm.forms import Form
-from tack.codegen.llvm.lanes import Access, Lanes
-from tack.codegen.llvm.machine import Machine
-from tack.codegen.llvm.speculation import RETRY
 from tack.ir import nodes as ir
+from tack.ir.analysis.simd.forms import Form
+from tack.ir.analysis.simd.lanes import Access, Lanes, divides_in_doubles
 from tack.ir.analysis.size import size_of
 from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import as_offset
 from tack.ir.diagnostics import Span
+from tack.ir.machine import Machine
 from tack.ir.types import ScalarType, i32
 
 _ASSUMED_ROUNDS = 8  # Of a loop whose count is not a constant.
@@ -114,7 +112,7 @@ class Estimate:
                 return Cost(1, self._access(node))
             case ir.Atomic():
                 return self._atomic(node)
-            case ir.If(then=(ir.Exit(label=label),)) if label is RETRY:
+            case ir.If(then=(ir.Exit(label=label),)) if label is self._form.retry:
                 return Cost()
             case ir.If():
                 return self._branch(node)
@@ -149,7 +147,7 @@ class Estimate:
             return Cost(cost / 2, cost / 2)
         type = max(node.type, node.operands[-1].type, key=lambda each: each.bits)
         self.widest, vector = max(self.widest, type.bits), cost
-        if isinstance(node, ir.Op) and node.op == "quot" and division.uses_doubles(node):
+        if isinstance(node, ir.Op) and node.op == "quot" and divides_in_doubles(node):
             vector = cost * (2 if type.bits == 64 else 1)
         elif isinstance(node, ir.Op) and type.is_integer and type.bits == 64:
             vector = 1 if self._machine.has_masked_memory else _EMULATED_OPS.get(node.op, 1)
@@ -178,7 +176,7 @@ class Estimate:
         return cost
 
     def _rounds(self, loop: ir.For | ir.Loop) -> int:
-        """A loop through a chunk is as long as the chunk."""
+        """A guess. If the lanes lie far apart, each is taken to run up to where the next began."""
         accesses = [node for node in loop.body if isinstance(node, (ir.Load, ir.Store))]
         longest = max(map(self.shape.distance, accesses), default=0)
         return longest if longest >= _CHUNK else max(_ASSUMED_ROUNDS, self.lanes)

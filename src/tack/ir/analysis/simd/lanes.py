@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import observed_atomics
 from tack.ir.analysis.affine import is_widening, stride_of
+from tack.ir.analysis.dependencies import without_casts
 from tack.ir.analysis.divergence import Divergence
 from tack.ir.arithmetic import convert
 from tack.ir.types import SIGNED
 
 MAX_INTERLEAVE = 4
 FEWEST_IN_PERIOD = 32  # With a shorter period, a quotient changes within most vectors.
+_UNTESTED_LIMIT = 12  # Statements.
+_HARMLESS = (ir.Op, ir.Read, ir.Declare, ir.Assign, ir.Accumulate, ir.Exit)
 
 
 class Access(enum.Enum):
@@ -41,10 +44,8 @@ class Lanes:
 
     def access(self, node: ir.Load | ir.Store | ir.Atomic) -> Access:
         if not self.varies(node.index):
-            is_race = (
-                isinstance(node, ir.Store) and self.varies(node.value) and not _is_private(node)
-            )
-            return Access.SCATTERED if is_race else Access.UNIFORM
+            is_race = isinstance(node, ir.Store) and self.varies(node.value)
+            return Access.SCATTERED if is_race and not _is_private(node) else Access.UNIFORM
         stride = self.strides.get(node.index)
         if _is_private(node):
             return Access.SCATTERED
@@ -52,10 +53,9 @@ class Lanes:
             return Access.CONTIGUOUS
         if stride is not None and 2 <= stride <= MAX_INTERLEAVE:
             return Access.INTERLEAVED
-        is_usual = (
-            self._usual_strides.get(node.index) == 1 and node.buffer.space is ir.Space.ARGUMENT
-        )
-        return Access.MOSTLY_CONTIGUOUS if is_usual else Access.SCATTERED
+        if self._usual_strides.get(node.index) == 1 and node.buffer.space is ir.Space.ARGUMENT:
+            return Access.MOSTLY_CONTIGUOUS
+        return Access.SCATTERED
 
     def is_aggregated(self, node: ir.Atomic) -> bool:
         """Whether one update can stand for those of all lanes."""
@@ -96,7 +96,7 @@ class Lanes:
         return self.strides.get(value, self._usual_strides.get(value)) if self.varies(value) else 0
 
     def _follow_local(self, node: ir.Declare | ir.Assign | ir.Read) -> None:
-        """Branches that merge are like a select. A local that a loop carries is anyone's guess."""
+        """Branches that merge are like a select. A local that a loop carries has no stride."""
         usual, local = self._usual_strides, node.local
         if isinstance(node, ir.Read):
             if local in usual and not self._unseen[local]:
@@ -114,8 +114,7 @@ class Lanes:
         exact = [self.strides.get(v) if self.varies(v) else 0 for v in node.operands]
         if (stride := exact_stride(node, exact)) is not None:
             self.strides[node] = stride
-            return
-        if (guess := _usual_stride(node, list(map(self.usual_stride, node.operands)))) is not None:
+        elif (guess := _usual_stride(node, [*map(self.usual_stride, node.operands)])) is not None:
             self._usual_strides[node] = guess
 
 
@@ -124,9 +123,17 @@ def _is_private(node: ir.Load | ir.Store | ir.Atomic) -> bool:
 
 
 def _is_rare(value: ir.Value) -> bool:
-    while isinstance(value, ir.Op) and value.op == "cast":
-        value = value.operands[0]
-    return isinstance(value, ir.Call) and value.routine.is_cold
+    return isinstance(call := without_casts(value), ir.Call) and call.routine.is_cold
+
+
+def divides_in_doubles(node: ir.Op) -> bool:
+    """Vectors have no integer division, and multiply in its place only by constants to 32 bits."""
+    return node.type.bits == 64 or not isinstance(node.operands[1], ir.Const)
+
+
+def is_worth_skipping(arm: ir.Body) -> bool:
+    """Whether to test that some lane takes a branch. A short, harmless one just runs."""
+    return len(arm) > _UNTESTED_LIMIT or not all(isinstance(node, _HARMLESS) for node in arm)
 
 
 def exact_stride(node: ir.Op, strides: list[int | None]) -> int | None:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from tack.codegen.llvm.lanes import Access, Lanes
 from tack.ir import nodes as ir
+from tack.ir.analysis.simd.lanes import Access, Lanes
 
 # Cycles until the result is there, roughly as on recent x86-64 cores.
 _CYCLES = {"div": 12, "sqrt": 16, "quot": 24, "mul": 4, "select": 2, "bitcast": 0, "neg": 1}

@@ -5,7 +5,7 @@ Compiled code depends on one register only, which is far quicker to read than C'
 
 import platform
 
-from tack.codegen.llvm.words import Function, Word, WordLike
+from tack.codegen.llvm.handwritten.words import Function, Word, WordLike
 
 _MXCSR_DEFAULT = 0x1F80  # Every exception is masked. On AArch64, the default FPCR is 0.
 _MXCSR_FLAGS = 0x3F  # The exceptions that have happened, which are no part of the mode.

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
-from tack.codegen.llvm.lanes import Lanes
-from tack.codegen.llvm.machine import MOST_INNER_LANES
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine, Sum
 from tack.ir.analysis.dependencies import dependencies
+from tack.ir.analysis.simd.lanes import Lanes
 from tack.ir.arithmetic import convert
+from tack.ir.machine import MOST_INNER_LANES
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import SIGNED, UNSIGNED, boolean, i64
 
@@ -59,14 +59,13 @@ def as_parallel(loop: ir.For) -> ir.Parallel:
     """The same rounds, counted by an i64 as the iterations of a parallel loop are."""
     index, rewriter = ir.Index(i64, loop.index.name), Rewriter()
     rewriter.builder.span = loop.span
-    with rewriter.builder.inside() as scope:
-        rewriter.values[loop.index] = rewriter.builder.cast(index, loop.index.type)
-        rewriter.statements(loop.body)
-    return ir.Parallel((index,), (loop.count,), scope.body, loop.span)
+    rewriter.values[loop.index] = rewriter.builder.cast(index, loop.index.type)
+    rewriter.statements(loop.body)
+    return ir.Parallel((index,), (loop.count,), rewriter.builder.scope.body, loop.span)
 
 
 def guard_for(loop: ir.Parallel, shape: Lanes) -> Guard | None:
-    """For a loop that keeps to itself. None if its rounds' accesses meet, or might."""
+    """For a loop that passed `keeps_to_itself`. None if no guard can show it independent."""
     statements = list(ir.walk(loop.body))
     repeated = _in_nested_loops(loop.body)
     ops: dict[ir.Value, ir.Op | ir.Call] = {n: n for n in statements if isinstance(n, ir.Op)}
@@ -143,16 +142,13 @@ def _guard(loop: ir.Parallel, pairs: Sequence[_Pair], needed: Sequence[ir.Statem
     round_zero.values[loop.indices[0]] = ir.const(i64, 0)
     builder = round_zero.builder
     holds: ir.Value = ir.const(boolean, 1)
-    with builder.inside() as scope:
-        round_zero.statements(tuple(needed))
-        for first, second, stride in pairs:
-            reach = abs(stride) * MOST_INNER_LANES
-            distance = builder.op("sub", round_zero.new(first), round_zero.new(second))
-            # Read as unsigned, one comparison tests both -reach <= distance and distance <= reach.
-            shifted = builder.with_number("add", distance, reach)
-            is_near = builder.with_number(
-                "le", builder.cast(shifted, UNSIGNED[first.type.bits]), 2 * reach
-            )
-            is_equal = builder.with_number("eq", distance, 0)
-            holds = builder.op("and", holds, builder.op("or", is_equal, builder.op("not", is_near)))
-    return Guard(scope.body, holds)
+    round_zero.statements(tuple(needed))
+    for first, second, stride in pairs:
+        reach = abs(stride) * MOST_INNER_LANES
+        distance = builder.op("sub", round_zero.new(first), round_zero.new(second))
+        # Read as unsigned, one comparison tests both -reach <= distance and distance <= reach.
+        shifted, unsigned = builder.with_number("add", distance, reach), UNSIGNED[first.type.bits]
+        is_near = builder.with_number("le", builder.cast(shifted, unsigned), 2 * reach)
+        is_equal = builder.with_number("eq", distance, 0)
+        holds = builder.op("and", holds, builder.op("or", is_equal, builder.op("not", is_near)))
+    return Guard(builder.scope.body, holds)

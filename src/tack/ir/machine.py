@@ -1,12 +1,12 @@
-"""The processor that code is generated for, and how a launch uses it."""
+"""The CPU that code is generated for, and how a launch uses it. Cached code needs both."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from tack.ir.types import ScalarType
 
-MOST_COPIES = 8  # Of accumulators, per launch and thread.
-MOST_INNER_LANES = 32  # Of a sequential loop, whose rounds are proved independent this far apart.
+MOST_COPIES = 8  # The most arrays of which a thread keeps its own copy, to accumulate into.
+MOST_INNER_LANES = 32  # A sequential loop's rounds are proved independent up to this far apart.
 
 # Tests force each path: no lanes, lanes along the parallel loop, or along any inner loop that can.
 Policy: TypeAlias = Literal["auto", "scalar", "simd", "inner"]

@@ -3,27 +3,27 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tack.codegen.llvm.cost import Estimate
-from tack.codegen.llvm.forms import DUPLICATION_LIMIT, LoopForms
-from tack.codegen.llvm.independence import Guard, as_parallel, guard_for, keeps_to_itself
-from tack.codegen.llvm.machine import MOST_INNER_LANES, Choice, Machine
-from tack.codegen.llvm.width import vectors_for
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import polls
 from tack.ir.analysis.ranges import Ranges
+from tack.ir.analysis.simd.cost import Estimate
+from tack.ir.machine import MOST_INNER_LANES, Choice, Machine
+from tack.ir.passes.cpu.independence import Guard, as_parallel, guard_for, keeps_to_itself
+from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors, can_duplicate
+from tack.ir.passes.cpu.width import vectors_for
 
-_EDGE_SHARE = 0.125  # Of the vectors.
+_EDGE_SHARE = 0.125  # The share of vectors that are taken to cross an edge.
 _REQUIRED_GAIN = 1.15
-_INNER_YIELD = 0.75  # Of an inner loop's gain, as its last rounds are scalar and it may be short.
+_INNER_YIELD = 0.75  # An inner loop keeps this much of its gain, as its last rounds are scalar.
 _LOCAL_BYTES = 512 * 1024  # For the local arrays of all lanes.
 
 
 class InnerLoop(NamedTuple):
     """A sequential loop whose rounds are to run in lanes."""
 
-    forms: LoopForms
+    counter: ir.Index  # It counts the rounds in the forms of `vectors`.
+    vectors: Vectors
     guard: Guard
-    lanes: int
     gain: float
 
 
@@ -71,13 +71,13 @@ def _inner_loop(
     lanes, longest = machine.register_bits // 32, ranges.of(loop.count)[1]
     if machine.policy not in ("auto", "inner") or longest < lanes or not keeps_to_itself(loop):
         return None
-    if sum(1 for _ in ir.walk(loop.body)) > DUPLICATION_LIMIT:
+    if not can_duplicate(loop.body):
         return None
     forms = LoopForms(as_parallel(loop), ranges, (), is_disjoint=True)
     if (guard := guard_for(forms.loop, forms.general.shape)) is None:
         return None
     if machine.policy == "inner":
-        return InnerLoop(forms, guard, lanes, 1)
+        return InnerLoop(forms.loop.indices[0], forms.vectors(lanes), guard, 1)
     outlook = _outlook(forms, machine, {})
     gain_over_within = _outlook(forms, machine, within).gain if within else outlook.gain
     if gain_over_within * _INNER_YIELD < _REQUIRED_GAIN:
@@ -85,7 +85,8 @@ def _inner_loop(
     wider = min(_widened(forms.loop, outlook.estimate), MOST_INNER_LANES)
     if outlook.estimate.innermost:  # Rounds that fill no vector run as scalar code, and are costly.
         wider = min(wider, 2 * lanes)
-    return InnerLoop(forms, guard, min(wider, 1 << longest.bit_length() - 1), outlook.gain)
+    vectors = forms.vectors(min(wider, 1 << longest.bit_length() - 1))
+    return InnerLoop(forms.loop.indices[0], vectors, guard, outlook.gain)
 
 
 def _outlook(
@@ -93,10 +94,10 @@ def _outlook(
 ) -> _Outlook:
     loop, lanes = forms.loop, machine.register_bits // 32
     speedups = {each.index: inner.gain * _INNER_YIELD for each, inner in inner_loops.items()}
-    estimate = Estimate(forms.general, forms.accumulators, machine, speedups)
+    estimate = Estimate(forms.general, forms.copied, machine, speedups)
     cost = estimate.body(loop.body)
     if (interior := forms.interior(lanes)) is not None:
-        estimate = Estimate(interior, forms.accumulators, machine, {})
+        estimate = Estimate(interior, forms.copied, machine, {})
         cost = cost.scaled(1, _EDGE_SHARE) + estimate.body(interior.body).scaled(0, 1 - _EDGE_SHARE)
     gain = (cost.scalar + 2) * lanes / (cost.vector + 2)
     reason = f"SIMD is estimated at {gain:.1f} times the speed of "

@@ -1,8 +1,8 @@
 """How many vectors of iterations a loop runs side by side."""
 
-from tack.codegen.llvm.cost import Estimate
-from tack.codegen.llvm.latency import cycles_per_round
 from tack.ir import nodes as ir
+from tack.ir.analysis.simd.cost import Estimate
+from tack.ir.analysis.simd.latency import cycles_per_round
 from tack.ir.analysis.size import size_of
 
 _SMALL_BODY = 400  # Statements. More vectors would spill a larger one's registers.
@@ -12,7 +12,7 @@ _DIVIDED_BITS_PER_CYCLE = 64  # At best, however wide the registers are.
 
 
 def vectors_for(body: ir.Body, estimate: Estimate) -> int:
-    """`estimate` has been through the body, or through its form for whole vectors."""
+    """`estimate` has already costed the body, or its form for whole vectors."""
     if size_of(body) >= _SMALL_BODY:
         return 1
     if estimate.innermost:

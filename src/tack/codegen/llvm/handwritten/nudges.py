@@ -1,11 +1,11 @@
-"""The signal that breaks into a CPU thread while it runs a kernel. The scheduler sends it."""
+"""A *nudge* is the signal with which the scheduler breaks into a thread that runs a kernel."""
 
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tack.codegen.llvm.words import Function, Word
+from tack.codegen.llvm.handwritten.words import Function, Word
 
 # Neither system sends this one on x86-64 or AArch64, so programs have no use for it.
 if sys.platform == "linux":

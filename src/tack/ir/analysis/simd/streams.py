@@ -9,8 +9,8 @@ import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from tack.codegen.llvm.lanes import Access, Lanes
 from tack.ir import nodes as ir
+from tack.ir.analysis.simd.lanes import Access, Lanes
 from tack.ir.builder import as_offset
 
 _FARTHEST = 768  # Bytes. A Zen 3 prefers a little less, and a Xeon more.

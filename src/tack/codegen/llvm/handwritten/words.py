@@ -6,7 +6,7 @@ x86-64 and AArch64, C passes a pointer as it passes a word.
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeAlias, Union
 
 from tack.codegen.llvm.text import Code, Operand, long
@@ -143,10 +143,8 @@ class Function:
 
     # --- Control ---
 
-    @contextmanager
-    def when(self, condition: Word) -> Iterator[None]:
-        with self.code.when(self._truth(condition)):
-            yield
+    def when(self, condition: Word) -> AbstractContextManager[None]:
+        return self.code.when(self._truth(condition))
 
     @contextmanager
     def block(self) -> Iterator[str]:
@@ -155,11 +153,9 @@ class Function:
         yield end
         self.code.place(end)
 
-    @contextmanager
-    def loop(self) -> Iterator[str]:
+    def loop(self) -> AbstractContextManager[str]:
         """Yields the label after the loop."""
-        with self.code.loop() as end:
-            yield end
+        return self.code.loop()
 
     @contextmanager
     def count(self, stop: WordLike, start: WordLike = 0) -> Iterator[Word]:
@@ -173,8 +169,7 @@ class Function:
         self.code.jump(label)
 
     def give(self, result: WordLike) -> None:
-        self.code.do(f"ret {_operand(result)}")
-        self.code.is_reachable = False
+        self.code.leave(_operand(result))
 
 
 class Library:

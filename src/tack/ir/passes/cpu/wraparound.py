@@ -7,6 +7,7 @@ others are divided.
 import functools
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.loops import repeated_operations
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.builder import Builder, as_offset, is_power_of_two
 from tack.ir.passes.expand import expand_arithmetic
@@ -14,7 +15,7 @@ from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import UNSIGNED, i32, i64, u32
 
 _LONGEST_PERIOD = 2**28
-# Up to here, a sum whose low 32 bits are within a period is there itself.
+# Up to this size, a sum lies within the period whenever its low 32 bits do.
 _LARGEST_SUM = 2**32 - _LONGEST_PERIOD
 _SHORTEST_CONSTANT_PERIOD = 32  # Sums often span several shorter ones.
 _MOST_TERMS = 6
@@ -26,13 +27,11 @@ _Term = tuple[str, ir.Value]  # "add" or "sub", and what.
 
 
 def shortcut_wraparound(body: ir.Body) -> ir.Body:
-    loops = tuple(node for node in body if isinstance(node, ir.Parallel))
-    remainders = [node for node in ir.walk(loops) if isinstance(node, ir.Op) and node.op == "mod"]
-    if not remainders:
+    if not (remainders := repeated_operations(body, "mod")):
         return body
     ranges = Ranges(body)
     sums = [node for node in remainders if _looks_periodic(node, ranges)]
-    # Unrolling leaves `x % n` beside `(x + 1) % n`.
+    # Unrolling leaves `x % n` beside `(x + 1) % n`. It is no sum, but gets the shortcut too.
     axes = set(map(_axis, sums))
     periodic = {node for node in remainders if _axis(node) in axes}
     return _Shortcuts(periodic, ranges).rewrite(body) if periodic else body

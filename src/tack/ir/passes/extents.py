@@ -1,4 +1,4 @@
-"""Make the most of an axis that has a few elements, such as the 3 of an `(n, 3)` array."""
+"""Specialize a body to short extents, such as the 3 of an `(n, 3)` array."""
 
 from collections.abc import Mapping
 
@@ -6,8 +6,6 @@ from tack.ir import nodes as ir
 from tack.ir.arithmetic import INTEGER_OPS
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.passes.simplify import simplify
-
-_LONGEST_ABSORBED = 4
 
 
 def assume_extents(body: ir.Body, extents: Mapping[int, int]) -> tuple[ir.Body, dict[int, int]]:
@@ -36,20 +34,3 @@ class _Assumer(Rewriter):
         if node.op in ("add", "sub", "mul") and node.type.is_signed and len(numbers) == 2:
             self.has_overflowed |= not node.type.holds(INTEGER_OPS[node.op](*numbers))
         return result
-
-
-def absorb_short_axes(body: ir.Body) -> ir.Body:
-    """Give a short last axis to each iteration, so that SIMD lanes run along the one before it."""
-    absorbed = tuple(_absorbed(node) if isinstance(node, ir.Parallel) else node for node in body)
-    return body if absorbed == body else simplify(absorbed)
-
-
-def _absorbed(loop: ir.Parallel) -> ir.Parallel:
-    rounds = 1
-    while len(loop.indices) > 1 and isinstance(count := loop.counts[-1], ir.Const):
-        rounds *= int(count.value)
-        if not 0 < rounds <= _LONGEST_ABSORBED:
-            break
-        inner = ir.For(loop.indices[-1], count, loop.body, loop.span)
-        loop = ir.Parallel(loop.indices[:-1], loop.counts[:-1], (inner,), loop.span)
-    return loop
