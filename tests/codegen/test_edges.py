@@ -2,12 +2,19 @@
 
 import operator
 import random
-import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.devices.simd import REGISTER_BITS, cpu, source
+from support.devices.simd import (
+    REGISTER_BITS,
+    chosen_lanes,
+    cpu,
+    gives_vector_of,
+    instructions,
+    source,
+    width_of,
+)
 
 import tack
 
@@ -205,9 +212,15 @@ def test_each_kind_of_boundary(width, shift):
 @pytest.mark.parametrize("kernel", [periodic, clamped, bounded])
 def test_interior_vectors_need_no_mask_and_no_vector_of_indices(kernel):
     u = np.zeros(64, np.float32)
-    interior = source(kernel, u, 8, 1, u).split(".body(")[1].split(", i64 8)")[0]
-    assert "load <8 x float>" in interior and "store <8 x float>" in interior
-    assert not re.search(r"(?<!alloca )<8 x i(1|32|64)>", interior)
+    text = source(kernel, u, 8, 1, u)
+    code, lanes = list(instructions(text)), chosen_lanes(text)
+    # The interior form comes first, and ends with its store.
+    interior = code[: [each.opcode for each in code].index("store") + 1]
+    accesses = [
+        (each.opcode, width_of(each)) for each in interior if each.opcode in ("load", "store")
+    ]
+    assert accesses == [("load", lanes), ("store", lanes)]
+    assert not any(gives_vector_of(each, "integer") for each in interior)
 
 
 @pytest.mark.usefixtures("engine")

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.devices.simd import REGISTER_BITS, cpu, source
+from support.devices.simd import REGISTER_BITS, cpu, source, widths
 
 import tack
 
@@ -287,7 +287,7 @@ def test_distances_up_to_the_widest_vector():
                 a[i, j + 31] = a[i, j] + 1
 
     a = np.zeros((2, 400), np.uint8)
-    assert "<32 x i8>" in source(tack.kernel(shift_add), a, 0, bits=512)
+    assert max(widths(source(tack.kernel(shift_add), a, 0, bits=512), "store")) == 32
     for function in (known, shift_add):
         assert_runs_as_python(function, [a, -31], cpu(512, "auto"))
 

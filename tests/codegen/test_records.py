@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.devices.simd import REGISTER_BITS, cpu, source
+from support.devices.simd import REGISTER_BITS, calls, chosen_lanes, cpu, source, widths
 
 import tack
 
@@ -51,5 +51,5 @@ def test_a_gathered_vector_is_one_load_for_each_lane():
     text = source(
         lengths, tack.zeros(8, tack.vec3(), device="cpu"), np.zeros(8, "i4"), np.zeros(8, "f4")
     )
-    assert text.count("= load <3 x float>") == 2 * 8  # With and without a mask.
-    assert "gather" not in text.split("\n", 1)[1]
+    assert widths(text, "load").count(3) == 2 * chosen_lanes(text)  # With and without a mask.
+    assert not calls(text, "gather")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.devices.cuda import ptx_device
-from support.devices.simd import source
+from support.devices.simd import calls, chosen_lanes, gives_vector_of, instructions, source, widths
 from support.engines import LENGTHS
 
 import tack
@@ -49,7 +49,8 @@ def test_branchy_code_is_vectorized_and_a_sparse_product_is_not(bits):
 def test_a_stencil_needs_no_gather_and_promises_noalias_only_for_disjoint_arrays():
     grid = np.zeros((8, 40), np.float32)
     text = source(smooth, grid, grid)
-    assert "load <8 x float>" in text and "gather" not in text and "scatter" not in text
+    assert widths(text, "load").count(chosen_lanes(text)) >= 4 and chosen_lanes(text) == 8
+    assert not calls(text, "gather") and not calls(text, "scatter")
     assert text.count("noalias") == 2
     assert "noalias" not in tack.inspect(smooth, grid, grid)
 
@@ -113,7 +114,8 @@ def test_whole_vector_elements_move_in_one_access_each():
             out[i] = points[i].zyx
 
     text = source(reverse, *[tack.zeros(8, tack.vec3(), device="cpu")] * 2, bits=512)
-    assert text.count("= load <48 x float>") == text.count("store <48 x float>") == 1
+    whole = 3 * chosen_lanes(text)
+    assert widths(text, "load").count(whole) == widths(text, "store").count(whole) == 1
 
 
 @pytest.mark.usefixtures("engine")
@@ -218,4 +220,5 @@ def smooth_by_rows(u, out):
 def test_a_loop_along_a_row_gets_the_lanes(bits):
     grid = np.zeros((8, 40), np.float32)
     assert "SIMD in the inner loop" in source(smooth_by_rows, grid, grid, bits=bits)
-    assert " x float>" in tack.inspect(smooth_by_rows, grid, grid.copy(), mode="optimized")
+    optimized = tack.inspect(smooth_by_rows, grid, grid.copy(), mode="optimized")
+    assert any(gives_vector_of(each, "float") for each in instructions(optimized))

@@ -6,7 +6,15 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.devices.simd import REGISTER_BITS, cpu, source
+from support.devices.simd import (
+    REGISTER_BITS,
+    chosen_lanes,
+    cpu,
+    gives_vector_of,
+    instructions,
+    source,
+    width_of,
+)
 from support.engines import DEVICE
 
 import tack
@@ -18,8 +26,7 @@ F32, I32, GRID = np.zeros(64, np.float32), np.zeros(64, np.int32), np.zeros((8, 
 
 
 def vectors(kernel, *arguments, bits=256):
-    choice = source(kernel, *arguments, bits=bits).splitlines()[0]
-    return int(re.search(r"SIMD, (\d+) lanes", choice)[1]) * 32 // bits
+    return chosen_lanes(source(kernel, *arguments, bits=bits)) * 32 // bits
 
 
 def with_rounds(load, *lines, head="for i in range(len(x)):", tail="x[i] = a + b"):
@@ -88,8 +95,10 @@ def test_an_inner_loop_gets_two_vectors_at_most():
                 out[i, j] = total
 
     for bits in REGISTER_BITS:
-        widths = re.findall(r"<(\d+) x float>", source(product, GRID, GRID, GRID, bits=bits))
-        assert set(widths) == {str(bits // 16)}
+        code = instructions(source(product, GRID, GRID, GRID, bits=bits))
+        assert {width_of(each) for each in code if gives_vector_of(each, "float")} == {
+            2 * bits // 32
+        }
 
 
 @tack.kernel
