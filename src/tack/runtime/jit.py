@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from tack.codegen.llvm.machine import Machine
+from tack.ir.machine import Machine
 from tack.runtime.cpython import keep_forever
 from tack.runtime.disk import store
 from tack.runtime.locks import import_late

@@ -16,7 +16,7 @@ from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.passes import Decided, analyze, build_program, decide
 from tack.ir.passes.assume import assumptions_for
-from tack.ir.passes.short_axes import assume_extents
+from tack.ir.passes.extents import assume_extents
 from tack.ir.passes.updates import resolve_updates
 from tack.ir.types import ScalarType, boolean
 from tack.runtime.arguments import Arguments

@@ -1,6 +1,6 @@
 """A launch of the runtime's own, which copies blocks of memory."""
 
-from tack.codegen.llvm.words import Function, Library, Word
+from tack.codegen.llvm.handwritten.words import Function, Library, Word
 
 
 def source() -> str:

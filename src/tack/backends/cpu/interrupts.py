@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tack.backends.cpu.records import Pool, Post, Thread
-from tack.codegen.llvm.float_mode import reset_float_mode
-from tack.codegen.llvm.nudges import NUDGE, accept_nudges
-from tack.codegen.llvm.words import Function, Library, Word
+from tack.codegen.llvm.handwritten.float_mode import reset_float_mode
+from tack.codegen.llvm.handwritten.nudges import NUDGE, accept_nudges
+from tack.codegen.llvm.handwritten.words import Function, Library, Word
 
 POLL_NS = 20_000_000  # How often the caller lets Python handle signals.
 _TICK_US = 50_000  # The watchdog nudges when it sees one chunk at two ticks in a row.

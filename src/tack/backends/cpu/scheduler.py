@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from tack.backends.cpu.interrupts import POLL_NS, as_caller, define_interrupts, join_as_worker
 from tack.backends.cpu.records import SHORT_NS, Pool, Schedule, Seat, Thread
 from tack.codegen.llvm.context import LOCALS_ALIGNMENT, Context
-from tack.codegen.llvm.float_mode import reset_float_mode, restore_float_mode
+from tack.codegen.llvm.handwritten.float_mode import reset_float_mode, restore_float_mode
+from tack.codegen.llvm.handwritten.words import Function, Library, Variable, Word, WordLike
 from tack.codegen.llvm.text import Operand
-from tack.codegen.llvm.words import Function, Library, Variable, Word, WordLike
 
 _SPIN_NS = 100_000  # Bridges the gap between the launches of a Python loop.
 _SELFISH_NS = 25_000  # After this, a spinning thread offers its core to others.

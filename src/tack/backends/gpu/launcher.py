@@ -2,7 +2,7 @@
 
 from tack.backends.gpu.launcher_parts import call_checked, unsigned, workgroups
 from tack.backends.gpu.records import ContextRecord, KernelRecord
-from tack.codegen.llvm.words import Function, Library, Word, WordLike
+from tack.codegen.llvm.handwritten.words import Function, Library, Word, WordLike
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.native.table import MAX_CELLS
 

@@ -1,7 +1,7 @@
 """Pieces of the native launchers, which call a driver's C functions."""
 
+from tack.codegen.llvm.handwritten.words import Function, Word, WordLike
 from tack.codegen.llvm.text import Operand
-from tack.codegen.llvm.words import Function, Word, WordLike
 from tack.ir.nodes import WORKGROUP_SIZE
 
 

@@ -2,7 +2,7 @@
 
 from tack.backends.gpu.launcher_parts import call_checked, unsigned, workgroups
 from tack.backends.level_zero.records import CLOSED, KernelRecord, QueueRecord
-from tack.codegen.llvm.words import Function, Library, Word
+from tack.codegen.llvm.handwritten.words import Function, Library, Word
 
 
 def source() -> str:

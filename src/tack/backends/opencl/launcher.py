@@ -9,7 +9,7 @@ from tack.backends.opencl.records import (
     QueueRecord,
     Source,
 )
-from tack.codegen.llvm.words import Function, Library, Word
+from tack.codegen.llvm.handwritten.words import Function, Library, Word
 from tack.ir.nodes import WORKGROUP_SIZE
 
 

@@ -9,11 +9,11 @@ from tack.codegen.c.records import ALIGNMENT, Record, find_records
 from tack.codegen.c.reloads import find_reloads
 from tack.codegen.c.statements import Accesses, StatementWriter
 from tack.codegen.c.widenings import find_risky_widenings
-from tack.codegen.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name
 from tack.codegen.threads import as_threads
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import observed_atomics
+from tack.ir.analysis.inlining import routines_to_call
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.types import i64
 

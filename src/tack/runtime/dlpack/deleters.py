@@ -6,7 +6,7 @@ it is freed during shutdown, while consumers still hold its address.
 
 import sys
 
-from tack.codegen.llvm.words import Function, Library, Word
+from tack.codegen.llvm.handwritten.words import Function, Library, Word
 from tack.runtime.dlpack.structures import FLAVORS, LEGACY, VERSIONED, Flavor
 
 

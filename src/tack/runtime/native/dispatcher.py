@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from tack.codegen.llvm.float_mode import reset_float_mode, restore_float_mode
-from tack.codegen.llvm.words import Function, Library, Word
+from tack.codegen.llvm.handwritten.float_mode import reset_float_mode, restore_float_mode
+from tack.codegen.llvm.handwritten.words import Function, Library, Word
 from tack.ir.types import i32
 from tack.runtime.dispatch import Switch
 from tack.runtime.native.table import (

@@ -9,6 +9,7 @@ from collections.abc import Container
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.dependencies import changing_values
+from tack.ir.analysis.loops import repeated_operations
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.builder import Builder, is_power_of_two
 from tack.ir.passes.rewriter import Rewriter
@@ -22,12 +23,9 @@ _Term = tuple[int, ir.Value]  # A sign, and a value that fits an i32.
 
 
 def multiply_for_divisions(body: ir.Body) -> ir.Body:
-    # The host computes the bounds of loops, from the statements around them.
-    loops = tuple(node for node in body if isinstance(node, ir.Parallel))
-    divisions = [n for n in ir.walk(loops) if isinstance(n, ir.Op) and n.op in ("floordiv", "mod")]
-    if not divisions:
+    if not (divisions := repeated_operations(body, "floordiv", "mod")):
         return body
-    ranges = Ranges(body)
+    ranges, loops = Ranges(body), [node for node in body if isinstance(node, ir.Parallel)]
     changing = set().union(*map(changing_values, loops))
     sums = {node: terms for node in divisions if (terms := _terms(node, ranges, changing))}
     counts = {i: n for loop in loops for i, n in zip(loop.indices, loop.counts, strict=True)}
