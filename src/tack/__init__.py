@@ -1,53 +1,10 @@
 """Tack compiles kernels written in Python syntax for CPUs and GPUs."""
 
+import builtins as _builtins
 import typing as _typing
 
-from tack.frontend.intrinsics import (
-    abs as abs,
-    acos,
-    all as all,
-    any as any,
-    asin,
-    atan,
-    atan2,
-    atomic_add,
-    atomic_max,
-    atomic_min,
-    barrier,
-    block_max,
-    block_min,
-    block_sum,
-    ceil,
-    cos,
-    cosh,
-    exp,
-    exp2,
-    fabs,
-    floor,
-    fma,
-    identity,
-    isfinite,
-    isinf,
-    isnan,
-    local_array,
-    local_array_like,
-    log,
-    log2,
-    log10,
-    max as max,
-    min as min,
-    ndindex,
-    pow as pow,
-    select,
-    shared,
-    shared_like,
-    sin,
-    sinh,
-    sqrt,
-    tan,
-    tanh,
-    thread_id,
-)
+from tack.frontend import intrinsics as _intrinsics
+from tack.frontend.intrinsics import *  # noqa: F403
 from tack.ir.types import ScalarType
 from tack.lang.array import Array, SoaArray
 from tack.lang.constant import constant
@@ -86,8 +43,8 @@ from tack.runtime.dispatch import (
 )
 from tack.runtime.locks import import_late as _import_late
 
-# abs, all, any, max, min, pow and the libraries are public too, but a star import must not hide
-# Python's own functions, or its math and random.
+# The intrinsics are added below. The libraries are public too, but a star import must not hide
+# Python's math and random.
 __all__ = [
     "Array",
     "Device",
@@ -96,39 +53,20 @@ __all__ = [
     "ScalarType",
     "SoaArray",
     "UnsupportedSyntaxError",
-    "acos",
     "arange",
     "array",
     "array_from_ptr",
     "asarray",
-    "asin",
-    "atan",
-    "atan2",
-    "atomic_add",
-    "atomic_max",
-    "atomic_min",
-    "barrier",
-    "block_max",
-    "block_min",
-    "block_sum",
-    "ceil",
     "concat",
     "constant",
     "copyto",
-    "cos",
-    "cosh",
     "device",
     "device_class",
     "device_count",
     "empty",
     "empty_like",
-    "exp",
-    "exp2",
     "f32",
     "f64",
-    "fabs",
-    "floor",
-    "fma",
     "from_dlpack",
     "full",
     "full_like",
@@ -138,40 +76,21 @@ __all__ = [
     "i16",
     "i32",
     "i64",
-    "identity",
     "inspect",
-    "isfinite",
-    "isinf",
-    "isnan",
     "kernel",
-    "local_array",
-    "local_array_like",
-    "log",
-    "log2",
-    "log10",
     "mat",
     "mat2",
     "mat3",
     "mat4",
     "memory_space",
-    "ndindex",
     "ones",
     "ones_like",
-    "select",
     "set_debug",
     "set_default_device",
-    "shared",
-    "shared_like",
-    "sin",
-    "sinh",
     "soa",
-    "sqrt",
     "sync",
     "sync_async",
-    "tan",
-    "tanh",
     "texture3d",
-    "thread_id",
     "u8",
     "u16",
     "u32",
@@ -187,7 +106,6 @@ __all__ = [
 # Imported on first use, so that a program pays only for the ones it needs.
 _LIBRARIES = "algorithms", "arrays", "cache", "communication", "dataset", "expr", "math", "random"
 _HOMES = {"ExportedMemory": "tack.runtime.exported", "from_dlpack": "tack.lang.dlpack"}
-_ALSO_IN_PYTHON = ("abs", "all", "any", "max", "min", "pow")
 
 if _typing.TYPE_CHECKING:
     from tack import (
@@ -217,6 +135,9 @@ if _typing.TYPE_CHECKING:
 else:
     from tack.ir.types import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
+    # Nor must a star import hide Python's own functions, such as abs and min.
+    __all__ += [name for name in _intrinsics.__all__ if not hasattr(_builtins, name)]
+
     def __getattr__(name: str) -> object:
         if name in _HOMES:
             return globals().setdefault(name, getattr(_import_late(_HOMES[name]), name))
@@ -226,4 +147,4 @@ else:
 
     def __dir__() -> list[str]:
         special = [name for name in globals() if name.startswith("__")]
-        return sorted({*special, *__all__, *_ALSO_IN_PYTHON, *_LIBRARIES})
+        return sorted({*special, *__all__, *_intrinsics.__all__, *_LIBRARIES})

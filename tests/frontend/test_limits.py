@@ -6,7 +6,7 @@ from support.language import USE, check, check_refusal, in_loop, standard_argume
 
 import tack
 from tack.frontend import limits
-from tack.frontend.variables import Inference
+from tack.frontend.evaluator.variables import Inference
 from tack.runtime.dispatch import backend_of
 
 X = np.arange(-2, 7, dtype=np.int32) * 167

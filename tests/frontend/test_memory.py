@@ -231,7 +231,7 @@ def test_a_scalar_atomic_on_vectors_takes_the_index_of_a_component(load):
 
 def test_an_unchecked_view_and_its_rows_have_no_checks(load):
     module = load("""
-        from tack.frontend.library.primitives import unchecked
+        from tack.frontend.primitives import unchecked
 
         @tack.kernel
         def checked(a, ids, out):

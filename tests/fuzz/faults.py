@@ -4,7 +4,7 @@ import os
 import signal
 
 from tack.codegen.llvm.simd import SimdEmitter
-from tack.frontend.scalars import Scalars
+from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
 from tack.ir.analysis import bounds
 from tack.ir.analysis.ownership import Ownership

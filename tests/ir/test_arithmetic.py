@@ -1,4 +1,4 @@
-"""`tack.ir.arithmetic` defines every operation, so it answers to NumPy and to exact fractions."""
+"""`tack.ir.operations` defines every operation, so it answers to NumPy and to exact fractions."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ import pytest
 from fuzz import values
 from fuzz.scalars import nearest
 
-from tack.ir.arithmetic import evaluate
+from tack.ir.operations import OPERATIONS, evaluate
 from tack.ir.types import SCALAR_TYPES, SIGNED, boolean, f32, f64, i64, u64
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -55,6 +55,15 @@ def test_operations_are_numpys(type):
         actual = [evaluate(op, result_type, type, row) for row in rows]
 
         assert texts(actual) == texts(expected.tolist()), op
+
+
+@pytest.mark.parametrize("type", [f32, f64], ids=repr)
+def test_every_operation_on_floats_has_a_result_for_all_operands(type):
+    for name, operation in OPERATIONS.items():
+        arity = operation.signature.arity
+        if operation.signature.accepts(type, *[type] * arity):
+            for row in itertools.product(samples(type, 4).tolist(), repeat=arity):
+                assert isinstance(evaluate(name, type, type, row), float), (name, row)
 
 
 @pytest.mark.parametrize("type", [f32, f64], ids=repr)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from inspect import Signature
 
-from tack.frontend.definition import Definition
 from tack.frontend.signature import ANY_FLOAT
+from tack.frontend.source.definition import Definition
 from tack.ir.types import SCALAR_TYPES, ScalarType, i64
 
 _BY_NAME = {"int": int, "float": float} | {type.name: type for type in SCALAR_TYPES}

@@ -1,215 +1,182 @@
-"""The functions that the compiler itself provides, as real names for editors and linters.
+"""The functions that the compiler itself provides. Each one here is a public name of `tack`.
 
 Each works on scalars, and on every component of a vector or matrix. None can run in Python.
 """
 
-import functools
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
+from tack.frontend.declaring import (
+    by_rule,
+    elementary,  # noqa: F401 (for a new intrinsic whose code stands here)
+    from_library,
+    intrinsics_in,
+    on_floats,
+)
+from tack.ir.operations.functions import *  # noqa: F403
 from tack.ir.types import ScalarType
 
-P = ParamSpec("P")
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def also_in_kernels(function: F) -> F:
-    """Mark a host function whose name means the builtin of that name in kernel code."""
-    function.__dict__["_tack_intrinsic"] = function.__name__
-    return function
-
-
-def intrinsic(function: Callable[P, Any]) -> Callable[P, Any]:
-    @functools.wraps(function)
-    def outside_a_kernel(*args: P.args, **kwargs: P.kwargs) -> Any:
-        raise RuntimeError(
-            f"tack.{function.__name__}() can only be used inside a @tack.kernel or @tack.func"
-        )
-
-    return also_in_kernels(outside_a_kernel)
-
-
-@intrinsic
-def sqrt(x: Any) -> Any:
-    """The square root, correctly rounded."""
-
-
-@intrinsic
+@from_library
 def sin(x: Any) -> Any:
     """The sine of an angle in radians, within 2 ULP."""
 
 
-@intrinsic
+@from_library
 def cos(x: Any) -> Any:
     """The cosine of an angle in radians, within 2 ULP."""
 
 
-@intrinsic
+@from_library
 def tan(x: Any) -> Any:
     """The tangent of an angle in radians, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def asin(x: Any) -> Any:
     """The inverse sine, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def acos(x: Any) -> Any:
     """The inverse cosine, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def atan(x: Any) -> Any:
     """The inverse tangent, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def atan2(y: Any, x: Any) -> Any:
     """The angle of the point (x, y), in [-pi, pi], within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def sinh(x: Any) -> Any:
     """The hyperbolic sine, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def cosh(x: Any) -> Any:
     """The hyperbolic cosine, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def tanh(x: Any) -> Any:
     """The hyperbolic tangent, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def exp(x: Any) -> Any:
     """e to the power x, within 2 ULP."""
 
 
-@intrinsic
+@from_library
 def exp2(x: Any) -> Any:
     """2 to the power x, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def log(x: Any) -> Any:
     """The natural logarithm, within 2 ULP."""
 
 
-@intrinsic
+@from_library
 def log2(x: Any) -> Any:
     """The base-2 logarithm, within 4 ULP."""
 
 
-@intrinsic
+@from_library
 def log10(x: Any) -> Any:
     """The base-10 logarithm, within 4 ULP."""
 
 
-@intrinsic
+@by_rule()
 def pow(x: Any, y: Any) -> Any:
     """`x ** y`: exact for two integers, as far as its type holds it; otherwise within 4 ULP."""
 
 
-@intrinsic
-def floor(x: Any) -> Any:
-    """The largest whole number not above x, as a float."""
-
-
-@intrinsic
-def ceil(x: Any) -> Any:
-    """The smallest whole number not below x, as a float."""
-
-
-@intrinsic
+@on_floats("abs")
 def fabs(x: Any) -> Any:
     """The magnitude, as a float."""
 
 
-@intrinsic
+@by_rule()
 def abs(x: Any) -> Any:
     """The magnitude, in x's type. The lowest signed integer stays itself."""
 
 
-@intrinsic
+@by_rule()
 def min(x: Any, y: Any, *more: Any) -> Any:
     """The smallest argument. A NaN loses to a number."""
 
 
-@intrinsic
+@by_rule()
 def max(x: Any, y: Any, *more: Any) -> Any:
     """The largest argument. A NaN loses to a number."""
 
 
-@intrinsic
-def fma(x: Any, y: Any, z: Any) -> Any:
-    """`x * y + z`, rounded once."""
-
-
-@intrinsic
+@by_rule()
 def isnan(x: Any) -> Any:
     """1 if x is a NaN, else 0."""
 
 
-@intrinsic
+@by_rule()
 def isinf(x: Any) -> Any:
     """1 if x is an infinity, else 0."""
 
 
-@intrinsic
+@by_rule()
 def isfinite(x: Any) -> Any:
     """1 if x is neither a NaN nor an infinity, else 0."""
 
 
-@intrinsic
+@by_rule()
 def any(mask: Any) -> Any:
     """1 if some component of a vector or matrix is nonzero, else 0."""
 
 
-@intrinsic
+@by_rule()
 def all(mask: Any) -> Any:
     """1 if every component of a vector or matrix is nonzero, else 0."""
 
 
-@intrinsic
+@by_rule()
 def select(mask: Any, a: Any, b: Any) -> Any:
     """Per component, `a` if the mask is nonzero and `b` if not. Both are always evaluated."""
 
 
-@intrinsic
+@by_rule()
 def identity(n: int) -> Any:
     """The identity matrix of a constant size from 1 to 4."""
 
 
-@intrinsic
+@by_rule()
 def ndindex(*extents: Any) -> Any:
     """A grid for a `for` loop. Each extent is `n` or `(start, end)`; the last varies fastest."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True)
 def local_array(dtype: ScalarType, size: int) -> Any:
     """An array of `size` zeros, private to one iteration."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True)
 def local_array_like(array: Any, size: int) -> Any:
     """A `local_array` of the scalar type of `array`."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True, needs_workgroup=True)
 def shared(dtype: ScalarType, size: int) -> Any:
     """An uninitialized array of `size` scalars, common to a workgroup. Not on the CPU."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True, needs_workgroup=True)
 def shared_like(array: Any, size: int) -> Any:
     """A `shared` array of the scalar type of `array`."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True)
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
     """Add to an element indivisibly, and give the element's previous value.
 
@@ -217,36 +184,40 @@ def atomic_add(array: Any, index: Any, value: Any) -> Any:
     """
 
 
-@intrinsic
+@by_rule(takes_arrays=True)
 def atomic_min(array: Any, index: Any, value: Any) -> Any:
     """Lower an element to `value` indivisibly, and give the element's previous value."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True)
 def atomic_max(array: Any, index: Any, value: Any) -> Any:
     """Raise an element to `value` indivisibly, and give the element's previous value."""
 
 
-@intrinsic
+@by_rule(needs_workgroup=True)
 def thread_id() -> Any:
     """This iteration's position in its workgroup, from 0 to 255. Not on the CPU."""
 
 
-@intrinsic
+@by_rule(needs_workgroup=True, needs_loop=True)
 def barrier() -> Any:
     """Wait for the whole workgroup, and order its memory accesses. Not on the CPU."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True, needs_workgroup=True, needs_loop=True)
 def block_sum(value: Any) -> Any:
     """The sum of an f32 over the workgroup, given to every iteration. Not on the CPU."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True, needs_workgroup=True, needs_loop=True)
 def block_min(value: Any) -> Any:
     """The least f32 in the workgroup, or NaN if there is one. Not on the CPU."""
 
 
-@intrinsic
+@by_rule(takes_arrays=True, needs_workgroup=True, needs_loop=True)
 def block_max(value: Any) -> Any:
     """The greatest f32 in the workgroup, or NaN if there is one. Not on the CPU."""
+
+
+if not TYPE_CHECKING:  # A type checker would read a computed list as empty.
+    __all__ = list(intrinsics_in(globals()))

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Mapping
 
 from tack.frontend.annotations import returned_type
-from tack.frontend.definition import Definition
 from tack.frontend.errors import IN_ORDER
-from tack.frontend.syntax import nodes_of
+from tack.frontend.source.definition import Definition
+from tack.frontend.source.syntax import nodes_of
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.types import ScalarType
 

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from tack.frontend.definition import DeviceFunction
+from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import ScalarType
 
 # Python's `float`. It stands for the kernel's precision until that is known.

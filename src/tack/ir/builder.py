@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import COMPARISONS, convert, evaluate
+from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import NOWHERE
 from tack.ir.faults import Fault
+from tack.ir.operations import OPERATIONS, evaluate
 from tack.ir.types import UNSIGNED, ScalarType, boolean, i64
 
 AnyStatement = TypeVar("AnyStatement", bound=ir.Statement)
@@ -16,7 +17,6 @@ AnyStatement = TypeVar("AnyStatement", bound=ir.Statement)
 # Up to this many operations, computing both arms of a branch beats branching.
 _SPECULATION_LIMIT = 16
 _TEST_SPECULATION_LIMIT = 32  # For an `and` or an `or`, such as the six tests of a box's faces.
-_SLOW_OPS = frozenset({"floordiv", "mod", "quot"})
 
 # Early exits become nested branches only this deep, to keep long chains of them flat.
 _NESTING_LIMIT = 8
@@ -81,7 +81,8 @@ class Builder:
     def op(self, op: str, *operands: ir.Value, type: ScalarType | None = None) -> ir.Value:
         """`op` of the operands. Only conversions need to be told their `type`."""
         if type is None:
-            type = boolean if op in COMPARISONS else operands[1 if op == "select" else 0].type
+            typed_by = OPERATIONS[op].signature.typed_by
+            type = boolean if typed_by is None else operands[typed_by].type
         known = [operand.value for operand in operands if isinstance(operand, ir.Const)]
         if len(known) == len(operands):
             return ir.const(type, evaluate(op, type, operands[0].type, known))
@@ -296,7 +297,7 @@ def _is_cheap(node: ir.Statement) -> bool:
     if not isinstance(node, ir.Op):
         return False
     last = node.operands[-1]
-    return node.op not in _SLOW_OPS or (isinstance(last, ir.Const) and is_power_of_two(last))
+    return not OPERATIONS[node.op].is_slow or (isinstance(last, ir.Const) and is_power_of_two(last))
 
 
 def is_power_of_two(value: ir.Const) -> bool:

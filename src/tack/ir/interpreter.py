@@ -9,9 +9,10 @@ from collections.abc import Generator, Mapping, MutableMapping, Sequence
 from typing import Any, assert_never
 
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import convert, evaluate
+from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import InternalError, render
 from tack.ir.faults import Fault
+from tack.ir.operations import evaluate
 from tack.ir.printer import format_line
 
 # Running a body pauses at each barrier, and ends with the label that it left by, if any.

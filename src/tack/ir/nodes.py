@@ -131,7 +131,7 @@ def identity(op: str, type: ScalarType) -> Const:
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Op:
-    """Pure arithmetic. `tack.ir.arithmetic` defines every `op`."""
+    """Pure arithmetic. Each `op` names a record in `tack.ir.operations`."""
 
     op: str
     type: ScalarType

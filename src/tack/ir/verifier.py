@@ -3,13 +3,11 @@
 import functools
 
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import COMPARISONS, FLOAT_OPS, INTEGER_OPS
 from tack.ir.builder import falls_through
 from tack.ir.diagnostics import InternalError
+from tack.ir.operations import OPERATIONS
 from tack.ir.printer import format_body
 from tack.ir.types import ScalarType, boolean, i64
-
-_UNARY = frozenset({"neg", "abs", "not", "sqrt", "floor", "ceil", "trunc", "rint"})
 
 
 def verify(body: ir.Body, *, after: str) -> None:
@@ -123,21 +121,7 @@ def _op_is_valid(node: ir.Op) -> bool:
 
 @functools.cache
 def _is_signature(op: str, type: ScalarType, *operand_types: ScalarType) -> bool:
-    types = list(operand_types)
-    if op in ("cast", "truncate", "bitcast"):
-        if len(types) != 1 or type is boolean:
-            return False
-        if op == "truncate":
-            return types[0].is_float and type.is_integer
-        return op == "cast" or types[0].bits == type.bits
-    if op in COMPARISONS:
-        return type is boolean and types == [types[0]] * 2
-    if op == "select":
-        return types == [boolean, type, type]
-    if op == "fma":
-        return type.is_float and types == [type] * 3
-    if op not in (FLOAT_OPS if type.is_float else INTEGER_OPS):
+    if op not in OPERATIONS:
         return False
-    if op in ("shift_left", "shift_right"):
-        return len(types) == 2 and types[0] is type and types[1].is_integer
-    return types == [type] * (1 if op in _UNARY else 2)
+    signature = OPERATIONS[op].signature
+    return len(operand_types) == signature.arity and signature.accepts(type, *operand_types)

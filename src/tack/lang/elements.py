@@ -3,11 +3,12 @@
 import math
 import operator
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tack.frontend.intrinsics import also_in_kernels
+from tack.frontend.declaring import also_in_kernels, intrinsic_of
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32
 from tack.pickles import pickled
@@ -62,7 +63,7 @@ def as_dtype(dtype: Any) -> DType:
     """A Tack type from itself or from anything that NumPy takes as a dtype."""
     if isinstance(dtype, (ScalarType, ElementType)):
         return dtype
-    if hasattr(dtype, "_tack_intrinsic"):
+    if isinstance(dtype, FunctionType) and intrinsic_of(dtype):
         raise TypeError(f"tack.{dtype.__name__} is not a dtype: call it, as in tack.vec3(tack.f32)")
     numpy_dtype = np.dtype(dtype)
     scalar = SCALAR_TYPE_OF.get(numpy_dtype.newbyteorder("="))

@@ -3,54 +3,10 @@
 They import it from here, so the layers below can change without them. `make lint` checks that.
 """
 
-from tack.frontend import intrinsics
-from tack.frontend.intrinsics import (
-    any,
-    atan2,
-    atomic_add,
-    atomic_min,
-    barrier,
-    ceil,
-    cos,
-    exp,
-    fabs,
-    floor,
-    identity,
-    isfinite,
-    isnan,
-    local_array,
-    local_array_like,
-    log,
-    ndindex,
-    select,
-    shared,
-    shared_like,
-    sin,
-    sqrt,
-    tanh,
-    thread_id,
-)
-from tack.frontend.library import primitives
-from tack.frontend.library.primitives import (
-    ballot,
-    check_index,
-    copysign,
-    count_ones,
-    elements,
-    from_bits,
-    is_double,
-    is_float,
-    is_scalar,
-    like,
-    rint,
-    shared_add,
-    shuffle,
-    to_bits,
-    unchecked,
-    uniform,
-    widened,
-)
+from tack.frontend import intrinsics, primitives
+from tack.frontend.intrinsics import *
 from tack.frontend.limits import MAX_MATRIX_SIDE
+from tack.frontend.primitives import *
 from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import Span, missing_member, render
 from tack.ir.nodes import SUBGROUP_SIZE, WORKGROUP_SIZE

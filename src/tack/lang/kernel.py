@@ -8,9 +8,9 @@ from types import FrameType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from tack.frontend.annotations import parameter_types, with_types
-from tack.frontend.definition import Definition
 from tack.frontend.options import Options
 from tack.frontend.outline import result_type
+from tack.frontend.source.definition import Definition
 from tack.ir.diagnostics import Diagnostic, RaceError
 from tack.ir.float_mode import default_float_mode
 from tack.ir.printer import format_program

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tack.frontend.intrinsics import ndindex
-from tack.frontend.library.primitives import from_bits, is_float, is_signed, like, to_bits
+from tack.frontend.primitives import from_bits, is_float, is_signed, like, to_bits
 from tack.ir.arithmetic import convert
 from tack.ir.types import SIGNED, ScalarType, i64, u32, u64
 from tack.lang.constant import constant

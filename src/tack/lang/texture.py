@@ -3,7 +3,7 @@
 import math
 from typing import Any, NoReturn
 
-from tack.frontend.library.primitives import sample_texture, unchecked
+from tack.frontend.primitives import sample_texture, unchecked
 from tack.ir.types import f32, i32, i64, u64
 from tack.lang.creation import empty
 from tack.lang.func import device_class, func

@@ -17,13 +17,19 @@ from support.elementary import (
 from support.engines import LENGTHS
 
 import tack
-from tack.frontend.library.catalog import ELEMENTARY, ROUTINES
+from tack.frontend import intrinsics
+from tack.frontend.declaring import intrinsics_in
+from tack.frontend.library import float_division, power
+from tack.frontend.library.catalog import routine_of
 from tack.frontend.lowering import compile_routine
 from tack.ir import nodes as ir
 
 pytestmark = pytest.mark.denormals
 
 NAMES = UNARY + BINARY + DIVISIONS
+RECORDS = intrinsics_in(vars(intrinsics))
+ROUTINES = {name: routine_of(record) for name, record in RECORDS.items() if record.routine}
+ROUTINES |= {"pow": power.pow, "floordiv": float_division.floordiv, "mod": float_division.mod}
 
 
 def shuffled(dtype, seed):
@@ -83,7 +89,7 @@ def test_folded_constants_agree(engine, load, dtype):
 
 
 def test_every_routine_is_tested_and_has_the_name_that_fast_math_looks_up():
-    assert set(ELEMENTARY) == set(UNARY)
+    assert set(ROUTINES) == set(NAMES)
     assert [ROUTINES[name].__name__ for name in NAMES] == list(NAMES)
 
 

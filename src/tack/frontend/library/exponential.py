@@ -7,10 +7,10 @@ the sum, which is called `tagged` here. That saves converting k to an integer.
 
 from typing import Any
 
-from tack.frontend.definition import DeviceFunction, routine
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import clamp_magnitude, exact_sum, fitted, odd_series, typed
-from tack.frontend.library.primitives import copysign, from_bits, is_double, like, to_bits
+from tack.frontend.primitives import copysign, from_bits, is_double, like, to_bits
+from tack.frontend.source.definition import DeviceFunction, routine
 
 
 @DeviceFunction

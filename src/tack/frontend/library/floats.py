@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tack.frontend.definition import DeviceFunction
 from tack.frontend.intrinsics import fma
-from tack.frontend.library.primitives import from_bits, is_double, like, polynomial, to_bits
+from tack.frontend.primitives import from_bits, is_double, like, polynomial, to_bits
+from tack.frontend.source.definition import DeviceFunction
 
 
 @DeviceFunction

@@ -8,10 +8,10 @@ pi / 2, where 30 bits cancel in f32 and 61 in f64.
 
 from typing import Any
 
-from tack.frontend.definition import DeviceFunction
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import exact_sum, typed
-from tack.frontend.library.primitives import is_double, like, to_bits
+from tack.frontend.primitives import is_double, like, to_bits
+from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import i32, u32, u64
 
 

@@ -5,11 +5,11 @@ Each finds a small angle by a polynomial, and adds it to or takes it from 0, pi 
 
 from typing import Any
 
-from tack.frontend.definition import DeviceFunction, routine
 from tack.frontend.intrinsics import sqrt
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import flip_sign, odd_series, typed
-from tack.frontend.library.primitives import copysign, to_bits
+from tack.frontend.primitives import copysign, to_bits
+from tack.frontend.source.definition import DeviceFunction, routine
 
 
 @DeviceFunction

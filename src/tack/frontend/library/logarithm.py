@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from tack.frontend.definition import DeviceFunction, routine
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import exact_product, exact_sum, fitted, typed
-from tack.frontend.library.primitives import from_bits, is_double, like, polynomial, to_bits
+from tack.frontend.primitives import from_bits, is_double, like, polynomial, to_bits
+from tack.frontend.source.definition import DeviceFunction, routine
 from tack.ir.types import i32
 
 

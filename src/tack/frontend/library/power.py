@@ -1,13 +1,13 @@
-"""The float power."""
+"""Powers of floats and of integers."""
 
 import math
 from typing import Any
 
-from tack.frontend.definition import cold_routine, routine
 from tack.frontend.library.exponential import exp_of_sum
 from tack.frontend.library.floats import exact_product
 from tack.frontend.library.logarithm import log_as_sum
-from tack.frontend.library.primitives import copysign, trunc
+from tack.frontend.primitives import copysign, is_signed, like, trunc
+from tack.frontend.source.definition import cold_routine, routine
 
 
 @routine
@@ -32,3 +32,21 @@ def _special_power(x: Any, y: Any, ordinary: Any) -> Any:
     is_undefined = x != x or y != y or (-math.inf < x < 0.0 and not is_whole)
     signed = copysign(magnitude, x) if is_odd else magnitude
     return 1.0 if y == 0.0 or x == 1.0 else math.nan if is_undefined else signed
+
+
+@routine
+def integer_power(base: Any, exponent: Any) -> Any:
+    """Exact modulo the base's width. A negative exponent gives the truncated real result."""
+    one, zero = like(base, 1), like(exponent, 0)
+    if exponent < zero:
+        if is_signed(base):
+            if base == -one:
+                return base if exponent & like(exponent, 1) else one
+        return like(base, base == one)
+    result = one
+    while exponent != zero:
+        if exponent & like(exponent, 1):
+            result *= base
+        base *= base
+        exponent >>= 1
+    return result

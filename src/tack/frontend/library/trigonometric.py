@@ -3,11 +3,11 @@
 from typing import Any
 
 from tack.frontend.constants import constant
-from tack.frontend.definition import DeviceFunction, cold_routine, routine
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import fitted, flip_sign, odd_series, typed
 from tack.frontend.library.huge_angles import reduce_huge
-from tack.frontend.library.primitives import is_double, to_bits
+from tack.frontend.primitives import is_double, to_bits
+from tack.frontend.source.definition import DeviceFunction, cold_routine, routine
 
 # Up to here, three floats hold enough of pi / 2, and the third is too small to add much rounding.
 _HUGE = constant((2.0**17, 2.0**26))

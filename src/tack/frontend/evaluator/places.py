@@ -1,0 +1,175 @@
+"""The left side of an assignment. A place's indices are evaluated once, when it is made."""
+
+import ast
+import math
+from dataclasses import dataclass
+
+from tack.frontend.errors import unsupported
+from tack.frontend.evaluator.context import Context
+from tack.frontend.evaluator.expressions import element, expression, object_index, subscript
+from tack.frontend.evaluator.inlining import call_method
+from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
+from tack.frontend.evaluator.variables import Variable
+from tack.frontend.values.components import swizzle_positions
+from tack.frontend.values.indexing import Element
+from tack.frontend.values.kinds import ArrayRef, Number, ObjectRef, Tensor, Value, is_row
+from tack.frontend.values.layouts import flatten, shape_of
+from tack.frontend.values.roles import as_numeric, as_scalar
+from tack.ir import nodes as ir
+from tack.ir.types import i32
+
+
+@dataclass(frozen=True, slots=True)
+class LocalPlace:
+    node: ast.Name
+    variable: Variable
+
+    def load(self, cx: Context) -> Value:
+        return read_name(cx, self.node)  # With the checks that any read of the name gets.
+
+    def store(self, cx: Context, value: Value) -> None:
+        self.variable.write(value)
+
+    def store_component(self, cx: Context, position: int, number: Number) -> None:
+        self.variable.write_component(position, number)
+
+
+@dataclass(frozen=True, slots=True)
+class ElementPlace:
+    element: Element
+
+    def load(self, cx: Context) -> Value:
+        return cx.memory.load(self.element)
+
+    def store(self, cx: Context, value: Value) -> None:
+        cx.memory.store(self.element, value, cx.changes)
+
+    def store_component(self, cx: Context, position: int | ir.Value, number: Number) -> None:
+        # Only this component is written: other iterations may own the rest.
+        cx.memory.store_component(self.element, position, number, cx.changes)
+
+
+@dataclass(frozen=True, slots=True)
+class ItemPlace:
+    """`obj[index]`, through the object's `__getitem__` and `__setitem__`."""
+
+    node: ast.Subscript
+    owner: ObjectRef
+    index: Value
+
+    def load(self, cx: Context) -> Value:
+        return call_method(cx, self.node, self.owner, "__getitem__", [self.index])
+
+    def store(self, cx: Context, value: Value) -> None:
+        call_method(cx, self.node, self.owner, "__setitem__", [self.index, value])
+
+
+_Whole = LocalPlace | ElementPlace | ItemPlace
+
+
+@dataclass(frozen=True, slots=True)
+class ComponentPlace:
+    """One component of the vector or matrix in `whole`."""
+
+    whole: _Whole
+    items: tuple[Number, ...]  # What `whole` held. An array's element is not read, and gives none.
+    shape: tuple[int, ...]
+    position: ir.Value
+
+    def load(self, cx: Context) -> Value:
+        if isinstance(self.whole, ElementPlace):
+            return cx.memory.load_component(self.whole.element, self.position)
+        return cx.components.read(self.items, self.position)
+
+    def store(self, cx: Context, value: Value) -> None:
+        number, builder, whole = as_scalar(value, "a component"), cx.builder, self.whole
+        if isinstance(
+            whole, ElementPlace
+        ):  # Where the component has an address, no test is needed.
+            if isinstance(self.position, ir.Const):
+                return whole.store_component(cx, int(self.position.value), number)
+            if len(whole.element.array.buffers) == 1:
+                return whole.store_component(cx, self.position, number)
+        count = math.prod(self.shape)
+        hits = [builder.with_number("eq", self.position, each) for each in range(count)]
+        if isinstance(whole, ItemPlace):
+            items = [
+                cx.scalars.select(hit, cx.scalars.cast(number, item.type), item)
+                for hit, item in zip(hits, self.items, strict=True)
+            ]
+            return whole.store(cx, Tensor(self.shape, tuple(items)))
+        for position, hit in enumerate(hits):
+            if not isinstance(hit, ir.Const):
+                fork = cx.flow.fork()
+                with builder.when(hit):
+                    whole.store_component(cx, position, number)
+                cx.flow.restart(fork)
+            elif hit.value:
+                whole.store_component(cx, position, number)
+
+
+Place = _Whole | ComponentPlace
+
+
+def place_of(cx: Context, node: ast.expr) -> Place:
+    if isinstance(node, ast.Name):
+        return LocalPlace(node, variable_of(cx, cx.frame.definition.scopes.bindings[node]))
+    target = _locate(cx, node)
+    if isinstance(target, ArrayRef) and is_row(target):
+        return ElementPlace(cx.memory.whole(target))
+    if isinstance(target, (ElementPlace, ItemPlace, ComponentPlace)):
+        return target
+    raise unsupported(
+        f"cannot assign to {ast.unparse(node)}",
+        "locals, array elements and their components can be assigned; "
+        "constants, tuples and the attributes of objects cannot",
+    )
+
+
+def _locate(cx: Context, node: ast.expr) -> Place | Value:
+    """The place that an expression names, or its value if it names none."""
+    if isinstance(node, ast.Name):
+        value, binding = expression(cx, node), cx.frame.definition.scopes.bindings.get(node)
+        if binding is not None and isinstance(value, Tensor):
+            return LocalPlace(node, variable_of(cx, binding))
+        return value
+    if not isinstance(node, (ast.Subscript, ast.Attribute)):
+        return expression(cx, node)
+    owner = _locate(cx, node.value)
+    with cx.at(node):
+        if isinstance(owner, (LocalPlace, ElementPlace, ItemPlace)):
+            return _component(cx, node, owner)
+        if isinstance(owner, ComponentPlace):
+            owner = owner.load(cx)
+        if isinstance(node, ast.Attribute) and is_row(owner) and node.attr != "flat":
+            return _component(cx, node, ElementPlace(cx.memory.whole(owner)))
+        if isinstance(node, ast.Attribute):
+            return None if isinstance(node.ctx, ast.Store) else attribute(cx, owner, node.attr)
+        if isinstance(owner, ArrayRef):
+            found = element(cx, owner, node.slice)
+            return ElementPlace(found) if isinstance(found, Element) else found
+        if isinstance(owner, ObjectRef):
+            index = object_index(expression(cx, node.slice))
+            return ItemPlace(node, owner, index)
+        return subscript(cx, node, owner)
+
+
+def _component(cx: Context, node: ast.Subscript | ast.Attribute, whole: _Whole) -> ComponentPlace:
+    items: tuple[Number, ...] = ()
+    if isinstance(whole, ElementPlace):
+        shape = whole.element.shape
+    else:  # An object's `__getitem__` runs once; it alone can tell the shape.
+        fetched = as_numeric(whole.load(cx), "the target")
+        items, shape = tuple(flatten(fetched)), shape_of(fetched)
+    if not shape:
+        raise unsupported("a scalar has no components", "only vectors, matrices and rows have")
+
+    position: ir.Value
+    if isinstance(node, ast.Subscript):
+        position = cx.components.position(shape, expression(cx, node.slice))
+    elif len(positions := swizzle_positions(shape, node.attr)) == 1:
+        position = ir.const(i32, positions[0])
+    else:
+        problem = f"the swizzle .{node.attr} can be read, but not assigned"
+        raise unsupported(problem, "unpack into the components: v.x, v.y = w")
+    return ComponentPlace(whole, items, shape, position)

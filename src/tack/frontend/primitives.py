@@ -1,0 +1,110 @@
+"""Intrinsics for Tack's own libraries. Users' code has no names for them."""
+
+from typing import Any
+
+from tack.frontend.declaring import by_rule, on_floats
+
+
+@by_rule()
+def is_double(x: Any) -> Any:
+    """Whether x is an f64. A branch on this, or on the next three, disappears."""
+
+
+@by_rule()
+def is_float(x: Any) -> Any:
+    """Whether x is an f32 or an f64."""
+
+
+@by_rule()
+def is_signed(x: Any) -> Any:
+    """Whether x is a signed integer."""
+
+
+@by_rule()
+def is_scalar(x: Any) -> Any:
+    """Whether x is neither a vector nor a matrix."""
+
+
+@by_rule()
+def like(model: Any, x: Any) -> Any:
+    """x, cast to the type of `model`."""
+
+
+@by_rule()
+def widened(x: Any) -> Any:
+    """An integer with 64 bits, so that arithmetic on it does not wrap. A float stays as it is."""
+
+
+@by_rule()
+def to_bits(x: Any) -> Any:
+    """The bits of an f32 as an i32, or of an f64 as an i64."""
+
+
+@by_rule()
+def from_bits(bits: Any) -> Any:
+    """The float with the bits of a 32-bit or 64-bit integer."""
+
+
+@on_floats("rint")
+def rint(x: Any) -> Any:
+    """The nearest whole number, as a float. A tie goes to the even one."""
+
+
+@on_floats("trunc")
+def trunc(x: Any) -> Any:
+    """The whole number next to x on the side of zero, as a float."""
+
+
+@on_floats("copysign")
+def copysign(magnitude: Any, sign: Any) -> Any:
+    """The first argument with the sign bit of the second."""
+
+
+@by_rule()
+def polynomial(x: Any, coefficients: Any) -> Any:
+    """c[0] + c[1] * x + c[2] * x**2 + ..., by Horner's rule with fused multiply-adds."""
+
+
+@by_rule()
+def uniform(x: Any) -> Any:
+    """x, with the promise that every iteration of the workgroup has the same value."""
+
+
+@by_rule()
+def sample_texture(handle: Any, x: Any, y: Any, z: Any) -> Any:
+    """A hardware texture's f32 at f32 texel coordinates, where texel k is centred on k + 0.5."""
+
+
+@by_rule(takes_arrays=True)
+def elements(array: Any) -> Any:
+    """An array of any rank as one of one dimension. Unlike `.flat`, it keeps vectors whole."""
+
+
+@by_rule(takes_arrays=True)
+def unchecked(array: Any) -> Any:
+    """The same array, without checks on its indices, which the caller must know to be valid."""
+
+
+@by_rule()
+def check_index(index: Any, size: Any) -> None:
+    """Fail as an array of that size would. On a GPU, the code that follows still runs."""
+
+
+@by_rule()
+def shared_add(array: Any, index: Any, value: Any) -> Any:
+    """`atomic_add` on a shared array of i32. It needs `supports_shared_atomics`."""
+
+
+@by_rule()
+def ballot(condition: Any) -> Any:
+    """A u32 with the condition of each member of the subgroup. It needs `supports_subgroups`."""
+
+
+@by_rule()
+def shuffle(x: Any, member: Any) -> Any:
+    """The i32 x of one member of the subgroup. It needs `supports_subgroups`."""
+
+
+@by_rule()
+def count_ones(mask: Any) -> Any:
+    """The number of set bits in a u32. It needs `supports_subgroups`."""

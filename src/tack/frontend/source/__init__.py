@@ -1,0 +1,1 @@
+"""A Python function's text, its syntax tree and its names. Nothing here depends on types."""

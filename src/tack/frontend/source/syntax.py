@@ -1,0 +1,143 @@
+"""The allow-list of Python constructs. It covers dead code too, and needs no types."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from tack.frontend.source.reading import Source
+from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
+
+_ALLOWED = (
+    ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.While, ast.For, ast.Break,
+    ast.Continue, ast.Pass, ast.Return, ast.Expr, ast.Constant, ast.Name, ast.Attribute,
+    ast.Subscript, ast.Call, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.BoolOp,
+    ast.Compare, ast.IfExp,
+)  # fmt: skip
+
+_NO_EXCEPTIONS = "kernels have no exceptions; store a flag in an array and check it in Python"
+_OUTSIDE = "move it outside the function"
+_USE_A_FUNC = "define a @tack.func outside, and call it"
+_BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
+_USE_A_LOOP = "write a `for` loop over a range, and keep the values in a tack.local_array"
+_USE_A_TABLE = "look values up in an array or a tack.constant table"
+_NO_STATE = "pass values in as arguments, and store results in arrays"
+_RUNS_TO_END = "a kernel runs to its end; do this in Python, around the call"
+
+_REFUSED: dict[str, tuple[str, str]] = {
+    "Assert": ("`assert`", _NO_EXCEPTIONS),
+    "Raise": ("`raise`", _NO_EXCEPTIONS),
+    "Try": ("`try`", _NO_EXCEPTIONS),
+    "TryStar": ("`try`", _NO_EXCEPTIONS),
+    "With": ("`with`", _RUNS_TO_END),
+    "Import": ("`import`", _OUTSIDE),
+    "ImportFrom": ("`import`", _OUTSIDE),
+    "Delete": ("`del`", "remove it; locals need no freeing"),
+    "Global": ("`global`", _NO_STATE),
+    "Nonlocal": ("`nonlocal`", _NO_STATE),
+    "Match": ("`match`", "use `if` and `elif`"),
+    "Yield": ("`yield`", _RUNS_TO_END),
+    "YieldFrom": ("`yield`", _RUNS_TO_END),
+    "Await": ("`await`", _RUNS_TO_END),
+    "FunctionDef": ("a nested `def`", _USE_A_FUNC),
+    "AsyncFunctionDef": ("`async def`", _RUNS_TO_END),
+    "ClassDef": ("a nested `class`", _OUTSIDE),
+    "Lambda": ("`lambda`", _USE_A_FUNC),
+    "NamedExpr": ("`:=`", "assign in a statement of its own"),
+    "ListComp": ("a list comprehension", _USE_A_LOOP),
+    "SetComp": ("a set comprehension", _USE_A_LOOP),
+    "DictComp": ("a dict comprehension", _USE_A_LOOP),
+    "GeneratorExp": ("a generator expression", _USE_A_LOOP),
+    "Dict": ("a dict", _USE_A_TABLE),
+    "Set": ("a set", _USE_A_TABLE),
+    "Slice": ("a slice", "index one element at a time; for the row a[i, :], write a[i]"),
+    "JoinedStr": ("an f-string", 'give print its values one by one: print("x =", x)'),
+    "Starred": ("a starred expression", "write each value out"),
+}
+
+
+def check_syntax(source: Source) -> None:
+    """Raise for the first construct that the language does not have."""
+    for node, what, hint in _refusals(source):
+        problem = f"{what} is not supported in kernel code"
+        raise Diagnostic(UnsupportedSyntaxError, source.span(node), problem, hint)
+
+
+def nodes_of(roots: Sequence[ast.stmt | ast.expr]) -> Iterator[ast.stmt | ast.expr]:
+    """Statements and expressions in source order, without recursion and without annotations."""
+    pending: list[ast.AST] = list(reversed(roots))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, (ast.stmt, ast.expr)):
+            yield node
+        if isinstance(node, (ast.Name, ast.Constant)):
+            continue
+        skipped = node.annotation if isinstance(node, ast.AnnAssign) else None
+        children = [child for child in ast.iter_child_nodes(node) if child is not skipped]
+        pending.extend(reversed(children))
+
+
+def _refusals(source: Source) -> Iterator[tuple[ast.stmt | ast.expr | ast.arg, str, str]]:
+    tree = source.tree
+    if isinstance(tree, ast.AsyncFunctionDef):
+        yield tree, *_REFUSED["AsyncFunctionDef"]
+    for stars, parameter in (("*", tree.args.vararg), ("**", tree.args.kwarg)):
+        if parameter is not None:
+            yield parameter, f"`{stars}{parameter.arg}`", "name each parameter"
+    masked: set[ast.AST] = set()  # Of which an `&` keeps only some bits.
+    for node in nodes_of(tree.body):
+        if isinstance(node, (ast.BinOp, ast.AugAssign)) and isinstance(node.op, _BITWISE):
+            sides = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+            is_mask = isinstance(node.op, ast.BitAnd) and not all(map(_is_inverted_truth, sides))
+            masked.update(sides if is_mask or node in masked else ())
+        if not isinstance(node, _ALLOWED):
+            name = type(node).__name__
+            yield node, *_REFUSED.get(name, (f"`{name}` syntax", _OUTSIDE))
+        elif (refusal := _misplaced(node)) is not None:
+            yield node, *refusal
+        elif _is_inverted_truth(node) and node not in masked:
+            yield node, "`~` of a comparison", "write `not`, as in Python this gives -1 or -2"
+
+
+def is_truth(node: ast.expr) -> bool:
+    """Whether Python too gives it no other value than true or false."""
+    if isinstance(node, ast.BoolOp):
+        return all(map(is_truth, node.values))
+    if isinstance(node, ast.BinOp) and isinstance(node.op, _BITWISE):
+        return is_truth(node.right) and is_truth(node.left)
+    is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
+    return is_negation or isinstance(node, ast.Compare)
+
+
+def _is_inverted_truth(node: ast.AST) -> bool:
+    return isinstance(node, ast.UnaryOp) and type(node.op) is ast.Invert and is_truth(node.operand)
+
+
+def _misplaced(node: ast.stmt | ast.expr) -> tuple[str, str] | None:
+    """What is wrong with this use of an allowed construct."""
+    match node:
+        case ast.Constant(value=None):
+            return "`None`", "use a number as the marker, or switch on a class constant"
+        case ast.Constant(value=complex()):
+            return "a complex number", "keep the two parts in a vector: [real, imaginary]"
+        case ast.Constant(value=value) if not isinstance(value, (int, float, str)):
+            return f"`{ast.unparse(node)}`", "kernels compute with numbers, one element at a time"
+        case ast.Compare(ops=ops) if any(isinstance(op, (ast.Is, ast.IsNot)) for op in ops):
+            return "`is`", "compare numbers with `==`"
+        case ast.Compare(ops=ops) if any(isinstance(op, (ast.In, ast.NotIn)) for op in ops):
+            return "`in`", "compare with each value, joined by `or`"
+        case ast.Assign(targets=[_, _, *_]):
+            return "a chained assignment", "assign one target per statement"
+        case ast.AnnAssign(target=target) if not isinstance(target, ast.Name):
+            return "an annotation on an element", "only a local's name can be given a type"
+        case ast.List(ctx=ast.Store()):
+            return "a list as a target", "unpack with `p, q = ...`"
+        case ast.Tuple(ctx=ast.Store(), elts=parts) if ast.Tuple in map(type, parts):
+            return "a nested tuple as a target", "unpack one level at a time"
+        case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
+            return "`else` on a loop", "set a flag before `break`, and test it after the loop"
+        case ast.Call(keywords=keywords) if any(keyword.arg is None for keyword in keywords):
+            return "`**` in a call", "write each argument out"
+        case ast.Expr(value=ast.Call() | ast.Constant(value=str())):
+            return None
+        case ast.Expr(value=value) if isinstance(value, _ALLOWED):
+            return "an expression as a statement", "assign its value, or remove it"
+    return None

@@ -1,0 +1,81 @@
+"""Picking a component of a vector or matrix, by a letter or by an index known only at run time."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from tack.frontend.errors import unsupported
+from tack.frontend.values.kinds import Number, Tuple, Value
+from tack.frontend.values.roles import as_scalar, describe_shape
+from tack.frontend.values.scalars import Scalars
+from tack.ir import nodes as ir
+from tack.ir.faults import Fault
+from tack.ir.types import i32, i64, u32, u64
+
+_MOST_SELECTED = 4  # More constants than this are looked up in a table.
+
+
+def swizzle_positions(shape: tuple[int, ...], name: str) -> list[int]:
+    """The components that an attribute such as `x` or `zyx` names."""
+    positions = ["xyzw".find(letter) for letter in name]
+    if len(shape) != 1 or min(positions) < 0 or max(positions) >= shape[0]:
+        hint = "vectors have .x .y .z .w, up to their length; matrices are indexed m[row, column]"
+        raise unsupported(f"{describe_shape(shape)} has no attribute '{name}'", hint)
+    return positions
+
+
+class Components:
+    def __init__(self, scalars: Scalars, *, checks_bounds: bool) -> None:
+        self._scalars, self._checks_bounds = scalars, checks_bounds
+        self._builder = scalars.builder
+        self._tables: dict[tuple[ir.Value, ...], ir.Buffer] = {}
+
+    def position(self, shape: tuple[int, ...], index: Value) -> ir.Value:
+        """The flat position of a component. It is in range even where a check is off or fails."""
+        indices = index.items if isinstance(index, Tuple) else [index]
+        if len(indices) != len(shape):
+            wanted = "one index" if len(shape) == 1 else "two indices"
+            problem = f"{describe_shape(shape)} takes {wanted}, not {len(indices)}"
+            raise unsupported(problem, "write v[k] for a vector, and m[row, column] for a matrix")
+        builder = self._builder
+        flat: ir.Value = ir.const(i32, 0)
+        for extent, each in zip(shape, indices, strict=True):
+            along = self._along(as_scalar(each, "an index"), extent, shape)
+            flat = builder.op("add", builder.with_number("mul", flat, extent), along)
+        return flat
+
+    def _along(self, index: Number, extent: int, shape: tuple[int, ...]) -> ir.Value:
+        """As in Python, a negative index counts from the end."""
+        builder, known = self._builder, index.known
+        if known is not None and index.is_literal and not -extent <= known < extent:
+            problem = f"index {known} is out of range for {describe_shape(shape)}"
+            raise unsupported(problem, f"use an index from 0 to {extent - 1}")
+        along = self._scalars.convert(index, i64)
+        if index.type is u64:  # A huge one must not pass for a negative one.
+            along = builder.cast(builder.with_number("min", index.value, i64.highest), i64)
+        if self._checks_bounds:
+            fault = Fault("component", f"for {describe_shape(shape)}", builder.span)
+            builder.check(
+                builder.with_number("add", along, extent), ir.const(i64, 2 * extent), fault
+            )
+        low = builder.cast(along, i32)
+        from_end = builder.with_number("add", low, extent)
+        low = builder.op("select", builder.with_number("lt", along, 0), from_end, low)
+        return builder.cast(builder.with_number("min", builder.cast(low, u32), extent - 1), i32)
+
+    def read(self, items: Sequence[Number], position: ir.Value) -> Number:
+        if isinstance(position, ir.Const):
+            return items[int(position.value)]
+        return self._scalars.promoted(partial(self._pick, position), *items)
+
+    def _pick(self, position: ir.Value, *values: ir.Value) -> ir.Value:
+        builder, result = self._builder, values[-1]
+        entries = tuple(value.value for value in values if isinstance(value, ir.Const))
+        if len(entries) == len(values) > _MOST_SELECTED:
+            if values not in self._tables:
+                self._tables[values] = ir.Buffer(
+                    result.type, "table", ir.Space.TABLE, size=len(entries), values=entries
+                )
+            return builder.load(self._tables[values], position)
+        for each, value in enumerate(values[:-1]):
+            result = builder.op("select", builder.with_number("eq", position, each), value, result)
+        return result

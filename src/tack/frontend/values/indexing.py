@@ -1,0 +1,307 @@
+"""Arrays: rows and elements, their loads, stores and atomics, and local allocation."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple
+
+from tack.frontend import limits
+from tack.frontend.errors import Misuse, mistyped, plural, unsupported
+from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Tensor, Tuple, Value, is_row
+from tack.frontend.values.layouts import items_of, shaped
+from tack.frontend.values.literals import literal
+from tack.frontend.values.roles import as_numeric, as_scalar, describe, describe_shape, flat_hint
+from tack.frontend.values.scalars import Scalars
+from tack.ir import nodes as ir
+from tack.ir.builder import Scope
+from tack.ir.faults import Fault
+from tack.ir.interpreter import evaluate_pure
+from tack.ir.types import ScalarType, f32, i64
+
+_WHOLE_IN_F32 = 2**24  # From here on, a float index or bound may have been rounded to another.
+
+
+class Element(NamedTuple):
+    """One element of an array, or one short row, which is read and written as a vector."""
+
+    array: ArrayRef
+    axes: tuple[tuple[ir.Value, ir.Value], ...]  # Each index, with its extent.
+    shape: tuple[int, ...]
+
+
+class Change(NamedTuple):
+    """What a `+=` or a `-=` did to one scalar."""
+
+    old: ir.Value
+    op: str
+    operand: Number
+
+
+# By the new value that each gave. Storing such a value is an `ir.Update`, which may become atomic.
+Changes = Mapping[ir.Value, Change]
+
+
+class Memory:
+    def __init__(
+        self, scalars: Scalars, arguments: Sequence[int | float], *, checks_bounds: bool
+    ) -> None:
+        self._scalars, self._builder = scalars, scalars.builder
+        self._arguments, self.checks_bounds = arguments, checks_bounds
+        self._allocated = {ir.Space.PRIVATE: 0, ir.Space.SHARED: 0}
+        self.pinned: dict[int, int | float] = {}  # The extents that are compiled in, by slot.
+        self.early_arrays: dict[ir.Buffer, ir.Store] = {}  # See `cleared_in_loops`.
+        self.vector_rows: dict[int, ArrayRef] = {}  # The rows that were read as vectors, by line.
+
+    def size(self, array: ArrayRef) -> Number:
+        """The extents' type has room for the count of all its scalars, so it is not widened."""
+        return reduce(partial(self._scalars.operate, "mul"), array.extents, literal(1))
+
+    # --- Views ---
+
+    def flat(self, array: ArrayRef) -> ArrayRef:
+        """All its scalars in one dimension."""
+        if len(array.buffers) > 1:
+            raise unsupported(
+                f"'{array.name}' keeps each component apart, so it has no .flat",
+                "index an element and then its component, or use the default layout",
+            )
+        count = self._scalars.operate("mul", self.size(array), literal(array.width))
+        return replace(array, element_shape=(), extents=(count,), read=None, is_flat=True)
+
+    def elements(self, array: ArrayRef) -> ArrayRef:
+        """All its elements in one dimension."""
+        return replace(array, extents=(self.size(array),), read=None, is_flat=True)
+
+    def unchecked(self, array: Value) -> Value:
+        """An object that stands for an array keeps the checks of its own code."""
+        return replace(array, is_checked=False) if isinstance(array, ArrayRef) else array
+
+    def check_index(self, index: Value, size: Value) -> None:
+        if self.checks_bounds:
+            operands = [self._scalars.convert(as_scalar(x, "an index"), i64) for x in (index, size)]
+            fault = Fault("index", "in dimension 0", self._builder.span)
+            self._builder.check(operands[0], operands[1], fault)
+
+    def check_loop_bound(self, bound: Number) -> None:
+        if self.checks_bounds and bound.type is f32 and bound.exact is None:
+            builder, lowest = self._builder, 1 - _WHOLE_IN_F32
+            problem = "the loop bound {} is an f32 so large that it may have been rounded"
+            hint = "compute it in integers: n // 2 for n / 2, and (n + 1) // 2 for ceil(n / 2)"
+            builder.check(
+                builder.with_number("sub", self._scalars.convert(bound, i64), lowest),
+                ir.const(i64, _WHOLE_IN_F32 - lowest),
+                Fault("value", problem, builder.span, hint, lowest),
+            )
+
+    def index(self, array: ArrayRef, index: Value) -> Element | ArrayRef:
+        """With fewer indices than the array has dimensions, this is a row."""
+        builder, indices, rank = self._builder, self._indices(index), len(array.extents)
+        if len(indices) > rank:
+            hint = "give one index per dimension; a component comes after: a[i][c]"
+            raise mistyped(
+                f"'{array.name}' has {plural(rank, 'dimension')}, "
+                f"but is given {plural(len(indices), 'index', 'indices')}",
+                hint if rank else f"write {array.name}[()] or {array.name}.flat[0]",
+            )
+        axes = array.fixed
+        for given, number in zip(indices, array.extents, strict=False):
+            each, extent = self._scalars.convert(given, i64), builder.cast(number.value, i64)
+            if self.checks_bounds and array.is_checked:
+                subject = "as a flat index" if array.is_flat else f"in dimension {len(axes)}"
+                is_lone = len(indices) == 1 < rank and not array.element_shape
+                fault = Fault("row" if is_lone else "index", subject, builder.span)
+                builder.check(each, extent, fault)
+                if given.type is f32 and given.exact is None:
+                    fault = Fault("index", "in which an f32 has every whole number", builder.span)
+                    builder.check(each, ir.const(i64, _WHOLE_IN_F32), fault)
+            axes += ((each, extent),)
+        if len(indices) == rank:
+            return Element(array, axes, array.element_shape)
+        return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self._read)
+
+    def _indices(self, index: Value) -> list[Number]:
+        indices: list[Number] = []
+        for part in index.items if isinstance(index, Tuple) else (index,):
+            part = as_numeric(part, "an index")
+            if isinstance(part, Tensor) and len(part.shape) > 1:
+                problem = f"{describe(part)} cannot be an index"
+                raise unsupported(problem, "use integers or a vector")
+            indices += items_of(part)
+        return indices
+
+    def whole(self, target: Element | ArrayRef) -> Element:
+        """A row as one vector. Its length becomes part of what the code is compiled for."""
+        if isinstance(target, Element):
+            return target
+        is_last_axis = len(target.extents) == 1 and not target.element_shape
+        length = self._constant_size(target.extents[0]) if is_last_axis else 0
+        if not 0 < length <= limits.VECTOR_ROW:
+            problem = (
+                f"{describe(target)} is no vector: only a last axis of 1 to "
+                f"{limits.VECTOR_ROW} scalars is"
+            )
+            loop = "To go through a row, write `for j in range(len(a[i])):`"
+            raise unsupported(problem, f"{flat_hint(target)}. {loop}")
+        return Element(target, target.fixed, (length,))
+
+    def _read(self, row: ArrayRef) -> Tensor:
+        vector = self.load(self.whole(row))
+        self.vector_rows[self._builder.span.line] = row
+        assert isinstance(vector, Tensor)
+        return vector
+
+    # --- Accesses ---
+
+    def _address(self, element: Element, component: int | ir.Value) -> tuple[ir.Buffer, ir.Value]:
+        buffers, axes, builder = element.array.buffers, element.axes, self._builder
+        buffer, width = buffers[0], math.prod(element.shape)
+        if len(buffers) > 1:
+            assert isinstance(component, int)
+            buffer = buffers[component]
+        elif width > 1:
+            position = ir.const(i64, component) if isinstance(component, int) else component
+            axes += ((builder.cast(position, i64), ir.const(i64, width)),)
+        indices, extents = tuple(each for each, _ in axes), tuple(extent for _, extent in axes)
+        strides: tuple[ir.Value, ...] = (ir.const(i64, 1),)
+        for extent in extents[:0:-1]:
+            strides = (builder.op("mul", strides[0], extent), *strides)
+        return buffer, builder.subscript(indices, extents, strides[: len(axes)])
+
+    def load(self, element: Element) -> Numeric:
+        components = range(math.prod(element.shape))
+        return shaped(element.shape, [self.load_component(element, c) for c in components])
+
+    def load_component(self, element: Element, component: int | ir.Value) -> Number:
+        """No other is read, as other iterations may be writing those. It must be in range."""
+        if isinstance(component, ir.Const):
+            component = int(component.value)
+        if isinstance(component, int) or len(element.array.buffers) == 1:
+            return Number(self._builder.load(*self._address(element, component)))
+        builder = self._builder
+        result: ir.Value = ir.const(element.array.element, 0)
+        for each in range(element.array.width):
+            with builder.inside() as then:
+                loaded = builder.load(*self._address(element, each))
+            is_wanted = builder.with_number("eq", component, each)
+            [result] = builder.choose(is_wanted, then, Scope(), [(loaded, result)])
+        return Number(result)
+
+    def store(self, element: Element, value: Value, changes: Changes) -> None:
+        for component, number in enumerate(self._components(element, value)):
+            self.store_component(element, component, number, changes)
+
+    def store_component(
+        self, element: Element, component: int | ir.Value, number: Number, changes: Changes
+    ) -> None:
+        builder, type = self._builder, element.array.element
+        buffer, index = self._address(element, component)
+        value, change = self._scalars.convert(number, type), changes.get(number.value)
+        # An object's `__setitem__` may put the sum somewhere else than where it came from.
+        is_elsewhere = (
+            change and isinstance(change.old, ir.Load) and change.old.buffer is not buffer
+        )
+        if change is None or is_elsewhere or buffer.space is ir.Space.PRIVATE:
+            builder.store(buffer, index, value)
+            return
+        if type.is_float:
+            amount = self._scalars.convert(change.operand, type)
+        elif (amount := self._scalars.typed(change.operand)).type.is_integer:
+            amount = builder.cast(amount, type)  # It wraps, as the sum does.
+        amount = builder.op("neg", amount) if change.op == "sub" else amount
+        builder.emit(ir.Update(buffer, index, change.old, value, amount, builder.span))
+
+    def _components(self, element: Element, value: Value) -> Sequence[Number]:
+        array, is_whole_row = element.array, element.shape != element.array.element_shape
+        convert = as_scalar if is_row(value) and not element.shape else as_numeric
+        value = convert(value, "a stored value")
+        if isinstance(value, Number) and is_whole_row:
+            hint = f"{flat_hint(array)}. To fill a row, store a vector such as tack.vec3(0.0)"
+            raise unsupported(f"cannot store a scalar in {describe(array)}", hint)
+        if isinstance(value, Number):
+            return [value] * array.width
+        if value.shape != element.shape:
+            raise unsupported(
+                f"cannot store {describe(value)} in '{array.name}', "
+                f"where {'a row' if is_whole_row else 'an element'} is "
+                f"{describe_shape(element.shape)}",
+                "store one component at a time, or allocate the array with that element type",
+            )
+        return value.items
+
+    def atomic(self, op: str, array: Value, index: Value, value: Value) -> Numeric:
+        if not (isinstance(array, ArrayRef) and array.is_argument):
+            what = "a local or shared array" if isinstance(array, ArrayRef) else describe(array)
+            raise mistyped(
+                f"atomic_{op}() updates an array argument, not {what}",
+                f"pass the array itself, then the index: tack.atomic_{op}(a, i, value)",
+            )
+        return self.update(op, array, index, value)
+
+    def update(self, op: str, array: ArrayRef, index: Value, value: Value) -> Numeric:
+        """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
+        if array.element_shape and isinstance(value, Number):
+            flat = f"count in components: tack.atomic_{op}({array.name}.flat, k, value)"
+            if len(array.buffers) > 1:
+                flat = f"give the array the default layout, and {flat}"
+            raise unsupported(
+                f"an element of '{array.name}' is {describe_shape(array.element_shape)}, "
+                "but the atomic's value is a scalar",
+                f"pass a whole vector or matrix, or {flat}",
+            )
+        builder, element, olds = self._builder, self.whole(self.index(array, index)), []
+        for component, number in enumerate(self._components(element, value)):
+            operand = self._scalars.convert(number, array.element)
+            buffer, position = self._address(element, component)
+            olds.append(
+                Number(builder.emit(ir.Atomic(op, buffer, position, operand, builder.span)))
+            )
+        return shaped(element.shape, olds)
+
+    # --- Local and shared arrays ---
+
+    @contextmanager
+    def launch(self) -> Iterator[None]:
+        """The arrays of one parallel loop do not count against the limits of the next."""
+        before = dict(self._allocated)
+        yield
+        self._allocated = before
+
+    def allocate(self, name: str, space: ir.Space, type: ScalarType, size: Value) -> ArrayRef:
+        count = self._constant_size(as_scalar(size, "the size"))
+        if count < 1:
+            raise Misuse(ValueError, f"the size of '{name}' is {count}", "it must be at least 1")
+        buffer = ir.Buffer(type, name, space, size=count)
+        self._allocated[space] += buffer.nbytes
+        is_local = space is ir.Space.PRIVATE
+        limit = limits.LOCAL_ARRAY_BYTES if is_local else limits.SHARED_ARRAY_BYTES
+        if self._allocated[space] > limit:
+            raise unsupported(
+                f"with '{name}', the kernel's {'local' if is_local else 'shared'} arrays take "
+                f"{self._allocated[space]:,} bytes, over the limit of {limit:,}",
+                "pass a scratch array as an argument, with a row for each iteration",
+            )
+        return ArrayRef(name, (buffer,), (), (literal(count),))
+
+    def _constant_size(self, size: Number) -> int:
+        """The extents that the size depends on become part of what the code is compiled for."""
+        operations: dict[ir.Op, None] = {}
+
+        def collect(value: ir.Value) -> None:
+            if isinstance(value, ir.Param) and value.is_extent:
+                self.pinned[value.slot] = self._arguments[value.slot]
+            elif isinstance(value, ir.Op) and value not in operations:
+                for operand in value.operands:
+                    collect(operand)
+                operations[value] = None
+            elif not isinstance(value, (ir.Const, ir.Op)):
+                raise unsupported(
+                    "the size of a local or shared array must be known when the kernel compiles",
+                    "build it from literals, tack.constant values, class constants and shapes",
+                )
+
+        if size.type.is_float:
+            raise mistyped(f"a size must be an integer, not {size.type.name}", "use // to divide")
+        collect(self._scalars.typed(size))
+        return int(evaluate_pure(list(operations), [size.value], self._arguments)[0])

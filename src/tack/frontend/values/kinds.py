@@ -1,0 +1,163 @@
+"""What an expression evaluates to. Only a `Number` exists at run time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeGuard
+
+from tack.frontend.source.definition import DeviceFunction
+from tack.ir import nodes as ir
+from tack.ir.types import ScalarType, promote
+
+
+@dataclass(eq=False, slots=True)
+class TypeCell:
+    """A type that may still widen, and the cells that are at least as wide as it is."""
+
+    type: ScalarType
+    followers: "list[TypeCell]" = field(default_factory=list)
+
+    def widen(self, type: ScalarType) -> None:
+        """One worklist carries a new type to every local that it reaches, however indirectly."""
+        pending = [(self, type)]
+        while pending:
+            cell, type = pending.pop()
+            wider = promote(cell.type, type)
+            if wider is not None and wider is not cell.type:
+                cell.type = wider
+                pending.extend((follower, wider) for follower in cell.followers)
+
+
+@dataclass(slots=True, eq=False)
+class Number:
+    """A scalar.
+
+    A float made of literals alone is computed twice, in f32 and in f64, because its use decides
+    its precision. The unused one is dead code.
+    """
+
+    value: ir.Value
+    double: ir.Value | None = None
+    is_literal: bool = False  # Made of literals alone.
+    is_weak: bool = False  # A float that is made of literals alone, and has no precision yet.
+    is_plain: bool = False  # A Python integer: arithmetic among these has 64 bits.
+    is_structural: bool = False  # A constant that the classes or ranks of the arguments decide.
+    cell: TypeCell | None = None  # Set if the type follows that of a mutable local.
+    factors: "tuple[Number, Number] | None" = None  # Set on a product that may still fuse.
+    huge: int | None = None  # A constant past 64 bits, which can only become a float.
+    truncated: ir.Value | None = None  # The float x, if this is `int(x)`.
+
+    @property
+    def type(self) -> ScalarType:
+        return self.value.type
+
+    @property
+    def known(self) -> int | float | None:
+        return self.huge or (self.value.value if isinstance(self.value, ir.Const) else None)
+
+    @property
+    def exact(self) -> int | float | None:
+        """The number as Python has it, if it is a constant with no type of its own."""
+        if self.is_weak:
+            return self.double.value if isinstance(self.double, ir.Const) else None
+        return self.known if self.is_plain else None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tensor:
+    """A vector or a row-major matrix. Each component has its own type."""
+
+    shape: tuple[int, ...]
+    items: tuple[Number, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tuple:
+    items: "tuple[Value, ...]"
+    is_shape: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ArrayRef:
+    """An argument, local or shared array. With several buffers, each holds one component."""
+
+    name: str
+    buffers: tuple[ir.Buffer, ...]
+    element_shape: tuple[int, ...]
+    extents: tuple[Number, ...]
+    # A row is the array with its first axes fixed. These are their indices and extents, as i64.
+    fixed: tuple[tuple[ir.Value, ir.Value], ...] = ()
+    read: "Callable[[ArrayRef], Tensor] | None" = None  # Gives a row's elements as a vector.
+    is_flat: bool = False
+    is_checked: bool = True
+
+    @property
+    def element(self) -> ScalarType:
+        return self.buffers[0].element
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.element_shape)
+
+    @property
+    def is_argument(self) -> bool:
+        return self.buffers[0].space is ir.Space.ARGUMENT
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ObjectRef:
+    cls: type
+    members: "dict[str, Value]"
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A device function, with its `self` if it is a method."""
+
+    target: DeviceFunction
+    receiver: ObjectRef | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Builtin:
+    """An intrinsic by name, or the method of that name of a vector or matrix."""
+
+    name: str
+    receiver: Tensor | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Host:
+    """Any other Python object, such as a module. Only its attributes can be of use."""
+
+    object: object
+    path: str
+
+
+Numeric: TypeAlias = Number | Tensor
+Value: TypeAlias = (
+    Numeric | Tuple | ArrayRef | ObjectRef | Function | Builtin | ScalarType | Host | str | None
+)
+
+
+def is_row(value: Value) -> TypeGuard[ArrayRef]:
+    return isinstance(value, ArrayRef) and value.read is not None
+
+
+def row_as_vector(value: Value) -> Value:
+    """Any other value stays as it is."""
+    return value.read(value) if isinstance(value, ArrayRef) and value.read else value
+
+
+def is_computed(value: Value) -> bool:
+    """Whether a statement computes some part of the value, which then ends with that scope."""
+    match value:
+        case Number():
+            return isinstance(value.value, (ir.Computed, ir.Index))
+        case Tensor() | Tuple():
+            return any(map(is_computed, value.items))
+        case ArrayRef():
+            return bool(value.fixed) or value.is_flat
+        case Builtin():
+            return is_computed(value.receiver)
+    return False

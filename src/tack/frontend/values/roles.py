@@ -1,0 +1,104 @@
+"""Requiring a value to be of the kind that its use needs, and naming it in the refusal."""
+
+from tack.frontend.errors import unsupported
+from tack.frontend.signature import ANY_FLOAT
+from tack.frontend.values.kinds import (
+    ArrayRef,
+    Builtin,
+    Function,
+    Host,
+    Number,
+    Numeric,
+    ObjectRef,
+    Tensor,
+    Tuple,
+    Value,
+    is_row,
+    row_as_vector,
+)
+from tack.frontend.values.layouts import Layout
+from tack.ir.types import ScalarType, i64
+
+
+def as_numeric(value: Value, role: str) -> Numeric:
+    if isinstance(value := row_as_vector(value), (Number, Tensor)):
+        return value
+    hints = {
+        Tuple: "unpack the tuple first; a vector is written [x, y]",
+        ArrayRef: "index the array to get an element",
+        str: "strings can only be printed; for float('inf') write math.inf",
+    }
+    hint = hints.get(type(value), "use a scalar, a vector or a matrix")
+    if isinstance(value, ArrayRef) and len(value.extents) == 1 and not value.element_shape:
+        name = value.name
+        hint += f"; for a short one as a vector, write [{name}[0], {name}[1], {name}[2]]"
+    raise unsupported(f"{role} must be a number, not {describe(value)}", hint)
+
+
+def as_scalar(value: Value, role: str) -> Number:
+    if is_row(value):
+        raise unsupported(f"{role} must be a scalar, not {describe(value)}", flat_hint(value))
+    value = as_numeric(value, role)
+    if isinstance(value, Tensor):
+        hint = "take one component, or reduce it with any(), all(), .sum() or the like"
+        raise unsupported(f"{role} must be a scalar, not {describe(value)}", hint)
+    return value
+
+
+def as_type(value: Value, role: str) -> ScalarType:
+    type = {"int": i64, "float": ANY_FLOAT}.get(value.name) if isinstance(value, Builtin) else value
+    if not isinstance(type, ScalarType):
+        problem = f"{role} must be a scalar type, not {describe(value)}"
+        raise unsupported(problem, "use int, float or a Tack type such as tack.u32")
+    return type
+
+
+def describe(value: Value) -> str:
+    match value:
+        case Number():
+            return f"a scalar ({value.type.name})"
+        case Tensor():
+            return describe_shape(value.shape)
+        case Tuple():
+            return f"a tuple of {len(value.items)}"
+        case ArrayRef(fixed=(_, *_)):
+            return f"a row of '{value.name}'"
+        case ArrayRef():
+            return f"the array '{value.name}'"
+        case ObjectRef():
+            return f"a {value.cls.__name__} object"
+        case Function() | Builtin():
+            return "a function"
+        case ScalarType():
+            return f"the type {value!r}"
+        case Host():
+            return f"'{value.path}'"
+        case str():
+            return "a string"
+        case None:
+            return "the result of a function that returns nothing"
+
+
+def describe_shape(shape: tuple[int, ...]) -> str:
+    if len(shape) == 2:
+        return f"a {shape[0]}x{shape[1]} matrix"
+    return f"a {shape[0]}-vector" if shape else "a scalar"
+
+
+def describe_layout(layout: Layout) -> str:
+    if isinstance(layout, list):
+        return f"a tuple ({', '.join(map(describe_layout, layout))})"
+    return describe_shape(layout)
+
+
+def flat_hint(row: ArrayRef) -> str:
+    name = row.name
+    if row.element_shape:  # Its `.flat` would count components.
+        return (
+            f"one index into '{name}' gives a row. For one element, give every index, as in "
+            f"{name}[i, j]; to count elements in row-major order, pass {name}.reshape(-1)"
+        )
+    return (
+        f"one index into '{name}' gives a row. For one number, give every index, as in "
+        f"{name}[i, j], or count in row-major order with {name}.flat[k]"
+    )

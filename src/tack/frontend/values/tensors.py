@@ -1,0 +1,94 @@
+"""Making vectors and matrices, and applying scalar operations to their components."""
+
+from collections.abc import Callable, Sequence
+
+from tack.frontend.errors import unsupported
+from tack.frontend.limits import MAX_MATRIX_SIDE
+from tack.frontend.values.kinds import Number, Numeric, Tensor, Value
+from tack.frontend.values.literals import literal
+from tack.frontend.values.roles import as_scalar, describe_shape
+from tack.ir.types import ScalarType
+
+
+def componentwise(function: Callable[..., Number], *operands: Numeric) -> Numeric:
+    """Apply a scalar function to each component, repeating the scalars among the operands."""
+    shapes = [operand.shape for operand in operands if isinstance(operand, Tensor)]
+    if not shapes:
+        return function(*operands)
+    for shape in shapes:
+        if shape != shapes[0]:
+            problem = f"cannot combine {describe_shape(shapes[0])} with {describe_shape(shape)}"
+            raise unsupported(problem, "both sides need one shape, or one side must be a scalar")
+    count = next(len(operand.items) for operand in operands if isinstance(operand, Tensor))
+    columns = [o.items if isinstance(o, Tensor) else (o,) * count for o in operands]
+    return Tensor(shapes[0], tuple([function(*row) for row in zip(*columns, strict=True)]))
+
+
+def broadcast(value: Numeric, model: Numeric) -> Numeric:
+    """`value`, which is repeated to the shape of `model` if it is a scalar."""
+    return componentwise(lambda _, number: number, model, value)
+
+
+def vector(items: Sequence[Value]) -> Tensor:
+    if not items:
+        raise unsupported("a vector cannot be empty", "for scratch space use tack.local_array")
+    if any(isinstance(item, Tensor) for item in items):
+        problem = "a vector is made of scalars, not of lists or other vectors"
+        raise unsupported(problem, "write each component out; for a matrix use tack.mat(row, ...)")
+    return Tensor((len(items),), tuple(as_scalar(item, "a component") for item in items))
+
+
+def _refuse_element_type(name: str, arguments: Sequence[Value]) -> None:
+    """On the host, `vec3()` and `vec3(tack.f32)` are types, and so get passed to `shared`."""
+    if all(isinstance(argument, ScalarType) for argument in arguments):
+        raise unsupported(
+            f"in kernel code {name}() builds a value from its components, and is not a type",
+            "local and shared arrays hold scalars, so give them one for each component",
+        )
+
+
+def sized_vector(size: int, *arguments: Value) -> Tensor:
+    _refuse_element_type(f"vec{size}", arguments)
+    if len(arguments) == 1 and isinstance(only := arguments[0], Tensor) and only.shape == (size,):
+        return only
+    if len(arguments) not in (1, size) or not all(isinstance(a, Number) for a in arguments):
+        problem = f"vec{size}() takes {size} scalars, one scalar or one {size}-vector"
+        raise unsupported(problem, "write each component out, as in tack.vec3(v.x, v.y, 1.0)")
+    return vector(arguments * (size // len(arguments)))
+
+
+def matrix(*rows: Value) -> Tensor:
+    vectors = [row for row in rows if isinstance(row, Tensor) and len(row.shape) == 1]
+    if len(vectors) != len(rows) or len({row.shape for row in vectors}) != 1:
+        problem = "a matrix is made of rows of one length"
+        raise unsupported(problem, "write tack.mat([a, b], [c, d])")
+    shape = (len(vectors), len(vectors[0].items))
+    check_matrix_size(shape)
+    return Tensor(shape, tuple(item for row in vectors for item in row.items))
+
+
+def square_matrix(side: int, *arguments: Value) -> Tensor:
+    _refuse_element_type(f"mat{side}", arguments)
+    if len(arguments) == side * side and all(isinstance(each, Number) for each in arguments):
+        return Tensor((side, side), vector(arguments).items)
+    if len(arguments) == side and all(isinstance(each, Tensor) for each in arguments):
+        if (result := matrix(*arguments)).shape == (side, side):
+            return result
+    problem = f"mat{side}() takes {side} rows of {side}, or {side * side} scalars"
+    if len(arguments) == 1 and isinstance(arguments[0], Number):
+        raise unsupported(problem, f"for zeros or a diagonal, write x * tack.identity({side})")
+    raise unsupported(problem, "for other shapes use tack.mat(row, ...)")
+
+
+def identity(size: Value) -> Tensor:
+    side = as_scalar(size, "the size").known
+    if not isinstance(side, int) or not 1 <= side <= MAX_MATRIX_SIDE:
+        raise unsupported("identity() takes a constant size from 1 to 4", "write tack.identity(3)")
+    entries = [literal(float(row == column)) for row in range(side) for column in range(side)]
+    return Tensor((side, side), tuple(entries))
+
+
+def check_matrix_size(shape: tuple[int, ...]) -> None:
+    if len(shape) == 2 and max(shape) > MAX_MATRIX_SIDE:
+        hint = "flatten it, and index it with row * width + column"
+        raise unsupported(f"{describe_shape(shape)} is larger than 4x4", hint)
