@@ -168,9 +168,7 @@ CUDA = Dialect(
     },
     suffixes={u32: "u", i64: "ll", u64: "ull", f32: "f"},
     functions={
-        **{(name, type): name + suffix for name in EXACT_MATH for type, suffix in _FLOATS},
-        ("abs", f32): "fabsf",
-        ("abs", f64): "fabs",
+        **{(op.name, type): op.c + suffix for op in EXACT_MATH for type, suffix in _FLOATS},
         ("min", u32): "min",  # NVVM rewrites some such selects until they take two instructions.
     },
     exact_functions={

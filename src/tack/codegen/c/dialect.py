@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from tack.ir.operations import OPERATIONS
 from tack.ir.types import ScalarType, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
-# What C's math.h has under Tack's own names: the correctly rounded, and the approximated.
-EXACT_MATH = ("sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign")
+# The operations that are functions of C's math.h, which rounds them correctly.
+EXACT_MATH = tuple(each for each in OPERATIONS.values() if each.c.isidentifier())
+# The routines that math.h approximates under the same names. Only fast math uses those.
 ELEMENTARY_MATH = (
     "exp", "exp2", "log", "log2", "log10", "pow", "sin", "cos", "tan",
     "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",

@@ -6,14 +6,10 @@ from collections.abc import Sequence
 from tack.codegen.c.dialect import Dialect
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import as_extremum
-from tack.ir.arithmetic import evaluate
 from tack.ir.diagnostics import InternalError
+from tack.ir.operations import OPERATIONS, evaluate
 from tack.ir.types import SIGNED, UNSIGNED, boolean
 
-_OPERATORS = {
-    "add": "+", "sub": "-", "mul": "*", "div": "/", "quot": "/", "shl": "<<", "shr": ">>",
-    "and": "&", "or": "|", "xor": "^", "eq": "==", "ne": "!=", "lt": "<", "le": "<=",
-}  # fmt: skip
 _MAY_OVERFLOW = frozenset({"add", "sub", "mul", "neg", "shl"})
 
 
@@ -67,13 +63,14 @@ def operation(dialect: Dialect, node: ir.Op, operands: Sequence[str]) -> str:
         return f"{dialect.functions[op, type]}({', '.join(operands)})"
     if op == "not":
         return f"!{first}" if type is boolean else f"({name})~{first}"
-    if op not in _OPERATORS and op != "neg":
+    symbol = OPERATIONS[op].c
+    if not symbol or symbol.isidentifier():
         raise InternalError(f"C has no spelling for `{op}` on {type.name}")
 
     wraps = type.is_integer and op in _MAY_OVERFLOW
     if wraps:  # Only unsigned arithmetic wraps in C, and only from 32 bits up.
         operands = [f"({dialect.types[UNSIGNED[max(type.bits, 32)]]}){each}" for each in operands]
-    text = f"-{operands[0]}" if op == "neg" else f" {_OPERATORS[op]} ".join(operands)
+    text = symbol + operands[0] if len(operands) == 1 else f" {symbol} ".join(operands)
     if type.is_integer and type.bits < 32:
         return f"({name}){dialect.opaque.format(text)}"
     return f"({name})({text})" if wraps else text

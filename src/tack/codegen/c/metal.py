@@ -2,7 +2,14 @@
 
 from dataclasses import replace
 
-from tack.codegen.c.dialect import TRANSPARENT, Atomics, Dialect, Passing, narrow_atomics
+from tack.codegen.c.dialect import (
+    EXACT_MATH,
+    TRANSPARENT,
+    Atomics,
+    Dialect,
+    Passing,
+    narrow_atomics,
+)
 from tack.codegen.c.emitter import emit_source
 from tack.ir import nodes as ir
 from tack.ir.analysis.loops import recurrences, stores_in_a_loop
@@ -136,9 +143,7 @@ METAL = Dialect(
     },
     suffixes={u32: "u", i64: "l", u64: "ul", f32: "f"},
     functions={
-        **{(name, f32): name for name in ("fma", "floor", "ceil", "trunc", "rint", "copysign")},
-        ("sqrt", f32): "precise::sqrt",
-        ("abs", f32): "fabs",
+        **{(op.name, f32): op.msl or op.c for op in EXACT_MATH},
         **{(name, type): f"tack_{name}" for (_, type), name in _OPAQUE.items()},
     },
     exact_functions={},

@@ -143,10 +143,7 @@ OPENCL = Dialect(
         f32: "float", f64: "double",
     },
     suffixes={u32: "u", i64: "l", u64: "ul", f32: "f"},
-    functions={
-        **{(name, type): name for name in EXACT_MATH for type in _FLOATS},
-        **{("abs", type): "fabs" for type in _FLOATS},
-    },
+    functions={(op.name, type): op.c for op in EXACT_MATH for type in _FLOATS},
     exact_functions={},
     fast_routines={(name, type): name for name in ELEMENTARY_MATH for type in _FLOATS},
     bitcasts={f32: "as_float({0})", f64: "as_double({0})", i32: "as_int({0})", i64: "as_long({0})"},

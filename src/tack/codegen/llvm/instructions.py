@@ -5,16 +5,8 @@ from collections.abc import Sequence
 from tack.codegen.llvm.text import Code, Operand, constant, type_name
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import InternalError
+from tack.ir.operations import COMPARISONS, OPERATIONS
 from tack.ir.types import ScalarType
-
-_FLOAT_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
-_FLOAT_INTRINSICS = {
-    "abs": "fabs", "sqrt": "sqrt", "fma": "fma", "floor": "floor", "ceil": "ceil",
-    "trunc": "trunc", "rint": "rint", "copysign": "copysign",
-}  # fmt: skip
-_FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
-_SIGNLESS = ("add", "sub", "mul", "and", "or", "xor", "shl")
-_BY_SIGN = {"quot": ("udiv", "sdiv"), "shr": ("lshr", "ashr")}
 
 # NaN and infinity keep their meaning even so.
 FAST_MATH_FLAGS = " reassoc contract arcp afn nsz"
@@ -30,31 +22,22 @@ def operation(
     if op in ("cast", "truncate", "bitcast"):
         instruction = "bitcast" if op == "bitcast" else conversion(source, node.type)
         return first if first.type == result else code.convert(instruction, first, result)
-    if source.is_float:
-        if op in _FLOAT_PREDICATES:
-            return code.compare(f"fcmp {_FLOAT_PREDICATES[op]}", first, last)
-        if op in _FLOAT_ARITHMETIC:
-            return code.binary(_FLOAT_ARITHMETIC[op] + flags, first, last)
-        if op in _FLOAT_INTRINSICS:
-            arguments = ", ".join(map(str, operands))
-            return code.value(
-                result, f"call{flags} {result} @llvm.{_FLOAT_INTRINSICS[op]}({arguments})"
-            )
-        if op == "neg":
-            return code.value(result, f"fneg {first}")
-    elif op in _SIGNLESS:
-        return code.binary(op, first, last)
-    elif op in ("eq", "ne", "lt", "le"):
-        sign = "" if op in ("eq", "ne") else "us"[source.is_signed]
-        return code.compare(f"icmp {sign}{op}", first, last)
-    elif op in _BY_SIGN:
-        return code.binary(_BY_SIGN[op][source.is_signed], first, last)
-    elif op == "neg":
+    spelling = OPERATIONS[op].llvm[0 if source.is_float else 1 if source.is_signed else 2]
+    flags = flags if source.is_float else ""
+    if spelling.startswith("@"):
+        arguments = ", ".join(map(str, operands))
+        return code.value(result, f"call{flags} {result} @llvm.{spelling[1:]}({arguments})")
+    if op in COMPARISONS:
+        return code.compare(spelling, first, last)
+    if spelling and len(operands) == 1:
+        return code.value(result, f"{spelling} {first}")
+    if spelling:
+        return code.binary(spelling + flags, first, last)
+    if op == "neg":
         return code.binary("sub", constant(ir.const(source, 0), lanes), first)
-    elif op == "not":
-        return code.binary(
-            "xor", first, constant(ir.const(source, source.highest | source.lowest), lanes)
-        )
+    if op == "not":
+        ones = ir.const(source, source.highest | source.lowest)
+        return code.binary("xor", first, constant(ones, lanes))
     raise InternalError(f"LLVM has no instruction for `{op}` on {source.name}")
 
 

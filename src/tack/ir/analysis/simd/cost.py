@@ -7,17 +7,14 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.simd.forms import Form
 from tack.ir.analysis.simd.lanes import Access, Lanes, divides_in_doubles
 from tack.ir.analysis.size import size_of
-from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import as_offset
 from tack.ir.diagnostics import Span
 from tack.ir.machine import Machine
+from tack.ir.operations import OPERATIONS
 from tack.ir.types import ScalarType, i32
 
 _ASSUMED_ROUNDS = 8  # Of a loop whose count is not a constant.
 _UNEVENNESS = 1.5  # The longest lane's rounds over the average lane's.
-_SLOW_OPS = {"div": 4, "sqrt": 4, "quot": 8}
-# Before AVX-512, these take several instructions on 64-bit integers.
-_EMULATED_OPS = {"mul": 6, "shr": 4, "cast": 3, "select": 4} | dict.fromkeys(COMPARISONS, 3)
 _ATOMIC = 20
 # Lanes this many elements apart each work through a chunk of their own. They compete for the same
 # cache sets and defeat the prefetcher, where scalar code would read one stream.
@@ -137,7 +134,7 @@ class Estimate:
         return both.scaled(0.5, 1) + upkeep
 
     def _arithmetic(self, node: ir.Op | ir.Call) -> Cost:
-        cost: float = _SLOW_OPS.get(node.op, 1) if isinstance(node, ir.Op) else 1
+        cost: float = OPERATIONS[node.op].cost if isinstance(node, ir.Op) else 1
         if isinstance(node, ir.Call) and not node.routine.is_cold:
             cost = size_of(node.routine.body)
         if isinstance(node, ir.Op) and node.type.is_integer and as_offset(node)[0] is not node:
@@ -150,8 +147,8 @@ class Estimate:
         if isinstance(node, ir.Op) and node.op == "quot" and divides_in_doubles(node):
             vector = cost * (2 if type.bits == 64 else 1)
         elif isinstance(node, ir.Op) and type.is_integer and type.bits == 64:
-            vector = 1 if self._machine.has_masked_memory else _EMULATED_OPS.get(node.op, 1)
-        elif isinstance(node, ir.Op) and node.op in ("div", "sqrt"):
+            vector = 1 if self._machine.has_masked_memory else OPERATIONS[node.op].wide_cost
+        elif isinstance(node, ir.Op) and OPERATIONS[node.op].uses_divider:
             self.divided_bits += self.lanes * type.bits
         return Cost(cost, vector * self._registers(type))
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.simd.lanes import Access, Lanes
+from tack.ir.operations import OPERATIONS
 
 # Cycles until the result is there, roughly as on recent x86-64 cores.
-_CYCLES = {"div": 12, "sqrt": 16, "quot": 24, "mul": 4, "select": 2, "bitcast": 0, "neg": 1}
 _FLOAT_CYCLES, _LOAD_CYCLES, _GATHER_CYCLES = 4, 8, 24
 _ROUNDS = 2  # To settle, and again to time. Locals may take turns, as in `a, b = b, a + b`.
 
@@ -38,7 +38,8 @@ class _Clock:
             match node:
                 case ir.Op():
                     usual = _FLOAT_CYCLES if node.operands[-1].type.is_float else 1
-                    ready[node] = start + _CYCLES.get(node.op, usual)
+                    latency = OPERATIONS[node.op].latency
+                    ready[node] = start + (usual if latency is None else latency)
                 case ir.Call():
                     ready[node] = start + _duration(node.routine)
                 case ir.Read():

@@ -7,6 +7,7 @@ usually keeps out a negative or a zero, and for those a GPU leaves its fast path
 from collections import Counter
 
 from tack.ir import nodes as ir
+from tack.ir.operations import OPERATIONS
 from tack.ir.passes.rewriter import Rewriter
 
 
@@ -28,7 +29,7 @@ def guard_slow_arms(body: ir.Body) -> ir.Body:
 
 
 def is_slow_on_edges(node: ir.Statement) -> bool:
-    return isinstance(node, ir.Op) and node.op in ("sqrt", "div")
+    return isinstance(node, ir.Op) and OPERATIONS[node.op].uses_divider
 
 
 def _is_plain(node: ir.Statement) -> bool:
