@@ -10,7 +10,7 @@ from support.engines import DEVICE
 import tack
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
-from tack.frontend.library.primitives import ballot, count_ones, shared_add, shuffle
+from tack.frontend.primitives import ballot, count_ones, shared_add, shuffle
 from tack.runtime.dispatch import backend_of
 
 

@@ -418,7 +418,11 @@ def test_processes_may_fill_it_together_and_the_next_loads_no_compiler(tmp_path,
         assert json.loads(finish(process))[0]["bad"] == 0
     counters, modules = json.loads(run_script(tmp_path, SCRIPT, **variables))
     assert {name: count for name, count in counters.items() if count} == HIT
-    assert not {"tack.frontend.statements", "tack.ir.passes", "tack.codegen.llvm.text"} & {*modules}
+    assert not {
+        "tack.frontend.evaluator.statements",
+        "tack.ir.passes",
+        "tack.codegen.llvm.text",
+    } & {*modules}
 
 
 def test_a_long_line_is_stored_once(load, cache_directory):

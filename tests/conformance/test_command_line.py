@@ -13,7 +13,7 @@ from tack.__main__ import main
 from tack.backends.interpreter import InterpreterBackend
 from tack.conformance import run
 from tack.conformance.checks import checks_for
-from tack.ir.arithmetic import FLOAT_OPS
+from tack.ir.operations import OPERATIONS
 from tack.runtime.dispatch import DEVICE_TYPES, backend_of, is_debugging
 
 
@@ -70,13 +70,14 @@ class Faulty(InterpreterBackend):
 
     def load(self, plan, artifact):
         executable = super().load(plan, artifact)
-        run_well, ceil = executable.run, FLOAT_OPS["ceil"]
+        run_well, ceil = executable.run, OPERATIONS["ceil"]
+        unsigned = ceil._replace(meaning=lambda x: ceil.meaning(x) + 0.0)
 
         def run_badly(backend, call):
             if plan.outline.atomic:
                 raise RuntimeError("the driver gave up")
             with pytest.MonkeyPatch.context() as patch:
-                patch.setitem(FLOAT_OPS, "ceil", lambda x: ceil(x) + 0.0)
+                patch.setitem(OPERATIONS, "ceil", unsigned)
                 run_well(backend, call)
 
         executable.run = run_badly

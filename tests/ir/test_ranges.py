@@ -7,8 +7,8 @@ from support.ir_writing import array, emit_for, emit_if, int32, int64, op, param
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
-from tack.ir.arithmetic import evaluate
 from tack.ir.builder import Builder
+from tack.ir.operations import evaluate
 from tack.ir.types import i8, i32, i64, u8, u64
 
 ANY_I32, ANY_I64 = (-(2**31), 2**31 - 1), (-(2**63), 2**63 - 1)

@@ -97,7 +97,7 @@ def check(load, expected, dtype, **options):
 
 # Gives the position of a zero's type in DTYPES. Shifts stop at the width of the type.
 _TYPE_PROBE = """
-from tack.frontend.library.primitives import is_double, is_float, is_signed, like
+from tack.frontend.primitives import is_double, is_float, is_signed, like
 
 @tack.func
 def type_number(zero):

@@ -11,7 +11,7 @@ import numpy as np
 
 from tack.frontend import limits, signature as specs
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
-from tack.frontend.definition import DeviceFunction
+from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32, i32, integer_type_for
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer

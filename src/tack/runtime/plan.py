@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import INTEGER_OPS, STRUCT_CODES, convert
+from tack.ir.arithmetic import STRUCT_CODES, convert
 from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import Span, render
 from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
+from tack.ir.operations import OPERATIONS
 from tack.ir.types import ScalarType
 from tack.runtime import faults
 from tack.runtime.buffers import DeviceBuffer
@@ -58,7 +59,7 @@ class Step:
         values = evaluate_pure(self.operations, [*results, *inputs], scalars)
         pairs = values[len(results) :]
         for node, a, b in zip(self.exact, pairs[::2], pairs[1::2], strict=True):
-            exact = INTEGER_OPS[node.op](a, b)
+            exact = OPERATIONS[node.op].meaning(a, b)
             if not node.type.holds(exact):  # It would wrap, and the loop would stop short.
                 problem = (
                     f"the loop bound {a} {OVERFLOWING[node.op]} {b} overflows {node.type.name}"

@@ -5,9 +5,9 @@ from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from tack.codegen.interface import Interface, entry_name
-from tack.frontend.definition import Definition
 from tack.frontend.lowering import Lowered, lower_kernel
 from tack.frontend.options import Options
+from tack.frontend.source.definition import Definition
 from tack.ir import nodes as ir
 from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.dependencies import dependencies

@@ -3,8 +3,8 @@
 import weakref
 from collections.abc import Callable
 
-from tack.frontend.bindings import Bindings
-from tack.frontend.definition import MISSING, DeviceFunction
+from tack.frontend.source.bindings import Bindings
+from tack.frontend.source.definition import MISSING, DeviceFunction
 
 
 class Reads:

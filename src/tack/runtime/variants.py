@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.frontend.definition import Definition
 from tack.frontend.options import Options
+from tack.frontend.source.definition import Definition
 from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import RaceError, render
 from tack.ir.faults import FaultRecord

@@ -10,7 +10,7 @@ from support.engines import DEVICE
 from support.processes import run_script
 
 import tack
-from tack.frontend.library.primitives import elements
+from tack.frontend.primitives import elements
 from tack.runtime.dispatch import backend_of
 
 pytestmark = [

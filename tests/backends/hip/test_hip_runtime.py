@@ -18,7 +18,7 @@ from support.processes import run_script
 
 import tack
 import tack.cache
-from tack.frontend.library.primitives import ballot, shuffle
+from tack.frontend.primitives import ballot, shuffle
 from tack.runtime.dispatch import backend_of
 from tack.runtime.variants import Variants
 

@@ -18,7 +18,7 @@ import tack
 from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.c.emitter import emit_source
 from tack.codegen.c.hip import HIP
-from tack.frontend.library.primitives import ballot, shuffle
+from tack.frontend.primitives import ballot, shuffle
 from tack.runtime.locks import import_late
 
 require_module("rocm")

@@ -20,7 +20,7 @@ from support.processes import finish, start
 from support.toolchains import require_file, require_program
 from tack.backends.level_zero import structures
 from tack.backends.level_zero.loader import create, listed, ze
-from tack.frontend.library.primitives import elements
+from tack.frontend.primitives import elements
 
 HEADERS = Path("/usr/include/level_zero")
 SOURCE = Path(__file__).with_name("level_zero_driver.c")

@@ -7,7 +7,7 @@ import pytest
 
 import tack
 from support.engines import DEVICE
-from tack.frontend.library.primitives import elements
+from tack.frontend.primitives import elements
 from tack.runtime.dispatch import backend_of
 
 if not DEVICE.startswith("opencl"):

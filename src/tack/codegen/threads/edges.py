@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
 from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
-from tack.ir.arithmetic import COMPARISONS
+from tack.ir.operations import COMPARISONS
 from tack.ir.types import boolean
 
 _SMOOTH_OPS = COMPARISONS | {"add", "sub", "mul", "fma", "div", "sqrt", "neg", "abs", "select"}

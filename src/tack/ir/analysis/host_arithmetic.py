@@ -8,7 +8,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Sum
 from tack.ir.analysis.bounds import Bounds
 from tack.ir.analysis.ranges import is_at_least
-from tack.ir.arithmetic import COMPARISONS
+from tack.ir.operations import COMPARISONS
 from tack.ir.types import i32, i64
 
 _GROWING = frozenset({"add", "sub", "mul", "neg"})

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.routes import Route, Routes, Test, Turn
-from tack.ir.arithmetic import convert, evaluate
+from tack.ir.arithmetic import convert
 from tack.ir.interpreter import call_routine
+from tack.ir.operations import evaluate
 from tack.ir.races import Race
 
 _MOST_POINTS = 256  # Of one statement.

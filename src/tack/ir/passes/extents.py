@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import INTEGER_OPS
+from tack.ir.operations import OPERATIONS
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.passes.simplify import simplify
 
@@ -32,5 +32,5 @@ class _Assumer(Rewriter):
         result = super().operation(node, *operands)
         numbers = [operand.value for operand in operands if isinstance(operand, ir.Const)]
         if node.op in ("add", "sub", "mul") and node.type.is_signed and len(numbers) == 2:
-            self.has_overflowed |= not node.type.holds(INTEGER_OPS[node.op](*numbers))
+            self.has_overflowed |= not node.type.holds(OPERATIONS[node.op].meaning(*numbers))
         return result

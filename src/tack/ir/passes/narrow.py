@@ -13,7 +13,7 @@ from collections.abc import Container
 from tack.ir import nodes as ir
 from tack.ir.analysis.counters import ranges_with_counters
 from tack.ir.analysis.ranges import Ranges
-from tack.ir.arithmetic import COMPARISONS
+from tack.ir.operations import COMPARISONS
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import i32, i64
 

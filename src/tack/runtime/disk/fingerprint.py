@@ -12,7 +12,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from tack.frontend import signature as specs
 from tack.frontend.annotations import parameter_types
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
-from tack.frontend.definition import MISSING, Definition, DeviceFunction
+from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.ir.types import ScalarType
 from tack.runtime.reads import Reads
 

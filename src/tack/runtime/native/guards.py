@@ -12,7 +12,7 @@ import numpy as np
 
 from tack.frontend import signature as specs
 from tack.frontend.constants import FloatConstant, IntConstant
-from tack.frontend.definition import DeviceFunction
+from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import ScalarType, f32, i32, i64
 from tack.runtime.arguments import LARGEST_F32, Arguments, is_visible
 from tack.runtime.buffers import HostArray

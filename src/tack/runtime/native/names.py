@@ -8,8 +8,8 @@ import itertools
 import sys
 from types import MemberDescriptorType
 
-from tack.frontend.bindings import MISSING
-from tack.frontend.definition import DeviceFunction
+from tack.frontend.source.bindings import MISSING
+from tack.frontend.source.definition import DeviceFunction
 from tack.runtime.cpython import python_function
 from tack.runtime.native.guards import Instructions, Unguardable
 from tack.runtime.native.table import DICT_KEYS_WORD, STRING_KEYS_KIND, DictKeys, Op

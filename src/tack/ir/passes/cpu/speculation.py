@@ -15,8 +15,8 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.affine import is_widening
 from tack.ir.analysis.simd.forms import Form, repeatable_in
 from tack.ir.analysis.simd.lanes import FEWEST_IN_PERIOD, exact_stride
-from tack.ir.arithmetic import COMPARISONS
 from tack.ir.builder import Scope
+from tack.ir.operations import COMPARISONS
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import UNSIGNED
