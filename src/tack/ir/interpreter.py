@@ -8,6 +8,8 @@ import sys
 from collections.abc import Generator, Mapping, MutableMapping, Sequence
 from typing import Any, assert_never
 
+import numpy as np
+
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import InternalError, render
@@ -60,7 +62,8 @@ class _Thread:
         self.values: dict[ir.Value | ir.Local, Any] = {}
         self.totals: dict[ir.Reduction, Any] = {}
         self.shared: dict[ir.Buffer, Any] = {}
-        self.thread_id = 0
+        self.records: dict[ir.WideLoad, list[Any]] = {}
+        self.thread_id = self.group_id = 0
         self.offers: dict[tuple[int, int], Any] = {}  # The workgroup's, by turn and thread.
         self.turn = 0
 
@@ -138,6 +141,19 @@ class _Thread:
                     left = node.label
                 case ir.Parallel():
                     self._run_parallel(node)
+                case ir.Address():
+                    values[node] = np.asarray(self.memory[node.buffer]).ctypes.data
+                case ir.WideLoad():
+                    cells, places = self._locate_record(node, node.count)
+                    self.records[node] = [cells[k] for k in places]
+                    values[node] = self.records[node][node.position]
+                case ir.Neighbour():
+                    values[node] = self.records[node.load][node.position]
+                case ir.WideWrite():
+                    cells, places = self._locate_record(node, len(node.values))
+                    for k, each in zip(places, node.values, strict=True):
+                        pair, type = (cells[k], value(each)), each.type
+                        cells[k] = evaluate("add", type, type, pair) if node.adds else pair[1]
                 case _:
                     assert_never(node)
             if left is not None:
@@ -150,7 +166,8 @@ class _Thread:
             return
         points = itertools.product(*map(range, counts))
         common = {b: cells for b, cells in self.memory.items() if b.space is not ir.Space.PRIVATE}
-        while group := list(itertools.islice(points, ir.WORKGROUP_SIZE)):
+        groups = iter(lambda: list(itertools.islice(points, ir.WORKGROUP_SIZE)), [])
+        for number, group in enumerate(groups):
             shared: dict[ir.Buffer, Any] = {}
             offers: dict[tuple[int, int], Any] = {}
             running = []
@@ -158,7 +175,7 @@ class _Thread:
                 thread = _Thread(self.scalars, dict(common))
                 thread.values = {**self.values, **dict(zip(loop.indices, point, strict=True))}
                 thread.totals, thread.shared, thread.thread_id = self.totals, shared, position
-                thread.offers = offers
+                thread.offers, thread.group_id = offers, number
                 running.append(thread.run(loop.body))
             while running:  # Each round takes every iteration to its next barrier.
                 running = [steps for steps in running if next(steps, _ENDED) is not _ENDED]
@@ -169,7 +186,9 @@ class _Thread:
     def _intrinsic(self, node: ir.Intrinsic) -> Any:
         if node.op == "thread_id":
             return self.thread_id
-        if node.op == "uniform":
+        if node.op == "group_id":
+            return self.group_id
+        if node.op in ("uniform", "opaque"):
             return self.value(node.operands[0])
         if node.op == "count_ones":
             return self.value(node.operands[0]).bit_count()
@@ -184,6 +203,13 @@ class _Thread:
         if node.op == "shuffle":
             return self.offers[turn, first + self.value(node.operands[1]) % ir.SUBGROUP_SIZE]
         return sum(1 << k for k in range(ir.SUBGROUP_SIZE) if self.offers[turn, first + k])
+
+    def _locate_record(self, node: ir.WideLoad | ir.WideWrite, count: int) -> tuple[Any, range]:
+        cells, first = self.memory[node.buffer], self.value(node.index) - node.position
+        is_misaligned = np.asarray(cells[first:]).ctypes.data % (count * cells.itemsize)
+        if is_misaligned or not 0 <= first <= len(cells) - count:
+            raise InternalError(f"a wide access to {node.buffer.name}[{first}] is out of place")
+        return cells, range(first, first + count)
 
     def _locate(self, node: ir.Access) -> tuple[Any, int]:
         buffer, index = node.buffer, self.value(node.index)

@@ -9,7 +9,7 @@ import enum
 import math
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from tack.ir.diagnostics import Span
@@ -158,7 +158,8 @@ class Intrinsic:
 
     `thread_id()` is the position in the workgroup. `sample(handle, x, y, z)` filters a texture
     at texel coordinates. `uniform(x)` is x, which is the same across the workgroup.
-    `count_ones(x)` counts the set bits of a u32.
+    `count_ones(x)` counts the set bits of a u32. Only the code of a GPU's threads has `group_id()`,
+    the workgroup's number, and `opaque(x)`, which is x with its origin hidden from the compiler.
 
     Each 32 neighbours in a workgroup form a subgroup. Bit k of `ballot(x)` is the condition x in
     its member k, and `shuffle(x, k)` is that member's x. As with a barrier, all must take part.
@@ -343,6 +344,7 @@ class For:
     count: "Value"
     body: "Body"
     span: Span
+    unroll: int = field(default=0, kw_only=True)  # How many rounds a GPU should overlap, if not 0.
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -375,9 +377,70 @@ class Parallel:
     span: Span
 
 
-Computed: TypeAlias = Op | Call | Intrinsic | Read | Subscript | Load | Atomic | Reduced
+# --- Wide accesses, which only the code of a GPU's threads has -----------------------------
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Address:
+    """Where an argument starts in memory."""
+
+    buffer: Buffer
+    span: Span
+    type = i64
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class WideLoad:
+    """Read `buffer[index]`, as number `position` of `count` elements that arrive together.
+
+    The first one's address must be a multiple of their total size, here and in a `WideWrite`.
+    """
+
+    buffer: Buffer
+    index: "Value"
+    position: int
+    count: int
+    is_reload: bool  # The compiler may not reuse an earlier load in its place.
+    span: Span
+
+    @property
+    def type(self) -> ScalarType:
+        return self.buffer.element
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Neighbour:
+    """Another of the elements that a wide load brought."""
+
+    load: WideLoad
+    position: int
+    span: Span
+
+    @property
+    def type(self) -> ScalarType:
+        return self.load.type
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class WideWrite:
+    """Store `values` in a row, or add each atomically. Number `position` goes to `index`."""
+
+    buffer: Buffer
+    index: "Value"
+    position: int
+    values: "tuple[Value, ...]"
+    adds: bool
+    span: Span
+
+
+Computed: TypeAlias = (
+    Op | Call | Intrinsic | Read | Subscript | Load | Atomic | Reduced
+    | Address | WideLoad | Neighbour
+)  # fmt: skip
 Value: TypeAlias = Const | Param | Index | Computed
-Effect: TypeAlias = Declare | Assign | Store | Update | Check | Accumulate | Print | Barrier
+Effect: TypeAlias = (
+    Declare | Assign | Store | Update | Check | Accumulate | Print | Barrier | WideWrite
+)
 Access: TypeAlias = Load | Store | Update | Atomic
 Compound: TypeAlias = If | Loop | For | Block | Parallel
 Statement: TypeAlias = Computed | Effect | Compound | Exit
@@ -502,7 +565,7 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
     match node:
         case Call() | Intrinsic() | Print():
             return node.operands
-        case Load():
+        case Load() | WideLoad():
             return (node.index,)
         case Declare() | Assign() | Accumulate():
             return (node.value,)
@@ -520,6 +583,10 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
             return (node.count,)
         case Parallel():
             return node.counts
+        case Neighbour():
+            return (node.load,)
+        case WideWrite():
+            return (node.index, *node.values)
         case _:
             return ()
 

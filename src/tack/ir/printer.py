@@ -118,5 +118,14 @@ class _Printer:
                 axes = zip(node.indices, node.counts, strict=True)
                 grid = ", ".join(f"{name(index)} < {name(count)}" for index, count in axes)
                 return f"parallel for {grid}:" if grid else "once:"
+            case ir.Address():
+                return f"address {name(node.buffer)}"
+            case ir.WideLoad():
+                return f"load {name(node.buffer)}[{operands}] as {node.position} of {node.count}"
+            case ir.Neighbour():
+                return f"neighbour {node.position} of {operands}"
+            case ir.WideWrite():
+                start = f"{name(node.buffer)}[{name(node.index)} - {node.position}:]"
+                return f"store {start} {'+' * node.adds}= {', '.join(map(name, node.values))}"
             case _:
                 assert_never(node)

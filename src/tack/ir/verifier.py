@@ -110,6 +110,13 @@ def _type_problem(node: ir.Statement) -> str | None:
             is_valid = node.count.type is node.index.type and node.count.type.is_integer
         case ir.Parallel():
             is_valid = all(value.type is i64 for value in (*node.indices, *node.counts))
+        case ir.WideLoad():
+            is_valid = node.index.type.is_signed and 0 <= node.position < node.count
+        case ir.Neighbour():
+            is_valid = 0 <= node.position < node.load.count
+        case ir.WideWrite():
+            is_valid = node.index.type.is_signed and 0 <= node.position < len(node.values)
+            is_valid &= all(value.type is node.buffer.element for value in node.values)
         case _:
             is_valid = True
     return None if is_valid else "its types do not fit"

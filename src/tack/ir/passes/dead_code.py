@@ -5,7 +5,7 @@ from collections import defaultdict
 from tack.ir import nodes as ir
 from tack.ir.passes.rewriter import edited
 
-_WRITES = (ir.Store, ir.Update, ir.Atomic, ir.Accumulate)
+_WRITES = (ir.Store, ir.Update, ir.Atomic, ir.Accumulate, ir.WideWrite)
 _ALWAYS_LIVE = (*_WRITES, ir.Check, ir.Print, ir.Barrier, ir.Exit, ir.Loop)
 
 

@@ -102,10 +102,19 @@ class Rewriter:
             case ir.Loop():
                 emit(ir.Loop(self.rewrite(node.body), span))
             case ir.For():
-                emit(ir.For(node.index, operands[0], self.rewrite(node.body), span))
+                emit(replace(node, count=operands[0], body=self.rewrite(node.body)))
             case ir.Block():
                 emit(ir.Block(node.label, self.rewrite(node.body), span))
             case ir.Parallel():
                 emit(ir.Parallel(node.indices, operands, self.rewrite(node.body), span))
+            case ir.Address():
+                values[node] = emit(replace(node))
+            case ir.WideLoad():
+                values[node] = emit(replace(node, index=operands[0]))
+            case ir.Neighbour():
+                assert isinstance(operands[0], ir.WideLoad)
+                values[node] = emit(replace(node, load=operands[0]))
+            case ir.WideWrite():
+                emit(replace(node, index=operands[0], values=operands[1:]))
             case _:
                 assert_never(node)
