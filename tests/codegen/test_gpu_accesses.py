@@ -1,4 +1,4 @@
-"""Which accesses CUDA's code joins or repeats. `test_gpu_threads` checks the results on a GPU."""
+"""Which accesses CUDA's code joins or repeats. `test_gpu_threads` checks the results."""
 
 import math
 import re
@@ -9,13 +9,13 @@ from support.devices.cuda import ptx_device
 from support.ir_writing import array, emit_block, emit_if, int32, param
 
 import tack
-from tack.codegen.c.records import find_records
-from tack.codegen.c.reloads import find_reloads
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
 from tack.ir.arithmetic import convert
 from tack.ir.builder import Builder
 from tack.ir.interpreter import evaluate_pure
+from tack.ir.passes.gpu.threads.joining import find_records
+from tack.ir.passes.gpu.threads.reloads import find_reloads
 from tack.ir.types import boolean, i32, i64
 
 A, B = array(i32, 0), array(i32, 1)
@@ -61,8 +61,9 @@ def joined(script, stride=4):
                     emit_if(builder, param(boolean, 2), lambda: builder.exit(label))
 
     emit_block(builder, write)
-    body = builder.scope.body
-    records = find_records(body, {n for n in ir.walk(body) if isinstance(n, ir.Atomic)}, {})
+    body = (ir.Parallel((), (), builder.scope.body, builder.span),)
+    atomics = {node for node in ir.walk(body) if isinstance(node, ir.Atomic)}
+    records = find_records(body, Affine(body, 32), atomics, {})
     return sorted(len(record.fields) for node, record in records.items() if node is record.anchor)
 
 

@@ -2,15 +2,17 @@
 
 import functools
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.devices.threads import integers, run
+from support.devices.threads import Threads, integers, run, threads_device
 from support.engines import DEVICE
 
 import tack
 from tack.ir import nodes as ir
+from tack.ir.target import GPU
 
 on_a_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="too many threads to interpret")
 
@@ -222,6 +224,51 @@ def test_an_iteration_sees_its_own_atomic_under_another_name():
     assert_array_equal(seen, expected)
 
 
+# --- Reductions ---
+
+
+def halved(totals):
+    while totals.shape[-1] > 1:
+        totals = np.add(*np.split(totals, 2, axis=-1))
+    return totals[..., 0]
+
+
+@pytest.mark.parametrize("count", [1, 255, 257, 700, 1700])
+def test_a_float_sum_adds_by_thread_then_in_halves_then_by_workgroup(count):
+    @tack.kernel
+    def total(x) -> tack.f32:
+        result = 0.0
+        for i in range(len(x)):
+            result += x[i]
+        return result
+
+    class FewGroups(Threads):
+        target = replace(GPU, most_reduction_groups=3)
+
+    x = np.random.default_rng(0).lognormal(0, 3, count).astype(np.float32)
+    groups = min(-(-count // 256), 3 if DEVICE == "cpu" else GPU.most_reduction_groups)
+    rounds = np.pad(x, (0, -count % (groups * 256))).reshape(-1, groups, 256)
+    with tack.Device(FewGroups()) if DEVICE == "cpu" else threads_device():
+        actual = total(tack.array(x))
+    assert actual == functools.reduce(np.add, halved(functools.reduce(np.add, rounds)))
+
+
+def test_reductions_of_different_types_in_one_loop_keep_their_bits():
+    @tack.kernel
+    def summary(x, out):
+        total, least, most, wide = 0.0, tack.i8(99), tack.u32(0), tack.i64(0)
+        for i in range(len(x)):
+            total += x[i] / 2
+            least = min(least, tack.i8(x[i]))
+            most = max(most, tack.u32(x[i]))
+            wide += tack.i64(x[i]) << 33
+        out[0], out[1], out[2], out[3] = int(2 * total), least, most, wide
+
+    x, out = integers(600, high=9), np.zeros(4, np.int64)
+    run(summary, type(None), x, out)
+    assert out.tolist() == [x.sum(), x.min(), x.astype(np.uint32).max(), int(x.sum()) << 33]
+
+
 # --- Arithmetic ---
 
 EDGES = [0, 1, 2, 3, 7, 200, 2**16, 2**30 + 1, 2**31 - 2, 2**31 - 1]
@@ -348,10 +395,10 @@ def shifted(values, by, element):
     return whole, tack.array_from_ptr(address, len(values), element, writable=True)
 
 
-@pytest.mark.skipif(DEVICE != "cuda", reason="only CUDA's code has records")
+@pytest.mark.skipif(DEVICE not in ("cpu", "cuda"), reason="only CUDA's code has records")
 @pytest.mark.parametrize("dtype", [tack.f32, tack.i32, tack.f64, tack.u64])
 @pytest.mark.parametrize("width", [2, 4, 6])
-def test_records_are_read_written_and_added_at_any_address(device, dtype, width):
+def test_records_are_read_written_and_added_at_any_address(dtype, width):
     @tack.kernel
     def move(x, where, doubled, sums):
         for i in range(len(x)):
@@ -359,14 +406,16 @@ def test_records_are_read_written_and_added_at_any_address(device, dtype, width)
             if where[i] >= 0:
                 tack.atomic_add(sums, where[i], x[i])
 
-    values = integers((3000, width), 0, dtype=dtype.numpy_dtype)
-    where = np.repeat(integers(1000, -500, 2500), 3)
+    count = 30 if DEVICE == "cpu" else 3000
+    values = integers((count, width), 0, dtype=dtype.numpy_dtype)
+    where = np.repeat(integers(count // 3, -count // 6, count * 5 // 6), 3)
     expected = np.zeros_like(values)
     np.add.at(expected, where[where >= 0], values[where >= 0])
     place = functools.partial(shifted, element=tack.vec(width, dtype))
     for shifts in [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (2, 2, 2)]:
-        owners = list(map(place, [values, 0 * values, 0 * values], shifts))
-        x, doubled, sums = (array for _, array in owners)
-        move(x, tack.array(where), doubled, sums)
+        with threads_device():
+            owners = list(map(place, [values, 0 * values, 0 * values], shifts))
+            x, doubled, sums = (array for _, array in owners)
+            move(x, tack.array(where), doubled, sums)
         assert_array_equal(doubled.numpy(), 2 * values)
         assert_array_equal(sums.numpy(), expected)

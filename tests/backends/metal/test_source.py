@@ -29,15 +29,15 @@ def lookup_total(x) -> tack.i32:
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        ("threadgroup int* totals", "device int* totals"),
-        ("(threadgroup int*)exchange", "(int*)exchange"),
+        ("threadgroup int*", "device int*"),
+        ("threadgroup int*", "int*"),
         ("(device atomic_int*)", "(threadgroup atomic_int*)"),
         ("constant int v", "const int v"),
         ("thread_position_in_threadgroup", "thread_position_in_workgroup"),
-        ("const long stride", "const long long stride"),
-        ("const long stride", "const double stride"),
+        (" long v", " long long v"),
+        ("uint tack_thread,", "double tack_thread,"),
         ("* 256 +", "* 256.0 +"),
-        ("const long stride", "goto end; end:; const long stride"),
+        ("threadgroup_barrier(", "goto end; end:; threadgroup_barrier("),
     ],
 )
 def test_the_check_refuses_what_metal_would(gpu, right, wrong):
@@ -79,6 +79,12 @@ def running_sum(x, out):
         out[i] = total
 
 
+def hidden_operations(source):
+    """Those that are computed by calling a function that is never inlined, in order."""
+    hidden = dict(re.findall(r"noinline\)\) u?long (\w+_opaque_(\w+))\(", source))
+    return [hidden[name] for name in re.findall(r"= (\w+)\(", source) if name in hidden]
+
+
 def is_out_of_line(source):
     return bool(re.search(r"noinline\)\) void tack_0_\w+_body", source))
 
@@ -108,7 +114,7 @@ def test_a_wide_sum_in_a_loop_of_unknown_length_is_hidden_from_the_compiler(gpu)
     out = tack.empty(3, tack.i64)
     source = source_of(triangles, out, 10)
     # The index arithmetic `k + i` is no accumulator, and stays inline.
-    assert re.findall(r"tack_opaque_(\w+)", source) == ["add", "sub"]
+    assert hidden_operations(source) == ["add", "sub"]
     triangles(out, 10)
     assert out.numpy().tolist() == [(i + (45 - i << 31)) ^ -(45 + 10 * i) for i in range(3)]
 
@@ -116,7 +122,7 @@ def test_a_wide_sum_in_a_loop_of_unknown_length_is_hidden_from_the_compiler(gpu)
 def test_a_wide_reduction_is_hidden_too_and_a_narrow_sum_is_not(gpu):
     x = tack.array(np.arange(700) << 33)
     assert x.sum() == 699 * 350 << 33
-    assert "tack_opaque_add" in gpu.sources[-1].removeprefix(METAL.prelude)
+    assert "add" in hidden_operations(gpu.sources[-1])
     assert "opaque" not in source_of(running_sum, *[tack.empty(1, tack.i32)] * 2)
 
 

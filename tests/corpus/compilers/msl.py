@@ -6,7 +6,8 @@ from support.devices.metal_stand_in.compiler import check_address_spaces, find_c
 
 from corpus.target import Target
 from tack.backends.metal import BACKEND
-from tack.codegen.c.metal import METAL, emit_msl
+from tack.codegen.c.emitter import emit_source
+from tack.codegen.c.metal import METAL
 
 
 def targets():
@@ -16,7 +17,7 @@ def targets():
             name="msl-address-spaces",
             declares=BACKEND,
             has_textures=True,
-            emit=partial(emit_msl, is_disjoint=True),
+            emit=partial(emit_source, dialect=METAL, is_disjoint=True),
             prelude=METAL.prelude,
             compile=check_address_spaces,
         )

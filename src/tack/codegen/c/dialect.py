@@ -50,6 +50,16 @@ class Passing(NamedTuple):
     unpacking: str = ""  # A line at the top of the body, if the declaration does not define it.
 
 
+class WideAccesses(NamedTuple):
+    """A record's type, and the accesses to one. These get that {type}, and its {address}."""
+
+    record: str  # An aligned struct whose array `at` has {count} elements of {type}.
+    load: str
+    reload: str
+    store: str  # This and the next are statements, and also get the {values}.
+    add: str
+
+
 DIRECT = Passing("{type} {name}")
 TRANSPARENT = "({0})"  # For a compiler from which nothing has to be `opaque`.
 
@@ -59,7 +69,7 @@ class Dialect:
     """Spellings only, as format strings. No defaults, so a new field makes every dialect answer."""
 
     prelude: str
-    entry: str  # {name}, {params}, {room}, and with a wrapper {shared_params}
+    entry: str  # {name}, {params}, {room}, and with a wrapper {shared_params} and {inlining}
     room_for_checks: str  # The {room} of a launch that has checks, which take some registers.
     # If not empty, the entry is a plain function, and this is the kernel that declares the shared
     # arrays and calls it: {name}, {shared_arrays}, {shared_names}. The lists start with a comma.
@@ -72,16 +82,13 @@ class Dialect:
     inlined: str  # The qualifiers of a routine.
     called: str
     pointer: str  # {const}, {type}
-    shared_pointer: str  # {type}
     restrict: str
     table: str  # The qualifiers of each kind of array.
     shared: str
     padded_tables: int  # A table of up to this many entries is declared with a power of two.
     barrier: str
     unroll: str  # The line before a loop: {rounds}
-    block: str  # Before the braces of a block that can be left early.
-    block_end: str  # After them: {label}
-    exit: str  # {label}
+    has_goto: bool  # Without it, a block is a loop of one round, and an exit is a `break`.
     # Deeper than this, branches are spelled with `goto` and no braces. C++ forbids that.
     nesting_limit: int | None
     thread_id: str
@@ -96,9 +103,8 @@ class Dialect:
     # Between them, these two have the keys of `atomics`. Updates are gathered with the first only.
     shared_atomics: Atomics
     slow_shared_atomics: Atomics
-    record: str  # An aligned struct with an array `at`: {type}, {count}. Empty if it gains nothing.
-    reload: str  # Loads from an address, and reuses no earlier load: {0}
-    aggregated_add: str  # Adds a record to memory, and gives no result: {address}, {record}
+    wide: WideAccesses | None  # None where they gain nothing.
+    hides_wide_sums: bool  # A 64-bit sum that grows in a loop is computed by a call.
     opaque: str  # Hides how a 32-bit integer was computed, where a compiler misuses that: {0}
     subgroup: Mapping[str, str]  # By intrinsic. Empty without subgroups.
     sample: str  # {0} is the handle, and {image} the texture's own parameter.

@@ -1,83 +1,59 @@
 """A program as C source, with one kernel per launch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tack.codegen.c.dialect import TRANSPARENT, Dialect, Passing
 from tack.codegen.c.expressions import as_bits
-from tack.codegen.c.records import ALIGNMENT, Record, find_records
-from tack.codegen.c.reloads import find_reloads
-from tack.codegen.c.statements import Accesses, StatementWriter
-from tack.codegen.c.widenings import find_risky_widenings
-from tack.codegen.interface import Interface, entry_name
-from tack.codegen.threads import as_threads
-from tack.ir import nodes as ir
-from tack.ir.analysis.accumulators import observed_atomics
+from tack.codegen.c.statements import StatementWriter
 from tack.ir.analysis.inlining import routines_to_call
+from tack.codegen.interface import Interface, entry_name
+from tack.ir import nodes as ir
+from tack.ir.analysis.loops import stores_in_a_loop
 from tack.ir.analysis.workgroups import has_barrier
-from tack.ir.types import i64
-
-# Up to this many statements, a kernel with records is written both with and without them.
-_MOST_WRITTEN_TWICE = 4_000
-_FEW_CONSTANTS = 16  # Accesses with constant indices. So few are not worth that.
-
-# The threads of a workgroup fold a reduction through one word each.
-_EXCHANGE = ir.Buffer(i64, "exchange", ir.Space.SHARED, size=ir.WORKGROUP_SIZE)
+from tack.ir.passes.gpu.threads import lower_to_threads
+from tack.ir.passes.gpu.threads.toolchain import Toolchain
 
 
-def emit_source(
-    program: ir.Program,
-    dialect: Dialect,
-    *,
-    is_disjoint: bool,
-    adapt: Callable[[ir.Program], ir.Program] = lambda program: program,
-) -> str:
-    """`adapt` gets the threads' code last, for a compiler that needs another structure."""
-    threads = [
-        as_threads(launch, dialect.shared_atomics, is_disjoint=is_disjoint)
-        for launch in program.launches
-    ]
-    lowered = adapt(replace(program, launches=tuple(threads)))
-    return _Emitter(lowered, program, dialect, is_disjoint).source
+def emit_source(program: ir.Program, dialect: Dialect, *, is_disjoint: bool) -> str:
+    threads = lower_to_threads(program, toolchain_of(dialect), is_disjoint=is_disjoint)
+    return _Emitter(program, threads, dialect, is_disjoint).source
+
+
+def toolchain_of(dialect: Dialect) -> Toolchain:
+    return Toolchain(
+        fast_shared_atomics=dialect.shared_atomics,
+        has_wide_accesses=dialect.wide is not None,
+        hides_widenings=dialect.opaque != TRANSPARENT,
+        hides_wide_sums=dialect.hides_wide_sums,
+        has_goto=dialect.has_goto,
+    )
 
 
 def _signature(routine: ir.Routine) -> tuple[object, ...]:
-    """It is the same for an adapted copy."""
+    """It is the same for a restructured copy."""
     return routine.name, *(param.type for param in routine.params)
-
-
-def _has_constant_index(record: Record) -> bool:
-    return isinstance(record.anchor.index, ir.Const)
-
-
-def _unobserved_sums(body: ir.Body) -> set[ir.Atomic]:
-    """The atomic additions to the device's memory whose results nothing uses."""
-    sums = {node for node in ir.walk(body) if isinstance(node, ir.Atomic) and node.op == "add"}
-    sums -= observed_atomics(body)
-    return {node for node in sums if node.buffer.space is not ir.Space.SHARED}
 
 
 class _Emitter(StatementWriter):
     def __init__(
-        self, program: ir.Program, planned: ir.Program, dialect: Dialect, is_disjoint: bool
+        self, program: ir.Program, threads: Sequence[ir.Body], dialect: Dialect, is_disjoint: bool
     ) -> None:
-        """The `planned` program, with one copy of each body, decides arguments and inlining."""
-        super().__init__(dialect)
+        """`threads` is the code. The `program` gives the parameters, and what to inline."""
+        # A routine's own arithmetic stays exact, even under fast math.
+        exact = replace(dialect, functions={**dialect.functions, **dialect.exact_functions})
+        super().__init__(exact if program.fast_math else dialect)
         self._is_disjoint = is_disjoint
-        self._names[_EXCHANGE] = _EXCHANGE.name
         self._fast_routines = dialect.fast_routines if program.fast_math else {}
-        self._called = set(map(_signature, routines_to_call(planned)))
-        if program.fast_math:
-            self._dialect = replace(
-                dialect, functions={**dialect.functions, **dialect.exact_functions}
-            )
-        for launch in program.launches:
-            self._combiners.update({r: p.combine for r, p in launch.partials.items()})
-            self._define_needs(launch.body)
-        for routine in self._combiners.values():
-            self._routine(routine)
+        self._called = set(map(_signature, routines_to_call(program)))
+        # Inside a wrapper, a body with a loop that stores must stay a call: see `metal.py`.
+        self._is_out_of_line = bool(dialect.wrapper) and any(
+            map(stores_in_a_loop, program.launches)
+        )
+        for body in threads:
+            self._define_needs(body)
         self._dialect = dialect
-        for number, pair in enumerate(zip(program.launches, planned.launches, strict=True)):
+        for number, pair in enumerate(zip(program.launches, threads, strict=True)):
             self._launch(entry_name(program, number), *pair)
         self.source = "\n".join(self._lines) + "\n"
 
@@ -100,7 +76,7 @@ class _Emitter(StatementWriter):
         self._line(f"{declaration}[{length}] = {{{', '.join(map(self._name, entries))}}};")
 
     def _routine(self, routine: ir.Routine) -> None:
-        is_called = _signature(routine) in self._called
+        is_called = routine.is_cold or _signature(routine) in self._called
         qualifiers = self._dialect.called if is_called else self._dialect.inlined
         params = ", ".join(f"{self._types[p.type]} {self._name(p)}" for p in routine.params)
         result = self._types[routine.result.type]
@@ -121,34 +97,31 @@ class _Emitter(StatementWriter):
         size = buffer.size + -buffer.nbytes % 4 // buffer.element.itemsize
         return f"{qualifier}{self._types[buffer.element]} {self._name(buffer)}[{size}];"
 
-    def _launch(self, name: str, launch: ir.Launch, planned: ir.Launch) -> None:
+    def _launch(self, name: str, launch: ir.Launch, body: ir.Body) -> None:
         dialect = self._dialect
-        params = self._parameters(planned, Interface(planned))
-        arrays = ir.buffers_of(launch.body)
-        arrays += [_EXCHANGE] if launch.partials else []
+        params, arrays = self._parameters(launch), ir.buffers_of(body)
         shared = [buffer for buffer in arrays if buffer.space is ir.Space.SHARED]
+        pointers = (f", {dialect.shared} {self._types[b.element]}* {self._name(b)}" for b in shared)
         header = dialect.entry.format(
             name=name,
+            inlining=dialect.called if self._is_out_of_line else dialect.inlined,
             room=dialect.room_for_checks if launch.faults else "",
             params=dialect.separator.join(param.declaration for param in params),
-            shared_params=dialect.wrapper and "".join(map(self._shared_parameter, shared)),
+            shared_params=dialect.wrapper and "".join(pointers),
         )
         with self._braces(header):
             for param in params:
                 if param.unpacking:
                     self._line(param.unpacking)
             self._declare_arrays(arrays)
-            if dialect.opaque != TRANSPARENT:
-                self._risky_widenings = find_risky_widenings(launch.body)
-            self._body(launch.setup)
-            self._versions(launch)
+            self._body(body)
         if dialect.wrapper:
             declared, wrapper = " ".join(map(self._array, shared)), dialect.wrapper
             names = "".join(f", {self._name(buffer)}" for buffer in shared)
             self._line(wrapper.format(name=name, shared_arrays=declared, shared_names=names))
 
-    def _parameters(self, launch: ir.Launch, interface: Interface) -> list[Passing]:
-        dialect = self._dialect
+    def _parameters(self, launch: ir.Launch) -> list[Passing]:
+        dialect, interface = self._dialect, Interface(launch)
         passed: list[tuple[Passing, str, str]] = []
         for buffer in interface.buffers:
             const = "" if buffer in interface.written else "const "
@@ -166,72 +139,3 @@ class _Emitter(StatementWriter):
             Passing(*(text.format(type=type, name=name) for text in passing))
             for passing, type, name in passed
         ]
-
-    def _shared_parameter(self, buffer: ir.Buffer) -> str:
-        pointer = self._dialect.shared_pointer.format(type=self._types[buffer.element])
-        return f", {pointer} {self._name(buffer)}"
-
-    def _versions(self, launch: ir.Launch) -> None:
-        """Only the addresses of a call show whether its records are aligned."""
-        dialect, body = self._dialect, launch.loop.body
-        statements = list(ir.walk(body))
-        sums = _unobserved_sums(body) if dialect.aggregated_add else set()
-        reloads = find_reloads(body) if dialect.reload and self._is_disjoint else {}
-        can_join = dialect.record and self._is_disjoint and len(statements) <= _MOST_WRITTEN_TWICE
-        records = find_records(body, sums, reloads) if can_join else {}
-        plain = self._accesses = Accesses(sums, reloads)
-        if len(records) <= _FEW_CONSTANTS and all(map(_has_constant_index, records.values())):
-            self._thread(launch)
-            return
-        buffers = dict.fromkeys(record.anchor.buffer for record in records.values())
-        bits = " | ".join(f"({self._types[i64]}){self._name(buffer)}" for buffer in buffers)
-        aligned = f"if (!(({bits}) & {ALIGNMENT - 1}))", replace(plain, records=records)
-        for header, accesses in (aligned, ("else", plain)):
-            self._accesses = accesses
-            with self._braces(header):
-                self._thread(launch)
-            for node in statements:  # C's labels belong to the whole function.
-                if isinstance(node, ir.Block):
-                    del self._names[node.label]
-
-    def _thread(self, launch: ir.Launch) -> None:
-        dialect, long = self._dialect, self._types[i64]
-        flat = self._name(launch.loop.indices[0]) if launch.loop.indices else "flat"
-        total = self._name(launch.loop.counts[0]) if launch.loop.counts else "1"
-        first = f"({long}){dialect.group_id} * {ir.WORKGROUP_SIZE}"
-        self._line(f"{long} {flat} = {first} + {dialect.thread_id};")
-        if launch.groups is None:
-            with self._braces(f"if ({flat} < {total})"):
-                self._body(launch.loop.body)
-        elif launch.partials:
-            self._reduce(launch, flat, total, self._name(launch.groups))
-        else:
-            self._body(launch.loop.body)
-
-    def _reduce(self, launch: ir.Launch, flat: str, total: str, groups: str) -> None:
-        """Workgroup g takes every `groups`th tile, then folds its threads' totals in halves."""
-        dialect, size, thread = self._dialect, ir.WORKGROUP_SIZE, self._dialect.thread_id
-        for reduction in launch.partials:
-            self._declare(reduction, self._name(reduction.identity))
-        long = self._types[i64]
-        self._line(f"const {long} stride = {groups} * {size};")
-        self._line(f"{long} rounds = ({total} - {flat} + stride - 1) / stride;")
-        self._unroll_if_light(launch.loop.body)
-        with self._braces(f"for (; rounds > 0; --rounds, {flat} += stride)"):
-            with self._braces(""):
-                self._body(launch.loop.body)
-            if has_barrier(launch.loop.body):  # The next tile reuses the shared arrays.
-                self._line(dialect.barrier)
-        for reduction, partials in launch.partials.items():
-            with self._braces(""):
-                type, combine = self._types[reduction.type], self._name(partials.combine)
-                pointer = dialect.shared_pointer.format(type=type)
-                self._line(f"{pointer} totals = ({pointer}){self._name(_EXCHANGE)};")
-                self._line(f"totals[{thread}] = {self._name(reduction)};")
-                with self._braces(f"for (int half = {size // 2}; half > 0; half /= 2)"):
-                    self._line(dialect.barrier)
-                    pair = f"totals[{thread}], totals[{thread} + half]"
-                    self._line(f"if ({thread} < half) totals[{thread}] = {combine}({pair});")
-                result = f"{self._name(partials.buffer)}[{dialect.group_id}]"
-                self._line(f"if ({thread} == 0) {result} = totals[0];")
-                self._line(dialect.barrier)

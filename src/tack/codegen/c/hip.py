@@ -50,9 +50,7 @@ HIP = replace(
     fast_routines={**CUDA.fast_routines, **{(name, f32): f"__{name}f" for name in _NATIVE}},
     atomics=_ATOMICS,
     shared_atomics=_ATOMICS,
-    record="",  # AMD's compiler joins accesses by itself, as its wide ones need no alignment.
-    reload="",
-    aggregated_add="",
+    wide=None,  # AMD's compiler joins accesses by itself, as its wide ones need no alignment.
     opaque=TRANSPARENT,
     # A wavefront has 32 or 64 lanes. One of 64 holds two subgroups, each with its half of a ballot.
     subgroup={

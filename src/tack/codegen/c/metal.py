@@ -1,21 +1,7 @@
-"""The Metal Shading Language, version 3.0, and what Apple's compiler gets wrong."""
+"""The Metal Shading Language, version 3.0."""
 
-from dataclasses import replace
-
-from tack.codegen.c.dialect import (
-    EXACT_MATH,
-    TRANSPARENT,
-    Atomics,
-    Dialect,
-    Passing,
-    narrow_atomics,
-)
-from tack.codegen.c.emitter import emit_source
-from tack.ir import nodes as ir
-from tack.ir.analysis.loops import recurrences, stores_in_a_loop
-from tack.ir.passes.breaks import exits_to_breaks
-from tack.ir.passes.nesting import limit_nesting
-from tack.ir.passes.rewriter import Rewriter
+from tack.codegen.c.dialect import EXACT_MATH, TRANSPARENT, Atomics, Dialect, Passing, narrow_atomics
+from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import SCALAR_TYPES, boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
 
 _PRELUDE = r"""
@@ -62,31 +48,25 @@ static inline float tack_sample(thread const texture3d<float>& image, float x, f
   float3 position(x / image.get_width(), y / image.get_height(), z / image.get_depth());
   return image.sample(trilinear, position).x;
 }
-
-// The compiler for the M1 Max crashes if it sees a 64-bit sum grow in a loop of unknown length.
-static __attribute__((noinline)) ulong tack_opaque_add(ulong a, ulong b) { return a + b; }
-static __attribute__((noinline)) ulong tack_opaque_sub(ulong a, ulong b) { return a - b; }
-
-#define half tack_half  // The name of a type here, and of a variable in the emitter.
 """.lstrip()
 
 # Buffers that are bound one by one must not overlap. Pointers in an argument buffer may.
 _ENTRY = """struct {name}_arguments {{ {params} }};
-QUALIFIERS void {name}_body(
+{inlining} void {name}_body(
     constant {name}_arguments& arguments, uint tack_thread, uint tack_group{shared_params})"""
-_WRAPPER = f"""[[max_total_threads_per_threadgroup({ir.WORKGROUP_SIZE})]] kernel void {{name}}(
+# Within a kernel function, the compiler for the M1 Max reads an element once, before a loop that
+# updates it, if the loop also stores to another array of that type. So the body is a function of
+# its own, which the emitter does not inline if a loop stores.
+_WRAPPER = f"""[[max_total_threads_per_threadgroup({WORKGROUP_SIZE})]] kernel void {{name}}(
     constant {{name}}_arguments& arguments [[buffer(0)]],
     uint tack_thread [[thread_position_in_threadgroup]],
     uint tack_group [[threadgroup_position_in_grid]]) {{{{
   {{shared_arrays}}
   {{name}}_body(arguments, tack_thread, tack_group{{shared_names}});
 }}}}"""
-_INLINED = "static inline __attribute__((always_inline))"
-_CALLED = "static __attribute__((noinline))"
 
 _WORD = Passing("{type} {name};", "{type} {name} = arguments.{name};")
 _TEXTURE = Passing(*(text.replace("{type}", "texture3d<float>") for text in _WORD))
-_OPAQUE = {(op, type): f"opaque_{op}" for op in ("add", "sub") for type in (i64, u64)}
 # The other fast functions are undefined on part of their domains, as `pow` is below zero.
 _FAST = ("exp", "exp2", "log", "log2", "log10", "sin", "cos")
 
@@ -111,7 +91,7 @@ def _float_loops(space: str, *ops: str) -> Atomics:
 
 METAL = Dialect(
     prelude=_PRELUDE,
-    entry=_ENTRY.replace("QUALIFIERS", _INLINED),
+    entry=_ENTRY,
     room_for_checks="",
     wrapper=_WRAPPER,
     separator=" ",
@@ -119,20 +99,17 @@ METAL = Dialect(
     scratch=_WORD,
     scalar=Passing(f"alignas(8) {_WORD.declaration}", _WORD.unpacking),
     texture=_TEXTURE,
-    inlined=_INLINED,
-    called=_CALLED,
+    inlined="static inline __attribute__((always_inline))",
+    called="static __attribute__((noinline))",
     pointer="{const}device {type}*",
-    shared_pointer="threadgroup {type}*",
     restrict="",
     table="constant",
     shared="threadgroup",
     padded_tables=0,
     barrier="threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_threadgroup);",
     unroll="#pragma clang loop unroll_count({rounds})",
-    block="do",
-    block_end="while (false);",
-    exit="break;",
-    nesting_limit=None,  # MSL has no goto, so `emit_msl` flattens deep branches.
+    has_goto=False,
+    nesting_limit=None,
     thread_id="tack_thread",
     group_id="tack_group",
     types={
@@ -144,7 +121,6 @@ METAL = Dialect(
     suffixes={u32: "u", i64: "l", u64: "ul", f32: "f"},
     functions={
         **{(op.name, f32): op.msl or op.c for op in EXACT_MATH},
-        **{(name, type): f"tack_{name}" for (_, type), name in _OPAQUE.items()},
     },
     exact_functions={},
     fast_routines={(name, f32): f"fast::{name}" for name in _FAST},
@@ -157,66 +133,11 @@ METAL = Dialect(
     shared_atomics=_integer_atomics("threadgroup"),
     # MSL 3.0 has `atomic_float` in device memory only, and a loop here may well be slower.
     slow_shared_atomics=_float_loops("threadgroup", "add", "min", "max"),
-    record="",
-    reload="",
-    aggregated_add="",
+    wide=None,
+    hides_wide_sums=True,  # The compiler for the M1 Max would crash on them.
     opaque=TRANSPARENT,
     subgroup={},
     sample="tack_sample({image}, {1}, {2}, {3})",
     print="",
     print_formats={type: ("", type) for type in SCALAR_TYPES},
 )  # fmt: skip
-
-# Within a kernel function, the compiler for the M1 Max reads an element once, before a loop that
-# updates it, if the loop also stores to another array of that type.
-_OUT_OF_LINE = replace(METAL, entry=_ENTRY.replace("QUALIFIERS", _CALLED))
-
-
-def emit_msl(program: ir.Program, *, is_disjoint: bool) -> str:
-    dialect = _OUT_OF_LINE if any(map(stores_in_a_loop, program.launches)) else METAL
-    return emit_source(
-        program, dialect, is_disjoint=is_disjoint, adapt=lambda p: limit_nesting(adapt(p))
-    )
-
-
-def adapt(program: ir.Program) -> ir.Program:
-    """Without jumps, and with operations of this dialect's own. The launches' interfaces stay."""
-    return replace(program, launches=tuple(map(_Adapter().launch, program.launches)))
-
-
-class _Adapter(Rewriter):
-    def __init__(self) -> None:
-        super().__init__()
-        self._routines: dict[ir.Routine, ir.Routine] = {}
-        self._accumulating: set[object] = set()
-
-    def launch(self, launch: ir.Launch) -> ir.Launch:
-        *setup, loop = self._body(launch.body)
-        assert isinstance(loop, ir.Parallel)
-        partials = {}
-        for reduction, each in launch.partials.items():
-            self._accumulating.update(each.combine.body)  # The emitter puts it in a loop.
-            partials[reduction] = replace(each, combine=self._routine(each.combine))
-        return ir.Launch(tuple(setup), loop, partials, launch.groups and self.new(launch.groups))
-
-    def _body(self, body: ir.Body) -> ir.Body:
-        self._accumulating.update(recurrences(body))
-        return exits_to_breaks(self.rewrite(body))
-
-    def _routine(self, routine: ir.Routine) -> ir.Routine:
-        if routine not in self._routines:
-            self._routines[routine] = replace(routine, body=self._body(routine.body))
-        return self._routines[routine]
-
-    def operation(self, node: ir.Op, *operands: ir.Value) -> ir.Value:
-        op = _OPAQUE.get((node.op, node.type), node.op) if node in self._accumulating else node.op
-        return self.builder.emit(ir.Op(op, node.type, operands, node.span))
-
-    def statement(self, node: ir.Statement) -> None:
-        if isinstance(node, ir.Call):
-            call = ir.Call(
-                self._routine(node.routine), tuple(map(self.new, node.operands)), node.span
-            )
-            self.values[node] = self.builder.emit(call)
-        else:
-            super().statement(node)

@@ -22,7 +22,6 @@ _PRELUDE = r"""
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
-#define half tack_half  // The name of a type here, and of a variable in the emitter.
 
 #define TACK_ATOMIC(space, name, Number, Bits, exchange, keeps_old, result)       \
   static inline Number tack_##space##_##name(space Number* address, Number value) { \
@@ -122,16 +121,13 @@ OPENCL = Dialect(
     inlined="static inline __attribute__((always_inline))",
     called="static __attribute__((noinline))",
     pointer="__global {const}{type}*",
-    shared_pointer="__local {type}*",
     restrict="restrict",
     table="__constant",
     shared="__local",
     padded_tables=0,
     barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
     unroll="#pragma unroll {rounds}",
-    block="",
-    block_end="{label}:;",
-    exit="goto {label};",
+    has_goto=True,
     nesting_limit=100,  # Clang takes 256 braces, and OpenCL has no option for more.
     thread_id="(uint)get_local_id(0)",
     # The emitter never uses get_global_id, which wraps at 2^32 in Intel's runtime 25.05.
@@ -151,9 +147,8 @@ OPENCL = Dialect(
     shared_atomics=_only(_atomics("local"), (i8, i16, i32, u8, u16, u32)),
     # On PoCL, gathering with these is slower than updating the argument itself.
     slow_shared_atomics=_only(_atomics("local"), (i64, u64, f32, f64)),
-    record="",
-    reload="",
-    aggregated_add="",
+    wide=None,
+    hides_wide_sums=False,
     opaque=TRANSPARENT,
     subgroup={},
     sample="read_imagef({image}, tack_sampler, (float4)({1}, {2}, {3}, 0.0f)).x",

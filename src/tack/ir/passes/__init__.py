@@ -133,5 +133,11 @@ def build_program(
         verify(launch.body, after="split_launches")
         check_barriers(launch.loop, launch.setup)
     if target.is_gpu:
-        launches = tuple(map(tile, launches))
+        launches = tuple(map(_tiled, launches))
     return ir.Program(name, with_fault_channel(launches, target, *slots), fast_math)
+
+
+def _tiled(launch: ir.Launch) -> ir.Launch:
+    if (tiled := tile(launch)) is not launch:
+        verify(tiled.body, after="tile")
+    return tiled

@@ -1,7 +1,7 @@
 """Choose how a GPU's threads share the iterations of a launch, and count the workgroups.
 
 Memory runs at full speed only with about 16 bytes on their way to each thread, and one short
-iteration asks for fewer. `codegen/threads` writes the code for what is chosen here.
+iteration asks for fewer. `threads/layouts.py` writes the code for what is chosen here.
 """
 
 import math
@@ -22,7 +22,7 @@ from tack.ir.types import boolean, i64
 _MOST_INTERLEAVED = 640  # Statements, of all the iterations together.
 _MOST_IN_A_BRICK = 1_200
 _MOST_DEEP, _BYTES_IN_FLIGHT = 8, 32
-_LONG_ROW = 4 * ir.SUBGROUP_SIZE  # From here, idle threads cost less than alignment gains.
+_LONG_ROW = 4 * ir.SUBGROUP_SIZE  # In so long a row, alignment is worth some idle threads.
 _PATCH_ROWS = 4
 
 _MOST_IN_ROUNDS = 400  # Statements.
@@ -94,7 +94,7 @@ def _patches(_: Builder, loop: ir.Parallel) -> _Choice | None:
 
 
 def brick_sides(loop: ir.Parallel) -> tuple[int, ...] | None:
-    """For stencils, whose iterations load much of what those in the next rows load."""
+    """The sides of the box of iterations, or brick, that one thread of a stencil runs."""
     if len(loop.indices) < 2 or not _can_interleave(loop.body):
         return None
     if isinstance(width := loop.counts[-1], ir.Const) and width.value < ir.SUBGROUP_SIZE:
@@ -132,7 +132,7 @@ def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
 
 
 def _first_column(loop: ir.Parallel) -> int:
-    """Of the stores. If a subgroup started there, at 1, each would straddle two cache lines."""
+    """Where the stores start. Were that 1, each subgroup's would straddle two cache lines."""
     sums = Affine(loop.body, 32)
     places = [sums.of(node.index) for node in _accesses(loop.body) if isinstance(node, ir.Store)]
     return next((place.offset for place in places if place.stride(loop.indices[-1]) == 1), 0)

@@ -1,14 +1,14 @@
-"""Tests of position, such as `0 < x < n - 1`, which a brick's iterations nearly always share.
+"""Tests of position, such as `0 < x < n - 1`, on which neighbours nearly always agree.
 
-Such a brick takes one plain branch. Under masks, its iterations could share no load.
+A thread whose iterations agree takes one plain branch. Under masks, they could share no load.
 """
 
 from collections.abc import Sequence
 
-from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
 from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
 from tack.ir.operations import COMPARISONS
+from tack.ir.passes.gpu.threads.thread import Iteration, Thread
 from tack.ir.types import boolean
 
 _SMOOTH_OPS = COMPARISONS | {"add", "sub", "mul", "fma", "div", "sqrt", "neg", "abs", "select"}

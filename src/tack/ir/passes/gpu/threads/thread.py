@@ -66,13 +66,11 @@ def divided(
     return [builder.cast(each, i64) for each in (rest, *found[::-1])]
 
 
-class Iteration(Rewriter):
-    """Copies statements of the loop for one iteration, with locals and labels of its own."""
+class Copier(Rewriter):
+    """Its copies have their own locals, loop indices and labels, so several fit in one body."""
 
-    def __init__(self, thread: Thread, indices: Sequence[ir.Value]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.builder = thread.builder
-        self.values.update(zip(thread.loop.indices, indices, strict=True))
         self._locals: dict[ir.Local, ir.Local] = {}
         self._labels: dict[ir.Label, ir.Label] = {}
 
@@ -96,3 +94,12 @@ class Iteration(Rewriter):
                 super().statement(replace(node, label=self._labels[node.label]))
             case _:
                 super().statement(node)
+
+
+class Iteration(Copier):
+    """Copies statements of the loop into a thread's code, for the iteration at `indices`."""
+
+    def __init__(self, thread: Thread, indices: Sequence[ir.Value]) -> None:
+        super().__init__()
+        self.builder = thread.builder
+        self.values.update(zip(thread.loop.indices, indices, strict=True))

@@ -4,16 +4,19 @@ Memory serves the atomics on one cache line one after another. A thread's regist
 queue, and each workgroup's shared memory has its own.
 """
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
 from tack.ir.analysis.dependencies import arithmetic_behind
 from tack.ir.builder import Builder
 from tack.ir.passes.expand import combined
+from tack.ir.passes.gpu.threads.thread import Iteration, Thread
 from tack.ir.types import SIGNED, ScalarType, i32, i64, u32
+
+Totals = Mapping[ir.Atomic, ir.Local] | Mapping[ir.Reduction, ir.Local]
+_Copies = Mapping[ir.Buffer, ir.Buffer]  # For an argument, the workgroup's shared copy.
 
 
 def run_in_rounds(
@@ -55,12 +58,7 @@ def run_in_rounds(
         _pass_on(builder, node.op, node.buffer, indices.new(node.index), builder.read(total))
 
 
-def _each_round(
-    thread: Thread,
-    groups: ir.Value,
-    totals: Mapping[ir.Atomic, ir.Local],
-    copies: Mapping[ir.Buffer, ir.Buffer],
-) -> None:
+def _each_round(thread: Thread, groups: ir.Value, totals: Totals, copies: _Copies) -> None:
     """Workgroup g takes every `groups`th tile of iterations, from the gth."""
     builder, make = thread.builder, thread.builder.op
     tiles_ahead = builder.parts(make("sub", thread.total, thread.number), ir.WORKGROUP_SIZE)
@@ -68,8 +66,7 @@ def _each_round(
     with builder.count(make("quot", rounded_up, builder.cast(groups, u32))) as turn:
         stride = builder.with_number("mul", groups, ir.WORKGROUP_SIZE)
         position = make("add", thread.number, make("mul", builder.cast(turn, i64), stride))
-        indices = thread.coordinates(position, thread.loop.counts)
-        _Gatherer(thread, indices, totals, copies).statements(thread.loop.body)
+        Gatherer(thread, position, totals, copies).statements(thread.loop.body)
 
 
 @contextmanager
@@ -86,7 +83,7 @@ def _each_element(thread: Thread, buffer: ir.Buffer, is_copied: ir.Value) -> Ite
 def _pass_on(
     builder: Builder, op: str, buffer: ir.Buffer, index: ir.Value, total: ir.Value
 ) -> None:
-    """If there was an update. Without one, the index may not even be valid."""
+    """Apply a total to memory only if it has had an update. Otherwise the index may be invalid."""
     pair = [total, ir.identity(op, total.type)]
     if total.type.is_float:
         pair = [builder.op("bitcast", each, type=SIGNED[total.type.bits]) for each in pair]
@@ -94,24 +91,24 @@ def _pass_on(
         builder.emit(ir.Atomic(op, buffer, index, total, builder.span))
 
 
-class _Gatherer(Iteration):
-    def __init__(
-        self,
-        thread: Thread,
-        indices: Sequence[ir.Value],
-        totals: Mapping[ir.Atomic, ir.Local],
-        copies: Mapping[ir.Buffer, ir.Buffer],
-    ) -> None:
-        super().__init__(thread, indices)
-        self._totals, self._copies = totals, copies
+class Gatherer(Iteration):
+    """Copies the iteration at `position`, and diverts its updates to these totals and copies."""
+
+    def __init__(self, thread: Thread, position: ir.Value, totals: Totals, copies: _Copies) -> None:
+        super().__init__(thread, thread.coordinates(position, thread.loop.counts))
+        self._totals: dict[object, ir.Local] = dict(totals.items())
+        self._copies = copies
 
     def statement(self, node: ir.Statement) -> None:
-        if isinstance(node, ir.Atomic) and node in self._totals:
-            builder, total = self.builder, self._totals[node]
-            builder.assign(
-                total, combined(builder, node.op, builder.read(total), self.new(node.value))
-            )
+        if isinstance(node, ir.Accumulate):
+            self._gather(self._totals[node.reduction], node.reduction.op, node.value)
+        elif isinstance(node, ir.Atomic) and node in self._totals:
+            self._gather(self._totals[node], node.op, node.value)
         elif isinstance(node, ir.Atomic) and node.buffer in self._copies:
             super().statement(replace(node, buffer=self._copies[node.buffer]))
         else:
             super().statement(node)
+
+    def _gather(self, total: ir.Local, op: str, value: ir.Value) -> None:
+        builder = self.builder
+        builder.assign(total, combined(builder, op, builder.read(total), self.new(value)))

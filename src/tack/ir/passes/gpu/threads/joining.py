@@ -1,7 +1,8 @@
-"""Accesses to the neighbouring elements of an aligned record, which a GPU makes as one.
+"""Find the accesses that a GPU can make as one, as they cover a record.
 
-A record's loads all happen at the first of them, and its writes at the last. This holds only for
-arguments that do not overlap, and whose addresses are multiples of `ALIGNMENT`.
+A record is 8 or 16 aligned bytes of neighbouring elements, such as a vector's components. Its loads
+all happen at the first of them, and its writes at the last. That is right only for arguments that
+do not overlap, and whose addresses are multiples of `ALIGNMENT`.
 """
 
 from collections.abc import Container, Mapping
@@ -19,18 +20,18 @@ Field: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 class Record(NamedTuple):
     fields: list[list[Field]]  # In the order of their addresses. An element may be loaded twice.
-    anchor: Field  # Where they all happen.
+    anchor: Field  # The access at which they all happen.
 
     def position(self, node: ir.Statement) -> int:
         return next(k for k, accesses in enumerate(self.fields) if node in accesses)
 
 
 def find_records(
-    body: ir.Body, atomics: Container[ir.Atomic], reloads: Mapping[ir.Statement, int]
+    body: ir.Body, sums: Affine, atomics: Container[ir.Atomic], reloads: Mapping[ir.Statement, int]
 ) -> dict[ir.Statement, Record]:
-    """By each of their accesses. Only those `atomics` can be among them."""
-    finder = _Finder(Affine(body, 32), atomics, reloads)
-    for inner in [body, *(each for node in ir.walk(body) for each in ir.bodies_of(node))]:
+    """The record of each access that is in one. No other atomics than `atomics` can be."""
+    finder = _Finder(sums, atomics, reloads)
+    for inner in [each for node in ir.walk(body) for each in ir.bodies_of(node)]:
         finder.search(inner)
     return finder.records
 

@@ -7,17 +7,17 @@ cannot know that, and would finish one iteration's stores before it starts the n
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 
-from tack.codegen.threads.thread import Iteration, Thread
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.passes.gpu.guards import is_slow_on_edges
+from tack.ir.passes.gpu.threads.thread import Iteration, Thread
 from tack.ir.types import boolean
 
 _ALWAYS = ir.const(boolean, True)
 _WRITES = (ir.Store, ir.Atomic)
 
-_Lane = tuple[Iteration, ir.Value]  # With whether it takes the branch at hand.
-_Answers = Mapping[ir.Value, ir.Value]  # To the conditions that are the same at all points.
+_Lane = tuple[Iteration, ir.Value]  # An iteration and its mask: whether it takes this branch.
+_Answers = Mapping[ir.Value, ir.Value]  # The values of the conditions that all iterations share.
 
 
 def run_side_by_side(

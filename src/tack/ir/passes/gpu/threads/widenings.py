@@ -3,17 +3,16 @@
 It may build the address of `a[x + 1]` from a widened `x + 1000`, as if that could not have wrapped.
 """
 
-from tack.codegen.c.dialect import Dialect
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
-from tack.ir.types import i32, u32, u64
+from tack.ir.builder import Builder
+from tack.ir.types import ScalarType, i32, u32, u64
 
-_NEAR = 2**22  # So little below a valid index, a value has not wrapped.
+_NEAR = 2**22  # A value that is at most this far below a valid index cannot have wrapped.
 
 
-def find_risky_widenings(body: ir.Body) -> set[ir.Op]:
-    sums, statements = Affine(body, 32), list(ir.walk(body))
-    spans: dict[object, tuple[int, int]] = {}  # Of the offsets of the indices with these terms.
+def find_risky_widenings(statements: list[ir.Statement], sums: Affine) -> set[ir.Op]:
+    spans: dict[object, tuple[int, int]] = {}  # The indices' least and greatest offset, by terms.
     for node in statements:
         if isinstance(node, (ir.Load, ir.Store, ir.Atomic)):
             terms, offset = sums.of(node.index).terms, sums.of(node.index).offset
@@ -23,7 +22,7 @@ def find_risky_widenings(body: ir.Body) -> set[ir.Op]:
     def is_risky(node: ir.Op) -> bool:
         terms, offset = sums.of(node).terms, sums.of(node).offset
         lowest, highest = spans.get(terms, (offset, offset))
-        # NVRTC knows of more equal terms, such as two loads of one element.
+        # A large offset is always a risk, as NVRTC finds equal terms where we see different ones.
         return abs(offset) > _NEAR or not highest - _NEAR <= offset <= lowest
 
     casts = (node for node in statements if isinstance(node, ir.Op) and node.op == "cast")
@@ -31,7 +30,9 @@ def find_risky_widenings(body: ir.Body) -> set[ir.Op]:
     return {node for node in wide if node.operands[0].type is i32 and is_risky(node)}
 
 
-def hidden_widening(dialect: Dialect, node: ir.Op, operand: str) -> str:
+def hidden_widening(builder: Builder, operand: ir.Value, type: ScalarType) -> ir.Value:
     """From two halves. Hiding the operand is not enough, as an index may come from the result."""
-    types, sign = dialect.types, dialect.opaque.format(f"{operand} >> 31")
-    return f"({types[node.type]})(({types[u64]}){sign} << 32 | ({types[u32]}){operand})"
+    sign = builder.cast(builder.with_number("shr", operand, 31), u32)
+    hidden = builder.emit(ir.Intrinsic("opaque", u32, (sign,), builder.span))
+    high = builder.with_number("shl", builder.cast(hidden, u64), 32)
+    return builder.cast(builder.op("or", high, builder.cast(builder.cast(operand, u32), u64)), type)

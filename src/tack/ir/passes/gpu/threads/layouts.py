@@ -1,62 +1,64 @@
-"""From a launch's iterations to what one thread of a GPU does. The result is still IR."""
+"""Write the code of one thread, for the way of sharing iterations that `tile` chose."""
 
 import itertools
 import math
-from collections.abc import Container
 from dataclasses import replace
 from typing import assert_never
 
-from tack.codegen.threads.addresses import share_addresses
-from tack.codegen.threads.edges import shared_answers
-from tack.codegen.threads.faults import expand_checks
-from tack.codegen.threads.gathering import run_in_rounds
-from tack.codegen.threads.lockstep import run_side_by_side
-from tack.codegen.threads.thread import Thread, divided
 from tack.ir import nodes as ir
-from tack.ir.types import ScalarType, i32, i64, u32
-from tack.ir.verifier import verify
+from tack.ir.passes.gpu.threads.addresses import share_addresses
+from tack.ir.passes.gpu.threads.edges import shared_answers
+from tack.ir.passes.gpu.threads.gathering import run_in_rounds
+from tack.ir.passes.gpu.threads.lockstep import run_side_by_side
+from tack.ir.passes.gpu.threads.reporting import expand_checks
+from tack.ir.passes.gpu.threads.thread import Thread, divided
+from tack.ir.passes.gpu.threads.toolchain import Toolchain
+from tack.ir.types import i32, i64, u32
 
 
-def as_threads(
-    launch: ir.Launch, shared_atomics: Container[tuple[str, ScalarType]], *, is_disjoint: bool
-) -> ir.Launch:
-    """The launch with one axis, that of its threads. The device has those `shared_atomics`."""
-    if not launch.loop.indices:
-        return replace(launch, loop=_reporting(launch.loop, launch))
+def as_threads(launch: ir.Launch, toolchain: Toolchain, *, is_disjoint: bool) -> ir.Body:
+    """The loop gets one axis, of threads. A reduction's still counts iterations, for now."""
     thread = Thread(launch.loop)
-    builder, tiling = thread.builder, launch.tiling
-    count = thread.total
-    if launch.groups is not None and tiling is not None:
+    builder, body, count = thread.builder, launch.loop.body, thread.total
+    if launch.groups is not None and launch.tiling is not None:
         count = builder.with_number("mul", launch.groups, ir.WORKGROUP_SIZE)
-    with builder.inside() as scope:
-        match tiling:
-            case None:
-                thread.run_at(thread.number)
-            case ir.Interleaved():
-                _interleaved(thread, tiling.depth)
-            case ir.Bricks():
-                _bricks(thread, tiling)
-            case ir.Patches():
-                _patches(thread, tiling.rows)
-            case ir.Rounds():
-                assert launch.groups is not None
-                if not is_disjoint:  # An iteration may read its own update, by another name.
-                    tiling = replace(tiling, fixed=(), copied=())
-                run_in_rounds(thread, tiling, launch.groups, shared_atomics)
-            case _:
-                assert_never(tiling)
-    loop = ir.Parallel((thread.number,), (count,), share_addresses(scope.body), launch.loop.span)
-    loop = _reporting(loop, launch)
-    result = replace(launch, setup=(*launch.setup, *builder.scope.body), loop=loop)
-    verify(result.body, after="as_threads")
-    return result
+    if launch.loop.indices:
+        with builder.inside() as scope:
+            _run_tiled(thread, launch, toolchain, is_disjoint)
+        body = share_addresses(scope.body)
+    loop = ir.Parallel((thread.number,), (count,), body, launch.loop.span)
+    if launch.faults:
+        loop = replace(loop, body=expand_checks(loop, launch.faults))
+    if launch.groups is None:  # A device runs whole workgroups, so the last may have idle threads.
+        groups = builder.parts(count, ir.WORKGROUP_SIZE)
+        whole = builder.with_number("mul", groups, ir.WORKGROUP_SIZE)
+        with builder.inside() as scope, builder.when(builder.op("lt", thread.number, count)):
+            builder.splice(loop.body)
+        loop = replace(loop, counts=(whole,), body=scope.body)
+    return (*launch.setup, *builder.scope.body, loop)
 
 
-def _reporting(loop: ir.Parallel, launch: ir.Launch) -> ir.Parallel:
-    return replace(loop, body=expand_checks(loop, launch.faults)) if launch.faults else loop
+def _run_tiled(thread: Thread, launch: ir.Launch, toolchain: Toolchain, is_disjoint: bool) -> None:
+    match tiling := launch.tiling:
+        case None:
+            thread.run_at(thread.number)
+        case ir.Interleaved():
+            _interleaved(thread, tiling.depth)
+        case ir.Bricks():
+            _bricks(thread, tiling)
+        case ir.Patches():
+            _patches(thread, tiling.rows)
+        case ir.Rounds():
+            assert launch.groups is not None
+            if not is_disjoint:  # An iteration may read its own update, by another name.
+                tiling = replace(tiling, fixed=(), copied=())
+            run_in_rounds(thread, tiling, launch.groups, toolchain.fast_shared_atomics)
+        case _:
+            assert_never(tiling)
 
 
 def _interleaved(thread: Thread, depth: int) -> None:
+    """A thread with fewer than `depth` iterations, at the loop's end, runs them in turn."""
     builder, counts = thread.builder, thread.loop.counts
     start = builder.with_number("mul", thread.group(), depth * ir.WORKGROUP_SIZE)
     first = builder.op("add", start, thread.member())
@@ -74,6 +76,7 @@ def _interleaved(thread: Thread, depth: int) -> None:
 
 
 def _bricks(thread: Thread, bricks: ir.Bricks) -> None:
+    """A brick is a small box of neighbouring iterations. At an edge, they run in turn."""
     builder, counts, sides = thread.builder, thread.loop.counts, bricks.sides
     cell = thread.coordinates(thread.number, bricks.grid)
     corner = [builder.with_number("mul", *pair) for pair in zip(cell, sides, strict=True)]
