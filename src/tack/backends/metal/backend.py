@@ -10,7 +10,7 @@ from tack.backends.metal.framework import Framework, fork_guard
 from tack.backends.metal.kernels import MetalExecutable
 from tack.backends.metal.memory import Block, Memory, MetalBuffer, MetalTexture
 from tack.backends.metal.queue import Queue
-from tack.codegen.c.metal import METAL, emit_msl
+from tack.codegen.c.metal import METAL
 from tack.ir.faults import FaultRecord
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32, u32
 from tack.runtime.backend import Marker
@@ -91,9 +91,6 @@ class MetalBackend(GpuBackend):
 
     def create_texture_image(self, shape_3d: tuple[int, ...]) -> MetalTexture:
         return self.retrying(MetalTexture, self.memory, shape_3d)
-
-    def source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        return emit_msl(plan.program, is_disjoint=is_disjoint)
 
     def cache_target(self) -> str:
         return "MSL 3.0"

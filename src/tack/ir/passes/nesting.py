@@ -15,15 +15,6 @@ from tack.ir.types import ScalarType, boolean
 _MOST_NESTED = 100
 
 
-def limit_nesting(program: ir.Program) -> ir.Program:
-    """The launches' interfaces stay, as does every statement of a launch that is shallow."""
-    launches = [
-        replace(each, loop=replace(each.loop, body=flatten_branches(each.loop.body)))
-        for each in program.launches
-    ]
-    return replace(program, launches=tuple(launches))
-
-
 def flatten_branches(body: ir.Body, most_nested: int = _MOST_NESTED) -> ir.Body:
     heights: dict[ir.Statement, int] = {}
     for node in reversed(list(ir.walk(body))):
