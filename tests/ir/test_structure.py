@@ -23,8 +23,8 @@ from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import NOWHERE
 from tack.ir.interpreter import interpret
-from tack.ir.passes.breaks import exits_to_breaks
-from tack.ir.passes.nesting import flatten_branches
+from tack.ir.passes.gpu.breaks import exits_to_breaks
+from tack.ir.passes.gpu.nesting import flatten_branches
 from tack.ir.types import i32, u32
 from tack.ir.verifier import verify
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from tack.codegen.c.dialect import TRANSPARENT, Dialect, Passing
 from tack.codegen.c.expressions import as_bits
 from tack.codegen.c.statements import StatementWriter
-from tack.ir.analysis.inlining import routines_to_call
 from tack.codegen.interface import Interface, entry_name
 from tack.ir import nodes as ir
+from tack.ir.analysis.inlining import routines_to_call
 from tack.ir.analysis.loops import stores_in_a_loop
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.passes.gpu.threads import lower_to_threads

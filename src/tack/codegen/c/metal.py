@@ -1,6 +1,13 @@
 """The Metal Shading Language, version 3.0."""
 
-from tack.codegen.c.dialect import EXACT_MATH, TRANSPARENT, Atomics, Dialect, Passing, narrow_atomics
+from tack.codegen.c.dialect import (
+    EXACT_MATH,
+    TRANSPARENT,
+    Atomics,
+    Dialect,
+    Passing,
+    narrow_atomics,
+)
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import SCALAR_TYPES, boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
 

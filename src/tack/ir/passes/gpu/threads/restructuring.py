@@ -6,9 +6,9 @@ from dataclasses import replace
 from tack.ir import nodes as ir
 from tack.ir.analysis.loops import recurrences
 from tack.ir.builder import Builder
-from tack.ir.passes.breaks import exits_to_breaks
+from tack.ir.passes.gpu.breaks import exits_to_breaks
+from tack.ir.passes.gpu.nesting import flatten_branches
 from tack.ir.passes.gpu.threads.toolchain import Toolchain
-from tack.ir.passes.nesting import flatten_branches
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import ScalarType, i64, u64
 from tack.ir.verifier import verify
