@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.reals import Real
+from tack.arrays.exact_numbers import Real
 from tack.lang.creation import array
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, HostArray, ScalarType, f64

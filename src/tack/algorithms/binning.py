@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import backend_for, id_type_for
 from tack.algorithms.bin_edges import ComputedEdges, StoredEdges, bin_edges
-from tack.algorithms.operands import backend_for, index_type_for
 from tack.algorithms.prefix_sums import LANES, TILE
-from tack.algorithms.reals import Real
+from tack.arrays.exact_numbers import Real
 from tack.arrays.operands import Operand, dtype_of
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
@@ -52,7 +52,7 @@ def count_in_bins(
     values: Operand, n: int, bins: int, low: float, high: float, device: Device
 ) -> tuple[Array, HostArray]:
     """The counts, and the edges with which they agree."""
-    counts, backend = zeros(bins, index_type_for(n), device=device), backend_for(device)
+    counts, backend = zeros(bins, id_type_for(n), device=device), backend_for(device)
     type, estimate_type = dtype_of(values), f32
     edges: ComputedEdges | StoredEdges
     if backend.supports_f64:

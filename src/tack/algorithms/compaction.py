@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.algorithms.operands import backend_for, new_array
+from tack.algorithms.allocation import backend_for, id_type_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.spans import Spans
 from tack.arrays.operands import Operand, flat
@@ -12,10 +12,6 @@ from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 _BLOCK = constant(1024)  # The flags that one iteration takes, where there are no workgroups.
-
-
-def id_type_for(*counts: int, at_least: ScalarType = i32) -> ScalarType:
-    return at_least if max(counts, default=0) <= i32.highest else i64
 
 
 def flagged(flags: Operand, id_dtype: ScalarType = i32, device: Device | None = None) -> Array:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tack.algorithms.indices import check_stretch
-from tack.algorithms.operands import check_storable, check_writable, detached, device_of
+from tack.algorithms.allocation import detached
+from tack.algorithms.validation import check_storable, check_stretch, check_writable, device_of
 from tack.arrays.operands import Operand, element_of, flat
 from tack.arrays.parameters import as_integer
 from tack.lang.creation import full

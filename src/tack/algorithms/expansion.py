@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tack.algorithms.allocation import backend_for, new_array
 from tack.algorithms.compaction import flagged, offsets_from
-from tack.algorithms.operands import backend_for, new_array
 from tack.algorithms.spans import Spans
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64

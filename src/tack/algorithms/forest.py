@@ -5,8 +5,7 @@ A parent is always lower than its child, so the roots do not depend on the order
 
 from typing import Any
 
-from tack.algorithms.compaction import id_type_for
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.lang.func import func
 from tack.lang.internal import Device, atomic_min, like
 from tack.lang.kernel import kernel

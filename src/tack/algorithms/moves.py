@@ -6,7 +6,7 @@ GPU. A bad index is still caught, by the kernel's own check.
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.lang.internal import resolve_device
 from tack.lang.kernel import kernel

@@ -8,7 +8,7 @@ No workgroup waits for another, which only some devices would allow.
 
 from typing import Any
 
-from tack.algorithms.operands import backend_for, new_array
+from tack.algorithms.allocation import backend_for, new_array
 from tack.lang.constant import constant
 from tack.lang.func import func
 from tack.lang.internal import (

@@ -9,7 +9,7 @@ The unchecked indices are digits, and places that come from counting them.
 
 from typing import Any
 
-from tack.algorithms.operands import backend_for, index_type_for, new_array
+from tack.algorithms.allocation import backend_for, id_type_for, new_array
 from tack.algorithms.prefix_sums import LANES, prefix_sums, workgroup_prefix
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, dtype_of
@@ -70,7 +70,7 @@ def radix_sort(
     else:
         tiling = _Tiling(n, _GPU_CHUNK if backend.target.is_gpu else _CPU_CHUNK)
         count, move = _count_in_chunks, _move_in_chunks
-    count_type = index_type_for(n)
+    count_type = id_type_for(n)
     starts = new_array(_DIGITS * tiling.tiles, count_type, device)
     # The passes write to two pairs of arrays in turn. A single pass needs only one.
     pairs = [(new_array(n, key_type, device), new_array(n, index_type, device)) for _ in shifts[:2]]

@@ -2,14 +2,9 @@
 
 from typing import Any
 
-from tack.algorithms.operands import (
-    check_writable,
-    checked_count,
-    detached,
-    device_of,
-    scalar_type_of,
-)
+from tack.algorithms.allocation import detached
 from tack.algorithms.prefix_sums import prefix_sums
+from tack.algorithms.validation import check_writable, checked_count, device_of, scalar_type_of
 from tack.arrays.operands import Operand, flat
 from tack.arrays.parameters import as_integer
 from tack.lang.internal import SCALAR_TYPES

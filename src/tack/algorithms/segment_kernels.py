@@ -9,7 +9,7 @@ The order of a sum thus depends on the segment's length alone. No two pieces sta
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, dtype_of, element_of
 from tack.arrays.views import Transform
 from tack.lang.constant import constant

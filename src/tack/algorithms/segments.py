@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 
 from tack.algorithms import segment_kernels
-from tack.algorithms.indices import check_offsets
-from tack.algorithms.operands import (
+from tack.algorithms.allocation import detached, new_array
+from tack.algorithms.segment_kernels import Segments
+from tack.algorithms.validation import (
+    check_offsets,
     check_storable,
-    detached,
     device_of,
-    new_array,
     scalar_type_of,
     unless_none,
 )
-from tack.algorithms.segment_kernels import Segments
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, dtype_of, element_of, flat
 from tack.arrays.parameters import as_count, as_scalar_type

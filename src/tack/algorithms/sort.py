@@ -2,23 +2,21 @@
 
 from typing import Any, overload
 
+from tack.algorithms.allocation import detached, id_type_for, new_array
 from tack.algorithms.moves import put, take
-from tack.algorithms.operands import (
-    check_storable,
-    checked_count,
-    detached,
-    device_of,
-    index_type_for,
-    new_array,
-    scalar_type_of,
-    unless_none,
-)
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.radix import radix_sort
 from tack.algorithms.segments import check_operation, segment_reduce
 from tack.algorithms.stats import count_nonzero
+from tack.algorithms.validation import (
+    check_storable,
+    checked_count,
+    device_of,
+    scalar_type_of,
+    unless_none,
+)
 from tack.arrays.base import ImplicitArray
-from tack.arrays.ids import bad_id_error, check_ids
+from tack.arrays.id_checks import bad_id_error, check_ids
 from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.arrays.parameters import as_scalar_type
 from tack.lang.func import device_class, func
@@ -42,7 +40,7 @@ def argsort(keys: Operand, n: int | None = None, index_dtype: Any = None) -> Arr
     device = device_of(keys=keys)
     scalar_type_of(keys, "keys", _KEY_TYPES)
     count = checked_count(n, keys=keys)
-    index_type = index_type_for(count) if index_dtype is None else as_scalar_type(index_dtype)
+    index_type = id_type_for(count) if index_dtype is None else as_scalar_type(index_dtype)
     if index_type not in (i32, i64):
         raise TypeError(f"index_dtype must be i32 or i64, not {index_type!r}")
     if not index_type.holds(count):
@@ -62,7 +60,7 @@ def sort_by_key(
     device = device_of(**operands)
     scalar_type_of(keys, "keys", _KEY_TYPES)
     count = checked_count(n, **operands)
-    ordered, origins = radix_sort(flat(keys), count, index_type_for(count), device, keeps_keys=True)
+    ordered, origins = radix_sort(flat(keys), count, id_type_for(count), device, keeps_keys=True)
     return ordered, None if values is None else take(values, origins)
 
 
@@ -115,7 +113,7 @@ def reduce_by_key(
 
 def _run_offsets(keys: Operand, n: int, device: Device) -> Array:
     """Where each run starts, and then `n`."""
-    heads, type = _Heads(flat(keys), n), index_type_for(n)
+    heads, type = _Heads(flat(keys), n), id_type_for(n)
     offsets = new_array(count_nonzero(heads) + 1, type, device)
     prefix_sums(heads, _RunNumbers(heads, offsets), n, type, device, close=True)
     return offsets

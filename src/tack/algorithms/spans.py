@@ -9,7 +9,7 @@ The unchecked indices are clamped, or are ranks among items that have been count
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.algorithms.prefix_sums import LANES, workgroup_sums
 from tack.lang.constant import constant
 from tack.lang.func import func

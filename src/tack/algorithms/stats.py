@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import backend_for, new_array, scratch_on
 from tack.algorithms.binning import count_in_bins
-from tack.algorithms.operands import backend_for, checked_count, device_of, new_array, scratch_on
-from tack.algorithms.reals import Real
+from tack.algorithms.validation import checked_count, device_of
 from tack.arrays.base import Flattened, ImplicitArray
+from tack.arrays.exact_numbers import Real
 from tack.arrays.operands import Operand, dtype_of, flat, home_of, width_of
 from tack.arrays.parameters import as_integer, as_real
 from tack.arrays.views import Transform, View

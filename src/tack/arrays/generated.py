@@ -8,6 +8,7 @@ import numpy as np
 
 from tack import random
 from tack.arrays.base import ImplicitArray
+from tack.arrays.exact_numbers import as_words, from_words
 from tack.arrays.operands import default_scalar
 from tack.arrays.parameters import (
     as_count,
@@ -17,7 +18,6 @@ from tack.arrays.parameters import (
     as_scalar_type,
     result_element,
 )
-from tack.arrays.words import as_words, from_words
 from tack.lang.creation import DeviceLike, full
 from tack.lang.elements import as_dtype, element_type, parts_of
 from tack.lang.func import DeviceCallable, func

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tack.arrays.base import ImplicitArray, WritableArray
-from tack.arrays.ids import check_ids
+from tack.arrays.id_checks import check_ids
 from tack.arrays.operands import Operand, Values, as_operands, element_of, home_of
 from tack.arrays.parameters import (
     as_count,

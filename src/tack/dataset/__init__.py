@@ -79,14 +79,14 @@ from tack.dataset.algorithms import (
 from tack.dataset.authoring.launch import for_each
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.files.entry import read, times, write
 from tack.dataset.files.series import SeriesWriter
 from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.sets import Set
 from tack.dataset.sources.analytic import tangle, wavelet
-from tack.dataset.sources.grids import point_cloud, rectilinear_grid, uniform_grid
+from tack.dataset.sources.grids_and_clouds import point_cloud, rectilinear_grid, uniform_grid
 from tack.dataset.sources.implicit import (
     Box,
     Cylinder,

@@ -1,32 +1,40 @@
 """A mesh with its geometry, fields and sets."""
 
 import copy
-import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
-from tack.arrays.operands import Operand, dtype_of, element_of, to_host
-from tack.arrays.parameters import as_real, as_scalar_type
+from tack.arrays.operands import Operand, dtype_of, to_host
+from tack.arrays.parameters import as_real
 from tack.dataset.drawable import Drawable
-from tack.dataset.fields import Field, Fields, Key, check_belongs
+from tack.dataset.field import Field
+from tack.dataset.fields import Fields, Key
 from tack.dataset.marks import Ghosts, GlobalIds, Marks
 from tack.dataset.origins import as_origin, box_of, middle_if_far, shifted
 from tack.dataset.placement import moved, share_memory
+from tack.dataset.positions import (
+    as_geometry,
+    bounding_box,
+    coordinate_type,
+    host_positions,
+    real_type,
+)
 from tack.dataset.sets import Set, Sets
-from tack.dataset.spaces import H1
 from tack.dataset.topology import Topology
-from tack.lang.creation import array, empty
-from tack.lang.elements import parts_of, vec3
-from tack.lang.host_data import unmasked
-from tack.lang.internal import Device, HostArray, ScalarType, f32, f64, like, resolve_device
-from tack.lang.kernel import kernel
+from tack.lang.internal import Device, HostArray, ScalarType, f32, resolve_device
+from tack.surface import public
 
 _DESCRIPTION = "_origin", "unit", "time", "time_unit", "field_data", "_file_notes"
 
 
+@public(
+    "bounds", "device", "dtype", "field_data", "fields", "geometry", "ghosts", "global_ids",
+    "id_dtype", "num_cells", "num_points", "origin", "plot", "positions", "rebased", "sets", "time",
+    "time_unit", "to_device", "to_pyvista", "topology", "unit", "world_positions",
+)  # fmt: skip
 class DataSet(Drawable):
     """A topology, the positions of its points, and fields and sets on it, all on one device.
 
@@ -60,14 +68,14 @@ class DataSet(Drawable):
         self._kept: dict[object, Any] = {}
         real = f32 if dtype is None else real_type(dtype)
         if isinstance(geometry, Field):
-            geometry = geometry._computed(None)
+            geometry = geometry.computed(None)
         elif not isinstance(geometry, Operand):
             real = coordinate_type(dtype, topology.device, geometry)
             geometry = host_positions(geometry)
             if origin is None and real is f32:
                 origin = middle_if_far(*box_of(geometry))
                 geometry = geometry if origin is None else geometry - origin
-        self._geometry = _geometry_of(topology, geometry, real)
+        self._geometry = as_geometry(topology, geometry, real)
         self._fields, self._sets = Fields(topology), Sets(topology)
         if sets:
             self._sets.update(sets)
@@ -102,8 +110,8 @@ class DataSet(Drawable):
 
     @geometry.setter
     def geometry(self, geometry: Any) -> None:
-        geometry = geometry._computed(self) if isinstance(geometry, Field) else geometry
-        self._geometry = _geometry_of(self._topology, geometry, self.dtype)
+        geometry = geometry.computed(self) if isinstance(geometry, Field) else geometry
+        self._geometry = as_geometry(self._topology, geometry, self.dtype)
         self._kept.clear()
 
     @property
@@ -173,9 +181,8 @@ class DataSet(Drawable):
         """The least and greatest world x, then y, then z. With no points, VTK's 1 and -1."""
         if not self._geometry.values.size:
             return (1.0, -1.0) * 3
-        box = empty(2, vec3(self.dtype), device=self.device)
-        _find_box(self._geometry.values, box)
-        return tuple((box.numpy() + np.array(self._origin)).T.ravel().tolist())
+        box = bounding_box(self._geometry.values, self.device)
+        return tuple((box + np.array(self._origin)).T.ravel().tolist())
 
     def positions(self) -> HostArray:
         """A NumPy copy of the geometry, of shape `(n, 3)`."""
@@ -188,7 +195,7 @@ class DataSet(Drawable):
 
     def __repr__(self) -> str:
         lines = [f"{repr(self._topology)[1:-1]}, {self.dtype!r} on {self.device}"]
-        lines += [f"  {name!r}: {repr(field)[1:-1]}" for name, field in self._fields._pairs()]
+        lines += [f"  {name!r}: {repr(field)[1:-1]}" for name, field in self._fields.pairs()]
         lines += [f"  {name!r}: {repr(members)[1:-1]}" for name, members in self._sets.items()]
         return "<DataSet of " + "\n".join(lines) + ">"
 
@@ -205,12 +212,12 @@ class DataSet(Drawable):
         topology = self._topology._on_device(target)
 
         def move(field: Field) -> Field:
-            result = field._like(field.space._like(topology), moved(field.values, target))
+            result = field.like(field.space.like(topology), moved(field.values, target))
             result.gradient = field.gradient and move(field.gradient)
             return result
 
-        result = self._successor(topology, move(self._geometry))
-        result.fields._carry(self.fields._pairs(), move, is_copy=True)
+        result = self.successor(topology, move(self._geometry))
+        result.fields.carry(self.fields.pairs(), move, is_copy=True)
         for name, each in self._sets.items():
             result.sets[name] = Set._of_sorted(topology, each.on, each.ids.to_device(target))
         result.ghosts = self._ghosts and self._ghosts._on_device(target)
@@ -221,14 +228,14 @@ class DataSet(Drawable):
         """The same mesh and fields, in the same place, with positions that count from `origin`."""
         new, old = as_origin(origin), self._geometry
         positions = shifted(old.values, np.subtract(self._origin, new), self.device)
-        result = self._successor(self._topology, old._like(old.space, positions))
-        result.fields._carry(self.fields._pairs(), lambda field: field, is_copy=True)
+        result = self.successor(self._topology, old.like(old.space, positions))
+        result.fields.carry(self.fields.pairs(), lambda field: field, is_copy=True)
         result.sets.update(self._sets)
         result.ghosts, result.global_ids = copy.copy(self._ghosts), copy.copy(self._global_ids)
         result.origin = new
         return result
 
-    def _successor(self, topology: Topology, geometry: Any) -> "DataSet":
+    def successor(self, topology: Topology, geometry: Any) -> "DataSet":
         """A dataset with only what describes this one as a whole."""
         return DataSet(topology, geometry, origin=self._origin)._describe(self._description())
 
@@ -238,76 +245,3 @@ class DataSet(Drawable):
     def _describe(self, description: Mapping[str, Any]) -> Self:
         vars(self).update(description, field_data=dict(description["field_data"]))
         return self
-
-
-def real_type(dtype: Any) -> ScalarType:
-    type = f32 if dtype is None else as_scalar_type(dtype)
-    if not type.is_float:
-        raise TypeError(f"dtype must be f32 or f64, not {type!r}")
-    return type
-
-
-def coordinate_type(dtype: Any, device: Device, *host_data: Any) -> ScalarType:
-    """`dtype` if there is one. Otherwise doubles in an array stay doubles, and the rest are f32."""
-    if dtype is not None:
-        return real_type(dtype)
-    types = (
-        dtype_of(x).numpy_dtype if isinstance(x, Operand) else getattr(x, "dtype", None)
-        for x in host_data
-    )
-    if not any(isinstance(x, np.dtype) and x.kind == "f" and x.itemsize > 4 for x in types):
-        return f32
-    check_has_f64(device)
-    return f64
-
-
-def check_has_f64(device: Device) -> None:
-    if not device._backend.supports_f64:
-        raise TypeError(
-            f"{device._backend.label} has no f64, which this data is: "
-            "pass dtype=tack.f32 to narrow it"
-        )
-
-
-def host_positions(positions: Any) -> HostArray:
-    data = unmasked(positions)
-    if data.shape == (0,):
-        return data.reshape(0, 3)
-    if data.ndim != 2 or data.shape[1] != 3 or data.dtype.kind not in "fiu":
-        raise TypeError(f"positions are numbers of shape (n, 3), not {data.dtype} {data.shape}")
-    return data
-
-
-def _geometry_of(topology: Topology, geometry: Any, dtype: ScalarType) -> Field:
-    if not isinstance(geometry, (Field, Operand)):
-        geometry = array(host_positions(geometry), vec3(dtype), device=topology.device)
-    values = geometry.values if isinstance(geometry, Field) else geometry
-    scalar, shape = parts_of(element_of(values))
-    if shape != (3,) or not scalar.is_float:
-        raise TypeError(f"a geometry holds 3-vectors of f32 or f64, not {element_of(values)!r}")
-    if not isinstance(geometry, Field):
-        if values.size != topology.num_points:
-            raise ValueError(
-                f"the topology has {topology.num_points} points, but the geometry has "
-                f"{values.size}: if some are in no cell, give the topology num_points"
-            )
-        return Field(H1(topology), values)
-    check_belongs(geometry, topology, "the geometry")
-    if geometry.space.on not in ("points", "corners"):
-        raise ValueError(f"a geometry is in H1, or L2 of order 1, not on the {geometry.space.on}")
-    return geometry
-
-
-@kernel
-def _find_box(positions: Any, box: Any) -> None:
-    far = like(positions[0].x, math.inf)
-    x0, y0, z0, x1, y1, z1 = far, far, far, -far, -far, -far
-    for p in range(positions.size):
-        x, y, z = positions[p]
-        x0 = min(x0, x)
-        y0 = min(y0, y)
-        z0 = min(z0, z)
-        x1 = max(x1, x)
-        y1 = max(y1, y)
-        z1 = max(z1, z)
-    box[0], box[1] = [x0, y0, z0], [x1, y1, z1]

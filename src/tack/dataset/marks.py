@@ -8,8 +8,10 @@ from tack.dataset.placement import check_on, moved
 from tack.dataset.topology import Topology
 from tack.lang.creation import array
 from tack.lang.internal import Device, ScalarType, i64, u8
+from tack.surface import public
 
 
+@public("cells", "points")
 class Marks:
     """An optional array for the cells, and one for the points. Host data is copied."""
 
@@ -32,12 +34,10 @@ class Marks:
             if values is not None:
                 role = f"{type(self).__name__}.{on}"
                 check_on(topology.device, values, role)
-                if values.size != topology._count(on):
-                    raise ValueError(
-                        f"{role} needs {topology._count(on)} values, not {values.size}"
-                    )
+                if values.size != topology.count(on):
+                    raise ValueError(f"{role} needs {topology.count(on)} values, not {values.size}")
 
-    def _like(self, cells: Any = None, points: Any = None) -> Self:
+    def like(self, cells: Any = None, points: Any = None) -> Self:
         """Other arrays, to be written under the same names."""
         result = type(self)(cells, points)
         result._names = self._names
@@ -49,6 +49,7 @@ class Marks:
         return result
 
 
+@public("DUPLICATECELL", "REFINEDCELL", "HIDDENCELL", "DUPLICATEPOINT", "HIDDENPOINT")
 class Ghosts(Marks):
     """VTK's ghost bits, as u8 arrays for the `cells` and the `points`. Either may be None."""
 

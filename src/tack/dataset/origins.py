@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, dtype_of
 from tack.dataset.windows import image_window, whole_image

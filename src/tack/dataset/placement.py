@@ -4,7 +4,7 @@ import copy
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, home_of, materialize
-from tack.lang.internal import Device
+from tack.lang.internal import Device, ScalarType, f32, f64
 from tack.lang.ndarray import Array
 
 
@@ -42,3 +42,7 @@ def stored(values: Operand, device: Device) -> Array:
         return materialize(values)
     with device:
         return materialize(values)
+
+
+def widest_real(device: Device) -> ScalarType:
+    return f64 if device._backend.supports_f64 else f32

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for
+from tack.algorithms.allocation import id_type_for
+from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import put
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, element_of
@@ -35,7 +36,7 @@ class Set:
     def __init__(self, data: Any, on: str, ids: Any) -> None:
         topology = topology_of(data)
         self.topology, self.on = topology, on
-        count = topology._count(on)
+        count = topology.count(on)
         if isinstance(ids, Operand):
             _check_scalars(ids, topology, "ids", needs_integers=True)
         else:
@@ -56,7 +57,7 @@ class Set:
         if not isinstance(flags, Operand):
             flags = array(unmasked(flags) != 0, u8, device=topology.device)
         _check_scalars(flags, topology, "flags", needs_integers=False)
-        if flags.size != (count := topology._count(on)):
+        if flags.size != (count := topology.count(on)):
             raise ValueError(f"{count} {on} need as many flags, not {flags.size}")
         ids = flagged(stored(flags, topology.device), topology.id_dtype)
         return cls._of_sorted(topology, on, ids)
@@ -69,7 +70,7 @@ class Set:
 
     def flags(self) -> Array:
         """A new u8 array, with 1 for each member and 0 for the other entities."""
-        return _flags_at(self.ids, self.topology._count(self.on), self.topology)
+        return _flags_at(self.ids, self.topology.count(self.on), self.topology)
 
     def __len__(self) -> int:
         return self.ids.size

@@ -6,8 +6,9 @@ from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_count
 from tack.dataset.topology import Topology
-from tack.dataset.views.values import CellView, CornerView, PointView, ValuesView
+from tack.dataset.views.field_views import CellView, CornerView, PointView, ValuesView
 from tack.lang.internal import ScalarType
+from tack.surface import public
 
 _VIEWS = {"points": PointView, "corners": CornerView, "cells": CellView}
 
@@ -19,6 +20,7 @@ def topology_of(data: Any) -> Topology:
     return topology
 
 
+@public("topology", "on", "size", "interpolated", "order", "offsets", "oriented")
 class Space:
     """The base of `H1`, `Constant`, `L2` and `Values`. Equal arguments give the same object.
 
@@ -41,15 +43,15 @@ class Space:
             return known
         space = object.__new__(cls)
         space.topology, space.on, space._arguments = topology, on, arguments
-        space.size = topology.connectivity.size if on == "corners" else topology._count(on)
+        space.size = topology.connectivity.size if on == "corners" else topology.count(on)
         first: Self = topology._spaces.setdefault((cls, arguments), space)
         return first
 
-    def _like(self, topology: Topology) -> Self:
+    def like(self, topology: Topology) -> Self:
         """The same kind of space on another topology."""
         return self._of(topology, self.on, *self._arguments)
 
-    def _view(self, domain: Any, on: str, values: Operand, real: ScalarType) -> ValuesView:
+    def view(self, domain: Any, on: str, values: Operand, real: ScalarType) -> ValuesView:
         """What a kernel gets for these values beside `domain`, a view of the entities `on`."""
         if self.on == "points" or (self.on in _VIEWS and on == "cells"):
             return _VIEWS[self.on](domain, values, real)
@@ -121,7 +123,7 @@ class Values(Space):
     interpolated = False
 
     def __new__(cls, data: Any, on: str, oriented: bool = False) -> Self:
-        topology_of(data)._count(on)
+        topology_of(data).count(on)
         if oriented and on in ("points", "cells"):
             raise ValueError(f"{on} have no orientation: only faces and edges do")
         return cls._of(data, on, on, bool(oriented))

@@ -15,7 +15,7 @@ from tack.dataset.connectivity.cell_lists import Connectivity, shapes_numbered
 from tack.dataset.dataset import DataSet
 from tack.dataset.expressions.terms import as_rows, from_rows
 from tack.dataset.expressions.trees import Expr, Formula
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.links import GridConnectivity
 from tack.dataset.marks import Ghosts, GlobalIds, Marks
 from tack.dataset.partitioned import PartitionedDataSet
@@ -65,17 +65,17 @@ def _reduce_marks(marks: Marks) -> Any:
 
 
 def _reduce_field(field: Field) -> Any:
-    return pickled("dataset.field", field.space, field.values, field._labels(), field.gradient)
+    return pickled("dataset.field", field.space, field.values, field.labels(), field.gradient)
 
 
 def _field(space: Space, values: Any, labels: dict[str, Any], gradient: Field | None) -> Field:
-    field = Field._labelled(space, values, labels)
+    field = Field.labelled(space, values, labels)
     field.gradient = gradient
     return field
 
 
 def _reduce_formula(field: Formula) -> Any:
-    parts = as_rows(field._term), field._data, field._own_space, Field._labels(field)
+    parts = as_rows(field._term), field._data, field._own_space, Field.labels(field)
     return pickled("dataset.formula", *parts)
 
 
@@ -86,7 +86,7 @@ def _formula(rows: Any, data: Any, space: Space | None, labels: dict[str, Any]) 
 
 
 def _reduce_dataset(data: DataSet) -> Any:
-    parts = data._fields._pairs(), dict(data.sets), data.ghosts, data.global_ids
+    parts = data._fields.pairs(), dict(data.sets), data.ghosts, data.global_ids
     return pickled("dataset.dataset", data.geometry, *parts, data._description())
 
 

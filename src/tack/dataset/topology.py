@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tack.algorithms.compaction import id_type_for
+from tack.algorithms.allocation import id_type_for
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of, element_of, flat, home_of
 from tack.arrays.parameters import as_count, as_integer, as_scalar_type
@@ -39,7 +39,7 @@ class Topology(Connectivity):
     def faces(self) -> Faces:
         """The faces of the top-dimensional cells, which in 2D are edges. They are found once."""
         if Faces not in self._kept:
-            self._check_ids()
+            self.check_ids()
             self._kept[Faces] = Faces(self)
         faces: Faces = self._kept[Faces]
         return faces
@@ -47,7 +47,7 @@ class Topology(Connectivity):
     def edges(self) -> Edges:
         """The edges of all cells. They are found once."""
         if Edges not in self._kept:
-            self._check_ids()
+            self.check_ids()
             self._kept[Edges] = Edges(self)
         edges: Edges = self._kept[Edges]
         return edges
@@ -58,10 +58,10 @@ class Topology(Connectivity):
         check_cells(self.types.numpy(), self.offsets.numpy(), ids, self.num_points)
         return self
 
-    def _check_ids(self) -> None:
+    def check_ids(self) -> None:
         check_device_ids(self.offsets, self.connectivity, self.num_points)
 
-    def _count(self, on: str) -> int:
+    def count(self, on: str) -> int:
         if on in ("points", "cells"):
             return self.num_points if on == "points" else self.num_cells
         if on in ("faces", "edges"):
@@ -121,14 +121,14 @@ class StructuredTopology(Topology):
         """This topology, which cannot be wrong."""
         return self
 
-    def _check_ids(self) -> None:
+    def check_ids(self) -> None:
         """A grid computes its own."""
 
-    def _links(self) -> Links:
+    def links(self) -> Links:
         return GridLinks(self.cell_dims, self.id_dtype)
 
-    def _all_cells(self, shape: type[Shape]) -> Cells:
-        return GridCells(shape, self._links(), self.cell_dims)
+    def all_cells(self, shape: type[Shape]) -> Cells:
+        return GridCells(shape, self.links(), self.cell_dims)
 
 
 class UnstructuredTopology(Topology):

@@ -317,7 +317,7 @@ def test_lines_through_pieces_carry_the_chosen_fields():
 @pytest.mark.parametrize("name", [each for each in FILES if each != "VTKCellTypes.vtk"])
 def test_filters_on_a_split_file_add_up(name):
     whole = read_data(name)
-    key, field = whole.fields._pairs()[-1] if name == "can.vtu" else whole.fields._pairs()[0]
+    key, field = whole.fields.pairs()[-1] if name == "can.vtu" else whole.fields.pairs()[0]
     if name.endswith(".vtp"):
         key, field = "Temp", whole.fields["Temp"]
     for each in list(whole.fields):

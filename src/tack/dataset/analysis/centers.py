@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import element_of
 from tack.dataset.analysis.measures import corner_mean, middle_segment
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.field_types import field_within_cells, real_of, with_scalar
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Values
 from tack.lang.kernel import kernel
 
@@ -28,15 +28,15 @@ def values_at_centers(data: DataSet, field: Any) -> Field:
     """
     found, space = field_within_cells(data, field, "values_at_centers"), Values(data, "cells")
     if found.space.on == "cells":
-        return found._like(space, found.values)
-    if found._is_discrete:
+        return found.like(space, found.values)
+    if found.is_discrete:
         values = new_array(data.num_cells, element_of(found.values), data.device)
         launch(_pick, data, found, values)
     else:
         element = with_scalar(found.values, real_of(data, found.values))
         values = new_array(data.num_cells, element, data.device)
         launch(_evaluate, data, found, values)
-    return found._like(space, values)
+    return found.like(space, values)
 
 
 @kernel

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.dataset.authoring.field_types import check_width, numeric_field, real_of, without_rows
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.lang.elements import vec3
 from tack.lang.internal import like
 from tack.lang.kernel import kernel

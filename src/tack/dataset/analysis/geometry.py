@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import materialize
 from tack.arrays.views import ExtractComponent
 from tack.dataset.analysis.measures import cell_means, facing_of, is_inverted
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Values
 from tack.lang.elements import vec3
 from tack.lang.func import func

@@ -3,11 +3,11 @@
 import itertools
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.algorithms.stats import count_nonzero
-from tack.dataset.analysis.derivatives.boxes import box_gradients, boxes_of
 from tack.dataset.analysis.derivatives.cell_data import cell_data_gradients
-from tack.dataset.analysis.derivatives.tables import Gradients, Samples, mixed
+from tack.dataset.analysis.derivatives.field_access import Gradients, Samples, mixed
+from tack.dataset.analysis.derivatives.separable import box_gradients, boxes_of
 from tack.dataset.analysis.measures import corner_mean, fan_of, fan_triangle, middle_segment
 from tack.dataset.analysis.project import divide_by_counts
 from tack.dataset.authoring.around import cells_around_points
@@ -17,10 +17,10 @@ from tack.dataset.authoring.field_types import (
     wider_real,
     without_rows,
 )
+from tack.dataset.authoring.ghosts import hidden_cells
 from tack.dataset.authoring.launch import cell_views_by_id, launch, view_of
-from tack.dataset.authoring.ownership import hidden_cells
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import PYRAMID
 from tack.dataset.spaces import Values
@@ -121,8 +121,8 @@ def _in_polygon(cells: Any, u: Any, c: Any) -> Any:
 
 
 @func
-def _gradient(cells: Any, u: Any, c: Any, corner: Any) -> Any:
-    """At a corner, or for -1 at the centre."""
+def cell_gradient(cells: Any, u: Any, c: Any, corner: Any) -> Any:
+    """Whether the cell is regular, and the derivatives at a corner, or for -1 at the centre."""
     if cells.DIMENSION == 0:
         return 1, u.zero(c), u.zero(c), u.zero(c)
     if cells.DIMENSION == 1 and not cells.IS_REFERENCE:
@@ -138,7 +138,7 @@ def _gradient(cells: Any, u: Any, c: Any, corner: Any) -> Any:
 @kernel
 def _at_centres(cells: Any, u: Any, out: Any) -> None:
     for c in cells:
-        _, dx, dy, dz = _gradient(cells, u, c, -1)
+        _, dx, dy, dz = cell_gradient(cells, u, c, -1)
         out.put(cells.entity_id(c), dx, dy, dz)
 
 
@@ -153,7 +153,7 @@ def _add_cells(
         for n in range(around.count(p)):
             is_there, c, j = around.entry(cells, p, n)
             if is_there:
-                is_regular, dx, dy, dz = _gradient(cells, u, c, -1 if uses_centres else j)
+                is_regular, dx, dy, dz = cell_gradient(cells, u, c, -1 if uses_centres else j)
                 if is_regular:
                     out.put(id, dx, dy, dz, True)
                     counts[id] += 1

@@ -1,8 +1,8 @@
 """Fields that number a mesh. Once among its fields, they trace a filter's output back to it."""
 
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import H1, Constant
 from tack.lang.creation import arange
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
-from tack.dataset.authoring.arguments import positions_of
+from tack.algorithms.allocation import new_array
+from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.sources.implicit import placed
 from tack.dataset.spaces import H1
 from tack.lang.kernel import kernel

@@ -9,11 +9,12 @@ from tack.algorithms.summation import accurate_sums
 from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import width_of
 from tack.dataset.analysis.measures import cell_means
-from tack.dataset.authoring.arguments import selected_fields
+from tack.dataset.authoring.common_arguments import selected_fields
 from tack.dataset.authoring.field_types import WITHIN_CELLS, field_within_cells, numeric_field
-from tack.dataset.authoring.ownership import owned_ids
+from tack.dataset.authoring.ghosts import owned_ids
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, Key
+from tack.dataset.field import Field
+from tack.dataset.fields import Key
 from tack.lang.creation import array
 from tack.lang.func import func
 from tack.lang.ndarray import Array
@@ -38,7 +39,7 @@ def integrate(data: DataSet, fields: Any = None) -> Integrals:
     chosen = selected_fields(data, fields)
     if fields is None:
         chosen = [
-            (name, x) for name, x in chosen if x.space.on in WITHIN_CELLS and not x._is_discrete
+            (name, x) for name, x in chosen if x.space.on in WITHIN_CELLS and not x.is_discrete
         ]
     for _, field in chosen:
         field_within_cells(data, numeric_field(data, field, "integrate"), "integrate")

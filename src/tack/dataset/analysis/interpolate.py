@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_device_function
 from tack.dataset.analysis.centers import cell_centers
-from tack.dataset.authoring.arguments import check_dataset, positions_of
+from tack.dataset.authoring.common_arguments import check_dataset, positions_of
 from tack.dataset.authoring.launch import edge_view, face_view, launch
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Space
 from tack.lang.creation import array
 from tack.lang.elements import as_dtype, vec3

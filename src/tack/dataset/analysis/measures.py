@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.dataset.authoring.field_types import wider_real, with_scalar
 from tack.dataset.authoring.launch import cell_views, view_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, QUAD, TETRA, TRIANGLE, WEDGE
 from tack.lang.constant import constant
@@ -17,7 +17,7 @@ from tack.lang.internal import from_bits, is_double, like, select, to_bits
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
-_GAUSS = constant(0.5 / 3**0.5)  # From the middle of [0, 1] to the two points exact for cubics.
+GAUSS = constant(0.5 / 3**0.5)  # From the middle of [0, 1] to the two points exact for cubics.
 
 
 def cell_means(data: DataSet, field: Field, dimension: int | None = None) -> tuple[Array, Array]:
@@ -58,7 +58,7 @@ class _Rule:
     def point(self, cells: Any, q: Any) -> Any:
         if self.POINTS == 1:
             return cells.parametric_center()
-        gauss = 0.5 + _GAUSS * cells.real(2 * vec3(q & 1, q >> 1 & 1, q >> 2) - 1)
+        gauss = 0.5 + GAUSS * cells.real(2 * vec3(q & 1, q >> 1 & 1, q >> 2) - 1)
         if cells.ID == WEDGE:  # The midpoints of a triangle's edges, at two heights.
             return [0.5 * cells.real(q >> 1 != 0), 0.5 * cells.real(q >> 1 != 1), gauss.x]
         return gauss
@@ -93,13 +93,6 @@ def _unit_of(cells: Any, c: Any) -> Any:
         length = max(length, abs(cells.corner_position(c, j) - cells.corner_position(c, 0)).max())
     digits = 52 if is_double(length) else 23
     return from_bits(to_bits(length) >> digits << digits)
-
-
-@func
-def direction_of(vector: Any) -> Any:
-    """A unit vector, or zeros for zeros."""
-    longest = abs(vector).max()  # The square of a small area would underflow.
-    return select(longest == 0, vector, (vector / longest).normalized())
 
 
 @func

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, dtype_of, element_of, width_of
 from tack.dataset.authoring.field_types import check_width, numeric_field, real_of, without_rows
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Space, Values
 from tack.lang.elements import vec, vec3
 from tack.lang.internal import i64, is_scalar, isfinite, like, select

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, element_of
-from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.common_arguments import selected_fields
 from tack.dataset.authoring.field_types import (
     WITHIN_CELLS,
     field_within_cells,
@@ -13,15 +13,10 @@ from tack.dataset.authoring.field_types import (
     with_scalar,
 )
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
-from tack.dataset.locator.cell_locator import (
-    CellLocator,
-    locate,
-    locator_for,
-    relative_positions,
-)
+from tack.dataset.field import Field
+from tack.dataset.locator.cell_locator import CellLocator, locate, locator_for, relative_positions
 from tack.dataset.locator.sampler import sampler_of
-from tack.dataset.sources.grids import vertices
+from tack.dataset.sources.grids_and_clouds import vertices
 from tack.dataset.spaces import H1
 from tack.lang.internal import i32
 from tack.lang.kernel import kernel
@@ -61,7 +56,7 @@ def samples_of(
 def unsampled(data: DataSet, where: Any, positions: Operand) -> DataSet:
     if isinstance(where, DataSet):
         return derive(where, where.topology, points=Same(), cells=Same())
-    return data._successor(vertices(positions.size, data.device, data.id_dtype), positions)
+    return data.successor(vertices(positions.size, data.device, data.id_dtype), positions)
 
 
 def one_for_each_name(data: DataSet, fields: Any) -> dict[str, Field]:
@@ -78,16 +73,16 @@ def with_samples(result: DataSet, chosen: dict[str, Field], samples: dict[str, A
     """Each takes the place of whatever has its name, so that the bare name finds it."""
     space, valid = H1(result), samples["valid"]
     for name in (*chosen, "valid"):
-        for _, old in result.fields._matching(name):
+        for _, old in result.fields.matching(name):
             del result.fields[name, old.space]
     for name, field in chosen.items():
-        values, labels = samples[name], field._labels()
+        values, labels = samples[name], field.labels()
         if field.strings is not None:
             strings = field.strings if "" in field.strings else (*field.strings, "")
             values = values.astype(with_scalar(values, i32))  # There may be one string more.
             _fill_misses(valid, strings.index(""), values)
             labels["strings"] = strings
-        result.fields[name] = Field._labelled(space, values, labels)
+        result.fields[name] = Field.labelled(space, values, labels)
     result.fields["valid"] = Field(space, valid)
     # Only one field can be the active scalars. It is a sampled one, and if possible a point field.
     if active := [name for name, field in chosen.items() if "scalars" in field.roles]:

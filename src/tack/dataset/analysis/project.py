@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import element_of
 from tack.dataset.analysis.measures import cell_means, corner_mean
 from tack.dataset.authoring.around import cells_around_points
@@ -15,7 +15,7 @@ from tack.dataset.authoring.field_types import (
 )
 from tack.dataset.authoring.launch import cell_views_by_id, launch, view_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import H1, L2, Constant, Space
 from tack.lang.creation import zeros
 from tack.lang.internal import i32, like, select
@@ -34,8 +34,8 @@ def project(data: DataSet, field: Any, space: Any, *, average: str = "integral")
     if average not in ("integral", "nodes"):
         raise ValueError(f"average must be 'integral' or 'nodes', not {average!r}")
     if found.space.on == target.on:
-        return found._like(target, found.values)
-    if found._is_discrete and target.on != "corners":
+        return found.like(target, found.values)
+    if found.is_discrete and target.on != "corners":
         kind = "ids" if found.strings is None else "text"
         raise TypeError(
             f"project cannot average {described_field(data, found)}, which holds {kind}: "
@@ -53,7 +53,7 @@ def project(data: DataSet, field: Any, space: Any, *, average: str = "integral")
     else:
         _, values = cell_means(data, found)
         values = values if values.dtype is element else values.astype(element)
-    return found._like(target, values)
+    return found.like(target, values)
 
 
 def _space_of(data: DataSet, space: Any) -> Space:

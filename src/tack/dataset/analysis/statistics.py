@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.summation import accurate_sums
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of
 from tack.dataset.analysis.measures import cell_means
 from tack.dataset.authoring.field_types import check_width, numeric_field, wider_real
-from tack.dataset.authoring.ownership import owned_ids
+from tack.dataset.authoring.ghosts import owned_ids
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.placement import stored
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.dataset.analysis.probe import probe
-from tack.dataset.authoring.arguments import check_dataset
-from tack.dataset.authoring.ownership import cells_at
+from tack.dataset.authoring.common_arguments import check_dataset
+from tack.dataset.authoring.ghosts import cells_at
 from tack.dataset.dataset import DataSet
 from tack.dataset.marks import Ghosts
-from tack.dataset.sources.grids import image_points
+from tack.dataset.sources.grids_and_clouds import image_points
 from tack.dataset.topology import grid_counts, grid_topology
 from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
@@ -35,7 +35,7 @@ def voxelize(data: DataSet, dims: Any, fields: Any = None) -> DataSet:
     counts = np.where(high > low, counts, np.minimum(counts, 1))
     spacing = np.where(counts > 1, (high - low) / np.maximum(counts - 1, 1), 1.0)
     points = image_points(counts.tolist(), low, spacing, None, data.dtype, data.device)
-    image = data._successor(grid_topology(counts.tolist(), device=data.device), points)
+    image = data.successor(grid_topology(counts.tolist(), device=data.device), points)
     result = probe(data, image, fields)
     marks = new_array(result.num_points, u8, data.device)
     if _hide_invalid(result.fields["valid"].values, Ghosts.HIDDENPOINT, marks):

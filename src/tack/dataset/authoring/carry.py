@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.views import ExtractComponent, View
-from tack.dataset.authoring.arguments import positions_of, selected_fields
 from tack.dataset.authoring.blending import between
-from tack.dataset.authoring.ownership import (
+from tack.dataset.authoring.common_arguments import positions_of, selected_fields
+from tack.dataset.authoring.ghosts import (
     DUPLICATE,
     OF_ITS_CELL,
     bits_of,
@@ -20,7 +20,7 @@ from tack.dataset.authoring.ownership import (
     settle_inner_points,
 )
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.placement import stored
 from tack.dataset.sets import Set
@@ -158,8 +158,8 @@ def derive(
     chosen = selected_fields(data, fields)
     if positions is None:
         positions = carrier.field(data.geometry) or positions_of(data)
-    result = data._successor(topology, positions)
-    result.fields._carry(chosen, carrier.field)
+    result = data.successor(topology, positions)
+    result.fields.carry(chosen, carrier.field)
     for name, members in data.sets.items():
         if (followed := carrier.members(members)) is not None:
             result.sets[name] = followed
@@ -167,6 +167,10 @@ def derive(
     if data.ghosts is not None:
         _carry_ghosts(data, data.ghosts, result, points, cells, keeps_owners=keeps_owners)
     return result
+
+
+def shallow_copy(data: DataSet, fields: Any = None) -> DataSet:
+    return derive(data, data.topology, points=Same(), cells=Same(), fields=fields)
 
 
 def _carry_ghosts(
@@ -219,8 +223,8 @@ class _Carrier:
     def field(self, field: Field) -> Field | None:
         if (mapping := self._mappings.get(field.space.on)) is None:
             return None
-        values = (mapping.pick if field._is_discrete else mapping.apply)(field.values)
-        return None if values is None else field._like(field.space._like(self._target), values)
+        values = (mapping.pick if field.is_discrete else mapping.apply)(field.values)
+        return None if values is None else field.like(field.space.like(self._target), values)
 
     def members(self, members: Set) -> Set | None:
         mapping = self._mappings.get(members.on)
@@ -236,7 +240,7 @@ class _Carrier:
             values, mapping = getattr(ids, on, None), self._mappings[on]
             if values is not None and mapping is not None and mapping.is_whole:
                 carried[on] = mapping.apply(values)
-        return ids._like(**carried) if ids and carried else None
+        return ids.like(**carried) if ids and carried else None
 
 
 def _corners_of(source: Topology, target: Topology, cells: Mapping) -> Array:

@@ -6,7 +6,7 @@ made in the same way, from the values that its own cell's parent has at those po
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.authoring.blending import between
 from tack.dataset.authoring.carry import Blend, Pieces

@@ -1,17 +1,19 @@
 """The types in which fields are computed, the places on which they may be, and their roles."""
 
 import math
+import numbers
 from typing import Any
 
 from tack.arrays.operands import Operand, dtype_of, element_of, width_of
-from tack.dataset.authoring.arguments import field_of
+from tack.arrays.parameters import as_real
+from tack.dataset.authoring.common_arguments import field_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.placement import stored
 from tack.dataset.spaces import Space
 from tack.lang.creation import array
 from tack.lang.elements import DType, element_type, parts_of, vec, vec3
-from tack.lang.internal import Device, ScalarType, f32, f64
+from tack.lang.internal import Device, ScalarType, convert, f32, f64
 from tack.lang.ndarray import Array
 
 WITHIN_CELLS = ("points", "cells", "corners")
@@ -37,7 +39,7 @@ def numeric_field(data: DataSet, field: Any, role: str) -> Field:
 
 def described_field(data: DataSet, field: Field) -> str:
     """For a message: by its name, if it has one."""
-    names = (f"the field {name!r}" for name, each in data.fields._pairs() if each is field)
+    names = (f"the field {name!r}" for name, each in data.fields.pairs() if each is field)
     return next(names, "the field")
 
 
@@ -52,10 +54,10 @@ def holds_normals(name: str, field: Field) -> bool:
 
 def give_role(data: DataSet, name: str, space: Space, role: str) -> None:
     """Gives the role to one field, and takes it from the others in the same place."""
-    for other, field in data.fields._pairs():
+    for other, field in data.fields.pairs():
         is_chosen = other == name and field.space is space
         if field.space.on == space.on and is_chosen != (role in field.roles):
-            changed = field._like(field.space, field.values)  # Other datasets may share the field.
+            changed = field.like(field.space, field.values)  # Other datasets may share the field.
             changed.roles = field.roles ^ {role}
             data.fields[other, field.space] = changed
 
@@ -89,3 +91,14 @@ def without_rows(values: Operand, device: Device) -> Operand:
     source = stored(values, device)
     source = source if source.layout == "aos" else array(source, layout="aos")
     return Array(vec(math.prod(shape), scalar), source.shape, source._buffers[0], False, device)
+
+
+def limit_for(type: ScalarType, number: Any, role: str) -> int | float:
+    """What every filter compares values of `type` with, for a limit or a level.
+
+    For floats, the number is rounded to the field's type. Integers meet it exactly.
+    """
+    if math.isnan(real := as_real(number, role)):
+        raise ValueError(f"{role} cannot be NaN")
+    exact = int(number) if isinstance(number, numbers.Integral) else real
+    return float(convert(exact, type)) if type.is_float else exact

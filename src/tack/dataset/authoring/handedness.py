@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.dataset.authoring.arguments import positions_of
+from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.topology import StructuredTopology
 from tack.lang.elements import mat3

@@ -6,14 +6,14 @@ from types import MethodType
 from typing import Any, TypeVar
 
 from tack.arrays.operands import Operand
-from tack.dataset.authoring.arguments import check_dataset, field_of, positions_of
+from tack.dataset.authoring.common_arguments import check_dataset, field_of, positions_of
 from tack.dataset.connectivity.edges import EdgeView, edge_numbers
 from tack.dataset.connectivity.faces import Entities, FaceView
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.shapes import Vertex
 from tack.dataset.views.cells import Cells
-from tack.dataset.views.values import ValuesView
+from tack.dataset.views.field_views import ValuesView
 from tack.lang.internal import Span, missing_member, render
 from tack.lang.kernel import Kernel
 
@@ -71,7 +71,7 @@ def _attributes_for(incidence: str | Iterable[str]) -> set[str]:
 def _numbers(data: DataSet, attribute: str) -> Any:
     topology = data.topology
     if attribute == "face_numbers":
-        return topology.faces()._numbers
+        return topology.faces().numbers
     topology.edges()  # This checks the point ids.
     return edge_numbers(topology)
 
@@ -135,15 +135,15 @@ def cell_views(
     data: DataSet, ids: Operand | None = None, dimension: int | None = None, faces: bool = False
 ) -> list[Cells]:
     """One for each shape among the cells with these ids and this dimension, by default all."""
-    views = [_placed(cells, data) for cells in data.topology._groups(ids, dimension)]
+    views = [_placed(cells, data) for cells in data.topology.groups(ids, dimension)]
     for cells in views if faces else ():
-        cells.face_numbers = data.topology.faces()._numbers
+        cells.face_numbers = data.topology.faces().numbers
     return views
 
 
 def cell_views_by_id(data: DataSet) -> list[Cells]:
     """One for each shape, not to loop over: `from_id` gives the `c` of any cell of that shape."""
-    return [_placed(data.topology._all_cells(shape), data) for shape in data.topology.shapes]
+    return [_placed(data.topology.all_cells(shape), data) for shape in data.topology.shapes]
 
 
 def face_view(data: DataSet, ids: Operand | None = None) -> FaceView:
@@ -162,7 +162,7 @@ def view_of(field: Field, domain: Cells | Entities) -> ValuesView:
     for name in ("geometry", *_INCIDENCE.values()):  # Their arrays would be passed once more.
         parts.pop(name, None)
     on = "cells" if isinstance(bare, Cells) else "faces" if isinstance(bare, FaceView) else "edges"
-    return field.space._view(bare, on, field.values, domain.real)
+    return field.space.view(bare, on, field.values, domain.real)
 
 
 def _placed(domain: View, data: DataSet) -> View:

@@ -4,9 +4,9 @@ import weakref
 from functools import cached_property
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.generated import ConstantArray, CountingArray
 from tack.arrays.operands import Operand
 from tack.dataset.links import FixedLinks, Links, VariableLinks
@@ -71,16 +71,16 @@ class Connectivity:
         counts = f"{self.num_points:,} points, {self.num_cells:,} cells"
         return f"<{type(self).__name__}: {counts}{f' ({kinds})' if kinds else ''}>"
 
-    def _links(self) -> Links:
+    def links(self) -> Links:
         if len(self.shapes) == 1 and self.reference_cells:
             return FixedLinks(self.connectivity, self.shapes[0].NUM_POINTS)
         return VariableLinks(self.connectivity, self.offsets)
 
-    def _all_cells(self, shape: type[Shape]) -> Cells:
+    def all_cells(self, shape: type[Shape]) -> Cells:
         """Every cell, taken to have this shape."""
-        return Cells(shape, self._links(), self.num_cells)
+        return Cells(shape, self.links(), self.num_cells)
 
-    def _groups(self, ids: Operand | None = None, dimension: int | None = None) -> list[Cells]:
+    def groups(self, ids: Operand | None = None, dimension: int | None = None) -> list[Cells]:
         """A view, with no geometry, for each shape among all cells or those of `ids`."""
         shapes = [shape for shape in self.shapes if dimension in (None, shape.DIMENSION)]
         groups = [self._group(shape, ids) for shape in shapes]
@@ -89,14 +89,14 @@ class Connectivity:
     def _group(self, shape: type[Shape], ids: Operand | None) -> Cells:
         if len(self.shapes) == 1:
             if ids is None:
-                return self._all_cells(shape)
-            return Cells(shape, self._links(), ids.size, ids, is_selection=True)
+                return self.all_cells(shape)
+            return Cells(shape, self.links(), ids.size, ids, is_selection=True)
         if ids is None:
             if shape not in self._kept:
                 self._kept[shape] = self._places_of(shape, self.types)
-            return Cells(shape, self._links(), self._kept[shape].size, self._kept[shape])
+            return Cells(shape, self.links(), self._kept[shape].size, self._kept[shape])
         slots = self._places_of(shape, take(self.types, ids))
-        return Cells(shape, self._links(), slots.size, take(ids, slots), slots=slots)
+        return Cells(shape, self.links(), slots.size, take(ids, slots), slots=slots)
 
     def _places_of(self, shape: type[Shape], types: Operand) -> Array:
         flags = new_array(types.size, u8, self.device)

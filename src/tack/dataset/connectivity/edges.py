@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.connectivity.faces import Entities
 from tack.dataset.connectivity.matching import NumberedParts, is_first, number_parts, twins_of
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
+from tack.surface import public
 
 
+@public("num_edges")
 class Edges:
     """The edges of a topology, in the order in which its cells first have them.
 
@@ -22,8 +24,8 @@ class Edges:
         twins = twins_of(parts, topology)
         ranks, self.num_edges = number_parts(twins)
         # Two point ids for each edge, the smaller first.
-        self._ends = new_array(2 * self.num_edges, topology.id_dtype, topology.device)
-        _list_edges(parts, twins, ranks, self._ends)
+        self.ends = new_array(2 * self.num_edges, topology.id_dtype, topology.device)
+        _list_edges(parts, twins, ranks, self.ends)
 
     def __repr__(self) -> str:
         return f"<Edges: {self.num_edges:,}>"
@@ -73,7 +75,7 @@ class EdgeView(Entities):
 
     def __init__(self, edges: Edges, ids: Operand | None = None) -> None:
         super().__init__(edges.num_edges, ids)
-        self.ends = edges._ends
+        self.ends = edges.ends
 
     @func
     def num_points(self, e: Any) -> Any:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.connectivity.matching import NumberedParts, is_first, number_parts, twins_of
@@ -12,8 +12,10 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import any, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.surface import public
 
 
+@public("num_faces", "sides", "boundary")
 class Faces:
     """The faces of a topology, in the order in which its cells first have them.
 
@@ -25,12 +27,12 @@ class Faces:
     def __init__(self, topology: Connectivity) -> None:
         if topology.num_cells and topology.dimension < 2:
             raise NotImplementedError("a mesh of lines or vertices has no faces")
-        self._parts = parts = NumberedParts(topology, are_sides=True)
+        self.parts = parts = NumberedParts(topology, are_sides=True)
         twins = twins_of(parts, topology)
         ranks, self.num_faces = number_parts(twins)
         self.sides = new_array(self.num_faces, vec4(twins.scalar_dtype), topology.device)
         _list_faces(parts, twins, ranks, self.sides)
-        self._numbers = _FaceNumbers(parts, twins, self.sides, topology.dimension)
+        self.numbers = _FaceNumbers(parts, twins, self.sides, topology.dimension)
 
     def boundary(self) -> Array:
         """The ids of the faces with one cell, ascending."""
@@ -100,7 +102,7 @@ class FaceView(Entities):
 
     def __init__(self, faces: Faces, ids: Operand | None = None) -> None:
         super().__init__(faces.num_faces, ids)
-        self.parts, self.sides = faces._parts, faces.sides
+        self.parts, self.sides = faces.parts, faces.sides
 
     @func
     def corners(self, f: Any) -> Any:

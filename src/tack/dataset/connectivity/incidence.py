@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from tack.algorithms.compaction import id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.segments import segment_ids
 from tack.algorithms.sort import sort_by_key
 from tack.arrays.generated import CountingArray
@@ -24,7 +23,7 @@ def point_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
 
 
 def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
-    count, links = topology.connectivity.size, topology._links()
+    count, links = topology.connectivity.size, topology.links()
     type = id_type_for(count, at_least=topology.id_dtype)
     ids = stored(topology.connectivity, topology.device)
     points, corners = sort_by_key(ids, CountingArray(count, dtype=type))

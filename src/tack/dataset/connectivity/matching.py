@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.compaction import id_type_for, offsets_from
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import offsets_from
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import POLY_LINE, POLYGON, SHAPES, Polygon, Polyline, Shape
@@ -46,7 +46,7 @@ class Parts:
     counts: Any
 
     def __init__(self, topology: Connectivity, *, are_sides: bool) -> None:
-        self.num_cells, self.links = topology.num_cells, topology._links()
+        self.num_cells, self.links = topology.num_cells, topology.links()
         self.WIDTH = 4 if are_sides and topology.dimension == 3 else 2
         shapes = [s for s in topology.shapes if not are_sides or s.DIMENSION == topology.dimension]
         self.HAS_CHAINS = not all(shape.IS_REFERENCE for shape in shapes)

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tack.algorithms.operands import new_array
-from tack.dataset.authoring.arguments import check_dataset
+from tack.algorithms.allocation import new_array
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
 from tack.dataset.expressions.inputs import Place, Setting
-from tack.dataset.expressions.names import MissingField, Names
-from tack.dataset.expressions.plans import Plan
+from tack.dataset.expressions.name_resolution import MissingField, Names
+from tack.dataset.expressions.planning import Plan
 from tack.dataset.expressions.terms import ExprError, Term
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.update_ghosts import update_ghosts
 from tack.dataset.spaces import H1, L2, Constant, Space

@@ -25,15 +25,6 @@ def fmod(x: Any, y: Any) -> Any:
 
 
 @func
-def length(v: Any) -> Any:
-    """Squares would overflow, or vanish, long before the length does."""
-    largest = abs(v).max()
-    if isfinite(largest) & (largest > 0) & ((largest > 1e15) | (largest < 1e-15)):
-        return largest * (v / largest).norm()
-    return v.norm()
-
-
-@func
 def log1p(x: Any) -> Any:
     """The quotient makes up for the digits of x that the sum loses."""
     total = 1.0 + x

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
-from tack.dataset.expressions import tensors
-from tack.dataset.expressions.scalars import UNARY, Real, call, equal, less, log, select, sign
-from tack.dataset.expressions.tensors import Value, componentwise, value_of
+from tack.dataset.expressions import algebra
+from tack.dataset.expressions.algebra import Value, componentwise, value_of
+from tack.dataset.expressions.scalar_graph import UNARY, Real, call, equal, less, log, select, sign
 from tack.dataset.expressions.terms import Term
 
 Rule = Callable[..., Real]
@@ -166,9 +166,9 @@ def _fixed(rule: Callable[..., Value], model: Callable[..., object]) -> Function
 
 
 _ALGEBRA = (
-    tensors.mag, tensors.mag2, tensors.norm, tensors.dot, tensors.cross, tensors.outer,
-    tensors.trace, tensors.det, tensors.transpose, tensors.inv, tensors.sym, tensors.skew,
-    tensors.dev, tensors.ddot, tensors.vonmises, tensors.eigvals,
+    algebra.mag, algebra.mag2, algebra.norm, algebra.dot, algebra.cross, algebra.outer,
+    algebra.trace, algebra.det, algebra.transpose, algebra.inv, algebra.sym, algebra.skew,
+    algebra.dev, algebra.ddot, algebra.vonmises, algebra.eigvals,
 )  # fmt: skip
 
 FUNCTIONS: dict[str, Function] = {
@@ -177,12 +177,12 @@ FUNCTIONS: dict[str, Function] = {
     **{rule.__name__: _fixed(rule, rule) for rule in _ALGEBRA},
     **dict.fromkeys(STAGES, Function(None, 1, 1)),
     "vector": Function(_joined, 1, math.inf),
-    "component": Function(tensors.component, 2, 3),
-    "grad": Function(tensors.grad, 1, 1, order=1),
-    "div": Function(tensors.div, 1, 1, order=1),
-    "curl": Function(tensors.curl, 1, 1, order=1),
-    "qcrit": Function(tensors.qcrit, 1, 1, order=1),
-    "laplacian": Function(tensors.laplacian, 1, 1, order=2),
+    "component": Function(algebra.component, 2, 3),
+    "grad": Function(algebra.grad, 1, 1, order=1),
+    "div": Function(algebra.div, 1, 1, order=1),
+    "curl": Function(algebra.curl, 1, 1, order=1),
+    "qcrit": Function(algebra.qcrit, 1, 1, order=1),
+    "laplacian": Function(algebra.laplacian, 1, 1, order=2),
 }
 
 

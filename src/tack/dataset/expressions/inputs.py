@@ -11,7 +11,7 @@ from tack.dataset.analysis.gradients import gradients
 from tack.dataset.authoring.field_types import without_rows
 from tack.dataset.dataset import DataSet
 from tack.dataset.expressions.terms import Term
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import H1, L2, Constant, Space, Values
 from tack.dataset.topology import Topology
 from tack.lang.elements import parts_of
@@ -120,7 +120,7 @@ class Setting:
     @cached_property
     def facts(self) -> tuple[Any, ...]:
         data = self.data
-        fields = tuple((name, _facts_of(field)) for name, field in data._fields._pairs())
+        fields = tuple((name, _facts_of(field)) for name, field in data._fields.pairs())
         return self.widest, self.is_solid, data.origin, _facts_of(data.geometry), fields
 
 

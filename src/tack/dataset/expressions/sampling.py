@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tack.algorithms.stats import count_nonzero
-from tack.dataset.analysis.gradients import _gradient
+from tack.dataset.analysis.gradients import cell_gradient
 from tack.dataset.analysis.measures import corner_mean
 from tack.dataset.analysis.project import divide_by_counts
 from tack.dataset.authoring.around import cells_around_points
@@ -58,12 +58,6 @@ def at_centre(cells: Any, u: Any, c: Any, j: Any) -> Any:
 
 
 @func
-def slopes(cells: Any, u: Any, c: Any, m: Any) -> Any:
-    """Whether the cell is regular, and the derivatives along x, y and z."""
-    return _gradient(cells, u, c, m)
-
-
-@func
 def _twists(u: Any, c: Any, pc: Any) -> Any:
     """The mixed derivatives rs, st and rt. Shapes are linear along each axis, so these are exact,
     and the other second derivatives are zero.
@@ -88,7 +82,7 @@ def curvatures(cells: Any, u: Any, c: Any, m: Any) -> Any:
     pc = select(m < 0, cells.parametric_center(), cells.parametric_point(max(m, 0)))
     if cells.ID == PYRAMID:  # The apex is singular, so take a point on the axis.
         pc = select(m == 4, 0.5, pc)
-    _, dx, dy, dz = slopes(cells, u, c, m)
+    _, dx, dy, dz = cell_gradient(cells, u, c, m)
     rs, st, rt = _twists(u, c, pc)
     x_rs, x_st, x_rt = _twists(cells.geometry, c, pc)
     # What a linear field would show in a cell that is itself twisted is no curvature.

@@ -6,7 +6,7 @@ from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Constant, Values
 from tack.lang.creation import zeros
 from tack.lang.func import func

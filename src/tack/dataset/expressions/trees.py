@@ -9,25 +9,28 @@ import numpy as np
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, element_of
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.field_types import WITHIN_CELLS
 from tack.dataset.dataset import DataSet
 from tack.dataset.expressions.compiled import Compiled
 from tack.dataset.expressions.functions import FUNCTIONS, STAGES, check_arity
 from tack.dataset.expressions.inputs import Place, Setting
-from tack.dataset.expressions.names import Names
+from tack.dataset.expressions.name_resolution import Names
 from tack.dataset.expressions.parser import indexed, parse
-from tack.dataset.expressions.plans import Plan
+from tack.dataset.expressions.planning import Plan
 from tack.dataset.expressions.terms import ExprError, Term, in_order, leaves, with_leaves
-from tack.dataset.fields import Field, is_qualified
+from tack.dataset.field import Field
+from tack.dataset.fields import is_qualified
 from tack.dataset.spaces import Space
 from tack.lang.elements import vec3
 from tack.lang.func import func
 from tack.lang.internal import f32
+from tack.surface import public
 
 _MOST_COMPONENTS = 16  # A longer sequence was meant as a value for each point or cell.
 
 
+@public("eval", "compile", "field")
 class Expr(Field):
     """A field that is not computed yet, which operators and the functions of `tack.expr` build.
 
@@ -72,17 +75,17 @@ class Expr(Field):
     @property
     def values(self) -> Operand:
         """A new array, computed from what the inputs hold now."""
-        return self._computed(None).values
+        return self.computed(None).values
 
-    def _computed(self, data: DataSet | None) -> Field:
+    def computed(self, data: DataSet | None) -> Field:
         setting = self._setting(data)
         return self._plan(setting).run(setting.data)[0]
 
     def _kept_in(self, data: DataSet | None, name: str) -> Field:
-        return self._computed(data)
+        return self.computed(data)
 
     @property
-    def _is_portable(self) -> bool:
+    def is_portable(self) -> bool:
         return self._data is None and not leaves(self._term, "given")
 
     def _plan(self, setting: Setting, at: Place | None = None, own: str | None = None) -> Plan:
@@ -129,26 +132,26 @@ class Formula(Expr):
     @property
     def values(self) -> Operand:
         """What the inputs give now. Nothing can be stored in it."""
-        return _ReadOnly(self._computed(None).values)
+        return _ReadOnly(self.computed(None).values)
 
-    def _computed(self, data: DataSet | None) -> Field:
+    def computed(self, data: DataSet | None) -> Field:
         kept = [] if self._snapshot is None else self._snapshot
         if not kept:
             setting = self._setting(data)
             at = None if self._own_space is None else Place.of(self._own_space)
             [field] = self._plan(setting, at).run(setting.data)
-            kept.append(self._like(field.space, field.values))
+            kept.append(self.like(field.space, field.values))
         return kept[0]
 
     def _kept_in(self, data: DataSet | None, name: str) -> Field:
         if self._data is None and self._own_space is not None:
             return self  # An entry that is copied, perhaps before its inputs are.
         if data is None or self._data not in (None, data):
-            return self._computed(None)
+            return self.computed(None)
         entry = Formula(with_leaves(self._term, lambda leaf: _by_name(leaf, data)))
         [result] = entry._plan(Setting(data), own=name).results
         entry._own_space = result.place.space(data.topology)
-        vars(entry).update(super()._labels())
+        vars(entry).update(super().labels())
         return entry
 
     def _in(self, data: DataSet | None, space: Space, *, is_snapshot: bool = False) -> Field:
@@ -177,11 +180,11 @@ class Formula(Expr):
             is_local and self.space.on in WITHIN_CELLS
         )
 
-    def _labels(self) -> dict[str, Any]:
-        return {**super()._labels(), "_formula": Formula(self._term)}
+    def labels(self) -> dict[str, Any]:
+        return {**super().labels(), "_formula": Formula(self._term)}
 
-    def _like(self, space: Space, values: Operand) -> Field:
-        return self._labelled(space, values, super()._labels())
+    def like(self, space: Space, values: Operand) -> Field:
+        return self.labelled(space, values, super().labels())
 
     def __bool__(self) -> bool:
         return True
@@ -201,7 +204,7 @@ def _by_name(leaf: Term, data: DataSet) -> Term:
     """Only a name leads to a field's counterpart in the output of a filter."""
     if leaf.op != "given":
         return leaf
-    for name, field in data._fields._pairs():
+    for name, field in data._fields.pairs():
         if field is leaf.value:
             is_alone = len(data._fields._named[name]) == 1
             return leaf.replaced_by("name", value=name if is_alone else (name, type(field.space)))
@@ -240,7 +243,7 @@ def applied(op: str, *operands: Any) -> Expr:
     trees = [tree_of(operand) for operand in operands]
     data = next((tree._data for tree in trees if tree._data is not None), None)
     # Names can refer to one dataset only, so the formulas of any other are computed now.
-    trees = [x if x._data in (None, data) else tree_of(x._computed(None)) for x in trees]
+    trees = [x if x._data in (None, data) else tree_of(x.computed(None)) for x in trees]
     args = [tree._term for tree in trees]
     term = indexed(args[0], args[1:]) if op == "component" else Term(op, args)
     check_arity(term)
@@ -280,4 +283,4 @@ def _extra(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(each, Field) for each in value):
         return [_extra(each) for each in value]
     tree = reference(value) if isinstance(value, str) or is_qualified(value) else tree_of(value)
-    return (tree if tree._data is None else tree_of(tree._computed(None)))._term
+    return (tree if tree._data is None else tree_of(tree.computed(None)))._term

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tack.algorithms import exclusive_scan, inclusive_scan
-from tack.algorithms.operands import new_array
-from tack.algorithms.reals import Real
+from tack.algorithms.allocation import new_array
+from tack.arrays.exact_numbers import Real
 from tack.dataset.authoring.launch import cell_views_by_id, launch
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.parametric import INTERIOR, NEAR, Inverter

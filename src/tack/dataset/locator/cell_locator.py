@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, element_of, flat
 from tack.arrays.parameters import as_integer, as_real
-from tack.dataset.authoring.arguments import check_dataset, positions_of
-from tack.dataset.authoring.ownership import hidden_cells
-from tack.dataset.dataset import DataSet, host_positions
+from tack.dataset.authoring.common_arguments import check_dataset, positions_of
+from tack.dataset.authoring.ghosts import hidden_cells
+from tack.dataset.dataset import DataSet
 from tack.dataset.locator.bins import binned_search
-from tack.dataset.locator.fingerprint import fingerprint
+from tack.dataset.locator.checksums import checksums
 from tack.dataset.locator.lattice import lattice_search
 from tack.dataset.placement import check_on, share_memory
+from tack.dataset.positions import host_positions
 from tack.lang.creation import array
 from tack.lang.elements import parts_of, vec3
 from tack.lang.func import device_class, func
@@ -52,21 +53,21 @@ class CellLocator:
         if self.levels not in (1, 2):
             raise ValueError(f"levels must be 1 or 2, not {levels}")
         # The dataset may keep this locator, which therefore must not keep the dataset.
-        self._source, self._mesh = weakref.ref(data), DataSet(data.topology, data.geometry)
-        self._mesh.origin = data.origin
-        self._mesh.ghosts, hidden = data.ghosts, hidden_cells(data)
-        self._fingerprint = _fingerprint(data, hidden)
-        self._search: Any = _Nowhere()
+        self._source, self.mesh = weakref.ref(data), DataSet(data.topology, data.geometry)
+        self.mesh.origin = data.origin
+        self.mesh.ghosts, hidden = data.ghosts, hidden_cells(data)
+        self.fingerprint = fingerprint_of(data, hidden)
+        self.search: Any = _Nowhere()
         if data.num_cells:
             lattice = lattice_search(data) if hidden is None else None
-            self._search = lattice or binned_search(data, self.density, self.levels, hidden)
+            self.search = lattice or binned_search(data, self.density, self.levels, hidden)
 
     def serves(self, data: DataSet) -> bool:
         """Whether `data` has the topology, very positions and hidden cells of this one's mesh."""
         check_dataset(data)
-        mesh, positions = self._mesh, data.geometry.values
+        mesh, positions = self.mesh, data.geometry.values
         is_same = data.topology is mesh.topology and positions is mesh.geometry.values
-        return is_same and _fingerprint(data, hidden_cells(data)) == self._fingerprint
+        return is_same and fingerprint_of(data, hidden_cells(data)) == self.fingerprint
 
     def find(self, points: Any) -> Locations:
         """Locate host points or a dataset's, in world coordinates, or a Tack array of 3-vectors
@@ -75,12 +76,13 @@ class CellLocator:
         The lowest cell that contains a point wins. Failing that, the nearest does, if it is
         within a thousandth of its own bounding diagonal.
         """
-        data = self._source() or self._mesh
+        data = self._source() or self.mesh
         return locate(locator_for(data, self), relative_positions(data, points))
 
 
-def _fingerprint(data: DataSet, hidden: Array | None) -> list[tuple[int, ...]]:
-    return [fingerprint(x, data.device) for x in (data.geometry.values, hidden) if x is not None]
+def fingerprint_of(data: DataSet, hidden: Array | None) -> list[tuple[int, ...]]:
+    """It changes when the positions or the hidden cells do."""
+    return [checksums(x, data.device) for x in (data.geometry.values, hidden) if x is not None]
 
 
 def locator_for(data: DataSet, given: CellLocator | None) -> CellLocator:
@@ -92,7 +94,7 @@ def locator_for(data: DataSet, given: CellLocator | None) -> CellLocator:
         return kept
     if not isinstance(given, CellLocator):
         raise TypeError(f"locator must be a CellLocator, not {type(given).__name__}")
-    if given._mesh.topology is not data.topology:
+    if given.mesh.topology is not data.topology:
         raise ValueError("the locator was built for another mesh")
     if not given.serves(data):
         raise ValueError("the locator is stale: the positions have changed, so build a new one")
@@ -100,10 +102,10 @@ def locator_for(data: DataSet, given: CellLocator | None) -> CellLocator:
 
 
 def locate(locator: CellLocator, positions: Operand) -> Locations:
-    mesh = locator._mesh
+    mesh = locator.mesh
     cells = new_array(positions.size, mesh.id_dtype, mesh.device)
     pcs = new_array(positions.size, vec3(mesh.dtype), mesh.device)
-    _find(locator._search, positions, cells, pcs)
+    _find(locator.search, positions, cells, pcs)
     return Locations(cells, pcs)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from tack.arrays.operands import dtype_of
 from tack.dataset.authoring.launch import cell_views_by_id, view_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, like, rint, select, u64
@@ -44,7 +44,7 @@ class _Interpolated:
 
     def __init__(self, field: Field, views: Sequence[Any], types: Any) -> None:
         self.u, self.IS_FLOAT = view_of(field, views[0]), dtype_of(field.values).is_float
-        self.HAS_REST, self.IS_DISCRETE = len(views) > 1, field._is_discrete
+        self.HAS_REST, self.IS_DISCRETE = len(views) > 1, field.is_discrete
         if self.HAS_REST:
             self.types, self.rest = types, _Interpolated(field, views[1:], types)
 

@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.communication.sorting import stable_order
-from tack.dataset.authoring.ownership import DUPLICATE, ghosts_with, negated
+from tack.dataset.authoring.ghosts import DUPLICATE, ghosts_with, negated
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.marks import GlobalIds
 from tack.dataset.pieces.model import Column, Model
 from tack.dataset.pieces.parcels import (
@@ -90,7 +90,7 @@ def assemble(
         else:
             kind, arguments = column.space
             space = kind(result, *arguments)
-            result.fields[column.name, space] = Field._labelled(space, values, model.labels[column])
+            result.fields[column.name, space] = Field.labelled(space, values, model.labels[column])
     result.ghosts = ghosts_with(**{on: take(marks[on], kept[on]) for on in ids}, layer=True)
     result.global_ids = GlobalIds(**{on: take(ids[on], kept[on]) for on in ids})
     result.global_ids._names = model.id_names

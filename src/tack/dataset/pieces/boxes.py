@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand
 from tack.communication.boxes import BoxIndex
 from tack.dataset.dataset import DataSet

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.communication.columns import joined
 from tack.communication.delivery import Message
 from tack.communication.indices import run_of

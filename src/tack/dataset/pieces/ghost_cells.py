@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.operands import new_array
 from tack.arrays.parameters import as_count
 from tack.communication.delivery import Message
 from tack.communication.world import World
-from tack.dataset.authoring.ownership import cells_at, negated, with_bit
+from tack.dataset.authoring.ghosts import cells_at, negated, with_bit
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Key
 from tack.dataset.partitioned import PartitionedDataSet

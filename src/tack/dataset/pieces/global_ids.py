@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import put, take
-from tack.algorithms.operands import new_array
 from tack.arrays.grids import UniformCoordinates
 from tack.communication.delivery import Message
 from tack.communication.plan import Plan
 from tack.communication.world import World
 from tack.dataset.analysis.centers import cell_centers
-from tack.dataset.authoring.arguments import positions_of
-from tack.dataset.authoring.ownership import (
+from tack.dataset.authoring.carry import shallow_copy
+from tack.dataset.authoring.common_arguments import positions_of
+from tack.dataset.authoring.ghosts import (
     DUPLICATE,
     bits_of,
     has_layer,
@@ -32,7 +33,7 @@ from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.boxes import Neighbourhood, box_of, on_device, within
 from tack.dataset.pieces.directory import Directory, Entries, Indices, Matches
-from tack.dataset.pieces.group import Group, shallow_copy
+from tack.dataset.pieces.group import Group
 from tack.dataset.pieces.model import frame_of
 from tack.dataset.placement import stored
 from tack.lang.creation import arange, array, concat, full, ones, zeros
@@ -76,7 +77,7 @@ def identify(group: Group, tolerance: float) -> set[str]:
     """Gives the pieces the ids that they lack, and names those that all had: "cells", "points"."""
 
     def lacks(_: int, piece: DataSet) -> set[str]:
-        places = (on for on in ("cells", "points") if piece.topology._count(on))
+        places = (on for on in ("cells", "points") if piece.topology.count(on))
         return {on for on in places if getattr(piece.global_ids, on, None) is None}
 
     group.share_origin()
@@ -91,7 +92,7 @@ def identify(group: Group, tolerance: float) -> set[str]:
         for on, new in made.items():
             own = new.get(gid, getattr(piece.global_ids, on, None))
             ids[on] = new_array(0, i64, piece.device) if own is None else stored(own, piece.device)
-        result.global_ids = (piece.global_ids or GlobalIds())._like(**ids)
+        result.global_ids = (piece.global_ids or GlobalIds()).like(**ids)
         return result
 
     group.replace(with_ids)
@@ -142,7 +143,7 @@ def _with_copies(piece: DataSet, flags: Array, *, layer: bool) -> DataSet:
 
 
 def flags_at(places: HostArray, piece: DataSet, on: str = "points") -> Array:
-    flags, device = zeros(piece.topology._count(on), u8, device=piece.device), piece.device
+    flags, device = zeros(piece.topology.count(on), u8, device=piece.device), piece.device
     put(ones(len(places), u8, device=device), array(places, i64, device=device), flags)
     return flags
 

@@ -10,10 +10,11 @@ from tack.communication.blocks import Blocks
 from tack.communication.delivery import Letter, Message
 from tack.communication.failures import check_ranks_agree, odd_one_out
 from tack.communication.world import World
-from tack.dataset.authoring.arguments import selected_fields
-from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.carry import shallow_copy
+from tack.dataset.authoring.common_arguments import selected_fields
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, Key, is_qualified, keys_of
+from tack.dataset.field import Field
+from tack.dataset.fields import Key, is_qualified, keys_of
 from tack.dataset.origins import middle_if_far
 from tack.dataset.partitioned import PartitionedDataSet, check_piece
 from tack.lang.internal import Device
@@ -64,7 +65,7 @@ class Group:
 
     def agreed_field(self, field: Any) -> Key:
         """A `field` argument, in a form that serves every piece."""
-        if isinstance(field, Field) and field._is_portable:
+        if isinstance(field, Field) and field.is_portable:
             expression, field = field, repr(field)
 
             def with_field(_: int, piece: DataSet) -> DataSet:
@@ -148,7 +149,3 @@ def portable_key(key: Any) -> Key:
 def keys_for(piece: DataSet, keys: list[Key] | None) -> list[Key] | None:
     """An empty piece may lack the fields, and keeps whichever it has."""
     return keys if piece.num_points else None
-
-
-def shallow_copy(data: DataSet, fields: Any = None) -> DataSet:
-    return derive(data, data.topology, points=Same(), cells=Same(), fields=fields)

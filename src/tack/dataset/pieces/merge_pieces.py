@@ -5,7 +5,7 @@ from typing import Any
 
 from tack.arrays.parameters import as_integer
 from tack.communication.delivery import Message
-from tack.dataset.authoring.ownership import marks_of, with_duplicates
+from tack.dataset.authoring.ghosts import marks_of, with_duplicates
 from tack.dataset.dataset import DataSet
 from tack.dataset.marks import Ghosts
 from tack.dataset.partitioned import PartitionedDataSet
@@ -76,7 +76,7 @@ def _keep_only_given(whole: DataSet, given: set[str]) -> None:
     for on in ("cells", "points"):
         if on not in given:
             setattr(ids, on, None)
-        none = zeros(whole.topology._count(on), u8, device=whole.device)
+        none = zeros(whole.topology.count(on), u8, device=whole.device)
         if (rest := with_duplicates(marks_of(whole, on), none)).size and rest.max():
             marks[on] = rest
     whole.ghosts, whole.global_ids = Ghosts(**marks) if marks else None, ids if given else None

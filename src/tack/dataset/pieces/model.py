@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import element_of
-from tack.dataset.authoring.arguments import positions_of
+from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.pieces.group import Group
 from tack.dataset.topology import StructuredTopology, UnstructuredTopology
 from tack.dataset.windows import whole_image
@@ -83,12 +83,12 @@ def frame_of(piece: DataSet) -> dict[Any, Any] | None:
 
 
 def _note_of(piece: DataSet) -> _Note:
-    fields = {column_of(name, x): x for name, x in piece.fields._pairs() if x.space.on in CARRIED}
+    fields = {column_of(name, x): x for name, x in piece.fields.pairs() if x.space.on in CARRIED}
     columns = {column: element_of(field.values) for column, field in fields.items()}
     columns |= {Column(x.on, "set", name): u8 for name, x in piece.sets.items() if x.on in CARRIED}
     return _Note(
         columns,
-        {column: field._labels() for column, field in fields.items()},
+        {column: field.labels() for column, field in fields.items()},
         piece._description(),
         type(piece.topology),
         piece.dtype,

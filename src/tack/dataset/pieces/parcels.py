@@ -3,14 +3,14 @@
 from functools import cached_property
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.communication.delivery import Message
-from tack.dataset.authoring.arguments import positions_of
 from tack.dataset.authoring.carry import list_corners
-from tack.dataset.authoring.ownership import marks_of, with_bit
+from tack.dataset.authoring.common_arguments import positions_of
+from tack.dataset.authoring.ghosts import marks_of, with_bit
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.subset import renumber_points
 from tack.dataset.links import GridConnectivity
@@ -46,11 +46,11 @@ class Parcel:
             TYPES: stored(topology.types, device),
             SIZES: new_array(piece.num_cells, i32, device),
         }
-        _count_corners(topology._links(), columns[SIZES])
+        _count_corners(topology.links(), columns[SIZES])
         for on in ("points", "cells"):
             columns[IDS[on]], columns[MARKS[on]] = ids_of(piece, on), marks_of(piece, on)
-            columns[PLACES[on]] = arange(topology._count(on), dtype=i64, device=device)
-        for name, field in piece.fields._pairs():
+            columns[PLACES[on]] = arange(topology.count(on), dtype=i64, device=device)
+        for name, field in piece.fields.pairs():
             columns[column_of(name, field)] = field.values
         for name, members in piece.sets.items():
             columns[Column(members.on, "set", name)] = members.flags()

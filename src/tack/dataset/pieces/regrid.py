@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.compaction import id_type_for
+from tack.algorithms.allocation import id_type_for
 from tack.algorithms.moves import take
 from tack.arrays.grids import CartesianProduct
 from tack.arrays.operands import Operand

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from tack.algorithms.compaction import flagged
-from tack.dataset.authoring.arguments import check_dataset
-from tack.dataset.authoring.ownership import (
+from tack.dataset.authoring.carry import shallow_copy
+from tack.dataset.authoring.common_arguments import check_dataset
+from tack.dataset.authoring.ghosts import (
     DUPLICATE,
     bits_of,
     check_not_lost,
@@ -23,7 +24,6 @@ from tack.dataset.filters.selection.subset import keep_cells
 from tack.dataset.marks import Ghosts
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.boxes import index_box
-from tack.dataset.pieces.group import shallow_copy
 from tack.dataset.topology import StructuredTopology
 from tack.lang.ndarray import Array
 

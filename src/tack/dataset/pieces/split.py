@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.generated import CountingArray
 from tack.arrays.parameters import as_count
-from tack.dataset.authoring.arguments import check_dataset
-from tack.dataset.authoring.ownership import ghosts_with, has_layer, marks_of, with_bit
+from tack.dataset.authoring.carry import shallow_copy
+from tack.dataset.authoring.common_arguments import check_dataset
+from tack.dataset.authoring.ghosts import ghosts_with, has_layer, marks_of, with_bit
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.extract_extent import extract_extent
 from tack.dataset.marks import GlobalIds
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces.group import shallow_copy
 from tack.dataset.topology import StructuredTopology
 from tack.lang.creation import array
 from tack.lang.elements import vec3
@@ -98,7 +98,7 @@ def _counts(pieces: Any, grid: StructuredTopology) -> Sequence[int]:
 
 def _marked(block: DataSet, on: str, dims: HostArray, start: HostArray, stop: HostArray) -> Array:
     """The block's marks, with a duplicate wherever an index is outside the range."""
-    flags = new_array(block.topology._count(on), u8, block.device)
+    flags = new_array(block.topology.count(on), u8, block.device)
     if flags.size:
         (nx, ny, nz), box = dims.tolist(), array([start, stop], vec3(i64), device=block.device)
         _flag_outside(nx, ny, nz, box, flags)

@@ -2,13 +2,7 @@
 
 from typing import Any
 
-from tack.dataset.analysis.statistics import (
-    Moments,
-    Statistics,
-    combined,
-    described,
-    moments_of,
-)
+from tack.dataset.analysis.statistics import Moments, Statistics, combined, described, moments_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.global_ids import ensure_owners

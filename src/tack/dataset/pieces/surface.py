@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.dataset.authoring.ownership import DUPLICATE, bits_of, has_layer
+from tack.dataset.authoring.ghosts import DUPLICATE, bits_of, has_layer
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.surfaces.surface import extract_surface as of_dataset
 from tack.dataset.partitioned import PartitionedDataSet

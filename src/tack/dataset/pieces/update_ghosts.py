@@ -6,8 +6,8 @@ from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
 from tack.communication.failures import check_ranks_agree
 from tack.communication.plan import Plan
-from tack.dataset.authoring.arguments import selected_fields
-from tack.dataset.authoring.ownership import DUPLICATE, negated, without_bits
+from tack.dataset.authoring.common_arguments import selected_fields
+from tack.dataset.authoring.ghosts import DUPLICATE, negated, without_bits
 from tack.dataset.dataset import DataSet
 from tack.dataset.fields import Key
 from tack.dataset.partitioned import PartitionedDataSet, check_piece

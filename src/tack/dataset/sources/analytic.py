@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from tack.arrays.parameters import as_integer, as_real
-from tack.dataset.dataset import DataSet, real_type
-from tack.dataset.fields import Field
-from tack.dataset.sources.grids import image_points
+from tack.dataset.dataset import DataSet
+from tack.dataset.field import Field
+from tack.dataset.positions import real_type
+from tack.dataset.sources.grids_and_clouds import image_points
 from tack.dataset.spaces import H1
 from tack.dataset.topology import grid_counts, grid_topology
 from tack.lang.creation import DeviceLike, array, empty

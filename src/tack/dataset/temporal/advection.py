@@ -6,21 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.reals import Real
+from tack.arrays.exact_numbers import Real
 from tack.arrays.operands import Operand, element_of, flat, materialize
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.blocks.whole import whole
 from tack.dataset.collection import Collection
-from tack.dataset.dataset import DataSet, host_positions
-from tack.dataset.fields import Field, keys_of
+from tack.dataset.dataset import DataSet
+from tack.dataset.field import Field
+from tack.dataset.fields import keys_of
 from tack.dataset.locator.cell_locator import relative_positions
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.group import portable_key
 from tack.dataset.pieces.merge_pieces import merge_pieces
-from tack.dataset.sources.grids import vertices
+from tack.dataset.placement import widest_real
+from tack.dataset.positions import host_positions
+from tack.dataset.sources.grids_and_clouds import vertices
 from tack.dataset.spaces import H1
-from tack.dataset.temporal.steps import time_of, widest_real
+from tack.dataset.temporal.steps import time_of
 from tack.dataset.temporal.unsteady import Frame, IntervalTracer
 from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, move, positive
 from tack.dataset.tracing.runge_kutta import check_integrator
@@ -111,9 +114,9 @@ class Advection:
         cloud = self._moved(step, last or frame, frame, due)
 
         # The caller may change the result, so it shares no array with what is kept.
-        result = cloud._successor(cloud.topology, array(cloud.geometry.values))
-        for name, field in cloud.fields._pairs():
-            result.fields[name] = field._like(field.space, array(field.values))
+        result = cloud.successor(cloud.topology, array(cloud.geometry.values))
+        for name, field in cloud.fields.pairs():
+            result.fields[name] = field.like(field.space, array(field.values))
         moved = {name: frame.moved(field) for name, field in carried.items()}
         with_samples(result, frame.mesh, moved, frame.locator)
         self._frame, self._cloud = frame, cloud
@@ -169,7 +172,7 @@ class Advection:
         move(tracer, particles, Paths.none(particles))
         _set_times(particles, starts, Real(later.time, clock), state["time"])
 
-        cloud = step._successor(vertices(starts.size, device, step.id_dtype), particles.positions)
+        cloud = step.successor(vertices(starts.size, device, step.id_dtype), particles.positions)
         cloud.time = later.time
         for name, values in state.items():
             unit = step.time_unit if name in ("release", "time") else None

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
-from tack.algorithms.reals import Real
+from tack.algorithms.allocation import new_array
+from tack.arrays.exact_numbers import Real
 from tack.dataset.authoring.field_types import real_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.temporal.field_series import FieldSeries, components_of, shaped_like
 from tack.lang.internal import is_float, like, select, u64
 from tack.lang.kernel import kernel

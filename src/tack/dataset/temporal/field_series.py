@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from tack.arrays.operands import dtype_of, element_of
-from tack.dataset.authoring.arguments import selected_fields
+from tack.dataset.authoring.carry import shallow_copy
+from tack.dataset.authoring.common_arguments import selected_fields
 from tack.dataset.authoring.field_types import with_scalar
 from tack.dataset.collection import Collection, Path, leaves_of, with_leaves
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, keys_of
-from tack.dataset.pieces.group import portable_key, shallow_copy
+from tack.dataset.field import Field
+from tack.dataset.fields import keys_of
+from tack.dataset.pieces.group import portable_key
 from tack.dataset.placement import stored
 from tack.dataset.temporal.steps import datasets_of, have_same_cells, time_of
 from tack.dataset.topology import Topology
@@ -73,7 +75,7 @@ class FieldSeries(ABC):
         return result
 
     def _state(self, entry: tuple[Path, str, str], field: Field) -> Any:
-        if field._is_discrete:
+        if field.is_discrete:
             raise TypeError(f"{_named(*entry)} holds text or ids, which have no arithmetic")
         if not self._count:
             return None

@@ -4,20 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.parameters import as_integer
 from tack.communication.sorting import stable_order
-from tack.dataset.authoring.arguments import check_dataset
-from tack.dataset.authoring.carry import list_corners
+from tack.dataset.authoring.carry import list_corners, shallow_copy
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import relative_positions
-from tack.dataset.pieces.group import shallow_copy
 from tack.dataset.placement import stored
-from tack.dataset.sources.grids import uploaded
+from tack.dataset.sources.grids_and_clouds import uploaded
 from tack.dataset.spaces import H1
 from tack.dataset.temporal.advection import Advection, Release
 from tack.dataset.topology import PolylineTopology
@@ -116,8 +115,8 @@ def extend_paths(paths: DataSet | None, particles: DataSet) -> DataSet:
 def _columns(data: DataSet) -> dict[str, _Column]:
     check_dataset(data)
     return {
-        name: _Column(stored(field.values, data.device), field._labels())
-        for name, field in data.fields._pairs()
+        name: _Column(stored(field.values, data.device), field.labels())
+        for name, field in data.fields.pairs()
         if field.space.on == "points"
     }
 
@@ -164,9 +163,9 @@ def _lines(
     line_points = new_array(total, id_type, device)
     list_corners(take(starts, runs), offsets, line_points)
 
-    result = model._successor(PolylineTopology(offsets, line_points, order.size), positions)
+    result = model.successor(PolylineTopology(offsets, line_points, order.size), positions)
     for name, column in columns.items():
-        result.fields[name] = Field._labelled(H1(result), *column)
+        result.fields[name] = Field.labelled(H1(result), *column)
     return result
 
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
-from tack.algorithms.reals import Real
+from tack.algorithms.allocation import new_array
+from tack.arrays.exact_numbers import Real
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
+from tack.dataset.placement import widest_real
 from tack.dataset.temporal.field_series import FieldSeries, components_of, shaped_like
-from tack.dataset.temporal.steps import widest_real
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, f32, f64, is_float, isnan, like, select
 from tack.lang.kernel import kernel

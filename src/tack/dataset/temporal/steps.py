@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
-from tack.dataset.locator.fingerprint import fingerprint
+from tack.dataset.locator.checksums import checksums
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.placement import stored
 from tack.dataset.topology import StructuredTopology, Topology
-from tack.lang.internal import Device, ScalarType, f32, f64, i64
+from tack.lang.internal import i64
 
 
 def datasets_of(data: Any) -> list[DataSet]:
@@ -51,10 +51,6 @@ def _summary(topology: Topology) -> Any:
         return device, topology._dims
     if _summary not in topology._kept:
         lists = topology.types, topology.offsets, topology.connectivity
-        sums = [fingerprint(stored(each, device).astype(i64), device) for each in lists]
+        sums = [checksums(stored(each, device).astype(i64), device) for each in lists]
         topology._kept[_summary] = device, topology.num_points, sums
     return topology._kept[_summary]
-
-
-def widest_real(device: Device) -> ScalarType:
-    return f64 if device._backend.supports_f64 else f32

@@ -9,10 +9,10 @@ import numpy as np
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand
 from tack.dataset.authoring.field_types import check_width, field_within_cells
-from tack.dataset.authoring.ownership import hidden_cells
+from tack.dataset.authoring.ghosts import hidden_cells
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
-from tack.dataset.locator.cell_locator import CellLocator, _fingerprint
+from tack.dataset.field import Field
+from tack.dataset.locator.cell_locator import CellLocator, fingerprint_of
 from tack.dataset.locator.parametric import epsilon
 from tack.dataset.placement import stored
 from tack.dataset.temporal.steps import have_same_cells
@@ -52,7 +52,7 @@ class Frame:
 
     def moved(self, field: Field) -> Field:
         """A field of the step, on this frame's mesh."""
-        return field._like(field.space._like(self.mesh.topology), field.values)
+        return field.like(field.space.like(self.mesh.topology), field.values)
 
 
 def _copy_of(field: Field) -> Field:
@@ -69,7 +69,7 @@ def _are_alike(last: Frame, mesh: DataSet) -> bool:
     return (
         (last.mesh.origin, last.mesh.dtype) == (mesh.origin, mesh.dtype)
         and have_same_cells(last.mesh.topology, mesh.topology)
-        and last.locator._fingerprint == _fingerprint(mesh, hidden_cells(mesh))
+        and last.locator.fingerprint == fingerprint_of(mesh, hidden_cells(mesh))
     )
 
 
@@ -126,7 +126,7 @@ class _Blend:
         self.duration = array([later.time - earlier.time], new.dtype, device=new.device)
         self.IS_ONE_MESH = old is new
         if not self.IS_ONE_MESH:
-            self.search, self.last_cell = earlier.locator._search, old.num_cells - 1
+            self.search, self.last_cell = earlier.locator.search, old.num_cells - 1
             shift = np.subtract([new.origin], old.origin)
             self.shift = array(shift, vec3(old.dtype), device=old.device)
 

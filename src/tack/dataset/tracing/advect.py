@@ -5,9 +5,9 @@ from typing import Any
 from tack.algorithms.copy import copy
 from tack.arrays.operands import width_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import CellLocator, relative_positions
-from tack.dataset.sources.grids import vertices
+from tack.dataset.sources.grids_and_clouds import vertices
 from tack.dataset.spaces import H1
 from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, Tracer, move
 from tack.dataset.tracing.samples import carried_fields, with_samples
@@ -51,13 +51,13 @@ def advect(
     carried = carried_fields(data, fields, RESERVED)
     particles = resumed(data, tracer, seeds)
     # A particle on the boundary is still in a cell, so only this tells whether it may go on.
-    mesh = data.origin, data.num_cells, tracer._locator._fingerprint
+    mesh = data.origin, data.num_cells, tracer.locator.fingerprint
     if isinstance(seeds, DataSet) and seeds._kept.get(advect, mesh) != mesh:
         _clear(particles.status, int(ParticleStatus.SPATIAL_BOUNDS))
     move(tracer, particles, Paths.none(particles))
     result = as_vertices(data, tracer, particles)
     result._kept[advect] = mesh
-    return with_samples(result, data, carried, tracer._locator)
+    return with_samples(result, data, carried, tracer.locator)
 
 
 def _state(tracer: Tracer, particles: Particles) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def resumed(data: DataSet, tracer: Tracer, seeds: Any) -> Particles:
 
 def as_vertices(data: DataSet, tracer: Tracer, particles: Particles) -> DataSet:
     ends = particles.positions
-    result = data._successor(vertices(ends.size, data.device, data.id_dtype), ends)
+    result = data.successor(vertices(ends.size, data.device, data.id_dtype), ends)
     for name, values in _state(tracer, particles).items():
         result.fields[name] = Field(H1(result), values, data.time_unit if name == "time" else None)
     return result

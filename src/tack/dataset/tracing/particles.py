@@ -4,14 +4,14 @@ import enum
 import math
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.parameters import as_count, as_real
 from tack.dataset.authoring.field_types import check_width, field_within_cells, without_rows
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import CellLocator, locator_for
 from tack.dataset.locator.sampler import sampler_of
-from tack.dataset.tracing.boundary import Boundary
+from tack.dataset.tracing.exits import Boundary
 from tack.dataset.tracing.runge_kutta import Flow, Steady, position_of
 from tack.lang.constant import constant
 from tack.lang.creation import array, concat, full, zeros
@@ -90,9 +90,9 @@ class Tracer:
         sizes = [least, most, positive(tolerance, "tolerance"), length, speed, duration]
         self.sizes = array(sizes, data.dtype, device=data.device)
 
-        self._locator = locator_for(data, locator)
+        self.locator = locator_for(data, locator)
         velocity = Steady(
-            self._locator._search, velocities_of(data, found), uses_hints=bool(neighbors)
+            self.locator.search, velocities_of(data, found), uses_hints=bool(neighbors)
         )
         self.flow = Flow(velocity, integrator, data.dtype, is_by_length=step_unit == "length")
         self.boundary = Boundary(data)

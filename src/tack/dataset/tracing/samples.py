@@ -5,7 +5,7 @@ from typing import Any
 
 from tack.dataset.analysis.probe import one_for_each_name, probe
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import CellLocator
 from tack.dataset.spaces import H1
 
@@ -23,7 +23,7 @@ def carried_fields(data: DataSet, fields: Any, reserved: Container[str]) -> dict
 
 def holding(data: DataSet, carried: Mapping[str, Field]) -> DataSet:
     """The mesh with only these fields, for `probe`, whose own "valid" must not replace one."""
-    result = data._successor(data.topology, data.geometry)
+    result = data.successor(data.topology, data.geometry)
     result.ghosts, result.global_ids = data.ghosts, data.global_ids
     result.fields.update({_alias(name): field for name, field in carried.items()})
     return result
@@ -31,11 +31,11 @@ def holding(data: DataSet, carried: Mapping[str, Field]) -> DataSet:
 
 def add_samples(result: DataSet, probed: DataSet, labels: Mapping[str, Mapping[str, Any]]) -> None:
     for name, own in labels.items():
-        result.fields[name] = Field._labelled(H1(result), probed.fields[_alias(name)].values, own)
+        result.fields[name] = Field.labelled(H1(result), probed.fields[_alias(name)].values, own)
 
 
 def labels_of(carried: Mapping[str, Field]) -> dict[str, dict[str, Any]]:
-    return {name: field._labels() for name, field in carried.items()}
+    return {name: field.labels() for name, field in carried.items()}
 
 
 def with_samples(

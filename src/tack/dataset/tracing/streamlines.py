@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import CellLocator, relative_positions
 from tack.dataset.spaces import H1, Constant
 from tack.dataset.topology import PolylineTopology
@@ -59,7 +59,7 @@ def streamlines(
     starts = relative_positions(data, seeds)
     carried = carried_fields(data, fields, RESERVED)
     lines = as_lines(data, starts, *_trace(tracer, starts))
-    return with_samples(lines, data, carried, tracer._locator)
+    return with_samples(lines, data, carried, tracer.locator)
 
 
 def as_lines(data: DataSet, starts: Array, particles: Particles, paths: Paths) -> DataSet:
@@ -79,7 +79,7 @@ def as_lines(data: DataSet, starts: Array, particles: Particles, paths: Paths) -
     origins = new_array(moved.size, id_type, device)
     _list_lines(moved, line_starts, starts.size, offsets, origins)
 
-    result = data._successor(PolylineTopology(offsets, line_points, num_points), kept.positions)
+    result = data.successor(PolylineTopology(offsets, line_points, num_points), kept.positions)
     result.fields["seed"] = Field(Constant(result), origins)
     result.fields["time"] = Field(H1(result), kept.times, data.time_unit)
     return result

@@ -9,18 +9,19 @@ the curve for depth, and misses most of the change across them.
 import math
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.dataset.analysis.centers import cell_centers
+from tack.dataset.analysis.derivatives.field_access import Gradients, Samples, mixed
 from tack.dataset.analysis.derivatives.least_squares import (
     gradient_along,
     principal_slopes,
     spreads_all_ways,
 )
 from tack.dataset.analysis.derivatives.neighbourhoods import Neighbourhoods
-from tack.dataset.analysis.derivatives.tables import Gradients, Samples, mixed
-from tack.dataset.analysis.measures import direction_of, facing_of, middle_segment
+from tack.dataset.analysis.measures import facing_of, middle_segment
 from tack.dataset.authoring.field_types import with_scalar
 from tack.dataset.authoring.launch import launch
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.dataset import DataSet
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import device_class, func

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.analysis.centers import cell_centers
-from tack.dataset.analysis.derivatives.boxes import boxes_of
+from tack.dataset.analysis.derivatives.field_access import Samples
+from tack.dataset.analysis.derivatives.separable import boxes_of
 from tack.dataset.analysis.derivatives.stencils import (
     Axis,
     Lattice,
@@ -18,12 +19,11 @@ from tack.dataset.analysis.derivatives.stencils import (
     differentiate,
     unchanged,
 )
-from tack.dataset.analysis.derivatives.tables import Samples
-from tack.dataset.authoring.arguments import check_dataset, positions_of
+from tack.dataset.authoring.common_arguments import check_dataset, positions_of
 from tack.dataset.authoring.field_types import numeric_field, wider_real, without_rows
-from tack.dataset.authoring.ownership import hidden_cells
+from tack.dataset.authoring.ghosts import hidden_cells
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Values
 from tack.dataset.topology import StructuredTopology
 from tack.dataset.views.cells import inverse_of_axes

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.dataset.analysis.derivatives.tables import mixed
+from tack.dataset.analysis.derivatives.field_access import mixed
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import func
 from tack.lang.internal import identity, is_double, like, select, sqrt

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.dataset.analysis.measures import fan_of
 from tack.dataset.analysis.project import project
 from tack.dataset.authoring.around import cells_around_points
+from tack.dataset.authoring.ghosts import clear_hidden
 from tack.dataset.authoring.launch import launch
-from tack.dataset.authoring.ownership import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.spaces import H1
 from tack.dataset.views.cells import inverse_jacobian
@@ -36,7 +36,7 @@ class Neighbourhoods:
 
     def __init__(self, data: DataSet, dimension: int) -> None:
         topology, device = data.topology, data.device
-        self.around, self.links = cells_around_points(topology), topology._links()
+        self.around, self.links = cells_around_points(topology), topology.links()
         self.positions, self.dimension = project(data, data.geometry, H1).values, dimension
         self.is_counted = zeros(data.num_cells, u8, device=device)
         self.widths = new_array(data.num_cells, data.dtype, device)

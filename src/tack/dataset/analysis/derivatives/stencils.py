@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.dataset.analysis.derivatives.tables import Gradients, Samples, component, mixed
+from tack.dataset.analysis.derivatives.field_access import Gradients, Samples, component, mixed
 from tack.lang.creation import array
 from tack.lang.elements import mat3
 from tack.lang.func import device_class, func

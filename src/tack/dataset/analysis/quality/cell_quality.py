@@ -7,13 +7,13 @@ from tack.algorithms.compaction import flagged
 from tack.algorithms.segments import segment_reduce
 from tack.arrays.parameters import as_real
 from tack.dataset.analysis.quality.common import Measures
-from tack.dataset.analysis.quality.faces import QuadMeasures, TriangleMeasures
+from tack.dataset.analysis.quality.flat_cells import QuadMeasures, TriangleMeasures
 from tack.dataset.analysis.quality.hexahedra import HexahedronMeasures
 from tack.dataset.analysis.quality.solids import PyramidMeasures, TetraMeasures, WedgeMeasures
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.launch import cell_views
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.shapes import HEXAHEDRON, PIXEL, POLYGON, QUAD, VOXEL
 from tack.dataset.spaces import Constant
 from tack.dataset.views.cells import Cells

@@ -7,18 +7,13 @@ a unit near the cell's size. A class lists its measures in `NAMES`.
 import math
 from typing import Any, ClassVar
 
+from tack.dataset.authoring.vectors import point
 from tack.dataset.shapes import Shape
 from tack.lang.constant import constant
 from tack.lang.func import DeviceCallable, device_class, func
 from tack.lang.internal import atan2, like
 
-GAUSS = constant(0.5 / 3**0.5)  # From the middle of [0, 1] to the two points exact for cubics.
 WORST = constant(1e30)  # For a cell that is flat or inside out, where a measure has no upper limit.
-
-
-@func
-def point(x: Any, j: Any) -> Any:
-    return [x[3 * j], x[3 * j + 1], x[3 * j + 2]]
 
 
 @func

@@ -3,17 +3,10 @@
 import math
 from typing import Any
 
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.analysis.quality.common import (
-    GAUSS,
-    mean_of,
-    point,
-    ratio,
-    share,
-    sine,
-    two_thirds_power,
-)
+from tack.dataset.analysis.measures import GAUSS
+from tack.dataset.analysis.quality.common import mean_of, ratio, share, sine, two_thirds_power
 from tack.dataset.analysis.quality.solids import SolidMeasures, condition_of, edges_to
+from tack.dataset.authoring.vectors import direction_of, point
 from tack.dataset.shapes import Hexahedron
 from tack.lang.constant import constant
 from tack.lang.elements import vec3

@@ -7,12 +7,12 @@ from tack.dataset.analysis.quality.common import (
     Measures,
     degrees_between,
     mean_of,
-    point,
     ratio,
     share,
     two_thirds_power,
 )
-from tack.dataset.analysis.quality.faces import QuadMeasures
+from tack.dataset.analysis.quality.flat_cells import QuadMeasures
+from tack.dataset.authoring.vectors import point
 from tack.dataset.shapes import Pyramid, Tetra, Wedge
 from tack.lang.constant import constant
 from tack.lang.func import func

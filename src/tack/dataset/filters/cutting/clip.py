@@ -6,11 +6,11 @@ from tack.algorithms.compaction import flagged
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_real
 from tack.dataset.analysis.implicit_values import implicit_values
-from tack.dataset.authoring.arguments import point_values
 from tack.dataset.authoring.carry import Same, derive
-from tack.dataset.authoring.ownership import with_bit
+from tack.dataset.authoring.common_arguments import point_values
+from tack.dataset.authoring.ghosts import with_bit
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.cutting.levels import Level
 from tack.dataset.filters.cutting.sides import keep_sides
 from tack.dataset.filters.selection.subset import keep_cells

@@ -5,23 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_integer
-from tack.dataset.authoring.arguments import field_of, point_values
 from tack.dataset.authoring.carry import Interpolate, Pieces, derive, needs
+from tack.dataset.authoring.common_arguments import field_of, point_values
 from tack.dataset.authoring.corners import Corners, Crossings
+from tack.dataset.authoring.ghosts import hidden_cells
 from tack.dataset.authoring.handedness import is_mirrored
-from tack.dataset.authoring.ownership import hidden_cells
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
-from tack.dataset.filters.cutting.fans import with_fans
+from tack.dataset.field import Field
 from tack.dataset.filters.cutting.flying_edges import flying_edges
 from tack.dataset.filters.cutting.levels import Level, weights_of
 from tack.dataset.filters.cutting.marching_cells import marching_cells
+from tack.dataset.filters.cutting.polygon_fans import with_fans
 from tack.dataset.filters.cutting.simplices import Simplices
 from tack.dataset.filters.cutting.welding import first_occurrences, weld, weld_and_prune
 from tack.dataset.placement import stored

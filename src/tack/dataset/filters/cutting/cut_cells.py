@@ -3,9 +3,9 @@
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.scan import exclusive_scan
 from tack.arrays.generated import CountingArray
 from tack.dataset.dataset import DataSet

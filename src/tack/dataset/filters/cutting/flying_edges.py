@@ -12,14 +12,13 @@ Counting and writing both follow those bits alone, and so need no checks on thei
 import functools
 from typing import Any
 
-from tack.algorithms.compaction import id_type_for
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.scan import exclusive_scan
-from tack.dataset.filters.cutting.cases.boundary import Vertex
 from tack.dataset.filters.cutting.cases.contours import contour_cases
+from tack.dataset.filters.cutting.cases.cut_faces import Vertex
 from tack.dataset.filters.cutting.cases.tables import Table
-from tack.dataset.filters.cutting.columns import STEP, Columns, find_sides
 from tack.dataset.filters.cutting.levels import Level
+from tack.dataset.filters.cutting.point_bits import STEP, Columns, find_sides
 from tack.dataset.filters.cutting.simplices import Simplices
 from tack.dataset.shapes import Hexahedron, Quad
 from tack.dataset.topology import StructuredTopology

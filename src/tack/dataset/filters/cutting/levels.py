@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, dtype_of
+from tack.dataset.authoring.field_types import limit_for
+from tack.dataset.authoring.ghosts import clear_hidden
 from tack.dataset.authoring.launch import launch
-from tack.dataset.authoring.limits import limit_for
-from tack.dataset.authoring.ownership import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.shapes import POLY_LINE, Polyline
 from tack.dataset.topology import Topology

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from tack.algorithms.compaction import id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.expansion import Expansion
-from tack.algorithms.operands import new_array
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.cutting.cases.tables import Table, contour_table, row_of, unpacked
 from tack.dataset.filters.cutting.levels import CellArrays, Level, classify

@@ -6,23 +6,23 @@ then the centres that some cases need, then the crossings.
 
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.scan import exclusive_scan
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.views import Transform
 from tack.dataset.authoring.blending import mean_of, spread_from
 from tack.dataset.authoring.carry import Blend, Interpolate, Pieces, derive
 from tack.dataset.authoring.corners import Corners, Crossings
+from tack.dataset.authoring.ghosts import OF_ITS_CELL
 from tack.dataset.authoring.handedness import is_mirrored
 from tack.dataset.authoring.launch import launch
-from tack.dataset.authoring.ownership import OF_ITS_CELL
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.cutting.cases.tables import Clipping
 from tack.dataset.filters.cutting.cut_cells import CutCells
-from tack.dataset.filters.cutting.fans import with_fans
 from tack.dataset.filters.cutting.levels import NOTHING, WHOLE, Alarm, Level, classify, weights_of
+from tack.dataset.filters.cutting.polygon_fans import with_fans
 from tack.dataset.filters.cutting.welding import weld
 from tack.dataset.placement import stored
 from tack.dataset.shapes import HEXAHEDRON, PIXEL, QUAD, VOXEL

@@ -5,7 +5,7 @@ from typing import Any
 
 from tack.arrays.operands import Operand
 from tack.dataset.analysis.implicit_values import implicit_values
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.cutting.contour import level_sets
 from tack.dataset.filters.cutting.plane_distances import plane_distances

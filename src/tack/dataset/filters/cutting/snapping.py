@@ -31,7 +31,7 @@ def mark_corners_on_level(arrays: Any, level: Any, cell: Any, is_on: Any) -> Non
 def keep_corners_on_level(topology: Topology, cases: Array, is_on: Array, is_kept: Array) -> None:
     """Those that no piece of a cut cell uses may still be in a cell that stays whole."""
     if _is_any_unkept(is_on, is_kept):
-        _keep_corners(topology._links(), cases, is_on, is_kept)
+        _keep_corners(topology.links(), cases, is_on, is_kept)
 
 
 @kernel

@@ -9,8 +9,8 @@ hashed and compared.
 
 from typing import Any
 
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.operands import index_type_for, new_array
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import CountingArray
 from tack.dataset.placement import stored
@@ -38,7 +38,7 @@ def first_occurrences(ends: Array, among: Array | None = None) -> Array:
 
     `among` lists the only crossings that can repeat.
     """
-    type, device = index_type_for(ends.size), ends.device
+    type, device = id_type_for(ends.size), ends.device
     if among is None:
         firsts = new_array(ends.size, type, device)
         _match(ends, _Every(ends.size), _table_for(ends.size, type, device), firsts)

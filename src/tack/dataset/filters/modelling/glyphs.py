@@ -3,31 +3,30 @@
 import math
 from typing import Any
 
-from tack.algorithms.compaction import id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, element_of, width_of
 from tack.arrays.parameters import as_real
 from tack.dataset.analysis.centers import cell_centers
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.authoring.arguments import (
+from tack.dataset.authoring.carry import Mapping, derive
+from tack.dataset.authoring.common_arguments import (
     check_dataset,
     field_of,
     positions_of,
     selected_fields,
 )
-from tack.dataset.authoring.carry import Mapping, derive
 from tack.dataset.authoring.field_types import check_width
-from tack.dataset.authoring.ownership import owned_ids
+from tack.dataset.authoring.ghosts import owned_ids
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.exchange.importing import vtk_to_dataset
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.modelling.normals import all_but_normals, are_normals
 from tack.dataset.filters.selection.subset import visible
 from tack.dataset.placement import stored
 from tack.dataset.sets import Set
-from tack.dataset.sources.grids import vertices
+from tack.dataset.sources.grids_and_clouds import vertices
 from tack.dataset.spaces import H1
 from tack.dataset.topology import Topology, mixed_topology, uniform_topology
 from tack.lang.creation import array
@@ -97,7 +96,7 @@ def _controls(data: DataSet, orient: Any, scale: Any) -> tuple[str, Operand, Ope
         check_width(turning.values, 3, "orient")
     if sizing and width_of(sizing.values) not in (None, 2, 3):
         raise TypeError(f"scale needs scalars or vectors, not {element_of(sizing.values)!r}")
-    count, real, device = data.topology._count(on), data.dtype, data.device
+    count, real, device = data.topology.count(on), data.dtype, data.device
     directions = turning.values if turning else ConstantArray(0, count, vec3(real), device)
     return on, directions, sizing.values if sizing else ConstantArray(1, count, real, device)
 
@@ -109,10 +108,10 @@ def _chosen(values: Operand, ids: Array | None) -> Operand:
 def _places(data: DataSet, on: str, ids: Array | None, fields: Any) -> DataSet:
     """A cloud with a point for each glyph, and what the glyph carries."""
     positions = _chosen(positions_of(data) if on == "points" else cell_centers(data).values, ids)
-    cloud = data._successor(vertices(positions.size, data.device), positions)
+    cloud = data.successor(vertices(positions.size, data.device), positions)
     for name, field in selected_fields(data, all_but_normals(data, fields)):
         if field.space.on == on:
-            cloud.fields[name] = field._like(H1(cloud), _chosen(field.values, ids))
+            cloud.fields[name] = field.like(H1(cloud), _chosen(field.values, ids))
     for name, members in data.sets.items():
         if members.on == on:
             cloud.sets[name] = Set.from_flags(cloud, "points", _chosen(members.flags(), ids))
@@ -140,7 +139,7 @@ def _tiled(values: Operand, count: int, device: Device) -> Array:
 def _copied_cells(source: Topology, count: int) -> Topology:
     corners, points, device = source.connectivity.size, source.num_points, source.device
     id_type = id_type_for(count * corners, count * points)
-    source._check_ids()  # A bad one would lead into the next copy.
+    source.check_ids()  # A bad one would lead into the next copy.
     connectivity = new_array(count * corners, id_type, device)
     _tile_rising(stored(source.connectivity, device), corners, count, points, connectivity)
     if len(source.shapes) == 1 and source.reference_cells:
@@ -153,9 +152,9 @@ def _copied_cells(source: Topology, count: int) -> Topology:
 
 def _add_fields_of_source(source: DataSet, poses: Array, result: DataSet) -> None:
     """The names and roles that the data's fields have are not taken from them."""
-    names = {name for name, _ in result.fields._pairs()}
-    roles = {role for _, field in result.fields._pairs() for role in field.roles}
-    for name, field in source.fields._pairs():
+    names = {name for name, _ in result.fields.pairs()}
+    roles = {role for _, field in result.fields.pairs() for role in field.roles}
+    for name, field in source.fields.pairs():
         if name in names or field.space.on in ("faces", "edges"):
             continue
         values, is_normal = (
@@ -165,7 +164,7 @@ def _add_fields_of_source(source: DataSet, poses: Array, result: DataSet) -> Non
         is_vector = "vectors" in field.roles and values.dtype is vec3(values.scalar_dtype)
         if is_normal or (is_vector and values.scalar_dtype.is_float):
             _turn(poses, field.space.size, values)
-        copy: Field = field._like(field.space._like(result.topology), values)
+        copy: Field = field.like(field.space.like(result.topology), values)
         if field.space.on == "points":
             copy.roles = field.roles - roles
         result.fields[name, copy.space] = copy

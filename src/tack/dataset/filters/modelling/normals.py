@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import dtype_of, element_of, width_of
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.authoring.arguments import selected_fields
+from tack.dataset.authoring.common_arguments import selected_fields
 from tack.dataset.authoring.field_types import holds_normals
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.connectivity.incidence import point_corners
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, Key
+from tack.dataset.field import Field
+from tack.dataset.fields import Key
 from tack.dataset.filters.surfaces.sheets import area_vectors
 from tack.lang.func import func
 from tack.lang.internal import like, select
@@ -30,7 +31,7 @@ def all_but_normals(data: DataSet, fields: Any) -> list[Key]:
 
 def renew_normals(data: DataSet) -> DataSet:
     """Replaces its normals by those of the present positions, each on the side that it was."""
-    stale = [(name, field) for name, field in data.fields._pairs() if are_normals(name, field)]
+    stale = [(name, field) for name, field in data.fields.pairs() if are_normals(name, field)]
     if not stale or not data.num_cells:
         return data
     areas = area_vectors(data)
@@ -41,7 +42,7 @@ def renew_normals(data: DataSet) -> DataSet:
         else:
             offsets, cells, _ = point_corners(data.topology)
             _renew_on_points(offsets, cells, areas, field.values, fresh)
-        data.fields[name, field.space] = field._like(field.space, fresh)
+        data.fields[name, field.space] = field.like(field.space, fresh)
     return data
 
 

@@ -1,12 +1,6 @@
 """Ownership in an output whose points each come from one cell of the input."""
 
-from tack.dataset.authoring.ownership import (
-    DUPLICATE,
-    bits_of,
-    ghosts_with,
-    negated,
-    points_of,
-)
+from tack.dataset.authoring.ghosts import DUPLICATE, bits_of, ghosts_with, negated, points_of
 from tack.dataset.dataset import DataSet
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Pieces, Same, derive
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.modelling.separate_cells import with_owners_from_cells

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.operands import new_array
 from tack.arrays.parameters import as_count, as_real
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.authoring.arguments import positions_of
-from tack.dataset.authoring.ownership import hidden_cells, negated
+from tack.dataset.authoring.common_arguments import positions_of
+from tack.dataset.authoring.ghosts import hidden_cells, negated
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.filters.modelling.fans import fans_of
 from tack.dataset.filters.modelling.normals import renew_normals
+from tack.dataset.filters.modelling.point_fans import fans_of
 from tack.dataset.filters.reshaping.warp import with_positions
 from tack.dataset.filters.selection.subset import keep_cells
 from tack.dataset.filters.surfaces.sheets import check_not_solid

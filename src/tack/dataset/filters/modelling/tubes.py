@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.compaction import id_type_for, offsets_from
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import offsets_from
 from tack.arrays.parameters import as_integer, as_real
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.authoring.arguments import check_dataset, positions_of
 from tack.dataset.authoring.carry import Pieces, derive
+from tack.dataset.authoring.common_arguments import check_dataset, positions_of
 from tack.dataset.authoring.launch import launch
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.modelling.normals import all_but_normals
 from tack.dataset.filters.modelling.separate_cells import with_owners_from_cells
 from tack.dataset.filters.selection.subset import visible

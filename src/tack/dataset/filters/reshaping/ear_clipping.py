@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, select

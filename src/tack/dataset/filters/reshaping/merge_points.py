@@ -3,16 +3,16 @@
 import math
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.forest import join, roots_of
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand, dtype_of
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import positions_of
 from tack.dataset.authoring.carry import Same, Take, derive
+from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.sources.grids import vertices
+from tack.dataset.sources.grids_and_clouds import vertices
 from tack.dataset.topology import relinked
 from tack.lang.constant import constant
 from tack.lang.creation import array, full, zeros

@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.compaction import id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import offsets_from
 from tack.algorithms.moves import put, take
-from tack.algorithms.operands import new_array
 from tack.algorithms.segments import segment_ids
 from tack.algorithms.sort import argsort
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, dtype_of
-from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Pieces, Same, derive
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.corners import Corners, Originals
 from tack.dataset.authoring.handedness import is_mirrored
 from tack.dataset.authoring.launch import cell_views, launch
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.reshaping.ear_clipping import clip_ears
 from tack.dataset.placement import stored
 from tack.dataset.shapes import (
@@ -65,7 +65,7 @@ def tetrahedralize(data: DataSet, fields: Any = None) -> DataSet:
     dimension become triangles, lines or vertices.
     """
     check_dataset(data)
-    data.topology._check_ids()
+    data.topology.check_ids()
     if isinstance(data.topology, StructuredTopology) and data.topology.dimension == 3:
         topology, starts = _divide_grid(data, data.topology)
     elif data.global_ids and data.global_ids.points is not None:
@@ -137,7 +137,7 @@ def _divide_in_order(data: DataSet, order: Array) -> tuple[Topology, Operand]:
     cells = relinked(data.topology, take(ranks, data.topology.connectivity), count)
     space, positions = data.geometry.space, data.geometry.values
     positions = take(positions, order) if space.on == "points" else positions
-    topology, starts = _divide_cells(DataSet(cells, Field(space._like(cells), positions)))
+    topology, starts = _divide_cells(DataSet(cells, Field(space.like(cells), positions)))
     links = topology.connectivity
     return relinked(topology, take(order.astype(dtype_of(links)), links), count), starts
 

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand
 from tack.dataset.analysis.interpolate import nodes_of
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.field_types import check_width, holds_normals, real_of
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.reshaping.warp import finite_numbers, with_positions
 from tack.dataset.origins import FAR
 from tack.lang.creation import array
@@ -42,7 +42,7 @@ def transform(data: DataSet, matrix: Any, fields: Any = None) -> DataSet:
     )
     result = with_positions(data, moved, fields)
     result.origin = new_origin
-    for name, field in result.fields._pairs():
+    for name, field in result.fields.pairs():
         if (are_normals := holds_normals(name, field)) or "vectors" in field.roles:
             check_width(field.values, 3, f"to turn {name!r}, transform")
             turned = _turned(field, data, relative, are_normals=are_normals)
@@ -65,7 +65,7 @@ def _turned(field: Field, data: DataSet, matrix: HostArray, *, are_normals: bool
     turned = new_array(places.size, vec3(real), data.device)
     rows = array(matrix, vec4(real), device=data.device)
     (_turn_normals if are_normals else _turn_vectors)(field.values, places, rows, turned)
-    return field._like(field.space, turned)
+    return field.like(field.space, turned)
 
 
 def _cofactors(matrix: HostArray) -> HostArray:

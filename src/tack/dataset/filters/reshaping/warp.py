@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.field_types import check_width, numeric_field
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, is_qualified
+from tack.dataset.field import Field
+from tack.dataset.fields import is_qualified
 from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, like
@@ -66,7 +67,7 @@ def _beside_geometry(data: DataSet, field: Any, width: int | None, role: str) ->
 
 
 def with_positions(data: DataSet, positions: Array, fields: Any) -> DataSet:
-    geometry = data.geometry._like(data.geometry.space, positions)
+    geometry = data.geometry.like(data.geometry.space, positions)
     return derive(
         data, data.topology, points=Same(), cells=Same(), fields=fields, positions=geometry
     )

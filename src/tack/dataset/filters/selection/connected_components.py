@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.forest import join, roots_of, singletons
 from tack.algorithms.moves import put
-from tack.algorithms.operands import new_array
-from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Same, derive
-from tack.dataset.authoring.ownership import hidden_cells, negated
+from tack.dataset.authoring.common_arguments import check_dataset
+from tack.dataset.authoring.ghosts import hidden_cells, negated
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.selection.subset import keep_cells, visible
 from tack.dataset.spaces import H1, Constant
 from tack.lang.constant import constant
@@ -61,7 +61,7 @@ def largest_region(data: DataSet, fields: Any = None) -> DataSet:
 
 
 def _regions(data: DataSet) -> tuple[Array, Array]:
-    links, count, device = data.topology._links(), data.num_cells, data.device
+    links, count, device = data.topology.links(), data.num_cells, data.device
     parents = singletons(data.num_points, device)
     _join_corners(links, count, parents)
     roots = roots_of(parents)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tack.algorithms.compaction import flagged
-from tack.dataset.authoring.arguments import check_dataset
-from tack.dataset.authoring.ownership import clear_hidden
+from tack.dataset.authoring.common_arguments import check_dataset
+from tack.dataset.authoring.ghosts import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.subset import keep_cells
 from tack.dataset.sets import Set

@@ -10,11 +10,11 @@ from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import CountingArray
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand
-from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Take, derive
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.dataset import DataSet
 from tack.dataset.placement import stored
-from tack.dataset.sources.grids import image_points
+from tack.dataset.sources.grids_and_clouds import image_points
 from tack.dataset.topology import StructuredTopology, grid_topology
 from tack.dataset.windows import image_window, whole_image
 from tack.lang.func import func

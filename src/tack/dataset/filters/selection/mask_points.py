@@ -4,12 +4,12 @@ from typing import Any
 
 from tack.arrays.generated import CountingArray
 from tack.arrays.parameters import as_integer
-from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Take, derive
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.subset import keep_points
 from tack.dataset.sets import Set
-from tack.dataset.sources.grids import vertices
+from tack.dataset.sources.grids_and_clouds import vertices
 
 
 def mask_points(data: DataSet, stride: int, fields: Any = None) -> DataSet:

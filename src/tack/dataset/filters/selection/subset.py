@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.authoring.carry import Take, derive
+from tack.dataset.authoring.ghosts import clear_hidden, hidden_cells, mark_vertices, negated
 from tack.dataset.authoring.launch import cell_views
-from tack.dataset.authoring.ownership import clear_hidden, hidden_cells, mark_vertices, negated
 from tack.dataset.dataset import DataSet
-from tack.dataset.sources.grids import vertices
+from tack.dataset.sources.grids_and_clouds import vertices
 from tack.dataset.topology import (
     PolygonalTopology,
     PolylineTopology,

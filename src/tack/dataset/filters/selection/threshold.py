@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import dtype_of
-from tack.dataset.authoring.arguments import point_values
-from tack.dataset.authoring.field_types import check_width, field_within_cells
+from tack.dataset.authoring.common_arguments import point_values
+from tack.dataset.authoring.field_types import check_width, field_within_cells, limit_for
+from tack.dataset.authoring.ghosts import clear_hidden
 from tack.dataset.authoring.launch import launch
-from tack.dataset.authoring.limits import limit_for
-from tack.dataset.authoring.ownership import clear_hidden
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.subset import keep_cells, keep_points
 from tack.lang.creation import array

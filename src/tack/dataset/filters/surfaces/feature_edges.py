@@ -4,16 +4,16 @@ import enum
 import math
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.parameters import as_real
-from tack.dataset.analysis.measures import direction_of
 from tack.dataset.authoring.carry import Same, derive
-from tack.dataset.authoring.ownership import mark_lines
+from tack.dataset.authoring.ghosts import mark_lines
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.connectivity.faces import FaceView
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.selection.subset import visible
 from tack.dataset.filters.surfaces.sheets import area_vectors, check_not_solid, edge_uses
 from tack.dataset.shapes import Line

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.stats import count_nonzero
 from tack.dataset.shapes import TETRA, Shape
 from tack.dataset.topology import Topology
@@ -36,7 +36,7 @@ _GOLDEN = constant(0x9E3779B1, u32)
 def outer_side_masks(topology: Topology) -> Array:
     """A byte for each cell. Bit k is set if side k is outer; a cell that is no solid has bit 0."""
     count, device = topology.num_cells, topology.device
-    sides, solids = _Sides(topology), topology._groups(dimension=3)
+    sides, solids = _Sides(topology), topology.groups(dimension=3)
     most = max(shape.NUM_FACES for shape in topology.shapes)
     spacing = max(round(count * most / topology.num_points), 1)
     size = topology.num_points * spacing + (1 << _WINDOW_BITS)
@@ -56,7 +56,7 @@ def outer_side_masks(topology: Topology) -> Array:
         used = min(_RETRY_SLOTS * ids.size, size, i32.highest)
         _retry(ids, sides, used, salt, slots, is_shared, survived, lost)
         ids, salt = take(ids, flagged(take(lost, ids), ids.scalar_dtype)), salt + 1
-    for cells in topology._groups():
+    for cells in topology.groups():
         _settle(cells, is_shared, survived)
     return survived
 
@@ -73,7 +73,7 @@ class _Sides:
 
     def __init__(self, topology: Topology) -> None:
         solids = [shape for shape in topology.shapes if shape.DIMENSION == 3]
-        self.links, self.IS_MIXED = topology._links(), len(solids) > 1
+        self.links, self.IS_MIXED = topology.links(), len(solids) > 1
         self.id_type, self.types = topology.id_dtype, topology.types if self.IS_MIXED else None
         self.HAS_TRIANGLES = any(len(side) == 3 for shape in solids for side in shape._sides)
         table = np.zeros((max(shape.ID for shape in solids) + 1, 4), np.int32)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
-from tack.dataset.authoring.arguments import check_dataset, positions_of
+from tack.algorithms.allocation import new_array
+from tack.dataset.authoring.common_arguments import check_dataset, positions_of
 from tack.dataset.connectivity.matching import Parts
 from tack.dataset.dataset import DataSet
 from tack.dataset.topology import Topology
@@ -31,7 +31,7 @@ def edge_uses(topology: Topology) -> Array:
     """Two counts for each of the `faces()`: the cells that run up it, by point id, and down it."""
     faces = topology.faces()
     uses = zeros(2 * faces.num_faces, i32, device=topology.device)
-    _count_uses(faces._numbers, uses)
+    _count_uses(faces.numbers, uses)
     return uses
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, ScalarType, i64, ndindex

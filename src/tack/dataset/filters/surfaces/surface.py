@@ -2,15 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from tack.algorithms.compaction import id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import offsets_from
 from tack.algorithms.expansion import Expansion
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.views import ExtractComponent
 from tack.dataset.analysis.ids import cell_ids
 from tack.dataset.analysis.measures import is_inverted
-from tack.dataset.authoring.arguments import check_dataset, selected_fields
 from tack.dataset.authoring.carry import Pieces, Take, derive
+from tack.dataset.authoring.common_arguments import check_dataset, selected_fields
 from tack.dataset.authoring.corners import Corners, Originals
 from tack.dataset.authoring.launch import cell_views
 from tack.dataset.dataset import DataSet
@@ -59,7 +59,7 @@ def extract_surface(data: DataSet, faces: Any = None, fields: Any = None) -> Dat
     surface = _from_sides(data, cells, sides, fields, is_outside=False)
     for name, field in on_faces:
         space = Values(surface, "cells")
-        surface.fields[name, space] = field._like(space, take(field.values, ids))
+        surface.fields[name, space] = field.like(space, take(field.values, ids))
     return surface
 
 

@@ -2,18 +2,17 @@
 
 from typing import Any
 
-from tack.algorithms.compaction import id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.forest import join, roots_of, singletons
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import element_of, width_of
-from tack.dataset.analysis.measures import direction_of
 from tack.dataset.analysis.project import project
 from tack.dataset.authoring.carry import Same, Take, derive
 from tack.dataset.authoring.field_types import WITHIN_CELLS, give_role, holds_normals
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.connectivity.incidence import point_corners
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.surfaces.sheets import area_vectors, check_not_solid, edge_uses
 from tack.dataset.shapes import PIXEL
 from tack.dataset.spaces import H1, Constant
@@ -60,12 +59,12 @@ def surface_normals(
 
 def _match_older(data: DataSet, by_cell: Field, by_point: Field) -> None:
     """They may have followed the old winding or not, so only their direction can tell."""
-    for name, old in data.fields._pairs():
+    for name, old in data.fields.pairs():
         if holds_normals(name, old) and old.space.on in WITHIN_CELLS and width_of(old.values) == 3:
             new = by_point if old.space.on == "points" else project(data, by_cell, old.space)
             values = new_array(old.space.size, element_of(old.values), data.device)
             _reverse_opposed(old.values, new.values, values)
-            data.fields[name, old.space] = old._like(old.space, values)
+            data.fields[name, old.space] = old.like(old.space, values)
 
 
 def _rewound_corners(topology: Topology) -> Array | None:

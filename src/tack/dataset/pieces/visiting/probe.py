@@ -6,28 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import element_of
 from tack.communication.routing import Routing
-from tack.dataset.analysis.probe import (
-    one_for_each_name,
-    samples_of,
-    unsampled,
-    with_samples,
-)
+from tack.dataset.analysis.probe import one_for_each_name, samples_of, unsampled, with_samples
+from tack.dataset.authoring.carry import shallow_copy
 from tack.dataset.authoring.field_types import with_scalar
+from tack.dataset.authoring.ghosts import DUPLICATE, without_bits
 from tack.dataset.authoring.launch import cell_views_by_id
-from tack.dataset.authoring.ownership import DUPLICATE, without_bits
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import locate, locator_for, relative_positions
 from tack.dataset.locator.parametric import Inverter
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.assemble import assemble
 from tack.dataset.pieces.boxes import reach_of_cells
 from tack.dataset.pieces.global_ids import ids_of
-from tack.dataset.pieces.group import Group, keys_for, shallow_copy
+from tack.dataset.pieces.group import Group, keys_for
 from tack.dataset.pieces.model import Model
 from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.dataset.placement import stored
@@ -90,7 +86,7 @@ def probe(data: PartitionedDataSet, where: Any, fields: Any = None, locator: Any
 
 def _in_common_strings(group: Group) -> Callable[[int, DataSet], DataSet]:
     """A step that renumbers a piece's text, since each piece may list other strings."""
-    lists = group.gather(lambda _, x: [(name, f.strings) for name, f in x.fields._pairs()])
+    lists = group.gather(lambda _, x: [(name, f.strings) for name, f in x.fields.pairs()])
     numbers: dict[str, dict[str, int]] = {}
     for name, strings in chain.from_iterable(lists.values()):
         known = numbers.setdefault(name, {})
@@ -98,14 +94,14 @@ def _in_common_strings(group: Group) -> Callable[[int, DataSet], DataSet]:
             known.setdefault(text, len(known))
 
     def renumber(_: int, piece: DataSet) -> DataSet:
-        for name, field in piece.fields._pairs():
+        for name, field in piece.fields.pairs():
             if field.strings is not None:
                 table = array([numbers[name][x] for x in field.strings], i32, device=piece.device)
                 old = stored(field.values, piece.device)
                 values = array(old, with_scalar(old, i32), layout="aos")
                 _look_up(table, values._as_scalars())
-                labels = field._labels() | {"strings": tuple(numbers[name])}
-                piece.fields[name, field.space] = Field._labelled(field.space, values, labels)
+                labels = field.labels() | {"strings": tuple(numbers[name])}
+                piece.fields[name, field.space] = Field.labelled(field.space, values, labels)
         return piece
 
     return renumber

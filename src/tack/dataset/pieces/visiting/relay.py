@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import put, take
-from tack.algorithms.operands import new_array
 from tack.communication.delivery import Message
 from tack.communication.failures import check_ranks_agree
 from tack.communication.routing import Routing
@@ -21,13 +21,7 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.locator.parametric import NEAR
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.assemble import assemble
-from tack.dataset.pieces.boxes import (
-    Neighbourhood,
-    is_within,
-    on_device,
-    reach_of_cells,
-    within,
-)
+from tack.dataset.pieces.boxes import Neighbourhood, is_within, on_device, reach_of_cells, within
 from tack.dataset.pieces.ghost_cells import own_parts
 from tack.dataset.pieces.parcels import Parcel
 from tack.dataset.pieces.visiting.probe import probe

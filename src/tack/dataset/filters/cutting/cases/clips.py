@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tack.dataset.filters.cutting.cases.boundary import (
+from tack.dataset.filters.cutting.cases.cut_faces import (
     Loop,
     Vertex,
     crossing,

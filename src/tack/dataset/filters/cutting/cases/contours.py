@@ -3,7 +3,7 @@
 import functools
 import math
 
-from tack.dataset.filters.cutting.cases.boundary import (
+from tack.dataset.filters.cutting.cases.cut_faces import (
     Loop,
     Vertex,
     crossing,

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.moves import put
-from tack.algorithms.operands import new_array
-from tack.dataset.filters.cutting.cases.boundary import Vertex, is_crossing
 from tack.dataset.filters.cutting.cases.clips import Center, Piece, clip_cases
 from tack.dataset.filters.cutting.cases.contours import contour_cases
+from tack.dataset.filters.cutting.cases.cut_faces import Vertex, is_crossing
 from tack.dataset.filters.cutting.cases.touching import touching_pieces
 from tack.dataset.shapes import SHAPES
 from tack.dataset.topology import Topology

@@ -8,7 +8,8 @@ may not be cut at all.
 
 import functools
 
-from tack.dataset.filters.cutting.cases.boundary import (
+from tack.dataset.filters.cutting.cases.clips import Center, Piece, as_cell, cones, halves
+from tack.dataset.filters.cutting.cases.cut_faces import (
     Edge,
     Loop,
     edges_of,
@@ -16,7 +17,6 @@ from tack.dataset.filters.cutting.cases.boundary import (
     holes,
     outline,
 )
-from tack.dataset.filters.cutting.cases.clips import Center, Piece, as_cell, cones, halves
 from tack.dataset.shapes import Hexahedron, Pixel, Pyramid, Quad, Shape, Triangle, Voxel
 
 Walls = dict[bool, list[Loop]]  # The polygons on a cell's boundary, by whether they are above.

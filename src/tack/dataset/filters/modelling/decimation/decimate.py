@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import put, take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import dtype_of
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import positions_of, selected_fields
 from tack.dataset.authoring.carry import Pieces, derive
+from tack.dataset.authoring.common_arguments import positions_of, selected_fields
+from tack.dataset.authoring.ghosts import unowned_cells
 from tack.dataset.authoring.launch import launch
-from tack.dataset.authoring.ownership import unowned_cells
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.modelling.decimation.resampling import Footprints
 from tack.dataset.filters.modelling.decimation.rounds import TETRAHEDRON, simplified
-from tack.dataset.filters.modelling.decimation.surface import (
+from tack.dataset.filters.modelling.decimation.working_surface import (
     ON_BORDER,
     Surface,
     compacted,
@@ -65,7 +65,7 @@ def decimate(
         data, fields = triangulate(data, fields), None
     if max(data.num_points, data.num_cells) > _MOST_POINTS:
         raise NotImplementedError("decimate takes at most 2**29 points, and as many triangles")
-    data.topology._check_ids()
+    data.topology.check_ids()
     unit = _unit_of(data)
     positions = _scaled(positions_of(data), 1 / unit, data)
     corners = _corners_of_triangles(data)
@@ -93,10 +93,10 @@ def decimate(
     )
     result.ghosts = None
     for name, field in selected_fields(data, fields):
-        is_smooth = dtype_of(field.values).is_float and not field._is_discrete
+        is_smooth = dtype_of(field.values).is_float and not field.is_discrete
         if field.space.on == "points" and is_smooth:
-            space = field.space._like(result.topology)
-            result.fields[name, space] = field._like(space, found.blend(field.values))
+            space = field.space.like(result.topology)
+            result.fields[name, space] = field.like(space, found.blend(field.values))
     return renew_normals(result)
 
 

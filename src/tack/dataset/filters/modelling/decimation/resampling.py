@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, element_of
-from tack.dataset.filters.modelling.fans import Fans
+from tack.dataset.filters.modelling.point_fans import Fans
 from tack.lang.constant import constant
 from tack.lang.elements import vec3
 from tack.lang.func import func

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.sort import argsort
-from tack.dataset.filters.modelling.decimation.guards import triangles_freed
-from tack.dataset.filters.modelling.decimation.surface import (
+from tack.dataset.filters.modelling.decimation.surgery import unblocked
+from tack.dataset.filters.modelling.decimation.vetoes import triangles_freed
+from tack.dataset.filters.modelling.decimation.working_surface import (
     BLOCKED,
     DEAREST,
     INNER,
@@ -23,7 +24,6 @@ from tack.dataset.filters.modelling.decimation.surface import (
     Surface,
     collapsed,
 )
-from tack.dataset.filters.modelling.decimation.surgery import unblocked
 from tack.lang.constant import constant
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec3

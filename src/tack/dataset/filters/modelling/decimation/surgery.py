@@ -7,12 +7,12 @@ removes a handle, fills a hole, or parts the surface where it is thinnest.
 
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.copy import copy
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
-from tack.dataset.filters.modelling.decimation.guards import is_triangle, pinch_of
-from tack.dataset.filters.modelling.decimation.surface import (
+from tack.dataset.filters.modelling.decimation.vetoes import is_triangle, pinch_of
+from tack.dataset.filters.modelling.decimation.working_surface import (
     BLOCKED,
     INNER,
     ON_BORDER,

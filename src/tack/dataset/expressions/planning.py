@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.dataset.analysis.project import project
 from tack.dataset.authoring.launch import view_of
 from tack.dataset.dataset import DataSet
+from tack.dataset.expressions.algebra import Value
 from tack.dataset.expressions.functions import STAGES
 from tack.dataset.expressions.inputs import Fetcher, Input, Leaf, Place, Setting
-from tack.dataset.expressions.lowering import Lowering
 from tack.dataset.expressions.sampling import Program, run_around_points, run_in_place, run_within
-from tack.dataset.expressions.scalars import Scalar, needed_by
+from tack.dataset.expressions.scalar_graph import Scalar, needed_by
+from tack.dataset.expressions.scalarizing import Lowering
 from tack.dataset.expressions.stages import net_flux, on_side
-from tack.dataset.expressions.steps import Step
-from tack.dataset.expressions.tensors import Value
+from tack.dataset.expressions.step_source import Step
 from tack.dataset.expressions.terms import Term
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Constant
 from tack.lang.creation import array, zeros
 from tack.lang.elements import DType, element_type

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand
 from tack.arrays.views import View
 from tack.dataset.connectivity.incidence import point_corners
@@ -64,10 +64,10 @@ class Fans:
 
 
 def fans_of(topology: Topology) -> Fans:
-    topology._check_ids()
+    topology.check_ids()
     offsets, cells, places = point_corners(topology)
     corners = new_array(cells.size, vec3(offsets.scalar_dtype), topology.device)
-    _find_neighbors(topology._links(), topology.types, cells, places, corners)
+    _find_neighbors(topology.links(), topology.types, cells, places, corners)
     starts, stops = (View(offsets, first, topology.num_points) for first in (0, 1))
     return Fans(stored(starts, topology.device), stored(stops, topology.device), corners)
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tack.dataset.expressions.algebra import Value, value_of
 from tack.dataset.expressions.functions import FUNCTIONS, STAGES
 from tack.dataset.expressions.inputs import Input, Leaf, Setting
-from tack.dataset.expressions.scalars import Graph, Real, Scalar, derivative
-from tack.dataset.expressions.tensors import Value, value_of
+from tack.dataset.expressions.scalar_graph import Graph, Real, Scalar, derivative
 from tack.dataset.expressions.terms import ExprError, Term, in_order
-from tack.dataset.fields import check_belongs
+from tack.dataset.field import check_belongs
 
 _SUFFIXES = {6: "XX YY ZZ XY YZ XZ", 9: "XX XY XZ YX YY YZ ZX ZY ZZ"}
 # A second copy of one of these costs next to nothing. Sharing it would make the kernel depend on
@@ -88,7 +88,7 @@ class Lowering:
                 check_belongs(field, get.data.topology, "a field in the expression")
                 return field
         else:
-            found = data._fields._matching(term.value)
+            found = data._fields.matching(term.value)
             wanted = (self._preferred, "points", "cells", "corners", "faces", "edges")
             name, field = min(found, key=lambda pair: wanted.index(pair[1].space.on))
             label, position = repr(name), data._fields._named[name].index(field)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from tack.dataset.expressions.scalars import Real, call, number_of, select, sqrt, total
+from tack.dataset.expressions.scalar_graph import Real, call, number_of, select, sqrt, total
 from tack.dataset.expressions.terms import ExprError
 
 Rows: TypeAlias = list[list[Real]]

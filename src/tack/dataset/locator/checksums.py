@@ -1,8 +1,8 @@
-"""Telling whether positions have changed. Any kernel may write them, and none leaves word."""
+"""Telling whether positions have changed. Any kernel may write them, and nothing records that."""
 
 from typing import Any
 
-from tack.algorithms.operands import buffers_of, new_array
+from tack.algorithms.allocation import buffers_of, new_array
 from tack.arrays.operands import Operand
 from tack.lang.constant import constant
 from tack.lang.internal import Device, is_float, to_bits, u64
@@ -13,7 +13,7 @@ _GOLDEN = constant(0x9E3779B97F4A7C15, u64)
 _MIXER = constant(0xBF58476D1CE4E5B9, u64)
 
 
-def fingerprint(values: Operand, device: Device) -> tuple[int, ...]:
+def checksums(values: Operand, device: Device) -> tuple[int, ...]:
     """A 64-bit checksum of each stored array within `values`."""
     sums, result = [], new_array(1, u64, device)
     for buffer in buffers_of(values):

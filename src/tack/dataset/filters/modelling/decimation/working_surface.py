@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
-from tack.dataset.analysis.measures import direction_of
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.filters.modelling.decimation import quadrics
-from tack.dataset.filters.modelling.fans import Fans, fans_of
+from tack.dataset.filters.modelling.point_fans import Fans, fans_of
 from tack.dataset.shapes import Triangle
 from tack.dataset.topology import uniform_topology
 from tack.lang.constant import constant

@@ -14,9 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from tack.dataset.authoring import vectors
 from tack.dataset.expressions import elementary, sampling
+from tack.dataset.expressions.algebra import SYMMETRIC, Value
 from tack.dataset.expressions.inputs import Input, Leaf
-from tack.dataset.expressions.scalars import (
+from tack.dataset.expressions.scalar_graph import (
     COMPARISONS,
     PRIMITIVES,
     Real,
@@ -24,12 +26,17 @@ from tack.dataset.expressions.scalars import (
     needed_by,
     number_of,
 )
-from tack.dataset.expressions.tensors import SYMMETRIC, Value
 from tack.lang.func import func
 from tack.lang.internal import ScalarType, f32, intrinsics, primitives
 
 _SAMPLERS = {"cells": "at_centre", "faces": "at_middle", "edges": "at_middle"}
-_VISIBLE = {**vars(primitives), **vars(intrinsics), **vars(elementary), **vars(sampling)}
+_VISIBLE = {
+    **vars(primitives),
+    **vars(intrinsics),
+    **vars(vectors),
+    **vars(elementary),
+    **vars(sampling),
+}
 _filing = threading.Lock()
 
 
@@ -98,7 +105,7 @@ class Step:
                 sampler = _SAMPLERS.get(self._on, "at_corner")
                 text = self._let((input, 0), f"{sampler}(domain, {view}, c, j)")
             else:
-                slopes = self._let((input, 1), f"slopes(domain, {view}, c, m)")
+                slopes = self._let((input, 1), f"cell_gradient(domain, {view}, c, m)")
                 self._regular, text = f"{slopes}[0]", f"{slopes}[{1 + axes[0]}]"
             if len(axes) == 2:
                 curvatures = self._let((input, 2), f"curvatures(domain, {view}, c, m)")

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.compaction import id_type_for
+from tack.algorithms.allocation import id_type_for
 from tack.arrays.generated import CountingArray
 from tack.arrays.grids import CartesianProduct, UniformCoordinates, padded
 from tack.arrays.operands import Operand, home_of
 from tack.arrays.parameters import as_scalar_type
-from tack.dataset.dataset import DataSet, coordinate_type, host_positions, real_type
-from tack.dataset.fields import Field
+from tack.dataset.dataset import DataSet
+from tack.dataset.field import Field
 from tack.dataset.origins import box_of, image_box, middle_if_far
+from tack.dataset.positions import coordinate_type, host_positions, real_type
 from tack.dataset.shapes import Vertex
 from tack.dataset.spaces import H1
 from tack.dataset.topology import UnstructuredTopology, grid_counts, grid_topology, uniform_topology

@@ -2,16 +2,9 @@
 
 from typing import Any
 
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.analysis.quality.common import (
-    GAUSS,
-    Measures,
-    degrees_between,
-    mean_of,
-    point,
-    ratio,
-    share,
-)
+from tack.dataset.analysis.measures import GAUSS
+from tack.dataset.analysis.quality.common import Measures, degrees_between, mean_of, ratio, share
+from tack.dataset.authoring.vectors import direction_of, point
 from tack.dataset.shapes import Quad, Triangle
 from tack.lang.elements import vec4
 from tack.lang.func import func

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
-from tack.dataset.authoring.arguments import positions_of
+from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.marks import Ghosts
 from tack.dataset.placement import stored
@@ -23,7 +23,7 @@ def marks_of(data: DataSet, on: str) -> Array:
     """Those of the "points" or "cells", which are zeros if there are none."""
     marks = getattr(data.ghosts, on, None)
     if marks is None:
-        return zeros(data.topology._count(on), u8, device=data.device)
+        return zeros(data.topology.count(on), u8, device=data.device)
     return stored(marks, data.device)
 
 
@@ -31,7 +31,7 @@ def bits_of(data: DataSet, on: str, bits: int) -> Array | None:
     """1 for the "points" or "cells" whose marks have any of these bits. None if none has."""
     if getattr(data.ghosts, on, None) is None:
         return None
-    flags = new_array(data.topology._count(on), u8, data.device)
+    flags = new_array(data.topology.count(on), u8, data.device)
     return flags if _test_bits(marks_of(data, on), bits, flags) else None
 
 
@@ -39,7 +39,7 @@ def without_bits(data: DataSet, on: str, bits: int) -> Array:
     """1 for the "points" or "cells" whose marks have none of these bits."""
     flags = bits_of(data, on, bits)
     if flags is None:
-        return ones(data.topology._count(on), u8, device=data.device)
+        return ones(data.topology.count(on), u8, device=data.device)
     return negated(flags)
 
 
@@ -137,14 +137,14 @@ def mark_lines(data: DataSet) -> DataSet:
 def cells_at(data: DataSet, points: Array) -> Array:
     """1 for each cell with a flagged point."""
     flags = new_array(data.num_cells, u8, data.device)
-    _flag_cells_at(data.topology._links(), points, flags)
+    _flag_cells_at(data.topology.links(), points, flags)
     return flags
 
 
 def points_of(data: DataSet, cells: Array) -> Array:
     """1 for each point of a flagged cell."""
     flags = zeros(data.num_points, u8, device=data.device)
-    _flag_points_of(data.topology._links(), cells, flags)
+    _flag_points_of(data.topology.links(), cells, flags)
     return flags
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.filters.modelling.decimation.surface import ON_BORDER
+from tack.dataset.authoring.vectors import direction_of
+from tack.dataset.filters.modelling.decimation.working_surface import ON_BORDER
 from tack.lang.constant import constant
 from tack.lang.func import func
 

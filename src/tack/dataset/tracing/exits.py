@@ -7,7 +7,7 @@ that it is missed. This takes it back.
 from typing import Any
 
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.parametric import epsilon
 from tack.dataset.locator.sampler import sampler_of
 from tack.dataset.shapes import POLYGON, SHAPES, TETRA, TRIANGLE, WEDGE

@@ -5,7 +5,8 @@ from typing import Any
 from tack.arrays.operands import Operand, element_of, width_of
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, check_belongs, is_qualified, keys_of
+from tack.dataset.field import Field, check_belongs
+from tack.dataset.fields import is_qualified, keys_of
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.spaces import H1
 
@@ -24,24 +25,24 @@ def field_of(data: DataSet, field: Any) -> Field:
     """From a field of this dataset's topology, a name, or a name with a space."""
     check_dataset(data)
     if isinstance(field, Field):
-        found = field._computed(data)
+        found = field.computed(data)
         check_belongs(found, data.topology)
         return found
     if not isinstance(field, str) and not is_qualified(field):
         raise TypeError(f"a field is a Field, a name or (name, space), not {type(field).__name__}")
-    return data.fields[field]._computed(data)
+    return data.fields[field].computed(data)
 
 
 def selected_fields(data: DataSet, fields: Any) -> list[tuple[str, Field]]:
     """From None for all, one key or several. A bare name selects its fields in every space."""
     check_dataset(data)
     if fields is None:
-        return data.fields._pairs()
+        return data.fields.pairs()
     keys = keys_of(fields)
     for key in keys:
         if not isinstance(key, str) and not is_qualified(key):
             raise TypeError(f"fields lists names or (name, space), not {type(key).__name__}")
-    return list(dict.fromkeys(pair for key in keys for pair in data.fields._all_of(key)))
+    return list(dict.fromkeys(pair for key in keys for pair in data.fields.all_of(key)))
 
 
 def point_values(data: DataSet, field: Any, role: str) -> Operand:

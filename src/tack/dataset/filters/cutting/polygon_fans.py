@@ -6,16 +6,16 @@ fan would reach outside its polygon, which is then divided on its own corners.
 
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.segments import segment_ids
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.analysis.measures import fan_of, fan_triangle
 from tack.dataset.authoring.blending import mean_of, spread_from
 from tack.dataset.authoring.carry import Blend, Pieces, derive
 from tack.dataset.authoring.corners import Corners
+from tack.dataset.authoring.ghosts import OF_ITS_CELL
 from tack.dataset.authoring.launch import cell_views, launch
-from tack.dataset.authoring.ownership import OF_ITS_CELL
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.cutting.levels import CellArrays, Level, classify
 from tack.dataset.filters.reshaping.ear_clipping import clip_ears

@@ -9,7 +9,7 @@ Columns run along y, so that neighbouring lanes and threads read neighbouring va
 
 from typing import Any
 
-from tack.algorithms.operands import backend_for, new_array
+from tack.algorithms.allocation import backend_for, new_array
 from tack.dataset.filters.cutting.levels import Level
 from tack.dataset.filters.cutting.plane_distances import PlaneDistances
 from tack.dataset.topology import StructuredTopology

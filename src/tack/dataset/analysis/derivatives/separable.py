@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
+from tack.dataset.analysis.derivatives.field_access import Samples
 from tack.dataset.analysis.derivatives.stencils import (
     Axis,
     Lattice,
@@ -13,7 +14,6 @@ from tack.dataset.analysis.derivatives.stencils import (
     differentiate,
     unchanged,
 )
-from tack.dataset.analysis.derivatives.tables import Samples
 from tack.dataset.dataset import DataSet
 from tack.dataset.topology import StructuredTopology
 from tack.lang.internal import HostArray

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tack.lang.func import func
-from tack.lang.internal import ScalarType, convert, f32, i32, i64, u32
+from tack.lang.func import device_class, func
+from tack.lang.internal import ScalarType, convert, f32, from_bits, i32, i64, u32
 
 
 def as_words(number: int | float, dtype: ScalarType) -> tuple[int, ...]:
@@ -26,3 +26,15 @@ def from_words(words: Any) -> Any:
     if len(words) == 1:
         return words[0]
     return i64(words[1]) << 32 | i64(u32(words[0]))
+
+
+@device_class
+class Real:
+    """A float argument of a given type. A plain one would be f32 beside an implicit f64 array."""
+
+    def __init__(self, value: float, type: ScalarType) -> None:
+        self.words = as_words(value, type)
+
+    @func
+    def get(self) -> Any:
+        return from_bits(from_words(self.words))

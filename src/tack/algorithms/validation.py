@@ -1,27 +1,18 @@
-"""The checks that every algorithm makes before it writes anything, and where it then runs."""
+"""The checks that every algorithm makes before it writes anything.
 
-from collections.abc import Sequence
-from functools import partial
+A kernel would refuse most of these arguments too, but its message could not name the caller's own.
+"""
+
 from typing import Any
 
-from tack.arrays.operands import Operand, element_of, flat, home_of
+from tack.arrays.id_checks import outside_error
+from tack.arrays.operands import Operand, element_of, home_of
 from tack.arrays.parameters import as_integer
-from tack.arrays.views import View, check_reachable
-from tack.lang import array_kernels
-from tack.lang.elements import DType, parts_of
-from tack.lang.internal import (
-    Arguments,
-    Backend,
-    Device,
-    DeviceBuffer,
-    ScalarType,
-    get_backend,
-    i32,
-    i64,
-    resolve_device,
-)
-from tack.lang.ndarray import Array, allocate
-from tack.lang.reductions import Scratch
+from tack.arrays.views import check_reachable
+from tack.lang.elements import parts_of
+from tack.lang.internal import Device, ScalarType, i64, resolve_device
+from tack.lang.kernel import kernel
+from tack.lang.ndarray import Array
 
 
 def device_of(**operands: Any) -> Device:
@@ -38,12 +29,6 @@ def device_of(**operands: Any) -> Device:
 def unless_none(**operands: Any) -> dict[str, Any]:
     """Those of some optional operands that the caller gave."""
     return {name: operand for name, operand in operands.items() if operand is not None}
-
-
-def backend_for(device: Device) -> Backend:
-    """What runs a kernel on arrays of `device`: the default device, if it can address them."""
-    default = get_backend()
-    return default if default.memory_domain == device._backend.memory_domain else device._backend
 
 
 def checked_count(n: Any, **operands: Operand) -> int:
@@ -67,7 +52,6 @@ def scalar_type_of(operand: Operand, name: str, allowed: tuple[ScalarType, ...])
 
 
 def check_writable(target: Operand, name: str) -> None:
-    """A kernel would refuse too, but in the words of its own source."""
     if isinstance(target, Array):
         if not all(target._writable):
             raise ValueError(f"{name} is read-only: pass a writable array, or a copy")
@@ -87,32 +71,24 @@ def check_storable(source: Operand, target: Operand, name: str) -> None:
     check_writable(target, name)
 
 
-def index_type_for(count: int) -> ScalarType:
-    return i32 if count <= i32.highest else i64
+def check_stretch(array: Operand, name: str, start: int, count: int) -> None:
+    if count < 0:
+        raise ValueError(f"n cannot be negative, but is {count}")
+    if count and not 0 <= start <= array.size - count:
+        first = start if start < 0 else max(start, array.size)
+        raise outside_error(f"with n = {count}", first, array, name)
+    check_reachable(array, start + count if count else 0)
 
 
-def new_array(size: int, element: DType, device: Device) -> Array:
-    return allocate((size,), element, device, "aos")
+def check_offsets(offsets: Operand, n: int) -> None:
+    if (k := _first_bad_offset(offsets, n)) < offsets.size:
+        raise ValueError(f"offsets must ascend from 0 or more to at most {n}; entry {k} does not")
 
 
-def scratch_on(device: Device) -> Scratch:
-    return partial(new_array, device=device)
-
-
-def detached(source: Operand, target: Operand, device: Device, count: int | None = None) -> Operand:
-    """`source`, or a copy of its first `count` elements if writing to `target` could change it.
-
-    Either has one axis.
-    """
-    source = flat(source)
-    if not any(a.overlaps(b) for a in buffers_of(source) for b in buffers_of(target)):
-        return source
-    if count is not None and count < source.size:  # The rest need not even be readable.
-        source = View(source, 0, max(count, 0))
-    copy = new_array(source.size, element_of(source), device)
-    array_kernels.copy(source, copy, 0)
-    return copy
-
-
-def buffers_of(operand: Operand) -> Sequence[DeviceBuffer]:
-    return operand._buffers if isinstance(operand, Array) else Arguments(["a"], [operand]).buffers
+@kernel
+def _first_bad_offset(offsets: Any, n: Any) -> i64:  # type: ignore[valid-type]
+    first = i64(offsets.size)
+    for k in range(offsets.size):
+        if not (offsets[k - 1] if k else 0) <= offsets[k] <= n:
+            first = min(first, k)
+    return first  # type: ignore[no-any-return]

@@ -56,7 +56,7 @@ class Names:
         name = key if isinstance(key, str) else key[0]
         if name == self._own:
             raise term.error(f"the field {name!r} would be computed from itself")
-        if found := self._fields._matching(key):
+        if found := self._fields.matching(key):
             self.read.update(() if trail else [name])
             formulas = [field._formula for _, field in found if field._formula is not None]
             if formulas:
@@ -86,7 +86,7 @@ class Names:
         name, _, suffix = term.value.rpartition("_")
         if not name or (whole := self._whole(term, name, trail)) is None:
             return None
-        for _, field in self._fields._matching(name) if whole.op == "name" else ():
+        for _, field in self._fields.matching(name) if whole.op == "name" else ():
             if suffix in (given := field.component_names or ()):
                 return term.replaced_by("suffix", [whole], str(given.index(suffix)))
         is_suffix = suffix.isdecimal() or (len(suffix) in (1, 2) and not suffix.strip("XYZ"))
