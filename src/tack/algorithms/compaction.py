@@ -69,3 +69,9 @@ def _list_blocks(flags: Any, starts: Any, ids: Any) -> None:
             # Each position is written, and stays if flagged: there is no branch to guess.
             unchecked(ids)[rank] = b * _BLOCK + k
             rank += unchecked(flags)[b * _BLOCK + k] != 0
+
+
+@kernel
+def measure_segments(offsets: Any, lengths: Any) -> None:
+    for k in range(lengths.size):
+        lengths[k] = offsets[k + 1] - offsets[k]

@@ -6,23 +6,37 @@ A parent is always lower than its child, so the roots do not depend on the order
 from typing import Any
 
 from tack.algorithms.allocation import id_type_for, new_array
+from tack.arrays.base import ImplicitArray
+from tack.arrays.generated import CountingArray
+from tack.arrays.operands import materialize
 from tack.lang.func import func
-from tack.lang.internal import Device, atomic_min, like
+from tack.lang.internal import Device, atomic_min, like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 
 def singletons(count: int, device: Device) -> Array:
     """The parents of `count` members that are not yet joined."""
-    parents = new_array(count, id_type_for(count), device)
-    _count_up(parents)
-    return parents
+    with device:
+        return materialize(CountingArray(count, dtype=id_type_for(count)))
 
 
 def roots_of(parents: Array) -> Array:
     roots = new_array(parents.size, parents.dtype, parents.device)
     _find_roots(parents, roots)
     return roots
+
+
+class AreRoots(ImplicitArray):
+    """1 for each member that is its own parent, and 0 for the others."""
+
+    def __init__(self, parents: Array) -> None:
+        super().__init__(parents.size, u8, parents.device)
+        self.parents = parents
+
+    @func
+    def _value(self, k: Any) -> Any:
+        return u8(self.parents[k] == k)
 
 
 @func
@@ -46,12 +60,6 @@ def join(parents: Any, first: Any, second: Any) -> None:
         former = atomic_min(parents, high, low)
         # If another iteration gave it a parent meanwhile, that one is still to be joined.
         a, b = low if former == high else former, low
-
-
-@kernel
-def _count_up(parents: Any) -> None:
-    for k in range(parents.size):
-        parents[k] = k
 
 
 @kernel

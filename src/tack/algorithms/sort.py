@@ -3,6 +3,7 @@
 from typing import Any, overload
 
 from tack.algorithms.allocation import detached, id_type_for, new_array
+from tack.algorithms.compaction import measure_segments
 from tack.algorithms.moves import put, take
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.radix import radix_sort
@@ -89,9 +90,9 @@ def scatter(values: Operand, indices: Operand, out: Operand) -> None:
 def unique(sorted_keys: Operand, n: int | None = None) -> tuple[Array, Array]:
     """The first key of each run of equal keys, and the lengths of the runs."""
     device = device_of(sorted_keys=sorted_keys)
-    offsets = _run_offsets(sorted_keys, checked_count(n, sorted_keys=sorted_keys), device)
+    offsets = run_offsets(sorted_keys, checked_count(n, sorted_keys=sorted_keys), device)
     lengths = new_array(offsets.size - 1, offsets.dtype, device)
-    _differences(offsets, lengths)
+    measure_segments(offsets, lengths)
     return take(sorted_keys, offsets, lengths.size), lengths
 
 
@@ -105,13 +106,13 @@ def reduce_by_key(
     device = device_of(sorted_keys=sorted_keys, values=values)
     check_operation(op, ("sum", "min", "max"))
     count = checked_count(n, sorted_keys=sorted_keys, values=values)
-    offsets = _run_offsets(sorted_keys, count, device)
+    offsets = run_offsets(sorted_keys, count, device)
     reduced = new_array(offsets.size - 1, element_of(values), device)
     segment_reduce(values, offsets, op, reduced)
     return take(sorted_keys, offsets, reduced.size), reduced
 
 
-def _run_offsets(keys: Operand, n: int, device: Device) -> Array:
+def run_offsets(keys: Operand, n: int, device: Device) -> Array:
     """Where each run starts, and then `n`."""
     heads, type = _Heads(flat(keys), n), id_type_for(n)
     offsets = new_array(count_nonzero(heads) + 1, type, device)
@@ -161,9 +162,3 @@ def _gather(src: Any, indices: Any, out: Any) -> i64:  # type: ignore[valid-type
         else:
             first_bad = min(first_bad, k)
     return first_bad  # type: ignore[no-any-return]
-
-
-@kernel
-def _differences(offsets: Any, lengths: Any) -> None:
-    for k in range(lengths.size):
-        lengths[k] = offsets[k + 1] - offsets[k]

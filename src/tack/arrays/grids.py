@@ -113,7 +113,10 @@ class UniformCoordinates(_Grid):
     @func
     def get_ijk(self, v: Any) -> Any:
         """The point at a 3-vector of indices."""
-        frame = self.frame
+        return self._point_in(self.frame, v)
+
+    @func
+    def _point_in(self, frame: Any, v: Any) -> Any:
         origin, spacing, direction = frame[0], frame[1], mat3(frame[2], frame[3], frame[4])
         offset = direction @ (self.dtype(v) * spacing)
         return origin + offset

@@ -1,5 +1,6 @@
 """Checking the numbers, types and functions that an implicit array is made from."""
 
+import math
 import numbers
 import operator
 from typing import Any
@@ -28,6 +29,19 @@ def as_real(value: Any, role: str) -> float:
     if not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{role} must be a real number, not {value!r}")
     return float(value)
+
+
+def as_finite(value: Any, role: str) -> float:
+    if not math.isfinite(real := as_real(value, role)):
+        raise ValueError(f"{role} must be finite, not {value}")
+    return real
+
+
+def as_positive(value: Any, role: str, hint_if_negative: str = "") -> float:
+    if not 0 < (real := as_real(value, role)) < math.inf:
+        hint = hint_if_negative if real < 0 else ""
+        raise ValueError(f"{role} must be positive and finite, not {value}{hint}")
+    return real
 
 
 def as_scalar_type(dtype: Any) -> ScalarType:

@@ -123,3 +123,10 @@ class GridConnectivity(ImplicitArray):
 @func
 def next_in_loop(k: Any, count: Any) -> Any:
     return select(k < count, k, k - count)
+
+
+@func
+def grid_indices(id: Any, nx: Any, ny: Any) -> Any:
+    """The three indices of a point or a cell, in a grid that counts x fastest."""
+    row = id // nx
+    return [id - row * nx, row % ny, row // ny]

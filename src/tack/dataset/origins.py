@@ -8,10 +8,11 @@ import numpy as np
 from tack.algorithms.allocation import new_array
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, dtype_of
+from tack.dataset.placement import widest_real
 from tack.dataset.windows import image_window, whole_image
 from tack.lang.creation import array
 from tack.lang.elements import vec3
-from tack.lang.internal import Device, HostArray, f64
+from tack.lang.internal import Device, HostArray
 from tack.lang.kernel import kernel
 
 FAR = 100  # So many widths from its origin, a mesh in f32 has lost two of its seven digits.
@@ -65,16 +66,15 @@ def shifted(positions: Operand, shift: HostArray, device: Device) -> Operand:
         x, y, z = (a.numpy().astype(np.float64) + by for a, by in zip(axes, shift, strict=True))
         return CartesianProduct(x, y, z, type, device)
     # A device without f64 gets the shift in two parts: its nearest f32, and the rest.
-    wide = f64 if device._backend.supports_f64 else type
+    wide = widest_real(device)
     nearest = shift.astype(wide.numpy_dtype)
     result = new_array(positions.size, vec3(type), device)
-    _shift(
-        positions, array(np.array([nearest, shift - nearest]), vec3(wide), device=device), result
-    )
+    parts = array(np.array([nearest, shift - nearest]), vec3(wide), device=device)
+    shift_points(positions, parts, result)
     return result
 
 
 @kernel
-def _shift(positions: Any, parts: Any, out: Any) -> None:
+def shift_points(positions: Any, parts: Any, out: Any) -> None:
     for p in range(out.size):
         out[p] = positions[p] + parts[0] + parts[1]

@@ -4,6 +4,7 @@ import copy
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, home_of, materialize
+from tack.lang.creation import array
 from tack.lang.internal import Device, ScalarType, f32, f64
 from tack.lang.ndarray import Array
 
@@ -46,3 +47,9 @@ def stored(values: Operand, device: Device) -> Array:
 
 def widest_real(device: Device) -> ScalarType:
     return f64 if device._backend.supports_f64 else f32
+
+
+def interleaved(values: Operand, device: Device) -> Array:
+    """As `stored`, in one buffer that has the components of each value side by side."""
+    result = stored(values, device)
+    return result if result.layout == "aos" else array(result, layout="aos")

@@ -76,7 +76,9 @@ def as_geometry(topology: Topology, geometry: Any, dtype: ScalarType) -> Field:
 
 
 def bounding_box(positions: Operand, device: Device) -> HostArray:
-    """The lower and the upper corner in f64, without the NaNs. There must be some positions."""
+    """The lower and the upper corner in f64, without the NaNs. With no points they are infinite."""
+    if not positions.size:
+        return np.array([[math.inf] * 3, [-math.inf] * 3])
     box = empty(2, vec3(dtype_of(positions)), device=device)
     _find_box(positions, box)
     return box.numpy().astype(np.float64)

@@ -7,14 +7,13 @@ import numpy as np
 
 from tack.algorithms.allocation import id_type_for
 from tack.algorithms.compaction import flagged
-from tack.algorithms.moves import put
-from tack.arrays.generated import ConstantArray
+from tack.algorithms.moves import flags_at
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.connectivity.validation import host_integers
 from tack.dataset.placement import check_on, stored
 from tack.dataset.spaces import topology_of
 from tack.dataset.topology import Topology
-from tack.lang.creation import array, zeros
+from tack.lang.creation import array
 from tack.lang.host_data import unmasked
 from tack.lang.internal import ScalarType, u8
 from tack.lang.ndarray import Array
@@ -46,7 +45,7 @@ class Set:
                 raise ValueError(f"the id {int(extreme)} is outside the {count} {on}")
         type = id_type_for(count, at_least=topology.id_dtype)
         if isinstance(ids, Operand):
-            self.ids = flagged(_flags_at(ids, count, topology), type)
+            self.ids = flagged(flags_at(ids, count, topology.device), type)
         else:
             self.ids = array(np.unique(ids), type, device=topology.device)
 
@@ -70,19 +69,13 @@ class Set:
 
     def flags(self) -> Array:
         """A new u8 array, with 1 for each member and 0 for the other entities."""
-        return _flags_at(self.ids, self.topology.count(self.on), self.topology)
+        return flags_at(self.ids, self.topology.count(self.on), self.topology.device)
 
     def __len__(self) -> int:
         return self.ids.size
 
     def __repr__(self) -> str:
         return f"<Set: {len(self):,} {self.on}>"
-
-
-def _flags_at(ids: Operand, count: int, topology: Topology) -> Array:
-    flags = zeros(count, u8, device=topology.device)
-    put(ConstantArray(1, ids.size, u8, topology.device), ids, flags)
-    return flags
 
 
 def _check_scalars(values: Operand, topology: Topology, name: str, *, needs_integers: bool) -> None:

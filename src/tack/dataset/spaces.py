@@ -132,3 +132,10 @@ class Values(Space):
     def oriented(self) -> bool:
         """Whether a value changes sign when its entity is turned round."""
         return bool(self._arguments[1])
+
+
+def check_space(space: Any, topology: Topology) -> None:
+    if not isinstance(space, Space):
+        raise TypeError(f"space must be a space such as H1(data), not {space!r}")
+    if space.topology is not topology:
+        raise ValueError("the space belongs to another topology than the dataset's")

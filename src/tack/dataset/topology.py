@@ -38,19 +38,11 @@ class Topology(Connectivity):
 
     def faces(self) -> Faces:
         """The faces of the top-dimensional cells, which in 2D are edges. They are found once."""
-        if Faces not in self._kept:
-            self.check_ids()
-            self._kept[Faces] = Faces(self)
-        faces: Faces = self._kept[Faces]
-        return faces
+        return self.kept(Faces, lambda: Faces(self._checked()))
 
     def edges(self) -> Edges:
         """The edges of all cells. They are found once."""
-        if Edges not in self._kept:
-            self.check_ids()
-            self._kept[Edges] = Edges(self)
-        edges: Edges = self._kept[Edges]
-        return edges
+        return self.kept(Edges, lambda: Edges(self._checked()))
 
     def validate(self) -> Self:
         """This topology, or a `ValueError` for bad offsets, ids, types or counts of corners."""
@@ -60,6 +52,10 @@ class Topology(Connectivity):
 
     def check_ids(self) -> None:
         check_device_ids(self.offsets, self.connectivity, self.num_points)
+
+    def _checked(self) -> Self:
+        self.check_ids()
+        return self
 
     def count(self, on: str) -> int:
         if on in ("points", "cells"):

@@ -7,7 +7,6 @@ import numpy as np
 
 from tack.arrays.grids import UniformCoordinates
 from tack.lang.creation import array
-from tack.lang.elements import mat3
 from tack.lang.func import func
 from tack.lang.internal import Device, HostArray, ScalarType
 from tack.lang.ndarray import Array
@@ -54,8 +53,5 @@ class _Window(UniformCoordinates):
 
     @func
     def get_ijk(self, v: Any) -> Any:
-        whole = self.whole
-        origin, spacing, direction = whole[0], whole[1], mat3(whole[2], whole[3], whole[4])
-        indices = [v[0] + self.start[0], v[1] + self.start[1], v[2] + self.start[2]]
-        offset = direction @ (self.dtype(indices) * spacing)
-        return origin + offset
+        x, y, z = self.start
+        return self._point_in(self.whole, [v[0] + x, v[1] + y, v[2] + z])

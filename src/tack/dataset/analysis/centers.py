@@ -11,6 +11,7 @@ from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.spaces import Values
+from tack.lang.func import func
 from tack.lang.kernel import kernel
 
 
@@ -49,11 +50,14 @@ def _pick(cells: Any, u: Any, out: Any) -> None:
 @kernel
 def _evaluate(cells: Any, u: Any, out: Any) -> None:
     for c in cells:
-        if cells.IS_REFERENCE:
-            value = u.value(c, u.real(cells.shape.parametric_center()))
-        elif cells.DIMENSION == 2:
-            value = corner_mean(cells, u, c)
-        else:
-            k = middle_segment(cells, c)
-            value = 0.5 * (u.real(u.corner_value(c, k)) + u.real(u.corner_value(c, k + 1)))
-        out[cells.entity_id(c)] = value
+        out[cells.entity_id(c)] = centre_value(cells, u, c)
+
+
+@func
+def centre_value(cells: Any, u: Any, c: Any) -> Any:
+    if cells.IS_REFERENCE:
+        return u.value(c, u.real(cells.shape.parametric_center()))
+    if cells.DIMENSION == 2:
+        return corner_mean(cells, u, c)
+    k = middle_segment(cells, c)
+    return 0.5 * (u.real(u.corner_value(c, k)) + u.real(u.corner_value(c, k + 1)))

@@ -5,11 +5,12 @@ from typing import Any
 from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, dtype_of, element_of, width_of
 from tack.dataset.authoring.field_types import check_width, numeric_field, real_of, without_rows
+from tack.dataset.authoring.vectors import length
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.spaces import Space, Values
 from tack.lang.elements import vec, vec3
-from tack.lang.internal import i64, is_scalar, isfinite, like, select
+from tack.lang.internal import i64, is_scalar, like
 from tack.lang.kernel import kernel
 
 
@@ -88,14 +89,8 @@ def _product_space(a: Field, b: Field) -> Space:
 @kernel
 def _magnitude(values: Any, out: Any) -> None:
     for k in range(out.size):
-        sizes = abs(like(out[0], values[k]))
-        if is_scalar(sizes):
-            out[k] = sizes
-        else:  # Squares would overflow, or vanish, long before the length does.
-            largest = sizes.max()
-            is_extreme = isfinite(largest) & (largest > 0) & ((largest > 1e15) | (largest < 1e-15))
-            scale = select(is_extreme, largest, 1.0)
-            out[k] = scale * (sizes / scale).norm()
+        value = like(out[0], values[k])
+        out[k] = abs(value) if is_scalar(value) else length(value)
 
 
 @kernel

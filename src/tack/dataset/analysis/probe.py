@@ -3,8 +3,9 @@
 from typing import Any
 
 from tack.algorithms.allocation import new_array
+from tack.algorithms.moves import fill_flagged
 from tack.arrays.operands import Operand, element_of
-from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.carry import shallow_copy
 from tack.dataset.authoring.common_arguments import selected_fields
 from tack.dataset.authoring.field_types import (
     WITHIN_CELLS,
@@ -12,6 +13,7 @@ from tack.dataset.authoring.field_types import (
     give_role,
     with_scalar,
 )
+from tack.dataset.authoring.ghosts import negated
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import CellLocator, locate, locator_for, relative_positions
@@ -55,7 +57,7 @@ def samples_of(
 
 def unsampled(data: DataSet, where: Any, positions: Operand) -> DataSet:
     if isinstance(where, DataSet):
-        return derive(where, where.topology, points=Same(), cells=Same())
+        return shallow_copy(where)
     return data.successor(vertices(positions.size, data.device, data.id_dtype), positions)
 
 
@@ -80,7 +82,7 @@ def with_samples(result: DataSet, chosen: dict[str, Field], samples: dict[str, A
         if field.strings is not None:
             strings = field.strings if "" in field.strings else (*field.strings, "")
             values = values.astype(with_scalar(values, i32))  # There may be one string more.
-            _fill_misses(valid, strings.index(""), values)
+            fill_flagged(negated(valid), strings.index(""), values)
             labels["strings"] = strings
         result.fields[name] = Field.labelled(space, values, labels)
     result.fields["valid"] = Field(space, valid)
@@ -89,13 +91,6 @@ def with_samples(result: DataSet, chosen: dict[str, Field], samples: dict[str, A
         name = max(active, key=lambda name: chosen[name].space.on == "points")
         give_role(result, name, space, "scalars")
     return result
-
-
-@kernel
-def _fill_misses(valid: Any, filler: Any, values: Any) -> None:
-    for k in range(valid.size):
-        if not valid[k]:
-            values[k] = filler
 
 
 @kernel

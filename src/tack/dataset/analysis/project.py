@@ -16,7 +16,7 @@ from tack.dataset.authoring.field_types import (
 from tack.dataset.authoring.launch import cell_views_by_id, launch, view_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
-from tack.dataset.spaces import H1, L2, Constant, Space
+from tack.dataset.spaces import H1, L2, Constant, Space, check_space
 from tack.lang.creation import zeros
 from tack.lang.internal import i32, like, select
 from tack.lang.kernel import kernel
@@ -49,7 +49,7 @@ def project(data: DataSet, field: Any, space: Any, *, average: str = "integral")
         launch(_copy_corners, data, found, values)
     elif average == "nodes":
         values = new_array(target.size, element, data.device)
-        launch(_average_corners, data, found, values)
+        launch(average_corners, data, found, values)
     else:
         _, values = cell_means(data, found)
         values = values if values.dtype is element else values.astype(element)
@@ -57,11 +57,8 @@ def project(data: DataSet, field: Any, space: Any, *, average: str = "integral")
 
 
 def _space_of(data: DataSet, space: Any) -> Space:
-    target = space(data) if space is H1 or space is Constant or space is L2 else space
-    if not isinstance(target, Space):
-        raise TypeError(f"space must be a space such as H1(data), not {space!r}")
-    if target.topology is not data.topology:
-        raise ValueError("the space belongs to another topology than the dataset's")
+    target: Space = space(data) if space is H1 or space is Constant or space is L2 else space
+    check_space(target, data.topology)
     if target.on not in WITHIN_CELLS:
         raise ValueError(f"project cannot make a field on the {target.on}")
     return target
@@ -103,6 +100,6 @@ def _copy_corners(cells: Any, u: Any, out: Any) -> None:
 
 
 @kernel
-def _average_corners(cells: Any, u: Any, out: Any) -> None:
+def average_corners(cells: Any, u: Any, out: Any) -> None:
     for c in cells:
         out[cells.entity_id(c)] = corner_mean(cells, u, c)

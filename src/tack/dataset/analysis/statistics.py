@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
 from tack.algorithms.summation import accurate_sums
 from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of
+from tack.arrays.views import Transform
 from tack.dataset.analysis.measures import cell_means
+from tack.dataset.authoring.blending import difference
 from tack.dataset.authoring.field_types import check_width, numeric_field, wider_real
 from tack.dataset.authoring.ghosts import owned_ids
 from tack.dataset.dataset import DataSet
@@ -23,8 +24,7 @@ from tack.dataset.placement import stored
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec
 from tack.lang.func import func
-from tack.lang.internal import f64, is_float, isnan, like, u8, u64
-from tack.lang.kernel import kernel
+from tack.lang.internal import f64, is_float, isnan, like, u8
 from tack.lang.ndarray import Array
 
 _BAD_WEIGHTS = "weights must be finite and not negative, and some must be positive"
@@ -96,9 +96,7 @@ def moments_of(
     factors = factors if factors is None or owned is None else take(factors, owned)
     low, nans = values.min(), 0
     if math.isnan(low):
-        is_number = new_array(values.size, u8, data.device)
-        _flag_numbers(values, is_number)
-        ids = flagged(is_number, data.id_dtype)
+        ids = flagged(Transform(_is_number, values, u8), data.id_dtype)
         values, nans = take(values, ids), values.size - ids.size
         factors = None if factors is None else take(factors, ids)
         if not values.size:
@@ -200,10 +198,9 @@ def _weights(data: DataSet, field: Field, weights: Any, dimension: int | None) -
     return values
 
 
-@kernel
-def _flag_numbers(values: Any, flags: Any) -> None:
-    for k in range(flags.size):
-        flags[k] = not isnan(values[k])
+@func
+def _is_number(value: Any) -> Any:
+    return not isnan(value)
 
 
 class _Powers(ImplicitArray):
@@ -243,8 +240,7 @@ class _Powers(ImplicitArray):
         value, centre, scale = self.values[k], self.centre[0], self.scales[0]
         if is_float(value):
             deviation = like(scale, value) * scale - like(scale, centre) * scale
-        else:  # Integers would lose digits as floats, and their difference may not fit their type.
-            distance = like(scale, u64(max(value, centre)) - u64(min(value, centre))) * scale
-            deviation = distance if value >= centre else -distance
+        else:
+            deviation = difference(value, centre, scale) * scale
         weight, square = like(scale, self.weights[k]) * self.scales[1], deviation * deviation
         return weight * [1.0, deviation, square, square * deviation, square * square]

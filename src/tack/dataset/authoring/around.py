@@ -3,6 +3,7 @@
 from typing import Any
 
 from tack.dataset.connectivity.incidence import point_corners
+from tack.dataset.links import grid_indices
 from tack.dataset.topology import StructuredTopology, Topology
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
@@ -66,8 +67,7 @@ class _OnGrid:
 
     @func
     def from_id(self, id: Any) -> Any:
-        row = id // self.nx
-        return [id - row * self.nx, row % self.ny, row // self.ny]
+        return grid_indices(id, self.nx, self.ny)
 
     @func
     def count(self, p: Any) -> Any:

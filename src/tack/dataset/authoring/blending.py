@@ -17,7 +17,7 @@ def between(a: Any, b: Any, weight: Any, picks: Any) -> Any:
     if is_float(_sample(a)):
         mixed = a + share * (b - a)
     else:
-        mixed = _moved(a, share * _difference(b, a, share))
+        mixed = _moved(a, share * difference(b, a, share))
     # An end is exact, whatever the other one holds.
     return select(share == 0, a, select(share == 1, b, mixed))
 
@@ -27,7 +27,7 @@ def spread_from(first: Any, value: Any) -> Any:
     """What a value adds to the `spread` of `mean_of`."""
     if is_float(_sample(first)):
         return value - select(isfinite(first), first, 0.0)
-    return _difference(value, first, f32(0))
+    return difference(value, first, f32(0))
 
 
 @func
@@ -49,8 +49,11 @@ def _sample(value: Any) -> Any:
 
 
 @func
-def _difference(b: Any, a: Any, real: Any) -> Any:
-    """Of two integers, as a float like `real`. Unsigned differences cannot overflow."""
+def difference(b: Any, a: Any, real: Any) -> Any:
+    """`b - a` of two integers, as a float like `real`.
+
+    Their own type could wrap, and floats of them would lose digits, so it is taken unsigned.
+    """
     size = like(real, u64(max(a, b)) - u64(min(a, b)))
     return select(b >= a, size, -size)
 

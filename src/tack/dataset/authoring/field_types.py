@@ -9,9 +9,8 @@ from tack.arrays.parameters import as_real
 from tack.dataset.authoring.common_arguments import field_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
-from tack.dataset.placement import stored
+from tack.dataset.placement import interleaved
 from tack.dataset.spaces import Space
-from tack.lang.creation import array
 from tack.lang.elements import DType, element_type, parts_of, vec, vec3
 from tack.lang.internal import Device, ScalarType, convert, f32, f64
 from tack.lang.ndarray import Array
@@ -88,8 +87,7 @@ def without_rows(values: Operand, device: Device) -> Operand:
     scalar, shape = parts_of(element_of(values))
     if len(shape) < 2:
         return values
-    source = stored(values, device)
-    source = source if source.layout == "aos" else array(source, layout="aos")
+    source = interleaved(values, device)
     return Array(vec(math.prod(shape), scalar), source.shape, source._buffers[0], False, device)
 
 

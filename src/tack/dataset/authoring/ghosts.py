@@ -4,7 +4,9 @@ from typing import Any
 
 from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.arrays.operands import Operand
+from tack.algorithms.moves import fill_flagged
+from tack.algorithms.segments import segment_broadcast
+from tack.arrays.operands import Operand, materialize
 from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.marks import Ghosts
@@ -55,7 +57,7 @@ def hidden_cells(data: DataSet) -> Array | None:
 def clear_hidden(data: DataSet, flags: Array, on: str = "cells") -> None:
     hidden = hidden_cells(data) if on == "cells" else bits_of(data, on, Ghosts.HIDDENPOINT)
     if hidden is not None:
-        _clear(hidden, flags)
+        fill_flagged(hidden, 0, flags)
 
 
 def unowned_cells(data: DataSet) -> Array | None:
@@ -80,8 +82,8 @@ def owned_ids(data: DataSet, on: str) -> Array | None:
     ):
         raise NotImplementedError(f"ghost marks do not say which piece owns the {on}")
     if skipped is not None and on == "corners":
-        of_cells, skipped = skipped, new_array(data.topology.connectivity.size, u8, data.device)
-        _spread_to_corners(of_cells, data.topology.offsets, skipped)
+        corners = segment_broadcast(skipped, data.topology.offsets, data.topology.connectivity.size)
+        skipped = materialize(corners)
     return None if skipped is None else flagged(negated(skipped), data.id_dtype)
 
 
@@ -148,7 +150,7 @@ def points_of(data: DataSet, cells: Array) -> Array:
     return flags
 
 
-def negated(flags: Array) -> Array:
+def negated(flags: Operand) -> Array:
     result = new_array(flags.size, u8, flags.device)
     _negate(flags, result)
     return result
@@ -208,20 +210,6 @@ def _flag_points_of(links: Any, cells: Any, flags: Any) -> None:
             key = links.key_of(cell)
             for j in range(links.num_points(key)):
                 flags[links.point_id(key, j)] = 1
-
-
-@kernel
-def _spread_to_corners(cells: Any, offsets: Any, corners: Any) -> None:
-    for cell in range(cells.size):
-        for corner in range(offsets[cell], offsets[cell + 1]):
-            corners[corner] = cells[cell]
-
-
-@kernel
-def _clear(hidden: Any, flags: Any) -> None:
-    for k in range(flags.size):
-        if hidden[k]:
-            flags[k] = 0
 
 
 @kernel

@@ -1,8 +1,9 @@
 """The part of a topology that lists cells, and sorts them into groups of one shape."""
 
 import weakref
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import flagged
@@ -16,6 +17,8 @@ from tack.lang.func import func
 from tack.lang.internal import Device, ScalarType, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+
+Kept = TypeVar("Kept")
 
 
 class Connectivity:
@@ -71,6 +74,12 @@ class Connectivity:
         counts = f"{self.num_points:,} points, {self.num_cells:,} cells"
         return f"<{type(self).__name__}: {counts}{f' ({kinds})' if kinds else ''}>"
 
+    def kept(self, key: object, make: Callable[[], Kept]) -> Kept:
+        """What `make` gives, which is made only on the first call with this key."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return cast(Kept, self._kept[key])
+
     def links(self) -> Links:
         if len(self.shapes) == 1 and self.reference_cells:
             return FixedLinks(self.connectivity, self.shapes[0].NUM_POINTS)
@@ -92,9 +101,8 @@ class Connectivity:
                 return self.all_cells(shape)
             return Cells(shape, self.links(), ids.size, ids, is_selection=True)
         if ids is None:
-            if shape not in self._kept:
-                self._kept[shape] = self._places_of(shape, self.types)
-            return Cells(shape, self.links(), self._kept[shape].size, self._kept[shape])
+            own = self.kept(shape, lambda: self._places_of(shape, self.types))
+            return Cells(shape, self.links(), own.size, own)
         slots = self._places_of(shape, take(self.types, ids))
         return Cells(shape, self.links(), slots.size, take(ids, slots), slots=slots)
 

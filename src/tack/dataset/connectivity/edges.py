@@ -33,10 +33,7 @@ class Edges:
 
 def edge_numbers(topology: Connectivity) -> "_EdgeNumbers":
     """They are kept apart from `Edges`, as few programs need them and they take more memory."""
-    if _EdgeNumbers not in topology._kept:
-        topology._kept[_EdgeNumbers] = _EdgeNumbers(topology)
-    numbers: _EdgeNumbers = topology._kept[_EdgeNumbers]
-    return numbers
+    return topology.kept(_EdgeNumbers, lambda: _EdgeNumbers(topology))
 
 
 @device_class

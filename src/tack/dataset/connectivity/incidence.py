@@ -16,10 +16,7 @@ from tack.lang.ndarray import Array
 
 def point_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
     """Offsets by point into two lists: the cells there, ascending, and which corner of each."""
-    if point_corners not in topology._kept:
-        topology._kept[point_corners] = _list_corners(topology)
-    result: tuple[Array, Array, Array] = topology._kept[point_corners]
-    return result
+    return topology.kept(point_corners, lambda: _list_corners(topology))
 
 
 def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:

@@ -12,10 +12,11 @@ from tack.dataset.authoring.field_types import without_rows
 from tack.dataset.dataset import DataSet
 from tack.dataset.expressions.terms import Term
 from tack.dataset.field import Field
+from tack.dataset.placement import widest_real
 from tack.dataset.spaces import H1, L2, Constant, Space, Values
 from tack.dataset.topology import Topology
 from tack.lang.elements import parts_of
-from tack.lang.internal import ScalarType, f32, f64
+from tack.lang.internal import ScalarType, f32
 
 
 class Place(NamedTuple):
@@ -114,7 +115,7 @@ class Setting:
 
     def __init__(self, data: DataSet, *, has_geometry: bool = True) -> None:
         self.data, self.has_geometry = data, has_geometry
-        self.widest = f64 if data.device._backend.supports_f64 else f32
+        self.widest = widest_real(data.device)
         self.is_solid = all(shape.DIMENSION == 3 for shape in data.topology.shapes)
 
     @cached_property

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tack.algorithms.stats import count_nonzero
+from tack.dataset.analysis.centers import centre_value
 from tack.dataset.analysis.gradients import cell_gradient
 from tack.dataset.analysis.measures import corner_mean
 from tack.dataset.analysis.project import divide_by_counts
@@ -49,12 +50,7 @@ def at_middle(domain: Any, u: Any, c: Any, j: Any) -> Any:
 
 @func
 def at_centre(cells: Any, u: Any, c: Any, j: Any) -> Any:
-    if cells.IS_REFERENCE:
-        return u.value(c, u.real(cells.shape.parametric_center()))
-    if cells.DIMENSION == 2:
-        return corner_mean(cells, u, c)
-    k = (cells.num_points(c) - 1) // 2
-    return 0.5 * (at_corner(cells, u, c, k) + at_corner(cells, u, c, k + 1))
+    return centre_value(cells, u, c)
 
 
 @func

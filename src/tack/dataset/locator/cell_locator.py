@@ -1,6 +1,5 @@
 """The locator that users hold, and the one that a mesh keeps for itself."""
 
-import math
 import weakref
 from typing import Any, NamedTuple
 
@@ -8,13 +7,14 @@ import numpy as np
 
 from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, element_of, flat
-from tack.arrays.parameters import as_integer, as_real
+from tack.arrays.parameters import as_integer, as_positive
 from tack.dataset.authoring.common_arguments import check_dataset, positions_of
 from tack.dataset.authoring.ghosts import hidden_cells
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.bins import binned_search
 from tack.dataset.locator.checksums import checksums
 from tack.dataset.locator.lattice import lattice_search
+from tack.dataset.origins import shift_points
 from tack.dataset.placement import check_on, share_memory
 from tack.dataset.positions import host_positions
 from tack.lang.creation import array
@@ -47,9 +47,7 @@ class CellLocator:
 
     def __init__(self, data: DataSet, density: float = 1.0, levels: int = 2) -> None:
         check_dataset(data)
-        self.density, self.levels = as_real(density, "density"), as_integer(levels, "levels")
-        if not 0 < self.density < math.inf:
-            raise ValueError(f"density must be positive and finite, not {density}")
+        self.density, self.levels = as_positive(density, "density"), as_integer(levels, "levels")
         if self.levels not in (1, 2):
             raise ValueError(f"levels must be 1 or 2, not {levels}")
         # The dataset may keep this locator, which therefore must not keep the dataset.
@@ -131,7 +129,7 @@ def relative_positions(data: DataSet, points: Any) -> Array:
         raise TypeError(f"points are 3-vectors, such as tack.vec3(), not {element_of(given)!r}")
     result = new_array(given.size, element, data.device)
     type = f64 if scalar is f64 else data.dtype
-    _shift(given, array([shift], vec3(type), device=data.device), result)
+    shift_points(given, array([shift, np.zeros(3)], vec3(type), device=data.device), result)
     return result
 
 
@@ -140,12 +138,6 @@ class _Nowhere:
     @func
     def find(self, p: Any, hint: Any) -> Any:
         return -1, like(p, 0)
-
-
-@kernel
-def _shift(points: Any, by: Any, out: Any) -> None:
-    for k in range(out.size):
-        out[k] = points[k] + by[0]
 
 
 @kernel

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from tack.dataset.authoring.vectors import point
 from tack.dataset.links import next_in_loop
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, QUAD, TETRA, TRIANGLE, WEDGE, Line, Triangle
 from tack.lang.constant import constant
@@ -128,15 +129,10 @@ def _put(corners: Any, j: Any, position: Any) -> None:
 
 
 @func
-def _corner(corners: Any, j: Any) -> Any:
-    return [corners[3 * j], corners[3 * j + 1], corners[3 * j + 2]]
-
-
-@func
 def _position(shape: Any, corners: Any, pc: Any) -> Any:
     position = like(pc, 0)
     for j in range(1, shape.NUM_POINTS):  # Corner 0 is the origin.
-        position += _corner(corners, j) * shape.shape_function(j, pc)
+        position += point(corners, j) * shape.shape_function(j, pc)
     return position
 
 
@@ -145,7 +141,7 @@ def _inverse_jacobian(shape: Any, corners: Any, pc: Any) -> Any:
     """Row i is the gradient of coordinate i, within the cell's own line or plane."""
     a, b, c = like(pc, 0), like(pc, 0), like(pc, 0)
     for j in range(1, shape.NUM_POINTS):
-        corner, slope = _corner(corners, j), shape.shape_gradient(j, pc)
+        corner, slope = point(corners, j), shape.shape_gradient(j, pc)
         a += corner * slope.x
         b += corner * slope.y
         c += corner * slope.z

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tack.arrays.operands import dtype_of
+from tack.dataset.authoring.blending import difference
 from tack.dataset.authoring.launch import cell_views_by_id, view_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
 from tack.lang.func import device_class, func
-from tack.lang.internal import i32, i64, like, rint, select, u64
+from tack.lang.internal import i32, i64, like, rint
 
 
 def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":
@@ -72,11 +73,7 @@ class _Interpolated:
 
     @func
     def difference(self, a: Any, b: Any) -> Any:
-        """Between integers it is taken before they become floats, which hold fewer digits."""
-        if self.IS_FLOAT:
-            return a - b
-        distance = self.u.real(u64(max(a, b)) - u64(min(a, b)))
-        return select(a >= b, distance, -distance)
+        return a - b if self.IS_FLOAT else difference(a, b, self.u.real(0))
 
 
 @func

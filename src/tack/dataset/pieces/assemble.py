@@ -6,7 +6,8 @@ from typing import Any
 
 from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import flagged, offsets_from
-from tack.algorithms.moves import take
+from tack.algorithms.moves import put, take
+from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand
 from tack.communication.sorting import stable_order
 from tack.dataset.authoring.ghosts import DUPLICATE, ghosts_with, negated
@@ -103,7 +104,7 @@ def _connectivity(
     device, total = survivors.device, sum(parcel.count("corners") for parcel in parcels)
     type = id_type_for(total, survivors.size, at_least=model.id_dtype)
     new_ids, links = new_array(survivors.size, type, device), new_array(total, type, device)
-    _rank(kept["points"], new_ids)
+    put(CountingArray(kept["points"].size, dtype=type), kept["points"], new_ids)
     starts = (
         itertools.accumulate([x.count(on) for x in parcels], initial=0)
         for on in ("points", "corners")
@@ -141,12 +142,6 @@ def _choose(
                 entity = order[place]
                 survivors[entity] = entity if entity < fixed else best
                 copies[entity] = entity >= fixed and entity != best
-
-
-@kernel
-def _rank(kept: Any, new_ids: Any) -> None:
-    for k in range(kept.size):
-        new_ids[kept[k]] = k
 
 
 @kernel

@@ -9,7 +9,9 @@ from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand
 from tack.communication.boxes import BoxIndex
 from tack.dataset.dataset import DataSet
+from tack.dataset.links import grid_indices
 from tack.dataset.locator.parametric import NEAR
+from tack.dataset.positions import bounding_box
 from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.func import func
@@ -18,15 +20,15 @@ from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 
-def box_of(data: DataSet) -> HostArray | None:
+def box_of_piece(data: DataSet) -> HostArray | None:
     """The two corners, counted from the origin. None if there are no points."""
-    bounds = np.array(DataSet(data.topology, data.geometry).bounds).reshape(3, 2).T
-    return bounds if (bounds[0] <= bounds[1]).all() else None
+    box = bounding_box(data.geometry.values, data.device)
+    return box if (box[0] <= box[1]).all() else None
 
 
 def reach_of_cells(data: DataSet) -> HostArray | None:
     """A box with every point at which a locator finds a cell. None if there are no cells."""
-    if not data.num_cells or (box := box_of(data)) is None:
+    if not data.num_cells or (box := box_of_piece(data)) is None:
         return None
     return grown(box, 2 * float(NEAR) * float(np.linalg.norm(box[1] - box[0])))
 
@@ -78,16 +80,11 @@ def index_box(ids: Array, dims: Sequence[int]) -> HostArray:
     return box.numpy()
 
 
-@func
-def indices_of(id: Any, nx: Any, ny: Any) -> Any:
-    row = i64(id) // nx
-    return [i64(id) - row * nx, row % ny, row // ny]
-
-
 @kernel
 def _find_index_box(ids: Any, nx: Any, ny: Any, box: Any) -> None:
-    low, high = indices_of(ids[0], nx, ny), indices_of(ids[0], nx, ny)
+    low = grid_indices(i64(ids[0]), nx, ny)
+    high = low
     for k in range(ids.size):
-        low = min(low, indices_of(ids[k], nx, ny))
-        high = max(high, indices_of(ids[k], nx, ny))
+        low = min(low, grid_indices(i64(ids[k]), nx, ny))
+        high = max(high, grid_indices(i64(ids[k]), nx, ny))
     box[0], box[1] = low, high

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tack.algorithms.forest import join, roots_of, singletons
-from tack.algorithms.moves import put, take
+from tack.algorithms.moves import look_up, put, take
 from tack.communication.delivery import Message
 from tack.communication.sorting import stable_order
 from tack.dataset.dataset import DataSet
@@ -55,7 +55,7 @@ def connected_components(data: PartitionedDataSet, fields: Any = None) -> Partit
         result, device = results[gid], piece.device
         table = array(np.append(-1, numbers[gid]), i64, device=device)
         for name in ("region", "point_region"):
-            _look_up(table, result.fields[name].values)
+            look_up(table, -1, result.fields[name].values)
         # A piece can have a point whose cells are all in others.
         regions = result.fields["point_region"].values
         for other, message in theirs[gid].items():
@@ -113,9 +113,3 @@ def _find_lowest(regions: Any, order: Any, ranks: Any) -> None:
 def _join_pairs(pairs: Any, parents: Any) -> None:
     for k in range(pairs.size // 2):
         join(parents, pairs[2 * k], pairs[2 * k + 1])
-
-
-@kernel
-def _look_up(table: Any, regions: Any) -> None:
-    for k in range(regions.size):
-        regions[k] = table[regions[k] + 1]

@@ -15,7 +15,7 @@ from tack.dataset.pieces.assemble import assemble
 from tack.dataset.pieces.directory import Entries, Matches
 from tack.dataset.pieces.global_ids import (
     agreed_tolerance,
-    flags_at,
+    flags_in,
     identify,
     mark_shared_points,
     point_directory,
@@ -91,7 +91,7 @@ class _Exchange:
         piece, messages = self._group.pieces[gid], {}
         for other, points in asked.sends[gid].items():
             if other != gid:
-                new = near = cells_at(piece, flags_at(points, piece))
+                new = near = cells_at(piece, flags_in(piece, "points", points))
                 if (earlier := self._sent.get((gid, other))) is not None:
                     new, near = negated(with_bit(negated(near), earlier)), with_bit(near, earlier)
                 self._sent[gid, other] = near

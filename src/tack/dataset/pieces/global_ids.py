@@ -8,7 +8,8 @@ import numpy as np
 
 from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.moves import put, take
+from tack.algorithms.forest import AreRoots
+from tack.algorithms.moves import flags_at, put, take
 from tack.arrays.grids import UniformCoordinates
 from tack.communication.delivery import Message
 from tack.communication.plan import Plan
@@ -31,14 +32,13 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.filters.reshaping.merge_points import checked_tolerance, lowest_coincident
 from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces.boxes import Neighbourhood, box_of, on_device, within
+from tack.dataset.pieces.boxes import Neighbourhood, box_of_piece, on_device, within
 from tack.dataset.pieces.directory import Directory, Entries, Indices, Matches
 from tack.dataset.pieces.group import Group
 from tack.dataset.pieces.model import frame_of
 from tack.dataset.placement import stored
-from tack.lang.creation import arange, array, concat, full, ones, zeros
+from tack.lang.creation import arange, array, concat, full, ones
 from tack.lang.internal import HostArray, i64, u8
-from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 # Images with origins of their own round differently, but by far less than this part of a cell.
@@ -128,7 +128,7 @@ def mark_shared_points(group: Group, shared: Matches) -> None:
         for holder, places in shared.receives[gid].items():
             if holder <= gid:
                 copies.append(places if holder < gid else places[shared.sends[gid][gid] < places])
-        return _with_copies(piece, flags_at(np.concatenate(copies), piece), layer=False)
+        return _with_copies(piece, flags_in(piece, "points", np.concatenate(copies)), layer=False)
 
     group.replace(marked)
 
@@ -142,10 +142,8 @@ def _with_copies(piece: DataSet, flags: Array, *, layer: bool) -> DataSet:
     return result
 
 
-def flags_at(places: HostArray, piece: DataSet, on: str = "points") -> Array:
-    flags, device = zeros(piece.topology.count(on), u8, device=piece.device), piece.device
-    put(ones(len(places), u8, device=device), array(places, i64, device=device), flags)
-    return flags
+def flags_in(piece: DataSet, on: str, places: HostArray) -> Array:
+    return flags_at(array(places, i64, device=piece.device), piece.topology.count(on), piece.device)
 
 
 def _number_points(group: Group, tolerance: float) -> tuple[dict[int, Array], dict[int, Array]]:
@@ -181,7 +179,7 @@ def _originals(
 ) -> Indices:
     """For each piece and source, rows of a copy and its original: the first with a claim there."""
     group.check_alike(group.gather(lambda _, piece: frame_of(piece)))
-    notes = group.gather(lambda _, piece: (box_of(piece), _least_tolerance(piece, tolerance)))
+    notes = group.gather(lambda _, piece: (box_of_piece(piece), _least_tolerance(piece, tolerance)))
     near = Neighbourhood({gid: box for gid, (box, _) in notes.items()})
     reach = min((notes[gid][1] for gid in near.boxes), default=0.0)
 
@@ -201,9 +199,7 @@ def _originals(
         sources, parts = [*offered[gid], gid], [*offered[gid].values(), own]
         everything, places = (concat([part[name] for part in parts]) for name in own)
         firsts = lowest_coincident(everything, reach, piece.device)
-        is_copy = new_array(firsts.size, u8, piece.device)
-        _flag_copies(firsts, is_copy)
-        copies = flagged(is_copy, i64)
+        copies = flagged(negated(AreRoots(firsts)), i64)
         pair = copies, take(firsts, copies)
         ends = np.cumsum([part["places"].size for part in parts])
         part, origin = (ends.searchsorted(each.numpy(), "right") for each in pair)
@@ -234,7 +230,7 @@ def _number(group: Group, on: str, originals: Indices) -> tuple[dict[int, Array]
 
     def flag(gid: int, piece: DataSet) -> Array:
         places = np.concatenate([np.empty(0, np.int64), *receives[gid].values()])
-        return flags_at(places, piece, on)
+        return flags_in(piece, on, places)
 
     copies = group.each(flag)
     owned = group.each(lambda gid, _: flagged(negated(copies[gid]), i64))
@@ -251,9 +247,3 @@ def _number(group: Group, on: str, originals: Indices) -> tuple[dict[int, Array]
     while any(group.gather(lambda gid, _: bool(ids[gid].size and ids[gid].min() < 0)).values()):
         plan.run(ids)
     return ids, copies
-
-
-@kernel
-def _flag_copies(firsts: Any, flags: Any) -> None:
-    for k in range(flags.size):
-        flags[k] = firsts[k] != k

@@ -1,10 +1,9 @@
 """Cells of a piece, with their points and all that is on them, as arrays that can travel."""
 
 from functools import cached_property
-from typing import Any
 
 from tack.algorithms.allocation import new_array
-from tack.algorithms.compaction import offsets_from
+from tack.algorithms.compaction import measure_segments, offsets_from
 from tack.algorithms.moves import take
 from tack.arrays.operands import Operand
 from tack.communication.delivery import Message
@@ -16,11 +15,10 @@ from tack.dataset.filters.selection.subset import renumber_points
 from tack.dataset.links import GridConnectivity
 from tack.dataset.pieces.global_ids import ids_of
 from tack.dataset.pieces.model import CARRIED, Column, Model, column_of
-from tack.dataset.placement import stored
+from tack.dataset.placement import interleaved, stored
 from tack.dataset.topology import grid_topology
-from tack.lang.creation import arange, array, ones
+from tack.lang.creation import arange, ones
 from tack.lang.internal import Device, ScalarType, i32, i64, u8
-from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 POSITIONS, CONNECTIVITY = Column("points", "position"), Column("corners", "point")
@@ -46,7 +44,7 @@ class Parcel:
             TYPES: stored(topology.types, device),
             SIZES: new_array(piece.num_cells, i32, device),
         }
-        _count_corners(topology.links(), columns[SIZES])
+        measure_segments(topology.offsets, columns[SIZES])
         for on in ("points", "cells"):
             columns[IDS[on]], columns[MARKS[on]] = ids_of(piece, on), marks_of(piece, on)
             columns[PLACES[on]] = arange(topology.count(on), dtype=i64, device=device)
@@ -67,12 +65,11 @@ class Parcel:
 
     def message(self) -> Message:
         """A whole grid leaves out its connectivity, which its dimensions give."""
-        message = {}
-        for column, values in self.columns.items():
-            if not isinstance(values, GridConnectivity):
-                whole = stored(values, self.device)
-                message[column] = whole if whole.layout == "aos" else array(whole, layout="aos")
-        return message
+        return {
+            column: interleaved(values, self.device)
+            for column, values in self.columns.items()
+            if not isinstance(values, GridConnectivity)
+        }
 
     def count(self, on: str) -> int:
         return self.columns[CONNECTIVITY if on == "corners" else IDS[on]].size
@@ -106,9 +103,3 @@ def corners_of(
     corners = new_array(total, i64, cells.device)
     list_corners(take(offsets, cells), new_offsets, corners)
     return new_offsets, corners
-
-
-@kernel
-def _count_corners(links: Any, sizes: Any) -> None:
-    for cell in range(sizes.size):
-        sizes[cell] = links.num_points(links.key_of(cell))

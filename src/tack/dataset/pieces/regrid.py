@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tack.algorithms.allocation import id_type_for
-from tack.algorithms.moves import take
+from tack.algorithms.moves import put, take
 from tack.arrays.grids import CartesianProduct
 from tack.arrays.operands import Operand
-from tack.dataset.pieces.boxes import index_box, indices_of
+from tack.dataset.links import grid_indices
+from tack.dataset.pieces.boxes import index_box
 from tack.dataset.pieces.model import Grid, Model
 from tack.dataset.pieces.parcels import PLACES, Parcel
 from tack.dataset.placement import stored
@@ -76,7 +77,7 @@ def fit(
             targets.append(array(parcel.columns[PLACES[on]]))
             _move_into(targets[-1], nx, ny, *shift, *sizes[:2])
         orders[on] = full(kept[on].size, -1, i64, device=device)
-        _invert(kept[on], concat(targets), orders[on])
+        put(kept[on], take(concat(targets), kept[on]), orders[on])
         if orders[on].min() < 0:
             return None
     id_type = id_type_for(kept["points"].size, at_least=model.id_dtype)
@@ -117,11 +118,5 @@ def _shifts(
 @kernel
 def _move_into(ids: Any, nx: Any, ny: Any, dx: Any, dy: Any, dz: Any, wx: Any, wy: Any) -> None:
     for n in range(ids.size):
-        i, j, k = indices_of(ids[n], nx, ny)
+        i, j, k = grid_indices(i64(ids[n]), nx, ny)
         ids[n] = i + dx + wx * (j + dy + wy * (k + dz))
-
-
-@kernel
-def _invert(kept: Any, targets: Any, order: Any) -> None:
-    for k in range(kept.size):
-        order[targets[kept[k]]] = kept[k]

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tack.arrays.parameters import as_real
+from tack.arrays.parameters import as_positive, as_real
 from tack.lang.creation import array
 from tack.lang.elements import vec, vec3
 from tack.lang.func import Func, device_class, func
@@ -144,7 +144,7 @@ class Sphere(_Function):
     _points = ("center",)
 
     def __init__(self, center: Any, radius: float) -> None:
-        self.center, self.radius = _triple(center, "center"), _radius(radius)
+        self.center, self.radius = _triple(center, "center"), as_positive(radius, "radius")
 
     @func
     def value(self, p: Any) -> Any:
@@ -159,7 +159,7 @@ class Cylinder(_Function):
 
     def __init__(self, center: Any, axis: Any, radius: float) -> None:
         self.center, self.axis = _triple(center, "center"), _direction(axis, "axis")
-        self.radius = _radius(radius)
+        self.radius = as_positive(radius, "radius")
 
     @func
     def value(self, p: Any) -> Any:
@@ -268,10 +268,3 @@ def _direction(values: Any, role: str) -> Triple:
         raise ValueError(f"{role} must not be zero")
     _, exponent = math.frexp(max(map(abs, triple)))
     return tuple(math.ldexp(each, 1 - exponent) for each in triple)
-
-
-def _radius(value: Any) -> float:
-    radius = as_real(value, "radius")
-    if not 0 < radius < math.inf:
-        raise ValueError(f"radius must be positive and finite, not {radius}")
-    return radius

@@ -8,7 +8,7 @@ import numpy as np
 
 from tack.arrays.exact_numbers import Real
 from tack.arrays.operands import Operand, element_of, flat, materialize
-from tack.arrays.parameters import as_real
+from tack.arrays.parameters import as_finite
 from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.blocks.whole import whole
 from tack.dataset.collection import Collection
@@ -25,7 +25,7 @@ from tack.dataset.sources.grids_and_clouds import vertices
 from tack.dataset.spaces import H1
 from tack.dataset.temporal.steps import time_of
 from tack.dataset.temporal.unsteady import Frame, IntervalTracer
-from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, move, positive
+from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, as_step_size, move
 from tack.dataset.tracing.runge_kutta import check_integrator
 from tack.dataset.tracing.samples import carried_fields, with_samples
 from tack.lang.constant import constant
@@ -69,7 +69,7 @@ class Advection:
         check_integrator(integrator)
         self._field, self._integrator, self._copies = portable_key(field), integrator, bool(copy)
         self._fields = None if fields is None else keys_of(fields)
-        self._step_size = None if step_size is None else positive(step_size, "step_size")
+        self._step_size = None if step_size is None else as_step_size(step_size)
         self._frame: Frame | None = None
         self._cloud: DataSet | None = None
         self._waiting: list[Release] = []
@@ -83,9 +83,7 @@ class Advection:
         They appear with the first update that reaches it, and start no sooner than the first step.
         """
         last = -math.inf if self._frame is None else self._frame.time
-        if time is not None and not math.isfinite(time := as_real(time, "time")):
-            raise ValueError(f"time must be finite, not {time}")
-        if time is not None and time < last:
+        if time is not None and (time := as_finite(time, "time")) < last:
             raise ValueError(
                 f"particles cannot be released at {time}, before the last step, {last}"
             )

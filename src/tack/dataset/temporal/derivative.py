@@ -4,11 +4,12 @@ from typing import Any
 
 from tack.algorithms.allocation import new_array
 from tack.arrays.exact_numbers import Real
+from tack.dataset.authoring.blending import difference
 from tack.dataset.authoring.field_types import real_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.temporal.field_series import FieldSeries, components_of, shaped_like
-from tack.lang.internal import is_float, like, select, u64
+from tack.lang.internal import is_float
 from tack.lang.kernel import kernel
 
 
@@ -46,8 +47,4 @@ class TimeDerivative(FieldSeries):
 def _differences(now: Any, before: Any, interval: Any, rates: Any) -> None:
     for k in range(rates.size):
         a, b, span = now[k], before[k], interval.get()
-        if is_float(a):
-            rates[k] = (a - b) / span
-        else:  # Their own type could wrap, and a float could not hold all their digits.
-            distance = like(span, u64(max(a, b)) - u64(min(a, b)))
-            rates[k] = select(a >= b, distance, -distance) / span
+        rates[k] = (a - b if is_float(a) else difference(a, b, span)) / span

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-from tack.arrays.operands import dtype_of, element_of
+from tack.arrays.operands import element_of
 from tack.dataset.authoring.carry import shallow_copy
 from tack.dataset.authoring.common_arguments import selected_fields
 from tack.dataset.authoring.field_types import with_scalar
@@ -13,10 +13,9 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.fields import keys_of
 from tack.dataset.pieces.group import portable_key
-from tack.dataset.placement import stored
+from tack.dataset.placement import interleaved
 from tack.dataset.temporal.steps import datasets_of, have_same_cells, time_of
 from tack.dataset.topology import Topology
-from tack.lang.creation import array
 from tack.lang.elements import DType, parts_of
 from tack.lang.ndarray import Array
 
@@ -98,10 +97,7 @@ def _named(place: Path, name: str, on: str) -> str:
 
 def components_of(field: Field) -> Array:
     """All in one row, so that one kernel serves scalars, vectors and matrices. It may be a view."""
-    values = stored(field.values, field.space.topology.device)
-    values = values if values.layout == "aos" else array(values, layout="aos")
-    [buffer] = values._buffers
-    return Array(dtype_of(values), (buffer.size,), buffer, all(values._writable), values.device)
+    return interleaved(field.values, field.space.topology.device)._as_scalars()
 
 
 def shaped_like(field: Field, components: Array, unit: Any) -> Field:

@@ -7,6 +7,7 @@ import numpy as np
 from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
+from tack.algorithms.sort import run_offsets
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.parameters import as_integer
 from tack.communication.sorting import stable_order
@@ -153,9 +154,7 @@ def _lines(
     device, positions = model.device, take(positions, order)
     columns = {name: _Column(take(x.values, order), x.labels) for name, x in columns.items()}
     id_type = id_type_for(order.size, at_least=model.id_dtype)
-    bounds = new_array(order.size + 1, u8, device)
-    _flag_bounds(columns[key].values, bounds)
-    starts = flagged(bounds, id_type)
+    starts = run_offsets(columns[key].values, order.size, device)
     lengths = new_array(starts.size - 1, id_type, device)
     _measure_runs(starts, positions, lengths)
     runs = flagged(lengths, id_type)
@@ -179,12 +178,6 @@ def _flag_news(seeds: Any, times: Any, order: Any, first_new: Any, flags: Any) -
         flags[k] = not (follows and times[point] == times[before])
         repeats += follows and before >= first_new
     return repeats
-
-
-@kernel
-def _flag_bounds(keys: Any, flags: Any) -> None:
-    for k in range(flags.size):
-        flags[k] = k == 0 or k == keys.size or keys[k] != keys[k - 1]
 
 
 @kernel

@@ -1,9 +1,8 @@
 """What a step of a series is: a dataset, pieces or a collection, at a later time than the last."""
 
-import math
 from typing import Any
 
-from tack.arrays.parameters import as_real
+from tack.arrays.parameters import as_finite
 from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
@@ -30,9 +29,7 @@ def time_of(data: Any, last: float | None) -> float:
     times = {data.time} if is_timed else {part.time for part in parts}
     if not times or None in times:
         raise ValueError("the step has no time: set data.time, or that of each piece")
-    first, *others = sorted(as_real(time, "data.time") for time in times)
-    if not math.isfinite(first):
-        raise ValueError(f"data.time must be finite, not {first}")
+    first, *others = sorted(as_finite(time, "data.time") for time in times)
     if others:
         raise ValueError(f"the parts of a step need one time, but have {first} and {others[0]}")
     if last is not None and first <= last:
@@ -49,8 +46,9 @@ def _summary(topology: Topology) -> Any:
     device = topology.device
     if isinstance(topology, StructuredTopology):
         return device, topology._dims
-    if _summary not in topology._kept:
+
+    def sums() -> list[tuple[int, ...]]:
         lists = topology.types, topology.offsets, topology.connectivity
-        sums = [checksums(stored(each, device).astype(i64), device) for each in lists]
-        topology._kept[_summary] = device, topology.num_points, sums
-    return topology._kept[_summary]
+        return [checksums(stored(each, device).astype(i64), device) for each in lists]
+
+    return device, topology.num_points, topology.kept(_summary, sums)

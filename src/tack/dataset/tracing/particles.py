@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from tack.algorithms.allocation import new_array
-from tack.arrays.parameters import as_count, as_real
+from tack.arrays.parameters import as_count, as_positive, as_real
 from tack.dataset.authoring.field_types import check_width, field_within_cells, without_rows
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
@@ -78,16 +78,16 @@ class Tracer:
                 f"direction must be 'forward', 'backward' or 'both', not {direction!r}"
             )
         self.steps = min(as_count(steps, "steps"), i32.highest - 1)
-        step = positive(step_size, "step_size")
-        least = step / 50 if min_step is None else positive(min_step, "min_step")
-        most = 2 * step if max_step is None else positive(max_step, "max_step")
+        step = as_step_size(step_size)
+        least = step / 50 if min_step is None else as_positive(min_step, "min_step")
+        most = 2 * step if max_step is None else as_positive(max_step, "max_step")
         least = min(least, most) if min_step is None else least
         most = max(least, most) if max_step is None else most
         if least > most:
             raise ValueError(f"min_step, {least}, is above max_step, {most}")
         length = math.inf if max_length is None else _not_negative(max_length, "max_length")
         speed = 0.0 if terminal_speed is None else _not_negative(terminal_speed, "terminal_speed")
-        sizes = [least, most, positive(tolerance, "tolerance"), length, speed, duration]
+        sizes = [least, most, as_positive(tolerance, "tolerance"), length, speed, duration]
         self.sizes = array(sizes, data.dtype, device=data.device)
 
         self.locator = locator_for(data, locator)
@@ -196,13 +196,9 @@ def velocities_of(data: DataSet, field: Field) -> Any:
     return sampler_of(data, Field(field.space, without_rows(field.values, data.device)))
 
 
-def positive(number: Any, role: str) -> float:
-    if not 0 < (real := as_real(number, role)) < math.inf:
-        problem = f"{role} must be positive and finite, not {number}"
-        if role == "step_size" and real < 0:
-            problem += ": to trace against the field, give direction='backward'"
-        raise ValueError(problem)
-    return real
+def as_step_size(number: Any) -> float:
+    hint = ": to trace against the field, give direction='backward'"
+    return as_positive(number, "step_size", hint)
 
 
 def _not_negative(number: Any, role: str) -> float:

@@ -6,7 +6,7 @@ from tack.algorithms.compaction import flagged
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_real
 from tack.dataset.analysis.implicit_values import implicit_values
-from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.carry import shallow_copy
 from tack.dataset.authoring.common_arguments import point_values
 from tack.dataset.authoring.ghosts import with_bit
 from tack.dataset.dataset import DataSet
@@ -53,7 +53,7 @@ def isovolume(data: DataSet, by: Any, lower: float, upper: float, fields: Any = 
     bottom, top = _level(data, by, lower), _level(data, by, upper)
     # Integers would be rounded by the first cut, which would move the second.
     values, upper = (top.heights(data.device), 0) if top.is_integer else (top.values, upper)
-    noted = derive(data, data.topology, points=Same(), cells=Same(), fields=fields)
+    noted = shallow_copy(data, fields)
     noted.fields[_NOTE] = Field(H1(noted), values)
     part, _ = keep_sides(noted, bottom, (True,), None)
     return clip(part, part.fields.pop(_NOTE), upper, inside=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import flagged
-from tack.arrays.base import ImplicitArray
+from tack.algorithms.forest import AreRoots
 from tack.arrays.generated import CountingArray
 from tack.dataset.placement import stored
 from tack.lang.constant import constant
@@ -110,21 +110,11 @@ def _match(ends: Any, among: Any, slots: Any, firsts: Any) -> None:
 def weld(ends: Array) -> tuple[Array, Array]:
     """The distinct ends, in the order of their first use, and each crossing's place among them."""
     firsts = first_occurrences(ends)
-    originals = flagged(_AreFirst(firsts), firsts.scalar_dtype, ends.device)
+    originals = flagged(AreRoots(firsts), firsts.scalar_dtype, ends.device)
     ranks = new_array(ends.size, firsts.dtype, ends.device)
     distinct = new_array(originals.size, ends.dtype, ends.device)
     _rank(ends, originals, ranks, firsts, distinct)
     return distinct, firsts
-
-
-class _AreFirst(ImplicitArray):
-    def __init__(self, firsts: Array) -> None:
-        super().__init__(firsts.size, u8, firsts.device)
-        self.firsts = firsts
-
-    @func
-    def _value(self, k: Any) -> Any:
-        return u8(self.firsts[k] == k)
 
 
 @kernel(check_bounds=False)

@@ -1,13 +1,12 @@
 """A copy of a small mesh at each point."""
 
-import math
 from typing import Any
 
 from tack.algorithms.allocation import id_type_for, new_array
-from tack.algorithms.moves import take
+from tack.algorithms.moves import repeated, take
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, element_of, width_of
-from tack.arrays.parameters import as_real
+from tack.arrays.parameters import as_finite
 from tack.dataset.analysis.centers import cell_centers
 from tack.dataset.authoring.carry import Mapping, derive
 from tack.dataset.authoring.common_arguments import (
@@ -54,8 +53,7 @@ def glyphs(
     """
     check_dataset(data)
     source = _as_source(source, data)
-    if not math.isfinite(as_real(factor, "factor")):
-        raise ValueError(f"factor must be finite, not {factor}")
+    as_finite(factor, "factor")
     on, directions, sizes = _controls(data, orient, scale)
     ids, real, device = owned_ids(data, on), data.dtype, data.device
     places = _places(data, on, ids, fields)
@@ -125,9 +123,7 @@ class _Repeat(Mapping):
         self._times, self._device = times, device
 
     def apply(self, values: Operand) -> Operand:
-        result = new_array(values.size * self._times, element_of(values), self._device)
-        _repeat(values, self._times, result)
-        return result
+        return repeated(values, self._times, self._device)
 
 
 def _tiled(values: Operand, count: int, device: Device) -> Array:
@@ -207,12 +203,6 @@ def _turn(poses: Any, size: Any, vectors: Any) -> None:
     for p, j in ndindex(poses.size, size):
         turned = _turned(vectors[p * size + j], poses[p])
         vectors[p * size + j] = select(poses[p].w < 0, -turned, turned)
-
-
-@kernel
-def _repeat(values: Any, times: Any, out: Any) -> None:
-    for p, j in ndindex(values.size, times):
-        out[p * times + j] = values[p]
 
 
 @kernel

@@ -7,7 +7,9 @@ import numpy as np
 
 from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import offsets_from
-from tack.arrays.parameters import as_integer, as_real
+from tack.algorithms.moves import repeated
+from tack.arrays.parameters import as_integer, as_positive
+from tack.arrays.views import ExtractComponent
 from tack.dataset.authoring.carry import Pieces, derive
 from tack.dataset.authoring.common_arguments import check_dataset, positions_of
 from tack.dataset.authoring.launch import launch
@@ -35,8 +37,7 @@ def tubes(data: DataSet, radius: float, sides: int = 8, fields: Any = None) -> D
     the one before, or is not finite, is skipped. The ends of a closed line meet.
     """
     check_dataset(data)
-    if not 0 < as_real(radius, "radius") < math.inf:
-        raise ValueError(f"radius must be positive and finite, not {radius}")
+    as_positive(radius, "radius")
     if (sides := as_integer(sides, "sides")) < 3:
         raise ValueError(f"sides must be at least 3, not {sides}")
     if data.topology.dimension > 1 and all(shape.DIMENSION != 1 for shape in data.topology.shapes):
@@ -54,16 +55,11 @@ def tubes(data: DataSet, radius: float, sides: int = 8, fields: Any = None) -> D
     connectivity = new_array(3 * triangles, id_type, device)
     _make_triangles(rings.segments, sides, connectivity)
 
-    def cells_of_triangles() -> Any:
-        cells = new_array(triangles, data.id_dtype, device)
-        _list_cells(rings.segments, 2 * sides, cells)
-        return cells
-
     result = derive(
         data,
         uniform_topology(Triangle, connectivity, count),
         points=Pieces(points),
-        cells=Pieces(cells_of_triangles),
+        cells=Pieces(lambda: repeated(ExtractComponent(rings.segments, 1), 2 * sides, device)),
         fields=all_but_normals(data, fields),
         positions=positions,
     )
@@ -234,9 +230,3 @@ def _make_triangles(segments: Any, sides: Any, connectivity: Any) -> None:
         at = 6 * (s * sides + k)
         connectivity[at], connectivity[at + 1], connectivity[at + 2] = b, a, b + sides
         connectivity[at + 3], connectivity[at + 4], connectivity[at + 5] = b + sides, a, a + sides
-
-
-@kernel
-def _list_cells(segments: Any, triangles: Any, cells: Any) -> None:
-    for s, k in ndindex(segments.size, triangles):
-        cells[s * triangles + k] = segments[s].y

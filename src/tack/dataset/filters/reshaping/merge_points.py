@@ -3,16 +3,18 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import flagged, offsets_from
-from tack.algorithms.forest import join, roots_of
+from tack.algorithms.forest import AreRoots, join, roots_of
 from tack.algorithms.moves import take
 from tack.arrays.operands import Operand, dtype_of
 from tack.arrays.parameters import as_real
 from tack.dataset.authoring.carry import Same, Take, derive
 from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.sources.grids_and_clouds import vertices
+from tack.dataset.positions import bounding_box
 from tack.dataset.topology import relinked
 from tack.lang.constant import constant
 from tack.lang.creation import array, full, zeros
@@ -29,7 +31,6 @@ from tack.lang.internal import (
     isnan,
     ndindex,
     to_bits,
-    u8,
     u32,
 )
 from tack.lang.kernel import kernel
@@ -45,7 +46,7 @@ def merge_points(data: DataSet, tolerance: float = 0, fields: Any = None) -> Dat
     keep their order, and a cell keeps its shape even if some of its corners merge.
     """
     survivors = lowest_coincident(positions_of(data), checked_tolerance(tolerance), data.device)
-    kept = _own_survivors(survivors)
+    kept = flagged(AreRoots(survivors))
     new_ids = new_array(data.num_points, data.id_dtype, data.device)
     _renumber(kept, survivors, new_ids)
     topology = relinked(data.topology, take(new_ids, data.topology.connectivity), kept.size)
@@ -62,15 +63,9 @@ def lowest_coincident(positions: Operand, tolerance: float, device: Device) -> A
     """For each position, the first of its group."""
     survivors = _lowest_equal(positions, device)
     if tolerance and positions.size:
-        reach = max(map(abs, DataSet(vertices(positions.size, device), positions).bounds))
+        reach = float(np.abs(bounding_box(positions, device)).max())
         survivors = _lowest_near(positions, survivors, tolerance, reach)
     return survivors
-
-
-def _own_survivors(survivors: Array) -> Array:
-    flags = new_array(survivors.size, u8, survivors.device)
-    _flag_own(survivors, flags)
-    return flagged(flags)
 
 
 @func
@@ -129,7 +124,7 @@ def _settle(positions: Any, round: Any, slots: Any, survivors: Any) -> int:
 
 def _lowest_near(positions: Operand, parents: Array, tolerance: float, reach: float) -> Array:
     """`parents` already joins the equal points. `reach` is the greatest coordinate."""
-    device, distinct = parents.device, _own_survivors(parents)
+    device, distinct = parents.device, flagged(AreRoots(parents))
     # Boxes are numbered in 64 bits, and their inverse size must be a finite f32.
     size = max(2 * tolerance, reach * 2.0**-50 if math.isfinite(reach) else 0, 1e-37)
     scales = array([min(tolerance, 1e38), 1 / size], dtype_of(positions), device=device)
@@ -174,12 +169,6 @@ def _join_near(
                 other = members[place]
                 if other < p and ((positions[other] - position) / tolerance).norm_sqr() <= 1:
                     join(parents, p, other)
-
-
-@kernel
-def _flag_own(survivors: Any, flags: Any) -> None:
-    for p in range(flags.size):
-        flags[p] = survivors[p] == p
 
 
 @kernel

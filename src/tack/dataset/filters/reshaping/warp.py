@@ -1,6 +1,5 @@
 """Moving a mesh's points along vectors."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from tack.algorithms.allocation import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand
-from tack.arrays.parameters import as_real
+from tack.arrays.parameters import as_finite
 from tack.dataset.authoring.carry import Same, derive
 from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.field_types import check_width, numeric_field
@@ -40,8 +39,7 @@ def warp(
         factors: Operand = ConstantArray(1.0, count, real, device)
     else:
         factors = _beside_geometry(data, scale_by, None, "scale_by")
-    if not math.isfinite(as_real(scale, "scale")):
-        raise ValueError(f"scale must be finite, not {scale}")
+    as_finite(scale, "scale")
     moved = new_array(count, vec3(real), device)
     _warp(data.geometry.values, directions, factors, array([scale], real, device=device), moved)
     return with_positions(data, moved, fields)

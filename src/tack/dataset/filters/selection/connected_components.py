@@ -6,7 +6,7 @@ from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.forest import join, roots_of, singletons
 from tack.algorithms.moves import put
-from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.carry import shallow_copy
 from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.ghosts import hidden_cells, negated
 from tack.dataset.dataset import DataSet
@@ -30,7 +30,7 @@ def connected_components(data: DataSet, fields: Any = None) -> DataSet:
     lowest cells, and a hidden cell, or a point in no visible one, gets -1.
     """
     check_dataset(data)
-    result = derive(data, data.topology, points=Same(), cells=Same(), fields=fields)
+    result = shallow_copy(data, fields)
     if (hidden := hidden_cells(data)) is None:
         of_cells, of_points = _regions(data)
     else:

@@ -13,6 +13,7 @@ from tack.arrays.operands import Operand
 from tack.dataset.authoring.carry import Take, derive
 from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.dataset import DataSet
+from tack.dataset.links import grid_indices
 from tack.dataset.placement import stored
 from tack.dataset.sources.grids_and_clouds import image_points
 from tack.dataset.topology import StructuredTopology, grid_topology
@@ -120,7 +121,6 @@ class _Block(ImplicitArray):
 
     @func
     def _value(self, k: Any) -> Any:
-        row = self.dtype(k) // self.nx
-        i, j, layer = self.dtype(k) - row * self.nx, row % self.ny, row // self.ny
+        i, j, layer = grid_indices(self.dtype(k), self.nx, self.ny)
         dx, dy, dz = self.strides
         return self.dtype(self.first + i * dx + j * dy + layer * dz)

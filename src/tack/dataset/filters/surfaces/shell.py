@@ -27,11 +27,6 @@ class Shell:
         return ids
 
     @func
-    def indices(self, id: Any) -> Any:
-        row = id // self.nx
-        return id - row * self.nx, row % self.ny, row // self.ny
-
-    @func
     def rank(self, i: Any, j: Any, k: Any) -> Any:
         """How many members come before this one."""
         core = i64(max(vec3(self.nx, self.ny, self.nz) - 2, 0))

@@ -18,6 +18,7 @@ from tack.dataset.filters.selection.extract_cells import set_of
 from tack.dataset.filters.selection.subset import keep_cells, renumber_points, visible
 from tack.dataset.filters.surfaces.outer_sides import outer_side_masks
 from tack.dataset.filters.surfaces.shell import Shell
+from tack.dataset.links import grid_indices
 from tack.dataset.sets import Set
 from tack.dataset.shapes import LINE, QUAD, TRIANGLE, Line, Quad, Shape, Triangle
 from tack.dataset.spaces import Values
@@ -126,7 +127,7 @@ def _shapes_from(shape: type[Shape], lowest: int) -> set[type[Shape]]:
 def _mask_grid_sides(shell: Any, owners: Any, masks: Any) -> None:
     """A hexahedron's sides are the low and the high one along x, then y, then z."""
     for n in range(owners.size):
-        i, j, k = shell.indices(owners[n])
+        i, j, k = grid_indices(owners[n], shell.nx, shell.ny)
         low = (i == 0) | (j == 0) << 2 | (k == 0) << 4
         masks[n] = (
             low | (i == shell.nx - 1) << 1 | (j == shell.ny - 1) << 3 | (k == shell.nz - 1) << 5
@@ -136,7 +137,7 @@ def _mask_grid_sides(shell: Any, owners: Any, masks: Any) -> None:
 @kernel
 def _rank_in_shell(shell: Any, connectivity: Any) -> None:
     for n in range(connectivity.size):
-        i, j, k = shell.indices(connectivity[n])
+        i, j, k = grid_indices(connectivity[n], shell.nx, shell.ny)
         connectivity[n] = shell.rank(i, j, k)
 
 

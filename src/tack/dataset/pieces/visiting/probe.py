@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tack.algorithms.allocation import new_array
-from tack.algorithms.moves import take
+from tack.algorithms.moves import look_up, take
 from tack.arrays.operands import element_of
 from tack.communication.routing import Routing
 from tack.dataset.analysis.probe import one_for_each_name, samples_of, unsampled, with_samples
@@ -99,7 +99,7 @@ def _in_common_strings(group: Group) -> Callable[[int, DataSet], DataSet]:
                 table = array([numbers[name][x] for x in field.strings], i32, device=piece.device)
                 old = stored(field.values, piece.device)
                 values = array(old, with_scalar(old, i32), layout="aos")
-                _look_up(table, values._as_scalars())
+                look_up(table, 0, values._as_scalars())
                 labels = field.labels() | {"strings": tuple(numbers[name])}
                 piece.fields[name, field.space] = Field.labelled(field.space, values, labels)
         return piece
@@ -116,12 +116,6 @@ def _scores(piece: DataSet, positions: Array, *, has_ids: bool) -> HostArray:
     ids = take(ids_of(piece, "cells"), cells).numpy().clip(max=2**50) if has_ids else 0
     gap = np.fmin(gaps.numpy().astype(np.float64), 0.5)
     return is_found * np.where(gap > 0, 1 - gap + is_own * 2.0**-50, _INSIDE - 2.0 * ids + is_own)
-
-
-@kernel
-def _look_up(table: Any, values: Any) -> None:
-    for k in range(values.size):
-        values[k] = table[values[k]]
 
 
 @kernel

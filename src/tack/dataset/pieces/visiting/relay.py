@@ -69,9 +69,7 @@ class _Legs(Paths):
 
     @func
     def record(self, particle: Any, step: Any, position: Any, time: Any) -> None:
-        place = self.starts[particle] + (step - self.firsts[particle])
-        if place < self.starts[particle + 1]:
-            self.positions[place], self.times[place] = position, time
+        Paths.record(self, particle, step - self.firsts[particle], position, time)
 
 
 class Relay:

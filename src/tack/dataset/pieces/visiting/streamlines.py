@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tack.arrays.generated import CountingArray
 from tack.communication.delivery import Message
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.cell_locator import relative_positions
@@ -42,16 +43,12 @@ def streamlines(
 
 def _joined(particles: Particles, legs: list[Message]) -> Paths:
     paths = room_for(particles)
-    _record_ends(particles, paths)  # No piece has recorded a seed that is outside them all.
+    # No piece has recorded a seed that is outside them all, so every particle's end is added.
+    every = CountingArray(particles.steps.size)
+    _record(every, particles.steps, particles.positions, particles.times, paths)
     for leg in legs:
         _record(leg["particles"], leg["steps"], leg["positions"], leg["times"], paths)
     return paths
-
-
-@kernel
-def _record_ends(particles: Any, paths: Any) -> None:
-    for k in range(len(particles.steps)):
-        paths.record(k, particles.steps[k], particles.positions[k], particles.times[k])
 
 
 @kernel

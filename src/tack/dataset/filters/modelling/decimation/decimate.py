@@ -10,6 +10,7 @@ from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import put, take
 from tack.arrays.operands import dtype_of
 from tack.arrays.parameters import as_real
+from tack.arrays.views import Transform
 from tack.dataset.authoring.carry import Pieces, derive
 from tack.dataset.authoring.common_arguments import positions_of, selected_fields
 from tack.dataset.authoring.ghosts import unowned_cells
@@ -33,6 +34,7 @@ from tack.dataset.shapes import Triangle
 from tack.dataset.topology import uniform_topology
 from tack.lang.creation import arange, array, full, zeros
 from tack.lang.elements import vec3
+from tack.lang.func import func
 from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
@@ -127,9 +129,7 @@ def _corners_of_triangles(data: DataSet) -> Array:
 def _join_borders(surface: Surface, corners: Array) -> bool:
     """Whether any were. Closed sheets that touch stay apart, or they would not be manifold."""
     count, device = surface.kinds.size, corners.device
-    flags = new_array(count, u8, device)
-    _flag_borders(surface.kinds, flags)
-    ids = flagged(flags)
+    ids = flagged(Transform(_is_on_border, surface.kinds))
     if not ids.size:
         return False
     new_ids = arange(count, dtype=i32, device=device)
@@ -159,10 +159,9 @@ def _count_triangles(corners: Any) -> int:
     return count
 
 
-@kernel
-def _flag_borders(kinds: Any, flags: Any) -> None:
-    for p in range(flags.size):
-        flags[p] = kinds[p] >= ON_BORDER
+@func
+def _is_on_border(kind: Any) -> Any:
+    return kind >= ON_BORDER
 
 
 @kernel

@@ -63,7 +63,7 @@ def simplified(surface: Surface, wanted: int, *, keeps_topology: bool) -> Surfac
             has_changed, failures = True, 0
         elif limit < math.inf:
             failures += 1
-        elif not _has_offers(surface.costs):
+        elif surface.costs.min() >= DEAREST:
             if not (is_strict or has_changed):
                 break
             # Every edge has been refused. They are asked again, and only real harm now counts.
@@ -153,14 +153,6 @@ def _forget_prices(surface: Any) -> None:
     for p in range(surface.kinds.size):
         for k in range(surface.fans.starts[p], surface.fans.stops[p]):
             surface.costs[k] = UNPRICED
-
-
-@kernel
-def _has_offers(costs: Any) -> int:
-    found = i32(0)
-    for k in range(costs.size):
-        found = max(found, costs[k] < DEAREST)
-    return int(found)
 
 
 @kernel
