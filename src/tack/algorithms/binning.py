@@ -39,13 +39,13 @@ from tack.lang.internal import (
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
-_PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then added to the result.
+_PRIVATE_BINS = constant(4096)  # The most bins that a chunk or a workgroup counts in its own copy.
 _CHUNK = constant(65536)
 _MOST_GROUPS = 2048
 _IN_FLIGHT = constant(8)  # Loads that a lane starts before it counts any.
 _BATCH = constant(128)
 _F32_ROUNDER, _F64_ROUNDER = constant(1.5 * 2**23, f32), constant(1.5 * 2**52, f64)
-_MOST_F32_SLACK = 1 / 64  # Past it, so many estimates are in doubt that f64 is faster.
+_MOST_F32_SLACK = 1 / 64  # With more `_slack`, so many estimates need checking that f64 wins.
 
 
 def count_in_bins(

@@ -39,7 +39,7 @@ class Expansion:
 
 @device_class
 class _Counts:
-    """They end with a 0, as `Spans` reads the last many times, and a count can be slow to make."""
+    """The maker's counts and a last 0: `Spans` reads the last many times, so it must be cheap."""
 
     def __init__(self, flags: Array, maker: Any) -> None:
         self.flags, self.maker, self.size = flags, maker, flags.size + 1

@@ -31,8 +31,8 @@ LANES = constant(WORKGROUP_SIZE)
 _RUN = constant(16)
 TILE = constant(LANES * _RUN)
 
-_IN_ORDER_FLOATS = 2048  # So many are promised to add as `np.cumsum` adds them.
-_IN_ORDER = 32  # Too few for a workgroup.
+_IN_ORDER_FLOATS = 2048  # Up to this many floats add in order, exactly as `np.cumsum` adds them.
+_IN_ORDER = 32  # Up to this many values of any type add in order, being too few for a workgroup.
 
 
 def prefix_sums(

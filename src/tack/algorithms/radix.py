@@ -38,6 +38,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 _BITS = constant(8)
 _DIGITS = constant(1 << _BITS)  # One for each lane of a workgroup.
@@ -86,7 +87,7 @@ def radix_sort(
 
 @device_class
 class _Tiling:
-    size = 0  # An object's own value is compiled in.
+    size = compiled_in(0)
 
     def __init__(self, n: int, size: int) -> None:
         self.n, self.size, self.tiles = n, size, -(-n // size)

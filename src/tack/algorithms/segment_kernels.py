@@ -20,6 +20,7 @@ from tack.lang.internal import Device, ScalarType, from_bits, i64, isfinite, lik
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.lang.reductions import high_half, low_half
+from tack.lang.roles import compiled_in
 
 _RUN = constant(16)
 _PIECE = constant(_RUN * _RUN)
@@ -47,7 +48,8 @@ class Segments:
     @func
     def piece(self, slot: Any) -> Any:
         """The segment of a slot's piece, the piece's start or else -1, and whether it is first."""
-        covered = slot * _PIECE + (_PIECE - 1)  # By any piece that starts in this slot.
+        # Any piece that starts in this slot has this element.
+        covered = slot * _PIECE + (_PIECE - 1)
         segment, last = i64(0), i64(self.count - 1)
         while segment < last:
             middle = (segment + last + 1) >> 1
@@ -62,8 +64,7 @@ class Segments:
 
 @device_class
 class _Operation:
-    # An object's own values for these are compiled in.
-    is_min = is_max = is_mean = is_float = rounds = False
+    is_min = is_max = is_mean = is_float = rounds = compiled_in(False)
 
     def __init__(self, op: str, values: Operand, type: ScalarType) -> None:
         self.is_min, self.is_max, self.is_mean = op == "min", op == "max", op == "mean"

@@ -12,6 +12,7 @@ from tack.lang.func import DeviceCallable, Func, device_class, func
 from tack.lang.internal import Device, HostArray, check_index, i64, resolve_device
 from tack.lang.ndarray import Array
 from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
+from tack.lang.roles import compiled_in
 from tack.surface import public
 
 
@@ -137,9 +138,8 @@ class WritableArray(ImplicitArray):
 class Flattened:
     """The components of an array of vectors or matrices, one after another."""
 
-    # An object's own values for these are compiled in.
-    width = 1
-    sides: tuple[int, ...] = (1,)
+    width = compiled_in(1)
+    sides: tuple[int, ...] = compiled_in((1,))
 
     def __init__(self, base: ImplicitArray) -> None:
         self.base = base

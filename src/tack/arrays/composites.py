@@ -17,7 +17,7 @@ class _Composite(WritableArray):
 
 
 class Concatenate(_Composite):
-    """Arrays of one type and width, one after another. It is writable if they all do."""
+    """Arrays of one type and width, one after another. It is writable if they all are."""
 
     def __init__(self, *arrays: Values) -> None:
         if not arrays:
@@ -54,7 +54,7 @@ class Concatenate(_Composite):
 
 
 class Components(_Composite):
-    """Vectors with a component from each of 2 to 4 scalar arrays. It is writable if all do."""
+    """Vectors with a component from each of 2 to 4 scalar arrays. It is writable if all are."""
 
     def __init__(self, *arrays: Values) -> None:
         if not 2 <= len(arrays) <= 4:

@@ -22,6 +22,7 @@ from tack.lang.creation import DeviceLike, full
 from tack.lang.elements import as_dtype, element_type, parts_of
 from tack.lang.func import DeviceCallable, func
 from tack.lang.internal import ScalarType, convert, f32, from_bits, i32, i64, integer_type_for
+from tack.lang.roles import compiled_in
 
 
 class CountingArray(ImplicitArray):
@@ -31,7 +32,7 @@ class CountingArray(ImplicitArray):
     needs more.
     """
 
-    is_real = False  # An object's own value is compiled in.
+    is_real = compiled_in(False)
 
     def __init__(self, size: int, start: float = 0, step: float = 1, dtype: Any = None) -> None:
         size = as_count(size, "the size")

@@ -36,6 +36,6 @@ def _read_from(ids: Any, start: Any, found: Any) -> None:
 def _first_outside(ids: Any, count: Any, size: Any) -> i64:  # type: ignore[valid-type]
     first = i64(count)
     for k in range(count):
-        if u64(ids[k]) >= u64(size):  # As is a negative one.
+        if u64(ids[k]) >= u64(size):  # As a u64, a negative id is too large as well.
             first = min(first, k)
     return first  # type: ignore[no-any-return]

@@ -20,7 +20,7 @@ _CAST_TARGETS = (i32, i64, u32, f32, f64)
 
 
 class _Reindexed(WritableArray):
-    """`base[_position(k)]`, for the subclass's `_position`. It is writable if `base` does."""
+    """`base[_position(k)]`, for the subclass's `_position`. It is writable if `base` is."""
 
     base: Any
     _position: DeviceCallable
@@ -38,7 +38,7 @@ class _Reindexed(WritableArray):
 
 
 class View(_Reindexed):
-    """`base[start + k]`: `size` neighbouring values. It is writable if `base` does."""
+    """`base[start + k]`: `size` neighbouring values. It is writable if `base` is."""
 
     def __init__(self, base: Values, start: int, size: int) -> None:
         [self.base] = as_operands(base)
@@ -53,7 +53,7 @@ class View(_Reindexed):
 
 
 class Strided(_Reindexed):
-    """`values[offset + stride * k]`, over scalars. It is writable if `values` does.
+    """`values[offset + stride * k]`, over scalars. It is writable if `values` is.
 
     Without `size` it runs to the end of `values`. With one, `stride` may be zero or negative.
     """
@@ -81,7 +81,7 @@ class Strided(_Reindexed):
 
 
 class Permutation(_Reindexed):
-    """`base[ids[k]]`. The ids may repeat or leave values out. It is writable if `base` does."""
+    """`base[ids[k]]`. The ids may repeat or leave values out. It is writable if `base` is."""
 
     def __init__(self, ids: Values, base: Values) -> None:
         self.ids, self.base = as_operands(ids, base)
@@ -105,7 +105,7 @@ def check_reachable(operand: Operand, count: int) -> None:
 
 
 class ExtractComponent(WritableArray):
-    """`base[k][component]`, over vectors. It is writable if `base` does."""
+    """`base[k][component]`, over vectors. It is writable if `base` is."""
 
     base: Any
 

@@ -10,12 +10,13 @@ from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import Operand
 from tack.lang.func import DeviceCallable, device_class, func
 from tack.lang.internal import ScalarType, i64, select, unchecked
+from tack.lang.roles import compiled_in
 
 
 @device_class
 class Links:
     IS_GRID = False
-    SIZE = 0  # The corners of every cell, or 0 if that varies. An object's own is compiled in.
+    SIZE = compiled_in(0)  # The corners of every cell, or 0 if that varies.
     point_id: DeviceCallable
 
     @func

@@ -16,6 +16,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import from_bits, is_double, like, select, to_bits
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 GAUSS = constant(0.5 / 3**0.5)  # From the middle of [0, 1] to the two points exact for cubics.
 
@@ -43,9 +44,8 @@ class _Rule:
     most cubic along each axis, and linear where the cell is an affine image of its reference.
     """
 
-    # An object's own values for these are compiled in.
-    POINTS = 1
-    PARTS = 1  # How many reference cells make up the unit cube or square.
+    POINTS = compiled_in(1)
+    PARTS = compiled_in(1)  # How many reference cells make up the unit cube or square.
 
     def __init__(self, cells: Any) -> None:
         is_box = getattr(cells.geometry, "BY_INDICES", False)

@@ -8,6 +8,7 @@ from tack.dataset.topology import StructuredTopology, Topology
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, intrinsics
+from tack.lang.roles import compiled_in
 
 
 def cells_around_points(topology: Topology) -> "_Listed | _OnGrid":
@@ -23,7 +24,7 @@ def cells_around_points(topology: Topology) -> "_Listed | _OnGrid":
 @device_class
 class _Listed:
     __tack_iterate__ = ("size",)
-    IS_MIXED = False  # An object's own value is compiled in.
+    IS_MIXED = compiled_in(False)
 
     types: Any
 
@@ -55,7 +56,7 @@ class _Listed:
 @device_class
 class _OnGrid:
     __tack_iterate__ = ("nx", "ny", "nz")
-    DIMENSION = 0  # An object's own value is compiled in.
+    DIMENSION = compiled_in(0)
 
     def __init__(self, topology: StructuredTopology) -> None:
         self.nx, self.ny, self.nz = (*topology.point_dims, 1, 1, 1)[:3]

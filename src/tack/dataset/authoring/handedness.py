@@ -20,7 +20,7 @@ def is_mirrored(data: DataSet) -> bool:
 
 @kernel
 def _vote(positions: Any, nx: Any, ny: Any, nz: Any) -> int:
-    """Cells from all over the grid have a say, because some may be collapsed."""
+    """The right-handed cells less the left-handed, among 64, since some may be collapsed."""
     votes = 0
     for sample in range(64):
         i = (sample & 3) * (nx - 1) // 4

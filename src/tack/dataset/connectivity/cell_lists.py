@@ -138,8 +138,8 @@ def _mark_types(types: Any, seen: Any) -> None:
 def mark_type(types: Any, c: Any, seen: Any) -> Any:
     """Gives the number under which the cell's type is marked."""
     number = min(max(types[c], 0), 255)
-    # Threads would fight over a line that all of them write. A GPU starts thousands before any
-    # sees a mark, so the first cell alone marks its type.
+    # Threads that all write one cache line are slow, and a GPU starts thousands before any sees a
+    # mark. So only the first cell marks its type, and other cells mark only other types.
     is_new = (types[c] != types[0]) & (seen[number] == 0)
     if is_new | (c == 0):
         seen[number] = 1

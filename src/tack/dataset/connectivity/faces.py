@@ -12,6 +12,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import any, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 from tack.surface import public
 
 
@@ -48,7 +49,7 @@ class Faces:
 class _FaceNumbers:
     """From a cell's id and a local face to the face."""
 
-    DIMENSION = 0
+    DIMENSION = compiled_in(0)
 
     parts: Any
     ids: Any
@@ -71,7 +72,7 @@ class Entities:
     """What a kernel sees of `count` faces or edges, or of those among them in `ids`."""
 
     __tack_iterate__ = ("count",)
-    HAS_IDS = False
+    HAS_IDS = compiled_in(False)
 
     ids: Any
     geometry: Any

@@ -21,6 +21,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import atomic_add, i8, i32, i64, intrinsics, like, select, u32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 _MOST_PARTS = 12
 # A negative count in the table is added to one more than the cell's number of points.
@@ -36,9 +37,8 @@ class Parts:
     Shapes are looked up as the kernel runs, so one kernel serves them all.
     """
 
-    # An object's own values for these are compiled in.
-    IS_UNIFORM = HAS_CHAINS = False
-    WIDTH = 2  # The most points in one part.
+    IS_UNIFORM = HAS_CHAINS = compiled_in(False)
+    WIDTH = compiled_in(2)  # The most points in one part.
 
     links: Any
     table: Any

@@ -12,6 +12,7 @@ from tack.lang.creation import zeros
 from tack.lang.func import func
 from tack.lang.internal import select
 from tack.lang.kernel import kernel
+from tack.lang.roles import compiled_in
 
 
 def on_side(data: DataSet, field: Field, side: int) -> Field:
@@ -20,7 +21,7 @@ def on_side(data: DataSet, field: Field, side: int) -> Field:
 
 
 class _OnSide(ImplicitArray):
-    SIDE = 0  # An object's own value is compiled in.
+    SIDE = compiled_in(0)
 
     def __init__(self, data: DataSet, values: Operand, side: int) -> None:
         self.sides: Any = data.topology.faces().sides

@@ -15,6 +15,7 @@ from tack.lang.constant import constant
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import intrinsics, is_double, isfinite, like, local_array, sqrt
+from tack.lang.roles import compiled_in
 from tack.math import clamp
 
 # A gap is the distance from a cell over its bounding diagonal, and 0 on its boundary.
@@ -32,9 +33,9 @@ def epsilon(x: Any) -> Any:
 
 @device_class
 class Inverter:
-    """Inverts a cell of any shape, by a chain with one link for each shape in the mesh."""
+    """Inverts the cells of the first view's shape, and passes any other on to the `rest`."""
 
-    has_rest = False  # An object's own value is compiled in.
+    has_rest = compiled_in(False)
     cells: Any
     types: Any
 

@@ -11,6 +11,7 @@ from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, like, rint
+from tack.lang.roles import compiled_in
 
 
 def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":
@@ -37,9 +38,9 @@ class _PerCell:
 
 @device_class
 class _Interpolated:
-    """A chain with one link for each shape in the mesh."""
+    """Samples the cells of the first view's shape, and passes any other on to the `rest`."""
 
-    HAS_REST = IS_FLOAT = IS_DISCRETE = False  # An object's own values are compiled in.
+    HAS_REST = IS_FLOAT = IS_DISCRETE = compiled_in(False)
     u: Any
     types: Any
 

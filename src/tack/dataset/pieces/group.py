@@ -23,7 +23,7 @@ Value = TypeVar("Value")
 
 
 class Group:
-    """A block for each piece, in their order. A step that raises on one rank raises on all.
+    """A block for each piece, whose number is its `gid`. A step that raises does so on all ranks.
 
     `guests` gives the devices of further blocks, which hold no piece: from those a rank asks
     questions, even if it has no part of the mesh.

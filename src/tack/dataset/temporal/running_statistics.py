@@ -12,6 +12,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import Device, f32, f64, is_float, isnan, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 
 class RunningStatistics(FieldSeries):
@@ -51,7 +52,7 @@ class RunningStatistics(FieldSeries):
 class _Sums:
     """In f64. On a device without it, each is an f32 and a second one with what the first lacks."""
 
-    IS_PAIRED = False  # An object's own value is compiled in.
+    IS_PAIRED = compiled_in(False)
     values: Any
     rests: Any
 

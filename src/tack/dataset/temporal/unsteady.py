@@ -22,6 +22,7 @@ from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, like
+from tack.lang.roles import compiled_in
 
 _MOST_SUBSTEPS = 2**16  # With many more, an f32 would not count the time that each takes.
 _MOST_PARTS = 2**12  # Of a substep, which "rk45" and a near wall both shorten.
@@ -113,7 +114,7 @@ class IntervalTracer(Tracer):
 class _Blend:
     """Between two steps it is defined where both are. The cell is that of the later mesh."""
 
-    IS_ONE_MESH = False  # An object's own value is compiled in.
+    IS_ONE_MESH = compiled_in(False)
     later: Any
     search: Any
     sampler: Any

@@ -38,7 +38,7 @@ _SUCCESS, _TERMINATE, _OUTSIDE, _MOVED, _AT_REST, _SLOW = (constant(int(s)) for 
 _HALVINGS = constant(16)  # Of a step that would leave the mesh.
 _PUSHES = constant(10)  # Each doubles the last, from the least halving to 1/64 of the step in all.
 _TRIES = constant(32)  # To fit a step to the tolerance and to the length that is left.
-_SLACK = constant(1e-5)  # So near its greatest length, a particle has reached it.
+_SLACK = constant(1e-5)  # A particle within this share of `max_length` has reached it.
 _SIGNS = {"forward": (1,), "backward": (-1,), "both": (1, -1)}
 
 

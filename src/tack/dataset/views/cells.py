@@ -9,6 +9,7 @@ from tack.lang.constant import constant
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import is_double, select
+from tack.lang.roles import compiled_in
 
 _NAN = constant(float("nan"))
 
@@ -21,10 +22,8 @@ class Cells:
     """
 
     __tack_iterate__: tuple[str, ...] = ("count",)
-
-    # An object's own values for these are compiled in.
-    ID = DIMENSION = NUM_POINTS = NUM_EDGES = NUM_FACES = 0
-    IS_REFERENCE = HAS_IDS = HAS_SLOTS = IS_SELECTION = False
+    ID = DIMENSION = NUM_POINTS = NUM_EDGES = NUM_FACES = compiled_in(0)
+    IS_REFERENCE = HAS_IDS = HAS_SLOTS = IS_SELECTION = compiled_in(False)
 
     shape: Any
     links: Any

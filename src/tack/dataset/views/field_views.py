@@ -7,13 +7,14 @@ from tack.arrays.operands import Operand, dtype_of
 from tack.lang.elements import mat
 from tack.lang.func import device_class, func
 from tack.lang.internal import ScalarType, is_scalar
+from tack.lang.roles import compiled_in
 
 
 @device_class
 class ValuesView:
     """One value per entity. `at` takes the loop variable on its own domain, and elsewhere an id."""
 
-    IS_ON_DOMAIN = False
+    IS_ON_DOMAIN = compiled_in(False)
 
     domain: Any
     values: Any
@@ -29,7 +30,7 @@ class ValuesView:
 class NodalView(ValuesView):
     """A value at each corner, which the subclass's `dof_index` finds."""
 
-    NODES: Any = 0  # An object's own is compiled in, or None if the entities differ.
+    NODES: Any = compiled_in(0)  # It is None if the entities differ.
 
     real: Any
     dof_index: Any
@@ -92,7 +93,7 @@ class NodalView(ValuesView):
 class PointView(NodalView):
     """Values that the cells around a point share."""
 
-    BY_INDICES = False
+    BY_INDICES = compiled_in(False)
 
     def __init__(self, domain: Any, values: Operand, real: ScalarType) -> None:
         super().__init__(domain, values, real)

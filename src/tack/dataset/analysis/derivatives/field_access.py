@@ -6,13 +6,14 @@ from tack.arrays.operands import Operand, width_of
 from tack.lang.func import device_class, func
 from tack.lang.internal import ScalarType, i64, is_scalar, like
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 
 @device_class
 class Samples:
     """Scalars or vectors, as floats of the type `real`."""
 
-    WIDTH = 1  # An object's own value is compiled in.
+    WIDTH = compiled_in(1)
     values: Any
     real: Any
 
@@ -33,7 +34,7 @@ class Samples:
 class Gradients:
     """Stores three derivatives, each in the shape of the field's values, interleaved."""
 
-    WIDTH = 1  # An object's own value is compiled in.
+    WIDTH = compiled_in(1)
     scalars: Any
 
     def __init__(self, values: Array) -> None:

@@ -30,6 +30,7 @@ from tack.dataset.views.cells import inverse_of_axes
 from tack.lang.elements import vec
 from tack.lang.func import device_class, func
 from tack.lang.internal import HostArray, ScalarType, isfinite
+from tack.lang.roles import compiled_in
 
 
 def finite_differences(data: DataSet, field: Any, order: int = 2, derivative: int = 1) -> Field:
@@ -78,7 +79,7 @@ def finite_differences(data: DataSet, field: Any, order: int = 2, derivative: in
 @device_class
 class _CurvedAxes:
     IS_CURVED = True
-    DIMENSION = 0  # An object's own value is compiled in.
+    DIMENSION = compiled_in(0)
 
     def __init__(self, positions: Operand, dimension: int, real: ScalarType) -> None:
         self.positions, self.DIMENSION, self.real = Samples(positions, real), dimension, real

@@ -17,6 +17,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import Device, HostArray, ScalarType, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 
 class Weights(NamedTuple):
@@ -53,7 +54,7 @@ _ABSENT = Axis(1, unchanged(1), unchanged(1), unchanged(1))
 class _Stencil:
     """`Weights` in a kernel. `p` has the three indices of a result."""
 
-    AXIS = WIDTH = BACK = 0  # An object's own values are compiled in.
+    AXIS = WIDTH = BACK = compiled_in(0)
     weights: Any
 
     def __init__(

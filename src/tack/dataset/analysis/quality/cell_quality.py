@@ -22,6 +22,7 @@ from tack.lang.func import device_class
 from tack.lang.internal import i64, local_array, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 _KINDS = (
     TriangleMeasures, QuadMeasures, TetraMeasures, HexahedronMeasures, WedgeMeasures,
@@ -74,9 +75,8 @@ def _weigh_by_size(data: DataSet, cells: Cells, kind: type[Measures], values: Ar
 
 @device_class
 class _Rule:
-    # An object's own values for these are compiled in.
-    CORNERS = 0
-    POWER = 0  # Of a length, in the measure's unit.
+    CORNERS = compiled_in(0)
+    POWER = compiled_in(0)  # Of a length, in the measure's unit.
 
     def __init__(self, kind: type[Measures], name: str) -> None:
         self.measures, self.function = kind(), getattr(kind, name)

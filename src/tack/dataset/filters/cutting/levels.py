@@ -17,8 +17,9 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import Device, ScalarType, f64, i32, isnan, like, select, u8, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
-# Neither is the case of a cell that the level cuts.
+# A cell's case has a bit for each corner above the level. No cut cell has either of these two.
 NOTHING, WHOLE = constant(0), constant(255)
 # A clip takes a corner to be on the level if it is nearer than this share of its cell's range.
 NEAR = constant(1e-6)
@@ -28,7 +29,7 @@ NEAR = constant(1e-6)
 class Level:
     """`least` is the least value that is above, and `real` is the type of heights and weights."""
 
-    is_integer = False  # An object's own value is compiled in.
+    is_integer = compiled_in(False)
 
     def __init__(self, values: Operand, level: Any, real: ScalarType) -> None:
         type = dtype_of(values)
@@ -101,7 +102,7 @@ def _find_heights(level: Any, heights: Any) -> None:
 class CellArrays:
     """VTK's three arrays, for one kernel that takes the few cut cells of all shapes."""
 
-    has_polylines = False  # An object's own value is compiled in.
+    has_polylines = compiled_in(False)
 
     def __init__(self, topology: Topology) -> None:
         self.types, self.offsets = topology.types, topology.offsets
@@ -139,7 +140,7 @@ class CellArrays:
 class Alarm:
     """Flags the cut `cells` that may have a corner on the level, which `classify` sees anyway."""
 
-    IS_SET = True  # An object's own value is compiled in.
+    IS_SET = compiled_in(True)
 
     def __init__(self, data: DataSet | None) -> None:
         self.IS_SET = data is not None

@@ -56,7 +56,7 @@ class PlaneDistances(ImplicitArray):
             self._terms = [slope * each for slope, each in zip(normal @ axes, ticks, strict=True)]
             self._terms[0] += normal @ (origin - plane.origin)
             self._error = float(_ROUNDINGS * limits.eps * (abs(normal) @ sizes) + limits.tiny)
-        # Two points of a column that are this far to one side of a level speak for those between.
+        # If two points of a column are this far to one side of a level, so are all between them.
         steps = np.diff(ticks[1])
         self.clearance = 2 * self._error if steps.min() >= 0 or steps.max() <= 0 else math.inf
 

@@ -19,6 +19,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, isnan, ndindex, select, u32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 STEP = constant(31)
 _OWNED = constant(2**31 - 1, u32)
@@ -28,8 +29,8 @@ _OWNED = constant(2**31 - 1, u32)
 class Columns:
     """The block of a grid in which the level may lie. Indices count from its first point."""
 
-    # An object's own values are compiled in. A simplex has `WIDTH` points.
-    WIDTH, IS_NARROW = 3, False
+    WIDTH = compiled_in(3)  # The points of a simplex.
+    IS_NARROW = compiled_in(False)
 
     def __init__(self, topology: StructuredTopology, level: Level) -> None:
         dims = (*topology.point_dims, 1)[:3]

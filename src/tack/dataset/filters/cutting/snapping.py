@@ -1,6 +1,6 @@
 """The points that a clip takes to be on its level, so that it makes no flat cells beside them.
 
-One cut cell's word is enough, and then holds in all the cells of that point, which must agree.
+A point that is near the level in one cut cell is on it in all its cells, so that they still meet.
 """
 
 import math

@@ -29,6 +29,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 _ODD = constant([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], u64)  # Any well-mixed bits would do.
 
@@ -144,7 +145,7 @@ def weld_and_prune(firsts: Array, connectivity: Array, width: int) -> tuple[Arra
 
 @device_class
 class _Simplices:
-    width = 3  # An object's own value is compiled in.
+    width = compiled_in(3)
 
     def __init__(self, connectivity: Array, firsts: Array, width: int) -> None:
         self.connectivity, self.firsts, self.width = connectivity, firsts, width

@@ -3,7 +3,8 @@
 Each side writes its own number to a slot that depends only on its points, so equal sides meet
 there, and one write survives. Each then looks at the survivor. If that is another side with the
 same points, both are shared. A survivor that no side recognizes is outer. Those that lost to a
-stranger try again, under another hash. Timing decides who survives, but not what is found.
+*stranger*, a side with other points, try again under another hash. Timing decides who survives,
+but not what is found.
 """
 
 from typing import Any
@@ -23,12 +24,13 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, intrinsics, like, local_array, select, u8, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 _SIDE_BITS = constant(3)  # A side's number is its cell's id, and then its place in that cell.
 _ALL_SIDES = constant(0xFF)
 _WINDOW_BITS = constant(10)
 _MOST_SWEEPS = 3
-_RETRY_COST = 6  # Of a cell taken on its own, over one in a sweep through them all.
+_RETRY_COST = 6  # A cell costs so many times more on its own than in a sweep through all.
 _RETRY_SLOTS = 8  # For each cell with a side that lost.
 _GOLDEN = constant(0x9E3779B1, u32)
 
@@ -65,7 +67,7 @@ def outer_side_masks(topology: Topology) -> Array:
 class _Sides:
     """A side is four point ids. A triangle repeats its greatest, as it does in `faces()`."""
 
-    IS_MIXED = HAS_TRIANGLES = False  # An object's own values are compiled in.
+    IS_MIXED = HAS_TRIANGLES = compiled_in(False)
     links: Any
     types: Any
     words: Any

@@ -28,6 +28,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import compiled_in
 
 _MOST_SIDES = constant(6)
 _BY_CORNERS = {2: Line, 3: Triangle, 4: Quad}
@@ -145,7 +146,7 @@ def _rank_in_shell(shell: Any, connectivity: Any) -> None:
 class _SideLister:
     """Makes a side of each bit of `masks[n]`, for the cell `owners[n]`, or with no owners n."""
 
-    HAS_OWNERS = False  # An object's own value is compiled in.
+    HAS_OWNERS = compiled_in(False)
     owners: Any
 
     def __init__(self, masks: Array, owners: Array | None) -> None:

@@ -40,10 +40,12 @@ _STATE = ("positions", "times", "lengths", "step_sizes", "steps", "status")
 _OUTSIDE = constant(int(ParticleStatus.SPATIAL_BOUNDS))
 _STOPPED = constant(int(ParticleStatus.TERMINATE | ParticleStatus.SPATIAL_BOUNDS))
 _HISTORY = constant(int(ParticleStatus.SUCCESS | ParticleStatus.TOOK_ANY_STEPS))
-_SPARE = 1.1  # For speeds just outside a cell.
+_SPARE = 1.1  # Just outside a cell, the speed can be a little above that at any of its corners.
 
 
 class _Fenced(Tracer):
+    """Stops a particle that is outside the `box` of its piece, for another piece to move."""
+
     box: Any
 
     @func

@@ -32,9 +32,9 @@ from tack.lang.internal import atomic_min, f32, i32, i64, to_bits, u8, u32
 from tack.lang.kernel import kernel
 
 TETRAHEDRON = 4  # The triangles of the least closed surface.
-_GREATEST_SHARE = 0.25  # Of the edges that may collapse, the cheapest so many bid in a round.
+_GREATEST_SHARE = 0.25  # At most this share of the edges, the cheapest, bid in one round.
 _LEAST_SHARE = 0.002
-_AUCTIONS = 3  # In each, the edges that no winner is near bid again.
+_AUCTIONS = 3  # In a round. In each further one, the edges that are near no winner bid again.
 _SAMPLES = 8192
 _NO_BID = constant(0x7FFFFFFF, i32)
 _MIXER = constant(0x9E3779B1, u32)
