@@ -89,8 +89,6 @@ class _Binned:
     compared with the edge itself.
     """
 
-    edges: Any
-
     def __init__(
         self, values: Operand, bins: int, low: float, high: float, type: ScalarType, edges: Any
     ) -> None:

@@ -31,8 +31,6 @@ _LONGEST_MEAN = 2**31  # An i64 holds the sum of so many numbers of 32 bits.
 class Segments:
     """Segments of `n` elements. The offsets are clamped, so that no access leaves the arrays."""
 
-    offsets: Any
-
     def __init__(self, offsets: Operand, n: int, *, is_cut: bool = True) -> None:
         self.offsets, self.n, self.count = offsets, n, offsets.size - 1
         self.slots = n // _PIECE if is_cut and self.count else 0

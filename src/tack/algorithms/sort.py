@@ -123,8 +123,6 @@ def run_offsets(keys: Operand, n: int, device: Device) -> Array:
 class _Heads(ImplicitArray):
     """1 where a run starts, and 0 elsewhere."""
 
-    keys: Any
-
     def __init__(self, keys: Operand, n: int) -> None:
         super().__init__(n, i32, home_of(keys))
         self.keys = keys
@@ -138,9 +136,6 @@ class _Heads(ImplicitArray):
 @device_class
 class _RunNumbers:
     """Takes the scan of the heads, and keeps only where each number first appears."""
-
-    heads: Any
-    offsets: Any
 
     def __init__(self, heads: _Heads, offsets: Array) -> None:
         self.heads, self.offsets = heads, offsets

@@ -180,9 +180,6 @@ class _Components(ImplicitArray):
 
 @device_class
 class _Products:
-    a: Any
-    b: Any
-
     def __init__(self, a: Operand, b: Operand, type: ScalarType) -> None:
         self.a, self.b, self.type = a, b, type
 
@@ -194,9 +191,6 @@ class _Products:
 @device_class
 class _Deviations:
     """Each value's deviation from a centre, and the square of that."""
-
-    values: Any
-    centre: Any
 
     def __init__(self, values: Operand, centre: Array) -> None:
         self.values, self.centre = values, centre

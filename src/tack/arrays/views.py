@@ -107,8 +107,6 @@ def check_reachable(operand: Operand, count: int) -> None:
 class ExtractComponent(WritableArray):
     """`base[k][component]`, over vectors. It is writable if `base` is."""
 
-    base: Any
-
     def __init__(self, base: Values, component: int) -> None:
         [self.base] = as_operands(base)
         element = element_of(self.base)

@@ -44,8 +44,6 @@ class Links:
 class FixedLinks(Links):
     """Cells of one size, which need no offsets."""
 
-    connectivity: Any
-
     def __init__(self, connectivity: Operand, size: int) -> None:
         self.connectivity, self.SIZE = connectivity, size
 
@@ -61,8 +59,6 @@ class FixedLinks(Links):
 
 
 class VariableLinks(FixedLinks):
-    offsets: Any
-
     def __init__(self, connectivity: Operand, offsets: Operand) -> None:
         self.connectivity, self.offsets = connectivity, offsets
 
@@ -79,7 +75,6 @@ class GridLinks(Links):
     """Nothing is stored. `nx` and `ny` count cells, and are 1 along an axis that is absent."""
 
     IS_GRID = True
-    id_dtype: Any
 
     def __init__(self, cell_dims: tuple[int, ...], id_dtype: ScalarType) -> None:
         self.nx, self.ny = (*cell_dims, 1, 1)[:2]

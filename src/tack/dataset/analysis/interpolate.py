@@ -41,9 +41,6 @@ def interpolate(
 
 @device_class
 class _Sampler:
-    function: Any
-    origin: Any
-
     def __init__(self, function: DeviceCallable, origin: Array) -> None:
         self.function, self.origin = function, origin
 

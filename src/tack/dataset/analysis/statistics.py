@@ -209,8 +209,6 @@ class _Powers(ImplicitArray):
     """
 
     centre: Any
-    values: Any
-    weights: Any
 
     def __init__(
         self, data: DataSet, values: Operand, weights: Operand, low: float, high: float

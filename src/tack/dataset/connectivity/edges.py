@@ -40,9 +40,6 @@ def edge_numbers(topology: Connectivity) -> "_EdgeNumbers":
 class _EdgeNumbers:
     """From a cell's id and a local edge to the edge."""
 
-    parts: Any
-    ids: Any
-
     def __init__(self, topology: Connectivity) -> None:
         self.parts = NumberedParts(topology, are_sides=False)
         self.ids = twins_of(self.parts, topology)
@@ -67,8 +64,6 @@ def _replace_twins(ranks: Any, twins: Any) -> None:
 
 class EdgeView(Entities):
     NUM_POINTS = 2
-
-    ends: Any
 
     def __init__(self, edges: Edges, ids: Operand | None = None) -> None:
         super().__init__(edges.num_edges, ids)

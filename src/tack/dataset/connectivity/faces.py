@@ -51,9 +51,7 @@ class _FaceNumbers:
 
     DIMENSION = compiled_in(0)
 
-    parts: Any
     ids: Any
-    sides: Any
 
     def __init__(self, parts: NumberedParts, ids: Array, sides: Array, dimension: int) -> None:
         self.parts, self.ids, self.sides, self.DIMENSION = parts, ids, sides, dimension
@@ -97,9 +95,6 @@ class Entities:
 
 class FaceView(Entities):
     """A face's corners are those of its first side."""
-
-    parts: Any
-    sides: Any
 
     def __init__(self, faces: Faces, ids: Operand | None = None) -> None:
         super().__init__(faces.num_faces, ids)

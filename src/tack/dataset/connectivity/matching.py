@@ -40,11 +40,6 @@ class Parts:
     IS_UNIFORM = HAS_CHAINS = compiled_in(False)
     WIDTH = compiled_in(2)  # The most points in one part.
 
-    links: Any
-    table: Any
-    types: Any
-    counts: Any
-
     def __init__(self, topology: Connectivity, *, are_sides: bool) -> None:
         self.num_cells, self.links = topology.num_cells, topology.links()
         self.WIDTH = 4 if are_sides and topology.dimension == 3 else 2
@@ -110,9 +105,6 @@ class Parts:
 
 class NumberedParts(Parts):
     """With one sequence of numbers for the parts of all cells."""
-
-    starts: Any
-    owners: Any
 
     def __init__(self, topology: Connectivity, *, are_sides: bool) -> None:
         super().__init__(topology, are_sides=are_sides)

@@ -28,8 +28,6 @@ class Program:
     their derivatives at corner m, or for -1 at the centre. It gives whether the cell is regular.
     """
 
-    step: Any
-
     def __init__(self, step: Any, **operands: Any) -> None:
         self.step = step
         vars(self).update(operands)

@@ -114,11 +114,6 @@ def _shared_out(weights: HostArray, total: float) -> HostArray:
 class _Bins:
     """Where the bins and leaves are. A position's place is its offset in units of a bin."""
 
-    boxes: Any
-    frame: Any
-    cuts: Any
-    first_leaves: Any
-
     def __init__(
         self,
         data: DataSet,
@@ -236,9 +231,6 @@ def _enter(bins: Any, count: Any, cursors: Any, entries: Any, change: Any) -> No
 
 @device_class
 class _Search:
-    starts: Any
-    entries: Any
-
     def __init__(self, data: DataSet, bins: _Bins) -> None:
         count, device = data.num_cells, data.device
         self.bins, self.id_type = bins, data.id_dtype

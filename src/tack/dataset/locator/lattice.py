@@ -73,8 +73,6 @@ class _Lattice:
 
 
 class _Image(_Lattice):
-    frame: Any
-
     def __init__(
         self, points: UniformCoordinates, id_type: ScalarType, origin: Any, steps: Any
     ) -> None:

@@ -36,8 +36,6 @@ class Inverter:
     """Inverts the cells of the first view's shape, and passes any other on to the `rest`."""
 
     has_rest = compiled_in(False)
-    cells: Any
-    types: Any
 
     def __init__(self, views: Sequence[Any], types: Any) -> None:
         self.cells, self.has_rest = views[0], len(views) > 1

@@ -26,8 +26,6 @@ def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":
 
 @device_class
 class _PerCell:
-    values: Any
-
     def __init__(self, field: Field) -> None:
         self.values = field.values
 
@@ -42,7 +40,6 @@ class _Interpolated:
 
     HAS_REST = IS_FLOAT = IS_DISCRETE = compiled_in(False)
     u: Any
-    types: Any
 
     def __init__(self, field: Field, views: Sequence[Any], types: Any) -> None:
         self.u, self.IS_FLOAT = view_of(field, views[0]), dtype_of(field.values).is_float

@@ -53,8 +53,6 @@ class _Sums:
     """In f64. On a device without it, each is an f32 and a second one with what the first lacks."""
 
     IS_PAIRED = compiled_in(False)
-    values: Any
-    rests: Any
 
     def __init__(self, size: int, device: Device) -> None:
         real = widest_real(device)

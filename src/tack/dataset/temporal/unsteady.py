@@ -115,11 +115,6 @@ class _Blend:
     """Between two steps it is defined where both are. The cell is that of the later mesh."""
 
     IS_ONE_MESH = compiled_in(False)
-    later: Any
-    search: Any
-    sampler: Any
-    duration: Any
-    shift: Any
 
     def __init__(self, earlier: Frame, later: Frame, steady: Any) -> None:
         old, new = earlier.mesh, later.mesh

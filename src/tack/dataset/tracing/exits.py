@@ -24,9 +24,6 @@ _ROUNDINGS = constant(4)
 
 @device_class
 class Boundary:
-    geometry: Any
-    types: Any
-
     def __init__(self, data: DataSet) -> None:
         self.geometry = sampler_of(data, Field(data.geometry.space, data.geometry.values))
         self.types = data.topology.types

@@ -46,10 +46,6 @@ _SIGNS = {"forward": (1,), "backward": (-1,), "both": (1, -1)}
 class Tracer:
     """The field, and the rules by which particles step and stop."""
 
-    flow: Any
-    boundary: Any
-    sizes: Any
-
     def __init__(
         self,
         data: DataSet,

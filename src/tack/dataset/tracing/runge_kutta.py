@@ -37,9 +37,6 @@ def check_integrator(integrator: Any) -> None:
 class Steady:
     """A velocity in a mesh, which is the same at all times."""
 
-    search: Any
-    sampler: Any
-
     def __init__(self, search: Any, sampler: Any, *, uses_hints: bool) -> None:
         self.search, self.sampler, self.uses_hints = search, sampler, int(uses_hints)
 
@@ -60,8 +57,6 @@ class Flow:
     A method is the number of its first row. That is a run-time value: the stages are one loop
     around one search, so every method shares one compiled kernel, and a small one.
     """
-
-    field: Any
 
     def __init__(
         self, field: Any, integrator: str, real: ScalarType, *, is_by_length: bool

@@ -32,7 +32,6 @@ class NodalView(ValuesView):
 
     NODES: Any = compiled_in(0)  # It is None if the entities differ.
 
-    real: Any
     dof_index: Any
 
     def __init__(self, domain: Any, values: Operand, real: ScalarType) -> None:

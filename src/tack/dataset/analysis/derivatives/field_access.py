@@ -14,8 +14,6 @@ class Samples:
     """Scalars or vectors, as floats of the type `real`."""
 
     WIDTH = compiled_in(1)
-    values: Any
-    real: Any
 
     def __init__(self, values: Operand, real: ScalarType) -> None:
         self.values, self.real, self.WIDTH = values, real, width_of(values) or 1
@@ -35,7 +33,6 @@ class Gradients:
     """Stores three derivatives, each in the shape of the field's values, interleaved."""
 
     WIDTH = compiled_in(1)
-    scalars: Any
 
     def __init__(self, values: Array) -> None:
         self.WIDTH = (width_of(values) or 3) // 3

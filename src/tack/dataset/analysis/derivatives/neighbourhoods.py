@@ -27,13 +27,6 @@ class Neighbourhoods:
     A piece with one layer of ghosts has all of those cells.
     """
 
-    is_counted: Any
-    widths: Any
-    counts: Any
-    hubs: Any
-    links: Any
-    positions: Any
-
     def __init__(self, data: DataSet, dimension: int) -> None:
         topology, device = data.topology, data.device
         self.around, self.links = cells_around_points(topology), topology.links()

@@ -55,7 +55,6 @@ class _Stencil:
     """`Weights` in a kernel. `p` has the three indices of a result."""
 
     AXIS = WIDTH = BACK = compiled_in(0)
-    weights: Any
 
     def __init__(
         self, weights: Weights, axis: int, counts: Sequence[int], real: ScalarType, device: Device

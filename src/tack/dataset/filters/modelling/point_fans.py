@@ -27,10 +27,6 @@ class Fans:
     A neighbour is -1 at the end of a line, at a vertex, and where a cell repeats p.
     """
 
-    starts: Any
-    stops: Any
-    corners: Any
-
     def __init__(self, starts: Operand, stops: Operand, corners: Operand) -> None:
         self.starts, self.stops, self.corners = starts, stops, corners
 

@@ -111,11 +111,6 @@ class _Stencils:
     that takes a third of the time.
     """
 
-    starts: Any
-    counts: Any
-    neighbors: Any
-    table: Any
-
     def __init__(self, topology: Topology, positions: Array, moves_boundary: bool) -> None:
         fans, device = fans_of(topology), topology.device
         self.starts, self.counts = fans.starts, new_array(topology.num_points, i32, device)

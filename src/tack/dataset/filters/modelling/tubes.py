@@ -74,12 +74,6 @@ class _Rings:
     Each of the `segments` has its first ring and its cell.
     """
 
-    positions: Any
-    points: Any
-    segments: Any
-    across: Any
-    up: Any
-
     def __init__(self, data: DataSet, sides: int) -> None:
         device, self.positions = data.device, positions_of(data)
         rings, segments = (zeros(data.num_cells, i32, device=device) for _ in range(2))

@@ -68,10 +68,8 @@ class _Sides:
     """A side is four point ids. A triangle repeats its greatest, as it does in `faces()`."""
 
     IS_MIXED = HAS_TRIANGLES = compiled_in(False)
-    links: Any
     types: Any
     words: Any
-    id_type: Any
 
     def __init__(self, topology: Topology) -> None:
         solids = [shape for shape in topology.shapes if shape.DIMENSION == 3]

@@ -88,15 +88,6 @@ def _cost_limit(surface: Surface, excess: int, widening: float) -> float:
 class _Round:
     """Each array has an entry for each point. A winning edge is recorded at its lower end."""
 
-    limit: Any
-    bids: Any
-    offers: Any
-    is_taken: Any
-    partners: Any
-    places: Any
-    freed: Any
-    prices: Any
-
     def __init__(self, surface: Surface, limit: float) -> None:
         count, real, device = surface.kinds.size, surface.costs.dtype, surface.costs.device
         self.limit = array([min(limit, DEAREST)], real, device=device)

@@ -36,14 +36,6 @@ class Surface:
     Triangle t comes from the input's cell `cells[t]`, and `size` of the triangles are left.
     """
 
-    fans: Any
-    positions: Any
-    quadrics: Any
-    facings: Any
-    kinds: Any
-    sources: Any
-    costs: Any
-
     def __init__(self, fans: Fans, positions: Array, cells: Array, size: int) -> None:
         count, real, device = positions.size, positions.scalar_dtype, positions.device
         self.fans, self.positions, self.cells, self.size = fans, positions, cells, size
