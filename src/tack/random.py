@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from tack.lang.constant import constant
 from tack.lang.func import func
 from tack.lang.internal import cos, f32, log, sin, sqrt, u32
+from tack.lang.roles import Id, Int
 from tack.surface import showing
 
 __all__ = [
@@ -47,7 +48,7 @@ _UNIT = constant(2.0**-24, f32)
 
 
 @func
-def advance(state: Any) -> Any:
+def advance(state: Int) -> Any:
     """The next state, which also serves as 32 random bits."""
     x = u32(state) * _MULTIPLIER + _INCREMENT
     y = (x ^ (x >> ((x >> 28) + u32(4)))) * _SCRAMBLER
@@ -55,19 +56,19 @@ def advance(state: Any) -> Any:
 
 
 @func
-def seed(index: Any, stream: Any) -> Any:
+def seed(index: Id, stream: Int) -> Any:
     """The first state for one element of one stream. Only the low 32 bits of each count."""
     return advance(u32(index) ^ advance(stream))
 
 
 @func
-def uniform(state: Any) -> Any:
+def uniform(state: Int) -> Any:
     """An f32 in [0, 1), in steps of 2**-24, and the next state."""
     return f32(u32(state) >> 8) * _UNIT, advance(state)
 
 
 @func
-def normal(state: Any) -> Any:
+def normal(state: Int) -> Any:
     """An f32 of mean 0 and deviation 1, by the Box-Muller method, and the state two steps on."""
     radial, second = uniform(state)
     turn, third = uniform(second)
@@ -75,7 +76,7 @@ def normal(state: Any) -> Any:
 
 
 @func
-def direction2(state: Any) -> Any:
+def direction2(state: Int) -> Any:
     """A point drawn evenly from the unit circle, and the next state."""
     turn, second = uniform(state)
     angle = math.tau * turn
@@ -83,7 +84,7 @@ def direction2(state: Any) -> Any:
 
 
 @func
-def direction3(state: Any) -> Any:
+def direction3(state: Int) -> Any:
     """A point drawn evenly from the unit sphere, and the state two steps on."""
     around, second = direction2(state)
     height, third = uniform(second)

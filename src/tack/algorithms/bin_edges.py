@@ -8,6 +8,7 @@ from tack.arrays.exact_numbers import Real
 from tack.lang.creation import array
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, HostArray, ScalarType, f64
+from tack.lang.roles import Id, Num
 
 
 def bin_edges(bins: int, low: float, high: float) -> HostArray:
@@ -24,7 +25,7 @@ class ComputedEdges:
         self.low, self.width = Real(low, f64), Real((high - low) / bins, f64)
 
     @func
-    def is_reached(self, number: Any, value: Any) -> Any:
+    def is_reached(self, number: Id, value: Num) -> Any:
         offset = f64(number) * self.width.get()  # Named, so not fused, as in NumPy.
         return f64(value) >= offset + self.low.get()
 
@@ -38,7 +39,7 @@ class StoredEdges:
         self.starts: Any = array(starts, device=device)
 
     @func
-    def is_reached(self, number: Any, value: Any) -> Any:
+    def is_reached(self, number: Id, value: Num) -> Any:
         return number < self.starts.size and value >= self.starts[number]
 
 

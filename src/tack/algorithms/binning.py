@@ -38,6 +38,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, InOut, Int, Obj
 
 _PRIVATE_BINS = constant(4096)  # The most bins that a chunk or a workgroup counts in its own copy.
 _CHUNK = constant(65536)
@@ -100,14 +101,14 @@ class _Binned:
         self.scale = Real(1 / width if slack < math.inf else 0, type)
 
     @func
-    def position(self, k: Any) -> Any:
+    def position(self, k: Id) -> Any:
         """In bins, from the first one's middle to the last one's at most. A NaN gives 0."""
         middle = self.middle.get()
         position = (like(middle, unchecked(self.values)[k]) - middle) * self.scale.get()
         return min(select(position > 0, position, like(middle, 0)), like(middle, self.last))
 
     @func
-    def estimate(self, k: Any) -> Any:
+    def estimate(self, k: Id) -> Any:
         """The bin, or -1 if it is in doubt."""
         position = self.position(k)
         # Adding this rounds to a whole number and leaves it in the low bits, at a fraction of the
@@ -119,7 +120,7 @@ class _Binned:
         return select(is_sure, number, -1)
 
     @func
-    def settled(self, k: Any, estimate: Any) -> Any:
+    def settled(self, k: Id, estimate: Id) -> Any:
         if estimate >= 0:
             return estimate
         position, slack = self.position(k) + 0.5, self.slack.get()
@@ -134,18 +135,18 @@ class _Binned:
         return first
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         return self.settled(k, self.estimate(k))
 
 
 @kernel
-def _count_directly(binned: Any, n: Any, counts: Any) -> None:
+def _count_directly(binned: Obj, n: Int, counts: InOut) -> None:
     for k in range(n):
         atomic_add(counts, binned[k], 1)
 
 
 @kernel
-def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
+def _count_in_chunks(binned: Obj, n: Int, counts: InOut) -> None:
     for start in range(0, n, _CHUNK):
         own = local_array(i32, _PRIVATE_BINS)
         bins = local_array(i32, _BATCH)
@@ -171,7 +172,7 @@ def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
 
 
 @kernel
-def _count_in_workgroups(binned: Any, n: Any, groups: Any, counts: Any) -> None:
+def _count_in_workgroups(binned: Obj, n: Int, groups: Int, counts: InOut) -> None:
     for i in range(LANES * i64(groups)):
         own = shared(i32, _PRIVATE_BINS)
         bins = local_array(i32, _IN_FLIGHT)

@@ -1,7 +1,5 @@
 """From a flag or a count for each entity to the layout of an output."""
 
-from typing import Any
-
 from tack.algorithms.allocation import backend_for, id_type_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.spans import Spans
@@ -10,6 +8,7 @@ from tack.lang.constant import constant
 from tack.lang.internal import Device, ScalarType, i32, i64, unchecked
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Out
 
 _BLOCK = constant(1024)  # The flags that one iteration takes, where there are no workgroups.
 
@@ -50,7 +49,7 @@ def offsets_from(counts: Operand, id_dtype: ScalarType = i32) -> tuple[Array, in
 
 
 @kernel
-def _count_blocks(flags: Any, counts: Any) -> None:
+def _count_blocks(flags: In, counts: Out) -> None:
     for b in range(counts.size):
         count = 0
         for k in range(i32(min(_BLOCK, flags.size - b * _BLOCK))):
@@ -59,7 +58,7 @@ def _count_blocks(flags: Any, counts: Any) -> None:
 
 
 @kernel
-def _list_blocks(flags: Any, starts: Any, ids: Any) -> None:
+def _list_blocks(flags: In, starts: In, ids: Out) -> None:
     """A block stops at its last flag, which `starts` counted, and so stays within both arrays."""
     for b in range(starts.size - 1):
         rank, end = starts[b], starts[b + 1]
@@ -72,6 +71,6 @@ def _list_blocks(flags: Any, starts: Any, ids: Any) -> None:
 
 
 @kernel
-def measure_segments(offsets: Any, lengths: Any) -> None:
+def measure_segments(offsets: In, lengths: Out) -> None:
     for k in range(lengths.size):
         lengths[k] = offsets[k + 1] - offsets[k]

@@ -8,6 +8,7 @@ from tack.arrays.operands import Operand, element_of, flat
 from tack.arrays.parameters import as_integer
 from tack.lang.creation import full
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Int, Out
 from tack.surface import showing
 
 __all__ = ["copy", "copy_with_offset", "fill_value"]
@@ -40,12 +41,12 @@ def fill_value(dst: Operand, value: Any, n: int) -> None:
 
 
 @kernel
-def _copy(src: Any, dst: Any, offset: Any, n: Any) -> None:
+def _copy(src: In, dst: Out, offset: Id, n: Int) -> None:
     for k in range(n):
         dst[offset + k] = src[k]
 
 
 @kernel
-def _fill(dst: Any, value: Any, n: Any) -> None:
+def _fill(dst: Out, value: In, n: Int) -> None:
     for k in range(n):
         dst[k] = value[0]

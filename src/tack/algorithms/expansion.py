@@ -9,6 +9,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Obj, Out
 
 
 class Expansion:
@@ -45,18 +46,18 @@ class _Counts:
         self.flags, self.maker, self.size = flags, maker, flags.size + 1
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         is_flagged = (self.flags[min(k, self.flags.size - 1)] != 0) & (k < self.flags.size)
         return self.maker.count(k) if is_flagged else 0
 
 
 @kernel
-def _count(maker: Any, ids: Any, counts: Any) -> None:
+def _count(maker: Obj, ids: In, counts: Out) -> None:
     for n in range(len(ids)):
         counts[n] = maker.count(ids[n])
 
 
 @kernel
-def _write(maker: Any, ids: Any, starts: Any, out: Any) -> None:
+def _write(maker: Obj, ids: In, starts: In, out: Obj) -> None:
     for n in range(len(ids)):
         maker.write(ids[n], starts[n], i32(starts[n + 1] - starts[n]), out)

@@ -13,6 +13,7 @@ from tack.lang.func import func
 from tack.lang.internal import Device, atomic_min, like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, InOut, Out
 
 
 def singletons(count: int, device: Device) -> Array:
@@ -35,12 +36,12 @@ class AreRoots(ImplicitArray):
         self.parents = parents
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return u8(self.parents[k] == k)
 
 
 @func
-def _root(parents: Any, member: Any) -> Any:
+def _root(parents: InOut, member: Id) -> Any:
     """Halves the path on the way. A stale read only makes the way longer."""
     node = like(parents[0], member)
     parent = parents[node]
@@ -53,7 +54,7 @@ def _root(parents: Any, member: Any) -> Any:
 
 
 @func
-def join(parents: Any, first: Any, second: Any) -> None:
+def join(parents: InOut, first: Id, second: Id) -> None:
     a, b = _root(parents, first), _root(parents, second)
     while a != b:
         high, low = max(a, b), min(a, b)
@@ -63,6 +64,6 @@ def join(parents: Any, first: Any, second: Any) -> None:
 
 
 @kernel
-def _find_roots(parents: Any, roots: Any) -> None:
+def _find_roots(parents: InOut, roots: Out) -> None:
     for k in range(roots.size):
         roots[k] = _root(parents, k)

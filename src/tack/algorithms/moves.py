@@ -4,8 +4,6 @@ Unlike the public functions, these do not look through the indices first, and so
 GPU. A bad index is still caught, by the kernel's own check.
 """
 
-from typing import Any
-
 from tack.algorithms.allocation import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, element_of, flat, home_of
@@ -13,6 +11,7 @@ from tack.lang.creation import zeros
 from tack.lang.internal import Device, ndindex, resolve_device, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Int, Num, Out
 
 
 def take(values: Operand, indices: Operand, n: int | None = None) -> Array:
@@ -43,32 +42,32 @@ def repeated(values: Operand, times: int, device: Device) -> Array:
 
 
 @kernel
-def fill_flagged(flags: Any, value: Any, out: Any) -> None:
+def fill_flagged(flags: In, value: Num, out: Out) -> None:
     for k in range(out.size):
         if flags[k]:
             out[k] = value
 
 
 @kernel
-def look_up(table: Any, lowest: Any, values: Any) -> None:
+def look_up(table: In, lowest: Int, values: InOut) -> None:
     """Replace each of the values by its entry in a table that starts with that for `lowest`."""
     for k in range(values.size):
         values[k] = table[values[k] - lowest]
 
 
 @kernel
-def _repeat(values: Any, times: Any, out: Any) -> None:
+def _repeat(values: In, times: Int, out: Out) -> None:
     for p, j in ndindex(values.size, times):
         out[p * times + j] = values[p]
 
 
 @kernel
-def _take(values: Any, indices: Any, out: Any) -> None:
+def _take(values: In, indices: In, out: Out) -> None:
     for k in range(out.size):
         out[k] = values[indices[k]]
 
 
 @kernel
-def _put(values: Any, indices: Any, out: Any) -> None:
+def _put(values: In, indices: In, out: Out) -> None:
     for k in range(indices.size):
         out[indices[k]] = values[k]

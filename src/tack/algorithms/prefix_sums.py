@@ -26,6 +26,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Flag, Id, In, InOut, Int, Num, Out
 
 LANES = constant(WORKGROUP_SIZE)
 _RUN = constant(16)
@@ -67,20 +68,20 @@ def prefix_sums(
 
 
 @func
-def _nothing(carries: Any) -> Any:
+def _nothing(carries: In) -> Any:
     """What adds to any value without changing a bit: 0, or -0.0."""
     return -like(carries[0], 0)
 
 
 @func
-def _carry_into(tile: Any, carries: Any, from_zero: Any) -> Any:
+def _carry_into(tile: Id, carries: In, from_zero: Flag) -> Any:
     """An exclusive scan shows its start, which must not be -0.0."""
     start = select(from_zero, like(carries[0], 0), _nothing(carries))
     return start + carries[tile] if tile else start
 
 
 @func
-def _finish(total: Any, target: Any, carries: Any, n: Any, close: Any) -> None:
+def _finish(total: Num, target: Out, carries: Out, n: Int, close: Flag) -> None:
     carries[carries.size - 1] = total
     if close:
         target[n] = total
@@ -90,7 +91,7 @@ def _finish(total: Any, target: Any, carries: Any, n: Any, close: Any) -> None:
 
 
 @kernel
-def _total_in_loops(source: Any, carries: Any, tiles: Any) -> None:
+def _total_in_loops(source: In, carries: Out, tiles: Int) -> None:
     for tile in range(tiles):
         total = _nothing(carries)
         if is_float(total):
@@ -110,7 +111,7 @@ def _total_in_loops(source: Any, carries: Any, tiles: Any) -> None:
 
 @func
 def _scan_stretch(
-    source: Any, target: Any, start: Any, size: Any, running: Any, inclusive: Any
+    source: In, target: Out, start: Id, size: Int, running: Num, inclusive: Flag
 ) -> Any:
     for k in range(size):
         before = running
@@ -121,14 +122,14 @@ def _scan_stretch(
 
 @kernel
 def _scan_in_order(
-    source: Any,
-    target: Any,
-    carries: Any,
-    n: Any,
-    tiles: Any,
-    inclusive: Any,
-    from_zero: Any,
-    close: Any,
+    source: In,
+    target: Out,
+    carries: InOut,
+    n: Int,
+    tiles: Int,
+    inclusive: Flag,
+    from_zero: Flag,
+    close: Flag,
 ) -> None:
     for tile in range(tiles):
         running = _carry_into(tile, carries, from_zero)
@@ -143,14 +144,14 @@ def _scan_in_order(
 
 @kernel
 def _scan_in_loops(
-    source: Any,
-    target: Any,
-    carries: Any,
-    n: Any,
-    tiles: Any,
-    inclusive: Any,
-    from_zero: Any,
-    close: Any,
+    source: In,
+    target: Out,
+    carries: InOut,
+    n: Int,
+    tiles: Int,
+    inclusive: Flag,
+    from_zero: Flag,
+    close: Flag,
 ) -> None:
     for tile in range(tiles):
         row_start = _carry_into(tile, carries, from_zero)
@@ -176,7 +177,7 @@ def _scan_in_loops(
 
 
 @func
-def _padded(k: Any) -> Any:
+def _padded(k: Id) -> Any:
     """Leaves a gap after every 32 cells, so that neighbouring runs start in different banks."""
     return k + (k >> 5)
 
@@ -186,7 +187,7 @@ _PADDED_LANES = constant(LANES + LANES // 32)
 
 
 @func
-def _total_of(cells: Any, first: Any) -> Any:
+def _total_of(cells: In, first: Id) -> Any:
     total = cells[_padded(first)]
     for k in range(1, _RUN):
         total += cells[_padded(first) + k]
@@ -194,7 +195,7 @@ def _total_of(cells: Any, first: Any) -> Any:
 
 
 @func
-def _total_rows(run_total: Any, runs: Any, rows: Any) -> None:
+def _total_rows(run_total: Num, runs: InOut, rows: Out) -> None:
     lane = thread_id()
     runs[_padded(lane)] = run_total
     barrier()
@@ -204,7 +205,7 @@ def _total_rows(run_total: Any, runs: Any, rows: Any) -> None:
 
 
 @func
-def workgroup_prefix(start: Any, value: Any, model: Any) -> Any:
+def workgroup_prefix(start: Num, value: Num, model: In) -> Any:
     """`start` plus the values of the lanes before this one, in the type of the array `model`."""
     runs = shared_like(model, _PADDED_LANES)
     rows = shared_like(model, _RUN)
@@ -223,7 +224,7 @@ def workgroup_prefix(start: Any, value: Any, model: Any) -> Any:
 
 
 @func
-def workgroup_sums(value: Any, model: Any) -> Any:
+def workgroup_sums(value: Num, model: In) -> Any:
     """The sum of the integers of the lanes before this one, and of all, in the type of `model`."""
     runs = shared_like(model, _PADDED_LANES)
     rows = shared_like(model, _RUN)
@@ -246,7 +247,7 @@ def workgroup_sums(value: Any, model: Any) -> Any:
 
 
 @func
-def _load_tile(source: Any, start: Any, size: Any, cells: Any) -> None:
+def _load_tile(source: In, start: Id, size: Int, cells: Out) -> None:
     """Neighbouring lanes read neighbouring elements, and no load is under a branch."""
     for step in range(_RUN):
         k = i32(step) * LANES + thread_id()
@@ -256,7 +257,7 @@ def _load_tile(source: Any, start: Any, size: Any, cells: Any) -> None:
 
 
 @kernel
-def _total_in_workgroups(source: Any, carries: Any, tiles: Any) -> None:
+def _total_in_workgroups(source: In, carries: Out, tiles: Int) -> None:
     for i in range(LANES * i64(tiles)):
         cells = shared_like(carries, _PADDED_TILE)
         runs = shared_like(carries, _PADDED_LANES)
@@ -270,14 +271,14 @@ def _total_in_workgroups(source: Any, carries: Any, tiles: Any) -> None:
 
 @kernel
 def _scan_in_workgroups(
-    source: Any,
-    target: Any,
-    carries: Any,
-    n: Any,
-    tiles: Any,
-    inclusive: Any,
-    from_zero: Any,
-    close: Any,
+    source: In,
+    target: Out,
+    carries: InOut,
+    n: Int,
+    tiles: Int,
+    inclusive: Flag,
+    from_zero: Flag,
+    close: Flag,
 ) -> None:
     for i in range(LANES * i64(tiles)):
         cells = shared_like(carries, _PADDED_TILE)

@@ -38,7 +38,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Flag, Id, In, InOut, Int, Obj, Out, compiled_in
 
 _BITS = constant(8)
 _DIGITS = constant(1 << _BITS)  # One for each lane of a workgroup.
@@ -93,18 +93,18 @@ class _Tiling:
         self.n, self.size, self.tiles = n, size, -(-n // size)
 
     @func
-    def extent(self, tile: Any) -> Any:
+    def extent(self, tile: Id) -> Any:
         """Where a tile starts, and how many keys it has."""
         return tile * self.size, i32(min(self.n - tile * self.size, self.size))
 
 
 @func
-def _digit(key: Any, least: Any, shift: Any) -> Any:
+def _digit(key: Int, least: Int, shift: Int) -> Any:
     return i32((key - least) >> shift) & (_DIGITS - 1)
 
 
 @kernel
-def _find_extremes(keys: Any, n: Any, extremes: Any) -> None:
+def _find_extremes(keys: In, n: Int, extremes: Out) -> None:
     least, greatest = keys[0], keys[0]
     for k in range(n):
         least = min(least, keys[k])
@@ -116,7 +116,7 @@ def _find_extremes(keys: Any, n: Any, extremes: Any) -> None:
 
 
 @kernel
-def _count_in_chunks(tiling: Any, keys: Any, extremes: Any, shift: Any, counts: Any) -> None:
+def _count_in_chunks(tiling: Obj, keys: In, extremes: In, shift: Int, counts: Out) -> None:
     for tile in range(tiling.tiles):
         own = local_array(i32, _DIGITS)
         for digit in range(_DIGITS):
@@ -131,15 +131,15 @@ def _count_in_chunks(tiling: Any, keys: Any, extremes: Any, shift: Any, counts: 
 
 @kernel
 def _move_in_chunks(
-    tiling: Any,
-    keys: Any,
-    ids: Any,
-    extremes: Any,
-    shift: Any,
-    starts: Any,
-    new_keys: Any,
-    new_ids: Any,
-    moves_keys: Any,
+    tiling: Obj,
+    keys: In,
+    ids: In,
+    extremes: In,
+    shift: Int,
+    starts: In,
+    new_keys: Out,
+    new_ids: Out,
+    moves_keys: Flag,
 ) -> None:
     for tile in range(tiling.tiles):
         places = local_array_like(starts, _DIGITS)
@@ -161,7 +161,7 @@ def _move_in_chunks(
 
 
 @kernel
-def _count_in_workgroups(tiling: Any, keys: Any, extremes: Any, shift: Any, counts: Any) -> None:
+def _count_in_workgroups(tiling: Obj, keys: In, extremes: In, shift: Int, counts: Out) -> None:
     for i in range(LANES * i64(tiling.tiles)):
         own = shared(i32, _DIGITS)
         digits = local_array(i32, tiling.size // LANES)
@@ -179,7 +179,7 @@ def _count_in_workgroups(tiling: Any, keys: Any, extremes: Any, shift: Any, coun
 
 
 @func
-def _rank(digit: Any, counts: Any, row: Any) -> Any:
+def _rank(digit: Id, counts: InOut, row: Id) -> Any:
     """Count the subgroup's digits in its row. Gives how many of this one came earlier."""
     peers = ~u32(0)
     for bit in range(_BITS):
@@ -192,7 +192,7 @@ def _rank(digit: Any, counts: Any, row: Any) -> Any:
 
 
 @func
-def _counts_to_starts(counts: Any) -> Any:
+def _counts_to_starts(counts: InOut) -> Any:
     """Order the tile by digit, then by subgroup. Gives where this lane's digit starts."""
     digit, total = thread_id(), 0
     for subgroup in range(_SUBGROUPS):
@@ -208,15 +208,15 @@ def _counts_to_starts(counts: Any) -> Any:
 
 @kernel
 def _move_in_workgroups(
-    tiling: Any,
-    keys: Any,
-    ids: Any,
-    extremes: Any,
-    shift: Any,
-    starts: Any,
-    new_keys: Any,
-    new_ids: Any,
-    moves_keys: Any,
+    tiling: Obj,
+    keys: In,
+    ids: In,
+    extremes: In,
+    shift: Int,
+    starts: In,
+    new_keys: Out,
+    new_ids: Out,
+    moves_keys: Flag,
 ) -> None:
     """The tile is sorted in shared memory first, so that neighbours store to neighbours."""
     for i in range(LANES * i64(tiling.tiles)):

@@ -20,7 +20,7 @@ from tack.lang.internal import Device, ScalarType, from_bits, i64, isfinite, lik
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.lang.reductions import high_half, low_half
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Flag, Id, In, InOut, Obj, Out, Val, compiled_in
 
 _RUN = constant(16)
 _PIECE = constant(_RUN * _RUN)
@@ -36,7 +36,7 @@ class Segments:
         self.slots = n // _PIECE if is_cut and self.count else 0
 
     @func
-    def extent(self, segment: Any) -> Any:
+    def extent(self, segment: Id) -> Any:
         """Where a segment starts, where its rest starts, and where it stops."""
         start = min(max(i64(self.offsets[segment]), 0), self.n)
         stop = min(max(i64(self.offsets[segment + 1]), start), self.n)
@@ -44,7 +44,7 @@ class Segments:
         return start, start + whole * _PIECE, stop
 
     @func
-    def piece(self, slot: Any) -> Any:
+    def piece(self, slot: Id) -> Any:
         """The segment of a slot's piece, the piece's start or else -1, and whether it is first."""
         # Any piece that starts in this slot has this element.
         covered = slot * _PIECE + (_PIECE - 1)
@@ -71,7 +71,7 @@ class _Operation:
         self._element = element_type(type, parts_of(element_of(values))[1])
 
     @func
-    def combine(self, a: Any, b: Any) -> Any:
+    def combine(self, a: Val, b: Val) -> Any:
         """As in `Array.min` and `max`, a NaN wins and -0.0 is below 0.0."""
         if not (self.is_min or self.is_max):
             return a + b
@@ -82,17 +82,17 @@ class _Operation:
         return select(a == b, tie, select(wins or a != a, a, b))
 
     @func
-    def fold(self, total: Any, values: Any, start: Any, stop: Any) -> Any:
+    def fold(self, total: Val, values: In, start: Id, stop: Id) -> Any:
         for k in range(start, stop):
             total = self.combine(total, self.type(values[k]))
         return total
 
     @func
-    def total(self, values: Any, start: Any, stop: Any) -> Any:
+    def total(self, values: In, start: Id, stop: Id) -> Any:
         return self.fold(self.type(values[start]), values, start + 1, stop)
 
     @func
-    def piece_total(self, values: Any, start: Any) -> Any:
+    def piece_total(self, values: In, start: Id) -> Any:
         if not self.rounds:
             return self.total(values, start, start + _PIECE)
         total = self.total(values, start, start + _RUN)
@@ -101,7 +101,7 @@ class _Operation:
         return total
 
     @func
-    def join(self, total: Any, excess: Any, part: Any) -> Any:
+    def join(self, total: Val, excess: Val, part: Val) -> Any:
         """The new total, and by how much rounding has made it too large: Kahan's summation."""
         if not self.rounds:
             return self.combine(total, part), excess
@@ -170,7 +170,7 @@ def _piece_totals(
 
 
 @kernel
-def _total_pieces(segments: Any, values: Any, operation: Any, totals: Any) -> None:
+def _total_pieces(segments: Obj, values: In, operation: Obj, totals: Out) -> None:
     for slot in range(segments.slots):
         _segment, start, _is_first = segments.piece(slot)
         if start >= 0:
@@ -179,7 +179,7 @@ def _total_pieces(segments: Any, values: Any, operation: Any, totals: Any) -> No
 
 @kernel
 def _reduce(
-    segments: Any, values: Any, operation: Any, totals: Any, out: Any, filler: Any, keeps: Any
+    segments: Obj, values: In, operation: Obj, totals: In, out: Out, filler: In, keeps: Flag
 ) -> None:
     for segment in range(segments.count):
         start, rest, stop = segments.extent(segment)
@@ -196,7 +196,7 @@ def _reduce(
 
 
 @kernel
-def _divide(segments: Any, sums: Any, out: Any, filler: Any, keeps: Any) -> None:
+def _divide(segments: Obj, sums: In, out: Out, filler: In, keeps: Flag) -> None:
     for segment in range(segments.count):
         start, _rest, stop = segments.extent(segment)
         if start < stop:
@@ -208,7 +208,7 @@ def _divide(segments: Any, sums: Any, out: Any, filler: Any, keeps: Any) -> None
 
 
 @kernel
-def _divide_halves(segments: Any, highs: Any, lows: Any, out: Any, filler: Any, keeps: Any) -> None:
+def _divide_halves(segments: Obj, highs: In, lows: In, out: Out, filler: In, keeps: Flag) -> None:
     """Long division of `high * 2**32 + low`. A u64's bits pass through the i64 unchanged."""
     for segment in range(segments.count):
         start, _rest, stop = segments.extent(segment)
@@ -224,14 +224,14 @@ def _divide_halves(segments: Any, highs: Any, lows: Any, out: Any, filler: Any, 
 
 @func
 def _scan_stretch(
-    values: Any,
-    start: Any,
-    stop: Any,
-    operation: Any,
-    carry: Any,
-    is_first: Any,
-    inclusive: Any,
-    out: Any,
+    values: In,
+    start: Id,
+    stop: Id,
+    operation: Obj,
+    carry: Val,
+    is_first: Flag,
+    inclusive: Flag,
+    out: Out,
 ) -> None:
     running = select(is_first, like(carry, 0), carry)
     own = -like(carry, 0)  # This adds to any float without changing a bit.
@@ -247,7 +247,7 @@ def _scan_stretch(
 
 @kernel
 def _scan(
-    segments: Any, values: Any, operation: Any, totals: Any, inclusive: Any, out: Any
+    segments: Obj, values: In, operation: Obj, totals: InOut, inclusive: Flag, out: Out
 ) -> None:
     for segment in range(segments.count):
         start, rest, stop = segments.extent(segment)
@@ -267,7 +267,7 @@ def _scan(
 
 
 @kernel
-def broadcast(segments: Any, values: Any, out: Any) -> None:
+def broadcast(segments: Obj, values: In, out: Out) -> None:
     for segment in range(segments.count):
         _start, rest, stop = segments.extent(segment)
         for k in range(rest, stop):

@@ -24,6 +24,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import SCALAR_TYPES, Device, i32, i64, intrinsics, is_scalar, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Out
 from tack.surface import showing
 
 __all__ = ["argsort", "gather", "reduce_by_key", "scatter", "sort_by_key", "unique"]
@@ -128,7 +129,7 @@ class _Heads(ImplicitArray):
         self.keys = keys
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         differs = self.keys[k] != self.keys[max(k - 1, 0)]
         return (k == 0) | (differs if is_scalar(differs) else intrinsics.any(differs))
 
@@ -141,13 +142,13 @@ class _RunNumbers:
         self.heads, self.offsets = heads, offsets
 
     @func
-    def __setitem__(self, k: Any, run: Any) -> None:
+    def __setitem__(self, k: Id, run: Id) -> None:
         if k == self.heads.size or self.heads[k]:
             self.offsets[run] = k
 
 
 @kernel
-def _gather(src: Any, indices: Any, out: Any) -> i64:  # type: ignore[valid-type]
+def _gather(src: In, indices: In, out: Out) -> i64:  # type: ignore[valid-type]
     """Gives the position of the first bad index, or else the size of `out`."""
     first_bad = i64(out.size)
     for k in range(out.size):

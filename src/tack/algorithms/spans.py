@@ -27,6 +27,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Flag, Id, In, Int, Obj, Out
 
 _RUN = constant(8)  # The items of a lane, in each step of its workgroup along the span.
 _STEP = constant(LANES * _RUN)
@@ -56,13 +57,13 @@ class Spans:
 
 
 @func
-def _item(counts: Any, k: Any) -> Any:
+def _item(counts: In, k: Id) -> Any:
     """Zero past the end. The load is under no branch, so that those of a run overlap."""
     return select(k < counts.size, unchecked(counts)[min(k, counts.size - 1)], 0)
 
 
 @func
-def _start_of(span: Any, totals: Any) -> Any:
+def _start_of(span: Id, totals: In) -> Any:
     share = i64(0)
     for earlier in range(thread_id(), i32(span), LANES):
         share += totals[earlier]
@@ -71,7 +72,7 @@ def _start_of(span: Any, totals: Any) -> Any:
 
 
 @kernel
-def _total_spans(counts: Any, are_flags: Any, steps: Any, totals: Any) -> None:
+def _total_spans(counts: In, are_flags: Flag, steps: Int, totals: Out) -> None:
     for i in range(LANES * len(totals)):
         span, lane, share = i // LANES, thread_id(), i64(0)
         for step in range(steps):
@@ -84,7 +85,7 @@ def _total_spans(counts: Any, are_flags: Any, steps: Any, totals: Any) -> None:
 
 
 @func
-def _find_flagged(flags: Any, first: Any, places: Any) -> Any:
+def _find_flagged(flags: In, first: Id, places: Out) -> Any:
     """List the flagged items of one step in a shared array, from which all lanes can take turns."""
     run, bits, count = thread_id() * _RUN, 0, 0
     for j in range(_RUN):
@@ -100,7 +101,7 @@ def _find_flagged(flags: Any, first: Any, places: Any) -> Any:
 
 
 @kernel
-def _list_flagged(flags: Any, steps: Any, totals: Any, ids: Any) -> None:
+def _list_flagged(flags: In, steps: Int, totals: In, ids: Out) -> None:
     for i in range(LANES * len(totals)):
         places = shared(i32, _STEP)
         span = i // LANES
@@ -114,7 +115,7 @@ def _list_flagged(flags: Any, steps: Any, totals: Any, ids: Any) -> None:
 
 
 @kernel
-def _expand(flags: Any, maker: Any, steps: Any, totals: Any, out: Any) -> None:
+def _expand(flags: In, maker: Obj, steps: Int, totals: In, out: Obj) -> None:
     for i in range(LANES * len(totals)):
         places = shared(i32, _STEP)
         span = i // LANES
@@ -134,7 +135,7 @@ def _expand(flags: Any, maker: Any, steps: Any, totals: Any, out: Any) -> None:
 
 
 @kernel
-def _write_offsets(counts: Any, steps: Any, totals: Any, offsets: Any) -> None:
+def _write_offsets(counts: In, steps: Int, totals: In, offsets: Out) -> None:
     for i in range(LANES * len(totals)):
         span, lane = i // LANES, thread_id()
         start = _start_of(span, totals)

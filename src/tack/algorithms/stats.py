@@ -36,6 +36,7 @@ from tack.lang.internal import (
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.lang.reductions import float_sum, high_half, integer_sum, low_half
+from tack.lang.roles import Id, In, InOut, Int, Num, Obj, Out
 from tack.surface import showing
 
 __all__ = ["absmax", "count_nonzero", "dot", "histogram", "norm", "std", "var"]
@@ -174,7 +175,7 @@ class _Components(ImplicitArray):
         super().__init__(self.base.size, dtype_of(data), home_of(data))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.base[k]
 
 
@@ -184,7 +185,7 @@ class _Products:
         self.a, self.b, self.type = a, b, type
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         return self.type(self.a[k]) * self.type(self.b[k])
 
 
@@ -196,7 +197,7 @@ class _Deviations:
         self.values, self.centre = values, centre
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         centre = self.centre[0]
         deviation = like(centre, self.values[k]) - centre
         return [deviation, deviation * deviation]
@@ -227,12 +228,12 @@ def _magnitudes(values: Operand, count: int) -> ImplicitArray:
 
 
 @func
-def _magnitude(x: Any) -> Any:
+def _magnitude(x: Num) -> Any:
     return abs(x)
 
 
 @kernel
-def _mean_of_sample(values: Any, n: Any, centre: Any) -> None:
+def _mean_of_sample(values: In, n: Int, centre: Out) -> None:
     samples, mean = min(n, _SAMPLES), like(centre[0], 0)
     for k in range(samples):
         mean += like(centre[0], values[k * (n // samples)]) / samples
@@ -240,13 +241,13 @@ def _mean_of_sample(values: Any, n: Any, centre: Any) -> None:
 
 
 @kernel
-def _shift(centre: Any, distance: Any) -> None:
+def _shift(centre: InOut, distance: Obj) -> None:
     for k in range(centre.size):
         centre[k] += distance.get()
 
 
 @kernel
-def _count_nonzero(values: Any, n: Any, result: Any) -> None:
+def _count_nonzero(values: In, n: Int, result: Out) -> None:
     count = i64(0)
     for k in range(n):
         count += 1 if values[k] else 0

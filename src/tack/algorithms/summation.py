@@ -1,7 +1,6 @@
 """Sums that lose no more than their terms did, also on a device without f64."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from tack.arrays.operands import Operand, element_of
 from tack.lang.constant import constant
 from tack.lang.internal import Device, isfinite, like, ndindex, select
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Int, Out
 
 _LANES = constant(32)
 _ROWS = constant(128)
@@ -33,7 +33,7 @@ def exact_sum(values: list[float]) -> float:
 
 
 @kernel
-def _add_tiles(terms: Any, tiles: Any, parts: Any) -> None:
+def _add_tiles(terms: In, tiles: Int, parts: Out) -> None:
     """Each lane of a tile leaves two terms: its sum, and what rounding took from that."""
     for tile, lane in ndindex(tiles, _LANES):
         total, lost = like(parts[0], 0), like(parts[0], 0)

@@ -13,6 +13,7 @@ from tack.lang.elements import parts_of
 from tack.lang.internal import Device, ScalarType, i64, resolve_device
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Int
 
 
 def device_of(**operands: Any) -> Device:
@@ -86,7 +87,7 @@ def check_offsets(offsets: Operand, n: int) -> None:
 
 
 @kernel
-def _first_bad_offset(offsets: Any, n: Any) -> i64:  # type: ignore[valid-type]
+def _first_bad_offset(offsets: In, n: Int) -> i64:  # type: ignore[valid-type]
     first = i64(offsets.size)
     for k in range(offsets.size):
         if not (offsets[k - 1] if k else 0) <= offsets[k] <= n:

@@ -12,7 +12,7 @@ from tack.lang.func import DeviceCallable, Func, device_class, func
 from tack.lang.internal import Device, HostArray, check_index, i64, resolve_device
 from tack.lang.ndarray import Array
 from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Id, Val, compiled_in
 from tack.surface import public
 
 
@@ -47,13 +47,13 @@ class ImplicitArray:
         self._element, self._home = element, home
 
     @func
-    def get(self, k: Any) -> Any:
+    def get(self, k: Id) -> Any:
         """Value `k`, which kernel code can also write as `a[k]`."""
         check_index(k, self.size)
         return self._value(k)
 
     @_Indexing
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         return self.get(k)
 
     @_AlsoOnHost
@@ -128,7 +128,7 @@ class WritableArray(ImplicitArray):
     _store: DeviceCallable
 
     @func
-    def __setitem__(self, k: Any, value: Any) -> None:
+    def __setitem__(self, k: Id, value: Val) -> None:
         check_index(k, self.size)
         if 0 <= i64(k) < self.size:  # A GPU's thread goes on after a failed check.
             self._store(k, value)
@@ -148,7 +148,7 @@ class Flattened:
         self.size = base.size * self.width
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         value, position = self.base[k // self.width], k % self.width
         if len(self.sides) == 1:
             return value[position]

@@ -7,6 +7,7 @@ from tack.arrays.operands import Values, as_operands, element_of, home_of
 from tack.lang.elements import vec, vec2, vec3, vec4
 from tack.lang.func import func
 from tack.lang.internal import ScalarType, i64
+from tack.lang.roles import Id, Val
 
 
 class _Composite(WritableArray):
@@ -36,7 +37,7 @@ class Concatenate(_Composite):
         self.parts = tuple(parts)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         if len(self.parts) == 2:
             later = i64(k) - self.parts[0].size
             if later >= 0:
@@ -44,7 +45,7 @@ class Concatenate(_Composite):
         return self.parts[0][k]
 
     @func
-    def _store(self, k: Any, value: Any) -> None:
+    def _store(self, k: Id, value: Val) -> None:
         if len(self.parts) == 2:
             later = i64(k) - self.parts[0].size
             if later >= 0:
@@ -68,7 +69,7 @@ class Components(_Composite):
         super().__init__(sizes[0], vec(len(sizes), elements[0]), home_of(*self.parts))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         parts = self.parts
         if len(parts) == 2:
             return [parts[0][k], parts[1][k]]
@@ -77,7 +78,7 @@ class Components(_Composite):
         return [parts[0][k], parts[1][k], parts[2][k], parts[3][k]]
 
     @func
-    def _store(self, k: Any, value: Any) -> None:
+    def _store(self, k: Id, value: Val) -> None:
         # The constructors repeat a scalar, as a store into a stored array of vectors does.
         parts = self.parts
         if len(parts) == 2:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tack.lang.func import device_class, func
 from tack.lang.internal import ScalarType, convert, f32, from_bits, i32, i64, u32
+from tack.lang.roles import Pack
 
 
 def as_words(number: int | float, dtype: ScalarType) -> tuple[int, ...]:
@@ -21,7 +22,7 @@ def as_words(number: int | float, dtype: ScalarType) -> tuple[int, ...]:
 
 
 @func
-def from_words(words: Any) -> Any:
+def from_words(words: Pack) -> Any:
     """The integer, or the float's bits."""
     if len(words) == 1:
         return words[0]

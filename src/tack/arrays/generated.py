@@ -22,7 +22,7 @@ from tack.lang.creation import DeviceLike, full
 from tack.lang.elements import as_dtype, element_type, parts_of
 from tack.lang.func import DeviceCallable, func
 from tack.lang.internal import ScalarType, convert, f32, from_bits, i32, i64, integer_type_for
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Id, compiled_in
 
 
 class CountingArray(ImplicitArray):
@@ -50,7 +50,7 @@ class CountingArray(ImplicitArray):
         self.start_words, self.step_words = as_words(start, type), as_words(step, type)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         start, step = from_words(self.start_words), from_words(self.step_words)
         if self.is_real:
             offset = from_bits(step) * self.dtype(i64(k))  # Named, so not fused, as in NumPy.
@@ -78,7 +78,7 @@ class ConstantArray(ImplicitArray):
         super().__init__(size, element, self.stored.device)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.stored[0]
 
 
@@ -95,7 +95,7 @@ class Function(ImplicitArray):
         super().__init__(size, result_element(dtype, width, f32), None)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.dtype(self.func(i64(k)))
 
 
@@ -110,7 +110,7 @@ class _RandomArray(ImplicitArray):
         self.draw, self.shift, self.scale = draw, shift, scale
 
     @func
-    def _drawn(self, k: Any) -> Any:
+    def _drawn(self, k: Id) -> Any:
         value, _ = self.draw(random.seed(i64(k), self.stream))
         scaled = f32(self.scale) * value  # Named, so not fused, and NumPy gets the same bits.
         return f32(self.shift) + scaled
@@ -136,7 +136,7 @@ class RandomUniform(_RandomArray):
         self.highest = below if low < high else math.inf
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return min(self._drawn(k), f32(self.highest))  # The sum can round up to `high`.
 
 
@@ -151,5 +151,5 @@ class RandomNormal(_RandomArray):
         super().__init__(size, seed, random.normal, shift, scale)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self._drawn(k)

@@ -16,6 +16,7 @@ from tack.lang.func import DeviceCallable, func
 from tack.lang.host_data import to_host
 from tack.lang.internal import Device, HostArray, ScalarType, f32, f64, like, resolve_device
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Vec
 from tack.surface import public
 
 
@@ -38,7 +39,7 @@ class _Grid(ImplicitArray):
         return dims
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         nx, ny, _ = self.dims
         index = like(self.size, k)  # 32 bits divide faster, and all but a huge grid fits them.
         row = index // nx
@@ -70,7 +71,7 @@ class CartesianProduct(_Grid):
         super().__init__((self.x.size, self.y.size, self.z.size), type, home)
 
     @func
-    def get_ijk(self, v: Any) -> Any:
+    def get_ijk(self, v: Vec) -> Any:
         """The point at a 3-vector of indices."""
         return [self.x[v[0]], self.y[v[1]], self.z[v[2]]]
 
@@ -111,12 +112,12 @@ class UniformCoordinates(_Grid):
         self.frame = array(np.array(rows), self._element, device=self.device)
 
     @func
-    def get_ijk(self, v: Any) -> Any:
+    def get_ijk(self, v: Vec) -> Any:
         """The point at a 3-vector of indices."""
         return self._point_in(self.frame, v)
 
     @func
-    def _point_in(self, frame: Any, v: Any) -> Any:
+    def _point_in(self, frame: In, v: Vec) -> Any:
         origin, spacing, direction = frame[0], frame[1], mat3(frame[2], frame[3], frame[4])
         offset = direction @ (self.dtype(v) * spacing)
         return origin + offset

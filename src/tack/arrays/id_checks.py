@@ -1,11 +1,10 @@
 """Checking that the integers of one array are indices into another."""
 
-from typing import Any
-
 from tack.arrays.operands import Operand, element_of
 from tack.lang.creation import empty
 from tack.lang.internal import i64, u64
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Int, Out
 
 
 def check_ids(ids: Operand, count: int, ids_name: str, array: Operand, name: str) -> None:
@@ -27,13 +26,13 @@ def outside_error(place: str, index: int, array: Operand, name: str) -> IndexErr
 
 
 @kernel
-def _read_from(ids: Any, start: Any, found: Any) -> None:
+def _read_from(ids: In, start: Id, found: Out) -> None:
     for k in range(found.size):
         found[k] = ids[start + k]
 
 
 @kernel
-def _first_outside(ids: Any, count: Any, size: Any) -> i64:  # type: ignore[valid-type]
+def _first_outside(ids: In, count: Int, size: Int) -> i64:  # type: ignore[valid-type]
     first = i64(count)
     for k in range(count):
         if u64(ids[k]) >= u64(size):  # As a u64, a negative id is too large as well.

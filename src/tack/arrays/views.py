@@ -15,6 +15,7 @@ from tack.arrays.parameters import (
 from tack.lang.elements import parts_of
 from tack.lang.func import DeviceCallable, func
 from tack.lang.internal import ScalarType, f32, f64, i32, i64, u32
+from tack.lang.roles import Id, Val
 
 _CAST_TARGETS = (i32, i64, u32, f32, f64)
 
@@ -29,11 +30,11 @@ class _Reindexed(WritableArray):
         return (self.base,)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.base[self._position(i64(k))]
 
     @func
-    def _store(self, k: Any, value: Any) -> None:
+    def _store(self, k: Id, value: Val) -> None:
         self.base[self._position(i64(k))] = value
 
 
@@ -48,7 +49,7 @@ class View(_Reindexed):
             raise ValueError(f"{size} values from index {start} on do not fit in {self.base!r}")
 
     @func
-    def _position(self, k: Any) -> Any:
+    def _position(self, k: Id) -> Any:
         return self.start + k
 
 
@@ -76,7 +77,7 @@ class Strided(_Reindexed):
             raise ValueError(f"the indices from {offset} to {last} do not fit in {self.base!r}")
 
     @func
-    def _position(self, k: Any) -> Any:
+    def _position(self, k: Id) -> Any:
         return self.offset + self.stride * k
 
 
@@ -94,7 +95,7 @@ class Permutation(_Reindexed):
             check_reachable(self, self.size)
 
     @func
-    def _position(self, k: Any) -> Any:
+    def _position(self, k: Id) -> Any:
         return self.ids[k]
 
 
@@ -122,11 +123,11 @@ class ExtractComponent(WritableArray):
         return (self.base,)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.base[k][self.component]
 
     @func
-    def _store(self, k: Any, value: Any) -> None:
+    def _store(self, k: Id, value: Val) -> None:
         self.base[k][self.component] = self.dtype(value)
 
 
@@ -146,7 +147,7 @@ class Transform(ImplicitArray):
         super().__init__(self.base.size, element, home_of(self.base))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.dtype(self.func(self.base[k]))
 
 
@@ -161,5 +162,5 @@ class Cast(ImplicitArray):
         super().__init__(self.base.size, element, home_of(self.base))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.dtype(self.base[k])

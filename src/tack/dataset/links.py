@@ -10,7 +10,7 @@ from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import Operand
 from tack.lang.func import DeviceCallable, device_class, func
 from tack.lang.internal import ScalarType, i64, select, unchecked
-from tack.lang.roles import compiled_in
+from tack.lang.roles import At, Id, Int, compiled_in
 
 
 @device_class
@@ -20,23 +20,23 @@ class Links:
     point_id: DeviceCallable
 
     @func
-    def key_of(self, id: Any) -> Any:
+    def key_of(self, id: Id) -> Any:
         return id
 
     @func
-    def id_of(self, key: Any) -> Any:
+    def id_of(self, key: At) -> Any:
         return key
 
     @func
-    def start(self, key: Any) -> Any:
+    def start(self, key: At) -> Any:
         return i64(self.id_of(key)) * self.SIZE
 
     @func
-    def num_points(self, key: Any) -> Any:
+    def num_points(self, key: At) -> Any:
         return self.SIZE
 
     @func
-    def known_point_id(self, key: Any, j: Any) -> Any:
+    def known_point_id(self, key: At, j: Id) -> Any:
         """`point_id`, for a cell and a corner that are known to exist."""
         return self.point_id(key, j)
 
@@ -48,11 +48,11 @@ class FixedLinks(Links):
         self.connectivity, self.SIZE = connectivity, size
 
     @func
-    def point_id(self, key: Any, j: Any) -> Any:
+    def point_id(self, key: At, j: Id) -> Any:
         return self.connectivity[self.start(key) + j]
 
     @func
-    def known_point_id(self, key: Any, j: Any) -> Any:
+    def known_point_id(self, key: At, j: Id) -> Any:
         if not self.SIZE:  # Offsets are shared with the user, and may have changed.
             return self.point_id(key, j)
         return unchecked(self.connectivity)[self.start(key) + j]
@@ -63,11 +63,11 @@ class VariableLinks(FixedLinks):
         self.connectivity, self.offsets = connectivity, offsets
 
     @func
-    def start(self, key: Any) -> Any:
+    def start(self, key: At) -> Any:
         return self.offsets[key]
 
     @func
-    def num_points(self, key: Any) -> Any:
+    def num_points(self, key: At) -> Any:
         return self.offsets[key + 1] - self.offsets[key]
 
 
@@ -82,23 +82,23 @@ class GridLinks(Links):
         self.SIZE, self.id_dtype = 2 ** len(cell_dims), id_dtype
 
     @func
-    def key_of(self, id: Any) -> Any:
+    def key_of(self, id: Id) -> Any:
         row = self.id_dtype(id) // self.nx
         layer = row // self.ny
         return [self.id_dtype(id) - row * self.nx, row - layer * self.ny, layer]
 
     @func
-    def id_of(self, key: Any) -> Any:
+    def id_of(self, key: At) -> Any:
         i, j, k = self.id_dtype(key)
         return i + self.nx * (j + self.ny * k)
 
     @func
-    def point_indices(self, key: Any, j: Any) -> Any:
+    def point_indices(self, key: At, j: Id) -> Any:
         """A hexahedron's corner order, which begins with a quad's and a line's."""
         return self.id_dtype(key) + self.id_dtype([(j ^ j >> 1) & 1, j >> 1 & 1, j >> 2])
 
     @func
-    def point_id(self, key: Any, j: Any) -> Any:
+    def point_id(self, key: At, j: Id) -> Any:
         x, y, z = self.point_indices(key, j)
         return x + (self.nx + 1) * (y + (self.ny + 1) * z)
 
@@ -111,18 +111,18 @@ class GridConnectivity(ImplicitArray):
         self.links: Any = links
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         links = self.links
         return links.point_id(links.key_of(k // links.SIZE), k % links.SIZE)
 
 
 @func
-def next_in_loop(k: Any, count: Any) -> Any:
+def next_in_loop(k: Id, count: Int) -> Any:
     return select(k < count, k, k - count)
 
 
 @func
-def grid_indices(id: Any, nx: Any, ny: Any) -> Any:
+def grid_indices(id: Id, nx: Int, ny: Int) -> Any:
     """The three indices of a point or a cell, in a grid that counts x fastest."""
     row = id // nx
     return [id - row * nx, row % ny, row // ny]

@@ -14,6 +14,7 @@ from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.internal import Device, HostArray
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Out
 
 FAR = 100  # So many widths from its origin, a mesh in f32 has lost two of its seven digits.
 
@@ -75,6 +76,6 @@ def shifted(positions: Operand, shift: HostArray, device: Device) -> Operand:
 
 
 @kernel
-def shift_points(positions: Any, parts: Any, out: Any) -> None:
+def shift_points(positions: In, parts: In, out: Out) -> None:
     for p in range(out.size):
         out[p] = positions[p] + parts[0] + parts[1]

@@ -15,6 +15,7 @@ from tack.lang.elements import parts_of, vec3
 from tack.lang.host_data import unmasked
 from tack.lang.internal import Device, HostArray, ScalarType, f32, f64, like
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Out
 
 
 def real_type(dtype: Any) -> ScalarType:
@@ -85,7 +86,7 @@ def bounding_box(positions: Operand, device: Device) -> HostArray:
 
 
 @kernel
-def _find_box(positions: Any, box: Any) -> None:
+def _find_box(positions: In, box: Out) -> None:
     far = like(positions[0].x, math.inf)
     x0, y0, z0, x1, y1, z1 = far, far, far, -far, -far, -far
     for p in range(positions.size):

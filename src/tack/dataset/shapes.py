@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from tack.lang.constant import constant
 from tack.lang.func import DeviceCallable, device_class, func
 from tack.lang.internal import intrinsics
+from tack.lang.roles import Id, Num, Vec
 from tack.surface import public, showing
 
 __all__ = [
@@ -60,7 +61,7 @@ def _edge_corner_method(edges: Rows) -> DeviceCallable:
     table, width = _table_of(edges)
 
     @func
-    def edge_corner(self: Any, e: Any, k: Any) -> Any:
+    def edge_corner(self: Any, e: Id, k: Id) -> Any:
         """The cell's corner at end `k` of edge `e`."""
         return table[e * width + k]
 
@@ -71,7 +72,7 @@ def _face_corner_method(faces: Rows) -> DeviceCallable:
     table, width = _table_of(faces)
 
     @func
-    def face_corner(self: Any, f: Any, k: Any) -> Any:
+    def face_corner(self: Any, f: Id, k: Id) -> Any:
         """The cell's corner at place `k` around face `f`."""
         return table[f * width + k]
 
@@ -83,12 +84,12 @@ def _face_kind_methods(faces: Rows, quad: int) -> tuple[DeviceCallable, DeviceCa
     shapes = constant([TRIANGLE if len(face) == 3 else quad for face in faces] or [0])
 
     @func
-    def face_num_points(self: Any, f: Any) -> Any:
+    def face_num_points(self: Any, f: Id) -> Any:
         """The number of corners of face `f`."""
         return sizes[f]
 
     @func
-    def face_shape(self: Any, f: Any) -> Any:
+    def face_shape(self: Any, f: Id) -> Any:
         """The type number of face `f`: `TRIANGLE`, `QUAD` or `PIXEL`."""
         return shapes[f]
 
@@ -99,7 +100,7 @@ def _points_method(corners: Rows) -> DeviceCallable:
     r, s, t = (constant([float(corner[axis]) for corner in corners]) for axis in range(3))
 
     @func
-    def parametric_point(self: Any, j: Any) -> Any:
+    def parametric_point(self: Any, j: Id) -> Any:
         """The parametric coordinates of corner `j`."""
         return [r[j], s[j], t[j]]
 
@@ -182,18 +183,18 @@ class ReferenceShape(Shape):
                 0.5 if self.DIMENSION > 2 else 0.0]  # fmt: skip
 
     @func
-    def shape_function(self, j: Any, pc: Any) -> Any:
+    def shape_function(self, j: Id, pc: Vec) -> Any:
         """The weight of corner `j` at a parametric point."""
         return self._weights(pc)[j]
 
     @func
-    def shape_gradient(self, j: Any, pc: Any) -> Any:
+    def shape_gradient(self, j: Id, pc: Vec) -> Any:
         """The derivatives of that weight along the three parametric axes."""
         along_r, along_s, along_t = self._slopes(pc)
         return [along_r[j], along_s[j], along_t[j]]
 
     @func
-    def is_inside(self, pc: Any, tol: Any) -> Any:
+    def is_inside(self, pc: Vec, tol: Num) -> Any:
         """Whether a parametric point is in the cell, or within `tol` of it."""
         r, s, t = pc
         own = [r if self.DIMENSION > 0 else 0.0, s if self.DIMENSION > 1 else 0.0,
@@ -213,11 +214,11 @@ class Vertex(ReferenceShape):
     _corners = ((0, 0, 0),)
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         return [1.0]
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         return [0.0], [0.0], [0.0]
 
 
@@ -229,16 +230,16 @@ class Line(ReferenceShape):
     _segments = ((0, 1),)
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         return [1.0 - pc.x, pc.x]
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         return [-1.0, 1.0], [0.0, 0.0], [0.0, 0.0]
 
 
 @func
-def _triangle(pc: Any) -> Any:
+def _triangle(pc: Vec) -> Any:
     return [1.0 - pc.x - pc.y, pc.x, pc.y]
 
 
@@ -250,16 +251,16 @@ class Triangle(ReferenceShape):
     _edges = ((0, 1), (1, 2), (2, 0))
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         return _triangle(pc)
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         return [-1.0, 1.0, 0.0], [-1.0, 0.0, 1.0], [0.0, 0.0, 0.0]
 
 
 @func
-def _square(pc: Any) -> Any:
+def _square(pc: Vec) -> Any:
     """The bilinear weights of a square's corners, anticlockwise, and their two derivatives."""
     r, s = pc.x, pc.y
     u, v = 1.0 - r, 1.0 - s
@@ -267,17 +268,17 @@ def _square(pc: Any) -> Any:
 
 
 @func
-def _stacked(low: Any, high: Any) -> Any:
+def _stacked(low: Vec, high: Vec) -> Any:
     return [low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w]
 
 
 @func
-def _stacked_triangles(low: Any, high: Any) -> Any:
+def _stacked_triangles(low: Vec, high: Vec) -> Any:
     return [low.x, low.y, low.z, high.x, high.y, high.z]
 
 
 @func
-def _with_apex(base: Any, apex: Any) -> Any:
+def _with_apex(base: Vec, apex: Num) -> Any:
     return [base.x, base.y, base.z, base.w, apex]
 
 
@@ -289,12 +290,12 @@ class Quad(ReferenceShape):
     _edges = ((0, 1), (1, 2), (2, 3), (3, 0))
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         square, _, _ = _square(pc)
         return square
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         _, along_r, along_s = _square(pc)
         return along_r, along_s, [0.0, 0.0, 0.0, 0.0]
 
@@ -308,12 +309,12 @@ class Pixel(ReferenceShape):
     _sides = ((0, 1), (1, 3), (3, 2), (2, 0))
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         square, _, _ = _square(pc)
         return square.xywz
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         _, along_r, along_s = _square(pc)
         return along_r.xywz, along_s.xywz, [0.0, 0.0, 0.0, 0.0]
 
@@ -327,16 +328,16 @@ class Tetra(ReferenceShape):
     _faces = ((0, 1, 3), (1, 2, 3), (2, 0, 3), (0, 2, 1))
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         return [1.0 - pc.x - pc.y - pc.z, pc.x, pc.y, pc.z]
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         return [-1.0, 1.0, 0.0, 0.0], [-1.0, 0.0, 1.0, 0.0], [-1.0, 0.0, 0.0, 1.0]
 
 
 @func
-def _extruded(square: Any, t: Any) -> Any:
+def _extruded(square: Vec, t: Num) -> Any:
     return _stacked(square * (1.0 - t), square * t)
 
 
@@ -350,12 +351,12 @@ class Hexahedron(ReferenceShape):
     _faces = ((0, 4, 7, 3), (1, 2, 6, 5), (0, 1, 5, 4), (3, 7, 6, 2), (0, 3, 2, 1), (4, 5, 6, 7))
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         square, _, _ = _square(pc)
         return _extruded(square, pc.z)
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         square, along_r, along_s = _square(pc)
         return _extruded(along_r, pc.z), _extruded(along_s, pc.z), _stacked(-square, square)
 
@@ -371,12 +372,12 @@ class Voxel(ReferenceShape):
     _sides = tuple((a, b, d, c) for a, b, c, d in _faces)
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         square, _, _ = _square(pc)
         return _extruded(square.xywz, pc.z)
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         square, along_r, along_s = _square(pc)
         along_t = _stacked(-square.xywz, square.xywz)
         return _extruded(along_r.xywz, pc.z), _extruded(along_s.xywz, pc.z), along_t
@@ -391,12 +392,12 @@ class Wedge(ReferenceShape):
     _faces = ((0, 2, 1), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5))
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         triangle = _triangle(pc)
         return _stacked_triangles(triangle * (1.0 - pc.z), triangle * pc.z)
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         triangle, low, high = _triangle(pc), 1.0 - pc.z, pc.z
         along_r, along_s = [-low, low, 0.0, -high, high, 0.0], [-low, 0.0, low, -high, 0.0, high]
         return along_r, along_s, _stacked_triangles(-triangle, triangle)
@@ -411,12 +412,12 @@ class Pyramid(ReferenceShape):
     _faces = ((0, 3, 2, 1), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4))
 
     @func
-    def _weights(self, pc: Any) -> Any:
+    def _weights(self, pc: Vec) -> Any:
         square, _, _ = _square(pc)
         return _with_apex(square * (1.0 - pc.z), pc.z)
 
     @func
-    def _slopes(self, pc: Any) -> Any:
+    def _slopes(self, pc: Vec) -> Any:
         square, along_r, along_s = _square(pc)
         low = 1.0 - pc.z
         along_t = _with_apex(-square, 1.0)

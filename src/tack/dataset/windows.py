@@ -10,6 +10,7 @@ from tack.lang.creation import array
 from tack.lang.func import func
 from tack.lang.internal import Device, HostArray, ScalarType
 from tack.lang.ndarray import Array
+from tack.lang.roles import Vec
 
 
 def image_window(
@@ -52,6 +53,6 @@ class _Window(UniformCoordinates):
         self.whole, self.start = array(frame, self._element, device=device), tuple(map(int, start))
 
     @func
-    def get_ijk(self, v: Any) -> Any:
+    def get_ijk(self, v: Vec) -> Any:
         x, y, z = self.start
         return self._point_in(self.whole, [v[0] + x, v[1] + y, v[2] + z])

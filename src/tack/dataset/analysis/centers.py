@@ -13,6 +13,7 @@ from tack.dataset.field import Field
 from tack.dataset.spaces import Values
 from tack.lang.func import func
 from tack.lang.kernel import kernel
+from tack.lang.roles import At, Domain, FieldView, Out
 
 
 def cell_centers(data: DataSet) -> Field:
@@ -41,20 +42,20 @@ def values_at_centers(data: DataSet, field: Any) -> Field:
 
 
 @kernel
-def _pick(cells: Any, u: Any, out: Any) -> None:
+def _pick(cells: Domain, u: FieldView, out: Out) -> None:
     for c in cells:
         corner = middle_segment(cells, c) if cells.DIMENSION == 1 else 0
         out[cells.entity_id(c)] = u.corner_value(c, corner)
 
 
 @kernel
-def _evaluate(cells: Any, u: Any, out: Any) -> None:
+def _evaluate(cells: Domain, u: FieldView, out: Out) -> None:
     for c in cells:
         out[cells.entity_id(c)] = centre_value(cells, u, c)
 
 
 @func
-def centre_value(cells: Any, u: Any, c: Any) -> Any:
+def centre_value(cells: Domain, u: FieldView, c: At) -> Any:
     if cells.IS_REFERENCE:
         return u.value(c, u.real(cells.shape.parametric_center()))
     if cells.DIMENSION == 2:

@@ -9,6 +9,7 @@ from tack.dataset.field import Field
 from tack.lang.elements import vec3
 from tack.lang.internal import like
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Out
 
 
 class FlowQuantities(NamedTuple):
@@ -30,7 +31,7 @@ def flow_quantities(data: DataSet, gradient: Any) -> FlowQuantities:
 
 
 @kernel
-def _flow(gradient: Any, divergence: Any, vorticity: Any, q_criterion: Any) -> None:
+def _flow(gradient: In, divergence: Out, vorticity: Out, q_criterion: Out) -> None:
     for k in range(divergence.size):
         ux, uy, uz, vx, vy, vz, wx, wy, wz = like(divergence[0], gradient[k])
         divergence[k] = ux + vy + wz

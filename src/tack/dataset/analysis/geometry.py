@@ -15,6 +15,7 @@ from tack.lang.elements import vec3
 from tack.lang.func import func
 from tack.lang.internal import select
 from tack.lang.kernel import kernel
+from tack.lang.roles import Domain, In, Out, Vec
 
 
 class CellGeometry(NamedTuple):
@@ -55,14 +56,14 @@ def face_geometry(data: DataSet) -> FaceGeometry:
 
 
 @func
-def _unit_and_length(v: Any) -> Any:
+def _unit_and_length(v: Vec) -> Any:
     scale = abs(v).max()
     length = (v / scale).norm()
     return select(scale == 0, 0.0, v / scale / length), select(scale == 0, 0.0, scale * length)
 
 
 @kernel
-def _measure_faces(cells: Any, sides: Any, normals: Any, areas: Any) -> None:
+def _measure_faces(cells: Domain, sides: In, normals: Out, areas: Out) -> None:
     for c in cells:
         face = cells.slot(c)
         k = sides[face].y

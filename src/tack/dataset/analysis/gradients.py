@@ -31,6 +31,7 @@ from tack.lang.func import func
 from tack.lang.internal import i32, isfinite, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import At, Domain, FieldView, Flag, Id, In, InOut, Obj, Vec
 
 
 def gradients(data: DataSet, field: Any, at: str = "cells") -> Field:
@@ -79,7 +80,7 @@ def _at_points(data: DataSet, field: Field, sums: Array) -> Array:
 
 
 @func
-def _in_reference(cells: Any, u: Any, c: Any, pc: Any) -> Any:
+def _in_reference(cells: Domain, u: FieldView, c: At, pc: Vec) -> Any:
     """Whether the cell is regular there, and the derivatives along x, y and z."""
     inverse = inverse_jacobian(cells, c, pc)
     r, s, t = u.derivatives(c, pc)
@@ -88,7 +89,7 @@ def _in_reference(cells: Any, u: Any, c: Any, pc: Any) -> Any:
 
 
 @func
-def _in_polyline(cells: Any, u: Any, c: Any, corner: Any) -> Any:
+def _in_polyline(cells: Domain, u: FieldView, c: At, corner: Id) -> Any:
     """That of the middle segment, or the mean over the segments at a corner that have a length."""
     last = middle_segment(cells, c) if corner < 0 else min(corner, cells.num_points(c) - 2)
     dx, dy, dz, count = u.zero(c), u.zero(c), u.zero(c), cells.real(0)
@@ -102,7 +103,7 @@ def _in_polyline(cells: Any, u: Any, c: Any, corner: Any) -> Any:
 
 
 @func
-def _in_polygon(cells: Any, u: Any, c: Any) -> Any:
+def _in_polygon(cells: Domain, u: FieldView, c: At) -> Any:
     """The mean over the fan, by area. A triangle's area cancels that in its gradient."""
     middle, facing = fan_of(cells, c)
     count, hub = cells.num_points(c), corner_mean(cells, u, c)
@@ -121,7 +122,7 @@ def _in_polygon(cells: Any, u: Any, c: Any) -> Any:
 
 
 @func
-def cell_gradient(cells: Any, u: Any, c: Any, corner: Any) -> Any:
+def cell_gradient(cells: Domain, u: FieldView, c: At, corner: Id) -> Any:
     """Whether the cell is regular, and the derivatives at a corner, or for -1 at the centre."""
     if cells.DIMENSION == 0:
         return 1, u.zero(c), u.zero(c), u.zero(c)
@@ -136,7 +137,7 @@ def cell_gradient(cells: Any, u: Any, c: Any, corner: Any) -> Any:
 
 
 @kernel
-def _at_centres(cells: Any, u: Any, out: Any) -> None:
+def _at_centres(cells: Domain, u: FieldView, out: Obj) -> None:
     for c in cells:
         _, dx, dy, dz = cell_gradient(cells, u, c, -1)
         out.put(cells.entity_id(c), dx, dy, dz)
@@ -144,7 +145,13 @@ def _at_centres(cells: Any, u: Any, out: Any) -> None:
 
 @kernel
 def _add_cells(
-    around: Any, cells: Any, u: Any, uses_centres: Any, settled: Any, out: Any, counts: Any
+    around: Domain,
+    cells: Domain,
+    u: FieldView,
+    uses_centres: Flag,
+    settled: In,
+    out: Obj,
+    counts: InOut,
 ) -> None:
     for p in around:
         id = around.point_id(p)

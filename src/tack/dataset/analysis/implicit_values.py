@@ -9,6 +9,7 @@ from tack.dataset.field import Field
 from tack.dataset.sources.implicit import placed
 from tack.dataset.spaces import H1
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Obj, Out
 
 
 def implicit_values(data: DataSet, function: Any) -> Field:
@@ -21,6 +22,6 @@ def implicit_values(data: DataSet, function: Any) -> Field:
 
 
 @kernel
-def _evaluate(function: Any, positions: Any, values: Any) -> None:
+def _evaluate(function: Obj, positions: In, values: Out) -> None:
     for p in range(len(values)):
         values[p] = function.value(positions[p])

@@ -18,6 +18,7 @@ from tack.dataset.fields import Key
 from tack.lang.creation import array
 from tack.lang.func import func
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id
 
 
 class Integrals(NamedTuple):
@@ -94,5 +95,5 @@ class _Products(ImplicitArray):
         return [each * self._unit for each in accurate_sums(self, self.device)]
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.measures[k] * self.scale[0] * self.means[k]

@@ -18,6 +18,7 @@ from tack.lang.elements import as_dtype, vec3
 from tack.lang.func import DeviceCallable, device_class
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Out
 
 
 def interpolate(
@@ -45,7 +46,7 @@ class _Sampler:
         self.function, self.origin = function, origin
 
     @kernel
-    def sample(self, nodes: Any, values: Any) -> None:
+    def sample(self, nodes: In, values: Out) -> None:
         for k in range(values.size):
             values[k] = self.function(self.origin[0] + nodes[k])
 

@@ -16,7 +16,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import from_bits, is_double, like, select, to_bits
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import At, Domain, FieldView, Id, Num, Obj, Out, Val, Vec, compiled_in
 
 GAUSS = constant(0.5 / 3**0.5)  # From the middle of [0, 1] to the two points exact for cubics.
 
@@ -55,7 +55,7 @@ class _Rule:
         self.PARTS = {TRIANGLE: 2, WEDGE: 2, TETRA: 6}.get(cells.ID, 1)
 
     @func
-    def point(self, cells: Any, q: Any) -> Any:
+    def point(self, cells: Domain, q: Id) -> Any:
         if self.POINTS == 1:
             return cells.parametric_center()
         gauss = 0.5 + GAUSS * cells.real(2 * vec3(q & 1, q >> 1 & 1, q >> 2) - 1)
@@ -65,7 +65,7 @@ class _Rule:
 
 
 @kernel
-def _average(cells: Any, u: Any, rule: Any, measures: Any, means: Any) -> None:
+def _average(cells: Domain, u: FieldView, rule: Obj, measures: Out, means: Out) -> None:
     for c in cells:
         # Rises over one corner keep their digits however large the values are.
         first = u.real(u.corner_value(c, 0))
@@ -86,7 +86,7 @@ def _average(cells: Any, u: Any, rule: Any, measures: Any, means: Any) -> None:
 
 
 @func
-def _unit_of(cells: Any, c: Any) -> Any:
+def _unit_of(cells: Domain, c: At) -> Any:
     """A power of two near the cell's width, so that scaling by it rounds nothing."""
     length = cells.real(1e-30)
     for j in range(1, cells.num_points(c)):
@@ -96,7 +96,7 @@ def _unit_of(cells: Any, c: Any) -> Any:
 
 
 @func
-def corner_mean(cells: Any, u: Any, c: Any) -> Any:
+def corner_mean(cells: Domain, u: FieldView, c: At) -> Any:
     total = u.zero(c)
     for j in range(cells.num_points(c)):
         total += u.real(u.corner_value(c, j))
@@ -104,7 +104,7 @@ def corner_mean(cells: Any, u: Any, c: Any) -> Any:
 
 
 @func
-def is_inverted(cells: Any, c: Any) -> Any:
+def is_inverted(cells: Domain, c: At) -> Any:
     """Whether a solid is inside out, so that the sides in its tables face inward."""
     if cells.DIMENSION < 3:
         return 0
@@ -113,7 +113,7 @@ def is_inverted(cells: Any, c: Any) -> Any:
 
 
 @func
-def _over_reference(cells: Any, u: Any, c: Any, first: Any, rule: Any, scale: Any) -> Any:
+def _over_reference(cells: Domain, u: FieldView, c: At, first: Val, rule: Obj, scale: Num) -> Any:
     """The measure and the integral of the rise. Both change sign in an inverted cell."""
     measure, integral = cells.real(0), u.zero(c)
     if cells.DIMENSION == 0:
@@ -137,7 +137,7 @@ def _over_reference(cells: Any, u: Any, c: Any, first: Any, rule: Any, scale: An
 
 
 @func
-def _signed_length(normal: Any, facing: Any) -> Any:
+def _signed_length(normal: Vec, facing: Vec) -> Any:
     """Negative for a part that a concave cell folds back over itself."""
     scale = abs(normal).max()  # The square of a small area would underflow.
     length = select(scale == 0, 0.0, scale * (normal / scale).norm())
@@ -145,7 +145,7 @@ def _signed_length(normal: Any, facing: Any) -> Any:
 
 
 @func
-def fan_of(cells: Any, c: Any) -> Any:
+def fan_of(cells: Domain, c: At) -> Any:
     """The mean of a polygon's corners less its corner 0, and twice its area as a vector."""
     count, first = cells.num_points(c), cells.corner_position(c, 0)
     total, normal = like(first, 0), like(first, 0)
@@ -157,7 +157,7 @@ def fan_of(cells: Any, c: Any) -> Any:
 
 
 @func
-def facing_of(cells: Any, c: Any) -> Any:
+def facing_of(cells: Domain, c: At) -> Any:
     """Along the normal of a 2D cell."""
     if cells.IS_REFERENCE:
         r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
@@ -167,13 +167,13 @@ def facing_of(cells: Any, c: Any) -> Any:
 
 
 @func
-def middle_segment(cells: Any, c: Any) -> Any:
+def middle_segment(cells: Domain, c: At) -> Any:
     """The segment of a line or polyline that has its centre."""
     return (cells.num_points(c) - 1) // 2
 
 
 @func
-def fan_triangle(cells: Any, c: Any, k: Any, middle: Any, facing: Any) -> Any:
+def fan_triangle(cells: Domain, c: At, k: Id, middle: Vec, facing: Vec) -> Any:
     """The spokes to corner k and to the next, and the signed area between them."""
     first, after = cells.corner_position(c, 0), next_in_loop(k + 1, cells.num_points(c))
     a = cells.corner_position(c, k) - first - middle
@@ -182,7 +182,7 @@ def fan_triangle(cells: Any, c: Any, k: Any, middle: Any, facing: Any) -> Any:
 
 
 @func
-def _over_fan(cells: Any, u: Any, c: Any, first: Any, scale: Any) -> Any:
+def _over_fan(cells: Domain, u: FieldView, c: At, first: Val, scale: Num) -> Any:
     middle, facing = fan_of(cells, c)
     count, hub = cells.num_points(c), corner_mean(cells, u, c) - first
     measure, integral = cells.real(0), u.zero(c)
@@ -196,7 +196,7 @@ def _over_fan(cells: Any, u: Any, c: Any, first: Any, scale: Any) -> Any:
 
 
 @func
-def _over_chain(cells: Any, u: Any, c: Any, first: Any, scale: Any) -> Any:
+def _over_chain(cells: Domain, u: FieldView, c: At, first: Val, scale: Num) -> Any:
     measure, integral = cells.real(0), u.zero(c)
     for k in range(cells.num_points(c) - 1):
         length = ((cells.corner_position(c, k + 1) - cells.corner_position(c, k)) * scale).norm()

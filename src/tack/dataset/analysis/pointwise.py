@@ -12,6 +12,7 @@ from tack.dataset.spaces import Space, Values
 from tack.lang.elements import vec, vec3
 from tack.lang.internal import i64, is_scalar, like
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Int, Out
 
 
 def magnitude(data: DataSet, field: Any) -> Field:
@@ -87,27 +88,27 @@ def _product_space(a: Field, b: Field) -> Space:
 
 
 @kernel
-def _magnitude(values: Any, out: Any) -> None:
+def _magnitude(values: In, out: Out) -> None:
     for k in range(out.size):
         value = like(out[0], values[k])
         out[k] = abs(value) if is_scalar(value) else length(value)
 
 
 @kernel
-def _dot(a: Any, b: Any, out: Any) -> None:
+def _dot(a: In, b: In, out: Out) -> None:
     for k in range(out.size):
         products = like(out[0], a[k]) * like(out[0], b[k])
         out[k] = products if is_scalar(products) else products.sum()
 
 
 @kernel
-def _cross(a: Any, b: Any, out: Any) -> None:
+def _cross(a: In, b: In, out: Out) -> None:
     for k in range(out.size):
         out[k] = like(out[0], a[k]).cross(like(out[0], b[k]))
 
 
 @kernel
-def _interleave(values: Any, width: Any, first: Any, stride: Any, scalars: Any) -> None:
+def _interleave(values: In, width: Int, first: Id, stride: Int, scalars: Out) -> None:
     for k in range(values.size):
         value = values[k]
         for i in range(width):

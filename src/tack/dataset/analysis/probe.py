@@ -23,6 +23,7 @@ from tack.dataset.spaces import H1
 from tack.lang.internal import i32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Obj, Out
 
 
 def probe(
@@ -94,7 +95,7 @@ def with_samples(result: DataSet, chosen: dict[str, Field], samples: dict[str, A
 
 
 @kernel
-def _sample(sampler: Any, cells: Any, pcs: Any, out: Any) -> None:
+def _sample(sampler: Obj, cells: In, pcs: In, out: Out) -> None:
     for k in range(out.size):
         if cells[k] >= 0:
             out[k] = sampler.value(cells[k], pcs[k])
@@ -103,6 +104,6 @@ def _sample(sampler: Any, cells: Any, pcs: Any, out: Any) -> None:
 
 
 @kernel
-def _flag_found(cells: Any, valid: Any) -> None:
+def _flag_found(cells: In, valid: Out) -> None:
     for k in range(valid.size):
         valid[k] = cells[k] >= 0

@@ -21,6 +21,7 @@ from tack.lang.creation import zeros
 from tack.lang.internal import i32, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, FieldView, In, InOut, Out
 
 
 def project(data: DataSet, field: Any, space: Any, *, average: str = "integral") -> Field:
@@ -73,7 +74,7 @@ def _at_points(data: DataSet, field: Field, sums: Array) -> Array:
 
 
 @kernel
-def _add_corners(around: Any, cells: Any, u: Any, sums: Any, counts: Any) -> None:
+def _add_corners(around: Domain, cells: Domain, u: FieldView, sums: InOut, counts: InOut) -> None:
     for p in around:
         id = around.point_id(p)
         total, count = sums[id], counts[id]
@@ -86,20 +87,20 @@ def _add_corners(around: Any, cells: Any, u: Any, sums: Any, counts: Any) -> Non
 
 
 @kernel
-def divide_by_counts(sums: Any, counts: Any) -> None:
+def divide_by_counts(sums: InOut, counts: In) -> None:
     for p in range(sums.size):
         total = sums[p]
         sums[p] = select(counts[p] > 0, total / like(total, counts[p]), 0.0)
 
 
 @kernel
-def _copy_corners(cells: Any, u: Any, out: Any) -> None:
+def _copy_corners(cells: Domain, u: FieldView, out: Out) -> None:
     for c in cells:
         for j in range(cells.num_points(c)):
             out[cells.corner_index(c, j)] = u.corner_value(c, j)
 
 
 @kernel
-def average_corners(cells: Any, u: Any, out: Any) -> None:
+def average_corners(cells: Domain, u: FieldView, out: Out) -> None:
     for c in cells:
         out[cells.entity_id(c)] = corner_mean(cells, u, c)

@@ -26,6 +26,7 @@ from tack.lang.elements import vec
 from tack.lang.func import func
 from tack.lang.internal import f64, is_float, isnan, like, u8
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, Num
 
 _BAD_WEIGHTS = "weights must be finite and not negative, and some must be positive"
 
@@ -199,7 +200,7 @@ def _weights(data: DataSet, field: Field, weights: Any, dimension: int | None) -
 
 
 @func
-def _is_number(value: Any) -> Any:
+def _is_number(value: Num) -> Any:
     return not isnan(value)
 
 
@@ -234,7 +235,7 @@ class _Powers(ImplicitArray):
         return float(centre[0]), accurate_sums(self, self.device)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         value, centre, scale = self.values[k], self.centre[0], self.scales[0]
         if is_float(value):
             deviation = like(scale, value) * scale - like(scale, centre) * scale

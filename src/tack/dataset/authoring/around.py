@@ -8,7 +8,7 @@ from tack.dataset.topology import StructuredTopology, Topology
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, intrinsics
-from tack.lang.roles import compiled_in
+from tack.lang.roles import At, Domain, Id, compiled_in
 
 
 def cells_around_points(topology: Topology) -> "_Listed | _OnGrid":
@@ -34,21 +34,21 @@ class _Listed:
         self.types = topology.types if self.IS_MIXED else None
 
     @func
-    def point_id(self, p: Any) -> Any:
+    def point_id(self, p: At) -> Any:
         return p
 
     from_id = point_id
 
     @func
-    def count(self, p: Any) -> Any:
+    def count(self, p: At) -> Any:
         return self.offsets[p + 1] - self.offsets[p]
 
     @func
-    def entry_by_id(self, p: Any, n: Any) -> Any:
+    def entry_by_id(self, p: At, n: Id) -> Any:
         return True, self.cells[self.offsets[p] + n], self.corners[self.offsets[p] + n]
 
     @func
-    def entry(self, cells: Any, p: Any, n: Any) -> Any:
+    def entry(self, cells: Domain, p: At, n: Id) -> Any:
         _, cell, corner = self.entry_by_id(p, n)
         return not self.IS_MIXED or self.types[cell] == cells.ID, cells.from_id(cell), corner
 
@@ -63,24 +63,24 @@ class _OnGrid:
         self.DIMENSION = len(topology.point_dims)
 
     @func
-    def point_id(self, p: Any) -> Any:
+    def point_id(self, p: At) -> Any:
         return p.x + self.nx * (p.y + self.ny * p.z)
 
     @func
-    def from_id(self, id: Any) -> Any:
+    def from_id(self, id: Id) -> Any:
         return grid_indices(id, self.nx, self.ny)
 
     @func
-    def count(self, p: Any) -> Any:
+    def count(self, p: At) -> Any:
         return 1 << self.DIMENSION
 
     @func
-    def entry_by_id(self, p: Any, n: Any) -> Any:
+    def entry_by_id(self, p: At, n: Id) -> Any:
         is_there, c, corner = self.entry(self, p, n)
         return is_there, c.x + (self.nx - 1) * (c.y + (self.ny - 1) * c.z), corner
 
     @func
-    def entry(self, cells: Any, p: Any, n: Any) -> Any:
+    def entry(self, cells: Domain, p: At, n: Id) -> Any:
         """The cells ascend, so that sums have the bits that an unstructured copy gives."""
         back = i32((1 << self.DIMENSION) - 1 - n)
         x, y, z = back & 1, back >> 1 & 1, back >> 2

@@ -8,10 +8,11 @@ from typing import Any
 
 from tack.lang.func import func
 from tack.lang.internal import f32, floor, is_float, is_scalar, isfinite, like, select, u64
+from tack.lang.roles import Flag, Int, Num, Val
 
 
 @func
-def between(a: Any, b: Any, weight: Any, picks: Any) -> Any:
+def between(a: Val, b: Val, weight: Num, picks: Flag) -> Any:
     """`weight` of the way from a to b, or if `picks` the nearer of them."""
     share = select(picks, like(weight, weight >= 0.5), weight)
     if is_float(_sample(a)):
@@ -23,7 +24,7 @@ def between(a: Any, b: Any, weight: Any, picks: Any) -> Any:
 
 
 @func
-def spread_from(first: Any, value: Any) -> Any:
+def spread_from(first: Val, value: Val) -> Any:
     """What a value adds to the `spread` of `mean_of`."""
     if is_float(_sample(first)):
         return value - select(isfinite(first), first, 0.0)
@@ -31,7 +32,7 @@ def spread_from(first: Any, value: Any) -> Any:
 
 
 @func
-def mean_of(first: Any, spread: Any, count: Any, picks: Any) -> Any:
+def mean_of(first: Val, spread: Val, count: Int, picks: Flag) -> Any:
     """The mean of `count` values, or if `picks` the first of them."""
     if is_float(_sample(first)):
         mean = select(isfinite(first), first, 0.0) + spread / count
@@ -41,7 +42,7 @@ def mean_of(first: Any, spread: Any, count: Any, picks: Any) -> Any:
 
 
 @func
-def _sample(value: Any) -> Any:
+def _sample(value: Val) -> Any:
     """A scalar of the type of the value's components."""
     if is_scalar(value):
         return value
@@ -49,7 +50,7 @@ def _sample(value: Any) -> Any:
 
 
 @func
-def difference(b: Any, a: Any, real: Any) -> Any:
+def difference(b: Val, a: Val, real: Num) -> Any:
     """`b - a` of two integers, as a float like `real`.
 
     Their own type could wrap, and floats of them would lose digits, so it is taken unsigned.
@@ -59,7 +60,7 @@ def difference(b: Any, a: Any, real: Any) -> Any:
 
 
 @func
-def _moved(start: Any, step: Any) -> Any:
+def _moved(start: Val, step: Val) -> Any:
     """The integer nearest to `start + step`. A tie goes away from zero, as in VTK."""
     whole = floor(abs(step))
     rest, rises = abs(step) - whole, step >= 0

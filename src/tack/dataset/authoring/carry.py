@@ -29,6 +29,7 @@ from tack.lang.creation import full
 from tack.lang.internal import u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Flag, In, Out
 
 Deferred: TypeAlias = Operand | Callable[[], Operand]
 
@@ -253,14 +254,14 @@ def _corners_of(source: Topology, target: Topology, cells: Mapping) -> Array:
 
 
 @kernel
-def list_corners(starts: Any, offsets: Any, corners: Any) -> None:
+def list_corners(starts: In, offsets: In, corners: Out) -> None:
     for c in range(starts.size):
         for j in range(offsets[c + 1] - offsets[c]):
             corners[offsets[c] + j] = starts[c] + j
 
 
 @kernel
-def _interpolate(values: Any, ends: Any, weights: Any, picks: Any, out: Any) -> None:
+def _interpolate(values: In, ends: In, weights: In, picks: Flag, out: Out) -> None:
     for k in range(out.size):
         first, second = ends[k]
         out[k] = between(values[first], values[second], weights[k], picks)

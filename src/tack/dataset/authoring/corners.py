@@ -15,6 +15,7 @@ from tack.dataset.topology import Topology
 from tack.lang.func import device_class, func
 from tack.lang.internal import i64, select
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Obj, Out
 
 
 class Corners(Blend):
@@ -42,7 +43,7 @@ class Originals:
         self.ids = ids
 
     @func
-    def corner_value(self, parents: Any, cell: Any, j: Any, p: Any) -> Any:
+    def corner_value(self, parents: Obj, cell: Id, j: Id, p: Id) -> Any:
         return parents.at(cell, j, self.ids[p])
 
 
@@ -54,7 +55,7 @@ class Crossings:
         self.ends, self.weights = ends, weights
 
     @func
-    def corner_value(self, parents: Any, cell: Any, j: Any, p: Any) -> Any:
+    def corner_value(self, parents: Obj, cell: Id, j: Id, p: Id) -> Any:
         a, b = parents.at(cell, j, self.ends[p].x), parents.at(cell, j, self.ends[p].y)
         return between(a, b, self.weights[p], parents.picks)
 
@@ -68,7 +69,7 @@ class _Parents:
         self.values, self.picks = values, int(picks)
 
     @func
-    def at(self, cell: Any, guess: Any, point: Any) -> Any:
+    def at(self, cell: Id, guess: Id, point: Id) -> Any:
         """A cell's value at one of its points, which may well be its corner number `guess`."""
         start = i64(self.offsets[cell])
         size = self.offsets[cell + 1] - start
@@ -85,7 +86,7 @@ class _Parents:
 
 
 @kernel
-def _mix_corners(parents: Any, recipe: Any, cells: Any, offsets: Any, ids: Any, out: Any) -> None:
+def _mix_corners(parents: Obj, recipe: Obj, cells: In, offsets: In, ids: In, out: Out) -> None:
     for c in range(cells.size):
         start = offsets[c]
         for j in range(offsets[c + 1] - start):

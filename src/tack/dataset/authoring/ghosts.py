@@ -1,7 +1,5 @@
 """What ghost marks mean: which cells a filter sees, and which entities a summary counts."""
 
-from typing import Any
-
 from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import fill_flagged
@@ -15,6 +13,7 @@ from tack.lang.creation import ones, zeros
 from tack.lang.internal import i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Int, Obj, Out
 
 DUPLICATE = Ghosts.DUPLICATECELL  # Points have the same bit.
 OF_ITS_CELL = 255  # Stands for the marks of a new point that belongs to one cell of the input.
@@ -173,7 +172,7 @@ def _changed(marks: Array, flags: Array, kept_bits: int) -> Array:
 
 
 @kernel
-def _test_bits(marks: Any, bits: Any, flags: Any) -> int:
+def _test_bits(marks: In, bits: Int, flags: Out) -> int:
     found = i32(0)
     for k in range(flags.size):
         flag = i32(marks[k] & bits != 0)
@@ -183,19 +182,19 @@ def _test_bits(marks: Any, bits: Any, flags: Any) -> int:
 
 
 @kernel
-def _negate(flags: Any, out: Any) -> None:
+def _negate(flags: In, out: Out) -> None:
     for k in range(out.size):
         out[k] = flags[k] == 0
 
 
 @kernel
-def _change(marks: Any, flags: Any, kept_bits: Any, out: Any) -> None:
+def _change(marks: In, flags: In, kept_bits: Int, out: Out) -> None:
     for k in range(out.size):
         out[k] = marks[k] & kept_bits | (flags[k] != 0)
 
 
 @kernel
-def _flag_cells_at(links: Any, points: Any, flags: Any) -> None:
+def _flag_cells_at(links: Obj, points: In, flags: Out) -> None:
     for cell in range(flags.size):
         key, found = links.key_of(cell), 0
         for j in range(links.num_points(key)):
@@ -204,7 +203,7 @@ def _flag_cells_at(links: Any, points: Any, flags: Any) -> None:
 
 
 @kernel
-def _flag_points_of(links: Any, cells: Any, flags: Any) -> None:
+def _flag_points_of(links: Obj, cells: In, flags: Out) -> None:
     for cell in range(cells.size):
         if cells[cell]:
             key = links.key_of(cell)
@@ -213,14 +212,14 @@ def _flag_points_of(links: Any, cells: Any, flags: Any) -> None:
 
 
 @kernel
-def _settle(is_used: Any, open: Any, duplicate: Any, marks: Any) -> None:
+def _settle(is_used: In, open: Int, duplicate: Int, marks: InOut) -> None:
     for p in range(marks.size):
         if marks[p] == open:
             marks[p] = 0 if is_used[p] else duplicate
 
 
 @kernel
-def _mark_by_first_end(ends: Any, positions: Any, marks: Any, bits: Any, out: Any) -> None:
+def _mark_by_first_end(ends: In, positions: In, marks: In, bits: Int, out: Out) -> None:
     """Pieces number the ends differently, but agree on the order of their positions."""
     for line in range(out.size):
         a, b = ends[2 * i64(line)], ends[2 * i64(line) + 1]

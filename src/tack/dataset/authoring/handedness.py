@@ -1,13 +1,12 @@
 """Whether a grid's axes are left-handed, as those of medical images often are."""
 
-from typing import Any
-
 from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.topology import StructuredTopology
 from tack.lang.elements import mat3
 from tack.lang.internal import i64
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Int
 
 
 def is_mirrored(data: DataSet) -> bool:
@@ -19,7 +18,7 @@ def is_mirrored(data: DataSet) -> bool:
 
 
 @kernel
-def _vote(positions: Any, nx: Any, ny: Any, nz: Any) -> int:
+def _vote(positions: In, nx: Int, ny: Int, nz: Int) -> int:
     """The right-handed cells less the left-handed, among 64, since some may be collapsed."""
     votes = 0
     for sample in range(64):

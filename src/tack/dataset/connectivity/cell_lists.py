@@ -17,6 +17,7 @@ from tack.lang.func import func
 from tack.lang.internal import Device, ScalarType, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, InOut, Int, Out
 
 Kept = TypeVar("Kept")
 
@@ -127,7 +128,7 @@ def shapes_numbered(numbers: list[int]) -> tuple[type[Shape], ...]:
 
 
 @kernel
-def _mark_types(types: Any, seen: Any) -> None:
+def _mark_types(types: In, seen: InOut) -> None:
     for number in range(len(seen)):
         seen[number] = 0
     for c in range(types.size):
@@ -135,7 +136,7 @@ def _mark_types(types: Any, seen: Any) -> None:
 
 
 @func
-def mark_type(types: Any, c: Any, seen: Any) -> Any:
+def mark_type(types: In, c: Id, seen: InOut) -> Any:
     """Gives the number under which the cell's type is marked."""
     number = min(max(types[c], 0), 255)
     # Threads that all write one cache line are slow, and a GPU starts thousands before any sees a
@@ -147,6 +148,6 @@ def mark_type(types: Any, c: Any, seen: Any) -> Any:
 
 
 @kernel
-def _flag_type(types: Any, number: Any, flags: Any) -> None:
+def _flag_type(types: In, number: Int, flags: Out) -> None:
     for c in range(flags.size):
         flags[c] = types[c] == number

@@ -9,6 +9,7 @@ from tack.dataset.connectivity.faces import Entities
 from tack.dataset.connectivity.matching import NumberedParts, is_first, number_parts, twins_of
 from tack.lang.func import device_class, func
 from tack.lang.kernel import kernel
+from tack.lang.roles import At, Id, In, InOut, Obj, Out
 from tack.surface import public
 
 
@@ -47,17 +48,17 @@ class _EdgeNumbers:
         _replace_twins(ranks, self.ids)
 
     @func
-    def edge_id(self, cell: Any, k: Any) -> Any:
+    def edge_id(self, cell: Id, k: Id) -> Any:
         return self.ids[self.parts.start(cell) + k]
 
     @func
-    def edge_sign(self, cell: Any, k: Any) -> Any:
+    def edge_sign(self, cell: Id, k: Id) -> Any:
         a, b = self.parts.points(cell, k).xy
         return 1 if a <= b else -1
 
 
 @kernel
-def _replace_twins(ranks: Any, twins: Any) -> None:
+def _replace_twins(ranks: In, twins: InOut) -> None:
     for part in range(twins.size):
         twins[part] = ranks[part if is_first(twins, part) else twins[part]]
 
@@ -70,16 +71,16 @@ class EdgeView(Entities):
         self.ends = edges.ends
 
     @func
-    def num_points(self, e: Any) -> Any:
+    def num_points(self, e: At) -> Any:
         return 2
 
     @func
-    def point_id(self, e: Any, j: Any) -> Any:
+    def point_id(self, e: At, j: Id) -> Any:
         return self.ends[2 * self.entity_id(e) + j]
 
 
 @kernel
-def _list_edges(parts: Any, twins: Any, ranks: Any, ends: Any) -> None:
+def _list_edges(parts: Obj, twins: In, ranks: In, ends: Out) -> None:
     for part in range(twins.size):
         if is_first(twins, part):
             ends[2 * ranks[part]], ends[2 * ranks[part] + 1] = parts.name_of(part).xy

@@ -12,7 +12,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import any, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import At, Id, In, InOut, Obj, Out, compiled_in
 from tack.surface import public
 
 
@@ -57,11 +57,11 @@ class _FaceNumbers:
         self.parts, self.ids, self.sides, self.DIMENSION = parts, ids, sides, dimension
 
     @func
-    def face_id(self, cell: Any, k: Any) -> Any:
+    def face_id(self, cell: Id, k: Id) -> Any:
         return self.ids[self.parts.start(cell) + k]
 
     @func
-    def face_side(self, cell: Any, k: Any) -> Any:
+    def face_side(self, cell: Id, k: Id) -> Any:
         return any(self.sides[self.face_id(cell, k)].xy != [cell, k])
 
 
@@ -81,15 +81,15 @@ class Entities:
         self.HAS_IDS = ids is not None
 
     @func
-    def entity_id(self, i: Any) -> Any:
+    def entity_id(self, i: At) -> Any:
         return self.ids[i] if self.HAS_IDS else i
 
     @func
-    def slot(self, i: Any) -> Any:
+    def slot(self, i: At) -> Any:
         return i
 
     @func
-    def corner_position(self, i: Any, j: Any) -> Any:
+    def corner_position(self, i: At, j: Id) -> Any:
         return self.geometry.corner_value(i, j)
 
 
@@ -101,38 +101,38 @@ class FaceView(Entities):
         self.parts, self.sides = faces.parts, faces.sides
 
     @func
-    def corners(self, f: Any) -> Any:
+    def corners(self, f: At) -> Any:
         return self.parts.corners(self.side_cell(f, 0), self.side_local(f, 0))
 
     @func
-    def num_points(self, f: Any) -> Any:
+    def num_points(self, f: At) -> Any:
         return 2 if self.parts.WIDTH == 2 else select(self.corners(f).w < 0, 3, 4)
 
     @func
-    def point_id(self, f: Any, j: Any) -> Any:
+    def point_id(self, f: At, j: Id) -> Any:
         links = self.parts.links
         return links.point_id(links.key_of(self.side_cell(f, 0)), self.corners(f)[j])
 
     @func
-    def corner_index(self, f: Any, j: Any) -> Any:
+    def corner_index(self, f: At, j: Id) -> Any:
         links = self.parts.links
         return links.start(links.key_of(self.side_cell(f, 0))) + self.corners(f)[j]
 
     @func
-    def num_sides(self, f: Any) -> Any:
+    def num_sides(self, f: At) -> Any:
         return select(self.side_cell(f, 1) < 0, 1, 2)
 
     @func
-    def side_cell(self, f: Any, s: Any) -> Any:
+    def side_cell(self, f: At, s: Id) -> Any:
         return self.sides[self.entity_id(f)][2 * s]
 
     @func
-    def side_local(self, f: Any, s: Any) -> Any:
+    def side_local(self, f: At, s: Id) -> Any:
         return self.sides[self.entity_id(f)][2 * s + 1]
 
 
 @kernel
-def _list_faces(parts: Any, twins: Any, ranks: Any, sides: Any) -> None:
+def _list_faces(parts: Obj, twins: InOut, ranks: In, sides: Out) -> None:
     """Each twin is replaced by the face's id."""
     for part in range(twins.size):
         twin = twins[part]
@@ -146,6 +146,6 @@ def _list_faces(parts: Any, twins: Any, ranks: Any, sides: Any) -> None:
 
 
 @kernel
-def _flag_boundary(sides: Any, flags: Any) -> None:
+def _flag_boundary(sides: In, flags: Out) -> None:
     for f in range(flags.size):
         flags[f] = sides[f].z < 0

@@ -1,7 +1,5 @@
 """The cells around each point."""
 
-from typing import Any
-
 from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.moves import take
 from tack.algorithms.segments import segment_ids
@@ -12,6 +10,7 @@ from tack.dataset.placement import stored
 from tack.lang.internal import like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Obj, Out
 
 
 def point_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
@@ -36,7 +35,7 @@ def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def find_starts(points: Any, offsets: Any) -> None:
+def find_starts(points: In, offsets: Out) -> None:
     """Where each number's run starts in the ascending `points`, and then where the last ends."""
     for k in range(points.size + 1):
         before = points[k - 1] if k > 0 else -1
@@ -46,7 +45,7 @@ def find_starts(points: Any, offsets: Any) -> None:
 
 
 @kernel
-def _localize(links: Any, cells: Any, corners: Any) -> None:
+def _localize(links: Obj, cells: InOut, corners: InOut) -> None:
     for k in range(corners.size):
         place = corners[k]
         if links.SIZE:

@@ -21,7 +21,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import atomic_add, i8, i32, i64, intrinsics, like, select, u32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Flag, Id, In, InOut, Int, Obj, Out, Vec, compiled_in
 
 _MOST_PARTS = 12
 # A negative count in the table is added to one more than the cell's number of points.
@@ -61,7 +61,7 @@ class Parts:
             self.types, self.counts = topology.types, array(counts, i8, device=topology.device)
 
     @func
-    def count_in(self, cell: Any) -> Any:
+    def count_in(self, cell: Id) -> Any:
         if self.IS_UNIFORM:
             return self.each
         count = i32(self.counts[self.types[cell]])
@@ -70,7 +70,7 @@ class Parts:
         return count
 
     @func
-    def corners(self, cell: Any, k: Any) -> Any:
+    def corners(self, cell: Id, k: Id) -> Any:
         """Four local corners, of which those past the part's last are -1."""
         number = 0 if self.IS_UNIFORM else self.types[cell]
         if self.HAS_CHAINS:
@@ -79,7 +79,7 @@ class Parts:
         return i32(self.table[number, k])
 
     @func
-    def points(self, cell: Any, k: Any) -> Any:
+    def points(self, cell: Id, k: Id) -> Any:
         """As `corners`, but point ids."""
         links, corners = self.links, self.corners(cell, k)
         key = links.key_of(cell)
@@ -90,7 +90,7 @@ class Parts:
         return [a, b, links.point_id(key, corners.z), select(corners.w < 0, -1, d)]
 
     @func
-    def name(self, cell: Any, k: Any) -> Any:
+    def name(self, cell: Id, k: Id) -> Any:
         """The point ids in ascending order, with the greatest repeated to make four."""
         points = self.points(cell, k)
         a, b = min(points.x, points.y), max(points.x, points.y)
@@ -118,17 +118,17 @@ class NumberedParts(Parts):
             _list_owners(self.starts, self.owners)
 
     @func
-    def start(self, cell: Any) -> Any:
+    def start(self, cell: Id) -> Any:
         return i64(cell) * self.each if self.IS_UNIFORM else self.starts[cell]
 
     @func
-    def owner(self, part: Any) -> Any:
+    def owner(self, part: Id) -> Any:
         """The part's cell, and which of that cell's parts it is."""
         cell = part // self.each if self.IS_UNIFORM else self.owners[part]
         return cell, like(cell, part - self.start(cell))
 
     @func
-    def name_of(self, part: Any) -> Any:
+    def name_of(self, part: Id) -> Any:
         cell, k = self.owner(part)
         return self.name(cell, k)
 
@@ -153,34 +153,34 @@ def twins_of(parts: NumberedParts, topology: Connectivity) -> Array:
 
 
 @func
-def _digest(name: Any) -> Any:
+def _digest(name: Vec) -> Any:
     """Of the steps from the lowest point, so that a regular mesh has few different ones."""
     mixed = u32(u32(u32(name - name.x) * _MIXERS).sum())
     return u32(mixed ^ mixed >> 15)
 
 
 @func
-def _bucket(name: Any, is_spread: Any, count: Any) -> Any:
+def _bucket(name: Vec, is_spread: Flag, count: Int) -> Any:
     if is_spread:
         return like(name.x, (i64(name.x) + _digest(name)) % count)
     return name.x
 
 
 @kernel
-def _count_parts(parts: Any, counts: Any) -> None:
+def _count_parts(parts: Obj, counts: Out) -> None:
     for cell in range(counts.size):
         counts[cell] = parts.count_in(cell)
 
 
 @kernel
-def _list_owners(starts: Any, owners: Any) -> None:
+def _list_owners(starts: In, owners: Out) -> None:
     for cell in range(starts.size - 1):
         for part in range(starts[cell], starts[cell + 1]):
             owners[part] = cell
 
 
 @kernel
-def _size_buckets(parts: Any, is_spread: Any, sizes: Any) -> None:
+def _size_buckets(parts: Obj, is_spread: Flag, sizes: InOut) -> None:
     for cell in range(parts.num_cells):
         for k in range(parts.count_in(cell)):
             atomic_add(sizes, _bucket(parts.name(cell, k), is_spread, sizes.size), 1)
@@ -188,7 +188,7 @@ def _size_buckets(parts: Any, is_spread: Any, sizes: Any) -> None:
 
 @kernel
 def _fill_buckets(
-    parts: Any, is_spread: Any, room: Any, starts: Any, members: Any, digests: Any
+    parts: Obj, is_spread: Flag, room: InOut, starts: In, members: Out, digests: Out
 ) -> None:
     for cell in range(parts.num_cells):
         first = parts.start(cell)
@@ -201,13 +201,13 @@ def _fill_buckets(
 
 
 @func
-def _lower(twins: Any, part: Any, other: Any) -> None:
+def _lower(twins: InOut, part: Id, other: Id) -> None:
     twin = twins[part]
     twins[part] = select(twin < 0, other, min(twin, other))
 
 
 @kernel
-def _search_buckets(parts: Any, starts: Any, members: Any, digests: Any, twins: Any) -> None:
+def _search_buckets(parts: Obj, starts: In, members: In, digests: In, twins: InOut) -> None:
     for bucket in range(starts.size - 1):
         end = starts[bucket + 1]
         for i in range(starts[bucket], end):
@@ -228,11 +228,11 @@ def number_parts(twins: Array) -> tuple[Array, int]:
 
 
 @func
-def is_first(twins: Any, part: Any) -> Any:
+def is_first(twins: In, part: Id) -> Any:
     return (twins[part] < 0) | (twins[part] > part)
 
 
 @kernel
-def _flag_firsts(twins: Any, firsts: Any) -> None:
+def _flag_firsts(twins: In, firsts: Out) -> None:
     for part in range(twins.size):
         firsts[part] = is_first(twins, part)

@@ -12,6 +12,7 @@ from tack.lang.creation import zeros
 from tack.lang.host_data import unmasked
 from tack.lang.internal import Device, HostArray, i64, select, u8
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, InOut, Int
 
 _FEW_IDS = 2**16  # The host checks so many, whole, in about the time of a few launches.
 _MISFIT = constant(256)  # Among the marks for the types, that for a cell with wrong offsets.
@@ -79,7 +80,7 @@ def _shapes_that_fit(
 
 
 @kernel
-def _survey(types: Any, offsets: Any, num_ids: Any, seen: Any) -> None:
+def _survey(types: In, offsets: In, num_ids: Int, seen: InOut) -> None:
     for c in range(types.size):
         number = mark_type(types, c, seen)
         start, end = i64(offsets[c]), i64(offsets[c + 1])

@@ -18,6 +18,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import At, Domain, FieldView, Flag, Id, In, InOut, Int, Mat, Obj, Pack, Vec
 
 
 @device_class
@@ -37,22 +38,22 @@ class Program:
 
 
 @func
-def at_corner(domain: Any, u: Any, c: Any, j: Any) -> Any:
+def at_corner(domain: Domain, u: FieldView, c: At, j: Id) -> Any:
     return u.real(u.corner_value(c, j))
 
 
 @func
-def at_middle(domain: Any, u: Any, c: Any, j: Any) -> Any:
+def at_middle(domain: Domain, u: FieldView, c: At, j: Id) -> Any:
     return corner_mean(domain, u, c)
 
 
 @func
-def at_centre(cells: Any, u: Any, c: Any, j: Any) -> Any:
+def at_centre(cells: Domain, u: FieldView, c: At, j: Id) -> Any:
     return centre_value(cells, u, c)
 
 
 @func
-def _twists(u: Any, c: Any, pc: Any) -> Any:
+def _twists(u: FieldView, c: At, pc: Vec) -> Any:
     """The mixed derivatives rs, st and rt. Shapes are linear along each axis, so these are exact,
     and the other second derivatives are zero.
     """
@@ -63,7 +64,7 @@ def _twists(u: Any, c: Any, pc: Any) -> Any:
 
 
 @func
-def _curvature(twists: Any, inverse: Any, a: Any, b: Any) -> Any:
+def _curvature(twists: Pack, inverse: Mat, a: Id, b: Id) -> Any:
     rs, st, rt = twists
     total = rs * (inverse[0, a] * inverse[1, b] + inverse[1, a] * inverse[0, b])
     total += st * (inverse[1, a] * inverse[2, b] + inverse[2, a] * inverse[1, b])
@@ -71,7 +72,7 @@ def _curvature(twists: Any, inverse: Any, a: Any, b: Any) -> Any:
 
 
 @func
-def curvatures(cells: Any, u: Any, c: Any, m: Any) -> Any:
+def curvatures(cells: Domain, u: FieldView, c: At, m: Id) -> Any:
     """In a solid, the second derivatives xx, yy, zz, xy, yz and xz."""
     pc = select(m < 0, cells.parametric_center(), cells.parametric_point(max(m, 0)))
     if cells.ID == PYRAMID:  # The apex is singular, so take a point on the axis.
@@ -141,19 +142,19 @@ def run_around_points(
 
 
 @kernel
-def _each_value(program: Any, size: Any) -> None:
+def _each_value(program: Obj, size: Int) -> None:
     for k in range(size):
         program.step(program, 0, 0, 0, 0, k)
 
 
 @kernel
-def _each_entity(domain: Any, program: Any) -> None:
+def _each_entity(domain: Domain, program: Obj) -> None:
     for c in domain:
         program.step(program, domain, c, -1, -1, domain.entity_id(c))
 
 
 @kernel
-def _each_corner(cells: Any, program: Any) -> None:
+def _each_corner(cells: Domain, program: Obj) -> None:
     for c in cells:
         for j in range(cells.num_points(c)):
             program.step(program, cells, c, j, j, cells.corner_index(c, j))
@@ -161,7 +162,7 @@ def _each_corner(cells: Any, program: Any) -> None:
 
 @kernel
 def _each_point(
-    around: Any, cells: Any, program: Any, uses_centres: Any, settled: Any, counts: Any
+    around: Domain, cells: Domain, program: Obj, uses_centres: Flag, settled: In, counts: InOut
 ) -> None:
     for p in around:
         id = around.point_id(p)

@@ -12,7 +12,7 @@ from tack.lang.creation import zeros
 from tack.lang.func import func
 from tack.lang.internal import select
 from tack.lang.kernel import kernel
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Domain, Id, In, InOut, compiled_in
 
 
 def on_side(data: DataSet, field: Field, side: int) -> Field:
@@ -30,7 +30,7 @@ class _OnSide(ImplicitArray):
         super().__init__(self.sides.size, element_of(values), data.device)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         first, _, second, _ = self.sides[k]
         return self.values[select(second < 0, first, second) if self.SIDE else first]
 
@@ -43,7 +43,7 @@ def net_flux(data: DataSet, flux: Field) -> Field:
 
 
 @kernel
-def _add_sides(cells: Any, flux: Any, sums: Any) -> None:
+def _add_sides(cells: Domain, flux: In, sums: InOut) -> None:
     for c in cells:
         total = sums[cells.entity_id(c)]
         for k in range(cells.num_faces(c)):

@@ -25,6 +25,7 @@ from tack.dataset.spaces import Space
 from tack.lang.elements import vec3
 from tack.lang.func import func
 from tack.lang.internal import f32
+from tack.lang.roles import Id
 from tack.surface import public
 
 _MOST_COMPONENTS = 16  # A longer sequence was meant as a value for each point or cell.
@@ -196,7 +197,7 @@ class _ReadOnly(ImplicitArray):
         self.values: Any = values
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.values[k]
 
 

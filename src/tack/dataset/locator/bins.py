@@ -32,6 +32,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, Flag, Id, In, InOut, Int, Obj, Out, Vec
 
 _LEAVES_PER_BIN = 32
 _ENTRIES_PER_CELL = 64  # At density 1. Long slanted cells could otherwise fill every leaf.
@@ -65,7 +66,7 @@ def binned_search(data: DataSet, density: float, levels: int, hidden: Array | No
 
 
 @kernel
-def _bound_cells(cells: Any, boxes: Any) -> None:
+def _bound_cells(cells: Domain, boxes: Out) -> None:
     for c in cells:
         low = cells.corner_position(c, 0)
         high, check = low, low.sum() * 0.0
@@ -80,14 +81,14 @@ def _bound_cells(cells: Any, boxes: Any) -> None:
 
 
 @kernel
-def _empty_boxes(flags: Any, boxes: Any) -> None:
+def _empty_boxes(flags: In, boxes: Out) -> None:
     for cell in range(flags.size):
         if flags[cell]:
             boxes[2 * i64(cell)], boxes[2 * i64(cell) + 1] = math.inf, -math.inf
 
 
 @kernel
-def _summarize(boxes: Any, count: Any, length: Any, summaries: Any) -> None:
+def _summarize(boxes: In, count: Int, length: Int, summaries: Out) -> None:
     """Each run of cells gives its box, and its part of the mean size."""
     for run in range(len(summaries) // 3):
         low, high = like(boxes[0], math.inf), like(boxes[0], -math.inf)
@@ -147,24 +148,24 @@ class _Bins:
         self._leaves = exclusive_scan(self.first_leaves, self.first_leaves, total)
 
     @func
-    def place(self, p: Any) -> Any:
+    def place(self, p: Vec) -> Any:
         return (p - self.frame[0]) * self.frame[1]
 
     @func
-    def bin_of(self, place: Any) -> Any:
+    def bin_of(self, place: Vec) -> Any:
         return min(max(i32(place), 0), vec3(self.dims[0], self.dims[1], self.dims[2]) - 1)
 
     @func
-    def number(self, bin: Any) -> Any:
+    def number(self, bin: Vec) -> Any:
         return bin.x + self.dims[0] * (bin.y + self.dims[1] * bin.z)
 
     @func
-    def leaf_of(self, place: Any, bin: Any, cuts: Any) -> Any:
+    def leaf_of(self, place: Vec, bin: Vec, cuts: Vec) -> Any:
         """It never falls as the place rises, so a box's corners bracket the leaves within it."""
         return min(max(i32((place - like(place, bin)) * like(place, cuts)), 0), cuts - 1)
 
     @func
-    def reach(self, cell: Any) -> Any:
+    def reach(self, cell: Id) -> Any:
         """The places of a box's corners, its first bin, and the one past its last."""
         low, high = self.boxes[2 * cell], self.boxes[2 * cell + 1]
         start = self.bin_of(self.place(low))
@@ -173,14 +174,14 @@ class _Bins:
 
 
 @kernel
-def _count_centres(bins: Any, count: Any) -> None:
+def _count_centres(bins: Obj, count: Int) -> None:
     for cell in range(count):
         centre = 0.5 * (bins.boxes[2 * cell] + bins.boxes[2 * cell + 1])
         atomic_add(bins.first_leaves, bins.number(bins.bin_of(bins.place(centre))), 1)
 
 
 @kernel
-def _cut(cuts: Any, counts: Any, aspects: Any, density: Any, axes: Any) -> None:
+def _cut(cuts: Out, counts: InOut, aspects: In, density: Obj, axes: Int) -> None:
     """Turns each bin's count of cells into a count of leaves, at most four times that wanted."""
     for number in range(len(cuts)):
         wanted = max(density.get() * f32(counts[number]), 1.0)
@@ -200,7 +201,7 @@ def _entries(bins: _Bins, count: int, in_leaves: bool) -> float:
 
 
 @kernel
-def _count_entries(bins: Any, in_leaves: Any, counts: Any) -> None:
+def _count_entries(bins: Obj, in_leaves: Flag, counts: Out) -> None:
     for cell in range(len(counts)):
         low, high, start, stop = bins.reach(cell)
         sides = i64(stop - start)
@@ -215,7 +216,7 @@ def _count_entries(bins: Any, in_leaves: Any, counts: Any) -> None:
 
 
 @kernel
-def _enter(bins: Any, count: Any, cursors: Any, entries: Any, change: Any) -> None:
+def _enter(bins: Obj, count: Int, cursors: InOut, entries: Out, change: Int) -> None:
     """Counts each leaf's cells with a change of 1. With -1, lists them back from its end."""
     for cell in range(count):
         low, high, start, stop = bins.reach(cell)
@@ -242,7 +243,7 @@ class _Search:
         _enter(bins, count, self.starts, self.entries, -1)
 
     @func
-    def find(self, p: Any, hint: Any) -> Any:
+    def find(self, p: Vec, hint: Id) -> Any:
         """The cell of p or -1, and its coordinates there. A `hint` of 0 or more is tried first.
 
         Atomics order a leaf's entries, so the choice among them depends on their ids alone.

@@ -23,6 +23,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import f64, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Obj, Out, Vec
 from tack.surface import public
 
 
@@ -136,12 +137,12 @@ def relative_positions(data: DataSet, points: Any) -> Array:
 @device_class
 class _Nowhere:
     @func
-    def find(self, p: Any, hint: Any) -> Any:
+    def find(self, p: Vec, hint: Id) -> Any:
         return -1, like(p, 0)
 
 
 @kernel
-def _find(search: Any, positions: Any, cells: Any, pcs: Any) -> None:
+def _find(search: Obj, positions: In, cells: Out, pcs: Out) -> None:
     for k in range(cells.size):
         cell, pc = search.find(positions[k], -1)
         cells[k], pcs[k] = cell, pc

@@ -1,13 +1,12 @@
 """Telling whether positions have changed. Any kernel may write them, and nothing records that."""
 
-from typing import Any
-
 from tack.algorithms.allocation import buffers_of, new_array
 from tack.arrays.operands import Operand
 from tack.lang.constant import constant
 from tack.lang.internal import Device, is_float, to_bits, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Out
 
 _GOLDEN = constant(0x9E3779B97F4A7C15, u64)
 _MIXER = constant(0xBF58476D1CE4E5B9, u64)
@@ -23,7 +22,7 @@ def checksums(values: Operand, device: Device) -> tuple[int, ...]:
 
 
 @kernel
-def _checksum(scalars: Any, result: Any) -> None:
+def _checksum(scalars: In, result: Out) -> None:
     total = u64(0)
     for k in range(len(scalars)):
         value = scalars[k]

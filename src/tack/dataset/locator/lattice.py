@@ -14,6 +14,7 @@ from tack.lang.func import DeviceCallable, device_class, func
 from tack.lang.internal import ScalarType, ceil, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Num, Vec
 
 
 def lattice_search(data: DataSet) -> "_Lattice | None":
@@ -39,7 +40,7 @@ def _is_ordered(ticks: Array) -> bool:
 
 
 @kernel
-def _net_rises(ticks: Any) -> int:
+def _net_rises(ticks: In) -> int:
     rises = 0
     for k in range(1, len(ticks)):
         rises += (ticks[k] > ticks[k - 1]) - (ticks[k] < ticks[k - 1])
@@ -61,7 +62,7 @@ class _Lattice:
         self.order = tuple(sorted(range(3), key=lambda axis: dims[axis] == 1))
 
     @func
-    def find(self, p: Any, hint: Any) -> Any:
+    def find(self, p: Vec, hint: Id) -> Any:
         index, fraction, width = self.place(p)
         spans = like(p, [self.spans[0], self.spans[1], self.spans[2]])
         excess = (fraction - min(max(fraction, 0.0), spans)) * width
@@ -82,7 +83,7 @@ class _Image(_Lattice):
         self.frame = array(np.array(rows), points.frame.dtype, device=points.device)
 
     @func
-    def place(self, p: Any) -> Any:
+    def place(self, p: Vec) -> Any:
         frame = self.frame
         origin, width, remoteness = frame[0], frame[1], frame[2]
         steps = mat3(frame[3], frame[4], frame[5]) @ (p - origin)
@@ -99,14 +100,14 @@ class _Rectilinear(_Lattice):
         self.x, self.y, self.z = points.x, points.y, points.z
 
     @func
-    def place(self, p: Any) -> Any:
+    def place(self, p: Vec) -> Any:
         i, r, dx = self.place_along(self.x, p.x)
         j, s, dy = self.place_along(self.y, p.y)
         k, t, dz = self.place_along(self.z, p.z)
         return [i, j, k], [r, s, t], [dx, dy, dz]
 
     @func
-    def place_along(self, ticks: Any, x: Any) -> Any:
+    def place_along(self, ticks: In, x: Num) -> Any:
         layer, last = self.id_type(0), self.id_type(len(ticks) - 2)
         if last < 0:
             return layer, x - ticks[0], like(x, 1)

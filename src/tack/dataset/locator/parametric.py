@@ -15,7 +15,7 @@ from tack.lang.constant import constant
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import intrinsics, is_double, isfinite, like, local_array, sqrt
-from tack.lang.roles import compiled_in
+from tack.lang.roles import At, Domain, Id, In, Mat, Num, Obj, Out, Vec, compiled_in
 from tack.math import clamp
 
 # A gap is the distance from a cell over its bounding diagonal, and 0 on its boundary.
@@ -27,7 +27,7 @@ _ROUNDINGS = constant(32)
 
 
 @func
-def epsilon(x: Any) -> Any:
+def epsilon(x: Num) -> Any:
     return like(x, 2.0**-52 if is_double(x) else 2.0**-23)
 
 
@@ -45,7 +45,7 @@ class Inverter:
             self.piece = Triangle() if self.cells.DIMENSION == 2 else Line()
 
     @func
-    def invert(self, cell: Any, p: Any) -> Any:
+    def invert(self, cell: Id, p: Vec) -> Any:
         """The parametric coordinates of p, and its gap."""
         if self.has_rest and self.types[cell] != self.cells.ID:
             return self.rest.invert(cell, p)
@@ -55,7 +55,7 @@ class Inverter:
 
 
 @func
-def _invert_cell(cells: Any, c: Any, p: Any) -> Any:
+def _invert_cell(cells: Domain, c: At, p: Vec) -> Any:
     corners = local_array(cells.real, 3 * cells.NUM_POINTS)
     first = cells.corner_position(c, 0)
     if cells.DIMENSION == 0:
@@ -72,7 +72,7 @@ def _invert_cell(cells: Any, c: Any, p: Any) -> Any:
 
 
 @func
-def _invert_pieces(cells: Any, piece: Any, c: Any, p: Any) -> Any:
+def _invert_pieces(cells: Domain, piece: Obj, c: At, p: Vec) -> Any:
     corners = local_array(cells.real, 3 * piece.NUM_POINTS)
     count, first = cells.num_points(c), cells.corner_position(c, 0)
     low, high, middle = first, first, like(p, 0)
@@ -100,7 +100,7 @@ def _invert_pieces(cells: Any, piece: Any, c: Any, p: Any) -> Any:
 
 
 @func
-def _beyond_outline(cells: Any, c: Any, p: Any, scale: Any) -> Any:
+def _beyond_outline(cells: Domain, c: At, p: Vec, scale: Num) -> Any:
     """The distance from p to a polygon's sides, or 0 if they wind about it."""
     count, first = cells.num_points(c), cells.corner_position(c, 0)
     normal = like(p, 0)
@@ -123,12 +123,12 @@ def _beyond_outline(cells: Any, c: Any, p: Any, scale: Any) -> Any:
 
 
 @func
-def _put(corners: Any, j: Any, position: Any) -> None:
+def _put(corners: Out, j: Id, position: Vec) -> None:
     corners[3 * j], corners[3 * j + 1], corners[3 * j + 2] = position
 
 
 @func
-def _position(shape: Any, corners: Any, pc: Any) -> Any:
+def _position(shape: Obj, corners: In, pc: Vec) -> Any:
     position = like(pc, 0)
     for j in range(1, shape.NUM_POINTS):  # Corner 0 is the origin.
         position += point(corners, j) * shape.shape_function(j, pc)
@@ -136,7 +136,7 @@ def _position(shape: Any, corners: Any, pc: Any) -> Any:
 
 
 @func
-def _inverse_jacobian(shape: Any, corners: Any, pc: Any) -> Any:
+def _inverse_jacobian(shape: Obj, corners: In, pc: Vec) -> Any:
     """Row i is the gradient of coordinate i, within the cell's own line or plane."""
     a, b, c = like(pc, 0), like(pc, 0), like(pc, 0)
     for j in range(1, shape.NUM_POINTS):
@@ -153,7 +153,7 @@ def _inverse_jacobian(shape: Any, corners: Any, pc: Any) -> Any:
 
 
 @func
-def _invert(shape: Any, corners: Any, target: Any, magnitude: Any) -> Any:
+def _invert(shape: Obj, corners: In, target: Vec, magnitude: Num) -> Any:
     """Newton's method. `magnitude` is that of the target's coordinates before it was shifted."""
     is_curved = shape.ID == QUAD or shape.ID == HEXAHEDRON or shape.ID == WEDGE
     is_curved = is_curved or shape.ID == PYRAMID
@@ -189,7 +189,7 @@ def _invert(shape: Any, corners: Any, target: Any, magnitude: Any) -> Any:
 
 
 @func
-def _clamped(shape: Any, pc: Any) -> Any:
+def _clamped(shape: Obj, pc: Vec) -> Any:
     r, s, t = clamp(pc, 0.0, 1.0)
     if shape.ID == TETRA:
         return vec3(r, s, t) / max(r + s + t, 1.0)
@@ -199,7 +199,7 @@ def _clamped(shape: Any, pc: Any) -> Any:
 
 
 @func
-def _beyond_sides(shape: Any, pc: Any, inverse: Any) -> Any:
+def _beyond_sides(shape: Obj, pc: Vec, inverse: Mat) -> Any:
     """The greatest distance past the plane of a side. In a skewed cell, clamping overstates it."""
     distance, slant, total = like(pc.x, 0), like(pc, 0), like(pc.x, 0)
     for axis in range(shape.DIMENSION):

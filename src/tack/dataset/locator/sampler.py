@@ -11,7 +11,7 @@ from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, like, rint
-from tack.lang.roles import compiled_in
+from tack.lang.roles import At, Domain, Id, Val, Vec, compiled_in
 
 
 def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":
@@ -30,7 +30,7 @@ class _PerCell:
         self.values = field.values
 
     @func
-    def value(self, cell: Any, pc: Any) -> Any:
+    def value(self, cell: Id, pc: Vec) -> Any:
         return self.values[cell]
 
 
@@ -48,7 +48,7 @@ class _Interpolated:
             self.types, self.rest = types, _Interpolated(field, views[1:], types)
 
     @func
-    def value(self, cell: Any, pc: Any) -> Any:
+    def value(self, cell: Id, pc: Vec) -> Any:
         u, cells = self.u, self.u.domain
         if self.HAS_REST and self.types[cell] != cells.ID:
             return self.rest.value(cell, pc)
@@ -70,12 +70,12 @@ class _Interpolated:
         return like(first, i64(first) + i64(rise))
 
     @func
-    def difference(self, a: Any, b: Any) -> Any:
+    def difference(self, a: Val, b: Val) -> Any:
         return a - b if self.IS_FLOAT else difference(a, b, self.u.real(0))
 
 
 @func
-def _nearest_corner(cells: Any, c: Any, pc: Any) -> Any:
+def _nearest_corner(cells: Domain, c: At, pc: Vec) -> Any:
     nearest, greatest = 0, _weight(cells, c, 0, pc)
     for j in range(1, cells.num_points(c)):
         weight = _weight(cells, c, j, pc)
@@ -85,7 +85,7 @@ def _nearest_corner(cells: Any, c: Any, pc: Any) -> Any:
 
 
 @func
-def _weight(cells: Any, c: Any, j: Any, pc: Any) -> Any:
+def _weight(cells: Domain, c: At, j: Id, pc: Vec) -> Any:
     if cells.IS_REFERENCE:
         return cells.shape_function(j, pc)
     k, count = i32(pc.z), cells.num_points(c)

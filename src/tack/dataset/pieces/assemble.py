@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.compaction import flagged, offsets_from
@@ -41,6 +40,7 @@ from tack.lang.elements import DType, vec3
 from tack.lang.internal import Device, i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Int, Out
 
 
 def assemble(
@@ -127,7 +127,7 @@ def _topology(model: Model, types: Array, offsets: Operand, links: Array, count:
 
 @kernel
 def _choose(
-    ids: Any, order: Any, marks: Any, duplicate: Any, fixed: Any, survivors: Any, copies: Any
+    ids: In, order: In, marks: In, duplicate: Int, fixed: Int, survivors: Out, copies: Out
 ) -> None:
     """Of those with one id, the first that is no duplicate survives, or else the very first."""
     for start in range(order.size):
@@ -146,7 +146,7 @@ def _choose(
 
 @kernel
 def _relink(
-    own: Any, first_point: Any, first_corner: Any, survivors: Any, new_ids: Any, links: Any
+    own: In, first_point: Id, first_corner: Id, survivors: In, new_ids: In, links: Out
 ) -> None:
     for k in range(own.size):
         links[i64(first_corner) + k] = new_ids[survivors[i64(first_point) + own[k]]]

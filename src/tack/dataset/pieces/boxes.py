@@ -18,6 +18,7 @@ from tack.lang.func import func
 from tack.lang.internal import HostArray, i64, intrinsics, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Int, Out, Vec
 
 
 def box_of_piece(data: DataSet) -> HostArray | None:
@@ -63,12 +64,12 @@ def within(positions: Operand, box: Array) -> Array:
 
 
 @func
-def is_within(p: Any, box: Any) -> Any:
+def is_within(p: Vec, box: In) -> Any:
     return intrinsics.all((box[0] <= p) & (p <= box[1]))
 
 
 @kernel
-def _flag_within(positions: Any, box: Any, flags: Any) -> None:
+def _flag_within(positions: In, box: In, flags: Out) -> None:
     for k in range(flags.size):
         flags[k] = is_within(positions[k], box)
 
@@ -81,7 +82,7 @@ def index_box(ids: Array, dims: Sequence[int]) -> HostArray:
 
 
 @kernel
-def _find_index_box(ids: Any, nx: Any, ny: Any, box: Any) -> None:
+def _find_index_box(ids: In, nx: Int, ny: Int, box: Out) -> None:
     low = grid_indices(i64(ids[0]), nx, ny)
     high = low
     for k in range(ids.size):

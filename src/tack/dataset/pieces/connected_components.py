@@ -19,6 +19,7 @@ from tack.lang.creation import array, full
 from tack.lang.internal import HostArray, atomic_min, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut
 
 
 class _Regions(NamedTuple):
@@ -102,7 +103,7 @@ def _numbers(every: dict[int, _Regions]) -> dict[int, HostArray]:
 
 
 @kernel
-def _find_lowest(regions: Any, order: Any, ranks: Any) -> None:
+def _find_lowest(regions: In, order: In, ranks: InOut) -> None:
     for rank in range(order.size):
         region = regions[order[rank]]
         if region >= 0 and rank < ranks[region]:
@@ -110,6 +111,6 @@ def _find_lowest(regions: Any, order: Any, ranks: Any) -> None:
 
 
 @kernel
-def _join_pairs(pairs: Any, parents: Any) -> None:
+def _join_pairs(pairs: In, parents: InOut) -> None:
     for k in range(pairs.size // 2):
         join(parents, pairs[2 * k], pairs[2 * k + 1])

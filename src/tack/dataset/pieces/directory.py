@@ -19,6 +19,7 @@ from tack.lang.func import func
 from tack.lang.internal import HostArray, i32, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Out
 
 Indices: TypeAlias = dict[int, dict[int, HostArray]]  # By local block, and then by the other one.
 
@@ -122,7 +123,7 @@ def _pairs(held: Message, wanted: Message) -> HostArray:
 
 
 @func
-def first_not_below(ids: Any, id: Any) -> Any:
+def first_not_below(ids: In, id: Id) -> Any:
     low, high = i64(0), i64(ids.size)
     while low < high:
         middle = (low + high) >> 1
@@ -135,7 +136,7 @@ def first_not_below(ids: Any, id: Any) -> Any:
 
 @kernel
 def _count_pairs(
-    ids: Any, blocks: Any, places: Any, wanted: Any, askers: Any, targets: Any, counts: Any
+    ids: In, blocks: In, places: In, wanted: In, askers: In, targets: In, counts: Out
 ) -> None:
     for k in range(counts.size):
         entry, count = first_not_below(ids, wanted[k]), 0
@@ -147,14 +148,14 @@ def _count_pairs(
 
 @kernel
 def _list_pairs(
-    ids: Any,
-    blocks: Any,
-    places: Any,
-    wanted: Any,
-    askers: Any,
-    targets: Any,
-    starts: Any,
-    pairs: Any,
+    ids: In,
+    blocks: In,
+    places: In,
+    wanted: In,
+    askers: In,
+    targets: In,
+    starts: In,
+    pairs: Out,
 ) -> None:
     for k in range(wanted.size):
         if starts[k] < starts[k + 1]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from tack.lang.creation import array, concat, full
 from tack.lang.internal import HostArray, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import InOut, Int
 
 
 class Fit(NamedTuple):
@@ -116,7 +117,7 @@ def _shifts(
 
 
 @kernel
-def _move_into(ids: Any, nx: Any, ny: Any, dx: Any, dy: Any, dz: Any, wx: Any, wy: Any) -> None:
+def _move_into(ids: InOut, nx: Int, ny: Int, dx: Int, dy: Int, dz: Int, wx: Int, wy: Int) -> None:
     for n in range(ids.size):
         i, j, k = grid_indices(i64(ids[n]), nx, ny)
         ids[n] = i + dx + wx * (j + dy + wy * (k + dz))

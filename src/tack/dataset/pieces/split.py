@@ -23,6 +23,7 @@ from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, i64, ndindex, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Int, Out
 
 
 def split(data: DataSet, pieces: int | Sequence[int], ghost_layers: int = 0) -> PartitionedDataSet:
@@ -106,7 +107,7 @@ def _marked(block: DataSet, on: str, dims: HostArray, start: HostArray, stop: Ho
 
 
 @kernel
-def _flag_outside(nx: Any, ny: Any, nz: Any, box: Any, flags: Any) -> None:
+def _flag_outside(nx: Int, ny: Int, nz: Int, box: In, flags: Out) -> None:
     for k, j, i in ndindex(nz, ny, nx):
         x0, y0, z0 = box[0]
         x1, y1, z1 = box[1]

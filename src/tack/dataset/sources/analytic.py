@@ -17,6 +17,7 @@ from tack.lang.creation import DeviceLike, array, empty
 from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, cos, exp, i32, ndindex, sin
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Out
 
 
 def wavelet(
@@ -95,7 +96,7 @@ def _image(
 
 
 @kernel
-def _wavelet(rows: Any, out: Any) -> None:
+def _wavelet(rows: In, out: Out) -> None:
     for k, j, i in ndindex(out.shape[0], out.shape[1], out.shape[2]):
         first, step, frequency, magnitude, bell = rows[0], rows[1], rows[2], rows[3], rows[4]
         a = first - step * i32([i, j, k])
@@ -104,7 +105,7 @@ def _wavelet(rows: Any, out: Any) -> None:
 
 
 @kernel
-def _tangle(positions: Any, out: Any) -> None:
+def _tangle(positions: In, out: Out) -> None:
     for k, j, i in ndindex(out.shape[0], out.shape[1], out.shape[2]):
         q = 6.0 * positions.get_ijk([i, j, k]) - 3.0
         out[k, j, i] = 0.5 + (11.8 + (q * q * (q * q - 5.0)).sum()) / 5.0

@@ -11,6 +11,7 @@ from tack.lang.creation import array
 from tack.lang.elements import vec, vec3
 from tack.lang.func import Func, device_class, func
 from tack.lang.internal import DEVICE_CLASS_MARK, Device, ScalarType, f32, select
+from tack.lang.roles import Pack, Vec
 from tack.surface import public
 
 Triple = tuple[float, ...]
@@ -51,17 +52,17 @@ class _InWorld:
         self.function, self.origin = function, tuple(map(float, origin))
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         return self.function.value(p + _vector(self.origin))
 
 
 @func
-def _vector(triple: Any) -> Any:
+def _vector(triple: Pack) -> Any:
     return vec3(triple[0], triple[1], triple[2])
 
 
 @func
-def _height(p: Any, origin: Any, normal: Any) -> Any:
+def _height(p: Vec, origin: Vec, normal: Vec) -> Any:
     """Dividing last keeps the exact zeros that a normal such as (1, 1, 0) gives on a grid."""
     return (p - origin).dot(normal) / normal.norm()
 
@@ -75,7 +76,7 @@ class Plane(_Function):
         self.origin, self.normal = _triple(origin, "origin"), _direction(normal, "normal")
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         """In kernel code, the function at the position `p`. It is negative inside."""
         return _height(p, _vector(self.origin), _vector(self.normal))
 
@@ -109,7 +110,7 @@ class Planes(_Function):
         return f"Planes(origins={self._origins}, normals={self._normals})"
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         """In kernel code, the function at the position `p`. It is negative inside."""
         highest = _height(p, self.origins[0], self.normals[0])
         for k in range(1, len(self.origins)):
@@ -131,7 +132,7 @@ class Box(_Function):
             )
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         """In kernel code, the function at the position `p`. It is negative inside."""
         beyond = max(_vector(self.lower) - p, p - _vector(self.upper))
         outside = select(beyond > 0, beyond, 0.0)
@@ -147,7 +148,7 @@ class Sphere(_Function):
         self.center, self.radius = _triple(center, "center"), as_positive(radius, "radius")
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         """In kernel code, the function at the position `p`. It is negative inside."""
         return (p - _vector(self.center)).norm_sqr() - self.radius * self.radius
 
@@ -162,7 +163,7 @@ class Cylinder(_Function):
         self.radius = as_positive(radius, "radius")
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         """In kernel code, the function at the position `p`. It is negative inside."""
         axis = _vector(self.axis)
         # Unlike a difference of squares, the cross product stays accurate far along the axis.
@@ -197,7 +198,7 @@ class Union(_Combination):
     """`Union(f, g, ...)` is inside any of the functions: the least of their values."""
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         """In kernel code, the function at the position `p`. It is negative inside."""
         return min(self.first.value(p), self.last.value(p))
 
@@ -206,7 +207,7 @@ class Intersection(_Combination):
     """`Intersection(f, g, ...)` is inside all of the functions: the greatest of their values."""
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         """In kernel code, the function at the position `p`. It is negative inside."""
         return max(self.first.value(p), self.last.value(p))
 
@@ -218,7 +219,7 @@ class Difference(_Combination):
         super().__init__(*([functions[0], Union(*functions[1:])] if functions[2:] else functions))
 
     @func
-    def value(self, p: Any) -> Any:
+    def value(self, p: Vec) -> Any:
         """In kernel code, the function at the position `p`. It is negative inside."""
         return max(self.first.value(p), -self.last.value(p))
 

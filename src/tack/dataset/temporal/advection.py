@@ -34,6 +34,7 @@ from tack.lang.elements import parts_of
 from tack.lang.internal import f32, i32, i64, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Obj
 
 _OWN = ("seed", "source", "release", "time", "status")
 _OUTSIDE = constant(int(ParticleStatus.SPATIAL_BOUNDS))
@@ -192,7 +193,7 @@ def kept_points(points: Any) -> Any:
 
 
 @kernel
-def _set_times(particles: Any, starts: Any, now: Any, times: Any) -> None:
+def _set_times(particles: Obj, starts: In, now: Obj, times: InOut) -> None:
     for k in range(times.size):
         if particles.status[k] & _OUTSIDE:
             times[k] += like(times[k], particles.times[k] - starts[k])

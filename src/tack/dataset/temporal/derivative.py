@@ -11,6 +11,7 @@ from tack.dataset.field import Field
 from tack.dataset.temporal.field_series import FieldSeries, components_of, shaped_like
 from tack.lang.internal import is_float
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Obj, Out
 
 
 class TimeDerivative(FieldSeries):
@@ -44,7 +45,7 @@ class TimeDerivative(FieldSeries):
 
 
 @kernel
-def _differences(now: Any, before: Any, interval: Any, rates: Any) -> None:
+def _differences(now: In, before: In, interval: Obj, rates: Out) -> None:
     for k in range(rates.size):
         a, b, span = now[k], before[k], interval.get()
         rates[k] = (a - b if is_float(a) else difference(a, b, span)) / span

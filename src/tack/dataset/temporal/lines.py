@@ -26,6 +26,7 @@ from tack.lang.elements import parts_of
 from tack.lang.internal import ScalarType, f32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Out
 
 
 class _Column(NamedTuple):
@@ -169,7 +170,7 @@ def _lines(
 
 
 @kernel
-def _flag_news(seeds: Any, times: Any, order: Any, first_new: Any, flags: Any) -> int:
+def _flag_news(seeds: In, times: In, order: In, first_new: Id, flags: Out) -> int:
     """It counts the new points that follow another new one of the same seed."""
     repeats = 0
     for k in range(order.size):
@@ -181,7 +182,7 @@ def _flag_news(seeds: Any, times: Any, order: Any, first_new: Any, flags: Any) -
 
 
 @kernel
-def _measure_runs(starts: Any, positions: Any, lengths: Any) -> None:
+def _measure_runs(starts: In, positions: In, lengths: Out) -> None:
     for run in range(lengths.size):
         first, end = starts[run], starts[run + 1]
         lengths[run] = 0

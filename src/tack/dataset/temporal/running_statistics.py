@@ -12,7 +12,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import Device, f32, f64, is_float, isnan, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Id, In, Num, Obj, compiled_in
 
 
 class RunningStatistics(FieldSeries):
@@ -61,7 +61,7 @@ class _Sums:
             self.rests = new_array(size, real, device)
 
     @func
-    def start(self, k: Any, x: Any) -> None:
+    def start(self, k: Id, x: Num) -> None:
         self.values[k] = x
         if self.IS_PAIRED:
             self.rests[k] = 0
@@ -69,7 +69,7 @@ class _Sums:
                 self.rests[k] = self.below(k, x)
 
     @func
-    def below(self, k: Any, x: Any) -> Any:
+    def below(self, k: Id, x: Num) -> Any:
         """How far sum k is below x."""
         if not self.IS_PAIRED:
             return f64(x) - self.values[k]
@@ -80,7 +80,7 @@ class _Sums:
         return (f32(x - last) - self.values[k]) + (f32(last) - self.rests[k])
 
     @func
-    def set(self, k: Any, old: Any, rise: Any) -> None:
+    def set(self, k: Id, old: Obj, rise: Num) -> None:
         if self.IS_PAIRED:
             first, second = old.values[k], old.rests[k] + rise
             total = first + second
@@ -99,7 +99,7 @@ class _Moments:
 
 
 @kernel
-def _start(values: Any, new: Any) -> None:
+def _start(values: In, new: Obj) -> None:
     for k in range(values.size):
         x = values[k]
         new.mean.start(k, x)
@@ -108,7 +108,7 @@ def _start(values: Any, new: Any) -> None:
 
 
 @kernel
-def _add_step(values: Any, count: Any, old: Any, new: Any) -> None:
+def _add_step(values: In, count: Obj, old: Obj, new: Obj) -> None:
     """Welford's update, which loses nothing to a mean that is large beside the spread."""
     for k in range(values.size):
         x, n = values[k], count.get()

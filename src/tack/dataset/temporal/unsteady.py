@@ -22,7 +22,7 @@ from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, like
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Id, Int, Num, Vec, compiled_in
 
 _MOST_SUBSTEPS = 2**16  # With many more, an f32 would not count the time that each takes.
 _MOST_PARTS = 2**12  # Of a substep, which "rk45" and a near wall both shorten.
@@ -101,11 +101,11 @@ class IntervalTracer(Tracer):
         self.flow.field = _Blend(earlier, later, self.flow.field)
 
     @func
-    def covers(self, p: Any, time: Any) -> Any:
+    def covers(self, p: Vec, time: Num) -> Any:
         return time < self.sizes[5] * (1.0 - 4 * epsilon(time))
 
     @func
-    def halt(self, velocity: Any, steps: Any, length: Any) -> Any:
+    def halt(self, velocity: Vec, steps: Int, length: Num) -> Any:
         """A particle at rest may yet be moved, so only one whose time stands still is stopped."""
         return _TERMINATE if steps >= self.steps else 0
 
@@ -127,7 +127,7 @@ class _Blend:
             self.shift = array(shift, vec3(old.dtype), device=old.device)
 
     @func
-    def at(self, p: Any, time: Any, hint: Any) -> Any:
+    def at(self, p: Vec, time: Num, hint: Id) -> Any:
         cell, pc, velocity = self.later.at(p, time, hint)
         if cell >= 0 and time < self.duration[0]:
             if self.IS_ONE_MESH:

@@ -12,6 +12,7 @@ from tack.dataset.spaces import H1
 from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, Tracer, move
 from tack.dataset.tracing.samples import carried_fields, with_samples
 from tack.lang.kernel import kernel
+from tack.lang.roles import InOut, Int
 
 _ALWAYS = ("steps", "time", "status")
 RESERVED = (*_ALWAYS, "length", "step_size")
@@ -93,6 +94,6 @@ def _has(seeds: DataSet, name: str) -> bool:
 
 
 @kernel
-def _clear(status: Any, bits: Any) -> None:
+def _clear(status: InOut, bits: Int) -> None:
     for k in range(status.size):
         status[k] &= ~bits

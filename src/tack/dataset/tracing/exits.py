@@ -15,6 +15,7 @@ from tack.lang.constant import constant
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import like, select
+from tack.lang.roles import Id, Int, Num, Vec
 from tack.math import clamp
 
 _DIMENSIONS = constant([SHAPES[k].DIMENSION if k in SHAPES else 0 for k in range(max(SHAPES) + 1)])
@@ -29,7 +30,7 @@ class Boundary:
         self.types = data.topology.types
 
     @func
-    def crossing(self, p: Any, cell: Any, pc: Any, heading: Any, most: Any) -> Any:
+    def crossing(self, p: Vec, cell: Id, pc: Vec, heading: Vec, most: Num) -> Any:
         """The point where a path through p came out of the cell, and how many times `heading`
         that lies behind p, up to `most`. If it is further back, a nearby point of the cell serves.
         """
@@ -57,7 +58,7 @@ class Boundary:
         return end if is_apart else p, back
 
     @func
-    def rates(self, cell: Any, pc: Any, heading: Any, dimension: Any) -> Any:
+    def rates(self, cell: Id, pc: Vec, heading: Vec, dimension: Int) -> Any:
         """How the parametric coordinates change along `heading`, and the size of the cell."""
         geometry = self.geometry
         # A position is linear in each coordinate by itself, so these are the exact derivatives.

@@ -20,6 +20,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, like, sqrt
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, Int, Num, Obj, Vec
 
 
 class ParticleStatus(enum.IntFlag):
@@ -101,12 +102,12 @@ class Tracer:
         return float(longest * self.flow._stretch * (1.0 if self.flow.is_by_length else top_speed))
 
     @func
-    def covers(self, p: Any, time: Any) -> Any:
+    def covers(self, p: Vec, time: Num) -> Any:
         """Whether a step from p finds here all the data that it needs. If not, it waits."""
         return True
 
     @func
-    def halt(self, velocity: Any, steps: Any, length: Any) -> Any:
+    def halt(self, velocity: Vec, steps: Int, length: Num) -> Any:
         """The bits that stop a particle within the mesh, or 0."""
         max_length, terminal_speed, speed = self.sizes[3], self.sizes[4], velocity.norm()
         if speed <= terminal_speed:
@@ -116,14 +117,14 @@ class Tracer:
     @func
     def advance(
         self,
-        p: Any,
-        time: Any,
-        length: Any,
-        cell: Any,
-        pc: Any,
-        velocity: Any,
-        sign: Any,
-        size: Any,
+        p: Vec,
+        time: Num,
+        length: Num,
+        cell: Id,
+        pc: Vec,
+        velocity: Vec,
+        sign: Num,
+        size: Num,
     ) -> Any:
         """One step. It gives the end, the change of state, the cell, coordinates and velocity
         there, the next size, and if the particle has left, the size that it got through, else -1.
@@ -177,7 +178,7 @@ class Tracer:
 
     @func
     def land(
-        self, p: Any, cell: Any, pc: Any, rates: Any, inside: Any, size: Any, steps: Any
+        self, p: Vec, cell: Id, pc: Vec, rates: Vec, inside: Num, size: Num, steps: Int
     ) -> Any:
         """For a step that left at p: its point on the boundary, the change back to there, and
         whether that is past the step's start. If not, the step before had already reached it.
@@ -235,14 +236,14 @@ class Paths:
         return cls(zeros(positions.size + 1, i64, device=positions.device), 0, positions)
 
     @func
-    def record(self, particle: Any, step: Any, position: Any, time: Any) -> None:
+    def record(self, particle: Id, step: Id, position: Vec, time: Num) -> None:
         place = self.starts[particle] + step
         if place < self.starts[particle + 1]:
             self.positions[place], self.times[place] = position, time
 
 
 @kernel
-def move(tracer: Any, particles: Any, paths: Any) -> None:
+def move(tracer: Obj, particles: Obj, paths: Obj) -> None:
     for k in range(len(particles.positions)):
         p, time, length = particles.positions[k], particles.times[k], particles.lengths[k]
         size, steps = particles.step_sizes[k], particles.steps[k]

@@ -5,6 +5,7 @@ from typing import Any
 from tack.lang.constant import constant
 from tack.lang.func import device_class, func
 from tack.lang.internal import ScalarType, isfinite, like, local_array, select
+from tack.lang.roles import Flag, Id, Num, Vec
 
 # A row for each stage after the first: its weights for those before. The last gives the step's end.
 _TABLEAUS = {
@@ -41,7 +42,7 @@ class Steady:
         self.search, self.sampler, self.uses_hints = search, sampler, int(uses_hints)
 
     @func
-    def at(self, p: Any, time: Any, hint: Any) -> Any:
+    def at(self, p: Vec, time: Num, hint: Id) -> Any:
         """The cell at p or -1, the parametric coordinates, and the velocity."""
         cell, pc = self.search.find(p, hint if self.uses_hints else -1)
         velocity = like(p, 0)
@@ -69,13 +70,13 @@ class Flow:
         self.field, self.real, self.is_by_length = field, real, int(is_by_length)
 
     @func
-    def velocity(self, p: Any, time: Any, hint: Any) -> Any:
+    def velocity(self, p: Vec, time: Num, hint: Id) -> Any:
         """As the field's `at`, but a velocity that is not finite counts as no cell."""
         cell, pc, velocity = self.field.at(p, time, hint)
         return cell if isfinite(velocity.norm_sqr()) else -1, pc, velocity
 
     @func
-    def rates(self, velocity: Any, sign: Any) -> Any:
+    def rates(self, velocity: Vec, sign: Num) -> Any:
         """Those of the position, the time and the length, for a unit step."""
         speed = velocity.norm()
         pace = select(speed > 0, 1.0 / speed, 0.0) if self.is_by_length else 1.0
@@ -84,7 +85,7 @@ class Flow:
 
     @func
     def step(
-        self, start: Any, time: Any, velocity: Any, cell: Any, sign: Any, size: Any, is_plain: Any
+        self, start: Vec, time: Num, velocity: Vec, cell: Id, sign: Num, size: Num, is_plain: Flag
     ) -> Any:
         """The change in position, time and length; what `velocity` gives at the end; and the error
         over the distance. The cell is -1 if any stage is outside. A plain step is Euler's.
@@ -111,5 +112,5 @@ class Flow:
 
 
 @func
-def position_of(state: Any) -> Any:
+def position_of(state: Vec) -> Any:
     return [state[0], state[1], state[2]]

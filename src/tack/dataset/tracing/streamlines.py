@@ -15,6 +15,7 @@ from tack.lang.creation import arange
 from tack.lang.internal import i32, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Int, Obj, Out
 
 RESERVED = ("seed", "time")
 _SPARE_POINTS = 2**22  # Up to here, room for every step costs less than tracing twice.
@@ -106,7 +107,7 @@ def room_for(particles: Particles) -> Paths:
 
 
 @kernel
-def _count_points(steps: Any, seeds: Any, left: Any, listed: Any) -> None:
+def _count_points(steps: In, seeds: Int, left: Out, listed: Out) -> None:
     """A seed that moves in neither of two directions leaves one point, and otherwise none spare."""
     for k in range(steps.size):
         listed[k] = steps[k] + 1 if steps[k] else 0
@@ -115,7 +116,7 @@ def _count_points(steps: Any, seeds: Any, left: Any, listed: Any) -> None:
 
 
 @kernel
-def _pack(paths: Any, kept: Any, line_starts: Any, line_points: Any) -> None:
+def _pack(paths: Obj, kept: Obj, line_starts: In, line_points: Out) -> None:
     for k in range(kept.starts.size - 1):
         source, target = paths.starts[k], kept.starts[k]
         for step in range(kept.starts[k + 1] - target):
@@ -125,7 +126,7 @@ def _pack(paths: Any, kept: Any, line_starts: Any, line_points: Any) -> None:
 
 
 @kernel
-def _list_lines(moved: Any, line_starts: Any, seeds: Any, offsets: Any, origins: Any) -> None:
+def _list_lines(moved: In, line_starts: In, seeds: Int, offsets: Out, origins: Out) -> None:
     for line in range(moved.size + 1):
         offsets[line] = line_starts[moved[line] if line < moved.size else line_starts.size - 1]
         if line < moved.size:

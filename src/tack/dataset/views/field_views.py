@@ -7,7 +7,7 @@ from tack.arrays.operands import Operand, dtype_of
 from tack.lang.elements import mat
 from tack.lang.func import device_class, func
 from tack.lang.internal import ScalarType, is_scalar
-from tack.lang.roles import compiled_in
+from tack.lang.roles import At, Id, Vec, compiled_in
 
 
 @device_class
@@ -23,7 +23,7 @@ class ValuesView:
         self.domain, self.values, self.IS_ON_DOMAIN = domain, values, is_on_domain
 
     @func
-    def at(self, i: Any) -> Any:
+    def at(self, i: At) -> Any:
         return self.values[self.domain.entity_id(i) if self.IS_ON_DOMAIN else i]
 
 
@@ -41,19 +41,19 @@ class NodalView(ValuesView):
         self.NODES = getattr(domain, "NUM_POINTS", None)
 
     @func
-    def dof(self, c: Any, k: Any) -> Any:
+    def dof(self, c: At, k: Id) -> Any:
         return self.values[self.dof_index(c, k)]
 
     @func
-    def corner_value(self, c: Any, j: Any) -> Any:
+    def corner_value(self, c: At, j: Id) -> Any:
         return self.dof(c, j)
 
     @func
-    def node_parametric(self, k: Any) -> Any:
+    def node_parametric(self, k: Id) -> Any:
         return self.real(self.domain.shape.parametric_point(k))
 
     @func
-    def value(self, c: Any, pc: Any) -> Any:
+    def value(self, c: At, pc: Vec) -> Any:
         weights = self.domain.shape._weights(pc)
         total = weights[0] * self.real(self.dof(c, 0))
         for k in range(1, self.NODES):
@@ -61,12 +61,12 @@ class NodalView(ValuesView):
         return total
 
     @func
-    def zero(self, c: Any) -> Any:
+    def zero(self, c: At) -> Any:
         """In the shape of a value."""
         return self.real((self.dof(c, 0) > 0) & 0)
 
     @func
-    def derivatives(self, c: Any, pc: Any) -> Any:
+    def derivatives(self, c: At, pc: Vec) -> Any:
         """Three values: the rates of change along the parametric axes."""
         along_r, along_s, along_t = self.domain.shape._slopes(pc)
         # The slopes add to zero, so a common part drops out. Taking it off first saves its digits.
@@ -81,7 +81,7 @@ class NodalView(ValuesView):
         return r, s, t
 
     @func
-    def parametric_gradient(self, c: Any, pc: Any) -> Any:
+    def parametric_gradient(self, c: At, pc: Vec) -> Any:
         """A 3-vector, or for a vector field a matrix with such a row for each component."""
         r, s, t = self.derivatives(c, pc)
         if is_scalar(r):
@@ -101,17 +101,17 @@ class PointView(NodalView):
             self.BY_INDICES = values.dims == links._point_dims
 
     @func
-    def dof_index(self, c: Any, k: Any) -> Any:
+    def dof_index(self, c: At, k: Id) -> Any:
         return self.domain.point_id(c, k)
 
     @func
-    def dof(self, c: Any, k: Any) -> Any:
+    def dof(self, c: At, k: Id) -> Any:
         if self.BY_INDICES:
             return self.values.get_ijk(self.domain.links.point_indices(self.domain.key(c), k))
         return self.values[self.domain.point_id(c, k)]
 
     @func
-    def point_value(self, p: Any) -> Any:
+    def point_value(self, p: Id) -> Any:
         return self.values[p]
 
 
@@ -119,7 +119,7 @@ class CornerView(NodalView):
     """Values that each cell has to itself."""
 
     @func
-    def dof_index(self, c: Any, k: Any) -> Any:
+    def dof_index(self, c: At, k: Id) -> Any:
         return self.domain.corner_index(c, k)
 
 
@@ -131,18 +131,18 @@ class CellView(NodalView):
         self.NODES, self.IS_ON_DOMAIN = 1, True
 
     @func
-    def dof_index(self, c: Any, k: Any) -> Any:
+    def dof_index(self, c: At, k: Id) -> Any:
         return self.domain.entity_id(c)
 
     @func
-    def node_parametric(self, k: Any) -> Any:
+    def node_parametric(self, k: Id) -> Any:
         return self.real(self.domain.shape.parametric_center())
 
     @func
-    def value(self, c: Any, pc: Any) -> Any:
+    def value(self, c: At, pc: Vec) -> Any:
         return self.dof(c, 0)
 
     @func
-    def derivatives(self, c: Any, pc: Any) -> Any:
+    def derivatives(self, c: At, pc: Vec) -> Any:
         zero = self.zero(c)
         return zero, zero, zero

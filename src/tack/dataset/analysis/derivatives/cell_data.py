@@ -27,6 +27,7 @@ from tack.lang.elements import mat3, vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import identity, is_double, select, u8
 from tack.lang.kernel import kernel
+from tack.lang.roles import At, Domain, Id, Mat, Obj, Pack
 
 
 def cell_data_gradients(data: DataSet, u: Samples, at: str, out: Gradients) -> None:
@@ -64,7 +65,7 @@ class _Centres:
         self.near, self.centres, self.u = near, centres, u
 
     @func
-    def survey(self, point: Any) -> Any:
+    def survey(self, point: Id) -> Any:
         """The mean offset and rise from the first cell, the greatest offset, the least width."""
         near, centres, u = self.near, self.centres, self.u
         first, _ = near.first(point)
@@ -79,7 +80,7 @@ class _Centres:
         return first, offsets / near.counts[point], rises / near.counts[point], reach, width
 
     @func
-    def moments(self, which: Any, axes: Any) -> Any:
+    def moments(self, which: Pack, axes: Mat) -> Any:
         near, centres, u = self.near, self.centres, self.u
         point, first, middle, level, scale = which
         products, r, s, t = u.real(0 * identity(3)), u.zero(), u.zero(), u.zero()
@@ -94,7 +95,7 @@ class _Centres:
 
 
 @kernel
-def _fit_points(samples: Any, fits: Any) -> None:
+def _fit_points(samples: Obj, fits: Obj) -> None:
     for point in range(fits.axes.size):
         count = samples.near.counts[point]
         if count == 0:
@@ -119,7 +120,7 @@ def _fit_points(samples: Any, fits: Any) -> None:
 
 
 @kernel
-def _at_points(near: Any, fits: Any, out: Any) -> None:
+def _at_points(near: Obj, fits: Obj, out: Obj) -> None:
     for point in range(near.hubs.size):
         if near.counts[point]:
             hub = near.hubs[point]
@@ -142,7 +143,7 @@ class _Corners:
         self.near, self.fits, self.u = near, fits, u
 
     @func
-    def sums(self, cell: Any) -> Any:
+    def sums(self, cell: Id) -> Any:
         """Whether all the corners' gradients are whole, and their sum."""
         links, fits, u = self.near.links, self.fits, self.u
         key, are_whole, dx, dy, dz = links.key_of(cell), 1, u.zero(), u.zero(), u.zero()
@@ -153,7 +154,7 @@ class _Corners:
         return are_whole, dx, dy, dz
 
     @func
-    def moments(self, which: Any, axes: Any) -> Any:
+    def moments(self, which: Pack, axes: Mat) -> Any:
         cell, dx, dy, dz = which
         links, products = self.near.links, self.u.real(0 * identity(3))
         key = links.key_of(cell)
@@ -165,7 +166,7 @@ class _Corners:
 
 
 @func
-def _onto_cell(cells: Any, c: Any) -> Any:
+def _onto_cell(cells: Domain, c: At) -> Any:
     """The matrix that projects a vector onto the cell's line or plane."""
     if cells.DIMENSION == 1:
         k = middle_segment(cells, c)
@@ -176,7 +177,7 @@ def _onto_cell(cells: Any, c: Any) -> Any:
 
 
 @kernel
-def _at_cells(cells: Any, samples: Any, out: Any) -> None:
+def _at_cells(cells: Domain, samples: Obj, out: Obj) -> None:
     for c in cells:
         cell = cells.entity_id(c)
         if not samples.near.is_counted[cell]:

@@ -6,7 +6,7 @@ from tack.arrays.operands import Operand, width_of
 from tack.lang.func import device_class, func
 from tack.lang.internal import ScalarType, i64, is_scalar, like
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Flag, Id, Mat, Val, compiled_in
 
 
 @device_class
@@ -19,7 +19,7 @@ class Samples:
         self.values, self.real, self.WIDTH = values, real, width_of(values) or 1
 
     @func
-    def at(self, k: Any) -> Any:
+    def at(self, k: Id) -> Any:
         return self.real(self.values[k])
 
     @func
@@ -39,7 +39,7 @@ class Gradients:
         self.scalars = values._as_scalars()
 
     @func
-    def put(self, id: Any, dx: Any, dy: Any, dz: Any, adds: Any = False) -> None:
+    def put(self, id: Id, dx: Val, dy: Val, dz: Val, adds: Flag = False) -> None:
         for i in range(self.WIDTH):
             k = 3 * (i64(id) * self.WIDTH + i)
             row = [component(dx, i), component(dy, i), component(dz, i)]
@@ -49,12 +49,12 @@ class Gradients:
 
 
 @func
-def component(value: Any, i: Any) -> Any:
+def component(value: Val, i: Id) -> Any:
     return value if is_scalar(value) else value[i]
 
 
 @func
-def mixed(rows: Any, r: Any, s: Any, t: Any) -> Any:
+def mixed(rows: Mat, r: Val, s: Val, t: Val) -> Any:
     """`[r, s, t] @ rows`, where each of the three may be a vector."""
     return (
         r * rows[0, 0] + s * rows[1, 0] + t * rows[2, 0],

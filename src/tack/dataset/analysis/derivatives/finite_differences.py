@@ -30,7 +30,7 @@ from tack.dataset.views.cells import inverse_of_axes
 from tack.lang.elements import vec
 from tack.lang.func import device_class, func
 from tack.lang.internal import HostArray, ScalarType, isfinite
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Obj, Vec, compiled_in
 
 
 def finite_differences(data: DataSet, field: Any, order: int = 2, derivative: int = 1) -> Field:
@@ -85,7 +85,7 @@ class _CurvedAxes:
         self.positions, self.DIMENSION, self.real = Samples(positions, real), dimension, real
 
     @func
-    def inverse(self, lattice: Any, p: Any) -> Any:
+    def inverse(self, lattice: Obj, p: Vec) -> Any:
         r, s, t = lattice.first(self.positions, p)
         inverse = inverse_of_axes(self, r, s, t)
         return isfinite(inverse[0, 0]), inverse

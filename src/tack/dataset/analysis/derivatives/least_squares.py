@@ -6,10 +6,11 @@ from tack.dataset.analysis.derivatives.field_access import mixed
 from tack.lang.elements import mat3, vec3
 from tack.lang.func import func
 from tack.lang.internal import identity, is_double, like, select, sqrt
+from tack.lang.roles import Mat, Num, Obj, Pack, Val, Vec
 
 
 @func
-def principal_slopes(samples: Any, which: Any) -> Any:
+def principal_slopes(samples: Obj, which: Pack) -> Any:
     """Three orthogonal unit rows, the sum of squares along each, and the slope along each.
 
     `samples.moments(which, axes)` gives the sums of d dᵀ, and of each component of d times the
@@ -31,7 +32,7 @@ def principal_slopes(samples: Any, which: Any) -> Any:
 
 
 @func
-def spreads_all_ways(products: Any, least: Any) -> Any:
+def spreads_all_ways(products: Mat, least: Num) -> Any:
     """Whether the squares along every direction are sure to pass `least`, and to be so even that
     a plain inverse serves, which is much quicker than finding the principal axes.
     """
@@ -40,14 +41,14 @@ def spreads_all_ways(products: Any, least: Any) -> Any:
 
 
 @func
-def gradient_along(axes: Any, is_kept: Any, r: Any, s: Any, t: Any) -> Any:
+def gradient_along(axes: Mat, is_kept: Vec, r: Val, s: Val, t: Val) -> Any:
     """From the slopes along some of the rows `axes`. It has no part along the others."""
     r, s, t = select(is_kept.x, r, 0.0), select(is_kept.y, s, 0.0), select(is_kept.z, t, 0.0)
     return mixed(axes, r, s, t)
 
 
 @func
-def _diagonalized(matrix: Any) -> Any:
+def _diagonalized(matrix: Mat) -> Any:
     """The eigenvectors, as rows, and eigenvalues of a symmetric matrix, by Jacobi's rotations."""
     a, b, c = matrix[0, 0], matrix[1, 1], matrix[2, 2]
     ab, bc, ca = matrix[0, 1], matrix[1, 2], matrix[2, 0]

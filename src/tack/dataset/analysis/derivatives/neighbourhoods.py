@@ -15,6 +15,7 @@ from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, like, u8
 from tack.lang.kernel import kernel
+from tack.lang.roles import Domain, Id, In, InOut, Out
 
 
 @device_class
@@ -40,17 +41,17 @@ class Neighbourhoods:
         self._find_hubs(new_array(data.num_cells, data.id_dtype, device))
 
     @func
-    def size(self, point: Any) -> Any:
+    def size(self, point: Id) -> Any:
         return self.around.count(self.around.from_id(point))
 
     @func
-    def entry(self, point: Any, n: Any) -> Any:
+    def entry(self, point: Id, n: Id) -> Any:
         """For n below `size`: whether that is a cell that counts, its id, and the corner of it."""
         is_there, cell, corner = self.around.entry_by_id(self.around.from_id(point), n)
         return is_there and self.is_counted[cell], cell, corner
 
     @func
-    def first(self, point: Any) -> Any:
+    def first(self, point: Id) -> Any:
         """The first cell that counts, which must exist, and the corner of it."""
         n = 0
         while True:
@@ -60,7 +61,7 @@ class Neighbourhoods:
             n += 1
 
     @func
-    def is_busier(self, point: Any, other: Any) -> Any:
+    def is_busier(self, point: Id, other: Id) -> Any:
         """Pieces number their points differently, so positions settle a tie."""
         if self.counts[point] != self.counts[other]:
             return self.counts[point] > self.counts[other]
@@ -68,7 +69,7 @@ class Neighbourhoods:
         return (x if x != 0 else y if y != 0 else z) > 0
 
     @func
-    def has_cells_of(self, hub: Any, point: Any) -> Any:
+    def has_cells_of(self, hub: Id, point: Id) -> Any:
         for n in range(self.size(point)):
             is_missing, cell, _ = self.entry(point, n)
             for m in range(self.size(hub)):
@@ -79,7 +80,7 @@ class Neighbourhoods:
         return True
 
     @func
-    def hub_of(self, point: Any, busiest: Any) -> Any:
+    def hub_of(self, point: Id, busiest: In) -> Any:
         cell, _ = self.first(point)
         count, hub = self.counts[point], like(busiest[cell], point)
         # These two cases spare each point of a long polyline a search through all the others.
@@ -96,7 +97,7 @@ class Neighbourhoods:
         return hub
 
     @kernel
-    def _find_hubs(self, busiest: Any) -> None:
+    def _find_hubs(self, busiest: InOut) -> None:
         for point in range(self.counts.size):
             count = 0
             for n in range(self.size(point)):
@@ -115,7 +116,7 @@ class Neighbourhoods:
 
 
 @kernel
-def _measure_widths(cells: Any, is_counted: Any, widths: Any) -> None:
+def _measure_widths(cells: Domain, is_counted: Out, widths: Out) -> None:
     """How far it is across each cell the shortest way, roughly. A flat cell gets NaN or 0."""
     for c in cells:
         width = cells.real(0)

@@ -17,7 +17,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import Device, HostArray, ScalarType, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Id, Obj, Out, Val, Vec, compiled_in
 
 
 class Weights(NamedTuple):
@@ -65,12 +65,12 @@ class _Stencil:
             self.weights = array(weights.table.T, real, device=device)
 
     @func
-    def offset(self, p: Any, k: Any) -> Any:
+    def offset(self, p: Vec, k: Id) -> Any:
         index = min(max(p[self.AXIS] - self.BACK, 0), self.last) + k
         return index * self.stride if self.AXIS else index
 
     @func
-    def weighted(self, p: Any, k: Any, value: Any) -> Any:
+    def weighted(self, p: Vec, k: Id, value: Val) -> Any:
         if self.WIDTH == 1:
             return value
         weight = self.weights[k, p[self.AXIS]]
@@ -78,7 +78,7 @@ class _Stencil:
 
 
 @func
-def _differenced(u: Any, p: Any, inner: Any, middle: Any, outer: Any) -> Any:
+def _differenced(u: Obj, p: Vec, inner: Obj, middle: Obj, outer: Obj) -> Any:
     """`inner` must be a derivative. Its weights add to zero, so one of its samples can be taken
     off the others, which saves their digits.
     """
@@ -113,11 +113,11 @@ class Lattice:
         self.bends = stencils([axis.bend for axis in axes])
 
     @func
-    def id(self, p: Any) -> Any:
+    def id(self, p: Vec) -> Any:
         return p.x + self.nx * (p.y + self.ny * p.z)
 
     @func
-    def first(self, u: Any, p: Any) -> Any:
+    def first(self, u: Obj, p: Vec) -> Any:
         """The derivative along each axis."""
         x, y, z = self.values
         dx, dy, dz = self.slopes
@@ -125,7 +125,7 @@ class Lattice:
         return r, _differenced(u, p, dy, x, z), _differenced(u, p, dz, x, y)
 
     @func
-    def second(self, u: Any, p: Any) -> Any:
+    def second(self, u: Obj, p: Vec) -> Any:
         """The second derivatives along the axes r, s and t: rr, ss, tt, rs, st and tr."""
         x, y, z = self.values
         dx, dy, dz = self.slopes
@@ -151,7 +151,7 @@ class StraightAxes:
         self.rows: Any = array(rows, mat3(real), device=device)
 
     @func
-    def inverse(self, lattice: Any, p: Any) -> Any:
+    def inverse(self, lattice: Obj, p: Vec) -> Any:
         """Whether the grid is regular there, and those rows."""
         return True, self.rows[0]
 
@@ -165,7 +165,7 @@ def differentiate(lattice: Lattice, axes: Any, u: Samples, out: Array, derivativ
 
 
 @kernel
-def _gradients(lattice: Any, axes: Any, u: Any, out: Any) -> None:
+def _gradients(lattice: Obj, axes: Obj, u: Obj, out: Obj) -> None:
     for p in lattice:
         is_regular, inverse = axes.inverse(lattice, p)
         r, s, t = lattice.first(u, p)
@@ -175,7 +175,7 @@ def _gradients(lattice: Any, axes: Any, u: Any, out: Any) -> None:
 
 
 @kernel
-def _hessians(lattice: Any, axes: Any, u: Any, out: Any) -> None:
+def _hessians(lattice: Obj, axes: Obj, u: Obj, out: Out) -> None:
     for p in lattice:
         is_regular, inverse = axes.inverse(lattice, p)
         rr, ss, tt, rs, st, tr = lattice.second(u, p)

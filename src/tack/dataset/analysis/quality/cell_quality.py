@@ -1,7 +1,6 @@
 """Running a measure over the cells of each shape."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from tack.algorithms.compaction import flagged
 from tack.algorithms.segments import segment_reduce
@@ -22,7 +21,7 @@ from tack.lang.func import device_class
 from tack.lang.internal import i64, local_array, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Domain, In, InOut, Int, Obj, Out, compiled_in
 
 _KINDS = (
     TriangleMeasures, QuadMeasures, TetraMeasures, HexahedronMeasures, WedgeMeasures,
@@ -86,7 +85,7 @@ class _Rule:
 
 
 @kernel
-def _measure(cells: Any, rule: Any, out: Any) -> None:
+def _measure(cells: Domain, rule: Obj, out: Out) -> None:
     for c in cells:
         x = local_array(cells.real, 3 * rule.CORNERS)
         first, unit = cells.corner_position(c, 0), cells.real(1e-30)
@@ -105,13 +104,13 @@ def _measure(cells: Any, rule: Any, out: Any) -> None:
 
 
 @kernel
-def _flag_size(cells: Any, size: Any, flags: Any) -> None:
+def _flag_size(cells: Domain, size: Int, flags: Out) -> None:
     for c in cells:
         flags[cells.entity_id(c)] = cells.num_points(c) == size
 
 
 @kernel
-def _weigh(cells: Any, sizes: Any, total: Any, values: Any) -> None:
+def _weigh(cells: Domain, sizes: In, total: In, values: InOut) -> None:
     for c in cells:
         relative = sizes[cells.entity_id(c)] / (total[0] / cells.real(cells.count))
         values[cells.entity_id(c)] *= min(relative, 1 / relative) ** 2 if relative > 0 else 0.0

@@ -12,35 +12,36 @@ from tack.dataset.shapes import Shape
 from tack.lang.constant import constant
 from tack.lang.func import DeviceCallable, device_class, func
 from tack.lang.internal import atan2, like
+from tack.lang.roles import In, Int, Num, Vec
 
 WORST = constant(1e30)  # For a cell that is flat or inside out, where a measure has no upper limit.
 
 
 @func
-def ratio(a: Any, b: Any) -> Any:
+def ratio(a: Num, b: Num) -> Any:
     """For a measure that grows as a cell flattens."""
     return min(a / b, WORST) if b > 0 else like(b, WORST)
 
 
 @func
-def share(a: Any, b: Any) -> Any:
+def share(a: Num, b: Num) -> Any:
     """For a measure that falls to 0 as a cell flattens."""
     return a / b if b > 0 else like(b, 0)
 
 
 @func
-def mean_of(total: Any, count: Any) -> Any:
+def mean_of(total: Num, count: Int) -> Any:
     """One corner that has the worst value gives it to the cell."""
     return total / count if total < WORST else like(total, WORST)
 
 
 @func
-def degrees_between(u: Any, v: Any) -> Any:
+def degrees_between(u: Vec, v: Vec) -> Any:
     return atan2(u.cross(v).norm(), u.dot(v)) * (180 / math.pi)
 
 
 @func
-def two_thirds_power(x: Any) -> Any:
+def two_thirds_power(x: Num) -> Any:
     return max(x, 0.0) ** (2 / 3)
 
 
@@ -55,11 +56,11 @@ class Measures:
         self.cell: Any = self.SHAPE()
 
     @func
-    def one(self, x: Any) -> Any:
+    def one(self, x: In) -> Any:
         return like(x[0], 1)
 
     @func
-    def edge_range(self, x: Any) -> Any:
+    def edge_range(self, x: In) -> Any:
         low, high = like(x[0], math.inf), like(x[0], 0)
         for e in range(self.cell.NUM_EDGES):
             edge = point(x, self.cell.edge_corner(e, 1)) - point(x, self.cell.edge_corner(e, 0))
@@ -67,12 +68,12 @@ class Measures:
         return [math.sqrt(low), math.sqrt(high)]
 
     @func
-    def edge_ratio(self, x: Any) -> Any:
+    def edge_ratio(self, x: In) -> Any:
         low, high = self.edge_range(x)
         return ratio(high, low)
 
     @func
-    def jacobian(self, x: Any) -> Any:
+    def jacobian(self, x: In) -> Any:
         least = like(x[0], math.inf)
         for k in range(self.FRAMES):
             a, b, c = self.frame(x, k)
@@ -80,7 +81,7 @@ class Measures:
         return least
 
     @func
-    def least_sine(self, x: Any) -> Any:
+    def least_sine(self, x: In) -> Any:
         """The least Jacobian of a corner whose edges are scaled to length 1."""
         least = like(x[0], math.inf)
         for k in range(self.FRAMES):
@@ -90,5 +91,5 @@ class Measures:
 
 
 @func
-def sine(a: Any, b: Any, c: Any) -> Any:
+def sine(a: Vec, b: Vec, c: Vec) -> Any:
     return share(a.cross(b).dot(c), math.sqrt(a.norm_sqr() * b.norm_sqr() * c.norm_sqr()))

@@ -12,13 +12,14 @@ from tack.lang.constant import constant
 from tack.lang.elements import vec3
 from tack.lang.func import func
 from tack.lang.internal import like, sqrt
+from tack.lang.roles import Id, In, Vec
 
 # For each corner, the three that its edges lead to.
 _ENDS = constant([1, 3, 4, 2, 0, 5, 3, 1, 6, 0, 2, 7, 7, 5, 0, 4, 6, 1, 5, 7, 2, 6, 4, 3])
 
 
 @func
-def _oddy(a: Any, b: Any, c: Any) -> Any:
+def _oddy(a: Vec, b: Vec, c: Vec) -> Any:
     squares, mixed = vec3(a.dot(a), b.dot(b), c.dot(c)), vec3(a.dot(b), b.dot(c), c.dot(a))
     unlike = (squares - squares.sum() / 3).norm_sqr() + 2 * mixed.norm_sqr()
     return ratio(unlike, two_thirds_power(a.cross(b).dot(c)) ** 2)
@@ -34,24 +35,24 @@ class HexahedronMeasures(SolidMeasures):
     )  # fmt: skip
 
     @func
-    def frame(self, x: Any, k: Any) -> Any:
+    def frame(self, x: In, k: Id) -> Any:
         return edges_to(x, k, _ENDS[3 * k], _ENDS[3 * k + 1], _ENDS[3 * k + 2])
 
     @func
-    def axes(self, x: Any) -> Any:
+    def axes(self, x: In) -> Any:
         """The vectors between the middles of opposite faces."""
         a, b = point(x, 6), point(x, 7) - point(x, 1)
         c, d = point(x, 4) - point(x, 2), point(x, 5) - point(x, 3)
         return 0.25 * (a - b - c + d), 0.25 * (a + b - c - d), 0.25 * (a + b + c + d)
 
     @func
-    def diagonals(self, x: Any) -> Any:
+    def diagonals(self, x: In) -> Any:
         a, b = point(x, 6), point(x, 7) - point(x, 1)
         c, d = point(x, 4) - point(x, 2), point(x, 5) - point(x, 3)
         return [a.norm(), b.norm(), c.norm(), d.norm()]
 
     @func
-    def at_gauss_point(self, x: Any, k: Any) -> Any:
+    def at_gauss_point(self, x: In, k: Id) -> Any:
         """The derivatives of the position, at the point that is near corner k."""
         pc = 0.5 + GAUSS * (2 * like(x[0], self.cell.parametric_point(k)) - 1)
         a, b, c = point(x, 0), point(x, 0), point(x, 0)
@@ -61,7 +62,7 @@ class HexahedronMeasures(SolidMeasures):
         return a, b, c
 
     @func
-    def conditions(self, x: Any) -> Any:
+    def conditions(self, x: In) -> Any:
         """The greatest and the sum, over the corners."""
         worst, total = like(x[0], 0), like(x[0], 0)
         for k in range(8):
@@ -71,11 +72,11 @@ class HexahedronMeasures(SolidMeasures):
         return worst, total
 
     @func
-    def diagonal(self, x: Any) -> Any:
+    def diagonal(self, x: In) -> Any:
         return ratio(self.diagonals(x).min(), self.diagonals(x).max())
 
     @func
-    def dimension(self, x: Any) -> Any:
+    def dimension(self, x: In) -> Any:
         """The length that limits a time step: the volume over the norm of its gradient."""
         total = like(x[0], 0)
         for j in range(8):
@@ -88,7 +89,7 @@ class HexahedronMeasures(SolidMeasures):
         return share(abs(self.volume(x)), sqrt(2 * total))
 
     @func
-    def distortion(self, x: Any) -> Any:
+    def distortion(self, x: In) -> Any:
         least = SolidMeasures.jacobian(self, x)
         for k in range(8):
             a, b, c = self.at_gauss_point(x, k)
@@ -97,28 +98,28 @@ class HexahedronMeasures(SolidMeasures):
         return ratio(-least if volume < 0 else least, abs(volume))
 
     @func
-    def jacobian(self, x: Any) -> Any:
+    def jacobian(self, x: In) -> Any:
         a, b, c = self.axes(x)
         return min(SolidMeasures.jacobian(self, x), a.cross(b).dot(c))
 
     @func
-    def max_aspect_frobenius(self, x: Any) -> Any:
+    def max_aspect_frobenius(self, x: In) -> Any:
         worst, _ = self.conditions(x)
         return worst
 
     @func
-    def max_edge_ratio(self, x: Any) -> Any:
+    def max_edge_ratio(self, x: In) -> Any:
         a, b, c = self.axes(x)
         lengths = vec3(a.norm(), b.norm(), c.norm())
         return ratio(lengths.max(), lengths.min())
 
     @func
-    def med_aspect_frobenius(self, x: Any) -> Any:
+    def med_aspect_frobenius(self, x: In) -> Any:
         _, total = self.conditions(x)
         return mean_of(total, 8)
 
     @func
-    def oddy(self, x: Any) -> Any:
+    def oddy(self, x: In) -> Any:
         a, b, c = self.axes(x)
         worst = _oddy(a, b, c)
         for k in range(8):
@@ -127,12 +128,12 @@ class HexahedronMeasures(SolidMeasures):
         return worst
 
     @func
-    def scaled_jacobian(self, x: Any) -> Any:
+    def scaled_jacobian(self, x: In) -> Any:
         a, b, c = self.axes(x)
         return min(self.least_sine(x), sine(a, b, c))
 
     @func
-    def shape(self, x: Any) -> Any:
+    def shape(self, x: In) -> Any:
         least = like(x[0], math.inf)
         for k in range(8):
             a, b, c = self.frame(x, k)
@@ -141,11 +142,11 @@ class HexahedronMeasures(SolidMeasures):
         return least
 
     @func
-    def shear(self, x: Any) -> Any:
+    def shear(self, x: In) -> Any:
         return max(self.least_sine(x), 0.0)
 
     @func
-    def size(self, x: Any) -> Any:
+    def size(self, x: In) -> Any:
         total = like(x[0], 0)
         for k in range(8):
             a, b, c = self.frame(x, k)
@@ -153,18 +154,18 @@ class HexahedronMeasures(SolidMeasures):
         return total / 8
 
     @func
-    def skew(self, x: Any) -> Any:
+    def skew(self, x: In) -> Any:
         a, b, c = self.axes(x)
         a, b, c = direction_of(a), direction_of(b), direction_of(c)
         return max(abs(a.dot(b)), abs(b.dot(c)), abs(c.dot(a)))
 
     @func
-    def stretch(self, x: Any) -> Any:
+    def stretch(self, x: In) -> Any:
         shortest, _ = self.edge_range(x)
         return ratio(sqrt(3) * shortest, self.diagonals(x).max())
 
     @func
-    def taper(self, x: Any) -> Any:
+    def taper(self, x: In) -> Any:
         a, b, c = self.axes(x)
         p, q = point(x, 6), point(x, 7) + point(x, 1)
         r, s = point(x, 4) + point(x, 2), point(x, 5) + point(x, 3)
@@ -176,6 +177,6 @@ class HexahedronMeasures(SolidMeasures):
 
 
 @func
-def _across(j: Any, p: Any, q: Any) -> Any:
+def _across(j: Id, p: Id, q: Id) -> Any:
     """The fourth corner of the face with these three. The four numbers of each face cancel."""
     return j ^ p ^ q

@@ -33,6 +33,7 @@ from tack.lang.elements import vec
 from tack.lang.internal import i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, InOut, Obj, Out
 
 _SIMPLICES = {1: Vertex, 2: Line, 3: Triangle}
 
@@ -179,7 +180,7 @@ def _fused(found: Simplices, level: Level, width: int) -> _Contour:
 
 
 @kernel
-def _is_any_repeated(firsts: Any, among: Any) -> int:
+def _is_any_repeated(firsts: In, among: In) -> int:
     found = i32(0)
     for k in range(len(among)):
         found = max(found, firsts[among[k]] != among[k])
@@ -194,7 +195,7 @@ def _welded(joined: _Contour, level: Level) -> _Contour:
 
 
 @kernel
-def _weigh_and_snap(level: Any, ends: Any, weights: Any, is_on_corner: Any) -> None:
+def _weigh_and_snap(level: Obj, ends: InOut, weights: InOut, is_on_corner: Out) -> None:
     for k in range(len(weights)):
         weights[k] = level.weight(ends[k].x, ends[k].y)
         is_on_corner[k] = weights[k] == 0
@@ -216,6 +217,6 @@ def _joined(data: DataSet, parts: list[_Contour]) -> _Contour:
 
 
 @kernel
-def _append(ids: Any, first_point: Any, start: Any, connectivity: Any) -> None:
+def _append(ids: In, first_point: Id, start: Id, connectivity: Out) -> None:
     for k in range(len(ids)):
         connectivity[start + k] = i64(ids[k]) + first_point

@@ -32,6 +32,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, isnan, local_array_like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Flag, Id, In, InOut, Int, Obj, Out, Vec
 
 # What a cut cell makes, in the order of its row in the table.
 _PIECES, _CORNERS, _CROSSINGS, _CENTERS, _MEMBERS, _KINDS = map(constant, range(6))
@@ -104,24 +105,24 @@ class CutCells:
         return made
 
     @func
-    def place(self, kind: Any, k: Any) -> Any:
+    def place(self, kind: Id, k: Id) -> Any:
         return kind * len(self.ids) + k
 
     @func
-    def start(self, kind: Any, k: Any) -> Any:
+    def start(self, kind: Id, k: Id) -> Any:
         return self.starts[self.place(kind, k)] - self.starts[self.place(kind, 0)]
 
     @func
-    def row_number(self, k: Any) -> Any:
+    def row_number(self, k: Id) -> Any:
         cell, on = self.ids[k], i32(self.corners_on[k]) if len(self.corners_on) else 0
         return row_of(self.arrays.types[cell], self.cases[cell]) + ROWS * on
 
     @func
-    def keeps(self, is_above: Any) -> Any:
+    def keeps(self, is_above: Flag) -> Any:
         return self.sides >> is_above & 1
 
     @func
-    def sign(self, p: Any) -> Any:
+    def sign(self, p: Id) -> Any:
         return 0 if len(self.is_on) and self.is_on[p] else 2 * self.level.is_above_at(p) - 1
 
 
@@ -147,11 +148,11 @@ class _Output:
         self.first_corner = connectivity.size - num_corners
 
     @func
-    def new_id(self, p: Any) -> Any:
+    def new_id(self, p: Id) -> Any:
         return self.new_ids[p]
 
     @func
-    def begin_piece(self, piece: Any, type: Any, is_above: Any, corner: Any, cell: Any) -> None:
+    def begin_piece(self, piece: Id, type: Int, is_above: Flag, corner: Id, cell: Id) -> None:
         self.types[self.first_piece + piece] = type
         self.offsets[self.first_piece + piece] = self.first_corner + corner
         self.cells[piece] = cell
@@ -159,23 +160,23 @@ class _Output:
             self.is_above[piece] = is_above
 
     @func
-    def set_corner(self, corner: Any, point: Any) -> None:
+    def set_corner(self, corner: Id, point: Id) -> None:
         self.connectivity[self.first_corner + corner] = point
 
     @func
-    def add_crossing(self, crossing: Any, ends: Any) -> Any:
+    def add_crossing(self, crossing: Id, ends: Vec) -> Any:
         self.ends[crossing] = ends
         return self.first_crossing + crossing
 
 
 @kernel
-def _mark_kept(level: Any, sides: Any, is_kept: Any) -> None:
+def _mark_kept(level: Obj, sides: Int, is_kept: Out) -> None:
     for p in range(len(is_kept)):
         is_kept[p] = sides >> level.is_above_at(p) & (not isnan(level.values[p]))
 
 
 @kernel
-def _find_rows(cut: Any, suspects: Any, is_needed: Any) -> None:
+def _find_rows(cut: Obj, suspects: In, is_needed: InOut) -> None:
     """A point on the level is no longer kept, until some cell turns out to use it."""
     for k in range(len(cut.ids)):
         if suspects[cut.ids[k]]:
@@ -192,7 +193,7 @@ def _find_rows(cut: Any, suspects: Any, is_needed: Any) -> None:
 
 
 @kernel
-def _count(cut: Any, rehearsal: Any) -> None:
+def _count(cut: Obj, rehearsal: Obj) -> None:
     for k in range(len(cut.ids)):
         cell = cut.ids[k]
         if cut.arrays.has_polylines and cut.arrays.is_polyline(cell):
@@ -210,7 +211,7 @@ def _count(cut: Any, rehearsal: Any) -> None:
 
 
 @kernel
-def _write(cut: Any, out: Any) -> None:
+def _write(cut: Obj, out: Obj) -> None:
     for k in range(len(cut.ids)):
         cell = cut.ids[k]
         if cut.arrays.has_polylines and cut.arrays.is_polyline(cell):
@@ -223,7 +224,7 @@ def _write(cut: Any, out: Any) -> None:
 
 
 @func
-def _write_case(cut: Any, k: Any, out: Any) -> None:
+def _write_case(cut: Obj, k: Id, out: Obj) -> None:
     cell, items = cut.ids[k], cut.items
     row = cut.rows[cut.row_number(k)]
     item = row + _USED + 1

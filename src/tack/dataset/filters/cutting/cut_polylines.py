@@ -5,10 +5,11 @@ from typing import Any
 from tack.dataset.shapes import POLY_LINE
 from tack.lang.func import device_class, func
 from tack.lang.ndarray import Array
+from tack.lang.roles import Flag, Id, Int, Obj, Vec
 
 
 @func
-def walk_polyline(cut: Any, cell: Any, piece: Any, corner: Any, crossing: Any, out: Any) -> Any:
+def walk_polyline(cut: Obj, cell: Id, piece: Id, corner: Id, crossing: Id, out: Obj) -> Any:
     """Gives `out` the stretches, numbered from these three on. The result is the next three."""
     side = -1  # That of the stretch so far, which is 1 above the level.
     for j in range(cut.arrays.size(cell) - 1):
@@ -39,18 +40,18 @@ class Rehearsal:
         self.is_kept = is_kept
 
     @func
-    def new_id(self, p: Any) -> Any:
+    def new_id(self, p: Id) -> Any:
         self.is_kept[p] = 1
         return 0
 
     @func
-    def add_crossing(self, crossing: Any, ends: Any) -> Any:
+    def add_crossing(self, crossing: Id, ends: Vec) -> Any:
         return 0
 
     @func
-    def begin_piece(self, piece: Any, type: Any, is_above: Any, corner: Any, cell: Any) -> None:
+    def begin_piece(self, piece: Id, type: Int, is_above: Flag, corner: Id, cell: Id) -> None:
         pass
 
     @func
-    def set_corner(self, corner: Any, point: Any) -> None:
+    def set_corner(self, corner: Id, point: Id) -> None:
         pass

@@ -37,6 +37,7 @@ from tack.lang.internal import (
     u32,
 )
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Int, Obj, Out, Vec
 
 
 def flying_edges(
@@ -90,26 +91,26 @@ def _simplex_table(dimension: int, mirrored: bool, device: Device) -> Table:
 
 
 @func
-def _count_bits(bits: Any) -> Any:
+def _count_bits(bits: Int) -> Any:
     pairs = bits - (bits >> 1 & u32(0x55555555))
     nibbles = (pairs & u32(0x33333333)) + (pairs >> 2 & u32(0x33333333))
     return i32(((nibbles + (nibbles >> 4)) & u32(0x0F0F0F0F)) * u32(0x01010101) >> 24)
 
 
 @func
-def _lowest_bit(bits: Any) -> Any:
+def _lowest_bit(bits: Int) -> Any:
     """Its position, which is the exponent of that bit as a float."""
     return ((to_bits(f32(i32(bits & -bits))) >> 23) - 127) & 31
 
 
 @func
-def _case(square: Any, bit: Any) -> Any:
+def _case(square: Vec, bit: Id) -> Any:
     pairs = i32(square >> bit) & 3
     return pairs[0] | pairs[1] << 2 | pairs[2] << 4 | pairs[3] << 6
 
 
 @kernel(check_bounds=False)
-def _count(grid: Any, table: Any, counts: Any) -> None:
+def _count(grid: Obj, table: Obj, counts: Out) -> None:
     # A CPU's lanes go along the last axis, and a slice across x would leave most of them idle.
     outer, inner = (grid.nx, grid.nz) if grid.IS_NARROW else (grid.nz, grid.nx)
     for a, b in ndindex(outer, inner):
@@ -129,7 +130,7 @@ def _count(grid: Any, table: Any, counts: Any) -> None:
 
 
 @kernel(check_bounds=False)
-def _write(grid: Any, table: Any, starts: Any, ends: Any, connectivity: Any, cells: Any) -> None:
+def _write(grid: Obj, table: Obj, starts: In, ends: Out, connectivity: Out, cells: Out) -> None:
     for k, i in ndindex(grid.nz, grid.nx):
         column = i + grid.nx * k
         if starts[3 * column + 3] > starts[3 * column]:
@@ -143,7 +144,7 @@ def _write(grid: Any, table: Any, starts: Any, ends: Any, connectivity: Any, cel
 
 
 @func
-def _write_ends(grid: Any, i: Any, k: Any, starts: Any, ends: Any) -> None:
+def _write_ends(grid: Obj, i: Id, k: Id, starts: In, ends: Out) -> None:
     column = i + grid.nx * k
     slots = [starts[3 * column], starts[3 * column + 1], starts[3 * column + 2]]
     strides = [1, grid.row, i64(grid.row) * grid.rows]
@@ -160,7 +161,7 @@ def _write_ends(grid: Any, i: Any, k: Any, starts: Any, ends: Any) -> None:
 
 @func
 def _write_axis(
-    grid: Any, sides: Any, crossings: Any, first: Any, stride: Any, slot: Any, ends: Any
+    grid: Obj, sides: Int, crossings: Int, first: Id, stride: Int, slot: Id, ends: Out
 ) -> Any:
     while crossings:
         bit = _lowest_bit(crossings)
@@ -173,7 +174,7 @@ def _write_axis(
 
 @func
 def _write_triangles(
-    grid: Any, table: Any, i: Any, k: Any, starts: Any, triangle: Any, connectivity: Any, cells: Any
+    grid: Obj, table: Obj, i: Id, k: Id, starts: In, triangle: Id, connectivity: Out, cells: Out
 ) -> None:
     ids = local_array_like(connectivity, 12)
     near, far = 3 * (i + grid.nx * k), 3 * (i + grid.nx * (k + (grid.WIDTH == 3)))

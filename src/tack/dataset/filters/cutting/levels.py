@@ -17,7 +17,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import Device, ScalarType, f64, i32, isnan, like, select, u8, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Domain, Id, In, Int, Num, Obj, Out, compiled_in
 
 # A cell's case has a bit for each corner above the level. No cut cell has either of these two.
 NOTHING, WHOLE = constant(0), constant(255)
@@ -52,26 +52,26 @@ class Level:
         return heights
 
     @func
-    def is_above(self, value: Any) -> Any:
+    def is_above(self, value: Num) -> Any:
         if self.is_integer:
             return (value >= like(value, self.least)) & self.is_reached
         return value >= like(value, self.least)
 
     @func
-    def is_above_at(self, p: Any) -> Any:
+    def is_above_at(self, p: Id) -> Any:
         return self.is_above(self.values[p])
 
     @func
-    def ends(self, a: Any, b: Any) -> Any:
+    def ends(self, a: Id, b: Id) -> Any:
         """The points of a crossed edge: the one above the level, then the one below."""
         return select(self.is_above_at(a), [a, b], [b, a])
 
     @func
-    def height(self, p: Any) -> Any:
+    def height(self, p: Id) -> Any:
         return self.height_of(self.values[p])
 
     @func
-    def height_of(self, value: Any) -> Any:
+    def height_of(self, value: Num) -> Any:
         """The value less the level."""
         if self.is_integer:
             # Unsigned differences neither overflow nor lose what a float would.
@@ -81,14 +81,14 @@ class Level:
         return self.real(value) - self.real(self.least)
 
     @func
-    def weight(self, above: Any, below: Any) -> Any:
+    def weight(self, above: Id, below: Id) -> Any:
         """How far along an edge the level lies. An infinite `above` sends it all the way."""
         height = self.height(above)
         return select(height == 0, height, min(height / (height - self.height(below)), 1.0))
 
 
 @kernel
-def _find_heights(level: Any, heights: Any) -> None:
+def _find_heights(level: Obj, heights: Out) -> None:
     """Each point keeps its side, even if its height rounds to zero or is infinity less itself."""
     for p in range(len(heights)):
         height = level.height(p)
@@ -110,25 +110,25 @@ class CellArrays:
         self.has_polylines = Polyline in topology.shapes
 
     @func
-    def size(self, cell: Any) -> Any:
+    def size(self, cell: Id) -> Any:
         return i32(self.offsets[cell + 1] - self.offsets[cell])
 
     @func
-    def point(self, cell: Any, j: Any) -> Any:
+    def point(self, cell: Id, j: Id) -> Any:
         return self.connectivity[self.offsets[cell] + j]
 
     # --- Polylines. Polygons are divided into triangles before they are cut ---
 
     @func
-    def is_polyline(self, cell: Any) -> Any:
+    def is_polyline(self, cell: Id) -> Any:
         return self.has_polylines and self.types[cell] == POLY_LINE
 
     @func
-    def link(self, cell: Any, j: Any) -> Any:
+    def link(self, cell: Id, j: Id) -> Any:
         return self.point(cell, j), self.point(cell, j + 1)
 
     @func
-    def count_crossings(self, cell: Any, level: Any) -> Any:
+    def count_crossings(self, cell: Id, level: Obj) -> Any:
         count = 0
         for j in range(self.size(cell) - 1):
             a, b = self.link(cell, j)
@@ -175,7 +175,9 @@ def classify(
 
 
 @kernel
-def _classify(cells: Any, level: Any, if_below: Any, if_above: Any, alarm: Any, cases: Any) -> None:
+def _classify(
+    cells: Domain, level: Obj, if_below: Int, if_above: Int, alarm: Obj, cases: Out
+) -> None:
     for c in cells:
         case, count, has_nan = 0, 0, 0
         low, high, nearest = level.real(0), level.real(0), level.real(math.inf)
@@ -203,6 +205,6 @@ def weights_of(level: Level, ends: Array) -> Array:
 
 
 @kernel
-def _weigh(level: Any, ends: Any, weights: Any) -> None:
+def _weigh(level: Obj, ends: In, weights: Out) -> None:
     for k in range(len(weights)):
         weights[k] = level.weight(ends[k].x, ends[k].y)

@@ -12,6 +12,7 @@ from tack.dataset.filters.cutting.welding import weld
 from tack.lang.elements import vec
 from tack.lang.func import device_class, func
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, Int, Obj, Out
 
 
 @device_class
@@ -60,17 +61,17 @@ class _Cutter:
         self.cases, self.width = cases, width
 
     @func
-    def row(self, cell: Any) -> Any:
+    def row(self, cell: Id) -> Any:
         return row_of(self.arrays.types[cell], self.cases[cell])
 
     @func
-    def count(self, cell: Any) -> Any:
+    def count(self, cell: Id) -> Any:
         if self.arrays.is_polyline(cell):
             return self.arrays.count_crossings(cell, self.level)
         return self.table.length(self.row(cell))
 
     @func
-    def write(self, cell: Any, start: Any, count: Any, out: Any) -> None:
+    def write(self, cell: Id, start: Id, count: Int, out: Obj) -> None:
         arrays = self.arrays
         if arrays.is_polyline(cell):
             _write_polyline(arrays, self.level, cell, start, out.ends)
@@ -85,7 +86,7 @@ class _Cutter:
 
 
 @func
-def _write_polyline(arrays: Any, level: Any, cell: Any, start: Any, ends: Any) -> None:
+def _write_polyline(arrays: Obj, level: Obj, cell: Id, start: Id, ends: Out) -> None:
     for j in range(arrays.size(cell) - 1):
         a, b = arrays.link(cell, j)
         if level.is_above_at(a) != level.is_above_at(b):

@@ -12,6 +12,7 @@ from tack.dataset.sources.implicit import Plane, placed
 from tack.dataset.topology import StructuredTopology
 from tack.dataset.windows import whole_image
 from tack.lang.func import func
+from tack.lang.roles import Id, Vec
 
 _ROUNDINGS = 32  # More than there are on the way from a point's indices to its distance.
 
@@ -75,9 +76,9 @@ class PlaneDistances(ImplicitArray):
         return block
 
     @func
-    def get_ijk(self, indices: Any) -> Any:
+    def get_ijk(self, indices: Vec) -> Any:
         return self.dtype(self.plane.value(self.points.get_ijk(indices)))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.dtype(self.plane.value(self.points[k]))

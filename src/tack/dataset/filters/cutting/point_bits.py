@@ -19,7 +19,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, isnan, ndindex, select, u32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Id, Obj, Out, Vec, compiled_in
 
 STEP = constant(31)
 _OWNED = constant(2**31 - 1, u32)
@@ -45,29 +45,29 @@ class Columns:
         self.sides: Array = new_array(self.nx * self.words * self.nz, u32, topology.device)
 
     @func
-    def indices(self, i: Any, j: Any, k: Any) -> Any:
+    def indices(self, i: Id, j: Id, k: Id) -> Any:
         return [self.first[0] + i, self.first[1] + j, self.first[2] + k]
 
     @func
-    def point(self, i: Any, j: Any, k: Any) -> Any:
+    def point(self, i: Id, j: Id, k: Id) -> Any:
         x, y, z = self.indices(i, j, k)
         return x + self.row * (y + self.rows * z)
 
     @func
-    def cell(self, i: Any, j: Any, k: Any) -> Any:
+    def cell(self, i: Id, j: Id, k: Id) -> Any:
         x, y, z = self.indices(i, j, k)
         return x + (self.row - 1) * (y + (self.rows - 1) * z)
 
     @func
-    def word(self, i: Any, w: Any, k: Any) -> Any:
+    def word(self, i: Id, w: Id, k: Id) -> Any:
         return i + self.nx * (w + self.words * k)
 
     @func
-    def bits(self, w: Any) -> Any:
+    def bits(self, w: Id) -> Any:
         return min(self.ny - STEP * w, 32)
 
     @func
-    def square(self, i: Any, w: Any, k: Any) -> Any:
+    def square(self, i: Id, w: Id, k: Id) -> Any:
         """The words at (i, k), (i + 1, k), (i, k + 1) and (i + 1, k + 1), within the grid."""
         right, back = min(i + 1, self.nx - 1), min(k + 1, self.nz - 1)
         return [
@@ -78,19 +78,19 @@ class Columns:
         ]
 
     @func
-    def y_edges(self, w: Any) -> Any:
+    def y_edges(self, w: Id) -> Any:
         """A bit for each edge along y that starts in word w."""
         return _OWNED >> max(STEP * (w + 1) - (self.ny - 1), 0)
 
     @func
-    def crossings(self, square: Any, w: Any) -> Any:
+    def crossings(self, square: Vec, w: Id) -> Any:
         """For each axis, a bit for each edge of the word that the level crosses."""
         own = square[0]
         along_y = (own ^ own >> 1) & self.y_edges(w)
         return [(own ^ square[1]) & _OWNED, along_y, (own ^ square[2]) & _OWNED]
 
     @func
-    def cut_cells(self, square: Any, i: Any, w: Any, k: Any) -> Any:
+    def cut_cells(self, square: Vec, i: Id, w: Id, k: Id) -> Any:
         some = square[0] | square[1] | square[2] | square[3]
         every = square[0] & square[1] & square[2] & square[3]
         cut = (some | some >> 1) & ~(every & every >> 1) & self.y_edges(w)
@@ -111,14 +111,14 @@ def find_sides(grid: Columns, level: Level) -> Array:
 
 
 @func
-def _side(grid: Any, level: Any, i: Any, w: Any, bit: Any, k: Any) -> Any:
+def _side(grid: Obj, level: Obj, i: Id, w: Id, bit: Id, k: Id) -> Any:
     """A point's bit in its word, and whether its value is a NaN."""
     value = level.values[grid.point(i, STEP * w + bit, k)]
     return select(level.is_above(value), u32(1) << bit, u32(0)), isnan(value)
 
 
 @kernel
-def _find_sides_by_word(grid: Any, level: Any, has_nan: Any) -> None:
+def _find_sides_by_word(grid: Obj, level: Obj, has_nan: Out) -> None:
     for k, w, i in ndindex(grid.nz, grid.words, grid.nx):
         word, saw_nan = u32(0), 0
         for bit in range(grid.bits(w)):
@@ -130,7 +130,7 @@ def _find_sides_by_word(grid: Any, level: Any, has_nan: Any) -> None:
 
 
 @kernel
-def _find_sides_by_row(grid: Any, level: Any, has_nan: Any) -> None:
+def _find_sides_by_row(grid: Obj, level: Obj, has_nan: Out) -> None:
     """A CPU reads one stream of values twice as fast as it reads 32."""
     for k, w in ndindex(grid.nz, grid.words):
         saw_nan = 0
@@ -146,7 +146,7 @@ def _find_sides_by_row(grid: Any, level: Any, has_nan: Any) -> None:
 
 
 @kernel(check_bounds=False)
-def _find_sides_of_plane(grid: Any, level: Any) -> None:
+def _find_sides_of_plane(grid: Obj, level: Obj) -> None:
     """Most words are clear of the plane, as their two ends show."""
     for k, w, i in ndindex(grid.nz, grid.words, grid.nx):
         plane, bits = level.values, i32(grid.bits(w))

@@ -27,6 +27,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, Flag, Id, In, Obj, Out
 
 
 def with_fans(data: DataSet, levels: list[Level], fields: Any) -> tuple[DataSet, list[Level], Any]:
@@ -64,7 +65,7 @@ def _divided(data: DataSet, has_hub: Array, has_ears: Array, hubs: Array) -> tup
 
 
 @kernel
-def _choose(cells: Any, cases: Any, has_hub: Any, has_ears: Any) -> None:
+def _choose(cells: Domain, cases: In, has_hub: Out, has_ears: Out) -> None:
     for c in cells:
         cell = cells.entity_id(c)
         if cells.ID == POLYGON and cases[cell]:
@@ -77,7 +78,7 @@ def _choose(cells: Any, cases: Any, has_hub: Any, has_ears: Any) -> None:
 
 
 @kernel
-def _count(arrays: Any, has_hub: Any, has_ears: Any, counts: Any, sizes: Any) -> None:
+def _count(arrays: Obj, has_hub: In, has_ears: In, counts: Out, sizes: Out) -> None:
     for cell in range(len(counts)):
         size = arrays.size(cell)
         triangles = size if has_hub[cell] else size - 2 if has_ears[cell] else 0
@@ -86,14 +87,14 @@ def _count(arrays: Any, has_hub: Any, has_ears: Any, counts: Any, sizes: Any) ->
 
 @kernel
 def _describe(
-    arrays: Any,
-    has_hub: Any,
-    has_ears: Any,
-    starts: Any,
-    corner_starts: Any,
-    types: Any,
-    offsets: Any,
-    connectivity: Any,
+    arrays: Obj,
+    has_hub: In,
+    has_ears: In,
+    starts: In,
+    corner_starts: In,
+    types: Out,
+    offsets: Out,
+    connectivity: Out,
 ) -> None:
     """The types and offsets of all cells, and the corners of those that stay whole."""
     for cell in range(len(has_hub)):
@@ -108,7 +109,7 @@ def _describe(
 
 
 @kernel
-def _write_fans(arrays: Any, hubs: Any, first_hub: Any, starts: Any, connectivity: Any) -> None:
+def _write_fans(arrays: Obj, hubs: In, first_hub: Id, starts: In, connectivity: Out) -> None:
     for k in range(len(hubs)):
         cell, size = hubs[k], arrays.size(hubs[k])
         for j in range(size):
@@ -134,7 +135,7 @@ class _Hubs(Blend):
 
 
 @kernel
-def _append_means(arrays: Any, cells: Any, values: Any, picks: Any, out: Any) -> None:
+def _append_means(arrays: Obj, cells: In, values: In, picks: Flag, out: Out) -> None:
     for p in range(values.size):
         out[p] = values[p]
     for k in range(len(cells)):
@@ -153,7 +154,7 @@ class _HubCorners:
         self.first_hub = first_hub
 
     @func
-    def corner_value(self, parents: Any, cell: Any, j: Any, p: Any) -> Any:
+    def corner_value(self, parents: Obj, cell: Id, j: Id, p: Id) -> Any:
         if p < self.first_hub:
             return parents.at(cell, j, p)
         start, stop = parents.offsets[cell], parents.offsets[cell + 1]

@@ -32,6 +32,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i64, u8, unchecked
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, Flag, Id, In, InOut, Int, Obj, Out
 
 
 def keep_sides(
@@ -92,23 +93,23 @@ def _topology_like(
 
 
 @func
-def _is_whole(case: Any) -> Any:
+def _is_whole(case: Int) -> Any:
     return case == WHOLE
 
 
 @func
-def _is_cut(case: Any) -> Any:
+def _is_cut(case: Int) -> Any:
     return (case != WHOLE) & (case != NOTHING)
 
 
 @kernel
-def _find_sides(arrays: Any, level: Any, whole: Any, is_above: Any) -> None:
+def _find_sides(arrays: Obj, level: Obj, whole: In, is_above: Out) -> None:
     for k in range(len(whole)):
         is_above[k] = level.is_above_at(arrays.point(whole[k], 0))
 
 
 @kernel
-def _prepare(kept: Any, new_ids: Any, offsets: Any, whole: Any, sizes: Any) -> None:
+def _prepare(kept: In, new_ids: Out, offsets: In, whole: In, sizes: Out) -> None:
     for k in range(len(kept)):
         unchecked(new_ids)[kept[k]] = k  # `flagged` made these ids.
     for k in range(len(whole)):
@@ -117,7 +118,7 @@ def _prepare(kept: Any, new_ids: Any, offsets: Any, whole: Any, sizes: Any) -> N
 
 @kernel
 def _copy_whole(
-    cells: Any, new_ids: Any, mirrored: Any, types: Any, offsets: Any, connectivity: Any
+    cells: Domain, new_ids: In, mirrored: Flag, types: Out, offsets: In, connectivity: Out
 ) -> None:
     for c in cells:
         slot = cells.slot(c)
@@ -131,7 +132,7 @@ def _copy_whole(
 
 
 @kernel
-def _renumber(ids: Any, start: Any, first_crossing: Any, ranks: Any) -> None:
+def _renumber(ids: InOut, start: Id, first_crossing: Id, ranks: In) -> None:
     for k in range(start, len(ids)):
         if ids[k] >= first_crossing:
             ids[k] = first_crossing + ranks[ids[k] - first_crossing]
@@ -158,7 +159,7 @@ class _Points(Blend):
         return concat([take(marks, self.kept), centres, crossed])
 
     @func
-    def corner_value(self, parents: Any, cell: Any, j: Any, p: Any) -> Any:
+    def corner_value(self, parents: Obj, cell: Id, j: Id, p: Id) -> Any:
         """The recipe for `Corners`."""
         if not len(self.kept) <= p < self.first_crossing:
             return self.edge_value(parents, cell, j, p)
@@ -170,7 +171,7 @@ class _Points(Blend):
         return mean_of(first, spread, stop - start, parents.picks)
 
     @func
-    def edge_value(self, parents: Any, cell: Any, j: Any, p: Any) -> Any:
+    def edge_value(self, parents: Obj, cell: Id, j: Id, p: Id) -> Any:
         if p < len(self.kept):
             return parents.at(cell, j, self.kept[p])
         return self.crossings.corner_value(parents, cell, j, p - self.first_crossing)
@@ -178,7 +179,7 @@ class _Points(Blend):
 
 @kernel
 def _assemble(
-    values: Any, kept: Any, offsets: Any, members: Any, crossed: Any, picks: Any, out: Any
+    values: In, kept: In, offsets: In, members: In, crossed: In, picks: Flag, out: InOut
 ) -> None:
     for k in range(len(kept)):
         out[k] = values[kept[k]]

@@ -4,7 +4,6 @@ A point that is near the level in one cut cell is on it in all its cells, so tha
 """
 
 import math
-from typing import Any
 
 from tack.dataset.filters.cutting.levels import NEAR, WHOLE
 from tack.dataset.topology import Topology
@@ -12,10 +11,11 @@ from tack.lang.func import func
 from tack.lang.internal import i32, isfinite
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Obj, Out
 
 
 @func
-def mark_corners_on_level(arrays: Any, level: Any, cell: Any, is_on: Any) -> None:
+def mark_corners_on_level(arrays: Obj, level: Obj, cell: Id, is_on: Out) -> None:
     """An infinite value is no part of the cell's range, or every corner would be near."""
     low, high = level.real(math.inf), level.real(-math.inf)
     for j in range(arrays.size(cell)):
@@ -35,7 +35,7 @@ def keep_corners_on_level(topology: Topology, cases: Array, is_on: Array, is_kep
 
 
 @kernel
-def _is_any_unkept(is_on: Any, is_kept: Any) -> int:
+def _is_any_unkept(is_on: In, is_kept: In) -> int:
     found = i32(0)
     for p in range(len(is_on)):
         found = max(found, is_on[p] > is_kept[p])
@@ -43,7 +43,7 @@ def _is_any_unkept(is_on: Any, is_kept: Any) -> int:
 
 
 @kernel
-def _keep_corners(links: Any, cases: Any, is_on: Any, is_kept: Any) -> None:
+def _keep_corners(links: Obj, cases: In, is_on: In, is_kept: Out) -> None:
     for cell in range(len(cases)):
         if cases[cell] == WHOLE:
             key = links.key_of(cell)

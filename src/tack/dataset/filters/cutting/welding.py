@@ -29,7 +29,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Id, In, InOut, Obj, Out, Vec, compiled_in
 
 _ODD = constant([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], u64)  # Any well-mixed bits would do.
 
@@ -57,7 +57,7 @@ class _Every:
         self.size = size
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         return k
 
 
@@ -67,20 +67,20 @@ def _table_for(count: int, type: ScalarType, device: Device) -> Array:
 
 
 @func
-def _first_slot(ends: Any, slots: Any) -> Any:
+def _first_slot(ends: Vec, slots: In) -> Any:
     """Points with near ids get near slots, which are then in the cache."""
     return i64(ends.x) * 5 + (u32(ends.y - ends.x) * u32(_ODD[0] >> 32) >> 24) & len(slots) - 1
 
 
 @func
-def _next_slot(slot: Any, ends: Any, slots: Any) -> Any:
+def _next_slot(slot: Id, ends: Vec, slots: In) -> Any:
     """Each edge has a stride of its own. That is odd, and so comes to every slot."""
     mixed = (u64(ends.x) * _ODD[0] ^ u64(ends.y)) * _ODD[1]
     return slot + (i64(mixed >> 32) | 1) & len(slots) - 1
 
 
 @kernel(check_bounds=False)
-def _match(ends: Any, among: Any, slots: Any, firsts: Any) -> None:
+def _match(ends: In, among: In, slots: InOut, firsts: Out) -> None:
     """A hash table in which a slot keeps the lowest index that comes to it, and the other goes on.
 
     An index is dropped only on meeting a lower one with the same ends, so a first never is. The
@@ -119,7 +119,7 @@ def weld(ends: Array) -> tuple[Array, Array]:
 
 
 @kernel(check_bounds=False)
-def _rank(ends: Any, originals: Any, ranks: Any, firsts: Any, distinct: Any) -> None:
+def _rank(ends: In, originals: In, ranks: InOut, firsts: InOut, distinct: Out) -> None:
     for rank in range(len(originals)):
         ranks[originals[rank]] = rank
         distinct[rank] = ends[originals[rank]]
@@ -151,12 +151,12 @@ class _Simplices:
         self.connectivity, self.firsts, self.width = connectivity, firsts, width
 
     @func
-    def point(self, simplex: Any, j: Any) -> Any:
+    def point(self, simplex: Id, j: Id) -> Any:
         return self.firsts[self.connectivity[i64(simplex) * self.width + j]]
 
 
 @kernel(check_bounds=False)
-def _mark_survivors(simplices: Any, survives: Any, is_used: Any) -> None:
+def _mark_survivors(simplices: Obj, survives: Out, is_used: Out) -> None:
     for p in range(len(is_used)):
         is_used[p] = 0
     for s in range(len(survives)):
@@ -174,7 +174,7 @@ def _mark_survivors(simplices: Any, survives: Any, is_used: Any) -> None:
 
 
 @kernel(check_bounds=False)
-def _prune(simplices: Any, points: Any, survivors: Any, ranks: Any, pruned: Any) -> None:
+def _prune(simplices: Obj, points: In, survivors: In, ranks: InOut, pruned: Out) -> None:
     for k in range(len(points)):
         ranks[points[k]] = k
     for s in range(len(survivors)):

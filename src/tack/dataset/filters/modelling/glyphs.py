@@ -34,6 +34,7 @@ from tack.lang.func import func
 from tack.lang.internal import Device, is_scalar, like, ndindex, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Int, Out, Vec
 
 
 def glyphs(
@@ -167,7 +168,7 @@ def _add_fields_of_source(source: DataSet, poses: Array, result: DataSet) -> Non
 
 
 @kernel
-def _find_poses(directions: Any, sizes: Any, numbers: Any, poses: Any) -> None:
+def _find_poses(directions: In, sizes: In, numbers: In, poses: Out) -> None:
     """A pose is the axis of a half turn, or zeros for no turn, and then the size."""
     for p in range(poses.size):
         factor = numbers[0].w
@@ -185,13 +186,13 @@ def _find_poses(directions: Any, sizes: Any, numbers: Any, poses: Any) -> None:
 
 
 @func
-def _turned(vector: Any, pose: Any) -> Any:
+def _turned(vector: Vec, pose: Vec) -> Any:
     axis = pose.xyz
     return select(axis.norm_sqr() > 0, 2 * axis.dot(vector) * axis - vector, vector)
 
 
 @kernel
-def _place(places: Any, poses: Any, shape: Any, numbers: Any, out: Any) -> None:
+def _place(places: In, poses: In, shape: In, numbers: In, out: Out) -> None:
     for p, j in ndindex(poses.size, shape.size):
         pose = poses[p]
         offset = _turned(like(pose.w, shape[j]) + numbers[0].xyz, pose)
@@ -199,20 +200,20 @@ def _place(places: Any, poses: Any, shape: Any, numbers: Any, out: Any) -> None:
 
 
 @kernel
-def _turn(poses: Any, size: Any, vectors: Any) -> None:
+def _turn(poses: In, size: Int, vectors: InOut) -> None:
     for p, j in ndindex(poses.size, size):
         turned = _turned(vectors[p * size + j], poses[p])
         vectors[p * size + j] = select(poses[p].w < 0, -turned, turned)
 
 
 @kernel
-def _tile(values: Any, count: Any, out: Any) -> None:
+def _tile(values: In, count: Int, out: Out) -> None:
     for p, j in ndindex(count, values.size):
         out[p * values.size + j] = values[j]
 
 
 @kernel
-def _tile_rising(ids: Any, size: Any, count: Any, rise: Any, out: Any) -> None:
+def _tile_rising(ids: In, size: Int, count: Int, rise: Int, out: Out) -> None:
     """Each copy of the first `size` ids is higher by `rise`. Offsets have one more, at the end."""
     for p, j in ndindex(count, size):
         out[p * size + j] = ids[j] + p * rise

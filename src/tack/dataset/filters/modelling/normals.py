@@ -15,6 +15,7 @@ from tack.dataset.filters.surfaces.sheets import area_vectors
 from tack.lang.func import func
 from tack.lang.internal import like, select
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Out, Vec
 
 
 def are_normals(name: str, field: Field) -> bool:
@@ -47,20 +48,20 @@ def renew_normals(data: DataSet) -> DataSet:
 
 
 @func
-def _renewed(old: Any, direction: Any) -> Any:
+def _renewed(old: Vec, direction: Vec) -> Any:
     """Lines, and cells with no area, give no direction and keep what they had."""
     new = like(old, direction_of(direction))
     return select(new.norm_sqr() > 0, select(new.dot(old) < 0, -new, new), old)
 
 
 @kernel
-def _renew_on_cells(areas: Any, old: Any, out: Any) -> None:
+def _renew_on_cells(areas: In, old: In, out: Out) -> None:
     for cell in range(out.size):
         out[cell] = _renewed(old[cell], areas[cell])
 
 
 @kernel
-def _renew_on_points(offsets: Any, cells: Any, areas: Any, old: Any, out: Any) -> None:
+def _renew_on_points(offsets: In, cells: In, areas: In, old: In, out: Out) -> None:
     for p in range(out.size):
         total = like(areas[0], [0, 0, 0])
         for k in range(offsets[p], offsets[p + 1]):

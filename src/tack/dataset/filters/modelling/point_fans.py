@@ -15,6 +15,7 @@ from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, unchecked
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Obj, Out
 
 _HUB = constant(16)  # A point with more corners than this is not searched for each of them.
 
@@ -31,11 +32,11 @@ class Fans:
         self.starts, self.stops, self.corners = starts, stops, corners
 
     @func
-    def size(self, p: Any) -> Any:
+    def size(self, p: Id) -> Any:
         return self.stops[p] - self.starts[p]
 
     @func
-    def is_closed(self, p: Any) -> Any:
+    def is_closed(self, p: Id) -> Any:
         """A quick test that one cell runs each way along every edge at p. A hub fails it."""
         start, stop = self.starts[p], self.stops[p]
         is_closed = stop - start <= _HUB
@@ -48,7 +49,7 @@ class Fans:
         return is_closed
 
     @func
-    def uses(self, p: Any, q: Any) -> Any:
+    def uses(self, p: Id, q: Id) -> Any:
         """How many cells run from p to q, and how many from q to p."""
         is_swapped = self.size(p) > _HUB and self.size(p) > self.size(q)
         hub, other = (q if is_swapped else p), (p if is_swapped else q)
@@ -69,7 +70,7 @@ def fans_of(topology: Topology) -> Fans:
 
 
 @kernel
-def _find_neighbors(links: Any, types: Any, cells: Any, places: Any, corners: Any) -> None:
+def _find_neighbors(links: Obj, types: In, cells: In, places: In, corners: Out) -> None:
     for k in range(corners.size):
         key, type, j = links.key_of(cells[k]), types[cells[k]], places[k]
         count = links.num_points(key)

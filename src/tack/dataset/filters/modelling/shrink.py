@@ -14,6 +14,7 @@ from tack.dataset.topology import checked_id_type, relinked
 from tack.lang.creation import arange, array
 from tack.lang.elements import vec3
 from tack.lang.kernel import kernel
+from tack.lang.roles import Domain, In, Out
 
 
 def shrink(data: DataSet, factor: float = 0.5, fields: Any = None) -> DataSet:
@@ -43,7 +44,7 @@ def shrink(data: DataSet, factor: float = 0.5, fields: Any = None) -> DataSet:
 
 
 @kernel
-def _shrink(cells: Any, pull: Any, out: Any) -> None:
+def _shrink(cells: Domain, pull: In, out: Out) -> None:
     for c in cells:
         first = cells.corner_position(c, 0)
         total = first - first

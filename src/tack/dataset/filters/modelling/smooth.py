@@ -33,6 +33,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import HostArray, i32, i64, isfinite, like, unchecked
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Flag, Id, In, InOut, Obj, Out
 
 _NUTTALL_WINDOW = 0.355768, 0.487396, 0.144232, 0.012604
 _ROWS = constant(8)
@@ -119,7 +120,7 @@ class _Stencils:
         _choose_neighbors(fans, positions, moves_boundary, self.counts, self.neighbors, self.table)
 
     @func
-    def pull(self, values: Any, p: Any) -> Any:
+    def pull(self, values: In, p: Id) -> Any:
         """Half of the way to the mean of the neighbours, whose ids were checked when listed."""
         own, first, count = values[p], 2 * i64(self.starts[p]), self.counts[p]
         total = like(own, [0, 0, 0])
@@ -132,7 +133,7 @@ class _Stencils:
 
 @kernel
 def _choose_neighbors(
-    fans: Any, positions: Any, moves_boundary: Any, counts: Any, neighbors: Any, table: Any
+    fans: Obj, positions: In, moves_boundary: Flag, counts: InOut, neighbors: InOut, table: Out
 ) -> None:
     for p in range(counts.size):
         start, count, own = fans.starts[p], fans.size(p), positions[p]
@@ -152,7 +153,7 @@ def _choose_neighbors(
 
 @func
 def _list_irregular(
-    fans: Any, positions: Any, p: Any, moves_boundary: Any, neighbors: Any, first: Any
+    fans: Obj, positions: In, p: Id, moves_boundary: Flag, neighbors: Out, first: Id
 ) -> Any:
     """Gives the number of neighbours that p follows. An end is one that has a single edge to p."""
     count, ends, one_end, other_end = 0, 0, p, p
@@ -177,7 +178,7 @@ def _list_irregular(
 
 
 @func
-def _is_first_use(fans: Any, p: Any, k: Any, side: Any, q: Any) -> Any:
+def _is_first_use(fans: Obj, p: Id, k: Id, side: Id, q: Id) -> Any:
     if fans.uses(p, q).x == 1:  # One cell runs each way.
         return side == 0
     for earlier in range(fans.starts[p], k):
@@ -187,19 +188,19 @@ def _is_first_use(fans: Any, p: Any, k: Any, side: Any, q: Any) -> Any:
 
 
 @kernel
-def _find_pulls(stencils: Any, positions: Any, pulls: Any) -> None:
+def _find_pulls(stencils: Obj, positions: In, pulls: Out) -> None:
     for p in range(pulls.size):
         pulls[p] = stencils.pull(positions, p) if stencils.counts[p] else like(pulls[p], [0, 0, 0])
 
 
 @kernel
-def _recur(stencils: Any, pulls: Any, weights: Any, term: Any, newer: Any, older: Any) -> None:
+def _recur(stencils: Obj, pulls: In, weights: In, term: Id, newer: In, older: InOut) -> None:
     for p in range(pulls.size):
         of_pull, of_newer = weights[term]
         older[p] = of_pull * pulls[p] + (of_newer * (newer[p] + stencils.pull(newer, p)) - older[p])
 
 
 @kernel
-def _add(positions: Any, moves: Any) -> None:
+def _add(positions: In, moves: InOut) -> None:
     for p in range(moves.size):
         moves[p] += positions[p]

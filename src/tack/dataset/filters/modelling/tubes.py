@@ -28,6 +28,7 @@ from tack.lang.elements import vec2, vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import atan2, cos, floor, i32, i64, intrinsics, isfinite, like, ndindex, sin
 from tack.lang.kernel import kernel
+from tack.lang.roles import Domain, Id, In, Int, Obj, Out, Vec
 
 
 def tubes(data: DataSet, radius: float, sides: int = 8, fields: Any = None) -> DataSet:
@@ -87,22 +88,22 @@ class _Rings:
         _orient_rings(self, starts, sides)
 
     @func
-    def center(self, r: Any) -> Any:
+    def center(self, r: Id) -> Any:
         return self.positions[self.points[r]]
 
     @func
-    def heading(self, r: Any) -> Any:
+    def heading(self, r: Id) -> Any:
         """From a ring to the next."""
         return direction_of(self.center(r + 1) - self.center(r))
 
 
 @func
-def _is_new(position: Any, last: Any) -> Any:
+def _is_new(position: Vec, last: Vec) -> Any:
     return intrinsics.all(isfinite(position)) and intrinsics.any(position != last)
 
 
 @kernel
-def _count_rings(cells: Any, rings: Any, segments: Any) -> None:
+def _count_rings(cells: Domain, rings: Out, segments: Out) -> None:
     for c in cells:
         count, last = 0, cells.real(vec3(math.inf))
         for j in range(cells.num_points(c)):
@@ -113,7 +114,7 @@ def _count_rings(cells: Any, rings: Any, segments: Any) -> None:
 
 
 @kernel
-def _list_rings(cells: Any, starts: Any, first_segments: Any, points: Any, segments: Any) -> None:
+def _list_rings(cells: Domain, starts: In, first_segments: In, points: Out, segments: Out) -> None:
     for c in cells:
         cell, last = cells.entity_id(c), cells.real(vec3(math.inf))
         r, stop = starts[cell], starts[cell + 1]
@@ -126,7 +127,7 @@ def _list_rings(cells: Any, starts: Any, first_segments: Any, points: Any, segme
 
 
 @func
-def _any_normal(heading: Any) -> Any:
+def _any_normal(heading: Vec) -> Any:
     x, y, z = heading
     if x != 0:
         return direction_of(vec3(-y, x, 0) * (1.0 if x > 0 else -1.0))
@@ -136,7 +137,7 @@ def _any_normal(heading: Any) -> Any:
 
 
 @func
-def _first_normal(rings: Any, start: Any, last: Any) -> Any:
+def _first_normal(rings: Obj, start: Id, last: Id) -> Any:
     """That of the plane of the first bend, and the ring at that bend."""
     heading = rings.heading(start)
     for r in range(start + 1, last):
@@ -147,7 +148,7 @@ def _first_normal(rings: Any, start: Any, last: Any) -> Any:
 
 
 @func
-def _slid(normal: Any, before: Any, after: Any) -> Any:
+def _slid(normal: Vec, before: Vec, after: Vec) -> Any:
     """The normal past a bend. It keeps its angle to the bend's axis, so the tube does not twist."""
     axis = direction_of((after - before).cross(before))  # The difference keeps a slight bend exact.
     outward = direction_of((before + after).cross(axis))
@@ -159,7 +160,7 @@ def _slid(normal: Any, before: Any, after: Any) -> Any:
 
 
 @func
-def _set_ring(rings: Any, r: Any, before: Any, after: Any, normal: Any) -> None:
+def _set_ring(rings: Obj, r: Id, before: Vec, after: Vec, normal: Vec) -> None:
     """It lies halfway between the planes across its two segments."""
     tangent = before + after
     if tangent.norm_sqr() < 1e-10:  # The line doubles back.
@@ -171,7 +172,7 @@ def _set_ring(rings: Any, r: Any, before: Any, after: Any, normal: Any) -> None:
 
 
 @kernel
-def _orient_rings(rings: Any, starts: Any, sides: Any) -> None:
+def _orient_rings(rings: Obj, starts: In, sides: Int) -> None:
     for cell in range(starts.size - 1):
         start, last = starts[cell], starts[cell + 1] - 1
         if last < start:
@@ -191,7 +192,7 @@ def _orient_rings(rings: Any, starts: Any, sides: Any) -> None:
 
 
 @func
-def _close(rings: Any, start: Any, last: Any, sides: Any) -> None:
+def _close(rings: Obj, start: Id, last: Id, sides: Int) -> None:
     """Spreads over the line the least twist that puts the last ring's points on the first's."""
     wanted = rings.across[start]
     gap = atan2(wanted.dot(rings.up[last]), wanted.dot(rings.across[last]))
@@ -206,7 +207,7 @@ def _close(rings: Any, start: Any, last: Any, sides: Any) -> None:
 
 @kernel
 def _make_points(
-    rings: Any, circle: Any, radius: Any, positions: Any, normals: Any, points: Any
+    rings: Obj, circle: In, radius: In, positions: Out, normals: Out, points: Out
 ) -> None:
     for r in range(rings.points.size):
         center, across, up = rings.center(r), rings.across[r], rings.up[r]
@@ -217,7 +218,7 @@ def _make_points(
 
 
 @kernel
-def _make_triangles(segments: Any, sides: Any, connectivity: Any) -> None:
+def _make_triangles(segments: In, sides: Int, connectivity: Out) -> None:
     for s, k in ndindex(segments.size, sides):
         first = i64(segments[s].x) * sides
         a, b = first + k, first + next_in_loop(k + 1, sides)

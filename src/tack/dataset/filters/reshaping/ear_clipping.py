@@ -8,6 +8,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import At, Id, In, Obj, Out, Vec
 
 
 def clip_ears(polygons: Any, starts: Array, connectivity: Array) -> None:
@@ -24,11 +25,11 @@ class _Rings:
         self.following = new_array(connectivity.size, i32, connectivity.device)
 
     @func
-    def position(self, c: Any, j: Any) -> Any:
+    def position(self, c: At, j: Id) -> Any:
         return self.polygons.corner_position(c, j)
 
     @func
-    def normal(self, c: Any) -> Any:
+    def normal(self, c: At) -> Any:
         first = self.position(c, 0)
         total = 0 * first
         for j in range(2, self.polygons.num_points(c)):
@@ -36,7 +37,7 @@ class _Rings:
         return total / abs(total).max()
 
     @func
-    def is_convex(self, c: Any, normal: Any) -> Any:
+    def is_convex(self, c: At, normal: Vec) -> Any:
         size = self.polygons.num_points(c)
         for j in range(size):
             p, q = self.position(c, j), self.position(c, (j + 1) % size)
@@ -45,7 +46,7 @@ class _Rings:
         return True
 
     @func
-    def is_ear(self, c: Any, start: Any, corners: Any, normal: Any) -> Any:
+    def is_ear(self, c: At, start: Id, corners: Vec, normal: Vec) -> Any:
         """It turns left, and no other corner lies in it or on the edge that would close it."""
         p, q = self.position(c, corners.x), self.position(c, corners.y)
         r = self.position(c, corners.z)
@@ -62,7 +63,7 @@ class _Rings:
 
 
 @func
-def _turn(p: Any, q: Any, r: Any, normal: Any) -> Any:
+def _turn(p: Vec, q: Vec, r: Vec, normal: Vec) -> Any:
     """Positive to the left. What rounding could explain counts as straight."""
     along, towards = q - p, r - p
     turn = along.cross(towards).dot(normal)
@@ -71,7 +72,7 @@ def _turn(p: Any, q: Any, r: Any, normal: Any) -> Any:
 
 
 @kernel
-def _clip_ears(rings: Any, starts: Any, connectivity: Any) -> None:
+def _clip_ears(rings: Obj, starts: In, connectivity: Out) -> None:
     for c in rings.polygons:
         polygons, following = rings.polygons, rings.following
         start, size = starts[polygons.entity_id(c)], i32(polygons.num_points(c))

@@ -35,6 +35,7 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Int, Vec
 
 _MIXER = constant(0x9E3779B1, u32)
 
@@ -69,7 +70,7 @@ def lowest_coincident(positions: Operand, tolerance: float, device: Device) -> A
 
 
 @func
-def _slot(key: Any, seed: Any, count: Any) -> Any:
+def _slot(key: Vec, seed: Int, count: Int) -> Any:
     """Where a 3-vector of integers goes in a table."""
     state = u32(seed)
     for k in range(3):
@@ -94,13 +95,13 @@ def _lowest_equal(positions: Operand, device: Device) -> Array:
 
 
 @func
-def _slot_of_position(position: Any, round: Any, count: Any) -> Any:
+def _slot_of_position(position: Vec, round: Int, count: Int) -> Any:
     x, y, z = intrinsics.select(position == 0, 0.0, position)  # -0.0 has other bits.
     return _slot([to_bits(x), to_bits(y), to_bits(z)], round, count)
 
 
 @kernel
-def _settle(positions: Any, round: Any, slots: Any, survivors: Any) -> int:
+def _settle(positions: In, round: Int, slots: InOut, survivors: InOut) -> int:
     """The result counts the points still open, as far as it can."""
     for p in range(survivors.size):
         if survivors[p] < 0:
@@ -137,12 +138,12 @@ def _lowest_near(positions: Operand, parents: Array, tolerance: float, reach: fl
 
 
 @func
-def _box(position: Any, scales: Any) -> Any:
+def _box(position: Vec, scales: In) -> Any:
     return i64(floor(position * scales[1]))
 
 
 @kernel
-def _count_in_boxes(positions: Any, points: Any, scales: Any, counts: Any) -> None:
+def _count_in_boxes(positions: In, points: In, scales: In, counts: InOut) -> None:
     for k in range(points.size):
         position = positions[points[k]]
         if intrinsics.all(isfinite(position)):
@@ -151,7 +152,7 @@ def _count_in_boxes(positions: Any, points: Any, scales: Any, counts: Any) -> No
 
 @kernel
 def _join_near(
-    positions: Any, points: Any, scales: Any, room: Any, starts: Any, members: Any, parents: Any
+    positions: In, points: In, scales: In, room: InOut, starts: In, members: InOut, parents: InOut
 ) -> None:
     for k in range(points.size):
         position = positions[points[k]]
@@ -172,7 +173,7 @@ def _join_near(
 
 
 @kernel
-def _renumber(kept: Any, survivors: Any, new_ids: Any) -> None:
+def _renumber(kept: In, survivors: In, new_ids: InOut) -> None:
     for k in range(kept.size):
         new_ids[kept[k]] = k
     for p in range(new_ids.size):

@@ -51,6 +51,7 @@ from tack.lang.func import func
 from tack.lang.internal import i32, local_array_like, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import At, Domain, Flag, Id, In, Int, Out, Vec
 
 _SIMPLICES = Vertex, Line, Triangle, Tetra
 _SIMPLEX_IDS = constant([shape.ID for shape in _SIMPLICES])
@@ -117,7 +118,7 @@ def _divide_grid(data: DataSet, grid: StructuredTopology) -> tuple[Topology, Ope
 
 
 @kernel
-def _write_five(cells: Any, parity: Any, mirrored: Any, connectivity: Any) -> None:
+def _write_five(cells: Domain, parity: Int, mirrored: Flag, connectivity: Out) -> None:
     for c in cells:
         is_odd = (cells.key(c).sum() + parity) & 1
         for k in range(20):
@@ -161,7 +162,7 @@ def _divide_cells(data: DataSet) -> tuple[Topology, Operand]:
 
 
 @kernel
-def _count(cells: Any, counts: Any, sizes: Any) -> None:
+def _count(cells: Domain, counts: Out, sizes: Out) -> None:
     for c in cells:
         if cells.DIMENSION == 3:
             count = _TETRAHEDRA[cells.ID]
@@ -172,7 +173,7 @@ def _count(cells: Any, counts: Any, sizes: Any) -> None:
 
 
 @kernel
-def _describe(starts: Any, corner_starts: Any, types: Any, offsets: Any) -> None:
+def _describe(starts: In, corner_starts: In, types: Out, offsets: Out) -> None:
     for cell in range(len(starts) - 1):
         count = starts[cell + 1] - starts[cell]
         width = (corner_starts[cell + 1] - corner_starts[cell]) // count
@@ -183,7 +184,7 @@ def _describe(starts: Any, corner_starts: Any, types: Any, offsets: Any) -> None
 
 
 @kernel
-def _write(cells: Any, starts: Any, connectivity: Any) -> None:
+def _write(cells: Domain, starts: In, connectivity: Out) -> None:
     for c in cells:
         start = starts[cells.entity_id(c)]
         if cells.DIMENSION == 1:
@@ -199,12 +200,12 @@ def _write(cells: Any, starts: Any, connectivity: Any) -> None:
 
 
 @func
-def _lowest_is_odd(ids: Any) -> Any:
+def _lowest_is_odd(ids: Vec) -> Any:
     return min(ids[1], ids[3]) < min(ids[0], ids[2])
 
 
 @func
-def _write_quad(cells: Any, c: Any, start: Any, connectivity: Any) -> None:
+def _write_quad(cells: Domain, c: At, start: Id, connectivity: Out) -> None:
     third, fourth = (3, 2) if cells.ID == PIXEL else (2, 3)
     first, second = cells.point_id(c, 0), cells.point_id(c, 1)
     ids = vec4(first, second, cells.point_id(c, third), cells.point_id(c, fourth))
@@ -218,13 +219,13 @@ def _write_quad(cells: Any, c: Any, start: Any, connectivity: Any) -> None:
 
 
 @func
-def _folds(p: Any, q: Any, r: Any, s: Any) -> Any:
+def _folds(p: Vec, q: Vec, r: Vec, s: Vec) -> Any:
     diagonal = (r - p) / abs(r - p).max()
     return (q - p).cross(diagonal).dot(diagonal.cross(s - p)) <= 0
 
 
 @func
-def _write_cone(cells: Any, c: Any, start: Any, connectivity: Any) -> None:
+def _write_cone(cells: Domain, c: At, start: Id, connectivity: Out) -> None:
     ids = local_array_like(connectivity, cells.NUM_POINTS)
     apex, lowest = 0, cells.point_id(c, 0)
     for j in range(cells.NUM_POINTS):

@@ -19,6 +19,7 @@ from tack.lang.creation import array
 from tack.lang.elements import mat4, vec3, vec4
 from tack.lang.internal import HostArray, like, select
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Out
 
 
 def transform(data: DataSet, matrix: Any, fields: Any = None) -> DataSet:
@@ -93,7 +94,7 @@ def _shift(by: HostArray) -> HostArray:
 
 
 @kernel
-def _transform(positions: Any, matrix: Any, out: Any) -> None:
+def _transform(positions: In, matrix: In, out: Out) -> None:
     for p in range(out.size):
         x, y, z = positions[p]
         moved = matrix[0] @ [x, y, z, 1.0]
@@ -101,7 +102,7 @@ def _transform(positions: Any, matrix: Any, out: Any) -> None:
 
 
 @kernel
-def _turn_vectors(vectors: Any, places: Any, rows: Any, out: Any) -> None:
+def _turn_vectors(vectors: In, places: In, rows: In, out: Out) -> None:
     """By the derivative of a point's move. Only with perspective does the divisor change too."""
     for k in range(out.size):
         x, y, z = like(rows[0].x, vectors[k])
@@ -111,7 +112,7 @@ def _turn_vectors(vectors: Any, places: Any, rows: Any, out: Any) -> None:
 
 
 @kernel
-def _turn_normals(normals: Any, places: Any, rows: Any, out: Any) -> None:
+def _turn_normals(normals: In, places: In, rows: In, out: Out) -> None:
     for k in range(out.size):
         normal, place = like(rows[0].x, normals[k]), places[k]
         plane = vec4(normal.x, normal.y, normal.z, -normal.dot(place))

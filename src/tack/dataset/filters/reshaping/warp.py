@@ -19,6 +19,7 @@ from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Out
 
 
 def warp(
@@ -72,6 +73,6 @@ def with_positions(data: DataSet, positions: Array, fields: Any) -> DataSet:
 
 
 @kernel
-def _warp(positions: Any, directions: Any, factors: Any, scale: Any, out: Any) -> None:
+def _warp(positions: In, directions: In, factors: In, scale: In, out: Out) -> None:
     for p in range(out.size):
         out[p] = positions[p] + scale[0] * like(scale[0], factors[p]) * directions[p]

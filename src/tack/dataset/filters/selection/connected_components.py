@@ -19,6 +19,7 @@ from tack.lang.func import func
 from tack.lang.internal import atomic_add, atomic_min, i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, InOut, Int, Obj, Out
 
 _RUN = constant(64)
 
@@ -75,12 +76,12 @@ def _regions(data: DataSet) -> tuple[Array, Array]:
 
 
 @func
-def _first_point(links: Any, cell: Any) -> Any:
+def _first_point(links: Obj, cell: Id) -> Any:
     return links.point_id(links.key_of(cell), 0)
 
 
 @kernel
-def _join_corners(links: Any, count: Any, parents: Any) -> None:
+def _join_corners(links: Obj, count: Int, parents: InOut) -> None:
     for cell in range(count):
         key = links.key_of(cell)
         for j in range(1, links.num_points(key)):
@@ -88,7 +89,7 @@ def _join_corners(links: Any, count: Any, parents: Any) -> None:
 
 
 @kernel
-def _find_lowest_cells(links: Any, roots: Any, lowest: Any, are_lowest: Any) -> None:
+def _find_lowest_cells(links: Obj, roots: In, lowest: InOut, are_lowest: Out) -> None:
     for cell in range(are_lowest.size):
         root = roots[_first_point(links, cell)]
         if cell < lowest[root]:  # Or all the cells of a region would queue for one atomic.
@@ -99,7 +100,7 @@ def _find_lowest_cells(links: Any, roots: Any, lowest: Any, are_lowest: Any) -> 
 
 @kernel
 def _number_regions(
-    links: Any, roots: Any, lowest: Any, ranks: Any, of_cells: Any, of_points: Any
+    links: Obj, roots: In, lowest: In, ranks: In, of_cells: Out, of_points: InOut
 ) -> None:
     for p in range(of_points.size):
         cell = lowest[roots[p]]
@@ -109,7 +110,7 @@ def _number_regions(
 
 
 @kernel
-def _count_cells(regions: Any, sizes: Any) -> None:
+def _count_cells(regions: In, sizes: InOut) -> None:
     """Each stretch of cells in one region adds once, so that they do not queue for one atomic."""
     for run in range((regions.size + _RUN - 1) // _RUN):
         start, stop = run * _RUN, min((run + 1) * _RUN, regions.size)
@@ -120,7 +121,7 @@ def _count_cells(regions: Any, sizes: Any) -> None:
 
 
 @kernel
-def _flag_largest(regions: Any, sizes: Any, flags: Any) -> None:
+def _flag_largest(regions: In, sizes: In, flags: Out) -> None:
     most, first = i64(0), i64(sizes.size)
     for region in range(sizes.size):
         most = max(most, sizes[region])

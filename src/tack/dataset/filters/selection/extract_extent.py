@@ -20,6 +20,7 @@ from tack.dataset.topology import StructuredTopology, grid_topology
 from tack.dataset.windows import image_window, whole_image
 from tack.lang.func import func
 from tack.lang.internal import Device, ScalarType
+from tack.lang.roles import Id
 
 
 def extract_extent(data: DataSet, extent: Any, rate: Any = 1, fields: Any = None) -> DataSet:
@@ -120,7 +121,7 @@ class _Block(ImplicitArray):
         self.strides = x.step, y.step * dims[0], z.step * dims[0] * dims[1]
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         i, j, layer = grid_indices(self.dtype(k), self.nx, self.ny)
         dx, dy, dz = self.strides
         return self.dtype(self.first + i * dx + j * dy + layer * dz)

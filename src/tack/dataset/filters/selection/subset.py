@@ -22,6 +22,7 @@ from tack.lang.creation import zeros
 from tack.lang.internal import i32, i64, local_array_like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, In, InOut, Out
 
 
 def keep_cells(data: DataSet, ids: Operand, fields: Any, points: Array | None = None) -> DataSet:
@@ -92,13 +93,13 @@ def renumber_points(count: int, connectivity: Array, points: Array | None = None
 
 
 @kernel
-def _count_corners(cells: Any, sizes: Any) -> None:
+def _count_corners(cells: Domain, sizes: Out) -> None:
     for c in cells:
         sizes[cells.slot(c)] = cells.num_points(c)
 
 
 @kernel
-def _copy_equal_cells(cells: Any, connectivity: Any) -> None:
+def _copy_equal_cells(cells: Domain, connectivity: Out) -> None:
     for c in cells:
         ids = local_array_like(connectivity, cells.NUM_POINTS)
         for j in range(cells.NUM_POINTS):
@@ -108,7 +109,7 @@ def _copy_equal_cells(cells: Any, connectivity: Any) -> None:
 
 
 @kernel
-def _copy_cells(cells: Any, offsets: Any, connectivity: Any) -> None:
+def _copy_cells(cells: Domain, offsets: In, connectivity: Out) -> None:
     for c in cells:
         start = offsets[cells.slot(c)]
         for j in range(cells.num_points(c)):
@@ -116,13 +117,13 @@ def _copy_cells(cells: Any, offsets: Any, connectivity: Any) -> None:
 
 
 @kernel
-def _mark_used(connectivity: Any, is_used: Any) -> None:
+def _mark_used(connectivity: In, is_used: Out) -> None:
     for k in range(connectivity.size):
         is_used[connectivity[k]] = 1
 
 
 @kernel
-def _renumber(points: Any, new_ids: Any, connectivity: Any) -> None:
+def _renumber(points: In, new_ids: InOut, connectivity: InOut) -> None:
     for k in range(points.size):
         new_ids[points[k]] = k
     for k in range(connectivity.size):

@@ -19,6 +19,7 @@ from tack.lang.func import func
 from tack.lang.internal import Device, ScalarType, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, FieldView, Flag, In, Num, Out
 
 
 def threshold(
@@ -69,18 +70,18 @@ def _limits(lower: Any, upper: Any, type: ScalarType, device: Device) -> Array:
 
 
 @func
-def _is_within(value: Any, limits: Any) -> Any:
+def _is_within(value: Num, limits: In) -> Any:
     return (limits[0] <= value) & (value <= limits[1])
 
 
 @kernel
-def _flag_values(values: Any, limits: Any, flags: Any) -> None:
+def _flag_values(values: In, limits: In, flags: Out) -> None:
     for k in range(flags.size):
         flags[k] = _is_within(values[k], limits)
 
 
 @kernel
-def _flag_cells(cells: Any, u: Any, limits: Any, needs_all: Any, flags: Any) -> None:
+def _flag_cells(cells: Domain, u: FieldView, limits: In, needs_all: Flag, flags: Out) -> None:
     for c in cells:
         within = 0
         for j in range(cells.num_points(c)):

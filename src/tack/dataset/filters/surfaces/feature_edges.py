@@ -22,6 +22,7 @@ from tack.dataset.topology import uniform_topology
 from tack.lang.constant import constant
 from tack.lang.internal import i32
 from tack.lang.kernel import kernel
+from tack.lang.roles import Domain, Flag, In, Num, Out
 
 _BOUNDARY, _FEATURE, _NON_MANIFOLD, _MANIFOLD = map(constant, (1, 2, 3, 4))
 
@@ -73,15 +74,15 @@ def feature_edges(
 
 @kernel
 def _classify(
-    sides: Any,
-    uses: Any,
-    areas: Any,
-    cosine: Any,
-    boundary: Any,
-    feature: Any,
-    non_manifold: Any,
-    manifold: Any,
-    kinds: Any,
+    sides: In,
+    uses: In,
+    areas: In,
+    cosine: Num,
+    boundary: Flag,
+    feature: Flag,
+    non_manifold: Flag,
+    manifold: Flag,
+    kinds: Out,
 ) -> None:
     for edge in range(kinds.size):
         count, kind = uses[2 * edge] + uses[2 * edge + 1], 0
@@ -95,6 +96,6 @@ def _classify(
 
 
 @kernel
-def _list_ends(edges: Any, ends: Any) -> None:
+def _list_ends(edges: Domain, ends: Out) -> None:
     for e in edges:
         ends[2 * e], ends[2 * e + 1] = edges.point_id(e, 0), edges.point_id(e, 1)

@@ -24,7 +24,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, intrinsics, like, local_array, select, u8, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Domain, Id, In, InOut, Int, Obj, Out, Vec, compiled_in
 
 _SIDE_BITS = constant(3)  # A side's number is its cell's id, and then its place in that cell.
 _ALL_SIDES = constant(0xFF)
@@ -84,19 +84,19 @@ class _Sides:
         )
 
     @func
-    def closed(self, corners: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def closed(self, corners: Vec, a: Id, b: Id, c: Id, d: Id) -> Any:
         if self.HAS_TRIANGLES:
             return [a, b, c, select(corners.w == corners.x, max(a, b, c), d)]
         return [a, b, c, d]
 
     @func
-    def own(self, shape: Any, ids: Any, k: Any) -> Any:
+    def own(self, shape: Obj, ids: In, k: Id) -> Any:
         first, last = shape._side_corner(k, 0), shape._side_corner(k, 3 if shape.ID != TETRA else 0)
         corners = vec4(first, shape._side_corner(k, 1), shape._side_corner(k, 2), last)
         return self.closed(corners, ids[corners.x], ids[corners.y], ids[corners.z], ids[corners.w])
 
     @func
-    def numbered(self, number: Any) -> Any:
+    def numbered(self, number: Id) -> Any:
         cell, k, links = number >> _SIDE_BITS, i32(number) & (1 << _SIDE_BITS) - 1, self.links
         corners = self.words[self.types[cell] if self.IS_MIXED else 0] >> 4 * k & 7
         a, b = links.known_point_id(cell, corners.x), links.known_point_id(cell, corners.y)
@@ -111,7 +111,7 @@ def _packed(shape: type[Shape]) -> list[int]:
 
 
 @func
-def _ascending(points: Any) -> Any:
+def _ascending(points: Vec) -> Any:
     a, b = min(points.x, points.y), max(points.x, points.y)
     c, d = min(points.z, points.w), max(points.z, points.w)
     a, b, c, d = min(a, c), min(b, d), max(a, c), max(b, d)
@@ -119,12 +119,12 @@ def _ascending(points: Any) -> Any:
 
 
 @func
-def _number(slots: Any, cell: Any, k: Any) -> Any:
+def _number(slots: In, cell: Id, k: Id) -> Any:
     return like(slots[0], cell) << _SIDE_BITS | like(slots[0], k)
 
 
 @func
-def _near_slot(points: Any, spacing: Any, salt: Any) -> Any:
+def _near_slot(points: Vec, spacing: Int, salt: Int) -> Any:
     """Near the side's lowest point, so that a mesh numbered with any care stays in the cache.
 
     Only differences of ids are hashed. Where those repeat, so do the branches that follow.
@@ -135,7 +135,7 @@ def _near_slot(points: Any, spacing: Any, salt: Any) -> Any:
 
 
 @func
-def _scattered_slot(points: Any, size: Any, salt: Any) -> Any:
+def _scattered_slot(points: Vec, size: Int, salt: Int) -> Any:
     """Anywhere, so that no point has too many sides for its share."""
     name, mixed = _ascending(points), u32(salt)
     for j in range(4):
@@ -144,7 +144,7 @@ def _scattered_slot(points: Any, size: Any, salt: Any) -> Any:
 
 
 @func
-def _meet(sides: Any, points: Any, number: Any, survivor: Any, is_shared: Any) -> Any:
+def _meet(sides: Obj, points: Vec, number: Id, survivor: Id, is_shared: Out) -> Any:
     """Whether this side is the survivor, and whether it lost to a stranger."""
     if survivor == number:
         return 1, 0
@@ -155,7 +155,7 @@ def _meet(sides: Any, points: Any, number: Any, survivor: Any, is_shared: Any) -
 
 
 @kernel
-def _claim(cells: Any, sides: Any, spacing: Any, salt: Any, lost: Any, slots: Any) -> None:
+def _claim(cells: Domain, sides: Obj, spacing: Int, salt: Int, lost: In, slots: Out) -> None:
     for c in cells:
         pending = lost[cells.entity_id(c)] if salt else _ALL_SIDES
         ids = local_array(sides.id_type, cells.NUM_POINTS)
@@ -169,14 +169,14 @@ def _claim(cells: Any, sides: Any, spacing: Any, salt: Any, lost: Any, slots: An
 
 @kernel
 def _compare(
-    cells: Any,
-    sides: Any,
-    spacing: Any,
-    salt: Any,
-    slots: Any,
-    is_shared: Any,
-    survived: Any,
-    lost: Any,
+    cells: Domain,
+    sides: Obj,
+    spacing: Int,
+    salt: Int,
+    slots: In,
+    is_shared: Out,
+    survived: InOut,
+    lost: InOut,
 ) -> None:
     for c in cells:
         cell, survivors, losers = cells.entity_id(c), 0, 0
@@ -196,14 +196,21 @@ def _compare(
 
 
 @func
-def _lowest_bit(mask: Any) -> Any:
+def _lowest_bit(mask: Int) -> Any:
     bit = mask & -mask
     return (bit & 0b101010 != 0) + 2 * (bit & 0b001100 != 0) + 4 * (bit & 0b110000 != 0)
 
 
 @kernel
 def _retry(
-    ids: Any, sides: Any, size: Any, salt: Any, slots: Any, is_shared: Any, survived: Any, lost: Any
+    ids: In,
+    sides: Obj,
+    size: Int,
+    salt: Int,
+    slots: InOut,
+    is_shared: Out,
+    survived: InOut,
+    lost: InOut,
 ) -> None:
     for n in range(ids.size):
         pending = i32(lost[ids[n]])
@@ -227,7 +234,7 @@ def _retry(
 
 
 @kernel
-def _settle(cells: Any, is_shared: Any, survived: Any) -> None:
+def _settle(cells: Domain, is_shared: In, survived: InOut) -> None:
     for c in cells:
         cell, shared = cells.entity_id(c), 0
         for k in range(cells.NUM_FACES):

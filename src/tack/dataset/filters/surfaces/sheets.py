@@ -1,7 +1,5 @@
 """What the filters on surfaces share: which way each cell faces, and how cells meet."""
 
-from typing import Any
-
 from tack.algorithms.allocation import new_array
 from tack.dataset.authoring.common_arguments import check_dataset, positions_of
 from tack.dataset.connectivity.matching import Parts
@@ -12,6 +10,7 @@ from tack.lang.elements import vec3
 from tack.lang.internal import atomic_add, i32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Obj, Out
 
 
 def check_not_solid(data: DataSet, name: str) -> None:
@@ -36,7 +35,7 @@ def edge_uses(topology: Topology) -> Array:
 
 
 @kernel
-def _sum_fans(sides: Any, positions: Any, vectors: Any) -> None:
+def _sum_fans(sides: Obj, positions: In, vectors: Out) -> None:
     for cell in range(vectors.size):
         hub = positions[sides.links.point_id(sides.links.key_of(cell), 0)]
         total = hub - hub
@@ -47,7 +46,7 @@ def _sum_fans(sides: Any, positions: Any, vectors: Any) -> None:
 
 
 @kernel
-def _count_uses(numbers: Any, uses: Any) -> None:
+def _count_uses(numbers: Obj, uses: InOut) -> None:
     for cell in range(numbers.parts.num_cells):
         for k in range(numbers.parts.count_in(cell)):
             a, b = numbers.parts.points(cell, k).xy

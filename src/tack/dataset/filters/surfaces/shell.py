@@ -10,6 +10,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import Device, ScalarType, i64, ndindex
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, Obj, Out
 
 
 @device_class
@@ -27,7 +28,7 @@ class Shell:
         return ids
 
     @func
-    def rank(self, i: Any, j: Any, k: Any) -> Any:
+    def rank(self, i: Id, j: Id, k: Id) -> Any:
         """How many members come before this one."""
         core = i64(max(vec3(self.nx, self.ny, self.nz) - 2, 0))
         hidden = min(max(k - 1, 0), core.z) * core.y * core.x
@@ -39,7 +40,7 @@ class Shell:
 
 
 @kernel
-def _list_members(shell: Any, ids: Any) -> None:
+def _list_members(shell: Obj, ids: Out) -> None:
     for k, j in ndindex(shell.nz, shell.ny):
         is_hollow = 0 < k < shell.nz - 1 and 0 < j < shell.ny - 1
         for i in range(0, shell.nx, max(shell.nx - 1, 1) if is_hollow else 1):

@@ -28,7 +28,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import compiled_in
+from tack.lang.roles import Domain, Id, In, InOut, Int, Obj, Out, compiled_in
 
 _MOST_SIDES = constant(6)
 _BY_CORNERS = {2: Line, 3: Triangle, 4: Quad}
@@ -125,7 +125,7 @@ def _shapes_from(shape: type[Shape], lowest: int) -> set[type[Shape]]:
 
 
 @kernel
-def _mask_grid_sides(shell: Any, owners: Any, masks: Any) -> None:
+def _mask_grid_sides(shell: Obj, owners: In, masks: Out) -> None:
     """A hexahedron's sides are the low and the high one along x, then y, then z."""
     for n in range(owners.size):
         i, j, k = grid_indices(owners[n], shell.nx, shell.ny)
@@ -136,7 +136,7 @@ def _mask_grid_sides(shell: Any, owners: Any, masks: Any) -> None:
 
 
 @kernel
-def _rank_in_shell(shell: Any, connectivity: Any) -> None:
+def _rank_in_shell(shell: Obj, connectivity: InOut) -> None:
     for n in range(connectivity.size):
         i, j, k = grid_indices(connectivity[n], shell.nx, shell.ny)
         connectivity[n] = shell.rank(i, j, k)
@@ -153,14 +153,14 @@ class _SideLister:
         self.masks, self.owners, self.HAS_OWNERS = masks, owners, owners is not None
 
     @func
-    def count(self, n: Any) -> Any:
+    def count(self, n: Id) -> Any:
         count = 0
         for k in range(_MOST_SIDES):
             count += self.masks[n] >> k & 1
         return count
 
     @func
-    def write(self, n: Any, start: Any, count: Any, out: Any) -> None:
+    def write(self, n: Id, start: Id, count: Int, out: Obj) -> None:
         for k in range(_MOST_SIDES):
             if self.masks[n] >> k & 1:
                 out.cells[start], out.sides[start] = self.owners[n] if self.HAS_OWNERS else n, k
@@ -168,12 +168,12 @@ class _SideLister:
 
 
 @func
-def _is_whole(cells: Any, lowest: Any) -> Any:
+def _is_whole(cells: Domain, lowest: Int) -> Any:
     return cells.DIMENSION < 2 or (cells.DIMENSION == 2 and lowest == 3)
 
 
 @kernel
-def _describe(cells: Any, sides: Any, lowest: Any, types: Any, sizes: Any) -> None:
+def _describe(cells: Domain, sides: In, lowest: Int, types: Out, sizes: Out) -> None:
     for c in cells:
         slot = cells.slot(c)
         if _is_whole(cells, lowest):
@@ -184,7 +184,7 @@ def _describe(cells: Any, sides: Any, lowest: Any, types: Any, sizes: Any) -> No
 
 
 @kernel
-def _connect(cells: Any, sides: Any, lowest: Any, offsets: Any, connectivity: Any) -> None:
+def _connect(cells: Domain, sides: In, lowest: Int, offsets: In, connectivity: Out) -> None:
     for c in cells:
         slot = cells.slot(c)
         start, size = offsets[slot], offsets[slot + 1] - offsets[slot]

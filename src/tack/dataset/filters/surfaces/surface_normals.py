@@ -22,6 +22,7 @@ from tack.lang.elements import vec3
 from tack.lang.internal import i32, i64, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Flag, In, InOut, Out
 
 
 def surface_normals(
@@ -91,13 +92,13 @@ def _rewound_corners(topology: Topology) -> Array | None:
 
 
 @kernel
-def _reverse_opposed(old: Any, new: Any, out: Any) -> None:
+def _reverse_opposed(old: In, new: In, out: Out) -> None:
     for k in range(out.size):
         out[k] = select(new[k].dot(old[k]) < 0, -old[k], old[k])
 
 
 @kernel
-def _survey(uses: Any, found: Any) -> None:
+def _survey(uses: In, found: Out) -> None:
     """Whether the cells disagree about any edge, and whether any edge has more than two."""
     for edge in range(uses.size // 2):
         up, down = uses[2 * edge], uses[2 * edge + 1]
@@ -108,7 +109,7 @@ def _survey(uses: Any, found: Any) -> None:
 
 
 @kernel
-def _join_agreeing(sides: Any, uses: Any, parents: Any) -> None:
+def _join_agreeing(sides: In, uses: In, parents: InOut) -> None:
     for edge in range(sides.size):
         if uses[2 * edge] + uses[2 * edge + 1] == 2:
             a, b, differ = 2 * i64(sides[edge].x), 2 * i64(sides[edge].z), uses[2 * edge] != 1
@@ -117,7 +118,7 @@ def _join_agreeing(sides: Any, uses: Any, parents: Any) -> None:
 
 
 @kernel
-def _turn_cells(types: Any, offsets: Any, roots: Any, places: Any) -> int:
+def _turn_cells(types: In, offsets: In, roots: In, places: Out) -> int:
     """The result says whether any cell agrees with itself turned over."""
     one_sided = 0
     for cell in range(types.size):
@@ -130,7 +131,7 @@ def _turn_cells(types: Any, offsets: Any, roots: Any, places: Any) -> int:
 
 
 @kernel
-def _find_normals(offsets: Any, cells: Any, by_area: Any, of_cells: Any, of_points: Any) -> None:
+def _find_normals(offsets: In, cells: In, by_area: Flag, of_cells: InOut, of_points: Out) -> None:
     """`of_cells` starts as the area vectors."""
     for p in range(of_points.size):
         total = vec3(like(of_points[p].x, 0))

@@ -32,6 +32,7 @@ from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, i32, resolve_device
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Obj, Out
 
 _INSIDE = 2.0**52  # Less twice a global id, this is still exact, and far above any near miss.
 
@@ -119,7 +120,7 @@ def _scores(piece: DataSet, positions: Array, *, has_ids: bool) -> HostArray:
 
 
 @kernel
-def _measure_gaps(inverter: Any, positions: Any, cells: Any, gaps: Any) -> None:
+def _measure_gaps(inverter: Obj, positions: In, cells: InOut, gaps: Out) -> None:
     """It also makes every cell a valid index."""
     for k in range(cells.size):
         gaps[k] = inverter.invert(cells[k], positions[k])[1] if cells[k] >= 0 else 0.0

@@ -35,6 +35,7 @@ from tack.lang.func import func
 from tack.lang.internal import i32, i64, intrinsics, isfinite, like, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, Id, In, InOut, Num, Obj, Out, Vec
 
 _STATE = ("positions", "times", "lengths", "step_sizes", "steps", "status")
 _OUTSIDE = constant(int(ParticleStatus.SPATIAL_BOUNDS))
@@ -49,7 +50,7 @@ class _Fenced(Tracer):
     box: Any
 
     @func
-    def covers(self, p: Any, time: Any) -> Any:
+    def covers(self, p: Vec, time: Num) -> Any:
         return is_within(p, self.box)
 
 
@@ -70,7 +71,7 @@ class _Legs(Paths):
         return legs
 
     @func
-    def record(self, particle: Any, step: Any, position: Any, time: Any) -> None:
+    def record(self, particle: Id, step: Id, position: Vec, time: Num) -> None:
         Paths.record(self, particle, step - self.firsts[particle], position, time)
 
 
@@ -247,7 +248,7 @@ def _top_speed(piece: DataSet, field: Any) -> float:
 
 
 @kernel
-def _find_top_speed(velocities: Any, result: Any) -> None:
+def _find_top_speed(velocities: In, result: Out) -> None:
     """A particle stops where its speed is not finite."""
     top = like(result[0], 0)
     for k in range(velocities.size):
@@ -257,7 +258,7 @@ def _find_top_speed(velocities: Any, result: Any) -> None:
 
 
 @kernel
-def _flag_cells_meeting(cells: Any, box: Any, flags: Any) -> None:
+def _flag_cells_meeting(cells: Domain, box: In, flags: Out) -> None:
     for c in cells:
         low = cells.corner_position(c, 0)
         high = low
@@ -270,20 +271,20 @@ def _flag_cells_meeting(cells: Any, box: Any, flags: Any) -> None:
 
 
 @kernel
-def _count_points(firsts: Any, lasts: Any, counts: Any) -> None:
+def _count_points(firsts: In, lasts: In, counts: Out) -> None:
     for k in range(counts.size):
         counts[k] = lasts[k] - firsts[k] + 1
 
 
 @kernel
-def _label_points(legs: Any, order: Any, steps: Any, numbers: Any) -> None:
+def _label_points(legs: Obj, order: In, steps: Out, numbers: Out) -> None:
     for k in range(order.size):
         for place in range(legs.starts[k], legs.starts[k + 1]):
             steps[place], numbers[place] = legs.firsts[k] + place - legs.starts[k], order[k]
 
 
 @kernel
-def _sort_out(moving: Any, status: Any, flags: Any) -> None:
+def _sort_out(moving: In, status: InOut, flags: InOut) -> None:
     """From whether a piece held each particle to whether it goes on."""
     for k in range(moving.size):
         if not flags[k]:

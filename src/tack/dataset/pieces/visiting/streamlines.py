@@ -12,6 +12,7 @@ from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.dataset.tracing.particles import Particles, Paths
 from tack.dataset.tracing.streamlines import RESERVED, as_lines, room_for, streamlines as in_dataset
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Obj
 
 
 def streamlines(
@@ -52,6 +53,6 @@ def _joined(particles: Particles, legs: list[Message]) -> Paths:
 
 
 @kernel
-def _record(particles: Any, steps: Any, positions: Any, times: Any, paths: Any) -> None:
+def _record(particles: In, steps: In, positions: In, times: In, paths: Obj) -> None:
     for k in range(steps.size):
         paths.record(particles[k], steps[k], positions[k], times[k])

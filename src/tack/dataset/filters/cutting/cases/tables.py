@@ -19,6 +19,7 @@ from tack.lang.creation import array
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, HostArray, i32
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, Int
 
 CASES = constant(256)  # The rows of each shape.
 ROWS = constant(
@@ -47,12 +48,12 @@ class Table:
         self.items = array([item for row in listed for item in row] or [0], i32, device=device)
 
     @func
-    def length(self, row: Any) -> Any:
+    def length(self, row: Id) -> Any:
         return self.starts[row + 1] - self.starts[row]
 
 
 @func
-def row_of(shape_id: Any, case: Any) -> Any:
+def row_of(shape_id: Id, case: Int) -> Any:
     return i32(shape_id) * CASES + case
 
 
@@ -62,7 +63,7 @@ def _packed(crossing: Vertex) -> int:
 
 
 @func
-def unpacked(item: Any) -> Any:
+def unpacked(item: Int) -> Any:
     """A crossing's corners: the one above the level, then the one below."""
     return item & 15, item >> 4
 

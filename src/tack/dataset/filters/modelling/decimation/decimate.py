@@ -38,6 +38,7 @@ from tack.lang.func import func
 from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, In, InOut, Int, Out
 
 _MOST_POINTS = 2**29  # Twice an id, and a key with an id in it, must fit an i32.
 
@@ -138,13 +139,13 @@ def _join_borders(surface: Surface, corners: Array) -> bool:
 
 
 @kernel
-def _scale(positions: Any, factor: Any, out: Any) -> None:
+def _scale(positions: In, factor: In, out: Out) -> None:
     for p in range(out.size):
         out[p] = positions[p] * factor[0]
 
 
 @kernel
-def _copy_triangles(cells: Any, skipped: Any, corners: Any) -> None:
+def _copy_triangles(cells: Domain, skipped: In, corners: Out) -> None:
     for c in cells:
         if not skipped[cells.entity_id(c)]:
             for j in range(3):
@@ -152,7 +153,7 @@ def _copy_triangles(cells: Any, skipped: Any, corners: Any) -> None:
 
 
 @kernel
-def _count_triangles(corners: Any) -> int:
+def _count_triangles(corners: In) -> int:
     count = 0
     for t in range(corners.size // 3):
         count += corners[3 * t] >= 0
@@ -160,12 +161,12 @@ def _count_triangles(corners: Any) -> int:
 
 
 @func
-def _is_on_border(kind: Any) -> Any:
+def _is_on_border(kind: Int) -> Any:
     return kind >= ON_BORDER
 
 
 @kernel
-def _renumber(new_ids: Any, corners: Any) -> int:
+def _renumber(new_ids: In, corners: InOut) -> int:
     has_changed = i32(0)
     for k in range(corners.size):
         if corners[k] >= 0:

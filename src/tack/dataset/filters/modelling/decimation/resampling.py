@@ -12,6 +12,7 @@ from tack.lang.func import func
 from tack.lang.internal import i32, intrinsics, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Obj, Out, Vec
 
 _MOST_STEPS = constant(64)
 
@@ -37,12 +38,12 @@ class Footprints:
 
 
 @func
-def _along(side: Any, offset: Any) -> Any:
+def _along(side: Vec, offset: Vec) -> Any:
     return min(max(offset.dot(side) / side.norm_sqr(), 0.0), 1.0)
 
 
 @func
-def _closest(u: Any, v: Any, offset: Any) -> Any:
+def _closest(u: Vec, v: Vec, offset: Vec) -> Any:
     """In the triangle 0, u, v, the weights of u and v closest to `offset`."""
     normal = u.cross(v)
     normal = normal / abs(normal).max()  # The square of a small area would underflow.
@@ -59,7 +60,7 @@ def _closest(u: Any, v: Any, offset: Any) -> Any:
 
 @kernel
 def _walk(
-    fans: Any, positions: Any, places: Any, sources: Any, corners: Any, weights: Any, nearest: Any
+    fans: Obj, positions: In, places: In, sources: In, corners: Out, weights: Out, nearest: Out
 ) -> None:
     for n in range(places.size):
         place, hub = places[n], sources[n]
@@ -86,7 +87,7 @@ def _walk(
 
 
 @kernel
-def _blend(values: Any, corners: Any, weights: Any, nearest: Any, out: Any) -> None:
+def _blend(values: In, corners: In, weights: In, nearest: In, out: Out) -> None:
     for n in range(out.size):
         base = values[nearest[n]]
         total = base

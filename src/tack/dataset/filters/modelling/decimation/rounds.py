@@ -30,6 +30,7 @@ from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import atomic_min, f32, i32, i64, to_bits, u8, u32
 from tack.lang.kernel import kernel
+from tack.lang.roles import Flag, Id, In, InOut, Int, Num, Obj, Out
 
 TETRAHEDRON = 4  # The triangles of the least closed surface.
 _GREATEST_SHARE = 0.25  # At most this share of the edges, the cheapest, bid in one round.
@@ -114,7 +115,7 @@ class _Round:
         )
 
     @func
-    def key(self, p: Any, cost: Any) -> Any:
+    def key(self, p: Id, cost: Num) -> Any:
         """The cost's order of magnitude, and then a shuffle of the id.
 
         By exact costs, which vary smoothly, few edges would beat all of their neighbours.
@@ -125,7 +126,7 @@ class _Round:
 
 
 @kernel
-def _price_edges(surface: Any) -> None:
+def _price_edges(surface: Obj) -> None:
     for p in range(surface.kinds.size):
         for k in range(surface.fans.starts[p], surface.fans.stops[p]):
             if surface.costs[k] == UNPRICED:
@@ -140,14 +141,14 @@ def _price_edges(surface: Any) -> None:
 
 
 @kernel
-def _forget_prices(surface: Any) -> None:
+def _forget_prices(surface: Obj) -> None:
     for p in range(surface.kinds.size):
         for k in range(surface.fans.starts[p], surface.fans.stops[p]):
             surface.costs[k] = UNPRICED
 
 
 @kernel
-def _sample(costs: Any, out: Any) -> None:
+def _sample(costs: In, out: Out) -> None:
     """One from each of so many equal runs. A fixed stride could keep meeting one kind of edge."""
     for k in range(out.size):
         start, stop = k * i64(costs.size) // out.size, (k + 1) * i64(costs.size) // out.size
@@ -155,13 +156,13 @@ def _sample(costs: Any, out: Any) -> None:
 
 
 @kernel
-def _open(round: Any) -> None:
+def _open(round: Obj) -> None:
     for p in range(round.bids.size):
         round.bids[p], round.offers[p], round.partners[p] = _NO_BID, 0, p
 
 
 @kernel
-def _bid(surface: Any, round: Any) -> None:
+def _bid(surface: Obj, round: Obj) -> None:
     """Each point offers its cheapest edge. With none, it has -1 for the rest of the round."""
     for p in range(round.bids.size):
         if round.offers[p] < 0:
@@ -178,7 +179,7 @@ def _bid(surface: Any, round: Any) -> None:
 
 
 @func
-def _is_outbid(fans: Any, bids: Any, p: Any, key: Any) -> Any:
+def _is_outbid(fans: Obj, bids: In, p: Id, key: Int) -> Any:
     lowest = key
     for k in range(fans.starts[p], fans.stops[p]):
         lowest = min(lowest, bids[fans.corners[k].x], bids[fans.corners[k].y])
@@ -186,7 +187,7 @@ def _is_outbid(fans: Any, bids: Any, p: Any, key: Any) -> Any:
 
 
 @kernel
-def _award(surface: Any, round: Any, is_strict: Any) -> None:
+def _award(surface: Obj, round: Obj, is_strict: Flag) -> None:
     for p in range(round.bids.size):
         offer, fans = round.offers[p], surface.fans
         if offer < 0:
@@ -208,7 +209,7 @@ def _award(surface: Any, round: Any, is_strict: Any) -> None:
 
 
 @kernel
-def _close(surface: Any, round: Any) -> int:
+def _close(surface: Obj, round: Obj) -> int:
     """Takes the neighbours of the new winners, which still have their bids, out of the round."""
     freed = 0
     for p in range(round.bids.size):
@@ -222,7 +223,7 @@ def _close(surface: Any, round: Any) -> int:
 
 
 @kernel
-def _cancel(winners: Any, freed_before: Any, excess: Any, partners: Any) -> int:
+def _cancel(winners: In, freed_before: In, excess: Int, partners: InOut) -> int:
     freed = 0
     for k in range(winners.size):
         if freed_before[k] < excess:

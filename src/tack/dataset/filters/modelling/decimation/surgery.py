@@ -27,6 +27,7 @@ from tack.lang.func import func
 from tack.lang.internal import atomic_min, i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, InOut, Obj, Out
 
 _NOTHING, _SPECK, _STRIP, _NECK = (constant(kind) for kind in range(4))
 _RELUCTANCE = constant(4.0)  # A change of topology must be so much cheaper than a collapse.
@@ -57,7 +58,7 @@ def unblocked(surface: Surface, limit: Array, most: int) -> Surface | None:
 
 
 @func
-def _corner_before(fans: Any, p: Any, neighbor: Any) -> Any:
+def _corner_before(fans: Obj, p: Id, neighbor: Id) -> Any:
     """The corner of p whose next point is this one. With none, or with several, -1."""
     found, count = -1, 0
     for k in range(fans.starts[p], fans.stops[p]):
@@ -67,7 +68,7 @@ def _corner_before(fans: Any, p: Any, neighbor: Any) -> Any:
 
 
 @func
-def _leads_to(fans: Any, p: Any, first: Any, last: Any) -> Any:
+def _leads_to(fans: Obj, p: Id, first: Id, last: Id) -> Any:
     """Whether triangles follow each other around p, from one neighbour to the other."""
     neighbor = first
     for _ in range(fans.size(p)):
@@ -81,7 +82,7 @@ def _leads_to(fans: Any, p: Any, first: Any, last: Any) -> Any:
 
 
 @func
-def _remedy(surface: Any, u: Any, v: Any) -> Any:
+def _remedy(surface: Obj, u: Id, v: Id) -> Any:
     """Its kind, and its third point, which is u if it needs none."""
     fans, kinds = surface.fans, surface.kinds
     leaving, arriving = fans.uses(u, v)
@@ -98,12 +99,12 @@ def _remedy(surface: Any, u: Any, v: Any) -> Any:
 
 
 @func
-def _uses_of_loop(fans: Any, u: Any, v: Any, w: Any) -> Any:
+def _uses_of_loop(fans: Obj, u: Id, v: Id, w: Id) -> Any:
     return [fans.uses(u, v).sum(), fans.uses(v, w).sum(), fans.uses(w, u).sum()]
 
 
 @kernel
-def _plan(surface: Any, limit: Any, plans: Any, claims: Any, flags: Any) -> None:
+def _plan(surface: Obj, limit: In, plans: InOut, claims: InOut, flags: Out) -> None:
     """Of the changes that share a point, that of the lowest point goes ahead."""
     for u in range(flags.size):
         plans[u] = [_NOTHING, u, u, u]
@@ -122,7 +123,7 @@ def _plan(surface: Any, limit: Any, plans: Any, claims: Any, flags: Any) -> None
 
 
 @func
-def _split(fans: Any, p: Any, first: Any, last: Any, twin: Any, corners: Any) -> None:
+def _split(fans: Obj, p: Id, first: Id, last: Id, twin: Id, corners: Out) -> None:
     """Gives `twin` the corners of p from one neighbour to the other, or to a border."""
     neighbor = first
     for _ in range(fans.size(p)):
@@ -133,7 +134,7 @@ def _split(fans: Any, p: Any, first: Any, last: Any, twin: Any, corners: Any) ->
 
 
 @kernel
-def _operate(fans: Any, plans: Any, corners: Any, cells: Any, parents: Any) -> None:
+def _operate(fans: Obj, plans: In, corners: Out, cells: InOut, parents: Out) -> None:
     for n in range(plans.size):
         kind, u, v, w = plans[n]
         twin, cap = parents.size - 3 * (n + 1), cells.size - 2 * (n + 1)

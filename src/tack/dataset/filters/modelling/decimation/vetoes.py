@@ -6,6 +6,7 @@ from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.filters.modelling.decimation.working_surface import ON_BORDER
 from tack.lang.constant import constant
 from tack.lang.func import func
+from tack.lang.roles import Flag, Id, Obj, Vec
 
 # A triangle's fullness is twice its area over the sum of its squared sides, and at most 0.29.
 _THIN = constant(0.01)
@@ -14,7 +15,7 @@ _COSINE_OF_A_TURN = constant(0.25)
 
 
 @func
-def triangles_freed(surface: Any, u: Any, v: Any, place: Any, is_strict: Any) -> Any:
+def triangles_freed(surface: Obj, u: Id, v: Id, place: Vec, is_strict: Flag) -> Any:
     """How many triangles vanish if u and v meet at `place`.
 
     That is 0 if the triangles around them forbid it, and -1 if the topology does.
@@ -35,7 +36,7 @@ def triangles_freed(surface: Any, u: Any, v: Any, place: Any, is_strict: Any) ->
 
 
 @func
-def pinch_of(fans: Any, u: Any, v: Any) -> Any:
+def pinch_of(fans: Obj, u: Id, v: Id) -> Any:
     """A neighbour of both at which two triangles, or two edges with none between them, would
     become one. Without any, -1.
     """
@@ -54,7 +55,7 @@ def pinch_of(fans: Any, u: Any, v: Any) -> Any:
 
 
 @func
-def is_triangle(fans: Any, u: Any, v: Any, w: Any) -> Any:
+def is_triangle(fans: Obj, u: Id, v: Id, w: Id) -> Any:
     for k in range(fans.starts[u], fans.stops[u]):
         a, b = fans.corners[k].xy
         if ((a == v) & (b == w)) | ((a == w) & (b == v)):
@@ -63,7 +64,7 @@ def is_triangle(fans: Any, u: Any, v: Any, w: Any) -> Any:
 
 
 @func
-def _normal_and_fullness(apex: Any, a: Any, b: Any) -> Any:
+def _normal_and_fullness(apex: Vec, a: Vec, b: Vec) -> Any:
     area = (a - apex).cross(b - apex)
     normal = direction_of(area)
     sides = (a - apex).norm_sqr() + (b - apex).norm_sqr() + (a - b).norm_sqr()
@@ -71,7 +72,7 @@ def _normal_and_fullness(apex: Any, a: Any, b: Any) -> Any:
 
 
 @func
-def _spoils(surface: Any, p: Any, a: Any, b: Any, place: Any, facing: Any, is_strict: Any) -> Any:
+def _spoils(surface: Obj, p: Id, a: Id, b: Id, place: Vec, facing: Vec, is_strict: Flag) -> Any:
     """Whether the triangle p, a, b would turn over or become a sliver as p moves to `place`."""
     first, second = surface.positions[a], surface.positions[b]
     before, was_full = _normal_and_fullness(surface.positions[p], first, second)

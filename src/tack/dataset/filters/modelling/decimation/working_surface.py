@@ -18,6 +18,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, InOut, Obj, Out
 
 # The kinds of point. A border is an edge with one triangle or with over two. A point with two
 # borders is ON_BORDER, and one with any other number but 0 is PINNED.
@@ -45,7 +46,7 @@ class Surface:
         self.costs = full(fans.corners.size, math.inf, real, device=device)
 
     @func
-    def collapse(self, u: Any, v: Any) -> Any:
+    def collapse(self, u: Id, v: Id) -> Any:
         """Where the ends of an edge would meet, and the cost of that."""
         start, end = self.positions[u], self.positions[v]
         edge = end - start
@@ -110,28 +111,28 @@ def collapsed(surface: Surface, partners: Array, places: Array, freed: int) -> S
 
 
 @kernel
-def _flag_sound(corners: Any, flags: Any) -> None:
+def _flag_sound(corners: In, flags: Out) -> None:
     for t in range(flags.size):
         a, b, c = corners[3 * t], corners[3 * t + 1], corners[3 * t + 2]
         flags[t] = (a != b) & (b != c) & (c != a)
 
 
 @kernel
-def _take_triangles(corners: Any, cells: Any, out: Any) -> None:
+def _take_triangles(corners: In, cells: In, out: Out) -> None:
     for t in range(cells.size):
         for j in range(3):
             out[3 * t + j] = corners[3 * cells[t] + j]
 
 
 @kernel
-def _write_corners(fans: Any, corners: Any) -> None:
+def _write_corners(fans: Obj, corners: Out) -> None:
     for p in range(fans.starts.size):
         for k in range(fans.starts[p], fans.stops[p]):
             corners[fans.corners[k].z] = p
 
 
 @kernel
-def _describe_points(surface: Any) -> None:
+def _describe_points(surface: Obj) -> None:
     for p in range(surface.kinds.size):
         fans, own = surface.fans, surface.positions[p]
         facing = like(own, [0, 0, 0])
@@ -158,7 +159,7 @@ def _describe_points(surface: Any) -> None:
 
 
 @kernel
-def _count_corners(fans: Any, partners: Any, stays: Any, sizes: Any) -> None:
+def _count_corners(fans: Obj, partners: In, stays: Out, sizes: Out) -> None:
     """The sizes still count the corners of the triangles that vanish, which will leave gaps."""
     for p in range(partners.size):
         other = partners[p]
@@ -170,7 +171,7 @@ def _count_corners(fans: Any, partners: Any, stays: Any, sizes: Any) -> None:
 
 @kernel
 def _merge(
-    old: Any, partners: Any, places: Any, ranks: Any, starts: Any, labels: Any, new: Any
+    old: Obj, partners: In, places: In, ranks: In, starts: In, labels: InOut, new: Obj
 ) -> None:
     for p in range(partners.size):  # A label is twice the new id, plus 1 if the point has merged.
         labels[p] = 2 * ranks[min(p, partners[p])] + (partners[p] != p)
@@ -195,7 +196,7 @@ def _merge(
 
 
 @func
-def _copy_corners(old: Any, p: Any, labels: Any, new: Any, start: Any) -> Any:
+def _copy_corners(old: Obj, p: Id, labels: In, new: Obj, start: Id) -> Any:
     at, own = start, labels[p]
     for k in range(old.fans.starts[p], old.fans.stops[p]):
         corner, cost = old.fans.corners[k], old.costs[k]
