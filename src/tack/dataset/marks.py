@@ -57,7 +57,7 @@ class Ghosts(Marks):
     DUPLICATEPOINT, HIDDENPOINT = 1, 2
 
     _type = u8
-    _has_layer: bool | None = None  # See `ownership.has_layer`, which guesses if this is None.
+    _has_layer: bool | None = None  # See `ghosts.has_layer`, which guesses if this is None.
     # The "points" or "cells" whose owners are not known, and "cut" if a cut has lost the points'.
     _lost: frozenset[str] = frozenset()
 

@@ -1,6 +1,6 @@
 """Flying edges: a grid's contour, with no points to merge.
 
-The field is read once, into one bit per point. Each of the grid's `columns` then counts its
+The field is read once, into one bit per point. Each column of `point_bits` then counts its
 crossings and triangles, a scan gives it a place in the output, and it numbers the crossings around
 it by counting as it walks.
 
