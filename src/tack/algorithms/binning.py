@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import backend_for, id_type_for
 from tack.algorithms.bin_edges import ComputedEdges, StoredEdges, bin_edges
-from tack.algorithms.operands import backend_for, index_type_for
 from tack.algorithms.prefix_sums import LANES, TILE
-from tack.algorithms.reals import Real
+from tack.arrays.exact_numbers import Real
 from tack.arrays.operands import Operand, dtype_of
 from tack.lang.constant import constant
 from tack.lang.creation import zeros
@@ -38,21 +38,22 @@ from tack.lang.internal import (
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, InOut, Int, Obj
 
-_PRIVATE_BINS = constant(4096)  # The most that are counted apart, and then added to the result.
+_PRIVATE_BINS = constant(4096)  # The most bins that a chunk or a workgroup counts in its own copy.
 _CHUNK = constant(65536)
 _MOST_GROUPS = 2048
 _IN_FLIGHT = constant(8)  # Loads that a lane starts before it counts any.
 _BATCH = constant(128)
 _F32_ROUNDER, _F64_ROUNDER = constant(1.5 * 2**23, f32), constant(1.5 * 2**52, f64)
-_MOST_F32_SLACK = 1 / 64  # Past it, so many estimates are in doubt that f64 is faster.
+_MOST_F32_SLACK = 1 / 64  # With more `_slack`, so many estimates need checking that f64 wins.
 
 
 def count_in_bins(
     values: Operand, n: int, bins: int, low: float, high: float, device: Device
 ) -> tuple[Array, HostArray]:
     """The counts, and the edges with which they agree."""
-    counts, backend = zeros(bins, index_type_for(n), device=device), backend_for(device)
+    counts, backend = zeros(bins, id_type_for(n), device=device), backend_for(device)
     type, estimate_type = dtype_of(values), f32
     edges: ComputedEdges | StoredEdges
     if backend.supports_f64:
@@ -89,8 +90,6 @@ class _Binned:
     compared with the edge itself.
     """
 
-    edges: Any
-
     def __init__(
         self, values: Operand, bins: int, low: float, high: float, type: ScalarType, edges: Any
     ) -> None:
@@ -102,14 +101,14 @@ class _Binned:
         self.scale = Real(1 / width if slack < math.inf else 0, type)
 
     @func
-    def position(self, k: Any) -> Any:
+    def position(self, k: Id) -> Any:
         """In bins, from the first one's middle to the last one's at most. A NaN gives 0."""
         middle = self.middle.get()
         position = (like(middle, unchecked(self.values)[k]) - middle) * self.scale.get()
         return min(select(position > 0, position, like(middle, 0)), like(middle, self.last))
 
     @func
-    def estimate(self, k: Any) -> Any:
+    def estimate(self, k: Id) -> Any:
         """The bin, or -1 if it is in doubt."""
         position = self.position(k)
         # Adding this rounds to a whole number and leaves it in the low bits, at a fraction of the
@@ -121,7 +120,7 @@ class _Binned:
         return select(is_sure, number, -1)
 
     @func
-    def settled(self, k: Any, estimate: Any) -> Any:
+    def settled(self, k: Id, estimate: Id) -> Any:
         if estimate >= 0:
             return estimate
         position, slack = self.position(k) + 0.5, self.slack.get()
@@ -136,18 +135,18 @@ class _Binned:
         return first
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         return self.settled(k, self.estimate(k))
 
 
 @kernel
-def _count_directly(binned: Any, n: Any, counts: Any) -> None:
+def _count_directly(binned: Obj, n: Int, counts: InOut) -> None:
     for k in range(n):
         atomic_add(counts, binned[k], 1)
 
 
 @kernel
-def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
+def _count_in_chunks(binned: Obj, n: Int, counts: InOut) -> None:
     for start in range(0, n, _CHUNK):
         own = local_array(i32, _PRIVATE_BINS)
         bins = local_array(i32, _BATCH)
@@ -173,7 +172,7 @@ def _count_in_chunks(binned: Any, n: Any, counts: Any) -> None:
 
 
 @kernel
-def _count_in_workgroups(binned: Any, n: Any, groups: Any, counts: Any) -> None:
+def _count_in_workgroups(binned: Obj, n: Int, groups: Int, counts: InOut) -> None:
     for i in range(LANES * i64(groups)):
         own = shared(i32, _PRIVATE_BINS)
         bins = local_array(i32, _IN_FLIGHT)

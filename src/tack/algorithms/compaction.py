@@ -1,8 +1,6 @@
 """From a flag or a count for each entity to the layout of an output."""
 
-from typing import Any
-
-from tack.algorithms.operands import backend_for, new_array
+from tack.algorithms.allocation import backend_for, id_type_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.spans import Spans
 from tack.arrays.operands import Operand, flat
@@ -10,12 +8,9 @@ from tack.lang.constant import constant
 from tack.lang.internal import Device, ScalarType, i32, i64, unchecked
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Out
 
 _BLOCK = constant(1024)  # The flags that one iteration takes, where there are no workgroups.
-
-
-def id_type_for(*counts: int, at_least: ScalarType = i32) -> ScalarType:
-    return at_least if max(counts, default=0) <= i32.highest else i64
 
 
 def flagged(flags: Operand, id_dtype: ScalarType = i32, device: Device | None = None) -> Array:
@@ -54,7 +49,7 @@ def offsets_from(counts: Operand, id_dtype: ScalarType = i32) -> tuple[Array, in
 
 
 @kernel
-def _count_blocks(flags: Any, counts: Any) -> None:
+def _count_blocks(flags: In, counts: Out) -> None:
     for b in range(counts.size):
         count = 0
         for k in range(i32(min(_BLOCK, flags.size - b * _BLOCK))):
@@ -63,7 +58,7 @@ def _count_blocks(flags: Any, counts: Any) -> None:
 
 
 @kernel
-def _list_blocks(flags: Any, starts: Any, ids: Any) -> None:
+def _list_blocks(flags: In, starts: In, ids: Out) -> None:
     """A block stops at its last flag, which `starts` counted, and so stays within both arrays."""
     for b in range(starts.size - 1):
         rank, end = starts[b], starts[b + 1]
@@ -73,3 +68,9 @@ def _list_blocks(flags: Any, starts: Any, ids: Any) -> None:
             # Each position is written, and stays if flagged: there is no branch to guess.
             unchecked(ids)[rank] = b * _BLOCK + k
             rank += unchecked(flags)[b * _BLOCK + k] != 0
+
+
+@kernel
+def measure_segments(offsets: In, lengths: Out) -> None:
+    for k in range(lengths.size):
+        lengths[k] = offsets[k + 1] - offsets[k]

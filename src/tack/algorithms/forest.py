@@ -5,19 +5,21 @@ A parent is always lower than its child, so the roots do not depend on the order
 
 from typing import Any
 
-from tack.algorithms.compaction import id_type_for
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.arrays.base import ImplicitArray
+from tack.arrays.generated import CountingArray
+from tack.arrays.operands import materialize
 from tack.lang.func import func
-from tack.lang.internal import Device, atomic_min, like
+from tack.lang.internal import Device, atomic_min, like, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, InOut, Out
 
 
 def singletons(count: int, device: Device) -> Array:
     """The parents of `count` members that are not yet joined."""
-    parents = new_array(count, id_type_for(count), device)
-    _count_up(parents)
-    return parents
+    with device:
+        return materialize(CountingArray(count, dtype=id_type_for(count)))
 
 
 def roots_of(parents: Array) -> Array:
@@ -26,8 +28,20 @@ def roots_of(parents: Array) -> Array:
     return roots
 
 
+class AreRoots(ImplicitArray):
+    """1 for each member that is its own parent, and 0 for the others."""
+
+    def __init__(self, parents: Array) -> None:
+        super().__init__(parents.size, u8, parents.device)
+        self.parents = parents
+
+    @func
+    def _value(self, k: Id) -> Any:
+        return u8(self.parents[k] == k)
+
+
 @func
-def _root(parents: Any, member: Any) -> Any:
+def _root(parents: InOut, member: Id) -> Any:
     """Halves the path on the way. A stale read only makes the way longer."""
     node = like(parents[0], member)
     parent = parents[node]
@@ -40,7 +54,7 @@ def _root(parents: Any, member: Any) -> Any:
 
 
 @func
-def join(parents: Any, first: Any, second: Any) -> None:
+def join(parents: InOut, first: Id, second: Id) -> None:
     a, b = _root(parents, first), _root(parents, second)
     while a != b:
         high, low = max(a, b), min(a, b)
@@ -50,12 +64,6 @@ def join(parents: Any, first: Any, second: Any) -> None:
 
 
 @kernel
-def _count_up(parents: Any) -> None:
-    for k in range(parents.size):
-        parents[k] = k
-
-
-@kernel
-def _find_roots(parents: Any, roots: Any) -> None:
+def _find_roots(parents: InOut, roots: Out) -> None:
     for k in range(roots.size):
         roots[k] = _root(parents, k)

@@ -2,29 +2,29 @@
 
 from typing import Any, overload
 
+from tack.algorithms.allocation import detached, id_type_for, new_array
+from tack.algorithms.compaction import measure_segments
 from tack.algorithms.moves import put, take
-from tack.algorithms.operands import (
-    check_storable,
-    checked_count,
-    detached,
-    device_of,
-    index_type_for,
-    new_array,
-    scalar_type_of,
-    unless_none,
-)
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.radix import radix_sort
 from tack.algorithms.segments import check_operation, segment_reduce
 from tack.algorithms.stats import count_nonzero
+from tack.algorithms.validation import (
+    check_storable,
+    checked_count,
+    device_of,
+    scalar_type_of,
+    unless_none,
+)
 from tack.arrays.base import ImplicitArray
-from tack.arrays.ids import bad_id_error, check_ids
+from tack.arrays.id_checks import bad_id_error, check_ids
 from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.arrays.parameters import as_scalar_type
 from tack.lang.func import device_class, func
 from tack.lang.internal import SCALAR_TYPES, Device, i32, i64, intrinsics, is_scalar, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Out
 from tack.surface import showing
 
 __all__ = ["argsort", "gather", "reduce_by_key", "scatter", "sort_by_key", "unique"]
@@ -42,7 +42,7 @@ def argsort(keys: Operand, n: int | None = None, index_dtype: Any = None) -> Arr
     device = device_of(keys=keys)
     scalar_type_of(keys, "keys", _KEY_TYPES)
     count = checked_count(n, keys=keys)
-    index_type = index_type_for(count) if index_dtype is None else as_scalar_type(index_dtype)
+    index_type = id_type_for(count) if index_dtype is None else as_scalar_type(index_dtype)
     if index_type not in (i32, i64):
         raise TypeError(f"index_dtype must be i32 or i64, not {index_type!r}")
     if not index_type.holds(count):
@@ -62,7 +62,7 @@ def sort_by_key(
     device = device_of(**operands)
     scalar_type_of(keys, "keys", _KEY_TYPES)
     count = checked_count(n, **operands)
-    ordered, origins = radix_sort(flat(keys), count, index_type_for(count), device, keeps_keys=True)
+    ordered, origins = radix_sort(flat(keys), count, id_type_for(count), device, keeps_keys=True)
     return ordered, None if values is None else take(values, origins)
 
 
@@ -91,9 +91,9 @@ def scatter(values: Operand, indices: Operand, out: Operand) -> None:
 def unique(sorted_keys: Operand, n: int | None = None) -> tuple[Array, Array]:
     """The first key of each run of equal keys, and the lengths of the runs."""
     device = device_of(sorted_keys=sorted_keys)
-    offsets = _run_offsets(sorted_keys, checked_count(n, sorted_keys=sorted_keys), device)
+    offsets = run_offsets(sorted_keys, checked_count(n, sorted_keys=sorted_keys), device)
     lengths = new_array(offsets.size - 1, offsets.dtype, device)
-    _differences(offsets, lengths)
+    measure_segments(offsets, lengths)
     return take(sorted_keys, offsets, lengths.size), lengths
 
 
@@ -107,15 +107,15 @@ def reduce_by_key(
     device = device_of(sorted_keys=sorted_keys, values=values)
     check_operation(op, ("sum", "min", "max"))
     count = checked_count(n, sorted_keys=sorted_keys, values=values)
-    offsets = _run_offsets(sorted_keys, count, device)
+    offsets = run_offsets(sorted_keys, count, device)
     reduced = new_array(offsets.size - 1, element_of(values), device)
     segment_reduce(values, offsets, op, reduced)
     return take(sorted_keys, offsets, reduced.size), reduced
 
 
-def _run_offsets(keys: Operand, n: int, device: Device) -> Array:
+def run_offsets(keys: Operand, n: int, device: Device) -> Array:
     """Where each run starts, and then `n`."""
-    heads, type = _Heads(flat(keys), n), index_type_for(n)
+    heads, type = _Heads(flat(keys), n), id_type_for(n)
     offsets = new_array(count_nonzero(heads) + 1, type, device)
     prefix_sums(heads, _RunNumbers(heads, offsets), n, type, device, close=True)
     return offsets
@@ -124,14 +124,12 @@ def _run_offsets(keys: Operand, n: int, device: Device) -> Array:
 class _Heads(ImplicitArray):
     """1 where a run starts, and 0 elsewhere."""
 
-    keys: Any
-
     def __init__(self, keys: Operand, n: int) -> None:
         super().__init__(n, i32, home_of(keys))
         self.keys = keys
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         differs = self.keys[k] != self.keys[max(k - 1, 0)]
         return (k == 0) | (differs if is_scalar(differs) else intrinsics.any(differs))
 
@@ -140,20 +138,17 @@ class _Heads(ImplicitArray):
 class _RunNumbers:
     """Takes the scan of the heads, and keeps only where each number first appears."""
 
-    heads: Any
-    offsets: Any
-
     def __init__(self, heads: _Heads, offsets: Array) -> None:
         self.heads, self.offsets = heads, offsets
 
     @func
-    def __setitem__(self, k: Any, run: Any) -> None:
+    def __setitem__(self, k: Id, run: Id) -> None:
         if k == self.heads.size or self.heads[k]:
             self.offsets[run] = k
 
 
 @kernel
-def _gather(src: Any, indices: Any, out: Any) -> i64:  # type: ignore[valid-type]
+def _gather(src: In, indices: In, out: Out) -> i64:  # type: ignore[valid-type]
     """Gives the position of the first bad index, or else the size of `out`."""
     first_bad = i64(out.size)
     for k in range(out.size):
@@ -163,9 +158,3 @@ def _gather(src: Any, indices: Any, out: Any) -> i64:  # type: ignore[valid-type
         else:
             first_bad = min(first_bad, k)
     return first_bad  # type: ignore[no-any-return]
-
-
-@kernel
-def _differences(offsets: Any, lengths: Any) -> None:
-    for k in range(lengths.size):
-        lengths[k] = offsets[k + 1] - offsets[k]

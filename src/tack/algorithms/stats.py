@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import backend_for, new_array, scratch_on
 from tack.algorithms.binning import count_in_bins
-from tack.algorithms.operands import backend_for, checked_count, device_of, new_array, scratch_on
-from tack.algorithms.reals import Real
+from tack.algorithms.validation import checked_count, device_of
 from tack.arrays.base import Flattened, ImplicitArray
+from tack.arrays.exact_numbers import Real
 from tack.arrays.operands import Operand, dtype_of, flat, home_of, width_of
 from tack.arrays.parameters import as_integer, as_real
 from tack.arrays.views import Transform, View
@@ -35,6 +36,7 @@ from tack.lang.internal import (
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.lang.reductions import float_sum, high_half, integer_sum, low_half
+from tack.lang.roles import Id, In, InOut, Int, Num, Obj, Out
 from tack.surface import showing
 
 __all__ = ["absmax", "count_nonzero", "dot", "histogram", "norm", "std", "var"]
@@ -173,20 +175,17 @@ class _Components(ImplicitArray):
         super().__init__(self.base.size, dtype_of(data), home_of(data))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.base[k]
 
 
 @device_class
 class _Products:
-    a: Any
-    b: Any
-
     def __init__(self, a: Operand, b: Operand, type: ScalarType) -> None:
         self.a, self.b, self.type = a, b, type
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         return self.type(self.a[k]) * self.type(self.b[k])
 
 
@@ -194,14 +193,11 @@ class _Products:
 class _Deviations:
     """Each value's deviation from a centre, and the square of that."""
 
-    values: Any
-    centre: Any
-
     def __init__(self, values: Operand, centre: Array) -> None:
         self.values, self.centre = values, centre
 
     @func
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: Id) -> Any:
         centre = self.centre[0]
         deviation = like(centre, self.values[k]) - centre
         return [deviation, deviation * deviation]
@@ -232,12 +228,12 @@ def _magnitudes(values: Operand, count: int) -> ImplicitArray:
 
 
 @func
-def _magnitude(x: Any) -> Any:
+def _magnitude(x: Num) -> Any:
     return abs(x)
 
 
 @kernel
-def _mean_of_sample(values: Any, n: Any, centre: Any) -> None:
+def _mean_of_sample(values: In, n: Int, centre: Out) -> None:
     samples, mean = min(n, _SAMPLES), like(centre[0], 0)
     for k in range(samples):
         mean += like(centre[0], values[k * (n // samples)]) / samples
@@ -245,13 +241,13 @@ def _mean_of_sample(values: Any, n: Any, centre: Any) -> None:
 
 
 @kernel
-def _shift(centre: Any, distance: Any) -> None:
+def _shift(centre: InOut, distance: Obj) -> None:
     for k in range(centre.size):
         centre[k] += distance.get()
 
 
 @kernel
-def _count_nonzero(values: Any, n: Any, result: Any) -> None:
+def _count_nonzero(values: In, n: Int, result: Out) -> None:
     count = i64(0)
     for k in range(n):
         count += 1 if values[k] else 0

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tack.arrays.base import ImplicitArray, WritableArray
-from tack.arrays.ids import check_ids
+from tack.arrays.id_checks import check_ids
 from tack.arrays.operands import Operand, Values, as_operands, element_of, home_of
 from tack.arrays.parameters import (
     as_count,
@@ -15,12 +15,13 @@ from tack.arrays.parameters import (
 from tack.lang.elements import parts_of
 from tack.lang.func import DeviceCallable, func
 from tack.lang.internal import ScalarType, f32, f64, i32, i64, u32
+from tack.lang.roles import Id, Val
 
 _CAST_TARGETS = (i32, i64, u32, f32, f64)
 
 
 class _Reindexed(WritableArray):
-    """`base[_position(k)]`, for the subclass's `_position`. It is writable if `base` does."""
+    """`base[_position(k)]`, for the subclass's `_position`. It is writable if `base` is."""
 
     base: Any
     _position: DeviceCallable
@@ -29,16 +30,16 @@ class _Reindexed(WritableArray):
         return (self.base,)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.base[self._position(i64(k))]
 
     @func
-    def _store(self, k: Any, value: Any) -> None:
+    def _store(self, k: Id, value: Val) -> None:
         self.base[self._position(i64(k))] = value
 
 
 class View(_Reindexed):
-    """`base[start + k]`: `size` neighbouring values. It is writable if `base` does."""
+    """`base[start + k]`: `size` neighbouring values. It is writable if `base` is."""
 
     def __init__(self, base: Values, start: int, size: int) -> None:
         [self.base] = as_operands(base)
@@ -48,12 +49,12 @@ class View(_Reindexed):
             raise ValueError(f"{size} values from index {start} on do not fit in {self.base!r}")
 
     @func
-    def _position(self, k: Any) -> Any:
+    def _position(self, k: Id) -> Any:
         return self.start + k
 
 
 class Strided(_Reindexed):
-    """`values[offset + stride * k]`, over scalars. It is writable if `values` does.
+    """`values[offset + stride * k]`, over scalars. It is writable if `values` is.
 
     Without `size` it runs to the end of `values`. With one, `stride` may be zero or negative.
     """
@@ -76,12 +77,12 @@ class Strided(_Reindexed):
             raise ValueError(f"the indices from {offset} to {last} do not fit in {self.base!r}")
 
     @func
-    def _position(self, k: Any) -> Any:
+    def _position(self, k: Id) -> Any:
         return self.offset + self.stride * k
 
 
 class Permutation(_Reindexed):
-    """`base[ids[k]]`. The ids may repeat or leave values out. It is writable if `base` does."""
+    """`base[ids[k]]`. The ids may repeat or leave values out. It is writable if `base` is."""
 
     def __init__(self, ids: Values, base: Values) -> None:
         self.ids, self.base = as_operands(ids, base)
@@ -94,7 +95,7 @@ class Permutation(_Reindexed):
             check_reachable(self, self.size)
 
     @func
-    def _position(self, k: Any) -> Any:
+    def _position(self, k: Id) -> Any:
         return self.ids[k]
 
 
@@ -105,9 +106,7 @@ def check_reachable(operand: Operand, count: int) -> None:
 
 
 class ExtractComponent(WritableArray):
-    """`base[k][component]`, over vectors. It is writable if `base` does."""
-
-    base: Any
+    """`base[k][component]`, over vectors. It is writable if `base` is."""
 
     def __init__(self, base: Values, component: int) -> None:
         [self.base] = as_operands(base)
@@ -124,11 +123,11 @@ class ExtractComponent(WritableArray):
         return (self.base,)
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.base[k][self.component]
 
     @func
-    def _store(self, k: Any, value: Any) -> None:
+    def _store(self, k: Id, value: Val) -> None:
         self.base[k][self.component] = self.dtype(value)
 
 
@@ -148,7 +147,7 @@ class Transform(ImplicitArray):
         super().__init__(self.base.size, element, home_of(self.base))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.dtype(self.func(self.base[k]))
 
 
@@ -163,5 +162,5 @@ class Cast(ImplicitArray):
         super().__init__(self.base.size, element, home_of(self.base))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.dtype(self.base[k])

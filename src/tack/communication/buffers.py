@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.communication import headers
 from tack.communication.indices import Pairing
 from tack.communication.neighbours import Neighbour, Neighbours

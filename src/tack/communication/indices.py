@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.operands import index_type_for, new_array
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.lang.constant import constant
 from tack.lang.creation import array
 from tack.lang.elements import vec
@@ -45,7 +45,7 @@ class Pairing(NamedTuple):
         # In the array's order, a row's end and the next row's start cost one cache line, not two.
         singles = pairs[is_single][elements[is_single].argsort(kind="stable")]
         table = np.concatenate([heads, singles])
-        type = vec(2, index_type_for(int(pairs.max()) + _STRIP))
+        type = vec(2, id_type_for(int(pairs.max()) + _STRIP))
         return cls(array(table, type, device=device), len(heads))
 
     def mover(self, width: int) -> Callable[..., None]:
@@ -56,7 +56,7 @@ class Pairing(NamedTuple):
 
 
 def upload_indices(indices: HostArray, device: Device) -> Array:
-    return array(indices, index_type_for(int(indices.max(initial=0))), device=device)
+    return array(indices, id_type_for(int(indices.max(initial=0))), device=device)
 
 
 def run_of(source: Array, start: int, count: int) -> Array:

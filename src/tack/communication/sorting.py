@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.operands import new_array, scalar_type_of
+from tack.algorithms.allocation import new_array
 from tack.algorithms.sort import argsort, gather
+from tack.algorithms.validation import scalar_type_of
 from tack.communication.blocks import Blocks
 from tack.communication.columns import Schema, common_schema, joined, schema_of
 from tack.communication.delivery import Letter, Message

@@ -1,92 +1,19 @@
 """Meshes, the fields on them, and filters that run on the device that holds them."""
 
+# ruff: noqa: F403, F405
 from tack.dataset import algorithms, shapes
-from tack.dataset.algorithms import (
-    Advection,
-    CellGeometry,
-    CellLocator,
-    EdgeKind,
-    FaceGeometry,
-    FlowQuantities,
-    Integrals,
-    Locations,
-    ParticleStatus,
-    Pathlines,
-    RunningStatistics,
-    Statistics,
-    Streaklines,
-    TimeDerivative,
-    advect,
-    boundary_faces,
-    cell_centers,
-    cell_geometry,
-    cell_ids,
-    cell_quality,
-    clip,
-    composite,
-    connected_components,
-    contour,
-    cross,
-    decimate,
-    dot,
-    extend_paths,
-    extract_cells,
-    extract_edges,
-    extract_extent,
-    extract_geometry,
-    extract_points,
-    extract_surface,
-    face_geometry,
-    feature_edges,
-    finite_differences,
-    flow_quantities,
-    generate_global_ids,
-    ghost_cells,
-    glyphs,
-    gradients,
-    implicit_values,
-    integrate,
-    interpolate,
-    isovolume,
-    largest_region,
-    magnitude,
-    mask_points,
-    merge_pieces,
-    merge_points,
-    point_ids,
-    probe,
-    project,
-    remove_ghosts,
-    shrink,
-    slice,
-    slice_plane,
-    smooth,
-    split,
-    statistics,
-    streamlines,
-    surface_normals,
-    tetrahedralize,
-    threshold,
-    threshold_points,
-    transform,
-    triangulate,
-    tubes,
-    update_ghosts,
-    values_at_centers,
-    voxelize,
-    warp,
-)
+from tack.dataset.algorithms import *
 from tack.dataset.authoring.launch import for_each
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.files.entry import read, times, write
 from tack.dataset.files.series import SeriesWriter
 from tack.dataset.marks import Ghosts, GlobalIds
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.sets import Set
 from tack.dataset.sources.analytic import tangle, wavelet
-from tack.dataset.sources.grids import point_cloud, rectilinear_grid, uniform_grid
+from tack.dataset.sources.grids_and_clouds import point_cloud, rectilinear_grid, uniform_grid
 from tack.dataset.sources.implicit import (
     Box,
     Cylinder,

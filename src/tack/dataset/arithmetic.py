@@ -43,7 +43,7 @@ def _in_place(op: str) -> Callable[[Any, Any], Any]:
     """`field *= 2` is the same quantity still. Only a sum is sure to keep its unit."""
 
     def update(self: Any, other: Any) -> Any:
-        result, labels = _applied(op, self, other), self._labels()
+        result, labels = _applied(op, self, other), self.labels()
         kept = ["roles", "component_names", *["unit"] * (op in "+-")]
         if result is not NotImplemented:
             vars(result).update({name: labels[name] for name in kept if name in labels})

@@ -8,7 +8,8 @@ import numpy as np
 
 from tack.dataset.dataset import DataSet
 from tack.dataset.drawable import Drawable
-from tack.dataset.fields import Field, FieldLacking, Key, NoSuchField, keys_of
+from tack.dataset.field import Field
+from tack.dataset.fields import FieldLacking, Key, NoSuchField, keys_of
 from tack.dataset.joining.appending import appended
 from tack.dataset.joining.batches import Part
 from tack.dataset.partitioned import PartitionedDataSet
@@ -96,14 +97,14 @@ class Collection(Drawable, MutableMapping[str, Any]):
         parts = [part.to_device(parts[0].device) for part in parts]
         keys = None if fields is None else present_keys(parts, fields)
         chosen = keys and [
-            [x for key in own for x in part.fields._matching(key)]
+            [x for key in own for x in part.fields.matching(key)]
             for part, own in zip(parts, keys, strict=True)
         ]
         result, layout = appended(parts, chosen)
         name = "block"
         while name in result.fields:
             name = f"mesh_{name}"
-        for _, field in result.fields._matching("block"):
+        for _, field in result.fields.matching("block"):
             result.fields[name, field.space] = result.fields.pop(("block", field.space))
         result.fields["block", Constant] = Field(Constant(result), layout.part_of_cell)
         result.field_data.update(self.field_data)
@@ -173,7 +174,7 @@ class BlockFields(MutableMapping[Key, Any]):
 
     def __setitem__(self, key: Key, fields: Any) -> None:
         """An expression that only names its inputs goes to each block that has those."""
-        is_portable = isinstance(fields, Field) and fields._is_portable
+        is_portable = isinstance(fields, Field) and fields.is_portable
         if not (is_portable or isinstance(fields, Mapping)):
             raise TypeError(
                 f"a collection's field is a dict of fields by block, not {type(fields).__name__}"
@@ -220,7 +221,7 @@ def present_keys(parts: Sequence[DataSet], fields: Any) -> list[list[Any]]:
 
 
 def no_such_field(subject: str, parts: Iterable[DataSet]) -> NoSuchField:
-    names = {name: None for part in parts for name, _ in part.fields._pairs()}
+    names = {name: None for part in parts for name, _ in part.fields.pairs()}
     return NoSuchField(f"no block has the field {subject}: their fields are {list(names)}")
 
 

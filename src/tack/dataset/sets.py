@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for
-from tack.algorithms.moves import put
-from tack.arrays.generated import ConstantArray
+from tack.algorithms.allocation import id_type_for
+from tack.algorithms.compaction import flagged
+from tack.algorithms.moves import flags_at
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.connectivity.validation import host_integers
 from tack.dataset.placement import check_on, stored
 from tack.dataset.spaces import topology_of
 from tack.dataset.topology import Topology
-from tack.lang.creation import array, zeros
+from tack.lang.creation import array
 from tack.lang.host_data import unmasked
 from tack.lang.internal import ScalarType, u8
 from tack.lang.ndarray import Array
@@ -35,7 +35,7 @@ class Set:
     def __init__(self, data: Any, on: str, ids: Any) -> None:
         topology = topology_of(data)
         self.topology, self.on = topology, on
-        count = topology._count(on)
+        count = topology.count(on)
         if isinstance(ids, Operand):
             _check_scalars(ids, topology, "ids", needs_integers=True)
         else:
@@ -45,7 +45,7 @@ class Set:
                 raise ValueError(f"the id {int(extreme)} is outside the {count} {on}")
         type = id_type_for(count, at_least=topology.id_dtype)
         if isinstance(ids, Operand):
-            self.ids = flagged(_flags_at(ids, count, topology), type)
+            self.ids = flagged(flags_at(ids, count, topology.device), type)
         else:
             self.ids = array(np.unique(ids), type, device=topology.device)
 
@@ -56,7 +56,7 @@ class Set:
         if not isinstance(flags, Operand):
             flags = array(unmasked(flags) != 0, u8, device=topology.device)
         _check_scalars(flags, topology, "flags", needs_integers=False)
-        if flags.size != (count := topology._count(on)):
+        if flags.size != (count := topology.count(on)):
             raise ValueError(f"{count} {on} need as many flags, not {flags.size}")
         ids = flagged(stored(flags, topology.device), topology.id_dtype)
         return cls._of_sorted(topology, on, ids)
@@ -69,19 +69,13 @@ class Set:
 
     def flags(self) -> Array:
         """A new u8 array, with 1 for each member and 0 for the other entities."""
-        return _flags_at(self.ids, self.topology._count(self.on), self.topology)
+        return flags_at(self.ids, self.topology.count(self.on), self.topology.device)
 
     def __len__(self) -> int:
         return self.ids.size
 
     def __repr__(self) -> str:
         return f"<Set: {len(self):,} {self.on}>"
-
-
-def _flags_at(ids: Operand, count: int, topology: Topology) -> Array:
-    flags = zeros(count, u8, device=topology.device)
-    put(ConstantArray(1, ids.size, u8, topology.device), ids, flags)
-    return flags
 
 
 def _check_scalars(values: Operand, topology: Topology, name: str, *, needs_integers: bool) -> None:

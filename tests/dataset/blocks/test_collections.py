@@ -271,8 +271,8 @@ def contents(data):
 )
 def test_a_batch_gives_what_each_block_gives_alone(monkeypatch, name, kind):
     blocks, calls = small_blocks(kind), []
-    make = td.DataSet._successor
-    monkeypatch.setattr(td.DataSet, "_successor", lambda *a: calls.append(a) or make(*a))
+    make = td.DataSet.successor
+    monkeypatch.setattr(td.DataSet, "successor", lambda *a: calls.append(a) or make(*a))
     together = FILTERS[name](blocks)
     assert len(calls) < len(blocks) / 2
     assert together.num_cells > 100

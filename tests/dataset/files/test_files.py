@@ -55,7 +55,7 @@ LOOKUP_TABLE default
 
 
 def values_of(data):
-    pairs = data.fields._pairs()
+    pairs = data.fields.pairs()
     return {(name, field.space.on): field.values.numpy() for name, field in pairs}
 
 

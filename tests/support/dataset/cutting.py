@@ -140,7 +140,7 @@ def assert_same_points(ours, theirs, tolerance):
 
 
 def bytes_of(data):
-    arrays = [data.geometry, *(field for _, field in data.fields._pairs())]
+    arrays = [data.geometry, *(field for _, field in data.fields.pairs())]
     topology = data.topology
     parts = [topology.types, topology.offsets, topology.connectivity, *(f.values for f in arrays)]
     return [part.numpy().tobytes() for part in parts]

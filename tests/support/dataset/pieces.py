@@ -72,7 +72,7 @@ def assert_same(found, expected):
     assert_array_equal(found.positions(), expected.positions(), strict=True)
     assert cell_lists(found) == cell_lists(expected)
     assert len(found.fields) == len(expected.fields)
-    for name, field in expected.fields._pairs():
+    for name, field in expected.fields.pairs():
         values = found.fields[name, type(field.space)].values
         assert_array_equal(values.numpy(), field.values.numpy(), name, strict=True)
 

@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import element_of
 from tack.dataset.analysis.measures import corner_mean, middle_segment
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.field_types import field_within_cells, real_of, with_scalar
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Values
+from tack.lang.func import func
 from tack.lang.kernel import kernel
+from tack.lang.roles import At, Domain, FieldView, Out
 
 
 def cell_centers(data: DataSet) -> Field:
@@ -28,32 +30,35 @@ def values_at_centers(data: DataSet, field: Any) -> Field:
     """
     found, space = field_within_cells(data, field, "values_at_centers"), Values(data, "cells")
     if found.space.on == "cells":
-        return found._like(space, found.values)
-    if found._is_discrete:
+        return found.like(space, found.values)
+    if found.is_discrete:
         values = new_array(data.num_cells, element_of(found.values), data.device)
         launch(_pick, data, found, values)
     else:
         element = with_scalar(found.values, real_of(data, found.values))
         values = new_array(data.num_cells, element, data.device)
         launch(_evaluate, data, found, values)
-    return found._like(space, values)
+    return found.like(space, values)
 
 
 @kernel
-def _pick(cells: Any, u: Any, out: Any) -> None:
+def _pick(cells: Domain, u: FieldView, out: Out) -> None:
     for c in cells:
         corner = middle_segment(cells, c) if cells.DIMENSION == 1 else 0
         out[cells.entity_id(c)] = u.corner_value(c, corner)
 
 
 @kernel
-def _evaluate(cells: Any, u: Any, out: Any) -> None:
+def _evaluate(cells: Domain, u: FieldView, out: Out) -> None:
     for c in cells:
-        if cells.IS_REFERENCE:
-            value = u.value(c, u.real(cells.shape.parametric_center()))
-        elif cells.DIMENSION == 2:
-            value = corner_mean(cells, u, c)
-        else:
-            k = middle_segment(cells, c)
-            value = 0.5 * (u.real(u.corner_value(c, k)) + u.real(u.corner_value(c, k + 1)))
-        out[cells.entity_id(c)] = value
+        out[cells.entity_id(c)] = centre_value(cells, u, c)
+
+
+@func
+def centre_value(cells: Domain, u: FieldView, c: At) -> Any:
+    if cells.IS_REFERENCE:
+        return u.value(c, u.real(cells.shape.parametric_center()))
+    if cells.DIMENSION == 2:
+        return corner_mean(cells, u, c)
+    k = middle_segment(cells, c)
+    return 0.5 * (u.real(u.corner_value(c, k)) + u.real(u.corner_value(c, k + 1)))

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, dtype_of, element_of, width_of
 from tack.dataset.authoring.field_types import check_width, numeric_field, real_of, without_rows
+from tack.dataset.authoring.vectors import length
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Space, Values
 from tack.lang.elements import vec, vec3
-from tack.lang.internal import i64, is_scalar, isfinite, like, select
+from tack.lang.internal import i64, is_scalar, like
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Int, Out
 
 
 def magnitude(data: DataSet, field: Any) -> Field:
@@ -86,33 +88,27 @@ def _product_space(a: Field, b: Field) -> Space:
 
 
 @kernel
-def _magnitude(values: Any, out: Any) -> None:
+def _magnitude(values: In, out: Out) -> None:
     for k in range(out.size):
-        sizes = abs(like(out[0], values[k]))
-        if is_scalar(sizes):
-            out[k] = sizes
-        else:  # Squares would overflow, or vanish, long before the length does.
-            largest = sizes.max()
-            is_extreme = isfinite(largest) & (largest > 0) & ((largest > 1e15) | (largest < 1e-15))
-            scale = select(is_extreme, largest, 1.0)
-            out[k] = scale * (sizes / scale).norm()
+        value = like(out[0], values[k])
+        out[k] = abs(value) if is_scalar(value) else length(value)
 
 
 @kernel
-def _dot(a: Any, b: Any, out: Any) -> None:
+def _dot(a: In, b: In, out: Out) -> None:
     for k in range(out.size):
         products = like(out[0], a[k]) * like(out[0], b[k])
         out[k] = products if is_scalar(products) else products.sum()
 
 
 @kernel
-def _cross(a: Any, b: Any, out: Any) -> None:
+def _cross(a: In, b: In, out: Out) -> None:
     for k in range(out.size):
         out[k] = like(out[0], a[k]).cross(like(out[0], b[k]))
 
 
 @kernel
-def _interleave(values: Any, width: Any, first: Any, stride: Any, scalars: Any) -> None:
+def _interleave(values: In, width: Int, first: Id, stride: Int, scalars: Out) -> None:
     for k in range(values.size):
         value = values[k]
         for i in range(width):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import element_of
 from tack.dataset.analysis.measures import cell_means, corner_mean
 from tack.dataset.authoring.around import cells_around_points
@@ -15,12 +15,13 @@ from tack.dataset.authoring.field_types import (
 )
 from tack.dataset.authoring.launch import cell_views_by_id, launch, view_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
-from tack.dataset.spaces import H1, L2, Constant, Space
+from tack.dataset.field import Field
+from tack.dataset.spaces import H1, L2, Constant, Space, check_space
 from tack.lang.creation import zeros
 from tack.lang.internal import i32, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, FieldView, In, InOut, Out
 
 
 def project(data: DataSet, field: Any, space: Any, *, average: str = "integral") -> Field:
@@ -34,8 +35,8 @@ def project(data: DataSet, field: Any, space: Any, *, average: str = "integral")
     if average not in ("integral", "nodes"):
         raise ValueError(f"average must be 'integral' or 'nodes', not {average!r}")
     if found.space.on == target.on:
-        return found._like(target, found.values)
-    if found._is_discrete and target.on != "corners":
+        return found.like(target, found.values)
+    if found.is_discrete and target.on != "corners":
         kind = "ids" if found.strings is None else "text"
         raise TypeError(
             f"project cannot average {described_field(data, found)}, which holds {kind}: "
@@ -49,19 +50,16 @@ def project(data: DataSet, field: Any, space: Any, *, average: str = "integral")
         launch(_copy_corners, data, found, values)
     elif average == "nodes":
         values = new_array(target.size, element, data.device)
-        launch(_average_corners, data, found, values)
+        launch(average_corners, data, found, values)
     else:
         _, values = cell_means(data, found)
         values = values if values.dtype is element else values.astype(element)
-    return found._like(target, values)
+    return found.like(target, values)
 
 
 def _space_of(data: DataSet, space: Any) -> Space:
-    target = space(data) if space is H1 or space is Constant or space is L2 else space
-    if not isinstance(target, Space):
-        raise TypeError(f"space must be a space such as H1(data), not {space!r}")
-    if target.topology is not data.topology:
-        raise ValueError("the space belongs to another topology than the dataset's")
+    target: Space = space(data) if space is H1 or space is Constant or space is L2 else space
+    check_space(target, data.topology)
     if target.on not in WITHIN_CELLS:
         raise ValueError(f"project cannot make a field on the {target.on}")
     return target
@@ -76,7 +74,7 @@ def _at_points(data: DataSet, field: Field, sums: Array) -> Array:
 
 
 @kernel
-def _add_corners(around: Any, cells: Any, u: Any, sums: Any, counts: Any) -> None:
+def _add_corners(around: Domain, cells: Domain, u: FieldView, sums: InOut, counts: InOut) -> None:
     for p in around:
         id = around.point_id(p)
         total, count = sums[id], counts[id]
@@ -89,20 +87,20 @@ def _add_corners(around: Any, cells: Any, u: Any, sums: Any, counts: Any) -> Non
 
 
 @kernel
-def divide_by_counts(sums: Any, counts: Any) -> None:
+def divide_by_counts(sums: InOut, counts: In) -> None:
     for p in range(sums.size):
         total = sums[p]
         sums[p] = select(counts[p] > 0, total / like(total, counts[p]), 0.0)
 
 
 @kernel
-def _copy_corners(cells: Any, u: Any, out: Any) -> None:
+def _copy_corners(cells: Domain, u: FieldView, out: Out) -> None:
     for c in cells:
         for j in range(cells.num_points(c)):
             out[cells.corner_index(c, j)] = u.corner_value(c, j)
 
 
 @kernel
-def _average_corners(cells: Any, u: Any, out: Any) -> None:
+def average_corners(cells: Domain, u: FieldView, out: Out) -> None:
     for c in cells:
         out[cells.entity_id(c)] = corner_mean(cells, u, c)

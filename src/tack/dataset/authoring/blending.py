@@ -8,30 +8,31 @@ from typing import Any
 
 from tack.lang.func import func
 from tack.lang.internal import f32, floor, is_float, is_scalar, isfinite, like, select, u64
+from tack.lang.roles import Flag, Int, Num, Val
 
 
 @func
-def between(a: Any, b: Any, weight: Any, picks: Any) -> Any:
+def between(a: Val, b: Val, weight: Num, picks: Flag) -> Any:
     """`weight` of the way from a to b, or if `picks` the nearer of them."""
     share = select(picks, like(weight, weight >= 0.5), weight)
     if is_float(_sample(a)):
         mixed = a + share * (b - a)
     else:
-        mixed = _moved(a, share * _difference(b, a, share))
+        mixed = _moved(a, share * difference(b, a, share))
     # An end is exact, whatever the other one holds.
     return select(share == 0, a, select(share == 1, b, mixed))
 
 
 @func
-def spread_from(first: Any, value: Any) -> Any:
+def spread_from(first: Val, value: Val) -> Any:
     """What a value adds to the `spread` of `mean_of`."""
     if is_float(_sample(first)):
         return value - select(isfinite(first), first, 0.0)
-    return _difference(value, first, f32(0))
+    return difference(value, first, f32(0))
 
 
 @func
-def mean_of(first: Any, spread: Any, count: Any, picks: Any) -> Any:
+def mean_of(first: Val, spread: Val, count: Int, picks: Flag) -> Any:
     """The mean of `count` values, or if `picks` the first of them."""
     if is_float(_sample(first)):
         mean = select(isfinite(first), first, 0.0) + spread / count
@@ -41,7 +42,7 @@ def mean_of(first: Any, spread: Any, count: Any, picks: Any) -> Any:
 
 
 @func
-def _sample(value: Any) -> Any:
+def _sample(value: Val) -> Any:
     """A scalar of the type of the value's components."""
     if is_scalar(value):
         return value
@@ -49,14 +50,17 @@ def _sample(value: Any) -> Any:
 
 
 @func
-def _difference(b: Any, a: Any, real: Any) -> Any:
-    """Of two integers, as a float like `real`. Unsigned differences cannot overflow."""
+def difference(b: Val, a: Val, real: Num) -> Any:
+    """`b - a` of two integers, as a float like `real`.
+
+    Their own type could wrap, and floats of them would lose digits, so it is taken unsigned.
+    """
     size = like(real, u64(max(a, b)) - u64(min(a, b)))
     return select(b >= a, size, -size)
 
 
 @func
-def _moved(start: Any, step: Any) -> Any:
+def _moved(start: Val, step: Val) -> Any:
     """The integer nearest to `start + step`. A tie goes away from zero, as in VTK."""
     whole = floor(abs(step))
     rest, rises = abs(step) - whole, step >= 0

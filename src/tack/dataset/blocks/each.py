@@ -7,7 +7,8 @@ from typing import Any
 from tack.dataset.blocks.grouping import grouped
 from tack.dataset.collection import Path, at_path, by_block, leaves_of, with_leaves
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, FieldLacking, NoSuchField, keys_of
+from tack.dataset.field import Field
+from tack.dataset.fields import FieldLacking, NoSuchField, keys_of
 from tack.dataset.joining.batches import PART, Batch, Part
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.sets import Set
@@ -42,8 +43,8 @@ def _is_by_block(argument: Any) -> bool:
 def _check_formulas(block: DataSet | PartitionedDataSet) -> None:
     """A formula that has lost an input is a fault of its block, and no reason to leave that out."""
     for _, data in leaves_of(block):
-        for _, field in data.fields._pairs():
-            field._computed(data)
+        for _, field in data.fields.pairs():
+            field.computed(data)
 
 
 class _Call:

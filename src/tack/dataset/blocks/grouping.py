@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tack.arrays.operands import element_of
-from tack.dataset.authoring.ownership import has_layer
+from tack.dataset.authoring.ghosts import has_layer
 from tack.dataset.collection import Path
 from tack.dataset.dataset import DataSet
 from tack.dataset.joining.appending import JOINED
@@ -80,10 +80,10 @@ def _traits_of(data: DataSet) -> tuple[tuple[Any, ...], list[Any]] | None:
         ids and (ids.cells is None, ids.points is None, *ids._names.items()),
     ]
     labels = []
-    for name, field in data.fields._pairs():
+    for name, field in data.fields.pairs():
         space = field.space
         if space.on not in JOINED:
             return None
         kind += name, type(space), space.on, element_of(field.values)
-        labels.append(field._labels())
+        labels.append(field.labels())
     return tuple(kind), labels

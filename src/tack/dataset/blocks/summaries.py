@@ -5,13 +5,15 @@ from typing import Any
 
 from tack.dataset.analysis.integrate import Integrals, integrate as over_dataset
 from tack.dataset.analysis.statistics import Statistics, combined, described, moments_of
+from tack.dataset.authoring.carry import shallow_copy
 from tack.dataset.blocks.grouping import grouped
 from tack.dataset.collection import Collection, leaves_of, no_such_field, with_leaves
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, Key, keys_of
+from tack.dataset.field import Field
+from tack.dataset.fields import Key, keys_of
 from tack.dataset.joining.batches import Batch
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces.group import portable_key, shallow_copy
+from tack.dataset.pieces.group import portable_key
 from tack.dataset.pieces.integrate import integrate as over_pieces, total
 from tack.dataset.pieces.statistics import moments_of_pieces
 

@@ -1,12 +1,13 @@
 """The part of a topology that lists cells, and sorts them into groups of one shape."""
 
 import weakref
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from tack.algorithms.compaction import flagged, id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.generated import ConstantArray, CountingArray
 from tack.arrays.operands import Operand
 from tack.dataset.links import FixedLinks, Links, VariableLinks
@@ -16,6 +17,9 @@ from tack.lang.func import func
 from tack.lang.internal import Device, ScalarType, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, InOut, Int, Out
+
+Kept = TypeVar("Kept")
 
 
 class Connectivity:
@@ -71,16 +75,22 @@ class Connectivity:
         counts = f"{self.num_points:,} points, {self.num_cells:,} cells"
         return f"<{type(self).__name__}: {counts}{f' ({kinds})' if kinds else ''}>"
 
-    def _links(self) -> Links:
+    def kept(self, key: object, make: Callable[[], Kept]) -> Kept:
+        """What `make` gives, which is made only on the first call with this key."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return cast(Kept, self._kept[key])
+
+    def links(self) -> Links:
         if len(self.shapes) == 1 and self.reference_cells:
             return FixedLinks(self.connectivity, self.shapes[0].NUM_POINTS)
         return VariableLinks(self.connectivity, self.offsets)
 
-    def _all_cells(self, shape: type[Shape]) -> Cells:
+    def all_cells(self, shape: type[Shape]) -> Cells:
         """Every cell, taken to have this shape."""
-        return Cells(shape, self._links(), self.num_cells)
+        return Cells(shape, self.links(), self.num_cells)
 
-    def _groups(self, ids: Operand | None = None, dimension: int | None = None) -> list[Cells]:
+    def groups(self, ids: Operand | None = None, dimension: int | None = None) -> list[Cells]:
         """A view, with no geometry, for each shape among all cells or those of `ids`."""
         shapes = [shape for shape in self.shapes if dimension in (None, shape.DIMENSION)]
         groups = [self._group(shape, ids) for shape in shapes]
@@ -89,14 +99,13 @@ class Connectivity:
     def _group(self, shape: type[Shape], ids: Operand | None) -> Cells:
         if len(self.shapes) == 1:
             if ids is None:
-                return self._all_cells(shape)
-            return Cells(shape, self._links(), ids.size, ids, is_selection=True)
+                return self.all_cells(shape)
+            return Cells(shape, self.links(), ids.size, ids, is_selection=True)
         if ids is None:
-            if shape not in self._kept:
-                self._kept[shape] = self._places_of(shape, self.types)
-            return Cells(shape, self._links(), self._kept[shape].size, self._kept[shape])
+            own = self.kept(shape, lambda: self._places_of(shape, self.types))
+            return Cells(shape, self.links(), own.size, own)
         slots = self._places_of(shape, take(self.types, ids))
-        return Cells(shape, self._links(), slots.size, take(ids, slots), slots=slots)
+        return Cells(shape, self.links(), slots.size, take(ids, slots), slots=slots)
 
     def _places_of(self, shape: type[Shape], types: Operand) -> Array:
         flags = new_array(types.size, u8, self.device)
@@ -119,7 +128,7 @@ def shapes_numbered(numbers: list[int]) -> tuple[type[Shape], ...]:
 
 
 @kernel
-def _mark_types(types: Any, seen: Any) -> None:
+def _mark_types(types: In, seen: InOut) -> None:
     for number in range(len(seen)):
         seen[number] = 0
     for c in range(types.size):
@@ -127,11 +136,11 @@ def _mark_types(types: Any, seen: Any) -> None:
 
 
 @func
-def mark_type(types: Any, c: Any, seen: Any) -> Any:
+def mark_type(types: In, c: Id, seen: InOut) -> Any:
     """Gives the number under which the cell's type is marked."""
     number = min(max(types[c], 0), 255)
-    # Threads would fight over a line that all of them write. A GPU starts thousands before any
-    # sees a mark, so the first cell alone marks its type.
+    # Threads that all write one cache line are slow, and a GPU starts thousands before any sees a
+    # mark. So only the first cell marks its type, and other cells mark only other types.
     is_new = (types[c] != types[0]) & (seen[number] == 0)
     if is_new | (c == 0):
         seen[number] = 1
@@ -139,6 +148,6 @@ def mark_type(types: Any, c: Any, seen: Any) -> Any:
 
 
 @kernel
-def _flag_type(types: Any, number: Any, flags: Any) -> None:
+def _flag_type(types: In, number: Int, flags: Out) -> None:
     for c in range(flags.size):
         flags[c] = types[c] == number

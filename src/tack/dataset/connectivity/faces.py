@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.connectivity.matching import NumberedParts, is_first, number_parts, twins_of
@@ -12,8 +12,11 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import any, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import At, Id, In, InOut, Obj, Out, compiled_in
+from tack.surface import public
 
 
+@public("num_faces", "sides", "boundary")
 class Faces:
     """The faces of a topology, in the order in which its cells first have them.
 
@@ -25,12 +28,12 @@ class Faces:
     def __init__(self, topology: Connectivity) -> None:
         if topology.num_cells and topology.dimension < 2:
             raise NotImplementedError("a mesh of lines or vertices has no faces")
-        self._parts = parts = NumberedParts(topology, are_sides=True)
+        self.parts = parts = NumberedParts(topology, are_sides=True)
         twins = twins_of(parts, topology)
         ranks, self.num_faces = number_parts(twins)
         self.sides = new_array(self.num_faces, vec4(twins.scalar_dtype), topology.device)
         _list_faces(parts, twins, ranks, self.sides)
-        self._numbers = _FaceNumbers(parts, twins, self.sides, topology.dimension)
+        self.numbers = _FaceNumbers(parts, twins, self.sides, topology.dimension)
 
     def boundary(self) -> Array:
         """The ids of the faces with one cell, ascending."""
@@ -46,21 +49,19 @@ class Faces:
 class _FaceNumbers:
     """From a cell's id and a local face to the face."""
 
-    DIMENSION = 0
+    DIMENSION = compiled_in(0)
 
-    parts: Any
     ids: Any
-    sides: Any
 
     def __init__(self, parts: NumberedParts, ids: Array, sides: Array, dimension: int) -> None:
         self.parts, self.ids, self.sides, self.DIMENSION = parts, ids, sides, dimension
 
     @func
-    def face_id(self, cell: Any, k: Any) -> Any:
+    def face_id(self, cell: Id, k: Id) -> Any:
         return self.ids[self.parts.start(cell) + k]
 
     @func
-    def face_side(self, cell: Any, k: Any) -> Any:
+    def face_side(self, cell: Id, k: Id) -> Any:
         return any(self.sides[self.face_id(cell, k)].xy != [cell, k])
 
 
@@ -69,7 +70,7 @@ class Entities:
     """What a kernel sees of `count` faces or edges, or of those among them in `ids`."""
 
     __tack_iterate__ = ("count",)
-    HAS_IDS = False
+    HAS_IDS = compiled_in(False)
 
     ids: Any
     geometry: Any
@@ -80,61 +81,58 @@ class Entities:
         self.HAS_IDS = ids is not None
 
     @func
-    def entity_id(self, i: Any) -> Any:
+    def entity_id(self, i: At) -> Any:
         return self.ids[i] if self.HAS_IDS else i
 
     @func
-    def slot(self, i: Any) -> Any:
+    def slot(self, i: At) -> Any:
         return i
 
     @func
-    def corner_position(self, i: Any, j: Any) -> Any:
+    def corner_position(self, i: At, j: Id) -> Any:
         return self.geometry.corner_value(i, j)
 
 
 class FaceView(Entities):
     """A face's corners are those of its first side."""
 
-    parts: Any
-    sides: Any
-
     def __init__(self, faces: Faces, ids: Operand | None = None) -> None:
         super().__init__(faces.num_faces, ids)
-        self.parts, self.sides = faces._parts, faces.sides
+        self.parts, self.sides = faces.parts, faces.sides
 
     @func
-    def corners(self, f: Any) -> Any:
+    def corners(self, f: At) -> Any:
         return self.parts.corners(self.side_cell(f, 0), self.side_local(f, 0))
 
     @func
-    def num_points(self, f: Any) -> Any:
+    def num_points(self, f: At) -> Any:
         return 2 if self.parts.WIDTH == 2 else select(self.corners(f).w < 0, 3, 4)
 
     @func
-    def point_id(self, f: Any, j: Any) -> Any:
+    def point_id(self, f: At, j: Id) -> Any:
         links = self.parts.links
         return links.point_id(links.key_of(self.side_cell(f, 0)), self.corners(f)[j])
 
     @func
-    def corner_index(self, f: Any, j: Any) -> Any:
+    def corner_index(self, f: At, j: Id) -> Any:
         links = self.parts.links
         return links.start(links.key_of(self.side_cell(f, 0))) + self.corners(f)[j]
 
     @func
-    def num_sides(self, f: Any) -> Any:
+    def num_sides(self, f: At) -> Any:
         return select(self.side_cell(f, 1) < 0, 1, 2)
 
     @func
-    def side_cell(self, f: Any, s: Any) -> Any:
+    def side_cell(self, f: At, s: Id) -> Any:
         return self.sides[self.entity_id(f)][2 * s]
 
     @func
-    def side_local(self, f: Any, s: Any) -> Any:
+    def side_local(self, f: At, s: Id) -> Any:
         return self.sides[self.entity_id(f)][2 * s + 1]
 
 
 @kernel
-def _list_faces(parts: Any, twins: Any, ranks: Any, sides: Any) -> None:
+def _list_faces(parts: Obj, twins: InOut, ranks: In, sides: Out) -> None:
     """Each twin is replaced by the face's id."""
     for part in range(twins.size):
         twin = twins[part]
@@ -148,6 +146,6 @@ def _list_faces(parts: Any, twins: Any, ranks: Any, sides: Any) -> None:
 
 
 @kernel
-def _flag_boundary(sides: Any, flags: Any) -> None:
+def _flag_boundary(sides: In, flags: Out) -> None:
     for f in range(flags.size):
         flags[f] = sides[f].z < 0

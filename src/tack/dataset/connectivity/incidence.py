@@ -1,10 +1,7 @@
 """The cells around each point."""
 
-from typing import Any
-
-from tack.algorithms.compaction import id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.segments import segment_ids
 from tack.algorithms.sort import sort_by_key
 from tack.arrays.generated import CountingArray
@@ -13,18 +10,16 @@ from tack.dataset.placement import stored
 from tack.lang.internal import like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Obj, Out
 
 
 def point_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
     """Offsets by point into two lists: the cells there, ascending, and which corner of each."""
-    if point_corners not in topology._kept:
-        topology._kept[point_corners] = _list_corners(topology)
-    result: tuple[Array, Array, Array] = topology._kept[point_corners]
-    return result
+    return topology.kept(point_corners, lambda: _list_corners(topology))
 
 
 def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
-    count, links = topology.connectivity.size, topology._links()
+    count, links = topology.connectivity.size, topology.links()
     type = id_type_for(count, at_least=topology.id_dtype)
     ids = stored(topology.connectivity, topology.device)
     points, corners = sort_by_key(ids, CountingArray(count, dtype=type))
@@ -40,7 +35,7 @@ def _list_corners(topology: Connectivity) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def find_starts(points: Any, offsets: Any) -> None:
+def find_starts(points: In, offsets: Out) -> None:
     """Where each number's run starts in the ascending `points`, and then where the last ends."""
     for k in range(points.size + 1):
         before = points[k - 1] if k > 0 else -1
@@ -50,7 +45,7 @@ def find_starts(points: Any, offsets: Any) -> None:
 
 
 @kernel
-def _localize(links: Any, cells: Any, corners: Any) -> None:
+def _localize(links: Obj, cells: InOut, corners: InOut) -> None:
     for k in range(corners.size):
         place = corners[k]
         if links.SIZE:

@@ -15,7 +15,7 @@ def has_collapsed_cells(topology: Topology) -> bool:
     if Hexahedron not in topology.shapes:
         return False
     with topology.device:
-        return bool(_count_collapsed(topology._links(), topology.types))
+        return bool(_count_collapsed(topology.links(), topology.types))
 
 
 @kernel

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
 from tack.dataset.exchange.exporting import Exporter, describe_whole, kinds_for

@@ -10,7 +10,7 @@ import numpy as np
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand, to_host
-from tack.dataset.authoring.arguments import positions_of
+from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.collection import Collection
 from tack.dataset.connectivity.validation import check_cells, check_point_ids
 from tack.dataset.dataset import DataSet
@@ -20,7 +20,7 @@ from tack.dataset.exchange.cells import POLY_VERTEX, TRIANGLE_STRIP, HostCells, 
 from tack.dataset.exchange.columns import Column, fill_table, narrowed, vtk_array_of
 from tack.dataset.exchange.library import core, model
 from tack.dataset.exchange.placing import first_point
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.shapes import PIXEL, SHAPES
 from tack.dataset.topology import StructuredTopology
 from tack.lang.internal import HostArray
@@ -73,7 +73,7 @@ class Exporter:
         is_file: bool = False,
     ) -> None:
         self._data, self._shares = data, not copy and is_host(data.device)
-        self._fields = data.fields._pairs() if fields is None else fields
+        self._fields = data.fields.pairs() if fields is None else fields
         self._is_file, self.notes = is_file, dict(data._file_notes)
 
     def grid(self, kind: str) -> Any:
@@ -200,7 +200,7 @@ class Exporter:
             columns.append(narrowed(Column(name, self._host(ids), labels)))
         for name, members in data.sets.items() if self._is_file else ():
             if members.on == on:
-                flags = np.zeros(data.topology._count(on), np.uint8)
+                flags = np.zeros(data.topology.count(on), np.uint8)
                 flags[members.ids.numpy()] = 1
                 columns.append(Column(names.SET_PREFIX + name, flags, {}))
         # The last to claim a role gets it. Only then do the arrays return to their old order.
@@ -217,7 +217,7 @@ class Exporter:
             if values.size and not 0 <= values.min() <= values.max() < len(field.strings):
                 raise ValueError(f"the field {name!r} has values that are none of its strings")
             values = np.array(field.strings, object)[values]
-        return Column(name, values, field._labels())
+        return Column(name, values, field.labels())
 
 
 def _as_normals(column: Column) -> Column:

@@ -7,7 +7,6 @@ import numpy as np
 
 from tack.communication.world import World
 from tack.dataset.collection import Block, Collection
-from tack.dataset.dataset import real_type
 from tack.dataset.exchange.columns import unused_name
 from tack.dataset.exchange.library import is_a
 from tack.dataset.exchange.meshes import Importer, Options, describe_whole
@@ -15,6 +14,7 @@ from tack.dataset.exchange.placing import common_origin
 from tack.dataset.exchange.snapshots import Blocks, Mesh, Pieces, Snapshot, meshes_in, snapshot_of
 from tack.dataset.origins import as_origin
 from tack.dataset.partitioned import PartitionedDataSet
+from tack.dataset.positions import real_type
 
 
 def vtk_to_dataset(

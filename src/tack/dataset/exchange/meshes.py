@@ -18,7 +18,7 @@ from tack.arrays.grids import CartesianProduct
 from tack.arrays.operands import Operand
 from tack.dataset.collection import Collection
 from tack.dataset.connectivity.validation import check_cells, shapes_in
-from tack.dataset.dataset import DataSet, check_has_f64
+from tack.dataset.dataset import DataSet
 from tack.dataset.exchange import names
 from tack.dataset.exchange.arrays import is_host
 from tack.dataset.exchange.cells import HostCells, cells_of
@@ -27,11 +27,12 @@ from tack.dataset.exchange.columns import Column
 from tack.dataset.exchange.orientation import checked_orientation
 from tack.dataset.exchange.placing import dims_of, first_point, own_type
 from tack.dataset.exchange.snapshots import Mesh
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.marks import Ghosts, GlobalIds
+from tack.dataset.positions import check_has_f64
 from tack.dataset.sets import Set
 from tack.dataset.shapes import Polygon, Polyline, Shape, Vertex
-from tack.dataset.sources.grids import image_points
+from tack.dataset.sources.grids_and_clouds import image_points
 from tack.dataset.spaces import H1, Constant
 from tack.dataset.topology import (
     PolygonalTopology,
@@ -183,7 +184,7 @@ class Importer:
 
     def _add(self, data: DataSet, on: str, column: Column, ghosts: Ghosts, ids: GlobalIds) -> None:
         name, values, labels = column
-        sources, count = self._sources.get(on, (None, data.topology._count(on)))
+        sources, count = self._sources.get(on, (None, data.topology.count(on)))
         if len(values) != count:
             raise ValueError(f"the array {name!r} has {len(values)} tuples, for {count} {on}")
         if column.is_text:
@@ -201,7 +202,7 @@ class Importer:
             data.sets[name.removeprefix(names.SET_PREFIX)] = Set(data, on, np.flatnonzero(values))
         else:
             space = H1(data) if on == "points" else Constant(data)
-            data.fields[name, space] = Field._labelled(space, self._stored(values), labels)
+            data.fields[name, space] = Field.labelled(space, self._stored(values), labels)
 
     def _float_type(self, own: ScalarType) -> ScalarType:
         if self._options.real is None and own is f64:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.base import ImplicitArray
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand
@@ -15,7 +15,7 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.exchange.notices import warn
 from tack.dataset.placement import stored
 from tack.dataset.shapes import HEXAHEDRON, PYRAMID, SHAPES, TETRA, VOXEL, WEDGE
-from tack.dataset.sources.grids import image_points
+from tack.dataset.sources.grids_and_clouds import image_points
 from tack.dataset.topology import StructuredTopology, grid_topology, relinked
 from tack.lang.creation import array
 from tack.lang.elements import vec4
@@ -61,7 +61,7 @@ def _inside_out(data: DataSet) -> tuple[int, Array | None]:
         return data.num_cells * bool(np.prod(np.sign(spans)) < 0), None
     flags = new_array(data.num_cells, u8, data.device)
     tripods = array(_tripods(), vec4(i8), device=data.device)
-    return _flag_inside_out(topology._links(), topology.types, tripods, positions, flags), flags
+    return _flag_inside_out(topology.links(), topology.types, tripods, positions, flags), flags
 
 
 @cache

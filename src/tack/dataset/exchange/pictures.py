@@ -7,13 +7,14 @@ import numpy as np
 
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import to_host
-from tack.dataset.authoring.arguments import field_of
 from tack.dataset.authoring.carry import Same, Take, derive
+from tack.dataset.authoring.common_arguments import field_of
 from tack.dataset.collection import Collection, at_path, leaves_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.exchange.exporting import Exporter, describe_whole, natural_kind
 from tack.dataset.exchange.library import pyvista
-from tack.dataset.fields import Field, FieldLacking
+from tack.dataset.field import Field
+from tack.dataset.fields import FieldLacking
 from tack.dataset.placement import stored
 from tack.dataset.spaces import H1
 from tack.dataset.topology import relinked
@@ -43,7 +44,7 @@ def plot(data: Any, field: Any, **options: Any) -> Any:
     elif field is not None:
         if len(leaves) == 1:
             field_of(leaves[0], field)  # It says best what is wrong.
-        known = list(dict.fromkeys(name for leaf in leaves for name, _ in leaf.fields._pairs()))
+        known = list(dict.fromkeys(name for leaf in leaves for name, _ in leaf.fields.pairs()))
         raise KeyError(f"no block has the field {field!r}: the fields are {known}")
     grids = [
         library.wrap(_grid_of(leaf, [pair] if pair else [] if found else None))
@@ -81,14 +82,14 @@ def _as_categories(chosen: list[Named | None], options: dict[str, Any]) -> list[
 
 def _chosen(data: DataSet, key: Any) -> Named | None:
     if not isinstance(key, Field):
-        found = data.fields._matching(key)
-    elif key._is_portable:
+        found = data.fields.matching(key)
+    elif key.is_portable:
         try:
-            found = [("values", key._computed(data))]
+            found = [("values", key.computed(data))]
         except FieldLacking:
             found = []
     elif key.space.topology is data.topology:
-        found = [(next((name for name, x in data.fields._pairs() if x is key), "values"), key)]
+        found = [(next((name for name, x in data.fields.pairs() if x is key), "values"), key)]
     else:
         found = []
     drawn = [pair for on in _DRAWN for pair in found if pair[1].space.on == on]
@@ -103,7 +104,7 @@ def _chosen(data: DataSet, key: Any) -> Named | None:
 def _grid_of(data: DataSet, fields: list[Named] | None) -> Any:
     shown = [data.geometry, *(field for _, field in fields or ())]
     if any(field.space.on == "corners" for field in shown):
-        data, fields = _separated(data, data.fields._pairs() if fields is None else fields), None
+        data, fields = _separated(data, data.fields.pairs() if fields is None else fields), None
     return Exporter(data, copy=True, fields=fields).grid(natural_kind(data))
 
 
@@ -115,9 +116,9 @@ def _separated(data: DataSet, fields: list[Named]) -> DataSet:
 
     def moved(field: Field) -> Field:
         if field.space.on == "cells":
-            return field._like(field.space._like(topology), field.values)
+            return field.like(field.space.like(topology), field.values)
         values = points.apply(field.values) if field.space.on == "points" else field.values
-        return field._like(H1(topology), values)
+        return field.like(H1(topology), values)
 
     positions = moved(data.geometry)
     result = derive(data, topology, points=points, cells=Same(), fields=[], positions=positions)

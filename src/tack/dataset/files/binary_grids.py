@@ -22,7 +22,7 @@ import numpy as np
 from tack.dataset.exchange.columns import Column, labels_of
 from tack.dataset.exchange.library import core, model, numpy_support
 from tack.dataset.exchange.snapshots import Mesh
-from tack.dataset.fields import ROLES
+from tack.dataset.field import ROLES
 from tack.dataset.files.xml_headers import Header
 from tack.lang.internal import HostArray, import_once
 

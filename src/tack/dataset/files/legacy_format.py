@@ -14,7 +14,7 @@ from tack.dataset.exchange.exporting import Exporter
 from tack.dataset.exchange.library import legacy
 from tack.dataset.exchange.notices import UnsupportedError, warn
 from tack.dataset.exchange.snapshots import Mesh, Snapshot, snapshot_of
-from tack.dataset.fields import ROLES
+from tack.dataset.field import ROLES
 from tack.dataset.files.complaints import check_reads, written_bytes
 
 _LEGACY_KINDS = {

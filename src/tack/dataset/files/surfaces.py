@@ -7,7 +7,7 @@ from tack.dataset.exchange.columns import Column
 from tack.dataset.exchange.exporting import Exporter
 from tack.dataset.exchange.notices import warn
 from tack.dataset.exchange.snapshots import Mesh, snapshot_of
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.reshaping.tetrahedralize import triangulate
 from tack.dataset.origins import box_of, middle_if_far
 from tack.dataset.pieces.remove_ghosts import remove_ghosts
@@ -39,7 +39,7 @@ def surface_bytes(data: DataSet, fields: list[tuple[str, Field]], suffix: str) -
             remedy = ": write extract_surface(data)" if shape.DIMENSION == 3 else ""
             raise ValueError(f"a {suffix} file cannot hold a {shape.__name__} cell{remedy}")
     # These formats have no place for marks, ids or field data, so ghost cells must not go either.
-    bare = data._successor(data.topology, data.geometry)
+    bare = data.successor(data.topology, data.geometry)
     bare.fields.update({(name, field.space): field for name, field in fields})
     bare.ghosts, bare.field_data, bare._file_notes = data.ghosts, {}, {}
     if bare.ghosts is not None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand, dtype_of, element_of
 from tack.arrays.parameters import as_scalar_type
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.joining.labels import among_strings, common_labels
 from tack.dataset.joining.layout import Layout, concatenated, copy_into
 from tack.dataset.marks import Ghosts, GlobalIds
@@ -32,15 +32,15 @@ def appended(
     device = parts[0].device if parts else resolve_device(None)
     layout = Layout([part.topology for part in parts], device)
     columns: dict[tuple[Any, ...], dict[int, Field]] = {}
-    for k, pairs in enumerate(fields or [part.fields._pairs() for part in parts]):
+    for k, pairs in enumerate(fields or [part.fields.pairs() for part in parts]):
         for name, field in pairs:
             if (on := field.space.on) in JOINED:
                 columns.setdefault((name, on), {})[k] = field
     positions = _positions(parts, layout, device)
     topology = layout.topology(positions)
-    result = parts[0]._successor(topology, positions) if parts else DataSet(topology, positions)
+    result = parts[0].successor(topology, positions) if parts else DataSet(topology, positions)
     for (name, _), column in columns.items():
-        space = next(iter(column.values())).space._like(topology)
+        space = next(iter(column.values())).space.like(topology)
         result.fields[name, space] = _joined_field(name, column, space, layout)
     _join_sets(parts, layout, result)
     _join_marks(parts, layout, result)
@@ -72,7 +72,7 @@ def _joined_field(name: str, column: Mapping[int, Field], space: Space, layout: 
             f"the blocks' fields {name!r} differ in their number of components: "
             "rename one, or leave them out with fields="
         )
-    labels = common_labels(name, [field._labels() for field in column.values()])
+    labels = common_labels(name, [field.labels() for field in column.values()])
     types, gap = [scalar.numpy_dtype for scalar in scalars], 0.0
     if "strings" in labels:
         if has_gaps:  # They are zeros, and so get the first string.
@@ -94,7 +94,7 @@ def _joined_field(name: str, column: Mapping[int, Field], space: Space, layout: 
     copy_into(values, ((each, starts[k]) for k, each in arrays.items()))
     if space.on == "corners":
         layout.turn_corners(values)
-    return Field._labelled(space, values, labels)
+    return Field.labelled(space, values, labels)
 
 
 def _check_exact_as_floats(name: str, arrays: Iterable[Operand]) -> None:
@@ -137,4 +137,4 @@ def _join_marks(parts: Sequence[DataSet], layout: Layout, result: DataSet) -> No
         result.ghosts._has_layer = False if False in layers else all(layers) or None
         result.ghosts._lost = frozenset().union(*(each._lost for each in ghosts))
     if ids:
-        result.global_ids = (parts[0].global_ids or GlobalIds())._like(**ids)
+        result.global_ids = (parts[0].global_ids or GlobalIds()).like(**ids)

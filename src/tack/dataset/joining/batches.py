@@ -10,16 +10,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tack.algorithms.compaction import id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.sort import sort_by_key
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, element_of
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.connectivity.incidence import find_starts
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.joining.appending import appended
 from tack.dataset.marks import Marks
 from tack.dataset.placement import stored
@@ -78,15 +78,15 @@ class Batch:
             _count_from(self._sorted.offsets, starts["cells"][k], topology.offsets)
         result = DataSet(topology, positions, origin=whole.origin)._describe(self.descriptions[k])
         for name, field in self._fields:
-            space = field.space._like(topology)
-            result.fields[name, space] = field._like(space, own(field.values, space.on))
+            space = field.space.like(topology)
+            result.fields[name, space] = field.like(space, own(field.values, space.on))
         if whole.ghosts or whole.global_ids:
             result.ghosts, result.global_ids = own_marks(whole.ghosts), own_marks(whole.global_ids)
         return result
 
     @cached_property
     def _fields(self) -> list[tuple[str, Field]]:
-        return [pair for pair in self.whole.fields._pairs() if pair[0] != PART]
+        return [pair for pair in self.whole.fields.pairs() if pair[0] != PART]
 
     @cached_property
     def _sorted(self) -> "_Sorted":
@@ -94,7 +94,7 @@ class Batch:
         topology, part_of_point = whole.topology, stored(whole.fields[PART].values, device)
         type = id_type_for(topology.connectivity.size, at_least=topology.id_dtype)
         part_of_cell, sizes = (new_array(whole.num_cells, i32, device) for _ in range(2))
-        _survey_cells(topology._links(), part_of_point, part_of_cell, sizes)
+        _survey_cells(topology.links(), part_of_point, part_of_cell, sizes)
         orders, starts = {}, {}
         for on, parts in (("points", part_of_point), ("cells", part_of_cell)):
             ascending, order = sort_by_key(parts, CountingArray(parts.size, dtype=type))
@@ -108,7 +108,7 @@ class Batch:
         )
         ranks = new_array(whole.num_points, topology.id_dtype, device)
         _rank_in_parts(orders["points"], part_of_point, starts["points"], ranks)
-        _order_corners(topology._links(), orders["cells"], offsets, orders["corners"])
+        _order_corners(topology.links(), orders["cells"], offsets, orders["corners"])
         bounds = {on: each.numpy().tolist() for on, each in starts.items()}
         return _Sorted(orders, bounds, offsets, take(ranks, topology.connectivity))
 

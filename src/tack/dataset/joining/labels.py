@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tack.algorithms.moves import look_up
 from tack.arrays.operands import element_of
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.placement import stored
 from tack.lang.creation import array
 from tack.lang.elements import element_type, parts_of
 from tack.lang.internal import i32
-from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 
 
@@ -36,11 +36,5 @@ def among_strings(field: Field, strings: Sequence[str]) -> Array:
     element = element_type(i32, parts_of(element_of(field.values))[1])
     values = array(stored(field.values, device), element, layout="aos")
     table = array([places[text] for text in field.strings or ()], i32, device=device)
-    _look_up(table, values._as_scalars())
+    look_up(table, 0, values._as_scalars())
     return values
-
-
-@kernel
-def _look_up(table: Any, values: Any) -> None:
-    for k in range(values.size):
-        values[k] = table[values[k]]

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.compaction import id_type_for
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
 from tack.algorithms.segments import segment_ids
 from tack.arrays.grids import UniformCoordinates
 from tack.arrays.operands import Operand

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tack.arrays.operands import dtype_of
+from tack.dataset.authoring.blending import difference
 from tack.dataset.authoring.launch import cell_views_by_id, view_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
 from tack.lang.func import device_class, func
-from tack.lang.internal import i32, i64, like, rint, select, u64
+from tack.lang.internal import i32, i64, like, rint
+from tack.lang.roles import At, Domain, Id, Val, Vec, compiled_in
 
 
 def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":
@@ -24,32 +26,29 @@ def sampler_of(data: DataSet, field: Field) -> "_PerCell | _Interpolated":
 
 @device_class
 class _PerCell:
-    values: Any
-
     def __init__(self, field: Field) -> None:
         self.values = field.values
 
     @func
-    def value(self, cell: Any, pc: Any) -> Any:
+    def value(self, cell: Id, pc: Vec) -> Any:
         return self.values[cell]
 
 
 @device_class
 class _Interpolated:
-    """A chain with one link for each shape in the mesh."""
+    """Samples the cells of the first view's shape, and passes any other on to the `rest`."""
 
-    HAS_REST = IS_FLOAT = IS_DISCRETE = False  # An object's own values are compiled in.
+    HAS_REST = IS_FLOAT = IS_DISCRETE = compiled_in(False)
     u: Any
-    types: Any
 
     def __init__(self, field: Field, views: Sequence[Any], types: Any) -> None:
         self.u, self.IS_FLOAT = view_of(field, views[0]), dtype_of(field.values).is_float
-        self.HAS_REST, self.IS_DISCRETE = len(views) > 1, field._is_discrete
+        self.HAS_REST, self.IS_DISCRETE = len(views) > 1, field.is_discrete
         if self.HAS_REST:
             self.types, self.rest = types, _Interpolated(field, views[1:], types)
 
     @func
-    def value(self, cell: Any, pc: Any) -> Any:
+    def value(self, cell: Id, pc: Vec) -> Any:
         u, cells = self.u, self.u.domain
         if self.HAS_REST and self.types[cell] != cells.ID:
             return self.rest.value(cell, pc)
@@ -71,16 +70,12 @@ class _Interpolated:
         return like(first, i64(first) + i64(rise))
 
     @func
-    def difference(self, a: Any, b: Any) -> Any:
-        """Between integers it is taken before they become floats, which hold fewer digits."""
-        if self.IS_FLOAT:
-            return a - b
-        distance = self.u.real(u64(max(a, b)) - u64(min(a, b)))
-        return select(a >= b, distance, -distance)
+    def difference(self, a: Val, b: Val) -> Any:
+        return a - b if self.IS_FLOAT else difference(a, b, self.u.real(0))
 
 
 @func
-def _nearest_corner(cells: Any, c: Any, pc: Any) -> Any:
+def _nearest_corner(cells: Domain, c: At, pc: Vec) -> Any:
     nearest, greatest = 0, _weight(cells, c, 0, pc)
     for j in range(1, cells.num_points(c)):
         weight = _weight(cells, c, j, pc)
@@ -90,7 +85,7 @@ def _nearest_corner(cells: Any, c: Any, pc: Any) -> Any:
 
 
 @func
-def _weight(cells: Any, c: Any, j: Any, pc: Any) -> Any:
+def _weight(cells: Domain, c: At, j: Id, pc: Vec) -> Any:
     if cells.IS_REFERENCE:
         return cells.shape_function(j, pc)
     k, count = i32(pc.z), cells.num_points(c)

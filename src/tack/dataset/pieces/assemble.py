@@ -2,16 +2,16 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
-from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
+from tack.algorithms.moves import put, take
+from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand
 from tack.communication.sorting import stable_order
-from tack.dataset.authoring.ownership import DUPLICATE, ghosts_with, negated
+from tack.dataset.authoring.ghosts import DUPLICATE, ghosts_with, negated
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.marks import GlobalIds
 from tack.dataset.pieces.model import Column, Model
 from tack.dataset.pieces.parcels import (
@@ -40,6 +40,7 @@ from tack.lang.elements import DType, vec3
 from tack.lang.internal import Device, i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Int, Out
 
 
 def assemble(
@@ -90,7 +91,7 @@ def assemble(
         else:
             kind, arguments = column.space
             space = kind(result, *arguments)
-            result.fields[column.name, space] = Field._labelled(space, values, model.labels[column])
+            result.fields[column.name, space] = Field.labelled(space, values, model.labels[column])
     result.ghosts = ghosts_with(**{on: take(marks[on], kept[on]) for on in ids}, layer=True)
     result.global_ids = GlobalIds(**{on: take(ids[on], kept[on]) for on in ids})
     result.global_ids._names = model.id_names
@@ -103,7 +104,7 @@ def _connectivity(
     device, total = survivors.device, sum(parcel.count("corners") for parcel in parcels)
     type = id_type_for(total, survivors.size, at_least=model.id_dtype)
     new_ids, links = new_array(survivors.size, type, device), new_array(total, type, device)
-    _rank(kept["points"], new_ids)
+    put(CountingArray(kept["points"].size, dtype=type), kept["points"], new_ids)
     starts = (
         itertools.accumulate([x.count(on) for x in parcels], initial=0)
         for on in ("points", "corners")
@@ -126,7 +127,7 @@ def _topology(model: Model, types: Array, offsets: Operand, links: Array, count:
 
 @kernel
 def _choose(
-    ids: Any, order: Any, marks: Any, duplicate: Any, fixed: Any, survivors: Any, copies: Any
+    ids: In, order: In, marks: In, duplicate: Int, fixed: Int, survivors: Out, copies: Out
 ) -> None:
     """Of those with one id, the first that is no duplicate survives, or else the very first."""
     for start in range(order.size):
@@ -144,14 +145,8 @@ def _choose(
 
 
 @kernel
-def _rank(kept: Any, new_ids: Any) -> None:
-    for k in range(kept.size):
-        new_ids[kept[k]] = k
-
-
-@kernel
 def _relink(
-    own: Any, first_point: Any, first_corner: Any, survivors: Any, new_ids: Any, links: Any
+    own: In, first_point: Id, first_corner: Id, survivors: In, new_ids: In, links: Out
 ) -> None:
     for k in range(own.size):
         links[i64(first_corner) + k] = new_ids[survivors[i64(first_point) + own[k]]]

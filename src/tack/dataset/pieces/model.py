@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import element_of
-from tack.dataset.authoring.arguments import positions_of
+from tack.dataset.authoring.carry import shallow_copy
+from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.joining.labels import among_strings, common_labels
-from tack.dataset.pieces.group import Group, shallow_copy
+from tack.dataset.pieces.group import Group
 from tack.dataset.topology import StructuredTopology, UnstructuredTopology
 from tack.dataset.windows import whole_image
 from tack.lang.elements import DType
@@ -97,10 +98,10 @@ def _lists_other_strings(own: Labels, common: Labels) -> bool:
 def _with_strings(piece: DataSet, common: Labels) -> DataSet:
     """Each piece may list other strings, but a value must mean the same in all."""
     result = shallow_copy(piece)
-    for name, field in piece.fields._pairs() if piece.num_points else ():
+    for name, field in piece.fields.pairs() if piece.num_points else ():
         if field.strings is not None and (labels := common.get(column_of(name, field))):
             values = among_strings(field, labels["strings"])
-            result.fields[name, field.space] = Field._labelled(field.space, values, labels)
+            result.fields[name, field.space] = Field.labelled(field.space, values, labels)
     return result
 
 
@@ -110,12 +111,12 @@ def frame_of(piece: DataSet) -> dict[Any, Any] | None:
 
 
 def _note_of(piece: DataSet) -> _Note:
-    fields = {column_of(name, x): x for name, x in piece.fields._pairs() if x.space.on in CARRIED}
+    fields = {column_of(name, x): x for name, x in piece.fields.pairs() if x.space.on in CARRIED}
     columns = {column: element_of(field.values) for column, field in fields.items()}
     columns |= {Column(x.on, "set", name): u8 for name, x in piece.sets.items() if x.on in CARRIED}
     return _Note(
         columns,
-        {column: field._labels() for column, field in fields.items()},
+        {column: field.labels() for column, field in fields.items()},
         piece._description(),
         type(piece.topology),
         piece.dtype,

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tack.algorithms.compaction import id_type_for
-from tack.algorithms.moves import take
+from tack.algorithms.allocation import id_type_for
+from tack.algorithms.moves import put, take
 from tack.arrays.grids import CartesianProduct
 from tack.arrays.operands import Operand
-from tack.dataset.pieces.boxes import index_box, indices_of
+from tack.dataset.links import grid_indices
+from tack.dataset.pieces.boxes import index_box
 from tack.dataset.pieces.model import Grid, Model
 from tack.dataset.pieces.parcels import PLACES, Parcel
 from tack.dataset.placement import stored
@@ -20,6 +21,7 @@ from tack.lang.creation import array, concat, full
 from tack.lang.internal import HostArray, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import InOut, Int
 
 
 class Fit(NamedTuple):
@@ -76,7 +78,7 @@ def fit(
             targets.append(array(parcel.columns[PLACES[on]]))
             _move_into(targets[-1], nx, ny, *shift, *sizes[:2])
         orders[on] = full(kept[on].size, -1, i64, device=device)
-        _invert(kept[on], concat(targets), orders[on])
+        put(kept[on], take(concat(targets), kept[on]), orders[on])
         if orders[on].min() < 0:
             return None
     id_type = id_type_for(kept["points"].size, at_least=model.id_dtype)
@@ -115,13 +117,7 @@ def _shifts(
 
 
 @kernel
-def _move_into(ids: Any, nx: Any, ny: Any, dx: Any, dy: Any, dz: Any, wx: Any, wy: Any) -> None:
+def _move_into(ids: InOut, nx: Int, ny: Int, dx: Int, dy: Int, dz: Int, wx: Int, wy: Int) -> None:
     for n in range(ids.size):
-        i, j, k = indices_of(ids[n], nx, ny)
+        i, j, k = grid_indices(i64(ids[n]), nx, ny)
         ids[n] = i + dx + wx * (j + dy + wy * (k + dz))
-
-
-@kernel
-def _invert(kept: Any, targets: Any, order: Any) -> None:
-    for k in range(kept.size):
-        order[targets[kept[k]]] = kept[k]

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from tack.arrays.parameters import as_integer, as_real
-from tack.dataset.dataset import DataSet, real_type
-from tack.dataset.fields import Field
-from tack.dataset.sources.grids import image_points
+from tack.dataset.dataset import DataSet
+from tack.dataset.field import Field
+from tack.dataset.positions import real_type
+from tack.dataset.sources.grids_and_clouds import image_points
 from tack.dataset.spaces import H1
 from tack.dataset.topology import grid_counts, grid_topology
 from tack.lang.creation import DeviceLike, array, empty
 from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, cos, exp, i32, ndindex, sin
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Out
 
 
 def wavelet(
@@ -94,7 +96,7 @@ def _image(
 
 
 @kernel
-def _wavelet(rows: Any, out: Any) -> None:
+def _wavelet(rows: In, out: Out) -> None:
     for k, j, i in ndindex(out.shape[0], out.shape[1], out.shape[2]):
         first, step, frequency, magnitude, bell = rows[0], rows[1], rows[2], rows[3], rows[4]
         a = first - step * i32([i, j, k])
@@ -103,7 +105,7 @@ def _wavelet(rows: Any, out: Any) -> None:
 
 
 @kernel
-def _tangle(positions: Any, out: Any) -> None:
+def _tangle(positions: In, out: Out) -> None:
     for k, j, i in ndindex(out.shape[0], out.shape[1], out.shape[2]):
         q = 6.0 * positions.get_ijk([i, j, k]) - 3.0
         out[k, j, i] = 0.5 + (11.8 + (q * q * (q * q - 5.0)).sum()) / 5.0

@@ -6,23 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.reals import Real
+from tack.arrays.exact_numbers import Real
 from tack.arrays.operands import Operand, element_of, flat, materialize
-from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset
+from tack.arrays.parameters import as_finite
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.blocks.whole import whole
 from tack.dataset.collection import Collection
-from tack.dataset.dataset import DataSet, host_positions
-from tack.dataset.fields import Field, keys_of
+from tack.dataset.dataset import DataSet
+from tack.dataset.field import Field
+from tack.dataset.fields import keys_of
 from tack.dataset.locator.cell_locator import relative_positions
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.group import portable_key
 from tack.dataset.pieces.merge_pieces import merge_pieces
-from tack.dataset.sources.grids import vertices
+from tack.dataset.placement import widest_real
+from tack.dataset.positions import host_positions
+from tack.dataset.sources.grids_and_clouds import vertices
 from tack.dataset.spaces import H1
-from tack.dataset.temporal.steps import time_of, widest_real
+from tack.dataset.temporal.steps import time_of
 from tack.dataset.temporal.unsteady import Frame, IntervalTracer
-from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, move, positive
+from tack.dataset.tracing.particles import Particles, ParticleStatus, Paths, as_step_size, move
 from tack.dataset.tracing.runge_kutta import check_integrator
 from tack.dataset.tracing.samples import carried_fields, with_samples
 from tack.lang.constant import constant
@@ -31,6 +34,7 @@ from tack.lang.elements import parts_of
 from tack.lang.internal import f32, i32, i64, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Obj
 
 _OWN = ("seed", "source", "release", "time", "status")
 _OUTSIDE = constant(int(ParticleStatus.SPATIAL_BOUNDS))
@@ -66,7 +70,7 @@ class Advection:
         check_integrator(integrator)
         self._field, self._integrator, self._copies = portable_key(field), integrator, bool(copy)
         self._fields = None if fields is None else keys_of(fields)
-        self._step_size = None if step_size is None else positive(step_size, "step_size")
+        self._step_size = None if step_size is None else as_step_size(step_size)
         self._frame: Frame | None = None
         self._cloud: DataSet | None = None
         self._waiting: list[Release] = []
@@ -80,9 +84,7 @@ class Advection:
         They appear with the first update that reaches it, and start no sooner than the first step.
         """
         last = -math.inf if self._frame is None else self._frame.time
-        if time is not None and not math.isfinite(time := as_real(time, "time")):
-            raise ValueError(f"time must be finite, not {time}")
-        if time is not None and time < last:
+        if time is not None and (time := as_finite(time, "time")) < last:
             raise ValueError(
                 f"particles cannot be released at {time}, before the last step, {last}"
             )
@@ -111,9 +113,9 @@ class Advection:
         cloud = self._moved(step, last or frame, frame, due)
 
         # The caller may change the result, so it shares no array with what is kept.
-        result = cloud._successor(cloud.topology, array(cloud.geometry.values))
-        for name, field in cloud.fields._pairs():
-            result.fields[name] = field._like(field.space, array(field.values))
+        result = cloud.successor(cloud.topology, array(cloud.geometry.values))
+        for name, field in cloud.fields.pairs():
+            result.fields[name] = field.like(field.space, array(field.values))
         moved = {name: frame.moved(field) for name, field in carried.items()}
         with_samples(result, frame.mesh, moved, frame.locator)
         self._frame, self._cloud = frame, cloud
@@ -169,7 +171,7 @@ class Advection:
         move(tracer, particles, Paths.none(particles))
         _set_times(particles, starts, Real(later.time, clock), state["time"])
 
-        cloud = step._successor(vertices(starts.size, device, step.id_dtype), particles.positions)
+        cloud = step.successor(vertices(starts.size, device, step.id_dtype), particles.positions)
         cloud.time = later.time
         for name, values in state.items():
             unit = step.time_unit if name in ("release", "time") else None
@@ -191,7 +193,7 @@ def kept_points(points: Any) -> Any:
 
 
 @kernel
-def _set_times(particles: Any, starts: Any, now: Any, times: Any) -> None:
+def _set_times(particles: Obj, starts: In, now: Obj, times: InOut) -> None:
     for k in range(times.size):
         if particles.status[k] & _OUTSIDE:
             times[k] += like(times[k], particles.times[k] - starts[k])

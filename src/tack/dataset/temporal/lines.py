@@ -4,20 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
+from tack.algorithms.sort import run_offsets
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.parameters import as_integer
 from tack.communication.sorting import stable_order
-from tack.dataset.authoring.arguments import check_dataset
-from tack.dataset.authoring.carry import list_corners
+from tack.dataset.authoring.carry import list_corners, shallow_copy
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import relative_positions
-from tack.dataset.pieces.group import shallow_copy
 from tack.dataset.placement import stored
-from tack.dataset.sources.grids import uploaded
+from tack.dataset.sources.grids_and_clouds import uploaded
 from tack.dataset.spaces import H1
 from tack.dataset.temporal.advection import Advection, Release
 from tack.dataset.topology import PolylineTopology
@@ -26,6 +26,7 @@ from tack.lang.elements import parts_of
 from tack.lang.internal import ScalarType, f32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, Out
 
 
 class _Column(NamedTuple):
@@ -116,8 +117,8 @@ def extend_paths(paths: DataSet | None, particles: DataSet) -> DataSet:
 def _columns(data: DataSet) -> dict[str, _Column]:
     check_dataset(data)
     return {
-        name: _Column(stored(field.values, data.device), field._labels())
-        for name, field in data.fields._pairs()
+        name: _Column(stored(field.values, data.device), field.labels())
+        for name, field in data.fields.pairs()
         if field.space.on == "points"
     }
 
@@ -154,9 +155,7 @@ def _lines(
     device, positions = model.device, take(positions, order)
     columns = {name: _Column(take(x.values, order), x.labels) for name, x in columns.items()}
     id_type = id_type_for(order.size, at_least=model.id_dtype)
-    bounds = new_array(order.size + 1, u8, device)
-    _flag_bounds(columns[key].values, bounds)
-    starts = flagged(bounds, id_type)
+    starts = run_offsets(columns[key].values, order.size, device)
     lengths = new_array(starts.size - 1, id_type, device)
     _measure_runs(starts, positions, lengths)
     runs = flagged(lengths, id_type)
@@ -164,14 +163,14 @@ def _lines(
     line_points = new_array(total, id_type, device)
     list_corners(take(starts, runs), offsets, line_points)
 
-    result = model._successor(PolylineTopology(offsets, line_points, order.size), positions)
+    result = model.successor(PolylineTopology(offsets, line_points, order.size), positions)
     for name, column in columns.items():
-        result.fields[name] = Field._labelled(H1(result), *column)
+        result.fields[name] = Field.labelled(H1(result), *column)
     return result
 
 
 @kernel
-def _flag_news(seeds: Any, times: Any, order: Any, first_new: Any, flags: Any) -> int:
+def _flag_news(seeds: In, times: In, order: In, first_new: Id, flags: Out) -> int:
     """It counts the new points that follow another new one of the same seed."""
     repeats = 0
     for k in range(order.size):
@@ -183,13 +182,7 @@ def _flag_news(seeds: Any, times: Any, order: Any, first_new: Any, flags: Any) -
 
 
 @kernel
-def _flag_bounds(keys: Any, flags: Any) -> None:
-    for k in range(flags.size):
-        flags[k] = k == 0 or k == keys.size or keys[k] != keys[k - 1]
-
-
-@kernel
-def _measure_runs(starts: Any, positions: Any, lengths: Any) -> None:
+def _measure_runs(starts: In, positions: In, lengths: Out) -> None:
     for run in range(lengths.size):
         first, end = starts[run], starts[run + 1]
         lengths[run] = 0

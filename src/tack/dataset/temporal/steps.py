@@ -1,17 +1,16 @@
 """What a step of a series is: a dataset, pieces or a collection, at a later time than the last."""
 
-import math
 from typing import Any
 
-from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset
+from tack.arrays.parameters import as_finite
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.collection import Collection
 from tack.dataset.dataset import DataSet
-from tack.dataset.locator.fingerprint import fingerprint
+from tack.dataset.locator.checksums import checksums
 from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.placement import stored
 from tack.dataset.topology import StructuredTopology, Topology
-from tack.lang.internal import Device, ScalarType, f32, f64, i64
+from tack.lang.internal import i64
 
 
 def datasets_of(data: Any) -> list[DataSet]:
@@ -30,9 +29,7 @@ def time_of(data: Any, last: float | None) -> float:
     times = {data.time} if is_timed else {part.time for part in parts}
     if not times or None in times:
         raise ValueError("the step has no time: set data.time, or that of each piece")
-    first, *others = sorted(as_real(time, "data.time") for time in times)
-    if not math.isfinite(first):
-        raise ValueError(f"data.time must be finite, not {first}")
+    first, *others = sorted(as_finite(time, "data.time") for time in times)
     if others:
         raise ValueError(f"the parts of a step need one time, but have {first} and {others[0]}")
     if last is not None and first <= last:
@@ -49,12 +46,9 @@ def _summary(topology: Topology) -> Any:
     device = topology.device
     if isinstance(topology, StructuredTopology):
         return device, topology._dims
-    if _summary not in topology._kept:
+
+    def sums() -> list[tuple[int, ...]]:
         lists = topology.types, topology.offsets, topology.connectivity
-        sums = [fingerprint(stored(each, device).astype(i64), device) for each in lists]
-        topology._kept[_summary] = device, topology.num_points, sums
-    return topology._kept[_summary]
+        return [checksums(stored(each, device).astype(i64), device) for each in lists]
 
-
-def widest_real(device: Device) -> ScalarType:
-    return f64 if device._backend.supports_f64 else f32
+    return device, topology.num_points, topology.kept(_summary, sums)

@@ -9,10 +9,10 @@ import numpy as np
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand
 from tack.dataset.authoring.field_types import check_width, field_within_cells
-from tack.dataset.authoring.ownership import hidden_cells
+from tack.dataset.authoring.ghosts import hidden_cells
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
-from tack.dataset.locator.cell_locator import CellLocator, _fingerprint
+from tack.dataset.field import Field
+from tack.dataset.locator.cell_locator import CellLocator, fingerprint_of
 from tack.dataset.locator.parametric import epsilon
 from tack.dataset.placement import stored
 from tack.dataset.temporal.steps import have_same_cells
@@ -22,6 +22,7 @@ from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, like
+from tack.lang.roles import Id, Int, Num, Vec, compiled_in
 
 _MOST_SUBSTEPS = 2**16  # With many more, an f32 would not count the time that each takes.
 _MOST_PARTS = 2**12  # Of a substep, which "rk45" and a near wall both shorten.
@@ -52,7 +53,7 @@ class Frame:
 
     def moved(self, field: Field) -> Field:
         """A field of the step, on this frame's mesh."""
-        return field._like(field.space._like(self.mesh.topology), field.values)
+        return field.like(field.space.like(self.mesh.topology), field.values)
 
 
 def _copy_of(field: Field) -> Field:
@@ -69,7 +70,7 @@ def _are_alike(last: Frame, mesh: DataSet) -> bool:
     return (
         (last.mesh.origin, last.mesh.dtype) == (mesh.origin, mesh.dtype)
         and have_same_cells(last.mesh.topology, mesh.topology)
-        and last.locator._fingerprint == _fingerprint(mesh, hidden_cells(mesh))
+        and last.locator.fingerprint == fingerprint_of(mesh, hidden_cells(mesh))
     )
 
 
@@ -100,11 +101,11 @@ class IntervalTracer(Tracer):
         self.flow.field = _Blend(earlier, later, self.flow.field)
 
     @func
-    def covers(self, p: Any, time: Any) -> Any:
+    def covers(self, p: Vec, time: Num) -> Any:
         return time < self.sizes[5] * (1.0 - 4 * epsilon(time))
 
     @func
-    def halt(self, velocity: Any, steps: Any, length: Any) -> Any:
+    def halt(self, velocity: Vec, steps: Int, length: Num) -> Any:
         """A particle at rest may yet be moved, so only one whose time stands still is stopped."""
         return _TERMINATE if steps >= self.steps else 0
 
@@ -113,12 +114,7 @@ class IntervalTracer(Tracer):
 class _Blend:
     """Between two steps it is defined where both are. The cell is that of the later mesh."""
 
-    IS_ONE_MESH = False  # An object's own value is compiled in.
-    later: Any
-    search: Any
-    sampler: Any
-    duration: Any
-    shift: Any
+    IS_ONE_MESH = compiled_in(False)
 
     def __init__(self, earlier: Frame, later: Frame, steady: Any) -> None:
         old, new = earlier.mesh, later.mesh
@@ -126,12 +122,12 @@ class _Blend:
         self.duration = array([later.time - earlier.time], new.dtype, device=new.device)
         self.IS_ONE_MESH = old is new
         if not self.IS_ONE_MESH:
-            self.search, self.last_cell = earlier.locator._search, old.num_cells - 1
+            self.search, self.last_cell = earlier.locator.search, old.num_cells - 1
             shift = np.subtract([new.origin], old.origin)
             self.shift = array(shift, vec3(old.dtype), device=old.device)
 
     @func
-    def at(self, p: Any, time: Any, hint: Any) -> Any:
+    def at(self, p: Vec, time: Num, hint: Id) -> Any:
         cell, pc, velocity = self.later.at(p, time, hint)
         if cell >= 0 and time < self.duration[0]:
             if self.IS_ONE_MESH:

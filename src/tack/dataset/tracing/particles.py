@@ -4,14 +4,14 @@ import enum
 import math
 from typing import Any
 
-from tack.algorithms.operands import new_array
-from tack.arrays.parameters import as_count, as_real
+from tack.algorithms.allocation import new_array
+from tack.arrays.parameters import as_count, as_positive, as_real
 from tack.dataset.authoring.field_types import check_width, field_within_cells, without_rows
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import CellLocator, locator_for
 from tack.dataset.locator.sampler import sampler_of
-from tack.dataset.tracing.boundary import Boundary
+from tack.dataset.tracing.exits import Boundary
 from tack.dataset.tracing.runge_kutta import Flow, Steady, position_of
 from tack.lang.constant import constant
 from tack.lang.creation import array, concat, full, zeros
@@ -20,6 +20,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, like, sqrt
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, Int, Num, Obj, Vec
 
 
 class ParticleStatus(enum.IntFlag):
@@ -38,17 +39,13 @@ _SUCCESS, _TERMINATE, _OUTSIDE, _MOVED, _AT_REST, _SLOW = (constant(int(s)) for 
 _HALVINGS = constant(16)  # Of a step that would leave the mesh.
 _PUSHES = constant(10)  # Each doubles the last, from the least halving to 1/64 of the step in all.
 _TRIES = constant(32)  # To fit a step to the tolerance and to the length that is left.
-_SLACK = constant(1e-5)  # So near its greatest length, a particle has reached it.
+_SLACK = constant(1e-5)  # A particle within this share of `max_length` has reached it.
 _SIGNS = {"forward": (1,), "backward": (-1,), "both": (1, -1)}
 
 
 @device_class
 class Tracer:
     """The field, and the rules by which particles step and stop."""
-
-    flow: Any
-    boundary: Any
-    sizes: Any
 
     def __init__(
         self,
@@ -78,21 +75,21 @@ class Tracer:
                 f"direction must be 'forward', 'backward' or 'both', not {direction!r}"
             )
         self.steps = min(as_count(steps, "steps"), i32.highest - 1)
-        step = positive(step_size, "step_size")
-        least = step / 50 if min_step is None else positive(min_step, "min_step")
-        most = 2 * step if max_step is None else positive(max_step, "max_step")
+        step = as_step_size(step_size)
+        least = step / 50 if min_step is None else as_positive(min_step, "min_step")
+        most = 2 * step if max_step is None else as_positive(max_step, "max_step")
         least = min(least, most) if min_step is None else least
         most = max(least, most) if max_step is None else most
         if least > most:
             raise ValueError(f"min_step, {least}, is above max_step, {most}")
         length = math.inf if max_length is None else _not_negative(max_length, "max_length")
         speed = 0.0 if terminal_speed is None else _not_negative(terminal_speed, "terminal_speed")
-        sizes = [least, most, positive(tolerance, "tolerance"), length, speed, duration]
+        sizes = [least, most, as_positive(tolerance, "tolerance"), length, speed, duration]
         self.sizes = array(sizes, data.dtype, device=data.device)
 
-        self._locator = locator_for(data, locator)
+        self.locator = locator_for(data, locator)
         velocity = Steady(
-            self._locator._search, velocities_of(data, found), uses_hints=bool(neighbors)
+            self.locator.search, velocities_of(data, found), uses_hints=bool(neighbors)
         )
         self.flow = Flow(velocity, integrator, data.dtype, is_by_length=step_unit == "length")
         self.boundary = Boundary(data)
@@ -105,12 +102,12 @@ class Tracer:
         return float(longest * self.flow._stretch * (1.0 if self.flow.is_by_length else top_speed))
 
     @func
-    def covers(self, p: Any, time: Any) -> Any:
+    def covers(self, p: Vec, time: Num) -> Any:
         """Whether a step from p finds here all the data that it needs. If not, it waits."""
         return True
 
     @func
-    def halt(self, velocity: Any, steps: Any, length: Any) -> Any:
+    def halt(self, velocity: Vec, steps: Int, length: Num) -> Any:
         """The bits that stop a particle within the mesh, or 0."""
         max_length, terminal_speed, speed = self.sizes[3], self.sizes[4], velocity.norm()
         if speed <= terminal_speed:
@@ -120,14 +117,14 @@ class Tracer:
     @func
     def advance(
         self,
-        p: Any,
-        time: Any,
-        length: Any,
-        cell: Any,
-        pc: Any,
-        velocity: Any,
-        sign: Any,
-        size: Any,
+        p: Vec,
+        time: Num,
+        length: Num,
+        cell: Id,
+        pc: Vec,
+        velocity: Vec,
+        sign: Num,
+        size: Num,
     ) -> Any:
         """One step. It gives the end, the change of state, the cell, coordinates and velocity
         there, the next size, and if the particle has left, the size that it got through, else -1.
@@ -181,7 +178,7 @@ class Tracer:
 
     @func
     def land(
-        self, p: Any, cell: Any, pc: Any, rates: Any, inside: Any, size: Any, steps: Any
+        self, p: Vec, cell: Id, pc: Vec, rates: Vec, inside: Num, size: Num, steps: Int
     ) -> Any:
         """For a step that left at p: its point on the boundary, the change back to there, and
         whether that is past the step's start. If not, the step before had already reached it.
@@ -196,13 +193,9 @@ def velocities_of(data: DataSet, field: Field) -> Any:
     return sampler_of(data, Field(field.space, without_rows(field.values, data.device)))
 
 
-def positive(number: Any, role: str) -> float:
-    if not 0 < (real := as_real(number, role)) < math.inf:
-        problem = f"{role} must be positive and finite, not {number}"
-        if role == "step_size" and real < 0:
-            problem += ": to trace against the field, give direction='backward'"
-        raise ValueError(problem)
-    return real
+def as_step_size(number: Any) -> float:
+    hint = ": to trace against the field, give direction='backward'"
+    return as_positive(number, "step_size", hint)
 
 
 def _not_negative(number: Any, role: str) -> float:
@@ -243,14 +236,14 @@ class Paths:
         return cls(zeros(positions.size + 1, i64, device=positions.device), 0, positions)
 
     @func
-    def record(self, particle: Any, step: Any, position: Any, time: Any) -> None:
+    def record(self, particle: Id, step: Id, position: Vec, time: Num) -> None:
         place = self.starts[particle] + step
         if place < self.starts[particle + 1]:
             self.positions[place], self.times[place] = position, time
 
 
 @kernel
-def move(tracer: Any, particles: Any, paths: Any) -> None:
+def move(tracer: Obj, particles: Obj, paths: Obj) -> None:
     for k in range(len(particles.positions)):
         p, time, length = particles.positions[k], particles.times[k], particles.lengths[k]
         size, steps = particles.step_sizes[k], particles.steps[k]

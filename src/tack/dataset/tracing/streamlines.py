@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import CellLocator, relative_positions
 from tack.dataset.spaces import H1, Constant
 from tack.dataset.topology import PolylineTopology
@@ -15,6 +15,7 @@ from tack.lang.creation import arange
 from tack.lang.internal import i32, i64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Int, Obj, Out
 
 RESERVED = ("seed", "time")
 _SPARE_POINTS = 2**22  # Up to here, room for every step costs less than tracing twice.
@@ -59,7 +60,7 @@ def streamlines(
     starts = relative_positions(data, seeds)
     carried = carried_fields(data, fields, RESERVED)
     lines = as_lines(data, starts, *_trace(tracer, starts))
-    return with_samples(lines, data, carried, tracer._locator)
+    return with_samples(lines, data, carried, tracer.locator)
 
 
 def as_lines(data: DataSet, starts: Array, particles: Particles, paths: Paths) -> DataSet:
@@ -79,7 +80,7 @@ def as_lines(data: DataSet, starts: Array, particles: Particles, paths: Paths) -
     origins = new_array(moved.size, id_type, device)
     _list_lines(moved, line_starts, starts.size, offsets, origins)
 
-    result = data._successor(PolylineTopology(offsets, line_points, num_points), kept.positions)
+    result = data.successor(PolylineTopology(offsets, line_points, num_points), kept.positions)
     result.fields["seed"] = Field(Constant(result), origins)
     result.fields["time"] = Field(H1(result), kept.times, data.time_unit)
     return result
@@ -106,7 +107,7 @@ def room_for(particles: Particles) -> Paths:
 
 
 @kernel
-def _count_points(steps: Any, seeds: Any, left: Any, listed: Any) -> None:
+def _count_points(steps: In, seeds: Int, left: Out, listed: Out) -> None:
     """A seed that moves in neither of two directions leaves one point, and otherwise none spare."""
     for k in range(steps.size):
         listed[k] = steps[k] + 1 if steps[k] else 0
@@ -115,7 +116,7 @@ def _count_points(steps: Any, seeds: Any, left: Any, listed: Any) -> None:
 
 
 @kernel
-def _pack(paths: Any, kept: Any, line_starts: Any, line_points: Any) -> None:
+def _pack(paths: Obj, kept: Obj, line_starts: In, line_points: Out) -> None:
     for k in range(kept.starts.size - 1):
         source, target = paths.starts[k], kept.starts[k]
         for step in range(kept.starts[k + 1] - target):
@@ -125,7 +126,7 @@ def _pack(paths: Any, kept: Any, line_starts: Any, line_points: Any) -> None:
 
 
 @kernel
-def _list_lines(moved: Any, line_starts: Any, seeds: Any, offsets: Any, origins: Any) -> None:
+def _list_lines(moved: In, line_starts: In, seeds: Int, offsets: Out, origins: Out) -> None:
     for line in range(moved.size + 1):
         offsets[line] = line_starts[moved[line] if line < moved.size else line_starts.size - 1]
         if line < moved.size:

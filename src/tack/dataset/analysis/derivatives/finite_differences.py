@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand
 from tack.dataset.analysis.centers import cell_centers
-from tack.dataset.analysis.derivatives.boxes import boxes_of
+from tack.dataset.analysis.derivatives.field_access import Samples
+from tack.dataset.analysis.derivatives.separable import boxes_of
 from tack.dataset.analysis.derivatives.stencils import (
     Axis,
     Lattice,
@@ -18,18 +19,18 @@ from tack.dataset.analysis.derivatives.stencils import (
     differentiate,
     unchanged,
 )
-from tack.dataset.analysis.derivatives.tables import Samples
-from tack.dataset.authoring.arguments import check_dataset, positions_of
+from tack.dataset.authoring.common_arguments import check_dataset, positions_of
 from tack.dataset.authoring.field_types import numeric_field, wider_real, without_rows
-from tack.dataset.authoring.ownership import hidden_cells
+from tack.dataset.authoring.ghosts import hidden_cells
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.spaces import Values
 from tack.dataset.topology import StructuredTopology
 from tack.dataset.views.cells import inverse_of_axes
 from tack.lang.elements import vec
 from tack.lang.func import device_class, func
 from tack.lang.internal import HostArray, ScalarType, isfinite
+from tack.lang.roles import Obj, Vec, compiled_in
 
 
 def finite_differences(data: DataSet, field: Any, order: int = 2, derivative: int = 1) -> Field:
@@ -78,13 +79,13 @@ def finite_differences(data: DataSet, field: Any, order: int = 2, derivative: in
 @device_class
 class _CurvedAxes:
     IS_CURVED = True
-    DIMENSION = 0  # An object's own value is compiled in.
+    DIMENSION = compiled_in(0)
 
     def __init__(self, positions: Operand, dimension: int, real: ScalarType) -> None:
         self.positions, self.DIMENSION, self.real = Samples(positions, real), dimension, real
 
     @func
-    def inverse(self, lattice: Any, p: Any) -> Any:
+    def inverse(self, lattice: Obj, p: Vec) -> Any:
         r, s, t = lattice.first(self.positions, p)
         inverse = inverse_of_axes(self, r, s, t)
         return isfinite(inverse[0, 0]), inverse

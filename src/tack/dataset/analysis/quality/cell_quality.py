@@ -1,19 +1,18 @@
 """Running a measure over the cells of each shape."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from tack.algorithms.compaction import flagged
 from tack.algorithms.segments import segment_reduce
 from tack.arrays.parameters import as_real
 from tack.dataset.analysis.quality.common import Measures
-from tack.dataset.analysis.quality.faces import QuadMeasures, TriangleMeasures
+from tack.dataset.analysis.quality.flat_cells import QuadMeasures, TriangleMeasures
 from tack.dataset.analysis.quality.hexahedra import HexahedronMeasures
 from tack.dataset.analysis.quality.solids import PyramidMeasures, TetraMeasures, WedgeMeasures
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.launch import cell_views
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.shapes import HEXAHEDRON, PIXEL, POLYGON, QUAD, VOXEL
 from tack.dataset.spaces import Constant
 from tack.dataset.views.cells import Cells
@@ -22,6 +21,7 @@ from tack.lang.func import device_class
 from tack.lang.internal import i64, local_array, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, In, InOut, Int, Obj, Out, compiled_in
 
 _KINDS = (
     TriangleMeasures, QuadMeasures, TetraMeasures, HexahedronMeasures, WedgeMeasures,
@@ -74,9 +74,8 @@ def _weigh_by_size(data: DataSet, cells: Cells, kind: type[Measures], values: Ar
 
 @device_class
 class _Rule:
-    # An object's own values for these are compiled in.
-    CORNERS = 0
-    POWER = 0  # Of a length, in the measure's unit.
+    CORNERS = compiled_in(0)
+    POWER = compiled_in(0)  # Of a length, in the measure's unit.
 
     def __init__(self, kind: type[Measures], name: str) -> None:
         self.measures, self.function = kind(), getattr(kind, name)
@@ -86,7 +85,7 @@ class _Rule:
 
 
 @kernel
-def _measure(cells: Any, rule: Any, out: Any) -> None:
+def _measure(cells: Domain, rule: Obj, out: Out) -> None:
     for c in cells:
         x = local_array(cells.real, 3 * rule.CORNERS)
         first, unit = cells.corner_position(c, 0), cells.real(1e-30)
@@ -105,13 +104,13 @@ def _measure(cells: Any, rule: Any, out: Any) -> None:
 
 
 @kernel
-def _flag_size(cells: Any, size: Any, flags: Any) -> None:
+def _flag_size(cells: Domain, size: Int, flags: Out) -> None:
     for c in cells:
         flags[cells.entity_id(c)] = cells.num_points(c) == size
 
 
 @kernel
-def _weigh(cells: Any, sizes: Any, total: Any, values: Any) -> None:
+def _weigh(cells: Domain, sizes: In, total: In, values: InOut) -> None:
     for c in cells:
         relative = sizes[cells.entity_id(c)] / (total[0] / cells.real(cells.count))
         values[cells.entity_id(c)] *= min(relative, 1 / relative) ** 2 if relative > 0 else 0.0

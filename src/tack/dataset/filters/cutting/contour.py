@@ -5,23 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand
 from tack.arrays.parameters import as_integer
-from tack.dataset.authoring.arguments import point_field
 from tack.dataset.authoring.carry import Interpolate, Pieces, derive, needs
+from tack.dataset.authoring.common_arguments import point_field
 from tack.dataset.authoring.corners import Corners, Crossings
+from tack.dataset.authoring.ghosts import hidden_cells
 from tack.dataset.authoring.handedness import is_mirrored
-from tack.dataset.authoring.ownership import hidden_cells
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
-from tack.dataset.filters.cutting.fans import with_fans
+from tack.dataset.field import Field
 from tack.dataset.filters.cutting.flying_edges import flying_edges
 from tack.dataset.filters.cutting.levels import Level, weights_of
 from tack.dataset.filters.cutting.marching_cells import marching_cells
+from tack.dataset.filters.cutting.polygon_fans import with_fans
 from tack.dataset.filters.cutting.simplices import Simplices
 from tack.dataset.filters.cutting.welding import first_occurrences, weld, weld_and_prune
 from tack.dataset.placement import stored
@@ -33,6 +33,7 @@ from tack.lang.elements import vec
 from tack.lang.internal import i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, InOut, Obj, Out
 
 _SIMPLICES = {1: Vertex, 2: Line, 3: Triangle}
 
@@ -178,7 +179,7 @@ def _fused(found: Simplices, level: Level, width: int) -> _Contour:
 
 
 @kernel
-def _is_any_repeated(firsts: Any, among: Any) -> int:
+def _is_any_repeated(firsts: In, among: In) -> int:
     found = i32(0)
     for k in range(len(among)):
         found = max(found, firsts[among[k]] != among[k])
@@ -193,7 +194,7 @@ def _welded(joined: _Contour, level: Level) -> _Contour:
 
 
 @kernel
-def _weigh_and_snap(level: Any, ends: Any, weights: Any, is_on_corner: Any) -> None:
+def _weigh_and_snap(level: Obj, ends: InOut, weights: InOut, is_on_corner: Out) -> None:
     for k in range(len(weights)):
         weights[k] = level.weight(ends[k].x, ends[k].y)
         is_on_corner[k] = weights[k] == 0
@@ -215,6 +216,6 @@ def _joined(data: DataSet, parts: list[_Contour]) -> _Contour:
 
 
 @kernel
-def _append(ids: Any, first_point: Any, start: Any, connectivity: Any) -> None:
+def _append(ids: In, first_point: Id, start: Id, connectivity: Out) -> None:
     for k in range(len(ids)):
         connectivity[start + k] = i64(ids[k]) + first_point

@@ -12,6 +12,7 @@ from tack.dataset.sources.implicit import Plane, placed
 from tack.dataset.topology import StructuredTopology
 from tack.dataset.windows import whole_image
 from tack.lang.func import func
+from tack.lang.roles import Id, Vec
 
 _ROUNDINGS = 32  # More than there are on the way from a point's indices to its distance.
 
@@ -56,7 +57,7 @@ class PlaneDistances(ImplicitArray):
             self._terms = [slope * each for slope, each in zip(normal @ axes, ticks, strict=True)]
             self._terms[0] += normal @ (origin - plane.origin)
             self._error = float(_ROUNDINGS * limits.eps * (abs(normal) @ sizes) + limits.tiny)
-        # Two points of a column that are this far to one side of a level speak for those between.
+        # If two points of a column are this far to one side of a level, so are all between them.
         steps = np.diff(ticks[1])
         self.clearance = 2 * self._error if steps.min() >= 0 or steps.max() <= 0 else math.inf
 
@@ -75,9 +76,9 @@ class PlaneDistances(ImplicitArray):
         return block
 
     @func
-    def get_ijk(self, indices: Any) -> Any:
+    def get_ijk(self, indices: Vec) -> Any:
         return self.dtype(self.plane.value(self.points.get_ijk(indices)))
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return self.dtype(self.plane.value(self.points[k]))

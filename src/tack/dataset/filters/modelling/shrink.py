@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Pieces, Same, derive
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.launch import launch
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.modelling.separate_cells import with_owners_from_cells
@@ -14,6 +14,7 @@ from tack.dataset.topology import checked_id_type, relinked
 from tack.lang.creation import arange, array
 from tack.lang.elements import vec3
 from tack.lang.kernel import kernel
+from tack.lang.roles import Domain, In, Out
 
 
 def shrink(data: DataSet, factor: float = 0.5, fields: Any = None) -> DataSet:
@@ -43,7 +44,7 @@ def shrink(data: DataSet, factor: float = 0.5, fields: Any = None) -> DataSet:
 
 
 @kernel
-def _shrink(cells: Any, pull: Any, out: Any) -> None:
+def _shrink(cells: Domain, pull: In, out: Out) -> None:
     for c in cells:
         first = cells.corner_position(c, 0)
         total = first - first

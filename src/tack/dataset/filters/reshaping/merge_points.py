@@ -3,18 +3,20 @@
 import math
 from typing import Any
 
-from tack.algorithms.compaction import flagged, id_type_for, offsets_from
-from tack.algorithms.forest import join, roots_of
+import numpy as np
+
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged, offsets_from
+from tack.algorithms.forest import AreRoots, join, roots_of
 from tack.algorithms.moves import put, take
-from tack.algorithms.operands import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand, dtype_of
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import positions_of
 from tack.dataset.authoring.carry import Same, Take, derive
-from tack.dataset.authoring.ownership import DUPLICATE, marks_of, with_duplicates, without_bits
+from tack.dataset.authoring.common_arguments import positions_of
+from tack.dataset.authoring.ghosts import DUPLICATE, marks_of, with_duplicates, without_bits
 from tack.dataset.dataset import DataSet
-from tack.dataset.sources.grids import vertices
+from tack.dataset.positions import bounding_box
 from tack.dataset.topology import relinked
 from tack.lang.constant import constant
 from tack.lang.creation import array, full, ones, zeros
@@ -31,11 +33,11 @@ from tack.lang.internal import (
     isnan,
     ndindex,
     to_bits,
-    u8,
     u32,
 )
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Int, Vec
 
 _MIXER = constant(0x9E3779B1, u32)
 
@@ -47,7 +49,7 @@ def merge_points(data: DataSet, tolerance: float = 0, fields: Any = None) -> Dat
     keep their order, and a cell keeps its shape even if some of its corners merge.
     """
     survivors = lowest_coincident(positions_of(data), checked_tolerance(tolerance), data.device)
-    kept = _own_survivors(survivors)
+    kept = flagged(AreRoots(survivors))
     new_ids = new_array(data.num_points, data.id_dtype, data.device)
     _renumber(kept, survivors, new_ids)
     topology = relinked(data.topology, take(new_ids, data.topology.connectivity), kept.size)
@@ -71,19 +73,13 @@ def lowest_coincident(positions: Operand, tolerance: float, device: Device) -> A
     """For each position, the first of its group."""
     survivors = _lowest_equal(positions, device)
     if tolerance and positions.size:
-        reach = max(map(abs, DataSet(vertices(positions.size, device), positions).bounds))
+        reach = float(np.abs(bounding_box(positions, device)).max())
         survivors = _lowest_near(positions, survivors, tolerance, reach)
     return survivors
 
 
-def _own_survivors(survivors: Array) -> Array:
-    flags = new_array(survivors.size, u8, survivors.device)
-    _flag_own(survivors, flags)
-    return flagged(flags)
-
-
 @func
-def _slot(key: Any, seed: Any, count: Any) -> Any:
+def _slot(key: Vec, seed: Int, count: Int) -> Any:
     """Where a 3-vector of integers goes in a table."""
     state = u32(seed)
     for k in range(3):
@@ -108,13 +104,13 @@ def _lowest_equal(positions: Operand, device: Device) -> Array:
 
 
 @func
-def _slot_of_position(position: Any, round: Any, count: Any) -> Any:
+def _slot_of_position(position: Vec, round: Int, count: Int) -> Any:
     x, y, z = intrinsics.select(position == 0, 0.0, position)  # -0.0 has other bits.
     return _slot([to_bits(x), to_bits(y), to_bits(z)], round, count)
 
 
 @kernel
-def _settle(positions: Any, round: Any, slots: Any, survivors: Any) -> int:
+def _settle(positions: In, round: Int, slots: InOut, survivors: InOut) -> int:
     """The result counts the points still open, as far as it can."""
     for p in range(survivors.size):
         if survivors[p] < 0:
@@ -138,7 +134,7 @@ def _settle(positions: Any, round: Any, slots: Any, survivors: Any) -> int:
 
 def _lowest_near(positions: Operand, parents: Array, tolerance: float, reach: float) -> Array:
     """`parents` already joins the equal points. `reach` is the greatest coordinate."""
-    device, distinct = parents.device, _own_survivors(parents)
+    device, distinct = parents.device, flagged(AreRoots(parents))
     # Boxes are numbered in 64 bits, and their inverse size must be a finite f32.
     size = max(2 * tolerance, reach * 2.0**-50 if math.isfinite(reach) else 0, 1e-37)
     scales = array([min(tolerance, 1e38), 1 / size], dtype_of(positions), device=device)
@@ -151,12 +147,12 @@ def _lowest_near(positions: Operand, parents: Array, tolerance: float, reach: fl
 
 
 @func
-def _box(position: Any, scales: Any) -> Any:
+def _box(position: Vec, scales: In) -> Any:
     return i64(floor(position * scales[1]))
 
 
 @kernel
-def _count_in_boxes(positions: Any, points: Any, scales: Any, counts: Any) -> None:
+def _count_in_boxes(positions: In, points: In, scales: In, counts: InOut) -> None:
     for k in range(points.size):
         position = positions[points[k]]
         if intrinsics.all(isfinite(position)):
@@ -165,7 +161,7 @@ def _count_in_boxes(positions: Any, points: Any, scales: Any, counts: Any) -> No
 
 @kernel
 def _join_near(
-    positions: Any, points: Any, scales: Any, room: Any, starts: Any, members: Any, parents: Any
+    positions: In, points: In, scales: In, room: InOut, starts: In, members: InOut, parents: InOut
 ) -> None:
     for k in range(points.size):
         position = positions[points[k]]
@@ -186,13 +182,7 @@ def _join_near(
 
 
 @kernel
-def _flag_own(survivors: Any, flags: Any) -> None:
-    for p in range(flags.size):
-        flags[p] = survivors[p] == p
-
-
-@kernel
-def _renumber(kept: Any, survivors: Any, new_ids: Any) -> None:
+def _renumber(kept: In, survivors: In, new_ids: InOut) -> None:
     for k in range(kept.size):
         new_ids[kept[k]] = k
     for p in range(new_ids.size):

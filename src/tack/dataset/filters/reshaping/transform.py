@@ -4,21 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand
 from tack.dataset.analysis.interpolate import nodes_of
-from tack.dataset.analysis.measures import direction_of
-from tack.dataset.authoring.arguments import check_dataset
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.field_types import check_width, holds_normals, real_of
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.reshaping.warp import finite_numbers, with_positions
 from tack.dataset.origins import FAR
 from tack.lang.creation import array
 from tack.lang.elements import mat4, vec3, vec4
 from tack.lang.internal import HostArray, like, select
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Out
 
 
 def transform(data: DataSet, matrix: Any, fields: Any = None) -> DataSet:
@@ -42,7 +43,7 @@ def transform(data: DataSet, matrix: Any, fields: Any = None) -> DataSet:
     )
     result = with_positions(data, moved, fields)
     result.origin = new_origin
-    for name, field in result.fields._pairs():
+    for name, field in result.fields.pairs():
         if (are_normals := holds_normals(name, field)) or "vectors" in field.roles:
             check_width(field.values, 3, f"to turn {name!r}, transform")
             turned = _turned(field, data, relative, are_normals=are_normals)
@@ -65,7 +66,7 @@ def _turned(field: Field, data: DataSet, matrix: HostArray, *, are_normals: bool
     turned = new_array(places.size, vec3(real), data.device)
     rows = array(matrix, vec4(real), device=data.device)
     (_turn_normals if are_normals else _turn_vectors)(field.values, places, rows, turned)
-    return field._like(field.space, turned)
+    return field.like(field.space, turned)
 
 
 def _cofactors(matrix: HostArray) -> HostArray:
@@ -93,7 +94,7 @@ def _shift(by: HostArray) -> HostArray:
 
 
 @kernel
-def _transform(positions: Any, matrix: Any, out: Any) -> None:
+def _transform(positions: In, matrix: In, out: Out) -> None:
     for p in range(out.size):
         x, y, z = positions[p]
         moved = matrix[0] @ [x, y, z, 1.0]
@@ -101,7 +102,7 @@ def _transform(positions: Any, matrix: Any, out: Any) -> None:
 
 
 @kernel
-def _turn_vectors(vectors: Any, places: Any, rows: Any, out: Any) -> None:
+def _turn_vectors(vectors: In, places: In, rows: In, out: Out) -> None:
     """By the derivative of a point's move. Only with perspective does the divisor change too."""
     for k in range(out.size):
         x, y, z = like(rows[0].x, vectors[k])
@@ -111,7 +112,7 @@ def _turn_vectors(vectors: Any, places: Any, rows: Any, out: Any) -> None:
 
 
 @kernel
-def _turn_normals(normals: Any, places: Any, rows: Any, out: Any) -> None:
+def _turn_normals(normals: In, places: In, rows: In, out: Out) -> None:
     for k in range(out.size):
         normal, place = like(rows[0].x, normals[k]), places[k]
         plane = vec4(normal.x, normal.y, normal.z, -normal.dot(place))

@@ -1,24 +1,25 @@
 """Moving a mesh's points along vectors."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.generated import ConstantArray
 from tack.arrays.operands import Operand
-from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import check_dataset
+from tack.arrays.parameters import as_finite
 from tack.dataset.authoring.carry import Same, derive
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.authoring.field_types import check_width, numeric_field
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field, is_qualified
+from tack.dataset.field import Field
+from tack.dataset.fields import is_qualified
 from tack.lang.creation import array
 from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, like
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Out
 
 
 def warp(
@@ -39,8 +40,7 @@ def warp(
         factors: Operand = ConstantArray(1.0, count, real, device)
     else:
         factors = _beside_geometry(data, scale_by, None, "scale_by")
-    if not math.isfinite(as_real(scale, "scale")):
-        raise ValueError(f"scale must be finite, not {scale}")
+    as_finite(scale, "scale")
     moved = new_array(count, vec3(real), device)
     _warp(data.geometry.values, directions, factors, array([scale], real, device=device), moved)
     return with_positions(data, moved, fields)
@@ -66,13 +66,13 @@ def _beside_geometry(data: DataSet, field: Any, width: int | None, role: str) ->
 
 
 def with_positions(data: DataSet, positions: Array, fields: Any) -> DataSet:
-    geometry = data.geometry._like(data.geometry.space, positions)
+    geometry = data.geometry.like(data.geometry.space, positions)
     return derive(
         data, data.topology, points=Same(), cells=Same(), fields=fields, positions=geometry
     )
 
 
 @kernel
-def _warp(positions: Any, directions: Any, factors: Any, scale: Any, out: Any) -> None:
+def _warp(positions: In, directions: In, factors: In, scale: In, out: Out) -> None:
     for p in range(out.size):
         out[p] = positions[p] + scale[0] * like(scale[0], factors[p]) * directions[p]

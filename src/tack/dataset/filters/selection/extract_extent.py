@@ -10,15 +10,17 @@ from tack.arrays.base import ImplicitArray
 from tack.arrays.generated import CountingArray
 from tack.arrays.grids import CartesianProduct, UniformCoordinates
 from tack.arrays.operands import Operand
-from tack.dataset.authoring.arguments import check_dataset
 from tack.dataset.authoring.carry import Take, derive
+from tack.dataset.authoring.common_arguments import check_dataset
 from tack.dataset.dataset import DataSet
+from tack.dataset.links import grid_indices
 from tack.dataset.placement import stored
-from tack.dataset.sources.grids import image_points
+from tack.dataset.sources.grids_and_clouds import image_points
 from tack.dataset.topology import StructuredTopology, grid_topology
 from tack.dataset.windows import image_window, whole_image
 from tack.lang.func import func
 from tack.lang.internal import Device, ScalarType
+from tack.lang.roles import Id
 
 
 def extract_extent(data: DataSet, extent: Any, rate: Any = 1, fields: Any = None) -> DataSet:
@@ -119,8 +121,7 @@ class _Block(ImplicitArray):
         self.strides = x.step, y.step * dims[0], z.step * dims[0] * dims[1]
 
     @func
-    def _value(self, k: Any) -> Any:
-        row = self.dtype(k) // self.nx
-        i, j, layer = self.dtype(k) - row * self.nx, row % self.ny, row // self.ny
+    def _value(self, k: Id) -> Any:
+        i, j, layer = grid_indices(self.dtype(k), self.nx, self.ny)
         dx, dy, dz = self.strides
         return self.dtype(self.first + i * dx + j * dy + layer * dz)

@@ -4,16 +4,16 @@ import enum
 import math
 from typing import Any
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.parameters import as_real
-from tack.dataset.analysis.measures import direction_of
 from tack.dataset.authoring.carry import Same, derive
-from tack.dataset.authoring.ownership import mark_lines
+from tack.dataset.authoring.ghosts import mark_lines
+from tack.dataset.authoring.vectors import direction_of
 from tack.dataset.connectivity.faces import FaceView
 from tack.dataset.dataset import DataSet
-from tack.dataset.fields import Field
+from tack.dataset.field import Field
 from tack.dataset.filters.selection.subset import visible
 from tack.dataset.filters.surfaces.sheets import area_vectors, check_not_solid, edge_uses
 from tack.dataset.shapes import Line
@@ -22,6 +22,7 @@ from tack.dataset.topology import uniform_topology
 from tack.lang.constant import constant
 from tack.lang.internal import i32
 from tack.lang.kernel import kernel
+from tack.lang.roles import Domain, Flag, In, Num, Out
 
 _BOUNDARY, _FEATURE, _NON_MANIFOLD, _MANIFOLD = map(constant, (1, 2, 3, 4))
 
@@ -73,15 +74,15 @@ def feature_edges(
 
 @kernel
 def _classify(
-    sides: Any,
-    uses: Any,
-    areas: Any,
-    cosine: Any,
-    boundary: Any,
-    feature: Any,
-    non_manifold: Any,
-    manifold: Any,
-    kinds: Any,
+    sides: In,
+    uses: In,
+    areas: In,
+    cosine: Num,
+    boundary: Flag,
+    feature: Flag,
+    non_manifold: Flag,
+    manifold: Flag,
+    kinds: Out,
 ) -> None:
     for edge in range(kinds.size):
         count, kind = uses[2 * edge] + uses[2 * edge + 1], 0
@@ -95,6 +96,6 @@ def _classify(
 
 
 @kernel
-def _list_ends(edges: Any, ends: Any) -> None:
+def _list_ends(edges: Domain, ends: Out) -> None:
     for e in edges:
         ends[2 * e], ends[2 * e + 1] = edges.point_id(e, 0), edges.point_id(e, 1)

@@ -3,16 +3,17 @@
 Each side writes its own number to a slot that depends only on its points, so equal sides meet
 there, and one write survives. Each then looks at the survivor. If that is another side with the
 same points, both are shared. A survivor that no side recognizes is outer. Those that lost to a
-stranger try again, under another hash. Timing decides who survives, but not what is found.
+*stranger*, a side with other points, try again under another hash. Timing decides who survives,
+but not what is found.
 """
 
 from typing import Any
 
 import numpy as np
 
-from tack.algorithms.compaction import flagged, id_type_for
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.stats import count_nonzero
 from tack.dataset.shapes import TETRA, Shape
 from tack.dataset.topology import Topology
@@ -23,12 +24,13 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, i64, intrinsics, like, local_array, select, u8, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, Id, In, InOut, Int, Obj, Out, Vec, compiled_in
 
 _SIDE_BITS = constant(3)  # A side's number is its cell's id, and then its place in that cell.
 _ALL_SIDES = constant(0xFF)
 _WINDOW_BITS = constant(10)
 _MOST_SWEEPS = 3
-_RETRY_COST = 6  # Of a cell taken on its own, over one in a sweep through them all.
+_RETRY_COST = 6  # A cell costs so many times more on its own than in a sweep through all.
 _RETRY_SLOTS = 8  # For each cell with a side that lost.
 _GOLDEN = constant(0x9E3779B1, u32)
 
@@ -36,7 +38,7 @@ _GOLDEN = constant(0x9E3779B1, u32)
 def outer_side_masks(topology: Topology) -> Array:
     """A byte for each cell. Bit k is set if side k is outer; a cell that is no solid has bit 0."""
     count, device = topology.num_cells, topology.device
-    sides, solids = _Sides(topology), topology._groups(dimension=3)
+    sides, solids = _Sides(topology), topology.groups(dimension=3)
     most = max(shape.NUM_FACES for shape in topology.shapes)
     spacing = max(round(count * most / topology.num_points), 1)
     size = topology.num_points * spacing + (1 << _WINDOW_BITS)
@@ -56,7 +58,7 @@ def outer_side_masks(topology: Topology) -> Array:
         used = min(_RETRY_SLOTS * ids.size, size, i32.highest)
         _retry(ids, sides, used, salt, slots, is_shared, survived, lost)
         ids, salt = take(ids, flagged(take(lost, ids), ids.scalar_dtype)), salt + 1
-    for cells in topology._groups():
+    for cells in topology.groups():
         _settle(cells, is_shared, survived)
     return survived
 
@@ -65,15 +67,13 @@ def outer_side_masks(topology: Topology) -> Array:
 class _Sides:
     """A side is four point ids. A triangle repeats its greatest, as it does in `faces()`."""
 
-    IS_MIXED = HAS_TRIANGLES = False  # An object's own values are compiled in.
-    links: Any
+    IS_MIXED = HAS_TRIANGLES = compiled_in(False)
     types: Any
     words: Any
-    id_type: Any
 
     def __init__(self, topology: Topology) -> None:
         solids = [shape for shape in topology.shapes if shape.DIMENSION == 3]
-        self.links, self.IS_MIXED = topology._links(), len(solids) > 1
+        self.links, self.IS_MIXED = topology.links(), len(solids) > 1
         self.id_type, self.types = topology.id_dtype, topology.types if self.IS_MIXED else None
         self.HAS_TRIANGLES = any(len(side) == 3 for shape in solids for side in shape._sides)
         table = np.zeros((max(shape.ID for shape in solids) + 1, 4), np.int32)
@@ -84,19 +84,19 @@ class _Sides:
         )
 
     @func
-    def closed(self, corners: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def closed(self, corners: Vec, a: Id, b: Id, c: Id, d: Id) -> Any:
         if self.HAS_TRIANGLES:
             return [a, b, c, select(corners.w == corners.x, max(a, b, c), d)]
         return [a, b, c, d]
 
     @func
-    def own(self, shape: Any, ids: Any, k: Any) -> Any:
+    def own(self, shape: Obj, ids: In, k: Id) -> Any:
         first, last = shape._side_corner(k, 0), shape._side_corner(k, 3 if shape.ID != TETRA else 0)
         corners = vec4(first, shape._side_corner(k, 1), shape._side_corner(k, 2), last)
         return self.closed(corners, ids[corners.x], ids[corners.y], ids[corners.z], ids[corners.w])
 
     @func
-    def numbered(self, number: Any) -> Any:
+    def numbered(self, number: Id) -> Any:
         cell, k, links = number >> _SIDE_BITS, i32(number) & (1 << _SIDE_BITS) - 1, self.links
         corners = self.words[self.types[cell] if self.IS_MIXED else 0] >> 4 * k & 7
         a, b = links.known_point_id(cell, corners.x), links.known_point_id(cell, corners.y)
@@ -111,7 +111,7 @@ def _packed(shape: type[Shape]) -> list[int]:
 
 
 @func
-def _ascending(points: Any) -> Any:
+def _ascending(points: Vec) -> Any:
     a, b = min(points.x, points.y), max(points.x, points.y)
     c, d = min(points.z, points.w), max(points.z, points.w)
     a, b, c, d = min(a, c), min(b, d), max(a, c), max(b, d)
@@ -119,12 +119,12 @@ def _ascending(points: Any) -> Any:
 
 
 @func
-def _number(slots: Any, cell: Any, k: Any) -> Any:
+def _number(slots: In, cell: Id, k: Id) -> Any:
     return like(slots[0], cell) << _SIDE_BITS | like(slots[0], k)
 
 
 @func
-def _near_slot(points: Any, spacing: Any, salt: Any) -> Any:
+def _near_slot(points: Vec, spacing: Int, salt: Int) -> Any:
     """Near the side's lowest point, so that a mesh numbered with any care stays in the cache.
 
     Only differences of ids are hashed. Where those repeat, so do the branches that follow.
@@ -135,7 +135,7 @@ def _near_slot(points: Any, spacing: Any, salt: Any) -> Any:
 
 
 @func
-def _scattered_slot(points: Any, size: Any, salt: Any) -> Any:
+def _scattered_slot(points: Vec, size: Int, salt: Int) -> Any:
     """Anywhere, so that no point has too many sides for its share."""
     name, mixed = _ascending(points), u32(salt)
     for j in range(4):
@@ -144,7 +144,7 @@ def _scattered_slot(points: Any, size: Any, salt: Any) -> Any:
 
 
 @func
-def _meet(sides: Any, points: Any, number: Any, survivor: Any, is_shared: Any) -> Any:
+def _meet(sides: Obj, points: Vec, number: Id, survivor: Id, is_shared: Out) -> Any:
     """Whether this side is the survivor, and whether it lost to a stranger."""
     if survivor == number:
         return 1, 0
@@ -155,7 +155,7 @@ def _meet(sides: Any, points: Any, number: Any, survivor: Any, is_shared: Any) -
 
 
 @kernel
-def _claim(cells: Any, sides: Any, spacing: Any, salt: Any, lost: Any, slots: Any) -> None:
+def _claim(cells: Domain, sides: Obj, spacing: Int, salt: Int, lost: In, slots: Out) -> None:
     for c in cells:
         pending = lost[cells.entity_id(c)] if salt else _ALL_SIDES
         ids = local_array(sides.id_type, cells.NUM_POINTS)
@@ -169,14 +169,14 @@ def _claim(cells: Any, sides: Any, spacing: Any, salt: Any, lost: Any, slots: An
 
 @kernel
 def _compare(
-    cells: Any,
-    sides: Any,
-    spacing: Any,
-    salt: Any,
-    slots: Any,
-    is_shared: Any,
-    survived: Any,
-    lost: Any,
+    cells: Domain,
+    sides: Obj,
+    spacing: Int,
+    salt: Int,
+    slots: In,
+    is_shared: Out,
+    survived: InOut,
+    lost: InOut,
 ) -> None:
     for c in cells:
         cell, survivors, losers = cells.entity_id(c), 0, 0
@@ -196,14 +196,21 @@ def _compare(
 
 
 @func
-def _lowest_bit(mask: Any) -> Any:
+def _lowest_bit(mask: Int) -> Any:
     bit = mask & -mask
     return (bit & 0b101010 != 0) + 2 * (bit & 0b001100 != 0) + 4 * (bit & 0b110000 != 0)
 
 
 @kernel
 def _retry(
-    ids: Any, sides: Any, size: Any, salt: Any, slots: Any, is_shared: Any, survived: Any, lost: Any
+    ids: In,
+    sides: Obj,
+    size: Int,
+    salt: Int,
+    slots: InOut,
+    is_shared: Out,
+    survived: InOut,
+    lost: InOut,
 ) -> None:
     for n in range(ids.size):
         pending = i32(lost[ids[n]])
@@ -227,7 +234,7 @@ def _retry(
 
 
 @kernel
-def _settle(cells: Any, is_shared: Any, survived: Any) -> None:
+def _settle(cells: Domain, is_shared: In, survived: InOut) -> None:
     for c in cells:
         cell, shared = cells.entity_id(c), 0
         for k in range(cells.NUM_FACES):

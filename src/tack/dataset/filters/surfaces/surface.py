@@ -2,15 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from tack.algorithms.compaction import id_type_for, offsets_from
+from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import offsets_from
 from tack.algorithms.expansion import Expansion
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.views import ExtractComponent
 from tack.dataset.analysis.ids import cell_ids
 from tack.dataset.analysis.measures import is_inverted
-from tack.dataset.authoring.arguments import check_dataset, selected_fields
 from tack.dataset.authoring.carry import Pieces, Take, derive
+from tack.dataset.authoring.common_arguments import check_dataset, selected_fields
 from tack.dataset.authoring.corners import Corners, Originals
 from tack.dataset.authoring.launch import cell_views
 from tack.dataset.dataset import DataSet
@@ -18,6 +18,7 @@ from tack.dataset.filters.selection.extract_cells import set_of
 from tack.dataset.filters.selection.subset import keep_cells, renumber_points, visible
 from tack.dataset.filters.surfaces.outer_sides import outer_side_masks
 from tack.dataset.filters.surfaces.shell import Shell
+from tack.dataset.links import grid_indices
 from tack.dataset.sets import Set
 from tack.dataset.shapes import LINE, QUAD, TRIANGLE, Line, Quad, Shape, Triangle
 from tack.dataset.spaces import Values
@@ -27,6 +28,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, Id, In, InOut, Int, Obj, Out, compiled_in
 
 _MOST_SIDES = constant(6)
 _BY_CORNERS = {2: Line, 3: Triangle, 4: Quad}
@@ -59,7 +61,7 @@ def extract_surface(data: DataSet, faces: Any = None, fields: Any = None) -> Dat
     surface = _from_sides(data, cells, sides, fields, is_outside=False)
     for name, field in on_faces:
         space = Values(surface, "cells")
-        surface.fields[name, space] = field._like(space, take(field.values, ids))
+        surface.fields[name, space] = field.like(space, take(field.values, ids))
     return surface
 
 
@@ -123,10 +125,10 @@ def _shapes_from(shape: type[Shape], lowest: int) -> set[type[Shape]]:
 
 
 @kernel
-def _mask_grid_sides(shell: Any, owners: Any, masks: Any) -> None:
+def _mask_grid_sides(shell: Obj, owners: In, masks: Out) -> None:
     """A hexahedron's sides are the low and the high one along x, then y, then z."""
     for n in range(owners.size):
-        i, j, k = shell.indices(owners[n])
+        i, j, k = grid_indices(owners[n], shell.nx, shell.ny)
         low = (i == 0) | (j == 0) << 2 | (k == 0) << 4
         masks[n] = (
             low | (i == shell.nx - 1) << 1 | (j == shell.ny - 1) << 3 | (k == shell.nz - 1) << 5
@@ -134,9 +136,9 @@ def _mask_grid_sides(shell: Any, owners: Any, masks: Any) -> None:
 
 
 @kernel
-def _rank_in_shell(shell: Any, connectivity: Any) -> None:
+def _rank_in_shell(shell: Obj, connectivity: InOut) -> None:
     for n in range(connectivity.size):
-        i, j, k = shell.indices(connectivity[n])
+        i, j, k = grid_indices(connectivity[n], shell.nx, shell.ny)
         connectivity[n] = shell.rank(i, j, k)
 
 
@@ -144,21 +146,21 @@ def _rank_in_shell(shell: Any, connectivity: Any) -> None:
 class _SideLister:
     """Makes a side of each bit of `masks[n]`, for the cell `owners[n]`, or with no owners n."""
 
-    HAS_OWNERS = False  # An object's own value is compiled in.
+    HAS_OWNERS = compiled_in(False)
     owners: Any
 
     def __init__(self, masks: Array, owners: Array | None) -> None:
         self.masks, self.owners, self.HAS_OWNERS = masks, owners, owners is not None
 
     @func
-    def count(self, n: Any) -> Any:
+    def count(self, n: Id) -> Any:
         count = 0
         for k in range(_MOST_SIDES):
             count += self.masks[n] >> k & 1
         return count
 
     @func
-    def write(self, n: Any, start: Any, count: Any, out: Any) -> None:
+    def write(self, n: Id, start: Id, count: Int, out: Obj) -> None:
         for k in range(_MOST_SIDES):
             if self.masks[n] >> k & 1:
                 out.cells[start], out.sides[start] = self.owners[n] if self.HAS_OWNERS else n, k
@@ -166,12 +168,12 @@ class _SideLister:
 
 
 @func
-def _is_whole(cells: Any, lowest: Any) -> Any:
+def _is_whole(cells: Domain, lowest: Int) -> Any:
     return cells.DIMENSION < 2 or (cells.DIMENSION == 2 and lowest == 3)
 
 
 @kernel
-def _describe(cells: Any, sides: Any, lowest: Any, types: Any, sizes: Any) -> None:
+def _describe(cells: Domain, sides: In, lowest: Int, types: Out, sizes: Out) -> None:
     for c in cells:
         slot = cells.slot(c)
         if _is_whole(cells, lowest):
@@ -182,7 +184,7 @@ def _describe(cells: Any, sides: Any, lowest: Any, types: Any, sizes: Any) -> No
 
 
 @kernel
-def _connect(cells: Any, sides: Any, lowest: Any, offsets: Any, connectivity: Any) -> None:
+def _connect(cells: Domain, sides: In, lowest: Int, offsets: In, connectivity: Out) -> None:
     for c in cells:
         slot = cells.slot(c)
         start, size = offsets[slot], offsets[slot + 1] - offsets[slot]

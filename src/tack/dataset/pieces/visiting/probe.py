@@ -4,18 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import element_of
 from tack.communication.routing import Routing
-from tack.dataset.analysis.probe import (
-    one_for_each_name,
-    samples_of,
-    unsampled,
-    with_samples,
-)
+from tack.dataset.analysis.probe import one_for_each_name, samples_of, unsampled, with_samples
+from tack.dataset.authoring.carry import shallow_copy
+from tack.dataset.authoring.ghosts import DUPLICATE, without_bits
 from tack.dataset.authoring.launch import cell_views_by_id
-from tack.dataset.authoring.ownership import DUPLICATE, without_bits
 from tack.dataset.dataset import DataSet
 from tack.dataset.locator.cell_locator import locate, locator_for, relative_positions
 from tack.dataset.locator.parametric import Inverter
@@ -23,7 +19,7 @@ from tack.dataset.partitioned import PartitionedDataSet
 from tack.dataset.pieces.assemble import assemble
 from tack.dataset.pieces.boxes import reach_of_cells
 from tack.dataset.pieces.global_ids import ids_of
-from tack.dataset.pieces.group import keys_for, shallow_copy
+from tack.dataset.pieces.group import keys_for
 from tack.dataset.pieces.model import Model
 from tack.dataset.pieces.visiting.visitors import Visitors
 from tack.lang.creation import array
@@ -31,6 +27,7 @@ from tack.lang.elements import vec3
 from tack.lang.internal import HostArray, i32, resolve_device
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Obj, Out
 
 _INSIDE = 2.0**52  # Less twice a global id, this is still exact, and far above any near miss.
 
@@ -94,7 +91,7 @@ def _scores(piece: DataSet, positions: Array, *, has_ids: bool) -> HostArray:
 
 
 @kernel
-def _measure_gaps(inverter: Any, positions: Any, cells: Any, gaps: Any) -> None:
+def _measure_gaps(inverter: Obj, positions: In, cells: InOut, gaps: Out) -> None:
     """It also makes every cell a valid index."""
     for k in range(cells.size):
         gaps[k] = inverter.invert(cells[k], positions[k])[1] if cells[k] >= 0 else 0.0

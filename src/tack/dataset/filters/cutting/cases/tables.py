@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.moves import put
-from tack.algorithms.operands import new_array
-from tack.dataset.filters.cutting.cases.boundary import Vertex, is_crossing
 from tack.dataset.filters.cutting.cases.clips import Center, Piece, clip_cases
 from tack.dataset.filters.cutting.cases.contours import contour_cases
+from tack.dataset.filters.cutting.cases.cut_faces import Vertex, is_crossing
 from tack.dataset.filters.cutting.cases.touching import touching_pieces
 from tack.dataset.shapes import SHAPES
 from tack.dataset.topology import Topology
@@ -19,6 +19,7 @@ from tack.lang.creation import array
 from tack.lang.func import device_class, func
 from tack.lang.internal import Device, HostArray, i32
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, Int
 
 CASES = constant(256)  # The rows of each shape.
 ROWS = constant(
@@ -47,12 +48,12 @@ class Table:
         self.items = array([item for row in listed for item in row] or [0], i32, device=device)
 
     @func
-    def length(self, row: Any) -> Any:
+    def length(self, row: Id) -> Any:
         return self.starts[row + 1] - self.starts[row]
 
 
 @func
-def row_of(shape_id: Any, case: Any) -> Any:
+def row_of(shape_id: Id, case: Int) -> Any:
     return i32(shape_id) * CASES + case
 
 
@@ -62,7 +63,7 @@ def _packed(crossing: Vertex) -> int:
 
 
 @func
-def unpacked(item: Any) -> Any:
+def unpacked(item: Int) -> Any:
     """A crossing's corners: the one above the level, then the one below."""
     return item & 15, item >> 4
 

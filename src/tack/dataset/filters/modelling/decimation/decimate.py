@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import put, take
-from tack.algorithms.operands import new_array
 from tack.arrays.operands import dtype_of
 from tack.arrays.parameters import as_real
-from tack.dataset.authoring.arguments import positions_of, selected_fields
+from tack.arrays.views import Transform
 from tack.dataset.authoring.carry import Pieces, derive
+from tack.dataset.authoring.common_arguments import positions_of, selected_fields
+from tack.dataset.authoring.ghosts import unowned_cells
 from tack.dataset.authoring.launch import launch
-from tack.dataset.authoring.ownership import unowned_cells
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.modelling.decimation.resampling import Footprints
 from tack.dataset.filters.modelling.decimation.rounds import TETRAHEDRON, simplified
-from tack.dataset.filters.modelling.decimation.surface import (
+from tack.dataset.filters.modelling.decimation.working_surface import (
     ON_BORDER,
     Surface,
     compacted,
@@ -33,9 +34,11 @@ from tack.dataset.shapes import Triangle
 from tack.dataset.topology import uniform_topology
 from tack.lang.creation import arange, array, full, zeros
 from tack.lang.elements import vec3
+from tack.lang.func import func
 from tack.lang.internal import i32, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, In, InOut, Int, Out
 
 _MOST_POINTS = 2**29  # Twice an id, and a key with an id in it, must fit an i32.
 
@@ -65,7 +68,7 @@ def decimate(
         data, fields = triangulate(data, fields), None
     if max(data.num_points, data.num_cells) > _MOST_POINTS:
         raise NotImplementedError("decimate takes at most 2**29 points, and as many triangles")
-    data.topology._check_ids()
+    data.topology.check_ids()
     unit = _unit_of(data)
     positions = _scaled(positions_of(data), 1 / unit, data)
     corners = _corners_of_triangles(data)
@@ -93,10 +96,10 @@ def decimate(
     )
     result.ghosts = None
     for name, field in selected_fields(data, fields):
-        is_smooth = dtype_of(field.values).is_float and not field._is_discrete
+        is_smooth = dtype_of(field.values).is_float and not field.is_discrete
         if field.space.on == "points" and is_smooth:
-            space = field.space._like(result.topology)
-            result.fields[name, space] = field._like(space, found.blend(field.values))
+            space = field.space.like(result.topology)
+            result.fields[name, space] = field.like(space, found.blend(field.values))
     return renew_normals(result)
 
 
@@ -127,9 +130,7 @@ def _corners_of_triangles(data: DataSet) -> Array:
 def _join_borders(surface: Surface, corners: Array) -> bool:
     """Whether any were. Closed sheets that touch stay apart, or they would not be manifold."""
     count, device = surface.kinds.size, corners.device
-    flags = new_array(count, u8, device)
-    _flag_borders(surface.kinds, flags)
-    ids = flagged(flags)
+    ids = flagged(Transform(_is_on_border, surface.kinds))
     if not ids.size:
         return False
     new_ids = arange(count, dtype=i32, device=device)
@@ -138,13 +139,13 @@ def _join_borders(surface: Surface, corners: Array) -> bool:
 
 
 @kernel
-def _scale(positions: Any, factor: Any, out: Any) -> None:
+def _scale(positions: In, factor: In, out: Out) -> None:
     for p in range(out.size):
         out[p] = positions[p] * factor[0]
 
 
 @kernel
-def _copy_triangles(cells: Any, skipped: Any, corners: Any) -> None:
+def _copy_triangles(cells: Domain, skipped: In, corners: Out) -> None:
     for c in cells:
         if not skipped[cells.entity_id(c)]:
             for j in range(3):
@@ -152,21 +153,20 @@ def _copy_triangles(cells: Any, skipped: Any, corners: Any) -> None:
 
 
 @kernel
-def _count_triangles(corners: Any) -> int:
+def _count_triangles(corners: In) -> int:
     count = 0
     for t in range(corners.size // 3):
         count += corners[3 * t] >= 0
     return count
 
 
-@kernel
-def _flag_borders(kinds: Any, flags: Any) -> None:
-    for p in range(flags.size):
-        flags[p] = kinds[p] >= ON_BORDER
+@func
+def _is_on_border(kind: Int) -> Any:
+    return kind >= ON_BORDER
 
 
 @kernel
-def _renumber(new_ids: Any, corners: Any) -> int:
+def _renumber(new_ids: In, corners: InOut) -> int:
     has_changed = i32(0)
     for k in range(corners.size):
         if corners[k] >= 0:

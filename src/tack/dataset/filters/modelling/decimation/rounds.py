@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged, offsets_from
 from tack.algorithms.moves import take
-from tack.algorithms.operands import new_array
 from tack.algorithms.sort import argsort
-from tack.dataset.filters.modelling.decimation.guards import triangles_freed
-from tack.dataset.filters.modelling.decimation.surface import (
+from tack.dataset.filters.modelling.decimation.surgery import unblocked
+from tack.dataset.filters.modelling.decimation.vetoes import triangles_freed
+from tack.dataset.filters.modelling.decimation.working_surface import (
     BLOCKED,
     DEAREST,
     INNER,
@@ -23,18 +24,18 @@ from tack.dataset.filters.modelling.decimation.surface import (
     Surface,
     collapsed,
 )
-from tack.dataset.filters.modelling.decimation.surgery import unblocked
 from tack.lang.constant import constant
 from tack.lang.creation import array, zeros
 from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import atomic_min, f32, i32, i64, to_bits, u8, u32
 from tack.lang.kernel import kernel
+from tack.lang.roles import Flag, Id, In, InOut, Int, Num, Obj, Out
 
 TETRAHEDRON = 4  # The triangles of the least closed surface.
-_GREATEST_SHARE = 0.25  # Of the edges that may collapse, the cheapest so many bid in a round.
+_GREATEST_SHARE = 0.25  # At most this share of the edges, the cheapest, bid in one round.
 _LEAST_SHARE = 0.002
-_AUCTIONS = 3  # In each, the edges that no winner is near bid again.
+_AUCTIONS = 3  # In a round. In each further one, the edges that are near no winner bid again.
 _SAMPLES = 8192
 _NO_BID = constant(0x7FFFFFFF, i32)
 _MIXER = constant(0x9E3779B1, u32)
@@ -63,7 +64,7 @@ def simplified(surface: Surface, wanted: int, *, keeps_topology: bool) -> Surfac
             has_changed, failures = True, 0
         elif limit < math.inf:
             failures += 1
-        elif not _has_offers(surface.costs):
+        elif surface.costs.min() >= DEAREST:
             if not (is_strict or has_changed):
                 break
             # Every edge has been refused. They are asked again, and only real harm now counts.
@@ -87,15 +88,6 @@ def _cost_limit(surface: Surface, excess: int, widening: float) -> float:
 @device_class
 class _Round:
     """Each array has an entry for each point. A winning edge is recorded at its lower end."""
-
-    limit: Any
-    bids: Any
-    offers: Any
-    is_taken: Any
-    partners: Any
-    places: Any
-    freed: Any
-    prices: Any
 
     def __init__(self, surface: Surface, limit: float) -> None:
         count, real, device = surface.kinds.size, surface.costs.dtype, surface.costs.device
@@ -123,7 +115,7 @@ class _Round:
         )
 
     @func
-    def key(self, p: Any, cost: Any) -> Any:
+    def key(self, p: Id, cost: Num) -> Any:
         """The cost's order of magnitude, and then a shuffle of the id.
 
         By exact costs, which vary smoothly, few edges would beat all of their neighbours.
@@ -134,7 +126,7 @@ class _Round:
 
 
 @kernel
-def _price_edges(surface: Any) -> None:
+def _price_edges(surface: Obj) -> None:
     for p in range(surface.kinds.size):
         for k in range(surface.fans.starts[p], surface.fans.stops[p]):
             if surface.costs[k] == UNPRICED:
@@ -149,22 +141,14 @@ def _price_edges(surface: Any) -> None:
 
 
 @kernel
-def _forget_prices(surface: Any) -> None:
+def _forget_prices(surface: Obj) -> None:
     for p in range(surface.kinds.size):
         for k in range(surface.fans.starts[p], surface.fans.stops[p]):
             surface.costs[k] = UNPRICED
 
 
 @kernel
-def _has_offers(costs: Any) -> int:
-    found = i32(0)
-    for k in range(costs.size):
-        found = max(found, costs[k] < DEAREST)
-    return int(found)
-
-
-@kernel
-def _sample(costs: Any, out: Any) -> None:
+def _sample(costs: In, out: Out) -> None:
     """One from each of so many equal runs. A fixed stride could keep meeting one kind of edge."""
     for k in range(out.size):
         start, stop = k * i64(costs.size) // out.size, (k + 1) * i64(costs.size) // out.size
@@ -172,13 +156,13 @@ def _sample(costs: Any, out: Any) -> None:
 
 
 @kernel
-def _open(round: Any) -> None:
+def _open(round: Obj) -> None:
     for p in range(round.bids.size):
         round.bids[p], round.offers[p], round.partners[p] = _NO_BID, 0, p
 
 
 @kernel
-def _bid(surface: Any, round: Any) -> None:
+def _bid(surface: Obj, round: Obj) -> None:
     """Each point offers its cheapest edge. With none, it has -1 for the rest of the round."""
     for p in range(round.bids.size):
         if round.offers[p] < 0:
@@ -195,7 +179,7 @@ def _bid(surface: Any, round: Any) -> None:
 
 
 @func
-def _is_outbid(fans: Any, bids: Any, p: Any, key: Any) -> Any:
+def _is_outbid(fans: Obj, bids: In, p: Id, key: Int) -> Any:
     lowest = key
     for k in range(fans.starts[p], fans.stops[p]):
         lowest = min(lowest, bids[fans.corners[k].x], bids[fans.corners[k].y])
@@ -203,7 +187,7 @@ def _is_outbid(fans: Any, bids: Any, p: Any, key: Any) -> Any:
 
 
 @kernel
-def _award(surface: Any, round: Any, is_strict: Any) -> None:
+def _award(surface: Obj, round: Obj, is_strict: Flag) -> None:
     for p in range(round.bids.size):
         offer, fans = round.offers[p], surface.fans
         if offer < 0:
@@ -225,7 +209,7 @@ def _award(surface: Any, round: Any, is_strict: Any) -> None:
 
 
 @kernel
-def _close(surface: Any, round: Any) -> int:
+def _close(surface: Obj, round: Obj) -> int:
     """Takes the neighbours of the new winners, which still have their bids, out of the round."""
     freed = 0
     for p in range(round.bids.size):
@@ -239,7 +223,7 @@ def _close(surface: Any, round: Any) -> int:
 
 
 @kernel
-def _cancel(winners: Any, freed_before: Any, excess: Any, partners: Any) -> int:
+def _cancel(winners: In, freed_before: In, excess: Int, partners: InOut) -> int:
     freed = 0
     for k in range(winners.size):
         if freed_before[k] < excess:

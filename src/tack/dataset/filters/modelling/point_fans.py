@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.algorithms.operands import new_array
+from tack.algorithms.allocation import new_array
 from tack.arrays.operands import Operand
 from tack.arrays.views import View
 from tack.dataset.connectivity.incidence import point_corners
@@ -15,6 +15,7 @@ from tack.lang.elements import vec3
 from tack.lang.func import device_class, func
 from tack.lang.internal import i32, unchecked
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Obj, Out
 
 _HUB = constant(16)  # A point with more corners than this is not searched for each of them.
 
@@ -27,19 +28,15 @@ class Fans:
     A neighbour is -1 at the end of a line, at a vertex, and where a cell repeats p.
     """
 
-    starts: Any
-    stops: Any
-    corners: Any
-
     def __init__(self, starts: Operand, stops: Operand, corners: Operand) -> None:
         self.starts, self.stops, self.corners = starts, stops, corners
 
     @func
-    def size(self, p: Any) -> Any:
+    def size(self, p: Id) -> Any:
         return self.stops[p] - self.starts[p]
 
     @func
-    def is_closed(self, p: Any) -> Any:
+    def is_closed(self, p: Id) -> Any:
         """A quick test that one cell runs each way along every edge at p. A hub fails it."""
         start, stop = self.starts[p], self.stops[p]
         is_closed = stop - start <= _HUB
@@ -52,7 +49,7 @@ class Fans:
         return is_closed
 
     @func
-    def uses(self, p: Any, q: Any) -> Any:
+    def uses(self, p: Id, q: Id) -> Any:
         """How many cells run from p to q, and how many from q to p."""
         is_swapped = self.size(p) > _HUB and self.size(p) > self.size(q)
         hub, other = (q if is_swapped else p), (p if is_swapped else q)
@@ -64,16 +61,16 @@ class Fans:
 
 
 def fans_of(topology: Topology) -> Fans:
-    topology._check_ids()
+    topology.check_ids()
     offsets, cells, places = point_corners(topology)
     corners = new_array(cells.size, vec3(offsets.scalar_dtype), topology.device)
-    _find_neighbors(topology._links(), topology.types, cells, places, corners)
+    _find_neighbors(topology.links(), topology.types, cells, places, corners)
     starts, stops = (View(offsets, first, topology.num_points) for first in (0, 1))
     return Fans(stored(starts, topology.device), stored(stops, topology.device), corners)
 
 
 @kernel
-def _find_neighbors(links: Any, types: Any, cells: Any, places: Any, corners: Any) -> None:
+def _find_neighbors(links: Obj, types: In, cells: In, places: In, corners: Out) -> None:
     for k in range(corners.size):
         key, type, j = links.key_of(cells[k]), types[cells[k]], places[k]
         count = links.num_points(key)

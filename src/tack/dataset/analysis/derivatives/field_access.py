@@ -6,21 +6,20 @@ from tack.arrays.operands import Operand, width_of
 from tack.lang.func import device_class, func
 from tack.lang.internal import ScalarType, i64, is_scalar, like
 from tack.lang.ndarray import Array
+from tack.lang.roles import Flag, Id, Mat, Val, compiled_in
 
 
 @device_class
 class Samples:
     """Scalars or vectors, as floats of the type `real`."""
 
-    WIDTH = 1  # An object's own value is compiled in.
-    values: Any
-    real: Any
+    WIDTH = compiled_in(1)
 
     def __init__(self, values: Operand, real: ScalarType) -> None:
         self.values, self.real, self.WIDTH = values, real, width_of(values) or 1
 
     @func
-    def at(self, k: Any) -> Any:
+    def at(self, k: Id) -> Any:
         return self.real(self.values[k])
 
     @func
@@ -33,15 +32,14 @@ class Samples:
 class Gradients:
     """Stores three derivatives, each in the shape of the field's values, interleaved."""
 
-    WIDTH = 1  # An object's own value is compiled in.
-    scalars: Any
+    WIDTH = compiled_in(1)
 
     def __init__(self, values: Array) -> None:
         self.WIDTH = (width_of(values) or 3) // 3
         self.scalars = values._as_scalars()
 
     @func
-    def put(self, id: Any, dx: Any, dy: Any, dz: Any, adds: Any = False) -> None:
+    def put(self, id: Id, dx: Val, dy: Val, dz: Val, adds: Flag = False) -> None:
         for i in range(self.WIDTH):
             k = 3 * (i64(id) * self.WIDTH + i)
             row = [component(dx, i), component(dy, i), component(dz, i)]
@@ -51,12 +49,12 @@ class Gradients:
 
 
 @func
-def component(value: Any, i: Any) -> Any:
+def component(value: Val, i: Id) -> Any:
     return value if is_scalar(value) else value[i]
 
 
 @func
-def mixed(rows: Any, r: Any, s: Any, t: Any) -> Any:
+def mixed(rows: Mat, r: Val, s: Val, t: Val) -> Any:
     """`[r, s, t] @ rows`, where each of the three may be a vector."""
     return (
         r * rows[0, 0] + s * rows[1, 0] + t * rows[2, 0],

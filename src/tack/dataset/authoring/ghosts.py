@@ -1,11 +1,11 @@
 """What ghost marks mean: which cells a filter sees, and which entities a summary counts."""
 
-from typing import Any
-
+from tack.algorithms.allocation import new_array
 from tack.algorithms.compaction import flagged
-from tack.algorithms.operands import new_array
-from tack.arrays.operands import Operand
-from tack.dataset.authoring.arguments import positions_of
+from tack.algorithms.moves import fill_flagged
+from tack.algorithms.segments import segment_broadcast
+from tack.arrays.operands import Operand, materialize
+from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.marks import Ghosts
 from tack.dataset.placement import stored
@@ -13,6 +13,7 @@ from tack.lang.creation import ones, zeros
 from tack.lang.internal import i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, InOut, Int, Obj, Out
 
 DUPLICATE = Ghosts.DUPLICATECELL  # Points have the same bit.
 OF_ITS_CELL = 255  # Stands for the marks of a new point that belongs to one cell of the input.
@@ -23,7 +24,7 @@ def marks_of(data: DataSet, on: str) -> Array:
     """Those of the "points" or "cells", which are zeros if there are none."""
     marks = getattr(data.ghosts, on, None)
     if marks is None:
-        return zeros(data.topology._count(on), u8, device=data.device)
+        return zeros(data.topology.count(on), u8, device=data.device)
     return stored(marks, data.device)
 
 
@@ -31,7 +32,7 @@ def bits_of(data: DataSet, on: str, bits: int) -> Array | None:
     """1 for the "points" or "cells" whose marks have any of these bits. None if none has."""
     if getattr(data.ghosts, on, None) is None:
         return None
-    flags = new_array(data.topology._count(on), u8, data.device)
+    flags = new_array(data.topology.count(on), u8, data.device)
     return flags if _test_bits(marks_of(data, on), bits, flags) else None
 
 
@@ -39,7 +40,7 @@ def without_bits(data: DataSet, on: str, bits: int) -> Array:
     """1 for the "points" or "cells" whose marks have none of these bits."""
     flags = bits_of(data, on, bits)
     if flags is None:
-        return ones(data.topology._count(on), u8, device=data.device)
+        return ones(data.topology.count(on), u8, device=data.device)
     return negated(flags)
 
 
@@ -55,7 +56,7 @@ def hidden_cells(data: DataSet) -> Array | None:
 def clear_hidden(data: DataSet, flags: Array, on: str = "cells") -> None:
     hidden = hidden_cells(data) if on == "cells" else bits_of(data, on, Ghosts.HIDDENPOINT)
     if hidden is not None:
-        _clear(hidden, flags)
+        fill_flagged(hidden, 0, flags)
 
 
 def unowned_cells(data: DataSet) -> Array | None:
@@ -80,8 +81,8 @@ def owned_ids(data: DataSet, on: str) -> Array | None:
     ):
         raise NotImplementedError(f"ghost marks do not say which piece owns the {on}")
     if skipped is not None and on == "corners":
-        of_cells, skipped = skipped, new_array(data.topology.connectivity.size, u8, data.device)
-        _spread_to_corners(of_cells, data.topology.offsets, skipped)
+        corners = segment_broadcast(skipped, data.topology.offsets, data.topology.connectivity.size)
+        skipped = materialize(corners)
     return None if skipped is None else flagged(negated(skipped), data.id_dtype)
 
 
@@ -137,18 +138,18 @@ def mark_lines(data: DataSet) -> DataSet:
 def cells_at(data: DataSet, points: Array) -> Array:
     """1 for each cell with a flagged point."""
     flags = new_array(data.num_cells, u8, data.device)
-    _flag_cells_at(data.topology._links(), points, flags)
+    _flag_cells_at(data.topology.links(), points, flags)
     return flags
 
 
 def points_of(data: DataSet, cells: Array) -> Array:
     """1 for each point of a flagged cell."""
     flags = zeros(data.num_points, u8, device=data.device)
-    _flag_points_of(data.topology._links(), cells, flags)
+    _flag_points_of(data.topology.links(), cells, flags)
     return flags
 
 
-def negated(flags: Array) -> Array:
+def negated(flags: Operand) -> Array:
     result = new_array(flags.size, u8, flags.device)
     _negate(flags, result)
     return result
@@ -171,7 +172,7 @@ def _changed(marks: Array, flags: Array, kept_bits: int) -> Array:
 
 
 @kernel
-def _test_bits(marks: Any, bits: Any, flags: Any) -> int:
+def _test_bits(marks: In, bits: Int, flags: Out) -> int:
     found = i32(0)
     for k in range(flags.size):
         flag = i32(marks[k] & bits != 0)
@@ -181,19 +182,19 @@ def _test_bits(marks: Any, bits: Any, flags: Any) -> int:
 
 
 @kernel
-def _negate(flags: Any, out: Any) -> None:
+def _negate(flags: In, out: Out) -> None:
     for k in range(out.size):
         out[k] = flags[k] == 0
 
 
 @kernel
-def _change(marks: Any, flags: Any, kept_bits: Any, out: Any) -> None:
+def _change(marks: In, flags: In, kept_bits: Int, out: Out) -> None:
     for k in range(out.size):
         out[k] = marks[k] & kept_bits | (flags[k] != 0)
 
 
 @kernel
-def _flag_cells_at(links: Any, points: Any, flags: Any) -> None:
+def _flag_cells_at(links: Obj, points: In, flags: Out) -> None:
     for cell in range(flags.size):
         key, found = links.key_of(cell), 0
         for j in range(links.num_points(key)):
@@ -202,7 +203,7 @@ def _flag_cells_at(links: Any, points: Any, flags: Any) -> None:
 
 
 @kernel
-def _flag_points_of(links: Any, cells: Any, flags: Any) -> None:
+def _flag_points_of(links: Obj, cells: In, flags: Out) -> None:
     for cell in range(cells.size):
         if cells[cell]:
             key = links.key_of(cell)
@@ -211,28 +212,14 @@ def _flag_points_of(links: Any, cells: Any, flags: Any) -> None:
 
 
 @kernel
-def _spread_to_corners(cells: Any, offsets: Any, corners: Any) -> None:
-    for cell in range(cells.size):
-        for corner in range(offsets[cell], offsets[cell + 1]):
-            corners[corner] = cells[cell]
-
-
-@kernel
-def _clear(hidden: Any, flags: Any) -> None:
-    for k in range(flags.size):
-        if hidden[k]:
-            flags[k] = 0
-
-
-@kernel
-def _settle(is_used: Any, open: Any, duplicate: Any, marks: Any) -> None:
+def _settle(is_used: In, open: Int, duplicate: Int, marks: InOut) -> None:
     for p in range(marks.size):
         if marks[p] == open:
             marks[p] = 0 if is_used[p] else duplicate
 
 
 @kernel
-def _mark_by_first_end(ends: Any, positions: Any, marks: Any, bits: Any, out: Any) -> None:
+def _mark_by_first_end(ends: In, positions: In, marks: In, bits: Int, out: Out) -> None:
     """Pieces number the ends differently, but agree on the order of their positions."""
     for line in range(out.size):
         a, b = ends[2 * i64(line)], ends[2 * i64(line) + 1]
