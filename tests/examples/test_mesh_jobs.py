@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import pyvista
 from matplotlib.image import imread
-from support.dataset.meshes import data_path, not_on_opencl
+from support.dataset.meshes import data_path, not_on_opencl, require_pictures
 
 from examples import scan_to_stl, vortices
 
@@ -12,6 +12,7 @@ pytestmark = not_on_opencl
 
 
 def run(program, output, *arguments, device="cpu"):
+    require_pictures()
     assert program.main(list(map(str, [*arguments, "--device", device, "--output", output]))) == 0
     return imread(output.with_suffix(".png"))[..., :3]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.dataset.meshes import flat_mesh, from_vtk, not_on_opencl
+from support.dataset.meshes import flat_mesh, from_vtk, not_on_opencl, require_pictures
 
 import tack
 import tack.dataset as td
@@ -15,6 +15,7 @@ RED, GREEN, BLUE = [255, 0, 0], [0, 255, 0], [0, 0, 255]
 
 def colours(data, field, tmp_path, **options):
     """Four pixels from left to right, where 0 is blue, 1 is red and no value is green."""
+    require_pictures()
     options |= {"cmap": "bwr", "clim": (0, 1), "nan_color": "#00ff00", "lighting": False}
     options |= {
         "cpos": "xy",
@@ -58,6 +59,17 @@ def test_a_picture_takes_an_expression_or_fields_by_block_and_shades_our_normals
         "RTData", smooth_shading=True, screenshot=path, return_img=True
     )
     assert (pixels.std(axis=2) > 10).mean() > 0.05
+
+
+def test_with_no_opengl_it_is_refused_and_does_not_crash(monkeypatch):
+    def absent(name):
+        raise OSError(name)
+
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.delenv("DISPLAY", raising=False)
+    monkeypatch.setattr("tack.dataset.exchange.pictures.CDLL", absent)
+    with pytest.raises(RuntimeError, match="libEGL"):
+        strip().plot()
 
 
 def test_a_field_that_cannot_be_drawn():

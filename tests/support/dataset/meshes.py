@@ -14,7 +14,9 @@ from vtkmodules.vtkIOXML import vtkXMLGenericDataObjectReader
 import tack
 import tack.dataset as td
 from support.engines import DEVICE
+from support.toolchains import require
 from tack.dataset import shapes
+from tack.dataset.exchange.pictures import can_draw
 from tack.interop.vtk import dataset_to_vtk as to_vtk, vtk_to_dataset as from_vtk
 
 DATA = Path(__file__).parents[4] / "shared" / "data"
@@ -34,6 +36,11 @@ SOLIDS = (shapes.Tetra, shapes.Voxel, shapes.Hexahedron, shapes.Wedge, shapes.Py
 
 # OpenCL builds slowly, so CI spares it the tests that add only host code or more variants.
 not_on_opencl = pytest.mark.skipif(DEVICE == "opencl", reason="its kernels are tested elsewhere")
+
+
+def require_pictures():
+    require(can_draw(), "a display, or libEGL")
+
 
 # --- Real files ---
 

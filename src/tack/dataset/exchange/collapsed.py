@@ -1,7 +1,5 @@
 """Hexahedra that repeat points, which is how many simulation codes write the other solids."""
 
-from typing import Any
-
 import numpy as np
 
 from tack.dataset.exchange.cells import HostCells, offsets_of
@@ -9,6 +7,7 @@ from tack.dataset.shapes import HEXAHEDRON, PYRAMID, TETRA, WEDGE, Hexahedron
 from tack.dataset.topology import Topology
 from tack.lang.internal import i32
 from tack.lang.kernel import kernel
+from tack.lang.roles import In, Obj
 
 
 def has_collapsed_cells(topology: Topology) -> bool:
@@ -19,7 +18,7 @@ def has_collapsed_cells(topology: Topology) -> bool:
 
 
 @kernel
-def _count_collapsed(links: Any, types: Any) -> int:
+def _count_collapsed(links: Obj, types: In) -> int:
     count = 0
     for cell in range(types.size):
         if types[cell] == HEXAHEDRON:

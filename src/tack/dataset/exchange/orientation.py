@@ -23,6 +23,7 @@ from tack.lang.func import func
 from tack.lang.internal import HostArray, i8, i32, i64, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Domain, Id, In, Obj, Out
 
 # The corners in the order that turns each solid inside out.
 _MIRRORS: dict[int, tuple[int, ...]] = {
@@ -79,7 +80,7 @@ def _tripods() -> HostArray:
 
 
 @kernel
-def _flag_inside_out(links: Any, types: Any, tripods: Any, positions: Any, flags: Any) -> int:
+def _flag_inside_out(links: Obj, types: In, tripods: In, positions: In, flags: Out) -> int:
     """A cell is wholly inside out if some corner is left-handed, and none is right-handed."""
     count = 0
     for cell in range(flags.size):
@@ -117,7 +118,7 @@ def _oriented(data: DataSet, flags: Array | None) -> DataSet:
 
 
 @kernel
-def _mirror(cells: Any, flags: Any, order: Any, ids: Any) -> None:
+def _mirror(cells: Domain, flags: In, order: In, ids: Out) -> None:
     for c in cells:
         if flags[cells.entity_id(c)]:
             for j in range(cells.NUM_POINTS):
@@ -151,5 +152,5 @@ class _ReversedRows(ImplicitArray):
         self.length = length
 
     @func
-    def _value(self, k: Any) -> Any:
+    def _value(self, k: Id) -> Any:
         return i64(k) + self.length - 1 - 2 * (k % self.length)

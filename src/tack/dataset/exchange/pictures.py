@@ -1,6 +1,10 @@
 """Drawing with PyVista."""
 
+import os
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from ctypes import CDLL
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -51,6 +55,11 @@ def plot(data: Any, field: Any, **options: Any) -> Any:
         for leaf, pair in zip(leaves, chosen, strict=True)
         if leaf.num_points or len(leaves) == 1
     ]
+    if not can_draw():
+        raise RuntimeError(
+            "plot() needs a display, or else libEGL or libOSMesa to draw without one: "
+            "on Debian, install libegl1 and libegl-mesa0"
+        )
     for grid in grids if options.get("smooth_shading") else ():
         # PyVista 0.49 fails to shade a surface whose normals have any other name.
         if (normals := grid.point_data.active_normals) is not None:
@@ -60,6 +69,16 @@ def plot(data: Any, field: Any, **options: Any) -> Any:
         return grids[0].plot(**options)
     # The blocks are not nested, since PyVista 0.49 fails on a nested one without the field.
     return library.MultiBlock(grids).plot(**{"color_missing_with_nan": bool(found), **options})
+
+
+def can_draw() -> bool:
+    """VTK crashes where it has no OpenGL at all, as on many servers."""
+    if sys.platform != "linux" or os.environ.get("DISPLAY"):
+        return True
+    for name in ("libEGL.so.1", "libOSMesa.so.8", "libOSMesa.so.6", "libOSMesa.so"):
+        with suppress(OSError):
+            return bool(CDLL(name))
+    return False
 
 
 def _as_categories(chosen: list[Named | None], options: dict[str, Any]) -> list[Named | None]:

@@ -28,6 +28,7 @@ from tack.dataset.topology import Topology
 from tack.lang.internal import i32
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array, allocate
+from tack.lang.roles import Id, In, Obj, Out
 
 PART = "\0part"  # The name of that field, which no file can give to another.
 
@@ -128,32 +129,32 @@ class Part(NamedTuple):
 
 
 @kernel
-def _survey_cells(links: Any, part_of_point: Any, part_of_cell: Any, sizes: Any) -> None:
+def _survey_cells(links: Obj, part_of_point: In, part_of_cell: Out, sizes: Out) -> None:
     for cell in range(sizes.size):
         part_of_cell[cell] = part_of_point[links.point_id(cell, 0)]
         sizes[cell] = links.num_points(cell)
 
 
 @kernel
-def _rank_in_parts(order: Any, parts: Any, starts: Any, ranks: Any) -> None:
+def _rank_in_parts(order: In, parts: In, starts: In, ranks: Out) -> None:
     for k in range(order.size):
         ranks[order[k]] = k - starts[parts[order[k]]]
 
 
 @kernel
-def _order_corners(links: Any, cells: Any, offsets: Any, corners: Any) -> None:
+def _order_corners(links: Obj, cells: In, offsets: In, corners: Out) -> None:
     for k in range(cells.size):
         for j in range(offsets[k + 1] - offsets[k]):
             corners[offsets[k] + j] = links.start(cells[k]) + j
 
 
 @kernel
-def _gather(values: Any, order: Any, first: Any, out: Any) -> None:
+def _gather(values: In, order: In, first: Id, out: Out) -> None:
     for k in range(out.size):
         out[k] = values[order[first + k]]
 
 
 @kernel
-def _count_from(offsets: Any, first: Any, out: Any) -> None:
+def _count_from(offsets: In, first: Id, out: Out) -> None:
     for k in range(out.size):
         out[k] = offsets[first + k] - offsets[first]

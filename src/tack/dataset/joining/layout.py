@@ -10,6 +10,7 @@ from tack.algorithms.segments import segment_ids
 from tack.arrays.grids import UniformCoordinates
 from tack.arrays.operands import Operand
 from tack.dataset.connectivity.cell_lists import shapes_numbered
+from tack.dataset.connectivity.mirroring import VOTERS, vote_of
 from tack.dataset.placement import stored
 from tack.dataset.shapes import Vertex
 from tack.dataset.topology import (
@@ -27,6 +28,7 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import Device, HostArray, ScalarType, i32, i64, like, select, u8
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import Id, In, InOut, Obj, Out
 
 
 def starts_of(sizes: Iterable[int]) -> HostArray:
@@ -152,7 +154,7 @@ class _CellsOfParts:
         self.has_grids = len(ids) < len(parts)
 
     @func
-    def grid_point(self, part: Any, cell: Any, j: Any) -> Any:
+    def grid_point(self, part: Id, cell: Id, j: Id) -> Any:
         """A hexahedron's corner order, which begins with a quad's and a line's."""
         nx, ny, _ = self.dims[part]
         row = cell // nx
@@ -162,7 +164,7 @@ class _CellsOfParts:
 
 
 @kernel
-def _place_images(parts: Any, starts: Any, table: Any, frames: Any, out: Any) -> None:
+def _place_images(parts: In, starts: In, table: In, frames: In, out: Out) -> None:
     """The arithmetic is that of `UniformCoordinates`, and so gives the same bits."""
     for p in range(out.size):
         part = parts[p]
@@ -178,25 +180,18 @@ def _place_images(parts: Any, starts: Any, table: Any, frames: Any, out: Any) ->
 
 
 @kernel
-def _find_mirrored(cells: Any, positions: Any) -> None:
-    """Cells from all over a grid have a say, because some may be collapsed."""
+def _find_mirrored(cells: Obj, positions: In) -> None:
     for part in range(len(cells.kinds)):
         if cells.kinds[part].x == 8 and cells.dims[part].x:
-            first, votes = cells.first_point[part], 0
-            count = cells.first_cell[part + 1] - cells.first_cell[part]
-            for sample in range(7):
-                cell = (2 * sample + 1) * count // 14
-                corner = positions[first + cells.grid_point(part, cell, 0)]
-                x = positions[first + cells.grid_point(part, cell, 1)] - corner
-                y = positions[first + cells.grid_point(part, cell, 3)] - corner
-                z = positions[first + cells.grid_point(part, cell, 4)] - corner
-                volume = mat3(x / abs(x).max(), y / abs(y).max(), z / abs(z).max()).determinant()
-                votes += (volume > 0) - (volume < 0)
+            nx, ny, nz = cells.dims[part] + 1
+            votes = 0
+            for voter in range(VOTERS):
+                votes += vote_of(voter, positions, cells.first_point[part], nx, ny, nz)
             cells.kinds[part].z = votes < 0
 
 
 @kernel
-def _turn_corners(cells: Any, parts: Any, values: Any) -> None:
+def _turn_corners(cells: Obj, parts: In, values: InOut) -> None:
     for k in range(parts.size):
         if cells.kinds[parts[k]].z:
             start = cells.first_corner[parts[k]] + 8 * (k - cells.first_cell[parts[k]])
@@ -205,7 +200,7 @@ def _turn_corners(cells: Any, parts: Any, values: Any) -> None:
 
 
 @kernel
-def _list_cells(cells: Any, parts: Any, types: Any, offsets: Any, ids: Any) -> None:
+def _list_cells(cells: Obj, parts: In, types: Out, offsets: Out, ids: Out) -> None:
     for k in range(parts.size):
         part = parts[k]
         cell, first_point = like(ids[0], k - cells.first_cell[part]), cells.first_point[part]

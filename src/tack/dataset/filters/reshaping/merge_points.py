@@ -33,6 +33,7 @@ from tack.lang.internal import (
     isnan,
     ndindex,
     to_bits,
+    u8,
     u32,
 )
 from tack.lang.kernel import kernel

@@ -40,16 +40,16 @@ def tile(launch: ir.Launch) -> ir.Launch:
     is_one_group = len(known) == len(loop.counts) and math.prod(known) <= ir.WORKGROUP_SIZE
     if is_one_group or launch.partials or uses_workgroup(loop.body):
         return launch
-    builder = Builder()
+    builder, sums = Builder(), Affine(loop.body, 32)
     builder.span = loop.span
     for choose in (_rounds, _patches, _bricks, _interleaved):
-        if choice := choose(builder, loop):
+        if choice := choose(builder, loop, sums):
             setup = (*launch.setup, *builder.scope.body)
             return replace(launch, setup=setup, tiling=choice[0], groups=choice[1])
     return launch
 
 
-def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
+def _rounds(builder: Builder, loop: ir.Parallel, sums: Affine) -> _Choice | None:
     """For atomics that many iterations aim at few elements."""
     accumulators = find_accumulators(loop)
     updates = [each for accumulator in accumulators.values() for each in accumulator.updates]
@@ -63,7 +63,7 @@ def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
         return None
     atomics = [node for node in _accesses(loop.body) if isinstance(node, ir.Atomic)]
     atomics = [node for node in atomics if node.buffer in accumulators]
-    sums, changing = Affine(loop.body, 32), changing_values(loop)
+    changing = changing_values(loop)
     if len(loop.indices) == 1 and all(sums.of(n.index).stride(loop.indices[0]) for n in atomics):
         return None
     fixed = tuple(node for node in atomics if node.index not in changing)
@@ -78,7 +78,7 @@ def _rounds(builder: Builder, loop: ir.Parallel) -> _Choice | None:
     return ir.Rounds(fixed, copied, capacity, are_small), groups
 
 
-def _patches(_: Builder, loop: ir.Parallel) -> _Choice | None:
+def _patches(_: Builder, loop: ir.Parallel, __: Affine) -> _Choice | None:
     """For rays and orbits. Near ones run equally long, and sample the same part of a texture."""
     if len(loop.indices) < 2:
         return None
@@ -109,7 +109,7 @@ def brick_sides(loop: ir.Parallel) -> tuple[int, ...] | None:
     return tuple(sides)
 
 
-def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
+def _bricks(builder: Builder, loop: ir.Parallel, sums: Affine) -> _Choice | None:
     if not (sides := brick_sides(loop)):
         return None
     *outer, width = loop.counts
@@ -122,7 +122,7 @@ def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
         builder.op("le", ir.const(i64, _LONG_ROW), width),
         builder.op("le", ir.const(i64, 4), rows),
     )
-    start = ir.const(i64, _first_column(loop) % ir.SUBGROUP_SIZE)
+    start = ir.const(i64, _first_column(loop, sums) % ir.SUBGROUP_SIZE)
     subgroups = builder.parts(builder.op("add", width, start), ir.SUBGROUP_SIZE)
     padded = builder.with_number("mul", subgroups, ir.SUBGROUP_SIZE)
     grid.append(builder.op("select", is_padded, padded, width))
@@ -131,17 +131,16 @@ def _bricks(builder: Builder, loop: ir.Parallel) -> _Choice | None:
     return ir.Bricks(sides, tuple(grid), lead), groups
 
 
-def _first_column(loop: ir.Parallel) -> int:
+def _first_column(loop: ir.Parallel, sums: Affine) -> int:
     """Where the stores start. Were that 1, each subgroup's would straddle two cache lines."""
-    sums = Affine(loop.body, 32)
     places = [sums.of(node.index) for node in _accesses(loop.body) if isinstance(node, ir.Store)]
     return next((place.offset for place in places if place.stride(loop.indices[-1]) == 1), 0)
 
 
-def _interleaved(builder: Builder, loop: ir.Parallel) -> _Choice | None:
+def _interleaved(builder: Builder, loop: ir.Parallel, sums: Affine) -> _Choice | None:
     if not _can_interleave(loop.body):
         return None
-    nbytes = _new_bytes(loop)
+    nbytes = _new_bytes(loop, sums)
     wanted = _depth(4 if nbytes >= 4 else _MOST_DEEP, nbytes, _BYTES_IN_FLIGHT)
     changing = changing_values(loop)
     shared = [n for n in ir.walk(loop.body) if isinstance(n, ir.Op) and n not in changing]
@@ -154,9 +153,9 @@ def _interleaved(builder: Builder, loop: ir.Parallel) -> _Choice | None:
     return ir.Interleaved(depth), builder.parts(total, depth * ir.WORKGROUP_SIZE)
 
 
-def _new_bytes(loop: ir.Parallel) -> int:
+def _new_bytes(loop: ir.Parallel, sums: Affine) -> int:
     """What an iteration loads, or else stores, that the one before it has not."""
-    sums, accesses = Affine(loop.body, 32), _accesses(loop.body)
+    accesses = _accesses(loop.body)
     strides: defaultdict[ir.Buffer, list[int]] = defaultdict(list)
     for node in [node for node in accesses if isinstance(node, ir.Load)] or accesses:
         strides[node.buffer].append(abs(sums.of(node.index).stride(loop.indices[-1]) or 0))
