@@ -1,7 +1,6 @@
 import gc
 import importlib.util
 import itertools
-import re
 import textwrap
 from collections import Counter
 
@@ -12,6 +11,7 @@ from support.quick_suite import has_quick_tests, is_quick
 
 import tack
 import tack.cache
+from tack.runtime.backend import Lack
 from tack.runtime.dispatch import backend_of
 
 _module_numbers = itertools.count()
@@ -80,6 +80,13 @@ def _keep_out_of_the_users_cache(tmp_path_factory):
         yield
 
 
+def _lack_behind(error):
+    """That of an error, or of one that it passes on behind a kernel's name or a rank's number."""
+    while error is not None and not hasattr(error, "_lack"):
+        error = error.__cause__ or error.__context__
+    return getattr(error, "_lack", None)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     """A test is skipped if it needs denormals, f64 or atomics that the device says it lacks."""
@@ -88,11 +95,11 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     except TypeError as error:
-        backend = backend_of(DEVICE)
-        if not backend.supports_f64 and f"{backend.label} has no f64" in str(error):
+        backend, lack = backend_of(DEVICE), _lack_behind(error)
+        if lack == Lack(backend.label, tack.f64) and not backend.supports_f64:
             pytest.skip(f"{DEVICE} has no f64")
-        wide_atomics = f"{backend.label} has no atomics on [iu]64"
-        if tack.i64 not in backend.supported_atomic_dtypes and re.search(wide_atomics, str(error)):
+        wide_atomics = [Lack(backend.label, x, is_atomic=True) for x in (tack.i64, tack.u64)]
+        if lack in wide_atomics and tack.i64 not in backend.supported_atomic_dtypes:
             pytest.skip(f"{DEVICE} has no 64-bit atomics")
         raise
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import tack
 from tack.conformance.info import description, devices_of, overview
 from tack.conformance.run import check_device
-from tack.runtime.dispatch import DEVICE_TYPES, backend_of
+from tack.runtime.devices import DEVICE_TYPES, backend_of
 
 
 def main(arguments: Sequence[str]) -> int:

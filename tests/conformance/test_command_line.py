@@ -12,9 +12,9 @@ import tack
 from tack.__main__ import main
 from tack.backends.interpreter import InterpreterBackend
 from tack.conformance import run
-from tack.conformance.checks import checks_for
+from tack.conformance.comparisons import checks_for
 from tack.ir.arithmetic import FLOAT_OPS
-from tack.runtime.dispatch import DEVICE_TYPES, backend_of, is_debugging
+from tack.runtime.devices import DEVICE_TYPES, backend_of, is_debugging
 
 
 def test_info_describes_each_type_or_says_why_it_is_missing():

@@ -10,7 +10,7 @@ from support.arrays import ElsewhereBackend
 import tack
 from tack.backends.gpu.pool import BlockPool
 from tack.runtime.buffers import HostBuffer, QueuedBuffer
-from tack.runtime.variants import Variants
+from tack.runtime.calls import running
 
 
 class CountingBuffer(HostBuffer, QueuedBuffer):
@@ -51,8 +51,8 @@ def test_an_export_takes_every_view_off_the_native_path(view, monkeypatch):
     earlier = view(a)
     for _ in range(20):
         grow(earlier)
-    python_calls, run = [], Variants.run
-    monkeypatch.setattr(Variants, "run", lambda *args: python_calls.append(1) or run(*args))
+    python_calls, run = [], running.run
+    monkeypatch.setattr(running, "run", lambda *args: python_calls.append(1) or run(*args))
     grow(earlier)
     assert not python_calls
 

@@ -12,6 +12,7 @@ from support.engines import LENGTHS
 import tack
 from tack.backends.cpu.backend import CpuBackend
 from tack.ir.target import GPU
+from tack.runtime.backend import Lack
 from tack.runtime.dispatch import backend_of
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -155,10 +156,17 @@ def test_a_type_that_the_device_lacks_is_refused(load):
             for i in range(len(x)):
                 tack.atomic_add(x, 0, 1)
     """)
-    with pytest.raises(TypeError, match="elsewhere has no f64"):
+    with pytest.raises(TypeError, match="elsewhere has no f64") as in_code:
         module.widen(tack.ones(2, device=ELSEWHERE))
-    with pytest.raises(TypeError, match=r"(?s)no atomics on i64.*use an array of f32, i32, u32"):
+    with pytest.raises(
+        TypeError, match=r"(?s)no atomics on i64.*use an array of f32, i32, u32"
+    ) as atomic:
         module.count(tack.ones(2, tack.i64, device=ELSEWHERE))
+    with pytest.raises(TypeError, match="elsewhere has no f64") as in_data:
+        tack.ones(2, tack.f64, device=ELSEWHERE)
+    assert in_code.type is atomic.type is in_data.type is TypeError
+    assert in_code.value._lack == in_data.value._lack == Lack("elsewhere", tack.f64)
+    assert atomic.value._lack == Lack("elsewhere", tack.i64, is_atomic=True)
 
 
 @pytest.mark.parametrize("stage", ["compile", "launch"])

@@ -8,14 +8,14 @@ from support.processes import run_script
 
 import tack
 from tack.backends.cpu.cores import usable_cores
-from tack.runtime import dispatch
+from tack.runtime import devices
 from tack.runtime.backend import Backend
 from tack.runtime.dispatch import backend_of, get_backend
 
 
 @pytest.fixture(autouse=True)
 def no_default_yet(monkeypatch):
-    monkeypatch.setattr(dispatch._state, "default", None)
+    monkeypatch.setattr(devices._state, "default", None)
     monkeypatch.delenv("TACK_NO_REINIT", raising=False)
     monkeypatch.delenv("TACK_CPU_THREADS", raising=False)
 

@@ -15,7 +15,7 @@ from support.arrays import is_a_real_gpu
 from support.engines import DEVICE
 
 import tack
-from tack.runtime.variants import Variants
+from tack.runtime.calls import running
 
 pytestmark = pytest.mark.usefixtures("device")
 on_the_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="a GPU call that waits stays in Python")
@@ -24,13 +24,13 @@ on_the_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="a GPU call that waits s
 @pytest.fixture
 def python_calls(monkeypatch):
     """The names of the kernels that took the Python path, in order."""
-    calls, run = [], Variants.run
+    calls, run = [], running.run
 
-    def counted(self, *arguments):
-        calls.append(self._kernel.name)
-        return run(self, *arguments)
+    def counted(variants, *arguments):
+        calls.append(variants.kernel.name)
+        return run(variants, *arguments)
 
-    monkeypatch.setattr(Variants, "run", counted)
+    monkeypatch.setattr(running, "run", counted)
     return calls
 
 

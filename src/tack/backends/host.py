@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tack.ir.types import ScalarType
-from tack.runtime.addresses import as_address
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import HostBuffer
 from tack.runtime.dlpack.device_types import HOST_TYPES, DeviceType
+from tack.runtime.pointers import as_address
 
 
 class HostBackend(Backend, ABC):

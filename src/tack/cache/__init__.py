@@ -118,7 +118,7 @@ def load_bundle(path: _PathLike = None, comm: Any = None) -> int:
     if isinstance(outcome, Exception):
         raise outcome
     if comm is not None and path is None:
-        store.note_bundle_tried(settings()[0])
+        store.bundles_tried.add(settings()[0])
     count = store.add_bundle(outcome) if isinstance(outcome, bytes) else None
     if count is None:
         cause = (

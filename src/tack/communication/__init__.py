@@ -2,7 +2,7 @@
 
 from tack.communication.aborting import abort_on_uncaught_exceptions
 from tack.communication.blocks import Blocks
-from tack.communication.plan import Plan
+from tack.communication.exchange_plan import Plan
 from tack.communication.routing import Routing
 from tack.communication.sorting import sort_by_key
 from tack.communication.world import World

@@ -52,7 +52,7 @@ class Pairing(NamedTuple):
         """The kernel for elements of `width` bytes."""
         nbytes = width * (self.pairs.size + self.strips * (_STRIP - 1))
         is_alone = self.pairs.device.type == "cpu" and nbytes <= _MOST_FOR_ONE_CORE
-        return _move_alone if is_alone else _move
+        return _move_on_one_core if is_alone else _move_in_parallel
 
 
 def upload_indices(indices: HostArray, device: Device) -> Array:
@@ -66,8 +66,6 @@ def run_of(source: Array, start: int, count: int) -> Array:
     return result
 
 
-# A plan compares each array's size with its largest index, before either of these two runs.
-@kernel(check_bounds=False)
 def _move(source_array: Any, target_array: Any, pairs: Any, strips: Any) -> None:
     source, target = in_a_row(source_array), in_a_row(target_array)
     for strip, k in ndindex(strips, _STRIP):
@@ -76,16 +74,9 @@ def _move(source_array: Any, target_array: Any, pairs: Any, strips: Any) -> None
         target[pairs[k][1]] = source[pairs[k][0]]
 
 
-@kernel(check_bounds=False)
-def _move_alone(source_array: Any, target_array: Any, pairs: Any, strips: Any) -> None:
-    source, target = in_a_row(source_array), in_a_row(target_array)
-    for _ in range(1):
-        for strip in range(strips):
-            read, write = pairs[strip]
-            for k in range(_STRIP):
-                target[write + k] = source[read + k]
-        for k in range(strips, pairs.size):
-            target[pairs[k][1]] = source[pairs[k][0]]
+# A plan compares each array's size with its largest index, before either of these runs.
+_move_in_parallel = kernel(_move, check_bounds=False)
+_move_on_one_core = kernel(_move, check_bounds=False, parallel=False)
 
 
 @kernel

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tack.backends.gpu.buffer import GpuBuffer
 from tack.lang.creation import array_from_ptr
-from tack.lang.internal import DeviceType, HostArray, HostBuffer, u8
+from tack.lang.internal import DeviceBuffer, DeviceType, HostArray, HostBuffer, u8
 from tack.lang.ndarray import Array
 
 # Before MPI 4 a count is a C int, so a longer run of bytes travels as several messages.
@@ -64,13 +63,12 @@ class Port:
 class StagedPort(Port):
     """A copy on the host of a GPU's memory."""
 
-    def __init__(self, buffer: GpuBuffer) -> None:
+    def __init__(self, buffer: DeviceBuffer) -> None:
         self._buffer, self._values = buffer, np.empty(buffer.size, buffer.dtype.numpy_dtype)
         super().__init__(self._values)
 
     def flush(self) -> None:
-        if self.nbytes:
-            self._buffer._download(self._values, 0)
+        self._buffer.read_into(self._values)
 
     def commit(self) -> None:
         self._buffer.write(self._values)
@@ -100,12 +98,11 @@ def port_of(array: Array | HostArray, *, gpu_aware: bool) -> Port:
     buffer = array._buffers[0]
     if isinstance(buffer, HostBuffer):
         return DirectPort(array) if gpu_aware else Port(buffer.values)
-    assert isinstance(buffer, GpuBuffer)
     if not gpu_aware or array.__dlpack_device__()[0] not in _ADDRESSED:
         return StagedPort(buffer)
     # Our pools hold plain cuMemAlloc and hipMalloc memory. Any other may be a stream-ordered
     # pool's or a virtual mapping, on which Cray MPICH 9.1 and MVAPICH-Plus 4.1 fail.
-    return DirectPort(array if buffer.is_borrowed else array.copy())
+    return DirectPort(array if buffer.is_pooled else array.copy())
 
 
 def wait_for(requests: Iterable[Any]) -> None:

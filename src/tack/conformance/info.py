@@ -12,7 +12,7 @@ import numpy as np
 import tack
 from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime.backend import Backend
-from tack.runtime.dispatch import DEVICE_TYPES, backend_of, backend_type
+from tack.runtime.devices import DEVICE_TYPES, backend_of, backend_type
 
 
 def overview() -> Iterator[str]:

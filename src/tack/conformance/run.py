@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from tack.backends.interpreter import InterpreterBackend
-from tack.conformance.checks import Check, checks_for
+from tack.conformance.comparisons import Check, checks_for
 from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device, backend_of
+from tack.runtime.devices import Device, backend_of
 
 
 def check_device(device: Device) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from tack.runtime.backend import Backend
-from tack.runtime.dispatch import started_backends
-from tack.runtime.locks import import_late
+from tack.runtime.devices import started_backends
+from tack.runtime.system.locks import import_late
 
 Result = TypeVar("Result")
 
@@ -18,15 +18,15 @@ async def _in_thread(function: Callable[[], Result]) -> Result:
 
 async def sync_async() -> None:
     """As `tack.sync`, while the event loop runs on. Later launches are not waited for."""
-    markers = [backend.async_marker() for backend in started_backends()]
+    markers = [backend.commands.marker() for backend in started_backends()]
     for marker in filter(None, markers):
-        await _in_thread(marker.wait)
+        await _in_thread(marker)
 
 
 async def read_async(backend: Backend, read: Callable[[], Result]) -> Result:
-    marker = backend.async_marker()
+    marker = backend.commands.marker()
     if marker is None:
         return read()
     # A transfer that waits in the queue would hold up other threads' launches, so wait first.
-    await _in_thread(marker.wait)
+    await _in_thread(marker)
     return await _in_thread(read)

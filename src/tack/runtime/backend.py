@@ -21,7 +21,26 @@ __dir__ = showing(__all__)
 
 HOST_MEMORY = ("host",)
 
+# A point in a queue. Calling it blocks, on any thread, until the work before that point is done.
+Marker = Callable[[], object]
+
 _tokens = itertools.count(1)
+
+
+class Lack(NamedTuple):
+    """A type that a device does not have, or has no atomics on.
+
+    The error that refuses such work is a plain `TypeError`, with this as its `_lack`, so that a
+    caller can tell it from others without reading its text.
+    """
+
+    label: str  # The back end's.
+    dtype: ScalarType
+    is_atomic: bool = False
+
+    def noted_on(self, error: Exception) -> Exception:
+        vars(error)["_lack"] = self
+        return error
 
 
 class NativeLaunches(NamedTuple):
@@ -42,9 +61,25 @@ class Executable(Protocol):
         """How the native call path runs the launches, if it can."""
 
 
-class Marker(Protocol):
-    def wait(self) -> None:
-        """Block, on any thread, until the launches queued before this marker have finished."""
+class Queue:
+    """The order of one device's work. Each piece of work sees the results of all earlier ones.
+
+    This class serves a device whose work has finished by the time that its call returns. One whose
+    work outlasts the call, as a GPU's does, has a subclass, which its transfers go through too.
+    """
+
+    dlpack_stream: int | None = None  # Its number in the DLPack protocol, if it has one.
+
+    def launch(self, executable: Executable, backend: "Backend", call: Call) -> None:
+        """Run or queue all the launches of one call."""
+        executable.run(backend, call)
+
+    def synchronize(self) -> None:
+        """Wait for all the work so far, and raise if a launch failed a check."""
+
+    def marker(self) -> Marker | None:
+        """The point after all the work so far, or None if there is never anything to wait for."""
+        return None
 
 
 class TextureImage(Protocol):
@@ -92,6 +127,7 @@ class Backend(ABC):
     arguments_per_scratch = 1  # What each scratch buffer counts for among those.
     target: ClassVar[Target]
 
+    commands = Queue()  # Not `queue`, under which OpenCL's users find pyopencl's own.
     ordinal = 0
     model = ""  # What its maker calls the device.
     memory_domain: tuple[Hashable, ...] = HOST_MEMORY  # Equal domains can use each other's arrays.
@@ -145,6 +181,11 @@ class Backend(ABC):
             f"{self.label} memory has no handle for other GPU APIs: share it through DLPack"
         )
 
+    def lacking(self, dtype: ScalarType, advice: str = "") -> Exception:
+        """The error for data of a type that the device does not have."""
+        error = TypeError(f"{self.label} has no {dtype.name}{advice}")
+        return Lack(self.label, dtype).noted_on(error)
+
     def memory_space(self, ptr: int) -> str:
         return "cpu"
 
@@ -187,18 +228,15 @@ class Backend(ABC):
         """Call a kernel on this device."""
         return kernel._run(args, kwargs, self)
 
-    def synchronize(self) -> None:  # noqa: B027
+    def synchronize(self) -> None:
         """Wait for every launch so far, and raise if one of them faulted."""
+        self.commands.synchronize()
 
     def fault_record(self) -> DeviceBuffer | None:
         """Where queued launches report a failed check, for the next wait to raise it.
 
         None if launches finish before their calls return. Each call then has a record of its own.
         """
-        return None
-
-    def async_marker(self) -> Marker | None:
-        """None if launches finish before their calls return."""
         return None
 
     def __str__(self) -> str:

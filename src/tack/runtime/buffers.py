@@ -22,6 +22,7 @@ class DeviceBuffer(ABC):
 
     address: int  # As kernels see it.
     is_shared = False  # Code outside Tack can see the memory, so launches on it must not queue.
+    is_pooled = False  # It is a plain allocation of the driver's, on loan from Tack's pool.
     owner: object = None  # Keeps the memory alive, where the buffer itself does not.
     on_write: Callable[[], object] | None = None  # See `report_writes`.
 
@@ -41,6 +42,10 @@ class DeviceBuffer(ABC):
     @abstractmethod
     def read_range(self, start: int, count: int) -> HostArray:
         """A copy of `count` scalars, after every earlier launch has finished."""
+
+    def read_into(self, values: HostArray) -> None:
+        """Copy everything into a flat host array. A failed check is left for the next wait."""
+        values[:] = self.read_range(0, self.size)
 
     @abstractmethod
     def write(self, values: HostArray) -> None:

@@ -3,16 +3,16 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from tack.codegen.llvm.machine import Machine
-from tack.runtime.cpython import keep_forever
 from tack.runtime.disk import store
-from tack.runtime.locks import import_late
-from tack.runtime.stacks import on_large_stack
+from tack.runtime.system.cpython import keep_forever
+from tack.runtime.system.stacks import on_large_stack
 
 # A linker frees a dropped library's code, but keeps about 9 KB of records for as long as it lives
 # itself. So it is replaced now and then, and goes with the last of its libraries.
@@ -90,14 +90,14 @@ def jit() -> Jit:
 
 
 @functools.cache
-def load_helper(name: str, writer: str) -> int:
+def load_helper(name: str, writer: ModuleType) -> int:
     """The address of a function of the runtime's own, compiled once per machine.
 
-    The module `writer` has its `source()`, and is imported only if the cache lacks the code.
+    `writer` has its `source()`. As a `LateModule`, it is imported only if the cache lacks the code.
     """
     key = store.Key.of("runtime", name, jit().identity)
     if (parts := store.read(key)) is None:
-        parts = [jit().assemble(import_late(writer).source(), level=1)]
+        parts = [jit().assemble(writer.source(), level=1)]
         store.write(key, parts)
     library = jit().link(parts[0], [name], {})
     keep_forever((library, jit()))

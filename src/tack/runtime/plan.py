@@ -14,7 +14,7 @@ from tack.ir.diagnostics import Span, render
 from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
 from tack.ir.types import ScalarType
-from tack.runtime import faults
+from tack.runtime import fault_reports
 from tack.runtime.buffers import DeviceBuffer
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Outline:
     offsets: dict[ir.Buffer, int]  # Into the scratch memory, which starts with the result.
     scratch_bytes: int
     result: ScalarType | None
-    bets: dict[int, int]  # Those of the pinned extents that the kernel would also compile without.
+    bets: dict[int, int]  # The pinned extents that were compiled in only for speed.
     assumptions: Assumptions
     sites: tuple[Fault, ...]  # Of the checks that run on the device.
     notes: list[str]  # For `inspect`.
@@ -113,7 +113,7 @@ class Plan:
     @cached_property
     def number(self) -> int:
         """By which a fault record names it."""
-        return faults.register(self, self.outline.name, self.outline.sites)
+        return fault_reports.register(self, self.outline.name, self.outline.sites)
 
     @property
     def steps(self) -> list[Step]:

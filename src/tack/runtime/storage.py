@@ -11,7 +11,7 @@ from typing import Self
 from tack.frontend import signature as specs
 from tack.ir.types import ScalarType, i32
 from tack.runtime.buffers import DeviceBuffer
-from tack.runtime.dispatch import Device
+from tack.runtime.devices import Device
 
 _kinds: dict[object, int] = {}
 _kind_numbers = itertools.count(1)

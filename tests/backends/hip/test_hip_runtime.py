@@ -19,8 +19,8 @@ from support.processes import run_script
 import tack
 import tack.cache
 from tack.frontend.library.primitives import ballot, shuffle
+from tack.runtime.calls import running
 from tack.runtime.dispatch import backend_of
-from tack.runtime.variants import Variants
 
 if "support.devices.hip_double.plugin" not in sys.modules:
     pytest.skip("runs under `python -m support.devices.hip_double`", allow_module_level=True)
@@ -262,7 +262,7 @@ def test_a_failed_launch_is_retried_only_for_want_of_memory(double, monkeypatch,
     for _ in range(warm_calls):
         scale(a, 1.0)
     if warm_calls > 1:
-        monkeypatch.delattr(Variants, "run")
+        monkeypatch.delattr(running, "run")
     tack.empty(12_345)  # For the pool to give back.
     double.fail_next("hipModuleLaunchKernel", hip.hipError_t.hipErrorOutOfMemory.value)
     scale(a, 2.0)

@@ -19,7 +19,7 @@ from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.c.emitter import emit_source
 from tack.codegen.c.hip import HIP
 from tack.frontend.library.primitives import ballot, shuffle
-from tack.runtime.locks import import_late
+from tack.runtime.system.locks import import_late
 
 require_module("rocm")
 ROCM = require_file("rocm/lib/libhiprtc.so").parents[1]

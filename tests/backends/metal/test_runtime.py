@@ -243,7 +243,7 @@ def test_another_process_takes_the_source_from_the_disk_and_a_fork_is_refused(gp
             os._exit(0)
         os.wait()
         hits = tack.cache.stats()["variant_hit"]
-        print("", x.numpy(), hits, "tack.runtime.planner" in sys.modules)
+        print("", x.numpy(), hits, "tack.runtime.calls.planner" in sys.modules)
     """
     here = Path(stand_in.__file__).parent
     paths = os.pathsep.join(

@@ -13,7 +13,7 @@ from support.toolchains import require_program
 import tack
 from tack.backends.opencl import backend as backend_module, driver
 from tack.conformance import kernels
-from tack.conformance.checks import checks_for
+from tack.conformance.comparisons import checks_for
 from tack.runtime.dispatch import backend_of
 
 pytestmark = pytest.mark.usefixtures("device")

@@ -15,9 +15,9 @@ from support.devices.opencl import add, cl, queue_held_up
 from support.processes import run_script
 
 import tack
-from tack.runtime.cpython import python_function
 from tack.runtime.dispatch import backend_of
 from tack.runtime.dlpack.structures import LEGACY
+from tack.runtime.system.cpython import python_function
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -213,10 +213,10 @@ def test_an_event_loop_runs_on_while_the_device_is_busy():
 def test_neither_a_checked_launch_nor_an_earlier_marker_waits_for_the_queue(backend):
     out, x, where = tack.zeros(1, tack.i32), tack.arange(8), tack.array([1000], tack.i32)
     gather(out, x, tack.zeros(1, tack.i32))
-    marker = backend.async_marker()
+    marker = backend.commands.marker()
     with queue_held_up():
         gather(out, x, where)
-        marker.wait()
+        marker()
     with pytest.raises(IndexError, match=OUTSIDE):
         tack.sync()
 
@@ -349,7 +349,7 @@ def test_a_fill_repeats_an_element_of_any_width(width):
 
 
 def test_a_kernel_fills_what_is_too_large_for_the_driver(monkeypatch):
-    monkeypatch.setattr("tack.backends.opencl.memory._MOST_FILLED", 1000)
+    monkeypatch.setattr("tack.backends.opencl.queue._MOST_FILLED", 1000)
     monkeypatch.setattr(cl, "enqueue_fill_buffer", lambda *_: pytest.fail("the driver was asked"))
     assert_holds(tack.full(1001, 3, tack.u8), np.full(1001, 3, np.uint8))
     assert_holds(tack.zeros(100, tack.vec3()), np.zeros((100, 3), np.float32))

@@ -10,7 +10,7 @@ any_thread_count = pytest.mark.parametrize("threads", ["1", "3"])
 
 SETUP = """
     import _thread, signal, threading, time
-    import tack.runtime.locks
+    import tack.runtime.system.locks
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -19,7 +19,7 @@ SETUP = """
 
     def interrupted(call, *arguments, send=ctrl_c, raises=KeyboardInterrupt):
         def send_outside_the_compiler():  # Python drops what a finalizer of llvmlite's raises.
-            with tack.runtime.locks.compiling():
+            with tack.runtime.system.locks.compiling():
                 send()
 
         threading.Timer(0.15, send_outside_the_compiler).start()

@@ -1,79 +1,24 @@
 """Kinds of fault that kernel compilers are prone to: wrong results, stale caches, hangs, leaks."""
 
 import os
-import signal
-import subprocess
-import sys
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.engines import DEVICE
+from support.processes import finish, start, write_script
 
 import tack
 
 pytestmark = pytest.mark.usefixtures("device")
 
-TIMEOUT = 20
 
-PRELUDE = """\
-import os
-import sys
-
-import numpy as np
-from numpy.testing import assert_array_equal
-
-import tack
-
-sys.dont_write_bytecode = True
-tack.set_default_device(os.environ.get("TACK_TEST_DEVICE", "cpu"))
-"""
-
-
-def write_script(directory, *parts):
-    path = directory / "main.py"
-    path.write_text(PRELUDE + "".join(textwrap.dedent(part) for part in parts))
-    return path
-
-
-def start(script, *args, cache="cache"):
-    search = [str(Path(tack.__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
-    env = dict(
-        os.environ,
-        TACK_CACHE_DIR=str(script.parent / cache),
-        PYTHONPATH=os.pathsep.join(filter(None, search)),
-    )
-    return subprocess.Popen(
-        [sys.executable, str(script), *map(str, args)],
-        env=env,
-        cwd=script.parent,
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
-
-
-def stop(process):
-    if process.returncode is None:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
-
-
-def finish(process):
-    try:
-        output, _ = process.communicate(timeout=TIMEOUT)
-    except subprocess.TimeoutExpired:
-        pytest.fail(f"still running after {TIMEOUT} s")
-    finally:
-        stop(process)
-    assert process.returncode == 0, f"exit status {process.returncode}\n{output}"
-
-
-def run(script, *args, cache="cache"):
-    finish(start(script, *args, cache=cache))
+def run(script, *arguments):
+    """With a disk cache beside the script. Python's own would hide an edit that keeps the mtime."""
+    cache = str(script.parent / "cache")
+    process = start(script, *arguments, TACK_CACHE_DIR=cache, PYTHONDONTWRITEBYTECODE="1")
+    finish(process, timeout=20)
 
 
 def cache_files(directory):
@@ -100,7 +45,6 @@ CHURN = """
 """
 
 needs_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="concerns the CPU device")
-needs_f64 = pytest.mark.skipif(DEVICE.startswith("metal"), reason="the device has no f64")
 
 
 def test_tuple_assignment_reads_every_value_before_storing():
@@ -156,7 +100,6 @@ def test_division_and_remainder_floor_for_negative_operands():
     assert_array_equal(out.numpy().T, [x // y, x % y])
 
 
-@needs_f64
 def test_f64_arithmetic_never_rounds_a_literal_to_f32():
     # Precision loss: a literal, constant, argument or fill value passes through f32.
     TENTH = tack.constant(0.1)
@@ -476,8 +419,10 @@ def test_forked_child_can_launch_after_the_parent_did(tmp_path):
             CHURN,
             """
         import multiprocessing
+        import signal
 
         def check(first_seed):
+            signal.alarm(20)  # A child that hangs must not outlive the test.
             out = tack.zeros((N,), tack.i32)
             for seed in range(first_seed, first_seed + 4):
                 churn(out, seed)

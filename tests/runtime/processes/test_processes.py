@@ -331,7 +331,7 @@ def test_exit_is_clean_with_work_queued_and_threads_still_calling(tmp_path):
 
 def test_exit_is_silent_when_a_class_dies_after_tacks_modules(tmp_path):
     body = """
-        from tack.runtime.native import forms
+        from tack.runtime.native import call_forms
 
         @tack.device_class
         class Model:
@@ -344,7 +344,8 @@ def test_exit_is_silent_when_a_class_dies_after_tacks_modules(tmp_path):
 
         for _ in range(20):
             fill(Model(), tack.zeros(1))
-        vars(forms).update(dict.fromkeys([name for name in vars(forms) if name[:2] != "__"]))
+        names = vars(call_forms)
+        names.update(dict.fromkeys([name for name in names if name[:2] != "__"]))
         del Model
         import gc; gc.collect()
         assert fill._forms[0]._words[0] == -1

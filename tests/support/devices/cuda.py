@@ -5,7 +5,7 @@ from support.toolchains import require_module
 from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.c.cuda import CUDA
 from tack.codegen.c.emitter import emit_source
-from tack.runtime.locks import import_late
+from tack.runtime.system.locks import import_late
 
 
 class _ToPtx(InterpreterBackend):

@@ -7,11 +7,11 @@ import operator
 import struct
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tack.backends.cpu.cores import usable_cores
 from tack.backends.cpu.memory import LARGE_BYTES, LargeBuffer
-from tack.backends.cpu.records import Schedule
+from tack.backends.cpu.shared_words import Schedule
 from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
 from tack.codegen.interface import PRINTER
@@ -19,12 +19,20 @@ from tack.codegen.llvm.machine import Choice, Machine, Policy
 from tack.ir.printer import format_line
 from tack.ir.target import CPU
 from tack.ir.types import SCALAR_TYPES, ScalarType
-from tack.runtime import environment
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import HostBuffer
 from tack.runtime.jit import jit, load_helper
-from tack.runtime.locks import compiling, import_late
 from tack.runtime.plan import Call, Plan
+from tack.runtime.system import environment
+from tack.runtime.system.locks import LateModule, compiling
+
+if TYPE_CHECKING:
+    from tack.backends.cpu import block_copy, scheduler
+    from tack.codegen.llvm import module as generator
+else:  # A process that finds all its code in the cache needs none of these.
+    block_copy = LateModule("tack.backends.cpu.block_copy")
+    scheduler = LateModule("tack.backends.cpu.scheduler")
+    generator = LateModule("tack.codegen.llvm.module")
 
 _MAX_THREADS = 4096
 
@@ -51,7 +59,7 @@ class CpuBackend(HostBackend):
         with compiling():
             self.machine = (machine or jit().machine)._replace(policy=policy)
             self.pool = pool_address(self.num_threads)
-            self.launcher = load_helper("tack_cpu_launch", "tack.backends.cpu.scheduler")
+            self.launcher = load_helper("tack_cpu_launch", scheduler)
         self.launch = Launcher(self.launcher)
         self.code_key = (self.name, self.machine)
 
@@ -70,8 +78,6 @@ class CpuBackend(HostBackend):
         return jit().identity if self.machine == jit().machine else None
 
     def _module(self, plan: Plan, is_disjoint: bool) -> Any:
-        # Imported here, because a process that finds its kernels in the cache never needs it.
-        generator = import_late("tack.codegen.llvm.module")
         return generator.Module(plan.program, self.machine, is_disjoint=is_disjoint)
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
@@ -127,7 +133,7 @@ def _schedule(entry: int, grain: int, is_predictable: bool) -> "ctypes.Array[cty
 @functools.cache
 def _block_copy_schedule() -> "ctypes.Array[ctypes.c_int64]":
     with compiling():
-        return _schedule(load_helper("tack_copy_blocks", "tack.backends.cpu.block_copy"), 1, True)
+        return _schedule(load_helper("tack_copy_blocks", block_copy), 1, True)
 
 
 def _print(description: bytes, record: int) -> None:

@@ -12,7 +12,7 @@ made a sparse matrix-vector product 8% slower, and LLVM's work on most loops 10 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tack.backends.cpu.records import Pool, Post, Thread
+from tack.backends.cpu.shared_words import Pool, Post, Thread
 from tack.codegen.llvm.float_mode import reset_float_mode
 from tack.codegen.llvm.nudges import NUDGE, accept_nudges
 from tack.codegen.llvm.words import Function, Library, Word

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tack.backends.cpu.interrupts import POLL_NS, as_caller, define_interrupts, join_as_worker
-from tack.backends.cpu.records import SHORT_NS, Pool, Schedule, Seat, Thread
+from tack.backends.cpu.shared_words import SHORT_NS, Pool, Schedule, Seat, Thread
 from tack.codegen.llvm.context import LOCALS_ALIGNMENT, Context
 from tack.codegen.llvm.float_mode import reset_float_mode, restore_float_mode
 from tack.codegen.llvm.text import Operand

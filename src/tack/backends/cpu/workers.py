@@ -7,10 +7,10 @@ import threading
 
 import numpy as np
 
-from tack.backends.cpu.records import Pool, Post, Seat
+from tack.backends.cpu.shared_words import Pool, Post, Seat
 from tack.ir.types import i64
 from tack.runtime.buffers import HostBuffer
-from tack.runtime.cpython import keep_forever
+from tack.runtime.system.cpython import keep_forever
 
 _POINTER = ctypes.c_void_p
 # As a PYFUNCTYPE, it is entered with the GIL, and raises the exception that it leaves set.

@@ -1,5 +1,6 @@
 """From CUDA source to machine code. This needs neither a driver nor a GPU."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,7 @@ def _call(function: Any, *arguments: Any) -> Any:
     return results[0] if results else None
 
 
+@functools.cache
 def version() -> str:
     """NVRTC reports no patch level, so the size of its library stands in for one."""
     _, major, minor = nvrtc.nvrtcVersion()

@@ -1,20 +1,30 @@
 """The base of every GPU back end."""
 
 import atexit
+import math
 import sys
 import weakref
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from tack.backends.gpu.faults import FaultWatch, Mailbox
+from tack.backends.gpu.memory import GpuBuffer
 from tack.backends.gpu.pool import BlockPool
+from tack.backends.gpu.queue import GpuQueue, Mailbox
 from tack.codegen.c.dialect import Dialect
+from tack.ir.faults import FaultRecord
 from tack.ir.target import GPU
-from tack.runtime.backend import Backend
+from tack.ir.types import ScalarType, u32
+from tack.runtime.backend import Backend, TextureImage
 from tack.runtime.buffers import DeviceBuffer
-from tack.runtime.locks import import_late
 from tack.runtime.plan import Plan
+from tack.runtime.system.locks import LateModule
+
+if TYPE_CHECKING:
+    from tack.codegen.c import emitter
+else:  # A process that finds all its code in the cache does not need it.
+    emitter = LateModule("tack.codegen.c.emitter")
 
 Result = TypeVar("Result")
 
@@ -22,12 +32,15 @@ Result = TypeVar("Result")
 class GpuBackend(Backend, ABC):
     is_numbered = True
     supports_workgroups = True
+    supports_shared_atomics = True
     supports_device_reductions = True
     target = GPU
 
     dialect: Dialect
     pool: BlockPool[Any]
-    faults: FaultWatch
+    commands: GpuQueue
+    buffer_class = GpuBuffer
+    texture_class: ClassVar[Callable[..., TextureImage]]  # It takes the queue and a shape.
     is_usable_at_exit = True
 
     @classmethod
@@ -36,21 +49,28 @@ class GpuBackend(Backend, ABC):
             devices = "1 device" if count == 1 else f"{count} devices"
             raise RuntimeError(f"there is no {cls.name}:{ordinal}: the driver reports {devices}")
 
-    def source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        emitter = import_late("tack.codegen.c.emitter")  # A process with a warm cache needs none.
-        return str(emitter.emit_source(plan.program, self.dialect, is_disjoint=is_disjoint))
+    def allocate_array(
+        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
+    ) -> GpuBuffer:
+        self.commands.check_usable()
+        buffer = self.buffer_class(self.commands, dtype, math.prod(shape))
+        buffer.borrow(self.pool)
+        return buffer
 
-    @abstractmethod
-    def new_mailbox(self) -> Mailbox:
-        """With a record that has yet to be zeroed."""
+    def create_texture_image(self, shape_3d: tuple[int, ...]) -> TextureImage:
+        return self.retrying(type(self).texture_class, self.commands, shape_3d)
+
+    def source(self, plan: Plan, *, is_disjoint: bool) -> str:
+        return emitter.emit_source(plan.program, self.dialect, is_disjoint=is_disjoint)
 
     def fault_record(self) -> DeviceBuffer:
-        return self.faults.record(self._first_mailbox)
+        return self.commands.fault_record(self._first_mailbox)
 
     def _first_mailbox(self) -> Mailbox:
         if self.is_usable_at_exit:
             atexit.register(_print_last_fault, weakref.ref(self))
-        return self.retrying(self.new_mailbox)
+        allocate = partial(self.allocate_array, u32, (FaultRecord.SIZE,))
+        return self.retrying(self.commands.new_mailbox, allocate)
 
     def release_memory(self) -> None:
         self.pool.release()
@@ -62,6 +82,14 @@ class GpuBackend(Backend, ABC):
         except MemoryError:
             self.release_memory()
             return action(*arguments)
+
+    def recover(self, status: int) -> None:
+        """As the queue's `recover`, but a launch that lacked memory is tried with the pool's."""
+        try:
+            self.commands.recover(status)
+        except MemoryError:
+            if not self.pool.release():
+                raise
 
 
 def _print_last_fault(reference: "weakref.ref[GpuBackend]") -> None:

@@ -1,7 +1,7 @@
 """The native code that queues a CUDA or HIP launch for the dispatcher."""
 
 from tack.backends.gpu.launcher_parts import call_checked, unsigned, workgroups
-from tack.backends.gpu.records import ContextRecord, KernelRecord
+from tack.backends.gpu.shared_words import KernelRecord, QueueRecord
 from tack.codegen.llvm.words import Function, Library, Word, WordLike
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.native.table import MAX_CELLS
@@ -13,11 +13,12 @@ def source() -> str:
     return library.text
 
 
-def tack_gpu_launch(f: Function, kernel: Word, context: Word, arguments: Word, count: Word) -> None:
+def tack_gpu_launch(f: Function, kernel: Word, queue: Word, arguments: Word, count: Word) -> None:
     """Gives the driver's status, or -1 in a forked child."""
-    with f.when(context[ContextRecord.IS_USABLE].equals(0)):
+    launch = queue[QueueRecord.LAUNCH]
+    with f.when(launch.equals(0)):
         f.give(-1)
-    call_checked(f, context[ContextRecord.SET_CURRENT], context[ContextRecord.HANDLE])
+    call_checked(f, queue[QueueRecord.SET_CURRENT], queue[QueueRecord.DEVICE])
     pointers = f.stack(MAX_CELLS)
     with f.count(kernel[KernelRecord.PARAMETERS]) as k:
         pointers[k] = arguments.at(k)
@@ -26,5 +27,5 @@ def tack_gpu_launch(f: Function, kernel: Word, context: Word, arguments: Word, c
     threads = f.select(counts_groups, WORKGROUP_SIZE, f.min(count, WORKGROUP_SIZE))
     shape: list[WordLike] = [groups, 1, 1, threads, 1, 1, 0]  # Grid, block, shared bytes.
     sizes = [unsigned(f, each) for each in shape]
-    launch, function = context[ContextRecord.LAUNCH], kernel[KernelRecord.FUNCTION]
-    f.give(f.call(launch, function, *sizes, 0, pointers, 0, returns="i32"))
+    function, stream = kernel[KernelRecord.FUNCTION], queue[QueueRecord.STREAM]
+    f.give(f.call(launch, function, *sizes, stream, pointers, 0, returns="i32"))

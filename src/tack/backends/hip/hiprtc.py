@@ -1,13 +1,12 @@
 """From HIP source to a code object. This needs neither a driver nor a GPU."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from rocm.bindings import hiprtc
 from rocm.bindings.util.paths import get_library_path
-
-from tack.backends.hip.messages import readable
 
 _OPTIONS = (
     "-O3",
@@ -49,6 +48,11 @@ def version() -> str:
     if not library.is_absolute():  # The system's loader found it.
         return f"{major}.{minor}"
     return f"{major}.{minor} {library.resolve().name} {library.stat().st_size}"
+
+
+def readable(error: RuntimeError) -> str:
+    """AMD's bindings quote the `repr` of a missing library's name: 'b'libamdhip64.so''."""
+    return re.sub(r"'b('[^']*')'", r"\1", str(error))
 
 
 def _output(program: Any, what: str) -> bytes:

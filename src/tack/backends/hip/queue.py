@@ -3,18 +3,23 @@
 import ctypes
 import os
 import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from rocm.bindings import hip
 from rocm.bindings.util.paths import get_library_path
 
-from tack.backends.gpu.faults import FaultWatch
 from tack.backends.gpu.forks import ForkGuard
-from tack.backends.gpu.records import ContextRecord, context_record
-from tack.backends.hip.messages import readable
+from tack.backends.gpu.queue import Mailbox, words_at
+from tack.backends.gpu.streams import StreamQueue
+from tack.backends.hip.hiprtc import readable
+from tack.runtime.backend import Marker
+from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.fault_reports import RECORD_BYTES
 
-# The null stream, so that work is also ordered with what PyTorch and CuPy queue by default.
-STREAM = 0
+# A wrapped buffer may be pinned or managed, so the runtime works out each copy's direction.
+BY_ADDRESS = hip.hipMemcpyKind.hipMemcpyDefault
 
 _OLDEST_VERSION = 6 * 10**7  # ROCm 6 renumbered the memory types, and changed the properties.
 
@@ -58,25 +63,23 @@ def start_runtime() -> None:
     fork_guard.start()
 
 
-class Queue:
-    """The null stream of one device, which stays the thread's current device after each call."""
+class HipQueue(StreamQueue):
+    """A stream of one device, which stays the thread's current device after each call.
 
-    def __init__(self, ordinal: int) -> None:
-        self.ordinal, self.faults = ordinal, FaultWatch()
+    Stream 0 is the null stream, whose work is also ordered with what PyTorch and CuPy queue there.
+    """
+
+    fork_guard = fork_guard
+    recover = staticmethod(raise_for_status)
+
+    def __init__(self, ordinal: int, stream: int) -> None:
+        self.ordinal, self.dlpack_stream = ordinal, stream
         library = ctypes.CDLL(os.fsdecode(get_library_path("amdhip64")))
         set_device, launch = (
             ctypes.cast(function, ctypes.c_void_p).value or 0
             for function in (library.hipSetDevice, library.hipModuleLaunchKernel)
         )
-        self.record = context_record(ordinal, set_device, launch)
-
-    @property
-    def is_usable(self) -> bool:
-        return bool(self.record[ContextRecord.IS_USABLE])
-
-    def check_usable(self) -> None:
-        if not self.is_usable:
-            fork_guard.check()
+        super().__init__(stream, ordinal, set_device, launch)
 
     def call(self, function: Any, *arguments: Any) -> Any:
         self.check_usable()
@@ -87,11 +90,56 @@ class Queue:
         which = getattr(hip.hipDeviceAttribute_t, f"hipDeviceAttribute{name}")
         return int(self.call(hip.hipDeviceGetAttribute, which, self.ordinal))
 
-    def synchronize(self) -> None:
+    def load(self, image: bytes, names: Sequence[bytes], owner: object) -> list[Any]:
+        module = self.call(hip.hipModuleLoadData, image)
+        unload = hip.hipModuleUnload, module
+        # The finalizer holds `image`, as HIP does not promise to copy it.
+        weakref.finalize(owner, lambda _: self.dispose(unload), image).atexit = False
+        return [call(hip.hipModuleGetFunction, module, name) for name in names]
+
+    def launch_function(self, function: Any, shape: tuple[int, ...], arguments: int) -> None:
+        self.call(hip.hipModuleLaunchKernel, function, *shape, self.stream, arguments, None)
+
+    def download(self, values: HostArray, source: DeviceBuffer, start_byte: int) -> None:
+        self._transfer(values.ctypes.data, source.address + start_byte, values.nbytes)
+
+    def upload(self, target: DeviceBuffer, values: HostArray) -> None:
+        self._transfer(target.address, values.ctypes.data, target.nbytes)
+
+    def _transfer(self, target: int, source: int, nbytes: int) -> None:
+        self.finish()  # hipMemcpy would wait too, but with the stream locked: see `finish`.
+        self.call(hip.hipMemcpy, target, source, nbytes, BY_ADDRESS)
+
+    def copy(self, target: DeviceBuffer, source: DeviceBuffer, start_byte: int) -> None:
+        self._queue_copy(target.address + start_byte, source.address, source.nbytes)
+
+    def _queue_copy(self, target: int, source: int, nbytes: int) -> None:
+        self.call(hip.hipMemcpyAsync, target, source, nbytes, BY_ADDRESS, self.stream)
+
+    def fill(self, target: DeviceBuffer, unit: bytes) -> None:
+        setter = getattr(hip, f"hipMemsetD{8 * len(unit)}Async")
+        value = int.from_bytes(unit, "little", signed=len(unit) == 4)  # Only that takes an `int`.
+        self.call(setter, target.address, value, target.nbytes // len(unit), self.stream)
+
+    def new_mailbox(self, allocate: Callable[[], Any]) -> Mailbox:
+        """The record stays in the GPU's memory, as PCIe has no atomic maximum to pinned memory."""
+        record, mirror = allocate(), int(self.call(hip.hipHostMalloc, RECORD_BYTES, 0))
+        refresh = partial(self._queue_copy, mirror, record.address, RECORD_BYTES)
+        return Mailbox(record, words_at(mirror), refresh)
+
+    def mark(self) -> Marker:
+        flags = hip.hipEventDisableTiming | hip.hipEventBlockingSync
+        event = self.call(hip.hipEventCreateWithFlags, flags)
+        wait = partial(self.call, hip.hipEventSynchronize, event)
+        weakref.finalize(wait, lambda: self.is_usable and hip.hipEventDestroy(event)).atexit = False
+        call(hip.hipEventRecord, event, self.stream)
+        return wait
+
+    def finish(self) -> None:
         # ROCm 7.1 locks a stream while it waits for it, which stops other threads' launches.
         event = self.call(hip.hipEventCreateWithFlags, hip.hipEventDisableTiming)
         try:
-            call(hip.hipEventRecord, event, STREAM)
+            call(hip.hipEventRecord, event, self.stream)
             call(hip.hipEventSynchronize, event)
         finally:
             hip.hipEventDestroy(event)
@@ -106,29 +154,10 @@ class Queue:
             return
         _, current = hip.hipGetDevice()
         try:
-            self.synchronize()
+            self.finish()
             for function, *arguments in steps:
                 call(function, *arguments)
         except (RuntimeError, MemoryError):
             pass
         finally:
             hip.hipSetDevice(current)
-
-
-class Event:
-    """An event after the work queued so far. Waiting sleeps, and leaves the GIL free."""
-
-    def __init__(self, queue: Queue) -> None:
-        flags = hip.hipEventDisableTiming | hip.hipEventBlockingSync
-        self._queue, self._event = queue, queue.call(hip.hipEventCreateWithFlags, flags)
-        weakref.finalize(self, _destroy_event, queue, self._event).atexit = False
-        call(hip.hipEventRecord, self._event, STREAM)
-
-    def wait(self) -> None:
-        self._queue.check_usable()
-        call(hip.hipEventSynchronize, self._event)
-
-
-def _destroy_event(queue: Queue, event: Any) -> None:
-    if queue.is_usable:
-        hip.hipEventDestroy(event)

@@ -9,8 +9,8 @@ from tack.ir.interpreter import CheckFailed, interpret
 from tack.ir.printer import format_body
 from tack.ir.target import GPU
 from tack.runtime.buffers import DeviceBuffer, HostBuffer
-from tack.runtime.locks import deep_stack
 from tack.runtime.plan import Call, Plan
+from tack.runtime.system.locks import deep_stack
 
 
 class InterpreterBackend(HostBackend):

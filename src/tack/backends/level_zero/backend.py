@@ -1,33 +1,24 @@
 """Compiling and queueing kernels on an Intel GPU."""
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from tack.backends.gpu.backend import GpuBackend
-from tack.backends.gpu.faults import Mailbox
-from tack.backends.level_zero import devices, ocloc, structures as types
-from tack.backends.level_zero.context import Context
-from tack.backends.level_zero.devices import Gpu, fork_guard
-from tack.backends.level_zero.loader import raise_for_status
-from tack.backends.level_zero.memory import (
-    LevelZeroBuffer,
-    LevelZeroTexture,
-    can_filter,
-    new_mailbox,
-)
-from tack.backends.level_zero.modules import LevelZeroExecutable, native_binary
-from tack.backends.level_zero.records import CLOSED
+from tack.backends.gpu.memory import GpuBuffer
+from tack.backends.level_zero import gpus, ocloc, structures as types
+from tack.backends.level_zero.executable import LevelZeroExecutable, native_binary
+from tack.backends.level_zero.gpus import Gpu, fork_guard
+from tack.backends.level_zero.queue import LevelZeroQueue
+from tack.backends.level_zero.textures import LevelZeroTexture, can_filter
 from tack.codegen.c.dialect import DIRECT
 from tack.codegen.c.opencl import OPENCL, for_intel, without_f64, without_wide_atomics
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType, f32, f64
-from tack.runtime.addresses import as_address
-from tack.runtime.backend import Marker
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.plan import Plan
+from tack.runtime.pointers import as_address
 
 # Memory has addresses here, so a part of the scratch memory is passed as any array is.
 LEVEL_ZERO = replace(for_intel(without_wide_atomics(OPENCL)), scratch=DIRECT)
@@ -43,28 +34,28 @@ class LevelZeroBackend(GpuBackend):
     device_options = frozenset({"external_context"})
     device_memory_spaces = frozenset({"level_zero"})
     supported_atomic_dtypes = frozenset(type for _, type in LEVEL_ZERO.atomics)
-    supports_shared_atomics = True
     max_local_array_bytes = 64 * 1024  # The driver sets this aside for every resident thread.
     dialect = LEVEL_ZERO
+    texture_class = LevelZeroTexture
+    commands: LevelZeroQueue
 
     def __init__(self, ordinal: int, external_context: object = None) -> None:
         if external_context is None:
             self.check_ordinal(ordinal)
-            self.context = Context.open(devices.numbered_gpu(ordinal))
+            self.commands = LevelZeroQueue.open(gpus.numbered_gpu(ordinal))
         else:
-            gpu, handle = devices.external_gpu(external_context)
+            gpu, handle = gpus.external_gpu(external_context)
             if ordinal not in (0, gpu.ordinal):  # A spec with no number arrives as 0.
                 raise ValueError(
                     f"external_context names level_zero:{gpu.ordinal}, not level_zero:{ordinal}"
                 )
-            self.context = Context.open(gpu, handle)
-        self.ordinal, self.pool = self.context.gpu.ordinal, self.context.pool
-        self.faults = self.context.faults
-        # Another library may have destroyed its context by then.
-        self.is_usable_at_exit = not self.context.queue.is_guest
-        self.memory_domain = self.code_key = (self.name, self.context.identity)
+            self.commands = LevelZeroQueue.open(gpu, handle)
+        self.ordinal, self.pool = self.commands.gpu.ordinal, self.commands.pool
+        # Another library may have destroyed its context by the time that Python exits.
+        self.is_usable_at_exit = not self.commands.list.is_guest
+        self.memory_domain = self.code_key = (self.name, self.commands.identity)
         self.dlpack_device = (DeviceType.ONE_API.value, self.ordinal)
-        self._declare(self.context.gpu)
+        self._declare(self.commands.gpu)
 
     def _declare(self, gpu: Gpu) -> None:
         self.model = gpu.general.name.decode(errors="replace")
@@ -84,47 +75,36 @@ class LevelZeroBackend(GpuBackend):
 
     @classmethod
     def device_count(cls) -> int:
-        count = devices.gpu_count()
+        count = gpus.gpu_count()
         ocloc.version()  # A GPU is of no use without the compiler.
         return count
 
     # --- Memory ---
 
-    def allocate_array(
-        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
-    ) -> LevelZeroBuffer:
-        fork_guard.check()
-        return LevelZeroBuffer(self.context, dtype, math.prod(shape))
-
-    def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> LevelZeroBuffer:
+    def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> GpuBuffer:
         if address := as_address(ptr, may_be_null=0 in shape, bits=64):
-            self.context.check_addressable(address)
-        buffer = LevelZeroBuffer(self.context, dtype, math.prod(shape), address)
+            self.commands.check_addressable(address)
+        buffer = GpuBuffer(self.commands, dtype, math.prod(shape), address)
+        if not address:  # Driver 22.43 refuses a null argument, even for an empty buffer.
+            buffer.borrow(self.pool)
         buffer.is_shared = True
         return buffer
 
     def memory_space(self, ptr: int) -> str:
         address = as_address(ptr, may_be_null=True, bits=64)
-        return self.name if self.context.knows(address) else "cpu"
+        return self.name if self.commands.knows(address) else "cpu"
 
     def release_memory(self) -> None:
-        self.context.queue.collect()
+        self.commands.list.collect()
         super().release_memory()
 
     def texture_in_hardware(self, shape_3d: tuple[int, ...]) -> bool:
-        return can_filter(self.context.gpu, shape_3d)
-
-    def create_texture_image(self, shape_3d: tuple[int, ...]) -> LevelZeroTexture:
-        return self.retrying(LevelZeroTexture, self.context, shape_3d)
+        return can_filter(self.commands.gpu, shape_3d)
 
     # --- Kernels ---
 
     def cache_target(self) -> str:
-        return self._target
-
-    @functools.cached_property
-    def _target(self) -> str:
-        gpu = self.context.gpu
+        gpu = self.commands.gpu
         model = f"{gpu.general.vendorId:04x}:{gpu.general.deviceId:04x}"
         has_f64 = " f64" if self.supports_f64 else ""  # The driver can be told to emulate it.
         return f"{model}{has_f64} driver {gpu.driver_version} ocloc {ocloc.version()}"
@@ -133,25 +113,8 @@ class LevelZeroBackend(GpuBackend):
         fork_guard.check()
         source = self.source(plan, is_disjoint=is_disjoint)
         spirv = ocloc.compile_source(source, has_f64=self.supports_f64)
-        return [spirv, self.retrying(native_binary, self.context.queue, spirv)]
+        return [spirv, self.retrying(native_binary, self.commands.list, spirv)]
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> LevelZeroExecutable:
         fork_guard.check()
-        return self.retrying(LevelZeroExecutable, self.context.queue, plan, artifact)
-
-    def recover(self, status: int) -> None:
-        """Raise for a status of the native launcher, or return to have the launch tried again."""
-        if status == CLOSED:
-            self.context.queue.open_to_launcher()
-        elif status != types.Result.ERROR_OUT_OF_DEVICE_MEMORY or not self.pool.release():
-            raise_for_status(status, "the launch")
-
-    def new_mailbox(self) -> Mailbox:
-        return new_mailbox(self.context)
-
-    def synchronize(self) -> None:
-        if fork_guard.is_usable:  # A forked child has queued nothing.
-            self.faults.wait(self.context.queue.synchronize)
-
-    def async_marker(self) -> Marker | None:
-        return self.faults.marker(self.context.queue.marker) if fork_guard.is_usable else None
+        return self.retrying(LevelZeroExecutable, self.commands.list, plan, artifact)

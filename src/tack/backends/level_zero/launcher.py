@@ -1,7 +1,7 @@
 """The native code that queues a Level Zero launch for the dispatcher."""
 
 from tack.backends.gpu.launcher_parts import call_checked, unsigned, workgroups
-from tack.backends.level_zero.records import CLOSED, KernelRecord, QueueRecord
+from tack.backends.level_zero.shared_words import CLOSED, KernelRecord, QueueRecord
 from tack.codegen.llvm.words import Function, Library, Word
 
 

@@ -87,7 +87,7 @@ class _Functions:
     def __getattr__(self, name: str) -> Callable[..., int]:
         if name not in SIGNATURES:
             raise AttributeError(name)
-        function = _library()[name]
+        function = open_library(_LIBRARY, _MISSING)[name]
         function.argtypes, function.errcheck = SIGNATURES[name], _check
         setattr(self, name, function)
         return function
@@ -97,11 +97,11 @@ ze = _Functions()
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def open_library(name: str, remedy: str) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL(_LIBRARY)
+        return ctypes.CDLL(name)
     except OSError as error:
-        raise RuntimeError(f"{_MISSING} ({error})") from error
+        raise RuntimeError(f"{remedy} ({error})") from error
 
 
 def _check(status: Any, function: Any, _: Any) -> Any:
@@ -117,7 +117,7 @@ def raise_for_status(status: int, function: str) -> NoReturn:
 
 
 def address_of(name: str) -> int:
-    return ctypes.cast(_library()[name], c_void_p).value or 0
+    return ctypes.cast(open_library(_LIBRARY, _MISSING)[name], c_void_p).value or 0
 
 
 def create(function: Callable[..., int], *arguments: Any) -> int:

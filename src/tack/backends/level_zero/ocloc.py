@@ -4,6 +4,8 @@ import ctypes
 import functools
 from ctypes import POINTER, byref, c_char_p, c_uint32, c_uint64, c_void_p
 
+from tack.backends.level_zero.loader import open_library
+
 _LIBRARY = "libocloc.so"
 _MISSING = (
     "level_zero needs Intel's offline compiler ocloc: install intel-ocloc, "
@@ -33,14 +35,6 @@ def version() -> str:
     return outputs.get("OCL_DRIVER_VERSION", b"unknown").decode().strip("\0\n")
 
 
-@functools.cache
-def _library() -> ctypes.CDLL:
-    try:
-        return ctypes.CDLL(_LIBRARY)
-    except OSError as error:
-        raise RuntimeError(f"{_MISSING} ({error})") from error
-
-
 def _invoke(*arguments: str, source: bytes = b"") -> tuple[int, dict[str, bytes]]:
     """Run a command line with its files in memory. Gives the status, and the files by name."""
     words = [word.encode() for word in ("ocloc", *arguments)]
@@ -51,9 +45,10 @@ def _invoke(*arguments: str, source: bytes = b"") -> tuple[int, dict[str, bytes]
     contents, sizes = POINTER(c_void_p)(), POINTER(c_uint64)()
     outputs = [byref(each) for each in (count, contents, sizes, names)]
     command = (len(words), (c_char_p * len(words))(*words))
-    status = _library().oclocInvoke(*command, *sources, *headers, *outputs)
+    library = open_library(_LIBRARY, _MISSING)
+    status = library.oclocInvoke(*command, *sources, *headers, *outputs)
     try:
         files = range(count.value)
         return status, {names[k].decode(): ctypes.string_at(contents[k], sizes[k]) for k in files}
     finally:
-        _library().oclocFreeOutput(*outputs)
+        library.oclocFreeOutput(*outputs)

@@ -1,186 +1,139 @@
-"""One ordered stream of work on a device, and the driver's objects that the work may use."""
+"""One GPU within one Level Zero context: the order of its work, and its memory."""
 
-import contextlib
 import ctypes
-import os
-import threading
 import weakref
-from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from tack.backends.gpu.pool import BlockPool
+from tack.backends.gpu.queue import GpuQueue, Mailbox, words_at
 from tack.backends.level_zero import structures as types
-from tack.backends.level_zero.devices import Gpu, fork_guard
-from tack.backends.level_zero.loader import address_of, create, ze
-from tack.backends.level_zero.records import QueueRecord
+from tack.backends.level_zero.command_list import CommandList
+from tack.backends.level_zero.gpus import Gpu, fork_guard
+from tack.backends.level_zero.loader import create, raise_for_status, ze
+from tack.backends.level_zero.shared_words import CLOSED
+from tack.backends.level_zero.staging import Downloader, Uploader, allocate_pinned
+from tack.runtime.backend import Marker
+from tack.runtime.buffers import DeviceBuffer, HostArray
+from tack.runtime.fault_reports import RECORD_BYTES
+from tack.runtime.system.locks import LateModule, compiling
 
-_NO_EVENTS = (None, 0, None)
-_LAUNCHER_CALLS = (
-    "zeKernelSetArgumentValue",
-    "zeCommandListAppendBarrier",
-    "zeCommandListAppendLaunchKernel",
+if TYPE_CHECKING:
+    from tack.backends.level_zero import launcher
+else:
+    launcher = LateModule("tack.backends.level_zero.launcher")
+
+_ALIGNMENT = 256
+_WIDEST_FILL = 8
+
+# Devices made from the same handles can use each other's arrays, so they need the same queue.
+_open: weakref.WeakValueDictionary[tuple[int, int], "LevelZeroQueue"] = (
+    weakref.WeakValueDictionary()
 )
-_WAIT_NANOSECONDS = 100_000_000  # Python handles Ctrl-C between two waits.
-
-_Destructors = dict[int, Callable[[], object]]
 
 
-class _Event:
-    """An event that some command will signal. It is used again once nobody can wait for it."""
-
-    def __init__(self, handle: int, spent: deque[int]) -> None:
-        self.handle, self._spent = handle, spent
-
-    def __del__(self) -> None:
-        self._spent.append(self.handle)
-
-
-class Marker(NamedTuple):
-    """The point after some queued work. Waiting holds neither the GIL nor the queue."""
-
-    queue: "Queue"  # Which owns the event.
-    event: _Event
-
-    def wait(self) -> None:
-        fork_guard.check()
-        _wait(self.event.handle)
-
-
-class Queue:
-    """An asynchronous immediate command list, whose commands a barrier keeps apart.
-
-    An in-order list would do that too, but in driver 25.05 it costs 100 µs a command, and a barrier
-    costs 5. When the queue is dropped, it destroys all that it owns, the newest first.
+class LevelZeroQueue(GpuQueue):
+    """Nothing that it holds may refer back to it. In a cycle it would wait for the collector, and
+    could then outlive the context of another library.
     """
 
+    fork_guard = fork_guard
+    fill_widths = (1, 2, 4, _WIDEST_FILL)
+    launcher = "tack_level_zero_launch", launcher
+
     def __init__(self, gpu: Gpu, context: int | None) -> None:
-        """Without another library's `context`, it makes one."""
-        self._lock = threading.RLock()  # Neither a list nor a kernel's arguments are thread-safe.
-        self.gpu, self.is_guest = gpu, context is not None
-        self._owned: _Destructors = {}
-        self._dropped: deque[int] = deque()
-        self._spent_events: deque[int] = deque()
-        self._end: _Event | None = None  # Of the last command, if that is a barrier.
-        self.context = context or self.own(
-            create(ze.zeContextCreate, gpu.driver, types.ContextDesc()), ze.zeContextDestroy
+        super().__init__()
+        commands = self.list = CommandList(gpu, context)
+        self.gpu, self.context, self.record = gpu, commands.context, commands.record
+        self.identity = object()  # Unlike a handle, it cannot recur after the context's end.
+        self._uploader, self._downloader = Uploader(commands), Downloader(commands)
+        allocate = partial(_allocate, commands)
+        self.pool = BlockPool(
+            allocate, commands.retire, commands.synchronize, gpu.memory_bytes // 4
         )
-        mode = types.CommandQueueMode.ASYNCHRONOUS
-        description = types.CommandQueueDesc(ordinal=gpu.compute_group, mode=mode)
-        last_event = self._new_event()
-        self._list = create(ze.zeCommandListCreateImmediate, self.context, gpu.handle, description)
-        weakref.finalize(self, _close, self._list, last_event, self._owned).atexit = False
-        self.record = (ctypes.c_int64 * len(QueueRecord))(0, *map(address_of, _LAUNCHER_CALLS))
-        os.register_at_fork(after_in_child=partial(self.record.__setitem__, QueueRecord.LIST, 0))
 
-    # --- Commands ---
+    @classmethod
+    def open(cls, gpu: Gpu, context: int | None = None) -> "LevelZeroQueue":
+        """In another library's context, or else in a new one."""
+        with compiling():
+            queue = _open.get((context or 0, gpu.handle)) or cls(gpu, context)
+            _open[queue.context, gpu.handle] = queue
+            return queue
 
-    def append(self, command: Callable[..., int], *arguments: Any) -> None:
-        """Calls `command` with the list, the arguments, and no events."""
-        with self._lock:
-            self._separate()
-            command(self._list, *arguments, *_NO_EVENTS)
+    def recover(self, status: int) -> None:
+        if status != CLOSED:
+            raise_for_status(status, "the launch")
+        self.list.open_to_launcher()
 
-    def append_marked(self, command: Callable[..., int], *arguments: Any) -> Marker:
-        """As `append`, for a command that signals an event of its own."""
-        with self._lock:
-            self._separate()
-            return Marker(self, self._signal(command, *arguments))
+    def download(self, values: HostArray, source: DeviceBuffer, start_byte: int) -> None:
+        self._downloader.download(values, source.address + start_byte)
 
-    def marker(self) -> Marker:
+    def upload(self, target: DeviceBuffer, values: HostArray) -> None:
+        self._uploader.upload(target.address, values)
+
+    def copy(self, target: DeviceBuffer, source: DeviceBuffer, start_byte: int) -> None:
+        start = target.address + start_byte
+        self.list.append(ze.zeCommandListAppendMemoryCopy, start, source.address, source.nbytes)
+
+    def can_fill(self, target: DeviceBuffer, pattern: bytes) -> bool:
+        return self.gpu.max_fill_pattern >= _WIDEST_FILL
+
+    def fill(self, target: DeviceBuffer, unit: bytes) -> None:
+        fill = ze.zeCommandListAppendMemoryFill
+        self.list.append(fill, target.address, unit, len(unit), target.nbytes)
+
+    def finish(self) -> None:
+        self.list.synchronize()
+
+    def mark(self) -> Marker:
+        return self.list.marker()
+
+    def new_mailbox(self, allocate: Callable[[], Any]) -> Mailbox:
+        record, mirror = allocate(), allocate_pinned(self.list, RECORD_BYTES)
+        record.queue = weakref.proxy(self)
+        copy = ze.zeCommandListAppendMemoryCopy, mirror, record.address, RECORD_BYTES
+        return Mailbox(record, words_at(mirror), partial(self.list.append, *copy))
+
+    def knows(self, address: int) -> bool:
+        return self._allocation(address)[0] != types.MemoryType.UNKNOWN
+
+    def check_addressable(self, address: int) -> None:
+        kind, device = self._allocation(address)
+        if kind == types.MemoryType.UNKNOWN:
+            raise ValueError(
+                f"{address:#x} is in ordinary host memory, or in another Level Zero context: "
+                "to share a library's memory, make the device with its external_context"
+            )
+        if kind == types.MemoryType.DEVICE and device not in self.gpu.family:
+            raise ValueError(f"{address:#x} is in the memory of another GPU")
+        # Intel's driver resolves an address from any context, so nothing else would refuse this.
+        base = ctypes.c_void_p()
+        ze.zeMemGetAddressRange(self.context, address, base, ctypes.c_size_t())
+        for reference in _open.valuerefs():
+            other = reference()
+            if other and other.context != self.context and other.list.owns(base.value or 0):
+                raise ValueError(f"{address:#x} is in another Level Zero context: pass a copy")
+
+    def _allocation(self, address: int) -> tuple[int, int | None]:
+        """The type of memory at an address, and its device."""
         fork_guard.check()
-        with self._lock:
-            self.record[QueueRecord.LIST] = 0
-            if self._end is None:
-                self._end = self._signal(ze.zeCommandListAppendBarrier)
-            return Marker(self, self._end)
-
-    def synchronize(self) -> None:
-        """Wait, and then destroy what was dropped before."""
-        fork_guard.check()
-        with self._lock:
-            marker = self.marker()
-            dropped = [self._dropped.popleft() for _ in range(len(self._dropped))]
-        marker.wait()
-        for handle in dropped:
-            self.destroy(handle)
-
-    def open_to_launcher(self) -> None:
-        """The native launcher takes no lock. It may append until Python next needs the list."""
-        fork_guard.check()
-        with self._lock:
-            self._end = None
-            self.record[QueueRecord.LIST] = self._list
-
-    def _separate(self) -> None:
-        """The barrier comes before a command, so that one that fails is safe to try again."""
-        fork_guard.check()
-        self.record[QueueRecord.LIST] = 0
-        if self._end is None:
-            ze.zeCommandListAppendBarrier(self._list, *_NO_EVENTS)
-        self._end = None
-
-    def _signal(self, command: Callable[..., int], *arguments: Any) -> _Event:
-        spent = self._spent_events
-        if spent and ze.zeEventQueryStatus(spent[0]) == types.Result.SUCCESS:
-            ze.zeEventHostReset(event := spent.popleft())
-        else:
-            event = self._new_event()
-        command(self._list, *arguments, event, 0, None)
-        return _Event(event, spent)
-
-    def _new_event(self) -> int:
-        size = types.EventPoolDesc(flags=types.EventPoolFlag.HOST_VISIBLE, count=1)
-        pool = create(ze.zeEventPoolCreate, self.context, size, 0, None)
-        self.own(pool, ze.zeEventPoolDestroy)
-        # This scope flushes the device's caches, for the host and for other libraries' queues.
-        scope = types.EventDesc(signal=types.EventScopeFlag.HOST)
-        return self.own(create(ze.zeEventCreate, pool, scope), ze.zeEventDestroy)
-
-    # --- Objects ---
-
-    def own(self, handle: int, destructor: Callable[..., int], *arguments: Any) -> int:
-        """`destructor(*arguments, handle)` will be called once, at the latest with the queue."""
-        self._owned[handle] = partial(destructor, *arguments, handle)
-        return handle
-
-    def owns(self, handle: int) -> bool:
-        return handle in self._owned
-
-    def destroy(self, handle: int) -> None:
-        """For an object that no queued command uses."""
-        self._owned.pop(handle)()
-
-    def retire(self, handle: int) -> None:
-        """Destroy an object once the queued commands have finished."""
-        self.synchronize()
-        self.destroy(handle)
-
-    def destroy_after(self, holder: object, *handles: int) -> None:
-        """Destroy these, in order, at the first wait after `holder` is dropped.
-
-        Its finalizer neither keeps the queue alive nor calls the driver. So a kernel that was once
-        compiled for another library's context may outlive that context.
-        """
-        weakref.finalize(holder, self._dropped.extend, handles).atexit = False
-
-    def collect(self) -> None:
-        """Destroy what has been dropped, so that a program that never waits stays in bounds."""
-        if self._dropped:
-            self.synchronize()
+        properties, device = types.MemoryAllocationProperties(), ctypes.c_void_p()
+        if address:
+            ze.zeMemGetAllocProperties(self.context, address, properties, device)
+        return properties.type, device.value
 
 
-def _wait(event: int) -> None:
-    while ze.zeEventHostSynchronize(event, _WAIT_NANOSECONDS) == types.Result.NOT_READY:
-        pass
-
-
-def _close(commands: int, event: int, owned: _Destructors) -> None:
-    if not fork_guard.is_usable:
-        return
-    with contextlib.suppress(RuntimeError, MemoryError):  # A lost device has nothing to free.
-        ze.zeCommandListAppendBarrier(commands, event, 0, None)
-        _wait(event)
-        ze.zeCommandListDestroy(commands)
-        while owned:
-            owned.popitem()[1]()
+def _allocate(commands: CommandList, size: int) -> int:
+    gpu, description = commands.gpu, types.DeviceMemAllocDesc()
+    if size > gpu.memory_bytes:  # The driver commits memory only when a command uses it.
+        raise MemoryError(f"the GPU has {gpu.memory_bytes:,} bytes of memory, not {size:,}")
+    relaxed = types.RelaxedAllocationLimitsExpDesc(
+        flags=types.RelaxedAllocationLimitsExpFlag.MAX_SIZE
+    )
+    if size > gpu.general.maxMemAllocSize:  # Under 4 GiB on most GPUs.
+        description.pNext = ctypes.addressof(relaxed)
+    address = create(
+        ze.zeMemAllocDevice, commands.context, description, size, _ALIGNMENT, gpu.handle
+    )
+    return commands.own(address, ze.zeMemFree, commands.context)

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tack.backends.gpu.backend import GpuBackend
-from tack.backends.gpu.faults import Mailbox
+from tack.backends.metal.command_buffers import CommandBuffers
+from tack.backends.metal.executable import MetalExecutable
 from tack.backends.metal.framework import Framework, fork_guard
-from tack.backends.metal.kernels import MetalExecutable
 from tack.backends.metal.memory import Block, Memory, MetalBuffer, MetalTexture
-from tack.backends.metal.queue import Queue
+from tack.backends.metal.queue import MetalQueue
 from tack.codegen.c.metal import METAL, emit_msl
-from tack.ir.faults import FaultRecord
-from tack.ir.types import SCALAR_TYPES, ScalarType, f32, u32
-from tack.runtime.backend import Marker
+from tack.ir.types import SCALAR_TYPES, ScalarType, f32
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.exported import ExportedMemory
@@ -29,7 +27,6 @@ class MetalBackend(GpuBackend):
     dialect = METAL
     supported_dtypes = frozenset(type for type in SCALAR_TYPES if type in METAL.types)
     supported_atomic_dtypes = frozenset(type for _, type in METAL.atomics)
-    supports_shared_atomics = True
     supports_print = False
     flushed_dtypes = frozenset({f32})
     max_iterations = 2**32
@@ -37,26 +34,20 @@ class MetalBackend(GpuBackend):
     max_shared_array_bytes = 32 * 1024
     dlpack_device = (DeviceType.CPU.value, 0)
     dlpack_refusal = "its kernels need an MTLBuffer, and a pointer does not make one"
+    buffer_class, texture_class = MetalBuffer, MetalTexture
 
     def __init__(self) -> None:
         framework = self._framework = Framework()
         self.model = framework.model
         self.memory_domain = self.code_key = (self.name, self.token)
-        self.queue = Queue(framework)
-        self.memory = Memory(framework, self.queue)
-        self.pool, self.faults = self.memory.pool, self.memory.faults
+        memory = Memory(framework, CommandBuffers(framework))
+        self.commands, self.pool = MetalQueue(memory), memory.pool
         self._filters_f32 = bool(framework.device.supports32BitFloatFiltering())
 
     @classmethod
     def device_count(cls) -> int:
         Framework()
         return 1
-
-    def allocate_array(
-        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
-    ) -> MetalBuffer:
-        fork_guard.check()
-        return MetalBuffer(self.memory, dtype, math.prod(shape))
 
     def wrap_ptr(self, ptr: Any, dtype: ScalarType, shape: tuple[int, ...]) -> MetalBuffer:
         fork_guard.check()
@@ -73,7 +64,9 @@ class MetalBackend(GpuBackend):
             raise ValueError("the MTLBuffer must have MTLStorageModeShared, so the CPU can read it")
         if (nbytes := size * dtype.itemsize) > ptr.length():
             raise ValueError(f"the array takes {nbytes:,} bytes, the MTLBuffer {ptr.length():,}")
-        return MetalBuffer(self.memory, dtype, size, foreign=Block(ptr))
+        buffer = MetalBuffer(self.commands, dtype, size)
+        buffer.wrap(Block(ptr))
+        return buffer
 
     def addresses_dlpack(self, device_type: int, device_id: int) -> bool:
         return False
@@ -89,9 +82,6 @@ class MetalBackend(GpuBackend):
     def texture_in_hardware(self, shape_3d: tuple[int, ...]) -> bool:
         return self._filters_f32 and max(shape_3d) <= _LARGEST_TEXTURE
 
-    def create_texture_image(self, shape_3d: tuple[int, ...]) -> MetalTexture:
-        return self.retrying(MetalTexture, self.memory, shape_3d)
-
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
         return emit_msl(plan.program, is_disjoint=is_disjoint)
 
@@ -104,14 +94,3 @@ class MetalBackend(GpuBackend):
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> MetalExecutable:
         return MetalExecutable(self._framework, plan, artifact[0].decode())
-
-    def new_mailbox(self) -> Mailbox:
-        record = self.allocate_array(u32, (FaultRecord.SIZE,))
-        return record.as_mailbox(record.block.contents.view(u32.numpy_dtype))
-
-    def synchronize(self) -> None:
-        if fork_guard.is_usable:  # A forked child has queued nothing.
-            self.faults.wait(self.queue.synchronize)
-
-    def async_marker(self) -> Marker | None:
-        return self.faults.marker(self.queue.marker) if fork_guard.is_usable else None

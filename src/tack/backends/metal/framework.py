@@ -3,7 +3,7 @@
 from typing import Any
 
 from tack.backends.gpu.forks import ForkGuard
-from tack.runtime.locks import import_late
+from tack.runtime.system.locks import import_late
 
 # pyobjc-framework-Metal 12.1 does not know that the caller of a `new` method owns the result. It
 # retains the object again, so none is ever freed. Describing a method replaces its description,

@@ -5,20 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from tack.backends.gpu.buffer import GpuBuffer
-from tack.backends.gpu.faults import FaultWatch
+from tack.backends.gpu.memory import GpuBuffer
 from tack.backends.gpu.pool import BlockPool
+from tack.backends.metal.command_buffers import CommandBuffers, Resource
 from tack.backends.metal.framework import Framework
-from tack.backends.metal.queue import Queue, Resource
-from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray
 
-_WORD = 4  # On macOS, the offsets and sizes of transfers are multiples of this.
+WORD = 4  # On macOS, the offsets and sizes of transfers are multiples of this.
 _MOST_STAGED = 256 * 2**20  # Bytes of uploads that may wait in the queue.
 
 
 def _padded(nbytes: int) -> int:
-    return -(-nbytes // _WORD) * _WORD
+    return -(-nbytes // WORD) * WORD
 
 
 class Block(Resource):
@@ -33,8 +31,8 @@ class Block(Resource):
 class Memory:
     """One GPU's allocations. The pool knows each by its address."""
 
-    def __init__(self, framework: Framework, queue: Queue) -> None:
-        self.framework, self.queue, self.faults = framework, queue, FaultWatch()
+    def __init__(self, framework: Framework, command_buffers: CommandBuffers) -> None:
+        self.framework, self.command_buffers = framework, command_buffers
         self.pooled: dict[int, Block] = {}
         self.textures: weakref.WeakValueDictionary[int, MetalTexture]
         self.textures = weakref.WeakValueDictionary()  # By handle.
@@ -44,7 +42,7 @@ class Memory:
         self.pool = BlockPool(
             self._allocate_pooled,
             self.pooled.__delitem__,
-            wait=queue.synchronize,
+            wait=command_buffers.synchronize,
             limit=framework.device.recommendedMaxWorkingSetSize() // 4,
         )
 
@@ -61,7 +59,7 @@ class Memory:
         """Call a method that gives nil when memory is short."""
         with self.framework.calls():
             if (native := make(*arguments)) is None:
-                self.queue.synchronize()  # Queued work holds on to what has been dropped.
+                self.command_buffers.synchronize()  # Queued work holds on to what has been dropped.
                 native = make(*arguments)
         if native is None:
             raise MemoryError("the GPU is out of memory")
@@ -87,17 +85,18 @@ class Memory:
 
 
 class MetalBuffer(GpuBuffer):
-    fill_widths = (1,)
+    """Transfers may touch `extent` bytes: in a block of our own, they run on into its padding."""
 
-    def __init__(
-        self, memory: Memory, dtype: ScalarType, size: int, foreign: Block | None = None
-    ) -> None:
-        super().__init__(dtype, size)
-        self._memory, self._queue = memory, memory.queue
-        self.block = foreign or memory.pooled[self.borrow(memory.pool)]
-        self.address, self.is_shared = self.block.address, foreign is not None
-        # Transfers may run on into the padding of our own blocks.
-        self._extent = self.nbytes if foreign else _padded(self.nbytes)
+    queue: Any  # A `MetalQueue`.
+
+    def place(self, block: int) -> None:
+        self.block: Block = self.queue.memory.pooled[block]
+        self.address, self.extent = block, _padded(self.nbytes)
+
+    def wrap(self, block: Block) -> None:
+        """Use another library's memory."""
+        self.block, self.address, self.extent = block, block.address, self.nbytes
+        self.is_shared = True
 
     @property
     def exported_address(self) -> int:
@@ -106,58 +105,15 @@ class MetalBuffer(GpuBuffer):
     def leave_pool(self) -> None:
         """Whoever has the MTLBuffer may retain it for ever, so no other array may get it."""
         if self.end_loan():
-            del self._memory.pooled[self.address]
-
-    @property
-    def _faults(self) -> FaultWatch:
-        return self._memory.faults
-
-    def _wait(self) -> None:
-        self._queue.synchronize()
-
-    def _download(self, values: HostArray, start_byte: int) -> None:
-        self._wait()
-        values.view(np.uint8)[:] = self.block.contents[start_byte : start_byte + values.nbytes]
-
-    def _upload(self, values: HostArray) -> None:
-        data = values.reshape(-1).view(np.uint8)
-        # Queued work may still use the block, also on behalf of an array that has been dropped.
-        if self._queue.is_using(self.block):
-            if not self.is_shared and (staged := self._memory.stage(data)) is not None:
-                self._transfer(staged, 0, self._extent)
-                return
-            self._wait()
-        self.block.contents[: self.nbytes] = data
-
-    def _copy(self, source: "MetalBuffer", start_byte: int) -> None:
-        end = start_byte + source.nbytes
-        size = min(source._extent, (self._extent if end == self.nbytes else end) - start_byte)
-        if start_byte % _WORD or size % _WORD:
-            self._wait()
-            self.block.contents[start_byte:end] = source.block.contents[: source.nbytes]
-        else:
-            self._transfer(source.block, start_byte, size)
-
-    def _transfer(self, source: Block, start_byte: int, size: int) -> None:
-        with self._queue.submit("a copy", (source, self.block)) as encoder:
-            encoder.copyFromBuffer_sourceOffset_toBuffer_destinationOffset_size_(
-                source.native, 0, self.block.native, start_byte, size
-            )
-
-    def fill_bytes(self, pattern: bytes) -> bool:
-        # pyobjc describes the value as a signed char, and Metal takes it as an unsigned one.
-        return pattern[0] < 128 and not self._extent % _WORD and super().fill_bytes(pattern)
-
-    def _fill(self, unit: bytes) -> None:
-        with self._queue.submit("a fill", (self.block,)) as encoder:
-            encoder.fillBuffer_range_value_(self.block.native, (0, self._extent), unit[0])
+            del self.queue.memory.pooled[self.address]
 
 
 class MetalTexture(Resource):
     """Its `handle` is what an argument buffer holds for it."""
 
-    def __init__(self, memory: Memory, shape: tuple[int, ...]) -> None:
-        self._queue, self._shape = memory.queue, shape
+    def __init__(self, queue: Any, shape: tuple[int, ...]) -> None:
+        memory: Memory = queue.memory
+        self._command_buffers, self._shape = memory.command_buffers, shape
         framework, metal = memory.framework, memory.framework.metal
         with framework.calls():
             layout = metal.MTLTextureDescriptor.alloc().init()
@@ -176,7 +132,7 @@ class MetalTexture(Resource):
         assert isinstance(buffer, MetalBuffer)
         row = self._shape[0] * buffer.dtype.itemsize
         source = buffer.block.native, 0, row, row * self._shape[1], self._shape
-        with self._queue.submit("a texture's upload", (buffer.block, self)) as encoder:
+        with self._command_buffers.submit("a texture's upload", (buffer.block, self)) as encoder:
             encoder.copyFromBuffer_sourceOffset_sourceBytesPerRow_sourceBytesPerImage_sourceSize_toTexture_destinationSlice_destinationLevel_destinationOrigin_(
                 *source, self.native, 0, 0, (0, 0, 0)
             )

@@ -1,114 +1,67 @@
-"""Command buffers, from their encoding until someone has seen how they ended."""
+"""The order of the GPU's work. The CPU shares the memory, so it makes some transfers itself."""
 
-import threading
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
-from tack.backends.metal.framework import Framework
+import numpy as np
 
-_MOST_IN_FLIGHT = 1024  # With so many unfinished, asking for another waits.
-
-
-class Resource:
-    """An MTLBuffer or an MTLTexture."""
-
-    last_use = 0  # The number of a submission.
-
-    def __init__(self, native: Any) -> None:
-        self.native = native
+from tack.backends.gpu.queue import GpuQueue, Mailbox
+from tack.backends.metal.framework import fork_guard
+from tack.backends.metal.memory import WORD, Block, Memory, MetalBuffer
+from tack.runtime.backend import Marker
+from tack.runtime.buffers import HostArray
 
 
-class _Submission(NamedTuple):
-    number: int
-    commands: Any
-    purpose: str
-    # A command buffer does not retain what its kernels reach through an argument buffer.
-    resources: Sequence[Resource]
+class MetalQueue(GpuQueue):
+    fork_guard = fork_guard
+    fill_widths = (1,)
 
+    def __init__(self, memory: Memory) -> None:
+        super().__init__()
+        self.memory, self.command_buffers = memory, memory.command_buffers
 
-class Marker(NamedTuple):
-    queue: "Queue"
-    number: int
+    def download(self, values: HostArray, source: MetalBuffer, start_byte: int) -> None:
+        self.finish()
+        values.view(np.uint8)[:] = source.block.contents[start_byte : start_byte + values.nbytes]
 
-    def wait(self) -> None:
-        self.queue.wait_for(self.number)
-
-
-class Queue:
-    """Metal orders the commands that use one resource, if any of them writes it."""
-
-    def __init__(self, framework: Framework) -> None:
-        self._framework = framework
-        with framework.calls():
-            device = framework.device
-            self._native = device.newCommandQueueWithMaxCommandBufferCount_(_MOST_IN_FLIGHT)
-        if self._native is None:
-            raise RuntimeError(f"{framework.model} refused a command queue")
-        self._lock = threading.RLock()
-        self._unfinished: deque[_Submission] = deque()
-        self._count = 0
-        self._fault: str | None = None
-
-    @contextmanager
-    def submit(
-        self, purpose: str, resources: Sequence[Resource], *, computes: bool = False
-    ) -> Iterator[Any]:
-        """An encoder, of launches or else of transfers, whose commands start as the block ends."""
-        with self._framework.calls(), self._lock:
-            self._retire()
-            commands, encoder = self._native.commandBuffer(), None
-            if commands is not None:
-                make = commands.computeCommandEncoder if computes else commands.blitCommandEncoder
-                encoder = make()
-            if encoder is None:
-                raise RuntimeError(f"Metal refused a command buffer for {purpose}")
-            try:
-                yield encoder
-            finally:
-                encoder.endEncoding()  # Metal aborts the process if it frees an open encoder.
-            self._count += 1
-            for resource in resources:
-                resource.last_use = self._count
-            commands.commit()
-            self._unfinished.append(_Submission(self._count, commands, purpose, resources))
-
-    def is_using(self, resource: Resource) -> bool:
-        with self._framework.calls(), self._lock:
-            self._retire()
-            return bool(self._unfinished) and self._unfinished[0].number <= resource.last_use
-
-    def marker(self) -> Marker:
-        return Marker(self, self._count)
-
-    def synchronize(self) -> None:
-        self.wait_for(self._count)
-
-    def wait_for(self, number: int) -> None:
-        """Other threads go on submitting meanwhile. A fault is raised once."""
-        while (commands := self._oldest_up_to(number)) is not None:
-            commands.waitUntilCompleted()
-        with self._lock:
-            fault, self._fault = self._fault, None
-        if fault is not None:
-            raise RuntimeError(fault)
-
-    def _oldest_up_to(self, number: int) -> Any:
-        with self._framework.calls(), self._lock:
-            self._retire()
-            if self._unfinished and self._unfinished[0].number <= number:
-                return self._unfinished[0].commands
-            return None
-
-    def _retire(self) -> None:
-        metal = self._framework.metal
-        while self._unfinished:
-            oldest = self._unfinished[0]
-            status = oldest.commands.status()
-            if status == metal.MTLCommandBufferStatusError:
-                cause = oldest.commands.error().localizedDescription()
-                self._fault = self._fault or f"Metal reported a fault in {oldest.purpose}: {cause}"
-            elif status != metal.MTLCommandBufferStatusCompleted:
+    def upload(self, target: MetalBuffer, values: HostArray) -> None:
+        data = values.reshape(-1).view(np.uint8)
+        # Queued work may still use the block, also on behalf of an array that has been dropped.
+        if self.command_buffers.is_using(target.block):
+            if not target.is_shared and (staged := self.memory.stage(data)) is not None:
+                self._transfer(target.block, staged, 0, target.extent)
                 return
-            self._unfinished.popleft()
+            self.finish()
+        target.block.contents[: target.nbytes] = data
+
+    def copy(self, target: MetalBuffer, source: MetalBuffer, start_byte: int) -> None:
+        end = start_byte + source.nbytes
+        size = min(source.extent, (target.extent if end == target.nbytes else end) - start_byte)
+        if start_byte % WORD or size % WORD:
+            self.finish()
+            target.block.contents[start_byte:end] = source.block.contents[: source.nbytes]
+        else:
+            self._transfer(target.block, source.block, start_byte, size)
+
+    def _transfer(self, target: Block, source: Block, start_byte: int, size: int) -> None:
+        with self.command_buffers.submit("a copy", (source, target)) as encoder:
+            encoder.copyFromBuffer_sourceOffset_toBuffer_destinationOffset_size_(
+                source.native, 0, target.native, start_byte, size
+            )
+
+    def can_fill(self, target: MetalBuffer, pattern: bytes) -> bool:
+        # pyobjc describes the value as a signed char, and Metal takes it as an unsigned one.
+        return pattern[0] < 128 and not target.extent % WORD
+
+    def fill(self, target: MetalBuffer, unit: bytes) -> None:
+        with self.command_buffers.submit("a fill", (target.block,)) as encoder:
+            encoder.fillBuffer_range_value_(target.block.native, (0, target.extent), unit[0])
+
+    def finish(self) -> None:
+        self.command_buffers.synchronize()
+
+    def mark(self) -> Marker:
+        return self.command_buffers.marker()
+
+    def new_mailbox(self, allocate: Callable[[], MetalBuffer]) -> Mailbox:
+        record = allocate()
+        return Mailbox(record, record.block.contents.view(np.uint32))

@@ -10,10 +10,9 @@ import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator
 
 from tack.backends.gpu.backend import GpuBackend
-from tack.backends.gpu.faults import Mailbox
+from tack.backends.gpu.memory import GpuBuffer
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.opencl import traits
-from tack.backends.opencl.commands import Commands, Event
 from tack.backends.opencl.driver import (
     POCL_METHOD,
     checked,
@@ -21,7 +20,6 @@ from tack.backends.opencl.driver import (
     fork_guard,
     keep_in_forks,
     new_queue,
-    status_error,
 )
 from tack.backends.opencl.executable import OpenclExecutable
 from tack.backends.opencl.memory import (
@@ -30,13 +28,11 @@ from tack.backends.opencl.memory import (
     OpenclBuffer,
     OpenclTexture,
     Region,
-    new_mailbox,
 )
-from tack.backends.opencl.records import OFFSET_BITS, QUEUE_IS_LONG
+from tack.backends.opencl.queue import OpenclQueue
+from tack.backends.opencl.shared_words import OFFSET_BITS
 from tack.frontend.limits import SHARED_ARRAY_BYTES
-from tack.ir.faults import FaultRecord
-from tack.ir.types import SCALAR_TYPES, ScalarType, u32
-from tack.runtime.backend import Marker
+from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.plan import Plan
 
@@ -44,8 +40,10 @@ from tack.runtime.plan import Plan
 class OpenclBackend(GpuBackend):
     name = "opencl"
     label = "OpenCL"
-    supports_shared_atomics = True
     arguments_per_scratch = 2  # A memory object, and an offset into it.
+    buffer_class = OpenclBuffer
+    texture_class = OpenclTexture
+    commands: OpenclQueue
 
     def __init__(self, ordinal: int) -> None:
         self.check_ordinal(ordinal)
@@ -72,13 +70,13 @@ class OpenclBackend(GpuBackend):
         self._options = traits.build_options(device)
 
         self._addresses = AddressSpace()
-        self.commands = Commands(self.queue, self._addresses.handles.ctypes.data)
-        self.faults = self.commands.faults
+        self.commands = OpenclQueue(self.queue, self._addresses.handles.ctypes.data)
         # A plain buffer may get its memory only at its first use, too late for a `MemoryError`.
         # Not in the main queue, where NVIDIA's driver hangs on an allocation behind a user event.
         self._allocations = checked(cl.CommandQueue, self.context)
         self._allocator = ImmediateAllocator(self._allocations)
-        # Or the collector, finding a buffer in a cycle, would vacate the address of its region.
+        # This keeps the pool's regions alive. Otherwise the collector could free one, and its
+        # address, together with a buffer that it found in a cycle.
         self._pooled: set[Region] = set()
         self.pool = BlockPool(
             self._allocate,
@@ -92,12 +90,6 @@ class OpenclBackend(GpuBackend):
         return len(devices())
 
     # --- Memory ---
-
-    def allocate_array(
-        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
-    ) -> OpenclBuffer:
-        fork_guard.check()
-        return OpenclBuffer(self.commands, self.pool, dtype, math.prod(shape))
 
     def _allocate(self, nbytes: int) -> Region:
         if nbytes > (largest := min(self._device.max_mem_alloc_size, 2**OFFSET_BITS)):
@@ -125,13 +117,12 @@ class OpenclBackend(GpuBackend):
             )
         size = math.prod(shape)
         self._check_memory(ptr, size * dtype.itemsize)
-        buffer = OpenclBuffer(self.commands, self._addresses.region_of(ptr), dtype, size)
+        buffer = OpenclBuffer(self.commands, dtype, size)
+        buffer.place(self._addresses.region_of(ptr))
         buffer.is_shared = True
         return buffer
 
-    def wrap_dlpack(
-        self, data: int, byte_offset: int, dtype: ScalarType, size: int
-    ) -> OpenclBuffer:
+    def wrap_dlpack(self, data: int, byte_offset: int, dtype: ScalarType, size: int) -> GpuBuffer:
         if not size:
             return self.allocate_array(dtype, (0,))
         memory = checked(cl.MemoryObject.from_int_ptr, data)
@@ -164,9 +155,6 @@ class OpenclBackend(GpuBackend):
         fits = all(extent <= limit for extent, limit in zip(shape_3d, limits, strict=True))
         return fits and TEXEL_FORMAT in checked(cl.get_supported_image_formats, self.context, *kind)
 
-    def create_texture_image(self, shape_3d: tuple[int, ...]) -> OpenclTexture:
-        return self.retrying(OpenclTexture, self.commands, shape_3d)
-
     # --- Kernels ---
 
     def cache_target(self) -> str:
@@ -194,21 +182,3 @@ class OpenclBackend(GpuBackend):
             # Some drivers log every build, and a user can do nothing about generated source.
             warnings.simplefilter("ignore", cl.CompilerWarning)
             return checked(program.build, options, cache_dir=False)
-
-    def recover(self, status: int) -> None:
-        """For the native launcher, which tries again if this returns."""
-        fork_guard.check()
-        if status == QUEUE_IS_LONG:
-            self.commands.end_batch()
-        elif not isinstance(error := status_error(status), MemoryError) or not self.pool.release():
-            raise error
-
-    def new_mailbox(self) -> Mailbox:
-        return new_mailbox(self.commands, self.allocate_array(u32, (FaultRecord.SIZE,)))
-
-    def synchronize(self) -> None:
-        if fork_guard.is_usable:  # A forked child has queued nothing.
-            self.faults.wait(self.commands.finish)
-
-    def async_marker(self) -> Marker | None:
-        return self.faults.marker(lambda: Event(self.queue)) if fork_guard.is_usable else None

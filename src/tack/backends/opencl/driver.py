@@ -15,7 +15,7 @@ from typing import Any
 import pyopencl as cl
 
 from tack.backends.gpu.forks import ForkGuard
-from tack.runtime.cpython import keep_forever
+from tack.runtime.system.cpython import keep_forever
 
 _NO_DEVICE = (
     "OpenCL has no device here: install the OpenCL driver of your GPU, "

@@ -8,12 +8,12 @@ from typing import Any
 
 import pyopencl as cl
 
-from tack.backends.gpu.executable import GpuExecutable, native_launches
+from tack.backends.gpu.executable import GpuExecutable
+from tack.backends.gpu.shared_words import Record
 from tack.backends.opencl.driver import checked, keep_in_forks
 from tack.backends.opencl.memory import OpenclBuffer
-from tack.backends.opencl.records import Source
+from tack.backends.opencl.shared_words import Source
 from tack.ir.nodes import WORKGROUP_SIZE
-from tack.runtime.backend import NativeLaunches
 from tack.runtime.plan import Call, Plan, Step
 
 
@@ -38,12 +38,11 @@ class OpenclExecutable(GpuExecutable):
                 kernel.set_arg(position, argument)
             cl.enqueue_nd_range_kernel(queue, kernel, (groups * WORKGROUP_SIZE,), (WORKGROUP_SIZE,))
 
-    def _native(self, backend: Any) -> NativeLaunches:
-        records = [record for _, record in self._native_kernels]
-        return native_launches("opencl", backend.commands.record, records, backend.recover)
+    def native_records(self, backend: Any) -> list[Record]:
+        return [record for _, record in self._native_kernels]
 
     @functools.cached_property
-    def _native_kernels(self) -> list[tuple[Any, "ctypes.Array[ctypes.c_int64]"]]:
+    def _native_kernels(self) -> list[tuple[Any, Record]]:
         """The native launcher takes no lock, so it has kernel objects of its own."""
         pairs = []
         for kernel, step in zip(self._new_kernels(), self.steps, strict=True):

@@ -1,7 +1,7 @@
 """The native code that queues an OpenCL launch for the dispatcher."""
 
 from tack.backends.gpu.launcher_parts import call_checked, unsigned, workgroups
-from tack.backends.opencl.records import (
+from tack.backends.opencl.shared_words import (
     FORKED,
     OFFSET_BITS,
     QUEUE_IS_LONG,

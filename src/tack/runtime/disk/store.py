@@ -13,8 +13,8 @@ from tack.runtime.disk.settings import settings, size_limit
 
 counts: Counter[str] = Counter()
 bundled: dict[str, bytes] = {}  # The entries of the loaded bundles, by file name.
+bundles_tried: set[Path] = set()  # The directories whose bundles need not be looked for again.
 
-_bundles_tried: set[Path] = set()
 _distrusted: set[Path] = set()
 
 # Measuring the cache is slow, so it happens about this often while it takes in its limit.
@@ -65,12 +65,12 @@ def read(key: Key) -> list[bytes] | None:
 
 def _fetch(key: Key) -> bytes | None:
     directory, mode, rank = settings()
-    if mode == "bundle" and (bundled or directory in _bundles_tried):
+    if mode == "bundle" and (bundled or directory in bundles_tried):
         return None
     data, folder = None, _folder(directory)
     with contextlib.suppress(OSError):
         if folder is not None and mode == "bundle":
-            note_bundle_tried(directory)
+            bundles_tried.add(directory)
             counts["bad"] += add_bundle(files.read_file(folder / files.BUNDLE_NAME)) is None
             data = bundled.get(key.name)
         elif folder is not None:
@@ -78,11 +78,6 @@ def _fetch(key: Key) -> bytes | None:
             if mode == "write" and not rank:
                 os.utime(key.path_in(folder))  # Pruning goes by the last use.
     return data
-
-
-def note_bundle_tried(directory: Path) -> None:
-    """So that this process does not look for the directory's bundle by itself."""
-    _bundles_tried.add(directory)
 
 
 def has_other_content(key: Key) -> bool:

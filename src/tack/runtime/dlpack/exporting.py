@@ -3,9 +3,9 @@
 import ctypes
 import functools
 import math
+from typing import TYPE_CHECKING
 
 from tack.runtime.buffers import DeviceBuffer
-from tack.runtime.cpython import add_reference, python_function
 from tack.runtime.dlpack.structures import (
     CODE_AND_BITS,
     IS_COPIED,
@@ -16,7 +16,13 @@ from tack.runtime.dlpack.structures import (
     ManagedVersioned,
 )
 from tack.runtime.jit import load_helper
-from tack.runtime.locks import compiling
+from tack.runtime.system.cpython import add_reference, python_function
+from tack.runtime.system.locks import LateModule, compiling
+
+if TYPE_CHECKING:
+    from tack.runtime.dlpack import deleters
+else:
+    deleters = LateModule("tack.runtime.dlpack.deleters")
 
 _new_capsule = python_function(
     "PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
@@ -63,7 +69,7 @@ def to_capsule(
 @functools.cache
 def _deleters() -> list[int]:
     with compiling():
-        write_addresses = load_helper("tack_dlpack_deleters", "tack.runtime.dlpack.deleters")
+        write_addresses = load_helper("tack_dlpack_deleters", deleters)
     addresses = (ctypes.c_int64 * 3)()
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(write_addresses)(addresses)
     return list(addresses)

@@ -13,8 +13,7 @@ import numpy as np
 
 from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray
-from tack.runtime.cpython import python_function
-from tack.runtime.dispatch import Device, device as device_named
+from tack.runtime.devices import Device, device as device_named, started_backends
 from tack.runtime.dlpack.device_types import HOST_TYPES, DeviceType
 from tack.runtime.dlpack.structures import (
     CODE_AND_BITS,
@@ -25,9 +24,10 @@ from tack.runtime.dlpack.structures import (
     Flavor,
     ManagedVersioned,
 )
+from tack.runtime.system.cpython import python_function
 
-# The protocol's numbers for the default streams, on which Tack works.
-_STREAMS: dict[int | None, int] = {
+# The protocol's numbers for the default streams, with which a back end starts.
+_DEFAULT_STREAMS: dict[int, int] = {
     DeviceType.CUDA: 1,
     DeviceType.CUDA_MANAGED: 1,
     DeviceType.ROCM: 0,
@@ -66,8 +66,9 @@ class ForeignTensor:
             # PyTorch 2.13 exports such a tensor's memory, and leaves the pending sign behind.
             raise ValueError(f"{subject} is negated lazily: pass its .resolve_neg()")
         self._on_write = _version_bump(source)
-        declared = source.__dlpack_device__()[0] if hasattr(source, "__dlpack_device__") else None
-        self._capsule = _request(source, declared) if hasattr(source, "__dlpack__") else source
+        place = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (None, 0)
+        declared = place[0]
+        self._capsule = _request(source, place) if hasattr(source, "__dlpack__") else source
         self._flavor = self._flavor_of(self._capsule)
         self._managed = managed = self._flavor.structure.from_address(
             _pointer_in(self._capsule, self._flavor.name)
@@ -143,7 +144,7 @@ class ForeignTensor:
                 "leave out device= to share it there, or pass copy=True"
             )
         if self.dtype not in backend.supported_dtypes:
-            raise TypeError(f"{backend.label} has no {self.dtype.name}")
+            raise backend.lacking(self.dtype)
         buffer = backend.wrap_dlpack(self._data, self._offset, self.dtype, math.prod(self.shape))
         buffer.owner = self._consume()
         if self._on_write is not None:
@@ -198,9 +199,18 @@ def _version_bump(source: object) -> Callable[[], object] | None:
     return functools.partial(torch.autograd.graph.increment_version, source)
 
 
-def _request(source: Any, device_type: int | None) -> object:
+def _stream_on(device_type: int, device_id: int) -> int:
+    """It starts no back end, since the tensor may yet be refused, or be copied to the host."""
+    for backend in started_backends():
+        stream = backend.commands.dlpack_stream
+        if stream is not None and backend.addresses_dlpack(device_type, device_id):
+            return stream
+    return _DEFAULT_STREAMS[device_type]
+
+
+def _request(source: Any, place: Any) -> object:
     """The producer makes the stream that it is given wait for its own work on the tensor."""
-    options = {"stream": _STREAMS[device_type]} if device_type in _STREAMS else {}
+    options = {"stream": _stream_on(*place)} if place[0] in _DEFAULT_STREAMS else {}
     try:
         return source.__dlpack__(max_version=VERSION, **options)
     except TypeError:

@@ -4,7 +4,7 @@ import ctypes
 from typing import NamedTuple
 
 from tack.ir.types import SCALAR_TYPES
-from tack.runtime.cpython import keep_forever
+from tack.runtime.system.cpython import keep_forever
 
 VERSION = (1, 0)
 READ_ONLY, IS_COPIED = 1, 2  # The bits of `flags`.

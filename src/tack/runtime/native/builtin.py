@@ -7,16 +7,22 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from types import CellType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tack.runtime.cpython import keep_forever, python_function
-from tack.runtime.dispatch import switches
+from tack.runtime.devices import switches
 from tack.runtime.jit import load_helper
-from tack.runtime.native.forms import NativeForm
+from tack.runtime.native.call_forms import NativeForm
 from tack.runtime.native.table import CLOSURE_CONTENTS_WORD, NUMPY_FLAGS, TYPE_WORD, Ndarray, Table
 from tack.runtime.storage import Storage
+from tack.runtime.system.cpython import keep_forever, python_function
+from tack.runtime.system.locks import LateModule
+
+if TYPE_CHECKING:
+    from tack.runtime.native import dispatcher as dispatcher_code
+else:
+    dispatcher_code = LateModule("tack.runtime.native.dispatcher")
 
 _FASTCALL_WITH_KEYWORDS = 0x0080 | 0x0002
 _DESCRIPTOR_GET_SLOT = 54  # Py_tp_descr_get
@@ -33,7 +39,7 @@ class _MethodDefinition(ctypes.Structure):
 
 class Dispatcher:
     def __init__(self) -> None:
-        address = load_helper("tack_dispatch", "tack.runtime.native.dispatcher")
+        address = load_helper("tack_dispatch", dispatcher_code)
         self._definition = _MethodDefinition(b"kernel", address, _FASTCALL_WITH_KEYWORDS, None)
         keep_forever(self._definition)
         self._summary_slot = vars(Storage)["_summary"]

@@ -7,7 +7,7 @@ from functools import partial
 from tack.codegen.llvm.float_mode import reset_float_mode, restore_float_mode
 from tack.codegen.llvm.words import Function, Library, Word
 from tack.ir.types import i32
-from tack.runtime.dispatch import Switch
+from tack.runtime.devices import Switch
 from tack.runtime.native.table import (
     CLOSURE_CONTENTS_WORD,
     DICT_KEYS_WORD,

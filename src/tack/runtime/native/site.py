@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tack.runtime.locks import compiling
+from tack.runtime.calls.variants import Variants
+from tack.runtime.native.argument_guards import Unguardable
 from tack.runtime.native.builtin import dispatcher
-from tack.runtime.native.forms import NativeForm
-from tack.runtime.native.guards import Unguardable
-from tack.runtime.variants import Variants
+from tack.runtime.native.call_forms import NativeForm
+from tack.runtime.system.locks import compiling
 
 MAX_FORMS = 16
 

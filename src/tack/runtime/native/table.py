@@ -66,7 +66,7 @@ class Table(IntEnum):
     """What one kernel's builtin works from."""
 
     FALLBACK = 0  # The Python path.
-    SWITCHES = 1  # See `dispatch.Switch`.
+    SWITCHES = 1  # See `devices.Switch`.
     SUMMARY_SLOT = 2  # The descriptor of an array's summary.
     GET_SLOT = 3  # The function that reads through such a descriptor.
     FORMS = 4  # A list.

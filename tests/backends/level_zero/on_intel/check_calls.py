@@ -22,7 +22,7 @@ from support.devices.level_zero import (
 
 import tack
 from tack.algorithms import histogram
-from tack.backends.level_zero import modules, ocloc
+from tack.backends.level_zero import executable, ocloc
 from tack.backends.level_zero.loader import ze
 from tack.backends.level_zero.structures import ContextDesc
 from tack.runtime.dispatch import backend_of
@@ -73,7 +73,7 @@ def test_the_declared_capabilities_are_the_products(backend):
 
 def test_the_validation_layer_is_in_the_way(backend):
     with pytest.raises(RuntimeError, match="INVALID_ENUMERATION"):
-        ze.zeContextCreate(backend.context.gpu.driver, ContextDesc(flags=99), ctypes.c_void_p())
+        ze.zeContextCreate(backend.commands.gpu.driver, ContextDesc(flags=99), ctypes.c_void_p())
 
 
 def test_a_kernel_with_every_feature_is_built_and_launched(launches):
@@ -190,13 +190,13 @@ def test_the_driver_resolves_another_contexts_pointer_and_tack_refuses_it(launch
     assert launches == [0]
 
 
-@pytest.mark.parametrize("flag", modules.BUILD_FLAGS.split())
+@pytest.mark.parametrize("flag", executable.BUILD_FLAGS.split())
 def test_the_driver_understands_each_build_flag(flag, backend, monkeypatch):
     """It ignores an unknown one in silence."""
     source = "kernel void k(global float* x) { x[get_group_id(0)] /= sqrt(x[0]); }"
     spirv = ocloc.compile_source(source, has_f64=False)
     sizes = []
     for flags in (flag, flag[:-1] + b"?"):
-        monkeypatch.setattr(modules, "BUILD_FLAGS", flags)
-        sizes.append(len(modules.native_binary(backend.context.queue, spirv)))
+        monkeypatch.setattr(executable, "BUILD_FLAGS", flags)
+        sizes.append(len(executable.native_binary(backend.commands.list, spirv)))
     assert sizes[0] != sizes[1]

@@ -14,8 +14,8 @@ from support.arrays import SCALARS, assert_holds, sample
 from support.devices.level_zero import add, address
 
 import tack
+from tack.backends.level_zero.executable import LevelZeroExecutable
 from tack.backends.level_zero.loader import ze
-from tack.backends.level_zero.modules import LevelZeroExecutable
 from tack.backends.level_zero.staging import PIECE_BYTES
 from tack.runtime.dispatch import backend_of
 
@@ -43,8 +43,8 @@ def test_launches_fills_copies_and_uploads_queue_in_order(driver):
 def test_the_stand_in_does_reorder_commands_with_no_barrier_between_them():
     a = tack.zeros(4, tack.u8)
     tack.sync()
-    commands = backend_of(None).context.queue._list
-    backend_of(None).context.queue.append(ze.zeCommandListAppendMemoryFill, address(a), b"1", 1, 4)
+    commands = backend_of(None).commands.list._list
+    backend_of(None).commands.list.append(ze.zeCommandListAppendMemoryFill, address(a), b"1", 1, 4)
     ze.zeCommandListAppendMemoryFill(commands, address(a), b"2", 1, 4, None, 0, None)
     assert a.numpy().tobytes() == b"1111"
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from support.toolchains import FOLDER, require_file, require_module, require_program
-from tack.runtime.locks import import_late
+from tack.runtime.system.locks import import_late
 
 SOURCES = Path(__file__).parent
 _LIBRARIES = {"libamdhip64.so": "runtime.cpp", "libhiprtc.so": "compiler.cpp"}

@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from types import MemberDescriptorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +15,14 @@ from tack.frontend.definition import DeviceFunction
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32, i32, integer_type_for
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
-from tack.runtime.dispatch import Device, backend_of, get_backend
-from tack.runtime.locks import import_once
+from tack.runtime.devices import Device, backend_of, get_backend
 from tack.runtime.storage import Proxy, Storage, array_spec
+from tack.runtime.system.locks import LateModule
+
+if TYPE_CHECKING:
+    from tack.runtime.dlpack import importing
+else:
+    importing = LateModule("tack.runtime.dlpack.importing")
 
 DEVICE_CLASS_MARK = "_tack_device_class"
 
@@ -145,7 +150,6 @@ class Arguments:
 
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
         """Another library's array, borrowed for this call."""
-        importing = import_once("tack.runtime.dlpack.importing")
         try:
             tensor = importing.ForeignTensor(value, f"argument '{name}'")
         except BufferError as refusal:

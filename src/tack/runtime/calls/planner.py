@@ -13,14 +13,14 @@ from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.dependencies import dependencies
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.assumptions import Assumptions
-from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
+from tack.ir.diagnostics import Diagnostic, Span, UnsupportedSyntaxError
 from tack.ir.passes import Decided, analyze, build_program, decide
 from tack.ir.passes.assume import assumptions_for
 from tack.ir.passes.short_axes import assume_extents
 from tack.ir.passes.updates import resolve_updates
 from tack.ir.types import ScalarType, boolean
-from tack.runtime.arguments import Arguments
-from tack.runtime.backend import Backend
+from tack.runtime.backend import Backend, Lack
+from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.plan import OVERFLOWING, Outline, Plan, Step
 
 # A branch may hide this much work from the scheduler, which then still keeps the GIL.
@@ -68,6 +68,16 @@ def _notes(claims: Claims, decided: Decided) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+class _Lacking(Diagnostic):
+    def __init__(self, lack: Lack, span: Span, hint: str) -> None:
+        what = f"atomics on {lack.dtype.name}" if lack.is_atomic else lack.dtype.name
+        super().__init__(TypeError, span, f"{lack.label} has no {what}", hint)
+        self._lack = lack
+
+    def to_exception(self) -> Exception:
+        return self._lack.noted_on(super().to_exception())
+
+
 def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend) -> None:
     if lowered.workgroup_use is not None and not backend.supports_workgroups:
         raise Diagnostic(
@@ -82,8 +92,8 @@ def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend)
             raise Diagnostic(NotImplementedError, node.span, problem, "take the portable path")
         if isinstance(node, ir.Atomic) and node.type not in backend.supported_atomic_dtypes:
             names = ", ".join(sorted(type.name for type in backend.supported_atomic_dtypes))
-            problem = f"{backend.label} has no atomics on {node.type.name}"
-            raise Diagnostic(TypeError, node.span, problem, f"use an array of {names}")
+            lack = Lack(backend.label, node.type, is_atomic=True)
+            raise _Lacking(lack, node.span, f"use an array of {names}")
     supported = backend.supported_dtypes | {boolean}
     for launch in program.launches:
         _check_arrays(launch, backend)
@@ -91,11 +101,9 @@ def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend)
         for node in ir.walk(launch.body):
             for value in ir.operands_of(node):
                 if value.type not in supported:
-                    problem = f"{backend.label} has no {value.type.name}"
-                    raise Diagnostic(
-                        TypeError,
+                    raise _Lacking(
+                        Lack(backend.label, value.type),
                         node.span,
-                        problem,
                         "compute in f32: @tack.kernel(precision=tack.f32) makes untyped floats so",
                     )
     _check_tables(program, backend)

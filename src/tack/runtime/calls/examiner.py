@@ -13,33 +13,7 @@ from tack.ir.diagnostics import RaceError
 from tack.runtime.buffers import DeviceBuffer
 
 
-def examine(
-    kernel: str,
-    claims: Claims,
-    scalars: Sequence[int | float],
-    buffers: Sequence[DeviceBuffer],
-    false_claims: frozenset[int],
-    *,
-    is_disjoint: bool,
-) -> tuple[frozenset[int], bool]:
-    """Gives all the false claims, and whether a call with other integers would pass as well."""
-    examiner = _Examiner(kernel, claims, scalars, buffers)
-    examiner.refuse_certain_faults(false_claims)
-    depends_on_scalars = any(claims.all[number].is_sure for number in false_claims)
-    if not is_disjoint:
-        depends_on_scalars |= examiner.refuse_races_through_overlap()
-        false_claims |= examiner.updates_through_overlap()
-    return false_claims, not depends_on_scalars
-
-
-def false_through_overlap(
-    claims: Claims, scalars: Sequence[int | float], buffers: Sequence[DeviceBuffer]
-) -> frozenset[int]:
-    """The claims that an overlap breaks, whether or not the call would be refused."""
-    return _Examiner("", claims, scalars, buffers).updates_through_overlap()
-
-
-class _Examiner:
+class Examiner:
     def __init__(
         self,
         kernel: str,
@@ -50,7 +24,18 @@ class _Examiner:
         self._kernel, self._claims, self._buffers = kernel, claims, buffers
         self._witnesses = Witnesses(claims.routes, scalars)
 
-    def refuse_certain_faults(self, false_claims: Iterable[int]) -> None:
+    def examine(
+        self, false_claims: frozenset[int], is_disjoint: bool
+    ) -> tuple[frozenset[int], bool]:
+        """Gives all the false claims, and whether a call with other integers would pass as well."""
+        self._refuse_certain_faults(false_claims)
+        depends_on_scalars = any(self._claims.all[number].is_sure for number in false_claims)
+        if not is_disjoint:
+            depends_on_scalars |= self._refuse_races_through_overlap()
+            false_claims |= self.broken_by_overlap()
+        return false_claims, not depends_on_scalars
+
+    def _refuse_certain_faults(self, false_claims: Iterable[int]) -> None:
         claims = [self._claims.all[number] for number in sorted(false_claims)]
         for check in [node for claim in claims if claim.is_sure for node in claim.nodes]:
             if isinstance(check, ir.Check) and (found := self._witnesses.failure(check)):
@@ -61,7 +46,7 @@ class _Examiner:
                 accesses = [node for node in claim.nodes if isinstance(node, ir.Access)]
                 self._refuse_races(accesses, _conflict)
 
-    def refuse_races_through_overlap(self) -> bool:
+    def _refuse_races_through_overlap(self) -> bool:
         """Gives whether the answer could have been another for other scalars."""
 
         def may_race(write: ir.Access, other: ir.Access) -> bool:
@@ -78,7 +63,7 @@ class _Examiner:
                 has_searched = True
         return has_searched
 
-    def updates_through_overlap(self) -> frozenset[int]:
+    def broken_by_overlap(self) -> frozenset[int]:
         """The claims of ownership that fail because another name updates the same memory."""
         routes = self._claims.routes
         updates = [node for node in routes.to if isinstance(node, (ir.Update, ir.Atomic))]

@@ -1,4 +1,7 @@
-"""One compilation at a time, so that threads that call a new kernel together compile it once."""
+"""The compiler's lock, and the late imports that take it.
+
+With one compilation at a time, threads that call a new kernel together compile it once.
+"""
 
 import functools
 import gc
@@ -40,13 +43,29 @@ def compiling() -> Iterator[None]:
 
 
 def import_late(name: str) -> Any:
-    """For modules that not every process needs. No fork can split the import in two."""
+    """Import a module that not every process needs. No fork can split the import in two."""
     with _lock, default_float_mode():
         return importlib.import_module(name)
 
 
 # For frequent calls, which must not wait while another thread compiles.
 import_once = functools.cache(import_late)
+
+
+class LateModule:
+    """Stands for a module of Tack's own, and imports it when an attribute is first read.
+
+    Make one in the `else` of an `if TYPE_CHECKING:` that imports the module under the same name,
+    so that mypy and the import check see it.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_"):  # Tools that probe a module's globals must not load it.
+            raise AttributeError(attribute)
+        return getattr(import_once(self._name), attribute)
 
 
 @contextmanager

@@ -1,58 +1,36 @@
 """A buffer that borrows its memory from a pool, and queues its transfers."""
 
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tack.backends.gpu.faults import FaultWatch, Mailbox
-from tack.backends.gpu.pool import Block, BlockPool
+from tack.backends.gpu.pool import BlockPool
+from tack.backends.gpu.queue import GpuQueue
+from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
 
 Loan: TypeAlias = tuple[BlockPool[Any], Any, int]  # A pool, one of its blocks, and that one's size.
 
 
 class GpuBuffer(QueuedBuffer):
-    """Transfers in terms of four driver operations, none of which is ever asked for no bytes."""
-
-    fill_widths: ClassVar[tuple[int, ...]]  # The bytes that `_fill` can repeat, the best first.
-
     _loan: Loan | None = None
 
-    @property
-    @abstractmethod
-    def _faults(self) -> FaultWatch:
-        """That of its queue."""
+    def __init__(self, queue: GpuQueue, dtype: ScalarType, size: int, address: int = 0) -> None:
+        super().__init__(dtype, size)
+        self.queue, self.address = queue, address
 
-    @abstractmethod
-    def _wait(self) -> None:
-        """For the queued work. Neither this nor a transfer raises for a failed check."""
+    def place(self, block: Any) -> None:
+        """Use this memory, which is an address on most devices."""
+        self.address = block
 
-    @abstractmethod
-    def _download(self, values: HostArray, start_byte: int) -> None:
-        """Fill `values`, once the queued work has finished."""
-
-    @abstractmethod
-    def _upload(self, values: HostArray) -> None:
-        """Queue an overwrite of everything, and return once `values` may change."""
-
-    @abstractmethod
-    def _copy(self, source: Any, start_byte: int) -> None:
-        """Queue a copy of all of `source`, a buffer of this class."""
-
-    @abstractmethod
-    def _fill(self, unit: bytes) -> None:
-        """Queue an overwrite of everything with `unit`, repeated."""
-
-    def borrow(self, pool: BlockPool[Block]) -> Block:
-        """Memory for this buffer, which goes back to the pool when the buffer is dropped.
+    def borrow(self, pool: BlockPool[Any]) -> None:
+        """Take memory, which goes back to the pool when the buffer is dropped.
 
         A block that has a finalizer needs another owner too, or it could die with the buffer.
         """
         block, size = pool.take(self.nbytes)
         self._loan = pool, block, size
-        return block
+        self.place(block)
 
     def __del__(self) -> None:
         if self._loan is not None:
@@ -61,7 +39,7 @@ class GpuBuffer(QueuedBuffer):
             pool.give_back(block, size)
 
     @property
-    def is_borrowed(self) -> bool:
+    def is_pooled(self) -> bool:  # type: ignore[override]
         return self._loan is not None
 
     def end_loan(self) -> Loan | None:
@@ -81,37 +59,40 @@ class GpuBuffer(QueuedBuffer):
             pool.note_shared(block)
         super().share()
 
-    def as_mailbox(self, mirror: HostArray, refresh: Callable[[], object] | None = None) -> Mailbox:
-        return Mailbox(self, self._download, mirror, refresh)
-
     def synchronize(self) -> None:
-        self._faults.wait(self._wait)
+        self.queue.wait(self.queue.finish)
 
     def read_range(self, start: int, count: int) -> HostArray:
         values = np.empty(count, self.dtype.numpy_dtype)
         if count:
-            self._faults.wait(self._download, values, start * self.dtype.itemsize)
+            self.queue.wait(self.queue.download, values, self, start * self.dtype.itemsize)
         else:  # Reading nothing is still a wait, at which a failed check is due.
             self.synchronize()
         return values
 
+    def read_into(self, values: HostArray) -> None:
+        if self.nbytes:
+            self.queue.download(values, self, 0)
+
     def write(self, values: HostArray) -> None:
         if self.nbytes:
-            self._upload(np.ascontiguousarray(values))
+            self.queue.upload(self, np.ascontiguousarray(values))
             self._finish_if_shared()
 
     def copy_from(self, source: DeviceBuffer, offset: int = 0) -> None:
         if source.nbytes:
-            self._copy(source, offset * self.dtype.itemsize)
+            self.queue.copy(self, source, offset * self.dtype.itemsize)
             if self.is_shared or source.is_shared:
                 self.synchronize()
 
     def fill_bytes(self, pattern: bytes) -> bool:
-        for width in self.fill_widths:
+        if not self.queue.can_fill(self, pattern):
+            return False
+        for width in self.queue.fill_widths:
             unit = pattern[:width]
             if pattern == unit * (len(pattern) // width) and self.address % width == 0:
                 if self.nbytes:
-                    self._fill(unit)
+                    self.queue.fill(self, unit)
                     self._finish_if_shared()
                 return True
         return False

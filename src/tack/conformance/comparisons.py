@@ -14,7 +14,7 @@ from tack.conformance import kernels
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32, i32, i64
 from tack.runtime.backend import Backend
 from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import is_debugging
+from tack.runtime.devices import is_debugging
 
 # OpenCL allows 3 ULP for a division or root that is not correctly rounded, and functions use a few.
 _LOOSE_DIVISION = 16 * 2.0**-23

@@ -22,8 +22,8 @@ from tack.ir.races import Race
 from tack.ir.types import i64, u32
 from tack.runtime.backend import Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
+from tack.runtime.calls.planner import steps_of
 from tack.runtime.plan import Call, Plan
-from tack.runtime.planner import steps_of
 
 
 def _must_be_plain(claim: Claim) -> bool:

@@ -10,10 +10,10 @@ from types import MemberDescriptorType
 
 from tack.frontend.bindings import MISSING
 from tack.frontend.definition import DeviceFunction
-from tack.runtime.cpython import python_function
-from tack.runtime.native.guards import Instructions, Unguardable
+from tack.runtime.native.argument_guards import Instructions, Unguardable
 from tack.runtime.native.table import DICT_KEYS_WORD, STRING_KEYS_KIND, DictKeys, Op
 from tack.runtime.reads import Reads
+from tack.runtime.system.cpython import python_function
 
 Names = dict[str, object]
 

@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 
 from tack.communication import headers
 from tack.communication.blocks import Blocks
-from tack.communication.buffers import Buffers
 from tack.communication.failures import Failure
 from tack.communication.headers import Signature
 from tack.communication.neighbours import Neighbour, Neighbours
+from tack.communication.packing import Buffers
 from tack.communication.schedule import Schedule
 from tack.communication.wire import DATA_TAG
 from tack.lang.ndarray import Array

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tack.backends.metal.command_buffers import Resource
 from tack.backends.metal.framework import Framework
 from tack.backends.metal.memory import Block, Memory, MetalBuffer
-from tack.backends.metal.queue import Resource
 from tack.codegen.interface import identifier
 from tack.ir.nodes import WORKGROUP_SIZE
-from tack.runtime.environment import flag
 from tack.runtime.plan import Call, Plan, Step
+from tack.runtime.system.environment import flag
 
 _WORKGROUP = (WORKGROUP_SIZE, 1, 1)
 _MOST_INLINE = 4096  # The bytes of arguments that a command buffer can hold itself.
@@ -21,6 +21,8 @@ _MOST_INLINE = 4096  # The bytes of arguments that a command buffer can hold its
 
 class MetalExecutable:
     """All of a call's launches go in one command buffer, which runs them one after another."""
+
+    prints = False
 
     def __init__(self, framework: Framework, plan: Plan, source: str) -> None:
         self._outline, self._metal = plan.outline, framework.metal
@@ -34,7 +36,7 @@ class MetalExecutable:
 
     def run(self, backend: Any, call: Call) -> None:
         launches = [
-            (pipeline, backend.retrying(_arguments, backend.memory, step, call), size)
+            (pipeline, backend.retrying(_arguments, backend.commands.memory, step, call), size)
             for step, pipeline, size in zip(
                 self._outline.steps, self._pipelines, call.sizes, strict=True
             )
@@ -42,9 +44,9 @@ class MetalExecutable:
         ]
         if not launches:
             return
-        usages = self._usages(backend.memory, call)
+        usages = self._usages(backend.commands.memory, call)
         held = [*usages, *(words for _, words, _ in launches if isinstance(words, Block))]
-        with backend.queue.submit(self._purpose, held, computes=True) as encoder:
+        with backend.commands.command_buffers.submit(self._purpose, held, computes=True) as encoder:
             for resource, usage in usages.items():
                 encoder.useResource_usage_(resource.native, usage)
             for pipeline, words, size in launches:
@@ -55,8 +57,6 @@ class MetalExecutable:
                     encoder.setBytes_length_atIndex_(words, len(words), 0)
                 groups = size.groups or -(-size.iterations // WORKGROUP_SIZE)
                 encoder.dispatchThreadgroups_threadsPerThreadgroup_((groups, 1, 1), _WORKGROUP)
-        if any(buffer.is_shared for buffer in call.buffers):
-            backend.synchronize()
 
     def _usages(self, memory: Memory, call: Call) -> dict[Resource, int]:
         """Metal does not look into an argument buffer: it maps and orders what it is told of."""

@@ -6,7 +6,7 @@ from tack.ir import nodes as ir
 from tack.ir.assumptions import Assumptions
 from tack.ir.types import boolean
 from tack.runtime.backend import Backend
-from tack.runtime.native.guards import Instructions, Unguardable
+from tack.runtime.native.argument_guards import Instructions, Unguardable
 from tack.runtime.native.table import LARGEST, Op
 from tack.runtime.plan import Step
 

@@ -4,7 +4,7 @@ import ctypes
 import gc
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MemberDescriptorType
 from typing import Any
 
@@ -14,8 +14,8 @@ from tack.frontend import signature as specs
 from tack.frontend.constants import FloatConstant, IntConstant
 from tack.frontend.definition import DeviceFunction
 from tack.ir.types import ScalarType, f32, i32, i64
-from tack.runtime.arguments import LARGEST_F32, Arguments, is_visible
 from tack.runtime.buffers import HostArray
+from tack.runtime.calls.unpacking import LARGEST_F32, Arguments, is_visible
 from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, Op
 from tack.runtime.storage import Proxy, Storage
 
@@ -79,6 +79,7 @@ class Guards(Arguments):
         self._cells = dict(cells)  # By the dotted names that `Arguments` gives to things.
         self._class_cells: dict[type, dict[str, int]] = {}
         self._floats: dict[int, tuple[int, int]] = {}  # By scalar slot: the object and its type.
+        self._owners: dict[int, tuple[int, int, int]] = {}  # By slot: an array's buffer k of n.
         self._direct = frozenset(cells)
         self.scalar_cells: dict[int, int] = {}
         self.buffer_cells: list[int] = []
@@ -90,6 +91,17 @@ class Guards(Arguments):
         for slot, (cell, type) in self._floats.items():
             op = {32: Op.SINGLE, 64: Op.DOUBLE}.get(widths.get(slot, 0), Op.TYPE)
             self.scalar_cells[slot] = self._program.emit(op, cell, type, outputs=1)
+
+    def reporting_buffers(self, slots: Iterable[int]) -> list[int]:
+        """The cells of those buffers that have an `on_write`. An array's kind tells which do."""
+        program, cells = self._program, []
+        for slot in slots:
+            if self.buffers[slot].on_write is not None:
+                array, position, count = self._owners[slot]
+                descriptor = program.constant(program.own(vars(Storage)["_buffers"]))
+                buffers = program.emit(Op.SLOT, array, descriptor, outputs=1)
+                cells.append(program.emit(Op.TUPLE, buffers, count, outputs=count) + position)
+        return cells
 
     def _type(self, value: object) -> int:
         return self._program.watch(type(value))
@@ -158,7 +170,9 @@ class Guards(Arguments):
         kind, *words = memoryview(array._summary).cast("q")
         fields = self._cells[name], self._type(array), kind, len(words)
         first = self._program.emit(Op.ARRAY, *fields, outputs=len(words))
-        self._note_array(name, first, len(array._buffers), len(array._shape))
+        slot, count = len(self.buffers), len(array._buffers)
+        self._owners |= {slot + k: (self._cells[name], k, count) for k in range(count)}
+        self._note_array(name, first, count, len(array._shape))
         return super()._storage(name, array)
 
     def _numpy(self, name: str, array: HostArray) -> specs.ArraySpec:

@@ -4,24 +4,23 @@ import ctypes
 import inspect
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from tack.frontend.annotations import resolved_types
-from tack.frontend.signature import ArraySpec
 from tack.ir.types import f32, u8
 from tack.runtime.backend import HOST_MEMORY, Backend, NativeLaunches
-from tack.runtime.dispatch import default_device_token, is_debugging
-from tack.runtime.faults import RECORD_BYTES, raise_if_reported
-from tack.runtime.native.arithmetic import Arithmetic
-from tack.runtime.native.guards import Guards, Instructions, Unguardable
-from tack.runtime.native.names import guard_names
+from tack.runtime.calls.overlaps import overlaps
+from tack.runtime.calls.running import Prepared, failure, prepare
+from tack.runtime.calls.variants import Variants
+from tack.runtime.devices import default_device_token, is_debugging
+from tack.runtime.fault_reports import RECORD_BYTES, raise_if_reported
+from tack.runtime.native.argument_guards import Guards, Instructions, Unguardable
+from tack.runtime.native.name_guards import guard_names
+from tack.runtime.native.scalar_guards import Arithmetic
 from tack.runtime.native.table import MAX_CELLS, SCRATCH_BYTES, Form, Op, Result
-from tack.runtime.placement import overlaps
 from tack.runtime.plan import Outline, Plan
-from tack.runtime.storage import Storage
-from tack.runtime.variants import Prepared, Variants, failure
 
 
 class NativeForm:
@@ -37,7 +36,7 @@ class NativeForm:
         token = default_device_token()
         program, guards = _guard_arguments(signature, args, kwargs)
         backend = guards.placement(None)
-        prepared = variants.prepare(guards, backend)
+        prepared = prepare(variants, guards, backend)
         plan, executable = prepared.plan, prepared.executable
         outline, launches = plan.outline, executable.native(backend)
         is_host = backend.memory_domain == HOST_MEMORY
@@ -137,33 +136,9 @@ def _expect_the_same_overlaps(program: Instructions, guards: Guards, prepared: P
             program.emit(Op.DISJOINT, y=program.list([first, second]), z=1, w=True)
 
 
-class _Guards(Guards):
-    """Can also find an array's buffer objects, for the few that have an `on_write`."""
-
-    def __init__(self, *args: Any) -> None:
-        self._owners: dict[int, tuple[int, int, int]] = {}  # By slot: an array's buffer k of n.
-        super().__init__(*args)
-
-    def _storage(self, name: str, array: Storage) -> ArraySpec:
-        first, count = len(self.buffers), len(array._buffers)
-        self._owners |= {first + k: (self._cells[name], k, count) for k in range(count)}
-        return super()._storage(name, array)
-
-    def reporting_buffers(self, slots: Iterable[int]) -> list[int]:
-        """The cells of those that have one. An array's kind tells which do."""
-        program, cells = self._program, []
-        for slot in slots:
-            if self.buffers[slot].on_write is not None:
-                array, position, count = self._owners[slot]
-                descriptor = program.constant(program.own(vars(Storage)["_buffers"]))
-                buffers = program.emit(Op.SLOT, array, descriptor, outputs=1)
-                cells.append(program.emit(Op.TUPLE, buffers, count, outputs=count) + position)
-        return cells
-
-
 def _guard_arguments(
     signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Instructions, _Guards]:
+) -> tuple[Instructions, Guards]:
     given = len(args) + len(kwargs)
     program = Instructions(cells=given + 1)
     if kwargs:
@@ -181,7 +156,7 @@ def _guard_arguments(
         else:
             cells[name] = program.constant(program.own(parameter.default))
             values.append(parameter.default)
-    return program, _Guards(program, cells, values, resolved_types(signature))
+    return program, Guards(program, cells, values, resolved_types(signature))
 
 
 def _result_kind(outline: Outline) -> Result:

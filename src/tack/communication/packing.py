@@ -14,6 +14,8 @@ from tack.lang.elements import parts_of
 from tack.lang.internal import HostArray
 from tack.lang.ndarray import Array
 
+_Pieces = dict[int, tuple[list[Any], list[Any]]]  # What goes to each rank, and comes from it.
+
 
 class _Launch(NamedTuple):
     gid: int
@@ -33,16 +35,15 @@ class Buffers:
         self._leaving: list[Port] = []
         self._arriving: list[Port] = []
         self._copies: list[tuple[HostArray, HostArray]] = []  # Between this rank's own devices.
-        self._sends: dict[int, list[Any]] = {rank: [] for rank in schedule.neighbours()}
-        self._receives: dict[int, list[Any]] = {rank: [] for rank in self._sends}
-        # Such a copy goes through the host, and so the rest may as well.
+        by_rank: _Pieces = {rank: ([], []) for rank in schedule.neighbours()}
+        # A copy between this rank's own devices goes through the host, so then everything does.
         is_direct = world._gpu_aware and not any(
             rank == world.rank for station in stations for rank, _ in station.leaving
         )
         for name, dtype in signature:
             scalar, shape = parts_of(dtype)
             width = scalar.itemsize * math.prod(shape)
-            outboxes, inboxes = [], []
+            boxes = []
             for station in stations:
                 arrays = [new_array(size, dtype, station.device) for size in station.sizes]
                 for moves, launches in (
@@ -53,30 +54,25 @@ class Buffers:
                         _Launch(x.gid, name, arrays[x.role], x.pairing, x.pairing.mover(width))
                         for x in moves
                     ]
-                outboxes.append(port_of(arrays[Role.LEAVING], gpu_aware=is_direct))
-                inboxes.append(port_of(arrays[Role.ARRIVING], gpu_aware=is_direct))
-            self._connect(schedule, outboxes, inboxes, width)
+                ends = Role.LEAVING, Role.ARRIVING
+                boxes.append([port_of(arrays[role], gpu_aware=is_direct) for role in ends])
+            self._connect(schedule, boxes, width, by_rank)
         neighbours = [
-            Neighbour(
-                rank,
-                self.subject,
-                self._sends[rank],
-                self._receives[rank],
-                can_enclose=schedule.goes_by_host(rank),
-            )
-            for rank in self._sends
+            Neighbour(rank, self.subject, *pieces, can_enclose=schedule.goes_by_host(rank))
+            for rank, pieces in by_rank.items()
         ]
         self.neighbours = Neighbours(schedule, self.subject, neighbours)
 
     def _connect(
-        self, schedule: Schedule, outboxes: list[Port], inboxes: list[Port], width: int
+        self, schedule: Schedule, boxes: list[list[Port]], width: int, by_rank: _Pieces
     ) -> None:
         """Both ranks of a pair list its messages by the sender's station, then the receiver's."""
+        outboxes, inboxes = ([pair[k] for pair in boxes] for k in range(2))
         here = schedule.blocks.world.rank
         for station, outbox in zip(schedule.stations, outboxes, strict=True):
             for (rank, _), run in station.leaving.items():
                 if rank != here:
-                    self._sends[rank] += outbox.pieces(run.start * width, run.stop * width)
+                    by_rank[rank][0].extend(outbox.pieces(run.start * width, run.stop * width))
         for (rank, origin), number, run in sorted(
             (address, number, run)
             for number, station in enumerate(schedule.stations)
@@ -88,7 +84,7 @@ class Buffers:
                 sources = outboxes[origin].pieces(sent.start * width, sent.stop * width)
                 self._copies += zip(pieces, sources, strict=True)
             else:
-                self._receives[rank] += pieces
+                by_rank[rank][1].extend(pieces)
         self._leaving += [port for port in outboxes if port.nbytes]
         self._arriving += [port for port in inboxes if port.nbytes]
 

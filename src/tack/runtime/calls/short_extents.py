@@ -1,4 +1,7 @@
-"""Which extents of a call are worth compiling in."""
+"""Which extents of a call are worth compiling in.
+
+Such an extent is a *bet*: the code is faster for it, but serves only calls that have the same.
+"""
 
 from collections.abc import Sequence
 

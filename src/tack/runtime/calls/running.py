@@ -1,0 +1,128 @@
+"""One call on the Python path: its checks, the choice of its code, and its launches."""
+
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tack.ir.assumptions import Assumptions
+from tack.ir.diagnostics import RaceError, render
+from tack.ir.faults import FaultRecord
+from tack.ir.types import u8, u32
+from tack.runtime.backend import Backend, Executable
+from tack.runtime.calls.overlaps import are_disjoint, check_alignment, overlaps
+from tack.runtime.calls.unpacking import Arguments
+from tack.runtime.calls.variants import Variants
+from tack.runtime.calls.verdicts import examiner_of, verdict_on
+from tack.runtime.devices import is_debugging
+from tack.runtime.fault_reports import raise_if_reported
+from tack.runtime.plan import Call, Plan, Size
+from tack.runtime.system.locks import LateModule, compiling, however_deep
+
+if TYPE_CHECKING:
+    from tack.runtime.calls import rehearsal
+else:
+    rehearsal = LateModule("tack.runtime.calls.rehearsal")
+
+
+class Prepared(NamedTuple):
+    plan: Plan
+    executable: Executable
+    sizes: list[Size]
+    assumptions: Assumptions  # Those by which the plan was chosen.
+    is_disjoint: bool
+    is_for_any_scalars: bool
+
+
+def prepare(variants: Variants, arguments: Arguments, backend: Backend) -> Prepared:
+    """Make every check. They all come before the first launch, so a refusal changes nothing."""
+    variant = variants.find(arguments, backend)
+    outline = variant.plan.outline
+    check_alignment(outline, arguments.buffers, backend)
+    for slot, buffer in outline.written.items():
+        if not arguments.writable[slot]:
+            problem = f"kernel '{outline.name}' writes to '{buffer.name}', which is read-only"
+            raise ValueError(f"{problem}: pass a writable array, or a copy")
+    is_disjoint = are_disjoint(outline, arguments.buffers)
+    false_claims, is_for_any_scalars = outline.assumptions.false_claims(arguments.scalars), True
+    if false_claims or not is_disjoint:
+        verdict = verdict_on(variants, variant, arguments, backend, false_claims, is_disjoint)
+        false_claims, is_for_any_scalars = verdict
+        variant = variants.without_claims(variant, arguments, backend, false_claims)
+    # The sizes come last, because the first plan may count in 32 bits, and this call may need 64.
+    sizes = variant.plan.sizes(arguments.scalars)
+    for step, size in zip(variant.plan.outline.steps, sizes, strict=True):
+        if size.iterations > backend.max_iterations:
+            problem = (
+                f"{size.iterations:,} iterations are too many: "
+                f"one {backend.label} launch takes at most {backend.max_iterations:,}"
+            )
+            raise ValueError(render(step.span, problem, "move some into an inner loop"))
+    executable = variant.executables.get(is_disjoint)
+    executable = executable or variants.compile(variant, backend, is_disjoint)
+    return Prepared(
+        variant.plan, executable, sizes, outline.assumptions, is_disjoint, is_for_any_scalars
+    )
+
+
+def inspected(variants: Variants, arguments: Arguments, backend: Backend) -> Plan:
+    """What a call would run, even if it would be refused for an index or a race."""
+    variant = variants.find(arguments, backend)
+    outline = variant.plan.outline
+    check_alignment(outline, arguments.buffers, backend)
+    false_claims = outline.assumptions.false_claims(arguments.scalars)
+    if not are_disjoint(outline, arguments.buffers):
+        false_claims |= examiner_of(variants, variant, arguments, backend).broken_by_overlap()
+    return variants.without_claims(variant, arguments, backend, false_claims).plan
+
+
+def run(variants: Variants, arguments: Arguments, backend: Backend) -> int | float | None:
+    plan, executable, sizes = prepare(variants, arguments, backend)[:3]
+    outline, buffers, scalars = plan.outline, arguments.buffers, arguments.scalars
+    if is_debugging() and not (backend.target.is_gpu or variants.kernel.is_library):
+        _rehearse(variants, arguments, backend)
+    for slot in outline.written:
+        if on_write := buffers[slot].on_write:
+            on_write()
+    own_record = None
+    try:
+        if outline.sites:
+            if (record := backend.fault_record()) is None:
+                record = own_record = backend.allocate_array(u32, (FaultRecord.SIZE,))
+                record.write(np.zeros(FaultRecord.SIZE, np.uint32))
+            buffers, scalars = [*buffers, record], [*scalars, plan.number]
+        scratch = backend.allocate_array(u8, (outline.scratch_bytes,)) if outline.offsets else None
+        call = Call(buffers, scalars, sizes, scratch, outline.offsets)
+        backend.commands.launch(executable, backend, call)
+        if own_record is not None:
+            raise_if_reported(own_record.read_range(0, FaultRecord.SIZE).tobytes(), plan.number)
+        elif outline.sites and is_debugging():
+            backend.synchronize()
+        if scratch is None or (type := outline.result) is None:
+            return None
+        result: int | float = scratch.read_range(0, type.itemsize).view(type.numpy_dtype).item()
+        return result
+    except RuntimeError as error:
+        # On a GPU this is the driver's error. On the CPU it can only be a signal handler's.
+        if isinstance(error, RaceError) or not backend.target.is_gpu:
+            raise
+        raise failure(outline.name, backend, error) from error
+
+
+def _rehearse(variants: Variants, arguments: Arguments, backend: Backend) -> None:
+    """Debug mode's search for races."""
+    variant = variants.find(arguments, backend)
+    outline, buffers = variant.plan.outline, arguments.buffers
+    shared = [b for (_, b), gap in overlaps(outline, buffers).items() if gap is not None]
+    watched = tuple(sorted({*outline.written, *shared}))
+    if watched not in variant.rehearsals:
+        variants.claims(variant.plan, arguments, backend)  # The rehearsal needs them in the plan.
+        with compiling():
+            slots = len(buffers), len(arguments.scalars)
+            make = partial(rehearsal.Rehearsal, variant.plan, backend, watched, slots)
+            variant.rehearsals[watched] = however_deep(make)
+    variant.rehearsals[watched].refuse_races(backend, buffers, arguments.scalars)
+
+
+def failure(kernel: str, backend: Backend, cause: RuntimeError) -> RuntimeError:
+    return RuntimeError(f"kernel '{kernel}' failed on {backend}: {cause}")

@@ -1,0 +1,199 @@
+"""The compiled forms of one kernel: finding the one that suits a call, or making it.
+
+A *claim* is something that the code takes for granted, such as that an index is in range. A
+*variant* relies on all its claims. Its *fallbacks* serve the calls for which some are false.
+"""
+
+import weakref
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tack.frontend.definition import Definition
+from tack.frontend.options import Options
+from tack.ir.types import ScalarType
+from tack.runtime.backend import Backend, Executable
+from tack.runtime.calls.short_extents import bets_on_extents
+from tack.runtime.calls.unpacking import Arguments
+from tack.runtime.devices import is_debugging
+from tack.runtime.disk import store
+from tack.runtime.disk.entries import cached_executable, cached_plan, is_bundled
+from tack.runtime.disk.fingerprint import Fingerprint
+from tack.runtime.plan import Plan
+from tack.runtime.reads import Reads
+from tack.runtime.system.locks import LateModule, compiling, however_deep
+
+if TYPE_CHECKING:
+    from tack.ir.analysis.claims import Claims
+    from tack.runtime.calls import planner
+else:
+    planner = LateModule("tack.runtime.calls.planner")
+
+# Calls that break different assumptions share one form with every check, after this many others.
+_MOST_FALLBACKS = 2
+# A signature has a *meaning* for each way that the kernel's outside names have been bound. Only so
+# many are kept, or a program that rebinds a constant at every step would fill the memory.
+_MOST_MEANINGS = 32
+
+
+@dataclass(eq=False)
+class Variant:
+    plan: Plan
+    executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
+    fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
+    # What `verdicts` remembers of the calls that it let pass, and how many searches those took.
+    examined: dict[Hashable, tuple[frozenset[int], bool]] = field(default_factory=dict)
+    searches: Counter[Hashable] = field(default_factory=Counter)
+    rehearsals: dict[tuple[int, ...], Any] = field(default_factory=dict)  # By the watched slots.
+
+
+class Family(NamedTuple):
+    """The variants for one signature."""
+
+    referents: list[weakref.ref[Any]]  # Once one of these dies, no call can match again.
+    reads: Reads
+    current: list[Variant]  # Those that hold for as long as `reads` does.
+    by_meaning: dict[str, list[Variant]]  # By a fingerprint's content, with the latest last.
+
+
+class Variants:
+    """The compiled forms of one kernel."""
+
+    def __init__(
+        self, kernel: Definition, result_type: ScalarType | None, options: Options
+    ) -> None:
+        self.kernel, self._result_type, self._options = kernel, result_type, options
+        self._variants: dict[Hashable, Family] = {}
+        self.compilations = 0  # Loads from the disk cache count too.
+
+    def _current_options(self) -> Options:
+        return self._options._replace(check_bounds=True) if is_debugging() else self._options
+
+    def _key(self, arguments: Arguments, backend: Backend) -> Hashable:
+        return arguments.signature, backend.code_key, self._current_options()
+
+    def find(self, arguments: Arguments, backend: Backend) -> Variant:
+        """The variant that relies on all its assumptions."""
+        key = self._key(arguments, backend)
+        signature, scalars = arguments.signature, arguments.scalars
+        family = self._variants.get(key)
+        if family is not None and family.reads.are_current():
+            if variant := _matching(family.current, scalars):
+                return variant
+        with compiling():
+            fingerprint = self._fingerprint(arguments)
+            by_meaning = self._variants[key].by_meaning if key in self._variants else {}
+            current = by_meaning.get(fingerprint.content, [])
+            # Another thread may have compiled it, or the names are bound as they once were.
+            variant = _matching(current, scalars)
+            if variant is None:
+                # The first call's short extents are compiled in, in the hope that later calls have
+                # the same. If one has others, the next code is for any extents.
+                bets = [{}] if current else bets_on_extents(signature, scalars)
+                plan = partial(self._plan, fingerprint, arguments, backend, bets, frozenset())
+                variant = Variant(however_deep(plan))
+                current.append(variant)
+                self._forget_unreachable()
+            by_meaning.pop(fingerprint.content, None)
+            by_meaning[fingerprint.content] = current
+            if len(by_meaning) > _MOST_MEANINGS:
+                del by_meaning[next(iter(by_meaning))]
+            self._variants[key] = Family(
+                arguments.referents, fingerprint.reads, current, by_meaning
+            )
+            return variant
+
+    def reads(self, arguments: Arguments, backend: Backend) -> Reads:
+        """What the last `find` for these arguments relied on, under the compiler's lock."""
+        return self._variants[self._key(arguments, backend)].reads
+
+    def _fingerprint(self, arguments: Arguments) -> Fingerprint:
+        return however_deep(partial(Fingerprint, self.kernel, arguments.signature))
+
+    def _make_plan(
+        self,
+        arguments: Arguments,
+        backend: Backend,
+        extents: dict[int, int],
+        false_claims: frozenset[int] = frozenset(),
+    ) -> Plan:
+        inputs = self.kernel, self._result_type, arguments, backend
+        return planner.make_plan(
+            *inputs, options=self._current_options(), extents=extents, false_claims=false_claims
+        )
+
+    def _plan(
+        self,
+        fingerprint: Fingerprint,
+        arguments: Arguments,
+        backend: Backend,
+        bets: list[dict[int, int]],
+        false_claims: frozenset[int],
+    ) -> Plan:
+        make = partial(self._make_plan, arguments, backend, bets[0], false_claims)
+        target = backend.cache_target()
+        if target is None or not store.is_enabled():
+            return make()
+        fixed = backend.name, target, self._result_type, self._current_options()
+        choices = [repr((*fixed, sorted(false_claims), extents)) for extents in bets]
+        # An MPI rank with a tiny share may have other short extents than the cache's bundle was
+        # built with. It takes the code that the bundle has, which gives the same bits.
+        options = next((x for x in choices if is_bundled(fingerprint, x)), choices[0])
+        return cached_plan(fingerprint, options, arguments.scalars, make)
+
+    def _forget_unreachable(self) -> None:
+        self._variants = {
+            key: family
+            for key, family in self._variants.items()
+            if all(referent() is not None for referent in family.referents)
+        }
+
+    def claims(self, plan: Plan, arguments: Arguments, backend: Backend) -> "Claims":
+        """A plan from the disk cache has none, so the kernel is then analyzed again."""
+        if plan.claims is None:
+            with compiling():
+                make = partial(self._make_plan, arguments, backend, plan.outline.bets)
+                plan.claims = however_deep(make).claims
+        assert plan.claims is not None
+        return plan.claims
+
+    def without_claims(
+        self, variant: Variant, arguments: Arguments, backend: Backend, false_claims: frozenset[int]
+    ) -> Variant:
+        """The form of a variant that has checks or atomics in the place of these claims."""
+        assumptions = variant.plan.outline.assumptions
+        false_claims = false_claims.difference(assumptions.races)
+        if not false_claims:
+            return variant
+        if false_claims not in variant.fallbacks and len(variant.fallbacks) >= _MOST_FALLBACKS:
+            false_claims = false_claims.union(assumptions.checks)
+        if false_claims not in variant.fallbacks:
+            with compiling():
+                inputs = arguments, backend, [variant.plan.outline.bets], false_claims
+                plan = however_deep(partial(self._plan, self._fingerprint(arguments), *inputs))
+                variant.fallbacks.setdefault(false_claims, Variant(plan))
+        return variant.fallbacks[false_claims]
+
+    def compile(self, variant: Variant, backend: Backend, is_disjoint: bool) -> Executable:
+        with compiling():
+            if is_disjoint not in variant.executables:
+                try:
+                    executable = however_deep(
+                        lambda: cached_executable(variant.plan, backend, is_disjoint=is_disjoint)
+                    )
+                except RuntimeError as error:
+                    problem = f"kernel '{self.kernel.name}' did not compile for {backend}"
+                    raise RuntimeError(f"{problem}: {error}") from error
+                variant.executables[is_disjoint] = executable
+                self.compilations += 1
+            return variant.executables[is_disjoint]
+
+
+def _matching(variants: list[Variant], scalars: Sequence[int | float]) -> Variant | None:
+    for variant in variants:
+        pinned = variant.plan.outline.pinned
+        if not pinned or all(scalars[slot] == value for slot, value in pinned.items()):
+            return variant
+    return None
