@@ -74,8 +74,9 @@ from tack.lang.func import device_class, func
 from tack.lang.kernel import inspect, kernel
 from tack.lang.source_validation import UnsupportedSyntaxError
 from tack.lang.texture import texture3d
+from tack.runtime import dispatch as _dispatch  # noqa: F401  # Programs reach it through `tack`.
 from tack.runtime.aio import sync_async
-from tack.runtime.dispatch import (
+from tack.runtime.devices import (
     Device,
     device,
     device_count,
@@ -84,7 +85,7 @@ from tack.runtime.dispatch import (
     set_default_device,
     sync,
 )
-from tack.runtime.locks import import_late as _import_late
+from tack.runtime.system.locks import import_late as _import_late
 
 # abs, all, any, max, min, pow and the libraries are public too, but a star import must not hide
 # Python's own functions, or its math and random.

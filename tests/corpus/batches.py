@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from tack.runtime.locks import however_deep
+from tack.runtime.system.locks import however_deep
 
 BATCH_BYTES = 400_000
 TIME_LIMIT = 900  # Seconds for one call.

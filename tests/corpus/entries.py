@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from tack.ir import nodes as ir
 from tack.runtime.disk import serialize
-from tack.runtime.locks import however_deep
+from tack.runtime.system.locks import however_deep
 
 
 @dataclass

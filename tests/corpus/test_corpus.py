@@ -18,7 +18,7 @@ from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.c.cuda import CUDA
 from tack.codegen.c.emitter import emit_source
-from tack.runtime import planner
+from tack.runtime.calls import planner
 
 KERNEL = "@tack.kernel\ndef {0}(a):\n    for i in range(len(a)):\n        a[i] = {1}\n"
 

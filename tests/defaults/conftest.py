@@ -1,7 +1,7 @@
 import pytest
 
 import tack
-from tack.runtime.dispatch import is_debugging
+from tack.runtime.devices import is_debugging
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from support.processes import run_script
 
 import tack
 from tack.backends.cpu.backend import CpuBackend
-from tack.backends.cpu.records import Schedule
+from tack.backends.cpu.shared_words import Schedule
 
 QUIET_MODES = [name for name in MODES if name != "trap"]
 NATIVE = 12  # So many calls reach the native path.

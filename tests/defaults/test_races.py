@@ -257,7 +257,7 @@ def test_a_call_that_was_searched_in_vain_does_not_excuse_other_arguments(load, 
 
 @pytest.mark.parametrize("is_ours", [False, True])
 def test_work_in_place_is_not_searched_again_for_every_size(load, device, monkeypatch, is_ours):
-    examiner = importlib.import_module("tack.runtime.examiner")
+    examiner = importlib.import_module("tack.runtime.calls.examiner").Examiner
     searches, examine = [], examiner.examine
     monkeypatch.setattr(examiner, "examine", lambda *a, **k: searches.append(a) or examine(*a, **k))
     source = """

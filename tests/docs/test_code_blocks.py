@@ -27,7 +27,7 @@ from support.processes import finish, start
 from support.toolchains import require_module
 
 import tack
-from tack.runtime.dispatch import backend_of, is_debugging
+from tack.runtime.devices import backend_of, is_debugging
 
 # MPI needs ranks, and each of the others brings an LLVM of its own.
 OWN_PROCESS = {"mpi4py", "numba", "taichi", "warp"}

@@ -25,7 +25,7 @@ from fuzz.verdict import (
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.llvm.machine import Machine
-from tack.runtime.dispatch import is_debugging
+from tack.runtime.devices import is_debugging
 
 LANE_COUNTS = (4, 8, 16, 32, 64)
 _CALLS_TO_GO_NATIVE = 9

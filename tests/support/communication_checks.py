@@ -23,7 +23,7 @@ import tack.cache
 from tack.backends.cpu.backend import CpuBackend
 from tack.communication import Blocks, Plan, Routing, World, sort_by_key, wire
 from tack.runtime.dispatch import backend_of
-from tack.runtime.environment import flag
+from tack.runtime.system.environment import flag
 
 DEVICE = os.environ.get("TACK_TEST_DEVICE", "cpu")
 BLOCKS = 6

@@ -17,7 +17,7 @@ from support.devices.pocl_choice import choose_a_working_pocl
 from support.toolchains import ARE_DEMANDED
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
-from tack.runtime import planner
+from tack.runtime.calls import planner
 
 DEVICE = os.environ.get("TACK_TEST_DEVICE", "cpu")
 NAMES = ("interpreter", "scalar", "simd") if DEVICE == "cpu" else (DEVICE,)

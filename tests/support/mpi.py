@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import mpi
-from tack.runtime.environment import flag
+from tack.runtime.system.environment import flag
 
 
 def need_mpi():

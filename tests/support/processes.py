@@ -30,9 +30,9 @@ def start(path, *arguments, **variables):
     )
 
 
-def finish(process, status=0):
+def finish(process, status=0, timeout=240):
     try:
-        output, _ = process.communicate(timeout=240)
+        output, _ = process.communicate(timeout=timeout)
     finally:
         process.kill()
     assert process.returncode == status, output

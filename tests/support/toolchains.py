@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tack.runtime.environment import flag
+from tack.runtime.system.environment import flag
 
 # `.ci/toolchains` installs here whatever neither apt nor the virtual environment holds.
 FOLDER = Path(os.environ.get("TACK_TEST_TOOLCHAINS") or Path.home() / ".cache" / "tack-toolchains")

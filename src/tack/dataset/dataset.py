@@ -263,10 +263,8 @@ def coordinate_type(dtype: Any, device: Device, *host_data: Any) -> ScalarType:
 
 def check_has_f64(device: Device) -> None:
     if not device._backend.supports_f64:
-        raise TypeError(
-            f"{device._backend.label} has no f64, which this data is: "
-            "pass dtype=tack.f32 to narrow it"
-        )
+        advice = ", which this data is: pass dtype=tack.f32 to narrow it"
+        raise device._backend.lacking(f64, advice)
 
 
 def host_positions(positions: Any) -> HostArray:

@@ -11,9 +11,9 @@ from tack.ir.types import f32, integer_type_for
 from tack.lang.elements import DType, as_dtype, parts_of
 from tack.lang.host_data import as_shape, infer_scalar, to_host, unmasked
 from tack.lang.ndarray import MAX_BYTES, Array, SoaArray, allocate
-from tack.runtime.addresses import as_integer
 from tack.runtime.buffers import HostArray
-from tack.runtime.dispatch import Device, backend_of, resolve_device
+from tack.runtime.devices import Device, backend_of, resolve_device
+from tack.runtime.pointers import as_integer
 
 DeviceLike = str | Device | None
 

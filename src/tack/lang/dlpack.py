@@ -8,7 +8,7 @@ from tack.lang.creation import DeviceLike, array as copied
 from tack.lang.elements import DType, as_dtype, parts_of
 from tack.lang.host_data import unmasked
 from tack.lang.ndarray import Array
-from tack.runtime.dispatch import get_default_device, resolve_device
+from tack.runtime.devices import get_default_device, resolve_device
 from tack.runtime.dlpack.importing import ForeignTensor
 from tack.runtime.dlpack.structures import VERSION
 from tack.surface import showing

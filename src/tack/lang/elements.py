@@ -11,7 +11,7 @@ from tack.frontend.intrinsics import also_in_kernels
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.ir.types import SCALAR_TYPES, ScalarType, f32
 from tack.pickles import pickled
-from tack.runtime.arguments import SCALAR_TYPE_OF
+from tack.runtime.calls.unpacking import SCALAR_TYPE_OF
 
 _ELEMENT_TYPES: dict[tuple[ScalarType, tuple[int, ...]], "ElementType"] = {}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from tack.frontend.definition import DeviceFunction
-from tack.runtime.arguments import DEVICE_CLASS_MARK
+from tack.runtime.calls.unpacking import DEVICE_CLASS_MARK
 from tack.surface import showing
 
 __all__ = ["Func"]

@@ -68,9 +68,9 @@ from tack.ir.types import (
     u32,
     u64,
 )
-from tack.runtime.arguments import DEVICE_CLASS_MARK, Arguments
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
-from tack.runtime.dispatch import Device, device, get_backend, resolve_device
+from tack.runtime.calls.unpacking import DEVICE_CLASS_MARK, Arguments
+from tack.runtime.devices import Device, device, get_backend, resolve_device
 from tack.runtime.dlpack.device_types import DeviceType
-from tack.runtime.locks import import_once
+from tack.runtime.system.locks import import_once

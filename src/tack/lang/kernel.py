@@ -15,12 +15,18 @@ from tack.ir.diagnostics import Diagnostic, RaceError
 from tack.ir.float_mode import default_float_mode
 from tack.ir.printer import format_program
 from tack.ir.types import ScalarType, f32, f64
-from tack.runtime.arguments import Arguments
 from tack.runtime.backend import Backend
-from tack.runtime.locks import compiling, however_deep, import_late
-from tack.runtime.placement import are_disjoint
-from tack.runtime.variants import Variants
+from tack.runtime.calls import running
+from tack.runtime.calls.overlaps import are_disjoint
+from tack.runtime.calls.unpacking import Arguments
+from tack.runtime.calls.variants import Variants
+from tack.runtime.system.locks import LateModule, compiling, however_deep
 from tack.surface import showing
+
+if TYPE_CHECKING:
+    from tack.runtime.native import site
+else:
+    site = LateModule("tack.runtime.native.site")
 
 __all__ = ["Kernel"]
 __dir__ = showing(__all__)
@@ -94,7 +100,6 @@ class Kernel(Generic[Parameters, Result]):
 
     def _go_native(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Let calls of this form skip the Python path from now on."""
-        site = import_late("tack.runtime.native.site")
         signature, fallback = (
             with_types(self._definition.signature, self._annotations),
             self._call_in_python,
@@ -128,7 +133,7 @@ class Kernel(Generic[Parameters, Result]):
     def _run(self, args: Sequence[Any], kwargs: Mapping[str, Any], backend: Backend | None) -> Any:
         with default_float_mode():
             arguments = self._arguments(args, kwargs)
-            return self._variants.run(arguments, arguments.placement(backend))
+            return running.run(self._variants, arguments, arguments.placement(backend))
 
     def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         definition = self._definition
@@ -145,7 +150,7 @@ class Kernel(Generic[Parameters, Result]):
     def _inspect(self, args: Sequence[Any], kwargs: Mapping[str, Any], mode: str) -> str:
         arguments = self._arguments(args, kwargs)
         backend = arguments.placement(None)
-        plan = self._variants.inspected(arguments, backend)
+        plan = running.inspected(self._variants, arguments, backend)
         with compiling():
             marker = "#" if mode == "ir" else "//" if backend.target.is_gpu else ";"
             notes = "".join(f"{marker} {note}\n" for note in plan.outline.notes)

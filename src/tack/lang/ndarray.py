@@ -14,12 +14,15 @@ from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
 from tack.pickles import pickled
 from tack.runtime.aio import read_async
 from tack.runtime.buffers import DeviceBuffer, HostArray
-from tack.runtime.dispatch import Device, resolve_device
-from tack.runtime.locks import import_once
+from tack.runtime.devices import Device, resolve_device
 from tack.runtime.storage import Storage
+from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
+    from tack.runtime.dlpack import exporting
     from tack.runtime.exported import ExportedMemory
+else:
+    exporting = LateModule("tack.runtime.dlpack.exporting")
 
 MAX_BYTES = 2**62
 
@@ -293,7 +296,7 @@ class Array(Storage):
                 f"an array on {self._device} cannot be exported to DLPack device {dl_device}: "
                 "move it with .to_device() first"
             )
-        return import_once("tack.runtime.dlpack.exporting").to_capsule(
+        return exporting.to_capsule(
             source._only_buffer(),
             self._host_shape,
             place,
@@ -418,7 +421,7 @@ def allocate(
     if layout not in ("aos", "soa"):
         raise ValueError(f"layout must be 'aos' or 'soa', not {layout!r}")
     if scalar not in backend.supported_dtypes:
-        raise TypeError(f"{backend.label} has no {scalar.name}")
+        raise backend.lacking(scalar)
     if layout == "soa":
         if not element_shape:
             raise TypeError(f"layout='soa' is for vectors and matrices, not for {scalar!r}")

@@ -7,7 +7,7 @@ from typing import Any
 from tack.ir import types
 from tack.lang.elements import ElementType
 from tack.lang.ndarray import _unpickle
-from tack.runtime.dispatch import device
+from tack.runtime.devices import device
 
 BUILDERS: dict[str, Callable[..., Any]] = {
     "array": _unpickle,

@@ -8,7 +8,7 @@ from support.toolchains import require_file, require_module
 from corpus.target import Target
 from tack.codegen.c.emitter import emit_source
 from tack.codegen.c.hip import HIP
-from tack.runtime.locks import import_late
+from tack.runtime.system.locks import import_late
 
 
 def targets():

@@ -8,7 +8,7 @@ from support.toolchains import require_module
 from corpus.target import Target
 from tack.codegen.c.cuda import CUDA
 from tack.codegen.c.emitter import emit_source
-from tack.runtime.locks import import_late
+from tack.runtime.system.locks import import_late
 
 # Nothing here runs the code, and full optimization takes over three times as long.
 _QUICKLY = "--Ofast-compile=min"

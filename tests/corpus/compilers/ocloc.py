@@ -10,7 +10,7 @@ from support.toolchains import require_program
 from corpus.target import Target
 from tack.backends.level_zero import ocloc
 from tack.backends.level_zero.backend import HIDDEN_ARGUMENTS, LEVEL_ZERO, LevelZeroBackend
-from tack.backends.level_zero.modules import BUILD_FLAGS
+from tack.backends.level_zero.executable import BUILD_FLAGS
 from tack.codegen.c.emitter import emit_source
 from tack.codegen.interface import Interface
 

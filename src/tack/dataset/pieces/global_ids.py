@@ -11,7 +11,7 @@ from tack.algorithms.moves import put, take
 from tack.algorithms.operands import new_array
 from tack.arrays.grids import UniformCoordinates
 from tack.communication.delivery import Message
-from tack.communication.plan import Plan
+from tack.communication.exchange_plan import Plan
 from tack.communication.world import World
 from tack.dataset.analysis.centers import cell_centers
 from tack.dataset.authoring.arguments import positions_of

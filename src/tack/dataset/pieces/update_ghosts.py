@@ -4,8 +4,8 @@ from typing import Any
 
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
+from tack.communication.exchange_plan import Plan
 from tack.communication.failures import check_ranks_agree
-from tack.communication.plan import Plan
 from tack.dataset.authoring.arguments import selected_fields
 from tack.dataset.authoring.ownership import DUPLICATE, negated, without_bits
 from tack.dataset.dataset import DataSet
