@@ -18,6 +18,7 @@ from tack.lang.creation import array
 from tack.lang.internal import HostArray, ScalarType, i32, i64, u32, u64
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
+from tack.lang.roles import In, Out
 
 _KEYS = None  # Their name in a message, which no user's name can equal.
 _FEW_KEYS = 1024  # The host sorts these in less time than a radix sort takes to launch its passes.
@@ -130,7 +131,7 @@ def shares(keys: Array, splitters: HostArray) -> Iterator[tuple[int, int, int]]:
 
 
 @kernel
-def _count_below(keys: Any, splitters: Any, counts: Any) -> None:
+def _count_below(keys: In, splitters: In, counts: Out) -> None:
     for k in range(splitters.size):
         low, high = i64(0), i64(keys.size)
         while low < high:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from tack.backends.cpu.cores import usable_cores
 from tack.backends.cpu.memory import LARGE_BYTES, LargeBuffer
-from tack.backends.cpu.records import Schedule
+from tack.backends.cpu.shared_words import Schedule
 from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
 from tack.codegen.interface import PRINTER
@@ -19,16 +19,22 @@ from tack.ir.machine import Choice, Machine, Policy
 from tack.ir.printer import format_line
 from tack.ir.target import CPU
 from tack.ir.types import SCALAR_TYPES, ScalarType
-from tack.runtime import environment
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import HostBuffer
 from tack.runtime.jit import jit, load_helper
-from tack.runtime.locks import compiling, import_late
 from tack.runtime.plan import Call, Plan
+from tack.runtime.system import environment
+from tack.runtime.system.locks import LateModule, compiling
 
 if TYPE_CHECKING:
-    import tack.ir.passes.cpu.strategy  # noqa: F401
-    from tack.codegen.llvm.module import Module
+    from tack.backends.cpu import block_copy, scheduler
+    from tack.codegen.llvm import module as generator
+    from tack.ir.passes.cpu import strategy
+else:  # A process that finds all its code in the cache needs none of these.
+    block_copy = LateModule("tack.backends.cpu.block_copy")
+    scheduler = LateModule("tack.backends.cpu.scheduler")
+    generator = LateModule("tack.codegen.llvm.module")
+    strategy = LateModule("tack.ir.passes.cpu.strategy")
 
 _MAX_THREADS = 4096
 
@@ -55,7 +61,7 @@ class CpuBackend(HostBackend):
         with compiling():
             self.machine = (machine or jit().machine)._replace(policy=policy)
             self.pool = pool_address(self.num_threads)
-            self.launcher = load_helper("tack_cpu_launch", "tack.backends.cpu.scheduler")
+            self.launcher = load_helper("tack_cpu_launch", scheduler)
         self.launch = Launcher(self.launcher)
         self.code_key = (self.name, self.machine)
 
@@ -73,13 +79,10 @@ class CpuBackend(HostBackend):
     def cache_target(self) -> str | None:
         return jit().identity if self.machine == jit().machine else None
 
-    def _module(self, plan: Plan, is_disjoint: bool) -> "Module":
-        # Imported here, because a process that finds its kernels in the cache never needs them.
-        choose = import_late("tack.ir.passes.cpu.strategy").strategy_for
-        emit: type[Module] = import_late("tack.codegen.llvm.module").Module
-        program, machine = plan.program, self.machine
+    def _module(self, plan: Plan, is_disjoint: bool) -> "generator.Module":
+        program, machine, choose = plan.program, self.machine, strategy.strategy_for
         strategies = [choose(each, machine, is_disjoint=is_disjoint) for each in program.launches]
-        return emit(program, machine, strategies)
+        return generator.Module(program, machine, strategies)
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
         return self._module(plan, is_disjoint).text
@@ -134,7 +137,7 @@ def _schedule(entry: int, grain: int, is_predictable: bool) -> "ctypes.Array[cty
 @functools.cache
 def _block_copy_schedule() -> "ctypes.Array[ctypes.c_int64]":
     with compiling():
-        return _schedule(load_helper("tack_copy_blocks", "tack.backends.cpu.block_copy"), 1, True)
+        return _schedule(load_helper("tack_copy_blocks", block_copy), 1, True)
 
 
 def _print(description: bytes, record: int) -> None:

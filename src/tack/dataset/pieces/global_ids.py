@@ -12,7 +12,7 @@ from tack.algorithms.forest import AreRoots
 from tack.algorithms.moves import flags_at, put, take
 from tack.arrays.grids import UniformCoordinates
 from tack.communication.delivery import Message
-from tack.communication.plan import Plan
+from tack.communication.exchange_plan import Plan
 from tack.communication.world import World
 from tack.dataset.analysis.centers import cell_centers
 from tack.dataset.authoring.carry import shallow_copy
