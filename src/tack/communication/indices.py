@@ -81,6 +81,6 @@ _move_on_one_core = kernel(_move, check_bounds=False, parallel=False)
 
 
 @kernel
-def _copy_run(source: Any, start: Id, target: Out) -> None:
+def _copy_run(source: In, start: Id, target: Out) -> None:
     for k in range(target.size):
         target[k] = in_a_row(source)[start + k]
