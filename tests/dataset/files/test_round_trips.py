@@ -244,8 +244,15 @@ def test_vtkhdf(tmp_path):
     solid.time = pieces[0].time = pieces[1].time = 1.5
     assert td.times(rewritten(solid, path)) == [1.5]
     assert [piece.time for piece in td.read(rewritten(pieces, path))] == [1.5, 1.5]
-    with pytest.warns(UserWarning, match="without 'TimeValue'"):
-        td.write(blocks, path)
+    grid.field_data["steps"] = np.array([3])
+    for data, lost in (blocks, "the time"), (grid, "the field data 'steps'"):
+        with pytest.raises(ValueError, match=f"cannot hold {lost}"):
+            td.write(data, path)
+    whole = td.wavelet(4)
+    for data in (parts := td.split(whole, 4, ghost_layers=1)), td.Collection({"a": parts}):
+        back = td.read(rewritten(data, path))
+        assert td.integrate(back).measure == pytest.approx(512)
+        assert td.statistics(back, "RTData").n == 729
 
 
 @pytest.mark.parametrize(

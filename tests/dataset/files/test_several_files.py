@@ -29,6 +29,12 @@ def test_pieces_are_one_dataset_unless_there_is_a_world(tmp_path, name):
     assert len({piece.bounds for piece in pieces}) == 3
 
 
+def test_merge_points_joins_the_pieces_of_a_pvtu(tmp_path):
+    td.write(td.split(td.wavelet(2), 2), path := tmp_path / "a.pvtu")
+    assert td.read(path).num_points == vtk_read(path).GetNumberOfPoints() == 150
+    assert td.merge_points(td.read(path)).num_points == 125
+
+
 @pytest.mark.parametrize("name", ["a.vtm", "a.pvtu"])
 def test_new_parts_replace_the_old_all_at_once_or_not_at_all(tmp_path, monkeypatch, name):
     def pieces(n):
@@ -154,3 +160,30 @@ def test_ranks_write_and_read_their_own_pieces(tmp_path):
     run_ranks(2, str(tmp_path / "ranks.py"))
     assert [len(facts["cells"]) for _, facts in facts_of_file(tmp_path / "a.vtm")] == [1, 2, 3, 1]
     assert not (tmp_path / "a_vtm_2").exists()
+
+
+def test_a_series_that_is_being_read_is_not_replaced(tmp_path):
+    def step(time):
+        return td.point_cloud([[10 * time, 0, 0]])
+
+    with td.SeriesWriter(path := tmp_path / "a.pvd") as series:
+        for time in range(3):
+            series.write(step(time), time)
+    before, first = contents_of(tmp_path), td.read(path, 0)
+    for source in lambda: first, lambda: step(td.read(path, 0).time):
+        with pytest.raises(ValueError, match="delete the 2 steps"):
+            td.SeriesWriter(path).write(source())
+        assert contents_of(tmp_path) == before
+    with td.SeriesWriter(path) as series:
+        for data in [td.read(path, time) for time in td.times(path)]:
+            series.write(data, data.time + 1)
+    assert [td.read(path, time).bounds[0] for time in (1, 2, 3)] == [0, 10, 20]
+
+
+def test_the_file_of_a_step_has_its_time(tmp_path):
+    blocks = td.Collection({"a": (data := flat_mesh(1))})
+    data.time = blocks.time = 7
+    for k, each in enumerate([data, td.PartitionedDataSet([data]), blocks]):
+        td.SeriesWriter(tmp_path / f"{k}.pvd").write(each, 1)
+    files = [x for x in tmp_path.rglob("*.*") if x.suffix != ".pvd"]
+    assert [td.times(x) for x in files] == [[1]] * 5 and data.time == blocks.time == 7

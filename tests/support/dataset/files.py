@@ -210,8 +210,8 @@ def nrrd(path, encoding="raw"):
     return path
 
 
-def dicom(folder, syntax="1.2.840.10008.1.2.1"):
-    """The values are twice the voxels, less 1024. The files' names are not in the slices' order."""
+def dicom(folder, syntax="1.2.840.10008.1.2.1", voxels=VOXELS, slopes=(2,) * 4, bits=16):
+    """The intercept is -1024. The files' names are not in the slices' order."""
 
     def element(group, number, kind, value):
         if kind == "US":
@@ -236,19 +236,118 @@ def dicom(folder, syntax="1.2.840.10008.1.2.1"):
             (0x28, 0x11, "US", 6),
             (0x28, 0x30, "DS", [0.75, 0.5]),
             (0x28, 0x100, "US", 16),
-            (0x28, 0x103, "US", 1),
+            (0x28, 0x101, "US", bits),
+            (0x28, 0x103, "US", voxels.dtype.kind == "i"),
             (0x28, 0x1052, "DS", [-1024]),
-            (0x28, 0x1053, "DS", [2]),
-            (0x7FE0, 0x10, "OW", VOXELS[k].tobytes()),
+            (0x28, 0x1053, "DS", [slopes[k]]),
+            (0x7FE0, 0x10, "OW", (voxels[k].view("u2") & (2**bits - 1)).tobytes()),
         ]
         (folder / name).write_bytes(bytes(128) + b"DICM" + b"".join(element(*x) for x in elements))
     return folder
 
 
-def exodus(path):
+def exodus(path, grid=None):
     blocks = vtk.vtkPartitionedDataSetCollection()
-    blocks.SetPartition(0, 0, _numbered(bricks()))
+    blocks.SetPartition(0, 0, _numbered(grid or bricks()))
     return vtk_write(vtk.vtkIOSSWriter(), blocks, path)
+
+
+def foam(root, points, pressures, *, is_binary=False):
+    """Two cubes in a row, with point i + 3j + 6k at x = i. The inlet has p = 101325.0001."""
+
+    def listed(values, type):
+        values = np.asarray(values, type)
+        rows = (f"({' '.join(map(str, x))})" if np.ndim(x) else str(x) for x in values.tolist())
+        body = values.tobytes() if is_binary else " ".join(rows).encode()
+        return b"\n%d\n(%s)\n" % (len(values), body)
+
+    def write(name, kind, body):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        format = "binary" if is_binary else "ascii"
+        header = (
+            f"/* A case */\nFoamFile\n{{\nversion 2.0;\nformat {format};\n"
+            f'arch "LSB;label=32;scalar=64";\nclass {kind};\nobject {name.split("/")[-1]};\n}}\n'
+        )
+        (root / name).write_bytes(header.encode() + body)
+
+    sides = np.array([[0, 1, 7, 6], [3, 9, 10, 4], [0, 3, 4, 1], [6, 7, 10, 9]])
+    faces = np.array([[1, 4, 10, 7], [0, 6, 9, 3], [2, 5, 11, 8], *sides, *sides + 1])
+    mesh = "constant/polyMesh/"
+    write(mesh + "points", "vectorField", listed(points, "<f8"))
+    if is_binary:
+        lists = listed(range(0, 45, 4), "<i4") + listed(faces.ravel(), "<i4")
+        write(mesh + "faces", "faceCompactList", lists)
+    else:
+        write(
+            mesh + "faces",
+            "faceList",
+            listed(faces, int).replace(b"(", b"4(").replace(b"4(", b"(", 1),
+        )
+    write(mesh + "owner", "labelList", listed([0, 0, 1, 0, 0, 0, 0, 1, 1, 1, 1], "<i4"))
+    write(mesh + "neighbour", "labelList", listed([1], "<i4"))
+    patches = (b"inlet", b"patch", 1, 1), (b"outlet", b"wall", 1, 2), (b"sides", b"empty", 8, 3)
+    entries = b"".join(b"%s { type %s; nFaces %d; startFace %d; }\n" % x for x in patches)
+    write(mesh + "boundary", "polyBoundaryMesh", b"3 (\n%s)\n" % entries)
+    for on, name, ids in ("cell", "rotor", [1]), ("point", "tips", [2, 5]), ("face", "baffle", [0]):
+        zone = f"1 ( {name} {{ type {on}Zone; {on}Labels List<label> ".encode() + listed(ids, "<i4")
+        flips = b"flipMap List<bool> 1{0};" * (on == "face")
+        write(f"{mesh}{on}Zones", "regIOobject", zone + b"; %s } )\n" % flips)
+    write(
+        "1/p",
+        "volScalarField",
+        b"dimensions [0 2 -2 0 0 0 0];\ninternalField nonuniform List<scalar> %s;\n"
+        b"boundaryField { inlet { type fixedValue; value uniform 101325.0001; }\n"
+        b"outlet { type zeroGradient; } sides { type empty; } }\n" % listed(pressures, "<f8"),
+    )
+    write("system/controlDict", "dictionary", b"")
+    (root / "case.foam").touch()
+    return root / "case.foam"
+
+
+def cgns(path, h5py, family=None):
+    """A hexahedron with a "Pressure" on its points, and its bottom as the patch "floor"."""
+
+    def node(parent, name, label, values=None):
+        group = parent.create_group(name, track_order=True)
+        is_text = isinstance(values, str)
+        values = np.frombuffer(values.encode(), "i1") if is_text else np.asarray(values)
+        type = {"int8": "C1", "int64": "I4", "float64": "R8", "float32": "R4", "object": "MT"}[
+            values.dtype.name
+        ]
+        for key, text, size in ("name", name, 33), ("label", label, 33), ("type", type, 3):
+            group.attrs.create(key, text, dtype=f"S{size}")
+        group.attrs["flags"] = np.int32([1])
+        if type != "MT":
+            group[" data"] = values.astype("i4") if type == "I4" else values
+        return group
+
+    with h5py.File(path, "w", track_order=True) as file:
+        file.attrs.create("name", "HDF5 MotherNode", dtype="S33")
+        file.attrs.create("label", "Root Node of HDF5 File", dtype="S33")
+        file.attrs.create("type", "MT", dtype="S3")
+        file[" format"] = np.frombuffer(b"IEEE_LITTLE_32\0", "i1")
+        node(file, "CGNSLibraryVersion", "CGNSLibraryVersion_t", np.float32([3.3]))
+        zone = node(node(file, "Base", "CGNSBase_t", [3, 3]), "Zone", "Zone_t", [[8], [1], [0]])
+        node(zone, "ZoneType", "ZoneType_t", "Unstructured")
+        axes = node(zone, "GridCoordinates", "GridCoordinates_t")
+        for axis, values in zip(
+            "XYZ", ([0, 1, 1, 0] * 2, [0, 0, 1, 1] * 2, [0] * 4 + [2] * 4), strict=True
+        ):
+            node(axes, f"Coordinate{axis}", "DataArray_t", np.add(values, 6712344.71))
+        for k, (name, type, ids) in enumerate(
+            [("solid", 17, range(1, 9)), ("rim", 7, [1, 4, 3, 2])]
+        ):
+            section = node(zone, name, "Elements_t", [type, 0])
+            node(section, "ElementRange", "IndexRange_t", [k + 1, k + 1])
+            node(section, "ElementConnectivity", "DataArray_t", ids)
+        node(node(zone, "Flow", "FlowSolution_t"), "Pressure", "DataArray_t", np.arange(8.0))
+        patch = node(node(zone, "ZoneBC", "ZoneBC_t"), "floor", "BC_t", "BCWall")
+        node(patch, "GridLocation", "GridLocation_t", "FaceCenter")
+        node(patch, "PointRange", "IndexRange_t", [[2], [2]])
+        if family:
+            node(patch, "FamilyName", "FamilyName_t", family)
+            node(file["Base"], family, "Family_t")
+    return path
 
 
 def ensight(path):

@@ -38,8 +38,10 @@ def natural_kind(data: DataSet) -> str:
     return "PolyData" if was_polydata and data.topology.dimension < 3 else kind
 
 
-def describe_whole(target: Any, data: DataSet | Collection, *, names_all: bool) -> None:
-    """Give VTK's object the field data and the time, and an image its unit."""
+def describe_whole(
+    target: Any, data: DataSet | Collection, *, names_all: bool, time: float | None = None
+) -> None:
+    """Give VTK's object the field data, the time (or `time` for it), and an image its unit."""
     labels = data._file_notes.get("field_data", {})
     columns = {}
     for name, given in data.field_data.items():
@@ -49,10 +51,11 @@ def describe_whole(target: Any, data: DataSet | Collection, *, names_all: bool) 
         values = values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="))
         columns[name] = Column(name, values, labels.get(name, {}))
     if data.time is not None:
-        target.GetInformation().Set(model.vtkDataObject.DATA_TIME_STEP(), data.time)
+        time = data.time if time is None else time
+        target.GetInformation().Set(model.vtkDataObject.DATA_TIME_STEP(), time)
         noted = labels.get(names.TIME, {})
         noted = {**noted, "unit": getattr(data, "time_unit", noted.get("unit"))}
-        columns[names.TIME] = narrowed(Column(names.TIME, np.array([data.time], float), noted))
+        columns[names.TIME] = narrowed(Column(names.TIME, np.array([time], float), noted))
     if isinstance(data, DataSet) and data.unit is not None and target.IsA("vtkImageData"):
         columns[names.UNIT] = Column(names.UNIT, np.ones(1), {"unit": data.unit})
     fill_table(target.GetFieldData(), list(columns.values()), names_all=names_all)
@@ -71,10 +74,11 @@ class Exporter:
         copy: bool,
         fields: list[tuple[str, Field]] | None = None,
         is_file: bool = False,
+        time: float | None = None,
     ) -> None:
         self._data, self._shares = data, not copy and is_host(data.device)
         self._fields = data.fields.pairs() if fields is None else fields
-        self._is_file, self.notes = is_file, dict(data._file_notes)
+        self._is_file, self._time, self.notes = is_file, time, dict(data._file_notes)
 
     def grid(self, kind: str) -> Any:
         """`kind` is a VTK class without its "vtk"."""
@@ -88,7 +92,7 @@ class Exporter:
             raise ValueError(f"a vtk{kind} cannot hold this dataset, which is a vtk{kinds[0]}")
         fill_table(grid.GetPointData(), self.columns("points"), names_all=self._is_file)
         fill_table(grid.GetCellData(), on_cells, names_all=self._is_file)
-        describe_whole(grid, self._data, names_all=self._is_file)
+        describe_whole(grid, self._data, names_all=self._is_file, time=self._time)
         return grid
 
     def _host(self, values: Operand) -> HostArray:

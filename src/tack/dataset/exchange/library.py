@@ -25,6 +25,7 @@ xml = _Module("vtkIOXML")
 execution = _Module("vtkCommonExecutionModel")
 hdf = _Module("vtkIOHDF")
 image = _Module("vtkIOImage")
+parallel = _Module("vtkIOParallel")
 xdmf = _Module("vtkIOXdmf2")
 numpy_support = _Module("util.numpy_support")
 

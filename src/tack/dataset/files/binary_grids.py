@@ -188,7 +188,7 @@ class _Reader:
         return self._bytes(size)
 
     def _inflated(self, decompress: Callable[[memoryview, int], bytes]) -> HostArray:
-        """The number of blocks, their size, the last one's, each packed size, and the blocks."""
+        """The number of blocks, their size, the last one's, each packed size, and then those."""
         sizes = self._bytes((3 + self._peek()) * self._count_type.itemsize).view(self._count_type)
         count, whole, last, *packed = sizes.tolist()
         size, ends = (count - 1) * whole + (last or whole), [0, *itertools.accumulate(packed)]

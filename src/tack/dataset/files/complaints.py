@@ -60,5 +60,10 @@ def written_bytes(writer: Any, grid: Any, output: Callable[[], str | bytes]) -> 
     return contents.encode() if isinstance(contents, str) else contents
 
 
+def check_has(needed: int, size: int) -> None:
+    if size < needed:
+        raise damage(f"its header calls for {needed:,} bytes, but there are {size:,}")
+
+
 def damage(cause: str) -> ValueError:
     return ValueError(f"the file is damaged or cut short: {cause}")

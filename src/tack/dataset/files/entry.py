@@ -1,5 +1,6 @@
 """Reading and writing files."""
 
+import inspect
 import math
 import os
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ from tack.arrays.parameters import as_real
 from tack.communication.world import World
 from tack.dataset.exchange.importing import checked_options, imported
 from tack.dataset.exchange.notices import UnsupportedError
-from tack.dataset.files.reading import snapshot_from, times_in
+from tack.dataset.files.reading import is_series, snapshot_from, times_in
 from tack.dataset.files.requests import Request
+from tack.dataset.files.series import note_reading
 from tack.dataset.files.writing import write_file
 
 
@@ -35,9 +37,15 @@ def read(
         raise TypeError(f"world must be a tack.communication.World, not {world!r}")
     request = Request(time) if world is None else Request(time, world.rank, world.size)
     file, ranks = Path(os.fsdecode(path)), World() if world is None else world
+    known = inspect.signature(checked_options).parameters
+    for name in options.keys() - known:
+        raise TypeError(f"read has no option {name!r}: it has time, world, {', '.join(known)}")
     settings = checked_options(**options)._replace(memory="taken")
     with _naming(file):
-        return imported(ranks._agree(lambda: snapshot_from(file, request)), settings, ranks)
+        data = imported(ranks._agree(lambda: snapshot_from(file, request)), settings, ranks)
+        if file.suffix.lower() == ".pvd" and is_series(file):
+            note_reading(file, data, request)
+        return data
 
 
 def times(path: str | os.PathLike[str]) -> list[float]:

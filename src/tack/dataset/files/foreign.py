@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tack.dataset.exchange import names
-from tack.dataset.exchange.columns import Column
-from tack.dataset.exchange.library import hdf, is_a, pyvista, xdmf
+from tack.dataset.exchange.library import hdf, is_a, parallel, pyvista, xdmf
 from tack.dataset.exchange.notices import UnsupportedError, warn
 from tack.dataset.exchange.snapshots import (
     Blocks,
@@ -17,9 +16,14 @@ from tack.dataset.exchange.snapshots import (
     Snapshot,
     as_pieces,
     meshes_in,
+    parts_in,
     snapshot_of,
 )
 from tack.dataset.files.complaints import complaints_from, damage
+from tack.dataset.files.decoding.exodus import restore_exodus, switch_exodus_on
+from tack.dataset.files.decoding.foam import restore_foam, roots_of
+from tack.dataset.files.decoding.ply import ply_elements, restore_ply
+from tack.dataset.files.decoding.stl import restore_stl
 from tack.dataset.files.ensight import check_case
 from tack.dataset.files.guard import apart
 from tack.dataset.files.lengths import check_length
@@ -94,6 +98,8 @@ def _opener_for(path: Path) -> Callable[[], Any]:
     suffix = path.suffix.lower()
     if suffix in (".vtkhdf", ".hdf"):  # Our own files should not have to wait for PyVista.
         kind = hdf.vtkHDFReader
+    elif suffix == ".foam":  # PyVista looks for a whole mesh before it can be told of parts.
+        kind = partial(parallel.vtkPOpenFOAMReader, case_type=int(roots_of(path) == [path.parent]))
     elif suffix in (".xdmf", ".xmf"):  # PyVista 0.49 fails on a file without times.
         kind = xdmf.vtkXdmfReader
     else:
@@ -105,6 +111,8 @@ def _opener_for(path: Path) -> Callable[[], Any]:
         reader = kind()
         reader.SetFileName(str(path))
         reader.UpdateInformation()
+        if suffix == ".foam":
+            reader.EnableAllPatchArrays()
         return reader
 
     return direct
@@ -127,9 +135,6 @@ def _reader_from(get_reader: Any, path: Path) -> Any:
     # The grid of a Gaussian cube is its reader's second output, which PyVista knows.
     if not is_a(reader, "vtkAlgorithm") or is_a(reader, "vtkGaussianCubeReader"):
         return wrapper
-    if is_a(reader, "vtkOpenFOAMReader") and not (path.parent / "constant/polyMesh").exists():
-        if (path.parent / "processor0").exists():
-            wrapper.case_type = "decomposed"
     reader.UpdateInformation()
     _switch_all_on(reader)
     return reader
@@ -140,22 +145,14 @@ def _switch_all_on(reader: Any) -> None:
         if re.fullmatch(r"Get(\w+Array|Base|Family)Selection", name):
             getattr(reader, name)().EnableAllArrays()
     if is_a(reader, "vtkExodusIIReader"):
-        blocks = ["ELEM_BLOCK", "FACE_BLOCK", "EDGE_BLOCK"]
-        blocks += ["ELEM_SET", "SIDE_SET", "FACE_SET", "EDGE_SET", "NODE_SET"]
-        for kind in (getattr(reader, name) for name in blocks):
-            for k in range(reader.GetNumberOfObjects(kind)):
-                reader.SetObjectStatus(kind, k, 1)
-                for attribute in range(reader.GetNumberOfObjectAttributes(kind, k)):
-                    reader.SetObjectAttributeStatus(kind, k, attribute, 1)
-        for kind in (getattr(reader, name) for name in [*blocks, "NODAL", "GLOBAL"]):
-            for k in range(reader.GetNumberOfObjectArrays(kind)):
-                reader.SetObjectArrayStatus(kind, k, 1)
-        reader.GenerateGlobalNodeIdArrayOn()
-        reader.GenerateGlobalElementIdArrayOn()
+        switch_exodus_on(reader)
+    if is_a(reader, "vtkCGNSReader"):  # VTK makes a patch only of a condition that has a family.
+        reader.SetLoadSurfacePatch(True)
 
 
 def _read(path: Path, opener: Callable[[], Any], request: Request) -> Snapshot:
     check_length(path)
+    elements = ply_elements(path) if path.suffix.lower() == ".ply" else {}
     reader = checked(opener)
     if not is_a(reader, "vtkAlgorithm"):
         return request.dealt(snapshot_of(checked(reader.read)))
@@ -173,7 +170,15 @@ def _read(path: Path, opener: Callable[[], Any], request: Request) -> Snapshot:
     if path.suffix.lower() not in _MAY_BE_EMPTY and not any(map(_has_points, meshes_in(snapshot))):
         raise damage("VTK finds no mesh in it, or in the files that belong to it")
     if is_a(reader, "vtkExodusIIReader") and isinstance(snapshot, Blocks):
-        _make_node_sets(snapshot)
+        checked(lambda: restore_exodus(reader, step, snapshot))
+    if is_a(reader, "vtkOpenFOAMReader") and isinstance(snapshot, Blocks):
+        restore_foam(path, step, snapshot)
+    for part in list(parts_in(snapshot)) if is_a(reader, "vtkCGNSReader") else ():
+        _drop_repeated_surfaces(part)
+    if is_a(reader, "vtkSTLReader") and isinstance(snapshot, Mesh):
+        restore_stl(path, snapshot)
+    if elements and isinstance(snapshot, Mesh):
+        restore_ply(elements, snapshot)
     if is_a(reader, "vtkOBJReader") and isinstance(snapshot, Mesh):
         if not _has_points(snapshot) and re.search(rb"(?m)^\s*[^#\s]", path.read_bytes()):
             raise damage("it has no vertices")
@@ -187,21 +192,21 @@ def _has_points(mesh: Mesh) -> bool:
     return all(axis.values.size for axis in mesh.coordinates)
 
 
-def _make_node_sets(exodus: Blocks) -> None:
-    """VTK copies each node set into a block of vertices. In Tack it is a set of points."""
+def _drop_repeated_surfaces(zone: Snapshot) -> None:
+    """Those of a CGNS zone whose faces are all in its patches, and would count twice."""
 
-    def node_ids(mesh: Mesh) -> Any:
-        return next((x.values for x in mesh.tables["points"] if "global_ids" in x.roles), [])
+    def faces_of(block: Snapshot) -> set[bytes]:
+        return {
+            corners.tobytes()
+            for mesh in meshes_in(block)
+            for offsets, ids in mesh.cell_lists
+            for corners in np.split(mesh.coordinates[0].values[ids], offsets[1:-1])
+        }
 
-    groups = dict(exodus.blocks)
-    if not isinstance(node_sets := groups.get("Node Sets"), Blocks):
-        return
-    for k, (name, members) in enumerate(node_sets.blocks):
-        node_sets.blocks[k] = name, None
-        for mesh in meshes_in(groups["Element Blocks"]) if isinstance(members, Mesh) else ():
-            flags = np.isin(node_ids(mesh), node_ids(members))  # type: ignore[arg-type]
-            column = Column(f"{names.SET_PREFIX}{name}", flags.astype(np.uint8), {})
-            mesh.tables["points"] += [column] if flags.any() else []
+    groups = dict(zone.blocks) if isinstance(zone, Blocks) else {}
+    if isinstance(surfaces := groups.get("Surfaces"), Blocks):
+        known = faces_of(groups.get("Patches"))
+        surfaces.blocks = [each for each in surfaces.blocks if not faces_of(each[1]) <= known]
 
 
 def _number_all_cells(surface: Mesh) -> None:

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from tack.dataset.exchange import names
 from tack.dataset.exchange.columns import Column
 from tack.dataset.exchange.library import hdf
-from tack.dataset.exchange.notices import warn
 from tack.dataset.exchange.snapshots import Blocks, Snapshot, meshes_in, parts_in, snapshot_of
 from tack.dataset.files.complaints import check_writes, complaints_from
 from tack.dataset.files.guard import apart
@@ -31,10 +31,10 @@ def write_hdf(source: Any, path: Path) -> None:
         if problems:
             raise ValueError(f"VTK cannot write this data as VTKHDF: {problems[0]}")
         if lost := sorted(_field_data(given) - _field_data(found)):
-            warn(
-                f"{path} is without {', '.join(map(repr, lost))}: VTK keeps no time and no field "
-                "data for grids or blocks in VTKHDF, as it does in its XML files"
+            listed = (
+                "the time" if name == names.TIME else f"the field data {name!r}" for name in lost
             )
+            raise _refusal(f"{' and '.join(listed)} of this data")
 
     with replacing(path) as draft:
         apart(lambda: attempt(draft), may_hang=False)
@@ -43,9 +43,9 @@ def write_hdf(source: Any, path: Path) -> None:
 def _check_fits(snapshot: Snapshot) -> None:
     for part in parts_in(snapshot):
         if isinstance(part, Blocks):
-            names = [name for name, _ in part.blocks]
-            for name in filter(None, names):
-                if "/" in name or name == "." or names.count(name) > 1:
+            given = [name for name, _ in part.blocks]
+            for name in filter(None, given):
+                if "/" in name or name == "." or given.count(name) > 1:
                     raise _refusal(f"a block named {name!r}")
             continue
         for on, columns in [*part.tables.items(), ("coordinates", part.coordinates)]:

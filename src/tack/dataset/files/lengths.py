@@ -1,15 +1,15 @@
 """Noticing that a file is cut short, in the formats whose readers would fill in the rest."""
 
-import itertools
 import math
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
-from tack.dataset.files.complaints import damage
+from tack.dataset.files.complaints import check_has, damage
+from tack.dataset.files.decoding.stl import is_text
 
-_PLY_SIZES = {b"char": 1, b"short": 2, b"int": 4, b"float": 4, b"double": 8}
+_TIFF_SIZES = {3: 2, 4: 4, 5: 8, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 16: 8}
 _NETCDF_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8, 7: 1, 8: 2, 9: 4, 10: 8, 11: 8}
 
 
@@ -22,15 +22,8 @@ def check_length(path: Path) -> None:
         check_has(measure(file, size) if measure else 0, size)
 
 
-def check_has(needed: int, size: int) -> None:
-    if size < needed:
-        raise damage(f"its header calls for {needed:,} bytes, but there are {size:,}")
-
-
 def _stl_length(file: BinaryIO, size: int) -> int:
-    """The header of a binary file may begin with "solid" too, but text has no zero bytes."""
-    head = file.read(1024)
-    if head.lstrip(b"\xef\xbb\xbf \t\r\n")[:5].lower() != b"solid" or b"\0" in head:
+    if not is_text(head := file.read(1024)):
         return 84 + 50 * int.from_bytes(head[80:84], "little")
     file.seek(max(size - 4096, 0))
     if b"endsolid" not in file.read().lower().rpartition(b"endfacet")[2]:
@@ -38,42 +31,26 @@ def _stl_length(file: BinaryIO, size: int) -> int:
     return 0
 
 
-def _ply_length(file: BinaryIO, size: int) -> int:
-    contents = file.read()
-    if not (end := re.search(rb"end_header[ \t]*\r?\n?", contents)):
-        raise damage("its header has no end")
-    # For each element its count, and for each of its properties a type, or the two of a list.
-    elements: list[tuple[int, list[list[bytes]]]] = []
-    for keyword, *words in filter(None, map(bytes.split, contents[: end.start()].splitlines())):
-        if keyword == b"element" and words and words[-1].isdigit():
-            elements.append((int(words[-1]), []))
-        elif keyword == b"property" and elements and len(words) > 1:
-            elements[-1][1].append([word for word in words[:-1] if word != b"list"])
-    elements, place = [each for each in elements if all(each)], end.end()
-    if b"format binary" not in contents[:place]:
-        lines = contents[place:].strip().splitlines()
-        last = elements[-1][1] if elements else []
-        words = lines[-1].split() if lines else []
-        listed = int(words[0]) if words and words[0].isdigit() and last and last[0][1:] else 0
-        if len(lines) < sum(count for count, _ in elements) or len(words) < len(last) + listed:
-            raise damage("it has fewer values than its header calls for")
+def _tiff_length(file: BinaryIO, size: int) -> int:
+    """Where the tags end, which often follow the pixels. Those of each page lead to the next."""
+    head = file.read(4)
+    if head not in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
         return 0
-    order: Literal["big", "little"] = "big" if b"big_endian" in contents[:place] else "little"
-    for count, properties in elements:
-        widths = [list(map(_ply_size, types)) for types in properties]
-        if all(len(each) == 1 for each in widths):
-            place += count * sum(width for (width,) in widths)
-            continue
-        check_has(place + count, size)
-        for width, *item in itertools.chain.from_iterable(itertools.repeat(widths, count)):
-            length = int.from_bytes(contents[place : place + width], order) if item else 0
-            place += width + length * sum(item)
-    return place
+    width, seen, ends = 8 if b"+" in head else 4, {0}, [0]
 
+    def number(length: int) -> int:
+        check_has(file.tell() + length, size)
+        return int.from_bytes(file.read(length), "big" if b"M" in head else "little")
 
-def _ply_size(type: bytes) -> int:
-    bits = type.lstrip(b"uintfloa")
-    return int(bits) // 8 if bits.isdigit() else _PLY_SIZES.get(type.removeprefix(b"u"), 1)
+    file.seek(width)
+    while (page := number(width)) not in seen:
+        seen.add(page)
+        file.seek(min(page, size))
+        for _ in range(number(2 if width == 4 else 8)):
+            _, type, count, place = map(number, (2, 2, width, width))
+            if (length := count * _TIFF_SIZES.get(type, 1)) > width:
+                ends.append(place + length)
+    return max(ends)
 
 
 def _netcdf_length(file: BinaryIO, size: int) -> int:
@@ -129,4 +106,9 @@ def _check_patches(file: BinaryIO, _: int) -> int:
     return 0
 
 
-_MEASURES = {".stl": _stl_length, ".ply": _ply_length, ".foam": _check_patches}
+_MEASURES = {
+    ".stl": _stl_length,
+    ".tif": _tiff_length,
+    ".tiff": _tiff_length,
+    ".foam": _check_patches,
+}

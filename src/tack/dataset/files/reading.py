@@ -70,6 +70,10 @@ def times_in(path: Path) -> list[float]:
     return apart(lambda: _noted_time(snapshot_from(path, Request())))
 
 
+def is_series(path: Path) -> bool:
+    return _family_of(path)[0] == "series"
+
+
 def _noted_time(snapshot: Snapshot) -> list[float]:
     """The time that a file of one step has among its field data."""
     for part in parts_in(snapshot):

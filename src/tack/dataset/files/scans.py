@@ -1,4 +1,4 @@
-"""Medical images. VTK reads their voxels, but leaves their place and their scale to its caller."""
+"""Medical images. VTK leaves their place and their scale to its caller."""
 
 import re
 from collections.abc import Callable
@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tack.dataset.exchange.columns import Column
 from tack.dataset.exchange.library import image
 from tack.dataset.exchange.notices import UnsupportedError
 from tack.dataset.exchange.snapshots import Mesh, snapshot_of
-from tack.dataset.files.complaints import damage
+from tack.dataset.files.complaints import check_has, damage
+from tack.dataset.files.decoding.nrrd import nrrd_contents
 from tack.dataset.files.foreign import checked
 from tack.dataset.files.guard import printed
-from tack.dataset.files.lengths import check_has
 from tack.dataset.files.requests import Request
 from tack.dataset.files.xml_reading import naming
 from tack.lang.internal import HostArray
@@ -57,22 +58,17 @@ def _replace_values(mesh: Mesh, values: HostArray) -> None:
     mesh.tables["points"] = [column._replace(values=np.ascontiguousarray(flat))]
 
 
-def _header_of(path: Path, separator: str, end: bytes) -> dict[str, str]:
-    with path.open("rb") as file:
-        text = re.split(end, file.read(_PEEK), maxsplit=1)[0].decode("latin-1")
-    pairs = (line.partition(separator) for line in text.splitlines())
-    return {key.strip().lower(): value.strip() for key, _, value in pairs}
-
-
 def _numbers(text: str) -> HostArray:
     return np.array(re.sub(r"[(),]", " ", text).split(), np.float64)
 
 
 def _steps_from(rows: HostArray) -> HostArray:
-    """An image of two dimensions gets a third axis, at right angles to those."""
+    """An image of fewer dimensions gets the other axes, at right angles to its own."""
     steps = np.identity(3)
     steps[: len(rows)] = np.pad(rows, ((0, 0), (0, 3 - rows.shape[1])))
-    if len(rows) == 2:
+    if len(rows) == 1 and steps[0, 1:].any():
+        steps[1:] = np.linalg.svd(steps[:1])[2][1:]
+    if len(rows) < 3:
         normal = np.cross(steps[0], steps[1])
         steps[2] = normal / (np.linalg.norm(normal) or 1)
     return steps
@@ -121,7 +117,11 @@ def _read_nifti(path: Path, request: Request) -> Mesh:
 
 
 def _read_metaimage(path: Path, _: Request) -> Mesh:
-    header, reader = _header_of(path, "=", rb"(?=ElementDataFile)"), image.vtkMetaImageReader()
+    with path.open("rb") as file:
+        text = file.read(_PEEK).partition(b"ElementDataFile")[0].decode("latin-1")
+    pairs = (line.partition("=") for line in text.splitlines())
+    header = {key.strip().lower(): value.strip() for key, _, value in pairs}
+    reader = image.vtkMetaImageReader()
     printed()
     try:
         mesh = _voxels(reader, path)
@@ -143,20 +143,44 @@ def _read_metaimage(path: Path, _: Request) -> Mesh:
 
 
 def _read_nrrd(path: Path, _: Request) -> Mesh:
-    header, mesh = _header_of(path, ":", rb"\r?\n\r?\n"), _voxels(image.vtkNrrdReader(), path)
-    if "space directions" not in header:
-        return mesh
-    sizes = [int(size) for size in header["sizes"].split()]
-    directions = re.findall(r"none|\(.*?\)", header["space directions"])
-    rows = [_numbers(each) for each in directions if each != "none"]
-    if len(rows) > 3 or "none" in directions[1:]:
-        raise UnsupportedError("an NRRD image has at most three axes, after one of components")
-    # VTK takes any short first axis for components, but the directions say which axes are real.
-    dims = [*sizes[-len(rows) :], 1, 1][:3]
-    _replace_values(mesh, mesh.tables["points"][0].values.reshape(int(np.prod(dims)), -1))
-    mesh.extent = tuple(bound for count in dims for bound in (0, count - 1))
-    origin = [*_numbers(header.get("space origin", "")), 0, 0, 0][:3]
-    _place(mesh, origin, _steps_from(np.array(rows)))
+    header, values = nrrd_contents(path)
+
+    def each_axis(key: str, default: str) -> list[str]:
+        words = re.findall(r"\(.*?\)|\S+", header.get(key, "").lower()) or [default] * values.ndim
+        if len(words) != values.ndim:
+            raise damage(f"it has {len(words)} {key}, for {values.ndim} axes")
+        return words
+
+    directions, kinds = each_axis("spacedirections", ""), each_axis("kinds", "domain")
+    spacings, lows, highs = (
+        np.array(each_axis(key, "nan"), float) for key in ("spacings", "axismins", "axismaxs")
+    )
+    if any(directions):
+        axes = [k for k, direction in enumerate(directions) if direction != "none"]
+    elif "kinds" in header or np.isnan(spacings).all():
+        axes = [k for k, x in enumerate(kinds) if x in ("domain", "space", "time", "???", "none")]
+        axes = axes if "kinds" in header else axes[-3:]
+    else:
+        axes = np.flatnonzero(~np.isnan(spacings)).tolist()
+    if not 0 < len(axes) <= 3 or values.ndim > len(axes) + 1:
+        raise UnsupportedError("NRRD is supported with one to three axes, and one of components")
+    dims = [values.shape[-1 - k] for k in axes]
+    values = np.moveaxis(values, [-1 - k for k in axes[::-1]], range(len(axes)))
+    origin = _numbers(header.get("spaceorigin", ""))
+    if any(directions):
+        rows = np.array([_numbers(directions[k]) for k in axes])
+    else:  # The bounds of an axis are those of its cells, unless its samples are nodes.
+        centres = each_axis("centers" if "centers" in header else "centerings", "cell")
+        is_node = np.array(centres)[axes] == "node"
+        spans = (highs - lows)[axes] / (np.array(dims) - is_node).clip(1)
+        steps = np.nan_to_num(np.where(np.isnan(spacings[axes]), spans, spacings[axes]), nan=1)
+        rows = np.diag(steps)
+        origin = origin if origin.size else np.nan_to_num(lows[axes] + steps * ~is_node / 2)
+    column = Column("ImageFile", values, {"roles": frozenset({"scalars"})})
+    mesh = Mesh("ImageData", {"points": [column], "cells": [], "whole": []})
+    mesh.extent = tuple(bound for count in [*dims, 1, 1][:3] for bound in (0, count - 1))
+    _replace_values(mesh, values.reshape(int(np.prod(dims)), -1))
+    _place(mesh, [*origin, 0, 0, 0][:3], _steps_from(rows))
     return mesh
 
 
@@ -175,7 +199,12 @@ def _read_dicom(path: Path, _: Request) -> Mesh:
         with naming(file):
             slices.append(_read_slice(file))
     if not slices:
-        raise UnsupportedError("a folder is supported only if it has DICOM slices")
+        if found := sorted(x.name for x in path.glob("*") if x.suffix in (".foam", ".case")):
+            raise UnsupportedError(f"the folder of a case is not supported: read its {found[0]}")
+        raise UnsupportedError(
+            "a folder is supported only if it has DICOM slices. For an OpenFOAM case, read an "
+            "empty file in it whose name ends in .foam"
+        )
     frames: Any = np.array([each.frame for each in slices])
     if len({x.extent for x in slices}) > 1 or not np.allclose(
         frames[:, 1:], frames[0, 1:], 0, 1e-3
@@ -220,6 +249,8 @@ def _read_slice(path: Path) -> Mesh:
     check_has(needed, size)
     if size >= 2 * needed > 2:
         raise UnsupportedError("DICOM with several frames in one file is not supported")
+    if reader.GetNumberOfComponents() == 1:
+        _replace_values(mesh, _rescaled(reader, contents, start))
     # VTK rounds the file's decimals to f32, whose shortest decimals are mostly those again.
     given = reader.GetImagePositionPatient(), reader.GetPixelSpacing()
     corner, spacing, across, down = (
@@ -232,3 +263,23 @@ def _read_slice(path: Path) -> Mesh:
     )
     _place(mesh, corner - steps[1] * mesh.extent[3], steps)
     return mesh
+
+
+def _rescaled(reader: Any, contents: bytes, start: int) -> HostArray:
+    """The pixels from `start` on. VTK would take them for unsigned, or let them overflow."""
+    bits, shape = reader.GetBitsAllocated(), (reader.GetHeight(), reader.GetWidth())
+    if bits not in (8, 16, 32):
+        raise UnsupportedError(f"DICOM with {bits} bits for a pixel is not supported")
+    type = np.dtype(f"<{'i' if reader.GetPixelRepresentation() else 'u'}{bits // 8}")
+    stored = np.ndarray(shape, type, contents, start)[::-1].ravel()
+    used = re.search(rb"(?s)\x28\0\x01\x01(?:US\x02\0|\x02\0\0\0)([^\0])\0", contents[:start])
+    spare = max(bits - ord(used[1]), 0) if used else 0  # They need not repeat the sign.
+    slope, intercept = (
+        float(str(np.float32(x))) for x in (reader.GetRescaleSlope(), reader.GetRescaleOffset())
+    )
+    values: HostArray = (stored << spare >> spare).astype(np.float64) * (slope or 1) + intercept
+    for whole in (type.name, "int16", "int32") if slope % 1 == intercept % 1 == 0 else ():
+        is_signed_enough, limits = whole.startswith("int") or intercept >= 0, np.iinfo(whole)
+        if is_signed_enough and limits.min <= values.min() and values.max() <= limits.max:
+            return values.astype(whole)
+    return values.astype(np.promote_types(type, np.float32))

@@ -2,23 +2,43 @@
 
 import math
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any, Self
 from xml.etree.ElementTree import Element
 
 from tack.arrays.parameters import as_real
 from tack.dataset.exchange.composites import datasets_in
+from tack.dataset.files.reading import entries_of
 from tack.dataset.files.replacing import new_folder, parts_of, remove, replace
+from tack.dataset.files.requests import Request
 from tack.dataset.files.writing import natural_suffix, on_root, world_of, write_file
 from tack.dataset.files.xml_headers import listed_files
 from tack.dataset.files.xml_writing import index_bytes
 from tack.dataset.partitioned import PartitionedDataSet
+
+# For each state of a series that this process has read from, how often it read each step.
+_steps_read: dict[tuple[int, ...], Counter[float | None]] = {}
+
+
+def _state_of(index: Path) -> tuple[int, ...]:
+    status = index.stat() if index.exists() else None
+    return (status.st_dev, status.st_ino, status.st_mtime_ns) if status else ()
+
+
+def note_reading(index: Path, data: Any, request: Request) -> None:
+    """So that a writer can tell that it would delete steps which its caller has yet to read."""
+    step = request.step_among([x.time for x in entries_of(index) if x.time is not None])
+    _steps_read.setdefault(state := _state_of(index), Counter())[step] += 1
+    for each in datasets_in(data):
+        each._file_notes = {**each._file_notes, "series": state}
 
 
 class SeriesWriter:
     """Writes steps of time, and a `.pvd` that lists them and is valid after each.
 
     The first step replaces an old series at `path`, unless `append` asks to continue that one.
+    It is refused while the old series is being read, since the remaining steps would be lost.
     `fields` chooses what is written, as in `write`. Nothing stays open, so `close` and the end of
     a `with` block only refuse further steps.
     """
@@ -33,6 +53,7 @@ class SeriesWriter:
         self._folder: str | None = None
         listed = listed_files(self._path) if append and self._path.exists() else []
         self._steps = [attributes for _, attributes in listed]
+        self._earlier_reads = _steps_read.get(_state_of(self._path), Counter()).total()
 
     def write(self, data: Any, time: float | None = None) -> None:
         """Add a dataset, pieces or a collection. With pieces in a `World`, every rank calls this.
@@ -42,14 +63,28 @@ class SeriesWriter:
         if self._is_closed:
             raise ValueError(f"the series {self._path} is closed")
         world = world_of(data)
-        step = {"timestep": repr(self._time_of(data, time, world)), "part": "0"}
+        time = self._time_of(data, time, world)
+        step = {"timestep": repr(time), "part": "0"}
+        if not self._steps:
+            world._agree(lambda: self._check_not_being_read(data))
         if self._folder is None:
             self._folder = on_root(world, lambda: new_folder(self._path).name)
         suffix = ".pvtu" if isinstance(data, PartitionedDataSet) else natural_suffix(data)
         step["file"] = f"{self._folder}/{len(self._steps):06}{suffix}"
-        write_file(data, self._path.parent / step["file"], self._fields)
+        write_file(data, self._path.parent / step["file"], self._fields, time)
         on_root(world, lambda: self._write_index([*self._steps, step]))
         self._steps.append(step)
+
+    def _check_not_being_read(self, data: Any) -> None:
+        reads = _steps_read.get(state := _state_of(self._path), Counter())
+        is_source = any(x._file_notes.get("series") == state for x in datasets_in(data))
+        if reads.total() > self._earlier_reads or (reads and is_source):
+            if unread := {x.time for x in entries_of(self._path)} - {None, *reads}:
+                raise ValueError(
+                    f"{self._path} is being read, and a new series there would delete the "
+                    f"{len(unread)} steps that have not been: write to another path, read all "
+                    "the steps first, or pass append=True"
+                )
 
     def _time_of(self, data: Any, time: float | None, world: Any) -> float:
         own = [time, getattr(data, "time", None), *(each.time for each in datasets_in(data))]

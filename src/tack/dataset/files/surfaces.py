@@ -8,6 +8,7 @@ from tack.dataset.exchange.exporting import Exporter
 from tack.dataset.exchange.notices import warn
 from tack.dataset.exchange.snapshots import Mesh, snapshot_of
 from tack.dataset.field import Field
+from tack.dataset.files.decoding.ply import PLY_TYPES
 from tack.dataset.filters.reshaping.tetrahedralize import triangulate
 from tack.dataset.origins import box_of, middle_if_far
 from tack.dataset.pieces.remove_ghosts import remove_ghosts
@@ -18,11 +19,11 @@ SUFFIXES = ".stl", ".ply", ".obj"
 _LEAST_DIMENSION = {".stl": 2, ".ply": 2, ".obj": 0}
 _HOLDS = {
     ".stl": "no fields",
-    ".ply": "only normals and texture coordinates on points, and colours of 3 or 4 u8",
+    ".ply": "only normals and texture coordinates on points, colours of 3 or 4 u8, and the scalars "
+    "that were read from one",
     ".obj": "only normals and texture coordinates on points, and ascending GroupIds on cells",
 }
 _COLOURS = "red green blue alpha"
-_PLY_TYPES = {"uint8": "uchar", "float32": "float", "float64": "double"}
 _PLY_POINTS = {
     "points": "x y z",
     "normals": "nx ny nz",
@@ -49,13 +50,14 @@ def surface_bytes(data: DataSet, fields: list[tuple[str, Field]], suffix: str) -
         bare = triangulate(bare)
     mesh = snapshot_of(Exporter(bare, copy=False).grid("PolyData"))
     assert isinstance(mesh, Mesh)
-    slots = _slots(mesh, suffix)
+    properties = {(x.space.on, name) for name, x in fields if "is_ply_property" in x._file_notes}
+    slots = _slots(mesh, suffix, properties if suffix == ".ply" else set())
     if suffix == ".stl":
         return _stl_bytes(_as_f32(mesh.coordinates[0].values)[mesh.cell_lists[2][1]])
     return _obj_bytes(mesh, slots) if suffix == ".obj" else _ply_bytes(mesh, slots)
 
 
-def _slots(mesh: Mesh, suffix: str) -> dict[str, Column]:
+def _slots(mesh: Mesh, suffix: str, properties: set[tuple[str, str]]) -> dict[str, Column]:
     """What each field is in the file. One that has no place there is refused."""
     slots: dict[str, Column] = {}
     lacking = []
@@ -64,6 +66,8 @@ def _slots(mesh: Mesh, suffix: str) -> dict[str, Column]:
         for column in mesh.tables[on]:
             has_place = suffix != ".stl" and not column.is_text and not (is_cloud and on == "cells")
             slot = _slot_of(column, on, suffix) if has_place else None
+            if has_place and (on, column.name) in properties and _is_property(column):
+                slot = f"{column.name} of {on}"
             if slot is None or slots.setdefault(slot, column) is not column:
                 lacking.append(column.name)
     if lacking:
@@ -73,6 +77,11 @@ def _slots(mesh: Mesh, suffix: str) -> dict[str, Column]:
             f"pass fields={kept} to write it without"
         )
     return slots
+
+
+def _is_property(column: Column) -> bool:
+    is_word = column.name.split() == [column.name] and column.name not in ("x", "y", "z")
+    return is_word and column.values.ndim == 1 and column.values.dtype.name in PLY_TYPES
 
 
 def _slot_of(column: Column, on: str, suffix: str) -> str | None:
@@ -112,23 +121,24 @@ def _stl_bytes(corners: HostArray) -> bytes:
 def _ply_bytes(mesh: Mesh, slots: dict[str, Column]) -> bytes:
     """VTK's writer would round doubles."""
 
-    def listed(properties: dict[str, str]) -> tuple[list[str], list[HostArray]]:
+    def listed(on: str, usual: dict[str, str]) -> tuple[list[str], list[HostArray]]:
         """The lines that declare them, and their bytes, with a row for each point or face."""
         lines, parts = [], []
-        for slot, names in properties.items():
+        own = {slot: x.name for slot, x in slots.items() if slot.endswith(f" of {on}")}
+        for slot, names in (usual | own).items():
             if column := present.get(slot):
                 values = column.values
-                if not slot.startswith("colours"):
+                if slot in usual and not slot.startswith("colours"):
                     values = values.astype("<f4" if values.dtype == np.float32 else "<f8")
-                type = _PLY_TYPES[values.dtype.name]
+                type = PLY_TYPES[values.dtype.name]
                 lines += [f"property {type} {name}" for name in names.split()[: column.width]]
-                parts.append(np.ascontiguousarray(values).view(np.uint8))
+                parts.append(np.ascontiguousarray(values).reshape(-1, column.width).view(np.uint8))
         return lines, parts
 
     present, (offsets, ids) = {"points": mesh.coordinates[0], **slots}, mesh.cell_lists[2]
     sizes = np.diff(offsets)
-    on_points, point_parts = listed(_PLY_POINTS)
-    on_faces, face_parts = listed({"colours on cells": _COLOURS} if len(sizes) else {})
+    on_points, point_parts = listed("points", _PLY_POINTS)
+    on_faces, face_parts = listed("cells", {"colours on cells": _COLOURS} if len(sizes) else {})
     count_name, count_type = ("uchar", "u1") if sizes.max(initial=0) < 256 else ("int", "<i4")
     # A face is its count, its ids and its colour, so the ids go in between the other two.
     counts = sizes.astype(count_type)[:, None].view(np.uint8)

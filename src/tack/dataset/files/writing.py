@@ -45,7 +45,8 @@ def natural_suffix(data: Any) -> str:
     return ".vtm"
 
 
-def write_file(data: Any, path: Path, fields: Any) -> None:
+def write_file(data: Any, path: Path, fields: Any, time: float | None = None) -> None:
+    """`time` takes the place of any that the data has."""
     suffix, world = path.suffix.lower(), world_of(data)
     if suffix not in (*_SINGLE, *_SEVERAL):
         hint = ": a .pvd is written by SeriesWriter" * (suffix == ".pvd")
@@ -56,13 +57,16 @@ def write_file(data: Any, path: Path, fields: Any) -> None:
         raise ValueError(f"a {suffix} file cannot hold pieces: write .pvtu, or merge_pieces(data)")
     if suffix == ".vtkhdf" and world.size > 1:
         raise ValueError("a .vtkhdf file cannot be written by several ranks: write .pvtu or .vtm")
-    choice = _Choice(data, fields, world)
+    choice = _Choice(data, fields, world, time)
     if suffix == ".vtm":
         _write_blocks(data if isinstance(data, Mapping) else {"block_0": data}, path, choice, world)
     elif suffix == ".pvtu":
         _write_pieces(datasets_in(data), path, choice, world)
     elif suffix == ".vtkhdf":
-        write_hdf(composite_of(data, choice.hdf_grid), path)
+        # VTKHDF holds pieces only if they are all polygonal, or all unstructured.
+        split = [x for x in blocks_in(data) if isinstance(x, PartitionedDataSet)]
+        general = {id(x) for own in split if {*map(natural_kind, own)} != {"PolyData"} for x in own}
+        write_hdf(composite_of(data, lambda x: choice.hdf_grid(x, id(x) in general)), path)
     elif suffix == ".vtk":
         replace(path, legacy_bytes(choice.exporter(data), natural_kind(data)))
     elif suffix in _XML_KINDS:
@@ -74,7 +78,8 @@ def write_file(data: Any, path: Path, fields: Any) -> None:
 class _Choice:
     """The fields that go into the file. A block or a piece need not have each of them."""
 
-    def __init__(self, data: Any, fields: Any, world: World) -> None:
+    def __init__(self, data: Any, fields: Any, world: World, time: float | None) -> None:
+        self.time = time
         self._keys = keys = None if fields is None else keys_of(fields)
         datasets = datasets_in(data)
         if isinstance(data, DataSet):
@@ -103,11 +108,14 @@ class _Choice:
                     f"a file cannot hold the set {name!r}, which is of {members.on}: "
                     "delete it, or list what to write in fields="
                 )
-        return Exporter(data, copy=False, fields=self.fields_of(data), is_file=True)
+        fields = self.fields_of(data)
+        return Exporter(data, copy=False, fields=fields, is_file=True, time=self.time)
 
-    def hdf_grid(self, data: DataSet) -> Any:
+    def hdf_grid(self, data: DataSet, is_unstructured: bool) -> Any:
         """VTKHDF has no arrays of bits, so those go as bytes."""
-        grid = self.exporter(data).grid(natural_kind(data))
+        grid = self.exporter(data).grid(
+            "UnstructuredGrid" if is_unstructured else natural_kind(data)
+        )
         for table in grid.GetPointData(), grid.GetCellData(), grid.GetFieldData():
             for bits in [table.GetAbstractArray(k) for k in range(table.GetNumberOfArrays())]:
                 if bits.GetDataType() == core.VTK_BIT:
@@ -155,7 +163,7 @@ def _write_blocks(blocks: Mapping[str, Any], path: Path, choice: _Choice, world:
     with _folder_of_parts(path, world) as folder:
         by_rank = world._gather(lambda: [write_leaf(*x) for x in enumerate(blocks_in(blocks))])
         files = ([x for own in leaf for x in own] for leaf in zip(*by_rank, strict=True))
-        on_root(world, lambda: replace(path, multiblock_bytes(blocks, files)))
+        on_root(world, lambda: replace(path, multiblock_bytes(blocks, files, choice.time)))
 
 
 def _write_pieces(pieces: list[DataSet], path: Path, choice: _Choice, world: World) -> None:

@@ -78,11 +78,13 @@ def index_bytes(kind: str, children: list[Element], after: list[Element] | None 
     return text + b"\n"
 
 
-def multiblock_bytes(blocks: Mapping[str, Any], files: Iterator[list[str]]) -> bytes:
+def multiblock_bytes(
+    blocks: Mapping[str, Any], files: Iterator[list[str]], time: float | None
+) -> bytes:
     """`files` gives those of each leaf in turn."""
     holder = model.vtkPolyData()  # VTK writes field data only as a part of a dataset.
     if isinstance(blocks, Collection):
-        describe_whole(holder, blocks, names_all=True)
+        describe_whole(holder, blocks, names_all=True, time=time)
     whole = ElementTree.fromstring(xml_bytes(holder, is_inline=True)).findall("*/FieldData")
     return index_bytes("vtkMultiBlockDataSet", _block_elements(blocks, files), whole)
 
