@@ -12,7 +12,7 @@ from tack.lang.elements import vec
 from tack.lang.internal import Device, HostArray, elements as in_a_row, ndindex
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import Id, Out
+from tack.lang.roles import Id, In, Out
 
 _STRIP = constant(32)
 
