@@ -1,4 +1,4 @@
-"""Six mesh filters in Tack and in VTK, on the same f32 values and 32-bit ids.
+"""Six mesh filters in Tack and in VTK, on the same values, f32 or f64, and 32-bit ids.
 
 Each call starts from a new dataset over the same arrays, so nothing found by an earlier call helps.
 Outputs carry the field, and no normals.
@@ -52,16 +52,16 @@ class _Library(Contender):
 
     _loaded = None
 
-    def prepare(self, name, n):
+    def prepare(self, name, n, dtype="float32"):
         source = self.image if name == "image_contour" else self.mesh
-        if self._loaded != (source, n):
-            self._loaded, self._new_dataset = (source, n), source(n)
+        if self._loaded != (source, n, dtype):
+            self._loaded, self._new_dataset = (source, n, dtype), source(n, dtype)
         self._call = lambda: getattr(self, name)(self._new_dataset())
         self._timer, self._count = timeit.Timer(self._call), 1
 
-    def solve(self, name, n):
+    def solve(self, name, n, dtype="float32"):
         """Some gradients, or else the output's measure and the mean of the field over it."""
-        self.prepare(name, n)
+        self.prepare(name, n, dtype)
         result = self._call()
         return _sample(self.download(result)) if name == "gradients" else self.integrals(result)
 
@@ -102,20 +102,24 @@ class Tack(_Library):
         data.fields["f"] = self.td.Field(self.td.H1(data), values)
         return data
 
-    def image(self, n):
-        values = tack.array(wavelet(n))
-        return lambda: self._with_field(self.td.uniform_grid((n, n, n)), values)
+    def image(self, n, dtype):
+        values = tack.array(wavelet(n).astype(dtype))
+        return lambda: self._with_field(self.td.uniform_grid((n, n, n), dtype=values.dtype), values)
 
-    def mesh(self, n):
+    def mesh(self, n, dtype):
         td, cells = self.td, (n - 1) ** 3
         positions, connectivity = hexahedra(n)
         types = np.full(cells, td.shapes.HEXAHEDRON, np.uint8)
         offsets = np.arange(0, 8 * cells + 1, 8, np.int32)
-        values, *arrays = (tack.array(each) for each in (wavelet(n), types, offsets, connectivity))
-        points = tack.array(positions, tack.vec3())
-        return lambda: self._with_field(
-            td.DataSet(td.UnstructuredTopology(*arrays, num_points=n**3), points), values
-        )
+        arrays = [tack.array(each) for each in (types, offsets, connectivity)]
+        values = tack.array(wavelet(n).astype(dtype))
+        points = tack.array(positions.astype(dtype), tack.vec3(values.dtype))
+
+        def new_dataset():
+            topology = td.UnstructuredTopology(*arrays, num_points=n**3)
+            return self._with_field(td.DataSet(topology, points, dtype=values.dtype), values)
+
+        return new_dataset
 
     def download(self, field):
         return field.values.numpy()
@@ -156,8 +160,8 @@ class Vtk(_Library):
     def upload(self, array):
         return self.arrays.numpy_to_vtk(array, deep=True)
 
-    def _copier(self, data, n):
-        values = self.upload(wavelet(n))
+    def _copier(self, data, n, dtype):
+        values = self.upload(wavelet(n).astype(dtype))
         values.SetName("f")
         data.GetPointData().SetScalars(values)
 
@@ -168,18 +172,18 @@ class Vtk(_Library):
 
         return new_dataset
 
-    def image(self, n):
-        return self._copier(self.vtk.vtkImageData(dimensions=(n, n, n)), n)
+    def image(self, n, dtype):
+        return self._copier(self.vtk.vtkImageData(dimensions=(n, n, n)), n, dtype)
 
-    def mesh(self, n):
+    def mesh(self, n, dtype):
         vtk = self.vtk
         positions, connectivity = hexahedra(n)
         grid, cells = vtk.vtkUnstructuredGrid(), vtk.vtkCellArray()
-        grid.SetPoints(vtk.vtkPoints(data=self.upload(positions)))
+        grid.SetPoints(vtk.vtkPoints(data=self.upload(positions.astype(dtype))))
         ids = self.arrays.numpy_to_vtk(connectivity, True, vtk.VTK_TYPE_INT32)
         cells.SetData(8, ids)
         grid.SetCells(vtk.VTK_HEXAHEDRON, cells)
-        return self._copier(grid, n)
+        return self._copier(grid, n, dtype)
 
     def download(self, data):
         return self.arrays.vtk_to_numpy(data.GetCellData().GetVectors())

@@ -53,7 +53,9 @@ def run(device, options):
             workers["Tack on cpu"] = stack.enter_context(TACK.start("cpu"))
         costs = {name: _measure(workers, name, options.rounds) for name in FILTERS}
         if device == "cpu":
-            _compare_times(costs)
+            _compare_times(costs, "f32")
+            doubles = {name: _measure(workers, name, options.rounds, "float64") for name in FILTERS}
+            _compare_times(doubles, "f64")
             _compare_memory(costs)
             _compare_sizes(workers[TACK.name], costs, options.rounds)
         else:
@@ -61,10 +63,10 @@ def run(device, options):
     _first_contour(device, min(options.rounds, _MAX_FIRST_ROUNDS))
 
 
-def _measure(workers, name, rounds):
+def _measure(workers, name, rounds, dtype="float32"):
     """Each worker's cost, once its result agrees with Tack's."""
     n = SIZES[FILTERS[name].input]
-    results = {peer: worker.call("solve", name, n) for peer, worker in workers.items()}
+    results = {peer: worker.call("solve", name, n, dtype) for peer, worker in workers.items()}
     ours = results[TACK.name]
     for peer, result in results.items():
         scale = 1 if name == "gradients" else np.abs(ours)
@@ -78,8 +80,8 @@ def _pairs(costs, figure):
         yield FILTERS[name].label, *(getattr(each.get(e.name), figure, None) for e in (TACK, VTK))
 
 
-def _compare_times(costs):
-    inputs = f"a {SIZES['image']}^3 image and {(SIZES['mesh'] - 1) ** 3:,} hexahedra"
+def _compare_times(costs, precision):
+    inputs = f"a {SIZES['image']}^3 image and {(SIZES['mesh'] - 1) ** 3:,} hexahedra, {precision}"
     report.heading(f"Meshes on cpu, {inputs}: time, and Tack's speed", "Tack", "VTK", "ratio")
     speeds = []
     for label, ours, theirs in _pairs(costs, "seconds"):

@@ -27,6 +27,7 @@ def test_every_filter_is_checked_and_gets_its_verdicts(monkeypatch, capsys):
     lines = [line for line in capsys.readouterr().out.splitlines() if "target" in line]
     for label in [*(each.label for each in meshes.FILTERS.values()), "geometric mean", "uncached"]:
         assert any(label in line for line in lines)
+    assert sum("geometric mean" in line for line in lines) == 2  # f32 and f64
 
 
 def test_a_wrong_result_fails_the_run():
