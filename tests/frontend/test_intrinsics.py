@@ -2,15 +2,20 @@
 
 import builtins
 import inspect
+import math
 
 import pytest
 from support.processes import finish, start
 
 import tack
 from tack.frontend import intrinsics, primitives
-from tack.frontend.declaring import intrinsics_in
+from tack.frontend.declaring import Intrinsic, intrinsics_in
 from tack.frontend.evaluator.builtins import _RECORDS, _RULES
-from tack.ir.operations import OPERATIONS
+from tack.frontend.library.catalog import routine_of
+from tack.frontend.lowering import compile_routine
+from tack.frontend.source.definition import routine
+from tack.ir.diagnostics import InternalError
+from tack.ir.operations import OPERATIONS, evaluate
 
 PUBLIC = intrinsics_in(vars(intrinsics))
 
@@ -22,6 +27,42 @@ def test_each_has_exactly_one_way_to_compile():
         if record.operation:
             assert OPERATIONS[record.operation].signature.arity == record.arity, name
     assert _RULES.keys() <= _RECORDS.keys()
+
+
+def test_each_routine_exists_and_each_meaning_gives_a_number():
+    for name, record in PUBLIC.items():
+        if record.routine:
+            assert len(routine_of(record)._definition.signature.parameters) == record.arity, name
+        if record.operation:
+            for x in (0.0, -1.5, math.inf, math.nan):
+                result = evaluate(record.operation, tack.f64, tack.f64, [x] * record.arity)
+                assert isinstance(result, float), name
+        if record.routine or record.operation:
+            assert not inspect.unwrap(getattr(tack, name)).__defaults__, name
+
+
+@routine
+def endless(x):
+    return endless(x) + 1.0
+
+
+@routine
+def unfinished(x):
+    if x > 0:
+        return x
+
+
+@pytest.mark.parametrize(
+    ("function", "message"), [(endless, "calls itself"), (unfinished, "may lack a `return`")]
+)
+def test_a_mistake_in_a_routine_is_named(function, message):
+    with pytest.raises(InternalError, match=message):
+        compile_routine(function, (tack.f32,))
+
+
+def test_a_missing_routine_is_named():
+    with pytest.raises(LookupError, match="routine named sinc"):
+        routine_of(Intrinsic("sinc", 1, routine="library"))
 
 
 @pytest.mark.parametrize("name", PUBLIC)

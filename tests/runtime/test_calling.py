@@ -13,6 +13,7 @@ import tack
 from tack.backends.cpu.backend import CpuBackend
 from tack.ir.target import GPU
 from tack.runtime.backend import Lack
+from tack.runtime.dispatch import backend_of
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -294,6 +295,12 @@ def test_arrays_in_different_memories_are_refused(device):
             shift(out, x)
         assert place in str(caught.value) and "elsewhere" in str(caught.value)
     assert out.sum() == 0
+
+
+def test_a_back_end_executes_a_kernel_on_its_own_arrays_only(device):
+    assert backend_of(device).execute(total, (), {"x": tack.arange(4)}) == 6
+    with pytest.raises(ValueError, match="different devices"):
+        backend_of(ELSEWHERE).execute(total, (tack.arange(4),), {})
 
 
 # --- Threads ---

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.devices.simd import source
+from support.devices.simd import chosen_lanes, source, widths
 
 import tack
 
@@ -33,7 +33,8 @@ def test_any_sequence_of_shapes_is_right_and_compiles_at_most_twice(widths):
 def test_rows_of_three_move_as_whole_vectors():
     x = np.zeros((100, 3), np.float32)
     text = source(make_kernel(), x, x)
-    assert "load <24 x float>" in text and "store <24 x float>" in text
+    for access in ("load", "store"):
+        assert 3 * chosen_lanes(text) in widths(text, access)
 
 
 def test_a_float_sum_has_the_same_bits_whichever_shape_came_first(device):

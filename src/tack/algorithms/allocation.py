@@ -50,7 +50,7 @@ def detached(source: Operand, target: Operand, device: Device, count: int | None
     if count is not None and count < source.size:  # The rest need not even be readable.
         source = View(source, 0, max(count, 0))
     copy = new_array(source.size, element_of(source), device)
-    array_kernels.copy(source, copy, 0)
+    array_kernels.copy(source, copy, source.size, 0, 0)
     return copy
 
 

@@ -6,9 +6,8 @@ from tack.algorithms.allocation import detached
 from tack.algorithms.validation import check_storable, check_stretch, check_writable, device_of
 from tack.arrays.operands import Operand, element_of, flat
 from tack.arrays.parameters import as_integer
+from tack.lang import array_kernels
 from tack.lang.creation import full
-from tack.lang.kernel import kernel
-from tack.lang.roles import Id, In, Int, Out
 from tack.surface import showing
 
 __all__ = ["copy", "copy_with_offset", "fill_value"]
@@ -27,7 +26,7 @@ def copy_with_offset(src: Operand, dst: Operand, dst_offset: int, n: int) -> Non
     offset, count = as_integer(dst_offset, "dst_offset"), as_integer(n, "n")
     check_stretch(src, "src", 0, count)
     check_stretch(dst, "dst", offset, count)
-    _copy(detached(src, dst, device, count), flat(dst), offset, count)
+    array_kernels.copy(detached(src, dst, device, count), flat(dst), count, 0, offset)
 
 
 def fill_value(dst: Operand, value: Any, n: int) -> None:
@@ -37,16 +36,4 @@ def fill_value(dst: Operand, value: Any, n: int) -> None:
     count = as_integer(n, "n")
     check_stretch(dst, "dst", 0, count)
     # As a scalar argument, the value would be rounded to the kernel's precision.
-    _fill(flat(dst), full(1, value, element_of(dst), device=device), count)
-
-
-@kernel
-def _copy(src: In, dst: Out, offset: Id, n: Int) -> None:
-    for k in range(n):
-        dst[offset + k] = src[k]
-
-
-@kernel
-def _fill(dst: Out, value: In, n: Int) -> None:
-    for k in range(n):
-        dst[k] = value[0]
+    array_kernels.fill(flat(dst), full(1, value, element_of(dst), device=device), count)

@@ -90,7 +90,7 @@ class ImplicitArray:
 
     def _materialized(self) -> Array:
         result = self._scratch(self.size, self._element)
-        array_kernels.copy(self, result, 0)
+        array_kernels.copy(self, result, self.size, 0, 0)
         return result
 
     # --- Reductions over every component, which store none of the values ---

@@ -1,10 +1,11 @@
 """Checking that the integers of one array are indices into another."""
 
 from tack.arrays.operands import Operand, element_of
+from tack.lang import array_kernels
 from tack.lang.creation import empty
 from tack.lang.internal import i64, u64
 from tack.lang.kernel import kernel
-from tack.lang.roles import Id, In, Int, Out
+from tack.lang.roles import In, Int
 
 
 def check_ids(ids: Operand, count: int, ids_name: str, array: Operand, name: str) -> None:
@@ -15,7 +16,7 @@ def check_ids(ids: Operand, count: int, ids_name: str, array: Operand, name: str
 
 def bad_id_error(ids: Operand, k: int, ids_name: str, array: Operand, name: str) -> IndexError:
     found = empty(1, element_of(ids), device=ids.device)
-    _read_from(ids, k, found)
+    array_kernels.copy(ids, found, 1, k, 0)
     return outside_error(f"at {ids_name}[{k}]", found[0], array, name)
 
 
@@ -23,12 +24,6 @@ def outside_error(place: str, index: int, array: Operand, name: str) -> IndexErr
     return IndexError(
         f"{place}, index {index} is outside [0, {array.size}), the elements of {name}"
     )
-
-
-@kernel
-def _read_from(ids: In, start: Id, found: Out) -> None:
-    for k in range(found.size):
-        found[k] = ids[start + k]
 
 
 @kernel

@@ -7,34 +7,24 @@ import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
-from tack.dataset.analysis.centers import (
-    cell_centers as _cell_centers,
-    values_at_centers as _values_at_centers,
-)
-from tack.dataset.analysis.derivatives.finite_differences import (
-    finite_differences as _finite_differences,
-)
-from tack.dataset.analysis.flow_quantities import (
-    FlowQuantities,
-    flow_quantities as _flow_quantities,
-)
-from tack.dataset.analysis.geometry import (
-    CellGeometry,
-    FaceGeometry,
-    cell_geometry as _cell_geometry,
-    face_geometry as _face_geometry,
-)
+import tack.dataset.analysis.centers as _centers
+import tack.dataset.analysis.derivatives.finite_differences as _finite_differences
+import tack.dataset.analysis.flow_quantities as _flow_quantities
+import tack.dataset.analysis.geometry as _geometry
+import tack.dataset.analysis.pointwise as _pointwise
+import tack.dataset.filters.reshaping.tetrahedralize as _tetrahedralize
+import tack.dataset.filters.selection.connected_components as _connected_components
+import tack.dataset.filters.selection.extract_geometry as _extract_geometry
+import tack.dataset.filters.selection.threshold as _threshold
+import tack.dataset.filters.surfaces.surface as _surface
+import tack.dataset.pieces.connected_components as _connected_components_in_pieces
+from tack.dataset.analysis.flow_quantities import FlowQuantities
+from tack.dataset.analysis.geometry import CellGeometry, FaceGeometry
 from tack.dataset.analysis.gradients import gradients as _gradients
 from tack.dataset.analysis.ids import cell_ids as _cell_ids, point_ids as _point_ids
 from tack.dataset.analysis.implicit_values import implicit_values as _implicit_values
 from tack.dataset.analysis.integrate import Integrals, integrate as _integrate
 from tack.dataset.analysis.interpolate import interpolate
-from tack.dataset.analysis.pointwise import (
-    composite as _composite,
-    cross as _cross,
-    dot as _dot,
-    magnitude as _magnitude,
-)
 from tack.dataset.analysis.probe import probe as _probe
 from tack.dataset.analysis.project import project as _project
 from tack.dataset.analysis.quality.cell_quality import cell_quality as _cell_quality
@@ -54,39 +44,16 @@ from tack.dataset.filters.modelling.shrink import shrink as _shrink
 from tack.dataset.filters.modelling.smooth import smooth as _smooth
 from tack.dataset.filters.modelling.tubes import tubes as _tubes
 from tack.dataset.filters.reshaping.merge_points import merge_points as _merge_points
-from tack.dataset.filters.reshaping.tetrahedralize import (
-    tetrahedralize as _tetrahedralize,
-    triangulate as _triangulate,
-)
 from tack.dataset.filters.reshaping.transform import transform as _transform
 from tack.dataset.filters.reshaping.warp import warp as _warp
-from tack.dataset.filters.selection.connected_components import (
-    connected_components as _connected_components,
-    largest_region as _largest_region,
-)
 from tack.dataset.filters.selection.extract_cells import extract_cells as _extract_cells
 from tack.dataset.filters.selection.extract_extent import extract_extent as _extract_extent
-from tack.dataset.filters.selection.extract_geometry import (
-    extract_geometry as _extract_geometry,
-    extract_points as _extract_points,
-)
 from tack.dataset.filters.selection.mask_points import mask_points as _mask_points
-from tack.dataset.filters.selection.threshold import (
-    threshold as _threshold,
-    threshold_points as _threshold_points,
-)
 from tack.dataset.filters.surfaces.extract_edges import extract_edges as _extract_edges
 from tack.dataset.filters.surfaces.feature_edges import EdgeKind, feature_edges as _feature_edges
-from tack.dataset.filters.surfaces.surface import (
-    boundary_faces as _boundary_faces,
-    extract_surface as _extract_surface,
-)
 from tack.dataset.filters.surfaces.surface_normals import surface_normals as _surface_normals
 from tack.dataset.locator.cell_locator import CellLocator, Locations
 from tack.dataset.partitioned import PartitionedDataSet
-from tack.dataset.pieces.connected_components import (
-    connected_components as _connected_components_in_pieces,
-)
 from tack.dataset.pieces.ghost_cells import ghost_cells
 from tack.dataset.pieces.global_ids import generate_global_ids
 from tack.dataset.pieces.integrate import integrate as _integrate_in_pieces
@@ -243,51 +210,56 @@ def _across(local: Local[Parameters, Result], pieces: Function) -> Algorithm[Par
 clip = _filter(_clip, is_batched=True)
 contour = _filter(_contour, is_batched=True)
 extract_edges = _filter(_extract_edges, is_batched=True)
-extract_geometry = _filter(_extract_geometry, is_batched=True)
-extract_points = _filter(_extract_points, is_batched=True)
+extract_geometry = _filter(_extract_geometry.extract_geometry, is_batched=True)
+extract_points = _filter(_extract_geometry.extract_points, is_batched=True)
 feature_edges = _filter(_feature_edges, is_batched=True)
 isovolume = _filter(_isovolume, is_batched=True)
 shrink = _filter(_shrink, is_batched=True)
 slice = _filter(_slice, is_batched=True)
 slice_plane = _filter(_slice_plane, is_batched=True)
-threshold = _filter(_threshold, is_batched=True)
-threshold_points = _filter(_threshold_points, is_batched=True)
-extract_surface = _filter(_extract_surface, _extract_surface_in_pieces, is_batched=True)
+threshold = _filter(_threshold.threshold, is_batched=True)
+threshold_points = _filter(_threshold.threshold_points, is_batched=True)
+extract_surface = _filter(_surface.extract_surface, _extract_surface_in_pieces, is_batched=True)
 tubes = _filter(_tubes, is_batched=True)
 
 decimate = _filter(_decimate, functools.partial(as_one_piece, _decimate))
 extract_cells = _filter(_extract_cells)
 extract_extent = _filter(_extract_extent)
 glyphs = _filter(_glyphs)
-largest_region = _filter(_largest_region, functools.partial(as_one_piece, _largest_region))
+largest_region = _filter(
+    _connected_components.largest_region,
+    functools.partial(as_one_piece, _connected_components.largest_region),
+)
 mask_points = _filter(_mask_points)
 merge_points = _filter(_merge_points)
 remove_ghosts = _filter(_remove_ghosts)
 smooth = _filter(_smooth, functools.partial(as_one_piece, _smooth))
 surface_normals = _filter(_surface_normals)
-tetrahedralize = _filter(_tetrahedralize)
+tetrahedralize = _filter(_tetrahedralize.tetrahedralize)
 transform = _filter(_transform)
-triangulate = _filter(_triangulate)
+triangulate = _filter(_tetrahedralize.triangulate)
 warp = _filter(_warp)
-connected_components = _filter(_connected_components, _connected_components_in_pieces)
+connected_components = _filter(
+    _connected_components.connected_components, _connected_components_in_pieces.connected_components
+)
 
-boundary_faces = _derived(_boundary_faces)
-cell_centers = _derived(_cell_centers)
-cell_geometry = _derived(_cell_geometry)
+boundary_faces = _derived(_surface.boundary_faces)
+cell_centers = _derived(_centers.cell_centers)
+cell_geometry = _derived(_geometry.cell_geometry)
 cell_ids = _derived(_cell_ids)
 cell_quality = _derived(_cell_quality)
-composite = _derived(_composite)
-cross = _derived(_cross)
-dot = _derived(_dot)
-face_geometry = _derived(_face_geometry)
-finite_differences = _derived(_finite_differences)
-flow_quantities = _derived(_flow_quantities)
+composite = _derived(_pointwise.composite)
+cross = _derived(_pointwise.cross)
+dot = _derived(_pointwise.dot)
+face_geometry = _derived(_geometry.face_geometry)
+finite_differences = _derived(_finite_differences.finite_differences)
+flow_quantities = _derived(_flow_quantities.flow_quantities)
 gradients = _derived(_gradients)
 implicit_values = _derived(_implicit_values)
-magnitude = _derived(_magnitude)
+magnitude = _derived(_pointwise.magnitude)
 point_ids = _derived(_point_ids)
 project = _derived(_project)
-values_at_centers = _derived(_values_at_centers)
+values_at_centers = _derived(_centers.values_at_centers)
 
 advect = _across(_advect, _advect_in_pieces)
 probe = _across(_probe, _probe_in_pieces)

@@ -20,7 +20,7 @@ def topology_of(data: Any) -> Topology:
     return topology
 
 
-@public("topology", "on", "size", "interpolated", "order", "offsets", "oriented")
+@public("topology", "on", "size", "interpolated")
 class Space:
     """The base of `H1`, `Constant`, `L2` and `Values`. Equal arguments give the same object.
 
@@ -72,6 +72,7 @@ def _checked_order(space: str, order: Any, lowest: int) -> int:
     return count
 
 
+@public("order")
 class H1(Space):
     """A value at each point, interpolated by each cell's shape: VTK's point data."""
 
@@ -84,6 +85,7 @@ class H1(Space):
         return int(self._arguments[0])
 
 
+@public("order")
 class Constant(Space):
     """One value throughout each cell: VTK's cell data."""
 
@@ -93,6 +95,7 @@ class Constant(Space):
         return cls._of(data, "cells")
 
 
+@public("order", "offsets")
 class L2(Space):
     """A value at each corner of each cell, so a field may jump across faces. Order 0 has one."""
 
@@ -113,6 +116,7 @@ class L2(Space):
         return CountingArray(self.size + 1, dtype=self.topology.id_dtype)
 
 
+@public("oriented")
 class Values(Space):
     """A value on each of the "points", "cells", "faces" or "edges", and none between them.
 

@@ -5,13 +5,7 @@ Each works on scalars, and on every component of a vector or matrix. None can ru
 
 from typing import TYPE_CHECKING, Any
 
-from tack.frontend.declaring import (
-    by_rule,
-    elementary,  # noqa: F401 (for a new intrinsic whose code stands here)
-    from_library,
-    intrinsics_in,
-    on_floats,
-)
+from tack.frontend.declaring import by_rule, elementary, from_library, intrinsics_in, on_floats
 from tack.ir.operations.functions import *  # noqa: F403
 from tack.ir.types import ScalarType
 

@@ -22,11 +22,11 @@ from tack.frontend.values.indexing import Memory
 from tack.frontend.values.kinds import Number, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
-from tack.frontend.values.roles import as_scalar, flat_hint
+from tack.frontend.values.requiring import as_scalar, flat_hint
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
-from tack.ir.diagnostics import Span
+from tack.ir.diagnostics import InternalError, Span
 from tack.ir.passes import optimize_routine
 from tack.ir.types import ScalarType, f32, f64, i32
 
@@ -71,6 +71,9 @@ def lower_kernel(
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
 
 
+_routines_under_way: set[tuple[DeviceFunction, tuple[ScalarType, ...]]] = set()
+
+
 @functools.cache
 def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> ir.Routine:
     definition = function._definition
@@ -79,7 +82,15 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
     arguments = [Number(param) for param in params]
     precision = f64 if f64 in types else f32
     options = Options(check_bounds=False)
-    cx, value = _settle(definition, lambda _: arguments, precision, options)
+    if (function, types) in _routines_under_way:
+        raise InternalError(f"the routine {definition.name} calls itself")
+    _routines_under_way.add((function, types))
+    try:
+        cx, value = _settle(definition, lambda _: arguments, precision, options)
+    finally:
+        _routines_under_way.remove((function, types))
+    if any(isinstance(node, ir.Check) for node in ir.walk(cx.builder.scope.body)):
+        raise InternalError(f"the routine {definition.name} may lack a `return` or a local's value")
     result = cx.builder.declare("result", as_scalar(value, "a routine's result").value)
     body, is_cold = cx.builder.scope.body, function._linkage == "cold"
     return optimize_routine(ir.Routine(definition.name, params, body, result, is_cold))

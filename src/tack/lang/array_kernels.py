@@ -1,17 +1,16 @@
 """The kernels that copy and fill stored and implicit arrays of one dimension."""
 
-from typing import Any
-
 from tack.lang.kernel import kernel
+from tack.lang.roles import Id, In, Int, Out
 
 
 @kernel
-def copy(source: Any, target: Any, offset: Any) -> None:
-    for i in range(source.size):
-        target[offset + i] = source[i]
+def copy(source: In, target: Out, count: Int, start: Id, offset: Id) -> None:
+    for i in range(count):
+        target[offset + i] = source[start + i]
 
 
 @kernel
-def fill(target: Any, element: Any) -> None:
-    for i in range(target.size):
+def fill(target: Out, element: In, count: Int) -> None:
+    for i in range(count):
         target[i] = element[0]

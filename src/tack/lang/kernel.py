@@ -15,6 +15,7 @@ from tack.ir.diagnostics import Diagnostic, RaceError
 from tack.ir.float_mode import default_float_mode
 from tack.ir.printer import format_program
 from tack.ir.types import ScalarType, f32, f64
+from tack.runtime.backend import Backend
 from tack.runtime.calls import running
 from tack.runtime.calls.overlaps import are_disjoint
 from tack.runtime.calls.unpacking import Arguments
@@ -86,9 +87,7 @@ class Kernel(Generic[Parameters, Result]):
 
     def _call_in_python(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            with default_float_mode():
-                arguments = self._arguments(args, kwargs)
-                result = running.run(self._variants, arguments, arguments.placement())
+            result = self._run(args, kwargs, None)
             self._countdown -= 1
             if self._countdown <= 0:
                 self._go_native(args, kwargs)
@@ -131,6 +130,11 @@ class Kernel(Generic[Parameters, Result]):
     def __repr__(self) -> str:
         return f"<tack.kernel {self._definition.function.__qualname__}>"
 
+    def _run(self, args: Sequence[Any], kwargs: Mapping[str, Any], backend: Backend | None) -> Any:
+        with default_float_mode():
+            arguments = self._arguments(args, kwargs)
+            return running.run(self._variants, arguments, arguments.placement(backend))
+
     def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         definition = self._definition
         try:
@@ -145,7 +149,7 @@ class Kernel(Generic[Parameters, Result]):
 
     def _inspect(self, args: Sequence[Any], kwargs: Mapping[str, Any], mode: str) -> str:
         arguments = self._arguments(args, kwargs)
-        backend = arguments.placement()
+        backend = arguments.placement(None)
         plan = running.inspected(self._variants, arguments, backend)
         with compiling():
             marker = "#" if mode == "ir" else "//" if backend.target.is_gpu else ";"

@@ -180,7 +180,7 @@ class Array(Storage):
         if not self._buffers[0].fill_bytes(element.tobytes()):
             one = allocate((1,), self.dtype, self._device, "aos")
             one._buffers[0].write(element)
-            array_kernels.fill(self._flat(), one)
+            array_kernels.fill(self._flat(), one, self.size)
 
     def _write(self, values: HostArray) -> None:
         self._buffers[0].write(values)
@@ -194,7 +194,7 @@ class Array(Storage):
             for target, origin in zip(self._buffers, source._buffers, strict=True):
                 target.copy_from(origin, offset * width)
         else:
-            array_kernels.copy(source._flat(), self._flat(), offset)
+            array_kernels.copy(source._flat(), self._flat(), source.size, 0, offset)
 
     def _check_writable(self) -> None:
         if not all(self._writable):

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
@@ -223,6 +223,10 @@ class Backend(ABC):
     def cache_target(self) -> str | None:
         """What machine code depends on besides the kernel, or None to keep it off the disk."""
         return None
+
+    def execute(self, kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Call a kernel on this device."""
+        return kernel._run(args, kwargs, self)
 
     def synchronize(self) -> None:
         """Wait for every launch so far, and raise if one of them faulted."""

@@ -98,4 +98,4 @@ def array_spec(
 
 
 def _is_small(scalars: int, shape: tuple[int, ...]) -> bool:
-    return (scalars or max(shape)) <= i32.highest  # Only with no scalars can an extent be more.
+    return (scalars or max(shape)) <= i32.highest  # An empty array may have a huge extent.

@@ -209,7 +209,7 @@ def test_a_launch_that_turns_costly_is_shared_out(tmp_path):
         def gated(x, start):
             for i in range(len(x)):
                 if i >= start:
-                    for j in range(300):
+                    for j in range(3000):  # Long enough for a worker to wake on a busy machine.
                         for k in range(300):
                             x[i] = x[i] * 0.5 + 1.0
 

@@ -22,7 +22,7 @@ from tack.frontend.values.kinds import (
     row_as_vector,
 )
 from tack.frontend.values.layouts import flatten, shape_of
-from tack.frontend.values.roles import as_numeric, describe
+from tack.frontend.values.requiring import as_numeric, describe
 from tack.frontend.values.scalars import unfused
 from tack.frontend.values.tensors import broadcast, componentwise
 from tack.ir import nodes as ir

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.values.kinds import Number, ObjectRef, Tuple, Value
 from tack.frontend.values.literals import literal
-from tack.frontend.values.roles import as_scalar, describe
+from tack.frontend.values.requiring import as_scalar, describe
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder

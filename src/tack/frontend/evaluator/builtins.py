@@ -35,7 +35,7 @@ from tack.frontend.values.kinds import (
 from tack.frontend.values.layouts import flatten
 from tack.frontend.values.literals import literal, structural
 from tack.frontend.values.local_arrays import clear
-from tack.frontend.values.roles import as_numeric, as_scalar, as_type, describe
+from tack.frontend.values.requiring import as_numeric, as_scalar, as_type, describe
 from tack.frontend.values.scalars import Scalars
 from tack.frontend.values.tensors import componentwise
 from tack.ir import nodes as ir

@@ -28,7 +28,7 @@ from tack.frontend.values.kinds import (
 )
 from tack.frontend.values.layouts import flatten, layout_of, unflatten
 from tack.frontend.values.literals import literal
-from tack.frontend.values.roles import as_numeric, as_scalar, describe
+from tack.frontend.values.requiring import as_numeric, as_scalar, describe
 from tack.frontend.values.scalars import negative_power, unfused
 from tack.frontend.values.tensors import broadcast, componentwise
 from tack.ir import nodes as ir

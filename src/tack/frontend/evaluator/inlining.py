@@ -25,7 +25,7 @@ from tack.frontend.values.kinds import (
     is_row,
 )
 from tack.frontend.values.literals import literal
-from tack.frontend.values.roles import as_numeric, as_scalar, describe
+from tack.frontend.values.requiring import as_numeric, as_scalar, describe
 from tack.frontend.values.tensors import componentwise, vector
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError

@@ -32,7 +32,7 @@ from tack.frontend.values.kinds import (
 )
 from tack.frontend.values.linear_algebra import METHODS
 from tack.frontend.values.literals import structural
-from tack.frontend.values.roles import as_type, describe
+from tack.frontend.values.requiring import as_type, describe
 from tack.ir.types import ScalarType
 
 

@@ -17,7 +17,7 @@ from tack.frontend.evaluator.flow import Fork
 from tack.frontend.values import tensors
 from tack.frontend.values.kinds import Builtin, Number, ObjectRef, Tuple, Value
 from tack.frontend.values.literals import literal
-from tack.frontend.values.roles import describe
+from tack.frontend.values.requiring import describe
 from tack.ir import nodes as ir
 from tack.ir.types import boolean, i64
 

@@ -11,7 +11,7 @@ from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.frontend.values.kinds import Builtin, Function, Host, Tensor, Value
 from tack.frontend.values.literals import literal, table
-from tack.frontend.values.roles import describe
+from tack.frontend.values.requiring import describe
 from tack.frontend.values.tensors import check_matrix_size
 from tack.ir.types import SCALAR_TYPES, ScalarType
 

@@ -14,7 +14,7 @@ from tack.frontend.values.components import swizzle_positions
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import ArrayRef, Number, ObjectRef, Tensor, Value, is_row
 from tack.frontend.values.layouts import flatten, shape_of
-from tack.frontend.values.roles import as_numeric, as_scalar
+from tack.frontend.values.requiring import as_numeric, as_scalar
 from tack.ir import nodes as ir
 from tack.ir.types import i32
 

@@ -12,7 +12,7 @@ from tack.frontend.evaluator.loops import for_loop, jump, while_loop
 from tack.frontend.evaluator.variables import Absence, named
 from tack.frontend.values.kinds import is_row
 from tack.frontend.values.layouts import flatten, layout_of, unflatten
-from tack.frontend.values.roles import describe
+from tack.frontend.values.requiring import describe
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import UnsupportedSyntaxError
 from tack.ir.types import boolean

@@ -15,7 +15,7 @@ from tack.frontend.evaluator.flow import Flow
 from tack.frontend.source.scopes import Binding
 from tack.frontend.values.kinds import Number, Tensor, TypeCell, Value, is_computed, is_row
 from tack.frontend.values.layouts import Layout, flatten, layout_of, unflatten
-from tack.frontend.values.roles import describe, describe_layout
+from tack.frontend.values.requiring import describe, describe_layout
 from tack.frontend.values.scalars import Scalars, mixed_signs
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder, Scope

@@ -13,6 +13,7 @@ _MODULES = (exponential, inverse_trigonometric, logarithm, trigonometric)
 def routine_of(intrinsic: Intrinsic) -> DeviceFunction:
     if callable(intrinsic.routine):
         return routine(intrinsic.routine)
-    found = [vars(module).get(intrinsic.name) for module in _MODULES]
-    [function] = {each for each in found if isinstance(each, DeviceFunction)}
-    return function
+    for module in _MODULES:
+        if isinstance(function := vars(module).get(intrinsic.name), DeviceFunction):
+            return function
+    raise LookupError(f"no module that {__name__} lists has a routine named {intrinsic.name}")

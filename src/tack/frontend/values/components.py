@@ -5,7 +5,7 @@ from functools import partial
 
 from tack.frontend.errors import unsupported
 from tack.frontend.values.kinds import Number, Tuple, Value
-from tack.frontend.values.roles import as_scalar, describe_shape
+from tack.frontend.values.requiring import as_scalar, describe_shape
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
 from tack.ir.faults import Fault

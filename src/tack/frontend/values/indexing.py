@@ -12,7 +12,13 @@ from tack.frontend.errors import Misuse, mistyped, plural, unsupported
 from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Tensor, Tuple, Value, is_row
 from tack.frontend.values.layouts import items_of, shaped
 from tack.frontend.values.literals import literal
-from tack.frontend.values.roles import as_numeric, as_scalar, describe, describe_shape, flat_hint
+from tack.frontend.values.requiring import (
+    as_numeric,
+    as_scalar,
+    describe,
+    describe_shape,
+    flat_hint,
+)
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
 from tack.ir.builder import Scope

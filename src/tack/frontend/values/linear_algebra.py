@@ -6,7 +6,7 @@ from functools import partial, reduce
 from tack.frontend.errors import mistyped, plural, unsupported
 from tack.frontend.values.kinds import Number, Numeric, Tensor, Value
 from tack.frontend.values.layouts import items_of, shape_of, shaped
-from tack.frontend.values.roles import as_numeric, as_scalar, describe
+from tack.frontend.values.requiring import as_numeric, as_scalar, describe
 from tack.frontend.values.scalars import Scalars, unfused
 from tack.frontend.values.tensors import check_matrix_size, componentwise
 from tack.ir.types import f32, u64

@@ -6,7 +6,7 @@ from tack.frontend.errors import unsupported
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.frontend.values.kinds import Number, Numeric, Tensor, Value
 from tack.frontend.values.literals import literal
-from tack.frontend.values.roles import as_scalar, describe_shape
+from tack.frontend.values.requiring import as_scalar, describe_shape
 from tack.ir.types import ScalarType
 
 

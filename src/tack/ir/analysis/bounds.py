@@ -212,7 +212,7 @@ class Bounds:
             size = self.positive(stride).sum
             step = slack.stride(atom) or 0
             opposes = (step > 0) != (size == stride)
-            if fact.is_difference and step:  # It gains 1 if it rules out the very last value.
+            if fact.is_difference and step:  # A `!=` that excludes the bound tightens it by 1.
                 slack, step = (slack, step) if opposes else (-slack, -step)
                 if (end := self._upper(-slack, fact.route)) is None:
                     continue

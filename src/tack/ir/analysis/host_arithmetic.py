@@ -12,7 +12,7 @@ from tack.ir.operations import COMPARISONS
 from tack.ir.types import i32, i64
 
 _GROWING = frozenset({"add", "sub", "mul", "neg"})
-# The others need only the low bits of their operands to give their own.
+# These depend on their operands' high bits. The low bits of a sum or a product do not.
 _NEED_WHOLE_OPERANDS = COMPARISONS | {"floordiv", "mod", "min", "max", "select"}
 
 

@@ -91,7 +91,7 @@ class Ownership:
         if gaps == {ZERO} and all(
             g.keys() == {(atom,)} and g[atom,] in (_ONE, -_ONE) for g in groups
         ):
-            return NO_CONDITIONS  # Even an index that wraps then differs with the atom.
+            return NO_CONDITIONS  # Each index is a start ± `atom`, so they differ even if it wraps.
         sums = [*gaps, *(stride for group in groups for stride in group.values())]
         if not all(self._bounds.is_on_host(each) for total in sums for each in total.atoms):
             return None

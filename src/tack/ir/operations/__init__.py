@@ -13,11 +13,9 @@ from tack.ir.operations.operators import COMPARISON, OPERATORS
 from tack.ir.operations.record import Operation, record_of
 from tack.ir.types import ScalarType
 
-OPERATIONS = {
-    record.name: record
-    for record in (*OPERATORS, *map(record_of, vars(functions).values()))
-    if isinstance(record, Operation)
-}
+_NAMED = [each for each in map(record_of, vars(functions).values()) if isinstance(each, Operation)]
+OPERATIONS = {record.name: record for record in (*OPERATORS, *_NAMED)}
+assert len(OPERATIONS) == len(OPERATORS) + len(_NAMED), "an instruction has an operator's name"
 COMPARISONS = frozenset(name for name, each in OPERATIONS.items() if each.signature is COMPARISON)
 
 

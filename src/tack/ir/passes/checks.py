@@ -14,7 +14,9 @@ from tack.ir.passes.rewriter import Rewriter, edited
 from tack.ir.target import Target
 from tack.ir.types import boolean, i32, u32
 
-_SHORT_STRIDE = 2**10  # With no more rounds than elements, such an index cannot wrap all the way.
+# Up to this constant stride, an index is checked at a loop's two ends with no proof that it does
+# not wrap: the loop has no more rounds than the array has elements.
+_SHORT_STRIDE = 2**10
 _TRUE: ir.Value = ir.const(boolean, True)
 
 

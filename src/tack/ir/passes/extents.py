@@ -20,7 +20,7 @@ def assume_extents(body: ir.Body, extents: Mapping[int, int]) -> tuple[ir.Body, 
     assumer = _Assumer()
     assumer.values.update({param: ir.const(param.type, value) for param, value in known.items()})
     assumed = assumer.rewrite(simplify(body))
-    if assumer.has_overflowed:  # In a loop's bound, the call has to see that and refuse it.
+    if assumer.has_overflowed:  # Folding would hide an overflow that the call must refuse.
         return body, {}
     return assumed, dict(sorted((param.slot, value) for param, value in known.items()))
 

@@ -64,7 +64,8 @@ class _Watcher(Rewriter):
                 )
             case ir.Print() | ir.Store(buffer=ir.Buffer(space=ir.Space.SCRATCH)):
                 pass
-            case ir.Atomic(buffer=ir.Buffer(space=ir.Space.SCRATCH)):  # The stamps tell more.
+            case ir.Atomic(buffer=ir.Buffer(space=ir.Space.SCRATCH)):
+                # Drop a turnstile. The stamps find its race too, and name both iterations.
                 self.values[node] = ir.const(node.type, 0)
             case _:
                 if isinstance(node, ir.Access) and node.buffer in self._shadows and self._inside:

@@ -53,15 +53,16 @@ class Arguments:
         self._enclosing: list[int] = []
         self.signature = tuple([self._argument(n, v) for n, v in zip(names, values, strict=True)])
 
-    def placement(self) -> Backend:
+    def placement(self, preferred: Backend | None) -> Backend:
         """The default device if it can address the arrays, and otherwise theirs."""
-        backend = get_backend()
+        backend = preferred or get_backend()
         domains = {HOST_MEMORY if d is None else d._backend.memory_domain for d in self.devices}
         if not domains or domains == {backend.memory_domain}:
             return backend
-        if len(domains) == 1:
+        if len(domains) == 1 and preferred is None:
             return backend_of(next(filter(None, self.devices), "cpu"))
         places = {str(device or "the host (NumPy)") for device in self.devices}
+        places.update([str(preferred)] if preferred else [])
         where = "on different devices:" if len(places) > 1 else "in different contexts of"
         raise ValueError(
             f"the arrays are {where} {' and '.join(sorted(places))}. "

@@ -20,7 +20,7 @@ def cached_plan(
     key = _plan_key(fingerprint, options)
     plan = _read_plan(key)
     if plan is not None:
-        # An extent sized an allocation. The first value is stored plainly, and others beside it.
+        # Extents may be compiled in. The first plan has the plain key, and others add theirs to it.
         pinned = {slot: scalars[slot] for slot in plan.outline.pinned}
         if pinned != plan.outline.pinned:
             key = _plan_key(fingerprint, f"{options}{pinned}")

@@ -35,7 +35,7 @@ class NativeForm:
     ) -> None:
         token = default_device_token()
         program, guards = _guard_arguments(signature, args, kwargs)
-        backend = guards.placement()
+        backend = guards.placement(None)
         prepared = prepare(variants, guards, backend)
         plan, executable = prepared.plan, prepared.executable
         outline, launches = plan.outline, executable.native(backend)

@@ -138,7 +138,8 @@ def is_worth_skipping(arm: ir.Body) -> bool:
 
 def exact_stride(node: ir.Op, strides: list[int | None]) -> int | None:
     """The result's stride, modulo its width, from those of the operands."""
-    if not node.type.is_integer or is_widening(node):  # That would show where its operand wraps.
+    # A narrow value may wrap between two lanes. Widened, it then has no fixed stride.
+    if not node.type.is_integer or is_widening(node):
         return None
     stride = stride_of(node, strides)
     return stride and convert(stride, SIGNED[node.type.bits])

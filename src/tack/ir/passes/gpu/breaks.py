@@ -48,7 +48,7 @@ class _Breaker:
                 return self._block(node)
             case ir.Loop() | ir.For():
                 wrapped = self._block(ir.Block(ir.Label("loop"), (node,), node.span))
-                # A block that needs no counter is not crossed, and no exit has this one's label.
+                # If no exit crosses the loop, the block around it got no counter, so unwrap it.
                 return ir.bodies_of(wrapped[0])[0] if len(wrapped) == 1 else wrapped
             case ir.Exit():
                 return self._exit(node)

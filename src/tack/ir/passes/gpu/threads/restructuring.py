@@ -54,4 +54,5 @@ def _out_of_line(op: str, type: ScalarType) -> ir.Routine:
     """The M1 Max's compiler crashes if it sees a 64-bit sum grow in a loop of unknown length."""
     builder, params = Builder(), (ir.Param(type, 0, "a"), ir.Param(type, 1, "b"))
     result = builder.declare("result", builder.op(op, *params))
+    verify(builder.scope.body, after="restructure")
     return ir.Routine(f"opaque_{op}", params, builder.scope.body, result, is_cold=True)
