@@ -34,11 +34,11 @@ TOOL := PYTHONPATH=tests $(BIN)/python -m
 ON_THE_DOUBLE := tests/backends/hip/test_hip_runtime.py tests/algorithms/test_gpu_primitives.py \
 	tests/conformance/test_command_line.py::test_the_device_under_test_passes_the_check \
 	tests/algorithms/test_sorting.py::test_sorting_on_every_engine \
-	$(addprefix tests/frontend/features/test_,print.py textures.py workgroups.py) \
+	$(addprefix tests/frontend/features/test_,print.py workgroups.py) \
 	tests/communication/test_gpu_memory.py tests/codegen/test_gpu_atomics.py \
 	$(addprefix tests/defaults/test_,deferred_faults.py gpu_print.py indices.py) \
 	$(addprefix tests/frontend/test_,arithmetic.py memory.py) \
-	$(addprefix tests/lang/test_,array_reductions.py copies.py)
+	$(addprefix tests/lang/test_,array_reductions.py copies.py textures.py)
 
 .PHONY: demo test test-all test-cpu test-opencl test-metal test-hip test-corpus test-package dist lint docs bench fuzz clean
 .NOTPARALLEL:

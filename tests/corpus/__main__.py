@@ -12,7 +12,7 @@ import pytest
 
 from corpus import compilers
 from corpus.batches import compile_all
-from corpus.entries import read_entries
+from corpus.entries import read_entries, with_few_variants
 from tack.backends.cpu.cores import usable_cores
 
 COMPILERS = [module.name for module in pkgutil.iter_modules(compilers.__path__)]
@@ -25,6 +25,7 @@ def main():
     parser.add_argument("--compiler", action="append", choices=COMPILERS, help="default: all")
     parser.add_argument("-k", default="", help="only the tests with this in their names")
     parser.add_argument("--limit", type=int, help="only so many kernels, from all over the suite")
+    parser.add_argument("--variants", type=int, default=2, help="of each of Tack's own kernels")
     parser.add_argument("--jobs", type=int, default=usable_cores())
     options = parser.parse_args()
     if not any(options.folder.glob("*.kernel")):
@@ -42,7 +43,8 @@ def main():
             failed += 1
 
     multiprocessing.set_forkserver_preload(["pytest", "tack", "corpus.batches"])
-    entries = itertools.islice(read_entries(options.folder, options.k), options.limit)
+    entries = with_few_variants(read_entries(options.folder, options.k), options.variants)
+    entries = itertools.islice(entries, options.limit)
     for name, outcome in compile_all(entries, targets, jobs=options.jobs).items():
         for number, refusal in enumerate(outcome.refusals):
             path = options.folder / f"refused-{name}-{number}.txt"

@@ -3,12 +3,17 @@
 import hashlib
 import json
 import os
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 
+import tack
 from tack.ir import nodes as ir
 from tack.runtime.disk import serialize
 from tack.runtime.system.locks import however_deep
+
+_SOURCE = Path(tack.__file__).parent
 
 
 @dataclass
@@ -42,3 +47,15 @@ def read_entries(folder, pattern=""):
         test, graph, positions = path.read_bytes().split(b"\n")
         if pattern in (test := json.loads(test)):
             yield Entry(test, serialize.decode(graph, positions))
+
+
+def with_few_variants(entries, most):
+    """Every kernel, but only so many variants of each of Tack's own, which have dozens."""
+    counts = Counter()
+    for entry in entries:
+        files = {Path(launch.loop.span.file) for launch in entry.program.launches}
+        if own := frozenset(file for file in files if file.is_relative_to(_SOURCE)):
+            counts[own, entry.program.name] += 1
+            if counts[own, entry.program.name] > most:
+                continue
+        yield entry

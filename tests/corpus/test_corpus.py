@@ -11,13 +11,14 @@ import tack
 from corpus import __main__ as command_line
 from corpus.batches import compile_all
 from corpus.compilers import msl
-from corpus.entries import read_entries
+from corpus.entries import read_entries, with_few_variants
 from corpus.recording import recorded
 from corpus.target import Target
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
 from tack.codegen.c.cuda import CUDA
 from tack.codegen.c.emitter import emit_source
+from tack.lang import array_kernels
 from tack.runtime.calls import planner
 
 KERNEL = "@tack.kernel\ndef {0}(a):\n    for i in range(len(a)):\n        a[i] = {1}\n"
@@ -37,6 +38,15 @@ def lower(tmp_path, monkeypatch, load):
         return list(read_entries(folder))
 
     return lower
+
+
+def test_only_tacks_own_kernels_are_thinned_out(lower):
+    for dtype in (tack.i32, tack.u8, tack.f32):
+        with tack.Device(InterpreterBackend()):
+            tack.inspect(array_kernels.fill, tack.empty(3, dtype), tack.empty(1, dtype), 3)
+        entries = lower(dtype, mine=1)
+    names = sorted(entry.program.name for entry in with_few_variants(entries, 2))
+    assert names == ["fill", "fill", "mine", "mine", "mine"]
 
 
 def refuse(text, source, *, fast_math):
