@@ -14,7 +14,7 @@ MYPY_SETTINGS = """
 [mypy]
 
 # Too large to install for this.
-[mypy-matplotlib.*,mpi4py.*,PIL.*,torch.*,tqdm.*,vtkmodules.*,warp.*]
+[mypy-matplotlib.*,mpi4py.*,PIL.*,pyvista.*,torch.*,tqdm.*,vtkmodules.*,warp.*]
 ignore_missing_imports = True
 """
 
