@@ -107,6 +107,33 @@ def test_narrow_negation_avoids_the_16_bit_instructions_that_ptxas_widens_wrongl
     assert ".entry" in ptx and "neg.s16" not in ptx and "abs.s16" not in ptx
 
 
+@tack.kernel
+def magnitudes_in_range(x, limit, out):
+    for i in range(len(x)):
+        a, b, c, d = x[i, 0], x[i, 1], x[i, 2], x[i, 3]
+        out[i, 0] = 0 <= abs(a) < limit[0]
+        out[i, 1] = 0 <= max(b, -b) < limit[0]
+        out[i, 2] = 0 <= (0 - c if c < 0 else c) < limit[0]
+        out[i, 3] = 0 <= (d * -1 if d < 0 else d) < limit[0]
+
+
+@pytest.mark.parametrize("dtype", [tack.i32, tack.i64])
+def test_ptxas_gets_no_abs_of_an_integer(dtype):
+    with ptx_device():
+        x, limit = tack.zeros((9, 4), dtype), tack.zeros(1, dtype)
+        ptx = tack.inspect(magnitudes_in_range, x, limit, tack.zeros((9, 4), tack.i32))
+    assert ".entry" in ptx and "abs.s" not in ptx
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_abs_of_the_lowest_integer_is_negative(dtype):
+    x = np.repeat(np.array([[np.iinfo(dtype).min], [-3], [0], [4], [-9]], dtype), 4, axis=1)
+    out = tack.zeros(x.shape, tack.i32)
+    magnitudes_in_range(tack.array(x), tack.array(np.array([5], dtype)), out)
+    np.testing.assert_array_equal(out.numpy(), (np.abs(x) >= 0) & (np.abs(x) < 5))
+
+
 def test_whole_vector_elements_move_in_one_access_each():
     @tack.kernel
     def reverse(points, out):

@@ -35,6 +35,17 @@ static __device__ __forceinline__ unsigned tack_opaque(unsigned x) {
   return x;
 }
 
+// ptxas 13.0 takes the result of abs.s32 and abs.s64 for one that is never negative, though the
+// lowest integer's is. NVVM makes those only of a negation that it can see.
+static __device__ __forceinline__ int tack_neg_32(int x) {
+  asm("neg.s32 %0, %0;" : "+r"(x));
+  return x;
+}
+static __device__ __forceinline__ long long tack_neg_64(long long x) {
+  asm("neg.s64 %0, %0;" : "+l"(x));
+  return x;
+}
+
 #define TACK_ATOMIC_EXTREMUM(name, Real, Bits, to_bits, from_bits, beats)   \
   static __device__ Real name(Real* address, Real value) {                  \
     Bits seen = *(volatile Bits*)address, expected;                         \
@@ -167,6 +178,7 @@ CUDA = Dialect(
     suffixes={u32: "u", i64: "ll", u64: "ull", f32: "f"},
     functions={
         **{(op.name, type): op.c + suffix for op in EXACT_MATH for type, suffix in _FLOATS},
+        **{("neg", type): f"tack_neg_{type.bits}" for type in (i32, u32, i64, u64)},
         ("min", u32): "min",  # NVVM rewrites some such selects until they take two instructions.
     },
     exact_functions={

@@ -45,7 +45,7 @@ HIP = replace(
     room_for_checks="",
     prelude=NARROW_ATOMIC + _PRELUDE,
     called="static __device__ __attribute__((noinline))",
-    functions={key: name for key, name in CUDA.functions.items() if key[0] != "min"},
+    functions={key: name for key, name in CUDA.functions.items() if key[0] not in ("min", "neg")},
     exact_functions={("mul", f32): "tack_product", ("mul", f64): "tack_product"},
     fast_routines={**CUDA.fast_routines, **{(name, f32): f"__{name}f" for name in _NATIVE}},
     atomics=_ATOMICS,

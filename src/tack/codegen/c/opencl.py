@@ -214,9 +214,21 @@ static inline uint tack_opaque(uint x) {
   __asm__("" : "+r"(x));
   return x;
 }
+
+// It may also take the `abs` of the lowest integer for positive, as ptxas does. These hide it.
+static inline int tack_neg_32(int x) {
+  __asm__("neg.s32 %0, %0;" : "+r"(x));
+  return x;
+}
+static inline long tack_neg_64(long x) {
+  __asm__("neg.s64 %0, %0;" : "+l"(x));
+  return x;
+}
 """
 
 
 def for_nvidia(dialect: Dialect) -> Dialect:
     prelude = dialect.prelude + _NVIDIA_PRELUDE
-    return replace(dialect, prelude=prelude, opaque="tack_opaque({0})")
+    negations = {("neg", type): f"tack_neg_{type.bits}" for type in (i32, u32, i64, u64)}
+    functions = {**dialect.functions, **negations}
+    return replace(dialect, prelude=prelude, opaque="tack_opaque({0})", functions=functions)

@@ -52,6 +52,11 @@ class _Expander(Rewriter):
             case "abs" if node.type.is_integer:
                 is_negative = builder.with_number("lt", first, 0)
                 return builder.op("select", is_negative, builder.op("neg", first), first)
+            # Some vendors' compilers have faults with negation, so it has just one form.
+            case "sub" if node.type.is_integer and _is(first, 0):
+                return builder.op("neg", last)
+            case "mul" if node.type.is_integer and (_is(first, -1) or _is(last, -1)):
+                return builder.op("neg", last if _is(first, -1) else first)
             case "cast" if first.type.is_float and node.type.is_integer:
                 return self._saturate(first, node.type)
             case _:
@@ -124,3 +129,7 @@ class _Expander(Rewriter):
             return result
         beyond = builder.op("le", ir.const(source, math.ldexp(1, type.highest.bit_length())), value)
         return builder.op("select", beyond, ir.const(type, type.highest), result)
+
+
+def _is(value: ir.Value, number: int) -> bool:
+    return isinstance(value, ir.Const) and value.value == number
