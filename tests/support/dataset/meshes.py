@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkIdList
+from vtkmodules.util.numpy_support import numpy_to_vtk_soa, vtk_to_numpy
+from vtkmodules.vtkCommonCore import vtkBitArray, vtkConstantArray, vtkIdList
 from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
 from vtkmodules.vtkIOLegacy import vtkDataSetReader
 from vtkmodules.vtkIOXML import vtkXMLGenericDataObjectReader
@@ -216,3 +216,13 @@ def flat_mesh(n=4, polygons=False, seed=0, jitter=0.15, dtype=tack.f32):
     offsets = np.cumsum([0, *map(len, loops)])
     topology = td.PolygonalTopology(offsets, [p for loop in loops for p in loop])
     return with_fields(td.DataSet(topology, points, dtype=dtype))
+
+
+def unshareable():
+    """VTK arrays whose values are not one run of memory."""
+    bits, constant = vtkBitArray(), vtkConstantArray["float32"]()
+    for bit in (1, 0, 1):
+        bits.InsertNextValue(bit)
+    constant.ConstructBackend(2.5)
+    constant.SetNumberOfTuples(3)
+    return bits, constant, numpy_to_vtk_soa([np.arange(3.0), np.ones(3)])
