@@ -9,6 +9,7 @@ import tack
 from benchmarks.problems import KERNELS, Mismatch
 from benchmarks.suites import (
     baseline,
+    cliffs,
     compilation,
     exchange,
     kernels,
@@ -26,6 +27,7 @@ SUITES = {
     "compile": compilation.run,
     "latency": latency.run,
     "primitives": primitives.run,
+    "cliffs": cliffs.run,
     "meshes": meshes.run,
     "mesh-jobs": mesh_jobs.run,
     "exchange": exchange.run,
@@ -39,7 +41,8 @@ def main(arguments=None):
     parser.add_argument(
         "--kernel", nargs="+", choices=KERNELS, help="only these, and by default no other suite"
     )
-    parser.add_argument("--topic", nargs="+", choices=mesh_jobs.TOPICS, help="of mesh-jobs")
+    topics = [*cliffs.TOPICS, *mesh_jobs.TOPICS]
+    parser.add_argument("--topic", nargs="+", choices=topics, help="of cliffs or mesh-jobs")
     parser.add_argument("--device", nargs="+", choices=("cpu", "cuda"), help="default: all present")
     parser.add_argument("--rounds", type=int, default=5, help="of each contender (default: 5)")
     parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the kernels there")

@@ -21,7 +21,7 @@ def run(device, options):
     if not threads.SetBackend("STDThread"):
         raise RuntimeError("this VTK has no STDThread back end")
     threads.Initialize(usable_cores())
-    for topic in options.topic or TOPICS:
+    for topic in (each for each in TOPICS if each in (options.topic or TOPICS)):
         module = importlib.import_module(f"{mesh_jobs.__name__}.{topic}")
         report.heading(f"Mesh jobs on {device}, {topic}: time, and speed", "Tack", "VTK", "ratio")
         for job in module.JOBS:
