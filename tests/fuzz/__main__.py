@@ -23,7 +23,7 @@ def _options():
     add("--jobs", type=int, default=os.cpu_count(), help="worker processes")
     add("--cpu-only", action="store_true", help="leave out the GPU, even if there is one")
     add("--engines", nargs="+", help="only these: interpreter, scalar, simd8, debug, cuda...")
-    add("--generator", choices=GENERATORS, default="both", help="which kind of kernel to write")
+    add("--generator", choices=GENERATORS, default="all", help="which kind of kernel to write")
     add("--max-findings", type=int, default=5, help="stop after this many failures")
     add("--shrink-seconds", type=float, default=60, help="the time to spend on each failure")
     add("--plant", choices=FAULTS, help="break the compiler, to see the fuzzer catch it")

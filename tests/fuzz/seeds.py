@@ -1,7 +1,10 @@
-"""From a seed to a case, by either generator."""
+"""From a seed to a case, by any generator."""
 
+import importlib
+import pkgutil
 import random
 
+from fuzz import families
 from fuzz.case import Case
 from fuzz.generate import generate
 from fuzz.index_calls import choose_calls
@@ -20,8 +23,27 @@ def generate_indexing(seed):
             return Case(source, calls, is_hot=rng.random() < 0.3), list(outcomes)
 
 
+FAMILIES = {
+    module.name: importlib.import_module(f"{families.__name__}.{module.name}").generate
+    for module in pkgutil.iter_modules(families.__path__)
+}
+
+
+def _of_both(seed):
+    return (generate_indexing if seed % 2 else generate)(seed)
+
+
+def _of_all(seed):
+    """Every third kernel is of one of the families."""
+    turn, place = divmod(seed, 3)
+    shaped = list(FAMILIES.values())
+    return shaped[turn % len(shaped)](seed) if shaped and not place else _of_both(seed)
+
+
 GENERATORS = {
     "general": generate,
     "indices": generate_indexing,
-    "both": lambda seed: (generate_indexing if seed % 2 else generate)(seed),
+    **FAMILIES,
+    "both": _of_both,
+    "all": _of_all,
 }
