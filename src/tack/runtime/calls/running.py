@@ -79,8 +79,8 @@ def inspected(variants: Variants, arguments: Arguments, backend: Backend) -> Pla
 def run(variants: Variants, arguments: Arguments, backend: Backend) -> int | float | None:
     plan, executable, sizes = prepare(variants, arguments, backend)[:3]
     outline, buffers, scalars = plan.outline, arguments.buffers, arguments.scalars
-    if is_debugging() and not (backend.target.is_gpu or variants.kernel.is_library):
-        _rehearse(variants, arguments, backend)
+    if (search := race_search(variants, arguments, backend)) is not None:
+        search.refuse_races(backend, buffers, scalars)
     for slot in outline.written:
         if on_write := buffers[slot].on_write:
             on_write()
@@ -109,8 +109,12 @@ def run(variants: Variants, arguments: Arguments, backend: Backend) -> int | flo
         raise failure(outline.name, backend, error) from error
 
 
-def _rehearse(variants: Variants, arguments: Arguments, backend: Backend) -> None:
-    """Debug mode's search for races."""
+def race_search(
+    variants: Variants, arguments: Arguments, backend: Backend
+) -> "rehearsal.Rehearsal | None":
+    """Debug mode's search for races, if this call gets one."""
+    if not is_debugging() or backend.target.is_gpu or variants.kernel.is_library:
+        return None
     variant = variants.find(arguments, backend)
     outline, buffers = variant.plan.outline, arguments.buffers
     shared = [b for (_, b), gap in overlaps(outline, buffers).items() if gap is not None]
@@ -121,7 +125,8 @@ def _rehearse(variants: Variants, arguments: Arguments, backend: Backend) -> Non
             slots = len(buffers), len(arguments.scalars)
             make = partial(rehearsal.Rehearsal, variant.plan, backend, watched, slots)
             variant.rehearsals[watched] = however_deep(make)
-    variant.rehearsals[watched].refuse_races(backend, buffers, arguments.scalars)
+    search: rehearsal.Rehearsal = variant.rehearsals[watched]
+    return search
 
 
 def failure(kernel: str, backend: Backend, cause: RuntimeError) -> RuntimeError:
