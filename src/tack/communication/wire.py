@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tack.lang.creation import array_from_ptr
-from tack.lang.internal import DeviceBuffer, DeviceType, HostArray, HostBuffer, u8
+from tack.lang.internal import DeviceBuffer, DeviceType, HostArray, HostBuffer, refuse_wait, u8
 from tack.lang.ndarray import Array
 
 # Before MPI 4 a count is a C int, so a longer run of bytes travels as several messages.
@@ -95,6 +95,7 @@ def port_of(array: Array | HostArray, *, gpu_aware: bool) -> Port:
     """For an interleaved array. One that is to be received into must be newly allocated."""
     if isinstance(array, np.ndarray):
         return Port(np.ascontiguousarray(array))
+    refuse_wait()
     buffer = array._buffers[0]
     if isinstance(buffer, HostBuffer):
         return DirectPort(array) if gpu_aware else Port(buffer.values)

@@ -14,6 +14,7 @@ from tack.lang.ndarray import MAX_BYTES, Array, SoaArray, allocate
 from tack.runtime.buffers import HostArray
 from tack.runtime.devices import Device, backend_of, resolve_device
 from tack.runtime.pointers import as_integer
+from tack.runtime.recording import now_and_in_replays
 
 DeviceLike = str | Device | None
 
@@ -61,7 +62,7 @@ def full(
 
 
 def _filled(target: Array, value: Any) -> Array:
-    target.fill(value)
+    now_and_in_replays(target.fill, value)
     return target
 
 
@@ -140,7 +141,7 @@ def array(
     result = empty(
         values.shape[:rank], type, device=device, layout="aos" if layout is None else layout
     )
-    result._write(values)
+    now_and_in_replays(result._write, values)
     return result
 
 

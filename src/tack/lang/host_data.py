@@ -9,6 +9,7 @@ import numpy as np
 from tack.ir.types import ScalarType, f32, integer_type_for
 from tack.lang.elements import as_dtype, parts_of
 from tack.runtime.buffers import HostArray
+from tack.runtime.recording import this_thread
 
 _SEQUENCES = (list, tuple, range)
 
@@ -90,6 +91,8 @@ def to_host(values: Any, scalar: ScalarType) -> HostArray:
     if type(values) is int and scalar.is_integer and scalar.holds(values):
         return np.array(values, scalar.numpy_dtype)
     array = _as_array(values)
+    if (recording := this_thread.recording) is not None:
+        recording.check_settled(array)
     can_overflow = scalar.is_integer or array.dtype.kind == "O"
     if can_overflow and array.size and (array.dtype.kind == "O" or not _is_typed(values)):
         _check_fits(array, scalar)

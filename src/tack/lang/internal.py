@@ -29,4 +29,5 @@ from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.calls.unpacking import DEVICE_CLASS_MARK, Arguments
 from tack.runtime.devices import Device, device, get_backend, resolve_device
 from tack.runtime.dlpack.device_types import DeviceType
+from tack.runtime.recording import refuse_wait
 from tack.runtime.system.locks import import_once

@@ -15,6 +15,7 @@ from tack.pickles import pickled
 from tack.runtime.aio import read_async
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.devices import Device, resolve_device
+from tack.runtime.recording import refuse_wait, this_thread
 from tack.runtime.storage import Storage
 from tack.runtime.system.locks import LateModule
 
@@ -127,6 +128,7 @@ class Array(Storage):
         return await read_async(self._device._backend, self.numpy)
 
     def _read(self, start: int, count: int) -> HostArray:
+        refuse_wait()
         width = math.prod(self._spec.element_shape)
         return self._buffers[0].read_range(start * width, count * width)
 
@@ -177,13 +179,28 @@ class Array(Storage):
         self._fill(element.reshape(-1) if element.ndim else element.repeat(math.prod(shape)))
 
     def _fill(self, element: HostArray) -> None:
-        if not self._buffers[0].fill_bytes(element.tobytes()):
+        buffer, pattern = self._buffers[0], element.tobytes()
+        if (recording := this_thread.recording) is None:
+            is_done = buffer.fill_bytes(pattern)
+        else:
+            is_done = recording.fill_bytes(self._device._backend, buffer, pattern)
+        if not is_done:
             one = allocate((1,), self.dtype, self._device, "aos")
             one._buffers[0].write(element)
             array_kernels.fill(self._flat(), one, self.size)
 
     def _write(self, values: HostArray) -> None:
-        self._buffers[0].write(values)
+        if (recording := this_thread.recording) is None:
+            self._buffers[0].write(values)
+        else:
+            recording.write(self._device._backend, self._buffers[0], values)
+
+    def _copy_buffer(self, target: DeviceBuffer, source: DeviceBuffer, offset: int) -> None:
+        """To scalar `offset` of one of this array's buffers, with no checks."""
+        if (recording := this_thread.recording) is None:
+            target.copy_from(source, offset)
+        else:
+            recording.copy_from(self._device._backend, target, source, offset)
 
     def _copy_from(self, source: "Array", offset: int = 0) -> None:
         """Copy, converting as a kernel's cast does, to the elements from `offset` on."""
@@ -192,7 +209,7 @@ class Array(Storage):
         if (source.dtype, source.layout) == (self.dtype, self.layout):
             width = math.prod(self._spec.element_shape) // len(self._buffers)
             for target, origin in zip(self._buffers, source._buffers, strict=True):
-                target.copy_from(origin, offset * width)
+                self._copy_buffer(target, origin, offset * width)
         else:
             array_kernels.copy(source._flat(), self._flat(), source.size, 0, offset)
 
@@ -285,6 +302,7 @@ class Array(Storage):
         read-only array needs a `max_version` of (1, 0) or more. With `copy=True` the capsule holds
         a writable copy, which `dl_device` may ask to have on the host.
         """
+        refuse_wait()
         place = self.__dlpack_device__() if dl_device is None else tuple(dl_device)
         source = self
         if copy:
@@ -316,6 +334,7 @@ class Array(Storage):
         that is wrapped, imported or exported by DLPack cannot move: its handle is to a copy, which
         each call brings up to date.
         """
+        refuse_wait()
         return self._device._backend.export_memory(self._only_buffer())
 
     def _only_buffer(self) -> DeviceBuffer:

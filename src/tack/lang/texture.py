@@ -1,6 +1,7 @@
 """3D textures. To a kernel, one is a device object with a `sample` method."""
 
 import math
+from functools import partial
 from typing import Any, NoReturn
 
 from tack.frontend.primitives import sample_texture, unchecked
@@ -9,6 +10,8 @@ from tack.lang.creation import empty
 from tack.lang.func import device_class, func
 from tack.lang.host_data import as_extents
 from tack.lang.ndarray import Array
+from tack.runtime.operations import HostAction
+from tack.runtime.recording import this_thread
 from tack.runtime.storage import Proxy
 
 
@@ -64,8 +67,12 @@ class HardwareTexture:
         self._image = like.device._backend.create_texture_image(shape)
         self.handle, self.shape = self._image.handle, shape
         self.anchor = empty(0, f32, device=like.device)  # Ties a call to the image's device.
+        self.anchor._buffers[0].owner = self._image  # So a recorded call keeps the image alive.
 
     def upload(self, source: Array) -> None:
+        if (recording := this_thread.recording) is not None:
+            recording.add(HostAction(partial(self.upload, source)))
+            return
         [buffer] = source._buffers
         self._image.upload(buffer)
         if buffer.is_shared:  # Its other owner may write to it as soon as this returns.

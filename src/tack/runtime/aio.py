@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from tack.runtime.backend import Backend
 from tack.runtime.devices import started_backends
+from tack.runtime.recording import refuse_wait
 from tack.runtime.system.locks import import_late
 
 Result = TypeVar("Result")
@@ -18,12 +19,14 @@ async def _in_thread(function: Callable[[], Result]) -> Result:
 
 async def sync_async() -> None:
     """As `tack.sync`, while the event loop runs on. Later launches are not waited for."""
+    refuse_wait()
     markers = [backend.commands.marker() for backend in started_backends()]
     for marker in filter(None, markers):
         await _in_thread(marker)
 
 
 async def read_async(backend: Backend, read: Callable[[], Result]) -> Result:
+    refuse_wait()
     marker = backend.commands.marker()
     if marker is None:
         return read()

@@ -10,7 +10,9 @@ from tack.frontend import limits
 from tack.ir.target import Target
 from tack.ir.types import SCALAR_TYPES, ScalarType, f64
 from tack.runtime.buffers import DeviceBuffer
+from tack.runtime.operations import DeviceOperation, Replay, in_turn
 from tack.runtime.plan import Call, Plan
+from tack.runtime.recording import refuse_wait
 from tack.surface import public, showing
 
 if TYPE_CHECKING:
@@ -228,8 +230,13 @@ class Backend(ABC):
         """Call a kernel on this device."""
         return kernel._run(args, kwargs, self)
 
+    def replay(self, operations: Sequence[DeviceOperation]) -> Replay:
+        """The quickest way to repeat a graph's operations on this device's memory."""
+        return in_turn([operation.run for operation in operations])
+
     def synchronize(self) -> None:
         """Wait for every launch so far, and raise if one of them faulted."""
+        refuse_wait()
         self.commands.synchronize()
 
     def fault_record(self) -> DeviceBuffer | None:

@@ -59,6 +59,10 @@ class DeviceBuffer(ABC):
     def fill_bytes(self, pattern: bytes) -> bool:
         """Repeat `pattern` throughout. False if that takes a kernel, and nothing was done."""
 
+    def fill_unit(self, pattern: bytes) -> bytes | None:
+        """What `fill_bytes` would repeat to give `pattern`, or None if that takes a kernel."""
+        return pattern
+
     def synchronize(self) -> None:  # noqa: B027
         """Wait for the launches queued on this buffer's device."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from tack.pickles import pickled
 from tack.runtime.backend import Backend
+from tack.runtime.recording import Recording, refuse_wait, this_thread
 from tack.runtime.system import environment
 from tack.runtime.system.cpython import python_function
 from tack.runtime.system.locks import compiling, import_late
@@ -17,6 +18,9 @@ from tack.runtime.system.locks import compiling, import_late
 # Each is a package under `tack.backends` that exports `BACKEND`, and is imported on first use.
 DEVICE_TYPES = ("cpu", "cuda", "hip", "level_zero", "metal", "opencl")
 _UNNUMBERED = ("cpu", "metal")  # Known here, to refuse "metal:0" where Metal cannot start.
+# A recording thread has this in place of a device's token. No native form matches it, so that
+# thread's calls all reach Python.
+_RECORDING_TOKEN = 2**62
 
 
 class Switch(IntEnum):
@@ -91,6 +95,8 @@ class _ThreadState(threading.local):
 
     def publish(self) -> None:
         token = self.entered[-1]._backend.token if self.entered else 0
+        if this_thread.recording is not None:
+            token = _RECORDING_TOKEN
         _set_thread_slot(switches[Switch.THREAD_KEY], token)
 
 
@@ -221,8 +227,15 @@ def started_backends() -> list[Backend]:
 
 def sync() -> None:
     """Wait for every kernel launched so far, on every device. Host reads do this themselves."""
+    refuse_wait()
     for backend in started_backends():
         backend.synchronize()
+
+
+def set_recording(recording: Recording | None) -> None:
+    """From now on, this thread's work goes into `recording`, or with None is run."""
+    this_thread.recording = recording
+    _thread.publish()
 
 
 def set_debug(enabled: bool = True) -> None:

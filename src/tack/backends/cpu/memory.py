@@ -14,7 +14,7 @@ from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 
 LARGE_BYTES = 2**22
-_BLOCK_BYTES = 2**15
+BLOCK_BYTES = 2**15
 
 # Runs `tack_copy_blocks` with these arguments, for so many blocks.
 BlockCopier = Callable[[bytes, int], object]
@@ -36,15 +36,15 @@ class LargeBuffer(HostBuffer):
     def write(self, values: HostArray) -> None:
         is_plain = values.flags.c_contiguous and values.dtype == self.values.dtype
         if is_plain and values.size == self.size and not np.may_share_memory(self.values, values):
-            self._copy(0, self.nbytes, values.ctypes.data, _BLOCK_BYTES, _BLOCK_BYTES)
+            self._copy(0, self.nbytes, values.ctypes.data, BLOCK_BYTES, BLOCK_BYTES)
         else:
             super().write(values)
 
     def copy_from(self, source: DeviceBuffer, offset: int = 0) -> None:
         start = offset * self.dtype.itemsize
-        self._copy(start, source.nbytes, source.host_address, _BLOCK_BYTES, _BLOCK_BYTES)
+        self._copy(start, source.nbytes, source.host_address, BLOCK_BYTES, BLOCK_BYTES)
 
     def fill_bytes(self, pattern: bytes) -> bool:
-        block = np.frombuffer(pattern * -(-_BLOCK_BYTES // len(pattern)), np.uint8)
+        block = np.frombuffer(pattern * -(-BLOCK_BYTES // len(pattern)), np.uint8)
         self._copy(0, self.nbytes, block.ctypes.data, block.size, 0)
         return True

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tack.backends.cpu.interrupts import POLL_NS, as_caller, define_interrupts, join_as_worker
-from tack.backends.cpu.shared_words import SHORT_NS, Pool, Schedule, Seat, Thread
+from tack.backends.cpu.shared_words import SHORT_NS, Cue, Pool, Schedule, Seat, Thread
 from tack.codegen.llvm.context import LOCALS_ALIGNMENT, Context
 from tack.codegen.llvm.handwritten.float_mode import reset_float_mode, restore_float_mode
 from tack.codegen.llvm.handwritten.words import Function, Library, Variable, Word, WordLike
@@ -29,13 +29,14 @@ _FINE_CHUNK_NS = 10_000
 _CHUNKS_WHILE_ALONE = 8
 _LARGEST_BLIND_CHUNK = 2**16
 _WAKE_MARGIN = 3  # Fanning out has to promise this many times its own cost.
+_SHORT_LAUNCHES_PER_LOOK = 256  # A look at the clock takes longer than some of them.
 
 
 def source() -> str:
     library = Library()
     library.define(now)
     define_interrupts(library)
-    for helper in (await_change, wake, drain, work, start_workers, fan_out, run):
+    for helper in (await_change, wake, drain, work, start_workers, fan_out, run, complete, replay):
         library.define(helper)
     library.define(tack_cpu_launch, is_exported=True)
     return library.text
@@ -305,25 +306,82 @@ def run(
         f.require(f.call("handle_signals", caller, stopped).equals(0), finished)
 
 
+def complete(
+    f: Function, schedule: Word, pool: Word, arguments: Word, count: Word, caller: Word
+) -> None:
+    """One whole launch, without the GIL. Gives 0 if there was no memory for it."""
+    has_memory = f.variable(0)
+    with _own_memory(f, schedule, arguments, pool, caller):
+        has_memory.value = 1
+        f.call("run", schedule, pool, arguments, count, caller)
+    with f.when(caller[Thread.POOL]):
+        _await_workers(f, pool, caller)
+        pool.atomic("xchg", Pool.IS_TAKEN, 0)
+    f.give(has_memory.value)
+
+
+@contextmanager
+def _without_gil(f: Function, caller: Word, pool: Word, may_be_long: Word) -> Iterator[Variable]:
+    """Yields whether there was enough memory, for the code inside to set."""
+    has_memory, mode = f.variable(1), reset_float_mode(f)
+    with as_caller(f, caller, pool, may_be_long):
+        caller[Thread.STATE] = f.call("PyEval_SaveThread")
+        yield has_memory
+    restore_float_mode(f, mode)
+    f.call("PyEval_RestoreThread", caller[Thread.STATE], returns="void")
+    with f.when(has_memory.value.equals(0)):
+        f.call("PyErr_NoMemory")
+
+
+def replay(f: Function, pool: Word, script: Word, rounds: Word) -> None:
+    """Run a script so many times. A failed check stops it, and it then gives that fault record."""
+    caller, failed = _new_thread(f), f.variable(0)
+    # Each long launch puts the caller's own next poll off, so the script has one too.
+    next_poll, patience = f.variable(f.call("now") + POLL_NS), f.variable(_SHORT_LAUNCHES_PER_LOOK)
+    with (
+        _without_gil(f, caller, pool, may_be_long=f.word(1)) as has_memory,
+        f.block() as stopped,
+        f.count(rounds),
+        f.count(script[0]) as number,
+    ):
+        cue = script.at(number * len(Cue) + 1)
+        schedule, own_pool, arguments, count, record = (cue[field] for field in Cue)
+        with f.when(record):
+            record[0] = 0
+        is_short = count <= schedule[Schedule.SHORT]
+        with f.when(is_short):
+            f.call(schedule[Schedule.ENTRY], arguments, 0, count, caller, returns="void")
+            patience.value -= 1
+        with f.when(is_short.equals(0)):
+            has_memory.value = f.call("complete", schedule, own_pool, arguments, count, caller)
+            for field in (*range(Context.SIZE), Thread.POOL):  # As the next launch expects them.
+                caller[field] = 0
+            f.require(has_memory.value & caller[Thread.HAS_FAILED].equals(0), stopped)
+            patience.value = 0
+        with f.when(record), f.when(record[0]):
+            failed.value = record
+            f.jump(stopped)
+        with f.when(patience.value <= 0):
+            patience.value, time = _SHORT_LAUNCHES_PER_LOOK, f.call("now")
+            caller[Thread.NEXT_POLL] = next_poll.value
+            f.require(f.call("handle_signals", caller, time).equals(0), stopped)
+            next_poll.value = caller[Thread.NEXT_POLL]
+    f.give(failed.value)
+
+
 def tack_cpu_launch(f: Function, schedule: Word, pool: Word, arguments: Word, count: Word) -> None:
-    """Called with the GIL. Gives nonzero, with Python's exception set, if it did not finish."""
-    caller, has_memory = _new_thread(f), f.variable(0)
+    """Called with the GIL. Gives nonzero, with Python's exception set, if it did not finish.
+
+    With no schedule it is `replay`, which has to be in this library to share its workers' signals.
+    """
+    with f.when(schedule.equals(0)):
+        f.give(f.call("replay", pool, arguments, count))
+    caller = _new_thread(f)
     with f.when(count <= schedule[Schedule.SHORT]):
         f.call(schedule[Schedule.ENTRY], arguments, 0, count, caller, returns="void")
         f.give(0)
 
     may_be_long = schedule[Schedule.IS_PREDICTABLE].equals(0) | (count > _LARGEST_BLIND_CHUNK)
-    mode = reset_float_mode(f)
-    with as_caller(f, caller, pool, may_be_long):
-        caller[Thread.STATE] = f.call("PyEval_SaveThread")
-        with _own_memory(f, schedule, arguments, pool, caller):
-            has_memory.value = 1
-            f.call("run", schedule, pool, arguments, count, caller)
-        with f.when(caller[Thread.POOL]):
-            _await_workers(f, pool, caller)
-            pool.atomic("xchg", Pool.IS_TAKEN, 0)
-    restore_float_mode(f, mode)
-    f.call("PyEval_RestoreThread", caller[Thread.STATE], returns="void")
-    with f.when(has_memory.value.equals(0)):
-        f.call("PyErr_NoMemory")
+    with _without_gil(f, caller, pool, may_be_long) as has_memory:
+        has_memory.value = f.call("complete", schedule, pool, arguments, count, caller)
     f.give(f.call("PyErr_Occurred").differs(0))

@@ -22,6 +22,16 @@ class Schedule(IntEnum):
     SIZE = 8
 
 
+class Cue(IntEnum):
+    """One launch of a graph. A *script* is the number of its cues, and then those."""
+
+    SCHEDULE = 0
+    POOL = 1
+    ARGUMENTS = 2
+    COUNT = 3
+    FAULT_RECORD = 4  # Null if the launch checks nothing.
+
+
 class Pool(IntEnum):
     JOB = 0  # Counts jobs. Workers watch it.
     IS_OPEN = 1  # 1 while the job takes new workers, 0 after that, and -1 if it was interrupted.

@@ -1,15 +1,18 @@
 """Compiling and queueing kernels on an NVIDIA GPU."""
 
 import math
+from collections.abc import Sequence
 
 from cuda.bindings import driver
 
 from tack.backends.cuda import nvrtc
 from tack.backends.cuda.exportable import ExportableBlock
+from tack.backends.cuda.graphs import CudaGraph
 from tack.backends.cuda.memory import CudaBuffer, CudaTexture
 from tack.backends.cuda.queue import CudaQueue, call, start_driver
 from tack.backends.gpu.memory import GpuBuffer
 from tack.backends.gpu.pool import BlockPool
+from tack.backends.gpu.staging import Stager
 from tack.backends.gpu.streams import StreamBackend
 from tack.codegen.c.cuda import CUDA
 from tack.ir import nodes as ir
@@ -17,6 +20,7 @@ from tack.ir.types import ScalarType
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.dlpack.device_types import DeviceType
 from tack.runtime.exported import ExportedMemory
+from tack.runtime.operations import DeviceOperation, Replay
 from tack.runtime.plan import Plan
 
 
@@ -45,6 +49,9 @@ class CudaBackend(StreamBackend):
             lambda address: queue.call(driver.cuMemFree, address),
             wait=queue.finish,
             limit=queue.call(driver.cuMemGetInfo)[1] // 4,
+        )
+        queue.stager = Stager(
+            lambda size: int(queue.call(driver.cuMemHostAlloc, size, 0)), self.can_reach
         )
 
     @classmethod
@@ -103,6 +110,9 @@ class CudaBackend(StreamBackend):
             self.commands.attribute(f"MAXIMUM_TEXTURE3D_{a}") for a in ("WIDTH", "HEIGHT", "DEPTH")
         )
         return all(extent <= limit for extent, limit in zip(shape_3d, limits, strict=True))
+
+    def prepare_replay(self, operations: Sequence[DeviceOperation]) -> Replay:
+        return CudaGraph(self.commands, operations)
 
     def cache_target(self) -> str:
         versions = f"NVRTC {nvrtc.version()} driver {call(driver.cuDriverGetVersion)}"

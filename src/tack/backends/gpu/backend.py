@@ -5,19 +5,21 @@ import math
 import sys
 import weakref
 from abc import ABC
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from tack.backends.gpu.memory import GpuBuffer
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.gpu.queue import GpuQueue, Mailbox
+from tack.backends.gpu.replay import GpuReplay, through_the_launcher
 from tack.codegen.c.dialect import Dialect
 from tack.ir.faults import FaultRecord
 from tack.ir.target import GPU
 from tack.ir.types import ScalarType, u32
 from tack.runtime.backend import Backend, TextureImage
 from tack.runtime.buffers import DeviceBuffer
+from tack.runtime.operations import DeviceOperation, Replay
 from tack.runtime.plan import Plan
 from tack.runtime.system.locks import LateModule
 
@@ -62,6 +64,13 @@ class GpuBackend(Backend, ABC):
 
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
         return emitter.emit_source(plan.program, self.dialect, is_disjoint=is_disjoint)
+
+    def replay(self, operations: Sequence[DeviceOperation]) -> Replay:
+        return GpuReplay(self, operations)
+
+    def prepare_replay(self, operations: Sequence[DeviceOperation]) -> Replay:
+        """For the addresses that the buffers have now."""
+        return through_the_launcher(operations)
 
     def fault_record(self) -> DeviceBuffer:
         return self.commands.fault_record(self._first_mailbox)

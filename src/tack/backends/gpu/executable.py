@@ -9,13 +9,19 @@ from tack.backends.gpu.backend import GpuBackend
 from tack.backends.gpu.shared_words import Record
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.runtime.backend import NativeLaunches
-from tack.runtime.plan import Call, Plan
+from tack.runtime.plan import Call, Plan, Size
 from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
     from tack.runtime import jit
 else:  # LLVM is needed only once some kernel is called often.
     jit = LateModule("tack.runtime.jit")
+
+
+def grid_of(size: Size) -> tuple[int, int]:
+    """The workgroups of a launch, and the threads that each needs."""
+    groups = size.groups or -(-size.iterations // WORKGROUP_SIZE)
+    return groups, WORKGROUP_SIZE if size.groups else min(size.iterations, WORKGROUP_SIZE)
 
 
 class GpuExecutable(ABC):
@@ -30,9 +36,7 @@ class GpuExecutable(ABC):
     def run(self, backend: GpuBackend, call: Call) -> None:
         for number, size in enumerate(call.sizes):
             if size.iterations:
-                groups = size.groups or -(-size.iterations // WORKGROUP_SIZE)
-                threads = WORKGROUP_SIZE if size.groups else min(size.iterations, WORKGROUP_SIZE)
-                backend.retrying(self.launch, backend, number, call, groups, threads)
+                backend.retrying(self.launch, backend, number, call, *grid_of(size))
 
     def native(self, backend: GpuBackend) -> NativeLaunches | None:
         # A kernel that prints has to be waited for, which the native call path never does.

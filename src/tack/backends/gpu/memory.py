@@ -6,7 +6,7 @@ import numpy as np
 
 from tack.backends.gpu.pool import BlockPool
 from tack.backends.gpu.queue import GpuQueue
-from tack.ir.types import ScalarType
+from tack.ir.types import ScalarType, u8
 from tack.runtime.buffers import DeviceBuffer, HostArray, QueuedBuffer
 
 Loan: TypeAlias = tuple[BlockPool[Any], Any, int]  # A pool, one of its blocks, and that one's size.
@@ -65,19 +65,33 @@ class GpuBuffer(QueuedBuffer):
     def read_range(self, start: int, count: int) -> HostArray:
         values = np.empty(count, self.dtype.numpy_dtype)
         if count:
-            self.queue.wait(self.queue.download, values, self, start * self.dtype.itemsize)
+            self.queue.wait(self._download, values, start * self.dtype.itemsize)
         else:  # Reading nothing is still a wait, at which a failed check is due.
             self.synchronize()
         return values
 
     def read_into(self, values: HostArray) -> None:
         if self.nbytes:
-            self.queue.download(values, self, 0)
+            self._download(values, 0)
+
+    def _download(self, values: HostArray, start_byte: int) -> None:
+        queue = self.queue
+        if queue.stager is not None and queue.stager.serves(values):
+            queue.stager.download(values, lambda to, at: queue.download(to, self, start_byte + at))
+        else:
+            queue.download(values, self, start_byte)
 
     def write(self, values: HostArray) -> None:
         if self.nbytes:
-            self.queue.upload(self, np.ascontiguousarray(values))
+            queue, values = self.queue, np.ascontiguousarray(values)
+            if queue.stager is not None and queue.stager.serves(values):
+                queue.stager.upload(values, self._upload_bytes)
+            else:
+                queue.upload(self, values)
             self._finish_if_shared()
+
+    def _upload_bytes(self, data: HostArray, start_byte: int) -> None:
+        self.queue.upload(GpuBuffer(self.queue, u8, data.size, self.address + start_byte), data)
 
     def copy_from(self, source: DeviceBuffer, offset: int = 0) -> None:
         if source.nbytes:
@@ -86,16 +100,20 @@ class GpuBuffer(QueuedBuffer):
                 self.synchronize()
 
     def fill_bytes(self, pattern: bytes) -> bool:
+        unit = self.fill_unit(pattern)
+        if unit is not None and self.nbytes:
+            self.queue.fill(self, unit)
+            self._finish_if_shared()
+        return unit is not None
+
+    def fill_unit(self, pattern: bytes) -> bytes | None:
         if not self.queue.can_fill(self, pattern):
-            return False
+            return None
         for width in self.queue.fill_widths:
             unit = pattern[:width]
             if pattern == unit * (len(pattern) // width) and self.address % width == 0:
-                if self.nbytes:
-                    self.queue.fill(self, unit)
-                    self._finish_if_shared()
-                return True
-        return False
+                return unit
+        return None
 
     def _finish_if_shared(self) -> None:
         if self.is_shared:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tack.backends.gpu.forks import ForkGuard
 from tack.backends.gpu.shared_words import Record
+from tack.backends.gpu.staging import Stager
 from tack.ir.faults import FaultRecord
 from tack.runtime.backend import Backend, Marker, Queue
 from tack.runtime.buffers import DeviceBuffer, HostArray
@@ -47,6 +48,8 @@ class GpuQueue(Queue, ABC):
     # from which that code reads the driver's handle of this queue.
     launcher: ClassVar[tuple[str, Any]]
     record: Record
+
+    stager: Stager | None = None  # Only where a buffer's address is all that a transfer needs.
 
     def __init__(self) -> None:
         self._mailbox: Mailbox | None = None

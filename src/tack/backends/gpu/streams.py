@@ -53,15 +53,15 @@ class StreamQueue(GpuQueue):
 class StreamExecutable(GpuExecutable):
     def __init__(self, queue: StreamQueue, plan: Plan, image: bytes) -> None:
         super().__init__(plan)
-        self._functions = queue.load(image, [step.entry.encode() for step in plan.steps], self)
-        self._records = list(map(_kernel_record, self._functions, plan.steps))
+        self.functions = queue.load(image, [step.entry.encode() for step in plan.steps], self)
+        self._records = list(map(_kernel_record, self.functions, plan.steps))
 
     def launch(self, backend: Any, number: int, call: Call, groups: int, threads: int) -> None:
         packed = call.pack(self.steps[number])
         base = ctypes.cast(ctypes.c_char_p(packed), ctypes.c_void_p).value or 0
         pointers = (ctypes.c_void_p * (len(packed) // 8))(*range(base, base + len(packed), 8))
         shape = groups, 1, 1, threads, 1, 1, 0
-        backend.commands.launch_function(self._functions[number], shape, ctypes.addressof(pointers))
+        backend.commands.launch_function(self.functions[number], shape, ctypes.addressof(pointers))
 
     def native_records(self, backend: Any) -> list[Record]:
         return self._records
@@ -88,6 +88,10 @@ class StreamBackend(GpuBackend):
     @abstractmethod
     def locate(self, address: int) -> tuple[str, int | None]:
         """The memory space of an address and, if that is a GPU's own, which GPU's."""
+
+    def can_reach(self, address: int) -> bool:
+        """For the host's memory, whether it is pinned or managed."""
+        return self.locate(address)[0] != "cpu"
 
     def addresses_dlpack(self, device_type: int, device_id: int) -> bool:
         return device_type in self.dlpack_anywhere or (device_type, device_id) == self.dlpack_device

@@ -5,6 +5,7 @@ import functools
 from rocm.bindings import hip
 
 from tack.backends.gpu.pool import BlockPool
+from tack.backends.gpu.staging import Stager
 from tack.backends.gpu.streams import StreamBackend
 from tack.backends.hip import hiprtc
 from tack.backends.hip.queue import HipQueue, call, start_runtime
@@ -50,6 +51,9 @@ class HipBackend(StreamBackend):
             lambda address: queue.call(hip.hipFree, address),
             wait=lambda: queue.call(hip.hipDeviceSynchronize),
             limit=properties.totalGlobalMem // 4,
+        )
+        queue.stager = Stager(
+            lambda size: int(queue.call(hip.hipHostMalloc, size, 0)), self.can_reach
         )
 
     @classmethod

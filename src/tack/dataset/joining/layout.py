@@ -42,7 +42,7 @@ def copy_into(result: Array, parts: Iterable[tuple[Operand, int]]) -> Array:
     width = target.size // (result.size or 1)
     for values, start in parts:
         if type(values) is Array and values._spec.element is scalar:
-            target.copy_from(values._buffers[0], start * width)  # With no checks, it is quicker.
+            result._copy_buffer(target, values._buffers[0], start * width)  # Quicker, unchecked.
         elif values.size:
             result._copy_from(stored(values, result.device), start)
     return result
