@@ -16,10 +16,11 @@ from tack.ir.float_mode import default_float_mode
 from tack.ir.printer import format_program
 from tack.ir.types import ScalarType, f32, f64
 from tack.runtime.backend import Backend
-from tack.runtime.calls import running
+from tack.runtime.calls import recorded, running
 from tack.runtime.calls.overlaps import are_disjoint
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
+from tack.runtime.recording import this_thread
 from tack.runtime.system.locks import LateModule, compiling, however_deep
 from tack.surface import showing
 
@@ -88,9 +89,10 @@ class Kernel(Generic[Parameters, Result]):
     def _call_in_python(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             result = self._run(args, kwargs, None)
-            self._countdown -= 1
-            if self._countdown <= 0:
-                self._go_native(args, kwargs)
+            if this_thread.recording is None:  # A recorded call comes here even if it has a form.
+                self._countdown -= 1
+                if self._countdown <= 0:
+                    self._go_native(args, kwargs)
             return result
         except Diagnostic as diagnostic:
             error = diagnostic.to_exception()
@@ -133,7 +135,12 @@ class Kernel(Generic[Parameters, Result]):
     def _run(self, args: Sequence[Any], kwargs: Mapping[str, Any], backend: Backend | None) -> Any:
         with default_float_mode():
             arguments = self._arguments(args, kwargs)
-            return running.run(self._variants, arguments, arguments.placement(backend))
+            backend = arguments.placement(backend)
+            if (recording := this_thread.recording) is None:
+                return running.run(self._variants, arguments, backend)
+            recorded.record(recording, self._variants, arguments, backend)
+            recording.kept.append((args, kwargs))
+            return None
 
     def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         definition = self._definition

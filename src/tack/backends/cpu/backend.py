@@ -22,16 +22,18 @@ from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import HostBuffer
 from tack.runtime.jit import jit, load_helper
+from tack.runtime.operations import DeviceOperation, Replay
 from tack.runtime.plan import Call, Plan
 from tack.runtime.system import environment
 from tack.runtime.system.locks import LateModule, compiling
 
 if TYPE_CHECKING:
-    from tack.backends.cpu import block_copy, scheduler
+    from tack.backends.cpu import block_copy, replay, scheduler
     from tack.codegen.llvm import module as generator
     from tack.ir.passes.cpu import strategy
 else:  # A process that finds all its code in the cache needs none of these.
     block_copy = LateModule("tack.backends.cpu.block_copy")
+    replay = LateModule("tack.backends.cpu.replay")
     scheduler = LateModule("tack.backends.cpu.scheduler")
     generator = LateModule("tack.codegen.llvm.module")
     strategy = LateModule("tack.ir.passes.cpu.strategy")
@@ -75,6 +77,9 @@ class CpuBackend(HostBackend):
 
     def _copy_blocks(self, arguments: bytes, count: int) -> None:
         self.launch(_block_copy_schedule(), self.pool, arguments, count)
+
+    def replay(self, operations: Sequence[DeviceOperation]) -> Replay:
+        return replay.CpuReplay(self, operations)
 
     def cache_target(self) -> str | None:
         return jit().identity if self.machine == jit().machine else None
