@@ -33,6 +33,7 @@ nav:
   - Running:
       - devices.md
       - runtime.md
+      - graphs.md
       - performance.md
   - Inside Tack:
       - architecture.md

@@ -51,6 +51,7 @@ __all__ = [
     "Device",
     "ElementType",
     "ExportedMemory",
+    "Graph",
     "ScalarType",
     "SoaArray",
     "UnsupportedSyntaxError",
@@ -106,7 +107,11 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the ones it needs.
 _LIBRARIES = "algorithms", "arrays", "cache", "communication", "dataset", "expr", "math", "random"
-_HOMES = {"ExportedMemory": "tack.runtime.exported", "from_dlpack": "tack.lang.dlpack"}
+_HOMES = {
+    "ExportedMemory": "tack.runtime.exported",
+    "Graph": "tack.lang.graph",
+    "from_dlpack": "tack.lang.dlpack",
+}
 
 if _typing.TYPE_CHECKING:
     from tack import (
@@ -120,6 +125,7 @@ if _typing.TYPE_CHECKING:
         random as random,
     )
     from tack.lang.dlpack import from_dlpack
+    from tack.lang.graph import Graph
     from tack.runtime.exported import ExportedMemory
 
     # Programs also write these as annotations, where a type checker admits only a class or `Any`.
