@@ -1,14 +1,17 @@
 """From a flag or a count for each entity to the layout of an output."""
 
+from typing import Any
+
 from tack.algorithms.allocation import backend_for, id_type_for, new_array
 from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.spans import Spans
 from tack.arrays.operands import Operand, flat
 from tack.lang.constant import constant
-from tack.lang.internal import Device, ScalarType, i32, i64, unchecked
+from tack.lang.func import func
+from tack.lang.internal import Device, ScalarType, f32, i32, i64, to_bits, unchecked
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import In, Out
+from tack.lang.roles import In, Int, Out
 
 _BLOCK = constant(1024)  # The flags that one iteration takes, where there are no workgroups.
 
@@ -74,3 +77,9 @@ def _list_blocks(flags: In, starts: In, ids: Out) -> None:
 def measure_segments(offsets: In, lengths: Out) -> None:
     for k in range(lengths.size):
         lengths[k] = offsets[k + 1] - offsets[k]
+
+
+@func
+def lowest_bit(bits: Int) -> Any:
+    """The position of the lowest set bit, which is the exponent of that bit as a float."""
+    return ((to_bits(f32(i32(bits & -bits))) >> 23) - 127) & 31

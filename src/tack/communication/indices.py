@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tack.algorithms.allocation import id_type_for, new_array
+from tack.arrays.operands import flat
+from tack.lang import array_kernels
 from tack.lang.constant import constant
 from tack.lang.creation import array
 from tack.lang.elements import vec
 from tack.lang.internal import Device, HostArray, elements as in_a_row, ndindex
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import Id, In, Out
 
 _STRIP = constant(32)
 
@@ -63,7 +64,7 @@ def upload_indices(indices: HostArray, device: Device) -> Array:
 def run_of(source: Array, start: int, count: int) -> Array:
     """A copy of `count` consecutive elements."""
     result = new_array(count, source.dtype, source.device)
-    _copy_run(source, start, result)
+    array_kernels.copy(flat(source), result, count, start, 0)
     return result
 
 
@@ -78,9 +79,3 @@ def _move(source_array: Any, target_array: Any, pairs: Any, strips: Any) -> None
 # A plan compares each array's size with its largest index, before either of these runs.
 _move_in_parallel = kernel(_move, check_bounds=False)
 _move_on_one_core = kernel(_move, check_bounds=False, parallel=False)
-
-
-@kernel
-def _copy_run(source: In, start: Id, target: Out) -> None:
-    for k in range(target.size):
-        target[k] = in_a_row(source)[start + k]

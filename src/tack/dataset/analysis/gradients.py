@@ -1,16 +1,14 @@
 """The spatial gradient of a field."""
 
-import itertools
+from functools import partial
 from typing import Any
 
 from tack.algorithms.allocation import new_array
-from tack.algorithms.stats import count_nonzero
 from tack.dataset.analysis.derivatives.cell_data import cell_data_gradients
 from tack.dataset.analysis.derivatives.field_access import Gradients, Samples, mixed
 from tack.dataset.analysis.derivatives.separable import box_gradients, boxes_of
 from tack.dataset.analysis.measures import corner_mean, fan_of, fan_triangle, middle_segment
-from tack.dataset.analysis.project import divide_by_counts
-from tack.dataset.authoring.around import cells_around_points
+from tack.dataset.analysis.project import mean_around_points
 from tack.dataset.authoring.field_types import (
     field_within_cells,
     numeric_field,
@@ -18,7 +16,7 @@ from tack.dataset.authoring.field_types import (
     without_rows,
 )
 from tack.dataset.authoring.ghosts import hidden_cells
-from tack.dataset.authoring.launch import cell_views_by_id, launch, view_of
+from tack.dataset.authoring.launch import launch, view_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
@@ -27,11 +25,11 @@ from tack.dataset.spaces import Values
 from tack.dataset.views.cells import inverse_jacobian, reciprocal_of
 from tack.lang.creation import zeros
 from tack.lang.elements import vec
-from tack.lang.func import func
-from tack.lang.internal import i32, isfinite, select
+from tack.lang.func import device_class, func
+from tack.lang.internal import isfinite, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import At, Domain, FieldView, Flag, Id, In, InOut, Obj, Vec
+from tack.lang.roles import At, Domain, FieldView, Id, Obj, Vec
 
 
 def gradients(data: DataSet, field: Any, at: str = "cells") -> Field:
@@ -56,27 +54,12 @@ def gradients(data: DataSet, field: Any, at: str = "cells") -> Field:
         values = zeros(space.size, element, device=data.device)
         cell_data_gradients(data, u, at, Gradients(values))
     elif at == "points":
-        values = _at_points(data, found, zeros(space.size, element, device=data.device))
+        values = zeros(space.size, element, device=data.device)
+        mean_around_points(data, partial(_AtPoints, found, values), [values], has_derivative=True)
     else:
         values = new_array(space.size, element, data.device)
         launch(_at_centres, data, found, Gradients(values))
     return Field(space, values)
-
-
-def _at_points(data: DataSet, field: Field, sums: Array) -> Array:
-    around, views = cells_around_points(data.topology), cell_views_by_id(data)
-    counts, out = zeros(sums.size, i32, device=data.device), Gradients(sums)
-    dimensions = sorted({cells.DIMENSION for cells in views} - {0}, reverse=True)
-    # Every cell is singular at a point on the axis of a polar grid, but not at its own centre.
-    for dimension, uses_centres in itertools.product(dimensions, (False, True)):
-        if count_nonzero(counts) == counts.size:
-            break
-        settled = counts.copy()
-        for cells in views:
-            if dimension == cells.DIMENSION:
-                _add_cells(around, cells, view_of(field, cells), uses_centres, settled, out, counts)
-    divide_by_counts(sums, counts)
-    return sums
 
 
 @func
@@ -143,24 +126,15 @@ def _at_centres(cells: Domain, u: FieldView, out: Obj) -> None:
         out.put(cells.entity_id(c), dx, dy, dz)
 
 
-@kernel
-def _add_cells(
-    around: Domain,
-    cells: Domain,
-    u: FieldView,
-    uses_centres: Flag,
-    settled: In,
-    out: Obj,
-    counts: InOut,
-) -> None:
-    for p in around:
-        id = around.point_id(p)
-        if settled[id]:
-            continue
-        for n in range(around.count(p)):
-            is_there, c, j = around.entry(cells, p, n)
-            if is_there:
-                is_regular, dx, dy, dz = cell_gradient(cells, u, c, -1 if uses_centres else j)
-                if is_regular:
-                    out.put(id, dx, dy, dz, True)
-                    counts[id] += 1
+@device_class
+class _AtPoints:
+    def __init__(self, field: Field, sums: Array, cells: Any) -> None:
+        self.step, self.u, self.out = _add_cell, view_of(field, cells), Gradients(sums)
+
+
+@func
+def _add_cell(program: Obj, cells: Domain, c: At, j: Id, corner: Id, point: Id) -> Any:
+    is_regular, dx, dy, dz = cell_gradient(cells, program.u, c, corner)
+    if is_regular:
+        program.out.put(point, dx, dy, dz, True)
+    return is_regular

@@ -1,8 +1,10 @@
 """Moving a field between the points, the cells and the corners."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tack.algorithms.allocation import new_array
+from tack.algorithms.stats import count_nonzero
 from tack.arrays.operands import element_of
 from tack.dataset.analysis.measures import cell_means, corner_mean
 from tack.dataset.authoring.around import cells_around_points
@@ -21,7 +23,7 @@ from tack.lang.creation import zeros
 from tack.lang.internal import i32, like, select
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
-from tack.lang.roles import Domain, FieldView, In, InOut, Out
+from tack.lang.roles import Domain, FieldView, Flag, In, InOut, Obj, Out
 
 
 def project(data: DataSet, field: Any, space: Any, *, average: str = "integral") -> Field:
@@ -84,6 +86,47 @@ def _add_corners(around: Domain, cells: Domain, u: FieldView, sums: InOut, count
                 total += u.real(u.corner_value(c, j))
                 count += 1
         sums[id], counts[id] = total, count
+
+
+def mean_around_points(
+    data: DataSet, program_for: Callable[[Any], Any], sums: list[Array], has_derivative: bool
+) -> None:
+    """Each point gets the mean over its cells of what a program's `step` adds to `sums`.
+
+    A derivative counts only the cells of the highest dimension that a point has. If all of those
+    are singular there, as on the axis of a polar grid, their centres serve.
+    """
+    around, views = cells_around_points(data.topology), cell_views_by_id(data)
+    counts = zeros(data.num_points, i32, device=data.device)
+    rounds = [(views, False)]
+    if has_derivative:
+        rounds = [
+            ([cells for cells in views if cells.DIMENSION == dimension], uses_centres)
+            for dimension in sorted({cells.DIMENSION for cells in views}, reverse=True)
+            for uses_centres in (False, True)
+        ]
+    for number, (group, uses_centres) in enumerate(rounds):
+        if number and count_nonzero(counts) == counts.size:
+            break
+        settled = counts.copy()
+        for cells in group:
+            _each_point(around, cells, program_for(cells), uses_centres, settled, counts)
+    for each in sums:
+        divide_by_counts(each, counts)
+
+
+@kernel
+def _each_point(
+    around: Domain, cells: Domain, program: Obj, uses_centres: Flag, settled: In, counts: InOut
+) -> None:
+    for p in around:
+        id = around.point_id(p)
+        if settled[id]:
+            continue
+        for n in range(around.count(p)):
+            is_there, c, j = around.entry(cells, p, n)
+            if is_there and program.step(program, cells, c, j, -1 if uses_centres else j, id):
+                counts[id] += 1
 
 
 @kernel

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tack.algorithms.allocation import new_array
-from tack.dataset.analysis.project import project
+from tack.dataset.analysis.project import mean_around_points, project
 from tack.dataset.authoring.launch import view_of
 from tack.dataset.dataset import DataSet
 from tack.dataset.expressions.algebra import Value
 from tack.dataset.expressions.functions import STAGES
 from tack.dataset.expressions.inputs import Fetcher, Input, Leaf, Place, Setting
-from tack.dataset.expressions.sampling import Program, run_around_points, run_in_place, run_within
+from tack.dataset.expressions.sampling import Program, run_in_place, run_within
 from tack.dataset.expressions.scalar_graph import Scalar, needed_by
 from tack.dataset.expressions.scalarizing import Lowering
 from tack.dataset.expressions.stages import net_flux, on_side
@@ -226,7 +226,7 @@ def _run(step: Step, results: list[Result], get: Fetcher) -> list[Field]:
         return program(views=tuple(view(input, domain) for input in step.views))
 
     if first.is_averaged:
-        run_around_points(data, program_for, outputs, first.has_derivative)
+        mean_around_points(data, program_for, outputs, first.has_derivative)
     elif step.views:
         run_within(data, first.place.on, program_for)
     else:

@@ -3,22 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from tack.algorithms.stats import count_nonzero
 from tack.dataset.analysis.centers import centre_value
 from tack.dataset.analysis.gradients import cell_gradient
 from tack.dataset.analysis.measures import corner_mean
-from tack.dataset.analysis.project import divide_by_counts
-from tack.dataset.authoring.around import cells_around_points
-from tack.dataset.authoring.launch import cell_views, cell_views_by_id, edge_view, face_view
+from tack.dataset.authoring.launch import cell_views, edge_view, face_view
 from tack.dataset.dataset import DataSet
 from tack.dataset.shapes import PYRAMID
 from tack.dataset.views.cells import inverse_jacobian
-from tack.lang.creation import zeros
 from tack.lang.func import device_class, func
-from tack.lang.internal import i32, select
+from tack.lang.internal import select
 from tack.lang.kernel import kernel
-from tack.lang.ndarray import Array
-from tack.lang.roles import At, Domain, FieldView, Flag, Id, In, InOut, Int, Mat, Obj, Pack, Vec
+from tack.lang.roles import At, Domain, FieldView, Id, Int, Mat, Obj, Pack, Vec
 
 
 @device_class
@@ -114,33 +109,6 @@ def run_within(data: DataSet, on: str, program_for: Callable[[Any], Program]) ->
         (_each_corner if on == "corners" else _each_entity)(domain, program_for(domain))
 
 
-def run_around_points(
-    data: DataSet, program_for: Callable[[Any], Program], sums: list[Array], has_derivative: bool
-) -> None:
-    """Each point gets the mean over its cells.
-
-    As in `gradients`, a derivative counts only the cells of the highest dimension that a point
-    has. If all of those are singular there, as on the axis of a polar grid, their centres serve.
-    """
-    around, views = cells_around_points(data.topology), cell_views_by_id(data)
-    counts = zeros(data.num_points, i32, device=data.device)
-    rounds = [(views, False)]
-    if has_derivative:
-        rounds = [
-            ([cells for cells in views if cells.DIMENSION == dimension], uses_centres)
-            for dimension in sorted({cells.DIMENSION for cells in views}, reverse=True)
-            for uses_centres in (False, True)
-        ]
-    for number, (group, uses_centres) in enumerate(rounds):
-        if number and count_nonzero(counts) == counts.size:
-            break
-        settled = counts.copy()
-        for cells in group:
-            _each_point(around, cells, program_for(cells), uses_centres, settled, counts)
-    for each in sums:
-        divide_by_counts(each, counts)
-
-
 @kernel
 def _each_value(program: Obj, size: Int) -> None:
     for k in range(size):
@@ -158,17 +126,3 @@ def _each_corner(cells: Domain, program: Obj) -> None:
     for c in cells:
         for j in range(cells.num_points(c)):
             program.step(program, cells, c, j, j, cells.corner_index(c, j))
-
-
-@kernel
-def _each_point(
-    around: Domain, cells: Domain, program: Obj, uses_centres: Flag, settled: In, counts: InOut
-) -> None:
-    for p in around:
-        id = around.point_id(p)
-        if settled[id]:
-            continue
-        for n in range(around.count(p)):
-            is_there, c, j = around.entry(cells, p, n)
-            if is_there and program.step(program, cells, c, j, -1 if uses_centres else j, id):
-                counts[id] += 1

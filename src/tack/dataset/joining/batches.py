@@ -16,6 +16,7 @@ from tack.algorithms.moves import take
 from tack.algorithms.sort import sort_by_key
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, element_of
+from tack.dataset.authoring.carry import list_corners
 from tack.dataset.connectivity.cell_lists import Connectivity
 from tack.dataset.connectivity.incidence import find_starts
 from tack.dataset.dataset import DataSet
@@ -95,7 +96,8 @@ class Batch:
         topology, part_of_point = whole.topology, stored(whole.fields[PART].values, device)
         type = id_type_for(topology.connectivity.size, at_least=topology.id_dtype)
         part_of_cell, sizes = (new_array(whole.num_cells, i32, device) for _ in range(2))
-        _survey_cells(topology.links(), part_of_point, part_of_cell, sizes)
+        firsts = new_array(whole.num_cells, type, device)
+        _survey_cells(topology.links(), part_of_point, part_of_cell, sizes, firsts)
         orders, starts = {}, {}
         for on, parts in (("points", part_of_point), ("cells", part_of_cell)):
             ascending, order = sort_by_key(parts, CountingArray(parts.size, dtype=type))
@@ -103,13 +105,11 @@ class Batch:
             orders[on], starts[on] = order, new_array(count + 1, type, device)
             find_starts(ascending, starts[on])
         offsets, total = offsets_from(take(sizes, orders["cells"]), type)
-        starts["corners"], orders["corners"] = (
-            take(offsets, starts["cells"]),
-            new_array(total, type, device),
-        )
+        starts["corners"] = take(offsets, starts["cells"])
+        orders["corners"] = new_array(total, type, device)
         ranks = new_array(whole.num_points, topology.id_dtype, device)
         _rank_in_parts(orders["points"], part_of_point, starts["points"], ranks)
-        _order_corners(topology.links(), orders["cells"], offsets, orders["corners"])
+        list_corners(take(firsts, orders["cells"]), offsets, orders["corners"])
         bounds = {on: each.numpy().tolist() for on, each in starts.items()}
         return _Sorted(orders, bounds, offsets, take(ranks, topology.connectivity))
 
@@ -129,23 +129,18 @@ class Part(NamedTuple):
 
 
 @kernel
-def _survey_cells(links: Obj, part_of_point: In, part_of_cell: Out, sizes: Out) -> None:
+def _survey_cells(
+    links: Obj, part_of_point: In, part_of_cell: Out, sizes: Out, firsts: Out
+) -> None:
     for cell in range(sizes.size):
         part_of_cell[cell] = part_of_point[links.point_id(cell, 0)]
-        sizes[cell] = links.num_points(cell)
+        sizes[cell], firsts[cell] = links.num_points(cell), links.start(cell)
 
 
 @kernel
 def _rank_in_parts(order: In, parts: In, starts: In, ranks: Out) -> None:
     for k in range(order.size):
         ranks[order[k]] = k - starts[parts[order[k]]]
-
-
-@kernel
-def _order_corners(links: Obj, cells: In, offsets: In, corners: Out) -> None:
-    for k in range(cells.size):
-        for j in range(offsets[k + 1] - offsets[k]):
-            corners[offsets[k] + j] = links.start(cells[k]) + j
 
 
 @kernel

@@ -13,6 +13,7 @@ import functools
 from typing import Any
 
 from tack.algorithms.allocation import id_type_for, new_array
+from tack.algorithms.compaction import lowest_bit
 from tack.algorithms.scan import exclusive_scan
 from tack.dataset.filters.cutting.cases.contours import contour_cases
 from tack.dataset.filters.cutting.cases.cut_faces import Vertex
@@ -24,18 +25,7 @@ from tack.dataset.shapes import Hexahedron, Quad
 from tack.dataset.topology import StructuredTopology
 from tack.lang.elements import vec
 from tack.lang.func import func
-from tack.lang.internal import (
-    Device,
-    f32,
-    i32,
-    i64,
-    like,
-    local_array_like,
-    ndindex,
-    select,
-    to_bits,
-    u32,
-)
+from tack.lang.internal import Device, i32, i64, like, local_array_like, ndindex, select, u32
 from tack.lang.kernel import kernel
 from tack.lang.roles import Id, In, Int, Obj, Out, Vec
 
@@ -98,12 +88,6 @@ def _count_bits(bits: Int) -> Any:
 
 
 @func
-def _lowest_bit(bits: Int) -> Any:
-    """Its position, which is the exponent of that bit as a float."""
-    return ((to_bits(f32(i32(bits & -bits))) >> 23) - 127) & 31
-
-
-@func
 def _case(square: Vec, bit: Id) -> Any:
     pairs = i32(square >> bit) & 3
     return pairs[0] | pairs[1] << 2 | pairs[2] << 4 | pairs[3] << 6
@@ -121,7 +105,7 @@ def _count(grid: Obj, table: Obj, counts: Out) -> None:
             crossings += _count_bits(grid.crossings(square, w))
             cut = grid.cut_cells(square, i, w, k)
             while cut:
-                corners += table.length(_case(square, _lowest_bit(cut)))
+                corners += table.length(_case(square, lowest_bit(cut)))
                 cut &= cut - u32(1)
         column = i + grid.nx * k
         for axis in range(3):
@@ -164,7 +148,7 @@ def _write_axis(
     grid: Obj, sides: Int, crossings: Int, first: Id, stride: Int, slot: Id, ends: Out
 ) -> Any:
     while crossings:
-        bit = _lowest_bit(crossings)
+        bit = lowest_bit(crossings)
         p, is_above = first + i64(bit) * grid.row, i32(sides >> bit) & 1
         ends[slot] = select(is_above, [p, p + stride], [p + stride, p])
         slot += 1
@@ -187,7 +171,7 @@ def _write_triangles(
         square = grid.square(i, w, k)
         cut = grid.cut_cells(square, i, w, k)
         while cut:
-            bit = _lowest_bit(cut)
+            bit = lowest_bit(cut)
             case = _case(square, bit)
             ids[0], ids[2], ids[8], ids[10] = x[0], x[1], z[0], z[1]
             ids[4], ids[5], ids[6], ids[7] = y

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tack.algorithms.allocation import id_type_for, new_array
-from tack.algorithms.compaction import flagged
+from tack.algorithms.compaction import flagged, lowest_bit
 from tack.algorithms.moves import take
 from tack.algorithms.stats import count_nonzero
 from tack.dataset.shapes import TETRA, Shape
@@ -195,12 +195,6 @@ def _compare(
         lost[cell] = losers
 
 
-@func
-def _lowest_bit(mask: Int) -> Any:
-    bit = mask & -mask
-    return (bit & 0b101010 != 0) + 2 * (bit & 0b001100 != 0) + 4 * (bit & 0b110000 != 0)
-
-
 @kernel
 def _retry(
     ids: In,
@@ -215,14 +209,14 @@ def _retry(
     for n in range(ids.size):
         pending = i32(lost[ids[n]])
         while pending:
-            number = _number(slots, ids[n], _lowest_bit(pending))
+            number = _number(slots, ids[n], lowest_bit(pending))
             slots[_scattered_slot(sides.numbered(number), size, salt)] = number
             pending &= pending - 1
     for n in range(ids.size):
         cell, survivors, losers = ids[n], 0, 0
         pending = i32(lost[cell])
         while pending:
-            k = _lowest_bit(pending)
+            k = lowest_bit(pending)
             points = sides.numbered(_number(slots, cell, k))
             survivor = slots[_scattered_slot(points, size, salt)]
             has_won, has_lost = _meet(sides, points, _number(slots, cell, k), survivor, is_shared)
