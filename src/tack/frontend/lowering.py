@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tack.frontend.errors import Untyped
 from tack.frontend.evaluator.context import Context, Findings, Frame
 from tack.frontend.evaluator.flow import Flow
+from tack.frontend.evaluator.generators import fold_generator
 from tack.frontend.evaluator.inlining import run_frame
 from tack.frontend.evaluator.outside_names import Names
 from tack.frontend.evaluator.parameters import Parameters, precision_of
@@ -24,6 +25,7 @@ from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
 from tack.frontend.values.requiring import as_scalar, flat_hint
 from tack.frontend.values.scalars import Scalars
+from tack.frontend.values.segments import in_segments
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import InternalError, Span
@@ -68,6 +70,8 @@ def lower_kernel(
             cx.builder.store(result, ir.const(i32, 0), converted)
     memory = cx.memory
     body = cleared_in_loops(cx.builder.scope.body, memory.early_arrays)
+    if options.parallel and cx.findings.generators:
+        body = in_segments(body, cx.findings.generators)
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
 
 
@@ -120,6 +124,7 @@ def _settle(
             Findings(),
             is_serial=not options.parallel,
             run_body=run_body,
+            fold_generator=fold_generator,
             frame=Frame(definition, inference.root, arguments(scalars), flow.fork()),
         )
         value, errors = None, cx.findings.errors

@@ -55,7 +55,7 @@ def check_outline(kernel: Definition) -> None:
             problem = "a kernel can only `return` a value, as its last statement"
             hint = f"use `continue` to end one iteration, or {IN_ORDER}"
             raise _refusal(kernel, node, problem, hint)
-    if not any(isinstance(node, ast.For) for node in nodes):
+    if not any(isinstance(node, (ast.For, ast.GeneratorExp)) for node in nodes):
         problem = f"kernel '{kernel.name}' has no parallel loop"
         hint = f"put its work in a `for` loop, or {IN_ORDER}"
         raise _refusal(kernel, tree, problem, hint)

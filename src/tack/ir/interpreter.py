@@ -130,7 +130,11 @@ class _Thread:
                     while left is None:
                         left = yield from self.run(node.body)
                 case ir.For():
-                    for round in range(value(node.count) % (1 << node.count.type.bits)):
+                    count = value(node.count) % (1 << node.count.type.bits)
+                    grouped = count - count % ir.SUM_RUN if node.sums else 0
+                    for first in range(0, grouped, ir.SUM_BLOCK):
+                        yield from self._run_block(node, range(first, grouped)[: ir.SUM_BLOCK])
+                    for round in range(grouped, count):
                         values[node.index] = round
                         if (left := (yield from self.run(node.body))) is not None:
                             break
@@ -158,6 +162,22 @@ class _Thread:
                     assert_never(node)
             if left is not None:
                 return left
+        return None
+
+    def _run_block(self, loop: ir.For, rounds: range) -> _Steps:
+        values = self.values
+        before = {local: values[local] for local in loop.sums}
+        partials = [dict.fromkeys(loop.sums, -0.0) for _ in range(ir.SUM_RUN)]
+        for round in rounds:
+            values[loop.index] = round
+            values.update(partials[round % ir.SUM_RUN].items())
+            yield from self.run(loop.body)
+            partials[round % ir.SUM_RUN] = {local: values[local] for local in loop.sums}
+        for local in loop.sums:
+            type, row = local.type, [each[local] for each in partials]
+            while half := len(row) // 2:
+                row = [evaluate("add", type, type, row[k::half]) for k in range(half)]
+            values[local] = evaluate("add", type, type, (before[local], row[0]))
         return None
 
     def _run_parallel(self, loop: ir.Parallel) -> None:

@@ -19,6 +19,7 @@ from tack.ir.types import ScalarType, i64
 WORKGROUP_SIZE = 256
 SUBGROUP_SIZE = 32
 SUBGROUP_OPS = ("ballot", "shuffle")
+SUM_RUN, SUM_BLOCK = 32, 512  # In rounds: see `For`.
 
 # --- Things that statements refer to -------------------------------------------------------
 
@@ -338,13 +339,24 @@ class Loop:
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class For:
-    """Run `body` for each `index` from 0 up to `count`, whose bits are read as unsigned."""
+    """Run `body` for each `index` from 0 up to `count`, whose bits are read as unsigned.
+
+    `sums` are float locals that the body only adds to, in a loop that it never leaves early. Their
+    terms are grouped so that many lanes or threads can share them, and yet all give the same bits.
+    A *run* is `SUM_RUN` rounds, and a *block* is the whole runs among each `SUM_BLOCK` rounds. In a
+    block, each position within a run adds to a partial sum of its own, which starts from -0.0. The
+    upper half of those is added to the lower until one is left, and that is added to the local.
+    The rounds after the last whole run add to the local itself. If `is_order_free`, any order will
+    do, the plain one included.
+    """
 
     index: Index
     count: "Value"
     body: "Body"
     span: Span
     unroll: int = field(default=0, kw_only=True)  # How many rounds a GPU should overlap, if not 0.
+    sums: tuple[Local, ...] = field(default=(), kw_only=True)
+    is_order_free: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

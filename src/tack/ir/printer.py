@@ -109,7 +109,9 @@ class _Printer:
             case ir.Loop():
                 return "loop:"
             case ir.For():
-                return f"for {name(node.index)} < {operands}:"
+                order = "any order" if node.is_order_free else "blocks"
+                sums = f", summing {', '.join(map(name, node.sums))} in {order}" * bool(node.sums)
+                return f"for {name(node.index)} < {operands}{sums}:"
             case ir.Block():
                 return f"block {name(node.label)}:"
             case ir.Exit():

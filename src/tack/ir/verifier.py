@@ -64,6 +64,8 @@ class _Verifier:
                 return "an operand is out of scope"
         if isinstance(node, (ir.Read, ir.Assign)) and node.local not in self._visible:
             return "the local is not declared"
+        if isinstance(node, ir.For) and not self._visible.issuperset(node.sums):
+            return "one of its sums is not declared"
         if isinstance(node, ir.Exit) and node.label not in self._visible:
             return "no enclosing block has its label"
         if isinstance(node, (ir.Parallel, ir.Reduced)) and not is_top:
@@ -108,6 +110,7 @@ def _type_problem(node: ir.Statement) -> str | None:
             is_valid = node.condition.type is boolean
         case ir.For():
             is_valid = node.count.type is node.index.type and node.count.type.is_integer
+            is_valid &= all(local.type.is_float for local in node.sums)
         case ir.Parallel():
             is_valid = all(value.type is i64 for value in (*node.indices, *node.counts))
         case ir.WideLoad():

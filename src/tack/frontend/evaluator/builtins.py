@@ -113,9 +113,15 @@ def _against_infinity(op: str, scalars: Scalars, x: Number) -> Number:
 def _extremum(call: Call, *arguments: Value) -> Value:
     scalars, op = call.cx.scalars, call.name
     if len(arguments) < 2:
-        raise unsupported(f"{op}() takes two or more arguments", f"for a vector, write v.{op}()")
+        problem = f"{op}() takes two or more arguments, or a generator"
+        raise unsupported(problem, f"for a vector, write v.{op}()")
     operands = [as_numeric(argument, "an argument") for argument in arguments]
     return reduce(partial(componentwise, partial(scalars.binary, op)), operands)
+
+
+def _sum_of_no_generator(call: Call, *arguments: Value) -> Value:
+    hint = "write sum(a[k] for k in range(len(a))); for a vector, write v.sum()"
+    raise unsupported("sum() takes a generator", hint)
 
 
 def _reduce_mask(op: str, call: Call, mask: Value) -> Number:
@@ -230,6 +236,7 @@ _RULES: dict[str, Rule] = {
     "isfinite": _each(partial(_against_infinity, "lt")),
     "select": _each(lambda scalars, mask, a, b: scalars.select(scalars.truth(mask), a, b)),
     **dict.fromkeys(("min", "max"), _extremum),
+    "sum": _sum_of_no_generator,
     "any": partial(_reduce_mask, "or"),
     "all": partial(_reduce_mask, "and"),
     **{f"vec{n}": _pure(tensors.sized_vector, n) for n in (2, 3, 4)},

@@ -22,6 +22,7 @@ from tack.frontend.values.indexing import Changes, Memory
 from tack.frontend.values.kinds import Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.scalars import Scalars
+from tack.frontend.values.segments import Folds
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder, Scope
 from tack.ir.diagnostics import Diagnostic, Span
@@ -68,6 +69,7 @@ class Findings:
     errors: list[Diagnostic] = field(default_factory=list)
     calls_inlined: int = 0
     workgroup_use: Span | None = None  # The first.
+    generators: dict[ir.For, Folds] = field(default_factory=dict)  # By the outermost loop of each.
 
 
 class Context(NamedTuple):
@@ -84,8 +86,9 @@ class Context(NamedTuple):
     flow: Flow
     findings: Findings
     is_serial: bool  # Whether the kernel has `parallel=False`.
-    # Calls and loops hold statements, which hold calls and loops. This spares an import cycle.
+    # Calls and loops hold statements, which hold calls and loops. These spare import cycles.
     run_body: "Callable[[Context, list[ast.stmt]], None]"
+    fold_generator: "Callable[[Context, ast.Call, str], Value]"
 
     # These say where the node at hand stands.
     frame: Frame

@@ -45,6 +45,7 @@ OPERATORS: dict[type[ast.AST], str] = {
 }  # fmt: skip
 
 LOOP_HEADERS = (Builtin("range"), Builtin("ndindex"))
+_FOLDS = [Builtin(name) for name in ("sum", "min", "max", "any", "all")]
 
 
 def expression(cx: Context, node: ast.expr) -> Value:
@@ -87,6 +88,9 @@ def anything(cx: Context, node: ast.expr) -> Value:
                 return tensors.vector([expression(cx, item) for item in node.elts])
             case ast.Tuple():
                 return Tuple(tuple([expression(cx, item) for item in node.elts]))
+            case ast.GeneratorExp():
+                problem = "a generator can only be the first argument of sum, min, max, any or all"
+                raise unsupported(problem, "write a `for` loop, or pass it straight to one of them")
     raise InternalError(f"the syntax check let through `{ast.unparse(node)}`")
 
 
@@ -129,6 +133,9 @@ def call(
     callee = anything(cx, node.func)
     if not isinstance(callee, (Function, Builtin, ScalarType)):
         raise not_callable(callee)
+    if isinstance(callee, Builtin) and callee in _FOLDS:
+        if node.args and isinstance(node.args[0], ast.GeneratorExp):
+            return cx.fold_generator(cx, node, callee.name)
     if node.keywords and not isinstance(callee, Function):
         raise unsupported("only device functions take keyword arguments", "pass it by position")
     if callee in LOOP_HEADERS:

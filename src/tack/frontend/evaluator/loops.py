@@ -43,7 +43,7 @@ def while_loop(cx: Context, node: ast.While) -> None:
         test = condition_or_true(cx.optional(), node.test)
         is_over = builder.op("not", cx.scalars.truth(test))
         builder.emit(ir.If(is_over, (ir.Exit(end, builder.span),), (), builder.span))
-        fork = _enter_loop(cx, may_be_skipped=is_over is not ir.const(boolean, False))
+        fork = enter_loop(cx, may_be_skipped=is_over is not ir.const(boolean, False))
         _round(cx, node, end, fork)
         cx.flow.is_reachable = False  # The end of a round leads only to the next test.
         cx.flow.join(fork)
@@ -58,15 +58,13 @@ def for_loop(cx: Context, node: ast.For) -> None:
             "a kernel's parallel loop cannot stand under an `if` or a `while`",
             f"test the condition inside the loop or in Python around the call, or {IN_ORDER}",
         )
-    axes, pack = _iteration(cx, node)
-    names = _target_names(node)  # An object's loop can have one name for several axes.
-    indices = [ir.Index(i64, names[k % len(names)]) for k in range(len(axes))]
+    indices, axes, pack = iteration(cx, node.target, node.iter)
     end = None if is_parallel else ir.Label("break")
     always_runs = all(isinstance(axis.count, ir.Const) and axis.count.value for axis in axes)
     pairs, span = list(zip(axes, indices, strict=True)), builder.span
 
     def read_body() -> ir.Body:
-        fork = _enter_loop(cx, may_be_skipped=is_parallel or not always_runs)
+        fork = enter_loop(cx, may_be_skipped=is_parallel or not always_runs)
         with builder.inside() as scope:
             with cx.holding_errors():
                 store(cx, node.target, pack([axis.position(builder, i) for axis, i in pairs]))
@@ -80,11 +78,11 @@ def for_loop(cx: Context, node: ast.For) -> None:
             body = (ir.For(index, axis.count, body, span),)
         builder.block(end, body)
         return
-    with cx.flow.parallel_loop() as iteration, cx.memory.launch():
+    with cx.flow.parallel_loop() as each_iteration, cx.memory.launch():
         body = read_body()
-    iteration.refuse_carried_locals(body)
+    each_iteration.refuse_carried_locals(body)
     builder.emit(ir.Parallel(tuple(indices), tuple(axis.count for axis in axes), body, span))
-    for local, reduction in iteration.reductions.items():
+    for local, reduction in each_iteration.reductions.items():
         pair = builder.read(local), builder.emit(ir.Reduced(reduction, span))
         builder.assign(local, builder.op(reduction.op, *pair))
 
@@ -97,7 +95,7 @@ def _round(cx: Context, node: ast.For | ast.While, end: ir.Label | None, to_end:
     cx.builder.block(loop.next_round, scope.body)
 
 
-def _enter_loop(cx: Context, *, may_be_skipped: bool) -> Fork:
+def enter_loop(cx: Context, *, may_be_skipped: bool) -> Fork:
     fork = cx.flow.fork()
     if may_be_skipped:
         cx.flow.arrive(fork)
@@ -105,14 +103,18 @@ def _enter_loop(cx: Context, *, may_be_skipped: bool) -> Fork:
     return fork
 
 
-def _iteration(cx: Context, node: ast.For) -> tuple[list[Axis], _Pack]:
-    """The loop's axes, slowest first."""
-    count, is_tuple = len(_target_names(node)), isinstance(node.target, ast.Tuple)
-    with cx.holding_errors(), cx.at(node.iter):
-        return _iterable(cx, node.iter, count, is_tuple)
-    # The body may hold the assignment that a bound lacks, so it is still read.
-    axes = [range_axis(cx.scalars, [literal(0)])] * count
-    return axes, lambda at: Tuple(tuple(at)) if is_tuple else at[0]
+def iteration(
+    cx: Context, target: ast.expr, source: ast.expr
+) -> tuple[list[ir.Index], list[Axis], _Pack]:
+    """The axes of `for target in source`, slowest first, and a counter for each."""
+    names, is_tuple = _target_names(target), isinstance(target, ast.Tuple)
+    # After an error the body is still read, as it may hold the assignment that a bound lacks.
+    axes = [range_axis(cx.scalars, [literal(0)])] * len(names)
+    pack: _Pack = (lambda at: Tuple(tuple(at))) if is_tuple else (lambda at: at[0])
+    with cx.holding_errors(), cx.at(source):
+        axes, pack = _iterable(cx, source, len(names), is_tuple)
+    # An object's loop can have one name for several axes.
+    return [ir.Index(i64, names[k % len(names)]) for k in range(len(axes))], axes, pack
 
 
 def _iterable(cx: Context, node: ast.expr, count: int, is_tuple: bool) -> tuple[list[Axis], _Pack]:
@@ -144,8 +146,8 @@ def _iterable(cx: Context, node: ast.expr, count: int, is_tuple: bool) -> tuple[
     return axes, lambda at: tensors.vector(at[::-1]) if len(at) > 1 else at[0]
 
 
-def _target_names(loop: ast.For) -> list[str]:
-    parts = loop.target.elts if isinstance(loop.target, ast.Tuple) else [loop.target]
+def _target_names(target: ast.expr) -> list[str]:
+    parts = target.elts if isinstance(target, ast.Tuple) else [target]
     names = [part.id for part in parts if isinstance(part, ast.Name)]
     if not names or len(names) != len(parts):
         raise unsupported("a loop's target must be made of names", "assign inside the body")

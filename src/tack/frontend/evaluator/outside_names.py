@@ -18,7 +18,7 @@ from tack.ir.types import SCALAR_TYPES, ScalarType
 # The builtins whose names belong to Python, or to the host's functions that make element types.
 BORROWED = {
     **{name: Intrinsic(name) for name in ("vec2", "vec3", "vec4", "mat", "mat2", "mat3", "mat4")},
-    **{name: Intrinsic(name) for name in ("range", "print")},
+    **{name: Intrinsic(name) for name in ("range", "print", "sum")},
     **{name: Intrinsic(name, arity=1) for name in ("int", "float")},
     "len": Intrinsic("len", arity=1, takes_arrays=True),
 }
@@ -40,8 +40,7 @@ _BY_IDENTITY = {
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {
     "round": "floor(x + 0.5), which rounds ties up, where Python rounds them to even",
-    "bool": "x != 0", "sum": "v.sum(), or a loop",
-    "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)", "power": "x ** y",
+    "bool": "x != 0", "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)", "power": "x ** y",
     "minimum": "min(x, y)", "maximum": "max(x, y)", "clip": "min(max(x, low), high)",
     "where": "tack.select(mask, p, q)", "dot": "v.dot(w)", "cross": "v.cross(w)",
     "trunc": "int(x)", "cast": "a type as a function: tack.f32(x)",

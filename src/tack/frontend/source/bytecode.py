@@ -97,7 +97,7 @@ def _exactly(constant: object) -> object:
     if isinstance(constant, tuple):
         return tuple(map(_exactly, constant))
     if isinstance(constant, CodeType):
-        return CodeType  # The syntax check refuses nested functions.
+        return _essence(constant)  # A generator's.
     return type(constant), repr(constant) if isinstance(constant, float) else constant
 
 

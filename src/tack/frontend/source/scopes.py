@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from tack.frontend.source.accumulations import Update, find_updates
 from tack.frontend.source.bytecode import FunctionNode
-from tack.frontend.source.syntax import nodes_of
+from tack.frontend.source.syntax import nodes_of, variables_of
 
 _GROWING = (ast.Add, ast.Sub, ast.Mult, ast.Pow, ast.LShift)
 
 
 @dataclass(eq=False, slots=True)
 class Binding:
-    """A local of the function, or the variable of one `for` loop."""
+    """A local of the function, or the variable of one `for` loop or generator."""
 
     name: str
     assignments: int = 0
@@ -76,6 +76,10 @@ class Scopes:
                 self.bindings[node] = visible[node.id]
                 if isinstance(node.ctx, ast.Store):
                     visible[node.id].assignments += 1
+            elif isinstance(node, ast.GeneratorExp):  # One inside it comes later, and so wins.
+                uses = variables_of(node)
+                own = {target: Binding(target.id, assignments=1) for target in uses.values()}
+                self.bindings.update({use: own[target] for use, target in uses.items()})
             elif (base := _written_base(node)) is not None and base.id in visible:
                 visible[base.id].has_item_writes = True
 

@@ -10,7 +10,7 @@ _ALLOWED = (
     ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.While, ast.For, ast.Break,
     ast.Continue, ast.Pass, ast.Return, ast.Expr, ast.Constant, ast.Name, ast.Attribute,
     ast.Subscript, ast.Call, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.BoolOp,
-    ast.Compare, ast.IfExp,
+    ast.Compare, ast.IfExp, ast.GeneratorExp,
 )  # fmt: skip
 
 _NO_EXCEPTIONS = "kernels have no exceptions; store a flag in an array and check it in Python"
@@ -42,10 +42,9 @@ _REFUSED: dict[str, tuple[str, str]] = {
     "ClassDef": ("a nested `class`", _OUTSIDE),
     "Lambda": ("`lambda`", _USE_A_FUNC),
     "NamedExpr": ("`:=`", "assign in a statement of its own"),
-    "ListComp": ("a list comprehension", _USE_A_LOOP),
+    "ListComp": ("a list comprehension", f"{_USE_A_LOOP}; inside sum(), drop the brackets"),
     "SetComp": ("a set comprehension", _USE_A_LOOP),
     "DictComp": ("a dict comprehension", _USE_A_LOOP),
-    "GeneratorExp": ("a generator expression", _USE_A_LOOP),
     "Dict": ("a dict", _USE_A_TABLE),
     "Set": ("a set", _USE_A_TABLE),
     "Slice": ("a slice", "index one element at a time; for the row a[i, :], write a[i]"),
@@ -62,17 +61,38 @@ def check_syntax(source: Source) -> None:
 
 
 def nodes_of(roots: Sequence[ast.stmt | ast.expr]) -> Iterator[ast.stmt | ast.expr]:
-    """Statements and expressions in source order, without recursion and without annotations."""
+    """Statements and expressions in source order, without recursion.
+
+    It leaves out annotations, and the variables of generators, which are no names of the function.
+    """
     pending: list[ast.AST] = list(reversed(roots))
+    hidden: set[ast.Name] = set()
     while pending:
         node = pending.pop()
-        if isinstance(node, (ast.stmt, ast.expr)):
+        if isinstance(node, (ast.stmt, ast.expr)) and node not in hidden:
             yield node
+        if isinstance(node, ast.GeneratorExp):
+            hidden.update(variables_of(node))
         if isinstance(node, (ast.Name, ast.Constant)):
             continue
         skipped = node.annotation if isinstance(node, ast.AnnAssign) else None
         children = [child for child in ast.iter_child_nodes(node) if child is not skipped]
         pending.extend(reversed(children))
+
+
+def variables_of(generator: ast.GeneratorExp) -> dict[ast.Name, ast.Name]:
+    """Each use of one of its variables, with the target that gives it its value.
+
+    It includes the uses that a generator inside it takes for a variable of its own.
+    """
+    found: dict[ast.Name, ast.Name] = {}
+    clauses = generator.generators
+    for number, clause in enumerate(clauses):
+        targets = {node.id: node for node in ast.walk(clause.target) if isinstance(node, ast.Name)}
+        for part in (clause.target, *clause.ifs, *clauses[number + 1 :], generator.elt):
+            names = (node for node in ast.walk(part) if isinstance(node, ast.Name))
+            found.update({node: targets[node.id] for node in names if node.id in targets})
+    return found
 
 
 def _refusals(source: Source) -> Iterator[tuple[ast.stmt | ast.expr | ast.arg, str, str]]:

@@ -90,6 +90,11 @@ class Scalars:
     def cast(self, number: Number, type: ScalarType) -> Number:
         return _derived(self.convert(number, self.resolved(type)), [number])
 
+    def read(self, local: ir.Local, *sources: Number) -> Number:
+        """A local that is at least as wide as the numbers that it was made from."""
+        is_plain = all(source.is_plain for source in sources)
+        return _following(Number(self.builder.read(local), is_plain=is_plain), sources)
+
     def to_int(self, number: Number) -> Number:
         """Python's `int`, as far as 64 bits go."""
         if number.is_plain:

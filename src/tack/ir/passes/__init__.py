@@ -23,6 +23,7 @@ from tack.ir.passes.gpu.tiling import tile
 from tack.ir.passes.narrow import assume_narrow, narrow_integers
 from tack.ir.passes.simplify import simplify
 from tack.ir.passes.split import split_launches
+from tack.ir.passes.sums import free_sums, spell_out_sums
 from tack.ir.passes.turnstiles import add_turnstiles
 from tack.ir.passes.updates import Contended, resolve_updates
 from tack.ir.target import CPU, Target
@@ -42,6 +43,7 @@ def passes_for(target: Target) -> Sequence[Pass]:
             recover_grids,
             mark_stencils,
             guard_accesses,
+            spell_out_sums,
             flatten,
             narrow_integers,
             remove_dead_code,
@@ -53,6 +55,7 @@ def passes_for(target: Target) -> Sequence[Pass]:
     return (
         partial(hoist_checks, target=target),
         absorb_short_axes,
+        spell_out_sums,
         flatten,
         shortcut_wraparound,
         narrow_integers,
@@ -128,6 +131,7 @@ def build_program(
 
     `slots` are the first buffer slot and scalar slot that the call's arguments leave free.
     """
+    body = _run([free_sums] * fast_math, body)
     launches = split_launches(optimize(body, target), target)
     for launch in launches:
         verify(launch.body, after="split_launches")

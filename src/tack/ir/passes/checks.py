@@ -84,7 +84,7 @@ class _Hoister(Rewriter):
     def statement(self, node: ir.Statement) -> None:
         if isinstance(node, ir.For) and node in self._hoisted:
             count = self._check_ends(node)
-            self.builder.emit(ir.For(node.index, count, self.rewrite(node.body), node.span))
+            self.builder.emit(replace(node, count=count, body=self.rewrite(node.body)))
         elif node not in self._moved:
             super().statement(node)
 

@@ -1,6 +1,7 @@
 """Remove what no write, check, print, barrier or exit depends on."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.passes.rewriter import edited
@@ -38,4 +39,10 @@ def remove_dead_code(body: ir.Body, *, keeps_totals: bool = False) -> ir.Body:
             pending.extend(writers.pop(item.local, ()))
         elif isinstance(item, ir.Reduced):
             pending.extend(writers.pop(item.reduction, ()))
-    return edited(body, live.__contains__)
+
+    def with_live_sums(node: ir.Statement) -> ir.Statement:
+        if isinstance(node, ir.For) and not writers.keys().isdisjoint(node.sums):
+            return replace(node, sums=tuple(each for each in node.sums if each not in writers))
+        return node
+
+    return edited(body, live.__contains__, with_live_sums)

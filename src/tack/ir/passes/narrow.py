@@ -9,6 +9,7 @@ Dead code removal then keeps whichever of the two is needed.
 """
 
 from collections.abc import Container
+from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.counters import ranges_with_counters
@@ -91,7 +92,7 @@ class _Narrower(Rewriter):
                 with builder.inside() as scope:
                     self._define_by_twin(node.index, counter)
                     self.statements(node.body)
-                builder.emit(ir.For(counter, count, scope.body, node.span))
+                builder.emit(replace(node, index=counter, count=count, body=scope.body))
             case _:
                 super().statement(node)
 

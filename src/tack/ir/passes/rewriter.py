@@ -118,3 +118,38 @@ class Rewriter:
                 emit(replace(node, index=operands[0], values=operands[1:]))
             case _:
                 assert_never(node)
+
+
+class Copier(Rewriter):
+    """Its copies have their own locals, loop indices and labels, so several fit in one body.
+
+    What the copied statements do not declare stays as it is, unless `locals` has another for it.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.locals: dict[ir.Local, ir.Local] = {}
+        self._labels: dict[ir.Label, ir.Label] = {}
+
+    def local(self, local: ir.Local) -> ir.Local:
+        return self.locals.get(local, local)
+
+    def statement(self, node: ir.Statement) -> None:
+        match node:
+            case ir.Declare():
+                value = self.new(node.value)
+                self.locals[node.local] = self.builder.declare(node.local.name, value)
+            case ir.Assign():
+                self.builder.assign(self.local(node.local), self.new(node.value))
+            case ir.Read():
+                self.values[node] = self.builder.read(self.local(node.local))
+            case ir.For():
+                index = self.values[node.index] = replace(node.index)
+                super().statement(replace(node, index=index, sums=(*map(self.local, node.sums),)))
+            case ir.Block():
+                label = self._labels[node.label] = replace(node.label)
+                super().statement(replace(node, label=label))
+            case ir.Exit():
+                super().statement(replace(node, label=self._labels.get(node.label, node.label)))
+            case _:
+                super().statement(node)

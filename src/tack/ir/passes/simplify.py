@@ -5,7 +5,7 @@ construct and read just after it, or at the top of a loop. That makes the analys
 since no local carries two unrelated values.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tack.ir import nodes as ir
 from tack.ir.builder import Scope
@@ -188,7 +188,9 @@ class _Simplifier(Rewriter):
             if not scope.has_ended:
                 self._hand_over(merge)
         if isinstance(node, ir.For):
-            self.builder.emit(ir.For(index, self.new(node.count), scope.body, node.span))
+            count = self.new(node.count)
+            sums = tuple(merge.carriers[local] for local in node.sums if local in merge.carriers)
+            self.builder.emit(replace(node, index=index, count=count, body=scope.body, sums=sums))
             self._take_over(merge)
         else:
             self.builder.emit(ir.Loop(scope.body, node.span))
@@ -196,6 +198,8 @@ class _Simplifier(Rewriter):
     def _should_unroll(self, node: ir.For) -> bool:
         count, summary = self.new(node.count), self._summaries[node]
         if not isinstance(count, ir.Const) or count.value < 0:
+            return False
+        if node.sums and count.value >= ir.SUM_RUN:  # Its terms are not added in turn.
             return False
         size = int(count.value) * max(summary.size, 1)
         if summary.uses_small_arrays and count.value <= _MOST_ROUNDS_WITH_ARRAYS:

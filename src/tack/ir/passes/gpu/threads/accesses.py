@@ -13,9 +13,9 @@ from tack.ir.analysis.accumulators import observed_atomics
 from tack.ir.analysis.affine import Affine
 from tack.ir.passes.gpu.threads.joining import ALIGNMENT, Field, Record, find_records
 from tack.ir.passes.gpu.threads.reloads import find_reloads
-from tack.ir.passes.gpu.threads.thread import Copier
 from tack.ir.passes.gpu.threads.toolchain import Toolchain
 from tack.ir.passes.gpu.threads.widenings import find_risky_widenings, hidden_widening
+from tack.ir.passes.rewriter import Copier
 
 # Records take a second version of the code. That is too dear for a longer body, and not worth it
 # for a few accesses with constant indices.

@@ -2,11 +2,10 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
-from tack.ir.passes.rewriter import Rewriter
+from tack.ir.passes.rewriter import Copier
 from tack.ir.types import ScalarType, i32, i64, u32, u64
 
 
@@ -64,36 +63,6 @@ def divided(
         rest = builder.op("quot", dividend, divisor)
         found.append(builder.op("sub", dividend, builder.op("mul", rest, divisor)))
     return [builder.cast(each, i64) for each in (rest, *found[::-1])]
-
-
-class Copier(Rewriter):
-    """Its copies have their own locals, loop indices and labels, so several fit in one body."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._locals: dict[ir.Local, ir.Local] = {}
-        self._labels: dict[ir.Label, ir.Label] = {}
-
-    def statement(self, node: ir.Statement) -> None:
-        match node:
-            case ir.Declare():
-                self._locals[node.local] = self.builder.declare(
-                    node.local.name, self.new(node.value)
-                )
-            case ir.Assign():
-                self.builder.assign(self._locals[node.local], self.new(node.value))
-            case ir.Read():
-                self.values[node] = self.builder.read(self._locals[node.local])
-            case ir.For():
-                index = self.values[node.index] = replace(node.index)
-                super().statement(replace(node, index=index))
-            case ir.Block():
-                label = self._labels[node.label] = replace(node.label)
-                super().statement(replace(node, label=label))
-            case ir.Exit():
-                super().statement(replace(node, label=self._labels[node.label]))
-            case _:
-                super().statement(node)
 
 
 class Iteration(Copier):
