@@ -19,6 +19,7 @@ from tack.dataset.authoring.ghosts import (
     marks_of,
     settle_inner_points,
 )
+from tack.dataset.connectivity.incidence import list_corners
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.marks import Ghosts, GlobalIds
@@ -251,13 +252,6 @@ def _corners_of(source: Topology, target: Topology, cells: Mapping) -> Array:
     corners = new_array(target.connectivity.size, offsets.dtype, target.device)
     list_corners(starts, target.offsets, corners)
     return corners
-
-
-@kernel
-def list_corners(starts: In, offsets: In, corners: Out) -> None:
-    for c in range(starts.size):
-        for j in range(offsets[c + 1] - offsets[c]):
-            corners[offsets[c] + j] = starts[c] + j
 
 
 @kernel

@@ -52,3 +52,10 @@ def _localize(links: Obj, cells: InOut, corners: InOut) -> None:
             cells[k], corners[k] = place // links.SIZE, place % links.SIZE
         else:
             corners[k] = place - like(place, links.start(cells[k]))
+
+
+@kernel
+def list_corners(starts: In, offsets: In, corners: Out) -> None:
+    for c in range(starts.size):
+        for j in range(offsets[c + 1] - offsets[c]):
+            corners[offsets[c] + j] = starts[c] + j

@@ -16,9 +16,8 @@ from tack.algorithms.moves import take
 from tack.algorithms.sort import sort_by_key
 from tack.arrays.generated import CountingArray
 from tack.arrays.operands import Operand, element_of
-from tack.dataset.authoring.carry import list_corners
 from tack.dataset.connectivity.cell_lists import Connectivity
-from tack.dataset.connectivity.incidence import find_starts
+from tack.dataset.connectivity.incidence import find_starts, list_corners
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.joining.appending import appended

@@ -7,9 +7,9 @@ from tack.algorithms.compaction import measure_segments, offsets_from
 from tack.algorithms.moves import take
 from tack.arrays.operands import Operand
 from tack.communication.delivery import Message
-from tack.dataset.authoring.carry import list_corners
 from tack.dataset.authoring.common_arguments import positions_of
 from tack.dataset.authoring.ghosts import marks_of, with_bit
+from tack.dataset.connectivity.incidence import list_corners
 from tack.dataset.dataset import DataSet
 from tack.dataset.filters.selection.subset import renumber_points
 from tack.dataset.links import GridConnectivity

@@ -11,8 +11,9 @@ from tack.algorithms.sort import run_offsets
 from tack.arrays.operands import Operand, element_of
 from tack.arrays.parameters import as_integer
 from tack.communication.sorting import stable_order
-from tack.dataset.authoring.carry import list_corners, shallow_copy
+from tack.dataset.authoring.carry import shallow_copy
 from tack.dataset.authoring.common_arguments import check_dataset
+from tack.dataset.connectivity.incidence import list_corners
 from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.locator.cell_locator import relative_positions
