@@ -18,7 +18,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzz import scalars
+from fuzz import folds, scalars
 from fuzz.case import Alias, Data, arrays_of, parameters_of
 from fuzz.frames import Frame, Local
 from fuzz.ledger import Ledger
@@ -186,6 +186,21 @@ class _Machine:
         self.ledger.line = site[0]
         self.ledger.fail(TypeError)
         return frame.stand_in("return")
+
+    def fold(self, site, name, option, generate):
+        fold, key = folds.Fold(self._points), (self._frames[-1].site, site)
+        if self.is_typing:
+            [self._arms[key]] = generate(folds.Fold(self._points))
+        model = self._arms[key]
+        terms = [model] if self.is_typing else generate(fold)
+        if name == "sum":
+            return fold.sum(terms, model, option)
+        if name in ("any", "all"):
+            return folds.search(name, terms)
+        if (found := folds.extremum(name, terms, model, option)) is None:
+            self.ledger.line = site[0]
+            self.ledger.fail(ValueError)
+        return model if found is None else found
 
     def give(self, value):
         self.fix("return", self._frames[-1].function.result_type, value)

@@ -144,7 +144,23 @@ class _Translator(ast.NodeTransformer):
             return _hook("note_arms", site, node.test, node.body, node.orelse)
         return _hook("arm", site, node)
 
+    def _fold(self, call):
+        generator, *option = [*call.args, *(keyword.value for keyword in call.keywords)]
+        self.generic_visit(generator)
+        for clause in generator.generators:
+            rounds = ast.Attribute(ast.Name("_fold", ast.Load()), "rounds", ast.Load())
+            is_innermost = ast.Constant(clause is generator.generators[-1])
+            clause.iter = ast.Call(rounds, [clause.iter, is_innermost], [])
+            if self._is_flat:
+                clause.ifs = [ast.BoolOp(ast.Or(), [x, ast.Constant(True)]) for x in clause.ifs]
+        generate = ast.parse("lambda _fold: 0", mode="eval").body
+        generate.body = generator
+        option = self.visit(option[0]) if option else None
+        return _hook("fold", _site(call), call.func.id, option, generate)
+
     def visit_Call(self, node):
+        if node.args and isinstance(node.args[0], ast.GeneratorExp):
+            return self._fold(node)
         site, use, node = _site(node), self._uses.get(node, "value"), self.generic_visit(node)
         return _hook("call", site, use, node.func, *node.args)
 

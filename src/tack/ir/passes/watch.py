@@ -6,6 +6,7 @@ races if it meets a stamp of the wrong kind from an earlier iteration of the sam
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from tack.ir import nodes as ir
@@ -44,6 +45,7 @@ class _Watcher(Rewriter):
         self._shadows, self._report = shadows, report
         self.accesses: list[tuple[ir.Access, ir.Parallel]] = []
         self._totals: dict[ir.Reduction, ir.Local] = {}
+        self._local_arrays: dict[ir.Buffer, ir.Buffer] = {}
         self._loops = 0
         self._inside: tuple[ir.Parallel, ir.Value] | None = None  # With its iteration's stamp.
 
@@ -62,8 +64,12 @@ class _Watcher(Rewriter):
                 self.values[node] = (
                     builder.read(self._totals[reduction]) if is_used else reduction.identity
                 )
-            case ir.Print() | ir.Store(buffer=ir.Buffer(space=ir.Space.SCRATCH)):
+            case ir.Print():
                 pass
+            case ir.Store(buffer) if buffer.space is ir.Space.SCRATCH:
+                builder.store(self._as_local(buffer), self.new(node.index), self.new(node.value))
+            case ir.Load(buffer) if buffer.space is ir.Space.SCRATCH:
+                self.values[node] = builder.load(self._as_local(buffer), self.new(node.index))
             case ir.Atomic(buffer=ir.Buffer(space=ir.Space.SCRATCH)):
                 # Drop a turnstile. The stamps find its race too, and name both iterations.
                 self.values[node] = ir.const(node.type, 0)
@@ -71,6 +77,10 @@ class _Watcher(Rewriter):
                 if isinstance(node, ir.Access) and node.buffer in self._shadows and self._inside:
                     self._stamp(node, *self._inside)
                 super().statement(node)
+
+    def _as_local(self, scratch: ir.Buffer) -> ir.Buffer:
+        """A rehearsal is one launch, so it needs no memory that outlives one."""
+        return self._local_arrays.setdefault(scratch, replace(scratch, space=ir.Space.PRIVATE))
 
     def _in_order(self, loop: ir.Parallel) -> None:
         builder = self.builder
