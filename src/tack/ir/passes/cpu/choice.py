@@ -14,6 +14,7 @@ from tack.ir.passes.cpu.width import vectors_for
 
 _EDGE_SHARE = 0.125  # The share of vectors that are taken to cross an edge.
 _REQUIRED_GAIN = 1.15
+_DOUBT = 4  # An estimate that rests on guesses may be out by this factor.
 _INNER_YIELD = 0.75  # An inner loop keeps this much of its gain, as its last rounds are scalar.
 _LOCAL_BYTES = 512 * 1024  # For the local arrays of all lanes.
 
@@ -33,23 +34,31 @@ class _Outlook(NamedTuple):
     estimate: Estimate
 
 
-def choose(forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]) -> Choice:
-    """The alternative to lanes along the parallel loop is scalar code with `inner_loops`."""
+def choose(
+    forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]
+) -> list[Choice]:
+    """The likeliest choice, and then the other one if the estimate is in doubt.
+
+    The alternative to lanes along the parallel loop is scalar code with `inner_loops`.
+    """
     loop, lanes = forms.loop, machine.register_bits // 32
     if (obstacle := _obstacle(loop, lanes)) is not None:
-        return Choice(1, obstacle)
+        return [Choice(1, obstacle)]
     if machine.policy != "auto":
-        return Choice(lanes if machine.policy == "simd" else 1, "as requested")
+        return [Choice(lanes if machine.policy == "simd" else 1, "as requested")]
     row = loop.counts[-1]
     if isinstance(row, ir.Const) and row.value < lanes / 2:
-        return Choice(1, f"the last axis has {row.value} iterations, too few for {lanes} lanes")
+        return [Choice(1, f"the last axis has {row.value} iterations, too few for {lanes} lanes")]
     outlook = _outlook(forms, machine, inner_loops)
-    if outlook.gain < _REQUIRED_GAIN:
-        return Choice(1, outlook.reason)
     wider = _widened(loop, outlook.estimate)
     while wider > lanes and isinstance(row, ir.Const) and row.value <= wider // 2:
         wider //= 2
-    return Choice(wider, outlook.reason)
+    choices = [Choice(wider, outlook.reason), Choice(1, outlook.reason)]
+    if outlook.gain < _REQUIRED_GAIN:
+        choices.reverse()
+    # What a gather costs in an inner loop depends on the lengths and the places of its rows.
+    is_guess = outlook.estimate.remark is not None and outlook.estimate.innermost
+    return choices if is_guess and 1 / _DOUBT < outlook.gain < _DOUBT else choices[:1]
 
 
 def choose_inner_loops(body: ir.Body, ranges: Ranges, machine: Machine) -> dict[ir.For, InnerLoop]:

@@ -24,6 +24,7 @@ from tack.ir.verifier import verify
 
 # Local arrays beyond this go on the heap, as Python allows threads with stacks of 32 KiB.
 _STACK_BYTES = 8 * 1024
+_MOST_CANDIDATES = 3
 
 
 class Copy(NamedTuple):
@@ -74,23 +75,44 @@ def _retried(form: Form, loop: ir.For | ir.Parallel) -> ir.Body:
 
 
 def strategy_for(launch: ir.Launch, machine: Machine, *, is_disjoint: bool) -> Strategy:
+    """The likeliest to be fastest."""
+    return next(_strategies(launch, machine, is_disjoint))
+
+
+def candidates_for(launch: ir.Launch, machine: Machine, *, is_disjoint: bool) -> list[Strategy]:
+    """That of `strategy_for`, and up to two more that only a measurement can rank against it.
+
+    All store the same bits, unless `fast_math` lets LLVM reorder each one's arithmetic.
+    """
+    most = 1 if _shows_its_order(launch) else _MOST_CANDIDATES
+    return list(islice(_strategies(launch, machine, is_disjoint), most))
+
+
+def _shows_its_order(launch: ir.Launch) -> bool:
+    """Whether the results can depend on which iterations share a vector."""
+    has_atomics = any(isinstance(node, ir.Atomic) for node in ir.walk(launch.loop.body))
+    return has_atomics or any(reduction.type.is_float for reduction in launch.partials)
+
+
+def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Iterator[Strategy]:
     loop, setup = launch.loop, Ranges(launch.setup)
     accumulators = dict(islice(find_accumulators(loop).items(), MOST_COPIES))
     # The lanes decide the order of a float reduction, so they are chosen as if nothing overlapped.
     forms, inner_loops = LoopForms(loop, setup, accumulators, is_disjoint=True), {}
     if is_disjoint or launch.partials:
         inner_loops = choose_inner_loops(loop.body, forms.general.ranges, machine)
-    choice = choose(forms, machine, inner_loops)
+    choices = choose(forms, machine, inner_loops)
     if not is_disjoint:
         forms, inner_loops, accumulators = LoopForms(loop, setup, (), is_disjoint=False), {}, {}
-    if choice.lanes > 1:
-        vectors, inner_loops = forms.vectors(choice.lanes), {}
-    else:
-        vectors = Vectors(1, forms.general)
-        choice = choice._replace(inner_lines=sorted({each.span.line for each in inner_loops}))
     copies = {buffer: _copy(each, loop) for buffer, each in accumulators.items()}
-    on_heap = list(_beyond_the_stack(launch, choice.lanes))
-    return Strategy(launch, is_disjoint, choice, vectors, inner_loops, copies, on_heap)
+    for choice in choices:
+        if choice.lanes > 1:
+            vectors, spread = forms.vectors(choice.lanes), {}
+        else:
+            vectors, spread = Vectors(1, forms.general), inner_loops
+            choice = choice._replace(inner_lines=sorted({each.span.line for each in spread}))
+        on_heap = list(_beyond_the_stack(launch, choice.lanes))
+        yield Strategy(launch, is_disjoint, choice, vectors, spread, copies, on_heap)
 
 
 def _copy(accumulator: Accumulator, loop: ir.Parallel) -> Copy:
