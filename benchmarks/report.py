@@ -1,6 +1,6 @@
 """Tables and verdicts. A figure of None belongs to a peer that is not installed."""
 
-_FIRST_WIDTH, _WIDTH = 46, 13
+_FIRST_WIDTH, _WIDTH = 46, 15
 
 
 def heading(title, *columns):

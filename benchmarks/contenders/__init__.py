@@ -37,9 +37,10 @@ class Entry:
 TACK = Entry("Tack", "tack", f"{__name__}.with_tack:Tack", ("cpu", "cuda"))
 NUMBA = Entry("Numba", "numba", f"{__name__}.with_numba:Numba", ("cpu",))
 TAICHI = Entry("Taichi", "taichi", f"{__name__}.with_taichi:Taichi", ("cpu",))
+QUADRANTS = Entry("Quadrants", "quadrants", f"{__name__}.with_quadrants:contender", ("cpu",))
 CUDA_C = Entry("CUDA C", "cupy", f"{__name__}.with_cupy:CuPy", ("cuda",))
 ISPC = Entry("ISPC", "ispc", f"{__name__}.with_ispc:Ispc", ("cpu",), only_kind="compute")
-ENTRIES = (TACK, NUMBA, TAICHI, ISPC, CUDA_C)
+ENTRIES = (TACK, NUMBA, TAICHI, QUADRANTS, ISPC, CUDA_C)
 
 # For the latency suite: NumPy arrays passed straight to the kernel.
 TACK_ON_NUMPY = Entry("Tack on NumPy", "tack", f"{__name__}.with_tack:TackOnNumpy", ("cpu",))

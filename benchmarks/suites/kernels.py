@@ -61,12 +61,14 @@ def run(device, options):
 
 def cpu_verdicts(leads):
     """`leads` holds Tack's speed over each peer's, by kernel."""
-    over_rivals, over_ispc = _over(leads, _RIVALS), _over(leads, ("ISPC",))
+    rivals = _RIVALS + ("Quadrants",) * any("Quadrants" in each for each in leads.values())
+    over_rivals, over_ispc = _over(leads, rivals), _over(leads, ("ISPC",))
+    fastest = f"the fastest of {', '.join(rivals)}"
     bound = _of_kind("compute")
     return [
-        _mean("Compute-bound, over the faster of Numba and Taichi", over_rivals, bound, 3.5),
+        _mean(f"Compute-bound, over {fastest}", over_rivals, bound, 3.5),
         _mean("Compute-bound, over ISPC", over_ispc, bound, 0.9),
-        _least("Over the faster of Numba and Taichi", over_rivals, KERNELS, 0.95),
+        _least(f"Over {fastest}", over_rivals, KERNELS, 0.95),
     ]
 
 
