@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.devices.deferred_faults import gather, total_of
 from support.engines import DEVICE, engine_device
 from support.float_mode import float_mode
 
@@ -28,12 +29,6 @@ def step(x, factor, term):
 
 
 @tack.kernel
-def gather(out, x, where):
-    for i in range(len(out)):
-        out[i] = x[where[i]]
-
-
-@tack.kernel
 def add_total(x, totals):
     total = 0
     for i in range(len(x)):
@@ -41,14 +36,6 @@ def add_total(x, totals):
     totals[0] += total
     for i in range(len(x)):
         x[i] += total & 3
-
-
-@tack.kernel
-def total_of(x) -> int:
-    total = 0
-    for i in range(len(x)):
-        total += x[i]
-    return total
 
 
 def counter():
@@ -314,6 +301,19 @@ def test_autograd_hears_of_each_launch_that_writes_a_tensor():
     version = tensor._version
     graph.launch(2)
     assert tensor.tolist() == [2, 2, 2] and tensor._version > version
+
+
+@pytest.mark.skipif(not DEVICE.startswith("cuda"), reason="needs TACK_TEST_DEVICE=cuda")
+def test_a_launch_follows_a_tensors_work_on_another_stream():
+    torch = pytest.importorskip("torch")
+    tensor = torch.zeros(3, dtype=torch.int32, device=DEVICE)
+    with tack.Graph() as graph:
+        step(tensor, 2, 1)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(20_000_000)
+        tensor.fill_(5)
+        graph.launch()
+        assert tensor.tolist() == [11] * 3
 
 
 # --- Graphs within graphs, and other threads ---

@@ -13,11 +13,15 @@ from cuda.bindings import driver
 
 from tack.backends.cuda.queue import CudaQueue, call
 from tack.backends.gpu.executable import grid_of
+from tack.runtime.backend import Marker
 from tack.runtime.operations import Copy, DeviceOperation, Fill, KernelCall
 
 # A graph's launch costs as much as several nodes, so a short chain is also laid end to end.
 _REPEATS = (64, 8)
 _MOST_REPEATED_NODES = 512
+# The driver queues a thousand graphs of any length, which could run for minutes after Ctrl-C. So
+# after each batch of this many nodes, a launch waits for the batch before it.
+_BATCH = 2048
 _WIDEST_COPY = 2**30  # A node copies rows, and the driver limits those to 2**31 - 1 bytes.
 
 _Node = tuple[Any, ...]  # The driver's function that adds it, then that one's last arguments.
@@ -30,6 +34,7 @@ class CudaGraph:
         self._instances: list[tuple[int, Any]] = []  # Each with its repeats, the longest first.
         queue.enter()
         nodes = [node for operation in operations for node in self._nodes(operation)]
+        self._length = len(nodes)
         # The finalizer holds the kernels, so that they are not unloaded first.
         kernels = {each.executable for each in operations if isinstance(each, KernelCall)}
         weakref.finalize(self, _destroy, queue, self._instances, kernels).atexit = False
@@ -39,11 +44,17 @@ class CudaGraph:
         self._arguments.clear()
 
     def __call__(self, count: int) -> None:
-        self._queue.enter()
+        queue, queued = self._queue, 0
+        last_batch: Marker | None = None
+        queue.enter()
         for repeats, instance in self._instances:
             while count >= repeats:
-                call(driver.cuGraphLaunch, instance, self._queue.stream)
-                count -= repeats
+                if queued >= _BATCH:
+                    earlier, last_batch, queued = last_batch, queue.mark(), 0
+                    if earlier is not None:
+                        earlier()
+                call(driver.cuGraphLaunch, instance, queue.stream)
+                count, queued = count - repeats, queued + repeats * self._length
 
     def _nodes(self, operation: DeviceOperation) -> Iterator[_Node]:
         match operation:

@@ -42,7 +42,8 @@ class BlockPool(Generic[Block]):
         limit: int,
     ) -> None:
         """`allocate` raises `MemoryError`. With over `limit` bytes idle, the pool does not grow."""
-        self._allocate, self._free, self._wait, self._limit = allocate, free, wait, limit
+        self._allocate, self._free, self._limit = allocate, free, limit
+        self.wait_for_device = wait
         self._shared: set[Block] = set()
         self._idle: dict[int, list[Block]] = {}  # By size. No list is ever replaced or removed.
         self._unsettled: deque[tuple[Block, int]] = deque()  # Shared, and dropped since a wait.
@@ -95,7 +96,7 @@ class BlockPool(Generic[Block]):
         with self._lock:
             blocks = [self._unsettled.popleft() for _ in range(len(self._unsettled))]
             if blocks:
-                self._wait()
+                self.wait_for_device()
             for block, size in blocks:
                 self._shared.discard(block)
                 self.give_back(block, size)

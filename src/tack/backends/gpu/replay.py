@@ -42,7 +42,7 @@ class GpuReplay:
         if self._places() != self._prepared_for:
             self._prepare()
         if self._is_shared:  # Another library may have work on the memory, in a queue of its own.
-            queue.finish()
+            self._backend.pool.wait_for_device()
         self._replay(count)
         if self._is_shared:
             queue.synchronize()
