@@ -1,36 +1,30 @@
 """Many small launches as one graph, and large transfers between the host and a GPU."""
 
+from importlib import import_module
+
 import numpy as np
 
+import tack
 from benchmarks.cliffs import Prepared, Row
 
 _LAUNCHES, _SMALL = 1000, 256
 _LARGE = 2**26  # 256 MB of f32.
 
 
-def _bump():
-    import tack
-
-    @tack.kernel
-    def bump(x):
-        for i in range(len(x)):
-            x[i] += 1
-
-    return bump
+def bump(x):
+    for i in range(len(x)):
+        x[i] += 1
 
 
 def tack_launches():
-    import tack
-
-    bump, x = _bump(), tack.zeros(_SMALL, tack.i32)
+    kernel, x = tack.kernel(bump), tack.zeros(_SMALL, tack.i32)
     with tack.Graph() as graph:
-        bump(x)
+        kernel(x)
     return Prepared(lambda: graph.launch(_LAUNCHES), x.numpy, tack.sync)
 
 
 def torch_launches():
-    import torch
-
+    torch = import_module("torch")
     x, graph = torch.zeros(_SMALL, dtype=torch.int32, device="cuda"), torch.cuda.CUDAGraph()
     x.add_(0)
     with torch.cuda.graph(graph):
@@ -40,18 +34,11 @@ def torch_launches():
 
 
 def numba_launches():
-    import numba
-
-    @numba.njit
-    def bump(x):
-        for i in range(len(x)):
-            x[i] += 1
-
-    x = np.zeros(_SMALL, np.int32)
+    compiled, x = import_module("numba").njit(bump), np.zeros(_SMALL, np.int32)
 
     def call():
         for _ in range(_LAUNCHES):
-            bump(x)
+            compiled(x)
 
     return Prepared(call, lambda: x)
 
@@ -65,22 +52,17 @@ def _sample(values):
 
 
 def tack_up():
-    import tack
-
     host, x = _values(), tack.empty(_LARGE)
     return Prepared(lambda: tack.copyto(x, host), lambda: _sample(x.numpy()), tack.sync)
 
 
 def tack_down():
-    import tack
-
     x = tack.array(_values())
     return Prepared(x.numpy, lambda: _sample(x.numpy()))
 
 
 def _pinned():
-    import torch
-
+    torch = import_module("torch")
     host = torch.from_numpy(_values()).pin_memory()
     return host, host.cuda(), torch.cuda.synchronize
 
