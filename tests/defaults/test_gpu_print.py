@@ -6,10 +6,6 @@ from support.arrays import FLOATS
 from support.engines import DEVICE
 
 import tack
-from tack.codegen.c.cuda import CUDA
-from tack.codegen.c.hip import HIP
-from tack.codegen.c.opencl import OPENCL
-from tack.runtime.dispatch import backend_of
 
 
 def hard_to_print(scalar):
@@ -17,14 +13,6 @@ def hard_to_print(scalar):
     limits = np.finfo(scalar.numpy_dtype)
     values = np.array([3e-9, 0.1, -1 / 3, 1000.01, 1e30, limits.tiny], scalar.numpy_dtype)
     return np.concatenate([values, np.nextafter(values, limits.max), [limits.max]])
-
-
-@pytest.mark.parametrize("scalar", FLOATS, ids=repr)
-@pytest.mark.parametrize("dialect", [CUDA, HIP, OPENCL], ids=["cuda", "hip", "opencl"])
-def test_a_dialects_conversion_loses_no_digit(dialect, scalar):
-    conversion, _ = dialect.print_formats[scalar]
-    values = hard_to_print(scalar)
-    assert [scalar.numpy_dtype.type(conversion % x) for x in values] == list(values)
 
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="concerns a GPU")
@@ -35,8 +23,6 @@ def test_what_a_gpu_prints_reads_back_as_the_same_number(device, scalar, capfd):
         for i in range(len(values)):
             print(values[i])
 
-    if not backend_of(device).supports_print:
-        pytest.skip(f"{DEVICE} prints nothing")
     values = hard_to_print(scalar)
     show(tack.array(values))
     tack.sync()

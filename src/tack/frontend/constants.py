@@ -136,3 +136,11 @@ def _scalar(value: object, dtype: ScalarType | None) -> IntConstant | FloatConst
         raise TypeError(f"a constant must be made of numbers, not {type(value).__name__}")
     result.dtype = dtype
     return result
+
+
+_NAMED_FLOATS = (math.pi, math.e, math.tau, math.inf, math.nan, np.pi, np.e, np.inf, np.nan)
+
+
+def is_named_float(value: object) -> bool:
+    """Whether it is one of the constants of `math` or NumPy, which act as literals."""
+    return any(value is each for each in _NAMED_FLOATS)

@@ -12,7 +12,9 @@ from tack.frontend.evaluator.generators import fold_generator
 from tack.frontend.evaluator.inlining import run_frame
 from tack.frontend.evaluator.outside_names import Names
 from tack.frontend.evaluator.parameters import Parameters, precision_of
+from tack.frontend.evaluator.printing import print_call
 from tack.frontend.evaluator.statements import run_body
+from tack.frontend.evaluator.unrolling import comprehend
 from tack.frontend.evaluator.variables import Inference
 from tack.frontend.options import Options
 from tack.frontend.outline import check_outline
@@ -125,6 +127,8 @@ def _settle(
             is_serial=not options.parallel,
             run_body=run_body,
             fold_generator=fold_generator,
+            comprehend=comprehend,
+            print_call=print_call,
             frame=Frame(definition, inference.root, arguments(scalars), flow.fork()),
         )
         value, errors = None, cx.findings.errors

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from tack.frontend.annotations import returned_type
 from tack.frontend.errors import IN_ORDER
 from tack.frontend.source.definition import Definition
-from tack.frontend.source.syntax import nodes_of
+from tack.frontend.source.syntax import COMPREHENSIONS, nodes_of
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
 from tack.ir.types import ScalarType
 
@@ -55,10 +55,18 @@ def check_outline(kernel: Definition) -> None:
             problem = "a kernel can only `return` a value, as its last statement"
             hint = f"use `continue` to end one iteration, or {IN_ORDER}"
             raise _refusal(kernel, node, problem, hint)
-    if not any(isinstance(node, (ast.For, ast.GeneratorExp)) for node in nodes):
+    if not any(isinstance(node, (ast.For, *COMPREHENSIONS)) or _is_fold(node) for node in nodes):
         problem = f"kernel '{kernel.name}' has no parallel loop"
         hint = f"put its work in a `for` loop, or {IN_ORDER}"
         raise _refusal(kernel, tree, problem, hint)
+
+
+def _is_fold(node: ast.AST) -> bool:
+    """As in `sum(a)`, which is short for a generator."""
+    match node:
+        case ast.Call(ast.Name("sum")) | ast.Call(ast.Name("min" | "max" | "any" | "all"), [_]):
+            return True
+    return False
 
 
 def _refusal(kernel: Definition, node: ast.stmt | ast.expr, problem: str, hint: str) -> Diagnostic:

@@ -10,7 +10,7 @@ from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import NOWHERE
 from tack.ir.faults import Fault
 from tack.ir.operations import OPERATIONS, evaluate
-from tack.ir.types import UNSIGNED, ScalarType, boolean, i64
+from tack.ir.types import SIGNED, UNSIGNED, ScalarType, boolean, i64
 
 AnyStatement = TypeVar("AnyStatement", bound=ir.Statement)
 
@@ -117,6 +117,12 @@ class Builder:
         rounded_up = self.with_number("add", count, size - 1)
         return self.with_number("shr", rounded_up, size.bit_length() - 1)
 
+    def as_word(self, value: ir.Value) -> ir.Value:
+        """An i64 whose low bits are the value's own."""
+        if value.type.is_float:
+            value = self.op("bitcast", value, type=SIGNED[value.type.bits])
+        return self.cast(value, i64)
+
     def is_nonzero(self, value: ir.Value) -> ir.Value:
         return self.with_number("ne", value, 0)
 
@@ -188,6 +194,10 @@ class Builder:
         if earlier is None or not earlier.is_open:
             self._checked[index, extent] = self.scope
             self.emit(ir.Check(index, extent, fault, self.span))
+
+    def refuse(self, condition: ir.Value, fault: Fault) -> None:
+        """A check that fails where the condition holds."""
+        self.check(self.cast(condition, i64), ir.const(i64, 1), fault)
 
     def is_within(self, index: ir.Value, extent: ir.Value) -> ir.Value:
         """What a `Check` tests. Read as unsigned, a negative index is too large."""

@@ -5,6 +5,8 @@ from enum import IntEnum
 from typing import Literal
 
 from tack.ir.diagnostics import RaceError, Span, render
+from tack.ir.texts import format_words
+from tack.ir.types import ScalarType
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -14,14 +16,16 @@ class Fault:
     For an `index`, a `row` or a `component`, the `subject` says what the index counts. For an
     `unset` local, or a function with `no result`, it is that one's name. For a `value` that does
     not fit, it is the problem, with `{}` in place of the value. For a `race` it names the array.
+    For an `assertion` it is the message, with a field for a number of the type `shown`, if any.
     """
 
-    kind: Literal["index", "row", "component", "unset", "no result", "value", "race"]
+    kind: Literal["index", "row", "component", "unset", "no result", "value", "race", "assertion"]
     subject: str
     span: Span
     hint: str = ""  # For the kinds that are no index.
     lowest: int = 0  # A `value` is checked by its distance from this, modulo 2**64.
     is_unsigned: bool = False
+    shown: ScalarType | None = None
 
     def exception(self, kernel: str, index: int, extent: int, consequence: str) -> Exception:
         """For a `Check` that failed with these operands."""
@@ -36,6 +40,10 @@ class Fault:
                 value = _signed(index + self.lowest)
                 problem = self.subject.format(value % 2**64 if self.is_unsigned else value)
                 kind = ValueError
+            case "assertion":
+                message = format_words(self.subject, [self.shown] if self.shown else [], [index])
+                kind, hint = AssertionError, "python -O removes assertions"
+                problem = f"an assertion failed: {message or self.span.excerpt}"
             case "race":
                 problem = f"a race on {self.subject}: two iterations of the parallel loop both "
                 problem += "read an element and write it here, so the outputs are incomplete"

@@ -15,7 +15,7 @@ from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import InternalError, render
 from tack.ir.faults import Fault
 from tack.ir.operations import evaluate
-from tack.ir.printer import format_line
+from tack.ir.texts import format_values
 
 # Running a body pauses at each barrier, and ends with the label that it left by, if any.
 _Steps = Generator[None, None, ir.Label | None]
@@ -120,7 +120,7 @@ class _Thread:
                     values[node] = self._intrinsic(node)
                 case ir.Print():
                     numbers = [(value(operand), operand.type) for operand in node.operands]
-                    sys.stdout.write(format_line(node.texts, numbers))
+                    sys.stdout.write(format_values(node.template, numbers))
                 case ir.Barrier():
                     yield
                 case ir.If():

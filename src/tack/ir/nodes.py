@@ -306,9 +306,9 @@ class Accumulate:
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Print:
-    """Write one line: `texts`, with one of `operands` between each two."""
+    """Write `template`, which is for `str.format` and has a field for each operand."""
 
-    texts: tuple[str, ...]
+    template: str
     operands: "tuple[Value, ...]"
     span: Span
 
@@ -535,6 +535,22 @@ class FaultChannel:
     sites: tuple[Fault, ...]  # A fault is reported by its position here.
 
 
+Line: TypeAlias = tuple[str, tuple[ScalarType, ...]]  # A `Print`'s template, and its types.
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Transcript:
+    """Where a GPU's launches leave what they print, as u32 words.
+
+    The first word tells where the next record goes. A record is its position in `lines`, then two
+    words for each value, the low one first. One that would start at `room` or later is lost.
+    """
+
+    buffer: Buffer
+    room: int
+    lines: tuple[Line, ...]
+
+
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Launch:
     """One trip to the device: `setup`, then `loop`. Serial code is a loop with no axes.
@@ -565,6 +581,7 @@ class Program:
     name: str
     launches: tuple[Launch, ...]
     fast_math: bool
+    transcript: Transcript | None = None
 
 
 # --- Traversal -----------------------------------------------------------------------------

@@ -1,11 +1,9 @@
 """The IR as text, for `tack.inspect` and the verifier's messages."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import assert_never
 
 from tack.ir import nodes as ir
-from tack.ir.types import ScalarType
 
 _Named = ir.Value | ir.Local | ir.Label | ir.Buffer | ir.Reduction
 
@@ -28,12 +26,6 @@ def format_body(body: ir.Body) -> str:
     printer = _Printer()
     printer.body(body, "")
     return "\n".join(printer.lines) + "\n"
-
-
-def format_line(texts: tuple[str, ...], values: Iterable[tuple[int | float, ScalarType]]) -> str:
-    """The line that a `Print` writes. A float gets the fewest digits that read back as itself."""
-    numbers = [str(type.numpy_dtype.type(value)) for value, type in values]
-    return "".join(text + number for text, number in zip(texts, [*numbers, "\n"], strict=True))
 
 
 class _Printer:
@@ -101,7 +93,7 @@ class _Printer:
             case ir.Accumulate():
                 return f"accumulate {node.reduction.op} {name(node.reduction)}, {operands}"
             case ir.Print():
-                return f"print {node.texts!r} {operands}".rstrip()
+                return f"print {node.template!r} {operands}".rstrip()
             case ir.Barrier():
                 return "barrier"
             case ir.If():

@@ -45,7 +45,6 @@ class Step:
     exact: list[ir.Op]  # Those among the operations that must not overflow.
     needs_whole_workgroups: bool
     is_predictable: bool  # How long an iteration takes hardly depends on the data.
-    prints: bool
     span: Span
 
     @cached_property
@@ -94,6 +93,7 @@ class Outline:
     assumptions: Assumptions
     sites: tuple[Fault, ...]  # Of the checks that run on the device.
     notes: list[str]  # For `inspect`.
+    transcript: ir.Transcript | None  # On a GPU, if it prints.
 
 
 @dataclass(eq=False)

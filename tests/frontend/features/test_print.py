@@ -7,16 +7,13 @@ from support.engines import DEVICE
 from support.processes import run_script
 
 import tack
-from tack.runtime.dispatch import backend_of
 
 pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.scalar_fallback]
 
 
 @pytest.fixture
 def printed(capfd):
-    """The output since the last look. A GPU's comes through C's stdout, which capsys misses."""
-    if not backend_of(DEVICE).supports_print:
-        pytest.skip(f"{DEVICE} prints nothing")
+    """The output since the last look."""
 
     def printed():
         return capfd.readouterr().out
@@ -46,8 +43,7 @@ def test_floats_print_their_significant_digits(scalar, printed):
     show(tack.array(host))
     texts = [line.partition(" is ")[2] for line in sorted(printed().splitlines())]
     assert np.array_equal(np.array(texts, float).astype(host.dtype), host, equal_nan=True)
-    if DEVICE == "cpu":  # A GPU's printf cannot choose the fewest digits.
-        assert texts == list(map(str, host))
+    assert texts == list(map(str, host))
 
 
 def test_constants_print_as_in_python(load, printed):
@@ -109,24 +105,66 @@ def test_many_iterations_print_whole_lines(printed):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("i, end=''", "keyword"),
-        ("f'{i}'", "f-string"),
+        ("i, file=x", "no keyword `file=`"),
+        ("i, sep=1", "`sep` must be a string"),
         ("x", "a printed value"),
-        ("[i, i]", "a printed value"),
-        (", ".join(["i"] * 33), "at most 32 numbers, not 33"),
+        ("f'{x[i]:d}'", "the format 'd' does not apply"),
+        ("f'{i:.2d}'", "the format '.2d' does not apply"),
+        ("f'{i:c}'", "the format 'c' is not supported"),
+        ("f'{i:{i}}'", "computed at run time"),
+        ("f'{i!r:5}'", "`!r` cannot"),
     ],
 )
 def test_what_cannot_be_printed_is_refused(arguments, message, load, printed):
     module = load(f"@tack.kernel\ndef bad(x):\n    for i in range(1):\n        print({arguments})")
-    with pytest.raises((tack.UnsupportedSyntaxError, TypeError), match=message):
+    with pytest.raises((tack.UnsupportedSyntaxError, TypeError, ValueError), match=message):
         module.bad(tack.ones(1))
     assert printed() == ""
 
 
-def test_the_most_numbers_that_one_call_takes(load, printed):
-    numbers = ", ".join(f"i + {k}" for k in range(32))
+def test_many_numbers_in_one_call(load, printed):
+    numbers = ", ".join(f"i + {k}" for k in range(40))
     load(f"@tack.kernel\ndef wide():\n    for i in range(1):\n        print({numbers})").wide()
-    assert printed() == " ".join(map(str, range(32))) + "\n"
+    assert printed() == " ".join(map(str, range(40))) + "\n"
+
+
+def test_formats_separators_and_vectors_are_pythons(load, printed):
+    source = """
+        def speak(xs, ks):
+            for i in range(len(xs)):
+                x, k = xs[i], ks[i]
+                print(f"{x:.3f} {k:5d} {x:e} {x=} {k = } {x=:+08.2f} {{}} %d {x:g} {x:>12} {x!r}")
+                print(f"{k:#x}|{k:_b}|{k:,}|{k:*^9}|{k:.1f}|{x:.1%}|{x:.{2}}|{'é':>3}|{'a'!r}")
+                print([x, 2 * x], (k, [k], "s"), (k,), *[k, 1], sep=" {}, ", end=f"<{k}>")
+                print(f"{0.5:.2f}", f"", 7, sep="", flush=True)
+    """
+    xs, ks = [0.125, -1234.5, 0.0, math.inf, math.nan], [0, -7, 1234567, 255, 2**31 - 1]
+    module = load(source)
+    module.speak(xs, ks)
+    expected = printed()
+    tack.kernel(module.speak, parallel=False)(tack.array(xs, tack.f32), tack.array(ks, tack.i32))
+    assert printed() == expected
+
+
+def test_a_format_applies_to_each_component_and_sees_every_bit(printed):
+    @tack.kernel
+    def speak(a):
+        for i in range(1):
+            print(tack.mat(a[0], a[1]), f"{a[i]:.10f} {a[1, 1]:6}")
+
+    speak(tack.array([[0.1, 2.0], [3.0, 0.3]], tack.f32))
+    tenth = float(np.float32(0.1))
+    assert printed() == f"[[0.1, 2.0], [3.0, 0.3]] [{tenth:.10f}, 2.0000000000]    0.3\n"
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="concerns a GPU")
+@pytest.mark.parametrize("engine", [DEVICE], indirect=True)
+def test_a_gpu_says_when_it_had_no_room_for_more(capfd):
+    show(tack.zeros(250_000, tack.i32))
+    out, err = capfd.readouterr()
+    lines = out.splitlines()
+    assert len(set(lines)) == len(lines) > 200_000 and all(x.endswith(" is 0") for x in lines)
+    assert f"only {len(lines):,} of its prints" in err
 
 
 @pytest.mark.parametrize("engine", [DEVICE], indirect=True)

@@ -16,8 +16,8 @@ from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
 from tack.codegen.interface import PRINTER
 from tack.ir.machine import Choice, Machine, Policy
-from tack.ir.printer import format_line
 from tack.ir.target import CPU
+from tack.ir.texts import format_values
 from tack.ir.types import SCALAR_TYPES, ScalarType
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import HostBuffer
@@ -146,7 +146,7 @@ def _block_copy_schedule() -> "ctypes.Array[ctypes.c_int64]":
 
 
 def _print(description: bytes, record: int) -> None:
-    texts, codes, names = json.loads(description)
+    template, codes, names = json.loads(description)
     values = struct.unpack(codes, ctypes.string_at(record, struct.calcsize(codes)))
     types = [next(type for type in SCALAR_TYPES if type.name == name) for name in names]
-    sys.stdout.write(format_line(texts, zip(values, types, strict=True)))
+    sys.stdout.write(format_values(template, zip(values, types, strict=True)))

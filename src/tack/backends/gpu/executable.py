@@ -27,7 +27,8 @@ def grid_of(size: Size) -> tuple[int, int]:
 class GpuExecutable(ABC):
     def __init__(self, plan: Plan) -> None:
         self.steps = plan.steps
-        self.prints = any(step.prints for step in plan.steps)
+        self.transcript = plan.outline.transcript
+        self.prints = self.transcript is not None
 
     @abstractmethod
     def launch(self, backend: Any, number: int, call: Call, groups: int, threads: int) -> None:

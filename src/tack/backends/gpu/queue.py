@@ -1,7 +1,6 @@
 """The base of every GPU's queue, which raises at the next wait for a check that failed in it."""
 
 import ctypes
-import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from tack.backends.gpu import printing
 from tack.backends.gpu.forks import ForkGuard
 from tack.backends.gpu.shared_words import Record
 from tack.backends.gpu.staging import Stager
@@ -100,16 +100,10 @@ class GpuQueue(Queue, ABC):
             self.fork_guard.check()
 
     def launch(self, executable: Any, backend: Backend, call: Call) -> None:
-        if executable.prints:
-            sys.stdout.flush()  # Python's own output comes first.
         executable.run(backend, call)
         if executable.prints:
-            # A driver may hand printed lines to C's stdout only during a wait.
-            try:
-                self.synchronize()
-            finally:
-                ctypes.CDLL(None).fflush(None)
-        elif any(buffer.is_shared for buffer in call.buffers):
+            printing.write_transcript(executable.transcript, call)
+        if executable.prints or any(buffer.is_shared for buffer in call.buffers):
             self.synchronize()
 
     def synchronize(self) -> None:

@@ -30,7 +30,7 @@ class GpuReplay:
         self._is_shared = any(is_shared for _, is_shared in places)
         backend, replays = self._backend, []
         for prints, stretch in itertools.groupby(self._operations, _prints):
-            if prints:  # A driver has room for only so many lines, and hands them over in a wait.
+            if prints:  # The host writes out each call's text before the next call starts.
                 replays.append(in_turn([call.run for call in stretch]))
             else:
                 replays.append(backend.retrying(backend.prepare_replay, list(stretch)))

@@ -72,12 +72,7 @@ class LevelZeroExecutable(GpuExecutable):
         packed = call.pack(step)
         values = [packed[_WORD * k : _WORD * k + size] for k, size in enumerate(_sizes(step))]
         values += [bytes(ctypes.c_void_p(int(call.scalars[slot]))) for slot in step.textures]
-        launch = _append_launch, self._kernels[number], values, groups
-        if step.prints:  # Intel's driver may write a kernel's lines only in a wait for its event.
-            wait = commands.append_marked(*launch)
-            wait()
-        else:
-            commands.append(*launch)
+        commands.append(_append_launch, self._kernels[number], values, groups)
 
     def native_records(self, backend: Any) -> list[Record] | None:
         # The native path keeps its device alive, which must not outlast another library's context.

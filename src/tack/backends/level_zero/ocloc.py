@@ -18,7 +18,6 @@ _TO_SPIRV = ("compile", "-file", _SOURCE, "-spv_only", "-options", "-cl-std=CL1.
 
 
 def compile_source(source: str, *, has_f64: bool) -> bytes:
-    """`has_f64` matters to source with no f64 too, since `printf` would then widen its floats."""
     extension = f"-cl-ext={'+' if has_f64 else '-'}cl_khr_fp64"
     status, outputs = _invoke(*_TO_SPIRV, "-internal_options", extension, source=source.encode())
     modules = [data for name, data in outputs.items() if name.endswith(".spv")]

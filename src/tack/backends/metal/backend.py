@@ -27,7 +27,6 @@ class MetalBackend(GpuBackend):
     dialect = METAL
     supported_dtypes = frozenset(type for type in SCALAR_TYPES if type in METAL.types)
     supported_atomic_dtypes = frozenset(type for _, type in METAL.atomics)
-    supports_print = False
     flushed_dtypes = frozenset({f32})
     max_iterations = 2**32
     max_local_array_bytes = 64 * 1024

@@ -7,7 +7,6 @@ from tack.codegen.c.dialect import (
     Dialect,
     WideAccesses,
     narrow_atomics,
-    printf_formats,
 )
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
@@ -209,6 +208,4 @@ CUDA = Dialect(
         "count_ones": "__popc({0})",
     },
     sample="tack_sample({0}, {1}, {2}, {3})",
-    print="printf({arguments});",
-    print_formats=printf_formats("ll"),
 )  # fmt: skip

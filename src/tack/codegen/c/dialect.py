@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tack.ir.operations import OPERATIONS
-from tack.ir.types import ScalarType, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from tack.ir.types import ScalarType, i8, i16, u8, u16
 
 # The operations that are functions of C's math.h, which rounds them correctly.
 EXACT_MATH = tuple(each for each in OPERATIONS.values() if each.c.isidentifier())
@@ -16,7 +16,6 @@ ELEMENTARY_MATH = (
 )  # fmt: skip
 
 Atomics: TypeAlias = Mapping[tuple[str, ScalarType], str]  # By operation: {address}, {value}
-PrintFormats: TypeAlias = Mapping[ScalarType, tuple[str, ScalarType]]
 
 
 def narrow_atomics(function: str) -> Atomics:
@@ -29,17 +28,6 @@ def narrow_atomics(function: str) -> Atomics:
         (op, type): f"{function.format(type=type.name)}({{address}}, '{sign}', {{value}})"
         for op, sign in (("add", "+"), ("min", "<"), ("max", ">"))
         for type in (i8, i16, u8, u16)
-    }
-
-
-def printf_formats(long: str) -> PrintFormats:
-    """`long` marks 64 bits. Floats get the digits that tell any two of their type apart."""
-    return {
-        **dict.fromkeys((i8, i16, i32, i64), (f"%{long}d", i64)),
-        **dict.fromkeys((u8, u16, u32, u64), (f"%{long}u", u64)),
-        f32: ("%.9g", f32),
-        # Without the `l`, which means nothing in C, PoCL 3.0 rounds a double to a float first.
-        f64: ("%.17lg", f64),
     }
 
 
@@ -108,5 +96,3 @@ class Dialect:
     opaque: str  # Hides how a 32-bit integer was computed, where a compiler misuses that: {0}
     subgroup: Mapping[str, str]  # By intrinsic. Empty without subgroups.
     sample: str  # {0} is the handle, and {image} the texture's own parameter.
-    print: str  # {arguments}
-    print_formats: PrintFormats  # The conversion for a type, and the type that it is given.

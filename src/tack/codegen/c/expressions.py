@@ -36,17 +36,6 @@ def as_bits(constant: ir.Const) -> ir.Const:
     return ir.const(integer, evaluate("bitcast", integer, constant.type, [constant.value]))
 
 
-def string_literal(text: str) -> str:
-    """Every byte but the plainest is escaped, so no text can become code or a trigraph."""
-    data = text.encode(errors="backslashreplace").replace(b"\0", b"\\0")
-    plain = b" %=:,.+-_()[]"
-    return (
-        '"'
-        + "".join(chr(b) if bytes([b]).isalnum() or b in plain else f"\\{b:03o}" for b in data)
-        + '"'
-    )
-
-
 def operation(dialect: Dialect, node: ir.Op, operands: Sequence[str]) -> str:
     op, type, first = node.op, node.type, operands[0]
     name = dialect.types[type]

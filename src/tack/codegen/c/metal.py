@@ -9,7 +9,7 @@ from tack.codegen.c.dialect import (
     narrow_atomics,
 )
 from tack.ir.nodes import WORKGROUP_SIZE
-from tack.ir.types import SCALAR_TYPES, boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
+from tack.ir.types import boolean, f32, i8, i16, i32, i64, u8, u16, u32, u64
 
 _PRELUDE = r"""
 #include <metal_stdlib>
@@ -145,6 +145,4 @@ METAL = Dialect(
     opaque=TRANSPARENT,
     subgroup={},
     sample="tack_sample({image}, {1}, {2}, {3})",
-    print="",
-    print_formats={type: ("", type) for type in SCALAR_TYPES},
 )  # fmt: skip

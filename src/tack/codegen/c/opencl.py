@@ -12,7 +12,6 @@ from tack.codegen.c.dialect import (
     Dialect,
     Passing,
     narrow_atomics,
-    printf_formats,
 )
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType, boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
@@ -152,8 +151,6 @@ OPENCL = Dialect(
     opaque=TRANSPARENT,
     subgroup={},
     sample="read_imagef({image}, tack_sampler, (float4)({1}, {2}, {3}, 0.0f)).x",
-    print="printf({arguments});",
-    print_formats=printf_formats("l"),
 )  # fmt: skip
 
 

@@ -1,13 +1,12 @@
 """The statements of a thread's code as lines of C, each spelled by itself."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import assert_never
 
 from tack.codegen.c.dialect import Dialect
-from tack.codegen.c.expressions import literal, operation, string_literal
+from tack.codegen.c.expressions import literal, operation
 from tack.codegen.interface import identifier, texture_of
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import InternalError
@@ -105,8 +104,6 @@ class StatementWriter:
                 self._line(f"{name(node.local)} = {operands[0]};")
             case ir.Store():
                 self._line(f"{name(node.buffer)}[{operands[0]}] = {operands[1]};")
-            case ir.Print():
-                self._print(node, operands)
             case ir.Barrier():
                 self._line(dialect.barrier)
             case ir.If() if self._is_too_deep:
@@ -147,7 +144,14 @@ class StatementWriter:
                 first = f"{self._intrinsics['group_id']} * {ir.WORKGROUP_SIZE}"
                 self._declare(node.indices[0], f"{first} + {dialect.thread_id}")
                 self._body(node.body)
-            case ir.Accumulate() | ir.Reduced() | ir.Subscript() | ir.Update() | ir.Check():
+            case (
+                ir.Accumulate()
+                | ir.Reduced()
+                | ir.Subscript()
+                | ir.Update()
+                | ir.Check()
+                | ir.Print()
+            ):
                 raise InternalError(f"a thread's code cannot contain {node}")
             case _:
                 assert_never(node)
@@ -165,19 +169,3 @@ class StatementWriter:
         else:
             write = wide.add if node.adds else wide.store
             self._line(write.format(type=type, address=address, values=", ".join(values)))
-
-    def _print(self, node: ir.Print, operands: list[str]) -> None:
-        text, arguments = node.texts[0].replace("%", "%%"), []
-        for value, operand, after in zip(node.operands, operands, node.texts[1:], strict=True):
-            conversion, type = self._dialect.print_formats[value.type]
-            text += conversion + after.replace("%", "%%")
-            if value.type.is_float:  # A NaN's sign would be printed, and differs by device.
-                operand = (
-                    f"({operand} != {operand} ? {self._name(ir.const(type, math.nan))} : {operand})"
-                )
-            arguments.append(f"({self._types[type]}){operand}")
-        self._line(
-            self._dialect.print.format(
-                arguments=", ".join([string_literal(text + "\n"), *arguments])
-            )
-        )

@@ -198,7 +198,7 @@ class ScalarEmitter:
                 operand = code.convert(instruction, operand, type_name(wide))
             self.store(code.offset("i64", record.name, long(position)), operand)
         names = [value.type.name for value in node.operands]
-        description = self.module.string(json.dumps([node.texts, codes, names]))
+        description = self.module.string(json.dumps([node.template, codes, names]))
         words = [
             code.convert("ptrtoint", Operand("ptr", p), "i64") for p in (description, record.name)
         ]

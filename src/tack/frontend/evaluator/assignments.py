@@ -5,17 +5,15 @@ import ast
 from tack.frontend.errors import mistyped, unsupported
 from tack.frontend.evaluator import expressions
 from tack.frontend.evaluator.context import Context
-from tack.frontend.evaluator.expressions import OPERATORS, binary, call, expression, numeric
+from tack.frontend.evaluator.expressions import OPERATORS, assigned_value, binary, call, numeric
 from tack.frontend.evaluator.lookup import read_name, variable_of
 from tack.frontend.evaluator.places import ElementPlace, ItemPlace, LocalPlace, place_of
 from tack.frontend.evaluator.variables import Absence, Variable
 from tack.frontend.source.accumulations import Update
 from tack.frontend.values.indexing import Change
 from tack.frontend.values.kinds import (
-    ArrayRef,
     Builtin,
     Numeric,
-    Tensor,
     Tuple,
     Value,
     is_row,
@@ -24,39 +22,41 @@ from tack.frontend.values.kinds import (
 from tack.frontend.values.layouts import flatten, shape_of
 from tack.frontend.values.requiring import as_numeric, describe
 from tack.frontend.values.scalars import unfused
-from tack.frontend.values.tensors import broadcast, componentwise
+from tack.frontend.values.tensors import broadcast, componentwise, vector
+from tack.frontend.values.unpacking import parts_of
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
 
 
-def assign(cx: Context, target: ast.expr, source: ast.expr) -> None:
-    if isinstance(target, ast.Name) and isinstance(source, ast.Call):
+def assign(cx: Context, targets: list[ast.expr], source: ast.expr) -> None:
+    if (
+        isinstance(target := targets[0], ast.Name)
+        and isinstance(source, ast.Call)
+        and not targets[1:]
+    ):
         absences: list[Absence] = []
         with cx.at(source):
             value = call(cx, source, assigned_to=target.id, absences=absences)
         with cx.at(target):
             variable_of(cx, cx.frame.definition.scopes.bindings[target]).write(value, *absences)
         return
-    value = expression(cx, source)
-    if isinstance(value, ArrayRef) and not value.is_argument:
-        problem = f"the local or shared array '{value.name}' cannot have a second name"
-        raise unsupported(problem, "use its own name, or pass it to a device function")
-    store(cx, target, value)
+    value = assigned_value(cx, source)
+    for target in targets:
+        store(cx, target, value)
 
 
 def store(cx: Context, target: ast.expr, value: Value) -> None:
     with cx.at(target):
-        if not isinstance(target, ast.Tuple):
+        if not isinstance(target, (ast.Tuple, ast.List)):
+            if isinstance(value, Tuple) and isinstance(target, ast.Subscript) and value.items:
+                value = vector(value.items)  # As in NumPy, a tuple can fill a row or an element.
             place_of(cx, target).store(cx, value)
             return
-        if not isinstance(value := row_as_vector(value), (Tuple, Tensor)):
-            raise mistyped(f"cannot unpack {describe(value)}", "unpack a tuple or a vector")
-        if isinstance(value, Tensor) and len(value.shape) > 1:
-            raise unsupported(f"cannot unpack {describe(value)}", "index it as m[row, column]")
-        if len(value.items) != len(target.elts):
+        items = parts_of(value := row_as_vector(value))
+        if len(items) != len(target.elts):
             problem = f"cannot unpack {describe(value)} into {len(target.elts)} targets"
             raise mistyped(problem, "give each value one target")
-        for part, item in zip(target.elts, value.items, strict=True):
+        for part, item in zip(target.elts, items, strict=True):
             store(cx, part, item)
 
 

@@ -21,7 +21,7 @@ class Axis:
     count: ir.Value
     step: ir.Value
 
-    def position(self, builder: Builder, index: ir.Index) -> Number:
+    def position(self, builder: Builder, index: ir.Value) -> Number:
         return Number(builder.op("add", builder.op("mul", index, self.step), self.start))
 
 
@@ -84,9 +84,9 @@ def _count(
 
 def grid_axes(scalars: Scalars, arguments: Sequence[Value]) -> list[Axis]:
     for argument in arguments:
-        if isinstance(argument, Tuple) and len(argument.items) != 2:
+        if isinstance(argument, Tuple) and (argument.is_shape or len(argument.items) != 2):
             problem = f"an extent is n or (start, end), not {describe(argument)}"
-            raise unsupported(problem, "unpack a shape first: n, m, k = a.shape")
+            raise unsupported(problem, "beside other extents, unpack a shape: *a.shape")
     return [range_axis(scalars, a.items if isinstance(a, Tuple) else [a]) for a in arguments]
 
 

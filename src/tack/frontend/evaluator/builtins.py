@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
-from tack.frontend import intrinsics, limits, primitives
+from tack.frontend import intrinsics, primitives
 from tack.frontend.declaring import intrinsics_in
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
 from tack.frontend.evaluator.context import Context
@@ -113,15 +113,10 @@ def _against_infinity(op: str, scalars: Scalars, x: Number) -> Number:
 def _extremum(call: Call, *arguments: Value) -> Value:
     scalars, op = call.cx.scalars, call.name
     if len(arguments) < 2:
-        problem = f"{op}() takes two or more arguments, or a generator"
-        raise unsupported(problem, f"for a vector, write v.{op}()")
+        problem = f"{op}() takes two or more arguments, or one to loop over"
+        raise unsupported(problem, f"write {op}(x, y) or {op}(v)")
     operands = [as_numeric(argument, "an argument") for argument in arguments]
     return reduce(partial(componentwise, partial(scalars.binary, op)), operands)
-
-
-def _sum_of_no_generator(call: Call, *arguments: Value) -> Value:
-    hint = "write sum(a[k] for k in range(len(a))); for a vector, write v.sum()"
-    raise unsupported("sum() takes a generator", hint)
 
 
 def _reduce_mask(op: str, call: Call, mask: Value) -> Number:
@@ -130,25 +125,6 @@ def _reduce_mask(op: str, call: Call, mask: Value) -> Number:
         raise unsupported(problem, "a scalar is a condition as it is")
     # Starting from the first again makes a lone component 0 or 1 too.
     return reduce(partial(call.cx.scalars.logical, op), mask.items, mask.items[0])
-
-
-def _print(call: Call, *arguments: Value) -> None:
-    scalars = call.cx.scalars
-    texts, values = [""], []
-    for position, argument in enumerate(arguments):
-        if position:
-            texts[-1] += " "
-        if isinstance(argument, str):
-            texts[-1] += argument
-        elif isinstance(argument, Number) and argument.exact is not None:
-            texts[-1] += str(argument.exact)
-        else:
-            values.append(scalars.typed(as_scalar(argument, "a printed value")))
-            texts.append("")
-    if len(values) > limits.PRINTED_VALUES:
-        problem = f"print() takes at most {limits.PRINTED_VALUES} numbers, not {len(values)}"
-        raise unsupported(problem, "split it into several calls")
-    scalars.builder.emit(ir.Print(tuple(texts), tuple(values), scalars.builder.span))
 
 
 def _barrier(call: Call) -> None:
@@ -236,7 +212,6 @@ _RULES: dict[str, Rule] = {
     "isfinite": _each(partial(_against_infinity, "lt")),
     "select": _each(lambda scalars, mask, a, b: scalars.select(scalars.truth(mask), a, b)),
     **dict.fromkeys(("min", "max"), _extremum),
-    "sum": _sum_of_no_generator,
     "any": partial(_reduce_mask, "or"),
     "all": partial(_reduce_mask, "and"),
     **{f"vec{n}": _pure(tensors.sized_vector, n) for n in (2, 3, 4)},
@@ -244,7 +219,6 @@ _RULES: dict[str, Rule] = {
     "mat": _pure(tensors.matrix),
     "identity": _pure(tensors.identity),
     "len": _length,
-    "print": _print,
     **dict.fromkeys(("local_array", "local_array_like", "shared", "shared_like"), _allocate),
     **{f"atomic_{op}": _on_memory(Memory.atomic, op) for op in ("add", "min", "max")},
     "thread_id": lambda call: _from_device(call, "thread_id", i32),

@@ -68,6 +68,7 @@ class Findings:
 
     errors: list[Diagnostic] = field(default_factory=list)
     calls_inlined: int = 0
+    rounds_unrolled: int = 0
     workgroup_use: Span | None = None  # The first.
     generators: dict[ir.For, Folds] = field(default_factory=dict)  # By the outermost loop of each.
 
@@ -89,10 +90,13 @@ class Context(NamedTuple):
     # Calls and loops hold statements, which hold calls and loops. These spare import cycles.
     run_body: "Callable[[Context, list[ast.stmt]], None]"
     fold_generator: "Callable[[Context, ast.Call, str], Value]"
+    comprehend: "Callable[[Context, ast.ListComp], list[Value]]"
+    print_call: "Callable[[Context, ast.Call], None]"
 
     # These say where the node at hand stands.
     frame: Frame
     loop: Loop | None = None  # The innermost in this frame.
+    outermost: Scope | None = None  # Of a round that unrolls into the body of the kernel itself.
     is_optional: bool = False  # Whether it might be skipped, as after an `and`.
     changes: Changes = MappingProxyType({})  # Those of the `+=` whose result is being stored.
 

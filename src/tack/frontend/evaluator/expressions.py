@@ -8,11 +8,11 @@ from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.evaluator.builtins import Call, call_builtin, check_arity
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.inlining import call_function, call_method
-from tack.frontend.evaluator.lookup import attribute, read_name
+from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
-from tack.frontend.source.syntax import is_truth
-from tack.frontend.values import tensors
+from tack.frontend.source.syntax import is_truth, named_when
+from tack.frontend.values import numpy_functions, tensors
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
     ArrayRef,
@@ -31,6 +31,7 @@ from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_numeric, as_scalar, describe
 from tack.frontend.values.scalars import negative_power, unfused
 from tack.frontend.values.tensors import broadcast, componentwise
+from tack.frontend.values.unpacking import parts_of
 from tack.ir import nodes as ir
 from tack.ir.builder import Scope
 from tack.ir.diagnostics import InternalError
@@ -44,7 +45,7 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.And: "and", ast.Or: "or", ast.USub: "neg", ast.Invert: "not",
 }  # fmt: skip
 
-LOOP_HEADERS = (Builtin("range"), Builtin("ndindex"))
+_LOOP_HEADERS = [Builtin(name) for name in ("range", "ndindex", "enumerate", "zip", "reversed")]
 _FOLDS = [Builtin(name) for name in ("sum", "min", "max", "any", "all")]
 
 
@@ -53,6 +54,26 @@ def expression(cx: Context, node: ast.expr) -> Value:
     if isinstance(value, Host):
         with cx.at(node):
             raise not_a_constant(value)
+    return value
+
+
+def expressions(cx: Context, nodes: Sequence[ast.expr]) -> list[Value]:
+    """The items of a display, or the arguments of a call, with each `*x` unpacked."""
+    values: list[Value] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            with cx.at(node):
+                values += parts_of(expression(cx, node.value))
+        else:
+            values.append(expression(cx, node))
+    return values
+
+
+def assigned_value(cx: Context, node: ast.expr) -> Value:
+    value = expression(cx, node)
+    if isinstance(value, ArrayRef) and not value.is_argument:
+        problem = f"the local or shared array '{value.name}' cannot have a second name"
+        raise unsupported(problem, "use its own name, or pass it to a device function")
     return value
 
 
@@ -85,9 +106,20 @@ def anything(cx: Context, node: ast.expr) -> Value:
             case ast.IfExp():
                 return _conditional(cx, node)
             case ast.List():
-                return tensors.vector([expression(cx, item) for item in node.elts])
+                return tensors.vector(expressions(cx, node.elts))
+            case ast.ListComp():
+                return tensors.vector(cx.comprehend(cx, node))
             case ast.Tuple():
-                return Tuple(tuple([expression(cx, item) for item in node.elts]))
+                return Tuple(tuple(expressions(cx, node.elts)))
+            case ast.NamedExpr():
+                variable = variable_of(cx, cx.frame.definition.scopes.bindings[node.target])
+                variable.write(assigned_value(cx, node.value))
+                return variable.read()
+            case ast.JoinedStr():
+                problem = "an f-string can only be printed, or be the message of an `assert`"
+                raise unsupported(problem, "pass it straight to print()")
+            case ast.Starred():
+                raise unsupported("`*` cannot unpack here", "write each value out")
             case ast.GeneratorExp():
                 problem = "a generator can only be the first argument of sum, min, max, any or all"
                 raise unsupported(problem, "write a `for` loop, or pass it straight to one of them")
@@ -115,6 +147,13 @@ def condition_or_true(cx: Context, node: ast.expr) -> Number:
     return Number(ir.const(i32, 1))
 
 
+def assume(cx: Context, test: ast.expr, outcome: bool) -> None:
+    """On a path that only this outcome takes, note each `:=` that must have run."""
+    scopes = cx.frame.definition.scopes
+    for name in named_when(test, outcome) if scopes.has_named_expressions else ():
+        variable_of(cx, scopes.bindings[name]).assume_written()
+
+
 def _tested(cx: Context, node: ast.expr) -> Numeric:
     """Only its truth is used, so nobody can expect an `and` or an `or` to give an operand."""
     if not isinstance(node, ast.BoolOp):
@@ -128,20 +167,29 @@ def call(
     node: ast.Call,
     assigned_to: str | None = None,
     absences: list[Absence] | None = None,
+    callee: Value = None,
 ) -> Value:
-    """If the result may be missing, that is checked here, or else noted in `absences`."""
-    callee = anything(cx, node.func)
+    """If the result may be missing, that is checked here, or else noted in `absences`.
+
+    `callee` is the function, if it has been evaluated already.
+    """
+    callee = callee or anything(cx, node.func)
     if not isinstance(callee, (Function, Builtin, ScalarType)):
         raise not_callable(callee)
     if isinstance(callee, Builtin) and callee in _FOLDS:
-        if node.args and isinstance(node.args[0], ast.GeneratorExp):
+        is_lone = len(node.args) == 1 and not isinstance(node.args[0], ast.Starred)
+        has_generator = any(isinstance(first, ast.GeneratorExp) for first in node.args[:1])
+        if is_lone or has_generator or callee.name == "sum":
             return cx.fold_generator(cx, node, callee.name)
+    if callee == Builtin("print"):
+        cx.print_call(cx, node)
+        return None
+    if callee in _LOOP_HEADERS:
+        problem = f"{ast.unparse(node.func)}() can only stand in the header of a `for` loop"
+        raise unsupported(problem, f"write `for i in {ast.unparse(node)}:`")
     if node.keywords and not isinstance(callee, Function):
         raise unsupported("only device functions take keyword arguments", "pass it by position")
-    if callee in LOOP_HEADERS:
-        problem = "range() and ndindex() can only stand in the header of a `for` loop"
-        raise unsupported(problem, "write `for i in range(n):`")
-    arguments = [expression(cx, argument) for argument in node.args]
+    arguments = expressions(cx, node.args)
     match callee:
         case Function():
             keywords = {str(k.arg): expression(cx, k.value) for k in node.keywords}
@@ -152,6 +200,8 @@ def call(
             return componentwise(lambda number: cx.scalars.cast(number, callee), operand)
         case Builtin(name, receiver) if receiver is not None:
             return cx.algebra.method(name, receiver, arguments)
+        case Builtin(name) if name.startswith(numpy_functions.PREFIX):
+            return numpy_functions.call_numpy(cx.scalars, name, arguments)
         case _:
             return call_builtin(Call(cx, node, callee.name, assigned_to), arguments)
 
@@ -298,7 +348,7 @@ def _short_circuit(
         return first
     if isinstance(first, Number) and first.is_structural and bool(first.known) == (op == "or"):
         return cx.scalars.logical(op, first, first)  # The rest is switched off, and unread.
-    with cx.builder.inside() as guarded:
+    with cx.builder.inside() as guarded, cx.flow.perhaps():
         rest = _short_circuit(cx.optional(), op, operands[1:])
     if isinstance(first, Tensor) or isinstance(rest, Tensor) or not guarded.statements:
         cx.builder.splice(guarded.statements)
@@ -317,9 +367,11 @@ def _conditional(cx: Context, node: ast.IfExp) -> Value:
     test = condition(cx, node.test)
     if test.is_structural:
         return expression(cx, node.body if test.known else node.orelse)
-    with cx.builder.inside() as then:
+    with cx.builder.inside() as then, cx.flow.perhaps():
+        assume(cx, node.test, True)
         first = expression(cx.optional(), node.body)
-    with cx.builder.inside() as otherwise:
+    with cx.builder.inside() as otherwise, cx.flow.perhaps():
+        assume(cx, node.test, False)
         second = expression(cx.optional(), node.orelse)
     if isinstance(first, Number) != isinstance(second, Number):
         first, second = as_numeric(first, "an arm"), as_numeric(second, "an arm")

@@ -65,6 +65,15 @@ class Flow:
         finally:
             self.iteration = None
 
+    @contextmanager
+    def perhaps(self) -> Iterator[None]:
+        """Around code that may be skipped, so that what it assigns counts only within it."""
+        fork = self.fork()
+        try:
+            yield
+        finally:
+            self.restart(fork)
+
     def is_assigned(self, key: Hashable) -> bool:
         return key in self._assigned or not self.is_reachable
 

@@ -1,28 +1,17 @@
 """`while` and `for` loops, and `break` and `continue`."""
 
 import ast
-from collections.abc import Callable, Sequence
 
 from tack.frontend.errors import IN_ORDER, unsupported
 from tack.frontend.evaluator.assignments import store
-from tack.frontend.evaluator.axes import Axis, grid_axes, object_axes, range_axis
 from tack.frontend.evaluator.context import Context, Loop
-from tack.frontend.evaluator.expressions import (
-    LOOP_HEADERS,
-    anything,
-    condition_or_true,
-    expression,
-)
+from tack.frontend.evaluator.expressions import assume, condition_or_true
 from tack.frontend.evaluator.flow import Fork
-from tack.frontend.values import tensors
-from tack.frontend.values.kinds import Builtin, Number, ObjectRef, Tuple, Value
-from tack.frontend.values.literals import literal
-from tack.frontend.values.requiring import describe
+from tack.frontend.evaluator.iterables import Rounds, rounds_of
+from tack.frontend.evaluator.unrolling import unroll
+from tack.frontend.values.kinds import Number, Tuple, Value
 from tack.ir import nodes as ir
 from tack.ir.types import boolean, i64
-
-# Makes the value of a loop's target from its position on each axis.
-_Pack = Callable[[Sequence[Number]], Value]
 
 
 def jump(cx: Context, node: ast.Break | ast.Continue) -> None:
@@ -44,6 +33,7 @@ def while_loop(cx: Context, node: ast.While) -> None:
         is_over = builder.op("not", cx.scalars.truth(test))
         builder.emit(ir.If(is_over, (ir.Exit(end, builder.span),), (), builder.span))
         fork = enter_loop(cx, may_be_skipped=is_over is not ir.const(boolean, False))
+        assume(cx, node.test, True)
         _round(cx, node, end, fork)
         cx.flow.is_reachable = False  # The end of a round leads only to the next test.
         cx.flow.join(fork)
@@ -53,44 +43,81 @@ def while_loop(cx: Context, node: ast.While) -> None:
 def for_loop(cx: Context, node: ast.For) -> None:
     builder, frame = cx.builder, cx.frame
     is_parallel = frame.definition.is_kernel and not cx.is_parallel
-    if is_parallel and builder.scope is not frame.scope:
-        raise unsupported(
-            "a kernel's parallel loop cannot stand under an `if` or a `while`",
-            f"test the condition inside the loop or in Python around the call, or {IN_ORDER}",
-        )
-    indices, axes, pack = iteration(cx, node.target, node.iter)
-    end = None if is_parallel else ir.Label("break")
-    always_runs = all(isinstance(axis.count, ir.Const) and axis.count.value for axis in axes)
-    pairs, span = list(zip(axes, indices, strict=True)), builder.span
+    indices, rounds = iteration(cx, node.target, node.iter)
+    if rounds.length is not None:
+        _unrolled_loop(cx, node, rounds)
+        return
+    if is_parallel and not _is_outermost(cx):
+        raise _misplaced_parallel_loop("under an `if` or a `while`")
+    end, span = None if is_parallel else ir.Label("break"), builder.span
+    always_runs = all(isinstance(count, ir.Const) and count.value for count in rounds.counts)
 
     def read_body() -> ir.Body:
         fork = enter_loop(cx, may_be_skipped=is_parallel or not always_runs)
         with builder.inside() as scope:
             with cx.holding_errors():
-                store(cx, node.target, pack([axis.position(builder, i) for axis, i in pairs]))
+                store(cx, node.target, rounds.item(indices))
             _round(cx, node, end, fork)
         cx.flow.join(fork)
         return scope.body
 
     if end is not None:
         body = read_body()
-        for axis, index in reversed(pairs):
-            body = (ir.For(index, axis.count, body, span),)
+        for index, count in zip(indices[::-1], rounds.counts[::-1], strict=True):
+            body = (ir.For(index, count, body, span),)
         builder.block(end, body)
         return
     with cx.flow.parallel_loop() as each_iteration, cx.memory.launch():
         body = read_body()
     each_iteration.refuse_carried_locals(body)
-    builder.emit(ir.Parallel(tuple(indices), tuple(axis.count for axis in axes), body, span))
+    builder.emit(ir.Parallel(tuple(indices), tuple(rounds.counts), body, span))
     for local, reduction in each_iteration.reductions.items():
         pair = builder.read(local), builder.emit(ir.Reduced(reduction, span))
         builder.assign(local, builder.op(reduction.op, *pair))
 
 
-def _round(cx: Context, node: ast.For | ast.While, end: ir.Label | None, to_end: Fork) -> None:
+def _unrolled_loop(cx: Context, node: ast.For, rounds: Rounds) -> None:
+    """It is never parallel itself. Outside a parallel loop, those that it holds are."""
+    builder, frame, end = cx.builder, cx.frame, ir.Label("break")
+    may_hold_launches, is_outermost = (
+        frame.definition.is_kernel and not cx.is_parallel,
+        _is_outermost(cx),
+    )
+    if may_hold_launches:
+        frame.definition = frame.definition.unrolling(node)
+    fork = cx.flow.fork()
+    with builder.inside() as scope:
+        unroll(cx, node, rounds, lambda: _round(cx, node, end, fork, is_outermost=is_outermost))
+    cx.flow.join(fork)
+    start = len(builder.scope.statements)
+    builder.block(end, scope.body)
+    for statement in builder.scope.statements[start:] if may_hold_launches else ():
+        if any(isinstance(n, ir.Parallel) and n is not statement for n in ir.walk((statement,))):
+            raise _misplaced_parallel_loop("in a round that may be skipped at run time")
+
+
+def _is_outermost(cx: Context) -> bool:
+    return cx.builder.scope in (cx.frame.scope, cx.outermost)
+
+
+def _misplaced_parallel_loop(where: str) -> Exception:
+    return unsupported(
+        f"a kernel's parallel loop cannot stand {where}",
+        f"test the condition inside the loop or in Python around the call, or {IN_ORDER}",
+    )
+
+
+def _round(
+    cx: Context,
+    node: ast.For | ast.While,
+    end: ir.Label | None,
+    to_end: Fork,
+    *,
+    is_outermost: bool = False,
+) -> None:
     loop = Loop(ir.Label("continue"), end, cx.flow.fork(), to_end)
     with cx.builder.inside() as scope:
-        cx.run_body(cx._replace(loop=loop), node.body)
+        cx.run_body(cx._replace(loop=loop, outermost=scope if is_outermost else None), node.body)
     cx.flow.join(loop.to_next_round)
     cx.builder.block(loop.next_round, scope.body)
 
@@ -103,52 +130,22 @@ def enter_loop(cx: Context, *, may_be_skipped: bool) -> Fork:
     return fork
 
 
-def iteration(
-    cx: Context, target: ast.expr, source: ast.expr
-) -> tuple[list[ir.Index], list[Axis], _Pack]:
-    """The axes of `for target in source`, slowest first, and a counter for each."""
-    names, is_tuple = _target_names(target), isinstance(target, ast.Tuple)
+def iteration(cx: Context, target: ast.expr, source: ast.expr) -> tuple[list[ir.Index], Rounds]:
+    """The rounds of `for target in source`, and a counter for each of their axes."""
     # After an error the body is still read, as it may hold the assignment that a bound lacks.
-    axes = [range_axis(cx.scalars, [literal(0)])] * len(names)
-    pack: _Pack = (lambda at: Tuple(tuple(at))) if is_tuple else (lambda at: at[0])
-    with cx.holding_errors(), cx.at(source):
-        axes, pack = _iterable(cx, source, len(names), is_tuple)
-    # An object's loop can have one name for several axes.
-    return [ir.Index(i64, names[k % len(names)]) for k in range(len(axes))], axes, pack
+    rounds = Rounds([ir.const(i64, 0)], lambda at: _stand_in(target, Number(at[0])))
+    with cx.holding_errors():
+        rounds = rounds_of(cx, source, target)
+    return counters_of(target, rounds), rounds
 
 
-def _iterable(cx: Context, node: ast.expr, count: int, is_tuple: bool) -> tuple[list[Axis], _Pack]:
-    callee = anything(cx, node.func) if isinstance(node, ast.Call) else None
-    if isinstance(node, ast.Call) and callee in LOOP_HEADERS:
-        if node.keywords:
-            raise unsupported("a loop's bounds take no keywords", "pass them by position")
-        arguments = [expression(cx, argument) for argument in node.args]
-        for argument in arguments:
-            for bound in argument.items if isinstance(argument, Tuple) else [argument]:
-                if isinstance(bound, Number):
-                    cx.memory.check_loop_bound(bound)
-        if callee == Builtin("range") and not is_tuple:
-            return [range_axis(cx.scalars, arguments)], lambda at: at[0]
-        if callee == Builtin("ndindex") and is_tuple and count == len(arguments):
-            return grid_axes(cx.scalars, arguments), lambda at: Tuple(tuple(at))
-        raise unsupported(
-            "the loop needs one name for a range, and one name per extent for ndindex",
-            "write `for i in range(n)` or `for i, j in tack.ndindex(a.shape[0], a.shape[1])`",
-        )
-    owner = None if isinstance(node, ast.Call) else anything(cx, node)
-    if not isinstance(owner, ObjectRef):
-        what = f"{ast.unparse(node.func)}()" if isinstance(node, ast.Call) else describe(owner)
-        hint = "loop over indices, with range(len(a)), range(n - 1, -1, -1) or tack.ndindex"
-        if what.rpartition(".")[2] == "prange()":
-            hint = "write range: a kernel's outermost loops are parallel as they are"
-        raise unsupported(f"cannot loop over {what}", hint)
-    axes = object_axes(cx.scalars, owner)
-    return axes, lambda at: tensors.vector(at[::-1]) if len(at) > 1 else at[0]
+def counters_of(target: ast.expr | None, rounds: Rounds) -> list[ir.Index]:
+    nodes = ast.walk(target) if target else ()
+    names = [node.id for node in nodes if isinstance(node, ast.Name)] or ["round"]
+    return [ir.Index(i64, names[k % len(names)]) for k in range(len(rounds.counts))]
 
 
-def _target_names(target: ast.expr) -> list[str]:
-    parts = target.elts if isinstance(target, ast.Tuple) else [target]
-    names = [part.id for part in parts if isinstance(part, ast.Name)]
-    if not names or len(names) != len(parts):
-        raise unsupported("a loop's target must be made of names", "assign inside the body")
-    return names
+def _stand_in(target: ast.expr, number: Number) -> Value:
+    if isinstance(target, (ast.Tuple, ast.List)):
+        return Tuple(tuple([_stand_in(part, number) for part in target.elts]))
+    return number

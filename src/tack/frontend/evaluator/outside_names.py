@@ -5,10 +5,11 @@ import math
 from types import FunctionType, ModuleType
 
 from tack.frontend import intrinsics
-from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
+from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant, is_named_float
 from tack.frontend.declaring import Intrinsic, intrinsic_of, intrinsics_in
 from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
+from tack.frontend.values import numpy_functions
 from tack.frontend.values.kinds import Builtin, Function, Host, Tensor, Value
 from tack.frontend.values.literals import literal, table
 from tack.frontend.values.requiring import describe
@@ -18,7 +19,7 @@ from tack.ir.types import SCALAR_TYPES, ScalarType
 # The builtins whose names belong to Python, or to the host's functions that make element types.
 BORROWED = {
     **{name: Intrinsic(name) for name in ("vec2", "vec3", "vec4", "mat", "mat2", "mat3", "mat4")},
-    **{name: Intrinsic(name) for name in ("range", "print", "sum")},
+    **{name: Intrinsic(name) for name in ("range", "enumerate", "zip", "reversed", "print", "sum")},
     **{name: Intrinsic(name, arity=1) for name in ("int", "float")},
     "len": Intrinsic("len", arity=1, takes_arrays=True),
 }
@@ -35,27 +36,22 @@ _BY_IDENTITY = {
     for module in (builtins, math)
     for name, value in _LANGUAGE.items()
     if name in vars(module)
-}
+} | numpy_functions.by_identity(_LANGUAGE)
 
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {
     "round": "floor(x + 0.5), which rounds ties up, where Python rounds them to even",
-    "bool": "x != 0", "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)", "power": "x ** y",
-    "minimum": "min(x, y)", "maximum": "max(x, y)", "clip": "min(max(x, low), high)",
-    "where": "tack.select(mask, p, q)", "dot": "v.dot(w)", "cross": "v.cross(w)",
+    "bool": "x != 0", "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)",
     "trunc": "int(x)", "cast": "a type as a function: tack.f32(x)",
     **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
     "super": "Base.method(self, ...)",
-    "array": "a vector as [x, y, z]", "Vector": "a vector as [x, y, z]",
+    "Vector": "a vector as [x, y, z]",
     **dict.fromkeys(
         ("empty", "zeros", "ones", "full"),
         "t = tack.local_array(tack.f32, n), which starts as zeros; "
         "or a short vector, such as [0.0, 0.0, 0.0]",
     ),
-    **{str(type.numpy_dtype): repr(type) for type in SCALAR_TYPES},
 }  # fmt: skip
-
-_MATH_CONSTANTS = (math.pi, math.e, math.tau, math.inf, math.nan)
 
 
 class Names:
@@ -93,7 +89,7 @@ class Names:
                 return Function(found)
             case ScalarType():
                 return found
-            case float() if any(found is constant for constant in _MATH_CONSTANTS):
+            case float() if is_named_float(found):
                 return literal(found)
             case FunctionType() if record := intrinsic_of(found):
                 return Builtin(record.name)
@@ -117,9 +113,7 @@ def not_a_constant(host: Host) -> Misuse:
     if host.object is MISSING:
         hint = "assign it first, pass it as an argument, or declare it with tack.constant"
         return Misuse(NameError, f"name '{host.path}' is not defined", hint)
-    kind, name = type(host.object).__name__, host.path.rpartition(".")[2]
+    kind = type(host.object).__name__
     problem = f"kernel code cannot read '{host.path}', a Python {kind} from outside the function"
     hint = "pass it as an argument, or declare it with tack.constant(...) if it never changes"
-    if host.path in (f"np.{name}", f"numpy.{name}") and isinstance(vars(math).get(name), float):
-        hint = f"write math.{name}"
     return Misuse(NameError, problem, hint)

@@ -1,21 +1,30 @@
 """Statements: the top of the evaluator."""
 
 import ast
+import sys
 
 from tack.frontend import limits
 from tack.frontend.errors import LimitExceeded, unsupported
 from tack.frontend.evaluator.assignments import assign, augment, fold_into_local
 from tack.frontend.evaluator.context import RESULT, Context
-from tack.frontend.evaluator.expressions import call, condition_or_true, expression
+from tack.frontend.evaluator.expressions import (
+    assume,
+    call,
+    condition,
+    condition_or_true,
+    expression,
+)
 from tack.frontend.evaluator.lookup import variable_of
 from tack.frontend.evaluator.loops import for_loop, jump, while_loop
+from tack.frontend.evaluator.printing import as_template, text_of
 from tack.frontend.evaluator.variables import Absence, named
 from tack.frontend.values.kinds import is_row
 from tack.frontend.values.layouts import flatten, layout_of, unflatten
 from tack.frontend.values.requiring import describe
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import UnsupportedSyntaxError
-from tack.ir.types import boolean
+from tack.ir.faults import Fault
+from tack.ir.types import boolean, i64
 
 _FALSE, _TRUE = ir.const(boolean, False), ir.const(boolean, True)
 
@@ -49,8 +58,13 @@ def _statement(cx: Context, node: ast.stmt) -> None:
         fold_into_local(cx, update)
         return
     match node:
-        case ast.Assign([target], source) | ast.AnnAssign(target, _, ast.expr() as source):
-            assign(cx, target, source)
+        case ast.Assign(targets, source):
+            assign(cx, targets, source)
+        case ast.AnnAssign(target, _, ast.expr() as source):
+            assign(cx, [target], source)
+        case ast.Assert():
+            if not sys.flags.optimize:
+                _assert(cx, node)
         case ast.AugAssign():
             augment(cx, node)
         case ast.Expr(ast.Call() as inner):
@@ -76,19 +90,41 @@ def _if(cx: Context, node: ast.If) -> bool:
     if test.is_structural:
         run_body(cx, node.body if test.known else node.orelse)
     else:
-        condition, flow = cx.scalars.truth(test), cx.flow
+        truth, flow = cx.scalars.truth(test), cx.flow
         fork = flow.fork()
-        flow.is_reachable &= condition is not _FALSE
+        flow.is_reachable &= truth is not _FALSE
         with builder.inside() as then:
+            assume(cx, node.test, True)
             run_body(cx, node.body)
         flow.arrive(fork)
         flow.restart(fork)
-        flow.is_reachable &= condition is not _TRUE
+        flow.is_reachable &= truth is not _TRUE
         with builder.inside() as otherwise:
+            assume(cx, node.test, False)
             run_body(cx, node.orelse)
         flow.join(fork)
-        builder.emit(ir.If(condition, then.body, otherwise.body, builder.span))
+        builder.emit(ir.If(truth, then.body, otherwise.body, builder.span))
     return test.is_structural
+
+
+def _assert(cx: Context, node: ast.Assert) -> None:
+    builder, test = cx.builder, condition(cx, node.test)
+    fails = builder.op("not", cx.scalars.truth(test))
+    with builder.inside() as failure, cx.flow.perhaps():
+        assume(cx, node.test, False)
+        message, values = as_template([] if node.msg is None else text_of(cx, node.msg))
+        if len(values) > 1:
+            problem = f"an assertion's message can show one computed number, not {len(values)}"
+            raise unsupported(problem, "print the others under an `if`, before the assertion")
+        shown = values[0].type if values else None
+        fault = Fault("assertion", message, builder.span, shown=shown)
+        if values:  # A failed check reports its index, and no index is inside an extent of 0.
+            builder.check(builder.as_word(values[0]), ir.const(i64, 0), fault)
+    if failure.statements:
+        builder.emit(ir.If(fails, failure.body, (), builder.span))
+    if not values:
+        builder.refuse(fails, fault)
+    assume(cx, node.test, True)
 
 
 def _return(cx: Context, node: ast.Return) -> None:

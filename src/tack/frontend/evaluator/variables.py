@@ -41,6 +41,7 @@ class Facts:
     layout: "Layout | None" = None
     slots: list[Slot] = field(default_factory=list)
     escapes: bool = False  # It is assigned once, but read where that may not have happened.
+    is_repeated: bool = False  # An unrolled loop has made several assignments out of one.
     may_be_unset: bool = False  # Some read may find no value, so a flag keeps track at run time.
 
 
@@ -65,10 +66,11 @@ _COPY_THE_ROW = (
 
 @dataclass(eq=False, slots=True)
 class Site:
-    """One inlined call. Each has its own locals, typed from its own arguments."""
+    """One inlined call or unrolled round. Each has its own locals, typed from its own values."""
 
     facts: dict[Binding, Facts] = field(default_factory=dict)
     calls: "dict[tuple[ast.AST, object], Site]" = field(default_factory=dict)
+    totals: dict[int, ScalarType] = field(default_factory=dict)  # Of a generator, by component.
 
 
 class Inference:
@@ -139,6 +141,10 @@ class Variable:
         return self._fixed_type is not None
 
     @property
+    def _is_reassigned(self) -> bool:
+        return self._binding.assignments > 1 or self._facts.is_repeated
+
+    @property
     def reference(self) -> Value:
         """The array, object or function that the name stands for, if it does."""
         return self._bound[0] if self._bound and layout_of(self._bound[0]) is None else None
@@ -186,7 +192,7 @@ class Variable:
         if self._bound is not None and self._bound[1].is_open:
             return self._bound[0]
         if (reference := self.reference) is not None:
-            if self._binding.assignments > 1 or is_computed(reference):
+            if self._is_reassigned or is_computed(reference):
                 raise self._changing_reference()
             return reference
         facts = self._facts
@@ -219,7 +225,11 @@ class Variable:
         for a name with one assignment, so any other name is checked here.
         """
         builder = self._builder
-        if absence is not None and self._binding.assignments > 1 and not self._binding.is_result:
+        if self._is_written and not self._is_reassigned:
+            self._facts.is_repeated = self._inference.found_escape = True
+            for slot in self._facts.slots:
+                slot.weak_constant = None
+        if absence is not None and self._is_reassigned and not self._binding.is_result:
             absence.check(builder)
             absence = None
         self._write(value)
@@ -235,6 +245,13 @@ class Variable:
             self._flow.assign(self)
         else:
             self._no_result = absence.fault
+
+    def assume_written(self) -> None:
+        """The outcome of a test shows that its `:=` has run."""
+        self._flow.assign(self)
+        if self._is_outer and self._flow.iteration is not None:
+            for local in self._locals:
+                self._flow.assign(local)
 
     def _write(self, value: Value) -> None:
         layout = layout_of(value)
@@ -252,7 +269,7 @@ class Variable:
                 return
         self.widen(layout, numbers)
         for position, number in enumerate(numbers):
-            if is_only and number.is_weak:
+            if is_only and number.is_weak and not self._facts.is_repeated:
                 self._facts.slots[position].weak_constant = number
             else:
                 self._assign(position, number)

@@ -3,8 +3,10 @@
 import __future__
 
 import ast
+import functools
+import sys
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
@@ -47,6 +49,12 @@ def functions_in(text: str) -> dict[tuple[str, int], Placed]:
 def compiles_to(placed: Placed, running: CodeType) -> bool:
     """Only the function itself is compared, so an import hook may rewrite the rest of its file."""
     expected = _essence(running)
+    if "@pytest_ar" in running.co_names:
+        module = _as_pytest_compiles(placed.text, "_call_assertion_pass" in running.co_names)
+        return module is None or any(
+            code.co_name == running.co_name and _essence(code) == expected
+            for code in _codes_in(module)
+        )
     for imports in (placed.text_imports, placed.statement_imports, set[str]()):
         try:
             module = _compile(placed, running, imports)
@@ -55,8 +63,19 @@ def compiles_to(placed: Placed, running: CodeType) -> bool:
         for code in _codes_in(module):
             if code.co_name == running.co_name and _essence(code) == expected:
                 return _has_positions_of(code, running)
-    # pytest rewrites `assert`. The syntax check refuses that statement, and says so better.
-    return any(isinstance(node, ast.Assert) for node in ast.walk(placed.node))
+    return False
+
+
+@functools.lru_cache(maxsize=2)
+def _as_pytest_compiles(text: str, reports_passes: bool) -> CodeType | None:
+    """pytest rewrites each `assert` of a test module. None if this pytest cannot do that for us."""
+    tree, config = ast.parse(text), SimpleNamespace(getini=lambda name: reports_passes)
+    try:
+        sys.modules["_pytest.assertion.rewrite"].rewrite_asserts(tree, text.encode(), None, config)
+    except (KeyError, AttributeError, TypeError):  # It is no public function of pytest's.
+        return None
+    code: CodeType = compile(tree, "<rewritten>", "exec", dont_inherit=True)
+    return code
 
 
 def _compile(placed: Placed, running: CodeType, imports: set[str]) -> CodeType:

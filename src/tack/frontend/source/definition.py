@@ -2,6 +2,8 @@
 
 import __future__
 
+import ast
+import copy
 import functools
 import inspect
 import sys
@@ -12,7 +14,7 @@ from typing import Any, Literal
 from tack.frontend.source.bindings import MISSING as MISSING, Bindings, Mentions
 from tack.frontend.source.reading import Source
 from tack.frontend.source.scopes import Scopes
-from tack.frontend.source.syntax import check_syntax
+from tack.frontend.source.syntax import assigned_names, check_syntax
 from tack.ir.types import ScalarType
 
 if sys.version_info >= (3, 14):
@@ -43,14 +45,24 @@ class Definition:
         check_syntax(self.source)
         return Scopes(self.source.tree, is_kernel=self.is_kernel)
 
+    def unrolling(self, loop: ast.For) -> "Definition":
+        """The same kernel, for a signature with which this outer loop runs over a tuple."""
+        other = copy.copy(self)
+        other.scopes = self.scopes.unrolling(loop)
+        return other
+
     def check(self) -> None:
         """Raise if the function has syntax that the language lacks."""
         _ = self.scopes
 
     @functools.cached_property
     def mentions(self) -> Mentions:
-        code = self.function.__code__
-        return Mentions.of(self.source.tree, {*code.co_varnames, *code.co_cellvars})
+        code, tree = self.function.__code__, self.source.tree
+        own = {*code.co_varnames, *code.co_cellvars}
+        # From Python 3.12 those include a comprehension's variables, which hide no outside name.
+        if sys.version_info >= (3, 12) and not own.isdisjoint(code.co_names + code.co_freevars):
+            own = {*self.signature.parameters, *assigned_names(tree.body)}
+        return Mentions.of(tree, own)
 
     def bind(self) -> Bindings:
         """What its outside names stand for now. The compiler sees that until the next `bind`."""

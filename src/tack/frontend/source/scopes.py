@@ -1,13 +1,15 @@
 """Which local each name means, and which reads of it would be wrong. No types are involved."""
 
 import ast
+import copy
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tack.frontend.source.accumulations import Update, find_updates
 from tack.frontend.source.bytecode import FunctionNode
-from tack.frontend.source.syntax import nodes_of, variables_of
+from tack.frontend.source.syntax import COMPREHENSIONS, named_when, nodes_of, variables_of
 
 _GROWING = (ast.Add, ast.Sub, ast.Mult, ast.Pow, ast.LShift)
 
@@ -40,16 +42,61 @@ class Scopes:
         parameters = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
         self.parameters = {each.arg: Binding(each.arg, assignments=1) for each in parameters}
         self.bindings: dict[ast.Name, Binding] = {}
-        self.updates: dict[ast.stmt, Update] = {}
-        self.stale_reads: dict[ast.Name, Staleness] = {}
-        self.set_outside_loops = set(self.parameters)
+        self.has_named_expressions = False
 
-        self._is_kernel, self._is_in_parallel_loop = is_kernel, False
-        self._at_jumps: list[_Stale] = []  # Per enclosing loop, at its `break`s and `continue`s.
+        self._tree, self._is_kernel = tree, is_kernel
+        self._own: dict[ast.For | ast.comprehension, set[Binding]] = {}  # Of a round.
         stored = _names(tree.body, ast.Store)
         visible = {node.id: Binding(node.id) for node in stored} | self.parameters
         self._bind(tree.body, visible)
-        self._flow(tree.body, {})
+        self._follow(frozenset())
+
+    def unrolling(self, loop: ast.For) -> "Scopes":
+        """As they are if this loop of the kernel is not parallel, but those inside it are."""
+        if loop in self._unrolled:
+            return self
+        other = copy.copy(self)
+        other._follow(self._unrolled | {loop})
+        return other
+
+    def locals_of_a_round(self, loop: ast.For | ast.comprehension) -> set[Binding]:
+        """Those that are sure to get a new value in any round that uses them, and end with it."""
+        if isinstance(loop, ast.comprehension):
+            return {self.bindings[n] for n in ast.walk(loop.target) if isinstance(n, ast.Name)}
+        if loop not in self._own:
+            own = self._own[loop] = set()
+            mentions = Counter([*self.bindings.values(), *self.parameters.values()])
+            for node in ast.walk(loop):
+                if isinstance(node, (ast.For, ast.comprehension)):
+                    own.update(self._mentioned([node.target]))
+                if isinstance(node, (ast.For, ast.While, ast.If)):
+                    for block in (node.body, node.orelse):
+                        own.update(self._confined_to(block, mentions))
+        return self._own[loop]
+
+    def _confined_to(self, block: list[ast.stmt], mentions: Counter[Binding]) -> list[Binding]:
+        """The locals that only this block mentions, and first in a plain assignment to them."""
+        seen, started = Counter[Binding](), list[Binding]()
+        for statement in block:
+            if isinstance(statement, ast.Assign):
+                targets = [self.bindings[name] for name in _names(statement.targets, ast.Store)]
+                read = set(self._mentioned([statement.value]))
+                started += [each for each in targets if each not in seen and each not in read]
+            seen.update(self._mentioned([statement]))
+        return [each for each in started if seen[each] == mentions[each]]
+
+    def _mentioned(self, roots: Sequence[ast.AST]) -> list[Binding]:
+        names = (node for root in roots for node in ast.walk(root) if isinstance(node, ast.Name))
+        return [self.bindings[name] for name in names if name in self.bindings]
+
+    def _follow(self, unrolled: frozenset[ast.For]) -> None:
+        self.updates: dict[ast.stmt, Update] = {}
+        self.stale_reads: dict[ast.Name, Staleness] = {}
+        self.set_outside_loops = set(self.parameters)
+        self._unrolled, self._is_in_parallel_loop = unrolled, False
+        self._at_jumps: list[_Stale] = []  # Per enclosing loop, at its `break`s and `continue`s.
+        self._unrolled_depth = 0
+        self._flow(self._tree.body, {})
 
     def _bind(self, body: list[ast.stmt], visible: dict[str, Binding]) -> None:
         pending = body[::-1]
@@ -76,7 +123,11 @@ class Scopes:
                 self.bindings[node] = visible[node.id]
                 if isinstance(node.ctx, ast.Store):
                     visible[node.id].assignments += 1
-            elif isinstance(node, ast.GeneratorExp):  # One inside it comes later, and so wins.
+            elif isinstance(node, ast.NamedExpr):
+                self.has_named_expressions = True
+                for name in _accumulated(ast.Assign([node.target], node.value)):
+                    visible[name].is_accumulated = True
+            elif isinstance(node, COMPREHENSIONS):  # One inside it comes later, and so wins.
                 uses = variables_of(node)
                 own = {target: Binding(target.id, assignments=1) for target in uses.values()}
                 self.bindings.update({use: own[target] for use, target in uses.items()})
@@ -88,13 +139,19 @@ class Scopes:
         for statement in body:
             own = _own_expressions(statement)
             if stale:
-                self._note_reads(_names(own, ast.Load), stale)
+                self._note_reads(_early_reads(own), stale)
                 if isinstance(statement, ast.AugAssign):
                     self._note_reads(_names([statement.target], ast.Store), stale)
+            for root in own:
+                stale = self._after_names(root, None, stale)
             match statement:
                 case ast.If():
                     stale = self._branches(statement, stale)
-                case ast.For() if self._is_kernel and not self._at_jumps:
+                case ast.For() if statement in self._unrolled:
+                    self._unrolled_depth += 1
+                    stale = self._sequential_loop(statement, stale)
+                    self._unrolled_depth -= 1
+                case ast.For() if self._is_kernel and len(self._at_jumps) == self._unrolled_depth:
                     stale = self._parallel_loop(statement, stale)
                 case ast.For() | ast.While():
                     stale = self._sequential_loop(statement, stale)
@@ -110,13 +167,23 @@ class Scopes:
                         self.set_outside_loops |= assigned
         return stale
 
+    def _after_names(self, node: ast.expr, outcome: bool | None, stale: _Stale) -> _Stale:
+        """Follow the `:=` of an expression that had this outcome."""
+        if not self.has_named_expressions:
+            return stale
+        assigned = {name.id for name in named_when(node, outcome)}
+        if not self._is_in_parallel_loop:
+            self.set_outside_loops |= assigned
+        return _without(stale, assigned)
+
     def _branches(self, branch: ast.If, stale: _Stale) -> _Stale:
         """An `elif` chain nests as deep as it is long, so it is followed by a loop."""
-        after = dict(self._flow(branch.body, stale))
+        after = dict(self._flow(branch.body, self._after_names(branch.test, True, stale)))
         while len(branch.orelse) == 1 and isinstance(branch.orelse[0], ast.If):
             branch = branch.orelse[0]
-            self._note_reads(_names([branch.test], ast.Load), stale)
-            after.update(self._flow(branch.body, stale))
+            self._note_reads(_early_reads([branch.test]), stale)
+            stale = self._after_names(branch.test, None, stale)
+            after.update(self._flow(branch.body, self._after_names(branch.test, True, stale)))
         return after | self._flow(branch.orelse, stale)
 
     def _note_reads(self, reads: list[ast.Name], stale: _Stale) -> None:
@@ -133,7 +200,7 @@ class Scopes:
         if after.keys() - stale.keys() - _variables(loop).keys():  # The next round sees these.
             self._one_round(loop, after)
             if isinstance(loop, ast.While):
-                self._note_reads(_names([loop.test], ast.Load), after)
+                self._note_reads(_early_reads([loop.test]), after)
         return after
 
     def _parallel_loop(self, loop: ast.For, stale: _Stale) -> _Stale:
@@ -184,6 +251,18 @@ def _accumulated(statement: ast.stmt) -> set[str]:
 
 def _names(roots: Sequence[ast.stmt | ast.expr], context: type) -> list[ast.Name]:
     return [n for n in nodes_of(roots) if isinstance(n, ast.Name) and isinstance(n.ctx, context)]
+
+
+def _early_reads(roots: Sequence[ast.expr]) -> list[ast.Name]:
+    """The reads that do not come after a `:=` to their name."""
+    nodes = list(nodes_of(roots))
+    ends = {
+        node.target.id: (node.end_lineno or 0, node.end_col_offset or 0)
+        for node in reversed(nodes)
+        if isinstance(node, ast.NamedExpr)
+    }
+    reads = (n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load))
+    return [n for n in reads if n.id not in ends or (n.lineno, n.col_offset) < ends[n.id]]
 
 
 def _written_base(node: ast.AST) -> ast.Name | None:

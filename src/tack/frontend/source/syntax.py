@@ -10,10 +10,12 @@ _ALLOWED = (
     ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.While, ast.For, ast.Break,
     ast.Continue, ast.Pass, ast.Return, ast.Expr, ast.Constant, ast.Name, ast.Attribute,
     ast.Subscript, ast.Call, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.BoolOp,
-    ast.Compare, ast.IfExp, ast.GeneratorExp,
+    ast.Compare, ast.IfExp, ast.GeneratorExp, ast.ListComp, ast.NamedExpr, ast.Starred,
+    ast.Assert, ast.JoinedStr, ast.FormattedValue,
 )  # fmt: skip
+COMPREHENSIONS = (ast.GeneratorExp, ast.ListComp)
 
-_NO_EXCEPTIONS = "kernels have no exceptions; store a flag in an array and check it in Python"
+_NO_EXCEPTIONS = "kernels have no exceptions; use `assert`, or store a flag in an array"
 _OUTSIDE = "move it outside the function"
 _USE_A_FUNC = "define a @tack.func outside, and call it"
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
@@ -23,7 +25,6 @@ _NO_STATE = "pass values in as arguments, and store results in arrays"
 _RUNS_TO_END = "a kernel runs to its end; do this in Python, around the call"
 
 _REFUSED: dict[str, tuple[str, str]] = {
-    "Assert": ("`assert`", _NO_EXCEPTIONS),
     "Raise": ("`raise`", _NO_EXCEPTIONS),
     "Try": ("`try`", _NO_EXCEPTIONS),
     "TryStar": ("`try`", _NO_EXCEPTIONS),
@@ -41,15 +42,11 @@ _REFUSED: dict[str, tuple[str, str]] = {
     "AsyncFunctionDef": ("`async def`", _RUNS_TO_END),
     "ClassDef": ("a nested `class`", _OUTSIDE),
     "Lambda": ("`lambda`", _USE_A_FUNC),
-    "NamedExpr": ("`:=`", "assign in a statement of its own"),
-    "ListComp": ("a list comprehension", f"{_USE_A_LOOP}; inside sum(), drop the brackets"),
     "SetComp": ("a set comprehension", _USE_A_LOOP),
     "DictComp": ("a dict comprehension", _USE_A_LOOP),
     "Dict": ("a dict", _USE_A_TABLE),
     "Set": ("a set", _USE_A_TABLE),
     "Slice": ("a slice", "index one element at a time; for the row a[i, :], write a[i]"),
-    "JoinedStr": ("an f-string", 'give print its values one by one: print("x =", x)'),
-    "Starred": ("a starred expression", "write each value out"),
 }
 
 
@@ -71,7 +68,7 @@ def nodes_of(roots: Sequence[ast.stmt | ast.expr]) -> Iterator[ast.stmt | ast.ex
         node = pending.pop()
         if isinstance(node, (ast.stmt, ast.expr)) and node not in hidden:
             yield node
-        if isinstance(node, ast.GeneratorExp):
+        if isinstance(node, COMPREHENSIONS):
             hidden.update(variables_of(node))
         if isinstance(node, (ast.Name, ast.Constant)):
             continue
@@ -80,7 +77,7 @@ def nodes_of(roots: Sequence[ast.stmt | ast.expr]) -> Iterator[ast.stmt | ast.ex
         pending.extend(reversed(children))
 
 
-def variables_of(generator: ast.GeneratorExp) -> dict[ast.Name, ast.Name]:
+def variables_of(generator: ast.GeneratorExp | ast.ListComp) -> dict[ast.Name, ast.Name]:
     """Each use of one of its variables, with the target that gives it its value.
 
     It includes the uses that a generator inside it takes for a variable of its own.
@@ -92,6 +89,33 @@ def variables_of(generator: ast.GeneratorExp) -> dict[ast.Name, ast.Name]:
         for part in (clause.target, *clause.ifs, *clauses[number + 1 :], generator.elt):
             names = (node for node in ast.walk(part) if isinstance(node, ast.Name))
             found.update({node: targets[node.id] for node in names if node.id in targets})
+    return found
+
+
+def assigned_names(body: Sequence[ast.stmt]) -> set[str]:
+    names = (node for node in nodes_of(body) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def named_when(node: ast.AST, outcome: bool | None = None) -> list[ast.Name]:
+    """The targets of each `:=` that is sure to run, if the expression is true, false or either."""
+    found, pending = [], [(node, outcome)]
+    while pending:
+        node, outcome = pending.pop()
+        match node:
+            case ast.NamedExpr(target, value):
+                found.append(target)
+                pending.append((value, outcome))
+            case ast.UnaryOp(ast.Not(), operand) if outcome is not None:
+                pending.append((operand, not outcome))
+            case ast.BoolOp(op, values) if outcome is isinstance(op, ast.And):
+                pending += [(value, outcome) for value in values]
+            case ast.BoolOp(_, [first, *_]) | ast.IfExp(first):
+                pending.append((first, None))
+            case ast.Compare(left, _, [right, *_]) if not outcome:
+                pending += (left, None), (right, None)
+            case _ if not isinstance(node, COMPREHENSIONS):
+                pending += [(child, None) for child in ast.iter_child_nodes(node)]
     return found
 
 
@@ -131,6 +155,10 @@ def _is_inverted_truth(node: ast.AST) -> bool:
     return isinstance(node, ast.UnaryOp) and type(node.op) is ast.Invert and is_truth(node.operand)
 
 
+def _is_made_of_names(target: ast.expr) -> bool:
+    return not any(isinstance(node, (ast.Subscript, ast.Attribute)) for node in ast.walk(target))
+
+
 def _misplaced(node: ast.stmt | ast.expr) -> tuple[str, str] | None:
     """What is wrong with this use of an allowed construct."""
     match node:
@@ -144,19 +172,20 @@ def _misplaced(node: ast.stmt | ast.expr) -> tuple[str, str] | None:
             return "`is`", "compare numbers with `==`"
         case ast.Compare(ops=ops) if any(isinstance(op, (ast.In, ast.NotIn)) for op in ops):
             return "`in`", "compare with each value, joined by `or`"
-        case ast.Assign(targets=[_, _, *_]):
-            return "a chained assignment", "assign one target per statement"
         case ast.AnnAssign(target=target) if not isinstance(target, ast.Name):
             return "an annotation on an element", "only a local's name can be given a type"
-        case ast.List(ctx=ast.Store()):
-            return "a list as a target", "unpack with `p, q = ...`"
-        case ast.Tuple(ctx=ast.Store(), elts=parts) if ast.Tuple in map(type, parts):
-            return "a nested tuple as a target", "unpack one level at a time"
+        case ast.Starred(ctx=ast.Store()):
+            return "a starred target", "give each value a target of its own"
+        case ast.For(target=target) if not _is_made_of_names(target):
+            return "a loop's target that is not made of names", "assign inside the body"
+        case ast.GeneratorExp(_, clauses) | ast.ListComp(_, clauses):
+            if not all(_is_made_of_names(clause.target) for clause in clauses):
+                return "a loop's target that is not made of names", "use names"
         case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
             return "`else` on a loop", "set a flag before `break`, and test it after the loop"
         case ast.Call(keywords=keywords) if any(keyword.arg is None for keyword in keywords):
             return "`**` in a call", "write each argument out"
-        case ast.Expr(value=ast.Call() | ast.Constant(value=str())):
+        case ast.Expr(value=ast.Call() | ast.NamedExpr() | ast.Constant(value=str())):
             return None
         case ast.Expr(value=value) if isinstance(value, _ALLOWED):
             return "an expression as a statement", "assign its value, or remove it"

@@ -20,6 +20,7 @@ from tack.ir.passes.gpu.guarded_accesses import guard_accesses
 from tack.ir.passes.gpu.guards import guard_slow_arms
 from tack.ir.passes.gpu.stencils import mark_stencils
 from tack.ir.passes.gpu.tiling import tile
+from tack.ir.passes.gpu.transcripts import transcribe
 from tack.ir.passes.narrow import assume_narrow, narrow_integers
 from tack.ir.passes.simplify import simplify
 from tack.ir.passes.split import split_launches
@@ -132,13 +133,16 @@ def build_program(
     `slots` are the first buffer slot and scalar slot that the call's arguments leave free.
     """
     body = _run([free_sums] * fast_math, body)
-    launches = split_launches(optimize(body, target), target)
+    body, transcript = optimize(body, target), None
+    if target.is_gpu:
+        body, transcript = transcribe(body)
+    launches = split_launches(body, target)
     for launch in launches:
         verify(launch.body, after="split_launches")
         check_barriers(launch.loop, launch.setup)
     if target.is_gpu:
         launches = tuple(map(_tiled, launches))
-    return ir.Program(name, with_fault_channel(launches, target, *slots), fast_math)
+    return ir.Program(name, with_fault_channel(launches, target, *slots), fast_math, transcript)
 
 
 def _tiled(launch: ir.Launch) -> ir.Launch:

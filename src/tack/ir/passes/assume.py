@@ -47,7 +47,7 @@ def assumptions_for(claims: Sequence[Claim]) -> Assumptions:
 
 def _for_the_machine(body: ir.Body, results: list[ir.Value]) -> tuple[list[ir.Op], list[ir.Value]]:
     """In the few operations that the native call path has. A print carries the results through."""
-    *body_after, carrier = expand_arithmetic((*body, ir.Print((), tuple(results), NOWHERE)))
+    *body_after, carrier = expand_arithmetic((*body, ir.Print("", tuple(results), NOWHERE)))
     results = list(ir.operands_of(carrier))
     needed = dependencies(results, {n: n for n in body_after if isinstance(n, ir.Op)})
     return [node for node in needed if isinstance(node, ir.Op)], results

@@ -91,7 +91,7 @@ class Rewriter:
             case ir.Accumulate():
                 emit(ir.Accumulate(node.reduction, operands[0], span))
             case ir.Print():
-                emit(ir.Print(node.texts, operands, span))
+                emit(ir.Print(node.template, operands, span))
             case ir.Barrier():
                 emit(ir.Barrier(span))
             case ir.Exit():

@@ -201,6 +201,7 @@ def _outline(
         assumptions=assumptions,
         sites=channels[0].sites if channels else (),
         notes=notes,
+        transcript=program.transcript,
     )
 
 
@@ -228,7 +229,6 @@ def _step(entry: str, launch: ir.Launch) -> Step:
         needs_whole_workgroups=has_barrier(loop.body),
         # A unit of a reduction is a group, whose length grows with the launch.
         is_predictable=launch.groups is None and _worst_cost(loop.body) <= _PREDICTABLE_COST,
-        prints=any(isinstance(node, ir.Print) for node in ir.walk(loop.body)),
         span=loop.span,
     )
 

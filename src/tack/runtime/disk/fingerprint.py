@@ -4,14 +4,14 @@ That is the text of each function that it can reach, and what each dotted name i
 stands for now. Dead code counts too, so this may be more than the compiler reads, never less.
 """
 
-import math
 import numbers
+import sys
 from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from tack.frontend import signature as specs
 from tack.frontend.annotations import parameter_types
-from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
+from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant, is_named_float
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.ir.types import ScalarType
 from tack.runtime.reads import Reads
@@ -29,7 +29,7 @@ class Fingerprint:
             tuple[type, str, object]
         ] = []  # Methods, as their classes hold them.
         self._attributes: set[str] = set()
-        self._facts: list[str] = []
+        self._facts = ["no assertions"] if sys.flags.optimize else []
         shapes = [self._spec(spec) for spec in signature]
         self.identity = repr((kernel.source.file, kernel.function.__qualname__, shapes))
         while self._pending:
@@ -124,7 +124,7 @@ class Fingerprint:
                 return f"constant {value.real!r} {value.dtype}"
             case ArrayConstant():
                 return f"table {value.shape} {value.dtype} {value.components}"
-            case float() if any(value is each for each in vars(math).values()):
+            case float() if is_named_float(value):
                 return repr(value)
             case ScalarType():
                 return repr(value)
@@ -132,6 +132,8 @@ class Fingerprint:
                 return f"module {value.__name__}"
             case FunctionType() | BuiltinFunctionType() | type():
                 return f"{type(value).__name__} {value.__module__} {value.__qualname__}"
+            case _ if type(value).__module__ == "numpy" and callable(value):
+                return f"{getattr(value, '__module__', '')} {getattr(value, '__name__', '')}"
         # Kernel code can use nothing else, except for its attributes.
         return "missing" if value is MISSING else type(value).__name__
 

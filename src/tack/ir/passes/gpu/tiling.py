@@ -169,7 +169,7 @@ def _can_interleave(body: ir.Body) -> bool:
     """Branches become masks, and nothing else may be in the way."""
     for node in ir.walk(body):
         match node:
-            case ir.For() | ir.Loop() | ir.Block() | ir.Print() | ir.Accumulate():
+            case ir.For() | ir.Loop() | ir.Block() | ir.Accumulate():
                 return False
             case ir.Load() | ir.Store() if node.buffer.space is ir.Space.PRIVATE:
                 return False

@@ -7,7 +7,7 @@ from tack.ir.passes.rewriter import edited
 
 _ROUNDS_IN_FLIGHT = 8
 _LIGHT_LOOP = 48  # Statements.
-_HEAVY = (ir.Call, ir.For, ir.Loop, ir.Exit, ir.Barrier, ir.Store, ir.Atomic, ir.Print)
+_HEAVY = (ir.Call, ir.For, ir.Loop, ir.Exit, ir.Barrier, ir.Store, ir.Atomic)
 
 
 def unroll_light_loops(body: ir.Body) -> ir.Body:

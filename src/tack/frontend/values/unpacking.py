@@ -1,0 +1,28 @@
+"""The items that Python would find in a value by iterating over it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tack.frontend.errors import mistyped
+from tack.frontend.values.kinds import Number, Tensor, Tuple, Value, row_as_vector
+from tack.frontend.values.requiring import describe
+
+
+def parts_of(value: Value) -> Sequence[Value]:
+    """A tuple's items, a vector's components or a matrix's rows."""
+    match row_as_vector(value):
+        case Tensor((_, width), items):
+            return [Tensor((width,), items[k : k + width]) for k in range(0, len(items), width)]
+        case Tuple(items) | Tensor(_, items):
+            return items
+    raise mistyped(f"cannot unpack {describe(value)}", "unpack a tuple or a vector")
+
+
+def as_switch(value: Value) -> Value:
+    """With its constants marked so that a test of one reads only the side that it chooses."""
+    match value:
+        case Number() if value.known is not None:
+            return replace(value, is_structural=True)
+        case Tuple():
+            return replace(value, items=tuple(map(as_switch, value.items)))
+    return value

@@ -1,0 +1,38 @@
+"""The text of a `print` or of an assertion's message. The host makes it, for every device."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tack.ir.types import ScalarType
+
+_CHOOSES_DIGITS = (*"eEfFgGn%",)  # The presentation types that have a precision of their own.
+
+
+class _Shown:
+    """Unless a format chooses its digits, a float gets the fewest that read back as itself."""
+
+    def __init__(self, value: int | float, type: ScalarType) -> None:
+        self._value, self._text = value, str(type.numpy_dtype.type(value))
+
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return self._text
+        has_precision = specification.partition(".")[2][:1].isdigit()
+        if isinstance(self._value, int) or has_precision or specification.endswith(_CHOOSES_DIGITS):
+            return format(self._value, specification)
+        return format(float(self._text), specification)
+
+
+def format_values(template: str, values: Iterable[tuple[int | float, ScalarType]]) -> str:
+    """`template` is for `str.format`, and has a field for each value."""
+    return template.format(*[_Shown(value, type) for value, type in values])
+
+
+def format_words(template: str, types: Sequence[ScalarType], words: Sequence[int]) -> str:
+    """For values that `Builder.as_word` gave."""
+    values = []
+    for word, type in zip(words, types, strict=False):
+        data = (word % 2**64).to_bytes(8, "little")
+        values.append(np.frombuffer(data, type.numpy_dtype.newbyteorder("<"), 1).item())
+    return format_values(template, zip(values, types, strict=True))
