@@ -67,6 +67,7 @@ class Index:
     name: str
     is_cold: bool = False  # Its loop runs rarely or briefly, so is never worth unrolling.
     shares_loads: bool = False  # Neighbouring iterations along it load some of the same elements.
+    held_bits: int = 0  # In a blocked loop on the CPU: what each iteration keeps in registers.
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -197,7 +197,7 @@ class _Simplifier(Rewriter):
 
     def _should_unroll(self, node: ir.For) -> bool:
         count, summary = self.new(node.count), self._summaries[node]
-        if not isinstance(count, ir.Const) or count.value < 0:
+        if not isinstance(count, ir.Const) or count.value < 0 or node.index.is_cold:
             return False
         if node.sums and count.value >= ir.SUM_RUN:  # Its terms are not added in turn.
             return False
