@@ -8,6 +8,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Sum
 from tack.ir.analysis.bounds import Bounds, Conditions
 from tack.ir.analysis.host_arithmetic import likely_narrow
+from tack.ir.analysis.nests import writes_in_nests
 from tack.ir.analysis.ownership import Ownership
 from tack.ir.analysis.routes import Routes, Step, Turn
 from tack.ir.analysis.workgroups import barrier_phases, has_barrier
@@ -21,9 +22,10 @@ class Claim:
     `inside`: a check passes. `owned`: no two iterations update one element of a buffer.
     `apart`: among the accesses to a buffer that are sure to run, none races with another.
     `narrow`: these operations on the call's integers give results that fit 32 bits.
+    `separate`: no written array overlaps another, so a loop's writes may be put in another order.
     """
 
-    kind: Literal["inside", "owned", "apart", "narrow"]
+    kind: Literal["inside", "owned", "apart", "narrow", "separate"]
     nodes: tuple[ir.Check | ir.Access | ir.Op, ...]
     conditions: Conditions | None  # None if there are none that would make it true.
     steps: tuple[Step, ...]
@@ -63,6 +65,8 @@ class Claims:
             self.all.append(
                 Claim("narrow", tuple(operations), self.bounds.doubtful(room), (), False)
             )
+        if writes := writes_in_nests(body):
+            self.all.append(Claim("separate", writes, frozenset(), (), is_sure=False))
 
     def _is_sure(self, node: ir.Check | ir.Access) -> bool:
         return self.routes.to[node].is_sure and self.routes.is_computable(node.index)

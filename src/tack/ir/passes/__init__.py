@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tack.ir import nodes as ir
 from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.workgroups import check_barriers
+from tack.ir.passes.blocking import block_nests
 from tack.ir.passes.checks import hoist_checks, with_fault_channel, without_checks
 from tack.ir.passes.cpu.short_axes import absorb_short_axes
 from tack.ir.passes.cpu.wraparound import shortcut_wraparound
@@ -70,6 +71,7 @@ class Decided(NamedTuple):
 
     body: ir.Body
     contended: set[Contended]
+    is_separate: bool  # It may rely on that claim.
 
 
 def analyze(body: ir.Body) -> Claims:
@@ -97,7 +99,8 @@ def decide(claims: Claims, false_claims: Container[int] = ()) -> Decided:
         partial(assume_narrow, fitting=fitting),
         partial(resolve_updates, contended=contended),
     )
-    return Decided(_run(steps, claims.body), contended)
+    kept = [claim.kind for number, claim in enumerate(claims.all) if number not in false_claims]
+    return Decided(_run(steps, claims.body), contended, "separate" in kept)
 
 
 def optimize(body: ir.Body, target: Target) -> ir.Body:
@@ -125,13 +128,20 @@ def optimize_routine(routine: ir.Routine) -> ir.Routine:
 
 
 def build_program(
-    name: str, body: ir.Body, target: Target, *, fast_math: bool, slots: tuple[int, int]
+    name: str,
+    body: ir.Body,
+    target: Target,
+    *,
+    fast_math: bool,
+    slots: tuple[int, int],
+    is_separate: bool = False,
 ) -> ir.Program:
     """Optimize a decided body and cut it into launches.
 
     `slots` are the first buffer slot and scalar slot that the call's arguments leave free.
     """
     body = _run([free_sums] * fast_math, body)
+    body = _run([partial(block_nests, target=target, is_separate=is_separate)], body)
     launches = split_launches(optimize(body, target), target)
     for launch in launches:
         verify(launch.body, after="split_launches")

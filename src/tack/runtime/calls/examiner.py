@@ -64,10 +64,11 @@ class Examiner:
         return has_searched
 
     def broken_by_overlap(self) -> frozenset[int]:
-        """The claims of ownership that fail because another name updates the same memory."""
+        """That of separate arrays, and those of ownership where another name updates the memory."""
         routes = self._claims.routes
         updates = [node for node in routes.to if isinstance(node, (ir.Update, ir.Atomic))]
-        return frozenset(
+        claims = enumerate(self._claims.all)
+        return frozenset(number for number, claim in claims if claim.kind == "separate").union(
             number
             for number, claim in enumerate(self._claims.all)
             if claim.kind == "owned" and isinstance(own := claim.nodes[0], ir.Access)

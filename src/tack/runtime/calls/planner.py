@@ -45,7 +45,12 @@ def make_plan(
     decided = decide(claims, false_claims)
     slots = len(arguments.buffers), len(scalars)
     program = build_program(
-        kernel.name, decided.body, backend.target, fast_math=options.fast_math, slots=slots
+        kernel.name,
+        decided.body,
+        backend.target,
+        fast_math=options.fast_math,
+        slots=slots,
+        is_separate=decided.is_separate,
     )
     lowered = replace(lowered, body=resolve_updates(lowered.body, decided.contended))
     _check_capabilities(lowered, program, backend)

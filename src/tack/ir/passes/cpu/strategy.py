@@ -17,6 +17,7 @@ from tack.ir.analysis.simd.forms import Form
 from tack.ir.analysis.simd.lanes import Lanes
 from tack.ir.analysis.simd.records import Records
 from tack.ir.machine import MOST_COPIES, Choice, Machine
+from tack.ir.passes.blocking.panels import lanes_for_panels
 from tack.ir.passes.cpu.choice import InnerLoop, choose, choose_inner_loops
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors
 from tack.ir.passes.rewriter import edited
@@ -96,6 +97,12 @@ def _shows_its_order(launch: ir.Launch) -> bool:
 
 def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Iterator[Strategy]:
     loop, setup = launch.loop, Ranges(launch.setup)
+    if machine.policy in ("auto", "simd") and (lanes := lanes_for_panels(loop, machine)):
+        vectors = Vectors(lanes, LoopForms(loop, setup, (), is_disjoint=is_disjoint).general)
+        choice = Choice(lanes, "blocked, so that rows and columns share their operands")
+        on_heap = list(_beyond_the_stack(launch, lanes))
+        yield Strategy(launch, is_disjoint, choice, vectors, {}, {}, on_heap)
+        return
     accumulators = dict(islice(find_accumulators(loop).items(), MOST_COPIES))
     # The lanes decide the order of a float reduction, so they are chosen as if nothing overlapped.
     forms, inner_loops = LoopForms(loop, setup, accumulators, is_disjoint=True), {}
