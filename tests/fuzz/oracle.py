@@ -50,12 +50,12 @@ def predict(case):
     return [predict_call(case.source, call) for call in case.calls]
 
 
-def predict_call(source, call, *, is_backwards=False):
+def predict_call(source, call, *, is_backwards=False, max_rounds=_MAX_ROUNDS):
     """`is_backwards` has the parallel loops run from their ends."""
     try:
         with np.errstate(all="ignore"):
             Call.precision, Call.is_exact = _precision(source, call), True
-            machine = _Machine(call, is_backwards)
+            machine = _Machine(call, is_backwards, max_rounds)
             machine.settle_types(translated(source, is_flat=True))
             result = machine.run(translated(source, is_flat=False))
     except (*_MISUSES, SyntaxError) as error:
@@ -72,13 +72,13 @@ def _precision(source, call):
 
 
 class _Machine:
-    def __init__(self, call, is_backwards):
+    def __init__(self, call, is_backwards, max_rounds):
         self._call, self._is_backwards, self.ledger = call, is_backwards, Ledger()
         self.memory = {name: data.values.copy() for name, data in arrays_of(call).items()}
         self.is_typing = False
         self.locals = defaultdict(lambda: defaultdict(Local))  # By call site, then by name.
         self._arms, self._frames, self._errors = {}, [], []
-        self._rounds = 0
+        self._rounds, self._max_rounds = 0, max_rounds
 
     def settle_types(self, code):
         self.is_typing = True
@@ -212,7 +212,7 @@ class _Machine:
 
     def tick(self):
         self._rounds += 1
-        if self._rounds > _MAX_ROUNDS:
+        if self._rounds > self._max_rounds:
             raise Invalid("it runs too long")
 
     def _points(self, axes):
