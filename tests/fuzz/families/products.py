@@ -57,7 +57,7 @@ class _Writer:
         self._rng, self._type = rng, rng.choice(_TYPES)
         self._is_flat = rng.random() < 0.25
         self._transposed = {name: rng.random() < 0.3 for name in "abc"}
-        self._gathers = rng.random() < 0.15
+        self._gathers = rng.random() < 0.25
         self._x = self._element("a", "rows[i]" if self._gathers else "i", "k", "m", "p")
         self._y = self._element("b", "k", "j", "p", "n")
         self._c = self._element("c", "i", "j", "m", "n")
@@ -73,7 +73,7 @@ class _Writer:
     def call(self, m, n, p):
         rng, rows = self._rng, list(range(m))
         rng.shuffle(rows)
-        if m and rng.random() < 0.15:
+        if m and rng.random() < 0.3:
             rows[rng.randrange(m)] = m
         arrays = {"a": (m, p), "b": (p, n), "c": (m, n), "v": (n,), "w": (p + 1,)}
         call = {name: self._data(name, shape) for name, shape in arrays.items()}
