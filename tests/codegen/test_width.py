@@ -91,7 +91,7 @@ def test_an_inner_loop_gets_two_vectors_at_most():
             for j in range(out.shape[1]):
                 total = 0.0
                 for k in range(len(b)):
-                    total += a[i, k] * b[k, j]
+                    total += a[k, j] * b[k, j]
                 out[i, j] = total
 
     for bits in REGISTER_BITS:
