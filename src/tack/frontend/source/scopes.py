@@ -188,7 +188,10 @@ def _names(roots: Sequence[ast.stmt | ast.expr], context: type) -> list[ast.Name
 
 def _written_base(node: ast.AST) -> ast.Name | None:
     if isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store):
-        return node.value if isinstance(node.value, ast.Name) else None
+        base = node.value
+        while isinstance(base, ast.Subscript):  # As in `m[i][j]`.
+            base = base.value
+        return base if isinstance(base, ast.Name) else None
     return None
 
 
