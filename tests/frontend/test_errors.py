@@ -23,7 +23,7 @@ OUTSIDE = """
     PLAIN = 3
     DOUBLED = tack.constant(3) * 2
     TABLE = tack.constant([1, 2, 3])
-    LARGE = tack.constant([[1] * 5] * 2)
+    LARGE = tack.constant([[1] * 13] * 2)
 
     def plain(x):
         return x
@@ -168,7 +168,7 @@ def test_names(load, row):
     ("«x, y» = n", TypeError, "cannot unpack a scalar (i32)"),
     ("«x, y, z» = pair()", TypeError, "cannot unpack a tuple of 2 into 3 targets"),
     ("«x, y» = points[i]", TypeError, "cannot unpack a 3-vector into 2 targets"),
-    ("«x, y» = tack.identity(2)", USE, "cannot unpack a 2x2 matrix"),
+    ("«x, y» = tack.identity(3)", TypeError, "cannot unpack a 3x3 matrix into 2 targets"),
     ("x: «str» = 1", USE, "a local's annotation must be a scalar type, not 'str'"),
     ("x: «tack.vec3(tack.f32)» = 1", USE, "a local's annotation must be a scalar type"),
     ("x: «x» = 1", USE, "a local's annotation must be a scalar type, not 'x'"),
@@ -215,7 +215,7 @@ def test_types_and_assignments(load, row):
     ("x = «a.shape[1]", USE, "must be a constant in [0, 1)"),
     ("x = «pair()[i]", USE, "a tuple of 2 needs a constant index in range"),
     ("x = «len(single)", TypeError, "'single' has no dimensions"),
-    ("x = «len(points[i])", USE, "a 3-vector has no len()"),
+    ("x = «len(n)", USE, "a scalar (i32) has no len()"),
     ("same(«tack.local_array(int, 2)»)", USE, "local_array() must be assigned directly to a name"),
     ("t = tack.local_array(int, 2)\n«u = t", USE, "'t' cannot have a second name"),
     ("t = «tack.local_array(2, int)", USE, "the first argument must be a scalar type"),
@@ -237,7 +237,8 @@ def test_arrays(load, row):
 
 @cases(
     ("x = «[]", USE, "a vector cannot be empty"),
-    ("x = «[[1, 2], [3, 4]]", USE, "a vector is made of scalars", "tack.mat(row, ...)"),
+    ("x = «[v, 1]", USE, "a matrix is made of rows of one length", "[v.x, v.y, z]"),
+    ("x = «[m, m]", USE, "a matrix is made of rows of one length"),
     ("x = «[a, a]", USE, "a component must be a number"),
     ("x = «[0.0] * 8", USE, "`*` would scale it and not repeat it", "tack.local_array"),
     ("x = «n * [0]", USE, "`*` would scale it and not repeat it"),
@@ -245,15 +246,15 @@ def test_arrays(load, row):
     ("x = «tack.vec2(v)", USE, "vec2() takes 2 scalars"),
     ("x = «tack.mat(v, [1, 2])", USE, "a matrix is made of rows of one length"),
     ("x = «tack.mat()", USE, "a matrix is made of rows of one length"),
-    ("x = «tack.mat2(0.0)", USE, "mat2() takes 2 rows of 2, or 4 scalars", "tack.identity(2)"),
+    ("x = «tack.mat2(0, 1)", USE, "mat2() takes 2 rows of 2, 4 scalars or one scalar"),
     ("t = tack.local_array(«tack.vec4(tack.f32)», 8)", USE, "is not a type", "hold scalars"),
     ("t = tack.local_array(«tack.mat2()», 8)", USE, "mat2() builds a value", "hold scalars"),
     ("x = «tack.mat2(v, v)", USE, "mat2() takes 2 rows of 2"),
-    ("x = «tack.mat(v, v, v, v, v)", USE, "a 5x3 matrix is larger than 4x4"),
-    ("x = «LARGE»[0, 0]", USE, "a 2x5 matrix is larger than 4x4"),
-    ("x = «v.xxxxx.outer_product(v)", USE, "a 5x3 matrix is larger than 4x4"),
-    ("x = «tack.identity(n)", USE, "identity() takes a constant size from 1 to 4"),
-    ("x = «tack.identity(5)", USE, "identity() takes a constant size from 1 to 4"),
+    ("x = «[v, v, v, v, v, v, v, v, v, v, v, v, v]", USE, "a 13x3 matrix is larger than 12x12"),
+    ("x = «LARGE»[0, 0]", USE, "a 2x13 matrix is larger than 12x12"),
+    ("x = «v.xxxxxxxxxxxxx.outer_product(v)", USE, "a 13x3 matrix is larger than 12x12"),
+    ("x = «tack.identity(n)", USE, "identity() takes a constant size from 1 to 12"),
+    ("x = «tack.identity(13)", USE, "identity() takes a constant size from 1 to 12"),
     ("x = «v + v.xy", USE, "cannot combine a 3-vector with a 2-vector"),
     ("x = «tack.vec4(1) * m", USE, "cannot combine a 4-vector with a 2x2 matrix"),
     ("«v += v.xy", TypeError, "cannot update a 3-vector with a 2-vector"),
@@ -264,7 +265,9 @@ def test_arrays(load, row):
     ("x = «m.x", USE, "a 2x2 matrix has no attribute 'x'"),
     ("«v.xy» = [1, 2]", USE, "the swizzle .xy can be read, but not assigned"),
     ("«v.x» = v", USE, "a component must be a scalar, not a 3-vector"),
-    ("x = «m[0]", USE, "a 2x2 matrix takes two indices, not 1"),
+    ("x = «m[0, 0, 0]", USE, "a 2x2 matrix takes one or two indices, not 3"),
+    ("x = «m[2]", USE, "index 2 is out of range for a 2x2 matrix"),
+    ("«m[0]» = v", USE, "cannot store a 3-vector in a row of a 2x2 matrix", "a 2-vector"),
     ("x = «v[0, 0]", USE, "a 3-vector takes one index, not 2"),
     ("x = «v[3]", USE, "index 3 is out of range for a 3-vector"),
     ("«m[0, -3]» = 1", USE, "index -3 is out of range for a 2x2 matrix"),

@@ -224,7 +224,7 @@ REFUSALS = [
     (lambda: tack.empty(2, np.float16), TypeError, "no type for NumPy's float16"),
     (lambda: tack.empty(2, complex), TypeError, "no type for NumPy's complex128"),
     (lambda: tack.empty(2, "quaternion"), TypeError, "quaternion"),
-    (lambda: tack.empty(2, tack.vec3), TypeError, "tack.vec3 is not a dtype: call it"),
+    (lambda: tack.empty(2, tack.mat), TypeError, "tack.mat is not a dtype"),
     (lambda: tack.array(np.ones(2, np.float16)), TypeError, "no type for NumPy's float16"),
     (lambda: tack.array([True, False]), TypeError, "no type for NumPy's bool"),
     (lambda: tack.full(2, True), TypeError, "no type for NumPy's bool"),

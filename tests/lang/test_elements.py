@@ -51,8 +51,8 @@ def test_a_vector_is_not_the_matrix_of_its_size():
         (lambda: tack.mat(3), TypeError, r"are integers, not \(3, None\)"),
         (lambda: tack.vec(0), ValueError, "at least 1"),
         (lambda: tack.mat(2, -1), ValueError, "at least 1"),
-        (lambda: tack.mat(5, 2), ValueError, "at most 4x4, not 5x2"),
-        (lambda: tack.mat(2, 5), ValueError, "at most 4x4, not 2x5"),
+        (lambda: tack.mat(13, 2), ValueError, "at most 12x12, not 13x2"),
+        (lambda: tack.mat(2, 13), ValueError, "at most 12x12, not 2x13"),
         (lambda: tack.ElementType(tack.f32, (2, 2, 2)), ValueError, "one or two sizes"),
     ],
 )

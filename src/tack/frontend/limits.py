@@ -6,5 +6,5 @@ OPERATIONS = 250_000
 LOCAL_ARRAY_BYTES = 256 * 1024  # Per iteration.
 SHARED_ARRAY_BYTES = 48 * 1024  # Per workgroup; CUDA's limit for static shared memory.
 PRINTED_VALUES = 32  # CUDA's limit for one printf.
-MAX_MATRIX_SIDE = 4
+MAX_MATRIX_SIDE = 12
 VECTOR_ROW = 16  # The longest row of an array that also serves as a vector.

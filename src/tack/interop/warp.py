@@ -33,7 +33,8 @@ def from_warp(array: Any) -> Array:
     shape, element_shape = scalars.shape[: array.ndim], scalars.shape[array.ndim :]
     if len(element_shape) == 2 and max(element_shape) > MAX_MATRIX_SIDE:
         raise TypeError(
-            f"Tack's matrices are at most 4x4, not {element_shape[0]}x{element_shape[1]}: "
+            f"Tack's matrices are at most {MAX_MATRIX_SIDE}x{MAX_MATRIX_SIDE}, "
+            f"not {element_shape[0]}x{element_shape[1]}: "
             "tack.from_dlpack gives the same memory as an array of scalars"
         )
     dtype = element_type(scalars.scalar_dtype, element_shape)

@@ -36,7 +36,8 @@ class ElementType:
         if len(shape) not in (1, 2) or min(shape) < 1:
             raise ValueError(f"a vector or matrix has one or two sizes of at least 1, not {shape}")
         if len(shape) == 2 and max(shape) > MAX_MATRIX_SIDE:
-            raise ValueError(f"a matrix is at most 4x4, not {shape[0]}x{shape[1]}")
+            most = f"{MAX_MATRIX_SIDE}x{MAX_MATRIX_SIDE}"
+            raise ValueError(f"a matrix is at most {most}, not {shape[0]}x{shape[1]}")
         element = super().__new__(cls)
         element.__dict__.update(scalar_dtype=scalar_dtype, shape=shape)
         return _ELEMENT_TYPES.setdefault((scalar_dtype, shape), element)
@@ -45,6 +46,14 @@ class ElementType:
     def size(self) -> int:
         """The number of components."""
         return math.prod(self.shape)
+
+    def __eq__(self, other: object) -> bool:
+        """`tack.vec3` is another spelling of `tack.vec3()`."""
+        if type(other) is FunctionType:
+            return _WITHOUT_CALL.get(other) is self
+        return self is other or NotImplemented
+
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         kind, sides = "vec" if len(self.shape) == 1 else "mat", set(self.shape)
@@ -64,7 +73,9 @@ def as_dtype(dtype: Any) -> DType:
     if isinstance(dtype, (ScalarType, ElementType)):
         return dtype
     if isinstance(dtype, FunctionType) and intrinsic_of(dtype):
-        raise TypeError(f"tack.{dtype.__name__} is not a dtype: call it, as in tack.vec3(tack.f32)")
+        if dtype in _WITHOUT_CALL:
+            return _WITHOUT_CALL[dtype]
+        raise TypeError(f"tack.{dtype.__name__} is not a dtype, as tack.mat(2, 3) or tack.f32 is")
     numpy_dtype = np.dtype(dtype)
     scalar = SCALAR_TYPE_OF.get(numpy_dtype.newbyteorder("="))
     if scalar is None:
@@ -94,7 +105,7 @@ def vec(n: int, dtype: ScalarType = f32) -> ElementType:
 
 @also_in_kernels
 def mat(rows: Any, columns: Any = None, dtype: Any = f32, *more_rows: Any) -> Any:
-    """The type of a matrix, up to 4x4. In kernel code, `mat(row, ...)` builds a matrix."""
+    """The type of a matrix, up to 12x12. In kernel code, `mat(row, ...)` builds a matrix."""
     return _type_only((rows, columns), dtype, more_rows)
 
 
@@ -126,17 +137,22 @@ def vec4(dtype: Any = f32, *components: Any) -> Any:
 
 @also_in_kernels
 def mat2(dtype: Any = f32, *entries: Any) -> Any:
-    """The type of a 2x2 matrix. In kernel code, a matrix of 2 rows or 4 scalars."""
+    """The type of a 2x2 matrix. In kernel code, a matrix of 2 rows, 4 scalars or one repeated."""
     return _type_only((2, 2), dtype, entries)
 
 
 @also_in_kernels
 def mat3(dtype: Any = f32, *entries: Any) -> Any:
-    """The type of a 3x3 matrix. In kernel code, a matrix of 3 rows or 9 scalars."""
+    """The type of a 3x3 matrix. In kernel code, a matrix of 3 rows, 9 scalars or one repeated."""
     return _type_only((3, 3), dtype, entries)
 
 
 @also_in_kernels
 def mat4(dtype: Any = f32, *entries: Any) -> Any:
-    """The type of a 4x4 matrix. In kernel code, a matrix of 4 rows or 16 scalars."""
+    """The type of a 4x4 matrix. In kernel code, a matrix of 4 rows, 16 scalars or one repeated."""
     return _type_only((4, 4), dtype, entries)
+
+
+_WITHOUT_CALL: dict[object, ElementType] = {
+    function: function() for function in (vec2, vec3, vec4, mat2, mat3, mat4)
+}

@@ -24,7 +24,7 @@ from tack.frontend.values.kinds import (
 from tack.frontend.values.layouts import flatten, shape_of
 from tack.frontend.values.requiring import as_numeric, describe
 from tack.frontend.values.scalars import unfused
-from tack.frontend.values.tensors import broadcast, componentwise
+from tack.frontend.values.tensors import broadcast, componentwise, parts_of
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
 
@@ -51,12 +51,11 @@ def store(cx: Context, target: ast.expr, value: Value) -> None:
             return
         if not isinstance(value := row_as_vector(value), (Tuple, Tensor)):
             raise mistyped(f"cannot unpack {describe(value)}", "unpack a tuple or a vector")
-        if isinstance(value, Tensor) and len(value.shape) > 1:
-            raise unsupported(f"cannot unpack {describe(value)}", "index it as m[row, column]")
-        if len(value.items) != len(target.elts):
+        items = parts_of(value) if isinstance(value, Tensor) else value.items
+        if len(items) != len(target.elts):
             problem = f"cannot unpack {describe(value)} into {len(target.elts)} targets"
             raise mistyped(problem, "give each value one target")
-        for part, item in zip(target.elts, value.items, strict=True):
+        for part, item in zip(target.elts, items, strict=True):
             store(cx, part, item)
 
 

@@ -218,9 +218,11 @@ def _length(call: Call, value: Value) -> Value:
             raise mistyped(f"'{value.name}' has no dimensions, so no len()", "read it as a[()]")
         case Tuple():
             return structural(len(value.items))
+        case Tensor():
+            return structural(value.shape[0])
         case ObjectRef():
             return call_method(call.cx, call.node, value, "__len__", [])
-    hint = "len() is for arrays, tuples and objects; a vector's length is part of its type"
+    hint = "len() is for arrays, vectors, matrices, tuples and objects"
     raise unsupported(f"{describe(value)} has no len()", hint)
 
 

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.evaluator.builtins import Call, call_builtin, check_arity
@@ -13,6 +14,7 @@ from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
 from tack.frontend.source.syntax import is_truth
 from tack.frontend.values import tensors
+from tack.frontend.values.components import Part
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
     ArrayRef,
@@ -68,8 +70,8 @@ def anything(cx: Context, node: ast.expr) -> Value:
                 return text
             case ast.BinOp():
                 return componentwise(unfused, operand(cx, node))
-            case ast.Subscript(value=ast.Subscript() as inner):
-                return _subscript_of_an_item(cx, node, inner)
+            case ast.Subscript(value=ast.Subscript()):
+                return _read(cx, _unread(cx, node))
             case ast.Subscript():
                 return subscript(cx, node, expression(cx, node.value))
             case ast.Attribute():
@@ -168,26 +170,33 @@ def subscript(cx: Context, node: ast.Subscript, owner: Value) -> Value:
         case ObjectRef():
             return call_method(cx, node, owner, "__getitem__", [object_index(index)])
         case Tensor():
-            position = cx.components.position(owner.shape, index)
-            return cx.components.read(owner.items, position)
+            return cx.components.read(owner.items, cx.components.part(Part(owner.shape), index))
         case Tuple():
             return _item(owner, as_scalar(index, "an index").known)
     hint = "only arrays, their rows, vectors and matrices can"
     raise unsupported(f"{describe(owner)} cannot be indexed", hint)
 
 
-def _subscript_of_an_item(cx: Context, node: ast.Subscript, inner: ast.Subscript) -> Value:
-    """`a[i][c]` reads only that component of the element."""
-    with cx.at(inner):
-        owner = expression(cx, inner.value)
-        if not (isinstance(owner, ArrayRef) and owner.element_shape):
-            item: Value | Element = subscript(cx, inner, owner)
-        else:
-            item = element(cx, owner, inner.slice)
-    if not isinstance(item, Element):
-        return subscript(cx, node, item)
-    position = cx.components.position(item.shape, expression(cx, node.slice))
-    return cx.memory.load_component(item, position)
+class _Unread(NamedTuple):
+    element: Element
+    part: Part
+
+
+def _unread(cx: Context, node: ast.Subscript) -> Value | _Unread:
+    """`a[i][r][c]` reads only that component of the element, so reading waits for the last index."""
+    owner: Value | _Unread
+    with cx.at(inner := node.value):
+        owner = _unread(cx, inner) if isinstance(inner, ast.Subscript) else expression(cx, inner)
+    if isinstance(owner, _Unread) and owner.part.shape:
+        return _Unread(owner.element, cx.components.part(owner.part, expression(cx, node.slice)))
+    if isinstance(owner, ArrayRef) and owner.element_shape:
+        found = element(cx, owner, node.slice)
+        return _Unread(found, Part(found.shape)) if isinstance(found, Element) else found
+    return subscript(cx, node, _read(cx, owner))
+
+
+def _read(cx: Context, found: Value | _Unread) -> Value:
+    return cx.components.load(cx.memory, *found) if isinstance(found, _Unread) else found
 
 
 def element(cx: Context, array: ArrayRef, index: ast.expr) -> Element | ArrayRef:

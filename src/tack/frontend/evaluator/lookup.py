@@ -93,6 +93,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return _member(cx, instance, name)
         case Tensor() as tensor, _ if name in METHODS:
             return Builtin(name, tensor)
+        case Tensor() as tensor, "shape":
+            return Tuple(tuple(map(structural, tensor.shape)))
         case Tensor() as tensor, _:
             items = [tensor.items[k] for k in swizzle_positions(tensor.shape, name)]
             return tensors.vector(items) if len(items) > 1 else items[0]

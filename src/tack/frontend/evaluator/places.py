@@ -1,8 +1,9 @@
 """The left side of an assignment. A place's indices are evaluated once, when it is made."""
 
 import ast
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tack.frontend.errors import unsupported
 from tack.frontend.evaluator.context import Context
@@ -10,13 +11,13 @@ from tack.frontend.evaluator.expressions import element, expression, object_inde
 from tack.frontend.evaluator.inlining import call_method
 from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
 from tack.frontend.evaluator.variables import Variable
-from tack.frontend.values.components import swizzle_positions
+from tack.frontend.values.components import Part, swizzle_positions
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import ArrayRef, Number, ObjectRef, Tensor, Value, is_row
 from tack.frontend.values.layouts import flatten, shape_of
-from tack.frontend.values.requiring import as_numeric, as_scalar
+from tack.frontend.values.literals import literal
+from tack.frontend.values.requiring import as_numeric, as_scalar, describe, describe_shape
 from tack.ir import nodes as ir
-from tack.ir.types import i32
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,43 +70,58 @@ _Whole = LocalPlace | ElementPlace | ItemPlace
 
 @dataclass(frozen=True, slots=True)
 class ComponentPlace:
-    """One component of the vector or matrix in `whole`."""
+    """One component of the vector or matrix in `whole`, or one row of the matrix."""
 
     whole: _Whole
     items: tuple[Number, ...]  # What `whole` held. An array's element is not read, and gives none.
     shape: tuple[int, ...]
-    position: ir.Value
+    part: Part
 
     def load(self, cx: Context) -> Value:
         if isinstance(self.whole, ElementPlace):
-            return cx.memory.load_component(self.whole.element, self.position)
-        return cx.components.read(self.items, self.position)
+            return cx.components.load(cx.memory, self.whole.element, self.part)
+        return cx.components.read(self.items, self.part)
 
     def store(self, cx: Context, value: Value) -> None:
-        number, builder, whole = as_scalar(value, "a component"), cx.builder, self.whole
-        if isinstance(
-            whole, ElementPlace
-        ):  # Where the component has an address, no test is needed.
-            if isinstance(self.position, ir.Const):
-                return whole.store_component(cx, int(self.position.value), number)
-            if len(whole.element.array.buffers) == 1:
-                return whole.store_component(cx, self.position, number)
-        count = math.prod(self.shape)
-        hits = [builder.with_number("eq", self.position, each) for each in range(count)]
+        builder, whole, part, numbers = cx.builder, self.whole, self.part, self._numbers(value)
+        if isinstance(whole, ElementPlace) and len(whole.element.array.buffers) == 1:
+            # Each component has an address, so no test is needed.
+            for position, number in zip(cx.components.positions(part), numbers, strict=True):
+                whole.store_component(cx, position, number)
+            return
+        count = math.prod(self.shape) // part.size
+        hits = [builder.with_number("eq", part.position, each) for each in range(count)]
         if isinstance(whole, ItemPlace):
+            pairs = zip(itertools.product(hits, numbers), self.items, strict=True)
             items = [
                 cx.scalars.select(hit, cx.scalars.cast(number, item.type), item)
-                for hit, item in zip(hits, self.items, strict=True)
+                for (hit, number), item in pairs
             ]
             return whole.store(cx, Tensor(self.shape, tuple(items)))
-        for position, hit in enumerate(hits):
+
+        def store_at(candidate: int) -> None:
+            for position, number in enumerate(numbers, candidate * part.size):
+                whole.store_component(cx, position, number)
+
+        for candidate, hit in enumerate(hits):
             if not isinstance(hit, ir.Const):
                 fork = cx.flow.fork()
                 with builder.when(hit):
-                    whole.store_component(cx, position, number)
+                    store_at(candidate)
                 cx.flow.restart(fork)
             elif hit.value:
-                whole.store_component(cx, position, number)
+                store_at(candidate)
+
+    def _numbers(self, value: Value) -> tuple[Number, ...]:
+        if not self.part.shape:
+            return (as_scalar(value, "a component"),)
+        row = as_numeric(value, "a row")
+        if isinstance(row, Number):
+            return (row,) * self.part.size
+        if row.shape != self.part.shape:
+            problem = f"cannot store {describe(row)} in a row of {describe_shape(self.shape)}"
+            raise unsupported(problem, f"store {describe_shape(self.part.shape)} or a scalar")
+        return row.items
 
 
 Place = _Whole | ComponentPlace
@@ -139,6 +155,8 @@ def _locate(cx: Context, node: ast.expr) -> Place | Value:
     with cx.at(node):
         if isinstance(owner, (LocalPlace, ElementPlace, ItemPlace)):
             return _component(cx, node, owner)
+        if isinstance(owner, ComponentPlace) and owner.part.shape:
+            return replace(owner, part=_part(cx, node, owner.part))
         if isinstance(owner, ComponentPlace):
             owner = owner.load(cx)
         if isinstance(node, ast.Attribute) and is_row(owner) and node.attr != "flat":
@@ -163,13 +181,13 @@ def _component(cx: Context, node: ast.Subscript | ast.Attribute, whole: _Whole) 
         items, shape = tuple(flatten(fetched)), shape_of(fetched)
     if not shape:
         raise unsupported("a scalar has no components", "only vectors, matrices and rows have")
+    return ComponentPlace(whole, items, shape, _part(cx, node, Part(shape)))
 
-    position: ir.Value
+
+def _part(cx: Context, node: ast.Subscript | ast.Attribute, outer: Part) -> Part:
     if isinstance(node, ast.Subscript):
-        position = cx.components.position(shape, expression(cx, node.slice))
-    elif len(positions := swizzle_positions(shape, node.attr)) == 1:
-        position = ir.const(i32, positions[0])
-    else:
+        return cx.components.part(outer, expression(cx, node.slice))
+    if len(positions := swizzle_positions(outer.shape, node.attr)) > 1:
         problem = f"the swizzle .{node.attr} can be read, but not assigned"
         raise unsupported(problem, "unpack into the components: v.x, v.y = w")
-    return ComponentPlace(whole, items, shape, position)
+    return cx.components.part(outer, literal(positions[0]))

@@ -1,10 +1,14 @@
-"""Picking a component of a vector or matrix, by a letter or by an index known only at run time."""
+"""Picking a component or a row, by a letter or by an index that may be known only at run time."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from tack.frontend.errors import unsupported
-from tack.frontend.values.kinds import Number, Tuple, Value
+from tack.frontend.values.indexing import Element, Memory
+from tack.frontend.values.kinds import Number, Numeric, Tuple, Value
+from tack.frontend.values.layouts import shaped
 from tack.frontend.values.requiring import as_scalar, describe_shape
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
@@ -12,6 +16,17 @@ from tack.ir.faults import Fault
 from tack.ir.types import i32, i64, u32, u64
 
 _MOST_SELECTED = 4  # More constants than this are looked up in a table.
+
+
+class Part(NamedTuple):
+    """A component, a row or the whole of a vector or matrix."""
+
+    shape: tuple[int, ...]
+    position: ir.Value = ir.const(i32, 0)  # Among all the parts of that shape, in row-major order.
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 def swizzle_positions(shape: tuple[int, ...], name: str) -> list[int]:
@@ -29,19 +44,23 @@ class Components:
         self._builder = scalars.builder
         self._tables: dict[tuple[ir.Value, ...], ir.Buffer] = {}
 
-    def position(self, shape: tuple[int, ...], index: Value) -> ir.Value:
-        """The flat position of a component. It is in range even where a check is off or fails."""
-        indices = index.items if isinstance(index, Tuple) else [index]
-        if len(indices) != len(shape):
-            wanted = "one index" if len(shape) == 1 else "two indices"
+    def part(self, outer: Part, index: Value) -> Part:
+        """`outer[index]`. It is in range even where a check is off or fails."""
+        shape, indices = outer.shape, index.items if isinstance(index, Tuple) else [index]
+        if not 0 < len(indices) <= len(shape):
+            wanted = "one index" if len(shape) == 1 else "one or two indices"
             problem = f"{describe_shape(shape)} takes {wanted}, not {len(indices)}"
             raise unsupported(problem, "write v[k] for a vector, and m[row, column] for a matrix")
-        builder = self._builder
-        flat: ir.Value = ir.const(i32, 0)
-        for extent, each in zip(shape, indices, strict=True):
+        builder, position = self._builder, outer.position
+        for extent, each in zip(shape, indices, strict=False):
             along = self._along(as_scalar(each, "an index"), extent, shape)
-            flat = builder.op("add", builder.with_number("mul", flat, extent), along)
-        return flat
+            position = builder.op("add", builder.with_number("mul", position, extent), along)
+        return Part(shape[len(indices) :], position)
+
+    def positions(self, part: Part) -> list[ir.Value]:
+        """Where each of its components is in the whole."""
+        first = self._builder.with_number("mul", part.position, part.size)
+        return [self._builder.with_number("add", first, offset) for offset in range(part.size)]
 
     def _along(self, index: Number, extent: int, shape: tuple[int, ...]) -> ir.Value:
         """As in Python, a negative index counts from the end."""
@@ -62,10 +81,16 @@ class Components:
         low = builder.op("select", builder.with_number("lt", along, 0), from_end, low)
         return builder.cast(builder.with_number("min", builder.cast(low, u32), extent - 1), i32)
 
-    def read(self, items: Sequence[Number], position: ir.Value) -> Number:
-        if isinstance(position, ir.Const):
-            return items[int(position.value)]
-        return self._scalars.promoted(partial(self._pick, position), *items)
+    def read(self, items: Sequence[Number], part: Part) -> Numeric:
+        choices = [items[offset :: part.size] for offset in range(part.size)]
+        if isinstance(part.position, ir.Const):
+            return shaped(part.shape, [each[int(part.position.value)] for each in choices])
+        pick = partial(self._pick, part.position)
+        return shaped(part.shape, [self._scalars.promoted(pick, *each) for each in choices])
+
+    def load(self, memory: Memory, element: Element, part: Part) -> Numeric:
+        """The rest of the element is not read, as other iterations may be writing it."""
+        return shaped(part.shape, [memory.load_component(element, k) for k in self.positions(part)])
 
     def _pick(self, position: ir.Value, *values: ir.Value) -> ir.Value:
         builder, result = self._builder, values[-1]

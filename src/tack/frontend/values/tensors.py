@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tack.frontend.errors import unsupported
 from tack.frontend.limits import MAX_MATRIX_SIDE
-from tack.frontend.values.kinds import Number, Numeric, Tensor, Value
+from tack.frontend.values.kinds import Number, Numeric, Tensor, Value, is_row, row_as_vector
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_scalar, describe_shape
 from tack.ir.types import ScalarType
@@ -30,12 +30,21 @@ def broadcast(value: Numeric, model: Numeric) -> Numeric:
 
 
 def vector(items: Sequence[Value]) -> Tensor:
+    """What a list stands for: scalars make a vector, and vectors are the rows of a matrix."""
     if not items:
         raise unsupported("a vector cannot be empty", "for scratch space use tack.local_array")
-    if any(isinstance(item, Tensor) for item in items):
-        problem = "a vector is made of scalars, not of lists or other vectors"
-        raise unsupported(problem, "write each component out; for a matrix use tack.mat(row, ...)")
+    if any(isinstance(item, Tensor) for item in items) or all(map(is_row, items)):
+        return _from_rows([row_as_vector(item) for item in items])
     return Tensor((len(items),), tuple(as_scalar(item, "a component") for item in items))
+
+
+def parts_of(tensor: Tensor) -> tuple[Numeric, ...]:
+    """The components of a vector, or the rows of a matrix."""
+    if len(tensor.shape) == 1:
+        return tensor.items
+    width = tensor.shape[1]
+    starts = range(0, len(tensor.items), width)
+    return tuple(Tensor((width,), tensor.items[start : start + width]) for start in starts)
 
 
 def _refuse_element_type(name: str, arguments: Sequence[Value]) -> None:
@@ -58,10 +67,16 @@ def sized_vector(size: int, *arguments: Value) -> Tensor:
 
 
 def matrix(*rows: Value) -> Tensor:
+    if len(rows) == 1 and isinstance(only := rows[0], Tensor) and len(only.shape) == 2:
+        return only
+    return _from_rows(rows)
+
+
+def _from_rows(rows: Sequence[Value]) -> Tensor:
     vectors = [row for row in rows if isinstance(row, Tensor) and len(row.shape) == 1]
     if len(vectors) != len(rows) or len({row.shape for row in vectors}) != 1:
         problem = "a matrix is made of rows of one length"
-        raise unsupported(problem, "write tack.mat([a, b], [c, d])")
+        raise unsupported(problem, "write [[a, b], [c, d]], or for a vector [v.x, v.y, z]")
     shape = (len(vectors), len(vectors[0].items))
     check_matrix_size(shape)
     return Tensor(shape, tuple(item for row in vectors for item in row.items))
@@ -69,21 +84,20 @@ def matrix(*rows: Value) -> Tensor:
 
 def square_matrix(side: int, *arguments: Value) -> Tensor:
     _refuse_element_type(f"mat{side}", arguments)
-    if len(arguments) == side * side and all(isinstance(each, Number) for each in arguments):
-        return Tensor((side, side), vector(arguments).items)
-    if len(arguments) == side and all(isinstance(each, Tensor) for each in arguments):
+    if len(arguments) in (1, side * side) and all(isinstance(each, Number) for each in arguments):
+        return Tensor((side, side), vector(arguments).items * (side * side // len(arguments)))
+    if len(arguments) in (1, side) and all(isinstance(each, Tensor) for each in arguments):
         if (result := matrix(*arguments)).shape == (side, side):
             return result
-    problem = f"mat{side}() takes {side} rows of {side}, or {side * side} scalars"
-    if len(arguments) == 1 and isinstance(arguments[0], Number):
-        raise unsupported(problem, f"for zeros or a diagonal, write x * tack.identity({side})")
+    problem = f"mat{side}() takes {side} rows of {side}, {side * side} scalars or one scalar"
     raise unsupported(problem, "for other shapes use tack.mat(row, ...)")
 
 
 def identity(size: Value) -> Tensor:
     side = as_scalar(size, "the size").known
     if not isinstance(side, int) or not 1 <= side <= MAX_MATRIX_SIDE:
-        raise unsupported("identity() takes a constant size from 1 to 4", "write tack.identity(3)")
+        problem = f"identity() takes a constant size from 1 to {MAX_MATRIX_SIDE}"
+        raise unsupported(problem, "write tack.identity(3)")
     entries = [literal(float(row == column)) for row in range(side) for column in range(side)]
     return Tensor((side, side), tuple(entries))
 
@@ -91,4 +105,5 @@ def identity(size: Value) -> Tensor:
 def check_matrix_size(shape: tuple[int, ...]) -> None:
     if len(shape) == 2 and max(shape) > MAX_MATRIX_SIDE:
         hint = "flatten it, and index it with row * width + column"
-        raise unsupported(f"{describe_shape(shape)} is larger than 4x4", hint)
+        most = f"{MAX_MATRIX_SIDE}x{MAX_MATRIX_SIDE}"
+        raise unsupported(f"{describe_shape(shape)} is larger than {most}", hint)
