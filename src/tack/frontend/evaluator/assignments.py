@@ -23,7 +23,7 @@ from tack.frontend.values.layouts import flatten, shape_of
 from tack.frontend.values.requiring import as_numeric, describe
 from tack.frontend.values.scalars import unfused
 from tack.frontend.values.tensors import broadcast, componentwise, vector
-from tack.frontend.values.unpacking import parts_of
+from tack.frontend.values.unpacking import unpacked
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType
 
@@ -48,11 +48,12 @@ def assign(cx: Context, targets: list[ast.expr], source: ast.expr) -> None:
 def store(cx: Context, target: ast.expr, value: Value) -> None:
     with cx.at(target):
         if not isinstance(target, (ast.Tuple, ast.List)):
-            if isinstance(value, Tuple) and isinstance(target, ast.Subscript) and value.items:
+            place = place_of(cx, target)
+            if isinstance(value, Tuple) and isinstance(place, ElementPlace):
                 value = vector(value.items)  # As in NumPy, a tuple can fill a row or an element.
-            place_of(cx, target).store(cx, value)
+            place.store(cx, value)
             return
-        items = parts_of(value := row_as_vector(value))
+        items = unpacked(value := row_as_vector(value))
         if len(items) != len(target.elts):
             problem = f"cannot unpack {describe(value)} into {len(target.elts)} targets"
             raise mistyped(problem, "give each value one target")

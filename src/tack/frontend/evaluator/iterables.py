@@ -26,7 +26,7 @@ from tack.frontend.values.kinds import (
     Value,
 )
 from tack.frontend.values.requiring import as_scalar, describe
-from tack.frontend.values.unpacking import parts_of
+from tack.frontend.values.unpacking import unpacked
 from tack.ir import nodes as ir
 from tack.ir.faults import Fault
 from tack.ir.types import i64
@@ -64,7 +64,7 @@ def rounds_of(cx: Context, node: ast.expr, target: ast.expr | None = None) -> Ro
 def rounds_over(cx: Context, node: ast.expr, value: Value) -> Rounds:
     match value:
         case Tuple() | Tensor():
-            items = parts_of(value)
+            items = unpacked(value)
             count = ir.const(i64, len(items))
             return Rounds([count], lambda at: items[_known(at[0])], len(items))
         case ArrayRef(extents=(extent, *_)):
@@ -156,7 +156,7 @@ def _ndindex(cx: Context, node: ast.Call, target: ast.expr | None) -> Rounds:
     if len(extents) == 1 and isinstance(only := extents[0], (Tuple, Tensor)):
         # A lone pair is a shape, as in NumPy, except in `for (i,) in ndindex((start, end))`.
         if not (len(only.items) == 2 and names is not None and len(names) == 1):
-            extents = list(parts_of(only))
+            extents = list(unpacked(only))
     if names is not None and len(names) != len(extents):
         raise _wrong_count_of_names()
     if not extents:

@@ -8,7 +8,7 @@ from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.expressions import expression, expressions
 from tack.frontend.values.kinds import Number, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import describe
-from tack.frontend.values.unpacking import parts_of
+from tack.frontend.values.unpacking import unpacked
 from tack.ir import nodes as ir
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
@@ -97,7 +97,7 @@ def _shown(cx: Context, value: Value, specification: str = "") -> Text:
                 raise unsupported(problem, "use another, such as 'd', or fill with no brace")
             return [Field(cx.scalars.typed(value), specification)]
         case Tensor() | Tuple():
-            parts = [repr(part) if isinstance(part, str) else part for part in parts_of(value)]
+            parts = [repr(part) if isinstance(part, str) else part for part in unpacked(value)]
             inner = _joined([", "], [_shown(cx, part, specification) for part in parts])
             if isinstance(value, Tensor):
                 return ["[", *inner, "]"]

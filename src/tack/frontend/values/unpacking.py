@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tack.frontend.errors import mistyped
+from tack.frontend.values import tensors
 from tack.frontend.values.kinds import Number, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import describe
 
 
-def parts_of(value: Value) -> Sequence[Value]:
+def unpacked(value: Value) -> Sequence[Value]:
     """A tuple's items, a vector's components or a matrix's rows."""
-    match row_as_vector(value):
-        case Tensor((_, width), items):
-            return [Tensor((width,), items[k : k + width]) for k in range(0, len(items), width)]
-        case Tuple(items) | Tensor(_, items):
-            return items
+    match value := row_as_vector(value):
+        case Tensor():
+            return tensors.parts_of(value)
+        case Tuple():
+            return value.items
     raise mistyped(f"cannot unpack {describe(value)}", "unpack a tuple or a vector")
 
 
