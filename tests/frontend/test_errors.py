@@ -19,7 +19,6 @@ pytestmark = pytest.mark.usefixtures("device")
 
 OUTSIDE = """
     import numpy as np
-    from numpy import exp
     PLAIN = 3
     DOUBLED = tack.constant(3) * 2
     TABLE = tack.constant([1, 2, 3])
@@ -51,7 +50,6 @@ def cases(*rows):
 
 
 @cases(
-    ("«assert n", "`assert`"),
     ("«raise ValueError", "`raise`"),
     ("«try:\n    pass\nfinally:\n    pass", "`try`"),
     ("«try:\n    pass\nexcept* ValueError:\n    pass", "`try`"),
@@ -67,16 +65,12 @@ def cases(*rows):
     ("«async def inner():\n    pass", "`async def`"),
     ("«class Inner:\n    pass", "a nested `class`"),
     ("x = «lambda: 1", "`lambda`"),
-    ("x = («y := 1»)", "`:=`"),
-    ("x = «[k for k in range(3)]", "a list comprehension"),
     ("x = «{k for k in range(3)}", "a set comprehension"),
     ("x = «{k: k for k in range(3)}", "a dict comprehension"),
     ("x = «{1: 2}", "a dict"),
     ("x = «{1}", "a set"),
     ("x = a[«1:2»]", "a slice"),
-    ("print(«f'{n}'»)", "an f-string"),
-    ("x = same(«*a»)", "a starred expression"),
-    ("x, «*y» = pair()", "a starred expression"),
+    ("x, «*y» = pair()", "a starred target"),
     ("x = «same(**a)", "`**` in a call"),
     ("x = «None", "`None`"),
     ("x = «2j", "a complex number"),
@@ -84,14 +78,11 @@ def cases(*rows):
     ("a[«...»] = 0", "`...`"),
     ("x = «n is not i", "`is`"),
     ("x = «n in (1, 2)", "`in`"),
-    ("«x = y = 0", "a chained assignment"),
     ("«a[i]: int = 0", "an annotation on an element"),
-    ("«[x, y]» = pair()", "a list as a target"),
-    ("«x, (y, z)» = 1, pair()", "a nested tuple as a target"),
     ("«for k in range(3):\n    pass\nelse:\n    pass", "`else` on a loop"),
     ("«while n:\n    pass\nelse:\n    pass", "`else` on a loop"),
     ("«a[i] == 0", "an expression as a statement"),
-    ("continue\nif 0:\n    «assert n", "`assert`"),
+    ("continue\nif 0:\n    «del n", "`del`"),
 )
 def test_syntax_that_the_language_lacks(load, row):
     body, construct = row
@@ -104,7 +95,6 @@ def test_syntax_that_the_language_lacks(load, row):
     ("x = «math.phi", NameError, "name 'math.phi' is not defined"),
     ("x = «PLAIN", NameError, "cannot read 'PLAIN', a Python int", "tack.constant"),
     ("x = «DOUBLED", NameError, "cannot read 'DOUBLED', a Python int"),
-    ("x = 2 * «np.pi", NameError, "cannot read 'np.pi', a Python float", "write math.pi"),
     ("«PLAIN»[i] = 1", NameError, "cannot read 'PLAIN'"),
     ("continue\nx = «unknown", NameError, "name 'unknown' is not defined"),
     ("«x» += 1", NameError, "'x' is read before anything gives it a value"),
@@ -116,21 +106,16 @@ def test_syntax_that_the_language_lacks(load, row):
     ("for k in range(3):\n    pass\nif n:\n    pass\nelif «k»:\n    pass", NameError, "its loop"),
     ("k = 0\nwhile «k» < 3:\n    for k in range(3):\n        pass", NameError, "after its loop"),
     ("for i in range(3):\n    pass\na[«i»] = 0", NameError, "read after its loop"),
-    ("x = «np.sqrt(n)", USE, "cannot call 'np.sqrt'", "write tack.sqrt"),
-    ("x = «np.float32(n)", USE, "cannot call 'np.float32'", "write tack.f32"),
     ("x = «np.zeros(3)", USE, "cannot call 'np.zeros'", "tack.local_array"),
-    ("x = «exp(n)", USE, "cannot call 'exp'", "write tack.exp"),
     ("x = «plain(n)", USE, "cannot call 'plain'", "decorate it with @tack.func"),
     ("x = «kernel(n)", USE, "cannot call 'kernel'", "call a @tack.func"),
     ("x = «(k for k in range(3))", USE, "a generator can only be the first argument"),
     ("x = sqrt(«(k for k in range(3))»)", USE, "a generator can only be the first argument"),
-    ("x = «sum([1, 2])", USE, "sum() takes a generator", "v.sum()"),
-    ("x = «sum((k for k in range(3)), 1, 2)", USE, "takes only a generator and `start=`"),
-    ("x = «max((k for k in range(3)), key=abs)", USE, "takes only a generator and `default=`"),
-    ("x = «min((k for k in range(3)), 1)", USE, "takes only a generator and `default=`"),
-    ("x = «any((k for k in range(3)), 1)", USE, "any() takes only a generator"),
+    ("x = «sum((k for k in range(3)), 1, 2)", USE, "takes only its terms and `start=`"),
+    ("x = «max((k for k in range(3)), key=abs)", USE, "takes only its terms and `default=`"),
+    ("x = «min((k for k in range(3)), 1)", USE, "takes only its terms and `default=`"),
+    ("x = «any((k for k in range(3)), 1)", USE, "any() takes only its terms"),
     ("x = «sum((k for k in range(3)), [1, 2])", TypeError, "cannot add"),
-    ("x = sum(k for k in «a»)", USE, "cannot loop over"),
     ("x = sum(k for k in range(3))\ny = «k", NameError, "name 'k' is not defined"),
     ("x = «round(n)", USE, "cannot call 'round'", "floor(x + 0.5)"),
     ("x = «hypot(n, n)", USE, "cannot call 'hypot'"),
@@ -202,7 +187,6 @@ def test_types_and_assignments(load, row):
     ("«a[i]» = grid[i]", USE, "must be a scalar, not a row of 'grid'", "grid.flat[k]"),
     ("«a[i]» = points[i]", USE, "cannot store a 3-vector in 'a', where an element is a scalar"),
     ("«points[i]» = [1, 2]", USE, "cannot store a 2-vector in 'points'"),
-    ("«points[i]» = 1, 2, 3", USE, "a stored value must be a number", "[x, y]"),
     ("«TABLE[0]» = 1", USE, "cannot assign to TABLE[0]"),
     ("«a.size» = 1", USE, "cannot assign to a.size"),
     ("«points[i].x.y» = 1", USE, "cannot assign to points[i].x.y"),
@@ -293,7 +277,6 @@ def test_vectors_and_matrices(load, row):
 @cases(
     ("x = «sqrt(n, n)", USE, "sqrt() takes 1 argument, not 2"),
     ("x = «tack.u8()", USE, "u8() takes 1 argument, not 0"),
-    ("x = «min(points[i])", USE, "min() takes two or more arguments", "v.min()"),
     ("x = «sqrt(x=n)", USE, "only device functions take keyword arguments"),
     ("x = «range(3)", USE, "can only stand in the header of a `for` loop"),
     ("x = «same()", TypeError, "same(): missing a required argument: 'x'", "same(x)"),
@@ -301,21 +284,18 @@ def test_vectors_and_matrices(load, row):
     ("x = «same(1, x=2)", TypeError, "same(): multiple values for argument 'x'"),
     ("x = «same(same)", USE, "a function cannot be passed as an argument"),
     ("«optional()", USE, "the default of 'x' is None, which kernel code cannot use"),
-    ("«print(points[i])", USE, "a printed value must be a scalar"),
-    (f"«print({'n, ' * 33})", USE, "print() takes at most 32 numbers, not 33"),
+    ("print(«a»)", USE, "a printed value must be a string, a number or made of those"),
+    ("x = «f'{n}'", USE, "an f-string can only be printed"),
+    ("x = same(«*a»)", TypeError, "cannot unpack the array 'a'"),
+    ("x = min(«n»)", USE, "cannot loop over a scalar"),
+    ("for j, k in «tack.ndindex(grid.shape, n)»:\n    pass", USE, "an extent is n or", "*a.shape"),
     ("for k in «range()»:\n    pass", USE, "range() takes one to three arguments, not 0"),
     ("for k in «range(0, 5, 0)»:\n    pass", USE, "the step of a range cannot be zero"),
     ("for k in «range(points[i])»:\n    pass", USE, "a loop bound must be a scalar"),
     ("for k in «range(5, step=2)»:\n    pass", USE, "a loop's bounds take no keywords"),
     ("for j, k in «range(5)»:\n    x = j + k", USE, "the loop needs one name for a range"),
-    ("for k in «tack.ndindex(n, n)»:\n    pass", USE, "one name per extent for ndindex"),
-    ("for j, k in «tack.ndindex(grid.shape)»:\n    pass", USE, "one name per extent", "a.shape[1]"),
     ("for j, k in «tack.ndindex(n, (0, n, 2))»:\n    pass", USE, "an extent is n or (start, end)"),
-    ("«for a[0] in range(5):\n    pass", USE, "a loop's target must be made of names"),
-    ("for x in «a»:\n    y = x", USE, "cannot loop over the array 'a'", "range(len(a))"),
-    ("for x in «[1, 2]»:\n    pass", USE, "cannot loop over a 2-vector"),
-    ("for k, x in «enumerate(a)»:\n    pass", USE, "cannot loop over enumerate()"),
-    ("for k in «reversed(range(n))»:\n    pass", USE, "over reversed()", "range(n - 1, -1, -1)"),
+    ("«for a[0] in range(5):\n    pass", USE, "a loop's target that is not made of names"),
     ("if i:\n    «break", USE, "`break` cannot leave a parallel loop"),
     ("«return", USE, "a kernel can only `return` a value, as its last statement", "continue"),
 )
@@ -342,7 +322,7 @@ def test_calls_and_loops(load, row):
     ("def helper(*«rest»):\n    pass", "`*rest` is not supported"),
     ("def helper(x, **«options»):\n    pass", "`**options` is not supported"),
     ("«async def helper(x):\n    pass", "`async def` is not supported"),
-    ("def helper(x):\n    return x\n    «assert x", "`assert` is not supported"),
+    ("def helper(x):\n    return x\n    «del x", "`del` is not supported"),
 )
 def test_device_functions(load, row):
     check_refusal(load, in_loop("a[i] = helper(n)", f"@tack.func\n{row[0]}"), USE, row[1])
@@ -504,16 +484,16 @@ def test_the_whole_form_of_an_error(load, call):
 
 
 def test_unsupported_syntax_in_a_function_names_each_caller(load):
-    module = load(CHAIN.replace("return u[k] << 2", "assert k"))
+    module = load(CHAIN.replace("return u[k] << 2", "del k"))
     with pytest.raises(USE, match=r":9 in outer\ncalled from .*:15 in kernel\n"):
         module.kernel(tack.zeros(3))
 
 
 def test_unsupported_syntax_is_a_runtime_error_at_the_first_call(load):
-    kernel = load(in_loop("assert n")).kernel
+    kernel = load(in_loop("del n")).kernel
     assert issubclass(USE, NotImplementedError)
     for _ in range(2):
-        with pytest.raises(RuntimeError, match="`assert`"):
+        with pytest.raises(RuntimeError, match="`del`"):
             kernel(*standard_arguments())
 
 

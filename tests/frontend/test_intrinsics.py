@@ -21,9 +21,10 @@ PUBLIC = intrinsics_in(vars(intrinsics))
 
 
 def test_each_has_exactly_one_way_to_compile():
+    by_their_syntax = ("range", "ndindex", "enumerate", "zip", "reversed", "sum", "print")
     for name, record in _RECORDS.items():
         ways = [record.operation, record.routine, _RULES.get(name)]
-        assert sum(map(bool, ways)) == (name not in ("range", "ndindex")), name
+        assert sum(map(bool, ways)) == (name not in by_their_syntax), name
         if record.operation:
             assert OPERATIONS[record.operation].signature.arity == record.arity, name
     assert _RULES.keys() <= _RECORDS.keys()

@@ -18,7 +18,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzz import folds, scalars
+from fuzz import folds, scalars, sequences
 from fuzz.case import Alias, Data, arrays_of, parameters_of
 from fuzz.frames import Frame, Local
 from fuzz.ledger import Ledger
@@ -75,7 +75,7 @@ class _Machine:
     def __init__(self, call, is_backwards, max_rounds):
         self._call, self._is_backwards, self.ledger = call, is_backwards, Ledger()
         self.memory = {name: data.values.copy() for name, data in arrays_of(call).items()}
-        self.is_typing = False
+        self.is_typing, self.sequences = False, sequences.Sequences(self)
         self.locals = defaultdict(lambda: defaultdict(Local))  # By call site, then by name.
         self._arms, self._frames, self._errors = {}, [], []
         self._rounds, self._max_rounds = 0, max_rounds
@@ -95,7 +95,8 @@ class _Machine:
         return [local.facts() for frame in self.locals.values() for local in frame.values()]
 
     def run(self, code):
-        names = {**_BUILTINS, "_machine": self}
+        names = {**_BUILTINS, **self.sequences.names, "_machine": self}
+        names["np"] = sequences.numpy_names(_BUILTINS)
         names["tack"] = names["math"] = SimpleNamespace(**names, local_array=self._local_array)
         exec(code, names)
         arguments = map(self._argument, parameters_of(self._call))
@@ -217,13 +218,29 @@ class _Machine:
 
     def _points(self, axes):
         if self.is_typing:
-            axes = [[0] for _ in axes]
+            axes = [axis if isinstance(axis, sequences.Lazy) else [0] for axis in axes]
         elif any(len(axis[: _MAX_ROUNDS + 1]) > _MAX_ROUNDS for axis in axes):
             raise Invalid("it runs too long")
         for point in itertools.product(*axes):
             self.tick()
-            indices = tuple(Scalar("i64", index) for index in point)
+            indices = tuple(map(sequences.item_of, point))
             yield indices if len(indices) > 1 else indices[0]
+
+    def axes(self, source):
+        return self.sequences.axes(source)
+
+    def constant_rounds(self, source):
+        """Those of a list comprehension, which are all run even to find types."""
+        return [sequences.item_of(entry) for entry in self.axes(source)[0]]
+
+    def named(self, name, line, value):
+        self._frames[-1][name, line] = value
+        return self._frames[-1][name, line]
+
+    def require(self, line, condition):
+        if not condition:
+            self.ledger.line = line
+            self.ledger.fail(AssertionError)
 
     def sequential(self, axes, targets):
         yield from self._points(axes)

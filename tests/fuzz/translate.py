@@ -123,6 +123,17 @@ class _Translator(ast.NodeTransformer):
     def visit_List(self, node):
         return _hook("vector", self.generic_visit(node))
 
+    def visit_ListComp(self, node):
+        for clause in self.generic_visit(node).generators:
+            clause.iter = _hook("constant_rounds", clause.iter)
+        return _hook("vector", node)
+
+    def visit_NamedExpr(self, node):
+        return _hook("named", node.target.id, node.lineno, self.visit(node.value))
+
+    def visit_Assert(self, node):
+        return ast.Expr(_hook("require", node.lineno, self.visit(node.test)))
+
     def visit_UnaryOp(self, node):
         node = self.generic_visit(node)
         return _hook("negate", node.operand) if isinstance(node.op, ast.Not) else node
@@ -221,7 +232,7 @@ class _Translator(ast.NodeTransformer):
         if is_parallel := node in self._parallel_loops:
             written = frozenset(_stored_names(node) + _written_vectors(node))
             reduced = frozenset(_reduced_names(node))
-        points = self.visit(node.iter)
+        points = _hook("axes", self.visit(node.iter))
         if is_parallel:
             points = _hook("parallel", points, written, reduced)
         else:

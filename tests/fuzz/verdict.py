@@ -25,7 +25,7 @@ def is_about_a_race(error):
 
 def is_about_a_check(error):
     is_without_result = isinstance(error, TypeError) and "ended without returning" in str(error)
-    return is_without_result or isinstance(error, (IndexError, UnboundLocalError))
+    return is_without_result or isinstance(error, (IndexError, UnboundLocalError, AssertionError))
 
 
 def is_a_refusal(error):

@@ -147,7 +147,7 @@ def identity(n: int) -> Any:
 
 @by_rule()
 def ndindex(*extents: Any) -> Any:
-    """A grid for a `for` loop. Each extent is `n` or `(start, end)`; the last varies fastest."""
+    """A grid for a `for` loop: a shape, or extents `n` and `(start, end)`. The last is fastest."""
 
 
 @by_rule(takes_arrays=True)

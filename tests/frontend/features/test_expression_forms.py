@@ -23,7 +23,8 @@ def test_comprehensions_and_folds(engine, load):
                 out[i, 0] = sum([t[k] for k in range(3)]) * 2 + k
                 out[i, 1] = max([p * q for p in (k, -1) for q in range(4) if q != 3])
                 out[i, 2] = sum([k, 1, i], 5) + min((k, 3)) + max([k, 0]) + sum(t, start=0.5)
-                out[i, 3] = any((k > 3, k < -3)) + 2 * all([k, k - 1]) + 4 * any([j == k for j in t])
+                out[i, 3] = any((k > 3, k < -3)) + 2 * all([k, k - 1])
+                out[i, 3] += 4 * any([j == k for j in t])
                 v = [2 * c + j for j, c in enumerate(reversed([c + 1 for c in a[i]]))]
                 out[i, 4] = sum(v) + min(v) + v[0] + max(*v, 7) + [*v, 9][3]
                 out[i, 5] = sum(()) + max((), default=k) + all(()) + any(())

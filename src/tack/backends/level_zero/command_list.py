@@ -71,12 +71,6 @@ class CommandList:
             self._separate()
             command(self._list, *arguments, *_NO_EVENTS)
 
-    def append_marked(self, command: Callable[..., int], *arguments: Any) -> Marker:
-        """As `append`, for a command that signals an event of its own."""
-        with self._lock:
-            self._separate()
-            return partial(self._wait_for, self._signal(command, *arguments))
-
     def marker(self) -> Marker:
         fork_guard.check()
         with self._lock:

@@ -49,8 +49,11 @@ def functions_in(text: str) -> dict[tuple[str, int], Placed]:
 def compiles_to(placed: Placed, running: CodeType) -> bool:
     """Only the function itself is compared, so an import hook may rewrite the rest of its file."""
     expected = _essence(running)
-    if "@pytest_ar" in running.co_names:
-        module = _as_pytest_compiles(placed.text, "_call_assertion_pass" in running.co_names)
+    if any(name.startswith("@py") for name in running.co_names + running.co_varnames):
+        try:
+            module = _as_pytest_compiles(placed.text, "_call_assertion_pass" in running.co_names)
+        except SyntaxError:
+            return False
         return module is None or any(
             code.co_name == running.co_name and _essence(code) == expected
             for code in _codes_in(module)

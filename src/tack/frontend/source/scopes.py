@@ -12,6 +12,7 @@ from tack.frontend.source.bytecode import FunctionNode
 from tack.frontend.source.syntax import COMPREHENSIONS, named_when, nodes_of, variables_of
 
 _GROWING = (ast.Add, ast.Sub, ast.Mult, ast.Pow, ast.LShift)
+_DISPLAYS = (ast.Tuple, ast.List)  # A loop over one unrolls, whatever the signature.
 
 
 @dataclass(eq=False, slots=True)
@@ -147,7 +148,7 @@ class Scopes:
             match statement:
                 case ast.If():
                     stale = self._branches(statement, stale)
-                case ast.For() if statement in self._unrolled:
+                case ast.For(iter=items) if statement in self._unrolled or type(items) in _DISPLAYS:
                     self._unrolled_depth += 1
                     stale = self._sequential_loop(statement, stale)
                     self._unrolled_depth -= 1
