@@ -41,9 +41,7 @@ class Fault:
                 problem = self.subject.format(value % 2**64 if self.is_unsigned else value)
                 kind = ValueError
             case "assertion":
-                message = format_words(self.subject, [self.shown] if self.shown else [], [index])
-                kind, hint = AssertionError, "python -O removes assertions"
-                problem = f"an assertion failed: {message or self.span.excerpt}"
+                kind, (problem, hint) = AssertionError, self.failed_assertion(index)
             case "race":
                 problem = f"a race on {self.subject}: two iterations of the parallel loop both "
                 problem += "read an element and write it here, so the outputs are incomplete"
@@ -51,6 +49,14 @@ class Fault:
             case _:
                 kind, (problem, hint) = IndexError, self._outside(index, extent, consequence)
         return kind(render(self.span, f"in kernel '{kernel}', {problem}", hint))
+
+    def failed_assertion(self, word: int) -> tuple[str, str]:
+        """The problem and the hint. `word` has the bits of the number that is `shown`."""
+        message = format_words(self.subject, [self.shown] if self.shown else [], [word])
+        return (
+            f"an assertion failed: {message or self.span.excerpt}",
+            "python -O removes assertions",
+        )
 
     def _outside(self, index: int, extent: int, consequence: str) -> tuple[str, str]:
         """The problem with an index, and the hint."""

@@ -56,6 +56,17 @@ def test_one_that_the_host_can_decide_refuses_the_call(engine):
     assert x.numpy().tolist() == [2] * 5
 
 
+def test_one_about_the_arguments_types_comes_before_the_errors_that_it_explains():
+    @tack.kernel
+    def main(x):
+        assert x.ndim == 2, f"rank {x.ndim}"
+        for i in range(len(x)):
+            x[i, 0] = 1
+
+    with pytest.raises(AssertionError, match="failed: rank 1"):
+        main(tack.ones(1))
+
+
 def test_a_message_shows_one_number_at_most():
     @tack.kernel
     def main(x):

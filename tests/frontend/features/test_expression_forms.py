@@ -30,7 +30,7 @@ def test_comprehensions_and_folds(engine, load):
                 out[i, 5] = sum(()) + max((), default=k) + all(()) + any(())
                 m = [[k * r + c for c in range(2)] for r in range(3)]
                 out[i, 6] = sum([row[0] * row[1] for row in m]) + m[2][1]
-                a[i] = (v[1], k, 3)
+                a[i] = (v[1], k, t[max((0, 1)) + sum([1, -1])] + any(reversed((k, 0))))
     """
     assert_as_python(load, source, X, np.zeros((20, 3), np.int32), np.zeros((20, 7), np.int32))
 

@@ -55,7 +55,7 @@ def test_inner_loops_and_generators(engine, load):
                         continue
                     if q == p:
                         break
-                    h = h * 3 + k * p + q
+                    h = h * 3 % 1000 + k * p + q
                 out[i, 0] = h
                 out[i, 1] = sum(k * x for k, x in enumerate(reversed(row)) if x > 0)
                 out[i, 2] = max(x * y for other in a for x, y in zip(row, other, strict=True))
@@ -67,7 +67,7 @@ def test_inner_loops_and_generators(engine, load):
                 for k, (c, x) in enumerate(zip((5, 6, 7, 8, 9, 10), w)):
                     out[i, 8] += c * x + k
     """
-    assert_as_python(load, source, integers(18, 7), integers(4), np.zeros((18, 9), np.int32))
+    assert_as_python(load, source, integers(18, 17), integers(4), np.zeros((18, 9), np.int32))
 
 
 def test_loops_over_tuples_unroll(engine, load):

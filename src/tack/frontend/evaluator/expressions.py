@@ -47,7 +47,7 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.And: "and", ast.Or: "or", ast.USub: "neg", ast.Invert: "not",
 }  # fmt: skip
 
-_LOOP_HEADERS = [Builtin(name) for name in ("range", "ndindex", "enumerate", "zip", "reversed")]
+LOOP_HEADERS = [Builtin(name) for name in ("range", "ndindex", "enumerate", "zip", "reversed")]
 _FOLDS = [Builtin(name) for name in ("sum", "min", "max", "any", "all")]
 
 
@@ -186,7 +186,7 @@ def call(
     if callee == Builtin("print"):
         cx.print_call(cx, node)
         return None
-    if callee in _LOOP_HEADERS:
+    if callee in LOOP_HEADERS:
         problem = f"{ast.unparse(node.func)}() can only stand in the header of a `for` loop"
         raise unsupported(problem, f"write `for i in {ast.unparse(node)}:`")
     if node.keywords and not isinstance(callee, Function):
@@ -233,7 +233,7 @@ class _Unread(NamedTuple):
 
 
 def _unread(cx: Context, node: ast.Subscript) -> Value | _Unread:
-    """`a[i][r][c]` reads only that component of the element, so reading waits for the last index."""
+    """`a[i][r][c]` reads only that component of the element, so it waits for the last index."""
     owner: Value | _Unread
     with cx.at(inner := node.value):
         owner = _unread(cx, inner) if isinstance(inner, ast.Subscript) else expression(cx, inner)

@@ -5,17 +5,25 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial, reduce
 
-from tack.frontend.errors import mistyped, unsupported
+from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.evaluator.assignments import store
 from tack.frontend.evaluator.builtins import Call, call_builtin
 from tack.frontend.evaluator.context import Context
-from tack.frontend.evaluator.expressions import assume, condition, expression, numeric, operand
+from tack.frontend.evaluator.expressions import (
+    LOOP_HEADERS,
+    anything,
+    assume,
+    condition,
+    expression,
+    numeric,
+    operand,
+)
 from tack.frontend.evaluator.iterables import Rounds, rounds_of, rounds_over, unrolled_if_constant
 from tack.frontend.evaluator.loops import counters_of, iteration
 from tack.frontend.evaluator.unrolling import unroll
 from tack.frontend.evaluator.variables import Site
 from tack.frontend.source.syntax import COMPREHENSIONS, nodes_of
-from tack.frontend.values.kinds import Number, Numeric, Tensor, Value
+from tack.frontend.values.kinds import Number, Numeric, Tensor, Value, row_as_vector
 from tack.frontend.values.layouts import items_of, shape_of, shaped
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_numeric, as_scalar, describe, describe_shape
@@ -42,20 +50,24 @@ def fold_generator(cx: Context, call: ast.Call, name: str) -> Value:
     source = call.args[0]
     if isinstance(source, COMPREHENSIONS):
         rounds = _rounds_of_clause(cx, source, source.generators[0])
-    elif isinstance(source, (ast.Call, ast.List)) and kind is not _Search:
+    elif kind is not _Search or _is_a_header(cx, source):
         rounds = rounds_of(cx, source)
-    elif isinstance(value := expression(cx, source), (Number, Tensor)) and kind is _Search:
+    elif isinstance(value := _short_row_as_vector(cx, expression(cx, source)), (Number, Tensor)):
         return call_builtin(Call(cx, call, name, None), [value])
     else:
         rounds = rounds_over(cx, source, value)
     fold = kind(cx, name, numeric(cx, given[0]) if given else None, source, rounds.counts)
+    items: list[Value] = []
+    if not isinstance(source, COMPREHENSIONS) and rounds.length is not None:
+        items = [rounds.item([ir.const(i64, k)]) for k in range(rounds.length)]
+        if items and (result := fold.at_once(items)) is not None:
+            return result
     with builder.inside() as scope:
         if isinstance(source, COMPREHENSIONS):
             _clauses(cx, fold, source, source.generators, rounds)
         elif rounds.length is None:
-            _loops(cx, fold, None, rounds, lambda item: fold.take(item), is_innermost=True)
+            _loops(cx, fold, None, rounds, fold.take, is_innermost=True)
         else:
-            items = [rounds.item([ir.const(i64, k)]) for k in range(rounds.length)]
             for item in items:
                 fold.take(item)
     for local, start in fold.starts.items():
@@ -67,6 +79,23 @@ def fold_generator(cx: Context, call: ast.Call, name: str) -> Value:
         assert isinstance(loop, ir.For)
         cx.findings.generators[loop] = fold.operations
     return fold.result()
+
+
+def _is_a_header(cx: Context, node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Name() as callee):
+            return anything(cx, callee) in LOOP_HEADERS
+    return False
+
+
+def _short_row_as_vector(cx: Context, value: Value) -> Value:
+    """A long one stays a row, and its length is not compiled in."""
+    pinned = dict(cx.memory.pinned)
+    try:
+        return row_as_vector(value)
+    except Misuse:
+        cx.memory.pinned = pinned
+        return value
 
 
 def _rounds_of_clause(cx: Context, source: _Comprehension, clause: ast.comprehension) -> Rounds:
@@ -192,6 +221,10 @@ class _Fold:
             self._inference.found_escape = True
         return local
 
+    def at_once(self, terms: list[Value]) -> Numeric | None:
+        """The result for the items of a tuple or a vector, if it takes no locals."""
+        return None
+
     def term(self, cx: Context, node: ast.expr) -> Value:
         return numeric(cx, node)
 
@@ -206,6 +239,13 @@ class _Sum(_Fold):
     """It has the types of `total = start` followed by `total += term`."""
 
     OPTION = "start"
+
+    def at_once(self, terms: list[Value]) -> Numeric | None:
+        """Constants add up to a constant."""
+        numbers = [x for x in terms if isinstance(x, Number) and x.exact is not None]
+        if self.option is not None or len(numbers) < len(terms):
+            return None
+        return reduce(partial(self.scalars.binary, "add"), numbers)
 
     def term(self, cx: Context, node: ast.expr) -> Value:
         """A list's items are rounded before they are added."""
@@ -243,6 +283,10 @@ class _Sum(_Fold):
 class _Extremum(_Fold):
     OPTION = "default"
     _is_found: ir.Local | None = None  # Without it, the counts tell whether there was a term.
+
+    def at_once(self, terms: list[Value]) -> Numeric | None:
+        choose = partial(componentwise, partial(self.scalars.binary, self.name))
+        return reduce(choose, [as_numeric(term, "a term") for term in terms])
 
     def take(self, term: Value) -> None:
         builder, scalars = self.builder, self.scalars

@@ -4,7 +4,7 @@ import ast
 import sys
 
 from tack.frontend import limits
-from tack.frontend.errors import LimitExceeded, unsupported
+from tack.frontend.errors import LimitExceeded, Misuse, unsupported
 from tack.frontend.evaluator.assignments import assign, augment, fold_into_local
 from tack.frontend.evaluator.context import RESULT, Context
 from tack.frontend.evaluator.expressions import (
@@ -120,6 +120,10 @@ def _assert(cx: Context, node: ast.Assert) -> None:
         fault = Fault("assertion", message, builder.span, shown=shown)
         if values:  # A failed check reports its index, and no index is inside an extent of 0.
             builder.check(builder.as_word(values[0]), ir.const(i64, 0), fault)
+    is_sure = cx.frame.definition.is_kernel and builder.scope is cx.frame.scope
+    if is_sure and test.is_structural and fails is _TRUE and not values:
+        # As for `assert a.ndim == 2`, whose failure explains any error in the code after it.
+        raise Misuse(AssertionError, *fault.failed_assertion(0))
     if failure.statements:
         builder.emit(ir.If(fails, failure.body, (), builder.span))
     if not values:

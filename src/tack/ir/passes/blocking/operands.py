@@ -144,5 +144,5 @@ def _used(statements: Iterable[ir.Statement], body: ir.Body) -> list[ir.Value]:
 
 def _needed(statements: Sequence[ir.Statement], results: Sequence[ir.Value]) -> ir.Body:
     """The checks, and what they and the `results` need. A print keeps those alive meanwhile."""
-    kept = remove_dead_code((*statements, ir.Print((), tuple(results), NOWHERE)))
+    kept = remove_dead_code((*statements, ir.Print("", tuple(results), NOWHERE)))
     return kept[:-1]
