@@ -14,6 +14,7 @@ from tack.runtime.plan import Call, Plan
 from tack.surface import public, showing
 
 if TYPE_CHECKING:
+    from tack.runtime.borrowed_streams import BorrowedStream, StreamSource
     from tack.runtime.exported import ExportedMemory
 
 __all__ = ["Backend"]
@@ -69,6 +70,7 @@ class Queue:
     """
 
     dlpack_stream: int | None = None  # Its number in the DLPack protocol, if it has one.
+    capture_watch = 0  # The address of its `CaptureWatch`, if it can borrow streams.
 
     def launch(self, executable: Executable, backend: "Backend", call: Call) -> None:
         """Run or queue all the launches of one call."""
@@ -79,6 +81,21 @@ class Queue:
 
     def marker(self) -> Marker | None:
         """The point after all the work so far, or None if there is never anything to wait for."""
+        return None
+
+    def borrow_stream(self, source: "StreamSource") -> "BorrowedStream":
+        """A library's current stream. Only CUDA's and HIP's queues are asked."""
+        raise NotImplementedError
+
+    def capturing_stream(self) -> "BorrowedStream | None":
+        """Where a library that has lent a stream is capturing this thread's work as a graph."""
+        return None
+
+    def result_in_host_memory(self, type: ScalarType) -> tuple[int, Callable[[], object]] | None:
+        """An address at which launches can leave a number, and a function to wait for it and get it.
+
+        That spares a copy. None if the device cannot write to the host's memory.
+        """
         return None
 
 

@@ -22,12 +22,18 @@ class DeviceBuffer(ABC):
 
     address: int  # As kernels see it.
     is_shared = False  # Code outside Tack can see the memory, so launches on it must not queue.
+    is_borrowed = False  # It is shared, but for one call on its owner's stream, which may queue.
     is_pooled = False  # It is a plain allocation of the driver's, on loan from Tack's pool.
     owner: object = None  # Keeps the memory alive, where the buffer itself does not.
     on_write: Callable[[], object] | None = None  # See `report_writes`.
 
     def __init__(self, dtype: ScalarType, size: int) -> None:
         self.dtype, self.size, self.nbytes = dtype, size, size * dtype.itemsize
+
+    @property
+    def must_be_awaited(self) -> bool:
+        """Whether a launch on it has to finish before its call returns."""
+        return self.is_shared and not self.is_borrowed
 
     @property
     def host_address(self) -> int:

@@ -143,6 +143,7 @@ class Call(NamedTuple):
     sizes: Sequence[Size]
     scratch: DeviceBuffer | None
     offsets: dict[ir.Buffer, int]
+    stream: int | None = None  # The driver's handle of another library's stream, to launch on.
 
     def pack(self, step: Step) -> bytes:
         own, offsets, scalars = self.buffers, self.offsets, self.scalars

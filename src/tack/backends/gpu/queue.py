@@ -106,12 +106,16 @@ class GpuQueue(Queue, ABC):
                 self.synchronize()
             finally:
                 ctypes.CDLL(None).fflush(None)
-        elif any(buffer.is_shared for buffer in call.buffers):
+        elif any(buffer.must_be_awaited for buffer in call.buffers):
             self.synchronize()
 
     def synchronize(self) -> None:
         if self.is_usable:  # A forked child has queued nothing.
+            self._finish_borrowed_streams()
             self.wait(self.finish)
+
+    def _finish_borrowed_streams(self) -> None:
+        """Wait for the launches that went to other libraries' streams."""
 
     def fault_record(self, make: Callable[[], Mailbox]) -> DeviceBuffer:
         """It is made when the first kernel needs it. Until then, waits cost nothing more."""
@@ -119,7 +123,7 @@ class GpuQueue(Queue, ABC):
             with self._mailbox_lock:
                 if self._mailbox is None:
                     mailbox = make()
-                    _clear(mailbox.record)
+                    self._clear(mailbox.record)
                     self._mailbox = mailbox
         return self._mailbox.record
 
@@ -152,13 +156,13 @@ class GpuQueue(Queue, ABC):
         # raised for it already. So the mirror is only a hint, and this read is in the queue.
         words = np.empty(FaultRecord.SIZE, np.uint32)
         with self._mailbox_lock:
+            self._finish_borrowed_streams()
             self._mailbox.record.read_into(words)
             if words[FaultRecord.IS_TAKEN]:
-                _clear(self._mailbox.record)
+                self._clear(self._mailbox.record)
         raise_if_reported(words.tobytes())
 
-
-def _clear(record: DeviceBuffer) -> None:
-    """In the queue, so that it comes before every later launch."""
-    if not record.fill_bytes(bytes(record.dtype.itemsize)):
-        record.write(np.zeros(record.size, record.dtype.numpy_dtype))
+    def _clear(self, record: DeviceBuffer) -> None:
+        """In the queue, so that it comes before every later launch."""
+        if not record.fill_bytes(bytes(record.dtype.itemsize)):
+            record.write(np.zeros(record.size, record.dtype.numpy_dtype))
