@@ -7,6 +7,7 @@ import sys
 import threading
 import typing
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -18,7 +19,6 @@ import tack
 from tack.runtime.calls import running
 
 pytestmark = pytest.mark.usefixtures("device")
-on_the_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="a GPU call that waits stays in Python")
 
 
 @pytest.fixture
@@ -188,7 +188,6 @@ def test_several_launches_with_a_reduction_between(python_calls):
     assert python_calls == []
 
 
-@on_the_cpu
 @pytest.mark.parametrize(
     ("dtype", "value"),
     [(tack.i8, -5), (tack.u16, 65535), (tack.i64, -(2**62)), (tack.u64, 2**64 - 1)]
@@ -204,6 +203,46 @@ def test_results(python_calls, dtype, value):
     x = tack.full(1, value, dtype)
     result = assert_goes_native(lambda: first(x), python_calls)
     assert (result, type(result)) == (value, type(value))
+
+
+def test_threads_that_wait_for_one_kernel_each_get_their_own_result():
+    @tack.kernel
+    def total(x) -> int:
+        result = 0
+        for i in range(len(x)):
+            result += x[i]
+        return result
+
+    def work(value):
+        with device:
+            x = tack.full(20_000, value, tack.i32)
+            return {total(x) for _ in range(100)}
+
+    device = tack.get_default_device()
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(work, range(4))) == [{20_000 * value} for value in range(4)]
+
+
+def test_a_call_with_a_result_raises_for_its_own_failed_check(python_calls):
+    @tack.kernel
+    def gather(x, places) -> int:
+        result = 0
+        for i in range(len(places)):
+            result += x[places[i]]
+        return result
+
+    x, good, bad = tack.arange(4), tack.array([1, 3]), tack.array([1, 4])
+    assert_goes_native(lambda: gather(x, good), python_calls)
+    with pytest.raises(IndexError, match=r"index 4 is outside \[0, 4\)"):
+        gather(x, bad)
+    assert (gather(x, good), python_calls) == (4, [])
+
+
+def test_a_call_on_exported_memory_is_native_too(python_calls):
+    axpy, x, out = make_axpy(), tack.ones(4), tack.zeros(4)
+    out._buffers[0].share()
+    assert_goes_native(lambda: axpy(2.0, x, x, out), python_calls)
+    assert_array_equal(out.numpy(), [3] * 4)
 
 
 def test_an_extent_that_sizes_a_local_array_is_guarded(python_calls):

@@ -43,4 +43,4 @@ class CudaTexture:
         copy.srcPitch, copy.srcHeight = width * buffer.dtype.itemsize, height
         copy.dstMemoryType, copy.dstArray = driver.CUmemorytype.CU_MEMORYTYPE_ARRAY, self._array
         copy.WidthInBytes, copy.Height, copy.Depth = copy.srcPitch, height, depth
-        self._queue.call(driver.cuMemcpy3DAsync, copy, self._queue.stream)
+        self._queue.call(driver.cuMemcpy3DAsync, copy, self._queue.stream_for(self, buffer))

@@ -3,17 +3,24 @@
 import ctypes
 import math
 import os
+import threading
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from tack.backends.gpu.backend import GpuBackend
+from tack.backends.gpu.borrowing import Borrower, Driver, Stream, StreamFunctions
 from tack.backends.gpu.executable import GpuExecutable
 from tack.backends.gpu.memory import GpuBuffer
 from tack.backends.gpu.queue import GpuQueue
-from tack.backends.gpu.shared_words import KernelRecord, QueueRecord, Record
+from tack.backends.gpu.shared_words import BorrowerRecord, KernelRecord, QueueRecord, Record
 from tack.ir.types import ScalarType
+from tack.runtime.backend import Marker
+from tack.runtime.borrowed_streams import CaptureWatch, StreamSource
+from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.plan import Call, Plan, Step
 from tack.runtime.pointers import as_address
 from tack.runtime.system.locks import LateModule
@@ -29,6 +36,7 @@ _LAUNCH = QueueRecord.LAUNCH.value
 class StreamQueue(GpuQueue):
     fill_widths = (4, 2, 1)
     launcher = "tack_gpu_launch", launcher
+    stream_functions: ClassVar[StreamFunctions]
 
     def __init__(self, stream: int, device: int, set_current: int, launch: int) -> None:
         """`stream` is the driver's handle. See `QueueRecord` for the rest."""
@@ -36,6 +44,15 @@ class StreamQueue(GpuQueue):
         self.stream = stream
         self.record = (ctypes.c_int64 * len(QueueRecord))(device, set_current, launch, stream)
         os.register_at_fork(after_in_child=partial(self.record.__setitem__, _LAUNCH, 0))
+        self.borrower: Borrower | None = None  # Made for the first call that borrows a stream.
+        self._borrower_lock = threading.RLock()
+        self._watch = (ctypes.c_int64 * len(CaptureWatch))()
+        self.capture_watch = ctypes.addressof(self._watch)
+        os.register_at_fork(
+            after_in_child=partial(self._watch.__setitem__, CaptureWatch.FUNCTION, 0)
+        )
+        self._functions: dict[str, Any] = {}
+        self._doomed: deque[tuple[tuple[Any, ...], ...]] = deque()
 
     @property
     def is_usable(self) -> bool:
@@ -46,8 +63,147 @@ class StreamQueue(GpuQueue):
         """The driver's functions of these names in some machine code, while `owner` lives."""
 
     @abstractmethod
-    def launch_function(self, function: Any, shape: tuple[int, ...], arguments: int) -> None:
+    def launch_function(
+        self, function: Any, shape: tuple[int, ...], stream: int, arguments: int
+    ) -> None:
         """`shape` is the grid, the block and the shared bytes. `arguments` points to pointers."""
+
+    @abstractmethod
+    def fill_on(self, stream: int, target: DeviceBuffer, unit: bytes) -> None: ...
+
+    @abstractmethod
+    def copy_on(self, stream: int, target: int, source: int, nbytes: int) -> None:
+        """Queue a copy from one address to another."""
+
+    @abstractmethod
+    def send(self, target: DeviceBuffer, values: HostArray) -> None:
+        """As `upload`, outside a capture."""
+
+    @abstractmethod
+    def address_of(self, function: str) -> int:
+        """Of one of the driver's C functions."""
+
+    @staticmethod
+    @abstractmethod
+    def recover(status: int, function: str = "") -> NoReturn:
+        """Raise for the status of one of them."""
+
+    @abstractmethod
+    def finish_stream(self) -> None:
+        """Wait for the work in this stream, and for no other."""
+
+    @abstractmethod
+    def finish_device(self) -> None:
+        """Wait for the work in every stream."""
+
+    @abstractmethod
+    def destroy(self, steps: Sequence[tuple[Any, ...]]) -> None:
+        """Destroy driver objects, each by its function, once queued work has finished.
+
+        Finalizers call this on any thread, so it leaves the current device as it was, and it
+        raises nothing: after a fault there is nothing left to free.
+        """
+
+    def watch_graph(self, stream: int) -> Callable[[], bool]:
+        """See `Driver`. Where the driver cannot tell, a graph lasts as long as the process."""
+        return lambda: False
+
+    def fill(self, target: DeviceBuffer, unit: bytes) -> None:
+        self.fill_on(self.stream_for(target), target, unit)
+
+    def copy(self, target: DeviceBuffer, source: DeviceBuffer, start_byte: int) -> None:
+        stream = self.stream_for(target, source)
+        self.copy_on(stream, target.address + start_byte, source.address, source.nbytes)
+
+    def upload(self, target: DeviceBuffer, values: HostArray) -> None:
+        self.refuse_capture("A copy from the host")
+        self.send(target, values)
+
+    def dispose(self, *steps: tuple[Any, ...]) -> None:
+        """As `destroy`. Its wait would spoil a capture, and is then put off until the next one."""
+        if not self.is_usable:
+            return
+        if steps:
+            self._doomed.append(steps)
+        with suppress(RuntimeError, MemoryError):
+            if self.capturing_stream() is not None:
+                return
+        with suppress(IndexError):  # There is none left.
+            while True:
+                self.destroy(self._doomed.popleft())
+
+    # --- Other libraries' streams ---
+
+    def call_by_name(self, function: str, *words: int) -> None:
+        """Call one of the driver's C functions, on whichever device is current."""
+        if function not in self._functions:
+            prototype = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * len(words))
+            self._functions[function] = prototype(self.address_of(function))
+        if status := self._functions[function](*words):
+            self.recover(status, function)
+
+    @abstractmethod
+    def enter(self) -> None:
+        """Make the device this thread's current one."""
+
+    def borrow_stream(self, source: StreamSource) -> Stream:
+        self.enter()
+        with self._borrower_lock:
+            if self.borrower is None:
+                functions = self.address_of, self.call_by_name, self.watch_graph
+                self.borrower = Borrower(self, Driver(self.stream_functions, *functions))
+                self.record[QueueRecord.BORROWER] = ctypes.addressof(self.borrower.record)
+        self._watch[:] = [*source, self.borrower.record[BorrowerRecord.IS_CAPTURING]]
+        return self.borrower.borrow(source)
+
+    def capturing_stream(self) -> Stream | None:
+        return self.borrower.capturing_stream() if self.borrower and self.is_usable else None
+
+    def stream_for(self, *used: object) -> int:
+        """This queue's stream, or one that is being captured, whose graph then keeps `used`."""
+        if (stream := self.capturing_stream()) is None:
+            return self.stream
+        with stream.capture() as capture:
+            capture.keep(*used)
+        return stream.handle
+
+    def refuse_capture(self, subject: str = "A wait for the GPU") -> None:
+        if self.capturing_stream() is not None:
+            raise RuntimeError(
+                f"{subject} cannot join the graph that is being captured: move it out of the capture"
+            )
+
+    def wait(self, wait: Callable[..., object], *arguments: Any) -> None:
+        self.refuse_capture()
+        super().wait(wait, *arguments)
+
+    @property
+    def has_borrowed(self) -> bool:
+        return self.borrower is not None and self.borrower.has_borrowed
+
+    def _finish_borrowed_streams(self) -> None:
+        self.refuse_capture()
+        if self.has_borrowed:
+            self.finish_device()
+
+    def synchronize(self) -> None:
+        super().synchronize()
+        self.forget_dead_graphs()
+
+    def forget_dead_graphs(self) -> None:
+        if self.borrower is not None:
+            self.borrower.forget_dead_graphs()
+            if self._doomed:
+                self.dispose()
+
+    def marker(self) -> Marker | None:
+        self.refuse_capture()
+        # No event can stand for every stream, so this also waits for some later work.
+        return self.synchronize if self.has_borrowed else super().marker()
+
+    def _clear(self, record: DeviceBuffer) -> None:
+        self.fill_on(self.stream, record, bytes(record.dtype.itemsize))
+        self.finish_stream()  # The next launch may be on a stream that does not wait for this one.
 
 
 class StreamExecutable(GpuExecutable):
@@ -61,7 +217,9 @@ class StreamExecutable(GpuExecutable):
         base = ctypes.cast(ctypes.c_char_p(packed), ctypes.c_void_p).value or 0
         pointers = (ctypes.c_void_p * (len(packed) // 8))(*range(base, base + len(packed), 8))
         shape = groups, 1, 1, threads, 1, 1, 0
-        backend.commands.launch_function(self._functions[number], shape, ctypes.addressof(pointers))
+        queue, function = backend.commands, self._functions[number]
+        stream = queue.stream if call.stream is None else call.stream
+        queue.launch_function(function, shape, stream, ctypes.addressof(pointers))
 
     def native_records(self, backend: Any) -> list[Record]:
         return self._records
@@ -84,6 +242,14 @@ class StreamBackend(GpuBackend):
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> StreamExecutable:
         return self.retrying(StreamExecutable, self.commands, plan, artifact[0])
+
+    def release_memory(self) -> None:
+        queue = self.commands
+        queue.forget_dead_graphs()
+        if queue.borrower is not None:
+            queue.enter()
+            queue.borrower.graph_pool.release()
+        super().release_memory()
 
     @abstractmethod
     def locate(self, address: int) -> tuple[str, int | None]:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from rocm.bindings import hip
 from rocm.bindings.util.paths import get_library_path
 
+from tack.backends.gpu.borrowing import StreamFunctions
 from tack.backends.gpu.forks import ForkGuard
 from tack.backends.gpu.queue import Mailbox, words_at
 from tack.backends.gpu.streams import StreamQueue
@@ -71,19 +72,32 @@ class HipQueue(StreamQueue):
 
     fork_guard = fork_guard
     recover = staticmethod(raise_for_status)
+    stream_functions = StreamFunctions(
+        get_current="hipGetDevice",
+        is_capturing="hipStreamIsCapturing",
+        swap_capture_mode="hipThreadExchangeStreamCaptureMode",
+        create_event="hipEventCreateWithFlags",
+        record_event="hipEventRecord",
+        await_event="hipStreamWaitEvent",
+        allocate="hipMalloc",
+        free="hipFree",
+    )
 
     def __init__(self, ordinal: int, stream: int) -> None:
         self.ordinal, self.dlpack_stream = ordinal, stream
-        library = ctypes.CDLL(os.fsdecode(get_library_path("amdhip64")))
-        set_device, launch = (
-            ctypes.cast(function, ctypes.c_void_p).value or 0
-            for function in (library.hipSetDevice, library.hipModuleLaunchKernel)
-        )
+        self._library = ctypes.CDLL(os.fsdecode(get_library_path("amdhip64")))
+        set_device, launch = map(self.address_of, ("hipSetDevice", "hipModuleLaunchKernel"))
         super().__init__(stream, ordinal, set_device, launch)
 
-    def call(self, function: Any, *arguments: Any) -> Any:
+    def address_of(self, function: str) -> int:
+        return ctypes.cast(getattr(self._library, function), ctypes.c_void_p).value or 0
+
+    def enter(self) -> None:
         self.check_usable()
         call(hip.hipSetDevice, self.ordinal)
+
+    def call(self, function: Any, *arguments: Any) -> Any:
+        self.enter()
         return call(function, *arguments)
 
     def attribute(self, name: str) -> int:
@@ -97,34 +111,33 @@ class HipQueue(StreamQueue):
         weakref.finalize(owner, lambda _: self.dispose(unload), image).atexit = False
         return [call(hip.hipModuleGetFunction, module, name) for name in names]
 
-    def launch_function(self, function: Any, shape: tuple[int, ...], arguments: int) -> None:
-        self.call(hip.hipModuleLaunchKernel, function, *shape, self.stream, arguments, None)
+    def launch_function(
+        self, function: Any, shape: tuple[int, ...], stream: int, arguments: int
+    ) -> None:
+        self.call(hip.hipModuleLaunchKernel, function, *shape, stream, arguments, None)
 
     def download(self, values: HostArray, source: DeviceBuffer, start_byte: int) -> None:
         self._transfer(values.ctypes.data, source.address + start_byte, values.nbytes)
 
-    def upload(self, target: DeviceBuffer, values: HostArray) -> None:
+    def send(self, target: DeviceBuffer, values: HostArray) -> None:
         self._transfer(target.address, values.ctypes.data, target.nbytes)
 
     def _transfer(self, target: int, source: int, nbytes: int) -> None:
         self.finish()  # hipMemcpy would wait too, but with the stream locked: see `finish`.
         self.call(hip.hipMemcpy, target, source, nbytes, BY_ADDRESS)
 
-    def copy(self, target: DeviceBuffer, source: DeviceBuffer, start_byte: int) -> None:
-        self._queue_copy(target.address + start_byte, source.address, source.nbytes)
+    def copy_on(self, stream: int, target: int, source: int, nbytes: int) -> None:
+        self.call(hip.hipMemcpyAsync, target, source, nbytes, BY_ADDRESS, stream)
 
-    def _queue_copy(self, target: int, source: int, nbytes: int) -> None:
-        self.call(hip.hipMemcpyAsync, target, source, nbytes, BY_ADDRESS, self.stream)
-
-    def fill(self, target: DeviceBuffer, unit: bytes) -> None:
+    def fill_on(self, stream: int, target: DeviceBuffer, unit: bytes) -> None:
         setter = getattr(hip, f"hipMemsetD{8 * len(unit)}Async")
         value = int.from_bytes(unit, "little", signed=len(unit) == 4)  # Only that takes an `int`.
-        self.call(setter, target.address, value, target.nbytes // len(unit), self.stream)
+        self.call(setter, target.address, value, target.nbytes // len(unit), stream)
 
     def new_mailbox(self, allocate: Callable[[], Any]) -> Mailbox:
         """The record stays in the GPU's memory, as PCIe has no atomic maximum to pinned memory."""
         record, mirror = allocate(), int(self.call(hip.hipHostMalloc, RECORD_BYTES, 0))
-        refresh = partial(self._queue_copy, mirror, record.address, RECORD_BYTES)
+        refresh = partial(self.copy_on, self.stream, mirror, record.address, RECORD_BYTES)
         return Mailbox(record, words_at(mirror), refresh)
 
     def mark(self) -> Marker:
@@ -144,16 +157,15 @@ class HipQueue(StreamQueue):
         finally:
             hip.hipEventDestroy(event)
 
-    def dispose(self, *steps: tuple[Any, ...]) -> None:
-        """Destroy runtime objects, each by its function, once queued work has finished.
+    finish_stream = finish
 
-        Finalizers call this on any thread, so it leaves the current device as it was, and it
-        raises nothing: after a fault there is nothing left to free.
-        """
-        if not self.is_usable:
-            return
+    def finish_device(self) -> None:
+        self.call(hip.hipDeviceSynchronize)
+
+    def destroy(self, steps: Sequence[tuple[Any, ...]]) -> None:
         _, current = hip.hipGetDevice()
         try:
+            self._finish_borrowed_streams()
             self.finish()
             for function, *arguments in steps:
                 call(function, *arguments)

@@ -43,7 +43,7 @@ class HipTexture:
         rows.xsize, rows.ysize = width, height
         extent.width, extent.height, extent.depth = self._shape
         copy.dstArray, copy.kind = self._array, BY_ADDRESS
-        self._queue.call(hip.hipMemcpy3DAsync, copy, self._queue.stream)
+        self._queue.call(hip.hipMemcpy3DAsync, copy, self._queue.stream_for(self, buffer))
 
 
 def _sampling() -> Any:

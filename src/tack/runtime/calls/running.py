@@ -8,18 +8,20 @@ import numpy as np
 from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import RaceError, render
 from tack.ir.faults import FaultRecord
-from tack.ir.types import u8, u32
+from tack.ir.types import ScalarType, u8, u32
 from tack.runtime.backend import Backend, Executable
+from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.calls.overlaps import are_disjoint, check_alignment, overlaps
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
 from tack.runtime.calls.verdicts import examiner_of, verdict_on
 from tack.runtime.devices import is_debugging
 from tack.runtime.fault_reports import raise_if_reported
-from tack.runtime.plan import Call, Plan, Size
+from tack.runtime.plan import Call, Outline, Plan, Size
 from tack.runtime.system.locks import LateModule, compiling, however_deep
 
 if TYPE_CHECKING:
+    from tack.runtime.borrowed_streams import BorrowedStream
     from tack.runtime.calls import rehearsal
 else:
     rehearsal = LateModule("tack.runtime.calls.rehearsal")
@@ -77,13 +79,14 @@ def inspected(variants: Variants, arguments: Arguments, backend: Backend) -> Pla
 
 
 def run(variants: Variants, arguments: Arguments, backend: Backend) -> int | float | None:
+    if (stream := backend.commands.capturing_stream()) is not None:
+        _capture(variants, arguments, backend, stream)
+        return None
     plan, executable, sizes = prepare(variants, arguments, backend)[:3]
     outline, buffers, scalars = plan.outline, arguments.buffers, arguments.scalars
     if is_debugging() and not (backend.target.is_gpu or variants.kernel.is_library):
         _rehearse(variants, arguments, backend)
-    for slot in outline.written:
-        if on_write := buffers[slot].on_write:
-            on_write()
+    _report_writes(outline, buffers)
     own_record = None
     try:
         if outline.sites:
@@ -92,21 +95,79 @@ def run(variants: Variants, arguments: Arguments, backend: Backend) -> int | flo
                 record.write(np.zeros(FaultRecord.SIZE, np.uint32))
             buffers, scalars = [*buffers, record], [*scalars, plan.number]
         scratch = backend.allocate_array(u8, (outline.scratch_bytes,)) if outline.offsets else None
-        call = Call(buffers, scalars, sizes, scratch, outline.offsets)
-        backend.commands.launch(executable, backend, call)
+        stream = arguments.stream
+        handle = None if stream is None else stream.handle
+        call = Call(buffers, scalars, sizes, scratch, outline.offsets, handle)
+        if stream is not None and uses_own_memory(outline, arguments):
+            with stream.in_turn():
+                backend.commands.launch(executable, backend, call)
+        else:
+            backend.commands.launch(executable, backend, call)
         if own_record is not None:
             raise_if_reported(own_record.read_range(0, FaultRecord.SIZE).tobytes(), plan.number)
         elif outline.sites and is_debugging():
             backend.synchronize()
         if scratch is None or (type := outline.result) is None:
             return None
-        result: int | float = scratch.read_range(0, type.itemsize).view(type.numpy_dtype).item()
-        return result
+        return read_result(scratch, type)
     except RuntimeError as error:
         # On a GPU this is the driver's error. On the CPU it can only be a signal handler's.
         if isinstance(error, RaceError) or not backend.target.is_gpu:
             raise
         raise failure(outline.name, backend, error) from error
+
+
+def read_result(scratch: DeviceBuffer, type: ScalarType) -> int | float:
+    result: int | float = scratch.read_range(0, type.itemsize).view(type.numpy_dtype).item()
+    return result
+
+
+def uses_own_memory(outline: Outline, arguments: Arguments) -> bool:
+    """Whether a call on a borrowed stream touches memory whose other work is in Tack's queue."""
+    return bool(outline.offsets) or not all(buffer.is_borrowed for buffer in arguments.buffers)
+
+
+def reason_to_wait(outline: Outline, arguments: Arguments) -> str | None:
+    """Why a call on a GPU cannot return before its launches finish, and how to change that."""
+    if outline.result is not None:
+        return "it returns a number: store that in a tensor"
+    if any(step.prints for step in outline.steps):
+        return "it prints"
+    if any(buffer.must_be_awaited for buffer in arguments.buffers):
+        return "one of its arrays is wrapped, imported or exported: pass the tensor itself"
+    return "debug mode checks its indices" if outline.sites and is_debugging() else None
+
+
+def _report_writes(outline: Outline, buffers: list[DeviceBuffer]) -> None:
+    for slot in outline.written:
+        if on_write := buffers[slot].on_write:
+            on_write()
+
+
+def _capture(
+    variants: Variants, arguments: Arguments, backend: Backend, stream: "BorrowedStream"
+) -> None:
+    """Add the call's launches to the graph that another library is capturing."""
+    with stream.capture() as capture:
+        plan, executable, sizes = prepare(variants, arguments, backend)[:3]
+        outline, buffers, scalars = plan.outline, arguments.buffers, arguments.scalars
+        if reason := reason_to_wait(outline, arguments):
+            raise RuntimeError(
+                f"kernel '{outline.name}' cannot join the graph that is being captured. "
+                f"Its call has to wait for {backend}, because {reason}"
+            )
+        _report_writes(outline, buffers)
+        # The tensors are left out, as their library may plan to reuse their memory in the graph.
+        arrays = [buffer for buffer in buffers if not buffer.is_borrowed]
+        capture.keep(plan, executable, *arrays)
+        try:
+            if outline.sites and (record := backend.fault_record()):
+                buffers, scalars = [*buffers, record], [*scalars, plan.number]
+            scratch = capture.scratch(outline.scratch_bytes) if outline.offsets else None
+            call = Call(buffers, scalars, sizes, scratch, outline.offsets, stream.handle)
+            backend.commands.launch(executable, backend, call)
+        except RuntimeError as error:
+            raise failure(outline.name, backend, error) from error
 
 
 def _rehearse(variants: Variants, arguments: Arguments, backend: Backend) -> None:

@@ -20,8 +20,10 @@ from tack.runtime.storage import Proxy, Storage, array_spec
 from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
-    from tack.runtime.dlpack import importing
+    from tack.runtime.borrowed_streams import BorrowedStream
+    from tack.runtime.dlpack import exchange, importing
 else:
+    exchange = LateModule("tack.runtime.dlpack.exchange")
     importing = LateModule("tack.runtime.dlpack.importing")
 
 DEVICE_CLASS_MARK = "_tack_device_class"
@@ -37,6 +39,8 @@ LARGEST_F32 = float(np.finfo(np.float32).max)
 
 
 class Arguments:
+    stream: "BorrowedStream | None" = None  # That of the tensors, on which the call then launches.
+
     def __init__(
         self,
         names: Sequence[str],
@@ -151,7 +155,8 @@ class Arguments:
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
         """Another library's array, borrowed for this call."""
         try:
-            tensor = importing.ForeignTensor(value, f"argument '{name}'")
+            subject = f"argument '{name}'"
+            tensor = self._borrowed(name, value) or importing.ForeignTensor(value, subject)
         except BufferError as refusal:
             raise ValueError(f"argument '{name}' will not share its memory: {refusal}") from None
         device = tensor.placement()
@@ -160,6 +165,12 @@ class Arguments:
         self.writable.append(tensor.is_writable and not tensor.is_copy)  # Stores would be lost.
         self.devices.append(device)
         return array_spec(tensor.dtype, (), tensor.shape, is_soa=False)
+
+    def _borrowed(self, name: str, value: Any) -> "exchange.BorrowedTensor | None":
+        tensor = exchange.borrow(value, f"argument '{name}'", self.stream)
+        if tensor is not None and tensor.stream is not None:
+            self.stream = tensor.stream
+        return tensor
 
     # --- Device objects ---
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tack.ir.types import ScalarType
+from tack.runtime.backend import Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.devices import Device, device as device_named, started_backends
 from tack.runtime.dlpack.device_types import HOST_TYPES, DeviceType
@@ -22,6 +23,7 @@ from tack.runtime.dlpack.structures import (
     READ_ONLY,
     VERSION,
     Flavor,
+    Managed,
     ManagedVersioned,
 )
 from tack.runtime.system.cpython import python_function
@@ -43,18 +45,20 @@ _SCALAR_TYPES = {key: type for type, key in CODE_AND_BITS.items()}
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
 _CAPSULE = (ctypes.py_object, ctypes.c_char_p)
-_is_named = python_function("PyCapsule_IsValid", ctypes.c_int, *_CAPSULE)
-_pointer_in = python_function("PyCapsule_GetPointer", ctypes.c_void_p, *_CAPSULE)
+is_named = python_function("PyCapsule_IsValid", ctypes.c_int, *_CAPSULE)
+pointer_in = python_function("PyCapsule_GetPointer", ctypes.c_void_p, *_CAPSULE)
 _rename = python_function("PyCapsule_SetName", ctypes.c_int, *_CAPSULE)
-_Deleter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)  # With the GIL, which some producers assume.
+Deleter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)  # With the GIL, which some producers assume.
 
 
 class ForeignTensor:
     """A tensor on offer. Its capsule stays unconsumed until `wrap` succeeds."""
 
+    is_writable, is_copy = True, False
+
     def __init__(self, source: Any, subject: str = "the tensor") -> None:
         """`source` is a capsule or has `__dlpack__`. Errors call it `subject`."""
-        self._subject, self.is_writable, self.is_copy = subject, True, False
+        self._subject = subject
         if isinstance(source, np.ndarray):
             _check_exportable(source, subject)
         if isinstance(source, np.ndarray) and not source.flags.writeable:
@@ -65,14 +69,19 @@ class ForeignTensor:
         if hasattr(source, "resolve_neg") and source.is_neg():
             # PyTorch 2.13 exports such a tensor's memory, and leaves the pending sign behind.
             raise ValueError(f"{subject} is negated lazily: pass its .resolve_neg()")
-        self._on_write = _version_bump(source)
         place = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (None, 0)
-        declared = place[0]
         self._capsule = _request(source, place) if hasattr(source, "__dlpack__") else source
         self._flavor = self._flavor_of(self._capsule)
-        self._managed = managed = self._flavor.structure.from_address(
-            _pointer_in(self._capsule, self._flavor.name)
+        self._managed = self._flavor.structure.from_address(
+            pointer_in(self._capsule, self._flavor.name)
         )
+        self._describe(source, self._managed, declared=place[0])
+
+    def _describe(
+        self, source: object, managed: Managed | ManagedVersioned, declared: int | None = None
+    ) -> None:
+        """`declared` is the type of device that `__dlpack_device__` gave."""
+        subject, self._source, self.count_write = self._subject, source, _write_counter(source)
         if isinstance(managed, ManagedVersioned):
             if managed.major != VERSION[0]:  # The other fields may have moved.
                 version = f"{managed.major}.{managed.minor}"
@@ -84,11 +93,11 @@ class ForeignTensor:
         self.dtype = self._scalar_type(tensor.code, tensor.bits, tensor.lanes)
         # PyTorch tells that host memory is pinned only through `__dlpack_device__`.
         is_pinned = tensor.device_type == DeviceType.CPU and declared in HOST_TYPES
-        self._place = (int(declared or 0) if is_pinned else tensor.device_type, tensor.device_id)
-        self.is_on_host = self._place[0] in HOST_TYPES
-        if not self.is_on_host and self._place[0] not in _GPUS:
+        self.place = (int(declared or 0) if is_pinned else tensor.device_type, tensor.device_id)
+        self.is_on_host = self.place[0] in HOST_TYPES
+        if not self.is_on_host and self.place[0] not in _GPUS:
             raise ValueError(
-                f"{subject} is on DLPack device type {self._place[0]}, which Tack cannot address: "
+                f"{subject} is on DLPack device type {self.place[0]}, which Tack cannot address: "
                 "copy it to the host first"
             )
         if tensor.ndim < 0 or (tensor.ndim and not tensor.shape):
@@ -104,9 +113,9 @@ class ForeignTensor:
 
     def _flavor_of(self, capsule: object) -> Flavor:
         for flavor in FLAVORS:
-            if _is_named(capsule, flavor.name):
+            if is_named(capsule, flavor.name):
                 return flavor
-        if any(_is_named(capsule, flavor.used_name) for flavor in FLAVORS):
+        if any(is_named(capsule, flavor.used_name) for flavor in FLAVORS):
             raise ValueError("this DLPack capsule has been used already: each serves one import")
         raise TypeError(
             f"expected a DLPack capsule or an object with __dlpack__, not {type(capsule).__name__}"
@@ -125,11 +134,11 @@ class ForeignTensor:
 
     @property
     def _home(self) -> str:
-        return "cpu" if self.is_on_host else f"{_GPUS[self._place[0]]}:{self._place[1]}"
+        return "cpu" if self.is_on_host else f"{_GPUS[self.place[0]]}:{self.place[1]}"
 
     def placement(self, preferred: Device | None = None) -> Device:
         """`preferred` if it can address the tensor, and otherwise the tensor's own device."""
-        if preferred is not None and preferred._backend.addresses_dlpack(*self._place):
+        if preferred is not None and preferred._backend.addresses_dlpack(*self.place):
             return preferred
         return device_named(self._home)
 
@@ -137,7 +146,7 @@ class ForeignTensor:
         """Consume the capsule. The producer keeps the memory for as long as the buffer lives."""
         self._check_contiguous()
         backend = device._backend
-        if not backend.addresses_dlpack(*self._place):
+        if not backend.addresses_dlpack(*self.place):
             reason = backend.dlpack_refusal and f" ({backend.dlpack_refusal})"
             raise RuntimeError(
                 f"{device} cannot address {self._subject}, which is on {self._home}{reason}: "
@@ -145,11 +154,14 @@ class ForeignTensor:
             )
         if self.dtype not in backend.supported_dtypes:
             raise backend.lacking(self.dtype)
-        buffer = backend.wrap_dlpack(self._data, self._offset, self.dtype, math.prod(self.shape))
+        buffer = self._buffer(backend, math.prod(self.shape))
         buffer.owner = self._consume()
-        if self._on_write is not None:
-            buffer.report_writes(self._on_write)
+        if self.count_write is not None:
+            buffer.report_writes(functools.partial(self.count_write, self._source))
         return buffer
+
+    def _buffer(self, backend: Backend, size: int) -> DeviceBuffer:
+        return backend.wrap_dlpack(self._data, self._offset, self.dtype, size)
 
     def host_view(self) -> HostArray:
         """Consume the capsule, for a read-only NumPy view of a host tensor in any layout."""
@@ -186,17 +198,18 @@ class ForeignTensor:
         owner = np.empty(0)
         _rename(self._capsule, self._flavor.used_name)
         if self._managed.deleter:
-            deleter, managed = _Deleter(self._managed.deleter), ctypes.addressof(self._managed)
+            deleter, managed = Deleter(self._managed.deleter), ctypes.addressof(self._managed)
             weakref.finalize(owner, deleter, managed).atexit = False
         return owner
 
 
-def _version_bump(source: object) -> Callable[[], object] | None:
+def _write_counter(source: object) -> Callable[[Any], object] | None:
     """Autograd goes by a count of in-place operations to tell that a saved tensor has changed."""
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(source, torch.Tensor):
         return None
-    return functools.partial(torch.autograd.graph.increment_version, source)
+    count: Callable[[Any], object] = torch.autograd.graph.increment_version
+    return count
 
 
 def _stream_on(device_type: int, device_id: int) -> int:

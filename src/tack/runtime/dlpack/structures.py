@@ -49,6 +49,24 @@ class ManagedVersioned(ctypes.Structure):
     )
 
 
+class ExchangeTable(ctypes.Structure):
+    """`DLPackExchangeAPI`. Only the first three fields are the same in every version."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("previous", ctypes.c_void_p),  # The table for an older version.
+        ("allocate", ctypes.c_void_p),
+        ("export", ctypes.c_void_p),  # Gives a `ManagedVersioned`.
+        ("adopt", ctypes.c_void_p),
+        ("view", ctypes.c_void_p),  # Gives a bare `Tensor`, which cannot say that it is read-only.
+        ("get_stream", ctypes.c_void_p),
+    )
+
+
+EXCHANGE_NAME = b"dlpack_exchange_api"  # Of the capsule around that table.
+
+
 class Flavor(NamedTuple):
     structure: type[Managed] | type[ManagedVersioned]
     name: bytes

@@ -3,10 +3,11 @@
 import ctypes
 import gc
 import math
+import operator
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MemberDescriptorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,8 +17,13 @@ from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import ScalarType, f32, i32, i64
 from tack.runtime.buffers import HostArray
 from tack.runtime.calls.unpacking import LARGEST_F32, Arguments, is_visible
-from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, Op
+from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, Borrowed, Op, Tensor
 from tack.runtime.storage import Proxy, Storage
+
+if TYPE_CHECKING:
+    from tack.runtime.dlpack.exchange import BorrowedTensor
+
+_ON_WRITE = operator.methodcaller("on_write")
 
 
 class Unguardable(Exception):
@@ -29,7 +35,7 @@ class Instructions:
 
     def __init__(self, cells: int) -> None:
         self.words: list[int] = []
-        self.cells = cells
+        self.cells = self.given = cells  # The first are filled from the call itself.
         self.owned: list[object] = []  # Kept alive by the form.
         self.watched: list[object] = []  # The form is void once one of them dies.
 
@@ -37,9 +43,13 @@ class Instructions:
         self, op: Op, x: int = 0, y: int = 0, z: int = 0, w: int = 0, *, outputs: int = 0
     ) -> int:
         """Gives the first output cell."""
-        out, self.cells = self.cells, self.cells + outputs
+        out = self.reserve(outputs)
         self.words += [op, out, x, y, z, w]
         return out
+
+    def reserve(self, cells: int) -> int:
+        first, self.cells = self.cells, self.cells + cells
+        return first
 
     def constant(self, word: int) -> int:
         return self.emit(Op.CONSTANT, y=word, outputs=1)
@@ -84,6 +94,9 @@ class Guards(Arguments):
         self.scalar_cells: dict[int, int] = {}
         self.buffer_cells: list[int] = []
         self.held: list[int] = []
+        self.tensors: list[int] = []  # Their records.
+        self.stream_cell: int | None = None
+        self._write_counters: dict[int, tuple[Callable[[Any], object], int]] = {}  # By slot.
         super().__init__(list(cells), values, annotations)
 
     def unbox_floats(self, widths: Mapping[int, int]) -> None:
@@ -92,16 +105,19 @@ class Guards(Arguments):
             op = {32: Op.SINGLE, 64: Op.DOUBLE}.get(widths.get(slot, 0), Op.TYPE)
             self.scalar_cells[slot] = self._program.emit(op, cell, type, outputs=1)
 
-    def reporting_buffers(self, slots: Iterable[int]) -> list[int]:
-        """The cells of those buffers that have an `on_write`. An array's kind tells which do."""
-        program, cells = self._program, []
+    def write_reports(self, slots: Iterable[int]) -> list[int]:
+        """A pair for each of these buffers that has an `on_write`. An array's kind tells which do."""
+        program, reports = self._program, []
         for slot in slots:
-            if self.buffers[slot].on_write is not None:
+            if slot in self._write_counters:
+                reports.append(self._write_counters[slot])
+            elif self.buffers[slot].on_write is not None:
                 array, position, count = self._owners[slot]
                 descriptor = program.constant(program.own(vars(Storage)["_buffers"]))
                 buffers = program.emit(Op.SLOT, array, descriptor, outputs=1)
-                cells.append(program.emit(Op.TUPLE, buffers, count, outputs=count) + position)
-        return cells
+                first = program.emit(Op.TUPLE, buffers, count, outputs=count)
+                reports.append((_ON_WRITE, first + position))
+        return [program.record([program.own(report), cell]) for report, cell in reports]
 
     def _type(self, value: object) -> int:
         return self._program.watch(type(value))
@@ -188,7 +204,42 @@ class Guards(Arguments):
         return spec
 
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
-        raise Unguardable  # Only its own Python code can say where its memory is.
+        spec, buffer = super()._foreign(name, value), self.buffers[-1]
+        if not spec.is_small or buffer.address % buffer.dtype.itemsize:
+            raise Unguardable
+        return spec
+
+    def _borrowed(self, name: str, value: Any) -> "BorrowedTensor":
+        program, cell = self._program, self._cells[name]
+        tensor = super()._borrowed(name, value)
+        # Tensors are borrowed before any instruction has run, such as the one for a default.
+        if tensor is None or cell >= program.given:
+            raise Unguardable
+        exchange, rank = tensor.exchange, len(tensor.shape)
+        first = program.reserve(Borrowed.SHAPE + rank)
+        gives_stream = tensor.stream is not None and self.stream_cell is None
+        if gives_stream:
+            self.stream_cell = first + Borrowed.STREAM
+        _, device, layout = struct.unpack_from("3q", bytes(tensor.managed.tensor))
+        fields = {
+            Tensor.ARGUMENT: cell,
+            Tensor.OUT: first,
+            Tensor.TYPE: self._type(value),
+            Tensor.EXPORT: exchange.export,
+            Tensor.GET_STREAM: exchange.get_stream if gives_stream else 0,
+            Tensor.FLAGS: tensor.managed.flags,
+            Tensor.DEVICE: device,
+            Tensor.LAYOUT: layout,
+            Tensor.ITEM_BYTES: tensor.dtype.itemsize,
+            Tensor.FALSE: id(False),
+            Tensor.OBJECTIONS: len(exchange.objections),
+        }
+        objections = map(program.own, exchange.objections)
+        self.tensors.append(program.record([*(fields[field] for field in Tensor), *objections]))
+        if tensor.count_write is not None:
+            self._write_counters[len(self.buffers)] = tensor.count_write, cell
+        self._note_array(name, first + Borrowed.START, 1, rank)
+        return tensor
 
     def _items(self, name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
         items, cell = super()._items(name, value), self._cells[name]

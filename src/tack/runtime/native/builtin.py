@@ -59,6 +59,7 @@ class Dispatcher:
             Table.SWITCHES: ctypes.addressof(switches),
             Table.SUMMARY_SLOT: id(self._summary_slot),
             Table.GET_SLOT: self._get_slot,
+            Table.EXCEPTION: id(Exception),
             Table.FORMS: len(forms),
         }
         words = [*(fields[field] for field in Table), *(form.address for form in forms)]

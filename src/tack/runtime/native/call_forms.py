@@ -2,17 +2,25 @@
 
 import ctypes
 import inspect
-import operator
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from tack.frontend.annotations import resolved_types
+from tack.ir import nodes as ir
+from tack.ir.diagnostics import RaceError
 from tack.ir.types import f32, u8
 from tack.runtime.backend import HOST_MEMORY, Backend, NativeLaunches
 from tack.runtime.calls.overlaps import overlaps
-from tack.runtime.calls.running import Prepared, failure, prepare
+from tack.runtime.calls.running import (
+    Prepared,
+    failure,
+    prepare,
+    read_result,
+    reason_to_wait,
+    uses_own_memory,
+)
 from tack.runtime.calls.variants import Variants
 from tack.runtime.devices import default_device_token, is_debugging
 from tack.runtime.fault_reports import RECORD_BYTES, raise_if_reported
@@ -36,13 +44,12 @@ class NativeForm:
         token = default_device_token()
         program, guards = _guard_arguments(signature, args, kwargs)
         backend = guards.placement(None)
+        if backend.commands.capturing_stream() is not None:
+            raise Unguardable  # A form allocates memory, which would spoil the capture.
         prepared = prepare(variants, guards, backend)
         plan, executable = prepared.plan, prepared.executable
         outline, launches = plan.outline, executable.native(backend)
-        is_host = backend.memory_domain == HOST_MEMORY
-        # A GPU call that has to wait gains little here, and must not hold the GIL meanwhile.
-        must_wait = not is_host and (outline.result or any(b.is_shared for b in guards.buffers))
-        if launches is None or must_wait or is_debugging() or token != default_device_token():
+        if launches is None or is_debugging() or token != default_device_token():
             raise Unguardable
 
         guard_names(program, variants.reads(guards, backend))
@@ -60,8 +67,13 @@ class NativeForm:
             if isinstance(number, int):
                 program.expect(guards.scalar_cells[slot], number)
         own_record = _add_fault_channel(program, guards, plan, backend) if outline.sites else None
-        records = _launch_records(program, guards, arithmetic, outline, backend, launches)
-        written = guards.reporting_buffers(outline.written)
+        if backend.memory_domain == HOST_MEMORY:
+            scratch, wait = _host_scratch(program, outline), None
+        else:
+            scratch, wait = _gpu_scratch_and_wait(program, guards, outline, backend)
+        records = _launch_records(program, guards, arithmetic, outline, backend, launches, scratch)
+        device, records = _on_their_stream(program, guards, outline, launches, records)
+        reports = guards.write_reports(outline.written)
         program.emit(Op.END)
         if program.cells >= MAX_CELLS:
             raise Unguardable
@@ -73,15 +85,17 @@ class NativeForm:
             Form.KEYWORDS: len(kwargs),
             Form.INSTRUCTIONS: program.record(program.words),
             Form.HELD: program.list(guards.held),
-            Form.LAUNCHER: launches.launcher,
-            Form.DEVICE: launches.device,
+            Form.TENSORS: program.list(guards.tensors) if guards.tensors else 0,
+            Form.DEVICE: device,
             Form.ON_ERROR: program.own(on_error),
             Form.FAULT_RECORD: own_record or 0,
             Form.ON_FAULT: program.own(own_record and partial(_raise_fault, plan.number)),
             Form.RESULT: _result_kind(outline),
             Form.RESULT_BITS: outline.result.bits if outline.result else id(None),
-            Form.WRITTEN: program.list(written),
-            Form.ON_WRITE: program.own(operator.methodcaller("on_write")),
+            Form.ON_WRITE: program.list(reports),
+            Form.WAIT: program.own(partial(_wait, wait, outline.name, backend)) if wait else 0,
+            Form.IS_BUSY: False,
+            Form.CAPTURE_WATCH: 0 if guards.stream else backend.commands.capture_watch,
             Form.LAUNCHES: len(records),
         }
         words = [*(fields[field] for field in Form), *records]
@@ -105,6 +119,15 @@ def _recover(recover: Callable[[int], None], name: str, backend: Backend, status
     try:
         recover(status)
     except RuntimeError as error:
+        raise failure(name, backend, error) from error
+
+
+def _wait(wait: Callable[[], object], name: str, backend: Backend) -> object:
+    try:
+        return wait()
+    except RuntimeError as error:
+        if isinstance(error, RaceError):
+            raise
         raise failure(name, backend, error) from error
 
 
@@ -168,6 +191,59 @@ def _result_kind(outline: Outline) -> Result:
     return Result.SIGNED if type.is_signed else Result.UNSIGNED
 
 
+def _host_scratch(program: Instructions, outline: Outline) -> dict[ir.Buffer, int]:
+    """The cells with the addresses of the scratch buffers."""
+    if outline.scratch_bytes > SCRATCH_BYTES:
+        raise Unguardable
+    return {b: program.emit(Op.SCRATCH, y=at, outputs=1) for b, at in outline.offsets.items()}
+
+
+def _gpu_scratch_and_wait(
+    program: Instructions, guards: Guards, outline: Outline, backend: Backend
+) -> tuple[dict[ir.Buffer, int], Callable[[], object] | None]:
+    """The same on a GPU and, if the call has to wait, a function that does and gives its result.
+
+    That function is Python's, and most of it runs while the GPU is still at work.
+    """
+    wait: Callable[[], object] | None
+    wait = backend.commands.synchronize if reason_to_wait(outline, guards) else None
+    if not outline.offsets:
+        return {}, wait
+    # Calls can share it: each queues all its launches before it gives up the GIL.
+    memory = backend.allocate_array(u8, (outline.scratch_bytes,))
+    program.own(memory)
+    addresses = {buffer: memory.address + at for buffer, at in outline.offsets.items()}
+    if outline.result is not None:
+        if place := backend.commands.result_in_host_memory(outline.result):
+            result = next(iter(addresses))
+            addresses[result], wait = place
+        else:
+            wait = partial(read_result, memory, outline.result)
+    return {buffer: program.constant(address) for buffer, address in addresses.items()}, wait
+
+
+def _on_their_stream(
+    program: Instructions,
+    guards: Guards,
+    outline: Outline,
+    launches: NativeLaunches,
+    records: list[int],
+) -> tuple[int, list[int]]:
+    """The cell with the launcher's device, and the launches with any that order two streams."""
+    if guards.stream is None or guards.stream_cell is None:
+        return program.constant(launches.device), records
+    native = guards.stream.native()
+    fields = guards.stream_cell, native.borrow, launches.device
+    device = program.emit(Op.STREAM, *fields, outputs=1 + native.room_words)
+    if not uses_own_memory(outline, guards):
+        return device, records
+    before, after = (
+        program.record([native.hand_over, record, program.constant(1), 0])
+        for record in (native.before, native.after)
+    )
+    return device, [before, *records, after]
+
+
 def _launch_records(
     program: Instructions,
     guards: Guards,
@@ -175,24 +251,12 @@ def _launch_records(
     outline: Outline,
     backend: Backend,
     launches: NativeLaunches,
+    scratch: Mapping[ir.Buffer, int],
 ) -> list[int]:
-    if backend.memory_domain == HOST_MEMORY:
-        if outline.scratch_bytes > SCRATCH_BYTES:
-            raise Unguardable
-        scratch = {
-            b: program.emit(Op.SCRATCH, y=at, outputs=1) for b, at in outline.offsets.items()
-        }
-    elif outline.offsets:
-        # Calls can share it: each queues all its launches before it gives up the GIL.
-        memory = backend.allocate_array(u8, (outline.scratch_bytes,))
-        program.own(memory)
-        scratch = {b: program.constant(memory.address + at) for b, at in outline.offsets.items()}
-    else:
-        scratch = {}
     records = []
     for step, record in zip(outline.steps, launches.records, strict=True):
         cells = [scratch[b] if b in scratch else guards.buffer_cells[b.slot] for b in step.buffers]
         cells += [guards.scalar_cells[param.slot] for param in step.params]
         count = arithmetic.launch_size(step, backend)
-        records.append(program.record([record, count, len(cells), *cells]))
+        records.append(program.record([launches.launcher, record, count, len(cells), *cells]))
     return records

@@ -28,6 +28,7 @@ from tack.runtime.native.table import (
     Result,
     Table,
 )
+from tack.runtime.native.tensors import define_borrowing
 
 # A call works in the heap, as a thread's stack may have as little as 32 KiB: first come the cells,
 # then one launch's arguments, then the scratch memory.
@@ -39,7 +40,9 @@ _SPARE = "spare_workspace"  # One that no call is using, or null. The GIL guards
 def source() -> str:
     library = Library()
     library.define_word(_SPARE)
+    define_borrowing(library)
     library.define(matches)
+    library.define(box_result)
     library.define(run)
     library.define(tack_dispatch, is_exported=True)
     return library.text
@@ -67,11 +70,30 @@ def tack_dispatch(f: Function, self: Word, arguments: Word, positional: Word, na
         with f.count(positional + keywords.value) as position:
             cells[position] = arguments[position]
         cells[positional + keywords.value] = names
-        scratch = cells.at(_SCRATCH)
-        f.require(f.call("matches", table, form[Form.INSTRUCTIONS], cells, scratch), other)
-        result = f.call("run", form, cells, scratch)
-        _finish(f, cells, mode)
-        f.give(result)
+        scratch, tensors, watch = cells.at(_SCRATCH), form[Form.TENSORS], form[Form.CAPTURE_WATCH]
+        with f.block() as rejected:
+            with f.when(tensors):
+                f.require(f.call("borrow_tensors", tensors, cells), rejected)
+            with f.when(watch):
+                f.require(f.call("is_capturing", watch).equals(0), rejected)
+            f.require(form[Form.DEFAULT_DEVICE] >= 0, rejected)  # It may be void by now.
+            f.require(form[Form.IS_BUSY].equals(0), rejected)
+            f.require(f.call("matches", table, form[Form.INSTRUCTIONS], cells, scratch), rejected)
+            result = f.call("run", form, cells, scratch)
+            with f.when(tensors):
+                f.call("return_tensors", tensors, cells)
+            _finish(f, cells, mode)
+            f.give(result)
+        f.require(tensors | watch, other)
+        with f.when(tensors):
+            f.call("return_tensors", tensors, cells)
+        f.require(f.call("PyErr_Occurred"), other)
+        # The Python path will meet a library's error again, but not a KeyboardInterrupt.
+        is_error = f.call("PyErr_ExceptionMatches", table[Table.EXCEPTION], returns="i32")
+        with f.when(is_error.equals(0)):
+            _finish(f, cells, mode)
+            f.give(0)
+        f.call("PyErr_Clear", returns="void")
     _finish(f, cells, mode)
     f.give(f.call("PyObject_Vectorcall", table[Table.FALLBACK], arguments, positional, names))
 
@@ -100,15 +122,17 @@ def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
     held = form[Form.HELD]
     with f.count(held[0]) as k:
         f.call("Py_IncRef", cells[held[k + 1]], returns="void")
-    has_failed, block, launches = f.variable(1), cells.at(_BLOCK), form.at(Form.LAUNCHES)
+    result, block, launches = f.variable(0), cells.at(_BLOCK), form.at(Form.LAUNCHES)
+    device, wait = cells[form[Form.DEVICE]], form[Form.WAIT]
+    form[Form.IS_BUSY] = wait
     record = f.select(form[Form.FAULT_RECORD], cells[form[Form.FAULT_RECORD]], 0)
     with f.when(record):
         record[0] = 0
     with f.block() as failed:
-        written = form[Form.WRITTEN]
-        with f.count(written[0]) as k:
-            buffer = cells.at(written[k + 1])
-            told = f.call("PyObject_Vectorcall", form[Form.ON_WRITE], buffer, 1, 0)
+        reports = form[Form.ON_WRITE]
+        with f.count(reports[0]) as k:
+            report = reports[k + 1]
+            told = f.call("PyObject_Vectorcall", report[0], cells.at(report[1]), 1, 0)
             f.require(told, failed)
             f.call("Py_DecRef", told, returns="void")
         with f.count(launches[0]) as number, f.loop() as launched:
@@ -117,9 +141,7 @@ def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
             f.require(count, launched)
             with f.count(wanted[0]) as k:
                 block[k] = cells[wanted[k + 1]]
-            status = f.call(
-                form[Form.LAUNCHER], launch[Launch.RECORD], form[Form.DEVICE], block, count
-            )
+            status = f.call(launch[Launch.LAUNCHER], launch[Launch.RECORD], device, block, count)
             f.require(status, launched)
             f.require(f.call("PyErr_Occurred").equals(0), failed)
             block[0] = f.call("PyLong_FromLongLong", status)
@@ -132,15 +154,17 @@ def run(f: Function, form: Word, cells: Word, scratch: Word) -> None:
             f.call("PyObject_Vectorcall", form[Form.ON_FAULT], block, 1, 0)
             f.call("Py_DecRef", block[0], returns="void")
             f.jump(failed)
-        has_failed.value = 0
+        with f.when(wait):
+            result.value = f.call("PyObject_Vectorcall", wait, 0, 0, 0)
+        with f.when(wait.equals(0)):
+            result.value = f.call("box_result", form, scratch)
+    form[Form.IS_BUSY] = 0
     with f.count(held[0]) as k:
         f.call("Py_DecRef", cells[held[k + 1]], returns="void")
-    with f.when(has_failed.value):
-        f.give(0)
-    _give_result(f, form, scratch)
+    f.give(result.value)
 
 
-def _give_result(f: Function, form: Word, scratch: Word) -> None:
+def box_result(f: Function, form: Word, scratch: Word) -> None:
     code, kind = f.code, form[Form.RESULT]
     with f.when(kind.equals(Result.NONE)):
         f.call("Py_IncRef", form[Form.RESULT_BITS], returns="void")
@@ -251,6 +275,9 @@ def _write(op: Op, step: _Instruction) -> None:
                 require(y[k * 2][CLOSURE_CONTENTS_WORD].equals(y[k * 2 + 1]))
         case Op.DISJOINT:
             _disjoint(step)
+        case Op.STREAM:
+            device = out[0] = f.call(y, z, x, out.at(1))
+            require(device)
         case Op.SELECT:
             out[0] = f.select(x, step.cells[y], step.cells[z])
         case _:

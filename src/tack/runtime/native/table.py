@@ -33,6 +33,7 @@ class Op(IntEnum):
     ENTRIES = auto()  # Each of the z `Entry` records at y holds
     CLOSURES = auto()  # In each of the z pairs at y, the closure cell holds the object, or 0
     DISJOINT = auto()  # Whether the first z buffers of list y overlap no other is w
+    STREAM = auto()  # out = y(z, x, the cells after out), for a `NativeBorrowing.borrow` in y
     SELECT = auto()  # out = cell y if x else cell z
     # out = x op cell y, which must lie in [z, w]
     ADD = auto()
@@ -69,7 +70,8 @@ class Table(IntEnum):
     SWITCHES = 1  # See `devices.Switch`.
     SUMMARY_SLOT = 2  # The descriptor of an array's summary.
     GET_SLOT = 3  # The function that reads through such a descriptor.
-    FORMS = 4  # A list.
+    EXCEPTION = 4  # The class of that name.
+    FORMS = 5  # A list.
 
 
 class Form(IntEnum):
@@ -78,22 +80,49 @@ class Form(IntEnum):
     KEYWORDS = 2
     INSTRUCTIONS = 3
     HELD = 4  # A list of the cells whose objects must outlive the launches.
-    LAUNCHER = 5  # status = launcher(record, device, arguments, count)
-    DEVICE = 6
+    TENSORS = 5  # A list of `Tensor` records, or 0.
+    DEVICE = 6  # A cell.
     ON_ERROR = 7  # Takes a status that came with no exception. It raises, or asks for a retry.
     RESULT = 8
     RESULT_BITS = 9  # With no result, the address of None.
     FAULT_RECORD = 10  # The cell with its address, if the call has one of its own, or else 0.
     ON_FAULT = 11  # Takes that address, and raises.
-    WRITTEN = 12  # A list of the cells whose buffers have to be told that they are written.
-    ON_WRITE = 13  # Takes such a buffer.
-    LAUNCHES = 14  # A list.
+    ON_WRITE = 12  # A list of pairs: a function that reports a write, and its argument's cell.
+    WAIT = 13  # For a GPU call that waits, a function that does so, and gives the result. Or 0.
+    IS_BUSY = 14  # A call that waits lets other threads run, and they must not disturb its result.
+    CAPTURE_WATCH = 15  # A `CaptureWatch`, or 0.
+    LAUNCHES = 16  # A list.
 
 
 class Launch(IntEnum):
-    RECORD = 0
-    COUNT = 1  # A cell. The launch is skipped if it holds 0.
-    ARGUMENTS = 2  # A list of cells.
+    LAUNCHER = 0  # status = launcher(record, device, arguments, count)
+    RECORD = 1
+    COUNT = 2  # A cell. The launch is skipped if it holds 0.
+    ARGUMENTS = 3  # A list of cells.
+
+
+class Tensor(IntEnum):
+    """How to borrow an argument through DLPack's C exchange, and what it must be like."""
+
+    ARGUMENT = 0  # A cell.
+    OUT = 1  # The first of its `Borrowed` cells.
+    TYPE = 2
+    EXPORT = 3
+    GET_STREAM = 4  # 0 unless this tensor decides the call's stream.
+    FLAGS = 5  # This and the next two are words of the structure that `EXPORT` gives.
+    DEVICE = 6
+    LAYOUT = 7  # The rank and the dtype.
+    ITEM_BYTES = 8
+    FALSE = 9  # The object.
+    OBJECTIONS = 10  # A list of Python functions, which must give that for the tensor.
+
+
+class Borrowed(IntEnum):
+    MANAGED = 0  # What the tensor's deleter takes, or 0.
+    STREAM = 1
+    START = 2
+    END = 3
+    SHAPE = 4  # A cell for each axis.
 
 
 class Result(IntEnum):
