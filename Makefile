@@ -32,6 +32,7 @@ TOOL := PYTHONPATH=tests $(BIN)/python -m
 
 # HIP's double compiles each kernel with g++, so it gets the tests that are about a GPU's runtime.
 ON_THE_DOUBLE := tests/backends/hip/test_hip_runtime.py tests/algorithms/test_gpu_primitives.py \
+	tests/backends/hip/test_borrowed_streams.py \
 	tests/conformance/test_command_line.py::test_the_device_under_test_passes_the_check \
 	tests/algorithms/test_sorting.py::test_sorting_on_every_engine \
 	$(addprefix tests/frontend/features/test_,print.py workgroups.py) \

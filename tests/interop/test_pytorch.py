@@ -1,11 +1,14 @@
 """Exchange with PyTorch in host memory. `test_gpu_libraries.py` has the same on CUDA."""
 
 import gc
+import sys
+import weakref
 
 import numpy as np
 import pytest
 from support.arrays import SCALARS, assert_holds, sample
 from support.dlpack import add
+from support.native_path import go_native
 from support.toolchains import require_torch
 
 import tack
@@ -128,3 +131,107 @@ def test_a_tensor_from_inference_mode_can_be_written():
         out = torch.zeros(3)
     double(torch.ones(3), out)
     assert out.tolist() == [2, 2, 2]
+
+
+# --- Calls that the native dispatcher makes ---
+
+
+class Plain(torch.Tensor):
+    pass
+
+
+class Secretive(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        if function is torch.Tensor.__dlpack__:
+            raise BufferError("it is a secret")
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+def without_storage():
+    tensor = torch.ones(3)
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+def outcome(call, source):
+    target = torch.zeros(3)
+    try:
+        call(source, target)
+    except Exception as error:
+        return type(error), str(error).splitlines()[0]
+    return target.tolist()
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: torch.arange(9.0)[4:], [8, 10, 12]),
+        (lambda: torch.frombuffer(bytearray(13), dtype=torch.float32, offset=1).fill_(1), [2] * 3),
+        (lambda: torch.ones(3).as_subclass(Plain), [2] * 3),
+        (lambda: torch.nn.Parameter(torch.ones(3), requires_grad=False), [2] * 3),
+        (lambda: torch.ones(3, dtype=torch.int32), [2] * 3),
+        (lambda: torch.nn.Parameter(torch.ones(3)), "detach"),
+        (lambda: torch.ones(3, requires_grad=True), "detach"),
+        (lambda: torch.ones(3).as_subclass(Secretive), "secret"),
+        (lambda: torch._neg_view(torch.ones(3)), "negated lazily"),
+        (lambda: torch.ones(3, dtype=torch.complex64).conj(), "conjugate bit"),
+        (lambda: torch.ones(3).to_sparse(), "layout other than"),
+        (lambda: torch.ones(3, device="meta"), "meta"),
+        (lambda: torch.ones(6)[::2], "not C-contiguous"),
+        (lambda: torch.ones(1).expand(3), "not C-contiguous"),
+        (lambda: torch.ones(0), "index"),
+        (lambda: torch.ones(2), "index 2 is outside"),
+        (without_storage, "data pointer is null"),
+    ],
+)
+def test_a_hot_call_does_what_a_cold_one_does(make, expected):
+    kernel = tack.kernel(double.__wrapped__)
+    cold = outcome(kernel, make())
+    for like in (torch.ones(3), torch.nn.Parameter(torch.ones(3), requires_grad=False)):
+        go_native(kernel, like, torch.zeros(3))
+    assert outcome(kernel, make()) == cold
+    assert expected in cold[1] if isinstance(expected, str) else cold == expected
+
+
+def test_a_native_call_sees_each_change_to_a_tensor():
+    kernel, source, target = tack.kernel(double.__wrapped__), torch.ones(3), torch.zeros(3)
+    call = go_native(kernel, source, target)
+    source.resize_(5000).fill_(2)
+    target.set_(torch.zeros(4000))
+    with torch.device("cpu"):  # Under a mode, PyTorch's getters run Python code.
+        call(source, target)
+    assert target.tolist() == [4] * 4000
+    target.requires_grad_()
+    with pytest.raises(ValueError, match="detach"):
+        kernel(source, target)
+
+
+def test_a_native_call_takes_any_rank():
+    @tack.kernel
+    def transpose(source, scale, target):
+        for i, j in tack.ndindex(source.shape[0], source.shape[1]):
+            target[j, i] = scale[()] * source[i, j]
+
+    call = go_native(transpose, torch.ones(40, 30), torch.tensor(1.0), torch.zeros(30, 40))
+    for shape in [(7, 5), (1, 9), (0, 3)]:
+        source, target = torch.rand(shape), torch.zeros(shape[::-1])
+        call(source, torch.tensor(2.0), target)
+        assert torch.equal(target, 2 * source.T)
+    with pytest.raises(ValueError, match="not C-contiguous"):
+        transpose(torch.ones(30, 40).T, torch.tensor(1.0), torch.zeros(30, 40))
+
+
+def test_native_calls_count_their_writes_and_keep_no_tensor():
+    kernel, source, target = tack.kernel(double.__wrapped__), torch.ones(3), torch.zeros(3)
+    go_native(kernel, source, target)(source, target)
+    before = [(sys.getrefcount(each), each._use_count()) for each in (source, target)]
+    falses = sys.getrefcount(False)
+    for _ in range(5000):
+        kernel(source, target)
+    assert [(sys.getrefcount(each), each._use_count()) for each in (source, target)] == before
+    assert abs(sys.getrefcount(False) - falses) < 1000
+    assert (source._version, target._version) == (0, 5002)
+    reference = weakref.ref(target)
+    del target
+    assert reference() is None

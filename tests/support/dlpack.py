@@ -27,7 +27,7 @@ def _api(name, *types):
 
 
 capsule_name = _api("GetName", ctypes.c_char_p, ctypes.py_object)
-_new = _api("New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+new_capsule = _api("New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
 _pointer = _api("GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 _rename = _api("SetName", ctypes.c_int, ctypes.py_object, ctypes.c_char_p)
 
@@ -75,7 +75,7 @@ class Producer:
 
     def __dlpack__(self, **options):
         self.requests.append(options)
-        return _new(self.address, self._name, None)
+        return new_capsule(self.address, self._name, None)
 
     def __dlpack_device__(self):
         return self.place

@@ -239,8 +239,9 @@ def test_the_event_loop_runs_while_the_device_works(double):
             assert not waiting.done()
         return (await waiting)[1]
 
+    events = double.live("event")  # A queue that has borrowed a stream keeps some.
     assert asyncio.run(main()).tolist() == [1] * 4
-    assert double.live("event") == 0
+    assert double.live("event") == events
 
 
 def test_a_fault_is_raised_at_the_next_wait(double):

@@ -15,6 +15,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -22,15 +23,24 @@
 
 #include "workgroup.h"
 
+// Another library's stream. Nothing but events and waits for the device orders it with the null one.
+struct ihipStream_t {
+  std::deque<std::function<void()>> queue;
+  std::vector<std::function<void()>> graph;
+  size_t finished;
+  bool is_capturing;
+};
 struct ihipEvent_t {
   int device;
   size_t position;
   bool is_recorded;
+  hipStream_t stream = nullptr;
 };
 struct ihipModule_t {
   int device;
   void* library;
   size_t busy_until;
+  std::shared_ptr<int> users = std::make_shared<int>();  // Each launch on another stream has a copy.
 };
 struct ihipModuleSymbol_t {
   int device;
@@ -80,12 +90,14 @@ auto& handles = *new std::map<const void*, std::string>;  // Each with its kind.
 auto& failures = *new std::map<std::string, hipError_t>;  // For the next call of a function.
 auto& calls = *new std::map<std::string, size_t>;
 auto& violations = *new std::string;
+auto& streams = *new std::deque<ihipStream_t>;  // All of device 0.
 std::recursive_mutex lock;
 std::atomic<bool> is_held;
 std::atomic<int> waiting;
 pid_t started_in;
 thread_local int current;
 thread_local hipError_t last_error;
+thread_local hipStreamCaptureMode capture_mode = hipStreamCaptureModeGlobal;
 
 hipError_t violation(const char* function, const char* rule) {
   violations += std::string(function) + " needs " + rule + "\n";
@@ -133,12 +145,32 @@ size_t enqueue(std::function<void()> work) {
   return ++devices[current].queued;
 }
 
+hipError_t enqueue_on(hipStream_t stream, std::function<void()> work) {
+  if (!stream) return enqueue(work), hipSuccess;
+  REQUIRE(is_live(stream, "stream") && current == 0);
+  stream->is_capturing ? stream->graph.push_back(work) : stream->queue.push_back(work);
+  return hipSuccess;
+}
+
 hipError_t run_until(int device, size_t position) {
   while (finished(device) < position) {
     devices[device].queue.front()();
     devices[device].queue.pop_front();
   }
   return devices[device].fault ? last_error = devices[device].fault : hipSuccess;
+}
+
+void run_until(hipStream_t stream, size_t position) {
+  for (; stream->finished < position; ++stream->finished) {
+    stream->queue.front()();
+    stream->queue.pop_front();
+  }
+}
+
+size_t end_of(hipStream_t stream) { return stream->finished + stream->queue.size(); }
+
+bool is_any_capturing() {
+  return std::any_of(streams.begin(), streams.end(), [](auto& each) { return each.is_capturing; });
 }
 
 void wait_while_held() {
@@ -153,6 +185,7 @@ hipError_t drain() {
 }
 
 hipError_t allocate(void** address, size_t size, Space space) {
+  REQUIRE(!is_any_capturing() || capture_mode == hipStreamCaptureModeRelaxed);
   if (size > CAPACITY - devices[current].allocated) return last_error = hipErrorOutOfMemory;
   char* start = (char*)aligned_alloc(256, (size + 255) / 256 * 256);
   memset(start, 0xCD, std::min(size, size_t(1) << 22));  // New memory is not zero.
@@ -164,10 +197,9 @@ hipError_t allocate(void** address, size_t size, Space space) {
 
 template <typename Unit>
 hipError_t fill(void* target, Unit value, size_t count, hipStream_t stream) {
-  REQUIRE(!stream && count && size_t(target) % sizeof value == 0);
+  REQUIRE(count && size_t(target) % sizeof value == 0);
   REQUIRE(device_reaches(current, target, count * sizeof value));
-  enqueue([=] { std::fill_n((Unit*)target, count, value); });
-  return hipSuccess;
+  return enqueue_on(stream, [=] { std::fill_n((Unit*)target, count, value); });
 }
 
 // Linear filtering, in unnormalized coordinates, clamped at the edges.
@@ -222,6 +254,15 @@ void double_set_fault(int device, hipError_t status) { devices[device].fault = s
 void double_hold(bool holds) { is_held = holds; }  // No wait ends meanwhile.
 int double_waiting() { return waiting; }
 
+int double_new_stream() { return keep(&streams.emplace_back(), "stream"), streams.size() - 1; }
+void double_get_stream(int number, hipStream_t* stream) { *stream = &streams[number]; }
+size_t double_queued_in(int number) { return streams[number].queue.size(); }
+void double_finish(int number) { run_until(&streams[number], end_of(&streams[number])); }
+void double_capture(int number, bool is_on) { streams[number].is_capturing = is_on; }
+void double_replay(int number) {
+  for (auto& work : streams[number].graph) streams[number].queue.push_back(work);
+}
+
 hipError_t hipGetDevicePropertiesR0600(char* properties, int device) {
   ENTER;
   REQUIRE(0 <= device && device < DEVICES);
@@ -262,6 +303,9 @@ hipError_t hipGetDevice(int* device) {
 }
 hipError_t hipDeviceSynchronize() {
   ENTER;
+  REQUIRE(!is_any_capturing());
+  if (current == 0)
+    for (auto& stream : streams) run_until(&stream, end_of(&stream));
   return drain();
 }
 
@@ -294,13 +338,38 @@ hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
 
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
   ENTER;
-  REQUIRE(!stream && is_live(event, "event") && event->device == current);
-  return *event = {current, devices[current].queued, true}, hipSuccess;
+  REQUIRE(is_live(event, "event") && event->device == current);
+  REQUIRE(!stream || (is_live(stream, "stream") && !stream->is_capturing));
+  *event = {current, stream ? end_of(stream) : devices[current].queued, true, stream};
+  return hipSuccess;
+}
+
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
+  ENTER;
+  REQUIRE(!flags && is_live(event, "event") && event->is_recorded && stream != event->stream);
+  REQUIRE(!stream || (is_live(stream, "stream") && !stream->is_capturing));
+  auto wait = [point = *event] {
+    if (point.stream) return run_until(point.stream, point.position);
+    (void)run_until(point.device, point.position);
+  };
+  return enqueue_on(stream, wait);
+}
+
+hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
+  ENTER;
+  REQUIRE(is_live(stream, "stream"));
+  *status = stream->is_capturing ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone;
+  return hipSuccess;
+}
+
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
+  ENTER;
+  return std::swap(*mode, capture_mode), hipSuccess;
 }
 
 hipError_t hipEventSynchronize(hipEvent_t event) {
   ENTER;
-  REQUIRE(is_live(event, "event") && event->is_recorded);
+  REQUIRE(is_live(event, "event") && event->is_recorded && !event->stream);
   guard.unlock(), wait_while_held(), guard.lock();
   return run_until(event->device, event->position);
 }
@@ -384,10 +453,10 @@ hipError_t hipMemcpy(void* target, const void* source, size_t size, hipMemcpyKin
 hipError_t hipMemcpyAsync(void* target, const void* source, size_t size, hipMemcpyKind kind,
                           hipStream_t stream) {
   ENTER;
-  REQUIRE(!stream && size && kind == hipMemcpyDefault);
+  REQUIRE(size && kind == hipMemcpyDefault);
   REQUIRE(device_reaches(current, target, size) && device_reaches(current, source, size));
   REQUIRE((char*)target + size <= source || (char*)source + size <= target);
-  return enqueue([=] { memcpy(target, source, size); }), hipSuccess;
+  return enqueue_on(stream, [=] { memcpy(target, source, size); });
 }
 
 hipError_t hipMemsetD8Async(void* target, unsigned char value, size_t count, hipStream_t stream) {
@@ -483,7 +552,7 @@ hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
 hipError_t hipModuleUnload(hipModule_t module) {
   ENTER;
   REQUIRE(is_live(module, "module") && module->device == current);
-  REQUIRE(finished(current) >= module->busy_until);
+  REQUIRE(finished(current) >= module->busy_until && module->users.use_count() == 1);
   std::erase_if(handles, [&](auto& each) {
     return each.second == "function" && ((hipFunction_t)each.first)->module == module;
   });
@@ -504,8 +573,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups, unsign
                                  void** extra) {
   ENTER;
   REQUIRE(is_live(function, "function") && function->device == current);
-  REQUIRE(rows == 1 && layers == 1 && height == 1 && depth == 1 && !shared_bytes && !stream &&
-          !extra);
+  REQUIRE(rows == 1 && layers == 1 && height == 1 && depth == 1 && !shared_bytes && !extra);
   REQUIRE(groups && threads && threads <= workgroup::SIZE &&
           size_t(groups) * threads <= UINT32_MAX);
   const Entry* entry = function->entry;
@@ -516,7 +584,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups, unsign
     REQUIRE(!parameter->is_pointer || !word || device_reaches(current, word, 0));
     words.push_back(word);
   }
-  function->module->busy_until = enqueue([=, device = current]() mutable {
+  auto work = [=, device = current, user = stream ? function->module->users : nullptr]() mutable {
     std::vector<void*> addresses;
     for (void*& word : words) {
       if (entry->parameters[addresses.size()].is_pointer && word && !block_at(word))
@@ -526,6 +594,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups, unsign
     workgroup::lanes.wavefront_size = devices[device].wavefront_size;
     workgroup::lanes.sample = sample;
     workgroup::run(entry, addresses.data(), groups, threads);
-  });
-  return hipSuccess;
+  };
+  if (!stream) function->module->busy_until = devices[current].queued + 1;
+  return enqueue_on(stream, work);
 }
