@@ -94,7 +94,7 @@ class Queue:
         return None
 
     def result_in_host_memory(self, type: ScalarType) -> tuple[int, Callable[[], object]] | None:
-        """An address at which launches can leave a number, and a function to wait for it and get it.
+        """An address at which launches can leave a number, and a function that waits for it.
 
         That spares a copy. None if the device cannot write to the host's memory.
         """

@@ -237,8 +237,10 @@ def test_a_capture_survives_compiling_collecting_and_a_refused_call(library):
             first(x)
         with pytest.raises(RuntimeError, match="wrapped, imported or exported"):
             spread_total(out, exported)
+        with pytest.raises(RuntimeError, match="wrapped, imported or exported"):
+            exported.fill(1)
         tack.kernel(spread_total.__wrapped__)(out, x)
     x.values[:] = 10, 20
     library.replay()
     library.finish()
-    assert out.values[0] == 30
+    assert (out.values[0], exported.sum()) == (30, 0)

@@ -4,8 +4,8 @@ Tack's arrays, its pool and its scratch memory rely on the order of the device's
 call that uses any of them takes its turn there: the borrowed stream waits for the device's own, and
 then the other way round. The host waits for neither. A call with only tensors needs none of this.
 
-While a library captures its stream as a graph, that thread's launches, fills and copies all join the
-graph. Any that ran at once would be missing from the replays.
+While a library captures its stream as a graph, that thread's launches, fills and copies all join
+the graph. Any that ran at once would be missing from the replays.
 """
 
 import ctypes
@@ -39,7 +39,7 @@ _HAS_BORROWED = BorrowerRecord.HAS_BORROWED.value
 
 
 class StreamFunctions(NamedTuple):
-    """A driver's names for the C functions that CUDA and HIP both have, with the same parameters."""
+    """A driver's names for C functions that have the same parameters in CUDA and in HIP."""
 
     get_current: str
     is_capturing: str

@@ -99,6 +99,13 @@ class GpuQueue(Queue, ABC):
         if not self.is_usable:
             self.fork_guard.check()
 
+    def refuse_capture(self, subject: str = "A wait for the GPU") -> None:
+        """For what would take effect now, while the work around it joins a library's graph."""
+        if self.capturing_stream() is not None:
+            raise RuntimeError(
+                f"{subject} cannot join the graph that is being captured: move it out of that"
+            )
+
     def launch(self, executable: Any, backend: Backend, call: Call) -> None:
         if executable.prints:
             sys.stdout.flush()  # Python's own output comes first.
@@ -114,6 +121,7 @@ class GpuQueue(Queue, ABC):
 
     def synchronize(self) -> None:
         if self.is_usable:  # A forked child has queued nothing.
+            self.refuse_capture()
             self._finish_borrowed_streams()
             self.wait(self.finish)
 
@@ -132,6 +140,7 @@ class GpuQueue(Queue, ABC):
 
     def wait(self, wait: Callable[..., object], *arguments: Any) -> None:
         """Call a function that waits for all the work queued so far, and raise for that work."""
+        self.refuse_capture()
         self._refresh()
         wait(*arguments)
         self._raise_if_failed()

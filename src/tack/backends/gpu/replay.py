@@ -39,6 +39,7 @@ class GpuReplay:
     def __call__(self, count: int) -> None:
         queue = self._backend.commands
         queue.check_usable()
+        queue.refuse_capture("The launch of a tack.Graph")
         if self._places() != self._prepared_for:
             self._prepare()
         if self._is_shared:  # Another library may have work on the memory, in a queue of its own.
@@ -57,8 +58,7 @@ def through_the_launcher(operations: Sequence[DeviceOperation]) -> Replay:
 
 
 def _actions(operation: DeviceOperation) -> list[Callable[[], object]]:
-    # As on the native call path, the launcher is not for the memory of other libraries.
-    if not isinstance(operation, KernelCall) or any(each.is_shared for each in operation.read):
+    if not isinstance(operation, KernelCall):
         return [operation.run]
     native: NativeLaunches | None = operation.executable.native(operation.backend)
     if native is None:

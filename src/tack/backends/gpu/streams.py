@@ -120,7 +120,7 @@ class StreamQueue(GpuQueue):
         self.send(target, values)
 
     def dispose(self, *steps: tuple[Any, ...]) -> None:
-        """As `destroy`. Its wait would spoil a capture, and is then put off until the next one."""
+        """As `destroy`. In a capture, which its wait would spoil, it is left for a later call."""
         if not self.is_usable:
             return
         if steps:
@@ -163,26 +163,17 @@ class StreamQueue(GpuQueue):
         """This queue's stream, or one that is being captured, whose graph then keeps `used`."""
         if (stream := self.capturing_stream()) is None:
             return self.stream
+        if any(isinstance(each, DeviceBuffer) and each.is_shared for each in used):
+            self.refuse_capture("Work on a wrapped, imported or exported array has to wait, so it")
         with stream.capture() as capture:
             capture.keep(*used)
         return stream.handle
-
-    def refuse_capture(self, subject: str = "A wait for the GPU") -> None:
-        if self.capturing_stream() is not None:
-            raise RuntimeError(
-                f"{subject} cannot join the graph that is being captured: move it out of the capture"
-            )
-
-    def wait(self, wait: Callable[..., object], *arguments: Any) -> None:
-        self.refuse_capture()
-        super().wait(wait, *arguments)
 
     @property
     def has_borrowed(self) -> bool:
         return self.borrower is not None and self.borrower.has_borrowed
 
     def _finish_borrowed_streams(self) -> None:
-        self.refuse_capture()
         if self.has_borrowed:
             self.finish_device()
 

@@ -2,10 +2,11 @@
 
 The exchange is a table of C functions on the tensor's type. It is far quicker than `__dlpack__`,
 and it tells on which stream the library is working, so that a call can launch there and need not
-wait. But it refuses less. So whatever is in doubt is left to `__dlpack__`, which raises every error.
+wait. But it refuses less. So whatever is in doubt goes to `__dlpack__`, which raises every error.
 """
 
 import ctypes
+import functools
 import operator
 import weakref
 from collections.abc import Callable
@@ -29,6 +30,8 @@ _OBJECTIONS: dict[str, Callable[[Any], object]] = {
     "is_neg": operator.methodcaller("is_neg"),
 }
 _WITH_STREAMS: dict[int, str] = {DeviceType.CUDA: "cuda", DeviceType.ROCM: "hip"}
+
+_backend_type = functools.cache(backend_type)  # A call must not wait for the compiler's lock.
 
 _POINTER = ctypes.c_void_p
 _Export = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(_POINTER))
@@ -78,7 +81,7 @@ def borrow(source: object, subject: str, stream: BorrowedStream | None) -> Borro
         return tensor
     # A launch makes its GPU the current one, so PyTorch's `__dlpack__` rightly refuses any other.
     kind = _WITH_STREAMS.get(device_type)
-    if kind is None or backend_type(kind).current_ordinal() != device_id:
+    if kind is None or _backend_type(kind).current_ordinal() != device_id:
         return None
     asked = StreamSource(exchange.get_stream, device_type, device_id)
     tensor.stream = stream or tensor.placement()._backend.commands.borrow_stream(asked)

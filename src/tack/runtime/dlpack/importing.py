@@ -44,6 +44,8 @@ _GPUS: dict[int, str] = {
 _SCALAR_TYPES = {key: type for type, key in CODE_AND_BITS.items()}
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
+_device_named = functools.cache(device_named)  # Spares each argument of each call the parsing.
+
 _CAPSULE = (ctypes.py_object, ctypes.c_char_p)
 is_named = python_function("PyCapsule_IsValid", ctypes.c_int, *_CAPSULE)
 pointer_in = python_function("PyCapsule_GetPointer", ctypes.c_void_p, *_CAPSULE)
@@ -140,7 +142,7 @@ class ForeignTensor:
         """`preferred` if it can address the tensor, and otherwise the tensor's own device."""
         if preferred is not None and preferred._backend.addresses_dlpack(*self.place):
             return preferred
-        return device_named(self._home)
+        return _device_named(self._home)
 
     def wrap(self, device: Device) -> DeviceBuffer:
         """Consume the capsule. The producer keeps the memory for as long as the buffer lives."""

@@ -106,7 +106,7 @@ class Guards(Arguments):
             self.scalar_cells[slot] = self._program.emit(op, cell, type, outputs=1)
 
     def write_reports(self, slots: Iterable[int]) -> list[int]:
-        """A pair for each of these buffers that has an `on_write`. An array's kind tells which do."""
+        """A pair for each such buffer that has an `on_write`. An array's kind tells which do."""
         program, reports = self._program, []
         for slot in slots:
             if slot in self._write_counters:
