@@ -9,6 +9,7 @@ from support.arrays import ElsewhereBackend
 
 import tack
 from tack.backends.gpu.pool import BlockPool
+from tack.runtime.backend import Queue
 from tack.runtime.buffers import HostBuffer, QueuedBuffer
 from tack.runtime.calls import running
 
@@ -20,7 +21,20 @@ class CountingBuffer(HostBuffer, QueuedBuffer):
         self.waits += 1
 
 
+class CountingQueue(Queue):
+    waits = 0
+
+    def launch(self, executable, backend, call):
+        super().launch(executable, backend, call)
+        self.waits += any(buffer.is_shared for buffer in call.buffers)
+
+    def synchronize(self):
+        self.waits += 1
+
+
 class QueueingBackend(ElsewhereBackend):
+    commands = CountingQueue()
+
     def allocate_array(self, dtype, shape, exportable=False):
         return CountingBuffer.allocate(dtype, shape)
 
@@ -41,7 +55,7 @@ def test_every_export_waits():
 @pytest.mark.parametrize(
     "view", [lambda a: a, lambda a: a.reshape(1, 4), lambda a: tack.soa(tack.zeros(4), a)]
 )
-def test_an_export_takes_every_view_off_the_native_path(view, monkeypatch):
+def test_an_export_makes_each_call_on_any_view_wait(view, monkeypatch):
     @tack.kernel
     def grow(x):
         for i in range(len(x)):
@@ -58,10 +72,11 @@ def test_an_export_takes_every_view_off_the_native_path(view, monkeypatch):
 
     exported = np.from_dlpack(a.reshape(2, 2))
     for _ in range(20):
-        grow(earlier)
-        grow(view(a))
-        grow(private)
-    assert len(python_calls) == 40
+        for array, waits in [(earlier, 1), (view(a), 1), (private, 0)]:
+            before = QueueingBackend.commands.waits
+            grow(array)
+            assert QueueingBackend.commands.waits - before == waits
+    assert 0 < len(python_calls) < 40  # Both paths had their turn.
     assert exported.tolist() == [[61, 61], [61, 61]]
 
 
