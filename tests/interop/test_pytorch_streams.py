@@ -11,6 +11,7 @@ from support.native_path import go_native, in_python
 from support.processes import run_script
 
 import tack
+from tack.runtime.dispatch import backend_of
 
 if not DEVICE.startswith("cuda"):
     pytest.skip("needs TACK_TEST_DEVICE=cuda", allow_module_level=True)
@@ -172,11 +173,13 @@ def test_work_on_arrays_alone_joins_a_graph_too(warm):
     out, (a, b, c) = full(0.0), [tack.zeros(32) for _ in range(3)]
     warm(add, out, c, 0.0)
     warm(add, b, a, 0.0)
+    backend_of(None).release_memory()  # So that a new array needs the driver.
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         a.fill(3)
         add(b, a, 1.0)
         tack.copyto(c, b)
-        add(out, c, 1.0)
+        add(new := tack.zeros(32), c, 1.0)
+        add(out, new, 0.0)
         for wait in (tack.sync, a.numpy, lambda: tack.copyto(a, [1] * 32)):
             with pytest.raises(RuntimeError, match="cannot join the graph"):
                 wait()

@@ -240,7 +240,8 @@ def test_a_capture_survives_compiling_collecting_and_a_refused_call(library):
         with pytest.raises(RuntimeError, match="wrapped, imported or exported"):
             exported.fill(1)
         tack.kernel(spread_total.__wrapped__)(out, x)
+        spread_total(new := tack.zeros(5_432, tack.i32), x)
     x.values[:] = 10, 20
     library.replay()
     library.finish()
-    assert (out.values[0], exported.sum()) == (30, 0)
+    assert (out.values[0], new[-1], exported.sum()) == (30, 30, 0)

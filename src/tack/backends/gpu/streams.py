@@ -234,6 +234,14 @@ class StreamBackend(GpuBackend):
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> StreamExecutable:
         return self.retrying(StreamExecutable, self.commands, plan, artifact[0])
 
+    def allocate_array(
+        self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
+    ) -> GpuBuffer:
+        if (stream := self.commands.capturing_stream()) is None:
+            return super().allocate_array(dtype, shape)
+        with stream.capture():
+            return super().allocate_array(dtype, shape)
+
     def release_memory(self) -> None:
         queue = self.commands
         queue.forget_dead_graphs()
