@@ -13,7 +13,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from tack.backends.gpu.memory import GpuBuffer
@@ -83,6 +83,8 @@ class Borrower:
             BorrowerRecord.AWAIT_EVENT: driver.address_of(self._names.await_event),
         }
         self.record = (ctypes.c_int64 * len(fields))(*[fields[each] for each in BorrowerRecord])
+        with suppress(RuntimeError):  # Without LLVM, calls stay in Python.
+            _native_functions()  # Now, so that no later call stalls while it compiles.
 
     def _new_event(self) -> int:
         event = ctypes.c_int64()

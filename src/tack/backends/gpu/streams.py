@@ -3,7 +3,6 @@
 import ctypes
 import math
 import os
-import threading
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -23,7 +22,7 @@ from tack.runtime.borrowed_streams import CaptureWatch, StreamSource
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.plan import Call, Plan, Step
 from tack.runtime.pointers import as_address
-from tack.runtime.system.locks import LateModule
+from tack.runtime.system.locks import LateModule, compiling
 
 if TYPE_CHECKING:
     from tack.backends.gpu import launcher
@@ -45,7 +44,6 @@ class StreamQueue(GpuQueue):
         self.record = (ctypes.c_int64 * len(QueueRecord))(device, set_current, launch, stream)
         os.register_at_fork(after_in_child=partial(self.record.__setitem__, _LAUNCH, 0))
         self.borrower: Borrower | None = None  # Made for the first call that borrows a stream.
-        self._borrower_lock = threading.RLock()
         self._watch = (ctypes.c_int64 * len(CaptureWatch))()
         self.capture_watch = ctypes.addressof(self._watch)
         os.register_at_fork(
@@ -148,13 +146,17 @@ class StreamQueue(GpuQueue):
 
     def borrow_stream(self, source: StreamSource) -> Stream:
         self.enter()
-        with self._borrower_lock:
+        borrower = self.borrower or self._first_borrower()
+        self._watch[:] = [*source, borrower.record[BorrowerRecord.IS_CAPTURING]]
+        return borrower.borrow(source)
+
+    def _first_borrower(self) -> Borrower:
+        with compiling():
             if self.borrower is None:
                 functions = self.address_of, self.call_by_name, self.watch_graph
                 self.borrower = Borrower(self, Driver(self.stream_functions, *functions))
                 self.record[QueueRecord.BORROWER] = ctypes.addressof(self.borrower.record)
-        self._watch[:] = [*source, self.borrower.record[BorrowerRecord.IS_CAPTURING]]
-        return self.borrower.borrow(source)
+            return self.borrower
 
     def capturing_stream(self) -> Stream | None:
         return self.borrower.capturing_stream() if self.borrower and self.is_usable else None
