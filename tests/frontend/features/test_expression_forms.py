@@ -88,6 +88,7 @@ _SPECIAL = [np.nan, -np.inf, -2.5, 0.0, 0.5, 1.5, np.inf]
 _CALLS = [
     *(f"np.{name}(x, y)" for name in "minimum maximum fmin fmax arctan2 add multiply".split()),
     *(f"np.{name}(x)" for name in "sqrt abs absolute floor ceil sign square isnan radians".split()),
+    *("np.round(x)", "np.rint(x)", "np.trunc(x)", "np.round(i)", "np.floor(i)"),
     *("np.clip(x, y, 1)", "np.clip(x, -1, y)", "np.where(x > y, x, y)", "np.logical_or(x, y)"),
     *("np.max([x, y, 0])", "np.min([0, y, x])", "np.sum([x, y])", "np.mean([x, y])"),
     *("np.dot([x, 1], [2, y])", "np.dot(x, 2)", "np.cross([x, 1, 2], [3, y, 4])[2]"),

@@ -128,9 +128,7 @@ def _clauses(
             if later:
                 _clauses(cx, fold, source, later, _rounds_of_clause(cx, source, later[0]))
             else:
-                term = fold.term(cx, source.elt)
-                with cx.at(source.elt):
-                    fold.take(term)
+                fold.take(fold.term(cx, source.elt))
 
     def read_round(item: Value) -> None:
         store(cx, clause.target, item)
