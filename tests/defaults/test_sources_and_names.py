@@ -139,8 +139,7 @@ def test_a_file_that_pytest_rewrote():
             out[i] = 1
 
     assert run(fine) == [2, 2, 2]
-    with pytest.raises(tack.UnsupportedSyntaxError, match="`assert`"):
-        run(asserting)
+    assert run(asserting) == [1, 1, 1]
 
 
 # --- Text without a file ---

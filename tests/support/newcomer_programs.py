@@ -461,12 +461,7 @@ def brighten_bytes(image, gain):
         image[y, x] = min(int(image[y, x] * gain), 255)
 
 
-@program(
-    integers(256, (4, 5, 3), np.uint8),
-    zeros((4, 5)),
-    error=(Unsupported, r"one name per extent.*a.shape\[0\]"),
-    mend={"grey.shape": "grey.shape[0], grey.shape[1]"},
-)
+@program(integers(256, (4, 5, 3), np.uint8), zeros((4, 5)))
 def grey_from_colour(rgb, grey):
     for y, x in tack.ndindex(grey.shape):
         r, g, b = rgb[y, x]
@@ -484,12 +479,7 @@ def blur_that_forgets_the_border(u, out):
         out[y, x] = u[y, x] + u[y, x - 1]
 
 
-@program(
-    integers(2, (8, 9)),
-    zeros((8, 9), int),
-    error=(Unsupported, "cannot loop over a tuple.*range"),
-    mend={"(-1, 0, 1)": "range(-1, 2)"},
-)
+@program(integers(2, (8, 9)), zeros((8, 9), int))
 def game_of_life(board, new):
     h, w = board.shape
     for y, x in tack.ndindex(h, w):
@@ -822,12 +812,7 @@ def median_of_five(x, out):
         out[i] = w[2]
 
 
-@program(
-    integers(4, (20, 9)),
-    zeros(20, int),
-    error=(Unsupported, r"v.max\(\)"),
-    mend={"max(counts)": "counts.max()"},
-)
+@program(integers(4, (20, 9)), zeros(20, int))
 def list_of_counts(votes, out):
     for i in range(len(votes)):
         counts = [0, 0, 0, 0]
@@ -929,12 +914,7 @@ def maximum_of_nothing(x) -> float:
     return best
 
 
-@program(
-    floats(9),
-    zeros(9),
-    error=(Unsupported, "loop over indices"),
-    mend={"i, value in enumerate(x)": "i in range(len(x))", "= value": "= x[i]"},
-)
+@program(floats(9), zeros(9))
 def copy_by_enumerate(x, out):
     for i, value in enumerate(x):
         out[i] = value
@@ -950,12 +930,7 @@ def result_with_no_annotation(x):
     return total
 
 
-@program(
-    floats(9),
-    zeros(9),
-    error=(Unsupported, "write tack.sqrt"),
-    mend={"np.sqrt": "tack.sqrt", "np.pi": "math.pi"},
-)
+@program(floats(9), zeros(9))
 def numpys_functions(x, out):
     for i in range(len(x)):
         out[i] = np.sqrt(x[i]) * np.pi
@@ -988,9 +963,7 @@ def loop_under_a_flag(x, is_doubled):
             x[i] *= 2
 
 
-@program(
-    floats(5, 4), zeros(5), error=(Unsupported, r"v.sum\(\)"), mend={"sum(x[i])": "x[i].sum()"}
-)
+@program(floats(5, 4), zeros(5))
 def sum_of_a_row(x, out):
     for i in range(len(x)):
         out[i] = sum(x[i])

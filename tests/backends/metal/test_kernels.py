@@ -249,11 +249,9 @@ def test_more_arguments_than_a_command_buffer_holds(gpu, load):
     assert out.numpy().tolist() == [519 * 260] * 2
 
 
-def test_a_kernel_with_no_arguments_runs_and_prints_nothing(gpu, load, capfd):
+def test_a_kernel_with_no_arguments_runs_and_prints(gpu, load, capfd):
     load("@tack.kernel\ndef hello():\n    for i in range(2):\n        print(i, 0.5)").hello()
-    assert gpu.backlog == 1
-    tack.sync()
-    assert capfd.readouterr().out == ""
+    assert sorted(capfd.readouterr().out.splitlines()) == ["0 0.5", "1 0.5"]
 
 
 VALUES = np.random.default_rng(4).integers(-50, 50, 5000).astype(np.float32)

@@ -109,6 +109,7 @@ class GpuQueue(Queue, ABC):
     def launch(self, executable: Any, backend: Backend, call: Call) -> None:
         executable.run(backend, call)
         if executable.prints:
+            self._finish_borrowed_streams()  # A read follows only the launches in this queue.
             printing.write_transcript(executable.transcript, call)
         if executable.prints or any(buffer.must_be_awaited for buffer in call.buffers):
             self.synchronize()

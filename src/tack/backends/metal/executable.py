@@ -22,10 +22,10 @@ _MOST_INLINE = 4096  # The bytes of arguments that a command buffer can hold its
 class MetalExecutable:
     """All of a call's launches go in one command buffer, which runs them one after another."""
 
-    prints = False
-
     def __init__(self, framework: Framework, plan: Plan, source: str) -> None:
         self._outline, self._metal = plan.outline, framework.metal
+        self.transcript = plan.outline.transcript
+        self.prints = self.transcript is not None
         self._purpose = f"kernel '{plan.outline.name}'"
         self._textures = {slot for step in plan.steps for slot in step.textures}
         if flag("TACK_DUMP_MSL"):

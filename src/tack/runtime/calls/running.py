@@ -131,7 +131,7 @@ def reason_to_wait(outline: Outline, arguments: Arguments) -> str | None:
     """Why a call on a GPU cannot return before its launches finish, and how to change that."""
     if outline.result is not None:
         return "it returns a number: store that in a tensor"
-    if any(step.prints for step in outline.steps):
+    if outline.transcript is not None:
         return "it prints"
     if any(buffer.must_be_awaited for buffer in arguments.buffers):
         return "one of its arrays is wrapped, imported or exported: pass the tensor itself"
