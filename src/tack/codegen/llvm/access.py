@@ -1,6 +1,7 @@
 """Loads and stores for all the lanes that are on. A local array holds one vector per element."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 
 from tack.codegen.llvm.masked import MaskedEmitter
@@ -11,7 +12,7 @@ from tack.ir.analysis.simd.records import Record
 from tack.ir.arithmetic import convert
 from tack.ir.types import ScalarType, i64
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 class VectorMemory:
@@ -73,11 +74,14 @@ class VectorMemory:
 
     def prefetch(self, node: ir.Load | ir.Store, ahead: int) -> None:
         """For the vector that is `ahead` bytes further on. It cannot fault, even past the end."""
-        code, start, is_write = self._code, self._start(node), int(isinstance(node, ir.Store))
+        start = self._start(node)
         elements = self._lanes * self._emitter.shape.strides[node.index]
-        for offset in range(0, elements * node.buffer.element.itemsize, _CACHE_LINE):
-            address = code.offset("i8", start.name, long(ahead + offset))
-            code.do(f"call void @llvm.prefetch({address}, i32 {is_write}, i32 3, i32 1)")
+        for offset in range(0, elements * node.buffer.element.itemsize, CACHE_LINE):
+            self.fetch_line(start, long(ahead + offset), is_write=isinstance(node, ir.Store))
+
+    def fetch_line(self, start: Operand, offset: Operand, *, is_write: bool = False) -> None:
+        address = self._code.offset("i8", start.name, offset)
+        self._code.do(f"call void @llvm.prefetch({address}, i32 {int(is_write)}, i32 3, i32 1)")
 
     def _row(self, node: ir.Load | ir.Store) -> Operand:
         type, index = type_name(node.buffer.element, self._lanes), self._emitter.scalar(node.index)
@@ -117,19 +121,23 @@ class VectorMemory:
         return is_run, emitter.address(node.buffer, code.lane(emitter.vector(index), long(0)))
 
     def _load_run(self, element: ScalarType, address: Operand, width: int = 1) -> Operand:
-        emitter, count = self._emitter, self._lanes * width
+        count = self._lanes * width
+        if self._emitter.is_whole:
+            return self._emitter.load(type_name(element, count), address)
+        return self.load_part(element, address, self._wanted(count), self._emitter.active())
 
-        def whole() -> Operand:
-            return emitter.load(type_name(element, count), address)
-
-        def masked() -> Operand:
-            return self._load_masked(element, address, self._wanted(count))
-
-        if emitter.is_whole:
-            return whole()
+    def load_part(
+        self, element: ScalarType, address: Operand, wanted: Operand, test: Operand | None = None
+    ) -> Operand:
+        """The `wanted` elements. A shorter `test` may tell as well whether that is all of them."""
+        masked = partial(self._load_masked, element, address, wanted)
         if self._machine.masks_loads(element):
             return masked()
-        return self._code.choose(emitter.every_lane_on(), whole, masked)
+        whole = partial(self._emitter.load, type_name(element, lanes_of(wanted)), address)
+        return self._code.choose(self._all_hold(test or wanted), whole, masked)
+
+    def _all_hold(self, conditions: Operand) -> Operand:
+        return self._code.call("i1", "@llvm.vector.reduce.and", conditions)
 
     def _load_masked(self, element: ScalarType, address: Operand, wanted: Operand) -> Operand:
         code, type = self._code, type_name(element, lanes_of(wanted))
@@ -139,20 +147,20 @@ class VectorMemory:
         return code.value(type, f"freeze {code.call(type, '@llvm.masked.load', *operands)}")
 
     def _store_run(self, address: Operand, value: Operand) -> None:
-        emitter = self._emitter
+        if self._emitter.is_whole:
+            self._emitter.store(address, value)
+        else:
+            self.store_part(address, value, self._wanted(lanes_of(value)), self._emitter.active())
 
-        def whole() -> None:
-            emitter.store(address, value)
-
-        def masked() -> None:
-            self._store_masked(address, value, self._wanted(lanes_of(value)))
-
-        if emitter.is_whole:
-            whole()
-        elif self._machine.has_masked_memory:
+    def store_part(
+        self, address: Operand, value: Operand, wanted: Operand, test: Operand | None = None
+    ) -> None:
+        masked = partial(self._store_masked, address, value, wanted)
+        if self._machine.has_masked_memory:
             masked()
         else:
-            self._code.branch(emitter.every_lane_on(), whole, masked)
+            whole = partial(self._emitter.store, address, value)
+            self._code.branch(self._all_hold(test or wanted), whole, masked)
 
     def _store_masked(self, address: Operand, value: Operand, mask: Operand) -> None:
         self._code.do(f"call void @llvm.masked.store({value}, ptr align 1 {address.name}, {mask})")
@@ -250,14 +258,14 @@ class VectorMemory:
         type = type_name(buffer.element, width)
         rows = [emitter.load(type, source) for source in self._sources(buffer, record.base, first)]
         rows = [code.shuffle(row, [min(k, width) for k in range(4)]) for row in rows]
-        return _transposed(code, [_joined(code, rows[k::4]) for k in range(4)])[:width]
+        return _transposed(code, [joined(code, rows[k::4]) for k in range(4)])[:width]
 
     def store_record(self, record: Record, values: Sequence[Operand]) -> None:
         emitter, lanes, buffer = self._emitter, self._lanes, record.anchor.buffer
         width, first = len(values), self.first_indices(record)
         if record.is_dense:
             order = [p % width * lanes + p // width for p in range(lanes * width)]
-            run = self._code.shuffle(_joined(self._code, values), order)
+            run = self._code.shuffle(joined(self._code, values), order)
             self._store_run(emitter.address(buffer, first), run)
             return
         targets = self._destinations(buffer, record.base, first)
@@ -274,7 +282,7 @@ class VectorMemory:
         return [code.shuffle(quads[k], range(start, start + width)) for k, start in starts]
 
 
-def _joined(code: Code, vectors: Sequence[Operand]) -> Operand:
+def joined(code: Code, vectors: Sequence[Operand]) -> Operand:
     """The vectors end to end, padded with zeros as if their number were a power of two."""
     while len(vectors) > 1:
         pairs = zip_longest(vectors[::2], vectors[1::2])

@@ -95,8 +95,10 @@ class MaskedEmitter(ScalarEmitter):
             mask = code.binary("or", *(code.shuffle(mask, range(k, k + lanes)) for k in (0, lanes)))
         return code.call("i1", "@llvm.vector.reduce.or", self.as_condition(mask))
 
-    def every_lane_on(self) -> Operand:
-        return self.code.call("i1", "@llvm.vector.reduce.and", self.active())
+    def first_of(self, condition: Operand) -> Operand:
+        """The first lane in which it holds. There has to be one."""
+        bits = self.code.convert("bitcast", condition, f"i{self.lanes}")
+        return self.code.call(bits.type, "@llvm.cttz", bits, "i1 true")
 
     def holds_where_active(self, condition: Operand) -> Operand:
         holds = self.blend(condition, constant(ir.const(boolean, 1), self.lanes))

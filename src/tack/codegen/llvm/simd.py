@@ -6,7 +6,7 @@ never touches memory, and a local keeps its value for a lane that will read it a
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from tack.codegen.llvm import division, instructions
@@ -15,6 +15,7 @@ from tack.codegen.llvm.atomics import VectorAtomics
 from tack.codegen.llvm.masked import MaskedEmitter
 from tack.codegen.llvm.scalar import Globals
 from tack.codegen.llvm.text import Code, Operand, constant, integers, long, type_name
+from tack.codegen.llvm.tiles import TileMover
 from tack.ir import nodes as ir
 from tack.ir.analysis.simd.forms import Form
 from tack.ir.analysis.simd.lanes import divides_in_doubles, is_worth_skipping
@@ -27,6 +28,7 @@ class SimdEmitter(MaskedEmitter):
         super().__init__(code, module, flags, vectors)
         self._memory = VectorMemory(self)
         self._atomics = VectorAtomics(self, self._memory)
+        self._tiles = TileMover(self, self._memory)
         self._depth = 0  # The divergent constructs around this point.
         self._rejoin = ""  # The end of the innermost of them, where lanes may come back on.
         self._declared_at: dict[ir.Local, int] = {}
@@ -120,6 +122,10 @@ class SimdEmitter(MaskedEmitter):
                 old = code.get(slot := self.slots[node.reduction])
                 new = self.combine(node.reduction, old, self.vector(node.value), self.lanes)
                 code.set(slot, self.blend(new, old))
+            case ir.Load() if node in form.tiles.of:
+                self.values[node] = code.get(self._tiles.slot(node))
+            case ir.Store() if node in form.tiles.of:
+                code.set(self._tiles.slot(node), self.vector(node.value))
             case ir.Load() if node in form.records.repeats:
                 self.values[node] = self.values[form.records.repeats[node]]
             case ir.Load() | ir.Store() if (record := form.records.of.get(node)) is not None:
@@ -147,9 +153,7 @@ class SimdEmitter(MaskedEmitter):
         is_outside = code.compare("icmp uge", indices, self.vector(node.extent))
         fails = self.blend(is_outside, Operand(is_outside.type, "zeroinitializer"))
         with code.when(code.rarely(code.call("i1", "@llvm.vector.reduce.or", fails))):
-            bits = code.convert("bitcast", fails, f"i{self.lanes}")
-            lane = code.call(bits.type, "@llvm.cttz", bits, "i1 true")
-            self.fail(node, code.lane(indices, lane), self.scalar(node.extent))
+            self.fail(node, code.lane(indices, self.first_of(fails)), self.scalar(node.extent))
 
     def _move(self, record: Record) -> None:
         if loads := [field for field in record.fields if isinstance(field, ir.Load)]:
@@ -184,11 +188,17 @@ class SimdEmitter(MaskedEmitter):
     def round(self, loop: ir.Loop | ir.For) -> None:
         mask = self.mask
         self._drop_exited(loop)
-        self.body(loop.body)
+        self._rest_of_round(loop)
         self.mask = mask
+
+    def _rest_of_round(self, loop: ir.Loop | ir.For) -> None:
+        with self._tiles.round() if loop in self.form.tiles.in_loop else nullcontext():
+            self.body(loop.body)
 
     def _control(self, node: ir.If | ir.Loop | ir.For | ir.Block) -> None:
         code = self.code
+        if isinstance(node, ir.For) and node in self.form.tiles.in_loop:
+            self._tiles.start(node, self.form.tiles.in_loop[node])
         if not self.shape.diverges(node):
             super().statement(node)
         elif isinstance(node, ir.If):
@@ -224,4 +234,4 @@ class SimdEmitter(MaskedEmitter):
             is_due = code.compare("icmp ult", code.splat(index, self.lanes), counts)
             self.restrict(self.as_mask(is_due))
             code.jump_unless(self.any_on(), self._rejoin)
-            self.body(node.body)
+            self._rest_of_round(node)

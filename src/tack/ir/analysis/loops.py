@@ -22,6 +22,13 @@ def stores_in_a_loop(launch: ir.Launch) -> bool:
     )
 
 
+def exits_from(loop: ir.For) -> list[ir.Exit]:
+    """Those that end it early."""
+    nodes = list(ir.walk(loop.body))
+    own = {node.label for node in nodes if isinstance(node, ir.Block)}
+    return [node for node in nodes if isinstance(node, ir.Exit) and node.label not in own]
+
+
 def recurrences(body: ir.Body) -> set[ir.Op]:
     """The operations between the reading and the updating of what a loop carries in its locals.
 

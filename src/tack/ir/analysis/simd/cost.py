@@ -20,6 +20,8 @@ _ATOMIC = 20
 # cache sets and defeat the prefetcher, where scalar code would read one stream.
 _CHUNK = 1024
 _CHUNK_ACCESS = 16
+_TRANSPOSING = 6  # For each register that goes into or out of a tile.
+_RAGGED_TILES = 3  # Rows of uneven length each need a mask, and tend to leave tiles half empty.
 _BRANCH = 3  # With its share of mispredictions.
 _MASK_UPKEEP = 5
 
@@ -79,6 +81,7 @@ class Estimate:
         self._speedups = speedups  # By index, which a rewritten loop keeps.
         self.remark: tuple[str, Span] | None = None  # What most holds SIMD back.
         self.innermost: list[ir.For | ir.Loop] = []  # The loops that hold no other.
+        self.has_tiles = False
         self.divided_bits = 0  # Of all the vectors that go through the divider.
         self.widest = 8  # The bits of the widest vector element.
 
@@ -90,7 +93,16 @@ class Estimate:
 
     def round(self, loop: ir.For | ir.Loop) -> Cost:
         is_uneven = self.shape.diverges(loop) or self.shape.escapes[loop]
-        return (self.body(loop.body) + Cost(1, 1)).scaled(1, _UNEVENNESS if is_uneven else 1)
+        cost = self.body(loop.body) + Cost(1, 1 + self._tiles(loop))
+        return cost.scaled(1, _UNEVENNESS if is_uneven else 1)
+
+    def _tiles(self, loop: ir.For | ir.Loop) -> float:
+        cost = 0.0
+        for tile in self._form.tiles.in_loop.get(loop, ()):
+            self.has_tiles = True
+            moves = abs(tile.stride) * (tile.is_loaded + tile.is_stored)
+            cost += moves * self._registers(tile.buffer.element) * _TRANSPOSING
+        return cost * (_RAGGED_TILES if self.shape.diverges(loop) else 1)
 
     def _registers(self, type: ScalarType) -> float:
         return max(1, self.lanes * type.bits / self._machine.register_bits)
@@ -182,6 +194,8 @@ class Estimate:
         registers, is_load = self._registers(node.buffer.element), isinstance(node, ir.Load)
         record = self._form.records.of.get(node)
         match self.shape.access(node):
+            case _ if node in self._form.tiles.of:
+                return registers  # The loop pays for moving its tiles.
             case Access.UNIFORM | Access.CONTIGUOUS:
                 return registers
             case _ if record is not None and record.is_dense:

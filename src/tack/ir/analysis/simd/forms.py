@@ -1,21 +1,32 @@
 """A *form* is one version of a body, with all that SIMD code has to know about it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import NamedTuple
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.lanes import Lanes
 from tack.ir.analysis.simd.records import Records
+from tack.ir.analysis.simd.tiles import Tiles
 
 
 class Form(NamedTuple):
     body: ir.Body
     shape: Lanes
+    tiles: Tiles
     records: Records
     ranges: Ranges
     retry: ir.Label | None = None  # An exit to it hands the vector over to the general form.
     prefetches: Mapping[ir.Statement, int] = {}  # How many bytes ahead of an access to fetch.
+
+
+def form_of(
+    body: ir.Body, shape: Lanes, ranges: Ranges, copied: Container[ir.Buffer], *, is_disjoint: bool
+) -> Form:
+    """Each thread has its own copy of the `copied` arrays, which the body accumulates into."""
+    tiles = Tiles(body, shape, ranges, is_disjoint=is_disjoint)
+    records = Records(body, shape, copied, tiles.of, is_disjoint=is_disjoint)
+    return Form(body, shape, tiles, records, ranges)
 
 
 def repeatable_in(body: ir.Body, *, is_disjoint: bool) -> Callable[[ir.Statement], bool]:

@@ -28,14 +28,20 @@ class Record(NamedTuple):
 
 class Records:
     def __init__(
-        self, body: ir.Body, shape: Lanes, accumulators: Container[ir.Buffer], *, is_disjoint: bool
+        self,
+        body: ir.Body,
+        shape: Lanes,
+        accumulators: Container[ir.Buffer],
+        tiled: Container[ir.Statement],
+        *,
+        is_disjoint: bool,
     ) -> None:
         self._shape, self._accumulators, self._is_disjoint = shape, accumulators, is_disjoint
         self.of: dict[ir.Statement, Record] = {}
         self.repeats: dict[ir.Statement, ir.Load] = {}  # From a load to an earlier, equal one.
         for inner in [body, *(each for node in ir.walk(body) for each in ir.bodies_of(node))]:
             for stretch in self._stretches(inner):
-                self._group(stretch)
+                self._group([node for node in stretch if node not in tiled])
 
     def _stretches(self, body: ir.Body) -> Iterator[list[Field | ir.Check]]:
         stretch: list[Field | ir.Check] = []

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.ranges import Ranges
-from tack.ir.analysis.simd.forms import Form, repeatable_in
+from tack.ir.analysis.simd.forms import Form, form_of, repeatable_in
 from tack.ir.analysis.simd.lanes import Lanes
-from tack.ir.analysis.simd.records import Records
 from tack.ir.analysis.simd.streams import prefetches
 from tack.ir.passes.cpu.speculation import speculate
 
@@ -59,5 +58,6 @@ class LoopForms:
     def _form(self, body: ir.Body, retry: ir.Label | None = None) -> Form:
         loop = replace(self.loop, body=body)
         shape = Lanes(body, (), loop.indices[-1] if loop.indices else None)
-        records = Records(body, shape, self.copied, is_disjoint=self._is_disjoint)
-        return Form(body, shape, records, Ranges((loop,), self._around), retry)
+        ranges = Ranges((loop,), self._around)
+        form = form_of(body, shape, ranges, self.copied, is_disjoint=self._is_disjoint)
+        return form._replace(retry=retry)

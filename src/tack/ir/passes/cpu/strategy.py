@@ -13,9 +13,8 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import Accumulator, find_accumulators
 from tack.ir.analysis.dependencies import arithmetic_behind
 from tack.ir.analysis.ranges import Ranges
-from tack.ir.analysis.simd.forms import Form
+from tack.ir.analysis.simd.forms import Form, form_of
 from tack.ir.analysis.simd.lanes import Lanes
-from tack.ir.analysis.simd.records import Records
 from tack.ir.machine import MOST_COPIES, Choice, Machine
 from tack.ir.passes.cpu.choice import InnerLoop, choose, choose_inner_loops
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors
@@ -133,5 +132,4 @@ def _beyond_the_stack(launch: ir.Launch, lanes: int) -> Iterator[ir.Buffer]:
 def routine_vectors(routine: ir.Routine, lanes: int) -> Vectors:
     """A routine has the lanes of its caller, and all its parameters vary."""
     shape = Lanes(routine.body, routine.params, None)
-    records = Records(routine.body, shape, (), is_disjoint=True)
-    return Vectors(lanes, Form(routine.body, shape, records, Ranges(())))
+    return Vectors(lanes, form_of(routine.body, shape, Ranges(()), (), is_disjoint=True))

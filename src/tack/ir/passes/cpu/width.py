@@ -13,6 +13,8 @@ _DIVIDED_BITS_PER_CYCLE = 64  # At best, however wide the registers are.
 
 def vectors_for(body: ir.Body, estimate: Estimate) -> int:
     """`estimate` has already costed the body, or its form for whole vectors."""
+    if estimate.has_tiles:  # More rows at once would crowd each other out of the cache.
+        return 1
     if size_of(body) >= _SMALL_BODY:
         return 1
     if estimate.innermost:

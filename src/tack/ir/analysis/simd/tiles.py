@@ -1,0 +1,118 @@
+"""Inner loops in which each lane walks along a row of its own, as in `total += a[i, j]`.
+
+A gather would fetch one element of each row in every round. Instead, SIMD code loads the next
+stretch of every row and transposes them into a *tile*, which holds a vector for each of the coming
+rounds. Stores collect in a tile likewise. The rounds still run in order, so a sum keeps its bits.
+
+A tile is loaded before its rounds run, so those must be sure to run, and to reach valid elements.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+from tack.ir import nodes as ir
+from tack.ir.analysis.affine import Affine, Sum
+from tack.ir.analysis.dependencies import arithmetic_behind, changing_values, without_casts
+from tack.ir.analysis.loops import exits_from
+from tack.ir.analysis.ranges import Ranges
+from tack.ir.analysis.simd.lanes import MAX_INTERLEAVE, Access, Lanes
+
+_MOST_PER_ROUND = 8  # Elements in all of a loop's tiles, which are on the stack.
+_FEWEST_ROUNDS = 4
+
+_Field: TypeAlias = ir.Load | ir.Store
+
+
+class Tile(NamedTuple):
+    buffer: ir.Buffer
+    start: ir.Value  # The index at which each round's elements start.
+    arithmetic: ir.Body  # Computes `start` from the loop's index and what is known before it.
+    stride: int  # From round to round. If it is negative, the elements count downwards too.
+    fields: Mapping[ir.Statement, int]  # Which of a round's elements each access reaches.
+
+    @property
+    def is_loaded(self) -> bool:
+        return any(isinstance(node, ir.Load) for node in self.fields)
+
+    @property
+    def is_stored(self) -> bool:
+        return any(isinstance(node, ir.Store) for node in self.fields)
+
+
+class Tiles:
+    def __init__(self, body: ir.Body, shape: Lanes, ranges: Ranges, *, is_disjoint: bool) -> None:
+        self._shape, self._ranges, self._is_disjoint = shape, ranges, is_disjoint
+        self.in_loop: dict[ir.Statement, list[Tile]] = {}  # No such loop lies within another.
+        self.of: dict[ir.Statement, Tile] = {}
+        self._search(body)
+
+    def _search(self, body: ir.Body) -> None:
+        for node in body:
+            before = len(self.in_loop)
+            for nested in ir.bodies_of(node):
+                self._search(nested)
+            if isinstance(node, ir.For) and len(self.in_loop) == before:
+                room = _MOST_PER_ROUND
+                for tile in self._tiles(node):
+                    if (room := room - abs(tile.stride)) >= 0:
+                        self.in_loop.setdefault(node, []).append(tile)
+                        self.of.update(dict.fromkeys(tile.fields, tile))
+
+    def _is_scattered(self, node: ir.Statement) -> bool:
+        if not isinstance(node, _Field) or node.buffer.space is ir.Space.PRIVATE:
+            return False
+        return self._shape.varies(node.index) and self._shape.access(node) is Access.SCATTERED
+
+    def _tiles(self, loop: ir.For) -> Iterator[Tile]:
+        if not any(map(self._is_scattered, loop.body)) or not self._runs_through(loop):
+            return
+        accesses = [node for node in ir.walk(loop.body) if isinstance(node, ir.Access)]
+        written = {node.buffer for node in accesses if not isinstance(node, ir.Load)}
+        if not self._is_disjoint and any(each.space is ir.Space.ARGUMENT for each in written):
+            return
+        for tile in self._neighbours(loop):
+            if tile.buffer not in written:
+                yield tile
+                continue
+            # The tile stands in for the array, and all of it is written back.
+            stores = [node for node in tile.fields if isinstance(node, ir.Store)]
+            is_alone = all(node in tile.fields for node in accesses if node.buffer is tile.buffer)
+            is_filled = len({tile.fields[node] for node in stores}) == abs(tile.stride)
+            is_sure = all(node in loop.body for node in stores)
+            if is_alone and is_filled and is_sure and not self._shape.diverges(loop):
+                yield tile
+
+    def _runs_through(self, loop: ir.For) -> bool:
+        """The check of a loaded index protects only the accesses that depend on that index."""
+        lowest, highest = self._ranges.of(loop.count)
+        if (lowest >= 0 and highest < _FEWEST_ROUNDS) or exits_from(loop):
+            return False
+        if loop.index.type.bits < 32 or self._ranges.of(loop.index)[0] < 0:  # It may wrap.
+            return False
+        checked = [without_casts(node.index) for node in loop.body if isinstance(node, ir.Check)]
+        return all(isinstance(index, ir.Load) and index in loop.body for index in checked)
+
+    def _neighbours(self, loop: ir.For) -> Iterator[Tile]:
+        """An access in a branch only joins a tile that has its element anyway."""
+        changing = changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
+        rows: defaultdict[tuple[ir.Buffer, int, Sum], dict[_Field, int]] = defaultdict(dict)
+        for node in filter(self._is_scattered, ir.walk(loop.body)):
+            assert isinstance(node, _Field)
+            arithmetic = arithmetic_behind([node.index], loop.body)
+            inputs = {node.index, *(x for each in arithmetic for x in ir.operands_of(each))}
+            index = Affine(arithmetic, node.index.type.bits, self._ranges).of(node.index)
+            stride, rest = index.stride(loop.index), index.split(loop.index)[1]
+            unknown = [*inputs.difference(arithmetic, [loop.index]), *rest.atoms]
+            if stride and abs(stride) <= MAX_INTERLEAVE and changing.isdisjoint(unknown):
+                offset = rest.offset if stride > 0 else -rest.offset
+                rows[node.buffer, stride, rest - rest.offset][node] = offset
+        for (buffer, stride, _), offsets in rows.items():
+            sure = sorted((node for node in loop.body if node in offsets), key=offsets.__getitem__)
+            while sure:
+                first, low = sure[0].index, offsets[sure[0]]
+                high = max(offsets[node] for node in sure if offsets[node] < low + abs(stride))
+                fields: dict[ir.Statement, int]
+                fields = {node: at - low for node, at in offsets.items() if low <= at <= high}
+                yield Tile(buffer, first, arithmetic_behind([first], loop.body), stride, fields)
+                sure = [node for node in sure if node not in fields]
