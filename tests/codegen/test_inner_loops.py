@@ -139,7 +139,6 @@ DEPENDENT = {
     + columns("t[j] = x[i, j]")
     + "a[i, 0] = t[p]",
     "atomic": columns("tack.atomic_add(a, (i, j + 1), a[i, j])"),
-    "reduction": columns("total += x[i, j]"),
     "two stores": columns("a[i, j] = 1", "a[i, j + 1] = x[i, j]"),
     "repeated store": columns("for k in range(min(p, 3) + 1): a[i, j + k] = x[i, j]"),
     "repeated update": columns("for k in range(min(p, 3) + 1): a[i, j + k] = a[i, j + k] // 2 + j"),
@@ -162,6 +161,7 @@ INDEPENDENT = {
     "one store that wraps": columns("a[i, tack.u8(j + 250)] = x[i, j]"),
     "fields of a record": columns("a[i, 2 * j + 1] += a[i, 2 * j]", "a[i, 2 * j] = j"),
     "continue": columns("if x[i, j] % 3: continue", "a[i, j] += 1"),
+    "integer reduction": columns("total += x[i, j]"),
     "beside a reduction": columns("a[i, j] += x[i, j]") + "total += a[i, 70]",
     "i8 rounds": columns("a[i, j + 100] += j", rounds="tack.i8(-n), tack.i8(n)"),
     "u32 rounds": columns("a[i, j] += x[i, j]", rounds="tack.u32(n)"),
@@ -350,7 +350,7 @@ def running_sum(a, _, out):
 def every_round_in_one_place(a, _, out):
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
-            out[i, 0] += a[i, j]
+            out[i, 0] = out[i, 0] // 2 + a[i, j]
 
 
 @pytest.mark.parametrize("bits", REGISTER_BITS)

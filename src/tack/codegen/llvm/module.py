@@ -6,6 +6,7 @@ accumulators also has `entry.open` and `entry.merge`: see `copies`.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from tack.codegen.interface import Interface, entry_name, identifier
@@ -140,7 +141,8 @@ class Module:
                 code.leave()
         emitter.body(launch.setup)
         begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
-        (_reduce_groups if launch.partials else _iterate)(emitter, launch, begin, end)
+        emitted = replace(launch, loop=strategy.loop)
+        (_reduce_groups if launch.partials else _iterate)(emitter, emitted, begin, end)
         emitter.code.leave()
         # Only a function's own parameters can carry `noalias`, so the body stays a function.
         signature = ", ".join([*params, str(begin), str(end)])

@@ -116,7 +116,7 @@ class SimdEmitter(MaskedEmitter):
                 self._declared_at[node.local] = self._depth
             case ir.Assign() if shape.varies(node.local):
                 slot, value = self.slots[node.local], self.vector(node.value)
-                has_waiting_lanes = self._depth > self._declared_at[node.local]
+                has_waiting_lanes = self._depth > self._declared_at.get(node.local, -1)
                 code.set(slot, self.blend(value, code.get(slot)) if has_waiting_lanes else value)
             case ir.Accumulate():
                 old = code.get(slot := self.slots[node.reduction])
@@ -219,7 +219,9 @@ class SimdEmitter(MaskedEmitter):
     def _arm(self, body: ir.Body, taken: Operand) -> None:
         with self._diverging():
             self.restrict(taken)
-            if is_worth_skipping(body):
+            last = body[-1] if body else None
+            gives_up = isinstance(last, ir.Exit) and last.label is self.form.retry
+            if gives_up or is_worth_skipping(body):
                 self.code.jump_unless(self.any_on(), self._rejoin)
             self.body(body)
 

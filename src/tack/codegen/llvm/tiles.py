@@ -115,7 +115,9 @@ class TileMover:
         onward = code.binary("mul", code.binary("sub", second, first), long(emitter.lanes))
         onward = code.binary("sub", onward, code.call("i64", "@llvm.usub.sat", length, ahead))
         rounds_ahead = long(_BYTES_AHEAD // (tile.stride * tile.buffer.element.itemsize))
-        is_within = code.compare("icmp ugt", code.binary("sub", count, self._round(each)), rounds_ahead)
+        is_within = code.compare(
+            "icmp ugt", code.binary("sub", count, self._round(each)), rounds_ahead
+        )
         return code.select(is_within, ahead, onward)
 
     def _store(self, each: _Open) -> None:

@@ -26,7 +26,10 @@ class Divergence:
     """Varying spreads from `sources`, and from each load that `load_varies` picks."""
 
     def __init__(
-        self, body: ir.Body, sources: Iterable[ir.Value], load_varies: Callable[[ir.Load], bool]
+        self,
+        body: ir.Body,
+        sources: Iterable[ir.Value | ir.Local],
+        load_varies: Callable[[ir.Load], bool],
     ) -> None:
         self._load_varies = load_varies
         self._affects: defaultdict[object, list[object]] = defaultdict(list)

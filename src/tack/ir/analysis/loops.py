@@ -1,6 +1,7 @@
 """What loops repeat, and what they carry from one round to the next."""
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.dependencies import without_casts
 
 _Carrier = ir.Value | ir.Local
 
@@ -27,6 +28,24 @@ def exits_from(loop: ir.For) -> list[ir.Exit]:
     nodes = list(ir.walk(loop.body))
     own = {node.label for node in nodes if isinstance(node, ir.Block)}
     return [node for node in nodes if isinstance(node, ir.Exit) and node.label not in own]
+
+
+def runs_through(loop: ir.For) -> bool:
+    """Whether each round gets to its end, with valid indices that it did not load itself.
+
+    The check of a loaded index protects only the accesses that depend on that index.
+    """
+    checked = [without_casts(node.index) for node in loop.body if isinstance(node, ir.Check)]
+    are_loaded = all(isinstance(index, ir.Load) and index in loop.body for index in checked)
+    return are_loaded and not exits_from(loop)
+
+
+def carried_locals(loop: ir.For) -> list[ir.Local]:
+    """Those from outside that it assigns."""
+    nodes = list(ir.walk(loop.body))
+    own = {node.local for node in nodes if isinstance(node, ir.Declare)}
+    assigned = dict.fromkeys(node.local for node in nodes if isinstance(node, ir.Assign))
+    return [local for local in assigned if local not in own]
 
 
 def recurrences(body: ir.Body) -> set[ir.Op]:

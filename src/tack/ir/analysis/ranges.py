@@ -27,10 +27,10 @@ class Ranges:
                 case ir.Declare() if node.local.type.is_integer:
                     self._known[node.local] = self.of(node.value)
                 case ir.Assign() if node.local.type.is_integer:
-                    self._known[node.local] = _hull(self._known[node.local], self.of(node.value))
+                    self._known[node.local] = _hull(self._held(node.local), self.of(node.value))
                     unseen[node.local] -= 1
                 case ir.Read() if node.type.is_integer and not unseen[node.local]:
-                    self._known[node] = self._known[node.local]
+                    self._known[node] = self._held(node.local)
                 case ir.Read() if node.type.is_integer:
                     self.carried.add(node.local)
                     if (interval := self._of_carried(node.local)) is not None:
@@ -59,6 +59,9 @@ class Ranges:
 
     def never_wraps(self, node: ir.Op) -> bool:
         return node in self._known
+
+    def _held(self, local: ir.Local) -> Interval:
+        return self._known.get(local) or (local.type.lowest, local.type.highest)
 
     def _in_order(self, body: ir.Body) -> Iterable[ir.Statement]:
         return ir.walk(body)

@@ -9,6 +9,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.workgroups import check_barriers
 from tack.ir.passes.checks import hoist_checks, with_fault_channel, without_checks
+from tack.ir.passes.cpu.registers import reuse_tested_loads
 from tack.ir.passes.cpu.short_axes import absorb_short_axes
 from tack.ir.passes.cpu.wraparound import shortcut_wraparound
 from tack.ir.passes.dead_code import remove_dead_code
@@ -55,7 +56,7 @@ def passes_for(target: Target) -> Sequence[Pass]:
     return (
         partial(hoist_checks, target=target),
         absorb_short_axes,
-        spell_out_sums,
+        reuse_tested_loads,
         flatten,
         shortcut_wraparound,
         narrow_integers,

@@ -11,7 +11,7 @@ _ALWAYS_LIVE = (*_WRITES, ir.Check, ir.Print, ir.Barrier, ir.Exit, ir.Loop)
 
 
 def remove_dead_code(body: ir.Body, *, keeps_totals: bool = False) -> ir.Body:
-    """`keeps_totals` is for the inside of a loop, whose reductions are read elsewhere."""
+    """`keeps_totals` is for the inside of a loop: its reductions and outer locals are read later."""
     parents: dict[object, ir.Statement] = {}
     writers: defaultdict[object, list[ir.Statement]] = defaultdict(list)
     pending: list[object] = []
@@ -20,7 +20,9 @@ def remove_dead_code(body: ir.Body, *, keeps_totals: bool = False) -> ir.Body:
             continue
         for inner in ir.bodies_of(node):
             parents.update(dict.fromkeys(inner, node))
-        if isinstance(node, (ir.Declare, ir.Assign)):
+        if keeps_totals and isinstance(node, ir.Assign) and node.local not in writers:
+            pending.append(node)
+        elif isinstance(node, (ir.Declare, ir.Assign)):
             writers[node.local].append(node)
         elif isinstance(node, ir.Accumulate) and not keeps_totals:
             writers[node.reduction].append(node)

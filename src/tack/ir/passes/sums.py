@@ -11,8 +11,8 @@ def free_sums(body: ir.Body) -> ir.Body:
     """For `fast_math`: every loop may add up its float sums in any order."""
 
     def freed(node: ir.Statement) -> ir.Statement:
-        if isinstance(node, ir.For) and (sums := node.sums or _plain_sums(node)):
-            return replace(node, sums=sums, is_order_free=True)
+        if isinstance(node, ir.For):
+            return replace(node, sums=node.sums or _plain_sums(node), is_order_free=True)
         return node
 
     return edited(body, lambda _: True, freed)
@@ -57,17 +57,17 @@ def _is_only_added_to(local: ir.Local, nodes: list[ir.Statement]) -> bool:
 
 def spell_out_sums(body: ir.Body) -> ir.Body:
     """Plain loops that add in the defined order, with the partial sums in local arrays."""
-    has_any = any(isinstance(node, ir.For) and _is_grouped(node) for node in ir.walk(body))
+    has_any = any(isinstance(node, ir.For) and is_grouped(node) for node in ir.walk(body))
     return _Speller().rewrite(body) if has_any else body
 
 
-def _is_grouped(loop: ir.For) -> bool:
+def is_grouped(loop: ir.For) -> bool:
     return bool(loop.sums) and not loop.is_order_free
 
 
 class _Speller(Rewriter):
     def statement(self, node: ir.Statement) -> None:
-        if not (isinstance(node, ir.For) and _is_grouped(node)):
+        if not (isinstance(node, ir.For) and is_grouped(node)):
             super().statement(node)
             return
         builder, count = self.builder, self.new(node.count)

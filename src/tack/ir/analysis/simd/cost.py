@@ -49,21 +49,11 @@ def _vectorizes_alone(loop: ir.For) -> bool:
                 is_regular = shape.access(node) in (Access.UNIFORM, Access.CONTIGUOUS)
                 if not (is_independent and is_regular):
                     return False
-            case ir.Assign() if _is_integer_reduction(node, loop.body):
-                pass
             case ir.Op() | ir.Call() | ir.Read():
                 pass
             case _:
                 return False
     return True
-
-
-def _is_integer_reduction(update: ir.Assign, body: ir.Body) -> bool:
-    if not (update.local.type.is_integer and isinstance(update.value, ir.Op)):
-        return False
-    reads = {node for node in body if isinstance(node, ir.Read) and node.local is update.local}
-    users = [node for node in body if not {*reads, update.value}.isdisjoint(ir.operands_of(node))]
-    return update.value.op in ("add", "and", "or", "xor") and users == [update.value, update]
 
 
 class Estimate:

@@ -32,8 +32,11 @@ def form_of(
 def repeatable_in(body: ir.Body, *, is_disjoint: bool) -> Callable[[ir.Statement], bool]:
     """A test of whether a statement does no harm when its iteration is run a second time."""
     read = {node.buffer for node in ir.walk(body) if isinstance(node, (ir.Load, ir.Atomic))}
+    own = {node.local for node in ir.walk(body) if isinstance(node, ir.Declare)}
 
     def is_repeatable(node: ir.Statement) -> bool:
+        if isinstance(node, ir.Assign):
+            return node.local in own
         if isinstance(node, ir.Store) and node.buffer.space is not ir.Space.PRIVATE:
             return is_disjoint and node.buffer not in read
         return not isinstance(node, (ir.Atomic, ir.Accumulate, ir.Print))

@@ -29,7 +29,9 @@ class Access(enum.Enum):
 class Lanes:
     """Values are uniform, varying, or linear: lane k holds lane 0's value plus k * stride."""
 
-    def __init__(self, body: ir.Body, varying: Sequence[ir.Value], linear: ir.Index | None) -> None:
+    def __init__(
+        self, body: ir.Body, varying: Sequence[ir.Value | ir.Local], linear: ir.Index | None
+    ) -> None:
         sources = [*varying, *filter(None, [linear])]
         self._divergence = Divergence(body, sources, _is_private)
         self.varies, self.diverges = self._divergence.varies, self._divergence.diverges

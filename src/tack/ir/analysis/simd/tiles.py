@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine, Sum
-from tack.ir.analysis.dependencies import arithmetic_behind, changing_values, without_casts
-from tack.ir.analysis.loops import exits_from
+from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
+from tack.ir.analysis.loops import runs_through
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.lanes import MAX_INTERLEAVE, Access, Lanes
 
@@ -65,7 +65,7 @@ class Tiles:
         return self._shape.varies(node.index) and self._shape.access(node) is Access.SCATTERED
 
     def _tiles(self, loop: ir.For) -> Iterator[Tile]:
-        if not any(map(self._is_scattered, loop.body)) or not self._runs_through(loop):
+        if not any(map(self._is_scattered, loop.body)) or not self._suits(loop):
             return
         accesses = [node for node in ir.walk(loop.body) if isinstance(node, ir.Access)]
         written = {node.buffer for node in accesses if not isinstance(node, ir.Load)}
@@ -83,15 +83,11 @@ class Tiles:
             if is_alone and is_filled and is_sure and not self._shape.diverges(loop):
                 yield tile
 
-    def _runs_through(self, loop: ir.For) -> bool:
-        """The check of a loaded index protects only the accesses that depend on that index."""
+    def _suits(self, loop: ir.For) -> bool:
         lowest, highest = self._ranges.of(loop.count)
-        if (lowest >= 0 and highest < _FEWEST_ROUNDS) or exits_from(loop):
-            return False
-        if loop.index.type.bits < 32 or self._ranges.of(loop.index)[0] < 0:  # It may wrap.
-            return False
-        checked = [without_casts(node.index) for node in loop.body if isinstance(node, ir.Check)]
-        return all(isinstance(index, ir.Load) and index in loop.body for index in checked)
+        is_short = lowest >= 0 and highest < _FEWEST_ROUNDS
+        may_wrap = loop.index.type.bits < 32 or self._ranges.of(loop.index)[0] < 0
+        return not is_short and not may_wrap and runs_through(loop)
 
     def _neighbours(self, loop: ir.For) -> Iterator[Tile]:
         """An access in a branch only joins a tile that has its element anyway."""

@@ -1,20 +1,32 @@
 """Which loop gets the SIMD lanes, if any does, and how many."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import polls
+from tack.ir.analysis.loops import carried_locals, exits_from
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.cost import Estimate
+from tack.ir.analysis.size import size_of
 from tack.ir.machine import MOST_INNER_LANES, Choice, Machine
-from tack.ir.passes.cpu.independence import Guard, as_parallel, guard_for, keeps_to_itself
+from tack.ir.operations import OPERATIONS
+from tack.ir.passes.cpu.chains import Chain, split_chain
+from tack.ir.passes.cpu.folds import Fold, as_folds
+from tack.ir.passes.cpu.independence import Guard, as_parallel, guard_for, has_plain_effects
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors, can_duplicate
+from tack.ir.passes.cpu.searches import as_search
 from tack.ir.passes.cpu.width import vectors_for
+from tack.ir.passes.sums import is_grouped
+from tack.ir.types import i32, i64
 
 _EDGE_SHARE = 0.125  # The share of vectors that are taken to cross an edge.
 _REQUIRED_GAIN = 1.15
 _DOUBT = 4  # An estimate that rests on guesses may be out by this factor.
+_SURE_GAIN = 2
+_COSTLY_TERMS = 8  # Instructions.
+_MOST_NESTED_SUMS = 1  # In an inner loop with lanes, their partial sums have to fit the stack.
 _INNER_YIELD = 0.75  # An inner loop keeps this much of its gain, as its last rounds are scalar.
 _LOCAL_BYTES = 512 * 1024  # For the local arrays of all lanes.
 
@@ -22,10 +34,16 @@ _LOCAL_BYTES = 512 * 1024  # For the local arrays of all lanes.
 class InnerLoop(NamedTuple):
     """A sequential loop whose rounds are to run in lanes."""
 
-    counter: ir.Index  # It counts the rounds in the forms of `vectors`.
+    rounds: ir.Parallel  # What the lanes do of it. Its index counts the rounds in `vectors`.
     vectors: Vectors
     guard: Guard
     gain: float
+    folds: Sequence[Fold] = ()  # The locals that it carries are either joined afterwards,
+    chain: Chain | None = None  # or left to this.
+
+
+# By the loop's index, which stays the same when its body is edited.
+InnerLoops: TypeAlias = Mapping[ir.Index, InnerLoop]
 
 
 class _Outlook(NamedTuple):
@@ -34,9 +52,7 @@ class _Outlook(NamedTuple):
     estimate: Estimate
 
 
-def choose(
-    forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]
-) -> list[Choice]:
+def choose(forms: LoopForms, machine: Machine, inner_loops: InnerLoops) -> list[Choice]:
     """The likeliest choice, and then the other one if the estimate is in doubt.
 
     The alternative to lanes along the parallel loop is scalar code with `inner_loops`.
@@ -53,56 +69,130 @@ def choose(
     wider = _widened(loop, outlook.estimate)
     while wider > lanes and isinstance(row, ir.Const) and row.value <= wider // 2:
         wider //= 2
-    choices = [Choice(wider, outlook.reason), Choice(1, outlook.reason)]
+    choices, estimate = [Choice(wider, outlook.reason), Choice(1, outlook.reason)], outlook.estimate
     if outlook.gain < _REQUIRED_GAIN:
         choices.reverse()
-    # What a gather costs in an inner loop depends on the lengths and the places of its rows.
-    is_guess = outlook.estimate.remark is not None and outlook.estimate.innermost
+    elif estimate.has_tiles and inner_loops and outlook.gain < _DOUBT:
+        # Lanes across rows need many rows. Lanes along them are never far behind, if they do well.
+        if _outlook(forms, machine, {}).gain > _SURE_GAIN * outlook.gain:
+            choices = [Choice(1, f"{outlook.reason}, but needs many rows"), choices[0]]
+    # What rows cost depends on their lengths, their number and their places.
+    is_guess = estimate.has_tiles or (estimate.remark is not None and estimate.innermost)
     return choices if is_guess and 1 / _DOUBT < outlook.gain < _DOUBT else choices[:1]
 
 
-def choose_inner_loops(body: ir.Body, ranges: Ranges, machine: Machine) -> dict[ir.For, InnerLoop]:
-    """The loops that gain from lanes when `body` is scalar code. None lies within another."""
-    chosen: dict[ir.For, InnerLoop] = {}
+def choose_inner_loops(
+    body: ir.Body, ranges: Ranges, machine: Machine, *, is_disjoint: bool
+) -> InnerLoops:
+    """The loops that gain from lanes when `body` is scalar code."""
+    chosen: dict[ir.Index, InnerLoop] = {}
     for node in body:
-        within: dict[ir.For, InnerLoop] = {}
+        within: dict[ir.Index, InnerLoop] = {}
         for nested in ir.bodies_of(node):
-            within |= choose_inner_loops(nested, ranges, machine)
-        if isinstance(node, ir.For) and (inner := _inner_loop(node, ranges, machine, within)):
-            within = {node: inner}
+            within |= choose_inner_loops(nested, ranges, machine, is_disjoint=is_disjoint)
+        if isinstance(node, ir.For) and _may_have_lanes(node, ranges, machine, is_disjoint):
+            if (inner := _inner_loop(node, ranges, machine, within)) is not None:
+                # Many rounds of a grouped sum stay scalar, so the loops in them keep their lanes.
+                within = {**(within if is_grouped(node) else {}), node.index: inner}
         chosen |= within
     return chosen
 
 
+def _may_have_lanes(loop: ir.For, ranges: Ranges, machine: Machine, is_disjoint: bool) -> bool:
+    if machine.policy not in ("auto", "inner") or not can_duplicate(loop.body):
+        return False
+    nodes = list(ir.walk(loop.body))
+    if not is_disjoint and any(isinstance(node, ir.Store) for node in nodes):
+        return False
+    sums = [local for n in nodes if isinstance(n, ir.For) and is_grouped(n) for local in n.sums]
+    is_long = ranges.of(loop.count)[1] >= machine.register_bits // 32
+    return is_long and len(sums) <= _MOST_NESTED_SUMS and has_plain_effects(loop)
+
+
 def _inner_loop(
-    loop: ir.For, ranges: Ranges, machine: Machine, within: Mapping[ir.For, InnerLoop]
+    loop: ir.For, ranges: Ranges, machine: Machine, within: InnerLoops
 ) -> InnerLoop | None:
     lanes, longest = machine.register_bits // 32, ranges.of(loop.count)[1]
-    if machine.policy not in ("auto", "inner") or longest < lanes or not keeps_to_itself(loop):
+    if (shared := _shared_out(loop, ranges, machine)) is None:
         return None
-    if not can_duplicate(loop.body):
-        return None
-    forms = LoopForms(as_parallel(loop), ranges, (), is_disjoint=True)
+    forms, declarations, folds, chain = shared
     if (guard := guard_for(forms.loop, forms.general.shape)) is None:
         return None
-    if machine.policy == "inner":
-        return InnerLoop(forms.loop.indices[0], forms.vectors(lanes), guard, 1)
-    outlook = _outlook(forms, machine, {})
-    gain_over_within = _outlook(forms, machine, within).gain if within else outlook.gain
-    if gain_over_within * _INNER_YIELD < _REQUIRED_GAIN:
+    if is_grouped(loop) and guard.body:  # Plain scalar rounds could not stand in for its lanes.
         return None
-    wider = min(_widened(forms.loop, outlook.estimate), MOST_INNER_LANES)
-    if outlook.estimate.innermost:  # Rounds that fill no vector run as scalar code, and are costly.
-        wider = min(wider, 2 * lanes)
-    vectors = forms.vectors(min(wider, 1 << longest.bit_length() - 1))
-    return InnerLoop(forms.loop.indices[0], vectors, guard, outlook.gain)
+    guard = guard._replace(body=(*declarations, *guard.body))
+    outlook = _outlook(forms, machine, {})
+    gain = _outlook(forms, machine, within).gain if within else outlook.gain
+    if chain is not None:
+        gain = _gain_with_chain(forms, chain, machine, gain)
+    if is_grouped(loop):
+        lanes = ir.SUM_RUN
+    elif machine.policy == "auto":
+        if gain * _INNER_YIELD < _REQUIRED_GAIN or ((folds or chain) and longest < 2 * lanes):
+            return None
+        wider = min(_widened(forms.loop, outlook.estimate), MOST_INNER_LANES)
+        if outlook.estimate.innermost:  # Rounds that fill no vector are scalar code, and costly.
+            wider = min(wider, 2 * lanes)
+        # Each vector of a fold waits for the one before.
+        lanes = min(max(wider, 2 * lanes * bool(folds)), 1 << longest.bit_length() - 1)
+    gain = gain if chain else outlook.gain
+    if (folds or chain or forms.retry) and _is_loaded(loop.count):
+        gain = min(gain, 1 / _INNER_YIELD)  # Such rows, as in a mesh, are mostly short.
+    return InnerLoop(forms.loop, forms.vectors(lanes), guard, gain, folds, chain)
 
 
-def _outlook(
-    forms: LoopForms, machine: Machine, inner_loops: Mapping[ir.For, InnerLoop]
-) -> _Outlook:
+class _Shared(NamedTuple):
+    forms: LoopForms
+    declarations: ir.Body = ()
+    folds: Sequence[Fold] = ()
+    chain: Chain | None = None
+
+
+def _shared_out(loop: ir.For, ranges: Ranges, machine: Machine) -> _Shared | None:
+    """What the lanes do of a loop, and what becomes of the locals that it carries."""
+    forms = partial(LoopForms, around=ranges, is_disjoint=True)
+    if exits_from(loop):
+        search = as_search(loop, retry := ir.Label("retry"))
+        return search and _Shared(forms(as_parallel(search), retry=retry))
+    rounds, carried = as_parallel(loop), carried_locals(loop)
+    if not carried:
+        return _Shared(forms(rounds))
+    clock = i32 if ranges.of(loop.count)[0] >= 0 and ranges.fits(loop.count, i32) else i64
+    if (folded := as_folds(rounds, carried, loop.sums, clock)) is not None:
+        own = [fold.local for fold in folded.folds]
+        return _Shared(forms(folded.rounds, carried=own), folded.declarations, folded.folds)
+    if is_grouped(loop) or size_of(loop.body) < _COSTLY_TERMS:
+        return None
+    terms, chain = split_chain(rounds, carried)
+    is_simple = not any(isinstance(node, (ir.For, ir.Loop)) for node in ir.walk(chain.body))
+    if not is_simple or _work(terms.body) < _COSTLY_TERMS:
+        return None
+    return _Shared(forms(terms), chain=chain)
+
+
+def _work(body: ir.Body) -> int:
+    """The float operations. A few of them hide in the time that a chain waits for itself."""
+    nodes = [node for node in ir.walk(body) if isinstance(node, (ir.Op, ir.Call))]
+    costs = (OPERATIONS[n.op].cost if isinstance(n, ir.Op) else size_of((n,)) for n in nodes)
+    return sum(cost for node, cost in zip(nodes, costs, strict=True) if node.type.is_float)
+
+
+def _gain_with_chain(forms: LoopForms, chain: Chain, machine: Machine, gain: float) -> float:
+    """`gain` is that of the terms alone."""
+    terms = Estimate(forms.general, (), machine, {}).body(forms.loop.body).scalar
+    links = size_of(chain.body) - len(chain.terms)
+    return (terms + links) / (terms / gain + links)
+
+
+def _is_loaded(count: ir.Value, depth: int = 6) -> bool:
+    if isinstance(count, ir.Op) and depth:
+        return any(_is_loaded(operand, depth - 1) for operand in count.operands)
+    return isinstance(count, ir.Load) and not isinstance(count.index, ir.Const)
+
+
+def _outlook(forms: LoopForms, machine: Machine, inner_loops: InnerLoops) -> _Outlook:
     loop, lanes = forms.loop, machine.register_bits // 32
-    speedups = {each.index: inner.gain * _INNER_YIELD for each, inner in inner_loops.items()}
+    speedups = {index: max(inner.gain * _INNER_YIELD, 1) for index, inner in inner_loops.items()}
     estimate = Estimate(forms.general, forms.copied, machine, speedups)
     cost = estimate.body(loop.body)
     if (interior := forms.interior(lanes)) is not None:

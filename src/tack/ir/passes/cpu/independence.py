@@ -39,19 +39,13 @@ class _Pair(NamedTuple):
     stride: int
 
 
-def keeps_to_itself(loop: ir.For) -> bool:
-    """Whether a round can affect a later one only through the arrays that it stores to."""
-    own: set[ir.Local | ir.Label] = set()
+def has_plain_effects(loop: ir.For) -> bool:
+    """Whether a round can affect a later one only through locals, exits and stores to arrays."""
     for node in ir.walk(loop.body):
-        match node:
-            case ir.Declare(local=item) | ir.Block(label=item):
-                own.add(item)
-            case ir.Assign(local=item) | ir.Exit(label=item) if item not in own:
-                return False
-            case ir.Load() | ir.Store() if node.buffer.space is ir.Space.PRIVATE:
-                return False
-            case ir.Atomic() | ir.Accumulate() | ir.Print():
-                return False
+        if isinstance(node, (ir.Atomic, ir.Accumulate, ir.Print)):
+            return False
+        if isinstance(node, (ir.Load, ir.Store)) and node.buffer.space is ir.Space.PRIVATE:
+            return False
     return True
 
 
@@ -65,7 +59,7 @@ def as_parallel(loop: ir.For) -> ir.Parallel:
 
 
 def guard_for(loop: ir.Parallel, shape: Lanes) -> Guard | None:
-    """For a loop that passed `keeps_to_itself`. None if no guard can show it independent."""
+    """For a loop with plain effects. None if no guard can show its accesses independent."""
     statements = list(ir.walk(loop.body))
     repeated = _in_nested_loops(loop.body)
     ops: dict[ir.Value, ir.Op | ir.Call] = {n: n for n in statements if isinstance(n, ir.Op)}

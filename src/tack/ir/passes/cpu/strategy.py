@@ -16,9 +16,11 @@ from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.forms import Form, form_of
 from tack.ir.analysis.simd.lanes import Lanes
 from tack.ir.machine import MOST_COPIES, Choice, Machine
-from tack.ir.passes.cpu.choice import InnerLoop, choose, choose_inner_loops
-from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors
+from tack.ir.passes.cpu.choice import InnerLoops, choose, choose_inner_loops
+from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors, with_sums_spelled
+from tack.ir.passes.cpu.registers import with_elements_in_locals
 from tack.ir.passes.rewriter import edited
+from tack.ir.types import i64
 from tack.ir.verifier import verify
 
 # Local arrays beyond this go on the heap, as Python allows threads with stacks of 32 KiB.
@@ -41,31 +43,43 @@ class Strategy:
     is_disjoint: bool  # No written array overlaps another.
     choice: Choice
     vectors: Vectors  # With one lane, the parallel loop is scalar code.
-    inner_loops: Mapping[ir.For, InnerLoop]  # These then have lanes instead.
+    inner_loops: InnerLoops  # These then have lanes instead.
     copies: Mapping[ir.Buffer, Copy]
     on_heap: list[ir.Buffer]  # The local arrays that the stack has no room for.
 
+    @property
+    def loop(self) -> ir.Parallel:
+        """The launch's loop, as it is emitted."""
+        return replace(self.launch.loop, body=self.vectors.general.body)
+
     def __post_init__(self) -> None:
         """The launch itself is verified already. This covers the IR that was derived from it."""
-        launch, loop, whole = self.launch, self.launch.loop, self.vectors.whole
+        launch, loop, whole = self.launch, self.loop, self.vectors.whole
+        if loop.body is not launch.loop.body:
+            verify((*launch.setup, loop), after="preparing the inner loops")
         if whole is not None and whole.retry is not None:
             verify((*launch.setup, replace(loop, body=_retried(whole, loop))), after="speculate")
         if self.inner_loops:
-            verify(edited(launch.body, lambda _: True, self._spread), after="choose_inner_loops")
+            spread = edited((*launch.setup, loop), lambda _: True, self._spread)
+            verify(spread, after="choose_inner_loops")
         for copy in self.copies.values():
             verify((*launch.setup, *copy.counting), after="find_accumulators")
         combiners = [each.combine for each in launch.partials.values()]
+        combiners += [fold.join for inner in self.inner_loops.values() for fold in inner.folds]
         for routine in (*ir.routines_of(launch.body), *combiners):
             verify(routine.body, after=f"making the routine {routine.name}")
 
     def _spread(self, node: ir.Statement) -> ir.Statement:
         """In place of an inner loop with lanes, the IR that is emitted for its vectors."""
-        if not isinstance(node, ir.For) or node not in self.inner_loops:
+        if not isinstance(node, ir.For) or node.index not in self.inner_loops:
             return node
-        index, vectors, guard, _ = self.inner_loops[node]
-        body = _retried(vectors.whole or vectors.general, node)
-        rounds = ir.For(index, ir.const(index.type, vectors.lanes), body, node.span)
-        guarded = ir.If(guard.holds, (rounds,), (), node.span)
+        rounds, vectors, guard, _, _, chain = self.inner_loops[node.index]
+        body, once = _retried(vectors.whole or vectors.general, node), ir.const(i64, 1)
+        if chain is not None:
+            terms = ir.Block(ir.Label("terms"), body, node.span)
+            body = (ir.For(chain.first, once, (terms, *chain.body), node.span),)
+        loop = ir.For(rounds.indices[0], once, body, node.span)
+        guarded = ir.If(guard.holds, (loop,), (), node.span)
         return ir.Block(ir.Label("guarded"), (*guard.body, guarded), node.span)
 
 
@@ -94,23 +108,31 @@ def _shows_its_order(launch: ir.Launch) -> bool:
 
 
 def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Iterator[Strategy]:
-    loop, setup = launch.loop, Ranges(launch.setup)
-    accumulators = dict(islice(find_accumulators(loop).items(), MOST_COPIES))
+    accumulators = dict(islice(find_accumulators(launch.loop).items(), MOST_COPIES))
+
+    def analyzed(is_disjoint: bool) -> tuple[LoopForms, InnerLoops]:
+        loop = with_elements_in_locals(launch.loop) if is_disjoint else launch.loop
+        forms = LoopForms(
+            loop, Ranges(launch.setup), is_disjoint, accumulators if is_disjoint else ()
+        )
+        ranges = forms.general.ranges
+        return forms, choose_inner_loops(loop.body, ranges, machine, is_disjoint=is_disjoint)
+
+    forms, inner_loops = analyzed(is_disjoint)
     # The lanes decide the order of a float reduction, so they are chosen as if nothing overlapped.
-    forms, inner_loops = LoopForms(loop, setup, accumulators, is_disjoint=True), {}
-    if is_disjoint or launch.partials:
-        inner_loops = choose_inner_loops(loop.body, forms.general.ranges, machine)
-    choices = choose(forms, machine, inner_loops)
-    if not is_disjoint:
-        forms, inner_loops, accumulators = LoopForms(loop, setup, (), is_disjoint=False), {}, {}
-    copies = {buffer: _copy(each, loop) for buffer, each in accumulators.items()}
-    for choice in choices:
+    deciding = analyzed(True) if launch.partials and not is_disjoint else (forms, inner_loops)
+    copies = {b: _copy(each, launch.loop) for b, each in accumulators.items() if is_disjoint}
+    for choice in choose(deciding[0], machine, deciding[1]):
+        spread: InnerLoops = {}
         if choice.lanes > 1:
-            vectors, spread = forms.vectors(choice.lanes), {}
+            vectors = forms.vectors(choice.lanes)
         else:
-            vectors, spread = Vectors(1, forms.general), inner_loops
-            choice = choice._replace(inner_lines=sorted({each.span.line for each in spread}))
-        on_heap = list(_beyond_the_stack(launch, choice.lanes))
+            body = with_sums_spelled(forms.loop.body, spared=inner_loops)
+            vectors = Vectors(1, forms.with_body(body).general)
+            loops = [n for n in ir.walk(body) if isinstance(n, ir.For) and n.index in inner_loops]
+            spread = {loop.index: inner_loops[loop.index] for loop in loops}
+            choice = choice._replace(inner_lines=sorted({loop.span.line for loop in loops}))
+        on_heap = list(_beyond_the_stack(vectors))
         yield Strategy(launch, is_disjoint, choice, vectors, spread, copies, on_heap)
 
 
@@ -121,10 +143,11 @@ def _copy(accumulator: Accumulator, loop: ir.Parallel) -> Copy:
     return Copy(accumulator.op, updates, arithmetic_behind(chain(*updates), loop.body))
 
 
-def _beyond_the_stack(launch: ir.Launch, lanes: int) -> Iterator[ir.Buffer]:
-    private, nbytes = [b for b in ir.buffers_of(launch.body) if b.space is ir.Space.PRIVATE], 0
+def _beyond_the_stack(vectors: Vectors) -> Iterator[ir.Buffer]:
+    buffers = ir.buffers_of(vectors.general.body)
+    private, nbytes = [buffer for buffer in buffers if buffer.space is ir.Space.PRIVATE], 0
     for buffer in sorted(private, key=lambda buffer: buffer.nbytes):
-        nbytes += buffer.nbytes * lanes
+        nbytes += buffer.nbytes * vectors.lanes
         if nbytes > _STACK_BYTES:
             yield buffer
 
