@@ -50,7 +50,8 @@ class TileMover:
                 starts = emitter.blend(starts, code.splat(stand_in, emitter.lanes))
             rows = [emitter.address(tile.buffer, start) for start in code.lanes(starts)]
             bits = max(tile.buffer.element.bits, 32)
-            rounds, side = 8 * CACHE_LINE // bits, emitter.module.machine.register_bits // bits
+            rounds = 8 * CACHE_LINE // bits
+            side = min(emitter.module.machine.register_bits // bits, rounds)
             vector = type_name(tile.buffer.element, emitter.lanes)
             type = f"[{rounds * abs(tile.stride)} x {vector}]"
             if (number, type) not in self._stack:

@@ -1,7 +1,11 @@
 """What loops repeat, and what they carry from one round to the next."""
 
+from collections.abc import Iterable, Sequence
+
 from tack.ir import nodes as ir
-from tack.ir.analysis.dependencies import without_casts
+from tack.ir.analysis.affine import Affine, Sum
+from tack.ir.analysis.ranges import Ranges
+from tack.ir.analysis.dependencies import arithmetic_behind, changing_values, without_casts
 
 _Carrier = ir.Value | ir.Local
 
@@ -38,6 +42,27 @@ def runs_through(loop: ir.For) -> bool:
     checked = [without_casts(node.index) for node in loop.body if isinstance(node, ir.Check)]
     are_loaded = all(isinstance(index, ir.Load) and index in loop.body for index in checked)
     return are_loaded and not exits_from(loop)
+
+
+def is_arithmetic_on(
+    values: Sequence[ir.Value], body: ir.Body, indices: Iterable[ir.Index]
+) -> bool:
+    """Whether operations alone give the values, from `indices` and what is known before `body`."""
+    operations, nodes = arithmetic_behind(values, body), list(ir.walk(body))
+    inputs = {*values, *(operand for node in operations for operand in ir.operands_of(node))}
+    own = [*nodes, *(node.index for node in nodes if isinstance(node, ir.For))]
+    return inputs.difference(operations, indices).isdisjoint(own)
+
+
+def even_steps(index: ir.Value, loop: ir.For, ranges: Ranges) -> tuple[Sum, Sum] | None:
+    """The `stride` and `start`, which the loop does not change, of an index that is valid in it."""
+    may_wrap = loop.index.type.bits < 32 or ranges.of(loop.index)[0] < 0
+    if may_wrap or not is_arithmetic_on([index], loop.body, [loop.index]):
+        return None
+    operations = arithmetic_behind([index], loop.body)
+    stride, start = Affine(operations, index.type.bits, ranges).of(index).split(loop.index)
+    changing = changing_values(ir.Parallel((loop.index,), (), operations, loop.span))
+    return (stride, start) if changing.isdisjoint([*stride.atoms, *start.atoms]) else None
 
 
 def carried_locals(loop: ir.For) -> list[ir.Local]:

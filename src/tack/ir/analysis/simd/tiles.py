@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
-from tack.ir.analysis.affine import Affine, Sum
-from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
-from tack.ir.analysis.loops import runs_through
+from tack.ir.analysis.affine import ZERO, Sum
+from tack.ir.analysis.dependencies import arithmetic_behind
+from tack.ir.analysis.loops import even_steps, runs_through
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.lanes import MAX_INTERLEAVE, Access, Lanes
 
@@ -86,23 +86,17 @@ class Tiles:
     def _suits(self, loop: ir.For) -> bool:
         lowest, highest = self._ranges.of(loop.count)
         is_short = lowest >= 0 and highest < _FEWEST_ROUNDS
-        may_wrap = loop.index.type.bits < 32 or self._ranges.of(loop.index)[0] < 0
-        return not is_short and not may_wrap and runs_through(loop)
+        return not is_short and runs_through(loop)
 
     def _neighbours(self, loop: ir.For) -> Iterator[Tile]:
         """An access in a branch only joins a tile that has its element anyway."""
-        changing = changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
         rows: defaultdict[tuple[ir.Buffer, int, Sum], dict[_Field, int]] = defaultdict(dict)
         for node in filter(self._is_scattered, ir.walk(loop.body)):
             assert isinstance(node, _Field)
-            arithmetic = arithmetic_behind([node.index], loop.body)
-            inputs = {node.index, *(x for each in arithmetic for x in ir.operands_of(each))}
-            index = Affine(arithmetic, node.index.type.bits, self._ranges).of(node.index)
-            stride, rest = index.stride(loop.index), index.split(loop.index)[1]
-            unknown = [*inputs.difference(arithmetic, [loop.index]), *rest.atoms]
-            if stride and abs(stride) <= MAX_INTERLEAVE and changing.isdisjoint(unknown):
-                offset = rest.offset if stride > 0 else -rest.offset
-                rows[node.buffer, stride, rest - rest.offset][node] = offset
+            step, start = even_steps(node.index, loop, self._ranges) or (ZERO, ZERO)
+            if not step.terms and 0 < abs(stride := step.offset) <= MAX_INTERLEAVE:
+                offset = start.offset if stride > 0 else -start.offset
+                rows[node.buffer, stride, start - start.offset][node] = offset
         for (buffer, stride, _), offsets in rows.items():
             sure = sorted((node for node in loop.body if node in offsets), key=offsets.__getitem__)
             while sure:

@@ -17,6 +17,7 @@ from tack.ir.analysis.simd.forms import Form, form_of
 from tack.ir.analysis.simd.lanes import Lanes
 from tack.ir.machine import MOST_COPIES, Choice, Machine
 from tack.ir.passes.cpu.choice import InnerLoops, choose, choose_inner_loops
+from tack.ir.passes.cpu.head_starts import with_head_starts
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors, with_sums_spelled
 from tack.ir.passes.cpu.registers import with_elements_in_locals
 from tack.ir.passes.rewriter import edited
@@ -127,7 +128,10 @@ def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Itera
         if choice.lanes > 1:
             vectors = forms.vectors(choice.lanes)
         else:
-            body = with_sums_spelled(forms.loop.body, spared=inner_loops)
+            body = forms.loop.body
+            if is_disjoint:
+                body = with_head_starts(body, forms.general.ranges, spared=inner_loops)
+            body = with_sums_spelled(body, spared=inner_loops)
             vectors = Vectors(1, forms.with_body(body).general)
             loops = [n for n in ir.walk(body) if isinstance(n, ir.For) and n.index in inner_loops]
             spread = {loop.index: inner_loops[loop.index] for loop in loops}
