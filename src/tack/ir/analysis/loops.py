@@ -8,6 +8,7 @@ from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.dependencies import arithmetic_behind, changing_values, without_casts
 
 _Carrier = ir.Value | ir.Local
+_DEEPEST_COUNT = 6  # Operations: enough for a `range` between two loaded bounds.
 
 
 def repeated_operations(body: ir.Body, *ops: str) -> list[ir.Op]:
@@ -63,6 +64,17 @@ def even_steps(index: ir.Value, loop: ir.For, ranges: Ranges) -> tuple[Sum, Sum]
     stride, start = Affine(operations, index.type.bits, ranges).of(index).split(loop.index)
     changing = changing_values(ir.Parallel((loop.index,), (), operations, loop.span))
     return (stride, start) if changing.isdisjoint([*stride.atoms, *start.atoms]) else None
+
+
+def has_looked_up_count(loop: ir.For) -> bool:
+    """Such loops run over a cell's points or a sparse matrix's row, and are mostly short."""
+
+    def is_looked_up(value: ir.Value, depth: int) -> bool:
+        if isinstance(value, ir.Op) and depth:
+            return any(is_looked_up(operand, depth - 1) for operand in value.operands)
+        return isinstance(value, ir.Load) and not isinstance(value.index, ir.Const)
+
+    return is_looked_up(loop.count, _DEEPEST_COUNT)
 
 
 def carried_locals(loop: ir.For) -> list[ir.Local]:

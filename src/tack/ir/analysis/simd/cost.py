@@ -21,7 +21,7 @@ _ATOMIC = 20
 _CHUNK = 1024
 _CHUNK_ACCESS = 16
 _TRANSPOSING = 6  # For each register that goes into or out of a tile.
-_RAGGED_TILES = 3  # Rows of uneven length each need a mask, and tend to leave tiles half empty.
+_RAGGED_TILES = 2  # Rows of uneven length each need a mask of their own.
 _BRANCH = 3  # With its share of mispredictions.
 _MASK_UPKEEP = 5
 

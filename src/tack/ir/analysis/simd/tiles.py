@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import ZERO, Sum
 from tack.ir.analysis.dependencies import arithmetic_behind
-from tack.ir.analysis.loops import even_steps, runs_through
+from tack.ir.analysis.loops import even_steps, has_looked_up_count, runs_through
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.lanes import MAX_INTERLEAVE, Access, Lanes
 
@@ -85,7 +85,7 @@ class Tiles:
 
     def _suits(self, loop: ir.For) -> bool:
         lowest, highest = self._ranges.of(loop.count)
-        is_short = lowest >= 0 and highest < _FEWEST_ROUNDS
+        is_short = (lowest >= 0 and highest < _FEWEST_ROUNDS) or has_looked_up_count(loop)
         return not is_short and runs_through(loop)
 
     def _neighbours(self, loop: ir.For) -> Iterator[Tile]:

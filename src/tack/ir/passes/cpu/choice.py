@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.accumulators import polls
-from tack.ir.analysis.loops import carried_locals, exits_from
+from tack.ir.analysis.loops import carried_locals, exits_from, has_looked_up_count
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.cost import Estimate
 from tack.ir.analysis.size import size_of
@@ -23,7 +23,7 @@ from tack.ir.types import i32, i64
 
 _EDGE_SHARE = 0.125  # The share of vectors that are taken to cross an edge.
 _REQUIRED_GAIN = 1.15
-_DOUBT = 4  # An estimate that rests on guesses may be out by this factor.
+_ROWS_DOUBT, _GATHER_DOUBT = 4, 1.3  # The factors by which an estimate may well be out.
 _SURE_GAIN = 2
 _COSTLY_TERMS = 8  # Instructions.
 _MOST_NESTED_SUMS = 1  # In an inner loop with lanes, their partial sums have to fit the stack.
@@ -72,13 +72,15 @@ def choose(forms: LoopForms, machine: Machine, inner_loops: InnerLoops) -> list[
     choices, estimate = [Choice(wider, outlook.reason), Choice(1, outlook.reason)], outlook.estimate
     if outlook.gain < _REQUIRED_GAIN:
         choices.reverse()
-    elif estimate.has_tiles and inner_loops and outlook.gain < _DOUBT:
+    elif estimate.has_tiles and inner_loops and outlook.gain < _ROWS_DOUBT:
         # Lanes across rows need many rows. Lanes along them are never far behind, if they do well.
         if _outlook(forms, machine, {}).gain > _SURE_GAIN * outlook.gain:
             choices = [Choice(1, f"{outlook.reason}, but needs many rows"), choices[0]]
-    # What rows cost depends on their lengths, their number and their places.
-    is_guess = estimate.has_tiles or (estimate.remark is not None and estimate.innermost)
-    return choices if is_guess and 1 / _DOUBT < outlook.gain < _DOUBT else choices[:1]
+    # How rows fare depends on their number and length, and gathers on where their elements lie.
+    has_gathers = estimate.remark is not None and bool(estimate.innermost)
+    is_open = estimate.has_tiles and outlook.gain > 1 / _ROWS_DOUBT
+    is_open |= has_gathers and 1 / _GATHER_DOUBT < outlook.gain / _REQUIRED_GAIN < _GATHER_DOUBT
+    return choices if is_open else choices[:1]
 
 
 def choose_inner_loops(
@@ -103,6 +105,9 @@ def _may_have_lanes(loop: ir.For, ranges: Ranges, machine: Machine, is_disjoint:
         return False
     nodes = list(ir.walk(loop.body))
     if not is_disjoint and any(isinstance(node, ir.Store) for node in nodes):
+        return False
+    # The parts of a reduction are too few to repay the time that vectors take to compile.
+    if not is_grouped(loop) and any(b.space is ir.Space.SCRATCH for b in ir.buffers_of(loop.body)):
         return False
     sums = [local for n in nodes if isinstance(n, ir.For) and is_grouped(n) for local in n.sums]
     is_long = ranges.of(loop.count)[1] >= machine.register_bits // 32
@@ -136,8 +141,8 @@ def _inner_loop(
         # Each vector of a fold waits for the one before.
         lanes = min(max(wider, 2 * lanes * bool(folds)), 1 << longest.bit_length() - 1)
     gain = gain if chain else outlook.gain
-    if (folds or chain or forms.retry) and _is_loaded(loop.count):
-        gain = min(gain, 1 / _INNER_YIELD)  # Such rows, as in a mesh, are mostly short.
+    if (folds or chain or forms.retry) and has_looked_up_count(loop):
+        gain = min(gain, 1 / _INNER_YIELD)
     return InnerLoop(forms.loop, forms.vectors(lanes), guard, gain, folds, chain)
 
 
@@ -182,12 +187,6 @@ def _gain_with_chain(forms: LoopForms, chain: Chain, machine: Machine, gain: flo
     terms = Estimate(forms.general, (), machine, {}).body(forms.loop.body).scalar
     links = size_of(chain.body) - len(chain.terms)
     return (terms + links) / (terms / gain + links)
-
-
-def _is_loaded(count: ir.Value, depth: int = 6) -> bool:
-    if isinstance(count, ir.Op) and depth:
-        return any(_is_loaded(operand, depth - 1) for operand in count.operands)
-    return isinstance(count, ir.Load) and not isinstance(count.index, ir.Const)
 
 
 def _outlook(forms: LoopForms, machine: Machine, inner_loops: InnerLoops) -> _Outlook:
