@@ -19,6 +19,11 @@ _CLASSES: dict[str, Any] = {
     "Const": ir.const,
     "str": str,
 }
+_KEYWORDS = {  # Fields that a class takes only by name. They come last in its row.
+    cls: names
+    for cls in filter(dataclasses.is_dataclass, _CLASSES.values())
+    if (names := [field.name for field in dataclasses.fields(cls) if field.kw_only])
+}
 
 
 def encode(root: object) -> tuple[bytes, bytes]:
@@ -69,6 +74,7 @@ class _Encoder:
         names = value.__match_args__
         has_span = names[-1] == "span"
         fields = [self.value(getattr(value, name)) for name in names[: len(names) - has_span]]
+        fields += [self.value(getattr(value, name)) for name in _KEYWORDS.get(type(value), ())]
         span = self.positions.value(value.span)[0] if has_span else None
         return self._row(value, [type(value).__name__, *fields], span)
 
@@ -101,7 +107,7 @@ def _objects(rows: list[list[Any]], spans: list[int | None], span_table: list[Sp
         return item
 
     for (name, *fields), span in zip(rows, spans, strict=True):
-        table.append(
-            _CLASSES[name](*map(value, fields), *([] if span is None else [span_table[span]]))
-        )
+        cls, spanned = _CLASSES[name], [] if span is None else [span_table[span]]
+        named = {key: value(fields.pop()) for key in reversed(_KEYWORDS.get(cls, ()))}
+        table.append(cls(*map(value, fields), *spanned, **named))
     return table
