@@ -4,6 +4,8 @@ That suits `for row in ...: for column in ...`, where only the rows are declared
 it is the columns that lie side by side in memory.
 """
 
+from functools import partial
+
 from tack.codegen.llvm.scalar import Globals, ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
 from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
@@ -12,8 +14,6 @@ from tack.ir.passes.cpu.chains import CHAIN_BLOCK
 from tack.ir.passes.cpu.choice import InnerLoop
 from tack.ir.passes.cpu.strategy import Strategy
 from tack.ir.passes.sums import is_grouped
-
-_FEWEST_ROUNDS = 12  # Scalar code is through fewer before the lanes could be joined.
 
 
 class InnerSimdEmitter(ScalarEmitter):
@@ -29,18 +29,27 @@ class InnerSimdEmitter(ScalarEmitter):
         vectors = SimdEmitter(self.code, self.module, self.flags, inner.vectors)
         vectors.values, vectors.pointers = self.values, self.pointers
         vectors.slots = dict(self.slots)
-        (self._in_blocks if inner.folds or inner.chain else self._spread)(node, inner, vectors)
+        if inner.folds or inner.chain:
+            self._carry(node, inner, vectors)
+        else:
+            self._spread(node, inner, vectors)
+
+    def _carry(self, loop: ir.For, inner: InnerLoop, vectors: SimdEmitter) -> None:
+        code, count = self.code, self.scalar(loop.count)
+        in_blocks = partial(self._in_blocks, loop, inner, vectors)
+        if inner.fewest_rounds:
+            is_long = code.compare("icmp uge", code.resize(count, "i64"), long(inner.fewest_rounds))
+            can_try = code.binary("and", self.scalar(inner.guard.holds), is_long)
+            code.branch(can_try, in_blocks, partial(super().statement, loop))
+        else:
+            in_blocks()
 
     def _in_blocks(self, loop: ir.For, inner: InnerLoop, vectors: SimdEmitter) -> None:
         """Lanes run a block of rounds, and then the carried locals catch up with them."""
         code, count = self.code, self.code.resize(self.scalar(loop.count), "i64")
+        stop, block = count, long(CHAIN_BLOCK) if inner.chain else count
         if is_grouped(loop):
             stop, block = code.binary("and", count, long(-ir.SUM_RUN)), long(ir.SUM_BLOCK)
-        else:
-            is_long = code.compare("icmp uge", count, long(_FEWEST_ROUNDS))
-            can_try = code.binary("and", self.scalar(inner.guard.holds), is_long)
-            stop = code.select(can_try, count, long(0))
-            block = long(CHAIN_BLOCK) if inner.chain else count
         position = code.variable(long(0))
         with code.loop() as done:
             first = code.get(position)
@@ -56,8 +65,9 @@ class InnerSimdEmitter(ScalarEmitter):
                 vectors.sweep(inner.rounds, first, end)
                 with code.count(first, end) as self.values[inner.rounds.indices[0]]:
                     self.body(inner.chain.body)
-        with code.count(stop, count) as round:
-            self._scalar_round(loop, round)
+        if is_grouped(loop):
+            with code.count(stop, count) as round:
+                self._scalar_round(loop, round)
 
     def _fold(
         self, loop: ir.For, inner: InnerLoop, vectors: SimdEmitter, first: Operand, end: Operand
@@ -72,19 +82,19 @@ class InnerSimdEmitter(ScalarEmitter):
         else:
             vectors.sweep(inner.rounds, first, end)
 
-        def joined(width: int, *operands: Operand) -> list[Operand]:
-            routines = [self.module.routine(fold.join, width) for fold in inner.folds]
-            return [
-                code.call(x.type, f, *operands) for x, f in zip(operands, routines, strict=False)
-            ]
-
+        # The joins stay vectors to the last, where scalar code would branch on the data.
         parts = [code.get(vectors.slots[fold.local]) for fold in inner.folds]
-        while (lanes := lanes // 2) > 1:
-            halves = [code.shuffle(x, range(k, k + lanes)) for k in (0, lanes) for x in parts]
-            parts = joined(lanes, *halves)
-        parts = joined(1, *[code.lane(part, long(k)) for k in (0, 1) for part in parts])
-        for fold, value in zip(inner.folds, joined(1, *before, *parts), strict=True):
-            code.set(self.slots[fold.local], value)
+        while half := lanes // 2:
+            width = max(half, 2)
+            halves = [code.shuffle(x, range(k, k + width)) for k in (0, half) for x in parts]
+            routines = [self.module.routine(fold.join, width) for fold in inner.folds]
+            parts = [code.call(x.type, f, *halves) for x, f in zip(halves, routines, strict=False)]
+            lanes = half
+        parts = [code.lane(part, long(0)) for part in parts]
+        for fold, part in zip(inner.folds, parts, strict=True):
+            if fold.start is not None:
+                part = code.call(part.type, self.module.routine(fold.join, 1), *before, *parts)
+            code.set(self.slots[fold.local], part)
 
     def _scalar_round(self, loop: ir.For, round: Operand) -> None:
         self.values[loop.index] = self.code.resize(round, type_name(loop.index.type))

@@ -16,7 +16,7 @@ from tack.codegen.llvm.inner import InnerSimdEmitter
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
 from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
-from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
+from tack.codegen.llvm.text import METADATA, Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
 from tack.ir.analysis.inlining import routines_to_call
 from tack.ir.machine import Machine
@@ -37,6 +37,7 @@ class Module:
         self._parts = [printing.source()] if any(type(n) is ir.Print for n in statements) else []
         self.faults = program.launches[0].faults if program.launches else None
         self._parts += [faults.SOURCE] if self.faults else []
+        self._parts += [METADATA] * any(each.inner_loops for each in strategies)
         self.exports: list[str] = []
         self.local_bytes: list[int] = []  # By launch: what it needs at `Context.LOCALS`.
         for number, strategy in enumerate(strategies):

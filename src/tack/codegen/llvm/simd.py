@@ -6,7 +6,7 @@ never touches memory, and a local keeps its value for a lane that will read it a
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 
 from tack.codegen.llvm import division, instructions
@@ -65,7 +65,7 @@ class SimdEmitter(MaskedEmitter):
         with code.loop() as masked:
             if form.retry is not None:
                 self.ends[form.retry] = masked
-            with code.loop() as too_few:
+            with code.loop(may_unroll=not self.vectors.carries) as too_few:
                 first = self.values[index] = code.get(position)
                 code.jump_unless(code.compare("icmp sle", first, last), too_few)
                 self.nested(form.body)
@@ -123,9 +123,9 @@ class SimdEmitter(MaskedEmitter):
                 new = self.combine(node.reduction, old, self.vector(node.value), self.lanes)
                 code.set(slot, self.blend(new, old))
             case ir.Load() if node in form.tiles.of:
-                self.values[node] = code.get(self._tiles.slot(node))
+                self.values[node] = code.get(self._tiles.slots[node])
             case ir.Store() if node in form.tiles.of:
-                code.set(self._tiles.slot(node), self.vector(node.value))
+                code.set(self._tiles.slots[node], self.vector(node.value))
             case ir.Load() if node in form.records.repeats:
                 self.values[node] = self.values[form.records.repeats[node]]
             case ir.Load() | ir.Store() if (record := form.records.of.get(node)) is not None:
@@ -188,18 +188,14 @@ class SimdEmitter(MaskedEmitter):
     def round(self, loop: ir.Loop | ir.For) -> None:
         mask = self.mask
         self._drop_exited(loop)
-        self._rest_of_round(loop)
+        self.body(loop.body)
         self.mask = mask
-
-    def _rest_of_round(self, loop: ir.Loop | ir.For) -> None:
-        with self._tiles.round() if loop in self.form.tiles.in_loop else nullcontext():
-            self.body(loop.body)
 
     def _control(self, node: ir.If | ir.Loop | ir.For | ir.Block) -> None:
         code = self.code
         if isinstance(node, ir.For) and node in self.form.tiles.in_loop:
-            self._tiles.start(node, self.form.tiles.in_loop[node])
-        if not self.shape.diverges(node):
+            self._tiled_loop(node)
+        elif not self.shape.diverges(node):
             super().statement(node)
         elif isinstance(node, ir.If):
             taken = self.mask_of(node.condition)
@@ -225,6 +221,20 @@ class SimdEmitter(MaskedEmitter):
                 self.code.jump_unless(self.any_on(), self._rejoin)
             self.body(body)
 
+    def _tiled_loop(self, node: ir.For) -> None:
+        """It never ends early. If its count varies, it runs for as long as any lane needs."""
+        code, tiles = self.code, self.form.tiles.in_loop[node]
+        if not self.shape.diverges(node):
+            with self._tiles.rounds(node, tiles, self.scalar(node.count)):
+                self.nested(node.body)
+            return
+        counts = self.vector(node.count)
+        counts = self.blend(counts, Operand(counts.type, "zeroinitializer"))
+        longest = code.call(type_name(node.count.type), "@llvm.vector.reduce.umax", counts)
+        with self._tiles.rounds(node, tiles, longest), self._diverging():
+            self.restrict(self.as_mask(code.compare("icmp ult", self.vector(node.index), counts)))
+            self.body(node.body)
+
     def _uneven_loop(self, node: ir.For) -> None:
         """The index is uniform; each lane stays on for as many rounds as it needs."""
         code, counts = self.code, self.vector(node.count)
@@ -236,4 +246,4 @@ class SimdEmitter(MaskedEmitter):
             is_due = code.compare("icmp ult", code.splat(index, self.lanes), counts)
             self.restrict(self.as_mask(is_due))
             code.jump_unless(self.any_on(), self._rejoin)
-            self._rest_of_round(node)
+            self.body(node.body)

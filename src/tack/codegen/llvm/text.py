@@ -12,6 +12,9 @@ from tack.ir.types import SIGNED, ScalarType
 
 Item = TypeVar("Item")
 
+# A module needs this for the loops that may not be unrolled.
+METADATA = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.disable"}\n'
+
 
 class Operand(NamedTuple):
     type: str
@@ -234,12 +237,12 @@ class Code:
         self.place(end)
 
     @contextmanager
-    def loop(self) -> Iterator[str]:
+    def loop(self, *, may_unroll: bool = True) -> Iterator[str]:
         """Repeat what is written inside. Yields the label after the loop."""
         top, end = self.fresh("loop"), self.fresh("endloop")
         self.place(top)
         yield end
-        self.jump(top)
+        self.jump(top if may_unroll else f"{top}, !llvm.loop !0")
         self.place(end)
 
     @contextmanager

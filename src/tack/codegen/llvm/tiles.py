@@ -9,7 +9,7 @@ from tack.codegen.llvm.masked import MaskedEmitter
 from tack.codegen.llvm.text import Code, Operand, constant, integers, long, type_name
 from tack.ir import nodes as ir
 from tack.ir.analysis.simd.tiles import Tile
-from tack.ir.types import i32
+from tack.ir.types import ScalarType, i32
 
 _BYTES_AHEAD = 384  # A processor does not fetch ahead in so many rows by itself.
 
@@ -18,11 +18,17 @@ class _Open(NamedTuple):
     """A tile, while its loop is being written."""
 
     tile: Tile
-    loop: ir.For
-    rounds: int  # That it holds.
     side: int  # Of the squares in which it is transposed.
     vectors: Operand
     rows: list[Operand]  # Each lane's address in round 0.
+
+
+class _Block(NamedTuple):
+    """The rounds that the tiles hold at one time."""
+
+    loop: ir.For
+    first: Operand
+    size: int
 
 
 class _Stretch(NamedTuple):
@@ -35,68 +41,61 @@ class _Stretch(NamedTuple):
 class TileMover:
     def __init__(self, emitter: MaskedEmitter, memory: VectorMemory) -> None:
         self._emitter, self._memory, self._code = emitter, memory, emitter.code
-        self._open: list[_Open] = []
         self._stack: dict[tuple[int, str], Operand] = {}  # Loops take turns to use it.
-
-    def start(self, loop: ir.For, tiles: Sequence[Tile]) -> None:
-        """Before the loop."""
-        emitter, code, self._open = self._emitter, self._code, []
-        emitter.values[loop.index] = constant(ir.const(loop.index.type, 0))
-        for number, tile in enumerate(tiles):
-            emitter.body(tile.arithmetic)
-            starts = emitter.vector(tile.start)
-            if not emitter.is_whole:  # A lane that is off follows one that is on.
-                stand_in = code.lane(starts, emitter.first_of(emitter.active()))
-                starts = emitter.blend(starts, code.splat(stand_in, emitter.lanes))
-            rows = [emitter.address(tile.buffer, start) for start in code.lanes(starts)]
-            bits = max(tile.buffer.element.bits, 32)
-            rounds = 8 * CACHE_LINE // bits
-            side = min(emitter.module.machine.register_bits // bits, rounds)
-            vector = type_name(tile.buffer.element, emitter.lanes)
-            type = f"[{rounds * abs(tile.stride)} x {vector}]"
-            if (number, type) not in self._stack:
-                self._stack[number, type] = code.allocate(type)
-            self._open.append(_Open(tile, loop, rounds, side, self._stack[number, type], rows))
-
-    def slot(self, node: ir.Statement) -> Operand:
-        """The vector that an access reaches in this round."""
-        each, code = next(x for x in self._open if node in x.tile.fields), self._code
-        first = code.binary("mul", self._position(each), long(abs(each.tile.stride)))
-        return self._vector(each, first, each.tile.fields[node])
+        self.slots: dict[ir.Statement, Operand] = {}  # The vector that each access reaches.
 
     @contextmanager
-    def round(self) -> Iterator[None]:
-        """Around the loop's body: load each tile before its first round, and store it after."""
-        code, emitter = self._code, self._emitter
-        for each in self._open:
-            if each.tile.is_loaded:
-                with code.when(code.compare("icmp eq", self._position(each), long(0))):
-                    self._load(each)
-        yield
-        for each in self._open:
-            if each.tile.is_stored:
-                is_full = code.compare("icmp eq", self._position(each), long(each.rounds - 1))
-                count = code.resize(emitter.scalar(each.loop.count), "i64")
-                following = code.binary("add", self._round(each), long(1))
-                is_last = code.compare("icmp eq", following, count)
-                with code.when(code.binary("or", is_full, is_last)):
-                    self._store(each)
+    def rounds(self, loop: ir.For, tiles: Sequence[Tile], count: Operand) -> Iterator[None]:
+        """Repeat what is written inside, `count` times, with the loop's index and `slots` set."""
+        emitter, code, count = self._emitter, self._code, self._code.resize(count, "i64")
+        size = CACHE_LINE // min(_slot_bytes(tile) for tile in tiles)
+        emitter.values[loop.index] = constant(ir.const(loop.index.type, 0))
+        opened = [self._open(tile, number, size) for number, tile in enumerate(tiles)]
+        position = code.variable(long(0))
+        with code.loop() as done:
+            block = _Block(loop, first := code.get(position), size)
+            code.jump_unless(code.compare("icmp ult", first, count), done)
+            code.set(position, code.binary("add nuw", first, long(size)))
+            for each in opened:
+                if each.tile.is_loaded:
+                    self._load(each, block)
+            rounds = code.call("i64", "@llvm.umin", code.binary("sub", count, first), long(size))
+            with code.count(long(0), rounds) as round:
+                index = code.binary("add nuw", first, round)
+                emitter.values[loop.index] = code.resize(index, type_name(loop.index.type))
+                for each in opened:
+                    start = code.binary("mul", round, long(abs(each.tile.stride)))
+                    for node, field in each.tile.fields.items():
+                        self.slots[node] = self._vector(each, start, field)
+                yield
+            for each in opened:
+                if each.tile.is_stored:
+                    self._store(each, block)
 
-    def _round(self, each: _Open) -> Operand:
-        return self._code.resize(self._emitter.scalar(each.loop.index), "i64")
+    def _open(self, tile: Tile, number: int, size: int) -> _Open:
+        emitter, code = self._emitter, self._code
+        emitter.body(tile.arithmetic)
+        starts = emitter.vector(tile.start)
+        if not emitter.is_whole:  # A lane that is off follows one that is on.
+            stand_in = code.lane(starts, emitter.first_of(emitter.active()))
+            starts = emitter.blend(starts, code.splat(stand_in, emitter.lanes))
+        rows = [emitter.address(tile.buffer, start) for start in code.lanes(starts)]
+        side = min(emitter.module.machine.register_bits // 8, CACHE_LINE) // _slot_bytes(tile)
+        type = f"[{size * abs(tile.stride)} x {type_name(tile.buffer.element, emitter.lanes)}]"
+        if (number, type) not in self._stack:
+            self._stack[number, type] = code.allocate(type)
+        return _Open(tile, side, self._stack[number, type], rows)
 
-    def _position(self, each: _Open) -> Operand:
-        return self._code.binary("and", self._round(each), long(each.rounds - 1))
-
-    def _vector(self, each: _Open, first: Operand, offset: int) -> Operand:
+    def _vector(self, each: _Open, start: Operand, offset: int) -> Operand:
         code, type = self._code, type_name(each.tile.buffer.element, self._emitter.lanes)
-        position = code.binary("add", first, long(offset))
+        position = code.binary("add", start, long(offset))
         return Operand(type, code.offset(type, each.vectors.name, position).name)
 
-    def _load(self, each: _Open) -> None:
+    def _load(self, each: _Open, block: _Block) -> None:
         code, memory, side, element = self._code, self._memory, each.side, each.tile.buffer.element
-        with self._each_square(each, may_stand_in=True) as (slots, stretches):
-            rows, ahead = [], self._ahead(each)
+        ahead = self._ahead(each, block)
+        with self._each_square(each, block, may_stand_in=True) as (slots, stretches):
+            rows = []
             for address, length in stretches:
                 memory.fetch_line(address, ahead)
                 rows.append(memory.load_part(element, address, self._wanted(each, length)))
@@ -104,26 +103,24 @@ class TileMover:
             for slot, parts in zip(slots, zip(*squares, strict=True), strict=True):
                 code.set(slot, joined(code, parts))
 
-    def _ahead(self, each: _Open) -> Operand:
+    def _ahead(self, each: _Open, block: _Block) -> Operand:
         """In bytes. Towards a row's end, it reaches into the same lane's row of the next vector."""
         code, emitter, tile = self._code, self._emitter, each.tile
         ahead = long(_BYTES_AHEAD if tile.stride > 0 else -_BYTES_AHEAD)
-        if emitter.shape.varies(each.loop.count) or tile.stride < 0:
+        if emitter.shape.varies(block.loop.count) or tile.stride < 0:
             return ahead
-        count = code.resize(emitter.scalar(each.loop.count), "i64")
-        length = code.binary("mul", count, long(tile.stride * tile.buffer.element.itemsize))
+        count = code.resize(emitter.scalar(block.loop.count), "i64")
+        step = long(tile.stride * tile.buffer.element.itemsize)
         first, second = (code.convert("ptrtoint", row, "i64") for row in each.rows[:2])
         onward = code.binary("mul", code.binary("sub", second, first), long(emitter.lanes))
-        onward = code.binary("sub", onward, code.call("i64", "@llvm.usub.sat", length, ahead))
-        rounds_ahead = long(_BYTES_AHEAD // (tile.stride * tile.buffer.element.itemsize))
-        is_within = code.compare(
-            "icmp ugt", code.binary("sub", count, self._round(each)), rounds_ahead
-        )
-        return code.select(is_within, ahead, onward)
+        back = code.call("i64", "@llvm.usub.sat", code.binary("mul", count, step), ahead)
+        left = code.binary("mul", code.binary("sub", count, block.first), step)
+        is_within = code.compare("icmp ugt", left, ahead)
+        return code.select(is_within, ahead, code.binary("sub", onward, back))
 
-    def _store(self, each: _Open) -> None:
+    def _store(self, each: _Open, block: _Block) -> None:
         code, side = self._code, each.side
-        with self._each_square(each, may_stand_in=False) as (slots, stretches):
+        with self._each_square(each, block, may_stand_in=False) as (slots, stretches):
             columns = list(map(code.get, slots))
             for first in range(0, len(stretches), side):
                 square = [code.shuffle(column, range(first, first + side)) for column in columns]
@@ -137,15 +134,14 @@ class TileMover:
 
     @contextmanager
     def _each_square(
-        self, each: _Open, *, may_stand_in: bool
+        self, each: _Open, block: _Block, *, may_stand_in: bool
     ) -> Iterator[tuple[list[Operand], list[_Stretch]]]:
         """Yields the vectors of `side` elements in the order of their addresses, and the rows."""
         code, tile, side, step = self._code, each.tile, each.side, abs(each.tile.stride)
-        first = code.binary("sub", self._round(each), self._position(each))
-        lengths = self._lengths(each, first, may_stand_in)
-        with code.count(long(0), long(each.rounds * step // side)) as square:
+        lengths = self._lengths(tile, block, may_stand_in)
+        with code.count(long(0), long(block.size * step // side)) as square:
             done = code.binary("mul", square, long(side))
-            offset = code.binary("add", code.binary("mul", first, long(step)), done)
+            offset = code.binary("add", code.binary("mul", block.first, long(step)), done)
             slots = [self._vector(each, done, k) for k in range(side)]
             if tile.stride < 0:
                 offset, slots = code.binary("sub", long(1 - side), offset), slots[::-1]
@@ -154,26 +150,32 @@ class TileMover:
             left = [code.binary("sub", length, skipped) for length in lengths]
             yield slots, list(map(_Stretch, addresses, left))
 
-    def _lengths(self, each: _Open, first: Operand, may_stand_in: bool) -> list[Operand]:
-        """For each lane, how many elements the tile's rounds span, from round `first` on."""
-        emitter, code, loop, step = self._emitter, self._code, each.loop, abs(each.tile.stride)
-        are_equal = not emitter.shape.varies(loop.count) and (may_stand_in or emitter.is_whole)
+    def _lengths(self, tile: Tile, block: _Block, may_stand_in: bool) -> list[Operand]:
+        """For each lane, how many elements its rounds in the block span."""
+        emitter, code, count, step = self._emitter, self._code, block.loop.count, abs(tile.stride)
+        are_equal = not emitter.shape.varies(count) and (may_stand_in or emitter.is_whole)
         lanes = 1 if are_equal else emitter.lanes
 
-        def number(value: int, type: ir.ScalarType = i32) -> Operand:
+        def number(value: int, type: ScalarType = i32) -> Operand:
             return constant(ir.const(type, value), lanes)
 
-        counts = emitter.scalar(loop.count) if are_equal else emitter.vector(loop.count)
-        first = code.resize(first, type_name(loop.count.type))
-        left = code.binary("sub", counts, first if are_equal else code.splat(first, lanes))
-        rounds = code.call(left.type, "@llvm.umin", left, number(each.rounds, loop.count.type))
-        if loop.count.type.bits > 32:
+        counts = emitter.scalar(count) if are_equal else emitter.vector(count)
+        first = code.resize(block.first, type_name(count.type))
+        first = first if are_equal else code.splat(first, lanes)
+        left = code.call(counts.type, "@llvm.usub.sat", counts, first)
+        rounds = code.call(left.type, "@llvm.umin", left, number(block.size, count.type))
+        if count.type.bits > 32:
             rounds = code.convert("trunc", rounds, type_name(i32, lanes))
-        unused = step - 1 - max(each.tile.fields.values())  # Of the last round's elements.
+        unused = step - 1 - max(tile.fields.values())  # Of the last round's elements.
         lengths = code.binary("sub", code.binary("mul", rounds, number(step)), number(unused))
         if are_equal:
             return [lengths] * emitter.lanes
         return code.lanes(emitter.blend(lengths, number(0)))
+
+
+def _slot_bytes(tile: Tile) -> int:
+    """The part of a register that an element takes, as there is a lane for each 32 bits."""
+    return max(tile.buffer.element.itemsize, 4)
 
 
 def _transposed(code: Code, rows: Sequence[Operand]) -> list[Operand]:

@@ -15,6 +15,7 @@ from tack.ir.builder import as_offset
 
 _FARTHEST = 768  # Bytes. A Zen 3 prefers a little less, and a Xeon more.
 _BYTES_AHEAD = 8192  # Of all streams together, which must stay in the first cache until their use.
+_ROW_BYTES_AHEAD = 6144  # Beyond the page, at whose end a processor stops fetching ahead.
 _REACH = 64  # A larger constant in an index starts another stream, as the next field would.
 _DEEPEST = 10  # Operations: enough for an index of five axes.
 
@@ -22,8 +23,11 @@ _Stream = tuple[ir.Buffer, Hashable]  # With the formula of its indices.
 _Offsets = tuple[int, ...]
 
 
-def prefetches(body: ir.Body, shape: Lanes) -> dict[ir.Statement, int]:
-    """The access that leads each stream, and how many bytes ahead of it to fetch."""
+def prefetches(body: ir.Body, shape: Lanes, *, is_row: bool) -> dict[ir.Statement, int]:
+    """The access that leads each stream, and how many bytes ahead of it to fetch.
+
+    A loop that `is_row` only folds what it loads, so it waits for nothing but memory.
+    """
 
     @functools.cache
     def taken_apart(index: ir.Value, depth: int) -> tuple[Hashable, _Offsets] | None:
@@ -54,6 +58,8 @@ def prefetches(body: ir.Body, shape: Lanes) -> dict[ir.Statement, int]:
             streams[node.buffer, formula].setdefault(offsets, node)
             if isinstance(node, ir.Load):
                 loaded[node.buffer].add(node.index)
+    if is_row:
+        return {each[max(each)]: _ROW_BYTES_AHEAD for each in streams.values()}
     plain = {buffer for buffer, indices in loaded.items() if len(indices) == 1}
     leaders = [each[max(each)] for (buffer, _), each in streams.items() if buffer not in plain]
     return {node: min(_FARTHEST, _BYTES_AHEAD // len(leaders)) for node in leaders}

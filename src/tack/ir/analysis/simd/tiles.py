@@ -80,7 +80,7 @@ class Tiles:
             is_alone = all(node in tile.fields for node in accesses if node.buffer is tile.buffer)
             is_filled = len({tile.fields[node] for node in stores}) == abs(tile.stride)
             is_sure = all(node in loop.body for node in stores)
-            if is_alone and is_filled and is_sure and not self._shape.diverges(loop):
+            if is_alone and is_filled and is_sure:
                 yield tile
 
     def _suits(self, loop: ir.For) -> bool:

@@ -25,6 +25,7 @@ _EDGE_SHARE = 0.125  # The share of vectors that are taken to cross an edge.
 _REQUIRED_GAIN = 1.15
 _ROWS_DOUBT, _GATHER_DOUBT = 4, 1.3  # The factors by which an estimate may well be out.
 _SURE_GAIN = 2
+_FEWEST_CARRIED = 12  # Scalar code is through fewer rounds before the lanes could be joined.
 _COSTLY_TERMS = 8  # Instructions.
 _MOST_NESTED_SUMS = 1  # In an inner loop with lanes, their partial sums have to fit the stack.
 _INNER_YIELD = 0.75  # An inner loop keeps this much of its gain, as its last rounds are scalar.
@@ -40,6 +41,7 @@ class InnerLoop(NamedTuple):
     gain: float
     folds: Sequence[Fold] = ()  # The locals that it carries are either joined afterwards,
     chain: Chain | None = None  # or left to this.
+    fewest_rounds: int = 0  # With either, a shorter loop runs as plain scalar code.
 
 
 # By the loop's index, which stays the same when its body is edited.
@@ -138,12 +140,16 @@ def _inner_loop(
         wider = min(_widened(forms.loop, outlook.estimate), MOST_INNER_LANES)
         if outlook.estimate.innermost:  # Rounds that fill no vector are scalar code, and costly.
             wider = min(wider, 2 * lanes)
-        # Each vector of a fold waits for the one before.
-        lanes = min(max(wider, 2 * lanes * bool(folds)), 1 << longest.bit_length() - 1)
+        if folds:  # Two registers fill each other's waits. More would take longer to join.
+            bits = max(32, *(fold.local.type.bits for fold in folds))
+            wider = max(min(2 * machine.register_bits // bits, MOST_INNER_LANES), lanes)
+        lanes = min(wider, 1 << longest.bit_length() - 1)
     gain = gain if chain else outlook.gain
     if (folds or chain or forms.retry) and has_looked_up_count(loop):
         gain = min(gain, 1 / _INNER_YIELD)
-    return InnerLoop(forms.loop, forms.vectors(lanes), guard, gain, folds, chain)
+    # A grouped sum has scalar rounds anyway. Only short rows notice the way that leads to them.
+    fewest = ir.SUM_RUN * has_looked_up_count(loop) if is_grouped(loop) else _FEWEST_CARRIED
+    return InnerLoop(forms.loop, forms.vectors(lanes), guard, gain, folds, chain, fewest)
 
 
 class _Shared(NamedTuple):
@@ -162,7 +168,9 @@ def _shared_out(loop: ir.For, ranges: Ranges, machine: Machine) -> _Shared | Non
     rounds, carried = as_parallel(loop), carried_locals(loop)
     if not carried:
         return _Shared(forms(rounds))
-    clock = i32 if ranges.of(loop.count)[0] >= 0 and ranges.fits(loop.count, i32) else i64
+    # Vectors with elements of one width can share their masks.
+    is_narrow = all(local.type.bits <= 32 for local in carried) and ranges.fits(loop.count, i32)
+    clock = i32 if is_narrow and ranges.of(loop.count)[0] >= 0 else i64
     if (folded := as_folds(rounds, carried, loop.sums, clock)) is not None:
         own = [fold.local for fold in folded.folds]
         return _Shared(forms(folded.rounds, carried=own), folded.declarations, folded.folds)

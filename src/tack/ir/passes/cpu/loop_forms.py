@@ -29,6 +29,7 @@ class Vectors(NamedTuple):
     general: Form  # Right for any vector, under a mask.
     whole: Form | None = None  # For vectors with every lane on, unless `general` has to serve.
     may_overlap: bool = False  # Running an iteration twice does no harm.
+    carries: bool = False  # Each vector needs the last one's locals, so unrolling gains nothing.
 
 
 def with_sums_spelled(body: ir.Body, spared: Container[ir.Index] = ()) -> ir.Body:
@@ -74,9 +75,9 @@ class LoopForms:
         if whole is None and not can_duplicate(body):
             return Vectors(lanes, self.general)
         whole = whole or self.general
-        whole = whole._replace(prefetches=prefetches(whole.body, whole.shape))
+        whole = whole._replace(prefetches=prefetches(whole.body, whole.shape, is_row=bool(self.carried)))
         may_overlap = all(map(repeatable_in(body, is_disjoint=self.is_disjoint), ir.walk(body)))
-        return Vectors(lanes, self.general, whole, may_overlap)
+        return Vectors(lanes, self.general, whole, may_overlap, bool(self.carried))
 
     def _form(self, body: ir.Body, retry: ir.Label | None) -> Form:
         loop = replace(self.loop, body=body)

@@ -74,7 +74,7 @@ class Strategy:
         """In place of an inner loop with lanes, the IR that is emitted for its vectors."""
         if not isinstance(node, ir.For) or node.index not in self.inner_loops:
             return node
-        rounds, vectors, guard, _, _, chain = self.inner_loops[node.index]
+        rounds, vectors, guard, _, _, chain, _ = self.inner_loops[node.index]
         body, once = _retried(vectors.whole or vectors.general, node), ir.const(i64, 1)
         if chain is not None:
             terms = ir.Block(ir.Label("terms"), body, node.span)
