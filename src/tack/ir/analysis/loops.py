@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine, Sum
-from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.dependencies import arithmetic_behind, changing_values, without_casts
+from tack.ir.analysis.ranges import Ranges
 
 _Carrier = ir.Value | ir.Local
 _DEEPEST_COUNT = 6  # Operations: enough for a `range` between two loaded bounds.
@@ -57,7 +57,8 @@ def is_arithmetic_on(
 
 def even_steps(index: ir.Value, loop: ir.For, ranges: Ranges) -> tuple[Sum, Sum] | None:
     """The `stride` and `start`, which the loop does not change, of an index that is valid in it."""
-    may_wrap = loop.index.type.bits < 32 or ranges.of(loop.index)[0] < 0
+    is_narrower = loop.index.type.bits < index.type.bits
+    may_wrap = loop.index.type.bits < 32 or (is_narrower and ranges.of(loop.index)[0] < 0)
     if may_wrap or not is_arithmetic_on([index], loop.body, [loop.index]):
         return None
     operations = arithmetic_behind([index], loop.body)

@@ -11,7 +11,7 @@ _ALWAYS_LIVE = (*_WRITES, ir.Check, ir.Print, ir.Barrier, ir.Exit, ir.Loop)
 
 
 def remove_dead_code(body: ir.Body, *, keeps_totals: bool = False) -> ir.Body:
-    """`keeps_totals` is for the inside of a loop: its reductions and outer locals are read later."""
+    """`keeps_totals` is for the inside of a loop, whose reductions and outer locals live on."""
     parents: dict[object, ir.Statement] = {}
     writers: defaultdict[object, list[ir.Statement]] = defaultdict(list)
     pending: list[object] = []

@@ -75,7 +75,9 @@ class LoopForms:
         if whole is None and not can_duplicate(body):
             return Vectors(lanes, self.general)
         whole = whole or self.general
-        whole = whole._replace(prefetches=prefetches(whole.body, whole.shape, is_row=bool(self.carried)))
+        whole = whole._replace(
+            prefetches=prefetches(whole.body, whole.shape, is_row=bool(self.carried))
+        )
         may_overlap = all(map(repeatable_in(body, is_disjoint=self.is_disjoint), ir.walk(body)))
         return Vectors(lanes, self.general, whole, may_overlap, bool(self.carried))
 
