@@ -26,7 +26,7 @@ if DEVICE.startswith("opencl"):
         "backends/metal",
         "dataset/filters/cutting/test_cases.py",
     ]
-    _FOR_CPUS = "accumulators", "inner_loops", "records", "streams"
+    _FOR_CPUS = "accumulators", "inner_loops", "records", "rows", "streams"
     collect_ignore += [f"codegen/test_{x}.py" for x in _FOR_CPUS]
     collect_ignore += [f"benchmarks/test_{x}_suite.py" for x in ("meshes", "primitives")]
     collect_ignore += ["frontend/library/test_scripts.py", "fuzz/test_oracle.py"]
