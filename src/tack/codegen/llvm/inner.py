@@ -102,8 +102,7 @@ class InnerSimdEmitter(ScalarEmitter):
 
     def _spread(self, loop: ir.For, inner: InnerLoop, vectors: SimdEmitter) -> None:
         """Whole vectors while they last. At an edge and at the end, scalar rounds take over."""
-        code, lanes, form = self.code, inner.vectors.lanes, inner.vectors.whole
-        assert form is not None  # Only a loop that is short enough to duplicate is chosen.
+        code, lanes, form = self.code, vectors.lanes, inner.vectors.whole or inner.vectors.general
         count = code.resize(self.scalar(loop.count), "i64")
         position = code.variable(long(0))
         is_long = code.compare("icmp uge", count, long(lanes))

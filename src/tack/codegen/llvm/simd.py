@@ -49,7 +49,7 @@ class SimdEmitter(MaskedEmitter):
             left = code.call("i64", "@llvm.umin", code.binary("sub", stop, first), long(lanes))
             limit = code.splat(code.convert("trunc", left, "i32"), lanes)
             self.mask = self.as_mask(code.compare("icmp slt", integers("i32", range(lanes)), limit))
-            self.body(loop.body)
+            self.body(self.vectors.general.body)
             self.mask = self.all_on
             if whole is not None and whole.retry is None:  # Only the last vector was left.
                 code.jump(done)

@@ -112,7 +112,8 @@ def _may_have_lanes(loop: ir.For, ranges: Ranges, machine: Machine, is_disjoint:
     if not is_grouped(loop) and any(b.space is ir.Space.SCRATCH for b in ir.buffers_of(loop.body)):
         return False
     sums = [local for n in nodes if isinstance(n, ir.For) and is_grouped(n) for local in n.sums]
-    is_long = ranges.of(loop.count)[1] >= machine.register_bits // 32
+    fewest = ir.SUM_RUN if is_grouped(loop) else machine.register_bits // 32
+    is_long = ranges.of(loop.count)[1] >= fewest
     return is_long and len(sums) <= _MOST_NESTED_SUMS and has_plain_effects(loop)
 
 
@@ -164,7 +165,7 @@ def _shared_out(loop: ir.For, ranges: Ranges, machine: Machine) -> _Shared | Non
     forms = partial(LoopForms, around=ranges, is_disjoint=True)
     if exits_from(loop):
         search = as_search(loop, retry := ir.Label("retry"))
-        return search and _Shared(forms(as_parallel(search), retry=retry))
+        return None if search is None else _Shared(forms(as_parallel(search), retry=retry))
     rounds, carried = as_parallel(loop), carried_locals(loop)
     if not carried:
         return _Shared(forms(rounds))

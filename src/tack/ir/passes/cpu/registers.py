@@ -84,7 +84,7 @@ def _fixed_elements(loop: ir.For) -> list[list[ir.Access]]:
     if not stored or not runs_through(loop):
         return []
     changing = changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
-    found = []
+    found: list[list[ir.Access]] = []
     for buffer in dict.fromkeys(stored):
         accesses = [
             n for n in ir.walk(loop.body) if isinstance(n, ir.Access) and n.buffer is buffer
