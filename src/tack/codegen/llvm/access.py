@@ -9,10 +9,9 @@ from tack.codegen.llvm.text import Code, Operand, constant, integers, lanes_of, 
 from tack.ir import nodes as ir
 from tack.ir.analysis.simd.lanes import MAX_INTERLEAVE, Access
 from tack.ir.analysis.simd.records import Record
+from tack.ir.analysis.simd.tiles import CACHE_LINE
 from tack.ir.arithmetic import convert
 from tack.ir.types import ScalarType, i64
-
-CACHE_LINE = 64
 
 
 class VectorMemory:

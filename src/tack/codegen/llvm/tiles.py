@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import NamedTuple
 
-from tack.codegen.llvm.access import CACHE_LINE, VectorMemory, joined
+from tack.codegen.llvm.access import VectorMemory, joined
 from tack.codegen.llvm.masked import MaskedEmitter
 from tack.codegen.llvm.text import Code, Operand, constant, integers, long, type_name
 from tack.ir import nodes as ir
-from tack.ir.analysis.simd.tiles import Tile
-from tack.ir.types import ScalarType, i32
+from tack.ir.analysis.simd.tiles import CACHE_LINE, TILE_BYTES, Tile, rounds_in
+from tack.ir.types import ScalarType, i32, i64
 
 _BYTES_AHEAD = 384  # A processor does not fetch ahead in so many rows by itself.
 
@@ -41,16 +42,17 @@ class _Stretch(NamedTuple):
 class TileMover:
     def __init__(self, emitter: MaskedEmitter, memory: VectorMemory) -> None:
         self._emitter, self._memory, self._code = emitter, memory, emitter.code
-        self._stack: dict[tuple[int, str], Operand] = {}  # Loops take turns to use it.
+        self._stack: Operand | None = None  # Loops take turns to use it.
         self.slots: dict[ir.Statement, Operand] = {}  # The vector that each access reaches.
 
     @contextmanager
     def rounds(self, loop: ir.For, tiles: Sequence[Tile], count: Operand) -> Iterator[None]:
         """Repeat what is written inside, `count` times, with the loop's index and `slots` set."""
         emitter, code, count = self._emitter, self._code, self._code.resize(count, "i64")
-        size = CACHE_LINE // min(_slot_bytes(tile) for tile in tiles)
+        size = rounds_in(tiles)
         emitter.values[loop.index] = constant(ir.const(loop.index.type, 0))
-        opened = [self._open(tile, number, size) for number, tile in enumerate(tiles)]
+        offsets = accumulate((tile.round_bytes * size for tile in tiles), initial=0)
+        opened = list(map(self._open, tiles, offsets))
         position = code.variable(long(0))
         with code.loop() as done:
             block = _Block(loop, first := code.get(position), size)
@@ -72,7 +74,7 @@ class TileMover:
                 if each.tile.is_stored:
                     self._store(each, block)
 
-    def _open(self, tile: Tile, number: int, size: int) -> _Open:
+    def _open(self, tile: Tile, offset: int) -> _Open:
         emitter, code = self._emitter, self._code
         emitter.body(tile.arithmetic)
         starts = emitter.vector(tile.start)
@@ -80,11 +82,11 @@ class TileMover:
             stand_in = code.lane(starts, emitter.first_of(emitter.active()))
             starts = emitter.blend(starts, code.splat(stand_in, emitter.lanes))
         rows = [emitter.address(tile.buffer, start) for start in code.lanes(starts)]
-        side = min(emitter.module.machine.register_bits // 8, CACHE_LINE) // _slot_bytes(tile)
-        type = f"[{size * abs(tile.stride)} x {type_name(tile.buffer.element, emitter.lanes)}]"
-        if (number, type) not in self._stack:
-            self._stack[number, type] = code.allocate(type)
-        return _Open(tile, side, self._stack[number, type], rows)
+        side = min(emitter.module.machine.register_bits // 8, CACHE_LINE) // tile.slot_bytes
+        if self._stack is None:
+            self._stack = code.allocate(f"[{TILE_BYTES // 8} x {type_name(i64, emitter.lanes)}]")
+        vectors = code.offset("i8", self._stack.name, long(offset * emitter.lanes))
+        return _Open(tile, side, vectors, rows)
 
     def _vector(self, each: _Open, start: Operand, offset: int) -> Operand:
         code, type = self._code, type_name(each.tile.buffer.element, self._emitter.lanes)
@@ -171,11 +173,6 @@ class TileMover:
         if are_equal:
             return [lengths] * emitter.lanes
         return code.lanes(emitter.blend(lengths, number(0)))
-
-
-def _slot_bytes(tile: Tile) -> int:
-    """The part of a register that an element takes, as there is a lane for each 32 bits."""
-    return max(tile.buffer.element.itemsize, 4)
 
 
 def _transposed(code: Code, rows: Sequence[Operand]) -> list[Operand]:

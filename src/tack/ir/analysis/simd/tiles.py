@@ -8,7 +8,7 @@ A tile is loaded before its rounds run, so those must be sure to run, and to rea
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tack.ir import nodes as ir
@@ -18,7 +18,8 @@ from tack.ir.analysis.loops import even_steps, has_looked_up_count, runs_through
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.lanes import MAX_INTERLEAVE, Access, Lanes
 
-_MOST_PER_ROUND = 8  # Elements in all of a loop's tiles, which are on the stack.
+CACHE_LINE = 64
+TILE_BYTES = 512  # For each lane, in all of a loop's tiles. They are on the stack.
 _FEWEST_ROUNDS = 4
 
 _Field: TypeAlias = ir.Load | ir.Store
@@ -32,12 +33,26 @@ class Tile(NamedTuple):
     fields: Mapping[ir.Statement, int]  # Which of a round's elements each access reaches.
 
     @property
+    def slot_bytes(self) -> int:
+        """The part of a register that an element takes, as there is a lane for each 32 bits."""
+        return max(self.buffer.element.itemsize, 4)
+
+    @property
+    def round_bytes(self) -> int:
+        return self.slot_bytes * abs(self.stride)
+
+    @property
     def is_loaded(self) -> bool:
         return any(isinstance(node, ir.Load) for node in self.fields)
 
     @property
     def is_stored(self) -> bool:
         return any(isinstance(node, ir.Store) for node in self.fields)
+
+
+def rounds_in(tiles: Sequence[Tile]) -> int:
+    """How many rounds a loop's tiles hold. Rows evict each other, so each takes whole lines."""
+    return CACHE_LINE // min(tile.slot_bytes for tile in tiles)
 
 
 class Tiles:
@@ -53,9 +68,9 @@ class Tiles:
             for nested in ir.bodies_of(node):
                 self._search(nested)
             if isinstance(node, ir.For) and len(self.in_loop) == before:
-                room = _MOST_PER_ROUND
-                for tile in self._tiles(node):
-                    if (room := room - abs(tile.stride)) >= 0:
+                tiles, room = list(self._tiles(node)), TILE_BYTES
+                for tile in tiles:
+                    if (room := room - tile.round_bytes * rounds_in(tiles)) >= 0:
                         self.in_loop.setdefault(node, []).append(tile)
                         self.of.update(dict.fromkeys(tile.fields, tile))
 
