@@ -16,6 +16,7 @@ from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.forms import Form, form_of
 from tack.ir.analysis.simd.lanes import Lanes
 from tack.ir.machine import MOST_COPIES, Choice, Machine
+from tack.ir.passes.blocking.panels import lanes_for_panels
 from tack.ir.passes.cpu.choice import InnerLoops, choose, choose_inner_loops
 from tack.ir.passes.cpu.head_starts import with_head_starts
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors, with_sums_spelled
@@ -109,13 +110,18 @@ def _shows_its_order(launch: ir.Launch) -> bool:
 
 
 def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Iterator[Strategy]:
+    setup = Ranges(launch.setup)
+    if machine.policy in ("auto", "simd") and (lanes := lanes_for_panels(launch.loop, machine)):
+        loop = replace(launch.loop, body=with_sums_spelled(launch.loop.body))
+        vectors = Vectors(lanes, LoopForms(loop, setup, is_disjoint).general)
+        choice = Choice(lanes, "blocked, so that rows and columns share their operands")
+        yield Strategy(launch, is_disjoint, choice, vectors, {}, {}, [*_beyond_the_stack(vectors)])
+        return
     accumulators = dict(islice(find_accumulators(launch.loop).items(), MOST_COPIES))
 
     def analyzed(is_disjoint: bool) -> tuple[LoopForms, InnerLoops]:
         loop = with_elements_in_locals(launch.loop) if is_disjoint else launch.loop
-        forms = LoopForms(
-            loop, Ranges(launch.setup), is_disjoint, accumulators if is_disjoint else ()
-        )
+        forms = LoopForms(loop, setup, is_disjoint, accumulators if is_disjoint else ())
         ranges = forms.general.ranges
         return forms, choose_inner_loops(loop.body, ranges, machine, is_disjoint=is_disjoint)
 
