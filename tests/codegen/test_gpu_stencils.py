@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.devices.threads import integers, run
+from support.devices.threads import integers, run, threads_device
 
 import tack
 from tack.ir import nodes as ir
@@ -230,3 +230,22 @@ def test_periods_whose_product_overflows_are_no_error(load, integer):
     period = integer(2**31 - 1 if integer is int else 2**63 - 1)
     run(step, ir.Bricks, u, out, 40, period, period)
     assert_array_equal(out, 1000 * np.arange(40))
+
+
+def test_neighbours_on_a_ring_are_right_for_any_period():
+    @tack.kernel
+    def around(values, period, out):
+        for i in range(len(values)):
+            x = values[i] % period
+            for k in range(7):
+                out[i, k, 0] = (x + period - (k - 3)) % period
+                out[i, k, 1] = (tack.i64(values[i]) + (k - 3)) % period
+
+    values = np.array([0, 1, -1, 5, -6, 2**31 - 1, -(2**31)], np.int32)
+    for period in (0, 1, -1, 2, 7, -7, 2**29, -(2**29)):
+        with threads_device():
+            out = tack.zeros((len(values), 7, 2), tack.i64)
+            around(tack.array(values), period, out)
+        for value, rows in zip(values.tolist(), out.numpy().tolist(), strict=True):
+            sums = [(value - step, value + step) for step in range(-3, 4)]
+            assert rows == [[each % period if period else 0 for each in pair] for pair in sums]

@@ -78,10 +78,16 @@ class _Multiplier(Rewriter):
         if node not in self._sums:
             return super().operation(node, *operands)
         builder, terms, period = self.builder, self._sums[node], node.operands[1]
-        if node.op == "mod" and (neighbour := self._as_neighbour(terms, period)) is not None:
+        neighbour = self._as_neighbour(terms, period) if node.op == "mod" else None
+        if neighbour and self._counts_to(neighbour[0], period):
             start, size = (builder.cast(self.new(x), u32) for x in (neighbour[0], period))
             return builder.cast(_stepped(builder, start, neighbour[1], size), node.type)
         ring = _Ring(builder, builder.cast(operands[1], i32), self._may_be_negative(period))
+        if neighbour and len(terms) > 1:
+            start = builder.cast(self.new(neighbour[0]), i32)
+            if not self._is_remainder(neighbour[0], period):
+                start = ring.divided(start, self._may_be_negative(neighbour[0]))[1]
+            return builder.cast(ring.stepped(start, neighbour[1]), node.type)
         if len(terms) > 1:
             return builder.cast(self._remainder(ring, terms, period), node.type)
         dividend = builder.cast(operands[0], i32)
@@ -114,7 +120,7 @@ class _Multiplier(Rewriter):
         return builder.cast(builder.op("sub", total, ring.shift), i32)
 
     def _as_neighbour(self, terms: list[_Term], period: ir.Value) -> tuple[ir.Value, int] | None:
-        """The index of a `range(period)` and a few steps, if the sum is that modulo the period."""
+        """A value that fits an i32 and a few steps, if the sum is that modulo the period."""
         period, steps, others = self._uncast(period), 0, []
         for sign, term in terms:
             for part_sign, part in _parts(term, sign, self._ranges) or [(sign, term)]:
@@ -123,9 +129,14 @@ class _Multiplier(Rewriter):
                 elif self._uncast(part) is not period:
                     others.append((part_sign, self._uncast(part)))
         match others:
-            case [(1, ir.Index() as index)] if abs(steps) <= _MOST_STEPS and index in self._counts:
-                return (index, steps) if self._limit(self._counts[index]) is period else None
+            case [(1, start)] if abs(steps) <= _MOST_STEPS and self._ranges.fits(start, i32):
+                return start, steps
         return None
+
+    def _counts_to(self, value: ir.Value, period: ir.Value) -> bool:
+        """Whether it is the index of a `range(period)`."""
+        count = self._counts.get(value) if isinstance(value, ir.Index) else None
+        return count is not None and self._limit(count) is self._uncast(period)
 
     def _limit(self, count: ir.Value) -> ir.Value:
         """The n of a `range(n)`."""
@@ -192,6 +203,13 @@ class _Ring:
         quotient = make("xor", quotient, flip)
         remainder = make("sub", bits, make("mul", quotient, self._size))
         return builder.cast(quotient, i32), builder.cast(remainder, i32)
+
+    def stepped(self, remainder: ir.Value, steps: int) -> ir.Value:
+        """From one remainder to another, both as i32."""
+        builder = self._builder
+        start = builder.op("add", builder.cast(remainder, u32), self.shift)
+        end = _stepped(builder, start, steps, self._size)
+        return builder.cast(builder.op("sub", end, self.shift), i32)
 
     def reduced(self, value: ir.Value) -> ir.Value:
         return self._below_size(self._nearly_divided(value)[1])
