@@ -7,6 +7,7 @@ from support.engines import DEVICE, engine_device
 
 import tack
 from tack.algorithms import exclusive_scan, inclusive_scan
+from tack.algorithms.compaction import offsets_from
 from tack.arrays import ConstantArray, CountingArray, Permutation, Strided, View
 
 TILE = 4096
@@ -40,6 +41,17 @@ def test_every_type_around_every_edge(device, dtype):
 def test_every_engine(engine, dtype, sizes):
     for n in sizes:
         check_scans(exactly_summable(dtype, n + 1))
+
+
+@pytest.mark.parametrize("threads", [1, 3, 4, 5])
+def test_integers_are_cut_into_parts_for_any_number_of_threads(threads):
+    with tack.device("cpu", num_threads=threads):
+        for n in (31 * TILE, 32 * TILE + 1, 36 * TILE, 37 * TILE - 1):
+            check_scans(random_values("int32", n + 1))
+        counts = np.full(40 * TILE, 3 * 2**13 + 2**11, np.int32)  # They wrap, and end up positive.
+        offsets, total = offsets_from(tack.array(counts))
+        assert total == counts.sum(dtype=np.int64) > 2**32
+        assert_same(offsets, np.append(0, np.cumsum(counts, dtype=np.int64)))
 
 
 def test_totals_that_need_several_tiles_themselves(device):

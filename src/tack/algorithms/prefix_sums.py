@@ -4,8 +4,12 @@ A tile is 16 rows of 16 runs of 16 elements. The total of a run, a row or a tile
 from left to right, and each part's sums start from its parent's start plus the totals of the parts
 before it. Workgroups and plain loops both keep that order, so floats get the same bits from both.
 No workgroup waits for another, which only some devices would allow.
+
+Integers give the same sums in any order. So a CPU with few threads gives each one long part of the
+tiles, and the last part is read only once, as no other waits for its total.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from tack.algorithms.allocation import backend_for, new_array
@@ -13,6 +17,7 @@ from tack.lang.constant import constant
 from tack.lang.func import func
 from tack.lang.internal import (
     WORKGROUP_SIZE,
+    Backend,
     Device,
     ScalarType,
     barrier,
@@ -34,6 +39,8 @@ TILE = constant(LANES * _RUN)
 
 _IN_ORDER_FLOATS = 2048  # Up to this many floats add in order, exactly as `np.cumsum` adds them.
 _IN_ORDER = 32  # Up to this many values of any type add in order, being too few for a workgroup.
+_FEW_THREADS = 4  # With more, the last part is too small to matter, and an even load matters more.
+_LEAST_SHARED_TILES = 32  # Fewer are done before other threads have started.
 
 
 def prefix_sums(
@@ -47,10 +54,12 @@ def prefix_sums(
     close: bool = False,
     are_totals: bool = False,
 ) -> Array:
-    """Scan in `type`. The last element of the result is the total."""
+    """Scan in `type`. Gives the sum before each tile but the first, and at its end the total."""
     tiles = max(-(-n // TILE), 1)
     carries, backend = new_array(tiles + 1, type, device), backend_for(device)
     shared_bytes = (_PADDED_TILE + _PADDED_LANES + _RUN) * type.itemsize
+    part = 1  # In tiles.
+    scan_tiles: Callable[..., None]
     if n <= (_IN_ORDER_FLOATS if type.is_float and not are_totals else _IN_ORDER):
         total_tiles, scan_tiles = _total_in_loops, _scan_in_order
     elif backend.supports_workgroups and shared_bytes <= backend.max_shared_array_bytes:
@@ -58,13 +67,21 @@ def prefix_sums(
     else:
         total_tiles = _total_in_loops
         scan_tiles = _scan_in_loops if type.is_float else _scan_in_order
-    if tiles > 1:
-        # The last tile, which may be partial, comes before no other and needs no total.
-        total_tiles(source, carries, tiles - 1)
-        prefix_sums(carries, carries, tiles - 1, type, device, close=True, are_totals=True)
+        part = 1 if type.is_float else _tiles_in_a_part(tiles, backend)
+    # The last part, whose last tile may be partial, comes before no other and needs no totals.
+    if leading := (tiles - 1) // part * part:
+        total_tiles(source, carries, leading)
+        prefix_sums(carries, carries, leading, type, device, close=True, are_totals=True)
     from_zero = not (inclusive or are_totals)
-    scan_tiles(source, target, carries, n, tiles, inclusive, from_zero, close)
+    parts = (part,) if scan_tiles is _scan_in_order else ()
+    scan_tiles(source, target, carries, n, tiles, inclusive, from_zero, close, *parts)
     return carries
+
+
+def _tiles_in_a_part(tiles: int, backend: Backend) -> int:
+    if not 0 < backend.num_threads <= _FEW_THREADS:
+        return 1
+    return tiles if tiles < _LEAST_SHARED_TILES else -(-tiles // backend.num_threads)
 
 
 @func
@@ -130,14 +147,19 @@ def _scan_in_order(
     inclusive: Flag,
     from_zero: Flag,
     close: Flag,
+    part: Int,
 ) -> None:
-    for tile in range(tiles):
-        running = _carry_into(tile, carries, from_zero)
-        if tile < tiles - 1:  # A constant count spares each element an index conversion.
-            _scan_stretch(source, target, tile * TILE, TILE, running, inclusive)
-        else:
+    for number in range((tiles - 1) // part + 1):
+        first, last = number * part, tiles - 1
+        running, is_last = _carry_into(first, carries, from_zero), first + part > last
+        for tile in range(first, min(first + part, last)):
+            # A constant count spares each element an index conversion.
+            running = _scan_stretch(source, target, tile * TILE, TILE, running, inclusive)
+            if is_last:
+                carries[tile + 1] = running
+        if is_last:
             running = _scan_stretch(
-                source, target, tile * TILE, n - tile * TILE, running, inclusive
+                source, target, last * TILE, n - last * TILE, running, inclusive
             )
             _finish(running, target, carries, n, close)
 

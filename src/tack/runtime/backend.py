@@ -130,6 +130,7 @@ class Backend(ABC):
     target: ClassVar[Target]
 
     commands = Queue()  # Not `queue`, under which OpenCL's users find pyopencl's own.
+    num_threads = 0  # Those of the host that run its kernels.
     ordinal = 0
     model = ""  # What its maker calls the device.
     memory_domain: tuple[Hashable, ...] = HOST_MEMORY  # Equal domains can use each other's arrays.
