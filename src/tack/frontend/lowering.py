@@ -97,7 +97,9 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
         raise InternalError(f"the routine {definition.name} may lack a `return` or a local's value")
     result = cx.builder.declare("result", as_scalar(value, "a routine's result").value)
     body, is_cold = cx.builder.scope.body, function._linkage == "cold"
-    return optimize_routine(ir.Routine(definition.name, params, body, result, is_cold))
+    parts = [compile_routine(each, types) for each in function._shortcut]
+    shortcut = ir.Shortcut(*parts) if parts else None
+    return optimize_routine(ir.Routine(definition.name, params, body, result, is_cold, shortcut))
 
 
 def _settle(

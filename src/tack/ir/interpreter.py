@@ -208,7 +208,7 @@ class _Thread:
             return self.thread_id
         if node.op == "group_id":
             return self.group_id
-        if node.op in ("uniform", "opaque"):
+        if node.op in ("uniform", "opaque", "anywhere"):
             return self.value(node.operands[0])
         if node.op == "count_ones":
             return self.value(node.operands[0]).bit_count()

@@ -162,6 +162,7 @@ class Intrinsic:
     at texel coordinates. `uniform(x)` is x, which is the same across the workgroup.
     `count_ones(x)` counts the set bits of a u32. Only the code of a GPU's threads has `group_id()`,
     the workgroup's number, and `opaque(x)`, which is x with its origin hidden from the compiler.
+    There too, `anywhere(x)` holds if x does, in this thread or in any that runs in step with it.
 
     Each 32 neighbours in a workgroup form a subgroup. Bit k of `ballot(x)` is the condition x in
     its member k, and `shuffle(x, k)` is that member's x. As with a barrier, all must take part.
@@ -471,6 +472,15 @@ class Routine:
     body: Body
     result: Local
     is_cold: bool  # Rarely reached, so never worth inlining.
+    shortcut: "Shortcut | None" = None
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Shortcut:
+    """`quick` gives a routine's bits with less work, wherever `applies` gives other than 0."""
+
+    quick: Routine
+    applies: Routine
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -537,6 +547,17 @@ class FaultChannel:
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Gate:
+    """A launch does nothing unless `is_open`, which its setup may load from scratch memory.
+
+    With `groups`, a GPU runs only so many workgroups, and each does the work of several in turn.
+    """
+
+    is_open: Value
+    groups: Value | None
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Launch:
     """One trip to the device: `setup`, then `loop`. Serial code is a loop with no axes.
 
@@ -553,6 +574,8 @@ class Launch:
     groups: Value | None
     tiling: Tiling | None = None  # How a GPU's threads share the iterations, if not in order.
     faults: FaultChannel | None = None
+    condition: Value | None = None  # The host skips the launch unless this holds.
+    gate: Gate | None = None
 
     @property
     def body(self) -> Body:

@@ -16,6 +16,8 @@ def format_program(program: ir.Program) -> str:
     for number, launch in enumerate(program.launches):
         printer.lines.append(f"  launch {number}:")
         printer.body(launch.body, "    ")
+        if launch.gate:
+            printer.lines.append(f"    its gate is {printer.name(launch.gate.is_open)}")
     everything = tuple(node for each in program.launches for node in each.body)
     for routine in ir.routines_of(everything):
         params = ", ".join(f"{printer.name(param)}: {param.type.name}" for param in routine.params)

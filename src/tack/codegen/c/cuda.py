@@ -204,6 +204,7 @@ CUDA = Dialect(
     hides_wide_sums=False,
     opaque="tack_opaque({0})",
     subgroup={
+        "anywhere": "__any_sync(__activemask(), {0})",
         "ballot": "__ballot_sync(~0u, {0})",
         "shuffle": "__shfl_sync(~0u, {0}, {1})",
         "count_ones": "__popc({0})",

@@ -23,6 +23,7 @@ def emit_source(program: ir.Program, dialect: Dialect, *, is_disjoint: bool) -> 
 def toolchain_of(dialect: Dialect) -> Toolchain:
     return Toolchain(
         fast_shared_atomics=dialect.shared_atomics,
+        has_votes="anywhere" in dialect.subgroup,
         has_wide_accesses=dialect.wide is not None,
         hides_widenings=dialect.opaque != TRANSPARENT,
         hides_wide_sums=dialect.hides_wide_sums,

@@ -139,6 +139,10 @@ class Module:
             with code.when(code.compare("icmp ne", is_taken, Operand("i32", "0"))):
                 code.leave()
         emitter.body(launch.setup)
+        if launch.gate:
+            is_open = emitter.scalar(launch.gate.is_open)
+            with emitter.code.when(emitter.code.compare("icmp eq", is_open, Operand("i1", "0"))):
+                emitter.code.leave()
         begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
         (_reduce_groups if launch.partials else _iterate)(emitter, launch, begin, end)
         emitter.code.leave()

@@ -104,6 +104,7 @@ class DeviceFunction:
     ) -> None:
         self._definition = Definition(function, is_kernel=False)
         self._linkage = linkage
+        self._shortcut: tuple[DeviceFunction, ...] = ()  # See `with_shortcut`.
         functools.update_wrapper(self, function)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -123,6 +124,19 @@ def routine(function: Callable[..., Any]) -> DeviceFunction:
     the constant folder call it too.
     """
     return DeviceFunction(function, "routine")
+
+
+def with_shortcut(
+    quick: DeviceFunction, *, applies: DeviceFunction
+) -> Callable[[Callable[..., Any]], DeviceFunction]:
+    """Makes a routine whose bits `quick` gives too, for the arguments to which that `applies`."""
+
+    def decorate(function: Callable[..., Any]) -> DeviceFunction:
+        whole = routine(function)
+        whole._shortcut = quick, applies
+        return whole
+
+    return decorate
 
 
 def cold_routine(function: Callable[..., Any]) -> DeviceFunction:

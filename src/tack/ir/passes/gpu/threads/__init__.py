@@ -8,9 +8,11 @@ from functools import partial
 
 from tack.ir import nodes as ir
 from tack.ir.passes.gpu.threads.accesses import tune_accesses
+from tack.ir.passes.gpu.threads.gates import pass_gate
 from tack.ir.passes.gpu.threads.layouts import as_threads
 from tack.ir.passes.gpu.threads.reductions import fold_in_workgroups
 from tack.ir.passes.gpu.threads.restructuring import Restructurer
+from tack.ir.passes.gpu.threads.shortcuts import take_shortcuts
 from tack.ir.passes.gpu.threads.toolchain import Toolchain
 from tack.ir.passes.gpu.threads.unrolling import unroll_light_loops
 from tack.ir.verifier import verify
@@ -27,6 +29,8 @@ def lower_to_threads(
         for step in (
             partial(unroll_light_loops),
             partial(fold_in_workgroups, launch=launch),
+            partial(pass_gate, gate=launch.gate),
+            partial(take_shortcuts, toolchain=toolchain, fast_math=program.fast_math),
             partial(tune_accesses, toolchain=toolchain, is_disjoint=is_disjoint),
             partial(restructurer.restructure),
         ):

@@ -8,6 +8,7 @@ from tack.ir.types import ScalarType
 
 class Toolchain(NamedTuple):
     fast_shared_atomics: Container[tuple[str, ScalarType]]
+    has_votes: bool  # The intrinsic `anywhere`.
     has_wide_accesses: bool
     hides_widenings: bool
     hides_wide_sums: bool
