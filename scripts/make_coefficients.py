@@ -189,6 +189,7 @@ def _scalars(format):
         "ROUNDER": rounder,
         "EXPONENT_ROUNDER": rounder + 2 * bias,
         "EXP_LIMIT": mp.ceil((bias + precision) * mp.ln2),
+        "EXP_NORMAL_LIMIT": mp.floor((bias - 1) * mp.ln2),
         "EXP2_LIMIT": mp.mpf(bias + precision),
         "SQRT_HALF": format.round(mp.sqrt(0.5)),
         "TWELFTH": format.round(mp.mpf(1) / 12),

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from tack.frontend.intrinsics import fma
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import exact_product, exact_sum, fitted, typed
 from tack.frontend.primitives import from_bits, is_double, like, polynomial, to_bits
@@ -42,13 +43,44 @@ def _log_near_one(f: Any) -> Any:
         return f * polynomial(f, c.LOG_F32) * f + f
 
 
+@DeviceFunction
+def _leading_terms(k: Any, f: Any) -> Any:
+    """k * log(2) + f, rounded, and what that lost."""
+    head = k * typed(f, c.LN2) + f
+    return head, k * typed(f, c.LN2_LOW) + ((k * typed(f, c.LN2) - head) + f)
+
+
+@DeviceFunction
+def _double_log(x: Any) -> Any:
+    """The series of `_log_near_one`, in the order that gives its result soonest.
+
+    The quotient takes longest, so it starts from x and 2**k, which need no integer arithmetic.
+    """
+    root, exponent_bits = typed(x, c.SQRT_HALF), to_bits(like(x, math.inf))
+    power = from_bits(to_bits(x * (2.0 * root)) & exponent_bits)
+    # From a product of its own, or LLVM would move the one above to an integer register too.
+    exponent = (to_bits(x * root) & exponent_bits) - to_bits(like(x, 0.5))
+    f, below, above = from_bits(to_bits(x) - exponent) - 1.0, x - power, x + power
+    head, lost = _leading_terms(like(x, i32(exponent >> c.FRACTION_BITS[1])), f)
+    if not 2.0 * typed(x, c.SMALLEST_NORMAL) <= x < 1.0 / typed(x, c.SMALLEST_NORMAL):
+        k, f = _split(x)
+        head, lost = _leading_terms(k, f)
+        below, above, lost = f, f + 2.0, lost if abs(k) < math.inf else 0.0
+    s, p = below / above, c.LOG_RATIO_F64
+    s2 = s * s
+    s4 = s2 * s2
+    lower = fma(s4, p[3] * s2 + p[2], p[1] * s2 + p[0])
+    upper = fma(s4, p[6], p[5] * s2 + p[4])
+    return head + fma(s * s2, fma(s4 * s4, upper, lower), fma(-s, f, lost))
+
+
 @routine
 def log(x: Any) -> Any:
-    k, f = _split(x)
-    rest = _log_near_one(f)
-    if is_double(x):  # The nearest f32 to log(2) is within a thirtieth of a place.
-        rest += k * typed(x, c.LN2_LOW)
-    return k * typed(x, c.LN2) + rest
+    if is_double(x):
+        return _double_log(x)
+    else:  # The nearest f32 to log(2) is within a thirtieth of a place.
+        k, f = _split(x)
+        return k * typed(x, c.LN2) + _log_near_one(f)
 
 
 @routine
