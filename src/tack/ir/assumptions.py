@@ -43,6 +43,11 @@ class Assumptions:
         triples = zip(self.items, found[::2], found[1::2], strict=True)
         return [(value >= item.least, bool(reached)) for item, value, reached in triples]
 
+    def joined(self, other: "Assumptions") -> "Assumptions":
+        """All that the host has to evaluate for the two. The numbers of the claims mean nothing."""
+        operations = self.operations + other.operations
+        return Assumptions(operations, self.items + other.items, [], [], [])
+
     def false_claims(self, scalars: Sequence[int | float]) -> frozenset[int]:
         key = tuple([scalars[slot] for slot in self.slots])
         found = self._answers.get(key)

@@ -1,0 +1,75 @@
+"""Making the plan that has a call's short arrays compiled in, from the plan for any arrays."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tack.frontend.lowering import lower_kernel
+from tack.frontend.options import Options
+from tack.frontend.source.definition import Definition
+from tack.ir import nodes as ir
+from tack.ir.assumptions import Assumptions
+from tack.ir.diagnostics import Diagnostic
+from tack.ir.passes import analyze, build_program, decide
+from tack.ir.passes.assume import assumptions_for
+from tack.ir.passes.tables import specialize, under_guard
+from tack.ir.types import ScalarType
+from tack.runtime.backend import Backend
+from tack.runtime.calls.planner import check_capabilities, steps_of
+from tack.runtime.calls.unpacking import Arguments
+from tack.runtime.plan import Plan
+
+
+def make_plan(
+    general: Plan,
+    kernel: Definition,
+    result_type: ScalarType | None,
+    options: Options,
+    arguments: Arguments,
+    backend: Backend,
+    contents: Mapping[int, Sequence[int | float]],
+    scalars: Mapping[int, int],
+) -> Plan:
+    """If there is no gain it is a copy of `general`, so that the cache can remember that too."""
+    outline, target = general.outline, backend.target
+    # The special code would leave some races to the host's search, which it does not get.
+    if any(site.kind == "race" for site in outline.sites):
+        return replace(general)
+    lowered = lower_kernel(kernel, result_type, arguments.signature, arguments.scalars, options)
+    if not (special := specialize(lowered.body, contents, scalars)):
+        return replace(general)
+    claims, slots = analyze(special.body), (len(arguments.buffers), len(arguments.scalars))
+    body, fast_math = decide(claims).body, options.fast_math
+    fast = build_program(
+        outline.name, body, target, fast_math=fast_math, slots=slots, is_separate=True
+    )
+    program = under_guard(special, fast, general.program, target, slots)
+    try:
+        check_capabilities(replace(lowered, body=()), program, backend)
+    except Diagnostic:  # The guard's verdict may be one argument too many.
+        return replace(general)
+
+    steps = steps_of(program)
+    scratch = {b: None for step in steps for b in step.buffers if b.space is ir.Space.SCRATCH}
+    starts = [0, *itertools.accumulate(-(-buffer.nbytes // 8) * 8 for buffer in scratch)]
+    channels = [launch.faults for launch in program.launches if launch.faults]
+    names = ", ".join(dict.fromkeys(table.name for table, _ in special.elements))
+    note = f"{names}: compiled in, for the calls at which launch 0 finds the same contents"
+    outline = replace(
+        outline,
+        steps=steps,
+        offsets=dict(zip(scratch, starts, strict=False)),
+        scratch_bytes=starts[-1],
+        assumptions=_relied_on(assumptions_for(claims.all)),
+        sites=channels[0].sites if channels else (),
+        notes=[*outline.notes, note],
+        tables=None,
+    )
+    return Plan(outline, lambda: program, unoptimized=general.unoptimized)
+
+
+def _relied_on(assumptions: Assumptions) -> Assumptions:
+    """Without those that only tell the host when to look for a race."""
+    races = set(assumptions.races)
+    items = [item for item in assumptions.items if not races.issuperset(item.claims)]
+    return replace(assumptions, items=items, races=[])
