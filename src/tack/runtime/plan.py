@@ -14,6 +14,7 @@ from tack.ir.diagnostics import Span, render
 from tack.ir.faults import Fault
 from tack.ir.interpreter import evaluate_pure
 from tack.ir.operations import OPERATIONS
+from tack.ir.tables import Tables
 from tack.ir.types import ScalarType
 from tack.runtime import fault_reports
 from tack.runtime.buffers import DeviceBuffer
@@ -94,6 +95,7 @@ class Outline:
     assumptions: Assumptions
     sites: tuple[Fault, ...]  # Of the checks that run on the device.
     notes: list[str]  # For `inspect`.
+    tables: Tables | None = None  # Those that another plan could have compiled in.
 
 
 @dataclass(eq=False)

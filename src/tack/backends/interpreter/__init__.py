@@ -36,7 +36,9 @@ class _Interpreted:
         self._plan = plan
 
     def run(self, backend: InterpreterBackend, call: Call) -> None:
-        memory = {b: _cells(call.buffers[slot], b) for slot, b in self._plan.outline.used.items()}
+        outline = self._plan.outline  # Its launches may have nodes of their own for one argument.
+        buffers = [*outline.used.values(), *(b for step in outline.steps for b in step.buffers)]
+        memory = {b: _cells(call.buffers[b.slot], b) for b in buffers if b.slot >= 0}
         if call.scratch is not None:
             for buffer, start in call.offsets.items():
                 memory[buffer] = _cells(call.scratch, buffer, slice(start, start + buffer.nbytes))

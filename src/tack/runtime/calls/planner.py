@@ -11,6 +11,7 @@ from tack.frontend.source.definition import Definition
 from tack.ir import nodes as ir
 from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.dependencies import dependencies
+from tack.ir.analysis.tables import find_tables
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import Diagnostic, Span, UnsupportedSyntaxError
@@ -53,8 +54,10 @@ def make_plan(
         is_separate=decided.is_separate,
     )
     lowered = replace(lowered, body=resolve_updates(lowered.body, decided.contended))
-    _check_capabilities(lowered, program, backend)
+    check_capabilities(lowered, program, backend)
     outline = _outline(lowered, program, bets, assumptions_for(claims.all), _notes(claims, decided))
+    if not (kernel.is_library or lowered.result):
+        outline.tables = find_tables(lowered.body, claims.body)
     return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims)
 
 
@@ -83,7 +86,7 @@ class _Lacking(Diagnostic):
         return self._lack.noted_on(super().to_exception())
 
 
-def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend) -> None:
+def check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend) -> None:
     if lowered.workgroup_use is not None and not backend.supports_workgroups:
         raise Diagnostic(
             NotImplementedError,
@@ -215,24 +218,26 @@ def steps_of(program: ir.Program) -> list[Step]:
 
 def _step(entry: str, launch: ir.Launch) -> Step:
     loop, interface = launch.loop, Interface(launch)
+    groups = (launch.gate and launch.gate.groups) or launch.groups
     pure: dict[ir.Value, ir.Op | ir.Call]
     pure = {node: node for node in launch.setup if isinstance(node, (ir.Op, ir.Call))}
+    counts = (*loop.counts, *filter(None, [launch.condition]))  # A condition is 0 or 1.
     return Step(
         entry=entry,
         buffers=interface.buffers,
         params=interface.params,
         textures=[handle.slot for handle in interface.textures],
-        operations=dependencies([*loop.counts, *filter(None, [launch.groups])], pure),
-        counts=loop.counts,
-        groups=launch.groups,
+        operations=dependencies([*counts, *filter(None, [groups])], pure),
+        counts=counts,
+        groups=groups,
         exact=[
             node
             for node in dependencies(loop.counts, pure)
             if isinstance(node, ir.Op) and node.op in OVERFLOWING and node.type.is_signed
         ],
         needs_whole_workgroups=has_barrier(loop.body),
-        # A unit of a reduction is a group, whose length grows with the launch.
-        is_predictable=launch.groups is None and _worst_cost(loop.body) <= _PREDICTABLE_COST,
+        # A unit of a reduction is a group, whose length grows with the launch. A gate may open.
+        is_predictable=not (groups or launch.gate) and _worst_cost(loop.body) <= _PREDICTABLE_COST,
         prints=any(isinstance(node, ir.Print) for node in ir.walk(loop.body)),
         span=loop.span,
     )

@@ -11,6 +11,7 @@ from tack.ir.faults import FaultRecord
 from tack.ir.types import u8, u32
 from tack.runtime.backend import Backend, Executable
 from tack.runtime.calls.overlaps import are_disjoint, check_alignment, overlaps
+from tack.runtime.calls.tables import with_tables
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
 from tack.runtime.calls.verdicts import examiner_of, verdict_on
@@ -58,11 +59,16 @@ def prepare(variants: Variants, arguments: Arguments, backend: Backend) -> Prepa
                 f"one {backend.label} launch takes at most {backend.max_iterations:,}"
             )
             raise ValueError(render(step.span, problem, "move some into an inner loop"))
+    assumptions = outline.assumptions
+    if (
+        is_disjoint
+        and (special := with_tables(variants, variant, arguments, backend)) is not variant
+    ):
+        variant, sizes = special, special.plan.sizes(arguments.scalars)
+        assumptions = assumptions.joined(special.plan.outline.assumptions)
     executable = variant.executables.get(is_disjoint)
     executable = executable or variants.compile(variant, backend, is_disjoint)
-    return Prepared(
-        variant.plan, executable, sizes, outline.assumptions, is_disjoint, is_for_any_scalars
-    )
+    return Prepared(variant.plan, executable, sizes, assumptions, is_disjoint, is_for_any_scalars)
 
 
 def inspected(variants: Variants, arguments: Arguments, backend: Backend) -> Plan:
@@ -71,9 +77,10 @@ def inspected(variants: Variants, arguments: Arguments, backend: Backend) -> Pla
     outline = variant.plan.outline
     check_alignment(outline, arguments.buffers, backend)
     false_claims = outline.assumptions.false_claims(arguments.scalars)
-    if not are_disjoint(outline, arguments.buffers):
+    if not (is_disjoint := are_disjoint(outline, arguments.buffers)):
         false_claims |= examiner_of(variants, variant, arguments, backend).broken_by_overlap()
-    return variants.without_claims(variant, arguments, backend, false_claims).plan
+    variant = variants.without_claims(variant, arguments, backend, false_claims)
+    return (with_tables(variants, variant, arguments, backend) if is_disjoint else variant).plan
 
 
 def run(variants: Variants, arguments: Arguments, backend: Backend) -> int | float | None:

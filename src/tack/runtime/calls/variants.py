@@ -6,7 +6,7 @@ A *claim* is something that the code takes for granted, such as that an index is
 
 import weakref
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,9 +27,10 @@ from tack.runtime.system.locks import LateModule, compiling, however_deep
 
 if TYPE_CHECKING:
     from tack.ir.analysis.claims import Claims
-    from tack.runtime.calls import planner
+    from tack.runtime.calls import planner, table_planner
 else:
     planner = LateModule("tack.runtime.calls.planner")
+    table_planner = LateModule("tack.runtime.calls.table_planner")
 
 # Calls that break different assumptions share one form with every check, after this many others.
 _MOST_FALLBACKS = 2
@@ -43,6 +44,7 @@ class Variant:
     plan: Plan
     executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
     fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
+    with_tables: "Variant | None" = None  # Once `tables` has chosen. It may be this variant.
     # What `verdicts` remembers of the calls that it let pass, and how many searches those took.
     examined: dict[Hashable, tuple[frozenset[int], bool]] = field(default_factory=dict)
     searches: Counter[Hashable] = field(default_factory=Counter)
@@ -175,6 +177,26 @@ class Variants:
                 plan = however_deep(partial(self._plan, self._fingerprint(arguments), *inputs))
                 variant.fallbacks.setdefault(false_claims, Variant(plan))
         return variant.fallbacks[false_claims]
+
+    def plan_with_tables(
+        self,
+        variant: Variant,
+        arguments: Arguments,
+        backend: Backend,
+        contents: Mapping[int, Sequence[int | float]],
+        scalars: Mapping[int, int],
+    ) -> Plan:
+        """The variant's plan, with the contents of some buffers and some scalars compiled in."""
+        kernel = self.kernel, self._result_type, self._current_options()
+        inputs = variant.plan, *kernel, arguments, backend, contents, scalars
+        make = partial(table_planner.make_plan, *inputs)
+        with compiling():
+            if variant.plan.digest is not None and store.is_enabled():
+                fixed = backend.cache_target(), self._current_options(), variant.plan.digest
+                key = repr((*fixed, contents, scalars))
+                fingerprint = self._fingerprint(arguments)
+                make = partial(cached_plan, fingerprint, key, arguments.scalars, make)
+            return however_deep(make)
 
     def compile(self, variant: Variant, backend: Backend, is_disjoint: bool) -> Executable:
         with compiling():
