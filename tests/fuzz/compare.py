@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from support.engines import DEVICE
+from support.tables import tables_at_any_size
 
 import tack
 from fuzz.case import Alias, arrays_of, parameters_of
@@ -83,7 +84,12 @@ def compare(case, expected, engines, announce=lambda engine: None, tally=None):
     for number, engine in enumerate(engines):
         announce(engine)
         try:
-            with _loaded(case.source) as kernel, _device(engine), _debugging(engine == "debug"):
+            with (
+                _loaded(case.source) as kernel,
+                _device(engine),
+                _debugging(engine == "debug"),
+                tables_at_any_size(),
+            ):
                 # Every engine gets the same proofs, so only the first is asked about them.
                 trial = _Trial(kernel, engine, tally, inspects=number == 0)
                 found = trial.objection(case, expected)
