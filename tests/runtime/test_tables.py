@@ -106,6 +106,23 @@ def test_a_graph_sees_a_table_change_inside_it_and_between_its_launches():
             check(blur, *arguments, calls=0)
 
 
+@pytest.mark.skipif(not DEVICE.startswith("cuda"), reason="needs a CUDA device")
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_graph_of_pytorch_sees_a_tensor_change(is_warm):
+    torch, blur = pytest.importorskip("torch"), periodic_blur()
+    tensors = [torch.tensor(each, device=DEVICE) for each in (GRID, MOVES, WEIGHTS, GRID)]
+    graph = torch.cuda.CUDAGraph()
+    for _ in range(10 * is_warm):
+        blur(*tensors)
+    with torch.cuda.graph(graph):
+        blur(*tensors)
+    assert bool(compiled_in(blur, *tensors)) == is_warm
+    for sign in (-1, 1):
+        tensors[1].neg_()
+        graph.replay()
+        assert_array_equal(tensors[3].cpu().numpy(), blurred(GRID, sign * MOVES, WEIGHTS))
+
+
 def test_other_tables_and_other_lengths_need_no_other_code():
     blur = periodic_blur()
     with tack.device(DEVICE):

@@ -38,6 +38,8 @@ def _specialized(
     outline, scalars = variant.plan.outline, arguments.scalars
     tables = outline.tables
     assert tables is not None
+    if backend.commands.capturing_stream() is not None:  # Reading an array would spoil the capture.
+        return variant
     contents = {
         slot: entries
         for slot in tables.slots
