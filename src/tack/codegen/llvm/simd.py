@@ -15,6 +15,7 @@ from tack.codegen.llvm.atomics import VectorAtomics
 from tack.codegen.llvm.masked import MaskedEmitter
 from tack.codegen.llvm.scalar import Globals
 from tack.codegen.llvm.text import Code, Operand, constant, integers, long, type_name
+from tack.codegen.llvm.tiles import TileMover
 from tack.ir import nodes as ir
 from tack.ir.analysis.simd.forms import Form
 from tack.ir.analysis.simd.lanes import divides_in_doubles, is_worth_skipping
@@ -27,6 +28,7 @@ class SimdEmitter(MaskedEmitter):
         super().__init__(code, module, flags, vectors)
         self._memory = VectorMemory(self)
         self._atomics = VectorAtomics(self, self._memory)
+        self._tiles = TileMover(self, self._memory)
         self._depth = 0  # The divergent constructs around this point.
         self._rejoin = ""  # The end of the innermost of them, where lanes may come back on.
         self._declared_at: dict[ir.Local, int] = {}
@@ -47,7 +49,7 @@ class SimdEmitter(MaskedEmitter):
             left = code.call("i64", "@llvm.umin", code.binary("sub", stop, first), long(lanes))
             limit = code.splat(code.convert("trunc", left, "i32"), lanes)
             self.mask = self.as_mask(code.compare("icmp slt", integers("i32", range(lanes)), limit))
-            self.body(loop.body)
+            self.body(self.vectors.general.body)
             self.mask = self.all_on
             if whole is not None and whole.retry is None:  # Only the last vector was left.
                 code.jump(done)
@@ -63,7 +65,7 @@ class SimdEmitter(MaskedEmitter):
         with code.loop() as masked:
             if form.retry is not None:
                 self.ends[form.retry] = masked
-            with code.loop() as too_few:
+            with code.loop(may_unroll=not self.vectors.carries) as too_few:
                 first = self.values[index] = code.get(position)
                 code.jump_unless(code.compare("icmp sle", first, last), too_few)
                 self.nested(form.body)
@@ -114,12 +116,16 @@ class SimdEmitter(MaskedEmitter):
                 self._declared_at[node.local] = self._depth
             case ir.Assign() if shape.varies(node.local):
                 slot, value = self.slots[node.local], self.vector(node.value)
-                has_waiting_lanes = self._depth > self._declared_at[node.local]
+                has_waiting_lanes = self._depth > self._declared_at.get(node.local, -1)
                 code.set(slot, self.blend(value, code.get(slot)) if has_waiting_lanes else value)
             case ir.Accumulate():
                 old = code.get(slot := self.slots[node.reduction])
                 new = self.combine(node.reduction, old, self.vector(node.value), self.lanes)
                 code.set(slot, self.blend(new, old))
+            case ir.Load() if node in form.tiles.of:
+                self.values[node] = code.get(self._tiles.slots[node])
+            case ir.Store() if node in form.tiles.of:
+                code.set(self._tiles.slots[node], self.vector(node.value))
             case ir.Load() if node in form.records.repeats:
                 self.values[node] = self.values[form.records.repeats[node]]
             case ir.Load() | ir.Store() if (record := form.records.of.get(node)) is not None:
@@ -147,9 +153,7 @@ class SimdEmitter(MaskedEmitter):
         is_outside = code.compare("icmp uge", indices, self.vector(node.extent))
         fails = self.blend(is_outside, Operand(is_outside.type, "zeroinitializer"))
         with code.when(code.rarely(code.call("i1", "@llvm.vector.reduce.or", fails))):
-            bits = code.convert("bitcast", fails, f"i{self.lanes}")
-            lane = code.call(bits.type, "@llvm.cttz", bits, "i1 true")
-            self.fail(node, code.lane(indices, lane), self.scalar(node.extent))
+            self.fail(node, code.lane(indices, self.first_of(fails)), self.scalar(node.extent))
 
     def _move(self, record: Record) -> None:
         if loads := [field for field in record.fields if isinstance(field, ir.Load)]:
@@ -189,7 +193,9 @@ class SimdEmitter(MaskedEmitter):
 
     def _control(self, node: ir.If | ir.Loop | ir.For | ir.Block) -> None:
         code = self.code
-        if not self.shape.diverges(node):
+        if isinstance(node, ir.For) and node in self.form.tiles.in_loop:
+            self._tiled_loop(node)
+        elif not self.shape.diverges(node):
             super().statement(node)
         elif isinstance(node, ir.If):
             taken = self.mask_of(node.condition)
@@ -209,9 +215,25 @@ class SimdEmitter(MaskedEmitter):
     def _arm(self, body: ir.Body, taken: Operand) -> None:
         with self._diverging():
             self.restrict(taken)
-            if is_worth_skipping(body):
+            last = body[-1] if body else None
+            gives_up = isinstance(last, ir.Exit) and last.label is self.form.retry
+            if gives_up or is_worth_skipping(body):
                 self.code.jump_unless(self.any_on(), self._rejoin)
             self.body(body)
+
+    def _tiled_loop(self, node: ir.For) -> None:
+        """It never ends early. If its count varies, it runs for as long as any lane needs."""
+        code, tiles = self.code, self.form.tiles.in_loop[node]
+        if not self.shape.diverges(node):
+            with self._tiles.rounds(node, tiles, self.scalar(node.count)):
+                self.nested(node.body)
+            return
+        counts = self.vector(node.count)
+        counts = self.blend(counts, Operand(counts.type, "zeroinitializer"))
+        longest = code.call(type_name(node.count.type), "@llvm.vector.reduce.umax", counts)
+        with self._tiles.rounds(node, tiles, longest), self._diverging():
+            self.restrict(self.as_mask(code.compare("icmp ult", self.vector(node.index), counts)))
+            self.body(node.body)
 
     def _uneven_loop(self, node: ir.For) -> None:
         """The index is uniform; each lane stays on for as many rounds as it needs."""
