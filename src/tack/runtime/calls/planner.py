@@ -56,7 +56,7 @@ def make_plan(
     lowered = replace(lowered, body=resolve_updates(lowered.body, decided.contended))
     check_capabilities(lowered, program, backend)
     outline = _outline(lowered, program, bets, assumptions_for(claims.all), _notes(claims, decided))
-    if not (kernel.is_library or lowered.result):
+    if not (kernel.is_library or lowered.result or program.transcript):
         outline.tables = find_tables(lowered.body, claims.body)
     return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims)
 
