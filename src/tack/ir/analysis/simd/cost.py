@@ -22,6 +22,7 @@ _CHUNK = 1024
 _CHUNK_ACCESS = 16
 _TRANSPOSING = 6  # For each register that goes into or out of a tile.
 _RAGGED_TILES = 2  # Rows of uneven length each need a mask of their own.
+_GATHER = 2.5  # For each lane.
 _BRANCH = 3  # With its share of mispredictions.
 _MASK_UPKEEP = 5
 
@@ -71,7 +72,8 @@ class Estimate:
         self._speedups = speedups  # By index, which a rewritten loop keeps.
         self.remark: tuple[str, Span] | None = None  # What most holds SIMD back.
         self.innermost: list[ir.For | ir.Loop] = []  # The loops that hold no other.
-        self.has_tiles = False
+        self.has_tiles = self.gathers_in_loops = False
+        self._by_lane = 0  # How many statements so far take the lanes one by one.
         self.divided_bits = 0  # Of all the vectors that go through the divider.
         self.widest = 8  # The bits of the widest vector element.
 
@@ -83,22 +85,29 @@ class Estimate:
 
     def round(self, loop: ir.For | ir.Loop) -> Cost:
         is_uneven = self.shape.diverges(loop) or self.shape.escapes[loop]
-        cost = self.body(loop.body) + Cost(1, 1 + self._tiles(loop))
+        before = self._by_lane
+        cost = self.body(loop.body) + Cost(1, 1)
+        self.gathers_in_loops |= (has_gathers := self._by_lane > before)
+        cost += Cost(0, self._tiles(loop, has_gathers))
         return cost.scaled(1, _UNEVENNESS if is_uneven else 1)
 
-    def _tiles(self, loop: ir.For | ir.Loop) -> float:
+    def _tiles(self, loop: ir.For | ir.Loop, has_gathers: bool) -> float:
+        """Gathers that are left in a loop set its pace, so its tiles then count as gathers too."""
         cost = 0.0
         for tile in self._form.tiles.in_loop.get(loop, ()):
             self.has_tiles = True
-            moves = abs(tile.stride) * (tile.is_loaded + tile.is_stored)
-            cost += moves * self._registers(tile.buffer.element) * _TRANSPOSING
-        return cost * (_RAGGED_TILES if self.shape.diverges(loop) else 1)
+            each = self._registers(tile.buffer.element) * _TRANSPOSING
+            each *= _RAGGED_TILES if self.shape.diverges(loop) else 1
+            each = self.lanes * _GATHER if has_gathers else each
+            cost += each * abs(tile.stride) * (tile.is_loaded + tile.is_stored)
+        return cost
 
     def _registers(self, type: ScalarType) -> float:
         return max(1, self.lanes * type.bits / self._machine.register_bits)
 
     def _per_lane(self, what: str, node: ir.Statement, cost: float) -> float:
         self.remark = self.remark or (what, node.span)
+        self._by_lane += 1
         return self.lanes * cost
 
     def _statement(self, node: ir.Statement) -> Cost:
@@ -197,7 +206,7 @@ class Estimate:
             case _ if self.shape.distance(node) >= _CHUNK:
                 return self._per_lane("a chunk for each lane", node, _CHUNK_ACCESS)
             case _:
-                cost = 2.5 if self._machine.gathers(node.buffer.element) else 4
+                cost = _GATHER if self._machine.gathers(node.buffer.element) else 4
                 if record is not None:
                     cost = 3 / len(record.fields) + 1
                 return self._per_lane("a gather" if is_load else "a scatter", node, cost)

@@ -72,16 +72,17 @@ def choose(forms: LoopForms, machine: Machine, inner_loops: InnerLoops) -> list[
     while wider > lanes and isinstance(row, ir.Const) and row.value <= wider // 2:
         wider //= 2
     choices, estimate = [Choice(wider, outlook.reason), Choice(1, outlook.reason)], outlook.estimate
+    has_rows = estimate.has_tiles and not estimate.gathers_in_loops
     if outlook.gain < _REQUIRED_GAIN:
         choices.reverse()
-    elif estimate.has_tiles and inner_loops and outlook.gain < _ROWS_DOUBT:
+    elif has_rows and inner_loops and outlook.gain < _ROWS_DOUBT:
         # Lanes across rows need many rows. Lanes along them are never far behind, if they do well.
         if _outlook(forms, machine, {}).gain > _SURE_GAIN * outlook.gain:
             choices = [Choice(1, f"{outlook.reason}, but needs many rows"), choices[0]]
     # How rows fare depends on their number and length, and gathers on where their elements lie.
-    has_gathers = estimate.remark is not None and bool(estimate.innermost)
-    is_open = estimate.has_tiles and outlook.gain > 1 / _ROWS_DOUBT
-    is_open |= has_gathers and 1 / _GATHER_DOUBT < outlook.gain / _REQUIRED_GAIN < _GATHER_DOUBT
+    is_open = has_rows and outlook.gain > 1 / _ROWS_DOUBT
+    if estimate.gathers_in_loops:
+        is_open = 1 / _GATHER_DOUBT < outlook.gain / _REQUIRED_GAIN < _GATHER_DOUBT
     return choices if is_open else choices[:1]
 
 
