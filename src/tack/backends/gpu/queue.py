@@ -99,6 +99,13 @@ class GpuQueue(Queue, ABC):
         if not self.is_usable:
             self.fork_guard.check()
 
+    def refuse_capture(self, subject: str = "A wait for the GPU") -> None:
+        """For what would take effect now, while the work around it joins a library's graph."""
+        if self.capturing_stream() is not None:
+            raise RuntimeError(
+                f"{subject} cannot join the graph that is being captured: move it out of that"
+            )
+
     def launch(self, executable: Any, backend: Backend, call: Call) -> None:
         if executable.prints:
             sys.stdout.flush()  # Python's own output comes first.
@@ -109,12 +116,17 @@ class GpuQueue(Queue, ABC):
                 self.synchronize()
             finally:
                 ctypes.CDLL(None).fflush(None)
-        elif any(buffer.is_shared for buffer in call.buffers):
+        elif any(buffer.must_be_awaited for buffer in call.buffers):
             self.synchronize()
 
     def synchronize(self) -> None:
         if self.is_usable:  # A forked child has queued nothing.
+            self.refuse_capture()
+            self._finish_borrowed_streams()
             self.wait(self.finish)
+
+    def _finish_borrowed_streams(self) -> None:
+        """Wait for the launches that went to other libraries' streams."""
 
     def fault_record(self, make: Callable[[], Mailbox]) -> DeviceBuffer:
         """It is made when the first kernel needs it. Until then, waits cost nothing more."""
@@ -122,12 +134,13 @@ class GpuQueue(Queue, ABC):
             with self._mailbox_lock:
                 if self._mailbox is None:
                     mailbox = make()
-                    _clear(mailbox.record)
+                    self._clear(mailbox.record)
                     self._mailbox = mailbox
         return self._mailbox.record
 
     def wait(self, wait: Callable[..., object], *arguments: Any) -> None:
         """Call a function that waits for all the work queued so far, and raise for that work."""
+        self.refuse_capture()
         self._refresh()
         wait(*arguments)
         self._raise_if_failed()
@@ -155,13 +168,13 @@ class GpuQueue(Queue, ABC):
         # raised for it already. So the mirror is only a hint, and this read is in the queue.
         words = np.empty(FaultRecord.SIZE, np.uint32)
         with self._mailbox_lock:
+            self._finish_borrowed_streams()
             self._mailbox.record.read_into(words)
             if words[FaultRecord.IS_TAKEN]:
-                _clear(self._mailbox.record)
+                self._clear(self._mailbox.record)
         raise_if_reported(words.tobytes())
 
-
-def _clear(record: DeviceBuffer) -> None:
-    """In the queue, so that it comes before every later launch."""
-    if not record.fill_bytes(bytes(record.dtype.itemsize)):
-        record.write(np.zeros(record.size, record.dtype.numpy_dtype))
+    def _clear(self, record: DeviceBuffer) -> None:
+        """In the queue, so that it comes before every later launch."""
+        if not record.fill_bytes(bytes(record.dtype.itemsize)):
+            record.write(np.zeros(record.size, record.dtype.numpy_dtype))
