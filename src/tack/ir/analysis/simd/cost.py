@@ -189,11 +189,16 @@ class Estimate:
         longest = max(map(self.shape.distance, accesses), default=0)
         return longest if longest >= _CHUNK else max(_ASSUMED_ROUNDS, self.lanes)
 
+    def _is_integer_scan(self, node: ir.Load | ir.Store) -> bool:
+        """Through long chunks. Scalar code waits for no sum there, and tiles do no better."""
+        is_chunk = self.shape.distance(node) >= _CHUNK
+        return is_chunk and isinstance(node, ir.Store) and node.buffer.element.is_integer
+
     def _access(self, node: ir.Load | ir.Store) -> float:
         registers, is_load = self._registers(node.buffer.element), isinstance(node, ir.Load)
         record = self._form.records.of.get(node)
         match self.shape.access(node):
-            case _ if node in self._form.tiles.of:
+            case _ if node in self._form.tiles.of and not self._is_integer_scan(node):
                 return registers  # The loop pays for moving its tiles.
             case Access.UNIFORM | Access.CONTIGUOUS:
                 return registers

@@ -23,7 +23,7 @@ _Stream = tuple[ir.Buffer, Hashable]  # With the formula of its indices.
 _Offsets = tuple[int, ...]
 
 
-def prefetches(body: ir.Body, shape: Lanes, *, is_row: bool) -> dict[ir.Statement, int]:
+def prefetches(body: ir.Body, shape: Lanes, *, is_row: bool = False) -> dict[ir.Statement, int]:
     """The access that leads each stream, and how many bytes ahead of it to fetch.
 
     A loop that `is_row` only folds what it loads, so it waits for nothing but memory.
