@@ -11,9 +11,12 @@ def free_sums(body: ir.Body) -> ir.Body:
     """For `fast_math`: every loop may add up its float sums in any order."""
 
     def freed(node: ir.Statement) -> ir.Statement:
-        if isinstance(node, ir.For):
-            return replace(node, sums=node.sums or _plain_sums(node), is_order_free=True)
-        return node
+        if not isinstance(node, ir.For):
+            return node
+        # An element that the loop stores to may yet be kept in a local, and turn out to be a sum.
+        has_stores = any(isinstance(each, ir.Store) for each in node.body)
+        sums = node.sums or _plain_sums(node)
+        return replace(node, sums=sums, is_order_free=True) if sums or has_stores else node
 
     return edited(body, lambda _: True, freed)
 
