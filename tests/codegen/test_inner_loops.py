@@ -139,6 +139,7 @@ DEPENDENT = {
     + columns("t[j] = x[i, j]")
     + "a[i, 0] = t[p]",
     "atomic": columns("tack.atomic_add(a, (i, j + 1), a[i, j])"),
+    "reduction": columns("total += x[i, j]"),
     "two stores": columns("a[i, j] = 1", "a[i, j + 1] = x[i, j]"),
     "repeated store": columns("for k in range(min(p, 3) + 1): a[i, j + k] = x[i, j]"),
     "repeated update": columns("for k in range(min(p, 3) + 1): a[i, j + k] = a[i, j + k] // 2 + j"),
@@ -161,7 +162,7 @@ INDEPENDENT = {
     "one store that wraps": columns("a[i, tack.u8(j + 250)] = x[i, j]"),
     "fields of a record": columns("a[i, 2 * j + 1] += a[i, 2 * j]", "a[i, 2 * j] = j"),
     "continue": columns("if x[i, j] % 3: continue", "a[i, j] += 1"),
-    "integer reduction": columns("total += x[i, j]"),
+    "integer sum": "kept = 0\n" + columns("kept += x[i, j]") + "b[i, 0] = kept",
     "beside a reduction": columns("a[i, j] += x[i, j]") + "total += a[i, 70]",
     "i8 rounds": columns("a[i, j + 100] += j", rounds="tack.i8(-n), tack.i8(n)"),
     "u32 rounds": columns("a[i, j] += x[i, j]", rounds="tack.u32(n)"),

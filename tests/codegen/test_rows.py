@@ -1,6 +1,7 @@
 """Loops along rows keep the interpreter's bits, however the CPU gives them lanes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,11 @@ from support.engines import engine_device
 
 import tack
 from tack.backends.cpu.backend import CpuBackend
+from tack.ir import nodes as ir
+from tack.ir.diagnostics import NOWHERE
 from tack.ir.machine import Machine
 from tack.ir.passes.cpu import strategy
+from tack.runtime.disk import serialize
 
 HAS_INNER_LANES = "SIMD in the inner loop"
 SHAPES = [(2, 0), (17, 3), (3, 45), (17, 17)]
@@ -184,6 +188,13 @@ def test_only_a_generator_or_fast_math_gives_a_float_sum_lanes_along_its_row():
     with cpu(256, "auto"):
         fast(*values)
     assert_allclose(values[2], values[0] @ values[1], rtol=1e-4)
+
+
+def test_the_disk_cache_keeps_a_loops_sums():
+    total = ir.Local(tack.f32, "total")
+    loop = ir.For(ir.Index(tack.i32, "j"), ir.const(tack.i32, 99), (), NOWHERE, sums=(total,))
+    copy = serialize.decode(*serialize.encode(replace(loop, is_order_free=True)))
+    assert ([each.name for each in copy.sums], copy.is_order_free) == (["total"], True)
 
 
 @pytest.mark.parametrize("function", [generated_product, plain_product])
