@@ -43,8 +43,8 @@ def test_every_engine(engine, dtype, sizes):
         check_scans(exactly_summable(dtype, n + 1))
 
 
-@pytest.mark.parametrize("threads", [1, 3, 4, 5])
-def test_integers_are_cut_into_parts_for_any_number_of_threads(threads):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_integers_in_one_pass_and_in_two(threads):
     with tack.device("cpu", num_threads=threads):
         for n in (31 * TILE, 32 * TILE + 1, 36 * TILE, 37 * TILE - 1):
             check_scans(random_values("int32", n + 1))

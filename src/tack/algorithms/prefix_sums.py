@@ -5,8 +5,8 @@ from left to right, and each part's sums start from its parent's start plus the 
 before it. Workgroups and plain loops both keep that order, so floats get the same bits from both.
 No workgroup waits for another, which only some devices would allow.
 
-Integers give the same sums in any order. So a CPU with few threads gives each one long part of the
-tiles, and the last part is read only once, as no other waits for its total.
+Integers give the same sums in any order. So where one thread would do all the work, it scans the
+tiles in turn, and needs no totals.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,6 @@ from tack.lang.constant import constant
 from tack.lang.func import func
 from tack.lang.internal import (
     WORKGROUP_SIZE,
-    Backend,
     Device,
     ScalarType,
     barrier,
@@ -39,7 +38,6 @@ TILE = constant(LANES * _RUN)
 
 _IN_ORDER_FLOATS = 2048  # Up to this many floats add in order, exactly as `np.cumsum` adds them.
 _IN_ORDER = 32  # Up to this many values of any type add in order, being too few for a workgroup.
-_FEW_THREADS = 4  # With more, the last part is too small to matter, and an even load matters more.
 _LEAST_SHARED_TILES = 32  # Fewer are done before other threads have started.
 
 
@@ -58,7 +56,7 @@ def prefix_sums(
     tiles = max(-(-n // TILE), 1)
     carries, backend = new_array(tiles + 1, type, device), backend_for(device)
     shared_bytes = (_PADDED_TILE + _PADDED_LANES + _RUN) * type.itemsize
-    part = 1  # In tiles.
+    part = 1  # The tiles that one iteration scans.
     scan_tiles: Callable[..., None]
     if n <= (_IN_ORDER_FLOATS if type.is_float and not are_totals else _IN_ORDER):
         total_tiles, scan_tiles = _total_in_loops, _scan_in_order
@@ -67,7 +65,8 @@ def prefix_sums(
     else:
         total_tiles = _total_in_loops
         scan_tiles = _scan_in_loops if type.is_float else _scan_in_order
-        part = 1 if type.is_float else _tiles_in_a_part(tiles, backend)
+        is_short = not backend.supports_workgroups and tiles < _LEAST_SHARED_TILES
+        part = tiles if type.is_integer and (is_short or backend.num_threads == 1) else 1
     # The last part, whose last tile may be partial, comes before no other and needs no totals.
     if leading := (tiles - 1) // part * part:
         total_tiles(source, carries, leading)
@@ -76,12 +75,6 @@ def prefix_sums(
     parts = (part,) if scan_tiles is _scan_in_order else ()
     scan_tiles(source, target, carries, n, tiles, inclusive, from_zero, close, *parts)
     return carries
-
-
-def _tiles_in_a_part(tiles: int, backend: Backend) -> int:
-    if not 0 < backend.num_threads <= _FEW_THREADS:
-        return 1
-    return tiles if tiles < _LEAST_SHARED_TILES else -(-tiles // backend.num_threads)
 
 
 @func
