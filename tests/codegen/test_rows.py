@@ -223,12 +223,10 @@ def test_a_float_reduction_has_one_candidate(monkeypatch):
             total += math.log(sum(a[i, j] for j in range(a.shape[1])))
         return total
 
-    def first(launch, machine, *, is_disjoint):
-        (only,) = strategy.candidates_for(launch, machine, is_disjoint=is_disjoint)
-        return only
-
-    monkeypatch.setattr(strategy, "strategy_for", first)
-    assert source(total_of_logs, np.ones((40, 40)))
+    made = []
+    monkeypatch.setattr(strategy.Strategy, "__post_init__", lambda self: made.append(self.launch))
+    source(total_of_logs, np.ones((40, 40)))
+    assert len(strategy.candidates_for(made[0], Machine(256, False), is_disjoint=True)) == 1
 
 
 # --- Nests that run in order ---
