@@ -106,7 +106,9 @@ __all__ = [
 ]
 
 # Imported on first use, so that a program pays only for the ones it needs.
-_LIBRARIES = "algorithms", "arrays", "cache", "communication", "dataset", "expr", "math", "random"
+_LIBRARIES = (
+    "algorithms", "arrays", "cache", "communication", "dataset", "expr", "linalg", "math", "random",
+)  # fmt: skip
 _HOMES = {
     "ExportedMemory": "tack.runtime.exported",
     "Graph": "tack.lang.graph",
@@ -121,6 +123,7 @@ if _typing.TYPE_CHECKING:
         communication as communication,
         dataset as dataset,
         expr as expr,
+        linalg as linalg,
         math as math,
         random as random,
     )

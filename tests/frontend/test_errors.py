@@ -283,7 +283,7 @@ def test_arrays(load, row):
     ("x = «v.norm(v)", USE, "eps must be a scalar"),
     ("x = «m.normalized()", USE, "a 2x2 matrix has no .normalized()"),
     ("x = «tack.mat(v, v).trace()", USE, "a 2x3 matrix has no .trace()"),
-    ("x = «tack.identity(4).inverse()", USE, "a 4x4 matrix has no .inverse()"),
+    ("x = «tack.mat(v, v).inverse()", USE, "a 2x3 matrix has no .inverse()"),
 )
 def test_vectors_and_matrices(load, row):
     body = f"v, m = points[i], tack.identity(2)\n{row[0]}"

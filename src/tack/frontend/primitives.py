@@ -66,6 +66,39 @@ def polynomial(x: Any, coefficients: Any) -> Any:
 
 
 @by_rule()
+def floats(*values: Any) -> Any:
+    """Numbers, vectors or matrices, in one float type. Several give a tuple."""
+
+
+@by_rule(takes_arrays=True)
+def expect(function: str, value: Any, *kinds: str) -> Any:
+    """The value, if it is of one of these kinds. Otherwise the call of `function` is refused.
+
+    A kind is a description, such as "a 3-vector" or "a square matrix".
+    """
+
+
+@by_rule()
+def expect_rows(function: str, matrix: Any, other: Any) -> Any:
+    """`other`, if it is as long as the matrix. Otherwise the call of `function` is refused."""
+
+
+@by_rule()
+def diagonal(x: Any) -> Any:
+    """The diagonal matrix of a vector, or the diagonal of a matrix."""
+
+
+@by_rule()
+def local_copy(x: Any) -> Any:
+    """A local array with the shape and contents of a vector or matrix, and unchecked indices."""
+
+
+@by_rule(takes_arrays=True)
+def corner(array: Any, *shape: Any) -> Any:
+    """The first rows and columns of a `local_copy`, as a value. With no shape, all of it."""
+
+
+@by_rule()
 def uniform(x: Any) -> Any:
     """x, with the promise that every iteration of the workgroup has the same value."""
 

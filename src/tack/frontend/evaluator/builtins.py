@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tack.frontend import intrinsics, limits, primitives
 from tack.frontend.declaring import intrinsics_in
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
+from tack.frontend.evaluator import matrices
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.inlining import call_function, call_method
 from tack.frontend.evaluator.outside_names import BORROWED
@@ -100,6 +101,10 @@ def _pure(function: Callable[..., Value], *first: object) -> Rule:
 
 def _on_memory(method: Callable[..., Value], *first: object) -> Rule:
     return lambda call, *arguments: method(call.cx.memory, *first, *arguments)
+
+
+def _in_context(function: Callable[..., Value]) -> Rule:
+    return lambda call, *arguments: function(call.cx, *arguments)
 
 
 def _type_test(test: Callable[..., bool]) -> Rule:
@@ -264,6 +269,7 @@ _RULES: dict[str, Rule] = {
     "like": _each(lambda scalars, model, x: scalars.cast(x, model.type)),
     "widened": _each(Scalars.widened),
     "polynomial": _polynomial,
+    **{name: _in_context(rule) for name, rule in matrices.RULES.items()},
     "uniform": lambda call, x: _from_device(call, "uniform", x.type, x),
     "ballot": _ballot,
     "shuffle": lambda call, x, member: _from_device(call, "shuffle", x.type, x, member),

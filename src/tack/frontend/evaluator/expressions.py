@@ -10,6 +10,7 @@ from tack.frontend.evaluator.builtins import Call, call_builtin, check_arity
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.inlining import call_function, call_method
 from tack.frontend.evaluator.lookup import attribute, read_name
+from tack.frontend.evaluator.matrices import call_tensor_method
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
 from tack.frontend.source.syntax import is_truth
@@ -153,7 +154,7 @@ def call(
             operand = as_numeric(arguments[0], "an argument")
             return componentwise(lambda number: cx.scalars.cast(number, callee), operand)
         case Builtin(name, receiver) if receiver is not None:
-            return cx.algebra.method(name, receiver, arguments)
+            return call_tensor_method(cx, node, name, receiver, arguments)
         case _:
             return call_builtin(Call(cx, node, callee.name, assigned_to), arguments)
 
@@ -183,7 +184,7 @@ class _Unread(NamedTuple):
 
 
 def _unread(cx: Context, node: ast.Subscript) -> Value | _Unread:
-    """`a[i][r][c]` reads only that component of the element, so reading waits for the last index."""
+    """`a[i][r][c]` reads only that component of the element, so nothing is read on the way."""
     owner: Value | _Unread
     with cx.at(inner := node.value):
         owner = _unread(cx, inner) if isinstance(inner, ast.Subscript) else expression(cx, inner)

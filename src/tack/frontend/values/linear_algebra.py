@@ -78,7 +78,7 @@ class LinearAlgebra:
         raise unsupported(
             f"{describe(receiver)} has no .{name}()",
             "dot, cross, outer_product and normalized are for vectors, transpose for matrices, "
-            "trace for square ones, and determinant and inverse for 2x2 and 3x3",
+            "and trace, determinant and inverse for square ones",
         )
 
     def _with_vector(self, name: str, first: Tensor, second: Numeric) -> Numeric:

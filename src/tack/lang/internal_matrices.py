@@ -1,0 +1,8 @@
+"""The kernel code that `tack.linalg` shares with the methods of matrices.
+
+It is apart from `internal.py`, so that the other libraries do not load it.
+"""
+
+from tack.frontend.library import elimination, scaling
+
+__all__ = ["elimination", "scaling"]
