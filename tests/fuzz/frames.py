@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from fuzz import scalars
+from fuzz.matrices import Rows
 from fuzz.scalars import FLOATS, Call, Invalid, Origin, Scalar, literal
 from fuzz.vectors import Vector, leaves_of, shaped_like
 from fuzz.views import View
@@ -72,6 +73,8 @@ class Frame:
             self._ledger.line = line
             self._ledger.fail(UnboundLocalError)
             value = self.stand_in(name)
+        if isinstance(value, Rows):
+            return Rows(value, functools.partial(self.__setitem__, key))
         if isinstance(value, Vector):
             return Vector(value.items, functools.partial(self._set_component, name, value.items))
         return value

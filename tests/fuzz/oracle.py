@@ -22,6 +22,7 @@ from fuzz import folds, scalars
 from fuzz.case import Alias, Data, arrays_of, parameters_of
 from fuzz.frames import Frame, Local
 from fuzz.ledger import Ledger
+from fuzz.matrices import LINALG, Rows
 from fuzz.scalars import FLOATS, TYPE_OF, Call, Invalid, Origin, Scalar, chosen, flag, literal
 from fuzz.translate import options_of, translated
 from fuzz.vectors import Matrix, Vector, componentwise, leaves_of
@@ -128,6 +129,8 @@ class _Machine:
         return Subscripted(self.ledger, line, container, use)
 
     def vector(self, items):
+        if not isinstance(items[0], scalars.Scalar):
+            return Rows(items)
         return Vector([item.rounded() for item in items])
 
     def truth(self, *conditions):
@@ -322,6 +325,7 @@ _BUILTINS = {
     "range": _range,
     "ndindex": _ndindex,
     "mat": Matrix,
+    "linalg": LINALG,
     "constant": _constant,
     "atomic_add": _Atomic("add", scalars.add),
     "atomic_min": _Atomic("min", scalars.minimum),

@@ -4,6 +4,7 @@ import copy
 import math
 
 from fuzz import scalars
+from fuzz.matrices import Rows
 from fuzz.scalars import FLOATS, Invalid, Scalar
 from fuzz.vectors import Vector, give_operators, leaves_of, shaped_like
 
@@ -150,6 +151,8 @@ class Subscripted:
         if isinstance(container, Vector):
             position = component_position(self._ledger, index, len(container.items))
             return container.read(position, index.is_literal)
+        if isinstance(container, Rows):
+            return container.row(component_position(self._ledger, index, len(container)))
         if not isinstance(container, View):
             return container[index]
         found = container.locate(index)
@@ -164,5 +167,7 @@ class Subscripted:
         if isinstance(container, Vector):
             position = component_position(self._ledger, index, len(container.items))
             container.write(position, value, index.is_literal)
+        elif isinstance(container, Rows):
+            container.write_row(component_position(self._ledger, index, len(container)), value)
         else:
             container.locate(index).store(value, "add" if self._use == "add" else "write")

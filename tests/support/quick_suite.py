@@ -63,6 +63,7 @@ BY_LAYER = {
         "frontend/features/test_print.py",
         "lang/test_textures.py",
     ],
+    "linalg": ["linalg/test_quaternions.py", "linalg/test_spectral.py::*svd_gives*float32*"],
     "math": ["test_math.py::*simd*"],
     "random": ["test_random.py"],
     "arrays": [

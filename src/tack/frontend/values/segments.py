@@ -30,7 +30,7 @@ def in_segments(body: ir.Body, generators: Mapping[ir.For, Folds]) -> ir.Body:
             on_host.add(node)
         loop = node.body[0] if isinstance(node, ir.Block) and len(node.body) == 1 else node
         if isinstance(loop, ir.For) and loop in generators and is_on_host(loop.count):
-            if all(map(_is_independent, ir.walk(loop.body))) and _may_be_long(loop):
+            if _has_independent_rounds(loop, body) and _may_be_long(loop):
                 builder.span = node.span
                 _spread(builder, node, loop, generators[loop])
                 continue
@@ -38,10 +38,16 @@ def in_segments(body: ir.Body, generators: Mapping[ir.For, Folds]) -> ir.Body:
     return builder.scope.body
 
 
-def _is_independent(node: ir.Statement) -> bool:
-    if isinstance(node, ir.Load):
-        return node.buffer.space is not ir.Space.PRIVATE
-    return not isinstance(node, (ir.Access, ir.Print))
+def _has_independent_rounds(loop: ir.For, body: ir.Body) -> bool:
+    """A local array that nothing else touches was made by a term, and each term fills it anew."""
+    inside, private = set(ir.walk(loop.body)), set()
+    for node in inside:
+        if isinstance(node, ir.Access) and node.buffer.space is ir.Space.PRIVATE:
+            private.add(node.buffer)
+        elif isinstance(node, (ir.Access, ir.Print)) and not isinstance(node, ir.Load):
+            return False
+    accesses = (node for node in ir.walk(body) if isinstance(node, ir.Access))
+    return not private or all(node in inside for node in accesses if node.buffer in private)
 
 
 def _least_rounds(loop: ir.For) -> int:
