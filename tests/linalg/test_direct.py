@@ -35,7 +35,11 @@ def eliminated(a, b):
 
 def well_conditioned(real, n, count=20):
     rng = np.random.default_rng(n)
-    a = rotations(rng, count, n) * rng.choice([1, -1.5, 2], (count, 1, n)) @ rotations(rng, count, n)
+    a = (
+        rotations(rng, count, n)
+        * rng.choice([1, -1.5, 2], (count, 1, n))
+        @ rotations(rng, count, n)
+    )
     a[0] = np.roll(np.eye(n), 1, axis=0)  # Every pivot is in the wrong row.
     return a.astype(real), rng.normal(size=(count, n)).astype(real)
 

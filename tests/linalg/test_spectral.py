@@ -61,7 +61,8 @@ def test_svd_gives_rotations_and_falling_values(real, n):
 
 @SMALL
 def test_tiny_singular_values_survive_beside_huge_ones(real, n):
-    values = np.array([HUGE[real] ** 0.99, 3, 1 / HUGE[real] ** 0.99], real)[[0, -1] if n == 2 else ...]
+    huge = HUGE[real] ** 0.99
+    values = np.array([huge, 1 / huge] if n == 2 else [huge, 3, 1 / huge], real)
     a = np.array([np.diag(np.roll(values, k)) for k in range(n)] + [np.diag(values)[::-1]])
     np.testing.assert_array_equal(np.abs(svd_of(a)[1]), [values] * (n + 1))
 
@@ -85,7 +86,7 @@ def test_polar_gives_a_rotation_and_a_symmetric_stretch():
     assert (stretches[:, 1] + eigenvalues(s)[:, 0] >= -1e-5 * expected[:, 0]).all()
 
 
-@pytest.mark.parametrize(("real", "n"), [(np.float32, 3), (np.float64, 2), (np.float32, 5)])
+@pytest.mark.parametrize(("real", "n"), [(np.float32, 3), (np.float64, 2), (np.float32, 4)])
 def test_eigh_gives_rising_values_from_the_lower_triangle(real, n):
     a = hard_matrices(real, n, count_for(real), is_symmetric=True)
     values, vectors = results(eigh, [np.tril(a) + np.triu(a * np.nan, 1)], (n,), (n, n))

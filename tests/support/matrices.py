@@ -84,7 +84,10 @@ def orthogonality_error(q):
 def precisely(function, *batches):
     """A function of mpmath's matrices, on each member of the batches."""
     with mpmath.workdps(40):
-        found = [function(*[mpmath.matrix(x.tolist()) for x in row]) for row in zip(*batches, strict=True)]
+        found = [
+            function(*[mpmath.matrix(x.tolist()) for x in row])
+            for row in zip(*batches, strict=True)
+        ]
         lists = [each.tolist() if isinstance(each, mpmath.matrix) else each for each in found]
         return np.array(lists, object).astype(str).astype(WIDE)
 

@@ -141,7 +141,7 @@ def _is_diagonal(a: In) -> Any:
 
 @func
 def _tangent(gap: Num, coupling: Num) -> Any:
-    """Of the smaller angle that makes [[x, y], [y, z]] diagonal, from x - z and 2y, up to about 1."""
+    """Of the smaller angle that makes [[x, y], [y, z]] diagonal, from x - z and 2y, scaled."""
     length = max(sqrt(gap * gap + coupling * coupling), abs(coupling), _TINY)
     return coupling / (gap + copysign(length, gap))
 
@@ -172,7 +172,7 @@ def _two_sided_step(a: InOut, u: InOut, v: InOut, p: Id, q: Id) -> None:
     _rotate_columns(v, p, q, cosine, tangent * cosine)
 
     new_first, new_second = first + tangent * second, second - tangent * first
-    turn = new_first if gap >= 0 else [new_second.y, -new_second.x]
+    turn = new_first if gap >= 0 else new_second.yx * [1, -1]
     cosine, sine = turn / copysign(turn.norm(), turn.x)
     _rotate_columns(u, p, q, cosine, sine)
     for j in range(len(a)):

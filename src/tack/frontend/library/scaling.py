@@ -40,7 +40,7 @@ def high_exponent(model: Any) -> Any:
 
 @DeviceFunction
 def scaled(x: Any, model: Any, exponent: Any) -> Any:
-    """x * 2**exponent, for x of any shape. The factor itself may be out of range, so it is split."""
+    """x * 2**exponent, for x of any shape. The factor may be out of range, so it is split."""
     limit = 2 * (_bias(model) - 1)
     whole = min(max(exponent, -limit), limit)
     half = whole >> 1
@@ -49,7 +49,7 @@ def scaled(x: Any, model: Any, exponent: Any) -> Any:
 
 @DeviceFunction
 def normalizer(x: Any) -> Any:
-    """A power of two that takes |x| to between 1 and 4, or a denormal to where it can be squared."""
+    """A power of two that takes |x| to between 1 and 4, or a denormal to where it squares."""
     return _power_of_two(x, max(_bias(x) - _stored_exponent(x), 1 - _bias(x)))
 
 
