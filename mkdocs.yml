@@ -20,6 +20,7 @@ nav:
       - exchange.md
       - algorithms.md
       - libraries.md
+      - linalg.md
   - Meshes and MPI:
       - meshes.md
       - mesh-files.md

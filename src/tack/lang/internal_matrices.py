@@ -3,6 +3,4 @@
 It is apart from `internal.py`, so that the other libraries do not load it.
 """
 
-from tack.frontend.library import elimination, scaling
-
-__all__ = ["elimination", "scaling"]
+from tack.frontend.library import elimination as elimination, scaling as scaling
