@@ -6,6 +6,7 @@ accumulators also has `entry.open` and `entry.merge`: see `copies`.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from tack.codegen.interface import Interface, entry_name, identifier
@@ -15,7 +16,7 @@ from tack.codegen.llvm.inner import InnerSimdEmitter
 from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
 from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
-from tack.codegen.llvm.text import Code, Operand, constant, long, type_name
+from tack.codegen.llvm.text import METADATA, Code, Operand, constant, long, type_name
 from tack.ir import nodes as ir
 from tack.ir.analysis.inlining import routines_to_call
 from tack.ir.machine import Machine
@@ -36,6 +37,7 @@ class Module:
         self._parts = [printing.source()] if any(type(n) is ir.Print for n in statements) else []
         self.faults = program.launches[0].faults if program.launches else None
         self._parts += [faults.SOURCE] if self.faults else []
+        self._parts += [METADATA] * any(each.inner_loops for each in strategies)
         self.exports: list[str] = []
         self.local_bytes: list[int] = []  # By launch: what it needs at `Context.LOCALS`.
         for number, strategy in enumerate(strategies):
@@ -139,8 +141,13 @@ class Module:
             with code.when(code.compare("icmp ne", is_taken, Operand("i32", "0"))):
                 code.leave()
         emitter.body(launch.setup)
+        if launch.gate:
+            is_open = emitter.scalar(launch.gate.is_open)
+            with emitter.code.when(emitter.code.compare("icmp eq", is_open, Operand("i1", "0"))):
+                emitter.code.leave()
         begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
-        (_reduce_groups if launch.partials else _iterate)(emitter, launch, begin, end)
+        emitted = replace(launch, loop=strategy.loop)
+        (_reduce_groups if launch.partials else _iterate)(emitter, emitted, begin, end)
         emitter.code.leave()
         # Only a function's own parameters can carry `noalias`, so the body stays a function.
         signature = ", ".join([*params, str(begin), str(end)])
