@@ -200,15 +200,14 @@ def test_the_disk_cache_keeps_a_loops_sums():
 @pytest.mark.parametrize("function", [generated_product, plain_product])
 @pytest.mark.parametrize("number", [0, 1])
 def test_each_candidate_stores_the_same_bits(monkeypatch, function, number):
-    def chosen(launch, machine, *, is_disjoint):
-        candidates = find(launch, machine, is_disjoint=is_disjoint)
+    def only_one(*arguments):
+        candidates = list(find(*arguments))
         lanes.extend(each.choice.lanes for each in candidates)
-        return candidates[number]
+        yield candidates[number]
 
-    find, lanes = strategy.candidates_for, []
+    find, lanes = strategy._strategies, []
     monkeypatch.setenv("TACK_CACHE", "off")
-    monkeypatch.setattr(strategy, "strategy_for", chosen)
-    monkeypatch.setattr(strategy, "candidates_for", lambda *a, **k: [chosen(*a, **k)])
+    monkeypatch.setattr(strategy, "_strategies", only_one)
     kernel, device = tack.kernel(function), tack.Device(CpuBackend(machine=Machine(256, False)))
     for length in (31, 549):
         assert_same_bits(kernel, device, *product_arguments(length))
