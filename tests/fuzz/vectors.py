@@ -122,7 +122,7 @@ def componentwise(function):
         if {*map(type, operands)} == {Scalar}:
             return function(*operands)
         operands = list(map(as_value, operands))
-        count = next(len(each.items) for each in operands if isinstance(each, Vector))
+        count = max(len(each.items) for each in operands if isinstance(each, Vector))
         columns = [o.items if isinstance(o, Vector) else [o] * count for o in operands]
         return Vector([function(*row) for row in zip(*columns, strict=True)])
 
