@@ -10,6 +10,7 @@ from tack.frontend.evaluator.builtins import Call, call_builtin, check_arity
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.inlining import call_function, call_method
 from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
+from tack.frontend.evaluator.matrices import call_tensor_method
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
 from tack.frontend.source.syntax import is_truth, named_when
@@ -201,7 +202,7 @@ def call(
             operand = as_numeric(arguments[0], "an argument")
             return componentwise(lambda number: cx.scalars.cast(number, callee), operand)
         case Builtin(name, receiver) if receiver is not None:
-            return cx.algebra.method(name, receiver, arguments)
+            return call_tensor_method(cx, node, name, receiver, arguments)
         case Builtin(name) if name.startswith(numpy_functions.PREFIX):
             return numpy_functions.call_numpy(cx.scalars, name, arguments)
         case _:
