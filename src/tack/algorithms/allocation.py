@@ -55,4 +55,4 @@ def detached(source: Operand, target: Operand, device: Device, count: int | None
 
 
 def buffers_of(operand: Operand) -> Sequence[DeviceBuffer]:
-    return operand._buffers if isinstance(operand, Array) else Arguments(["a"], [operand]).buffers
+    return operand._memory if isinstance(operand, Array) else Arguments(["a"], [operand]).buffers

@@ -163,7 +163,7 @@ def _scalars(data: Operand) -> Operand:
     if width_of(data) is None:
         return flat(data)
     if isinstance(data, Array) and data.layout == "aos":
-        return data._as_scalars()
+        return data._dense()._as_scalars()
     return _Components(data)
 
 

@@ -9,7 +9,7 @@ from tack.lang import array_kernels, reductions
 from tack.lang.creation import empty
 from tack.lang.elements import DType, parts_of
 from tack.lang.func import DeviceCallable, Func, device_class, func
-from tack.lang.internal import Device, HostArray, check_index, i64, resolve_device
+from tack.lang.internal import Device, HostArray, check_index, elements, i64, resolve_device
 from tack.lang.ndarray import Array
 from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
 from tack.lang.roles import Id, Val, compiled_in
@@ -132,6 +132,25 @@ class WritableArray(ImplicitArray):
         check_index(k, self.size)
         if 0 <= i64(k) < self.size:  # A GPU's thread goes on after a failed check.
             self._store(k, value)
+
+
+class Raveled(WritableArray):
+    """A view's elements in row-major order, where no one stride steps through them."""
+
+    def __init__(self, view: Array) -> None:
+        super().__init__(view.size, view.dtype, view.device)
+        self.view = view
+
+    @func
+    def _value(self, k: Id) -> Any:
+        return elements(self.view)[k]
+
+    @func
+    def _store(self, k: Id, value: Val) -> None:
+        elements(self.view)[k] = value
+
+    def _store_targets(self) -> "tuple[Array, ...]":
+        return (self.view,)
 
 
 @device_class

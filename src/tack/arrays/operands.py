@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tack.arrays.base import ImplicitArray
+from tack.arrays.base import ImplicitArray, Raveled
 from tack.lang import host_data
 from tack.lang.creation import array
 from tack.lang.elements import DType, element_type, parts_of
@@ -73,7 +73,10 @@ def home_of(*operands: Operand) -> Device | None:
 
 def flat(operand: Operand) -> Operand:
     """The same values along one axis, which is how the library's kernels index them."""
-    return operand._flat() if isinstance(operand, Array) else operand
+    if not isinstance(operand, Array):
+        return operand
+    is_flat = not operand._is_view or operand._can_reshape((operand.size,))
+    return operand._flat() if is_flat else Raveled(operand)
 
 
 def as_operands(*arguments: Values) -> list[Operand]:

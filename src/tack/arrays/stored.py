@@ -7,13 +7,13 @@ import copyreg
 from collections.abc import Callable
 from typing import Any
 
-from tack.arrays import composites, generated, grids, views
+from tack.arrays import base, composites, generated, grids, views
 from tack.arrays.base import ImplicitArray
 from tack.pickles import pickled
 
 _CLASSES = {
     name: member
-    for module in (composites, generated, grids, views)
+    for module in (base, composites, generated, grids, views)
     for name, member in vars(module).items()
     if isinstance(member, type) and issubclass(member, ImplicitArray)
 }

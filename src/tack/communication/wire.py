@@ -96,6 +96,7 @@ def port_of(array: Array | HostArray, *, gpu_aware: bool) -> Port:
     if isinstance(array, np.ndarray):
         return Port(np.ascontiguousarray(array))
     refuse_wait()
+    array = array._dense()
     buffer = array._buffers[0]
     if isinstance(buffer, HostBuffer):
         return DirectPort(array) if gpu_aware else Port(buffer.values)

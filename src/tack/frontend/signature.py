@@ -2,12 +2,16 @@
 
 The values that a signature leaves open travel in two lists, `scalars` and `buffers`, filled by
 walking the arguments depth first: a scalar takes one scalar slot, and an array takes one scalar
-slot per extent and one buffer slot per component array. Classes and functions are held
-weakly, so that compiled code keeps none alive.
+slot per extent and one buffer slot per component array. Unless it is dense, each buffer's
+*placement* follows the extents: the position of the first element, the number of positions, and
+each axis's stride, all in scalars. Classes and functions are held weakly, so that compiled code
+keeps none alive.
 """
 
+import math
 import weakref
 from collections.abc import Iterator, Sequence
+from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
 from tack.frontend.source.definition import DeviceFunction
@@ -22,12 +26,27 @@ class ScalarSpec(NamedTuple):
     dtype: ScalarType | None = None  # Its own, if it is a NumPy integer or has an annotation.
 
 
+class Striding(IntEnum):
+    """What is compiled in of an array's strides. Each call brings the rest."""
+
+    DENSE = 0  # Row-major order with no gaps, from the start of its buffer.
+    ROWS = 1  # The elements follow each other along the last axis.
+    REPEATS = 2  # The last axis repeats one element.
+    ANY = 3
+
+
 class ArraySpec(NamedTuple):
     element: ScalarType
     element_shape: tuple[int, ...]
     rank: int
     is_soa: bool
-    is_small: bool  # Its extents and its scalar count are below 2**31.
+    is_small: bool  # Its extents, its scalar count and its positions are below 2**31.
+    striding: Striding = Striding.DENSE
+
+    @property
+    def scalar_slots(self) -> int:
+        buffers = math.prod(self.element_shape) if self.is_soa else 1
+        return self.rank + (buffers * (2 + self.rank) if self.striding else 0)
 
 
 class ConstantSpec(NamedTuple):

@@ -37,8 +37,7 @@ def from_warp(array: Any) -> Array:
             f"not {element_shape[0]}x{element_shape[1]}: "
             "tack.from_dlpack gives the same memory as an array of scalars"
         )
-    dtype = element_type(scalars.scalar_dtype, element_shape)
-    return Array(dtype, shape, scalars._buffers[0], scalars._writable[0], scalars.device)
+    return scalars._regrouped(element_shape)
 
 
 def to_warp(array: Array) -> Any:

@@ -172,11 +172,13 @@ class Builder:
         indices: tuple[ir.Value, ...],
         extents: tuple[ir.Value, ...],
         strides: tuple[ir.Value, ...],
+        within: tuple[ir.Value, ...] = (),
     ) -> ir.Value:
-        key = (indices, extents, strides)
+        key = (indices, extents, strides, within)
         earlier = self._operations.get(key)
         if earlier is None or not earlier[1].is_open:
-            earlier = self._operations[key] = self.emit(ir.Subscript(*key, self.span)), self.scope
+            node = ir.Subscript(indices, extents, strides, self.span, within)
+            earlier = self._operations[key] = self.emit(node), self.scope
         return earlier[0]
 
     def check(self, index: ir.Value, extent: ir.Value, fault: Fault) -> None:

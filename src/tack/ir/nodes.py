@@ -101,6 +101,7 @@ class Buffer:
     values: tuple[int | float, ...] = ()  # For a table.
     is_small: bool = True  # Every valid index is below 2**31.
     length: tuple[Param | Const, ...] = ()  # For an argument: their product is its size.
+    is_strided: bool = False  # The first axis of each subscript only adds a view's offset.
 
     @property
     def nbytes(self) -> int:
@@ -190,12 +191,22 @@ class Subscript:
 
     Every access of the front end has one as its index, so that checks, races and stencils can be
     reasoned about axis by axis. The pass `flatten` turns it into arithmetic. All operands are i64.
+
+    An access through a slice was checked against the slice's own extents. `within` has each such
+    index, followed by its extent.
     """
 
     indices: "tuple[Value, ...]"
     extents: "tuple[Value, ...]"
     strides: "tuple[Value, ...]"
     span: Span
+    within: "tuple[Value, ...]" = ()
+
+    @property
+    def limits(self) -> "list[tuple[Value, Value]]":
+        """Each index that has to be inside an extent for the access to be valid."""
+        indices, extents = self.indices + self.within[::2], self.extents + self.within[1::2]
+        return list(zip(indices, extents, strict=True))
 
     @property
     def type(self) -> ScalarType:
@@ -610,7 +621,7 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
         case If():
             return (node.condition,)
         case Subscript():
-            return (*node.indices, *node.extents, *node.strides)
+            return (*node.indices, *node.extents, *node.strides, *node.within)
         case Check():
             return (node.index, node.extent)
         case Update():

@@ -81,6 +81,7 @@ class _Printer:
             case ir.Subscript():
                 each = zip(node.indices, node.extents, node.strides, strict=True)
                 parts = [f"{name(k)} of {name(n)} by {name(step)}" for k, n, step in each]
+                parts += [f"within {name(k)} of {name(n)}" for k, n in node.limits[len(parts) :]]
                 return f"subscript {', '.join(parts)}"
             case ir.Check():
                 return f"check {name(node.index)} < {name(node.extent)}"

@@ -207,7 +207,7 @@ def concat(arrays: Sequence[Array]) -> Array:
             raise TypeError(f"concat takes Tack arrays, not {type(part).__name__}")
         if part.dtype is not parts[0].dtype:
             raise TypeError(f"concat needs one dtype, not {parts[0].dtype!r} and {part.dtype!r}")
-        _check_one_device(parts[0], part)
+        parts[0]._check_same_device(part)
     layout = "soa" if all(part.layout == "soa" for part in parts) else "aos"
     result = allocate((sum(part.size for part in parts),), parts[0].dtype, parts[0].device, layout)
     offset = 0
@@ -239,26 +239,12 @@ def copyto(dst: Array, src: Any) -> None:
     if isinstance(src, Array):
         if (src.shape, src._spec.element_shape) != (dst.shape, dst._spec.element_shape):
             raise ValueError(f"cannot copy {src!r} into {dst!r}: their shapes differ")
-        _check_one_device(dst, src)
-        dst._copy_from(src)
-        return
-    values, shape = to_host(src, dst.scalar_dtype), dst._host_shape
-    while values.ndim > len(shape) and len(values) == 1:  # As np.copyto allows.
-        values = values.reshape(values.shape[1:])
-    try:
-        repeated = np.broadcast_to(values, shape)
-    except ValueError:
-        raise ValueError(f"data of shape {values.shape} does not broadcast to {shape}") from None
-    if dst.size and not any(repeated.strides[: dst.ndim]):  # One element, so upload only that.
-        dst.fill(repeated[(0,) * dst.ndim].copy())
-    else:
-        dst._write(repeated)
+    dst._assign(src)
 
 
-def _check_one_device(first: Array, second: Array) -> None:
-    if not second._is_on(first.device):
-        problem = f"the arrays are on different devices, {first.device} and {second.device}"
-        raise ValueError(f"{problem}: move one with .to_device()")
+def broadcast_to(array: Array, shape: Any) -> Array:
+    """A read-only view that repeats the array to `shape`, by NumPy's rules. It copies nothing."""
+    return array._broadcast(as_shape(shape))
 
 
 def array_from_ptr(

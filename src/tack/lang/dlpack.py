@@ -22,12 +22,12 @@ def from_dlpack(
 ) -> Array:
     """An array over the memory of a DLPack capsule, or of any object with `__dlpack__`.
 
-    The array keeps that memory alive, and is read-only if the tensor is. It goes on `device`, which
-    must be able to address the memory; without one, on the default device if that can, and
-    otherwise on the tensor's own.
+    The array keeps that memory alive, and is read-only if the tensor is, or is broadcast. It goes
+    on `device`, which must be able to address the memory; without one, on the default device if
+    that can, and otherwise on the tensor's own. The tensor may have any strides.
 
-    `copy=True` gives an independent array, on any device. Without `device`, a host tensor, which
-    may have any strides, is copied to the default device, and a GPU's stays on its GPU.
+    `copy=True` gives an independent array, on any device. Without `device`, a host tensor is
+    copied to the default device, and a GPU's stays on its GPU.
 
     With a vector or matrix `dtype`, the tensor's last axes are the components. Nothing is
     converted, so they must have the tensor's own scalar type.
@@ -69,8 +69,10 @@ def _wrapped(
     tensor: ForeignTensor, dtype: DType, writable: bool = True, device: DeviceLike = None
 ) -> Array:
     device = tensor.placement(get_default_device()) if device is None else resolve_device(device)
-    shape = tensor.shape[: len(tensor.shape) - len(parts_of(dtype)[1])]
-    return Array(dtype, shape, tensor.wrap(device), writable and tensor.is_writable, device)
+    memory = tensor.wrap(device)
+    writable = writable and tensor.is_writable and not memory.repeats_scalars()
+    scalars = Array(tensor.dtype, tensor.shape, memory, writable, device)
+    return scalars._regrouped(parts_of(dtype)[1])
 
 
 def array_to_dlpack(array: Array, versioned: bool = False) -> Any:

@@ -14,6 +14,10 @@ from tack.runtime.recording import this_thread
 _SEQUENCES = (list, tuple, range)
 
 
+class _DoesNotFitError(ValueError, OverflowError):
+    """NumPy raises the second for a Python number that an element cannot hold."""
+
+
 def as_extents(shape: Any) -> tuple[int, ...]:
     is_sequence = isinstance(shape, (tuple, list)) or (isinstance(shape, np.ndarray) and shape.ndim)
     extents = tuple(shape) if is_sequence else (shape,)
@@ -109,7 +113,7 @@ def _check_fits(array: HostArray, scalar: ScalarType) -> None:
             )
         if not fits:
             limits = f", which holds {scalar.lowest} to {scalar.highest}" * scalar.is_integer
-            raise ValueError(f"{number} does not fit in {scalar!r}{limits}: use a wider dtype")
+            raise _DoesNotFitError(f"{number} does not fit in {scalar!r}{limits}: use a wider dtype")
 
 
 def infer_scalar(values: Any) -> ScalarType:

@@ -73,7 +73,7 @@ class HardwareTexture:
         if (recording := this_thread.recording) is not None:
             recording.add(HostAction(partial(self.upload, source)))
             return
-        [buffer] = source._buffers
+        [buffer] = source._dense()._buffers
         self._image.upload(buffer)
         if buffer.is_shared:  # Its other owner may write to it as soon as this returns.
             buffer.synchronize()

@@ -24,6 +24,8 @@ class DeviceBuffer(ABC):
     is_shared = False  # Code outside Tack can see the memory, so launches on it must not queue.
     is_borrowed = False  # It is shared, but for one call on its owner's stream, which may queue.
     is_pooled = False  # It is a plain allocation of the driver's, on loan from Tack's pool.
+    is_window = False  # It is the memory of a view: see `windows`.
+    has_inner_addresses = True  # A kernel can be given the address of any of its scalars.
     owner: object = None  # Keeps the memory alive, where the buffer itself does not.
     on_write: Callable[[], object] | None = None  # See `report_writes`.
 
@@ -34,6 +36,20 @@ class DeviceBuffer(ABC):
     def must_be_awaited(self) -> bool:
         """Whether a launch on it has to finish before its call returns."""
         return self.is_shared and not self.is_borrowed
+
+    @property
+    def whole(self) -> "DeviceBuffer":
+        """The buffer that has the memory, which a window does not."""
+        return self
+
+    @property
+    def pointer(self) -> int:
+        """The address from which a kernel counts positions."""
+        return self.address
+
+    def spanned(self) -> "DeviceBuffer":
+        """All the scalars from `address` on, which for a window include those in its gaps."""
+        return self
 
     @property
     def host_address(self) -> int:
@@ -96,6 +112,18 @@ class DeviceBuffer(ABC):
         raise TypeError("a buffer is an address in one process, and cannot be copied or pickled")
 
     def overlaps(self, other: "DeviceBuffer") -> bool:
+        return other.overlaps(self) if other.is_window else self.spans_meet(other)
+
+    @property
+    def has_nested_strides(self) -> bool:
+        """See `Geometry.is_nested`."""
+        return True
+
+    def repeats_scalars(self) -> bool:
+        """Whether two of its elements share memory, as those of a broadcast array do."""
+        return False
+
+    def spans_meet(self, other: "DeviceBuffer") -> bool:
         return (
             self.address < other.address + other.nbytes
             and other.address < self.address + self.nbytes

@@ -75,7 +75,8 @@ class Recording:
 
     def check_settled(self, values: HostArray) -> None:
         """Host data is read now, which would be too early if recorded work writes it."""
-        for buffer in self.written:
+        for memory in self.written:
+            buffer = memory.spanned() if isinstance(memory.whole, HostBuffer) else memory
             if isinstance(buffer, HostBuffer) and np.may_share_memory(buffer.values, values):
                 self.refuse("it has to wait for the recorded work that writes this NumPy array")
 

@@ -5,22 +5,40 @@ import functools
 import itertools
 import math
 import struct
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Self
 
 from tack.frontend import signature as specs
 from tack.ir.types import ScalarType, i32
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.devices import Device
+from tack.runtime.system.locks import LateModule
+
+if TYPE_CHECKING:
+    from tack.runtime import windows
+else:
+    windows = LateModule("tack.runtime.windows")
 
 _kinds: dict[object, int] = {}
 _kind_numbers = itertools.count(1)
 
 
 class Storage:
-    """The side of an array that a call sees."""
+    """The side of an array that a call sees.
 
-    __slots__ = ("__weakref__", "_buffers", "_device", "_shape", "_spec", "_summary", "_writable")
+    `_memory` has a buffer for each component array or, in a view, a window for each.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_device",
+        "_memory",
+        "_scalars",
+        "_shape",
+        "_spec",
+        "_summary",
+        "_writable",
+    )
 
     def __init__(
         self,
@@ -33,11 +51,27 @@ class Storage:
         *,
         is_soa: bool,
     ) -> None:
-        self._shape, self._buffers, self._writable, self._device = shape, buffers, writable, device
-        self._spec = array_spec(element, element_shape, shape, is_soa)
+        if is_soa and any(buffer.is_window for buffer in buffers):
+            buffers = tuple([windows.window_on(buffer, shape) for buffer in buffers])
+        self._shape, self._memory, self._writable, self._device = shape, buffers, writable, device
+        self._spec, self._scalars = described(element, element_shape, shape, buffers, is_soa)
         self._summarize()
         for buffer in buffers:
             buffer.note_view(self)
+
+    @property
+    def _is_view(self) -> bool:
+        return self._memory[0].is_window
+
+    @property
+    def _buffers(self) -> tuple[DeviceBuffer, ...]:
+        """Each holds the elements in row-major order and nothing else, so a view has none."""
+        if self._memory[0].is_window:
+            raise BufferError("this takes an array with memory of its own: pass the view's .copy()")
+        return self._memory
+
+    def _overlaps(self, other: "Storage") -> bool:
+        return any(a.overlaps(b) for a in self._memory for b in other._memory)
 
     @classmethod
     def _over_new(
@@ -51,7 +85,8 @@ class Storage:
         is_small = _is_small(buffer.size, shape)
         token, address = device._backend.token, buffer.address
         self = object.__new__(cls)
-        self._shape, self._buffers, self._writable, self._device = shape, (buffer,), (True,), device
+        self._shape = self._scalars = shape
+        self._memory, self._writable, self._device = (buffer,), (True,), device
         self._spec, kind, pack = _when_new(buffer.dtype, element_shape, len(shape), is_small, token)
         self._summary = pack(kind, address, address + buffer.nbytes, *shape)
         buffer.note_view(self)
@@ -59,12 +94,14 @@ class Storage:
 
     def _summarize(self) -> None:
         # For the native call path: a number that stands for everything that a call checks,
-        # where each buffer starts and ends, and the extents.
-        buffers, itemsize = self._buffers, self._spec.element.itemsize
+        # where each buffer starts and ends, and the call's scalars.
+        buffers, itemsize = self._memory, self._spec.element.itemsize
         states = tuple([(b.address % itemsize, b.is_shared, b.on_write is None) for b in buffers])
         kind = _kind_of(self._spec, self._writable, states, self._device._backend.token)
         ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
-        self._summary = arrays.array("Q", [kind, *ends, *self._shape]).tobytes()
+        self._summary = arrays.array("Q", [kind, *ends]).tobytes() + (
+            arrays.array("q", self._scalars).tobytes()
+        )
 
 
 def _kind_of(*facts: object) -> int:
@@ -90,11 +127,23 @@ class Proxy:
     _stand_in: object
 
 
-def array_spec(
-    element: ScalarType, element_shape: tuple[int, ...], shape: tuple[int, ...], is_soa: bool
-) -> specs.ArraySpec:
+def described(
+    element: ScalarType,
+    element_shape: tuple[int, ...],
+    shape: tuple[int, ...],
+    memory: Sequence[DeviceBuffer],
+    is_soa: bool = False,
+) -> tuple[specs.ArraySpec, tuple[int, ...]]:
+    """An array's part of a signature, and the scalars that it leaves open."""
     is_small = _is_small(math.prod(shape + element_shape), shape)
-    return specs.ArraySpec(element, element_shape, len(shape), is_soa, is_small)
+    striding, scalars = specs.Striding.DENSE, shape
+    if memory[0].is_window:
+        views = [windows.window_on(each, shape) for each in memory]
+        if striding := windows.striding_of(views):
+            placements = [each.placement() for each in views]
+            is_small &= all(positions <= i32.highest for _, positions, *_ in placements)
+            scalars = sum(placements, shape)
+    return specs.ArraySpec(element, element_shape, len(shape), is_soa, is_small, striding), scalars
 
 
 def _is_small(scalars: int, shape: tuple[int, ...]) -> bool:

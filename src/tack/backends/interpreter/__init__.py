@@ -54,6 +54,7 @@ class _Interpreted:
 
 
 def _cells(memory: DeviceBuffer, buffer: ir.Buffer, part: slice = slice(None)) -> memoryview:
+    memory = memory.spanned()
     assert isinstance(memory, HostBuffer)
     raw = memoryview(memory.values.reshape(-1).view("u1")[part].data)
     if not raw.nbytes:

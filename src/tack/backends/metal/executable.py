@@ -68,8 +68,8 @@ class MetalExecutable:
         buffers += [] if call.scratch is None else [(call.scratch, both)]
         usages: dict[Resource, int] = {}
         for buffer, usage in buffers:
-            assert isinstance(buffer, MetalBuffer)
-            usages[buffer.block] = usage
+            assert isinstance(buffer.whole, MetalBuffer)
+            usages[buffer.whole.block] = usage
         for slot in self._textures:
             usages[memory.textures[int(call.scalars[slot])]] = read
         return usages

@@ -125,18 +125,8 @@ class OpenclBackend(GpuBackend):
     def wrap_dlpack(self, data: int, byte_offset: int, dtype: ScalarType, size: int) -> GpuBuffer:
         if not size:
             return self.allocate_array(dtype, (0,))
-        memory = checked(cl.MemoryObject.from_int_ptr, data)
-        if byte_offset:
-            self._check_memory(memory, byte_offset + size * dtype.itemsize)
-            start = memory.offset + byte_offset
-            if start % (alignment := self._device.mem_base_addr_align // 8):
-                raise ValueError(
-                    f"the tensor starts {start} bytes into its buffer, and {self} needs a multiple "
-                    f"of {alignment}: export a copy"
-                )
-            whole = memory.associated_memobject or memory  # Sub-buffers do not nest.
-            memory = checked(whole.get_sub_region, start, size * dtype.itemsize)
-        return self.wrap_ptr(memory, dtype, (size,))
+        assert not byte_offset  # A tensor that starts inside a memory object is a view of it.
+        return self.wrap_ptr(checked(cl.MemoryObject.from_int_ptr, data), dtype, (size,))
 
     def _check_memory(self, memory: Any, nbytes: int) -> None:
         if memory.context != self.context:

@@ -67,7 +67,7 @@ def _sources(step: Step) -> Iterator[tuple[Source, int, int]]:
 def _arguments(step: Step, call: Call) -> Iterator[Any]:
     """The same, from Python. Only here can a buffer be a sub-buffer, which has no table entry."""
     for buffer in step.buffers:
-        own = call.buffers[buffer.slot] if buffer.slot >= 0 else call.scratch
+        own = call.buffers[buffer.slot].whole if buffer.slot >= 0 else call.scratch
         assert isinstance(own, OpenclBuffer)
         yield own.memory
         if buffer.slot < 0:

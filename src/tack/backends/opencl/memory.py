@@ -60,6 +60,8 @@ class AddressSpace:
 
 
 class OpenclBuffer(GpuBuffer):
+    has_inner_addresses = False  # A kernel takes a memory object, from its start.
+
     def place(self, block: Region) -> None:
         self._region, self.memory, self.address = block, block.memory, block.address
 

@@ -83,8 +83,11 @@ def is_host(device: Device) -> bool:
 
 
 def host_view(array: Array) -> HostArray:
-    """A NumPy view of a host array, also of a read-only one, which NumPy before 2.1 cannot take."""
-    alias = Array(array.dtype, array.shape, array._only_buffer(), True, array.device)
+    """A NumPy view of a host array, also of a read-only one, which NumPy before 2.1 cannot take.
+
+    VTK has no strides, so a view is copied.
+    """
+    alias = Array(array.dtype, array.shape, array._dense()._only_buffer(), True, array.device)
     return np.from_dlpack(alias)
 
 

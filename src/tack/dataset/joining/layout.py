@@ -41,7 +41,7 @@ def copy_into(result: Array, parts: Iterable[tuple[Operand, int]]) -> Array:
     target, scalar = result._only_buffer(), result.scalar_dtype
     width = target.size // (result.size or 1)
     for values, start in parts:
-        if type(values) is Array and values._spec.element is scalar:
+        if type(values) is Array and values._spec.element is scalar and not values._is_view:
             result._copy_buffer(target, values._buffers[0], start * width)  # Quicker, unchecked.
         elif values.size:
             result._copy_from(stored(values, result.device), start)

@@ -5,7 +5,7 @@ from tack.arrays.operands import Operand
 from tack.lang.constant import constant
 from tack.lang.internal import Device, is_float, to_bits, u64
 from tack.lang.kernel import kernel
-from tack.lang.ndarray import Array
+from tack.lang.ndarray import scalars_in
 from tack.lang.roles import In, Out
 
 _GOLDEN = constant(0x9E3779B97F4A7C15, u64)
@@ -16,7 +16,7 @@ def checksums(values: Operand, device: Device) -> tuple[int, ...]:
     """A 64-bit checksum of each stored array within `values`."""
     sums, result = [], new_array(1, u64, device)
     for buffer in buffers_of(values):
-        _checksum(Array(buffer.dtype, (buffer.size,), buffer, False, device), result)
+        _checksum(scalars_in(buffer, device), result)
         sums.append(int(result[0]))
     return tuple(sums)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tack.frontend import signature as specs
 from tack.frontend.constants import ArrayConstant
 from tack.frontend.source.definition import DeviceFunction
-from tack.frontend.values.kinds import ArrayRef, Function, Number, ObjectRef, Tensor, Tuple, Value
+from tack.frontend.values.kinds import ArrayRef, Function, Number, ObjectRef, Placement, Tensor, Tuple, Value
 from tack.frontend.values.literals import literal, plain, table
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
@@ -65,6 +65,7 @@ class Parameters:
         ]
         components = math.prod(spec.element_shape)
         count, width = (components, 1) if spec.is_soa else (1, components)
+        placements = [self._placement(name, spec, width) for _ in range(count) if spec.striding]
         buffers = [
             ir.Buffer(
                 spec.element,
@@ -72,11 +73,25 @@ class Parameters:
                 ir.Space.ARGUMENT,
                 next(self._buffer_slots),
                 is_small=spec.is_small,
-                length=(*extents, ir.const(i64, width)),
+                length=(placements[k].length,) if placements else (*extents, ir.const(i64, width)),
+                is_strided=bool(placements),
             )
-            for _ in range(count)
+            for k in range(count)
         ]
-        return ArrayRef(name, tuple(buffers), spec.element_shape, tuple(map(plain, extents)))
+        shape = tuple(map(plain, extents))
+        return ArrayRef(
+            name, tuple(buffers), spec.element_shape, shape, placements=tuple(placements)
+        )
+
+    def _placement(self, name: str, spec: specs.ArraySpec, width: int) -> Placement:
+        type, slots = i32 if spec.is_small else i64, self._scalar_slots
+        offset, length = (ir.Param(type, next(slots), f"{name}.{x}") for x in ("offset", "length"))
+        strides: list[ir.Value] = [
+            ir.Param(type, next(slots), f"{name}.strides[{axis}]") for axis in range(spec.rank)
+        ]
+        if strides and spec.striding is not specs.Striding.ANY:
+            strides[-1] = ir.const(i64, width if spec.striding is specs.Striding.ROWS else 0)
+        return Placement(offset, length, tuple(strides))
 
 
 def _number(spec: specs.ConstantSpec) -> int | float:

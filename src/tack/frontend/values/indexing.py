@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tack.frontend import limits
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
+from tack.frontend.values import views
 from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Tensor, Tuple, Value, is_row
 from tack.frontend.values.layouts import items_of, shaped
 from tack.frontend.values.literals import literal
@@ -74,11 +75,11 @@ class Memory:
                 "index an element and then its component, or use the default layout",
             )
         count = self._scalars.operate("mul", self.size(array), literal(array.width))
-        return replace(array, element_shape=(), extents=(count,), read=None, is_flat=True)
+        return replace(views.raveled(array, count), element_shape=())
 
     def elements(self, array: ArrayRef) -> ArrayRef:
         """All its elements in one dimension."""
-        return replace(array, extents=(self.size(array),), read=None, is_flat=True)
+        return views.raveled(array, self.size(array))
 
     def unchecked(self, array: Value) -> Value:
         """An object that stands for an array keeps the checks of its own code."""
@@ -161,19 +162,16 @@ class Memory:
     # --- Accesses ---
 
     def _address(self, element: Element, component: int | ir.Value) -> tuple[ir.Buffer, ir.Value]:
-        buffers, axes, builder = element.array.buffers, element.axes, self._builder
-        buffer, width = buffers[0], math.prod(element.shape)
-        if len(buffers) > 1:
+        array, axes, builder = element.array, element.axes, self._builder
+        number, width = 0, math.prod(element.shape)
+        is_row_of_view = element.shape != array.element_shape and (array.source or array.placements)
+        if len(array.buffers) > 1:
             assert isinstance(component, int)
-            buffer = buffers[component]
-        elif width > 1:
+            number = component
+        elif width > 1 or is_row_of_view:
             position = ir.const(i64, component) if isinstance(component, int) else component
             axes += ((builder.cast(position, i64), ir.const(i64, width)),)
-        indices, extents = tuple(each for each, _ in axes), tuple(extent for _, extent in axes)
-        strides: tuple[ir.Value, ...] = (ir.const(i64, 1),)
-        for extent in extents[:0:-1]:
-            strides = (builder.op("mul", strides[0], extent), *strides)
-        return buffer, builder.subscript(indices, extents, strides[: len(axes)])
+        return array.buffers[number], views.subscript(builder, array, number, axes)
 
     def load(self, element: Element) -> Numeric:
         components = range(math.prod(element.shape))

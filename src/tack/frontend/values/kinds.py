@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeGuard
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 from tack.frontend.source.definition import DeviceFunction
 from tack.ir import nodes as ir
@@ -77,6 +77,32 @@ class Tuple:
     is_shape: bool = False
 
 
+class Placement(NamedTuple):
+    """Where a strided argument's elements lie in one of its buffers, counted in scalars."""
+
+    offset: ir.Value
+    length: ir.Param
+    strides: tuple[ir.Value, ...]
+
+
+class Pick(NamedTuple):
+    """A view's index along one axis of its parent: `start`, plus `step` for each along `axis`."""
+
+    start: ir.Value
+    step: ir.Value | None = None  # None if the index is fixed.
+    axis: int = 0
+
+
+class Source(NamedTuple):
+    """The array that a view was made of in the kernel, and a pick for each of its axes.
+
+    With no picks, the view counts the parent's elements or scalars in row-major order.
+    """
+
+    parent: "ArrayRef"
+    picks: tuple[Pick, ...] | None
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class ArrayRef:
     """An argument, local or shared array. With several buffers, each holds one component."""
@@ -90,6 +116,8 @@ class ArrayRef:
     read: "Callable[[ArrayRef], Tensor] | None" = None  # Gives a row's elements as a vector.
     is_flat: bool = False
     is_checked: bool = True
+    placements: tuple[Placement, ...] = ()  # For each buffer, unless the array is dense.
+    source: Source | None = None
 
     @property
     def element(self) -> ScalarType:
@@ -157,7 +185,7 @@ def is_computed(value: Value) -> bool:
         case Tensor() | Tuple():
             return any(map(is_computed, value.items))
         case ArrayRef():
-            return bool(value.fixed) or value.is_flat
+            return bool(value.fixed or value.source) or value.is_flat
         case Builtin():
             return is_computed(value.receiver)
     return False

@@ -71,7 +71,8 @@ class Witnesses:
                 continue
             meet = self._address(point, write, addresses) == self._address(guess, other, addresses)
             if meet and not self._is_harmless(write, point, other, guess):
-                element = tuple(self._at(point, index) for index in write.index.indices)
+                indices = write.index.indices[write.buffer.is_strided :]
+                element = tuple(self._at(point, index) for index in indices)
                 return Race(write, other, element, (tuple(first), tuple(second)))
         return None
 

@@ -69,8 +69,8 @@ class Rewriter:
                 self.builder.store(node.buffer, *operands)
             case ir.Subscript():
                 rank = len(node.indices)
-                axes = operands[:rank], operands[rank : 2 * rank], operands[2 * rank :]
-                values[node] = self.builder.subscript(*axes)
+                axes = operands[:rank], operands[rank : 2 * rank], operands[2 * rank : 3 * rank]
+                values[node] = self.builder.subscript(*axes, operands[3 * rank :])
             case ir.Check():
                 self.builder.check(operands[0], operands[1], node.fault)
             case ir.Update():

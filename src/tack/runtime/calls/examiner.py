@@ -87,13 +87,13 @@ class Examiner:
         a, b = (self._buffers[node.buffer.slot] for node in (write, other))
         assert isinstance(write.index, ir.Subscript) and isinstance(other.index, ir.Subscript)
         strides = [self._witnesses.numbers(each.strides) for each in (write.index, other.index)]
-        is_one_layout = (a.address, a.dtype) == (b.address, b.dtype) and strides[0] == strides[1]
+        is_one_layout = (a.pointer, a.dtype) == (b.pointer, b.dtype) and strides[0] == strides[1]
         return is_one_layout and write.index.indices == other.index.indices
 
     def _refuse_races(
         self, accesses: Sequence[ir.Access], may_race: Callable[[ir.Access, ir.Access], bool]
     ) -> None:
-        addresses = {node.buffer: self._buffers[node.buffer.slot].address for node in accesses}
+        addresses = {node.buffer: self._buffers[node.buffer.slot].pointer for node in accesses}
         if (race := self._witnesses.race(accesses, may_race, addresses)) is not None:
             raise RaceError(race.message(self._kernel))
 

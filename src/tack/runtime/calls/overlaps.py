@@ -9,6 +9,14 @@ from tack.runtime.plan import Outline
 
 def are_disjoint(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
     """Whether no written array shares memory with another that the kernel uses."""
+    if are_spans_apart(outline, buffers):
+        return True
+    has_views = any(buffers[slot].is_window for slot in outline.used)
+    return has_views and all(gap is None for gap in overlaps(outline, buffers).values())
+
+
+def are_spans_apart(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
+    """The same, if each view had the gaps between its elements too."""
     read_end = written_end = 0
     for start, slot in sorted([(buffers[slot].address, slot) for slot in outline.used]):
         if nbytes := buffers[slot].nbytes:
@@ -20,6 +28,15 @@ def are_disjoint(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
             else:
                 read_end = max(read_end, start + nbytes)
     return True
+
+
+def check_writable(outline: Outline, buffers: Sequence[DeviceBuffer], flags: list[bool]) -> None:
+    for slot, buffer in outline.written.items():
+        if not flags[slot]:
+            problem = f"kernel '{outline.name}' writes to '{buffer.name}', which is read-only"
+            if buffers[slot].repeats_scalars():
+                problem += ", as it is broadcast, or its elements overlap in another way"
+            raise ValueError(f"{problem}: pass a writable array, or a copy")
 
 
 def check_alignment(outline: Outline, buffers: Sequence[DeviceBuffer], backend: Backend) -> None:

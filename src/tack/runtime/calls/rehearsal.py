@@ -24,6 +24,7 @@ from tack.runtime.backend import Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.calls.planner import steps_of
 from tack.runtime.plan import Call, Plan
+from tack.runtime.windows import Window
 
 
 def _must_be_plain(claim: Claim) -> bool:
@@ -60,7 +61,7 @@ class Rehearsal:
     def refuse_races(
         self, backend: Backend, buffers: Sequence[DeviceBuffer], scalars: Sequence[int | float]
     ) -> None:
-        copies, shadows = _copied([buffers[slot] for slot in self._slots])
+        copies, shadows = _copied([buffers[slot].spanned() for slot in self._slots])
         by_slot = dict(zip(self._slots, copies, strict=True))
         report = np.zeros(3, np.int64)
         own = [by_slot.get(slot, buffer) for slot, buffer in enumerate(buffers)]
@@ -71,19 +72,22 @@ class Rehearsal:
         ]
         self._executable.run(backend, Call(own, [*scalars, 0], self._plan.sizes(scalars), None, {}))
         if report.any():  # If a check failed first, the call itself will say so.
-            position, later, earlier = report.tolist()
-            raise RaceError(self._race(position, later, earlier, scalars).message(self._name))
+            raise RaceError(self._race(report, buffers, scalars).message(self._name))
 
     def _race(
-        self, position: int, later: int, earlier: int, scalars: Sequence[int | float]
+        self, report: HostArray, buffers: Sequence[DeviceBuffer], scalars: Sequence[int | float]
     ) -> Race:
+        position, later, earlier = report.tolist()
         numbers = Witnesses(self._claims.routes, scalars).numbers
         (second, loop, then), (first, _, before) = map(self._watched.decode, (later, earlier))
         counts = numbers(loop.counts)
         accesses = [(first, _unravelled(before, counts)), (second, _unravelled(then, counts))]
         (write, writing), (other, meeting) = accesses[:: -1 if isinstance(first, ir.Load) else 1]
-        *shape, width = numbers(second.buffer.length)
-        element = _unravelled(position, shape + [width] * (width > 1))
+        if isinstance(memory := buffers[second.buffer.slot], Window):
+            element = memory.geometry.index_at(memory.start + position)
+        else:
+            *shape, width = numbers(second.buffer.length)
+            element = _unravelled(position, shape + [width] * (width > 1))
         return Race(write, other, element, (writing, meeting))
 
 

@@ -11,7 +11,7 @@ from tack.ir.faults import FaultRecord
 from tack.ir.types import ScalarType, u8, u32
 from tack.runtime.backend import Backend, Executable
 from tack.runtime.buffers import DeviceBuffer
-from tack.runtime.calls.overlaps import are_disjoint, check_alignment, overlaps
+from tack.runtime.calls.overlaps import are_disjoint, check_alignment, check_writable, overlaps
 from tack.runtime.calls.tables import with_tables
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
@@ -42,10 +42,7 @@ def prepare(variants: Variants, arguments: Arguments, backend: Backend) -> Prepa
     variant = variants.find(arguments, backend)
     outline = variant.plan.outline
     check_alignment(outline, arguments.buffers, backend)
-    for slot, buffer in outline.written.items():
-        if not arguments.writable[slot]:
-            problem = f"kernel '{outline.name}' writes to '{buffer.name}', which is read-only"
-            raise ValueError(f"{problem}: pass a writable array, or a copy")
+    check_writable(outline, arguments.buffers, arguments.writable)
     is_disjoint = are_disjoint(outline, arguments.buffers)
     false_claims, is_for_any_scalars = outline.assumptions.false_claims(arguments.scalars), True
     if false_claims or not is_disjoint:

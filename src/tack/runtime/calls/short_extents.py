@@ -26,6 +26,6 @@ def bets_on_extents(
                     short[later] = int(scalars[later])
                     if scalars[later] <= scalars[slot] // 2:
                         records[later] = short[later]
-            slot += spec.rank
+            slot += spec.scalar_slots
         slot += isinstance(spec, specs.ScalarSpec)
     return [records, short, {}]

@@ -16,15 +16,17 @@ from tack.ir.types import SCALAR_TYPES, ScalarType, f32, i32, integer_type_for
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.devices import Device, backend_of, get_backend
-from tack.runtime.storage import Proxy, Storage, array_spec
+from tack.runtime.storage import Proxy, Storage, described
 from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
+    from tack.runtime import windows
     from tack.runtime.borrowed_streams import BorrowedStream
     from tack.runtime.dlpack import exchange, importing
 else:
     exchange = LateModule("tack.runtime.dlpack.exchange")
     importing = LateModule("tack.runtime.dlpack.importing")
+    windows = LateModule("tack.runtime.windows")
 
 DEVICE_CLASS_MARK = "_tack_device_class"
 
@@ -127,8 +129,8 @@ class Arguments:
         return specs.ScalarSpec(_integer_type(name, int(number)), type)
 
     def _storage(self, name: str, array: Storage) -> specs.ArraySpec:
-        self.scalars += array._shape
-        self.buffers += array._buffers
+        self.scalars += array._scalars
+        self.buffers += array._memory
         self.writable += array._writable
         self.devices.append(array._device)
         return array._spec
@@ -141,16 +143,12 @@ class Arguments:
             if array.dtype == np.bool_ and not hasattr(array, "mask"):
                 remedy = f"pass {name}.view(numpy.uint8), which shares its memory"
             raise TypeError(f"argument '{name}' {what}, which kernels cannot use: {remedy}")
-        if not array.flags.c_contiguous:
-            raise ValueError(
-                f"argument '{name}' is not C-contiguous: pass numpy.ascontiguousarray({name}), "
-                "which makes a copy, and read any results from that copy"
-            )
-        self.scalars += array.shape
-        self.buffers.append(HostBuffer(element, np.asarray(array)))
-        self.writable.append(array.flags.writeable)
-        self.devices.append(None)
-        return array_spec(element, (), array.shape, is_soa=False)
+        memory: DeviceBuffer
+        if array.flags.c_contiguous:
+            memory = HostBuffer(element, np.asarray(array))
+        else:
+            memory = windows.over_numpy(np.asarray(array), element, f"argument '{name}'")
+        return self._lent(memory, array.shape, array.flags.writeable, None)
 
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
         """Another library's array, borrowed for this call."""
@@ -160,11 +158,18 @@ class Arguments:
         except BufferError as refusal:
             raise ValueError(f"argument '{name}' will not share its memory: {refusal}") from None
         device = tensor.placement()
-        self.scalars += tensor.shape
-        self.buffers.append(tensor.wrap(device))
-        self.writable.append(tensor.is_writable and not tensor.is_copy)  # Stores would be lost.
+        is_writable = tensor.is_writable and not tensor.is_copy  # Stores would be lost.
+        return self._lent(tensor.wrap(device), tensor.shape, is_writable, device)
+
+    def _lent(
+        self, memory: DeviceBuffer, shape: tuple[int, ...], is_writable: bool, device: Device | None
+    ) -> specs.ArraySpec:
+        spec, scalars = described(memory.dtype, (), shape, [memory])
+        self.scalars += scalars
+        self.buffers.append(memory)
+        self.writable.append(is_writable and not memory.repeats_scalars())
         self.devices.append(device)
-        return array_spec(tensor.dtype, (), tensor.shape, is_soa=False)
+        return spec
 
     def _borrowed(self, name: str, value: Any) -> "exchange.BorrowedTensor | None":
         tensor = exchange.borrow(value, f"argument '{name}'", self.stream)

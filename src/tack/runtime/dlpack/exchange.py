@@ -62,10 +62,10 @@ class BorrowedTensor(ForeignTensor):
         self.exchange, self.managed = exchange, loan.managed
         self._describe(source, loan.managed)
 
-    def _buffer(self, backend: Backend, size: int) -> DeviceBuffer:
+    def _buffer(self, backend: Backend, offset: int, size: int) -> DeviceBuffer:
         if self.stream is None:
-            return super()._buffer(backend, size)
-        return self.stream.wrap(self._data + self._offset, self.dtype, size)
+            return super()._buffer(backend, offset, size)
+        return self.stream.wrap(self._data + offset, self.dtype, size)
 
     def _consume(self) -> object:
         return self._loan

@@ -2,10 +2,8 @@
 
 import ctypes
 import functools
-import math
 from typing import TYPE_CHECKING
 
-from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.dlpack.structures import (
     CODE_AND_BITS,
     IS_COPIED,
@@ -18,6 +16,7 @@ from tack.runtime.dlpack.structures import (
 from tack.runtime.jit import load_helper
 from tack.runtime.system.cpython import add_reference, python_function
 from tack.runtime.system.locks import LateModule, compiling
+from tack.runtime.windows import Window
 
 if TYPE_CHECKING:
     from tack.runtime.dlpack import deleters
@@ -30,8 +29,8 @@ _new_capsule = python_function(
 
 
 def to_capsule(
-    buffer: DeviceBuffer,
-    shape: tuple[int, ...],
+    window: Window,
+    element_shape: tuple[int, ...],
     device: tuple[int, int],
     *,
     is_writable: bool,
@@ -45,6 +44,8 @@ def to_capsule(
             "export its .copy(), or ask for max_version=(1, 0)"
         )
     delete_legacy, delete_versioned, destroy_capsule = _deleters()
+    buffer = window.whole
+    shape, steps, offset, _ = window.geometry.with_components(element_shape)
     buffer.share()
 
     flavor = VERSIONED if is_versioned else LEGACY
@@ -53,11 +54,13 @@ def to_capsule(
         managed.major, managed.minor = VERSION
         managed.flags = (0 if is_writable else READ_ONLY) | (IS_COPIED if is_copy else 0)
     tensor, row = managed.tensor, ctypes.c_int64 * len(shape)
-    tensor.data = buffer.exported_address if buffer.size else None
+    if window.size:  # Some consumers ignore an offset, so only a handle comes with one.
+        start = offset * window.dtype.itemsize
+        tensor.byte_offset = 0 if buffer.has_inner_addresses else start
+        tensor.data = buffer.exported_address + start - tensor.byte_offset
     tensor.device_type, tensor.device_id = device
-    (tensor.code, tensor.bits), tensor.lanes = CODE_AND_BITS[buffer.dtype], 1
-    extents = row(*shape)
-    strides = row(*[math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    (tensor.code, tensor.bits), tensor.lanes = CODE_AND_BITS[window.dtype], 1
+    extents, strides = row(*shape), row(*steps)
     tensor.ndim, tensor.shape, tensor.strides = len(shape), extents, strides
 
     owner = (buffer, managed, extents, strides)

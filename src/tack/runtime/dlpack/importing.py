@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tack.ir.types import ScalarType
+from tack.runtime import windows
 from tack.runtime.backend import Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.devices import Device, device as device_named, started_backends
@@ -26,6 +27,7 @@ from tack.runtime.dlpack.structures import (
     Managed,
     ManagedVersioned,
 )
+from tack.runtime.geometry import Geometry
 from tack.runtime.system.cpython import python_function
 
 # The protocol's numbers for the default streams, with which a back end starts.
@@ -145,8 +147,10 @@ class ForeignTensor:
         return _device_named(self._home)
 
     def wrap(self, device: Device) -> DeviceBuffer:
-        """Consume the capsule. The producer keeps the memory for as long as the buffer lives."""
-        self._check_contiguous()
+        """Consume the capsule. The producer keeps the memory for as long as the buffer lives.
+
+        Unless the tensor is dense, this is a window on such a buffer.
+        """
         backend = device._backend
         if not backend.addresses_dlpack(*self.place):
             reason = backend.dlpack_refusal and f" ({backend.dlpack_refusal})"
@@ -156,14 +160,30 @@ class ForeignTensor:
             )
         if self.dtype not in backend.supported_dtypes:
             raise backend.lacking(self.dtype)
-        buffer = self._buffer(backend, math.prod(self.shape))
+        geometry, offset = self._located()
+        size = math.prod(self.shape) if geometry is None else geometry.bounds()[1]
+        buffer = self._buffer(backend, offset, size)
         buffer.owner = self._consume()
         if self.count_write is not None:
             buffer.report_writes(functools.partial(self.count_write, self._source))
-        return buffer
+        return buffer if geometry is None else windows.Window(buffer, self.dtype, geometry)
 
-    def _buffer(self, backend: Backend, size: int) -> DeviceBuffer:
-        return backend.wrap_dlpack(self._data, self._offset, self.dtype, size)
+    def _located(self) -> tuple[Geometry | None, int]:
+        """Its geometry unless it fills a buffer, and that buffer's distance from `data` in bytes."""
+        itemsize, is_handle = self.dtype.itemsize, self.place[0] == DeviceType.OPENCL
+        strides = self._strides or Geometry.dense(self.shape).strides
+        if Geometry(self.shape, strides).is_dense and not (is_handle and self._offset):
+            return None, self._offset
+        geometry = windows.from_lowest(self.shape, strides)
+        start = self._offset - geometry.offset * itemsize
+        if not is_handle:
+            return geometry, start
+        if start < 0 or start % itemsize:
+            raise ValueError(f"{self._subject} starts {start} bytes into its buffer: export a copy")
+        return geometry._replace(offset=self._offset // itemsize), 0
+
+    def _buffer(self, backend: Backend, offset: int, size: int) -> DeviceBuffer:
+        return backend.wrap_dlpack(self._data, offset, self.dtype, size)
 
     def host_view(self) -> HostArray:
         """Consume the capsule, for a read-only NumPy view of a host tensor in any layout."""
@@ -178,20 +198,6 @@ class ForeignTensor:
             "strides": tuple(each * self.dtype.itemsize for each in self._strides or ()) or None,
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface, base=self._consume()))
-
-    def _check_contiguous(self) -> None:
-        if self._strides is None or 0 in self.shape:
-            return
-        expected = 1
-        for extent, stride in zip(self.shape[::-1], self._strides[::-1], strict=True):
-            if extent != 1 and stride != expected:
-                raise ValueError(
-                    f"{self._subject} is not C-contiguous (shape {self.shape}, strides "
-                    f"{self._strides}): pass a contiguous copy, such as .contiguous() makes in "
-                    "PyTorch and Warp and ascontiguousarray() in NumPy and CuPy, and read any "
-                    "results from that copy"
-                )
-            expected *= extent
 
     def _consume(self) -> object:
         """An object whose end calls the deleter, unless Python is exiting by then."""
@@ -237,5 +243,5 @@ def _check_exportable(array: HostArray, subject: str) -> None:
     """NumPy would refuse these with a `BufferError`, which does not tell the two apart."""
     if array.dtype.kind not in "biufc" or not array.dtype.isnative or array.dtype.char in "gG":
         raise TypeError(f"{subject} has dtype {array.dtype}, for which Tack has no type")
-    if any(stride % array.itemsize for stride in array.strides) and not array.flags.c_contiguous:
-        raise ValueError(f"{subject} is not C-contiguous: copy it with tack.array()")
+    if not array.flags.c_contiguous:
+        windows.check_whole_strides(array, subject)

@@ -17,7 +17,7 @@ from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import ScalarType, f32, i32, i64
 from tack.runtime.buffers import HostArray
 from tack.runtime.calls.unpacking import LARGEST_F32, Arguments, is_visible
-from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, Borrowed, Op, Tensor
+from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, NUMPY_STRIDING_SHIFT, Borrowed, Op, Tensor
 from tack.runtime.storage import Proxy, Storage
 
 if TYPE_CHECKING:
@@ -91,6 +91,9 @@ class Guards(Arguments):
         self._floats: dict[int, tuple[int, int]] = {}  # By scalar slot: the object and its type.
         self._owners: dict[int, tuple[int, int, int]] = {}  # By slot: an array's buffer k of n.
         self._direct = frozenset(cells)
+        self._geometries: list[range] = []  # By buffer slot: the slots of its array's scalars.
+        self._strided: set[int] = set()  # The buffer slots of arrays that are not dense.
+        self._nested: dict[int, int] = {}  # For other libraries' among those, the cell that tells.
         self.scalar_cells: dict[int, int] = {}
         self.buffer_cells: list[int] = []
         self.held: list[int] = []
@@ -105,6 +108,19 @@ class Guards(Arguments):
             op = {32: Op.SINGLE, 64: Op.DOUBLE}.get(widths.get(slot, 0), Op.TYPE)
             self.scalar_cells[slot] = self._program.emit(op, cell, type, outputs=1)
 
+    def expect_distinct_elements(self, slots: Iterable[int]) -> None:
+        """For written arrays. One of Tack's whose elements overlap is read-only by its kind."""
+        for slot in self._nested.keys() & slots:
+            if not self.buffers[slot].has_nested_strides:
+                raise Unguardable
+            self._program.expect(self._nested[slot], True)
+
+    def expect_the_same_geometry(self, *slots: int) -> None:
+        """Whether strided arrays share an element depends on it, as well as on their distance."""
+        if not self._strided.isdisjoint(slots):
+            for scalar in (k for slot in slots for k in self._geometries[slot]):
+                self._program.expect(self.scalar_cells[scalar], int(self.scalars[scalar]))
+
     def write_reports(self, slots: Iterable[int]) -> list[int]:
         """A pair for each such buffer that has an `on_write`. An array's kind tells which do."""
         program, reports = self._program, []
@@ -113,7 +129,7 @@ class Guards(Arguments):
                 reports.append(self._write_counters[slot])
             elif self.buffers[slot].on_write is not None:
                 array, position, count = self._owners[slot]
-                descriptor = program.constant(program.own(vars(Storage)["_buffers"]))
+                descriptor = program.constant(program.own(vars(Storage)["_memory"]))
                 buffers = program.emit(Op.SLOT, array, descriptor, outputs=1)
                 first = program.emit(Op.TUPLE, buffers, count, outputs=count)
                 reports.append((_ON_WRITE, first + position))
@@ -175,10 +191,15 @@ class Guards(Arguments):
             program.expect(bits, _bits(value))
         return super()._constant(name, value)
 
-    def _note_array(self, name: str, first: int, buffers: int, rank: int) -> None:
+    def _note_array(self, name: str, first: int, spec: specs.ArraySpec) -> None:
+        """For the array that was last taken apart, whose cells start with `first`."""
+        buffers, scalars = len(self.buffers) - len(self.buffer_cells), spec.scalar_slots
+        slots = range(len(self.scalars) - scalars, len(self.scalars))
+        if spec.striding:
+            self._strided.update(range(len(self.buffer_cells), len(self.buffers)))
+        self._geometries += [slots] * buffers
         self.buffer_cells += range(first, first + 2 * buffers, 2)
-        for axis in range(rank):
-            self.scalar_cells[len(self.scalars) + axis] = first + 2 * buffers + axis
+        self.scalar_cells |= {slot: first + 2 * buffers + k for k, slot in enumerate(slots)}
         if name not in self._direct:  # The caller holds its own arguments.
             self.held.append(self._cells[name])
 
@@ -186,19 +207,26 @@ class Guards(Arguments):
         kind, *words = memoryview(array._summary).cast("q")
         fields = self._cells[name], self._type(array), kind, len(words)
         first = self._program.emit(Op.ARRAY, *fields, outputs=len(words))
-        slot, count = len(self.buffers), len(array._buffers)
+        slot, count = len(self.buffers), len(array._memory)
         self._owners |= {slot + k: (self._cells[name], k, count) for k in range(count)}
-        self._note_array(name, first, count, len(array._shape))
-        return super()._storage(name, array)
+        spec = super()._storage(name, array)
+        self._note_array(name, first, spec)
+        return spec
+
+    def _note_lent(self, name: str, first: int, spec: specs.ArraySpec) -> None:
+        self._note_array(name, first, spec)
+        if spec.striding:
+            self._nested[len(self.buffers) - 1] = first + _located_cells(spec) - 1
 
     def _numpy(self, name: str, array: HostArray) -> specs.ArraySpec:
         program, cell = self._program, self._cells[name]
-        details = array.flags.num & NUMPY_FLAGS | array.itemsize << NUMPY_ITEM_SHIFT
-        program.emit(Op.TYPE, cell, self._type(array))
-        dtype = program.own(array.dtype)
-        first = program.emit(Op.NUMPY, cell, dtype, array.ndim, details, outputs=2 + array.ndim)
-        self._note_array(name, first, 1, array.ndim)
         spec = super()._numpy(name, array)
+        details = array.flags.num & NUMPY_FLAGS | array.itemsize << NUMPY_ITEM_SHIFT
+        details |= spec.striding << NUMPY_STRIDING_SHIFT
+        program.emit(Op.TYPE, cell, self._type(array))
+        op, dtype = Op.STRIDED if spec.striding else Op.NUMPY, program.own(array.dtype)
+        first = program.emit(op, cell, dtype, array.ndim, details, outputs=_located_cells(spec))
+        self._note_lent(name, first, spec)
         if not (spec.is_small and array.flags.aligned and type(array) is np.ndarray):
             raise Unguardable
         return spec
@@ -207,16 +235,22 @@ class Guards(Arguments):
         spec, buffer = super()._foreign(name, value), self.buffers[-1]
         if not spec.is_small or buffer.address % buffer.dtype.itemsize:
             raise Unguardable
+        self._note_tensor(name, value, self._tensor, spec)
         return spec
 
     def _borrowed(self, name: str, value: Any) -> "BorrowedTensor":
-        program, cell = self._program, self._cells[name]
         tensor = super()._borrowed(name, value)
         # Tensors are borrowed before any instruction has run, such as the one for a default.
-        if tensor is None or cell >= program.given:
+        if tensor is None or self._cells[name] >= self._program.given:
             raise Unguardable
-        exchange, rank = tensor.exchange, len(tensor.shape)
-        first = program.reserve(Borrowed.SHAPE + rank)
+        self._tensor = tensor
+        return tensor
+
+    def _note_tensor(
+        self, name: str, value: Any, tensor: "BorrowedTensor", spec: specs.ArraySpec
+    ) -> None:
+        program, cell, exchange = self._program, self._cells[name], tensor.exchange
+        first = program.reserve(Borrowed.START + _located_cells(spec))
         gives_stream = tensor.stream is not None and self.stream_cell is None
         if gives_stream:
             self.stream_cell = first + Borrowed.STREAM
@@ -231,15 +265,15 @@ class Guards(Arguments):
             Tensor.DEVICE: device,
             Tensor.LAYOUT: layout,
             Tensor.ITEM_BYTES: tensor.dtype.itemsize,
+            Tensor.STRIDING: spec.striding,
             Tensor.FALSE: id(False),
             Tensor.OBJECTIONS: len(exchange.objections),
         }
         objections = map(program.own, exchange.objections)
         self.tensors.append(program.record([*(fields[field] for field in Tensor), *objections]))
         if tensor.count_write is not None:
-            self._write_counters[len(self.buffers)] = tensor.count_write, cell
-        self._note_array(name, first + Borrowed.START, 1, rank)
-        return tensor
+            self._write_counters[len(self.buffers) - 1] = tensor.count_write, cell
+        self._note_lent(name, first + Borrowed.START, spec)
 
     def _items(self, name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
         items, cell = super()._items(name, value), self._cells[name]
@@ -314,6 +348,11 @@ class Guards(Arguments):
                 if key[:1] != "_" and not _is_method(value)
             }
         return self._class_cells[cls]
+
+
+def _located_cells(spec: specs.ArraySpec) -> int:
+    """For another library's array: its two ends, its scalars, and whether strides are nested."""
+    return 2 + spec.scalar_slots + bool(spec.striding)
 
 
 def _bits(value: float) -> int:

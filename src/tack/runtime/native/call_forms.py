@@ -12,9 +12,8 @@ from tack.ir import nodes as ir
 from tack.ir.diagnostics import RaceError
 from tack.ir.types import f32, u8
 from tack.runtime.backend import HOST_MEMORY, Backend, NativeLaunches
-from tack.runtime.calls.overlaps import overlaps
+from tack.runtime.calls.overlaps import are_spans_apart
 from tack.runtime.calls.running import (
-    Prepared,
     failure,
     prepare,
     read_result,
@@ -58,11 +57,13 @@ class NativeForm:
             program.expect(guards.scalar_cells[slot], int(extent))
         slots = [*outline.written, *(slot for slot in outline.used if slot not in outline.written)]
         buffers = program.list([guards.buffer_cells[slot] for slot in slots])
-        program.emit(Op.DISJOINT, y=buffers, z=len(outline.written), w=prepared.is_disjoint)
+        are_apart = are_spans_apart(outline, guards.buffers)
+        program.emit(Op.DISJOINT, y=buffers, z=len(outline.written), w=are_apart)
+        guards.expect_distinct_elements(outline.written)
         arithmetic = Arithmetic(program, guards.scalar_cells)
         arithmetic.expect_the_same(prepared.assumptions, guards.scalars)
-        if not prepared.is_disjoint:
-            _expect_the_same_overlaps(program, guards, prepared)
+        if not are_apart:
+            _expect_the_same_overlaps(program, guards, outline)
         for slot, number in enumerate(() if prepared.is_for_any_scalars else guards.scalars):
             if isinstance(number, int):
                 program.expect(guards.scalar_cells[slot], number)
@@ -149,12 +150,15 @@ def _add_fault_channel(
     return guards.buffer_cells[-1]
 
 
-def _expect_the_same_overlaps(program: Instructions, guards: Guards, prepared: Prepared) -> None:
+def _expect_the_same_overlaps(program: Instructions, guards: Guards, outline: Outline) -> None:
     """The call was examined for races with its arrays just so far apart."""
-    for (a, b), distance in overlaps(prepared.plan.outline, guards.buffers).items():
+    buffers = guards.buffers
+    for a, b in [(a, b) for a in outline.written for b in outline.used if a != b]:
         first, second = guards.buffer_cells[a], guards.buffer_cells[b]
-        if distance is not None:
+        if buffers[a].spans_meet(buffers[b]):
+            distance = buffers[b].address - buffers[a].address
             program.emit(Op.SUB, second, first, distance, distance, outputs=1)
+            guards.expect_the_same_geometry(a, b)
         else:
             program.emit(Op.DISJOINT, y=program.list([first, second]), z=1, w=True)
 

@@ -8,6 +8,7 @@ from tack.codegen.llvm.handwritten.float_mode import reset_float_mode, restore_f
 from tack.codegen.llvm.handwritten.words import Function, Library, Word
 from tack.ir.types import i32
 from tack.runtime.devices import Switch
+from tack.runtime.native.strides import locate_strided
 from tack.runtime.native.table import (
     CLOSURE_CONTENTS_WORD,
     DICT_KEYS_WORD,
@@ -15,6 +16,7 @@ from tack.runtime.native.table import (
     MAX_CELLS,
     NUMPY_FLAGS,
     NUMPY_ITEM_SHIFT,
+    NUMPY_STRIDING_SHIFT,
     REFERENCES_WORD,
     SCRATCH_BYTES,
     STRING_KEYS_KIND,
@@ -40,6 +42,7 @@ _SPARE = "spare_workspace"  # One that no call is using, or null. The GIL guards
 def source() -> str:
     library = Library()
     library.define_word(_SPARE)
+    library.define(locate_strided)
     define_borrowing(library)
     library.define(matches)
     library.define(box_result)
@@ -252,6 +255,8 @@ def _write(op: Op, step: _Instruction) -> None:
                 out[k] = summary[k + 1]
         case Op.NUMPY:
             _numpy(step)
+        case Op.STRIDED:
+            _strided_numpy(step)
         case Op.TUPLE:
             require(f.call("PyTuple_Size", x).equals(y))
             with f.count(y) as k:
@@ -292,12 +297,27 @@ def _read_slot(step: _Instruction, descriptor: Word) -> Word:
     return value
 
 
-def _numpy(step: _Instruction) -> None:
-    f, array, out = step.f, step.x, step.out
+def _require_numpy_alike(step: _Instruction) -> None:
+    array = step.x
     flags = array.at(Ndarray.FLAGS).load_int() ^ step.w
     rank = array.at(Ndarray.RANK).load_int()
     is_alike = array[Ndarray.DTYPE].equals(step.y) & rank.equals(step.z)
     step.require(is_alike & (flags & NUMPY_FLAGS).equals(0))
+
+
+def _strided_numpy(step: _Instruction) -> None:
+    array, item_bytes = step.x, step.w >> NUMPY_ITEM_SHIFT
+    _require_numpy_alike(step)
+    axes = step.z, array[Ndarray.SHAPE], array[Ndarray.STRIDES]
+    found = step.f.call(
+        "locate_strided", array[Ndarray.DATA], *axes, item_bytes, item_bytes, step.out
+    )
+    step.require(found.equals(step.w >> NUMPY_STRIDING_SHIFT & 0xF))
+
+
+def _numpy(step: _Instruction) -> None:
+    f, array, out = step.f, step.x, step.out
+    _require_numpy_alike(step)
     size = f.variable(1)
     with f.count(step.z) as axis:
         extent = out[axis + 2] = array[Ndarray.SHAPE][axis]

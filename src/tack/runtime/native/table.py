@@ -25,6 +25,7 @@ class Op(IntEnum):
     SINGLE = auto()  # The same, rounded to f32
     ARRAY = auto()  # As TYPE; its summary is of kind z; out... = its w other words
     NUMPY = auto()  # x has dtype y and rank z; w is its flags and item size; out... as for ARRAY
+    STRIDED = auto()  # As NUMPY, for one whose `Striding` is in w too; see `locate_strided`
     TUPLE = auto()  # x has y items; out... = the items
     DICT = auto()  # x's attributes are named as in list y; out... = their values
     SLOT = auto()  # out = x's attribute for the member descriptor in cell y
@@ -113,8 +114,9 @@ class Tensor(IntEnum):
     DEVICE = 6
     LAYOUT = 7  # The rank and the dtype.
     ITEM_BYTES = 8
-    FALSE = 9  # The object.
-    OBJECTIONS = 10  # A list of Python functions, which must give that for the tensor.
+    STRIDING = 9
+    FALSE = 10  # The object.
+    OBJECTIONS = 11  # A list of Python functions, which must give that for the tensor.
 
 
 class Borrowed(IntEnum):
@@ -122,7 +124,7 @@ class Borrowed(IntEnum):
     STREAM = 1
     START = 2
     END = 3
-    SHAPE = 4  # A cell for each axis.
+    SHAPE = 4  # A cell for each axis. For a strided tensor, more follow: see `locate_strided`.
 
 
 class Result(IntEnum):
@@ -139,6 +141,7 @@ class Ndarray(IntEnum):
     DATA = 2
     RANK = 3
     SHAPE = 4
+    STRIDES = 5
     DTYPE = 7
     FLAGS = 8
 
@@ -156,4 +159,4 @@ STRING_KEYS_KIND = 1  # Each entry is then two words: a key and its value.
 REFERENCES_WORD, TYPE_WORD = 0, 1  # Of any Python object.
 CLOSURE_CONTENTS_WORD = 2
 NUMPY_FLAGS = 0x0001 | 0x0100 | 0x0400  # C-contiguous, aligned and writable.
-NUMPY_ITEM_SHIFT = 16
+NUMPY_STRIDING_SHIFT, NUMPY_ITEM_SHIFT = 12, 16

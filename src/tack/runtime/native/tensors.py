@@ -59,7 +59,10 @@ def _borrow(f: Function, record: Word, cells: Word, require: Callable[[Word], No
     require(managed[_FLAGS].equals(record[Tensor.FLAGS]))
     require(tensor[_DEVICE].equals(record[Tensor.DEVICE]))
     require(tensor[_LAYOUT].equals(record[Tensor.LAYOUT]))
-    _locate(f, tensor, record[Tensor.ITEM_BYTES], out, require)
+    with f.when(record[Tensor.STRIDING]):
+        _locate_strided(f, tensor, record, out, require)
+    with f.when(record[Tensor.STRIDING].equals(0)):
+        _locate(f, tensor, record[Tensor.ITEM_BYTES], out, require)
 
     with f.when(record[Tensor.GET_STREAM]):
         source = record[Tensor.GET_STREAM], tensor[_DEVICE], tensor[_DEVICE] >> 32
@@ -110,6 +113,16 @@ def _locate(
         is_aligned = (start & item_bytes - 1).equals(0)
         require(tensor[_DATA].differs(0) & has_gaps.value.equals(0) & is_aligned)
     out[Borrowed.START], out[Borrowed.END] = start, start + size.value * item_bytes
+
+
+def _locate_strided(
+    f: Function, tensor: Word, record: Word, out: Word, require: Callable[[Word], None]
+) -> None:
+    first, item_bytes = tensor[_DATA] + tensor[_OFFSET], record[Tensor.ITEM_BYTES]
+    require(tensor[_DATA].differs(0) & (first & item_bytes - 1).equals(0))
+    axes = tensor.at(_LAYOUT).load_int(), tensor[_SHAPE], tensor[_STRIDES]
+    found = f.call("locate_strided", first, *axes, 1, item_bytes, out.at(Borrowed.START))
+    require(found.equals(record[Tensor.STRIDING]))
 
 
 def return_tensors(f: Function, tensors: Word, cells: Word) -> None:

@@ -175,7 +175,7 @@ class _Accesses:
         for place in places:
             if not isinstance(place, ir.Subscript) or place in self._unsteady:
                 return False
-            if not self._checked.isdisjoint(zip(place.indices, place.extents, strict=True)):
+            if not self._checked.isdisjoint(place.limits):
                 return False
         return len({self.sums.of(place).terms for place in places}) == 1
 

@@ -43,7 +43,7 @@ class _Guarder(Rewriter):
     def _doubtful_axes(self, node: ir.Statement) -> list[_Axis]:
         if not (isinstance(node, ir.Access) and isinstance(node.index, ir.Subscript)):
             return []
-        axes = zip(node.index.indices, node.index.extents, strict=True)
+        axes = node.index.limits
         return [axis for axis in axes if axis in self._checked and self._checked[axis].is_open]
 
     def _guard(self, accesses: list[ir.Access]) -> None:
