@@ -93,17 +93,13 @@ def test_byte_offsets_and_null_strides_and_deleters_are_allowed(version):
     assert_holds(tack.from_dlpack(producer, copy=True), host[2:].reshape(2, 3))
 
 
-def test_a_layout_is_accepted_exactly_when_numpy_calls_it_contiguous():
+def test_a_layout_is_accepted_whatever_its_strides():
     host, verdicts = np.arange(64, dtype=np.int16), set()
     for shape in itertools.product(range(4), repeat=2):
         for strides in itertools.product((-2, 0, 2, 4, 6), repeat=2):
             view = np.lib.stride_tricks.as_strided(host[32:], shape, strides)
             verdicts.add(view.flags.c_contiguous)
-            if view.flags.c_contiguous:
-                assert_holds(tack.from_dlpack(Producer(view)), view)
-            else:
-                with pytest.raises(ValueError, match=r"not C-contiguous.*pass a contiguous copy"):
-                    tack.from_dlpack(Producer(view))
+            assert_holds(tack.from_dlpack(Producer(view)), view)
             assert_holds(tack.from_dlpack(Producer(view), copy=True), view)
     assert verdicts == {False, True}
 
@@ -194,7 +190,6 @@ REFUSALS = [
     ({"code": 99}, TypeError, "code 99 of 64 bits"),
     ({"lanes": 4}, TypeError, "4 lanes"),
     ({"data": 0}, ValueError, "pointer is null"),
-    ({"strides": [2]}, ValueError, "contiguous"),
     ({"shape": [-1]}, ValueError, "negative extent"),
     ({"shape": None}, ValueError, "no valid shape"),
     ({"ndim": -1}, ValueError, "no valid shape"),
@@ -314,5 +309,5 @@ def test_numpy_types_that_dlpack_lacks(dtype):
 
 
 def test_numpy_strides_that_dlpack_cannot_express():
-    with pytest.raises(ValueError, match="not C-contiguous"):
+    with pytest.raises(ValueError, match="not multiples of its item size"):
         tack.from_dlpack(np.zeros(3, "f4,i1")["f0"])

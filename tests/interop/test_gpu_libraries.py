@@ -151,9 +151,8 @@ def test_their_arrays_pass_straight_to_kernels(library):
 def test_kernels_write_into_their_arrays(mutable):
     out = mutable.upload(np.zeros(6, np.int64))
     add(out[1:4], tack.arange(3), 7)
-    with pytest.raises(ValueError, match=r"'out' is not C-contiguous.*pass a contiguous copy"):
-        add(out[::2], tack.arange(3), 1)
-    assert mutable.download(out).tolist() == [0, 7, 8, 9, 0, 0]
+    add(out[::2], tack.arange(3), 1)
+    assert mutable.download(out).tolist() == [1, 7, 2, 9, 3, 0]
 
 
 def test_gpu_tensors_reach_the_host_only_by_a_copy(library, device):

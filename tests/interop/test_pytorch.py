@@ -64,8 +64,6 @@ def test_a_lazily_negated_tensor_is_refused_rather_than_lose_its_sign():
     ("tensor", "error", "message"),
     [
         (torch.ones(3, requires_grad=True), ValueError, "'x' will not share.*detach"),
-        (torch.ones(6)[::2], ValueError, r"'x' is not C-contiguous.*\.contiguous\(\)"),
-        (torch.ones(1).expand(3), ValueError, "'x' is not C-contiguous"),
         (torch.ones(3, dtype=torch.bfloat16), TypeError, "'x' has dtype bfloat16"),
         (torch.ones(3, dtype=torch.bool), TypeError, "'x' has dtype bool"),
         (torch.ones(3).to_sparse(), ValueError, "'x' will not share"),
@@ -178,8 +176,6 @@ def outcome(call, source):
         (lambda: torch.ones(3, dtype=torch.complex64).conj(), "conjugate bit"),
         (lambda: torch.ones(3).to_sparse(), "layout other than"),
         (lambda: torch.ones(3, device="meta"), "meta"),
-        (lambda: torch.ones(6)[::2], "not C-contiguous"),
-        (lambda: torch.ones(1).expand(3), "not C-contiguous"),
         (lambda: torch.ones(0), "index"),
         (lambda: torch.ones(2), "index 2 is outside"),
         (without_storage, "data pointer is null"),
@@ -218,8 +214,9 @@ def test_a_native_call_takes_any_rank():
         source, target = torch.rand(shape), torch.zeros(shape[::-1])
         call(source, torch.tensor(2.0), target)
         assert torch.equal(target, 2 * source.T)
-    with pytest.raises(ValueError, match="not C-contiguous"):
-        transpose(torch.ones(30, 40).T, torch.tensor(1.0), torch.zeros(30, 40))
+    source, target = torch.rand(30, 40), torch.zeros(30, 40)
+    transpose(source.T, torch.tensor(1.0), target)
+    assert torch.equal(target, source)
 
 
 def test_native_calls_count_their_writes_and_keep_no_tensor():

@@ -87,9 +87,7 @@ def test_an_array_with_no_dimensions_gets_one():
 def test_a_warp_array_passes_straight_to_a_kernel():
     x, out = wp.array([1, 2, 3, 4], dtype=wp.int32), wp.zeros(4, wp.int32)
     add(out, x, 5)
-    with pytest.raises(ValueError, match=r"'x' is not C-contiguous.*\.contiguous\(\)"):
-        add(out[:2], x[::2], 1)
-    add(out[2:], x[::2].contiguous(), 0)
+    add(out[2:], x[::2], 0)
     assert out.numpy().tolist() == [6, 7, 1, 3]
 
 
@@ -114,7 +112,6 @@ def test_each_side_keeps_the_others_memory_alive():
         (lambda: from_warp(wp.zeros(2, wp.vec3h)), TypeError, "float16"),
         (lambda: from_warp(wp.zeros(2, wp.bool)), TypeError, "bool"),
         (lambda: from_warp(wp.zeros(2, wp.spatial_matrix)), TypeError, "not 6x6.*from_dlpack"),
-        (lambda: from_warp(wp.zeros((2, 3)).transpose()), ValueError, "contiguous"),
         (lambda: to_warp(np.zeros(2)), TypeError, "Tack array, not ndarray"),
         (lambda: to_warp(tack.zeros((1,) * 5)), ValueError, "at most 4 dimensions"),
         (lambda: to_warp(tack.zeros(2, tack.vec2(), layout="soa")), BufferError, "components"),

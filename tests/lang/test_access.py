@@ -50,27 +50,6 @@ def test_a_vector_or_matrix_element_is_a_numpy_copy(element, layout):
     assert_holds(a, host)
 
 
-@pytest.mark.parametrize(
-    "index",
-    [
-        0,
-        (),
-        (0, 0, 0),
-        (0, slice(None)),
-        (0, None),
-        (True, 0),
-        (np.True_, 0),
-        (0.0, 0),
-        ...,
-        [0, 1],
-    ],
-    ids=str,
-)
-def test_an_index_is_one_integer_per_dimension(index):
-    with pytest.raises(TypeError, match="one integer per dimension"):
-        tack.zeros((2, 3))[index]
-
-
 def test_an_index_outside_the_array_is_an_index_error():
     with pytest.raises(IndexError, match=r"index 3 is outside \[0, 3\) in dimension 1"):
         tack.zeros((2, 3))[0, 3]
@@ -82,8 +61,6 @@ def test_an_index_outside_the_array_is_an_index_error():
 
 def test_an_array_is_not_a_python_sequence():
     a = tack.zeros(3)
-    with pytest.raises(TypeError, match=r"use tack\.copyto or \.fill"):
-        a[0] = 1
     for walk in (iter, list, reversed):
         with pytest.raises(TypeError, match="not iterable"):
             walk(a)

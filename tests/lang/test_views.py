@@ -59,7 +59,9 @@ def test_wrong_indices_raise_numpys_errors():
             assert outcome(operator.setitem, array, index, 0) is expected, index
 
 
-@pytest.mark.parametrize("axes", [(), (None,), (1, 0, 2), ((-1, 0, 1),), (0, 1), (0, 0, 1), (0, 1, 3), (0, 1, 2.0)])  # fmt: skip
+@pytest.mark.parametrize(
+    "axes", [(), (None,), (1, 0, 2), ((-1, 0, 1),), (0, 1), (0, 0, 1), (0, 1, 3), (0, 1, 2.0)]
+)
 def test_transpose_takes_numpys_arguments(axes):
     values, array = pair((2, 3, 4))
     if isinstance(expected := outcome(values.transpose, *axes), type):

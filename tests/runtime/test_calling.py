@@ -227,10 +227,6 @@ def test_numpy_and_cpu_arrays_mix():
 @pytest.mark.parametrize(
     ("x", "error", "message"),
     [
-        (np.ones(8)[::2], ValueError, r"not C-contiguous: pass numpy\.ascontiguousarray\(x\)"),
-        (np.ones(4)[::-1], ValueError, "contiguous"),
-        (np.ones((2, 2), order="F"), ValueError, "contiguous"),
-        (np.broadcast_to(1.0, 4), ValueError, "contiguous"),
         (np.ones(4, np.float16), TypeError, "has dtype float16"),
         (np.ones(4, bool), TypeError, "has dtype bool"),
         (np.ones(4, object), TypeError, "has dtype object"),

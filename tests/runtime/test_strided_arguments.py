@@ -41,7 +41,9 @@ VIEWS = [  # Each gives 5 by 19 of 40 by 40.
     lambda a: a[1:6, 2:21],
     lambda a: a[9:4:-1, 3:22],
     lambda a: a[:10:2, :38:2],
-    lambda a: a[20:1:-1, 30:35].swapaxes(0, 1) if isinstance(a, np.ndarray) else a[20:1:-1, 30:35].T,
+    lambda a: (
+        a[20:1:-1, 30:35].swapaxes(0, 1) if isinstance(a, np.ndarray) else a[20:1:-1, 30:35].T
+    ),
     lambda a: a[::-8, 18::-1],
 ]
 
@@ -50,7 +52,11 @@ VIEWS = [  # Each gives 5 by 19 of 40 by 40.
 def test_a_kernel_reads_and_writes_views(engine, kind):
     values = numbered((40, 40) if kind == "scalars" else (40, 40, 2))
     options = {} if kind == "scalars" else {"dtype": tack.vec2(tack.i32), "layout": kind}
-    source, target, expected = tack.array(values, **options), tack.array(-values, **options), -values
+    source, target, expected = (
+        tack.array(values, **options),
+        tack.array(-values, **options),
+        -values,
+    )
     for view in VIEWS if kind == "scalars" else VIEWS[1:4:2]:
         mix(view(source), view(target))
         mixed(view(values), view(expected))
@@ -75,7 +81,14 @@ def test_flat_indices_rows_atomics_and_objects_follow_the_strides(engine):
     array, results = tack.array(values), tack.array(out)
     vectors = tack.array(values.reshape(6, 4, 2), tack.vec2(tack.i32))
     holder = Holder(array[::-2, 1::2].T)
-    use(holder, vectors[::2, ::-2], results[::-1, 0], results[:4, 5:0:-2], results[:9:3, 7], array[2, 3, ...])  # fmt: skip
+    use(
+        holder,
+        vectors[::2, ::-2],
+        results[::-1, 0],
+        results[:4, 5:0:-2],
+        results[:9:3, 7],
+        array[2, 3, ...],
+    )
 
     held = values[::-2, 1::2].T
     out[::-1, 0] = held.ravel() + values.reshape(6, 4, 2)[::2, ::-2].ravel() + values[2, 3]
@@ -141,7 +154,11 @@ def test_interleaved_views_are_apart_and_shifted_ones_race(make):
     kernel(table[:, 0], table[:, 1])
     assert all(each.executables.keys() == {True} for each in _variants(kernel))
     assert_array_equal(np.asarray(array), numbered((40,)))
-    for source, target in [(array[::2], array[2::2]), (array[:26:2], array[1::3]), (array[::-1], array)]:  # fmt: skip
+    for source, target in [
+        (array[::2], array[2::2]),
+        (array[:26:2], array[1::3]),
+        (array[::-1], array),
+    ]:
         with pytest.raises(RaceError, match=r"target\[\d+\]"):
             kernel(source, target)
     kernel(array[::2], array[::2])
@@ -157,7 +174,7 @@ def test_an_array_whose_elements_overlap_is_read_but_not_written():
     go_native(kernel, source, as_strided(memory, (3, 3), (24, 8)))
     for strides in [(0, 8), (8, 8), (16, 8), (-8, 8)]:
         repeating = as_strided(memory[10:], (3, 3), strides)
-        with pytest.raises(ValueError, match="'target'.*broadcast"):
+        with pytest.raises(ValueError, match=r"'target'.*broadcast"):
             kernel(source, repeating)
         kernel(repeating, found := np.zeros((3, 3), np.int32))
         mixed(repeating, expected := np.zeros((3, 3), np.int32))

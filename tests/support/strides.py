@@ -10,7 +10,9 @@ def numbered(shape, dtype=np.int32):
 
 
 def random_shape(dice, most_axes=4):
-    return tuple(dice.choice((0, 1, 2, 3, 3, 4, 5, 6, 7)) for _ in range(dice.randint(0, most_axes)))
+    return tuple(
+        dice.choice((0, 1, 2, 3, 3, 4, 5, 6, 7)) for _ in range(dice.randint(0, most_axes))
+    )
 
 
 def random_slice(dice, extent):
@@ -52,7 +54,9 @@ def random_view(dice, shape):
             steps.append(lambda a, order=order: a.transpose([*order, *range(len(order), a.ndim)]))
         else:
             index = random_index(dice, sample.shape)
-            steps.append(lambda a, index=index, n=sample.ndim: a[index + (slice(None),) * (a.ndim - n)])
+            steps.append(
+                lambda a, index=index, n=sample.ndim: a[index + (slice(None),) * (a.ndim - n)]
+            )
         sample = steps[-1](sample)
 
     def view(array):

@@ -52,4 +52,4 @@ def widest_real(device: Device) -> ScalarType:
 def interleaved(values: Operand, device: Device) -> Array:
     """As `stored`, in one buffer that has the components of each value side by side."""
     result = stored(values, device)
-    return result if result.layout == "aos" else array(result, layout="aos")
+    return result._dense() if result.layout == "aos" else array(result, layout="aos")

@@ -5,7 +5,7 @@ from typing import Any
 import warp
 
 from tack.lang.dlpack import from_dlpack
-from tack.lang.elements import DType, element_type, parts_of
+from tack.lang.elements import DType, parts_of
 from tack.lang.internal import MAX_MATRIX_SIDE
 from tack.lang.ndarray import Array
 from tack.surface import showing
@@ -21,7 +21,7 @@ _SUFFIXES = {
 
 
 def from_warp(array: Any) -> Array:
-    """A Tack array over a contiguous Warp array's memory, placed as `tack.from_dlpack` places it.
+    """A Tack array over a Warp array's memory, placed as `tack.from_dlpack` places it.
 
     Vectors and matrices stay so. A quaternion becomes a 4-vector, and a transform a 7-vector.
     """

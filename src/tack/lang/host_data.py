@@ -113,7 +113,9 @@ def _check_fits(array: HostArray, scalar: ScalarType) -> None:
             )
         if not fits:
             limits = f", which holds {scalar.lowest} to {scalar.highest}" * scalar.is_integer
-            raise _DoesNotFitError(f"{number} does not fit in {scalar!r}{limits}: use a wider dtype")
+            raise _DoesNotFitError(
+                f"{number} does not fit in {scalar!r}{limits}: use a wider dtype"
+            )
 
 
 def infer_scalar(values: Any) -> ScalarType:

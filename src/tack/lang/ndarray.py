@@ -318,7 +318,9 @@ class Array(Storage):
 
     def _fill(self, element: HostArray) -> None:
         if self._is_view:
-            self._write(np.broadcast_to(element.reshape(self._spec.element_shape), self._host_shape))
+            self._write(
+                np.broadcast_to(element.reshape(self._spec.element_shape), self._host_shape)
+            )
             return
         buffer, pattern = self._buffers[0], element.tobytes()
         if (recording := this_thread.recording) is None:

@@ -413,7 +413,7 @@ def test_dlpack_carries_the_memory_object(device, backend):
     assert tack.from_dlpack(tack.zeros((0, 3))).shape == (0, 3)
 
 
-def test_a_dlpack_tensor_may_start_at_an_aligned_offset(backend):
+def test_a_dlpack_tensor_may_start_at_any_element(backend):
     unit = backend.context.devices[0].mem_base_addr_align // 8
     ours = tack.arange(unit)
 
@@ -424,7 +424,8 @@ def test_a_dlpack_tensor_may_start_at_an_aligned_offset(backend):
         return tack.from_dlpack(capsule)
 
     assert two_elements_at(unit).numpy().tolist() == [unit // 4, unit // 4 + 1]
-    with pytest.raises(ValueError, match=f"needs a multiple of {unit}"):
-        two_elements_at(4)
+    assert two_elements_at(4).numpy().tolist() == [1, 2]
+    with pytest.raises(ValueError, match="starts 2 bytes into its buffer"):
+        two_elements_at(2)
     with pytest.raises(ValueError, match="are needed"):
         two_elements_at(2**20)

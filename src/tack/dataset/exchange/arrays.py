@@ -44,6 +44,8 @@ def array_to_vtk(array: Array, n_components: int | None = None, name: str | None
         raise TypeError(f"array_to_vtk takes a Tack array, not {type(array).__name__}")
     if isinstance(array, SoaArray):
         raise TypeError("an SoA array is not one run of memory: use tack.array(a, layout='aos')")
+    if array._spec.striding:
+        raise BufferError("a view with strides is not one run of memory: use its .copy()")
     width = _width_of(array, n_components)
     if not is_host(array.device):
         raise RuntimeError(
@@ -83,11 +85,8 @@ def is_host(device: Device) -> bool:
 
 
 def host_view(array: Array) -> HostArray:
-    """A NumPy view of a host array, also of a read-only one, which NumPy before 2.1 cannot take.
-
-    VTK has no strides, so a view is copied.
-    """
-    alias = Array(array.dtype, array.shape, array._dense()._only_buffer(), True, array.device)
+    """A NumPy view of a host array, also of a read-only one, which NumPy before 2.1 cannot take."""
+    alias = Array(array.dtype, array.shape, array._window(), True, array.device)
     return np.from_dlpack(alias)
 
 

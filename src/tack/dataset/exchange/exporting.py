@@ -97,7 +97,7 @@ class Exporter:
 
     def _host(self, values: Operand) -> HostArray:
         if self._shares and isinstance(values, Array) and values.layout == "aos":
-            return host_view(values)
+            return host_view(values._dense())
         return to_host(values)
 
     # --- Points ---

@@ -8,7 +8,16 @@ from dataclasses import replace
 from tack.frontend import signature as specs
 from tack.frontend.constants import ArrayConstant
 from tack.frontend.source.definition import DeviceFunction
-from tack.frontend.values.kinds import ArrayRef, Function, Number, ObjectRef, Placement, Tensor, Tuple, Value
+from tack.frontend.values.kinds import (
+    ArrayRef,
+    Function,
+    Number,
+    ObjectRef,
+    Placement,
+    Tensor,
+    Tuple,
+    Value,
+)
 from tack.frontend.values.literals import literal, plain, table
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir

@@ -17,7 +17,14 @@ from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import ScalarType, f32, i32, i64
 from tack.runtime.buffers import HostArray
 from tack.runtime.calls.unpacking import LARGEST_F32, Arguments, is_visible
-from tack.runtime.native.table import NUMPY_FLAGS, NUMPY_ITEM_SHIFT, NUMPY_STRIDING_SHIFT, Borrowed, Op, Tensor
+from tack.runtime.native.table import (
+    NUMPY_FLAGS,
+    NUMPY_ITEM_SHIFT,
+    NUMPY_STRIDING_SHIFT,
+    Borrowed,
+    Op,
+    Tensor,
+)
 from tack.runtime.storage import Proxy, Storage
 
 if TYPE_CHECKING:
