@@ -23,11 +23,15 @@ def _is_barrier(node: ir.Statement) -> bool:
     return node.op in ir.SUBGROUP_OPS if type(node) is ir.Intrinsic else type(node) is ir.Barrier
 
 
+def divergence_in_groups(loop: ir.Parallel, setup: ir.Body = ()) -> Divergence:
+    """What can differ between the iterations of one workgroup."""
+    return Divergence((*setup, *loop.body), loop.indices, _is_array_load)
+
+
 def check_barriers(loop: ir.Parallel, setup: ir.Body) -> None:
     """Refuse a barrier that some iterations of a workgroup might skip."""
     if has_barrier(loop.body):
-        divergence = Divergence((*setup, *loop.body), loop.indices, _is_array_load)
-        _check(loop.body, divergence, None)
+        _check(loop.body, divergence_in_groups(loop, setup), None)
 
 
 def _is_array_load(load: ir.Load) -> bool:
