@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from support.devices.threads import Threads
 from support.engines import DEVICE
 
 import tack
@@ -64,6 +65,8 @@ def engines_for(seed, gpus):
 def _device(engine):
     if engine == "interpreter":
         return tack.Device(InterpreterBackend())
+    if engine == "threads":
+        return tack.Device(Threads())
     if engine == "scalar":
         return tack.Device(CpuBackend(policy="scalar"))
     if match := re.fullmatch(r"(simd|inner)(\d+)", engine):

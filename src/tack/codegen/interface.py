@@ -20,7 +20,8 @@ class Interface:
         records = [launch.faults.record] if launch.faults else []
         touched = dict.fromkeys([*ir.buffers_of(launch.body), *partials, *records])
         self.buffers = [b for b in touched if b.space in (ir.Space.ARGUMENT, ir.Space.SCRATCH)]
-        statements = list(ir.walk(launch.body))
+        for_teams = launch.tiling.body if isinstance(launch.tiling, ir.Teams) else ()
+        statements = list(ir.walk(launch.body + for_teams))
         used = [value for node in statements for value in ir.operands_of(node)]
         used += [factor for buffer in find_accumulators(launch.loop) for factor in buffer.length]
         used += [launch.faults.kernel] if launch.faults else []

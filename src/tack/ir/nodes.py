@@ -520,7 +520,20 @@ class Rounds:
     are_small: Value
 
 
-Tiling: TypeAlias = Interleaved | Bricks | Patches | Rounds
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Teams:
+    """Each iteration has a team of 2 to the `bits` threads, which share its loops along a row.
+
+    They run `body` in place of the loop's own. It means the same, unless a loop stores to an
+    argument that overlaps another. `shared` has the indices of the loops that they share.
+    """
+
+    body: Body
+    shared: tuple[Index, ...]
+    bits: Value
+
+
+Tiling: TypeAlias = Interleaved | Bricks | Patches | Rounds | Teams
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -552,6 +565,7 @@ class Launch:
     groups: Value | None
     tiling: Tiling | None = None  # How a GPU's threads share the iterations, if not in order.
     faults: FaultChannel | None = None
+    condition: Value | None = None  # The host skips the launch unless this holds.
 
     @property
     def body(self) -> Body:

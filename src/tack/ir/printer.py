@@ -15,7 +15,12 @@ def format_program(program: ir.Program) -> str:
     printer.lines.append(f"kernel {program.name}:")
     for number, launch in enumerate(program.launches):
         printer.lines.append(f"  launch {number}:")
-        printer.body(launch.body, "    ")
+        printer.body(launch.setup, "    ")
+        if launch.condition is not None:
+            printer.lines.append(f"    only if {printer.name(launch.condition)}")
+        if isinstance(launch.tiling, ir.Teams):
+            printer.lines.append(f"    in teams of 2 ** {printer.name(launch.tiling.bits)} threads")
+        printer.body((launch.loop,), "    ")
     everything = tuple(node for each in program.launches for node in each.body)
     for routine in ir.routines_of(everything):
         params = ", ".join(f"{printer.name(param)}: {param.type.name}" for param in routine.params)

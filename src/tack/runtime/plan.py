@@ -44,6 +44,7 @@ class Step:
     groups: ir.Value | None
     exact: list[ir.Op]  # Those among the operations that must not overflow.
     needs_whole_workgroups: bool
+    has_teams: bool  # Its threads share rows, with barriers that the kernel did not ask for.
     is_predictable: bool  # How long an iteration takes hardly depends on the data.
     prints: bool
     span: Span

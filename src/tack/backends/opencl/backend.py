@@ -175,7 +175,7 @@ class OpenclBackend(GpuBackend):
 
     def _built(self, plan: Plan, *origin: Any) -> Any:
         options = self._options
-        if any(step.needs_whole_workgroups for step in plan.steps):
+        if any(step.needs_whole_workgroups or step.has_teams for step in plan.steps):
             options = options + traits.barrier_options(self._device)
         program = checked(cl.Program, self.context, *origin)
         with warnings.catch_warnings():

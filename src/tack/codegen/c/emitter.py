@@ -27,6 +27,7 @@ def toolchain_of(dialect: Dialect) -> Toolchain:
         hides_widenings=dialect.opaque != TRANSPARENT,
         hides_wide_sums=dialect.hides_wide_sums,
         has_goto=dialect.has_goto,
+        has_subgroups=bool(dialect.subgroup),
     )
 
 
@@ -105,7 +106,7 @@ class _Emitter(StatementWriter):
         header = dialect.entry.format(
             name=name,
             inlining=dialect.called if self._is_out_of_line else dialect.inlined,
-            room=dialect.room_for_checks if launch.faults else "",
+            room=", "+__import__("os").environ["MINB"] if "MINB" in __import__("os").environ and isinstance(launch.tiling, ir.Teams) else dialect.room_for_checks if launch.faults else "",
             params=dialect.separator.join(param.declaration for param in params),
             shared_params=dialect.wrapper and "".join(pointers),
         )
@@ -123,11 +124,12 @@ class _Emitter(StatementWriter):
     def _parameters(self, launch: ir.Launch) -> list[Passing]:
         dialect, interface = self._dialect, Interface(launch)
         passed: list[tuple[Passing, str, str]] = []
+        has_barriers = has_barrier(launch.loop.body) or isinstance(launch.tiling, ir.Teams)
         for buffer in interface.buffers:
             const = "" if buffer in interface.written else "const "
             pointer = dialect.pointer.format(const=const, type=self._types[buffer.element])
-            # A barrier publishes other iterations' stores, which `restrict` would let us miss.
-            is_published = buffer in interface.written and has_barrier(launch.loop.body)
+            # A barrier publishes other threads' stores, which `restrict` would let us miss.
+            is_published = buffer in interface.written and has_barriers
             if interface.is_exclusive(buffer, self._is_disjoint) and not is_published:
                 pointer += " " + dialect.restrict
             passing = dialect.scratch if buffer.space is ir.Space.SCRATCH else dialect.array

@@ -13,7 +13,7 @@ def repeated_operations(body: ir.Body, *ops: str) -> list[ir.Op]:
 
 def stores_in_a_loop(launch: ir.Launch) -> bool:
     """Whether a GPU thread may repeat a store or an atomic, as it may over many iterations."""
-    each_loops = launch.partials or isinstance(launch.tiling, ir.Rounds)
+    each_loops = launch.partials or isinstance(launch.tiling, (ir.Rounds, ir.Teams))
     loops = (n.body for n in ir.walk(launch.loop.body) if isinstance(n, (ir.For, ir.Loop)))
     return any(
         isinstance(node, (ir.Store, ir.Atomic)) and node.buffer.space is not ir.Space.PRIVATE

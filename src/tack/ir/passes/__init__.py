@@ -1,6 +1,6 @@
 """The pipeline. A pass takes a body and returns a new one with the same meaning."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from tack.ir.passes.gpu.divisions import multiply_for_divisions
 from tack.ir.passes.gpu.grids import recover_grids
 from tack.ir.passes.gpu.guarded_accesses import guard_accesses
 from tack.ir.passes.gpu.guards import guard_slow_arms
+from tack.ir.passes.gpu.rows.choice import with_teams
 from tack.ir.passes.gpu.stencils import mark_stencils
 from tack.ir.passes.gpu.tiling import tile
 from tack.ir.passes.narrow import assume_narrow, narrow_integers
@@ -43,7 +44,6 @@ def passes_for(target: Target) -> Sequence[Pass]:
             recover_grids,
             mark_stencils,
             guard_accesses,
-            spell_out_sums,
             flatten,
             narrow_integers,
             remove_dead_code,
@@ -137,11 +137,19 @@ def build_program(
         verify(launch.body, after="split_launches")
         check_barriers(launch.loop, launch.setup)
     if target.is_gpu:
-        launches = tuple(map(_tiled, launches))
+        launches = tuple(each for launch in launches for each in _tiled(launch))
     return ir.Program(name, with_fault_channel(launches, target, *slots), fast_math)
 
 
-def _tiled(launch: ir.Launch) -> ir.Launch:
-    if (tiled := tile(launch)) is not launch:
-        verify(tiled.body, after="tile")
-    return tiled
+def _tiled(launch: ir.Launch) -> Iterator[ir.Launch]:
+    """A team has its own way of grouping a sum's terms, so only now are sums spelled out."""
+    for form in with_teams(launch):
+        if (body := spell_out_sums(form.loop.body)) is not form.loop.body:
+            form = replace(form, loop=replace(form.loop, body=expand_arithmetic(body)))
+        if isinstance(form.tiling, ir.Teams):
+            verify((*form.setup, replace(form.loop, body=form.tiling.body)), after="with_teams")
+        else:
+            form = tile(form)
+        if form is not launch:
+            verify(form.body, after="tile")
+        yield form

@@ -212,13 +212,14 @@ def _step(entry: str, launch: ir.Launch) -> Step:
     loop, interface = launch.loop, Interface(launch)
     pure: dict[ir.Value, ir.Op | ir.Call]
     pure = {node: node for node in launch.setup if isinstance(node, (ir.Op, ir.Call))}
+    counts = (*loop.counts, *filter(None, [launch.condition]))  # A condition is 0 or 1.
     return Step(
         entry=entry,
         buffers=interface.buffers,
         params=interface.params,
         textures=[handle.slot for handle in interface.textures],
-        operations=dependencies([*loop.counts, *filter(None, [launch.groups])], pure),
-        counts=loop.counts,
+        operations=dependencies([*counts, *filter(None, [launch.groups])], pure),
+        counts=counts,
         groups=launch.groups,
         exact=[
             node
@@ -226,6 +227,7 @@ def _step(entry: str, launch: ir.Launch) -> Step:
             if isinstance(node, ir.Op) and node.op in OVERFLOWING and node.type.is_signed
         ],
         needs_whole_workgroups=has_barrier(loop.body),
+        has_teams=isinstance(launch.tiling, ir.Teams),
         # A unit of a reduction is a group, whose length grows with the launch.
         is_predictable=launch.groups is None and _worst_cost(loop.body) <= _PREDICTABLE_COST,
         prints=any(isinstance(node, ir.Print) for node in ir.walk(loop.body)),

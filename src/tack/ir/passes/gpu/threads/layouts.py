@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import assert_never
 
 from tack.ir import nodes as ir
+from tack.ir.passes.gpu.rows.loops import argument_accesses
 from tack.ir.passes.gpu.threads.addresses import share_addresses
 from tack.ir.passes.gpu.threads.edges import shared_answers
 from tack.ir.passes.gpu.threads.gathering import run_in_rounds
 from tack.ir.passes.gpu.threads.lockstep import run_side_by_side
 from tack.ir.passes.gpu.threads.reporting import expand_checks
+from tack.ir.passes.gpu.threads.teams import run_in_teams
 from tack.ir.passes.gpu.threads.thread import Thread, divided
 from tack.ir.passes.gpu.threads.toolchain import Toolchain
 from tack.ir.types import i32, i64, u32
@@ -22,6 +24,8 @@ def as_threads(launch: ir.Launch, toolchain: Toolchain, *, is_disjoint: bool) ->
     builder, body, count = thread.builder, launch.loop.body, thread.total
     if launch.groups is not None and launch.tiling is not None:
         count = builder.with_number("mul", launch.groups, ir.WORKGROUP_SIZE)
+    if launch.condition is not None:
+        count = builder.op("select", launch.condition, count, ir.const(i64, 0))
     if launch.loop.indices:
         with builder.inside() as scope:
             _run_tiled(thread, launch, toolchain, is_disjoint)
@@ -53,8 +57,18 @@ def _run_tiled(thread: Thread, launch: ir.Launch, toolchain: Toolchain, is_disjo
             if not is_disjoint:  # An iteration may read its own update, by another name.
                 tiling = replace(tiling, fixed=(), copied=())
             run_in_rounds(thread, tiling, launch.groups, toolchain.fast_shared_atomics)
+        case ir.Teams() if is_disjoint or not _has_stores_in_loops(launch.loop.body):
+            run_in_teams(thread, tiling, has_subgroups=toolchain.has_subgroups)
+        case ir.Teams():  # A round may read what an earlier one stored, by another name.
+            with thread.builder.when(thread.builder.op("lt", thread.number, thread.total)):
+                thread.run_at(thread.number)
         case _:
             assert_never(tiling)
+
+
+def _has_stores_in_loops(body: ir.Body) -> bool:
+    loops = tuple(node for node in ir.walk(body) if isinstance(node, ir.For))
+    return any(isinstance(node, ir.Store) for node in argument_accesses(loops))
 
 
 def _interleaved(thread: Thread, depth: int) -> None:

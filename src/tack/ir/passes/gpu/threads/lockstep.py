@@ -9,11 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
-from tack.ir.passes.gpu.guards import is_slow_on_edges
+from tack.ir.passes.gpu.masks import ALWAYS, copy_masked
 from tack.ir.passes.gpu.threads.thread import Iteration, Thread
-from tack.ir.types import boolean
 
-_ALWAYS = ir.const(boolean, True)
 _WRITES = (ir.Store, ir.Atomic)
 
 _Lane = tuple[Iteration, ir.Value]  # An iteration and its mask: whether it takes this branch.
@@ -23,7 +21,7 @@ _Answers = Mapping[ir.Value, ir.Value]  # The values of the conditions that all 
 def run_side_by_side(
     thread: Thread, points: Sequence[Sequence[ir.Value]], answers: _Answers
 ) -> None:
-    lanes: list[_Lane] = [(Iteration(thread, indices), _ALWAYS) for indices in points]
+    lanes: list[_Lane] = [(Iteration(thread, indices), ALWAYS) for indices in points]
     _body(thread.builder, thread.loop.body, lanes, answers)
 
 
@@ -32,8 +30,7 @@ def _body(builder: Builder, body: ir.Body, lanes: list[_Lane], answers: _Answers
         if not (isinstance(branch := step[0], ir.If) and ir.buffers_of(step)):
             for iteration, mask in lanes:
                 for node in step:
-                    builder.span = node.span
-                    _masked(builder, iteration, node, mask)
+                    copy_masked(iteration, node, mask)
         elif branch.condition in answers:
             with builder.when(answers[branch.condition]):
                 _body(builder, branch.then, lanes, answers)
@@ -69,19 +66,3 @@ def _arm(
         masked = [(lane[0], mask) for lane, mask in zip(lanes, masks, strict=True)]
         with builder.when(functools.reduce(functools.partial(builder.op, "or"), masks)):
             _body(builder, body, masked, answers)
-
-
-def _masked(builder: Builder, iteration: Iteration, node: ir.Statement, mask: ir.Value) -> None:
-    """Arithmetic cannot trap. It is guarded only where a stray operand would make it slow."""
-    is_harmless = isinstance(node, (ir.Op, ir.Read, ir.Declare)) and not is_slow_on_edges(node)
-    if mask is _ALWAYS or is_harmless:
-        iteration.statement(node)
-    elif isinstance(node, ir.Computed):
-        result = builder.declare("masked", ir.const(node.type, 0))
-        with builder.when(mask):
-            iteration.statement(node)
-            builder.assign(result, iteration.new(node))
-        iteration.values[node] = builder.read(result)
-    else:
-        with builder.when(mask):
-            iteration.statement(node)

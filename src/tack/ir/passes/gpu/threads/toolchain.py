@@ -12,3 +12,4 @@ class Toolchain(NamedTuple):
     hides_widenings: bool
     hides_wide_sums: bool
     has_goto: bool
+    has_subgroups: bool
