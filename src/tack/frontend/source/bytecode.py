@@ -62,7 +62,9 @@ def compiles_to(placed: Placed, running: CodeType) -> bool:
 def _compile(placed: Placed, running: CodeType, imports: set[str]) -> CodeType:
     """The function, inside no more than it takes to give its names their scopes."""
     name, free = running.co_name, running.co_freevars
-    used = imports.intersection((*running.co_names, *running.co_varnames, *free))
+    codes = (running, *_codes_in(running))  # A generator has names of its own.
+    used = imports.intersection(n for code in codes for n in (*code.co_names, *code.co_varnames))
+    used |= imports.intersection(free)
     lines = [f"import {each}" for each in used]
     lines += [f"def _({', '.join(free)}):", " pass"]
     lines += [f" global {each}" for each in (name, placed.class_name) if each and each not in free]
