@@ -531,6 +531,7 @@ class Teams:
     body: Body
     shared: tuple[Index, ...]
     bits: Value
+    waits_for_chains: bool  # Many workgroups at once serve it better than many registers.
 
 
 Tiling: TypeAlias = Interleaved | Bricks | Patches | Rounds | Teams

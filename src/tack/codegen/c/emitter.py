@@ -106,7 +106,7 @@ class _Emitter(StatementWriter):
         header = dialect.entry.format(
             name=name,
             inlining=dialect.called if self._is_out_of_line else dialect.inlined,
-            room=", "+__import__("os").environ["MINB"] if "MINB" in __import__("os").environ and isinstance(launch.tiling, ir.Teams) else dialect.room_for_checks if launch.faults else "",
+            room=self._room(launch),
             params=dialect.separator.join(param.declaration for param in params),
             shared_params=dialect.wrapper and "".join(pointers),
         )
@@ -120,6 +120,13 @@ class _Emitter(StatementWriter):
             declared, wrapper = " ".join(map(self._array, shared)), dialect.wrapper
             names = "".join(f", {self._name(buffer)}" for buffer in shared)
             self._line(wrapper.format(name=name, shared_arrays=declared, shared_names=names))
+
+    def _room(self, launch: ir.Launch) -> str:
+        if "MINB" in __import__("os").environ and isinstance(launch.tiling, ir.Teams): return __import__("os").environ["MINB"]
+        if launch.faults:
+            return self._dialect.room_for_checks
+        waits = isinstance(launch.tiling, ir.Teams) and launch.tiling.waits_for_chains
+        return self._dialect.room_for_chains if waits else ""
 
     def _parameters(self, launch: ir.Launch) -> list[Passing]:
         dialect, interface = self._dialect, Interface(launch)

@@ -100,6 +100,7 @@ METAL = Dialect(
     prelude=_PRELUDE,
     entry=_ENTRY,
     room_for_checks="",
+    room_for_chains="",
     wrapper=_WRAPPER,
     separator=" ",
     array=_WORD,

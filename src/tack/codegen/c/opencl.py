@@ -108,6 +108,7 @@ OPENCL = Dialect(
         "void {name}({params})"
     ),
     room_for_checks="",
+    room_for_chains="",
     wrapper="",
     separator=", ",
     array=DIRECT,

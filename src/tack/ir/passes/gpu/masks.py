@@ -7,6 +7,20 @@ from tack.ir.types import boolean
 
 ALWAYS = ir.const(boolean, True)
 
+Test = tuple[ir.Value, bool]  # A condition, and the answer that is wanted.
+
+
+def tests_of(condition: ir.Value, answer: bool) -> list[Test]:
+    """Those that all pass just where the condition has this answer."""
+    match condition:
+        case ir.Op("not", _, (operand,)):
+            return tests_of(operand, not answer)
+        case ir.Op("and", _, (first, second)) if answer:
+            return [*tests_of(first, True), *tests_of(second, True)]
+        case ir.Op("select", _, (first, second, no)) if answer and no is ir.const(boolean, False):
+            return [*tests_of(first, True), *tests_of(second, True)]
+    return [(condition, answer)]
+
 
 def copy_masked(copier: Rewriter, node: ir.Statement, mask: ir.Value) -> None:
     """Arithmetic cannot trap. It is guarded only where a stray operand would make it slow."""

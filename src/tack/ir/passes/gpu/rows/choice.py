@@ -16,7 +16,7 @@ from tack.ir.passes.gpu.rows.elements import carry_elements_in_locals, written_t
 from tack.ir.passes.gpu.rows.loops import LEAST_WIDTH, argument_accesses, find_row_loops
 from tack.ir.passes.gpu.rows.plans import LoopPlan, plan_loops
 from tack.ir.passes.gpu.rows.straighten import straighten
-from tack.ir.types import boolean, i64
+from tack.ir.types import boolean, f64, i64
 
 import os
 _LONGEST_ROW = 1_500  # Statements.
@@ -27,7 +27,10 @@ _MOST_FOR_THE_OWNER = 400  # Statements that it runs outside the shared loops.
 _SHORT_CHAIN = 16
 _MOST_CHAINED = 2**20  # The rows, times a longer chain's statements.
 
+_LIGHT_LOOP = 48  # Statements, of which those of a loop with f64 count twice.
+
 _FILLING = 2**17  # The threads that keep a large GPU busy.
+_MOST_CACHED = 6_000  # Rounds. Of longer rows, a GPU's cache holds too few to keep it busy.
 _MOST_GROUPS = 2**23  # Every device can launch so many.
 _SUBGROUP_BITS, _WORKGROUP_BITS = (n.bit_length() - 1 for n in (ir.SUBGROUP_SIZE, ir.WORKGROUP_SIZE))
 
@@ -74,7 +77,7 @@ def _forms(launch: ir.Launch) -> tuple[ir.Launch, ...] | None:
     bits = _team_bits(builder, plans, count, width)
     threads = builder.op("shl", least(count, ir.const(i64, 2**40)), bits)
     groups = builder.parts(threads, ir.WORKGROUP_SIZE)
-    tests = [builder.op("le", ir.const(i64, int(os.environ.get("LEAST", LEAST_WIDTH))), width)]
+    tests = [builder.op("le", ir.const(i64, LEAST_WIDTH), width)]
     tests.append(builder.with_number("le", groups, _MOST_GROUPS))
     chain = max((size_of(plan.stages.chain) for plan in _in_order(plans)), default=0)
     if chain > _SHORT_CHAIN:
@@ -82,7 +85,7 @@ def _forms(launch: ir.Launch) -> tuple[ir.Launch, ...] | None:
     is_wanted = functools.reduce(functools.partial(builder.op, "and"), tests)
     is_unwanted = builder.op("not", is_wanted)
     launch = replace(launch, setup=(*launch.setup, *builder.scope.body))
-    tiling = ir.Teams(body, tuple(shared), bits)
+    tiling = ir.Teams(body, tuple(shared), bits, waits_for_chains=_waits_for_chains(plans))
     forms = (
         replace(launch, condition=is_unwanted),
         replace(launch, condition=is_wanted, tiling=tiling, groups=groups),
@@ -140,6 +143,15 @@ def _in_order(plans: list[LoopPlan]) -> list[LoopPlan]:
     return [plan for plan in plans if plan.folds is None and not plan.loop.index.is_cold]
 
 
+def _waits_for_chains(plans: list[LoopPlan]) -> bool:
+    """Its loops are so light that the number of chains under way decides their speed."""
+    weights = [
+        size_of(plan.loop.body) * (2 if any(getattr(n, "type", None) is f64 for n in plan.loop.body) else 1)
+        for plan in plans
+    ]
+    return bool(_in_order(plans)) and max(weights) <= _LIGHT_LOOP
+
+
 def _team_bits(
     builder: Builder, plans: list[LoopPlan], rows: ir.Value, width: ir.Value
 ) -> ir.Value:
@@ -161,7 +173,10 @@ def _team_bits(
         pays = builder.op("le", ir.const(i64, 8 << more), width)
         pays = builder.op("and", pays, builder.with_number("le", rows, _FILLING >> more))
         if more <= most:
-            pays = builder.op("or", pays, builder.op("le", ir.const(i64, rounds << more), width))
+            is_wide = builder.op("le", ir.const(i64, rounds << more), width)
+            if _in_order(plans):
+                is_wide = builder.op("and", is_wide, builder.with_number("le", width, _MOST_CACHED))
+            pays = builder.op("or", pays, is_wide)
         bits = builder.op("select", pays, ir.const(i64, more), bits)
     return bits
 

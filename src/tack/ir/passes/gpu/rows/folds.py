@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 from tack.ir import nodes as ir
 from tack.ir.arithmetic import convert
+from tack.ir.passes.gpu.masks import Test, tests_of
 from tack.ir.passes.gpu.rows.stages import Stages
-from tack.ir.types import boolean
 
 _NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1, "mul": 1}  # For integers, which wrap.
 
-_Test = tuple[ir.Value, bool]  # A condition, and the answer that is wanted.
 
 
 class Total(NamedTuple):
@@ -45,7 +44,7 @@ class Contest(NamedTuple):
     """
 
     locals: list[ir.Local]
-    tests: tuple[_Test, ...]
+    tests: tuple[Test, ...]
     comparison: Comparison | None
 
 
@@ -59,7 +58,7 @@ def find_folds(loop: ir.For, stages: Stages) -> list[Fold] | None:
         return None
     reads = {node.local: node for node in chain if isinstance(node, ir.Read)}
     folds: list[Fold] = []
-    contestants: dict[tuple[_Test, ...], dict[ir.Local, ir.Value]] = {}
+    contestants: dict[tuple[Test, ...], dict[ir.Local, ir.Value]] = {}
     for update in (node for node in chain if isinstance(node, ir.Assign)):
         local, old = update.local, reads.get(update.local)
         ops = ["add"] * (local in loop.sums) if local.type.is_float else list(_NEUTRAL)
@@ -96,28 +95,17 @@ def _running_totals(old: ir.Read | None, op: str, chain: ir.Body) -> set[object]
     return running
 
 
-def _replacement(value: ir.Value, old: ir.Read | None) -> tuple[tuple[_Test, ...], ir.Value]:
+def _replacement(value: ir.Value, old: ir.Read | None) -> tuple[tuple[Test, ...], ir.Value]:
     """The tests under which `value` is something else than `old`, and what it is then."""
-    tests: list[_Test] = []
+    tests: list[Test] = []
     while isinstance(value, ir.Op) and value.op == "select" and old in value.operands[1:]:
         condition, first, second = value.operands
-        tests += _parts(condition, second is old)
+        tests += tests_of(condition, second is old)
         value = first if second is old else second
     return tuple(tests), value
 
 
-def _parts(condition: ir.Value, answer: bool) -> list[_Test]:
-    match condition:
-        case ir.Op("not", _, (operand,)):
-            return _parts(operand, not answer)
-        case ir.Op("and", _, (first, second)) if answer:
-            return [*_parts(first, True), *_parts(second, True)]
-        case ir.Op("select", _, (first, second, no)) if answer and no is ir.const(boolean, False):
-            return [*_parts(first, True), *_parts(second, True)]
-    return [(condition, answer)]
-
-
-def _comparison(test: _Test, old: ir.Read, term: ir.Value) -> Comparison | None:
+def _comparison(test: Test, old: ir.Read, term: ir.Value) -> Comparison | None:
     """It has to rank all terms. `not term <= old` does not, as any NaN wins and then loses."""
     condition, answer = test
     match condition:

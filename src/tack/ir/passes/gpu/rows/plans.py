@@ -14,9 +14,10 @@ from tack.ir.types import ScalarType, boolean, i32
 MOST_TEAMS = ir.WORKGROUP_SIZE // ir.SUBGROUP_SIZE
 PADDING = 4  # Elements between a tile's rows. It keeps their owners' reads in different banks.
 
-import os
 _MOST_DEEP = 8
 _MOST_SIDE_BY_SIDE = 800  # Statements.
+_MOST_AHEAD = 16  # Words of terms. Adding so many takes longer than a read of shared memory.
+_LONGEST_BATCH = 128  # Statements.
 _SHARED_BYTES = 32 * 1024  # Metal has no more, and OpenCL promises no more.
 
 
@@ -38,7 +39,17 @@ class LoopPlan(NamedTuple):
 
     @property
     def tile_size(self) -> int:
-        return ir.WORKGROUP_SIZE * self.depth + MOST_TEAMS * PADDING
+        return ir.WORKGROUP_SIZE * self.depth + MOST_TEAMS * PADDING + _MOST_AHEAD
+
+    @property
+    def batch(self) -> int:
+        """For how many rounds of a chain in order the owner holds terms in its registers."""
+        values = self.stages.terms + self.stages.results
+        words = sum(stored_as(value.type).itemsize // 4 for value in values)
+        batch = 1 if self.loop.index.is_cold else _MOST_AHEAD
+        while batch > 1 and (batch * words > _MOST_AHEAD or batch * len(self.stages.chain) > _LONGEST_BATCH):
+            batch //= 2
+        return batch
 
 
 def stored_as(type: ScalarType) -> ScalarType:
@@ -51,11 +62,9 @@ def plan_loops(row: ir.Body, shared: Sequence[ir.Index]) -> list[LoopPlan] | Non
     plans = []
     for loop in (n for n in ir.walk(row) if isinstance(n, ir.For) and n.index in shared):
         stages = split_round(loop)
-        plan = LoopPlan(loop, stages, find_folds(loop, stages), 1 if loop.index.is_cold else int(os.environ.get("DEEP", _MOST_DEEP)))
-        if plan.has_blocks:
-            if plan.folds is None:
-                return None
-            plan = plan._replace(depth=int(os.environ.get("BDEEP", plan.span)))
+        plan = LoopPlan(loop, stages, find_folds(loop, stages), 1 if loop.index.is_cold else _MOST_DEEP)
+        if plan.has_blocks and plan.folds is None:
+            return None
         while plan.depth > 1 and plan.depth * size_of(loop.body) > _MOST_SIDE_BY_SIDE:
             plan = plan._replace(depth=plan.depth // 2)
         plans.append(plan)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.divergence import Divergence
-from tack.ir.passes.gpu.masks import ALWAYS, copy_masked
+from tack.ir.passes.gpu.masks import ALWAYS, Test, copy_masked, tests_of
 from tack.ir.passes.gpu.rows.loops import RowLoops, carried_locals, carried_reads
 from tack.ir.passes.rewriter import Copier
 from tack.ir.types import i64
@@ -29,13 +29,14 @@ class _Straightener(Copier):
         self._plain.builder, self._plain.values = self.builder, self.values
         self._current: dict[ir.Local, ir.Value] = {}
         self._mask: ir.Value = ALWAYS
-        # What is sure to have been loaded, with no store since.
-        self._loaded: dict[tuple[ir.Buffer, ir.Value], ir.Value] = {}
+        self._tests: set[Test] = set()  # Those that the mask consists of.
+        # What has been loaded with no store since, and under which tests.
+        self._loaded: dict[tuple[ir.Buffer, ir.Value], tuple[ir.Value, set[Test]]] = {}
         self._chain: Divergence | None = None  # What depends on an earlier round of a shared loop.
         self._mask_is_chained = False
 
     def statement(self, node: ir.Statement) -> None:
-        if any(isinstance(each, ir.Store) for each in ir.walk((node,))):
+        if not isinstance(node, ir.If) and ir.Store in map(type, ir.walk((node,))):
             self._loaded.clear()
         match node:
             case ir.Read():
@@ -52,10 +53,10 @@ class _Straightener(Copier):
                 self._whole(node)
             case ir.Load():
                 key = node.buffer, self.new(node.index)
-                if key not in self._loaded:
+                if key not in self._loaded or not self._loaded[key][1] <= self._tests:
                     copy_masked(self._plain, node, self._mask_for(node))
-                    self._loaded[key] = self.new(node)
-                self.values[node] = self._loaded[key]
+                    self._loaded[key] = self.new(node), self._tests
+                self.values[node] = self._loaded[key][0]
             case _:
                 copy_masked(self._plain, node, self._mask_for(node))
 
@@ -75,13 +76,13 @@ class _Straightener(Copier):
         builder, condition = self.builder, self.new(node.condition)
         mask, was_chained, before = self._mask, self._mask_is_chained, self._current
         self._mask_is_chained |= bool(self._chain and self._chain.varies(node.condition))
-        loaded, results = self._loaded, []
+        tests, results = self._tests, []
         for body, test in ((node.then, condition), (node.otherwise, builder.op("not", condition))):
-            self._mask = builder.op("and", test, mask)
-            self._current, self._loaded = dict(before), dict(loaded)
+            self._mask, self._tests = builder.op("and", test, mask), {*tests, *tests_of(test, True)}
+            self._current = dict(before)
             self.statements(body)
             results.append(self._current)
-        self._mask, self._mask_is_chained, self._loaded = mask, was_chained, loaded
+        self._mask, self._mask_is_chained, self._tests = mask, was_chained, tests
         self._current = {
             local: builder.op("select", condition, *(each[local] for each in results))
             for local in before

@@ -11,10 +11,7 @@ from tack.ir.passes.gpu.threads.teams.tiles import Tiles
 from tack.ir.passes.rewriter import Copier
 from tack.ir.types import i32
 
-import os
-# Rounds of a chain are written out, so that the owner reads its terms well ahead.
-_MOST_ROUNDS, _MOST_STATEMENTS = 32, 256
-_READ_TOGETHER = 16  # Terms. A compiler moves no read of shared memory above a store to it.
+_RECORD = 4  # So many neighbours in shared memory can be read at once.
 
 
 def run_in_order(tiles: Tiles) -> None:
@@ -65,8 +62,7 @@ class _Chain:
         left = builder.op("sub", tiles.own_count, start)
         with builder.when(builder.op("lt", ir.const(tiles.type, 0), left)):
             count = extremum(builder, "min", left, builder.cast(self._width, tiles.type))
-            for columns in self._batches(builder.cast(count, i32)):
-                self._run_batch(start, columns)
+            self._run_chain(start, builder.cast(count, i32))
 
         if stages.after:
             roles.exchange.barrier()
@@ -77,42 +73,50 @@ class _Chain:
             ]
             tiles.run(stages.after, start, given=given)
 
-    def _batches(self, count: ir.Value) -> Iterator[list[ir.Value]]:
-        """Writes loops up to `count`. The caller fills each with the rounds for these columns."""
-        builder, stages = self._tiles.builder, self._stages
+    def _run_chain(self, start: ir.Value, count: ir.Value) -> None:
+        """The owner reads each term a batch ahead. Left to itself, a compiler would have it wait."""
+        builder, batch = self._tiles.builder, self._tiles.plan.batch
         done: ir.Value = ir.const(i32, 0)
-        if not self._tiles.plan.loop.index.is_cold:
-            size = batch = int(os.environ.get("CH", _MOST_ROUNDS))
-            while size > 1 and size * len(stages.chain) > _MOST_STATEMENTS:
-                size = batch = size // 2
-            while batch > 1 and (not stages.results or batch * len(self._arrays) > 2 * _READ_TOGETHER):
-                batch //= 2
-            turns = builder.with_number("shr", count, size.bit_length() - 1)
-            with (
-                builder.count(turns, is_cold=True) as turn,
-                _unrolled(builder, ir.const(i32, size // batch), size // batch) as step,
-            ):
-                outer = builder.with_number("mul", turn, size)
-                first = builder.op("add", outer, builder.with_number("mul", step, batch))
-                yield [builder.with_number("add", first, k) for k in range(batch)]
-            done = builder.with_number("and", count, -size)
-        with _unrolled(builder, builder.op("sub", count, done), 4) as step:
-            yield [builder.op("add", step, done)]
+        if batch > 1:
+            ahead = [self._terms(ir.const(i32, k)) for k in range(batch)]
+            # Given plain reads before the loop and in it, NVRTC would merge them at its top.
+            yes = self._tiles.roles.hidden_truth()
+            held = [{v: builder.declare("ahead", builder.op("select", yes, each[v], ir.const(v.type, 0))) for v in each} for each in ahead]
+            turns = builder.with_number("shr", count, batch.bit_length() - 1)
+            with _unrolled(builder, turns, 2 if batch > 8 else 4) as turn:
+                first = builder.with_number("mul", turn, batch)
+                for part in range(0, batch, _RECORD):
+                    steps = range(batch)[part : part + _RECORD]
+                    terms = [{v: builder.read(local) for v, local in held[k].items()} for k in steps]
+                    for k in steps:
+                        for value, term in self._terms(builder.with_number("add", first, k + batch)).items():
+                            builder.assign(held[k][value], term)
+                    for k, own in zip(steps, terms, strict=True):
+                        self._run_round(start, builder.with_number("add", first, k), own)
+            done = builder.with_number("and", count, -batch)
+        with _unrolled(builder, builder.op("sub", count, done), 4 if batch == 1 else 1) as step:
+            column = builder.op("add", step, done)
+            self._run_round(start, column, self._terms(column))
 
-    def _run_batch(self, start: ir.Value, columns: list[ir.Value]) -> None:
-        tiles, stages, builder = self._tiles, self._stages, self._tiles.builder
-        row = builder.op("mul", tiles.roles.seat, self._pitch)
-        own = [builder.op("add", row, column) for column in columns]
-        indices = [builder.op("add", start, builder.cast(each, tiles.type)) for each in columns]
-        rounds = [tiles.round(tiles.roles.owner, index) for index in indices]
-        for value in stages.terms:
-            for copier, place in zip(rounds, columns if value in self._common else own, strict=True):
-                copier.values[value] = self._arrays[value].load(place)
-        for copier in rounds:
-            copier.statements(stages.again + stages.chain)
-        for value in stages.results:
-            for copier, place in zip(rounds, own, strict=True):
-                self._arrays[value].store(place, copier.new(value))
+    def _terms(self, column: ir.Value) -> dict[ir.Value, ir.Value]:
+        place = self._own_place(column)
+        return {
+            value: self._arrays[value].load(column if value in self._common else place)
+            for value in self._stages.terms
+        }
+
+    def _run_round(self, start: ir.Value, column: ir.Value, terms: dict[ir.Value, ir.Value]) -> None:
+        tiles, builder = self._tiles, self._tiles.builder
+        index = builder.op("add", start, builder.cast(column, tiles.type))
+        copier = tiles.round(tiles.roles.owner, index)
+        copier.values.update(terms)
+        copier.statements(self._stages.again + self._stages.chain)
+        for value in self._stages.results:
+            self._arrays[value].store(self._own_place(column), copier.new(value))
+
+    def _own_place(self, column: ir.Value) -> ir.Value:
+        builder = self._tiles.builder
+        return builder.op("add", builder.op("mul", self._tiles.roles.seat, self._pitch), column)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from tack.ir.passes.rewriter import Copier
 from tack.ir.types import i32, i64, u32
 
 # All owners are in the first subgroup, so that one instruction serves all their chains. They are
-# spread evenly over it: an H200 takes twice as long over wide reads of shared memory by neighbours.
+# spread evenly over it, as an H200 is slower over wide reads of shared memory by neighbours.
 _SPACING = ir.SUBGROUP_SIZE // MOST_TEAMS
 
 
@@ -51,6 +51,12 @@ class Roles:
         for node in ir.walk(self._body):
             if not (isinstance(node, ir.Op) and self.owned.isdisjoint(node.operands)):
                 self.owned.add(node)
+
+    def hidden_truth(self) -> ir.Value:
+        """A condition that holds. NVIDIA's compiler cannot tell, so it leaves alone what is under it."""
+        builder = self.builder
+        one = builder.emit(ir.Intrinsic("opaque", u32, (ir.const(u32, 1),), builder.span))
+        return builder.is_nonzero(one)
 
     def team_with(self, values: Sequence[ir.Value]) -> Copier:
         """Computes these values, of which none is `owned`, for the row of the thread's team."""

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from tack.ir import nodes as ir
 from tack.ir.passes.expand import extremum
+from tack.ir.passes.gpu.guards import is_slow_on_edges
 from tack.ir.passes.gpu.masks import ALWAYS, copy_masked
 from tack.ir.passes.gpu.rows.folds import Contest
 from tack.ir.passes.gpu.rows.plans import MOST_TEAMS, LoopPlan
@@ -78,7 +79,10 @@ class Tiles:
         bits = builder.cast(self.bits, unsigned)
         excess = builder.with_number("sub", builder.op("shl", ir.const(unsigned, 1), bits), 1)
         tiles = builder.op("shr", builder.op("add", count, excess), bits)
-        with builder.count(tiles, is_cold=True) as tile:
+        with builder.count(tiles, is_cold=True) as turn:
+            tile: ir.Value = turn
+            if self.plan.folds == [] and not __import__("os").environ.get("FWD"):  # The row's end is the likeliest part to be cached still.
+                tile = builder.op("sub", builder.with_number("sub", tiles, 1), turn)
             yield builder.cast(builder.op("shl", tile, bits), self.type)
 
     def run(
@@ -107,21 +111,30 @@ class Tiles:
                     copy_masked(copier, node, mask)
             return rounds
 
+        loads = [k for k, node in enumerate(body) if ir.Load in map(type, ir.walk((node,)))]
+        cut = loads[-1] + 1 if loads else 0
+        head, tail = body[:cut], body[cut:]
+
         def at_the_end_of_the_row() -> None:
             """Only the loads are worth overlapping, as other work for a missing round is waste."""
             masks = [builder.op("lt", step, builder.op("sub", left, position)) for step in steps[:-1]]
-            loads = [k for k, node in enumerate(body) if ir.Load in map(type, ir.walk((node,)))]
-            cut = loads[-1] + 1 if loads else 0
-            for k, copier in enumerate(side_by_side(body[:cut], masks)):
+            for k, copier in enumerate(side_by_side(head, masks)):
                 with builder.when(masks[k]):
-                    copier.statements(body[cut:])
+                    copier.statements(tail)
                     finish(k, copier)
 
         if depth == 1:
             at_the_end_of_the_row()
             return
         with builder.when(builder.op("le", steps[-1], left)):
-            for k, copier in enumerate(side_by_side(body, [ALWAYS] * depth)):
+            # NVRTC would move a plain load down past the branches before its use, and wait there.
+            has_branches = any(isinstance(node, ir.If) or is_slow_on_edges(node) for node in tail)
+            has_branches &= not any(isinstance(node, ir.Call) for node in tail) or bool(__import__("os").environ.get("PIN"))
+            rounds = side_by_side(head, [self.roles.hidden_truth() if has_branches else ALWAYS] * depth)
+            for node in tail:
+                for copier in rounds:
+                    copy_masked(copier, node, ALWAYS)
+            for k, copier in enumerate(rounds):
                 finish(k, copier)
         with builder.otherwise(), builder.when(builder.op("lt", steps[0], left)):
             at_the_end_of_the_row()
