@@ -532,7 +532,7 @@ class Teams:
     body: Body
     shared: tuple[Index, ...]
     bits: Value
-    waits_for_chains: bool  # Many workgroups at once serve it better than many registers.
+    groups_at_once: int  # If not 0, a multiprocessor should have the registers for so many.
 
 
 Tiling: TypeAlias = Interleaved | Bricks | Patches | Rounds | Teams

@@ -59,7 +59,7 @@ def build_options(device: Any) -> list[str]:
 
 
 def barrier_options(device: Any) -> list[str]:
-    """For a kernel with barriers of its own.
+    """For a kernel with barriers of its own, or those of teams, whose loops may be skipped.
 
     PoCL 3.0 optimizes before it cuts a kernel at its barriers, and then may send a whole workgroup
     down the first thread's side of a branch that follows a barrier under a condition.

@@ -150,7 +150,7 @@ CUDA = Dialect(
     # Unless it is given a number of resident workgroups, ptxas squeezes a small kernel into 32
     # registers. With checks, a loop of gathers then has too few loads under way.
     room_for_checks=", 1",
-    room_for_chains=", 8",  # ptxas ignores it for a GPU that holds fewer.
+    room_for_groups=", {groups}",  # ptxas ignores it for a GPU that holds fewer.
     wrapper="",
     separator=", ",
     array=DIRECT,

@@ -71,7 +71,7 @@ class Dialect:
     prelude: str
     entry: str  # {name}, {params}, {room}, and with a wrapper {shared_params} and {inlining}
     room_for_checks: str  # The {room} of a launch that has checks, which take some registers.
-    room_for_chains: str  # That of a launch that wants as many workgroups at once as can be.
+    room_for_groups: str  # That of a launch that wants so many {groups} on a multiprocessor.
     # If not empty, the entry is a plain function, and this is the kernel that declares the shared
     # arrays and calls it: {name}, {shared_arrays}, {shared_names}. The lists start with a comma.
     wrapper: str

@@ -122,11 +122,10 @@ class _Emitter(StatementWriter):
             self._line(wrapper.format(name=name, shared_arrays=declared, shared_names=names))
 
     def _room(self, launch: ir.Launch) -> str:
-        if "MINB" in __import__("os").environ and isinstance(launch.tiling, ir.Teams): return __import__("os").environ["MINB"]
         if launch.faults:
             return self._dialect.room_for_checks
-        waits = isinstance(launch.tiling, ir.Teams) and launch.tiling.waits_for_chains
-        return self._dialect.room_for_chains if waits else ""
+        groups = launch.tiling.groups_at_once if isinstance(launch.tiling, ir.Teams) else 0
+        return self._dialect.room_for_groups.format(groups=groups) if groups else ""
 
     def _parameters(self, launch: ir.Launch) -> list[Passing]:
         dialect, interface = self._dialect, Interface(launch)

@@ -43,7 +43,7 @@ _ATOMICS = {
 HIP = replace(
     CUDA,
     room_for_checks="",
-    room_for_chains="",
+    room_for_groups="",
     prelude=NARROW_ATOMIC + _PRELUDE,
     called="static __device__ __attribute__((noinline))",
     functions={key: name for key, name in CUDA.functions.items() if key[0] not in ("min", "neg")},

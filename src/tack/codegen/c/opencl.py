@@ -108,7 +108,7 @@ OPENCL = Dialect(
         "void {name}({params})"
     ),
     room_for_checks="",
-    room_for_chains="",
+    room_for_groups="",
     wrapper="",
     separator=", ",
     array=DIRECT,

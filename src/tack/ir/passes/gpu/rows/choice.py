@@ -13,12 +13,12 @@ from tack.ir.builder import Builder
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import extremum
 from tack.ir.passes.gpu.rows.elements import carry_elements_in_locals, written_tracks
-from tack.ir.passes.gpu.rows.loops import LEAST_WIDTH, argument_accesses, find_row_loops
+from tack.ir.passes.gpu.rows.loops import LEAST_WIDTH, RowLoops, argument_accesses, find_row_loops
 from tack.ir.passes.gpu.rows.plans import LoopPlan, plan_loops
 from tack.ir.passes.gpu.rows.straighten import straighten
+from tack.ir.passes.gpu.rows.widths import estimate_width
 from tack.ir.types import boolean, f64, i64
 
-import os
 _LONGEST_ROW = 1_500  # Statements.
 _MOST_FOR_THE_OWNER = 400  # Statements that it runs outside the shared loops.
 
@@ -32,51 +32,26 @@ _LIGHT_LOOP = 48  # Statements, of which those of a loop with f64 count twice.
 _FILLING = 2**17  # The threads that keep a large GPU busy.
 _MOST_CACHED = 6_000  # Rounds. Of longer rows, a GPU's cache holds too few to keep it busy.
 _MOST_GROUPS = 2**23  # Every device can launch so many.
-_SUBGROUP_BITS, _WORKGROUP_BITS = (n.bit_length() - 1 for n in (ir.SUBGROUP_SIZE, ir.WORKGROUP_SIZE))
-
-# What the native call path can compute.
-_HOST_OPERATIONS = {"add", "sub", "mul", "neg", "quot", "shl", "shr", "cast", "select"}
-_HOST_OPERATIONS |= {"and", "or", "xor", "not", "eq", "ne", "lt", "le"}
+_SUBGROUP_BITS = ir.SUBGROUP_SIZE.bit_length() - 1
+_WORKGROUP_BITS = ir.WORKGROUP_SIZE.bit_length() - 1
 
 
 def with_teams(launch: ir.Launch) -> tuple[ir.Launch, ...]:
     """The launch alone, or else its two forms, each with the condition under which it runs."""
-    return _forms(launch) or (launch,)
-
-
-def _forms(launch: ir.Launch) -> tuple[ir.Launch, ...] | None:
     rows = launch.loop
-    if not rows.indices or launch.partials or not (loops := find_row_loops(rows)):
-        return None
-    if not _can_be_dealt_out(rows.body):
-        return None
+    loops = find_row_loops(rows) if rows.indices and not launch.partials else None
+    if not (loops and _can_be_dealt_out(rows.body)):
+        return (launch,)
     builder = Builder()
     builder.span = rows.span
-    host = _Host(builder, launch)
-    widths = [host.estimate(loop.count) for loop in loops.shared]
-    if None in widths:
-        return None
+    width = estimate_width(builder, launch, loops.shared)
+    if width is None or not (prepared := _prepared(rows, loops)):
+        return (launch,)
+    body, plans = prepared
 
-    body = carry_elements_in_locals(rows.body, loops.shared)
-    if not (loops := find_row_loops(replace(rows, body=body))):
-        return None
-    body, shared = straighten(body, loops)
-    body = remove_dead_code(body)
-    plans = plan_loops(body, shared)
-    if not plans or not all(_suits_a_team(plan, body) for plan in plans):
-        return None
-    changing = changing_values(replace(rows, body=body))
-    if any(_is_outer(node, shared) and node.count in changing for node in ir.walk(body)):
-        return None
-    if _owner_size(body, shared) > _MOST_FOR_THE_OWNER:
-        return None
-
-    least = functools.partial(extremum, builder, "min")
-    width = functools.reduce(least, [builder.cast(each, i64) for each in widths if each])
-    count = builder.product(rows.counts)
+    count = extremum(builder, "min", builder.product(rows.counts), ir.const(i64, 2**40))
     bits = _team_bits(builder, plans, count, width)
-    threads = builder.op("shl", least(count, ir.const(i64, 2**40)), bits)
-    groups = builder.parts(threads, ir.WORKGROUP_SIZE)
+    groups = builder.parts(builder.op("shl", count, bits), ir.WORKGROUP_SIZE)
     tests = [builder.op("le", ir.const(i64, LEAST_WIDTH), width)]
     tests.append(builder.with_number("le", groups, _MOST_GROUPS))
     chain = max((size_of(plan.stages.chain) for plan in _in_order(plans)), default=0)
@@ -84,13 +59,31 @@ def _forms(launch: ir.Launch) -> tuple[ir.Launch, ...] | None:
         tests.append(builder.with_number("le", count, _MOST_CHAINED // chain))
     is_wanted = functools.reduce(functools.partial(builder.op, "and"), tests)
     is_unwanted = builder.op("not", is_wanted)
+
     launch = replace(launch, setup=(*launch.setup, *builder.scope.body))
-    tiling = ir.Teams(body, tuple(shared), bits, waits_for_chains=_waits_for_chains(plans))
+    shared = tuple(plan.loop.index for plan in plans)
+    tiling = ir.Teams(body, shared, bits, _groups_at_once(plans))
     forms = (
         replace(launch, condition=is_unwanted),
         replace(launch, condition=is_wanted, tiling=tiling, groups=groups),
     )
     return tuple(form for form in forms if form.condition is not ir.const(boolean, False))
+
+
+def _prepared(rows: ir.Parallel, loops: RowLoops) -> tuple[ir.Body, list[LoopPlan]] | None:
+    """A row's statements as teams run them, if they can."""
+    body = carry_elements_in_locals(rows.body, loops.shared)
+    if not (new_loops := find_row_loops(replace(rows, body=body))):
+        return None
+    body, shared = straighten(body, new_loops)
+    body = remove_dead_code(body)
+    plans = plan_loops(body, shared)
+    if not plans or not all(_suits_a_team(plan, body) for plan in plans):
+        return None
+    changing = changing_values(replace(rows, body=body))
+    if any(_is_outer(node, shared) and node.count in changing for node in ir.walk(body)):
+        return None  # The threads would not reach the same barriers.
+    return (body, plans) if _owner_size(body, shared) <= _MOST_FOR_THE_OWNER else None
 
 
 def _can_be_dealt_out(body: ir.Body) -> bool:
@@ -143,13 +136,14 @@ def _in_order(plans: list[LoopPlan]) -> list[LoopPlan]:
     return [plan for plan in plans if plan.folds is None and not plan.loop.index.is_cold]
 
 
-def _waits_for_chains(plans: list[LoopPlan]) -> bool:
-    """Its loops are so light that the number of chains under way decides their speed."""
-    weights = [
-        size_of(plan.loop.body) * (2 if any(getattr(n, "type", None) is f64 for n in plan.loop.body) else 1)
-        for plan in plans
-    ]
-    return bool(_in_order(plans)) and max(weights) <= _LIGHT_LOOP
+def _groups_at_once(plans: list[LoopPlan]) -> int:
+    """With light loops, the number of chains under way decides the speed, and not the registers."""
+    nodes = [node for plan in plans for node in plan.loop.body]
+    has_f64 = any(isinstance(node, ir.Computed) and node.type is f64 for node in nodes)
+    weight = max(size_of(plan.loop.body) for plan in plans) * (2 if has_f64 else 1)
+    if not _in_order(plans) or weight > _LIGHT_LOOP:
+        return 0
+    return 6 if any(isinstance(node, ir.Call) for node in nodes) else 8
 
 
 def _team_bits(
@@ -160,59 +154,20 @@ def _team_bits(
     Large teams fill the device when rows are few. They also keep fewer rows under way at once, so
     that a second pass finds its row in the cache. But they leave fewer chains to run side by side.
     """
-    if not _in_order(plans):
-        most, rounds = _WORKGROUP_BITS, 16
-    elif sum(not plan.loop.index.is_cold for plan in plans) > 1:
-        most, rounds = _WORKGROUP_BITS - 1, 32
-    else:
-        most, rounds = _SUBGROUP_BITS, 32
-    if "BITS" in os.environ:
-        return builder.op("select", builder.with_number("le", width, 2**20), ir.const(i64, int(os.environ["BITS"])), ir.const(i64, 8))
+    has_chains = bool(_in_order(plans))
+    passes = sum(not plan.loop.index.is_cold for plan in plans)
     bits: ir.Value = ir.const(i64, _SUBGROUP_BITS)
+
+    def has_rounds_for(threads: int, each: int) -> ir.Value:
+        return builder.op("le", ir.const(i64, threads * each), width)
+
     for more in range(_SUBGROUP_BITS + 1, _WORKGROUP_BITS + 1):
-        pays = builder.op("le", ir.const(i64, 8 << more), width)
-        pays = builder.op("and", pays, builder.with_number("le", rows, _FILLING >> more))
-        if more <= most:
-            is_wide = builder.op("le", ir.const(i64, rounds << more), width)
-            if _in_order(plans):
-                is_wide = builder.op("and", is_wide, builder.with_number("le", width, _MOST_CACHED))
-            pays = builder.op("or", pays, is_wide)
+        are_few = builder.with_number("le", rows, _FILLING >> more)
+        pays = builder.op("and", are_few, has_rounds_for(1 << more, 8))
+        if not has_chains:
+            pays = builder.op("or", pays, has_rounds_for(1 << more, 32))
+        elif passes > 1 and more < _WORKGROUP_BITS:
+            fits = builder.with_number("le", width, _MOST_CACHED)
+            pays = builder.op("or", pays, builder.op("and", fits, has_rounds_for(1 << more, 32)))
         bits = builder.op("select", pays, ir.const(i64, more), bits)
     return bits
-
-
-class _Host:
-    """Guesses a loop's count from a call's scalars. A wrong guess costs only time."""
-
-    def __init__(self, builder: Builder, launch: ir.Launch) -> None:
-        self._builder = builder
-        self._known: dict[ir.Value, ir.Value | None] = {}
-        for node in launch.setup:
-            if isinstance(node, ir.Op):
-                self._known[node] = node if self._is_plain(node) and self._has_all(node) else None
-        # Where the count moves with the row, as in a triangle, that of the middle row stands in.
-        for index, count in zip(launch.loop.indices, launch.loop.counts, strict=True):
-            self._known[index] = builder.with_number("shr", count, 1)
-
-    def estimate(self, value: ir.Value) -> ir.Value | None:
-        if isinstance(value, (ir.Const, ir.Param)):
-            return value
-        if value not in self._known:
-            self._known[value] = self._computed(value) if isinstance(value, ir.Op) else None
-        return self._known[value]
-
-    def _computed(self, node: ir.Op) -> ir.Value | None:
-        if self._is_plain(node) and self._has_all(node):
-            operands = filter(None, map(self.estimate, node.operands))
-            return self._builder.op(node.op, *operands, type=node.type)
-        # A failed check, or a branch, may have made the count 0.
-        is_optional = node.op == "select" and node.operands[2] is ir.const(node.type, 0)
-        return self.estimate(node.operands[1]) if is_optional else None
-
-    def _has_all(self, node: ir.Op) -> bool:
-        return all(map(self.estimate, node.operands))
-
-    @staticmethod
-    def _is_plain(node: ir.Op) -> bool:
-        types = [node.type, *(operand.type for operand in node.operands)]
-        return node.op in _HOST_OPERATIONS and all(t.is_signed or t is boolean for t in types)

@@ -96,8 +96,10 @@ class _Finder:
                 continue
             place, reach = self._sums.of(node.index), _NEAR // node.buffer.element.itemsize
             along, across = place.stride(loop.index), place.stride(self._row)
-            if along is None or abs(along) > reach or (across and abs(across) <= reach):
+            are_rows_near = bool(across and abs(across) <= reach)
+            if along is None or abs(along) > reach or (are_rows_near and not along):
                 return None
             loaded = [atom for atom in place.atoms if isinstance(atom, (ir.Load, ir.Read))]
-            gains |= along != 0 and (across != 0 or any(map(self._by_row.varies, loaded)))
+            is_per_row = across != 0 or any(map(self._by_row.varies, loaded))
+            gains |= along != 0 and is_per_row and not are_rows_near
         return gains

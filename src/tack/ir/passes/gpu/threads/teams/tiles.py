@@ -81,7 +81,7 @@ class Tiles:
         tiles = builder.op("shr", builder.op("add", count, excess), bits)
         with builder.count(tiles, is_cold=True) as turn:
             tile: ir.Value = turn
-            if self.plan.folds == [] and not __import__("os").environ.get("FWD"):  # The row's end is the likeliest part to be cached still.
+            if self.plan.folds == []:  # With no chain, start at the end, which the cache may hold.
                 tile = builder.op("sub", builder.with_number("sub", tiles, 1), turn)
             yield builder.cast(builder.op("shl", tile, bits), self.type)
 
@@ -127,10 +127,8 @@ class Tiles:
             at_the_end_of_the_row()
             return
         with builder.when(builder.op("le", steps[-1], left)):
-            # NVRTC would move a plain load down past the branches before its use, and wait there.
-            has_branches = any(isinstance(node, ir.If) or is_slow_on_edges(node) for node in tail)
-            has_branches &= not any(isinstance(node, ir.Call) for node in tail) or bool(__import__("os").environ.get("PIN"))
-            rounds = side_by_side(head, [self.roles.hidden_truth() if has_branches else ALWAYS] * depth)
+            mask = self.roles.hidden_truth() if _draws_loads_down(tail) else ALWAYS
+            rounds = side_by_side(head, [mask] * depth)
             for node in tail:
                 for copier in rounds:
                     copy_masked(copier, node, ALWAYS)
@@ -145,3 +143,12 @@ class Tiles:
         copier.builder, copier.locals = self.builder, dict(around.locals)
         copier.values = ChainMap({self.plan.loop.index: index}, around.values)
         return copier
+
+
+def _draws_loads_down(tail: ir.Body) -> bool:
+    """NVRTC moves a load with no mask down to a use among branches, and then waits for each in turn.
+
+    A division has a branch. A routine's arithmetic comes before those, and keeps the loads above it.
+    """
+    has_branches = any(isinstance(node, ir.If) or is_slow_on_edges(node) for node in tail)
+    return has_branches and not any(isinstance(node, ir.Call) for node in tail)
