@@ -17,7 +17,7 @@ from tack.ir.passes.gpu.threads import lower_to_threads
 from tack.runtime.calls.planner import steps_of
 
 # Two workgroups of small teams, and teams of several subgroups with a tile and a bit.
-SHAPES = [(9, 45), (3, 1090)]
+SHAPES = [(9, 77), (2, 1090)]
 if DEVICE != "cpu":
     SHAPES += [(0, 50), (5, 0), (5, 31), (1, 32), (77, 256), (2, 9001), (4100, 130), (600, 4096)]
 

@@ -22,7 +22,11 @@ def _options():
     add("--seed", type=int, help="the first kernel's seed; the others follow it (default: random)")
     add("--jobs", type=int, default=os.cpu_count(), help="worker processes")
     add("--cpu-only", action="store_true", help="leave out the GPU, even if there is one")
-    add("--engines", nargs="+", help="only these: interpreter, scalar, simd8, debug, cuda...")
+    add(
+        "--engines",
+        nargs="+",
+        help="only these: interpreter, scalar, simd8, debug, threads, cuda...",
+    )
     add("--generator", choices=GENERATORS, default="all", help="which kind of kernel to write")
     add("--max-findings", type=int, default=5, help="stop after this many failures")
     add("--shrink-seconds", type=float, default=60, help="the time to spend on each failure")

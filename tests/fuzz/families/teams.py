@@ -61,7 +61,8 @@ class _Writer:
             lines += self._around(*self._loop())
         header = rng.choice(["i in range(len(out))"] * 4 + ["i, z in tack.ndindex(len(out), 1)"])
         body = "".join(f"        {line}\n" for line in lines)
-        return f"import tack\n\n@tack.kernel\ndef main(a, b, x, picks, out, n):\n    for {header}:\n{body}"
+        start = "import tack\n\n@tack.kernel\ndef main(a, b, x, picks, out, n):\n"
+        return f"{start}    for {header}:\n{body}"
 
     def _at(self, array, column="j"):
         return f"{array}[i * n + {column}]" if self.is_flat else f"{array}[i, {column}]"

@@ -5,7 +5,7 @@ from tack.ir.passes.gpu.guards import is_slow_on_edges
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import boolean
 
-ALWAYS = ir.const(boolean, True)
+ALWAYS: ir.Value = ir.const(boolean, True)
 
 Test = tuple[ir.Value, bool]  # A condition, and the answer that is wanted.
 

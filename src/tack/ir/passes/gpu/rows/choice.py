@@ -14,7 +14,7 @@ from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import extremum
 from tack.ir.passes.gpu.rows.elements import carry_elements_in_locals, written_tracks
 from tack.ir.passes.gpu.rows.loops import LEAST_WIDTH, RowLoops, argument_accesses, find_row_loops
-from tack.ir.passes.gpu.rows.plans import LoopPlan, plan_loops
+from tack.ir.passes.gpu.rows.plans import MOST_TEAMS, LoopPlan, plan_loops
 from tack.ir.passes.gpu.rows.straighten import straighten
 from tack.ir.passes.gpu.rows.widths import estimate_width
 from tack.ir.types import boolean, f64, i64
@@ -27,11 +27,12 @@ _MOST_FOR_THE_OWNER = 400  # Statements that it runs outside the shared loops.
 _SHORT_CHAIN = 16
 _MOST_CHAINED = 2**20  # The rows, times a longer chain's statements.
 
-_LIGHT_LOOP = 48  # Statements, of which those of a loop with f64 count twice.
+_LIGHT_LOOP, _HEAVY_LOOP = 48, 160  # Statements in a round.
 
 _FILLING = 2**17  # The threads that keep a large GPU busy.
 _MOST_CACHED = 6_000  # Rounds. Of longer rows, a GPU's cache holds too few to keep it busy.
 _MOST_GROUPS = 2**23  # Every device can launch so many.
+_MOST_ROWS = _MOST_GROUPS * MOST_TEAMS
 _SUBGROUP_BITS = ir.SUBGROUP_SIZE.bit_length() - 1
 _WORKGROUP_BITS = ir.WORKGROUP_SIZE.bit_length() - 1
 
@@ -49,14 +50,14 @@ def with_teams(launch: ir.Launch) -> tuple[ir.Launch, ...]:
         return (launch,)
     body, plans = prepared
 
-    count = extremum(builder, "min", builder.product(rows.counts), ir.const(i64, 2**40))
+    count = extremum(builder, "min", builder.product(rows.counts), ir.const(i64, _MOST_ROWS + 1))
     bits = _team_bits(builder, plans, count, width)
     groups = builder.parts(builder.op("shl", count, bits), ir.WORKGROUP_SIZE)
-    tests = [builder.op("le", ir.const(i64, LEAST_WIDTH), width)]
-    tests.append(builder.with_number("le", groups, _MOST_GROUPS))
-    chain = max((size_of(plan.stages.chain) for plan in _in_order(plans)), default=0)
-    if chain > _SHORT_CHAIN:
-        tests.append(builder.with_number("le", count, _MOST_CHAINED // chain))
+    tests = [
+        builder.op("le", ir.const(i64, _least_width(plans, loops)), width),
+        builder.with_number("le", count, _most_rows(plans)),
+        builder.with_number("le", groups, _MOST_GROUPS),
+    ]
     is_wanted = functools.reduce(functools.partial(builder.op, "and"), tests)
     is_unwanted = builder.op("not", is_wanted)
 
@@ -134,6 +135,25 @@ def _is_outer(node: ir.Statement, shared: list[ir.Index]) -> TypeGuard[ir.For]:
 
 def _in_order(plans: list[LoopPlan]) -> list[LoopPlan]:
     return [plan for plan in plans if plan.folds is None and not plan.loop.index.is_cold]
+
+
+def _least_width(plans: list[LoopPlan], loops: RowLoops) -> int:
+    """A team takes a while to start on a loop, and some of its threads idle at the row's end."""
+    accesses = argument_accesses(tuple(loops.shared))
+    narrowest = min(4, *(node.buffer.element.itemsize for node in accesses))
+    is_light = all(size_of(plan.loop.body) <= _LIGHT_LOOP for plan in plans)
+    return LEAST_WIDTH * max(4 // narrowest, 2 if loops.outer else 1, 1 if is_light else 4)
+
+
+def _most_rows(plans: list[LoopPlan]) -> int:
+    """With rows enough to fill the device, a thread for each is better at heavy arithmetic."""
+    limits = [_MOST_ROWS]
+    for plan in plans:
+        has_loops = any(isinstance(node, (ir.For, ir.Loop)) for node in ir.walk(plan.loop.body))
+        if has_loops or size_of(plan.loop.body) > _HEAVY_LOOP:
+            limits.append(_FILLING)
+    chains = [size_of(plan.stages.chain) for plan in _in_order(plans)]
+    return min(limits + [_MOST_CHAINED // size for size in chains if size > _SHORT_CHAIN])
 
 
 def _groups_at_once(plans: list[LoopPlan]) -> int:

@@ -10,7 +10,6 @@ from tack.ir.passes.gpu.rows.stages import Stages
 _NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1, "mul": 1}  # For integers, which wrap.
 
 
-
 class Total(NamedTuple):
     """A local into which terms are combined by `op`, which may regroup them."""
 

@@ -47,7 +47,9 @@ class LoopPlan(NamedTuple):
         values = self.stages.terms + self.stages.results
         words = sum(stored_as(value.type).itemsize // 4 for value in values)
         batch = 1 if self.loop.index.is_cold else _MOST_AHEAD
-        while batch > 1 and (batch * words > _MOST_AHEAD or batch * len(self.stages.chain) > _LONGEST_BATCH):
+        while batch > 1 and (
+            batch * words > _MOST_AHEAD or batch * len(self.stages.chain) > _LONGEST_BATCH
+        ):
             batch //= 2
         return batch
 
@@ -62,7 +64,9 @@ def plan_loops(row: ir.Body, shared: Sequence[ir.Index]) -> list[LoopPlan] | Non
     plans = []
     for loop in (n for n in ir.walk(row) if isinstance(n, ir.For) and n.index in shared):
         stages = split_round(loop)
-        plan = LoopPlan(loop, stages, find_folds(loop, stages), 1 if loop.index.is_cold else _MOST_DEEP)
+        plan = LoopPlan(
+            loop, stages, find_folds(loop, stages), 1 if loop.index.is_cold else _MOST_DEEP
+        )
         if plan.has_blocks and plan.folds is None:
             return None
         while plan.depth > 1 and plan.depth * size_of(loop.body) > _MOST_SIDE_BY_SIDE:
@@ -84,7 +88,10 @@ def _shared_bytes(plans: list[LoopPlan]) -> int:
     arrays: Counter[tuple[ScalarType, int]] = Counter()
     for plan in plans:
         loop, stages = plan.loop, plan.stages
-        state: list[ir.Value | ir.Local] = [*carried_locals(loop), *[loop.index] * len(plan.folds or ())]
+        state: list[ir.Value | ir.Local] = [
+            *carried_locals(loop),
+            *[loop.index] * len(plan.folds or ()),
+        ]
         own = _arrays([loop.count, *inputs_of(loop.body), *state, *state], MOST_TEAMS)
         if plan.folds is None:
             own += _arrays([*stages.terms, *stages.results], plan.tile_size)

@@ -39,7 +39,7 @@ def split_round(loop: ir.For) -> Stages:
         return [value for value in taken if value not in cheap], again
 
     kept, again = taken_by(after)
-    results = [value for value in inputs_of(after) if value in chain]
+    results: list[ir.Value] = [value for value in inputs_of(after) if value in chain]
     return Stages(before, chain, again + after, *taken_by(chain), results, kept)
 
 
@@ -105,4 +105,4 @@ def _cheap_to_repeat(loop: ir.For) -> set[object]:
         elif not moving.isdisjoint(node.operands):
             operation = OPERATIONS[node.op]
             (others if operation.is_slow or operation.uses_divider else moving).add(node)
-    return set(loop.body) - others
+    return {node for node in loop.body if node not in others}

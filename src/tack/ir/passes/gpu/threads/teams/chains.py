@@ -74,29 +74,37 @@ class _Chain:
             tiles.run(stages.after, start, given=given)
 
     def _run_chain(self, start: ir.Value, count: ir.Value) -> None:
-        """The owner reads each term a batch ahead. Left to itself, a compiler would have it wait."""
         builder, batch = self._tiles.builder, self._tiles.plan.batch
         done: ir.Value = ir.const(i32, 0)
         if batch > 1:
-            ahead = [self._terms(ir.const(i32, k)) for k in range(batch)]
-            # Given plain reads before the loop and in it, NVRTC would merge them at its top.
-            yes = self._tiles.roles.hidden_truth()
-            held = [{v: builder.declare("ahead", builder.op("select", yes, each[v], ir.const(v.type, 0))) for v in each} for each in ahead]
-            turns = builder.with_number("shr", count, batch.bit_length() - 1)
-            with _unrolled(builder, turns, 2 if batch > 8 else 4) as turn:
-                first = builder.with_number("mul", turn, batch)
-                for part in range(0, batch, _RECORD):
-                    steps = range(batch)[part : part + _RECORD]
-                    terms = [{v: builder.read(local) for v, local in held[k].items()} for k in steps]
-                    for k in steps:
-                        for value, term in self._terms(builder.with_number("add", first, k + batch)).items():
-                            builder.assign(held[k][value], term)
-                    for k, own in zip(steps, terms, strict=True):
-                        self._run_round(start, builder.with_number("add", first, k), own)
+            self._run_batches(start, builder.with_number("shr", count, batch.bit_length() - 1))
             done = builder.with_number("and", count, -batch)
         with _unrolled(builder, builder.op("sub", count, done), 4 if batch == 1 else 1) as step:
             column = builder.op("add", step, done)
             self._run_round(start, column, self._terms(column))
+
+    def _run_batches(self, start: ir.Value, batches: ir.Value) -> None:
+        """The owner reads each term a batch ahead, so that its chain never waits for one."""
+        builder, batch = self._tiles.builder, self._tiles.plan.batch
+        earliest = [self._terms(ir.const(i32, k)) for k in range(batch)]
+        # Given plain reads before the loop and in it, NVRTC would merge them at its top.
+        yes = self._tiles.roles.hidden_truth()
+
+        def hold(term: ir.Value) -> ir.Local:
+            return builder.declare("ahead", builder.op("select", yes, term, ir.const(term.type, 0)))
+
+        held = [{value: hold(term) for value, term in terms.items()} for terms in earliest]
+        with _unrolled(builder, batches, 2 if batch > 8 else 4) as turn:
+            first = builder.with_number("mul", turn, batch)
+            for part in range(0, batch, _RECORD):
+                steps = range(batch)[part : part + _RECORD]
+                due = [{v: builder.read(local) for v, local in held[k].items()} for k in steps]
+                for k in steps:
+                    later = self._terms(builder.with_number("add", first, k + batch))
+                    for value, local in held[k].items():
+                        builder.assign(local, later[value])
+                for k, terms in zip(steps, due, strict=True):
+                    self._run_round(start, builder.with_number("add", first, k), terms)
 
     def _terms(self, column: ir.Value) -> dict[ir.Value, ir.Value]:
         place = self._own_place(column)
@@ -105,7 +113,9 @@ class _Chain:
             for value in self._stages.terms
         }
 
-    def _run_round(self, start: ir.Value, column: ir.Value, terms: dict[ir.Value, ir.Value]) -> None:
+    def _run_round(
+        self, start: ir.Value, column: ir.Value, terms: dict[ir.Value, ir.Value]
+    ) -> None:
         tiles, builder = self._tiles, self._tiles.builder
         index = builder.op("add", start, builder.cast(column, tiles.type))
         copier = tiles.round(tiles.roles.owner, index)

@@ -63,8 +63,9 @@ def _fold_rounds(tiles: Tiles, start: ir.Value, parts: list[_Part]) -> None:
 
     def run_chain(_: int, copier: Copier) -> None:
         copier.statements(stages.chain)
-        for fold, (*_, winner) in parts:
+        for fold, locals in parts:
             if isinstance(fold, Contest):
+                winner = locals[-1]
                 tests = [_is(builder, copier.new(test), answer) for test, answer in fold.tests]
                 wins = functools.reduce(functools.partial(builder.op, "and"), tests, ALWAYS)
                 rounds = copier.new(loop.index), builder.read(winner)

@@ -35,7 +35,9 @@ class Roles:
         teams = builder.op("shr", ir.const(i32, ir.WORKGROUP_SIZE), self.bits)
         first, total = builder.op("mul", group, teams), builder.cast(thread.total, i32)
         own, shared = (builder.op("add", first, k) for k in (self.seat, self.team))
-        has_row = builder.op("and", builder.op("lt", self.seat, teams), builder.op("lt", own, total))
+        has_row = builder.op(
+            "and", builder.op("lt", self.seat, teams), builder.op("lt", own, total)
+        )
         self.is_owner = builder.op("and", self.has_seat, has_row)
         self.team_has_row = builder.op("lt", shared, total)
 
@@ -53,7 +55,7 @@ class Roles:
                 self.owned.add(node)
 
     def hidden_truth(self) -> ir.Value:
-        """A condition that holds. NVIDIA's compiler cannot tell, so it leaves alone what is under it."""
+        """A condition that holds. NVRTC cannot tell, so it leaves alone what is under it."""
         builder = self.builder
         one = builder.emit(ir.Intrinsic("opaque", u32, (ir.const(u32, 1),), builder.span))
         return builder.is_nonzero(one)

@@ -28,7 +28,9 @@ class Tiles:
         self.bits = builder.with_number("add", roles.bits, plan.span.bit_length() - 1)  # Of a tile.
         lane = builder.op("sub", roles.member, builder.op("shl", roles.team, roles.bits))
         # Where the subgroup's stretch starts, within a tile.
-        self.stretch = builder.with_number("mul", builder.op("sub", lane, roles.position), plan.span)
+        self.stretch = builder.with_number(
+            "mul", builder.op("sub", lane, roles.position), plan.span
+        )
         self.has_one_count = plan.loop.count not in roles.changing
         self._hand_out()
 
@@ -97,7 +99,9 @@ class Tiles:
         `start` is added to the place of its stretch. `finish` ends each round that the row has.
         """
         builder, depth = self.builder, self.plan.depth
-        stretch, position = (builder.cast(v, self.type) for v in (self.stretch, self.roles.position))
+        stretch, position = (
+            builder.cast(v, self.type) for v in (self.stretch, self.roles.position)
+        )
         first = builder.op("add", builder.op("add", start, stretch), position)
         left = builder.op("sub", builder.op("sub", self._count, start), stretch)
         steps = [ir.const(self.type, k * ir.SUBGROUP_SIZE) for k in range(depth + 1)]
@@ -117,7 +121,9 @@ class Tiles:
 
         def at_the_end_of_the_row() -> None:
             """Only the loads are worth overlapping, as other work for a missing round is waste."""
-            masks = [builder.op("lt", step, builder.op("sub", left, position)) for step in steps[:-1]]
+            masks = [
+                builder.op("lt", step, builder.op("sub", left, position)) for step in steps[:-1]
+            ]
             for k, copier in enumerate(side_by_side(head, masks)):
                 with builder.when(masks[k]):
                     copier.statements(tail)
@@ -146,9 +152,9 @@ class Tiles:
 
 
 def _draws_loads_down(tail: ir.Body) -> bool:
-    """NVRTC moves a load with no mask down to a use among branches, and then waits for each in turn.
+    """NVRTC moves a load with no mask down to a use among branches, so that each waits in turn.
 
-    A division has a branch. A routine's arithmetic comes before those, and keeps the loads above it.
+    A division has a branch. The arithmetic of a routine keeps the loads above it.
     """
     has_branches = any(isinstance(node, ir.If) or is_slow_on_edges(node) for node in tail)
     return has_branches and not any(isinstance(node, ir.Call) for node in tail)
