@@ -150,6 +150,18 @@ def test_without_subgroups_the_parts_merge_through_shared_memory(kernel, monkeyp
         assert_same_bits(kernel, arguments(noise(1, 550)), device)
 
 
+def test_a_flat_array_whose_width_is_a_quotient():
+    @tack.kernel
+    def row_sums(a, out):
+        for i in range(len(out)):
+            n = len(a) // len(out)
+            for j in range(i * n, (i + 1) * n):
+                out[i] += a[j]
+
+    assert teams_of(row_sums, noise(150), noise(3))
+    assert_same_bits(row_sums, [noise(150), noise(3)])
+
+
 def test_a_round_sees_what_the_last_one_stored_under_another_name():
     @tack.kernel
     def shifted(a, b):

@@ -8,7 +8,7 @@ by itself.
 from collections.abc import Container
 
 from tack.ir import nodes as ir
-from tack.ir.analysis.dependencies import changing_values
+from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
 from tack.ir.analysis.loops import repeated_operations
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.builder import Builder, is_power_of_two
@@ -27,6 +27,10 @@ def multiply_for_divisions(body: ir.Body) -> ir.Body:
         return body
     ranges, loops = Ranges(body), [node for node in body if isinstance(node, ir.Parallel)]
     changing = set().union(*map(changing_values, loops))
+    # The host also computes such a count of an inner loop, and it has only the machine's division.
+    inner = [node.count for node in ir.walk(body) if isinstance(node, ir.For)]
+    for_the_host = set(arithmetic_behind(inner, body)) - changing
+    divisions = [node for node in divisions if node not in for_the_host]
     sums = {node: terms for node in divisions if (terms := _terms(node, ranges, changing))}
     counts = {i: n for loop in loops for i, n in zip(loop.indices, loop.counts, strict=True)}
     return _Multiplier(sums, ranges, counts).rewrite(body) if sums else body
