@@ -21,6 +21,8 @@ def format_program(program: ir.Program) -> str:
         if isinstance(launch.tiling, ir.Teams):
             printer.lines.append(f"    in teams of 2 ** {printer.name(launch.tiling.bits)} threads")
         printer.body((launch.loop,), "    ")
+        if launch.gate:
+            printer.lines.append(f"    its gate is {printer.name(launch.gate.is_open)}")
     everything = tuple(node for each in program.launches for node in each.body)
     for routine in ir.routines_of(everything):
         params = ", ".join(f"{printer.name(param)}: {param.type.name}" for param in routine.params)

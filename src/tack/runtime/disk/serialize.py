@@ -8,6 +8,7 @@ from tack.ir import nodes as ir
 from tack.ir.assumptions import UNBOUNDED, Assumption, Assumptions
 from tack.ir.diagnostics import Span
 from tack.ir.faults import Fault
+from tack.ir.tables import Tables
 from tack.ir.types import SCALAR_TYPES, ScalarType, boolean
 from tack.runtime.plan import Outline, Step
 
@@ -15,9 +16,14 @@ _LONGEST_REPEATED = 100  # Every span of a long line holds that line.
 _TYPES = {type.name: type for type in (*SCALAR_TYPES, boolean, UNBOUNDED)}
 _CLASSES: dict[str, Any] = {
     **{name: cls for name, cls in vars(ir).items() if dataclasses.is_dataclass(cls)},
-    **{cls.__name__: cls for cls in (Span, Fault, Assumption, Assumptions, Outline, Step)},
+    **{cls.__name__: cls for cls in (Span, Fault, Assumption, Assumptions, Outline, Step, Tables)},
     "Const": ir.const,
     "str": str,
+}
+_KEYWORDS = {  # Fields that a class takes only by name. They come last in its row.
+    cls: names
+    for cls in filter(dataclasses.is_dataclass, _CLASSES.values())
+    if (names := [field.name for field in dataclasses.fields(cls) if field.kw_only])
 }
 
 
@@ -69,6 +75,7 @@ class _Encoder:
         names = value.__match_args__
         has_span = names[-1] == "span"
         fields = [self.value(getattr(value, name)) for name in names[: len(names) - has_span]]
+        fields += [self.value(getattr(value, name)) for name in _KEYWORDS.get(type(value), ())]
         span = self.positions.value(value.span)[0] if has_span else None
         return self._row(value, [type(value).__name__, *fields], span)
 
@@ -101,7 +108,7 @@ def _objects(rows: list[list[Any]], spans: list[int | None], span_table: list[Sp
         return item
 
     for (name, *fields), span in zip(rows, spans, strict=True):
-        table.append(
-            _CLASSES[name](*map(value, fields), *([] if span is None else [span_table[span]]))
-        )
+        cls, spanned = _CLASSES[name], [] if span is None else [span_table[span]]
+        named = {key: value(fields.pop()) for key in reversed(_KEYWORDS.get(cls, ()))}
+        table.append(cls(*map(value, fields), *spanned, **named))
     return table

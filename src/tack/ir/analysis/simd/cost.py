@@ -20,6 +20,9 @@ _ATOMIC = 20
 # cache sets and defeat the prefetcher, where scalar code would read one stream.
 _CHUNK = 1024
 _CHUNK_ACCESS = 16
+_TRANSPOSING = 6  # For each register that goes into or out of a tile.
+_RAGGED_TILES = 2  # Rows of uneven length each need a mask of their own.
+_GATHER = 2.5  # For each lane.
 _BRANCH = 3  # With its share of mispredictions.
 _MASK_UPKEEP = 5
 
@@ -47,21 +50,11 @@ def _vectorizes_alone(loop: ir.For) -> bool:
                 is_regular = shape.access(node) in (Access.UNIFORM, Access.CONTIGUOUS)
                 if not (is_independent and is_regular):
                     return False
-            case ir.Assign() if _is_integer_reduction(node, loop.body):
-                pass
             case ir.Op() | ir.Call() | ir.Read():
                 pass
             case _:
                 return False
     return True
-
-
-def _is_integer_reduction(update: ir.Assign, body: ir.Body) -> bool:
-    if not (update.local.type.is_integer and isinstance(update.value, ir.Op)):
-        return False
-    reads = {node for node in body if isinstance(node, ir.Read) and node.local is update.local}
-    users = [node for node in body if not {*reads, update.value}.isdisjoint(ir.operands_of(node))]
-    return update.value.op in ("add", "and", "or", "xor") and users == [update.value, update]
 
 
 class Estimate:
@@ -79,6 +72,8 @@ class Estimate:
         self._speedups = speedups  # By index, which a rewritten loop keeps.
         self.remark: tuple[str, Span] | None = None  # What most holds SIMD back.
         self.innermost: list[ir.For | ir.Loop] = []  # The loops that hold no other.
+        self.has_tiles = self.gathers_in_loops = False
+        self._by_lane = 0  # How many statements so far take the lanes one by one.
         self.divided_bits = 0  # Of all the vectors that go through the divider.
         self.widest = 8  # The bits of the widest vector element.
 
@@ -90,13 +85,29 @@ class Estimate:
 
     def round(self, loop: ir.For | ir.Loop) -> Cost:
         is_uneven = self.shape.diverges(loop) or self.shape.escapes[loop]
-        return (self.body(loop.body) + Cost(1, 1)).scaled(1, _UNEVENNESS if is_uneven else 1)
+        before = self._by_lane
+        cost = self.body(loop.body) + Cost(1, 1)
+        self.gathers_in_loops |= (has_gathers := self._by_lane > before)
+        cost += Cost(0, self._tiles(loop, has_gathers))
+        return cost.scaled(1, _UNEVENNESS if is_uneven else 1)
+
+    def _tiles(self, loop: ir.For | ir.Loop, has_gathers: bool) -> float:
+        """Gathers that are left in a loop set its pace, so its tiles then count as gathers too."""
+        cost = 0.0
+        for tile in self._form.tiles.in_loop.get(loop, ()):
+            self.has_tiles = True
+            each = self._registers(tile.buffer.element) * _TRANSPOSING
+            each *= _RAGGED_TILES if self.shape.diverges(loop) else 1
+            each = self.lanes * _GATHER if has_gathers else each
+            cost += each * abs(tile.stride) * (tile.is_loaded + tile.is_stored)
+        return cost
 
     def _registers(self, type: ScalarType) -> float:
         return max(1, self.lanes * type.bits / self._machine.register_bits)
 
     def _per_lane(self, what: str, node: ir.Statement, cost: float) -> float:
         self.remark = self.remark or (what, node.span)
+        self._by_lane += 1
         return self.lanes * cost
 
     def _statement(self, node: ir.Statement) -> Cost:
@@ -178,10 +189,17 @@ class Estimate:
         longest = max(map(self.shape.distance, accesses), default=0)
         return longest if longest >= _CHUNK else max(_ASSUMED_ROUNDS, self.lanes)
 
+    def _is_integer_scan(self, node: ir.Load | ir.Store) -> bool:
+        """Through long chunks. Scalar code waits for no sum there, and tiles do no better."""
+        is_chunk = self.shape.distance(node) >= _CHUNK
+        return is_chunk and isinstance(node, ir.Store) and node.buffer.element.is_integer
+
     def _access(self, node: ir.Load | ir.Store) -> float:
         registers, is_load = self._registers(node.buffer.element), isinstance(node, ir.Load)
         record = self._form.records.of.get(node)
         match self.shape.access(node):
+            case _ if node in self._form.tiles.of and not self._is_integer_scan(node):
+                return registers  # The loop pays for moving its tiles.
             case Access.UNIFORM | Access.CONTIGUOUS:
                 return registers
             case _ if record is not None and record.is_dense:
@@ -193,7 +211,7 @@ class Estimate:
             case _ if self.shape.distance(node) >= _CHUNK:
                 return self._per_lane("a chunk for each lane", node, _CHUNK_ACCESS)
             case _:
-                cost = 2.5 if self._machine.gathers(node.buffer.element) else 4
+                cost = _GATHER if self._machine.gathers(node.buffer.element) else 4
                 if record is not None:
                     cost = 3 / len(record.fields) + 1
                 return self._per_lane("a gather" if is_load else "a scatter", node, cost)
