@@ -29,7 +29,12 @@ class Arithmetic:
             total = program.emit(Op.MUL, total, self._cell(count), 0, limit, outputs=1)
         if step.needs_whole_workgroups:
             program.emit(Op.AND, total, program.constant(ir.WORKGROUP_SIZE - 1), 0, 0, outputs=1)
-        return total if step.groups is None else self._cell(step.groups)
+        if step.groups is None:
+            return total
+        groups = self._cell(step.groups)
+        if any(count.type is boolean for count in step.counts):  # The launch's condition may fail.
+            return program.emit(Op.SELECT, total, groups, total, outputs=1)
+        return groups
 
     def expect_the_same(self, assumptions: Assumptions, scalars: Sequence[int | float]) -> None:
         """Let only those calls pass that keep and break the assumptions which this one does."""
