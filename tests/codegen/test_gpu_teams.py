@@ -7,6 +7,7 @@ import pytest
 from support.devices import threads
 from support.devices.threads import Threads, planned, threads_device
 from support.engines import DEVICE, engine_device
+from support.native_path import go_native
 
 import tack
 from tack.codegen.c.emitter import toolchain_of
@@ -19,7 +20,7 @@ from tack.runtime.calls.planner import steps_of
 # Two workgroups of small teams, and teams of several subgroups with a tile and a bit.
 SHAPES = [(9, 77), (2, 1090)]
 if DEVICE != "cpu":
-    SHAPES += [(0, 50), (5, 0), (5, 31), (1, 32), (77, 256), (2, 9001), (4100, 130), (600, 4096)]
+    SHAPES += [(0, 50), (5, 0), (5, 63), (1, 64), (77, 256), (2, 9001), (9000, 130), (600, 4096)]
 
 
 def noise(*shape, dtype=np.float32):
@@ -158,8 +159,8 @@ def test_a_flat_array_whose_width_is_a_quotient():
             for j in range(i * n, (i + 1) * n):
                 out[i] += a[j]
 
-    assert teams_of(row_sums, noise(150), noise(3))
-    assert_same_bits(row_sums, [noise(150), noise(3)])
+    assert teams_of(row_sums, noise(210), noise(3))
+    assert_same_bits(row_sums, [noise(210), noise(3)])
 
 
 def test_a_round_sees_what_the_last_one_stored_under_another_name():
@@ -200,9 +201,9 @@ def test_a_failed_check_is_reported_and_strands_no_barrier(culprit):
                 total += a[i, j] * x[picks[j]]
             out[i] = total
 
-    a, picks = noise(3, 50), np.zeros(60, np.int32)
+    a, picks = noise(3, 70), np.zeros(80, np.int32)
     picks[37] = 7 * (culprit == "picks")
-    message = "index 7 is outside" if culprit == "picks" else "index 50 is outside"
+    message = "index 7 is outside" if culprit == "picks" else "index 70 is outside"
     with threads_device(), pytest.raises(IndexError, match=message):
         arrays = map(tack.array, (a, picks, noise(5), noise(3)))
         gather(*arrays, 9 if culprit == "picks" else 2)
@@ -246,6 +247,17 @@ def test_the_host_leaves_short_rows_to_one_thread_each():
         scalars = [50, width, width, 50, width, 50, 4]
         (step,) = (step for step in steps_of(program) if step.size(scalars).iterations)
         assert step.has_teams == has_teams
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="the interpreter has no native call path")
+def test_a_native_call_runs_only_one_of_the_two_forms():
+    for width in 20, 200:
+        with threads_device():
+            a, x, out = tack.ones((3, width)), tack.ones(width), tack.zeros((3, 4))
+        natively = go_native(times_vector, a, x, a, out)
+        out.fill(0)
+        natively(a, x, a, out)
+        assert out.numpy()[:, 0].tolist() == [width] * 3
 
 
 def columns(a, x, b, out):

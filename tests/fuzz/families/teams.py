@@ -11,8 +11,8 @@ from fuzz.oracle import predict
 from fuzz.scalars import FLOATS, NUMPY, Invalid
 
 # Around the ends of a run, of a stretch, of a block and of a tile, and around a workgroup's rows.
-_SHAPES = [(1, 1057), (2, 545), (1, 513), (3, 257), (2, 256), (9, 70), (17, 33), (8, 32), (3, 31)]
-_SHAPES += [(2, 0), (0, 40)]
+_SHAPES = [(1, 1057), (2, 545), (1, 513), (3, 257), (2, 256), (9, 70), (10, 65), (8, 64), (3, 63)]
+_SHAPES += [(2, 0), (0, 70)]
 
 
 def generate(seed):
@@ -22,7 +22,7 @@ def generate(seed):
         writer = _Writer(rng, type)
         source = writer.kernel()
         calls = tuple(_call(rng, type, shape, writer.is_flat) for shape in rng.sample(_SHAPES, 2))
-        case = Case(source, calls, is_hot=rng.random() < 0.1)
+        case = Case(source, calls, is_hot=rng.random() < 0.25)
         try:
             return case, predict(case)
         except Invalid:  # It has too many rounds for the oracle.

@@ -13,6 +13,7 @@ from tack.ir.builder import Builder
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import extremum
 from tack.ir.passes.gpu.rows.elements import carry_elements_in_locals, written_tracks
+from tack.ir.passes.gpu.rows.folds import Contest
 from tack.ir.passes.gpu.rows.loops import LEAST_WIDTH, RowLoops, argument_accesses, find_row_loops
 from tack.ir.passes.gpu.rows.plans import MOST_TEAMS, LoopPlan, plan_loops
 from tack.ir.passes.gpu.rows.straighten import straighten
@@ -29,6 +30,7 @@ _MOST_CHAINED = 2**20  # The rows, times a longer chain's statements.
 
 _LIGHT_LOOP, _HEAVY_LOOP = 48, 160  # Statements in a round.
 
+_FEW_ROWS = 2**13  # With a thread each, they would leave most multiprocessors idle.
 _FILLING = 2**17  # The threads that keep a large GPU busy.
 _MOST_CACHED = 6_000  # Rounds. Of longer rows, a GPU's cache holds too few to keep it busy.
 _MOST_GROUPS = 2**23  # Every device can launch so many.
@@ -54,7 +56,7 @@ def with_teams(launch: ir.Launch) -> tuple[ir.Launch, ...]:
     bits = _team_bits(builder, plans, count, width)
     groups = builder.parts(builder.op("shl", count, bits), ir.WORKGROUP_SIZE)
     tests = [
-        builder.op("le", ir.const(i64, _least_width(plans, loops)), width),
+        builder.op("le", _least_width(builder, plans, count), width),
         builder.with_number("le", count, _most_rows(plans)),
         builder.with_number("le", groups, _MOST_GROUPS),
     ]
@@ -137,12 +139,20 @@ def _in_order(plans: list[LoopPlan]) -> list[LoopPlan]:
     return [plan for plan in plans if plan.folds is None and not plan.loop.index.is_cold]
 
 
-def _least_width(plans: list[LoopPlan], loops: RowLoops) -> int:
-    """A team takes a while to start on a loop, and some of its threads idle at the row's end."""
-    accesses = argument_accesses(tuple(loops.shared))
-    narrowest = min(4, *(node.buffer.element.itemsize for node in accesses))
-    is_light = all(size_of(plan.loop.body) <= _LIGHT_LOOP for plan in plans)
-    return LEAST_WIDTH * max(4 // narrowest, 2 if loops.outer else 1, 1 if is_light else 4)
+def _least_width(builder: Builder, plans: list[LoopPlan], rows: ir.Value) -> ir.Value:
+    """A team takes a while to start and to merge, and some of its threads idle at a row's end.
+
+    A thread for each row is slowest where rows are few, and where it stores along them.
+    """
+    accesses = argument_accesses(tuple(plan.loop for plan in plans))
+    folds = [fold for plan in plans for fold in plan.folds or ()]
+    if any(isinstance(node, ir.Store) for node in accesses):
+        factor = 1 if all(size_of(plan.loop.body) <= _LIGHT_LOOP for plan in plans) else 2
+    else:
+        factor = 3 if any(isinstance(fold, Contest) for fold in folds) else 2
+    factor *= 4 // min([4, *(node.buffer.element.itemsize for node in accesses)])
+    widths = (ir.const(i64, each) for each in (LEAST_WIDTH, LEAST_WIDTH * factor))
+    return builder.op("select", builder.with_number("le", rows, _FEW_ROWS), *widths)
 
 
 def _most_rows(plans: list[LoopPlan]) -> int:

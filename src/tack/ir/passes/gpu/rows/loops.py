@@ -6,7 +6,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
 from tack.ir.analysis.divergence import Divergence
 
-LEAST_WIDTH = 32  # Rounds. In a shorter loop, most of a team would be idle.
+LEAST_WIDTH = 64  # Rounds. In a shorter loop, most of a team would be idle.
 _NEAR = 32  # Bytes. Accesses that are at most so far apart share their trips to memory.
 
 
