@@ -47,7 +47,6 @@ class Step:
     needs_whole_workgroups: bool
     has_teams: bool  # Its threads share rows, with barriers that the kernel did not ask for.
     is_predictable: bool  # How long an iteration takes hardly depends on the data.
-    prints: bool
     span: Span
 
     @cached_property
@@ -96,6 +95,7 @@ class Outline:
     assumptions: Assumptions
     sites: tuple[Fault, ...]  # Of the checks that run on the device.
     notes: list[str]  # For `inspect`.
+    transcript: ir.Transcript | None  # On a GPU, if it prints.
     tables: Tables | None = None  # Those that another plan could have compiled in.
 
 
