@@ -1,0 +1,1 @@
+"""Compiling while the program carries on. Nothing here starts until there is such work."""
