@@ -217,6 +217,16 @@ class Backend(ABC):
     @abstractmethod
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> Executable: ...
 
+    def build_draft(self, plan: Plan, *, is_disjoint: bool) -> list[bytes] | None:
+        """Code with the same results that is much quicker to build, if the device has such.
+
+        It is slower to run, and replaces itself once that matters.
+        """
+        return None
+
+    def is_draft(self, artifact: Sequence[bytes]) -> bool:
+        return False
+
     def compile(self, plan: Plan, *, is_disjoint: bool) -> Executable:
         return self.load(plan, self.build(plan, is_disjoint=is_disjoint))
 

@@ -32,9 +32,12 @@ class Jit:
             features = llvm.FeatureMap()
         triple, model = llvm.get_process_triple(), llvm.get_host_cpu_name()
         flags = features.flatten()
-        self._target = llvm.Target.from_triple(triple).create_target_machine(
-            cpu=model, features=flags, opt=2, reloc="pic", codemodel="small"
+        create = llvm.Target.from_triple(triple).create_target_machine
+        self._target, self._hasty_target = (
+            create(cpu=model, features=flags, opt=level, reloc="pic", codemodel="small")
+            for level in (2, 0)
         )
+        self._layout = self._target.triple, str(self._target.target_data)
         self._linker: Any = None
         self._numbers = itertools.count()
         has_avx512 = all(features.get(f"avx512{part}") for part in ("f", "vl", "bw", "dq"))
@@ -47,11 +50,15 @@ class Jit:
     def optimize(self, text: str) -> Any:
         return self._optimized(text, 3)
 
-    def _optimized(self, text: str, level: int) -> Any:
+    def _parsed(self, text: str) -> Any:
         """Each module has its own context, so its memory goes with it."""
         module = llvm.parse_assembly(text, llvm.create_context())
-        module.triple, module.data_layout = self._target.triple, str(self._target.target_data)
+        module.triple, module.data_layout = self._layout
         module.verify()
+        return module
+
+    def _optimized(self, text: str, level: int) -> Any:
+        module = self._parsed(text)
         options = llvm.create_pipeline_tuning_options(speed_level=level)
         builder = llvm.create_pass_builder(self._target, options)
         passes = builder.getModulePassManager()
@@ -66,7 +73,9 @@ class Jit:
 
     @on_large_stack
     def assemble(self, text: str, level: int = 3) -> bytes:
-        """An object file."""
+        """An object file. Level 0 takes about a twentieth of the time of level 3."""
+        if level == 0:
+            return bytes(self._hasty_target.emit_object(self._parsed(text)))
         return bytes(self._target.emit_object(self._optimized(text, level)))
 
     @on_large_stack

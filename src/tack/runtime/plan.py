@@ -103,6 +103,7 @@ class Plan:
     outline: Outline
     load_program: Callable[[], ir.Program]
     digest: str | None = None  # Of the program, if its code may be cached.
+    encoded: Sequence[bytes] = ()  # The program, as the disk cache has it.
     unoptimized: ir.Body = ()  # For the interpreter, which caches nothing.
     claims: "Claims | None" = None  # Made anew if a plan from the disk cache needs them.
     _last_sizes: tuple[object, list[Size]] = field(default=(None, []), repr=False)

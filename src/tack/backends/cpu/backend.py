@@ -2,39 +2,33 @@
 
 import ctypes
 import functools
-import json
 import operator
-import struct
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tack.backends.cpu.cores import usable_cores
+from tack.backends.cpu.machine_code import Linked, MachineCode, ScheduleRecord, new_schedule
 from tack.backends.cpu.memory import LARGE_BYTES, LargeBuffer
-from tack.backends.cpu.shared_words import Schedule
 from tack.backends.cpu.workers import Launcher, pool_address
 from tack.backends.host import HostBackend
-from tack.codegen.interface import PRINTER
-from tack.ir.machine import Choice, Machine, Policy
-from tack.ir.printer import format_line
+from tack.ir.machine import Machine, Policy
 from tack.ir.target import CPU
-from tack.ir.types import SCALAR_TYPES, ScalarType
+from tack.ir.types import ScalarType
 from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import HostBuffer
+from tack.runtime.disk.entries import code_key
 from tack.runtime.jit import jit, load_helper
 from tack.runtime.plan import Call, Plan
 from tack.runtime.system import environment
 from tack.runtime.system.locks import LateModule, compiling
 
 if TYPE_CHECKING:
-    from tack.backends.cpu import block_copy, scheduler
-    from tack.codegen.llvm import module as generator
-    from tack.ir.passes.cpu import strategy
-else:  # A process that finds all its code in the cache needs none of these.
+    from tack.backends.cpu import block_copy, building, scheduler, tuning
+else:  # A process that finds all its code in the cache, tuned, needs none of these.
     block_copy = LateModule("tack.backends.cpu.block_copy")
+    building = LateModule("tack.backends.cpu.building")
     scheduler = LateModule("tack.backends.cpu.scheduler")
-    generator = LateModule("tack.codegen.llvm.module")
-    strategy = LateModule("tack.ir.passes.cpu.strategy")
+    tuning = LateModule("tack.backends.cpu.tuning")
 
 _MAX_THREADS = 4096
 
@@ -79,41 +73,39 @@ class CpuBackend(HostBackend):
     def cache_target(self) -> str | None:
         return jit().identity if self.machine == jit().machine else None
 
-    def _module(self, plan: Plan, is_disjoint: bool) -> "generator.Module":
-        program, machine, choose = plan.program, self.machine, strategy.strategy_for
-        strategies = [choose(each, machine, is_disjoint=is_disjoint) for each in program.launches]
-        return generator.Module(program, machine, strategies)
-
     def source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        return self._module(plan, is_disjoint).text
+        return building.likeliest_module(plan.program, self.machine, is_disjoint=is_disjoint).text
 
     def optimized_source(self, plan: Plan, *, is_disjoint: bool) -> str:
-        module = self._module(plan, is_disjoint)
+        module = building.likeliest_module(plan.program, self.machine, is_disjoint=is_disjoint)
         return f"{module.summary}{jit().optimize(module.text)}"
 
     def build(self, plan: Plan, *, is_disjoint: bool) -> list[bytes]:
-        module = self._module(plan, is_disjoint)
-        description = json.dumps([module.choices, module.local_bytes, module.exports])
-        return [description.encode(), jit().assemble(module.text)]
+        return building.tuned(plan.program, self.machine, is_disjoint=is_disjoint).artifact()
+
+    def build_draft(self, plan: Plan, *, is_disjoint: bool) -> list[bytes] | None:
+        if self.machine.policy != "auto":
+            return None
+        code = building.draft(plan.program, self.machine, is_disjoint=is_disjoint)
+        return None if code is None else code.artifact()
+
+    def is_draft(self, artifact: Sequence[bytes]) -> bool:
+        return MachineCode.of(artifact).is_draft
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> "CpuExecutable":
-        return CpuExecutable(plan, *artifact)
+        return CpuExecutable(self, plan, MachineCode.of(artifact))
 
 
 class CpuExecutable:
-    def __init__(self, plan: Plan, description: bytes, image: bytes) -> None:
-        choices, local_bytes, exports = json.loads(description)
-        self.choices, self._steps = [Choice(*each) for each in choices], plan.steps
-        self._library = jit().link(image, exports, {PRINTER: id(_print)})
-        self._schedules = []
-        for step, choice, nbytes in zip(plan.steps, self.choices, local_bytes, strict=True):
-            grain = choice.lanes if step.groups is None else 1
-            schedule = _schedule(self._library[step.entry], grain, step.is_predictable)
-            schedule[Schedule.LOCAL_BYTES] = nbytes
-            if f"{step.entry}.open" in exports:
-                schedule[Schedule.OPEN] = self._library[f"{step.entry}.open"]
-                schedule[Schedule.MERGE] = self._library[f"{step.entry}.merge"]
-            self._schedules.append(schedule)
+    def __init__(self, backend: CpuBackend, plan: Plan, code: MachineCode) -> None:
+        self.choices, self._steps = code.versions[0].choices, plan.steps
+        self._code: Linked | tuning.Tuner
+        if code.is_complete and len(code.versions) == 1:
+            self._code = Linked(code.versions[0], plan.steps)
+        else:
+            key = code_key(plan.digest, backend.cache_target(), code.is_disjoint)
+            self._code = tuning.Tuner(plan, code, backend.machine, key, backend.launch)
+        self._schedules = self._code.schedules
 
     def run(self, backend: CpuBackend, call: Call) -> None:
         for step, schedule, size in zip(self._steps, self._schedules, call.sizes, strict=True):
@@ -127,21 +119,7 @@ class CpuExecutable:
         return NativeLaunches(backend.launcher, backend.pool, records, recover=None)
 
 
-def _schedule(entry: int, grain: int, is_predictable: bool) -> "ctypes.Array[ctypes.c_int64]":
-    schedule = (ctypes.c_int64 * Schedule.SIZE)()
-    schedule[Schedule.ENTRY], schedule[Schedule.GRAIN] = entry, grain
-    schedule[Schedule.IS_PREDICTABLE], schedule[Schedule.RATE] = is_predictable, -1
-    return schedule
-
-
 @functools.cache
-def _block_copy_schedule() -> "ctypes.Array[ctypes.c_int64]":
+def _block_copy_schedule() -> ScheduleRecord:
     with compiling():
-        return _schedule(load_helper("tack_copy_blocks", block_copy), 1, True)
-
-
-def _print(description: bytes, record: int) -> None:
-    texts, codes, names = json.loads(description)
-    values = struct.unpack(codes, ctypes.string_at(record, struct.calcsize(codes)))
-    types = [next(type for type in SCALAR_TYPES if type.name == name) for name in names]
-    sys.stdout.write(format_line(texts, zip(values, types, strict=True)))
+        return new_schedule(load_helper("tack_copy_blocks", block_copy), 1, True)

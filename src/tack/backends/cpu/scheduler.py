@@ -28,6 +28,7 @@ _CHUNKS_PER_STRETCH, _CHUNKS_PER_LONG_STRETCH = 16, 128
 _FINE_CHUNK_NS = 10_000
 _CHUNKS_WHILE_ALONE = 8
 _LARGEST_BLIND_CHUNK = 2**16
+_TUNER_NS = 100_000  # For each thread. A tuner's own few microseconds are lost in this.
 _WAKE_MARGIN = 3  # Fanning out has to promise this many times its own cost.
 
 
@@ -35,6 +36,7 @@ def source() -> str:
     library = Library()
     library.define(now)
     define_interrupts(library)
+    library.define(call_tuner)
     for helper in (await_change, wake, drain, work, start_workers, fan_out, run):
         library.define(helper)
     library.define(tack_cpu_launch, is_exported=True)
@@ -265,16 +267,36 @@ def _await_workers(f: Function, pool: Word, caller: Word) -> None:
         f.call("await_change", caller, _seat(pool, 0), pool.at(Pool.INSIDE), inside)
 
 
+def call_tuner(
+    f: Function, tuner: Word, pool: Word, arguments: Word, count: Word, caller: Word
+) -> None:
+    f.call("PyEval_RestoreThread", caller[Thread.STATE], returns="void")
+    words = f.call("PyTuple_New", 3)
+    with f.when(words):
+        for position, word in enumerate((pool, arguments, count)):
+            number = f.call("PyLong_FromLongLong", word)
+            f.call("PyTuple_SetItem", words, position, number, returns="i32")
+        with f.when(f.call("PyErr_Occurred").equals(0)):
+            f.call("Py_DecRef", f.call("PyObject_CallObject", tuner, words), returns="void")
+        f.call("Py_DecRef", words, returns="void")
+    caller[Thread.HAS_FAILED] = f.call("PyErr_Occurred").differs(0)
+    caller[Thread.STATE] = f.call("PyEval_SaveThread")
+
+
 def run(
     f: Function, schedule: Word, pool: Word, arguments: Word, count: Word, caller: Word
 ) -> None:
     """Alone, until the rest looks long enough to share. Then it takes the pool."""
+    tuner, begin = schedule.atomic_load(Schedule.TUNER), schedule[Schedule.BEGIN]
+    with f.when(tuner), f.when(count > _units_in(schedule, _TUNER_NS) * pool[Pool.SEATS]):
+        f.give(f.call("call_tuner", tuner, pool, arguments, count, caller))
     started = f.call("now")
     caller[Thread.NEXT_POLL] = started + POLL_NS
     threshold = pool[Pool.WAKE_NS] * _WAKE_MARGIN + SHORT_NS
-    done, chunk, time = f.variable(0), f.variable(_first_chunk(f, schedule)), f.variable(started)
+    done, time = f.variable(begin), f.variable(started)
+    chunk = f.variable(_first_chunk(f, schedule))
     is_measured = f.variable(schedule[Schedule.RATE] >= 0)
-    largest = _bounded(f, schedule, count // _CHUNKS_WHILE_ALONE)
+    largest = _bounded(f, schedule, (count - begin) // _CHUNKS_WHILE_ALONE)
     with f.loop() as finished:
         left = count - done.value
         is_long = is_measured.value & (left > _units_in(schedule, threshold))
@@ -292,7 +314,7 @@ def run(
         is_telling = stopped - time.value > SHORT_NS
         since, before = (
             f.select(is_telling, time.value, started),
-            f.select(is_telling, done.value, 0),
+            f.select(is_telling, done.value, begin),
         )
         _record_rate(f, schedule, stop - before, stopped - since)
         _adapt(f, chunk, stopped - time.value, schedule[Schedule.GRAIN], largest)

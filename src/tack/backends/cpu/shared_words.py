@@ -19,7 +19,11 @@ class Schedule(IntEnum):
     OPEN = 5  # The functions that make and merge a thread's copies, if it has accumulators.
     MERGE = 6
     LOCAL_BYTES = 7  # What each thread has to allocate for local arrays.
-    SIZE = 8
+    BEGIN = 8  # The first unit to run. With any but 0, `SHORT` has to be 0.
+    # A Python function of the pool, the arguments and the count, or null. It runs the launch in the
+    # scheduler's place, unless `RATE` says that the launch is too short to be worth that.
+    TUNER = 9
+    SIZE = 10
 
 
 class Pool(IntEnum):

@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import IO
 
 from tack.runtime.disk import files
@@ -29,9 +30,9 @@ class DismissedError(Exception):
     """The program is ending."""
 
 
-def call(job: Job, parts: Sequence[bytes]) -> list[bytes]:
-    """`job(parts)`, for a function at a module's top level. Without an assistant it runs here."""
-    request = [job.__module__.encode(), job.__name__.encode(), *parts]
+def call(module: ModuleType, name: str, parts: Sequence[bytes]) -> list[bytes]:
+    """Run the module's `Job` of that name. Only if there is no assistant is it imported here."""
+    request = [module.__name__.encode(), name.encode(), *parts]
     reply = None
     with contextlib.suppress(OSError):
         reply = _ask(request)
@@ -39,12 +40,16 @@ def call(job: Job, parts: Sequence[bytes]) -> list[bytes]:
         raise DismissedError
     if reply is None:
         release()
-        with compiling():
-            return however_deep(lambda: job(parts))
+        return _run(getattr(module, name), parts)
     problem, *results = reply
     if problem:
         raise RuntimeError(problem.decode(errors="replace"))
     return results
+
+
+def _run(job: Job, parts: Sequence[bytes]) -> list[bytes]:
+    with compiling():
+        return however_deep(lambda: job(parts))
 
 
 def _ask(request: Sequence[bytes]) -> list[bytes] | None:
@@ -120,9 +125,7 @@ def serve() -> None:
 
 def _answer(module: bytes, name: bytes, *parts: bytes) -> list[bytes]:
     try:
-        job: Job = getattr(importlib.import_module(module.decode()), name.decode())
-        with compiling():
-            return [b"", *however_deep(lambda: job(parts))]
+        return [b"", *_run(getattr(importlib.import_module(module.decode()), name.decode()), parts)]
     except Exception as error:
         return [f"{type(error).__name__}: {error}".encode(errors="replace")]
 

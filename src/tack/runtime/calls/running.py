@@ -59,7 +59,7 @@ def prepare(variants: Variants, arguments: Arguments, backend: Backend) -> Prepa
             )
             raise ValueError(render(step.span, problem, "move some into an inner loop"))
     executable = variant.executables.get(is_disjoint)
-    executable = executable or variants.compile(variant, backend, is_disjoint)
+    executable = executable or variants.compile(variant, arguments, backend, is_disjoint)
     return Prepared(
         variant.plan, executable, sizes, outline.assumptions, is_disjoint, is_for_any_scalars
     )

@@ -21,8 +21,10 @@ from tack.runtime.devices import is_debugging
 from tack.runtime.disk import store
 from tack.runtime.disk.entries import cached_executable, cached_plan, is_bundled
 from tack.runtime.disk.fingerprint import Fingerprint
+from tack.runtime.disk.settings import is_one_of_many_ranks
 from tack.runtime.plan import Plan
 from tack.runtime.reads import Reads
+from tack.runtime.system import environment, progress
 from tack.runtime.system.locks import LateModule, compiling, however_deep
 
 if TYPE_CHECKING:
@@ -36,6 +38,10 @@ _MOST_FALLBACKS = 2
 # A signature has a *meaning* for each way that the kernel's outside names have been bound. Only so
 # many are kept, or a program that rebinds a constant at every step would fill the memory.
 _MOST_MEANINGS = 32
+# One call of a library needs dozens of kernels, and with little data most of them run for less than
+# a thousandth of the time that it takes to tune them. So those start on drafts. A program's own
+# kernels never do: they are few, and their authors time them.
+_LARGE_LOOP, _LARGE_ARRAY = 2**16, 2**18
 
 
 @dataclass(eq=False)
@@ -120,9 +126,10 @@ class Variants:
         false_claims: frozenset[int] = frozenset(),
     ) -> Plan:
         inputs = self.kernel, self._result_type, arguments, backend
-        return planner.make_plan(
-            *inputs, options=self._current_options(), extents=extents, false_claims=false_claims
-        )
+        with progress.shown(self.kernel.name):
+            return planner.make_plan(
+                *inputs, options=self._current_options(), extents=extents, false_claims=false_claims
+            )
 
     def _plan(
         self,
@@ -176,12 +183,16 @@ class Variants:
                 variant.fallbacks.setdefault(false_claims, Variant(plan))
         return variant.fallbacks[false_claims]
 
-    def compile(self, variant: Variant, backend: Backend, is_disjoint: bool) -> Executable:
-        with compiling():
+    def compile(
+        self, variant: Variant, arguments: Arguments, backend: Backend, is_disjoint: bool
+    ) -> Executable:
+        with compiling(), progress.shown(self.kernel.name):
             if is_disjoint not in variant.executables:
+                may_be_draft = self.kernel.is_library and _is_small(variant.plan, arguments)
+                options = {"is_disjoint": is_disjoint, "may_be_draft": may_be_draft}
                 try:
                     executable = however_deep(
-                        lambda: cached_executable(variant.plan, backend, is_disjoint=is_disjoint)
+                        partial(cached_executable, variant.plan, backend, **options)
                     )
                 except RuntimeError as error:
                     problem = f"kernel '{self.kernel.name}' did not compile for {backend}"
@@ -189,6 +200,15 @@ class Variants:
                 variant.executables[is_disjoint] = executable
                 self.compilations += 1
             return variant.executables[is_disjoint]
+
+
+def _is_small(plan: Plan, arguments: Arguments) -> bool:
+    """Whether a call is small enough to start on a draft."""
+    if is_one_of_many_ranks() or environment.flag("TACK_NO_DRAFTS"):
+        return False
+    iterations = [size.iterations for size in plan.sizes(arguments.scalars)]
+    scalars = [arguments.buffers[slot].size for slot in plan.outline.used]
+    return max(iterations, default=0) < _LARGE_LOOP and max(scalars, default=0) < _LARGE_ARRAY
 
 
 def _matching(variants: list[Variant], scalars: Sequence[int | float]) -> Variant | None:

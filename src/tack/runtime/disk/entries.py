@@ -33,7 +33,7 @@ def cached_plan(
     store.counts["ir_miss"] += 1
     store.counts["ir_stale"] += store.has_other_content(key)
     graph, positions = serialize.encode(plan.program)
-    plan.digest = files.digest(graph)
+    plan.digest, plan.encoded = files.digest(graph), (graph, positions)
     store.counts["ir_write"] += store.write(
         key, [*serialize.encode(plan.outline), graph, positions]
     )
@@ -54,14 +54,23 @@ def _read_plan(key: store.Key) -> Plan | None:
     if parts is None:
         return None
     load_program = functools.partial(serialize.decode, *parts[2:])
-    return Plan(serialize.decode(*parts[:2]), load_program, files.digest(parts[2]))
+    return Plan(serialize.decode(*parts[:2]), load_program, files.digest(parts[2]), parts[2:])
 
 
-def cached_executable(plan: Plan, backend: Backend, *, is_disjoint: bool) -> Executable:
-    if plan.digest is None or not store.is_enabled():
-        return backend.compile(plan, is_disjoint=is_disjoint)
-    key = store.Key.of("variant", f"{plan.digest} {is_disjoint}", str(backend.cache_target()))
-    if (artifact := store.read(key)) is not None:
+def code_key(digest: str | None, target: str | None, is_disjoint: bool) -> store.Key | None:
+    """For the code of a plan with that digest, on a back end with that `cache_target`."""
+    if digest is None or not store.is_enabled():
+        return None
+    return store.Key.of("variant", f"{digest} {is_disjoint}", str(target))
+
+
+def cached_executable(
+    plan: Plan, backend: Backend, *, is_disjoint: bool, may_be_draft: bool
+) -> Executable:
+    """A draft has the same key as the tuned code, which so replaces it."""
+    key = code_key(plan.digest, backend.cache_target(), is_disjoint)
+    artifact = None if key is None else store.read(key)
+    if artifact is not None and (may_be_draft or not backend.is_draft(artifact)):
         try:
             executable = backend.load(plan, artifact)
         except RuntimeError:  # The driver no longer takes it.
@@ -69,8 +78,11 @@ def cached_executable(plan: Plan, backend: Backend, *, is_disjoint: bool) -> Exe
         else:
             store.counts["variant_hit"] += 1
             return executable
-    store.counts["variant_miss"] += 1
-    artifact = backend.build(plan, is_disjoint=is_disjoint)
+    store.counts["variant_miss"] += key is not None
+    artifact = backend.build_draft(plan, is_disjoint=is_disjoint) if may_be_draft else None
+    if artifact is None and key is None:
+        return backend.compile(plan, is_disjoint=is_disjoint)
+    artifact = artifact or backend.build(plan, is_disjoint=is_disjoint)
     executable = backend.load(plan, artifact)
-    store.counts["variant_write"] += store.write(key, artifact)
+    store.counts["variant_write"] += key is not None and store.write(key, artifact)
     return executable

@@ -64,6 +64,10 @@ def settings() -> tuple[Path, str, int | None]:
     return path, _parse_mode(mode or ("write" if rank is None else "bundle")), rank
 
 
+def is_one_of_many_ranks() -> bool:
+    return _rank() is not None
+
+
 def size_limit() -> int | None:
     """The most bytes that the cache may hold, or None if there is no limit."""
     return parse_size(_setting("max_size", "TACK_CACHE_SIZE") or _DEFAULT_SIZE)

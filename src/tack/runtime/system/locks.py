@@ -60,12 +60,12 @@ class LateModule:
     """
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.__name__ = name
 
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("_"):  # Tools that probe a module's globals must not load it.
             raise AttributeError(attribute)
-        return getattr(import_once(self._name), attribute)
+        return getattr(import_once(self.__name__), attribute)
 
 
 @contextmanager

@@ -111,7 +111,7 @@ def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Itera
         else:
             vectors, spread = Vectors(1, forms.general), inner_loops
             choice = choice._replace(inner_lines=sorted({each.span.line for each in spread}))
-        on_heap = list(_beyond_the_stack(launch, choice.lanes))
+        on_heap = list(beyond_the_stack(launch, choice.lanes))
         yield Strategy(launch, is_disjoint, choice, vectors, spread, copies, on_heap)
 
 
@@ -122,7 +122,7 @@ def _copy(accumulator: Accumulator, loop: ir.Parallel) -> Copy:
     return Copy(accumulator.op, updates, arithmetic_behind(chain(*updates), loop.body))
 
 
-def _beyond_the_stack(launch: ir.Launch, lanes: int) -> Iterator[ir.Buffer]:
+def beyond_the_stack(launch: ir.Launch, lanes: int) -> Iterator[ir.Buffer]:
     private, nbytes = [b for b in ir.buffers_of(launch.body) if b.space is ir.Space.PRIVATE], 0
     for buffer in sorted(private, key=lambda buffer: buffer.nbytes):
         nbytes += buffer.nbytes * lanes

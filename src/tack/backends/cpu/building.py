@@ -1,0 +1,69 @@
+"""From a program to machine code. A process that finds all its code cached never imports this."""
+
+import json
+from collections.abc import Sequence
+
+from tack.backends.cpu.machine_code import MachineCode, Version
+from tack.codegen.llvm.module import Module
+from tack.ir import nodes as ir
+from tack.ir.machine import Machine
+from tack.ir.passes.cpu.plain import has_plain_form, plain_strategy
+from tack.ir.passes.cpu.strategy import Strategy, candidates_for, strategy_for
+from tack.runtime.disk import serialize
+from tack.runtime.jit import jit
+
+
+def likeliest_module(program: ir.Program, machine: Machine, *, is_disjoint: bool) -> Module:
+    strategies = [strategy_for(each, machine, is_disjoint=is_disjoint) for each in program.launches]
+    return Module(program, machine, strategies)
+
+
+def draft(program: ir.Program, machine: Machine, *, is_disjoint: bool) -> MachineCode | None:
+    """None if it might not give the bits of the tuned code."""
+    if not has_plain_form(program):
+        return None
+    version = _version(program, machine, list(map(plain_strategy, program.launches)), level=0)
+    launches = program.launches
+    return MachineCode(is_disjoint, True, [version], [1] * len(launches), [{} for _ in launches])
+
+
+def tuned(program: ir.Program, machine: Machine, *, is_disjoint: bool) -> MachineCode:
+    """With the likeliest candidate for each launch."""
+    candidates = _candidates(program, machine, is_disjoint)
+    version = _version(program, machine, [each[0] for each in candidates])
+    counts = list(map(len, candidates))
+    return MachineCode(is_disjoint, False, [version], counts, [{} for _ in counts])
+
+
+def completed(code: MachineCode, program: ir.Program, machine: Machine) -> MachineCode:
+    """With the versions that it lacks."""
+    candidates = _candidates(program, machine, code.is_disjoint)
+    more = [
+        _version(program, machine, [each[min(number, len(each) - 1)] for each in candidates])
+        for number in range(len(code.versions), max(code.candidates))
+    ]
+    return code._replace(versions=[*code.versions, *more])
+
+
+def improved(parts: Sequence[bytes]) -> list[bytes]:
+    """The artifact that follows another. It takes and gives bytes, so an assistant can run it."""
+    described, graph, positions, *artifact = parts
+    machine, code = Machine(*json.loads(described)), MachineCode.of(artifact)
+    program = serialize.decode(graph, positions)
+    if code.is_draft:
+        return tuned(program, machine, is_disjoint=code.is_disjoint).artifact()
+    return completed(code, program, machine).artifact()
+
+
+def _candidates(program: ir.Program, machine: Machine, is_disjoint: bool) -> list[list[Strategy]]:
+    if program.fast_math:  # LLVM would reorder each candidate's arithmetic in its own way.
+        return [[strategy_for(x, machine, is_disjoint=is_disjoint)] for x in program.launches]
+    return [candidates_for(x, machine, is_disjoint=is_disjoint) for x in program.launches]
+
+
+def _version(
+    program: ir.Program, machine: Machine, strategies: list[Strategy], level: int = 3
+) -> Version:
+    module = Module(program, machine, strategies)
+    image = jit().assemble(module.text, level)
+    return Version(module.choices, module.local_bytes, module.exports, image)
