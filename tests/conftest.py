@@ -20,6 +20,7 @@ if DEVICE.startswith("opencl"):
     # These run the same whatever the device, and other vendors' compilers must not meet PoCL's.
     collect_ignore = [
         "corpus",
+        "backends/cpu",
         "backends/hip",
         "ir",
         "backends/level_zero",

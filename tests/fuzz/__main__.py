@@ -22,7 +22,9 @@ def _options():
     add("--seed", type=int, help="the first kernel's seed; the others follow it (default: random)")
     add("--jobs", type=int, default=os.cpu_count(), help="worker processes")
     add("--cpu-only", action="store_true", help="leave out the GPU, even if there is one")
-    add("--engines", nargs="+", help="only these: interpreter, scalar, simd8, debug, cuda...")
+    add(
+        "--engines", nargs="+", help="only these: interpreter, draft, scalar, simd8, debug, cuda..."
+    )
     add("--generator", choices=GENERATORS, default="all", help="which kind of kernel to write")
     add("--max-findings", type=int, default=5, help="stop after this many failures")
     add("--shrink-seconds", type=float, default=60, help="the time to spend on each failure")
@@ -41,7 +43,8 @@ def main():
         return 0
 
     gpus, started = () if options.cpu_only else present_gpus(), time.monotonic()
-    engines = ["the interpreter", "scalar code", f"SIMD code (one of {LANE_COUNTS} lanes)", *gpus]
+    simd = f"SIMD code (one of {LANE_COUNTS} lanes)"
+    engines = ["the interpreter", "drafts", "scalar code", simd, *gpus]
     engines = options.engines or engines
     print(f"Seeds {first} to {seeds.stop - 1}: CPython against {', '.join(engines)}", flush=True)
 

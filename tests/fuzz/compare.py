@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from support.engines import DEVICE
+from support.engines import DEVICE, engine_device
 
 import tack
 from fuzz.case import Alias, arrays_of, parameters_of
@@ -57,13 +57,15 @@ def engines_for(seed, gpus):
     """Compiling takes most of the time, so the lane counts take turns."""
     scalar = ("scalar", "inner4", "inner8")[seed % 3]  # They differ only in some inner loops.
     simd = f"simd{LANE_COUNTS[seed % len(LANE_COUNTS)]}"
-    return ("interpreter", scalar, simd, *["debug"] * (seed % 7 < 4), *gpus)
+    return ("interpreter", "draft", scalar, simd, *["debug"] * (seed % 7 < 4), *gpus)
 
 
 @functools.cache
 def _device(engine):
     if engine == "interpreter":
         return tack.Device(InterpreterBackend())
+    if engine == "draft":
+        return engine_device(engine)
     if engine == "scalar":
         return tack.Device(CpuBackend(policy="scalar"))
     if match := re.fullmatch(r"(simd|inner)(\d+)", engine):

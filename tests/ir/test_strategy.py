@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tack
+from tack.backends.cpu import building
 from tack.backends.cpu.backend import CpuBackend
-from tack.codegen.llvm.module import Module
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import InternalError
 from tack.ir.machine import Machine
@@ -90,20 +90,16 @@ def test_a_fault_in_derived_code_is_caught_before_it_is_spelled(
 @pytest.mark.parametrize(
     ("policy", "summary"), [("scalar", "scalar"), ("simd", "SIMD, 8"), ("inner", "SIMD in the")]
 )
-def test_the_emitter_obeys_whichever_strategy_it_is_given(policy, summary):
-    class Overruled(CpuBackend):
-        def _module(self, plan, is_disjoint):
-            machine, (launch,) = AVX2._replace(policy=policy), plan.program.launches
-            chosen = strategy.strategy_for(launch, machine, is_disjoint=is_disjoint)
-            return Module(plan.program, AVX2, [chosen])
+def test_the_emitter_obeys_whichever_strategy_it_is_given(policy, summary, monkeypatch):
+    def overruled(launch, machine, *, is_disjoint):
+        return strategy.strategy_for(launch, AVX2._replace(policy=policy), is_disjoint=is_disjoint)
 
-        def cache_target(self):
-            return None
-
+    monkeypatch.setattr(building, "strategy_for", overruled)
+    monkeypatch.setattr(building, "candidates_for", lambda *a, **k: [overruled(*a, **k)])
     kernel, expected = tack.kernel(shifted_rows), np.arange(900, dtype=np.int32).reshape(10, 90)
     actual = expected.copy()
     shifted_rows(expected, 40)
-    with tack.Device(Overruled(machine=AVX2)):
+    with tack.Device(CpuBackend(machine=AVX2)):
         assert tack.inspect(kernel, actual, 40).startswith(f"; launch 0: {summary}")
         kernel(actual, 40)
     assert_array_equal(actual, expected)

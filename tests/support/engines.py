@@ -17,7 +17,10 @@ from support.devices.pocl_choice import choose_a_working_pocl
 from support.toolchains import ARE_DEMANDED
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
+from tack.ir import passes
 from tack.runtime.calls import planner
+
+passes.verifies_each_pass = True
 
 DEVICE = os.environ.get("TACK_TEST_DEVICE", "cpu")
 NAMES = ("interpreter", "scalar", "simd") if DEVICE == "cpu" else (DEVICE,)
@@ -43,6 +46,23 @@ class Scalar(CpuBackend):
     repeats_the_interpreter = True  # So the corpus has its kernels already.
 
 
+class Drafting(CpuBackend):
+    """Starts every kernel that has a draft on it, whoever wrote it and whatever the call's size."""
+
+    repeats_the_interpreter = True
+
+    def __init__(self, num_threads=None):
+        super().__init__(num_threads)
+        self.code_key = (self.code_key, "drafts")
+
+    def cache_target(self):
+        return None
+
+    def build(self, plan, *, is_disjoint):
+        draft = self.build_draft(plan, is_disjoint=is_disjoint)
+        return draft or super().build(plan, is_disjoint=is_disjoint)
+
+
 class SimdOnly(CpuBackend):
     """Fails any test in which a parallel loop falls back to scalar code."""
 
@@ -63,6 +83,8 @@ def engine_device(name):
         return tack.Device(InterpreterBackend())
     if name == "scalar":
         return tack.Device(Scalar(policy="scalar"))
+    if name == "draft":
+        return tack.Device(Drafting())
     if name == "simd":
         return tack.Device(SimdOnly(policy="simd"))
     return tack.device(name)

@@ -51,6 +51,7 @@ BY_LAYER = {
     ],
     "backends": [
         "runtime/test_devices.py",
+        "backends/cpu",
         "frontend/features/test_workgroups.py",
         "backends/level_zero/test_start.py",
     ],

@@ -7,7 +7,7 @@ import contextlib
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tack.runtime.disk import files, store
 from tack.runtime.disk.settings import (
@@ -18,7 +18,13 @@ from tack.runtime.disk.settings import (
     settings,
     size_limit,
 )
+from tack.runtime.system.locks import LateModule
 from tack.surface import showing
+
+if TYPE_CHECKING:
+    from tack.backends.cpu import building
+else:
+    building = LateModule("tack.backends.cpu.building")
 
 __all__ = [
     "MODES",
@@ -82,15 +88,20 @@ def describe(directory: _PathLike = None) -> dict[str, Any]:
 
 
 def pack(directory: _PathLike = None) -> tuple[Path, int]:
-    """Write this version's entries into one bundle. Gives its path and the number of entries."""
+    """Write this version's entries into one bundle. Gives its path and the number of entries.
+
+    Drafts for this machine's CPU are tuned first, or each reader would have to do that.
+    """
     path = _directory(directory)
     files.check_trusted(path)
-    parts = []
+    entries = {}
     for file, _ in files.own_files(files.folder_in(path)):
         with contextlib.suppress(OSError):
             data = files.read_file(file) if files.is_entry(file) else b""
-            if files.unseal(file.name, data) is not None:
-                parts += [file.name.encode(), data]
+            if (entry := files.unseal(file.name, data)) is not None:
+                entries[file.name] = entry
+    entries |= building.tuned_entries(entries)
+    parts = [x for name, entry in entries.items() for x in (name.encode(), files.seal(name, entry))]
     bundle = files.folder_in(path) / files.BUNDLE_NAME
     files.write_atomically(bundle, files.seal(files.BUNDLE_NAME, parts))
     return bundle, len(parts) // 2

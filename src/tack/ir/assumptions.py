@@ -29,6 +29,9 @@ class Assumptions:
     checks: list[int]  # The claims that an index is inside.
     races: list[int]  # Those that accesses are apart. No code relies on them.
     sure: list[int]  # Where one of these is false, the call may be certain to go wrong.
+    # A claim of ownership and two buffer slots. It is false if those overlap, as the loop then
+    # updates the same memory under two names.
+    rivals: Sequence[tuple[int, int, int]] = ()
 
     @cached_property
     def slots(self) -> list[int]:

@@ -83,9 +83,10 @@ class Builder:
         if type is None:
             typed_by = OPERATIONS[op].signature.typed_by
             type = boolean if typed_by is None else operands[typed_by].type
-        known = [operand.value for operand in operands if isinstance(operand, ir.Const)]
-        if len(known) == len(operands):
-            return ir.const(type, evaluate(op, type, operands[0].type, known))
+        if isinstance(operands[0], ir.Const):
+            known = [operand.value for operand in operands if isinstance(operand, ir.Const)]
+            if len(known) == len(operands):
+                return ir.const(type, evaluate(op, type, operands[0].type, known))
         if (simpler := self._simplified(op, type, operands)) is not None:
             return simpler
         key = (op, type, operands)
@@ -287,9 +288,13 @@ def as_offset(value: ir.Value) -> tuple[ir.Value, int]:
     """An integer as another value plus a constant."""
     offset = 0
     for _ in range(4):  # Enough for `i + 1 + 1`, and no walk down a long sum.
-        match value:
-            case ir.Op("add" | "sub" as op, _, (base, ir.Const(_, number))):
-                value, offset = base, offset + int(number if op == "add" else -number)
+        if not isinstance(value, ir.Op) or value.op not in ("add", "sub"):
+            break
+        base, term = value.operands
+        if not isinstance(term, ir.Const):
+            break
+        offset += int(term.value if value.op == "add" else -term.value)
+        value = base
     return value, offset
 
 

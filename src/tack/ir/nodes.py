@@ -10,7 +10,7 @@ import math
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 from tack.ir.diagnostics import Span
 from tack.ir.faults import Fault
@@ -138,6 +138,16 @@ class Op:
     type: ScalarType
     operands: "tuple[Value, ...]"
     span: Span
+
+    def __init__(self, op: str, type: ScalarType, operands: "tuple[Value, ...]", span: Span):
+        """Every pass makes each anew, and a frozen dataclass's own way takes twice as long."""
+        _set_op(self, op)
+        _set_type(self, type)
+        _set_operands(self, operands)
+        _set_span(self, span)
+
+
+_set_op, _set_type, _set_operands, _set_span = (vars(Op)[x].__set__ for x in Op.__match_args__)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -570,6 +580,9 @@ class Program:
 # --- Traversal -----------------------------------------------------------------------------
 
 
+_COMPOUND = frozenset(get_args(Compound))
+
+
 def operands_of(node: Statement) -> tuple[Value, ...]:
     """The values that a statement itself uses, apart from those of its bodies."""
     if type(node) is Op:  # Most are, and this is quicker than a match.
@@ -604,20 +617,22 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
 
 
 def bodies_of(node: Statement) -> tuple[Body, ...]:
-    if isinstance(node, If):
-        return (node.then, node.otherwise)
-    return (node.body,) if isinstance(node, (Loop, For, Block, Parallel)) else ()
+    if type(node) not in _COMPOUND:
+        return ()
+    return (node.then, node.otherwise) if type(node) is If else (node.body,)  # type: ignore[union-attr]
 
 
 def walk(body: Body) -> Iterator[Statement]:
     """Every statement, in program order, a compound one before its contents."""
-    pending = list(reversed(body))
+    pending = [iter(body)]
     while pending:
-        node = pending.pop()
-        yield node
-        if type(node) is not Op:
-            for inner in reversed(bodies_of(node)):
-                pending.extend(reversed(inner))
+        for node in pending[-1]:
+            yield node
+            if type(node) in _COMPOUND:
+                pending += map(iter, reversed(bodies_of(node)))
+                break
+        else:
+            pending.pop()
 
 
 def buffers_of(body: Body) -> list[Buffer]:

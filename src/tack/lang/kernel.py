@@ -31,7 +31,7 @@ else:
 __all__ = ["Kernel"]
 __dir__ = showing(__all__)
 
-# The native call path takes a moment to set up, which a kernel called once or twice is spared.
+# A form for the native call path takes a millisecond to make, which a rare kernel is spared.
 _CALLS_BEFORE_NATIVE = 8
 _MOST_PATIENCE = 4096
 

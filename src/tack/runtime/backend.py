@@ -224,7 +224,8 @@ class Backend(ABC):
         """
         return None
 
-    def is_draft(self, artifact: Sequence[bytes]) -> bool:
+    def is_draft(self, executable: Any) -> bool:
+        """Whether it still is."""
         return False
 
     def compile(self, plan: Plan, *, is_disjoint: bool) -> Executable:
@@ -233,6 +234,9 @@ class Backend(ABC):
     def cache_target(self) -> str | None:
         """What machine code depends on besides the kernel, or None to keep it off the disk."""
         return None
+
+    def prepare_native_calls(self) -> None:  # noqa: B027
+        """Load, and if need be compile, what the native call path needs, so that no call has to."""
 
     def execute(self, kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call a kernel on this device."""

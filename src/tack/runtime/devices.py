@@ -130,13 +130,19 @@ def device(spec: str | Device = "cpu", **options: Any) -> Device:
         ordinal = backend_class.current_ordinal()
     number = {"ordinal": ordinal} if backend_class.is_numbered else {}
     if options:
-        return Device(backend_class(**number, **options))
+        return _started(backend_class(**number, **options))
     key = (kind, ordinal)
     if key not in _state.devices:
         with compiling():
             if key not in _state.devices:
-                _state.devices[key] = Device(backend_class(**number))
+                _state.devices[key] = _started(backend_class(**number))
     return _state.devices[key]
+
+
+def _started(backend: Backend) -> Device:
+    with compiling():
+        backend.prepare_native_calls()
+    return Device(backend)
 
 
 def _parse(spec: object) -> tuple[str, int | None]:

@@ -19,6 +19,7 @@ from tack.runtime import fault_reports
 from tack.runtime.buffers import DeviceBuffer
 
 if TYPE_CHECKING:
+    from tack.frontend.lowering import Lowered
     from tack.ir.analysis.claims import Claims
 
 OVERFLOWING = {"add": "+", "sub": "-", "mul": "*"}
@@ -106,11 +107,22 @@ class Plan:
     encoded: Sequence[bytes] = ()  # The program, as the disk cache has it.
     unoptimized: ir.Body = ()  # For the interpreter, which caches nothing.
     claims: "Claims | None" = None  # Made anew if a plan from the disk cache needs them.
+    lowered: "Lowered | None" = None  # With `claims`, it spares a fallback the front end.
     _last_sizes: tuple[object, list[Size]] = field(default=(None, []), repr=False)
 
     @cached_property
     def program(self) -> ir.Program:
         return self.load_program()
+
+    def forget_ir(self, load_program: Callable[[], ir.Program]) -> None:
+        """Become as light as a plan from the disk cache. The garbage collector scans what stays."""
+        self.load_program, self.unoptimized, self.claims, self.lowered = (
+            load_program,
+            (),
+            None,
+            None,
+        )
+        vars(self).pop("program", None)
 
     @cached_property
     def number(self) -> int:

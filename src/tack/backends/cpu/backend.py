@@ -18,6 +18,7 @@ from tack.runtime.backend import NativeLaunches
 from tack.runtime.buffers import HostBuffer
 from tack.runtime.disk.entries import code_key
 from tack.runtime.jit import jit, load_helper
+from tack.runtime.native import site
 from tack.runtime.plan import Call, Plan
 from tack.runtime.system import environment
 from tack.runtime.system.locks import LateModule, compiling
@@ -59,6 +60,9 @@ class CpuBackend(HostBackend):
         self.launch = Launcher(self.launcher)
         self.code_key = (self.name, self.machine)
 
+    def prepare_native_calls(self) -> None:
+        site.prepare()
+
     def allocate_array(
         self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
     ) -> HostBuffer:
@@ -89,8 +93,8 @@ class CpuBackend(HostBackend):
         code = building.draft(plan.program, self.machine, is_disjoint=is_disjoint)
         return None if code is None else code.artifact()
 
-    def is_draft(self, artifact: Sequence[bytes]) -> bool:
-        return MachineCode.of(artifact).is_draft
+    def is_draft(self, executable: "CpuExecutable") -> bool:
+        return executable.code.is_draft
 
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> "CpuExecutable":
         return CpuExecutable(self, plan, MachineCode.of(artifact))
@@ -99,13 +103,13 @@ class CpuBackend(HostBackend):
 class CpuExecutable:
     def __init__(self, backend: CpuBackend, plan: Plan, code: MachineCode) -> None:
         self.choices, self._steps = code.versions[0].choices, plan.steps
-        self._code: Linked | tuning.Tuner
+        self.code: Linked | tuning.Tuner
         if code.is_complete and len(code.versions) == 1:
-            self._code = Linked(code.versions[0], plan.steps)
+            self.code = Linked(code.versions[0], plan.steps)
         else:
             key = code_key(plan.digest, backend.cache_target(), code.is_disjoint)
-            self._code = tuning.Tuner(plan, code, backend.machine, key, backend.launch)
-        self._schedules = self._code.schedules
+            self.code = tuning.Tuner(plan, code, backend.machine, key, backend.launch)
+        self._schedules = self.code.schedules
 
     def run(self, backend: CpuBackend, call: Call) -> None:
         for step, schedule, size in zip(self._steps, self._schedules, call.sizes, strict=True):

@@ -1,7 +1,9 @@
 """From a program to machine code. A process that finds all its code cached never imports this."""
 
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from tack.backends.cpu.machine_code import MachineCode, Version
 from tack.codegen.llvm.module import Module
@@ -9,8 +11,10 @@ from tack.ir import nodes as ir
 from tack.ir.machine import Machine
 from tack.ir.passes.cpu.plain import has_plain_form, plain_strategy
 from tack.ir.passes.cpu.strategy import Strategy, candidates_for, strategy_for
-from tack.runtime.disk import serialize
+from tack.runtime.disk import files, serialize
+from tack.runtime.disk.entries import code_key, programs_among
 from tack.runtime.jit import jit
+from tack.runtime.system.locks import compiling, however_deep
 
 
 def likeliest_module(program: ir.Program, machine: Machine, *, is_disjoint: bool) -> Module:
@@ -53,6 +57,18 @@ def improved(parts: Sequence[bytes]) -> list[bytes]:
     if code.is_draft:
         return tuned(program, machine, is_disjoint=code.is_disjoint).artifact()
     return completed(code, program, machine).artifact()
+
+
+def tuned_entries(entries: Mapping[str, Sequence[bytes]]) -> dict[str, list[bytes]]:
+    """What is to replace this machine's drafts among the disk cache's entries, by file name."""
+    replacements = {}
+    for encoded, is_disjoint in itertools.product(programs_among(entries), (True, False)):
+        with compiling():
+            key = code_key(files.digest(encoded[0]), jit().identity, is_disjoint)
+            if key and (artifact := entries.get(key.name)) and MachineCode.of(artifact).is_draft:
+                parts = [json.dumps(jit().machine).encode(), *encoded, *artifact]
+                replacements[key.name] = however_deep(partial(improved, parts))
+    return replacements
 
 
 def _candidates(program: ir.Program, machine: Machine, is_disjoint: bool) -> list[list[Strategy]]:

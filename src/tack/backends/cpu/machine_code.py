@@ -64,6 +64,8 @@ class MachineCode(NamedTuple):
 class Linked:
     """A version that is ready to run, for as long as this lives. Make it under `compiling()`."""
 
+    is_draft = False  # A draft runs only through a `Tuner`.
+
     def __init__(self, version: Version, steps: Sequence[Step]) -> None:
         self._library = jit().link(version.image, version.exports, {PRINTER: id(_print)})
         self.schedules: list[ScheduleRecord] = []

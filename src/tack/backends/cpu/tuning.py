@@ -32,9 +32,11 @@ else:
     assistants = LateModule("tack.runtime.background.assistants")
     tasks = LateModule("tack.runtime.background.tasks")
 
-PATIENCE_SECONDS = 0.05  # Code is improved once its launches have taken this long in all.
-_SECONDS_PER_LAUNCH = 5e-6  # What coming here costs, so that many tiny launches count too.
+# Code is improved once it has used up this patience. A launch takes its time from that, and a little
+# more, so that a loop of tiny launches counts too. A draft that gets many units takes all of it.
+PATIENCE_SECONDS, _SECONDS_PER_LAUNCH, _MANY_UNITS = 0.05, 0.001, 2**16
 _SLICE_SECONDS = 0.005  # A draft runs for about this long between two looks for better code.
+_DOUBT_FACTOR = 10  # The time of a launch with other candidates counts so many times.
 _LEAST_TRIAL_SECONDS = 30e-6
 # A version that may be much slower first runs this fraction of a long launch, and then gives way.
 _PROBES_PER_LAUNCH, _LONG_SECONDS, _HOPELESS = 8, 0.002, 2.5
@@ -81,6 +83,10 @@ class Tuner:
         self.schedules = [new_schedule(0, 1, is_predictable=False) for _ in plan.steps]
         self._adopt(self._linked(code, []))
 
+    @property
+    def is_draft(self) -> bool:
+        return self._state.code.is_draft
+
     def _launch(self, number: int, pool: int, arguments: int, units: int) -> None:
         launch, done = _Launch(number, pool, ctypes.c_char_p(arguments), units), 0
         state = self._state
@@ -92,7 +98,7 @@ class Tuner:
         if done or state.code.candidates[number] == 1:
             self._run(state.linked[0], launch, done, units)
         elif not state.code.is_complete:
-            self._spend(state, self._run_whole(state, 0, launch))
+            self._spend(state, self._run_whole(state, 0, launch) * _DOUBT_FACTOR)
         else:
             self._run_fastest(state, launch)
 
@@ -111,12 +117,13 @@ class Tuner:
     def _run_draft(self, draft: _State, launch: _Launch) -> int:
         """In slices, until there is better code. Gives the number of units that it ran."""
         number, units, done = launch.number, launch.units, 0
+        self._spend(draft, PATIENCE_SECONDS if units >= _MANY_UNITS else _SECONDS_PER_LAUNCH)
         while done < units and self._state is draft:
             # Cheap iterations may be followed by costly ones.
             size = min(self._slices[number] or launch.threads, max(units // 8, 4096))
             end = min(done + size, units)
             seconds = self._run(draft.linked[0], launch, done, end)
-            fitting = int((end - done) * _SLICE_SECONDS / (seconds + _SECONDS_PER_LAUNCH))
+            fitting = int((end - done) * _SLICE_SECONDS / max(seconds, 1e-6))
             self._slices[number], done = fitting if fitting > launch.threads else 0, end
             self._spend(draft, seconds)
         grain = self._state.linked[0].schedules[number][Schedule.GRAIN]
@@ -167,7 +174,7 @@ class Tuner:
     # --- Better code ---
 
     def _spend(self, state: _State, seconds: float) -> None:
-        self._seconds += seconds + _SECONDS_PER_LAUNCH
+        self._seconds += seconds
         if self._seconds < PATIENCE_SECONDS or state is not self._state:
             return
         if (task := self._task) is None:
@@ -198,7 +205,7 @@ class Tuner:
         return _State(code, [*already, *more], list(map(Trials, code.candidates, code.winners)))
 
     def _adopt(self, state: _State, *, is_final: bool = False) -> None:
-        """The scheduler reads the records meanwhile, so the word that frees it to act comes last."""
+        """The scheduler reads the records meanwhile, so the word that lets it act comes last."""
         self._state, self._task, self._seconds = state, None, -math.inf if is_final else 0.0
         for number, schedule in enumerate(self.schedules):
             if is_final or not state.code.is_draft:

@@ -23,8 +23,12 @@ from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
     from tack.codegen.c import emitter
-else:  # A process that finds all its code in the cache does not need it.
+    from tack.runtime import jit
+    from tack.runtime.native import site
+else:  # A process that finds all its code in the cache does not need the first, nor Metal the rest.
     emitter = LateModule("tack.codegen.c.emitter")
+    jit = LateModule("tack.runtime.jit")
+    site = LateModule("tack.runtime.native.site")
 
 Result = TypeVar("Result")
 
@@ -48,6 +52,10 @@ class GpuBackend(Backend, ABC):
         if ordinal >= (count := cls.device_count()):
             devices = "1 device" if count == 1 else f"{count} devices"
             raise RuntimeError(f"there is no {cls.name}:{ordinal}: the driver reports {devices}")
+
+    def prepare_native_calls(self) -> None:
+        if hasattr(self.commands, "launcher") and site.prepare():
+            jit.load_helper(*self.commands.launcher)
 
     def allocate_array(
         self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False

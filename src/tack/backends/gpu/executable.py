@@ -14,7 +14,7 @@ from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
     from tack.runtime import jit
-else:  # LLVM is needed only once some kernel is called often.
+else:  # Metal does without LLVM.
     jit = LateModule("tack.runtime.jit")
 
 

@@ -6,7 +6,7 @@ import inspect
 import warnings
 import weakref
 from collections.abc import Callable
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from tack.frontend.source.bytecode import FunctionNode, Placed, compiles_to, functions_in
@@ -28,6 +28,9 @@ class Source:
         code = self._code = function.__code__
         self.file, self.name = code.co_filename, code.co_name
         self.is_library = str(function.__globals__.get("__name__")).startswith("tack.")
+        # Outside its factories, the library decorates each function as its file is imported. So
+        # the version of Tack stands for the text.
+        self.is_fixed = self.is_library and not code.co_flags & inspect.CO_NESTED
         # They are read now, before the file can change further, and parsed only when needed.
         self._texts = [] if id(code) in _confirmed else texts_of(function)
         if not self._texts and id(code) not in _confirmed:
@@ -44,12 +47,12 @@ class Source:
 
     def _choose(self) -> tuple[Lines, FunctionNode]:
         code = self._code
-        # Outside its factories, the library decorates each function as its file is imported.
-        is_sure = self.is_library and not code.co_flags & inspect.CO_NESTED
+        if self.is_fixed and (node := _parse_alone(self._texts[0], code)) is not None:
+            return self._texts[0], node
         with warnings.catch_warnings(action="ignore"):  # Python gave them at the import.
             for lines in self._texts:
                 placed = _parse("".join(lines)).get((self.name, code.co_firstlineno))
-                if placed is not None and (is_sure or compiles_to(placed, code)):
+                if placed is not None and (self.is_fixed or compiles_to(placed, code)):
                     return lines, placed.node
         if self.file.startswith("<"):
             raise self._missing()
@@ -82,6 +85,22 @@ class Source:
             "source. Define it in a .py file, an IPython or Jupyter cell, or the REPL of Python "
             "3.13 or later, not with exec(); if its file was edited after import, reload the module"
         )
+
+
+def _parse_alone(lines: Lines, code: CodeType) -> FunctionNode | None:
+    """Most of a library's file is host code. This takes its layout to be the formatter's."""
+    first = code.co_firstlineno - 1
+    margin = " " * (len(lines[first]) - len(lines[first].lstrip()))
+    end = max([line or 0 for _, _, line in code.co_lines()])
+    while end < len(lines) and lines[end].startswith((f"{margin} ", "\n")):
+        end += 1
+    before = "\n" * (first - 1) + "class _:\n" if margin else "\n" * first
+    try:
+        node: ast.AST = ast.parse(before + "".join(lines[first:end])).body[0]
+    except (SyntaxError, IndexError):
+        return None
+    node = node.body[0] if isinstance(node, ast.ClassDef) else node
+    return node if isinstance(node, FunctionNode) and node.name == code.co_name else None
 
 
 @functools.lru_cache(maxsize=16)

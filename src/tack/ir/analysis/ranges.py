@@ -22,8 +22,9 @@ class Ranges:
         unseen = Counter(node.local for node in ir.walk(body) if isinstance(node, ir.Assign))
         for node in self._in_order(body):
             match node:
-                case ir.Op() if node.type.is_integer:
-                    self._record(node, self._of_operation(node))
+                case ir.Op():
+                    if node.type.is_integer:
+                        self._record(node, self._of_operation(node))
                 case ir.Declare() if node.local.type.is_integer:
                     self._known[node.local] = self.of(node.value)
                 case ir.Assign() if node.local.type.is_integer:
@@ -75,13 +76,15 @@ class Ranges:
             self._known[index] = (0, index.type.highest)
 
     def _record(self, node: ir.Op, interval: Interval | None) -> None:
-        if interval is not None and all(map(node.type.holds, interval)):  # Or it may wrap.
-            self._known[node] = interval
+        if interval is not None and node.type.holds(interval[0]) and node.type.holds(interval[1]):
+            self._known[node] = interval  # Otherwise it may wrap.
 
     def _of_operation(self, node: ir.Op) -> Interval | None:
-        if any(operand.type.is_float for operand in node.operands):
+        op, operands = node.op, node.operands
+        if operands[0].type.is_float or operands[-1].type.is_float:
             return None
-        op, operands = as_extremum(node) or (node.op, node.operands)
+        if op == "select":
+            op, operands = as_extremum(node) or (op, operands)
         first, last = self.of(operands[0]), self.of(operands[-1])
         match op:
             case "cast":
@@ -140,7 +143,8 @@ def as_extremum(value: ir.Value) -> tuple[str, tuple[ir.Value, ...]] | None:
 
 
 def _corners(function: Callable[[int, int], int], first: Interval, second: Interval) -> Interval:
-    results = [function(a, b) for a in first for b in second]
+    (a, b), (c, d) = first, second
+    results = function(a, c), function(a, d), function(b, c), function(b, d)
     return (min(results), max(results))
 
 

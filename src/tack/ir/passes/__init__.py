@@ -32,6 +32,10 @@ from tack.ir.verifier import verify
 
 Pass = Callable[[ir.Body], ir.Body]
 
+# The verifier always sees the front end's output and the launches. Looking at what lies between
+# takes a tenth of the compiler's time, and serves to name the culprit. The tests ask for it.
+verifies_each_pass = False
+
 # Claims are made about what these leave, so they are the same for every target.
 BEFORE_CLAIMS: Sequence[Pass] = (simplify, remove_dead_code)
 
@@ -108,7 +112,7 @@ def optimize(body: ir.Body, target: Target) -> ir.Body:
 def _run(steps: Sequence[Pass], body: ir.Body) -> ir.Body:
     for step in steps:
         before, body = body, step(body)
-        if body is not before:
+        if verifies_each_pass and body is not before:
             verify(body, after=getattr(step, "func", step).__name__)
     return body
 
@@ -134,7 +138,7 @@ def build_program(
     body = _run([free_sums] * fast_math, body)
     launches = split_launches(optimize(body, target), target)
     for launch in launches:
-        verify(launch.body, after="split_launches")
+        verify(launch.body, after="split_launches" if verifies_each_pass else "the passes")
         check_barriers(launch.loop, launch.setup)
     if target.is_gpu:
         launches = tuple(map(_tiled, launches))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import ZERO, Atom, Sum
 from tack.ir.analysis.bounds import Derived
-from tack.ir.analysis.claims import Claim
+from tack.ir.analysis.claims import Claims
 from tack.ir.analysis.dependencies import dependencies
 from tack.ir.analysis.routes import Step, Turn
 from tack.ir.assumptions import UNBOUNDED, Assumption, Assumptions
@@ -19,8 +19,9 @@ from tack.ir.types import boolean
 _NEVER = frozenset([ZERO - 1])
 
 
-def assumptions_for(claims: Sequence[Claim]) -> Assumptions:
+def assumptions_for(analyzed: Claims) -> Assumptions:
     """Conditions that differ only by a constant become one, with the hardest of the constants."""
+    claims = analyzed.all
     needs: defaultdict[tuple[tuple[Step, ...], Sum], dict[int, int]] = defaultdict(dict)
     for number, claim in enumerate(claims):
         unproved = _NEVER if claim.kind == "apart" else ()
@@ -42,7 +43,23 @@ def assumptions_for(claims: Sequence[Claim]) -> Assumptions:
         checks=[number for number in used if claims[number].kind == "inside"],
         races=[number for number in used if claims[number].kind == "apart"],
         sure=[number for number in used if claims[number].is_sure],
+        rivals=sorted(_rivals(analyzed)),
     )
+
+
+def _rivals(claims: Claims) -> set[tuple[int, int, int]]:
+    routes = claims.routes.to
+    updated = {
+        (r.loop, n.buffer) for n, r in routes.items() if isinstance(n, (ir.Update, ir.Atomic))
+    }
+    return {
+        (number, own.buffer.slot, buffer.slot)
+        for number, claim in enumerate(claims.all)
+        if claim.kind == "owned" and isinstance(own := claim.nodes[0], ir.Access)
+        for loop, buffer in updated
+        if loop is routes[own].loop and buffer is not own.buffer
+        if buffer.space is own.buffer.space is ir.Space.ARGUMENT
+    }
 
 
 def _for_the_machine(body: ir.Body, results: list[ir.Value]) -> tuple[list[ir.Op], list[ir.Value]]:

@@ -30,9 +30,14 @@ def remove_dead_code(body: ir.Body, *, keeps_totals: bool = False) -> ir.Body:
     live: set[object] = set()
     while pending:
         item = pending.pop()
-        if item in live or not isinstance(item, ir.Statement):
+        if item in live:
             continue
         live.add(item)
+        if type(item) is ir.Op:  # Most are, and whatever uses one keeps its parent alive.
+            pending += item.operands
+            continue
+        if not isinstance(item, ir.Statement):
+            continue
         pending.extend(ir.operands_of(item))
         pending.append(parents.get(item))
         if isinstance(item, ir.Read):

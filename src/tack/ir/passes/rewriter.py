@@ -58,11 +58,13 @@ class Rewriter:
         return self.builder.op(node.op, *operands, type=node.type)
 
     def statement(self, node: ir.Statement) -> None:
-        values, emit, span = self.values, self.builder.emit, node.span
-        operands = tuple([self.new(operand) for operand in ir.operands_of(node)])
+        values = self.values
+        if isinstance(node, ir.Op):  # Most are.
+            values[node] = self.operation(node, *map(self.new, node.operands))
+            return
+        emit, span = self.builder.emit, node.span
+        operands = tuple(map(self.new, ir.operands_of(node)))
         match node:
-            case ir.Op():
-                values[node] = self.operation(node, *operands)
             case ir.Load():
                 values[node] = self.builder.load(node.buffer, *operands)
             case ir.Store():

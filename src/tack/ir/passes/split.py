@@ -21,7 +21,8 @@ _Pure = dict[ir.Value, ir.Op | ir.Call]  # An ordered set, in which any value ca
 
 def split_launches(body: ir.Body, target: Target) -> tuple[ir.Launch, ...]:
     folder = PartialsFolder(target)
-    loops, from_scalars = _cut(folder.rewrite(body))
+    reduces = any(isinstance(node, (ir.Accumulate, ir.Reduced)) for node in ir.walk(body))
+    loops, from_scalars = _cut(folder.rewrite(body) if reduces else body)
     _check_private_arrays(loops)
 
     groups = [folder.groups_of(loop) for loop in loops]
@@ -82,7 +83,7 @@ def _inputs(loop: ir.Parallel, groups: ir.Value | None) -> list[ir.Value]:
     return [
         value
         for value in dict.fromkeys([*used, groups])
-        if isinstance(value, ir.Computed) and value not in own
+        if value not in own and isinstance(value, ir.Computed)
     ]
 
 

@@ -78,7 +78,7 @@ def _can_start() -> bool:
 
 def _start() -> "subprocess.Popen[bytes]":
     options = ["-S", "-P", *["-B"] * sys.dont_write_bytecode]
-    folders = [*(each for each in sys.path if isinstance(each, str)), Path(__file__).parents[3]]
+    folders = [*map(str, sys.path), str(Path(__file__).parents[3])]
     # In a session of its own, it gets no Ctrl-C. It ends by itself once its input is closed.
     process = _processes[threading.get_ident()] = subprocess.Popen(
         [sys.executable, *options, "-c", _START, *folders],
@@ -116,7 +116,7 @@ os.register_at_fork(after_in_child=_leave_to_the_parent)
 
 def serve() -> None:
     """An assistant's whole life."""
-    requests, replies = sys.stdin.buffer, open(os.dup(1), "wb", buffering=0)  # noqa: SIM115
+    requests, replies = sys.stdin.buffer, open(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # Nothing that is printed may get among the replies.
     _send(replies, [])
     while (request := _receive(requests)) is not None:

@@ -17,7 +17,7 @@ from tack.runtime.background import assistants
 Result = TypeVar("Result")
 
 _MOST_THREADS = 4
-_IDLE_SECONDS = 3.0  # A thread ends, with its assistant, after this long without work.
+_IDLE_SECONDS = 10.0  # A thread ends, with its assistant, after this long without work.
 
 
 class Task(Generic[Result]):

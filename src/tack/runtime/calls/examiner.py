@@ -24,16 +24,13 @@ class Examiner:
         self._kernel, self._claims, self._buffers = kernel, claims, buffers
         self._witnesses = Witnesses(claims.routes, scalars)
 
-    def examine(
-        self, false_claims: frozenset[int], is_disjoint: bool
-    ) -> tuple[frozenset[int], bool]:
-        """Gives all the false claims, and whether a call with other integers would pass as well."""
+    def examine(self, false_claims: frozenset[int], is_disjoint: bool) -> bool:
+        """Gives whether a call with other integers would pass as well."""
         self._refuse_certain_faults(false_claims)
         depends_on_scalars = any(self._claims.all[number].is_sure for number in false_claims)
         if not is_disjoint:
             depends_on_scalars |= self._refuse_races_through_overlap()
-            false_claims |= self.broken_by_overlap()
-        return false_claims, not depends_on_scalars
+        return not depends_on_scalars
 
     def _refuse_certain_faults(self, false_claims: Iterable[int]) -> None:
         claims = [self._claims.all[number] for number in sorted(false_claims)]
@@ -62,19 +59,6 @@ class Examiner:
                 self._refuse_races(exposed, may_race)
                 has_searched = True
         return has_searched
-
-    def broken_by_overlap(self) -> frozenset[int]:
-        """The claims of ownership that fail because another name updates the same memory."""
-        routes = self._claims.routes
-        updates = [node for node in routes.to if isinstance(node, (ir.Update, ir.Atomic))]
-        return frozenset(
-            number
-            for number, claim in enumerate(self._claims.all)
-            if claim.kind == "owned" and isinstance(own := claim.nodes[0], ir.Access)
-            for other in updates
-            if routes.to[other].loop is routes.to[own].loop
-            and self._overlap(own.buffer, other.buffer)
-        )
 
     def _overlap(self, first: ir.Buffer, second: ir.Buffer) -> bool:
         if first is second or not (first.space is second.space is ir.Space.ARGUMENT):

@@ -22,6 +22,14 @@ def are_disjoint(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
     return True
 
 
+def broken_by_overlap(outline: Outline, buffers: Sequence[DeviceBuffer]) -> frozenset[int]:
+    """The claims of ownership that fail because another name updates the same memory."""
+    rivals = outline.assumptions.rivals
+    return frozenset(
+        [claim for claim, own, other in rivals if buffers[own].overlaps(buffers[other])]
+    )
+
+
 def check_alignment(outline: Outline, buffers: Sequence[DeviceBuffer], backend: Backend) -> None:
     for slot in outline.atomic if backend.supports_unaligned_access else outline.used:
         buffer = buffers[slot]

@@ -36,21 +36,28 @@ def make_plan(
     options: Options,
     extents: Mapping[int, int],
     false_claims: Container[int] = (),
+    general: Plan | None = None,
 ) -> Plan:
-    """`extents` are those that the code may be specialized to, by scalar slot."""
+    """`extents` are those that the code may be specialized to, by scalar slot.
+
+    `general` is the plan for the same call that relies on all its claims.
+    """
     signature, scalars = arguments.signature, arguments.scalars
-    lowered = lower_kernel(kernel, result_type, signature, scalars, options)
-    body, bets = assume_extents(lowered.body, extents)
-    claims = analyze(body)
+    if general is not None and general.lowered is not None and general.claims is not None:
+        original, bets, claims = general.lowered, general.outline.bets, general.claims
+    else:
+        original = lower_kernel(kernel, result_type, signature, scalars, options)
+        body, bets = assume_extents(original.body, extents)
+        claims = analyze(body)
     decided = decide(claims, false_claims)
     slots = len(arguments.buffers), len(scalars)
     program = build_program(
         kernel.name, decided.body, backend.target, fast_math=options.fast_math, slots=slots
     )
-    lowered = replace(lowered, body=resolve_updates(lowered.body, decided.contended))
+    lowered = replace(original, body=resolve_updates(original.body, decided.contended))
     _check_capabilities(lowered, program, backend)
-    outline = _outline(lowered, program, bets, assumptions_for(claims.all), _notes(claims, decided))
-    return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims)
+    outline = _outline(lowered, program, bets, assumptions_for(claims), _notes(claims, decided))
+    return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims, lowered=original)
 
 
 def _notes(claims: Claims, decided: Decided) -> list[str]:

@@ -10,10 +10,10 @@ from tack.ir.diagnostics import RaceError, render
 from tack.ir.faults import FaultRecord
 from tack.ir.types import u8, u32
 from tack.runtime.backend import Backend, Executable
-from tack.runtime.calls.overlaps import are_disjoint, check_alignment, overlaps
+from tack.runtime.calls.overlaps import are_disjoint, broken_by_overlap, check_alignment, overlaps
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
-from tack.runtime.calls.verdicts import examiner_of, verdict_on
+from tack.runtime.calls.verdicts import verdict_on
 from tack.runtime.devices import is_debugging
 from tack.runtime.fault_reports import raise_if_reported
 from tack.runtime.plan import Call, Plan, Size
@@ -71,8 +71,7 @@ def inspected(variants: Variants, arguments: Arguments, backend: Backend) -> Pla
     outline = variant.plan.outline
     check_alignment(outline, arguments.buffers, backend)
     false_claims = outline.assumptions.false_claims(arguments.scalars)
-    if not are_disjoint(outline, arguments.buffers):
-        false_claims |= examiner_of(variants, variant, arguments, backend).broken_by_overlap()
+    false_claims |= broken_by_overlap(outline, arguments.buffers)
     return variants.without_claims(variant, arguments, backend, false_claims).plan
 
 

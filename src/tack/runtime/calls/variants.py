@@ -18,7 +18,7 @@ from tack.runtime.backend import Backend, Executable
 from tack.runtime.calls.short_extents import bets_on_extents
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.devices import is_debugging
-from tack.runtime.disk import store
+from tack.runtime.disk import serialize, store
 from tack.runtime.disk.entries import cached_executable, cached_plan, is_bundled
 from tack.runtime.disk.fingerprint import Fingerprint
 from tack.runtime.disk.settings import is_one_of_many_ranks
@@ -48,6 +48,7 @@ _LARGE_LOOP, _LARGE_ARRAY = 2**16, 2**18
 class Variant:
     plan: Plan
     executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
+    drafts: dict[bool, Executable] = field(default_factory=dict)  # These serve only small calls.
     fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
     # What `verdicts` remembers of the calls that it let pass, and how many searches those took.
     examined: dict[Hashable, tuple[frozenset[int], bool]] = field(default_factory=dict)
@@ -124,11 +125,16 @@ class Variants:
         backend: Backend,
         extents: dict[int, int],
         false_claims: frozenset[int] = frozenset(),
+        general: Plan | None = None,
     ) -> Plan:
         inputs = self.kernel, self._result_type, arguments, backend
         with progress.shown(self.kernel.name):
             return planner.make_plan(
-                *inputs, options=self._current_options(), extents=extents, false_claims=false_claims
+                *inputs,
+                options=self._current_options(),
+                extents=extents,
+                false_claims=false_claims,
+                general=general,
             )
 
     def _plan(
@@ -138,8 +144,9 @@ class Variants:
         backend: Backend,
         bets: list[dict[int, int]],
         false_claims: frozenset[int],
+        general: Plan | None = None,
     ) -> Plan:
-        make = partial(self._make_plan, arguments, backend, bets[0], false_claims)
+        make = partial(self._make_plan, arguments, backend, bets[0], false_claims, general)
         target = backend.cache_target()
         if target is None or not store.is_enabled():
             return make()
@@ -178,7 +185,7 @@ class Variants:
             false_claims = false_claims.union(assumptions.checks)
         if false_claims not in variant.fallbacks:
             with compiling():
-                inputs = arguments, backend, [variant.plan.outline.bets], false_claims
+                inputs = arguments, backend, [variant.plan.outline.bets], false_claims, variant.plan
                 plan = however_deep(partial(self._plan, self._fingerprint(arguments), *inputs))
                 variant.fallbacks.setdefault(false_claims, Variant(plan))
         return variant.fallbacks[false_claims]
@@ -186,28 +193,40 @@ class Variants:
     def compile(
         self, variant: Variant, arguments: Arguments, backend: Backend, is_disjoint: bool
     ) -> Executable:
+        """For a call that finds nothing in `variant.executables`."""
+        is_small = self.kernel.is_library and _is_small(variant.plan, arguments)
+        if draft := variant.drafts.get(is_disjoint):
+            if not backend.is_draft(draft):
+                return variant.executables.setdefault(is_disjoint, draft)
+            if is_small:
+                return draft
         with compiling(), progress.shown(self.kernel.name):
-            if is_disjoint not in variant.executables:
-                may_be_draft = self.kernel.is_library and _is_small(variant.plan, arguments)
-                options = {"is_disjoint": is_disjoint, "may_be_draft": may_be_draft}
-                try:
-                    executable = however_deep(
-                        partial(cached_executable, variant.plan, backend, **options)
-                    )
-                except RuntimeError as error:
-                    problem = f"kernel '{self.kernel.name}' did not compile for {backend}"
-                    raise RuntimeError(f"{problem}: {error}") from error
-                variant.executables[is_disjoint] = executable
-                self.compilations += 1
-            return variant.executables[is_disjoint]
+            found = variant.executables.get(is_disjoint)
+            if found := found or (variant.drafts.get(is_disjoint) if is_small else None):
+                return found  # Another thread has made it.
+            may_be_draft = is_small and _are_drafts_wanted()
+            options = {"is_disjoint": is_disjoint, "may_be_draft": may_be_draft}
+            try:
+                found = however_deep(partial(cached_executable, variant.plan, backend, **options))
+            except RuntimeError as error:
+                problem = f"kernel '{self.kernel.name}' did not compile for {backend}"
+                raise RuntimeError(f"{problem}: {error}") from error
+            is_draft = may_be_draft and backend.is_draft(found)
+            (variant.drafts if is_draft else variant.executables)[is_disjoint] = found
+            self.compilations += 1
+            if self.kernel.is_library and (encoded := variant.plan.encoded):
+                variant.plan.forget_ir(partial(serialize.decode, *encoded))
+            return found
+
+
+def _are_drafts_wanted() -> bool:
+    """MPI's ranks would each tune the same code, on cores that are all busy."""
+    return not (is_one_of_many_ranks() or environment.flag("TACK_NO_DRAFTS"))
 
 
 def _is_small(plan: Plan, arguments: Arguments) -> bool:
-    """Whether a call is small enough to start on a draft."""
-    if is_one_of_many_ranks() or environment.flag("TACK_NO_DRAFTS"):
-        return False
     iterations = [size.iterations for size in plan.sizes(arguments.scalars)]
-    scalars = [arguments.buffers[slot].size for slot in plan.outline.used]
+    scalars = [buffer.size for buffer in arguments.buffers]
     return max(iterations, default=0) < _LARGE_LOOP and max(scalars, default=0) < _LARGE_ARRAY
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from tack.runtime.backend import Backend
-from tack.runtime.calls.overlaps import overlaps
+from tack.runtime.calls.overlaps import broken_by_overlap, overlaps
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variant, Variants
 from tack.runtime.system.locks import LateModule, however_deep
@@ -45,15 +45,14 @@ def verdict_on(
         return Verdict(false_claims, is_for_any_scalars=True)
     gaps = () if is_disjoint else tuple(overlaps(outline, buffers).values())
     situation = false_claims, *(gap and "shifted" for gap in gaps)
+    all_false = false_claims | broken_by_overlap(outline, buffers)
     # A search takes milliseconds, and the library's own kernels get new sizes in every call.
     if variants.kernel.is_library or variant.searches[situation] >= _MOST_SEARCHES:
-        if not is_disjoint:
-            false_claims |= examiner_of(variants, variant, arguments, backend).broken_by_overlap()
-        return Verdict(false_claims, is_for_any_scalars=True)
+        return Verdict(all_false, is_for_any_scalars=True)
     key = false_claims, gaps, *(x for x in arguments.scalars if isinstance(x, int))
     if (found := variant.examined.get(key)) is None:
-        examine = examiner_of(variants, variant, arguments, backend).examine
-        found = however_deep(partial(examine, false_claims, is_disjoint))
+        examine = _examiner_of(variants, variant, arguments, backend).examine
+        found = all_false, however_deep(partial(examine, false_claims, is_disjoint))
         if len(variant.examined) >= _REMEMBERED_CALLS:
             variant.examined.clear()
         variant.examined[key] = found
@@ -61,7 +60,7 @@ def verdict_on(
     return Verdict(*found)
 
 
-def examiner_of(
+def _examiner_of(
     variants: Variants, variant: Variant, arguments: Arguments, backend: Backend
 ) -> "examiner.Examiner":
     claims = variants.claims(variant.plan, arguments, backend)

@@ -4,7 +4,8 @@ Machine code is keyed by the IR alone, so an edit that only moves lines around r
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 
 from tack.runtime.backend import Backend, Executable
 from tack.runtime.disk import files, serialize, store
@@ -57,9 +58,24 @@ def _read_plan(key: store.Key) -> Plan | None:
     return Plan(serialize.decode(*parts[:2]), load_program, files.digest(parts[2]), parts[2:])
 
 
+def programs_among(entries: Mapping[str, Sequence[bytes]]) -> list[Sequence[bytes]]:
+    """Encoded, from entries by their file names."""
+    return [parts[2:] for name, parts in entries.items() if name.startswith("ir-") and parts[2:]]
+
+
+def cached_rows(make: Callable[..., list[list[int]]], *arguments: object) -> list[list[int]]:
+    """A library's table, which follows from Tack's source and the `repr` of the arguments alone."""
+    key = store.Key.of("runtime", f"{make.__module__} {make.__qualname__}", repr(arguments))
+    if (parts := store.read(key)) is None:
+        parts = [json.dumps(make(*arguments)).encode()]
+        store.write(key, parts)
+    rows: list[list[int]] = json.loads(parts[0])
+    return rows
+
+
 def code_key(digest: str | None, target: str | None, is_disjoint: bool) -> store.Key | None:
     """For the code of a plan with that digest, on a back end with that `cache_target`."""
-    if digest is None or not store.is_enabled():
+    if digest is None:
         return None
     return store.Key.of("variant", f"{digest} {is_disjoint}", str(target))
 
@@ -68,16 +84,17 @@ def cached_executable(
     plan: Plan, backend: Backend, *, is_disjoint: bool, may_be_draft: bool
 ) -> Executable:
     """A draft has the same key as the tuned code, which so replaces it."""
-    key = code_key(plan.digest, backend.cache_target(), is_disjoint)
+    key = code_key(plan.digest, backend.cache_target(), is_disjoint) if store.is_enabled() else None
     artifact = None if key is None else store.read(key)
-    if artifact is not None and (may_be_draft or not backend.is_draft(artifact)):
+    if artifact is not None:
         try:
             executable = backend.load(plan, artifact)
         except RuntimeError:  # The driver no longer takes it.
             store.counts["bad"] += 1
         else:
-            store.counts["variant_hit"] += 1
-            return executable
+            if may_be_draft or not backend.is_draft(executable):
+                store.counts["variant_hit"] += 1
+                return executable
     store.counts["variant_miss"] += key is not None
     artifact = backend.build_draft(plan, is_disjoint=is_disjoint) if may_be_draft else None
     if artifact is None and key is None:

@@ -7,6 +7,7 @@ the version key and the file's name, so a file that was cut, changed or moved is
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import re
 import stat
@@ -91,22 +92,22 @@ def unseal(name: str, data: bytes) -> list[bytes] | None:
 
 def read_file(path: Path) -> bytes:
     """Opening does not block, in case something else, such as a pipe, has the name."""
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
         return file.read() if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Readers see the old file or the new one. After a power cut, the checksum decides."""
-    for folder in reversed([folder for folder in path.parents if not folder.is_dir()]):
+    for folder in reversed(list(itertools.takewhile(lambda each: not each.is_dir(), path.parents))):
         folder.mkdir(mode=0o700, exist_ok=True)
     unfinished = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.part")
     try:
         with open(os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), "wb") as file:
             file.write(data)
         unfinished.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            unfinished.unlink()
+    except BaseException:
+        remove(unfinished)
+        raise
 
 
 def check_trusted(directory: Path) -> None:

@@ -7,7 +7,9 @@ stands for now. Dead code counts too, so this may be more than the compiler read
 import math
 import numbers
 from collections.abc import Sequence
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from functools import partial
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
 
 from tack.frontend import signature as specs
 from tack.frontend.annotations import parameter_types
@@ -84,6 +86,9 @@ class Fingerprint:
 
     def _function(self, definition: Definition) -> None:
         source = definition.source
+        if source.is_fixed:
+            self._fixed_function(definition.function)
+            return
         try:
             self._facts += [source.file, str(source.tree.lineno), source.text]
         except RuntimeError:  # The compiler raises it too, unless only dead code calls this.
@@ -98,6 +103,26 @@ class Fingerprint:
         self._attributes |= definition.mentions.attributes
         if not definition.is_library:
             self.reads.add_function(bindings)
+
+    def _fixed_function(self, function: Any) -> None:
+        """One of Tack's own, which need not be parsed: its bytecode has all the names in it."""
+        code, found = function.__code__, function.__globals__
+        names = _names_in(code)
+        self._attributes.update(names)
+        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        self._facts += [code.co_filename, code.co_qualname, self._describe_default(defaults)]
+        values = {id(found[name]): found[name] for name in names if name in found}
+        pending = list(values.values())
+        for value in pending:
+            self._facts.append(self._describe(value))
+            if isinstance(value, (ModuleType, type)):  # Any of the names may be its attribute.
+                look_up = (
+                    vars(value).get if isinstance(value, ModuleType) else partial(getattr, value)
+                )
+                members = [look_up(name, MISSING) for name in names]
+                new = {id(each): each for each in members if id(each) not in values}
+                values |= new
+                pending += new.values()
 
     def _describe_default(self, value: object) -> str:
         """A default may be a plain number, which kernel code cannot read by name."""
@@ -134,6 +159,12 @@ class Fingerprint:
                 return f"{type(value).__name__} {value.__module__} {value.__qualname__}"
         # Kernel code can use nothing else, except for its attributes.
         return "missing" if value is MISSING else type(value).__name__
+
+
+def _names_in(code: CodeType) -> list[str]:
+    """Of globals and attributes, in its generators too."""
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
 
 
 def _unwrapped(member: object) -> object:

@@ -6,18 +6,24 @@ from typing import Any
 
 from tack.ir import nodes as ir
 from tack.ir.assumptions import UNBOUNDED, Assumption, Assumptions
-from tack.ir.diagnostics import Span
+from tack.ir.diagnostics import InternalError, Span
 from tack.ir.faults import Fault
 from tack.ir.types import SCALAR_TYPES, ScalarType, boolean
 from tack.runtime.plan import Outline, Step
 
-_LONGEST_REPEATED = 100  # Every span of a long line holds that line.
+_LONGEST_REPEATED = 24  # Every span holds its file's name and its line.
 _TYPES = {type.name: type for type in (*SCALAR_TYPES, boolean, UNBOUNDED)}
+_CONTAINERS: dict[str, Any] = {"tuple": tuple, "list": list, "dict": dict}
 _CLASSES: dict[str, Any] = {
     **{name: cls for name, cls in vars(ir).items() if dataclasses.is_dataclass(cls)},
     **{cls.__name__: cls for cls in (Span, Fault, Assumption, Assumptions, Outline, Step)},
     "Const": ir.const,
     "str": str,
+}
+_FIELDS = {  # Apart from a statement's span.
+    cls: names[: len(names) - (names[-1] == "span")]
+    for cls in (*_CLASSES.values(), ir.Const)
+    if cls is not ScalarType and (names := getattr(cls, "__match_args__", ()))
 }
 
 
@@ -36,7 +42,7 @@ def decode(graph: bytes, positions: bytes) -> Any:
 
 
 def _dump(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    return json.dumps(value, separators=(",", ":"), check_circular=False).encode()
 
 
 class _Encoder:
@@ -49,56 +55,54 @@ class _Encoder:
         self._references: dict[object, list[Any]] = {}
 
     def value(self, value: Any) -> Any:
-        if (reference := self._references.get(_key(value))) is not None:
+        if (reference := self._references.get(id(value))) is not None:
             return reference
+        if (names := _FIELDS.get(type(value))) is not None:
+            row = [type(value).__name__, *[self.value(getattr(value, name)) for name in names]]
+            has_span = len(names) < len(value.__match_args__)
+            return self._row(
+                id(value), row, self.positions.value(value.span)[0] if has_span else None
+            )
         match value:
             case str() if len(value) > _LONGEST_REPEATED:
-                return self._row(value, ["str", value], None)
-            case None | bool() | int() | str():
+                return self._references.get(value) or self._row(value, ["str", value], None)
+            case str() | int() | None:
                 return value
-            case float():
-                return ["float", value.hex()]
-            case ScalarType():
-                return ["type", value.name]
-            case ir.Space():
-                return ["space", value.value]
             case tuple() | list():
                 return [type(value).__name__, *[self.value(item) for item in value]]
+            case ScalarType():
+                return self._references.setdefault(id(value), ["type", value.name])
+            case float():
+                return ["float", value.hex()]
+            case ir.Space():
+                return ["space", value.value]
             case dict():
                 return ["dict", *[self.value(pair) for pair in value.items()]]
-        names = value.__match_args__
-        has_span = names[-1] == "span"
-        fields = [self.value(getattr(value, name)) for name in names[: len(names) - has_span]]
-        span = self.positions.value(value.span)[0] if has_span else None
-        return self._row(value, [type(value).__name__, *fields], span)
+        raise InternalError(f"the disk cache cannot hold a {type(value).__name__}")
 
-    def _row(self, value: object, row: list[Any], span: int | None) -> list[Any]:
+    def _row(self, key: object, row: list[Any], span: int | None) -> list[Any]:
         self.spans.append(span)
         self.rows.append(row)
-        reference = self._references[_key(value)] = [len(self.rows) - 1]
+        reference = self._references[key] = [len(self.rows) - 1]
         return reference
-
-
-def _key(value: object) -> object:
-    return value if isinstance(value, str) else id(value)
 
 
 def _objects(rows: list[list[Any]], spans: list[int | None], span_table: list[Span]) -> list[Any]:
     table: list[Any] = []
 
     def value(item: Any) -> Any:
+        if type(item) is not list:
+            return item
+        if type(item[0]) is int:
+            return table[item[0]]
         match item:
-            case [int(row)]:
-                return table[row]
             case ["float", text]:
                 return float.fromhex(text)
             case ["type", name]:
                 return _TYPES[name]
             case ["space", name]:
                 return ir.Space(name)
-            case [kind, *items]:
-                return {"tuple": tuple, "list": list, "dict": dict}[kind](map(value, items))
-        return item
+        return _CONTAINERS[item[0]](map(value, item[1:]))
 
     for (name, *fields), span in zip(rows, spans, strict=True):
         table.append(

@@ -1,5 +1,6 @@
 """Where the cache is, what it may do, and how large it may grow."""
 
+import functools
 import os
 import re
 import sys
@@ -21,6 +22,7 @@ _LAUNCHERS = (
 )
 
 _overrides: dict[str, Any] = {}
+_path = functools.lru_cache(maxsize=4)(Path)  # Each lookup asks for it.
 
 
 def configure(
@@ -58,10 +60,18 @@ def default_directory() -> Path:
 
 def settings() -> tuple[Path, str, int | None]:
     """The directory, the mode, and this process's rank if MPI started several."""
-    directory = _setting("directory", "TACK_CACHE_DIR")
-    mode, rank = _setting("mode", "TACK_CACHE"), _rank()
-    path = default_directory() if directory is None else Path(os.path.expanduser(directory))
-    return path, _parse_mode(mode or ("write" if rank is None else "bundle")), rank
+    directory, rank = _setting("directory", "TACK_CACHE_DIR"), _rank()
+    path = default_directory() if directory is None else _path(os.path.expanduser(directory))
+    return (
+        path,
+        _parse_mode(_setting("mode", "TACK_CACHE") or ("write" if rank is None else "bundle")),
+        rank,
+    )
+
+
+def is_off() -> bool:
+    mode = _setting("mode", "TACK_CACHE")
+    return mode is not None and _parse_mode(mode) == "off"
 
 
 def is_one_of_many_ranks() -> bool:
@@ -102,7 +112,7 @@ def _rank() -> int | None:
     # A Slurm batch script has those variables too, though it is one process and no job step.
     is_batch_script = "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ
     for names in _LAUNCHERS[:-1] if is_batch_script else _LAUNCHERS:
-        rank, size = (os.environ.get(name, "") for name in names)
-        if rank.isdigit() and size.isdigit():
+        rank = os.environ.get(names[0], "")
+        if rank.isdigit() and (size := os.environ.get(names[1], "")).isdigit():
             return int(rank) if int(size) > 1 else None
     return None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tack.runtime.disk import files
-from tack.runtime.disk.settings import settings, size_limit
+from tack.runtime.disk.settings import is_off, settings, size_limit
 
 counts: Counter[str] = Counter()
 bundled: dict[str, bytes] = {}  # The entries of the loaded bundles, by file name.
@@ -35,11 +35,11 @@ class Key(NamedTuple):
         return f"{self.kind}-{self.identity}-{self.content}.tack"
 
     def path_in(self, folder: Path) -> Path:
-        return folder / self.identity[:2] / self.name
+        return folder.joinpath(self.identity[:2], self.name)
 
 
 def is_enabled() -> bool:
-    return settings()[1] != "off" and files.version_key() != files.UNKNOWN_VERSION
+    return not is_off() and files.version_key() != files.UNKNOWN_VERSION
 
 
 def _folder(directory: Path) -> Path | None:
@@ -74,9 +74,9 @@ def _fetch(key: Key) -> bytes | None:
             counts["bad"] += add_bundle(files.read_file(folder / files.BUNDLE_NAME)) is None
             data = bundled.get(key.name)
         elif folder is not None:
-            data = files.read_file(key.path_in(folder))
+            data = files.read_file(path := key.path_in(folder))
             if mode == "write" and not rank:
-                os.utime(key.path_in(folder))  # Pruning goes by the last use.
+                os.utime(path)  # Pruning goes by the last use.
     return data
 
 

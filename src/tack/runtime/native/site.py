@@ -13,6 +13,11 @@ from tack.runtime.system.locks import compiling
 MAX_FORMS = 16
 
 
+def prepare() -> bool:
+    """Gives whether there is a native call path. It takes a moment once, under `compiling()`."""
+    return dispatcher() is not None
+
+
 def with_form(
     forms: list[NativeForm],
     variants: Variants,

@@ -9,9 +9,9 @@ import contextlib
 import os
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from time import monotonic
 from typing import TextIO
 
 QUIET_SECONDS = 2.0
@@ -36,14 +36,14 @@ def shown(kernel: str) -> Iterator[None]:
     if (terminal := _terminal()) is None:
         yield
         return
-    started, is_over = time.monotonic(), threading.Event()
+    started, is_over = monotonic(), threading.Event()
     earlier = _run.seconds if started - _run.ended < _LONGEST_GAP else 0.0
 
     def keep_up() -> None:
         if is_over.wait(max(QUIET_SECONDS - earlier, 0)):
             return
         while not is_over.is_set():
-            note = f"tack: compiling {kernel} ({earlier + time.monotonic() - started:.0f} s so far)"
+            note = f"tack: compiling {kernel} ({earlier + monotonic() - started:.0f} s so far)"
             _write(terminal, f"{_BEFORE}{note}{_ERASE}{_AFTER}")
             is_over.wait(_TICK_SECONDS)
         _write(terminal, _ERASE)
@@ -57,7 +57,7 @@ def shown(kernel: str) -> Iterator[None]:
         is_over.set()
         if thread.is_alive():
             thread.join()
-        _run.ended = time.monotonic()
+        _run.ended = monotonic()
         _run.seconds = earlier + _run.ended - started
 
 

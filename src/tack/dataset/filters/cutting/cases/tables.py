@@ -17,7 +17,7 @@ from tack.dataset.topology import Topology
 from tack.lang.constant import constant
 from tack.lang.creation import array
 from tack.lang.func import device_class, func
-from tack.lang.internal import Device, HostArray, i32
+from tack.lang.internal import Device, HostArray, cached_rows, i32
 from tack.lang.ndarray import Array
 from tack.lang.roles import Id, Int
 
@@ -101,7 +101,9 @@ def _reference_ids(topology: Topology) -> tuple[int, ...]:
 def _table(
     rows_of: Callable[..., list[list[int]]], ids: tuple[int, ...], device: Device, *options: Any
 ) -> Table:
-    rows = {id * CASES + case: row for id in ids for case, row in enumerate(rows_of(id, *options))}
+    rows: dict[int, list[int]] = {}
+    for id in ids:
+        rows.update(enumerate(cached_rows(rows_of, id, *options), start=id * CASES))
     return Table(rows, device)
 
 
