@@ -105,6 +105,17 @@ def test_a_draft_is_replaced_under_the_native_call_path_and_only_once_it_takes_t
     assert counts.sum() == (NATIVE + 2) * grid.size
 
 
+def test_a_draft_is_replaced_while_a_graph_replays_it(runs):
+    kernel = tack.kernel(add_one)
+    with tack.Device(Drafting()):
+        x = tack.zeros(30, tack.i32)
+        with tack.Graph() as graph:
+            kernel(x)
+        graph.launch(100)
+    assert 0 < len(runs.listed) < 10
+    assert_array_equal(x.numpy(), 100)
+
+
 def test_a_draft_reports_a_bad_index_and_passes_on_an_interrupt(runs):
     @tack.kernel
     def pick(values, indices, out):

@@ -19,15 +19,17 @@ from tack.runtime.buffers import HostBuffer
 from tack.runtime.disk.entries import code_key
 from tack.runtime.jit import jit, load_helper
 from tack.runtime.native import site
+from tack.runtime.operations import DeviceOperation, Replay
 from tack.runtime.plan import Call, Plan
 from tack.runtime.system import environment
 from tack.runtime.system.locks import LateModule, compiling
 
 if TYPE_CHECKING:
-    from tack.backends.cpu import block_copy, building, scheduler, tuning
+    from tack.backends.cpu import block_copy, building, replay, scheduler, tuning
 else:  # A process that finds all its code in the cache, tuned, needs none of these.
     block_copy = LateModule("tack.backends.cpu.block_copy")
     building = LateModule("tack.backends.cpu.building")
+    replay = LateModule("tack.backends.cpu.replay")
     scheduler = LateModule("tack.backends.cpu.scheduler")
     tuning = LateModule("tack.backends.cpu.tuning")
 
@@ -73,6 +75,9 @@ class CpuBackend(HostBackend):
 
     def _copy_blocks(self, arguments: bytes, count: int) -> None:
         self.launch(_block_copy_schedule(), self.pool, arguments, count)
+
+    def replay(self, operations: Sequence[DeviceOperation]) -> Replay:
+        return replay.CpuReplay(self, operations)
 
     def cache_target(self) -> str | None:
         return jit().identity if self.machine == jit().machine else None
