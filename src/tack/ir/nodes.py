@@ -6,6 +6,7 @@ else crosses a body's end: results leave through mutable `Local`s. Nodes compare
 """
 
 import enum
+import functools
 import math
 import weakref
 from collections.abc import Iterator
@@ -39,10 +40,13 @@ def const(type: ScalarType, value: int | float) -> Const:
     """The constant `value`, which `type` must represent exactly."""
     if type.is_float:
         value = float(value) if value == value else math.nan
-        key: object = (type, value.hex())
-    else:
-        value = int(value)
-        key = (type, value)
+        return _interned(type, value.hex(), value)
+    return _interned(type, None, int(value))
+
+
+@functools.lru_cache(maxsize=1024)  # It keeps the common ones alive, and is the quicker to search.
+def _interned(type: ScalarType, digits: str | None, value: int | float) -> Const:
+    key = type, digits or value
     node = _CONSTANTS.get(key)
     if node is None:
         node = _CONSTANTS[key] = Const(type, value)

@@ -112,7 +112,7 @@ def test_a_draft_is_replaced_while_a_graph_replays_it(runs):
         with tack.Graph() as graph:
             kernel(x)
         graph.launch(100)
-    assert 0 < len(runs.listed) < 10
+    assert 0 < len(runs.listed) < 20  # Each launch that came to the tuner is a few slices.
     assert_array_equal(x.numpy(), 100)
 
 

@@ -118,8 +118,9 @@ def _over_reference(cells: Domain, u: FieldView, c: At, first: Val, rule: Obj, s
     measure, integral = cells.real(0), u.zero(c)
     if cells.DIMENSION == 0:
         return measure, integral
-    r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
-    facing = (r * scale).cross(s * scale)
+    if cells.DIMENSION == 2:
+        r, s, _ = cells.geometry.derivatives(c, cells.parametric_center())
+        facing = (r * scale).cross(s * scale)
     for q in range(rule.POINTS):
         pc = rule.point(cells, q)
         r, s, t = cells.geometry.derivatives(c, pc)

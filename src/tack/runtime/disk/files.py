@@ -62,7 +62,12 @@ def _modules_in(folder: str) -> Iterator[str]:
 
 
 def folder_in(directory: Path) -> Path:
-    return directory / f"tack-{version_key()}"
+    return _folder_in(directory, version_key())
+
+
+@functools.lru_cache(maxsize=4)  # Each lookup needs it, and a path is slow to make.
+def _folder_in(directory: Path, version: str) -> Path:
+    return directory / f"tack-{version}"
 
 
 def _join(parts: Sequence[bytes]) -> bytes:
