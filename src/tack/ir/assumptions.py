@@ -32,6 +32,7 @@ class Assumptions:
     # A claim of ownership and two buffer slots. It is false if those overlap, as the loop then
     # updates the same memory under two names.
     rivals: Sequence[tuple[int, int, int]] = ()
+    separate: Sequence[int] = ()  # The claims that no written array overlaps another at all.
 
     @cached_property
     def slots(self) -> list[int]:

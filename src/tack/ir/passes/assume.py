@@ -44,6 +44,7 @@ def assumptions_for(analyzed: Claims) -> Assumptions:
         races=[number for number in used if claims[number].kind == "apart"],
         sure=[number for number in used if claims[number].is_sure],
         rivals=sorted(_rivals(analyzed)),
+        separate=[number for number, claim in enumerate(claims) if claim.kind == "separate"],
     )
 
 

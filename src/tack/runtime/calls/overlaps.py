@@ -23,11 +23,10 @@ def are_disjoint(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
 
 
 def broken_by_overlap(outline: Outline, buffers: Sequence[DeviceBuffer]) -> frozenset[int]:
-    """The claims of ownership that fail because another name updates the same memory."""
-    rivals = outline.assumptions.rivals
-    return frozenset(
-        [claim for claim, own, other in rivals if buffers[own].overlaps(buffers[other])]
-    )
+    """The claims that fail in a call whose arrays are not disjoint."""
+    rivals, separate = outline.assumptions.rivals, outline.assumptions.separate
+    shared = [claim for claim, own, other in rivals if buffers[own].overlaps(buffers[other])]
+    return frozenset([*separate, *shared])
 
 
 def check_alignment(outline: Outline, buffers: Sequence[DeviceBuffer], backend: Backend) -> None:

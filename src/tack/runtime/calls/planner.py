@@ -52,7 +52,12 @@ def make_plan(
     decided = decide(claims, false_claims)
     slots = len(arguments.buffers), len(scalars)
     program = build_program(
-        kernel.name, decided.body, backend.target, fast_math=options.fast_math, slots=slots
+        kernel.name,
+        decided.body,
+        backend.target,
+        fast_math=options.fast_math,
+        slots=slots,
+        is_separate=decided.is_separate,
     )
     lowered = replace(original, body=resolve_updates(original.body, decided.contended))
     _check_capabilities(lowered, program, backend)

@@ -71,7 +71,8 @@ def inspected(variants: Variants, arguments: Arguments, backend: Backend) -> Pla
     outline = variant.plan.outline
     check_alignment(outline, arguments.buffers, backend)
     false_claims = outline.assumptions.false_claims(arguments.scalars)
-    false_claims |= broken_by_overlap(outline, arguments.buffers)
+    if not are_disjoint(outline, arguments.buffers):
+        false_claims |= broken_by_overlap(outline, arguments.buffers)
     return variants.without_claims(variant, arguments, backend, false_claims).plan
 
 

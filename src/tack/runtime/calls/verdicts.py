@@ -45,7 +45,7 @@ def verdict_on(
         return Verdict(false_claims, is_for_any_scalars=True)
     gaps = () if is_disjoint else tuple(overlaps(outline, buffers).values())
     situation = false_claims, *(gap and "shifted" for gap in gaps)
-    all_false = false_claims | broken_by_overlap(outline, buffers)
+    all_false = false_claims if is_disjoint else false_claims | broken_by_overlap(outline, buffers)
     # A search takes milliseconds, and the library's own kernels get new sizes in every call.
     if variants.kernel.is_library or variant.searches[situation] >= _MOST_SEARCHES:
         return Verdict(all_false, is_for_any_scalars=True)
