@@ -22,7 +22,7 @@ NATIVE = 12  # Calls, of which the last few take the native path.
 
 @pytest.fixture
 def runs(monkeypatch):
-    """Lists each stretch that a tuner runs. The background works in this process, and is awaited."""
+    """Lists each stretch that a tuner runs. The background is a thread, and is awaited."""
     listed, run = [], tuning.Tuner._run
 
     def note(tuner, linked, launch, begin, end):

@@ -32,7 +32,7 @@ else:
     assistants = LateModule("tack.runtime.background.assistants")
     tasks = LateModule("tack.runtime.background.tasks")
 
-# Code is improved once it has used up this patience. A launch takes its time from that, and a little
+# Code is improved once it has used up this patience. A launch takes its time from that, and some
 # more, so that a loop of tiny launches counts too. A draft that gets many units takes all of it.
 PATIENCE_SECONDS, _SECONDS_PER_LAUNCH, _MANY_UNITS = 0.05, 0.001, 2**16
 _SLICE_SECONDS = 0.005  # A draft runs for about this long between two looks for better code.

@@ -21,6 +21,7 @@ from tack.ir.passes.blocking.panels import lanes_for_panels
 from tack.ir.passes.cpu.choice import InnerLoop, choose, choose_inner_loops
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors
 from tack.ir.passes.rewriter import edited
+from tack.ir.types import i32
 from tack.ir.verifier import verify
 
 # Local arrays beyond this go on the heap, as Python allows threads with stacks of 32 KiB.
@@ -118,8 +119,15 @@ def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Itera
         else:
             vectors, spread = Vectors(1, forms.general), inner_loops
             choice = choice._replace(inner_lines=sorted({each.span.line for each in spread}))
-        on_heap = list(beyond_the_stack(launch, choice.lanes))
+        on_heap = list(_beyond_the_stack(launch, choice.lanes))
         yield Strategy(launch, is_disjoint, choice, vectors, spread, copies, on_heap)
+
+
+def plain_strategy(launch: ir.Launch) -> Strategy:
+    """For a draft. It takes no analysis: one iteration at a time, just as the launch has it."""
+    nothing = ir.Routine("nothing", (), (), ir.Local(i32, "result"), is_cold=False)
+    choice, no_findings = Choice(1, "a draft"), routine_vectors(nothing, 1)
+    return Strategy(launch, False, choice, no_findings, {}, {}, list(_beyond_the_stack(launch, 1)))
 
 
 def _copy(accumulator: Accumulator, loop: ir.Parallel) -> Copy:
@@ -129,7 +137,7 @@ def _copy(accumulator: Accumulator, loop: ir.Parallel) -> Copy:
     return Copy(accumulator.op, updates, arithmetic_behind(chain(*updates), loop.body))
 
 
-def beyond_the_stack(launch: ir.Launch, lanes: int) -> Iterator[ir.Buffer]:
+def _beyond_the_stack(launch: ir.Launch, lanes: int) -> Iterator[ir.Buffer]:
     private, nbytes = [b for b in ir.buffers_of(launch.body) if b.space is ir.Space.PRIVATE], 0
     for buffer in sorted(private, key=lambda buffer: buffer.nbytes):
         nbytes += buffer.nbytes * lanes
