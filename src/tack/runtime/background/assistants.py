@@ -57,7 +57,10 @@ def _ask(request: Sequence[bytes]) -> list[bytes] | None:
     is_new = threading.get_ident() not in _processes
     if is_new and not _can_start():
         return None
-    process = _start() if is_new else _processes[threading.get_ident()]
+    if is_new:
+        with compiling():  # A child that forked meanwhile would keep the new pipes open.
+            _processes[threading.get_ident()] = _start()
+    process = _processes[threading.get_ident()]
     assert process.stdin is not None and process.stdout is not None
     if _are_dismissed.is_set() or (is_new and _receive(process.stdout) is None):
         return None
@@ -80,7 +83,7 @@ def _start() -> "subprocess.Popen[bytes]":
     options = ["-S", "-P", *["-B"] * sys.dont_write_bytecode]
     folders = [*map(str, sys.path), str(Path(__file__).parents[3])]
     # In a session of its own, it gets no Ctrl-C. It ends by itself once its input is closed.
-    process = _processes[threading.get_ident()] = subprocess.Popen(
+    return subprocess.Popen(
         [sys.executable, *options, "-c", _START, *folders],
         bufsize=0,
         stdin=subprocess.PIPE,
@@ -89,7 +92,6 @@ def _start() -> "subprocess.Popen[bytes]":
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONINSPECT": ""},
         start_new_session=True,
     )
-    return process
 
 
 def release() -> None:

@@ -200,7 +200,7 @@ class Variants:
                 return variant.executables.setdefault(is_disjoint, draft)
             if is_small:
                 return draft
-        with compiling(), progress.shown(self.kernel.name):
+        with compiling():
             found = variant.executables.get(is_disjoint)
             if found := found or (variant.drafts.get(is_disjoint) if is_small else None):
                 return found  # Another thread has made it.

@@ -12,6 +12,7 @@ from tack.runtime.disk import files, serialize, store
 from tack.runtime.disk.fingerprint import Fingerprint
 from tack.runtime.disk.settings import settings
 from tack.runtime.plan import Plan
+from tack.runtime.system import progress
 
 
 def cached_plan(
@@ -96,10 +97,11 @@ def cached_executable(
                 store.counts["variant_hit"] += 1
                 return executable
     store.counts["variant_miss"] += key is not None
-    artifact = backend.build_draft(plan, is_disjoint=is_disjoint) if may_be_draft else None
-    if artifact is None and key is None:
-        return backend.compile(plan, is_disjoint=is_disjoint)
-    artifact = artifact or backend.build(plan, is_disjoint=is_disjoint)
+    with progress.shown(plan.outline.name):
+        artifact = backend.build_draft(plan, is_disjoint=is_disjoint) if may_be_draft else None
+        if artifact is None and key is None:
+            return backend.compile(plan, is_disjoint=is_disjoint)
+        artifact = artifact or backend.build(plan, is_disjoint=is_disjoint)
     executable = backend.load(plan, artifact)
     store.counts["variant_write"] += key is not None and store.write(key, artifact)
     return executable
