@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.engines import Drafting
+from support.engines import Drafting, engine_device
 
 import tack
 import tack.cache
@@ -168,6 +168,20 @@ def test_there_is_no_draft_where_the_code_decides_the_bits(load, loaded, line, o
     with tack.Device(Drafting()):
         tack.kernel(module.work, **options)(np.ones(40, np.float32), np.zeros(40, np.float32))
     assert is_draft(loaded[0]) == has_draft
+
+
+def test_a_draft_groups_a_generators_terms_as_the_interpreter_does(runs):
+    @tack.kernel
+    def row_sums(a, out):
+        for i in range(len(a)):
+            out[i] = sum(a[i, j] for j in range(a.shape[1]))
+
+    a, found = np.random.default_rng(0).random((3, 700), np.float32), {}
+    for name in ("draft", "interpreter"):
+        with engine_device(name):
+            row_sums(a, found.setdefault(name, np.zeros(3, np.float32)))
+    assert runs.listed[0][0] == "draft"
+    assert_array_equal(found["draft"], found["interpreter"])
 
 
 def add_one(x):

@@ -8,6 +8,7 @@ from tack.ir import nodes as ir
 from tack.ir.assumptions import UNBOUNDED, Assumption, Assumptions
 from tack.ir.diagnostics import InternalError, Span
 from tack.ir.faults import Fault
+from tack.ir.tables import Tables
 from tack.ir.types import SCALAR_TYPES, ScalarType, boolean
 from tack.runtime.plan import Outline, Step
 
@@ -16,14 +17,21 @@ _TYPES = {type.name: type for type in (*SCALAR_TYPES, boolean, UNBOUNDED)}
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "list": list, "dict": dict}
 _CLASSES: dict[str, Any] = {
     **{name: cls for name, cls in vars(ir).items() if dataclasses.is_dataclass(cls)},
-    **{cls.__name__: cls for cls in (Span, Fault, Assumption, Assumptions, Outline, Step)},
+    **{cls.__name__: cls for cls in (Span, Fault, Assumption, Assumptions, Outline, Step, Tables)},
     "Const": ir.const,
     "str": str,
 }
-_FIELDS = {  # Apart from a statement's span.
-    cls: names[: len(names) - (names[-1] == "span")]
-    for cls in (*_CLASSES.values(), ir.Const)
-    if cls is not ScalarType and (names := getattr(cls, "__match_args__", ()))
+_RECORDS: list[Any] = [ir.Const, *filter(dataclasses.is_dataclass, _CLASSES.values())]
+_SPANNED = {cls for cls in _RECORDS if cls.__match_args__[-1] == "span"}
+_KEYWORDS = {  # Fields that a class takes only by name. They come last in its row.
+    cls: names
+    for cls in _RECORDS
+    if (names := [field.name for field in dataclasses.fields(cls) if field.kw_only])
+}
+_FIELDS = {  # Those of a class's row.
+    cls: [*cls.__match_args__[: -1 if cls in _SPANNED else None], *_KEYWORDS.get(cls, ())]
+    for cls in _RECORDS
+    if cls is not ScalarType
 }
 
 
@@ -59,10 +67,8 @@ class _Encoder:
             return reference
         if (names := _FIELDS.get(type(value))) is not None:
             row = [type(value).__name__, *[self.value(getattr(value, name)) for name in names]]
-            has_span = len(names) < len(value.__match_args__)
-            return self._row(
-                id(value), row, self.positions.value(value.span)[0] if has_span else None
-            )
+            span = self.positions.value(value.span)[0] if type(value) in _SPANNED else None
+            return self._row(id(value), row, span)
         match value:
             case str() if len(value) > _LONGEST_REPEATED:
                 return self._references.get(value) or self._row(value, ["str", value], None)
@@ -105,7 +111,7 @@ def _objects(rows: list[list[Any]], spans: list[int | None], span_table: list[Sp
         return _CONTAINERS[item[0]](map(value, item[1:]))
 
     for (name, *fields), span in zip(rows, spans, strict=True):
-        table.append(
-            _CLASSES[name](*map(value, fields), *([] if span is None else [span_table[span]]))
-        )
+        cls, spanned = _CLASSES[name], [] if span is None else [span_table[span]]
+        named = {key: value(fields.pop()) for key in reversed(_KEYWORDS.get(cls, ()))}
+        table.append(cls(*map(value, fields), *spanned, **named))
     return table
