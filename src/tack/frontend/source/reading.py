@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import os
 import warnings
 import weakref
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from typing import Any
 from tack.frontend.source.bytecode import FunctionNode, Placed, compiles_to, functions_in
 from tack.frontend.source.texts import Lines, texts_of
 from tack.ir.diagnostics import Span
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 # By the `id` of a code object, as equal ones can come from different texts. All that a factory
 # makes share one, so a factory that has run goes on working after its file is edited.
@@ -30,7 +33,8 @@ class Source:
         self.is_library = str(function.__globals__.get("__name__")).startswith("tack.")
         # Outside its factories, the library decorates each function as its file is imported. So
         # the version of Tack stands for the text.
-        self.is_fixed = self.is_library and not code.co_flags & inspect.CO_NESTED
+        is_ours = self.is_library and self.file.startswith(_PACKAGE)
+        self.is_fixed = is_ours and not code.co_flags & inspect.CO_NESTED
         # They are read now, before the file can change further, and parsed only when needed.
         self._texts = [] if id(code) in _confirmed else texts_of(function)
         if not self._texts and id(code) not in _confirmed:
