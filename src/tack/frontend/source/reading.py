@@ -31,10 +31,10 @@ class Source:
         code = self._code = function.__code__
         self.file, self.name = code.co_filename, code.co_name
         self.is_library = str(function.__globals__.get("__name__")).startswith("tack.")
-        # Outside its factories, the library decorates each function as its file is imported. So
-        # the version of Tack stands for the text.
-        is_ours = self.is_library and self.file.startswith(_PACKAGE)
-        self.is_fixed = is_ours and not code.co_flags & inspect.CO_NESTED
+        # Outside its factories, the library decorates each function as soon as it has the text.
+        self._is_sure = self.is_library and not code.co_flags & inspect.CO_NESTED
+        # The version of Tack stands for its text. That of a formula's function is generated.
+        self.is_fixed = self._is_sure and self.file.startswith(_PACKAGE)
         # They are read now, before the file can change further, and parsed only when needed.
         self._texts = [] if id(code) in _confirmed else texts_of(function)
         if not self._texts and id(code) not in _confirmed:
@@ -56,7 +56,7 @@ class Source:
         with warnings.catch_warnings(action="ignore"):  # Python gave them at the import.
             for lines in self._texts:
                 placed = _parse("".join(lines)).get((self.name, code.co_firstlineno))
-                if placed is not None and (self.is_fixed or compiles_to(placed, code)):
+                if placed is not None and (self._is_sure or compiles_to(placed, code)):
                     return lines, placed.node
         if self.file.startswith("<"):
             raise self._missing()
