@@ -10,7 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 from tack.backends.cpu.shared_words import Schedule
 from tack.codegen.interface import PRINTER
 from tack.ir.machine import Choice
-from tack.ir.printer import format_line
+from tack.ir.texts import format_values
 from tack.ir.types import SCALAR_TYPES
 from tack.runtime.jit import jit
 from tack.runtime.plan import Step
@@ -87,7 +87,7 @@ def new_schedule(entry: int, grain: int, is_predictable: bool) -> ScheduleRecord
 
 
 def _print(description: bytes, record: int) -> None:
-    texts, codes, names = json.loads(description)
+    template, codes, names = json.loads(description)
     values = struct.unpack(codes, ctypes.string_at(record, struct.calcsize(codes)))
     types = [next(type for type in SCALAR_TYPES if type.name == name) for name in names]
-    sys.stdout.write(format_line(texts, zip(values, types, strict=True)))
+    sys.stdout.write(format_values(template, zip(values, types, strict=True)))

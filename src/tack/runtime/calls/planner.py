@@ -216,6 +216,7 @@ def _outline(
         assumptions=assumptions,
         sites=channels[0].sites if channels else (),
         notes=notes,
+        transcript=program.transcript,
     )
 
 
@@ -245,7 +246,6 @@ def _step(entry: str, launch: ir.Launch) -> Step:
         needs_whole_workgroups=has_barrier(loop.body),
         # A unit of a reduction is a group, whose length grows with the launch. A gate may open.
         is_predictable=not (groups or launch.gate) and _worst_cost(loop.body) <= _PREDICTABLE_COST,
-        prints=any(isinstance(node, ir.Print) for node in ir.walk(loop.body)),
         span=loop.span,
     )
 
