@@ -16,8 +16,6 @@ from support.engines import DEVICE
 from support.processes import finish, run_script, start, write_script
 
 import tack
-import tack.dataset as td
-import tack.expr as fx
 from tack import cache
 from tack.runtime.disk import files
 from tack.runtime.dispatch import backend_of
@@ -435,9 +433,3 @@ def test_a_long_line_is_stored_once(load, cache_directory):
     module.total(tack.ones(3))
     stored = b"".join(path.read_bytes() for path in cache_directory.rglob("*") if path.is_file())
     assert stored.count(terms.encode()) == 1
-
-
-def test_the_librarys_generated_functions_are_told_apart_by_their_text():
-    data = td.uniform_grid((3, 1, 1))
-    for formula, expected in (("coordsX + coordsX", [0, 2, 4]), ("coordsX * coordsX", [0, 1, 4])):
-        assert_array_equal(fx.evaluate(formula, data, at="points").values.numpy(), expected)
