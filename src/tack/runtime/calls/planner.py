@@ -63,7 +63,7 @@ def make_plan(
     lowered = replace(original, body=resolve_updates(original.body, decided.contended))
     check_capabilities(lowered, program, backend)
     outline = _outline(lowered, program, bets, assumptions_for(claims), _notes(claims, decided))
-    if not (kernel.is_library or lowered.result):
+    if not (kernel.is_library or lowered.result or program.transcript):
         outline.tables = find_tables(lowered.body, claims.body)
     return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims, lowered=original)
 
