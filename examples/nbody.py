@@ -154,8 +154,6 @@ def main(arguments: list[str] | None = None) -> int:
         options.output.parent.mkdir(parents=True, exist_ok=True)
     except (ValueError, RuntimeError, OSError) as error:
         parser.error(str(error))
-    if options.tiled and not backend_of(device).supports_workgroups:
-        parser.error(f"--tiled needs workgroups, and {device} has none: leave it out, or use a GPU")
 
     print(f"{options.bodies:,} bodies, {options.steps:,} steps on {device}")
     with device:

@@ -109,8 +109,6 @@ def pytest_runtest_call(item):
 def engine(request, monkeypatch):
     """Runs the test once per engine, as the default device. Gives the engine's name."""
     device = engine_device(request.param)
-    if request.node.get_closest_marker("workgroups") and not backend_of(device).supports_workgroups:
-        pytest.skip(f"the {request.param} engine has no workgroups")
     if request.node.get_closest_marker("scalar_fallback"):
         monkeypatch.setattr(SimdOnly, "allows_fallback", True)
     with device:

@@ -43,7 +43,6 @@ def exchanged(host):
     return outputs
 
 
-@pytest.mark.workgroups
 def test_subgroups_vote_and_exchange(subgroups):
     host = random_values("int32", 512)
     votes, ones, moved = exchanged(host)
@@ -53,14 +52,12 @@ def test_subgroups_vote_and_exchange(subgroups):
     assert_same(moved, np.take_along_axis(rows[:, ::-1], rows & 31, axis=1).ravel())
 
 
-@pytest.mark.workgroups
 def test_a_shared_atomic_gives_each_old_value_once_in_each_workgroup(engine):
     host, tickets = np.arange(512, dtype=np.int32) % 2, tack.zeros(512, tack.i32)
     take_tickets(tack.array(host), tickets)
     assert (np.sort(tickets.numpy().reshape(2, 128, 2), axis=1) == np.arange(128)[:, None]).all()
 
 
-@pytest.mark.workgroups
 def test_every_iteration_must_take_part(subgroups):
     @tack.kernel
     def some_vote(x):

@@ -53,13 +53,11 @@ def test_sorting_on_every_engine(engine, dtype, n, spread):
     assert_same(values, np.argsort(host, kind="stable").astype(np.int32))
 
 
-@pytest.mark.workgroups
 def test_the_tiles_of_a_long_sort(engine, monkeypatch):
     monkeypatch.setattr(radix, "LONG", 0)
     check_argsort(random_values("int32", 4097) % 200 - 100)
 
 
-@pytest.mark.workgroups
 def test_a_device_without_subgroups_or_shared_atomics(engine, monkeypatch):
     backend = tack.runtime.dispatch.get_backend()
     monkeypatch.setattr(backend, "supports_subgroups", False)

@@ -15,7 +15,6 @@ from tack.codegen.c.hip import HIP
 from tack.codegen.c.metal import METAL
 from tack.codegen.c.opencl import OPENCL, without_f64
 
-pytestmark = pytest.mark.workgroups
 
 
 @pytest.mark.parametrize("scalar", SCALARS, ids=repr)

@@ -98,7 +98,6 @@ def test_patches_cover_an_image_once():
         assert_array_equal(out, 1 + np.reshape(sums, shape))
 
 
-@pytest.mark.workgroups
 def test_a_loop_that_asks_for_its_thread_keeps_its_order():
     @tack.kernel
     def places(out):

@@ -307,7 +307,6 @@ def test_a_search_that_runs_off_its_array_ends():
             collatz_of_the_next_one(ints(values), tack.zeros(2, tack.i32))
 
 
-@pytest.mark.workgroups
 def test_shared_arrays_are_checked_and_barriers_still_meet():
     @tack.kernel
     def shift(out):

@@ -150,7 +150,6 @@ def test_updates_through_two_names_for_one_array_add_up(engine):
     assert "is a plain store" not in tack.inspect(push, a, a, mode="ir")
 
 
-@pytest.mark.workgroups
 def test_updates_of_a_shared_array_add_up(engine):
     @tack.kernel
     def tally(x, out):

@@ -335,7 +335,6 @@ def test_a_value_made_from_a_literal_that_may_be_unset(engine):
     assert out.numpy().tolist() == [1.5] * 5
 
 
-@pytest.mark.workgroups
 def test_shared_memory_is_counted_per_loop_and_with_its_reduction(engine):
     size = tack.constant(12288)
 

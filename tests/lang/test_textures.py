@@ -148,7 +148,6 @@ def test_misuse_in_a_kernel_is_reported_at_the_users_line(statement, error, load
         module.misuse(tack.texture3d(tack.ones((1, 1, 1))), tack.zeros(1))
 
 
-@pytest.mark.workgroups
 def test_a_sample_is_not_uniform():
     @tack.kernel
     def waits(texture, out):
@@ -199,7 +198,6 @@ class WithTextureUnits(InterpreterBackend):
         return emit_source(plan.program, CUDA, is_disjoint=is_disjoint)
 
 
-@pytest.mark.workgroups
 def test_the_hardware_path_compiles_to_a_texture_fetch():
     with tack.Device(WithTextureUnits()):
         texture = tack.texture3d(tack.ones((2, 2, 2)))

@@ -63,7 +63,7 @@ def count_in_bins(
     else:
         edges = StoredEdges(bin_edges(bins, low, high), type, device)
     binned = _Binned(values, bins, low, high, estimate_type, edges)
-    if bins <= _PRIVATE_BINS and backend.supports_shared_atomics:
+    if bins <= _PRIVATE_BINS and backend.prefers_workgroups and backend.supports_shared_atomics:
         _count_in_workgroups(binned, n, min(-(-n // TILE), _MOST_GROUPS), counts)
     elif bins <= _PRIVATE_BINS and not backend.target.is_gpu:
         _count_in_chunks(binned, n, counts)

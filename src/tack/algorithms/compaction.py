@@ -20,7 +20,7 @@ def flagged(flags: Operand, id_dtype: ScalarType = i32, device: Device | None = 
     """The positions of the nonzero flags, ascending."""
     flags, device = flat(flags), device or flags.device
     type = id_type_for(flags.size, at_least=id_dtype)
-    if flags.size and backend_for(device).supports_workgroups:
+    if flags.size and backend_for(device).prefers_workgroups:
         spans = Spans(flags, device, are_flags=True)
         ids = new_array(spans.total, type, device)
         if spans.total:
@@ -37,7 +37,7 @@ def flagged(flags: Operand, id_dtype: ScalarType = i32, device: Device | None = 
 def offsets_from(counts: Operand, id_dtype: ScalarType = i32) -> tuple[Array, int]:
     """The n + 1 offsets of segments with these lengths, and the last. They widen if they must."""
     size, device = counts.size, counts.device
-    if size and backend_for(device).supports_workgroups:
+    if size and backend_for(device).prefers_workgroups:
         spans = Spans(counts, device, are_flags=False)
         offsets = new_array(size + 1, id_type_for(spans.total, at_least=id_dtype), device)
         spans.write_offsets(offsets)

@@ -22,7 +22,7 @@ class Expansion:
     def __init__(self, flags: Array, maker: Any) -> None:
         self._flags, self._maker, device = flags, maker, flags.device
         self._spans: Spans | None = None
-        if flags.size and backend_for(device).supports_workgroups:
+        if flags.size and backend_for(device).prefers_workgroups:
             self._spans = Spans(_Counts(flags, maker), device, are_flags=False)
             self.total = self._spans.total
         else:

@@ -60,12 +60,12 @@ def prefix_sums(
     scan_tiles: Callable[..., None]
     if n <= (_IN_ORDER_FLOATS if type.is_float and not are_totals else _IN_ORDER):
         total_tiles, scan_tiles = _total_in_loops, _scan_in_order
-    elif backend.supports_workgroups and shared_bytes <= backend.max_shared_array_bytes:
+    elif backend.prefers_workgroups and shared_bytes <= backend.max_shared_array_bytes:
         total_tiles, scan_tiles = _total_in_workgroups, _scan_in_workgroups
     else:
         total_tiles = _total_in_loops
         scan_tiles = _scan_in_loops if type.is_float else _scan_in_order
-        is_short = not backend.supports_workgroups and tiles < _LEAST_SHARED_TILES
+        is_short = not backend.prefers_workgroups and tiles < _LEAST_SHARED_TILES
         part = tiles if type.is_integer and (is_short or backend.num_threads == 1) else 1
     # The last part, whose last tile may be partial, comes before no other and needs no totals.
     if leading := (tiles - 1) // part * part:

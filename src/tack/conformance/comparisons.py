@@ -43,7 +43,7 @@ def checks_for(backend: Backend) -> Iterator[Check]:
             lacking = "" if type in backend.supported_atomic_dtypes else "not on this device"
             yield Check(f"{type.name} atomics", partial(_atomics, type), lacking)
     yield Check("reductions", _reductions)
-    yield Check("workgroups", _workgroups, "" if backend.supports_workgroups else "no workgroups")
+    yield Check("workgroups", _workgroups)
     yield Check("scan, sort and histogram", _algorithms)
     # Texture units keep 8 fractional bits of each weight, and these texels are from 1 to 2.
     yield Check("textures", _textures, tolerance=3 / 256 * backend.texture_in_hardware((4, 3, 2)))

@@ -57,7 +57,7 @@ def description(backend: Backend) -> str:
         "types": _names(backend.supported_dtypes),
         "atomics": _names(backend.supported_atomic_dtypes),
         "floats": "; ".join(inexact) or "IEEE 754",
-        "workgroups": shared if backend.supports_workgroups else "no",
+        "workgroups": shared,
         "local arrays": f"{backend.max_local_array_bytes:,} bytes",
         "iterations": f"{backend.max_iterations:,} a launch",
         "textures": "filtered by the driver" if backend.texture_in_hardware((2, 2, 2)) else "exact",

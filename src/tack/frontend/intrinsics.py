@@ -162,7 +162,7 @@ def local_array_like(array: Any, size: int) -> Any:
 
 @by_rule(takes_arrays=True, needs_workgroup=True)
 def shared(dtype: ScalarType, size: int) -> Any:
-    """An uninitialized array of `size` scalars, common to a workgroup. Not on the CPU."""
+    """An uninitialized array of `size` scalars, common to a workgroup."""
 
 
 @by_rule(takes_arrays=True, needs_workgroup=True)
@@ -190,27 +190,27 @@ def atomic_max(array: Any, index: Any, value: Any) -> Any:
 
 @by_rule(needs_workgroup=True)
 def thread_id() -> Any:
-    """This iteration's position in its workgroup, from 0 to 255. Not on the CPU."""
+    """This iteration's position in its workgroup, from 0 to 255."""
 
 
 @by_rule(needs_workgroup=True, needs_loop=True)
 def barrier() -> Any:
-    """Wait for the whole workgroup, and order its memory accesses. Not on the CPU."""
+    """Wait for the whole workgroup, and order its memory accesses."""
 
 
 @by_rule(takes_arrays=True, needs_workgroup=True, needs_loop=True)
 def block_sum(value: Any) -> Any:
-    """The sum of an f32 over the workgroup, given to every iteration. Not on the CPU."""
+    """The sum of an f32 over the workgroup, given to every iteration."""
 
 
 @by_rule(takes_arrays=True, needs_workgroup=True, needs_loop=True)
 def block_min(value: Any) -> Any:
-    """The least f32 in the workgroup, or NaN if there is one. Not on the CPU."""
+    """The least f32 in the workgroup, or NaN if there is one."""
 
 
 @by_rule(takes_arrays=True, needs_workgroup=True, needs_loop=True)
 def block_max(value: Any) -> Any:
-    """The greatest f32 in the workgroup, or NaN if there is one. Not on the CPU."""
+    """The greatest f32 in the workgroup, or NaN if there is one."""
 
 
 if not TYPE_CHECKING:  # A type checker would read a computed list as empty.

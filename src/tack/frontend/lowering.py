@@ -42,7 +42,6 @@ class Lowered:
     body: ir.Body
     result: ir.Buffer | None
     pinned: dict[int, int | float]  # It is valid only while these scalar slots hold these values.
-    workgroup_use: Span | None  # The first call that needs a workgroup, even in dead code.
 
 
 def lower_kernel(
@@ -74,7 +73,7 @@ def lower_kernel(
     body = cleared_in_loops(cx.builder.scope.body, memory.early_arrays)
     if options.parallel and cx.findings.generators:
         body = in_segments(body, cx.findings.generators)
-    return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
+    return Lowered(body, result, memory.pinned)
 
 
 _routines_under_way: set[tuple[DeviceFunction, tuple[ScalarType, ...]]] = set()

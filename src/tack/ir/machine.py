@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType
 
 MOST_COPIES = 8  # The most arrays of which a thread keeps its own copy, to accumulate into.
@@ -29,6 +30,12 @@ class Choice(NamedTuple):
     lanes: int  # Along the parallel loop: 1 if its iterations run one at a time.
     reason: str
     inner_lines: Sequence[int] = ()  # Of the inner loops that have lanes instead.
+    has_workgroups: bool = False
+
+    @property
+    def grain(self) -> int:
+        """How many iterations are best left to one thread together."""
+        return WORKGROUP_SIZE if self.has_workgroups else self.lanes
 
     def __str__(self) -> str:
         if self.inner_lines:

@@ -31,7 +31,10 @@ class Race(NamedTuple):
             f"from 0, iteration {first} of the parallel loop writes it on line {write.span.line}, "
             f"and iteration {second} {verb} it{alias} on line {other.span.line}"
         )
-        lines = render(write.span, problem, _OVERLAP_HINT if alias else HINT).splitlines()
+        hint = _OVERLAP_HINT if alias else HINT
+        if write.buffer.space is ir.Space.SHARED:
+            hint = "put a tack.barrier() between the two, or give each iteration its own element"
+        lines = render(write.span, problem, hint).splitlines()
         if (other.span.file, other.span.line) != (write.span.file, write.span.line):
             where = f"{other.span.file}:{other.span.line}: the other access"
             lines[-1:-1] = [where, *render(other.span, "", "").splitlines()[1:3]]

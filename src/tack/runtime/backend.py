@@ -113,7 +113,8 @@ class TextureImage(Protocol):
 @public(
     "name", "label", "model", "ordinal", "memory_domain", "synchronize", "release_memory",
     "device_options", "device_memory_spaces", "supported_dtypes", "supported_atomic_dtypes",
-    "supports_f64", "supports_workgroups", "supports_device_reductions", "supports_print",
+    "supports_f64", "supports_workgroups", "prefers_workgroups",
+    "supports_device_reductions", "supports_print",
     "flushed_dtypes", "rounds_f32_division", "max_iterations", "max_arguments",
     "max_local_array_bytes", "max_shared_array_bytes", "max_table_bytes",
 )  # fmt: skip
@@ -130,7 +131,8 @@ class Backend(ABC):
     device_memory_spaces: ClassVar[frozenset[str]] = frozenset()
     supported_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
     supported_atomic_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
-    supports_workgroups = False
+    supports_workgroups = True
+    prefers_workgroups = False  # They are its quickest way to scan, sort and count.
     supports_subgroups = False  # Of 32 iterations, with `ballot`, `shuffle` and `count_ones`.
     supports_shared_atomics = False
     supports_device_reductions = False

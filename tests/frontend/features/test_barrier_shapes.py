@@ -7,7 +7,7 @@ import pytest
 
 import tack
 
-pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.workgroups]
+pytestmark = pytest.mark.usefixtures("engine")
 
 GROUP, GROUPS = 256, 2
 LANE = np.arange(GROUP)

@@ -7,7 +7,7 @@ from support.arrays import assert_holds, sample
 
 import tack
 
-pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.workgroups]
+pytestmark = pytest.mark.usefixtures("engine")
 
 GROUP = tack.constant(256)
 

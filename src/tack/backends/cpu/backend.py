@@ -40,6 +40,7 @@ class CpuBackend(HostBackend):
     name = "cpu"
     label = "CPU"
     device_options = frozenset({"num_threads"})
+    supports_shared_atomics = True
     target = CPU
 
     def __init__(

@@ -8,6 +8,7 @@ from functools import partial
 from tack.backends.cpu.machine_code import MachineCode, Version
 from tack.codegen.llvm.module import Module
 from tack.ir import nodes as ir
+from tack.ir.analysis.workgroups import uses_workgroup
 from tack.ir.machine import Machine
 from tack.ir.passes.cpu.strategy import Strategy, candidates_for, plain_strategy, strategy_for
 from tack.runtime.disk import files, serialize
@@ -22,7 +23,7 @@ def likeliest_module(program: ir.Program, machine: Machine, *, is_disjoint: bool
 
 
 def draft(program: ir.Program, machine: Machine, *, is_disjoint: bool) -> MachineCode | None:
-    """None if it might not give the bits of the tuned code.
+    """None if it might not give the bits of the tuned code, or if the program has workgroups.
 
     Lanes and a thread's own copies both regroup the floats that many iterations combine. They also
     change which iteration an integer atomic serves first, but so does the number of threads.
@@ -30,6 +31,8 @@ def draft(program: ir.Program, machine: Machine, *, is_disjoint: bool) -> Machin
     statements = (node for launch in program.launches for node in ir.walk(launch.loop.body))
     combining = (node for node in statements if isinstance(node, (ir.Atomic, ir.Accumulate)))
     if program.fast_math or any(node.value.type.is_float for node in combining):
+        return None
+    if any(uses_workgroup(launch.loop.body) for launch in program.launches):
         return None
     version = _version(program, machine, list(map(plain_strategy, program.launches)), level=0)
     launches = program.launches

@@ -70,7 +70,7 @@ class Linked:
         self._library = jit().link(version.image, version.exports, {PRINTER: id(_print)})
         self.schedules: list[ScheduleRecord] = []
         for step, choice, nbytes in zip(steps, version.choices, version.local_bytes, strict=True):
-            grain = choice.lanes if step.groups is None else 1
+            grain = choice.grain if step.groups is None else 1
             schedule = new_schedule(self._library[step.entry], grain, step.is_predictable)
             schedule[Schedule.LOCAL_BYTES] = nbytes
             if f"{step.entry}.open" in version.exports:

@@ -37,7 +37,7 @@ Result = TypeVar("Result")
 
 class GpuBackend(Backend, ABC):
     is_numbered = True
-    supports_workgroups = True
+    prefers_workgroups = True
     supports_shared_atomics = True
     supports_device_reductions = True
     target = GPU

@@ -16,7 +16,7 @@ from tack.runtime.system.locks import deep_stack
 class InterpreterBackend(HostBackend):
     name = code_key = "interpreter"
     label = "interpreter"
-    supports_workgroups = True
+    prefers_workgroups = True
     supports_subgroups = True
     supports_shared_atomics = True
     target = GPU

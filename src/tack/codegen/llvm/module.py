@@ -17,6 +17,7 @@ from tack.codegen.llvm.instructions import FAST_MATH_FLAGS
 from tack.codegen.llvm.scalar import ScalarEmitter
 from tack.codegen.llvm.simd import SimdEmitter
 from tack.codegen.llvm.text import METADATA, Code, Operand, constant, long, type_name
+from tack.codegen.llvm.workgroups import WorkgroupEmitter
 from tack.ir import nodes as ir
 from tack.ir.analysis.inlining import routines_to_call
 from tack.ir.machine import Machine
@@ -109,7 +110,9 @@ class Module:
     def _launch(self, name: str, strategy: Strategy) -> None:
         launch, interface = strategy.launch, Interface(strategy.launch)
         emitter: ScalarEmitter
-        if strategy.vectors.lanes > 1:
+        if strategy.groups is not None:
+            emitter = WorkgroupEmitter(Code(), self, self._flags, strategy)
+        elif strategy.vectors.lanes > 1:
             emitter = SimdEmitter(Code(), self, self._flags, strategy.vectors)
         else:
             emitter = InnerSimdEmitter(Code(), self, self._flags, strategy)
@@ -146,7 +149,7 @@ class Module:
             with emitter.code.when(emitter.code.compare("icmp eq", is_open, Operand("i1", "0"))):
                 emitter.code.leave()
         begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
-        emitted = replace(launch, loop=strategy.loop)
+        emitted = launch if strategy.groups else replace(launch, loop=strategy.loop)
         (_reduce_groups if launch.partials else _iterate)(emitter, emitted, begin, end)
         emitter.code.leave()
         # Only a function's own parameters can carry `noalias`, so the body stays a function.
@@ -204,13 +207,16 @@ def _stack_attribute(strategy: Strategy) -> str:
     If such a slot happens to straddle two pages, a loop whose rounds wait for it takes two or three
     times as long. Code without inner loops does not wait, and would miss the register this costs.
     """
-    has_vectors = strategy.vectors.lanes > 1 or bool(strategy.inner_loops)
+    has_vectors = strategy.choice.lanes > 1 or bool(strategy.inner_loops)
     has_rounds = any(isinstance(n, (ir.For, ir.Loop)) for n in ir.walk(strategy.launch.loop.body))
     return ' "stackrealign"' if has_vectors and has_rounds else ""
 
 
 def _iterate(emitter: ScalarEmitter, launch: ir.Launch, begin: Operand, end: Operand) -> None:
     code, loop = emitter.code, launch.loop
+    if isinstance(emitter, WorkgroupEmitter):
+        emitter.run_groups(begin, end)
+        return
     if not loop.indices:
         emitter.body(loop.body)
         return

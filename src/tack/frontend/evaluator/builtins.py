@@ -55,11 +55,9 @@ Rule = Callable[..., Value]
 
 def call_builtin(call: Call, arguments: list[Value]) -> Value:
     cx, name, record = call.cx, call.name, _RECORDS[call.name]
-    if record.needs_workgroup:
-        if cx.is_serial:
-            problem = f"{name}() needs a workgroup, and a kernel with parallel=False has none"
-            raise unsupported(problem, "remove parallel=False; for scratch space use local_array")
-        cx.findings.workgroup_use = cx.findings.workgroup_use or cx.builder.span
+    if record.needs_workgroup and cx.is_serial:
+        problem = f"{name}() needs a workgroup, and a kernel with parallel=False has none"
+        raise unsupported(problem, "remove parallel=False; for scratch space use local_array")
     if record.needs_loop and not cx.is_parallel:
         problem = f"{name}() can only stand inside a parallel loop"
         raise unsupported(problem, "a workgroup is 256 iterations of that loop; move it there")

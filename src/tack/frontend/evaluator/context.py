@@ -69,7 +69,6 @@ class Findings:
     errors: list[Diagnostic] = field(default_factory=list)
     calls_inlined: int = 0
     rounds_unrolled: int = 0
-    workgroup_use: Span | None = None  # The first.
     generators: dict[ir.For, Folds] = field(default_factory=dict)  # By the outermost loop of each.
 
 

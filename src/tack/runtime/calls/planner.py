@@ -94,13 +94,6 @@ class _Lacking(Diagnostic):
 
 
 def check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend) -> None:
-    if lowered.workgroup_use is not None and not backend.supports_workgroups:
-        raise Diagnostic(
-            NotImplementedError,
-            lowered.workgroup_use,
-            f"the {backend.label} back end does not support workgroup execution",
-            "shared arrays, barriers, thread_id and block reductions need a GPU",
-        )
     for node in ir.walk(lowered.body):
         if (feature := _missing_feature(node, backend)) is not None:
             problem = f"the {backend.label} back end does not support {feature}"

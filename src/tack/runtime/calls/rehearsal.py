@@ -17,7 +17,7 @@ from tack.ir.diagnostics import RaceError
 from tack.ir.faults import FaultRecord
 from tack.ir.passes import build_program, decide
 from tack.ir.passes.dead_code import remove_dead_code
-from tack.ir.passes.watch import STAMPS, watch
+from tack.ir.passes.watch import watch
 from tack.ir.races import Race
 from tack.ir.types import i64, u32
 from tack.runtime.backend import Backend
@@ -61,7 +61,8 @@ class Rehearsal:
     def refuse_races(
         self, backend: Backend, buffers: Sequence[DeviceBuffer], scalars: Sequence[int | float]
     ) -> None:
-        copies, shadows = _copied([buffers[slot].spanned() for slot in self._slots])
+        spans = [buffers[slot].spanned() for slot in self._slots]
+        copies, shadows = _copied(spans, self._watched.words)
         by_slot = dict(zip(self._slots, copies, strict=True))
         report = np.zeros(3, np.int64)
         own = [by_slot.get(slot, buffer) for slot, buffer in enumerate(buffers)]
@@ -83,7 +84,9 @@ class Rehearsal:
         counts = numbers(loop.counts)
         accesses = [(first, _unravelled(before, counts)), (second, _unravelled(then, counts))]
         (write, writing), (other, meeting) = accesses[:: -1 if isinstance(first, ir.Load) else 1]
-        if isinstance(memory := buffers[second.buffer.slot], Window):
+        if second.buffer.space is ir.Space.SHARED:
+            element: tuple[int, ...] = (position,)
+        elif isinstance(memory := buffers[second.buffer.slot], Window):
             element = memory.geometry.index_at(memory.start + position)
         else:
             *shape, width = numbers(second.buffer.length)
@@ -95,7 +98,7 @@ def _unravelled(position: int, shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(position // math.prod(shape[axis + 1 :]) % n for axis, n in enumerate(shape))
 
 
-def _copied(buffers: Sequence[DeviceBuffer]) -> tuple[list[HostBuffer], list[HostBuffer]]:
+def _copied(buffers: Sequence[DeviceBuffer], words: int) -> tuple[list[HostBuffer], list[HostBuffer]]:
     """A copy and a shadow of each. Where the buffers overlap, so do these."""
     copies, shadows = {}, {}
     for region in _regions(buffers):
@@ -108,9 +111,9 @@ def _copied(buffers: Sequence[DeviceBuffer]) -> tuple[list[HostBuffer], list[Hos
             values = memory[offset : offset + buffer.nbytes].view(buffer.dtype.numpy_dtype)
             values[:] = buffer.read_range(0, buffer.size)
             if size not in stamps:
-                stamps[size] = np.zeros(nbytes // size * STAMPS, np.int64)
+                stamps[size] = np.zeros(nbytes // size * words, np.int64)
             copies[buffer] = HostBuffer(buffer.dtype, values)
-            shadows[buffer] = HostBuffer(i64, stamps[size][offset // size * STAMPS :])
+            shadows[buffer] = HostBuffer(i64, stamps[size][offset // size * words :])
     return [copies[buffer] for buffer in buffers], [shadows[buffer] for buffer in buffers]
 
 

@@ -15,9 +15,11 @@ from tack.ir.analysis.dependencies import arithmetic_behind
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.simd.forms import Form, form_of
 from tack.ir.analysis.simd.lanes import Lanes
+from tack.ir.analysis.workgroups import uses_workgroup
 from tack.ir.machine import MOST_COPIES, Choice, Machine
 from tack.ir.passes.blocking.panels import lanes_for_panels
 from tack.ir.passes.cpu.choice import InnerLoops, choose, choose_inner_loops
+from tack.ir.passes.cpu.group_lanes import Groups, groups_for
 from tack.ir.passes.cpu.head_starts import with_head_starts
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors, with_sums_spelled
 from tack.ir.passes.cpu.registers import with_elements_in_locals
@@ -48,16 +50,23 @@ class Strategy:
     inner_loops: InnerLoops  # These then have lanes instead.
     copies: Mapping[ir.Buffer, Copy]
     on_heap: list[ir.Buffer]  # The local arrays that the stack has no room for.
+    groups: Groups | None = None  # If the loop has workgroups. Its lanes are then in there.
 
     @property
     def loop(self) -> ir.Parallel:
         """The launch's loop, as it is emitted."""
+        if self.groups is not None:
+            return self.groups.loop
         return replace(self.launch.loop, body=self.vectors.general.body)
 
     def __post_init__(self) -> None:
         """The launch itself is verified already. This covers the IR that was derived from it."""
         launch, loop, whole = self.launch, self.loop, self.vectors.whole
-        if loop.body is not launch.loop.body:
+        if self.groups is not None:
+            spread = edited((*launch.setup, loop), lambda _: True, self._in_whole_vectors)
+            verify((*launch.setup, loop), after="split_at_barriers")
+            verify(spread, after="speculate")
+        elif loop.body is not launch.loop.body:
             verify((*launch.setup, loop), after="preparing the inner loops")
         if whole is not None and whole.retry is not None:
             verify((*launch.setup, replace(loop, body=_retried(whole, loop))), after="speculate")
@@ -70,6 +79,12 @@ class Strategy:
         combiners += [fold.join for inner in self.inner_loops.values() for fold in inner.folds]
         for routine in (*ir.routines_of(launch.body), *combiners):
             verify(routine.body, after=f"making the routine {routine.name}")
+
+    def _in_whole_vectors(self, node: ir.Statement) -> ir.Statement:
+        if not (self.groups and isinstance(node, ir.For) and node.index in self.groups.sweeps):
+            return node
+        vectors = self.groups.sweeps[node.index]
+        return replace(node, body=_retried(vectors.whole or vectors.general, node))
 
     def _spread(self, node: ir.Statement) -> ir.Statement:
         """In place of an inner loop with lanes, the IR that is emitted for its vectors."""
@@ -118,6 +133,14 @@ def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Itera
         yield Strategy(launch, is_disjoint, choice, vectors, {}, {}, [*_beyond_the_stack(vectors)])
         return
     accumulators = dict(islice(find_accumulators(launch.loop).items(), MOST_COPIES))
+    copies = {b: _copy(each, launch.loop) for b, each in accumulators.items() if is_disjoint}
+    if uses_workgroup(launch.loop.body):
+        groups = groups_for(launch, machine, accumulators, is_disjoint=is_disjoint)
+        vectors = Vectors(1, LoopForms(groups.loop, setup, is_disjoint).general)
+        # On the stack, LLVM would take an unwritten element for undefined, and drop checks of it.
+        shared = [b for b in ir.buffers_of(groups.loop.body) if b.space is ir.Space.SHARED]
+        yield Strategy(launch, is_disjoint, groups.choice, vectors, {}, copies, shared, groups)
+        return
 
     def analyzed(is_disjoint: bool) -> tuple[LoopForms, InnerLoops]:
         loop = with_elements_in_locals(launch.loop) if is_disjoint else launch.loop
@@ -128,7 +151,6 @@ def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Itera
     forms, inner_loops = analyzed(is_disjoint)
     # The lanes decide the order of a float reduction, so they are chosen as if nothing overlapped.
     deciding = analyzed(True) if launch.partials and not is_disjoint else (forms, inner_loops)
-    copies = {b: _copy(each, launch.loop) for b, each in accumulators.items() if is_disjoint}
     for choice in choose(deciding[0], machine, deciding[1]):
         spread: InnerLoops = {}
         if choice.lanes > 1:
