@@ -6,11 +6,12 @@ else crosses a body's end: results leave through mutable `Local`s. Nodes compare
 """
 
 import enum
+import functools
 import math
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 from tack.ir.diagnostics import Span
 from tack.ir.faults import Fault
@@ -39,10 +40,13 @@ def const(type: ScalarType, value: int | float) -> Const:
     """The constant `value`, which `type` must represent exactly."""
     if type.is_float:
         value = float(value) if value == value else math.nan
-        key: object = (type, value.hex())
-    else:
-        value = int(value)
-        key = (type, value)
+        return _interned(type, value.hex(), value)
+    return _interned(type, None, int(value))
+
+
+@functools.lru_cache(maxsize=1024)  # It keeps the common ones alive, and is the quicker to search.
+def _interned(type: ScalarType, digits: str | None, value: int | float) -> Const:
+    key = type, digits or value
     node = _CONSTANTS.get(key)
     if node is None:
         node = _CONSTANTS[key] = Const(type, value)
@@ -140,6 +144,16 @@ class Op:
     type: ScalarType
     operands: "tuple[Value, ...]"
     span: Span
+
+    def __init__(self, op: str, type: ScalarType, operands: "tuple[Value, ...]", span: Span):
+        """Every pass makes each anew, and a frozen dataclass's own way takes twice as long."""
+        _set_op(self, op)
+        _set_type(self, type)
+        _set_operands(self, operands)
+        _set_span(self, span)
+
+
+_set_op, _set_type, _set_operands, _set_span = (vars(Op)[x].__set__ for x in Op.__match_args__)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -636,6 +650,9 @@ class Program:
 # --- Traversal -----------------------------------------------------------------------------
 
 
+_COMPOUND = frozenset(get_args(Compound))
+
+
 def operands_of(node: Statement) -> tuple[Value, ...]:
     """The values that a statement itself uses, apart from those of its bodies."""
     if type(node) is Op:  # Most are, and this is quicker than a match.
@@ -670,20 +687,22 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
 
 
 def bodies_of(node: Statement) -> tuple[Body, ...]:
-    if isinstance(node, If):
-        return (node.then, node.otherwise)
-    return (node.body,) if isinstance(node, (Loop, For, Block, Parallel)) else ()
+    if type(node) not in _COMPOUND:
+        return ()
+    return (node.then, node.otherwise) if type(node) is If else (node.body,)  # type: ignore[union-attr]
 
 
 def walk(body: Body) -> Iterator[Statement]:
     """Every statement, in program order, a compound one before its contents."""
-    pending = list(reversed(body))
+    pending = [iter(body)]
     while pending:
-        node = pending.pop()
-        yield node
-        if type(node) is not Op:
-            for inner in reversed(bodies_of(node)):
-                pending.extend(reversed(inner))
+        for node in pending[-1]:
+            yield node
+            if type(node) in _COMPOUND:
+                pending += map(iter, reversed(bodies_of(node)))
+                break
+        else:
+            pending.pop()
 
 
 def buffers_of(body: Body) -> list[Buffer]:

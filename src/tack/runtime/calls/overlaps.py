@@ -30,6 +30,13 @@ def are_spans_apart(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
     return True
 
 
+def broken_by_overlap(outline: Outline, buffers: Sequence[DeviceBuffer]) -> frozenset[int]:
+    """The claims that fail in a call whose arrays are not disjoint."""
+    rivals, separate = outline.assumptions.rivals, outline.assumptions.separate
+    shared = [claim for claim, own, other in rivals if buffers[own].overlaps(buffers[other])]
+    return frozenset([*separate, *shared])
+
+
 def check_writable(outline: Outline, buffers: Sequence[DeviceBuffer], flags: list[bool]) -> None:
     for slot, buffer in outline.written.items():
         if not flags[slot]:
