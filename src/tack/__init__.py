@@ -59,6 +59,9 @@ __all__ = [
     "array",
     "array_from_ptr",
     "asarray",
+    "bf16",
+    "c64",
+    "c128",
     "concat",
     "constant",
     "copyto",
@@ -67,6 +70,7 @@ __all__ = [
     "device_count",
     "empty",
     "empty_like",
+    "f16",
     "f32",
     "f64",
     "from_dlpack",
@@ -142,10 +146,15 @@ if _typing.TYPE_CHECKING:
     u64: _typing.Any
     f32: _typing.Any
     f64: _typing.Any
+    bool: _typing.Any
+    f16: _typing.Any
+    bf16: _typing.Any
+    c64: _typing.Any
+    c128: _typing.Any
 else:
-    from tack.ir.types import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+    from tack.ir.types import bf16, bool_ as bool, c64, c128, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
-    # Nor must a star import hide Python's own functions, such as abs and min.
+    # Nor must a star import hide Python's own functions, such as abs, min and bool.
     __all__ += [name for name in _intrinsics.__all__ if not hasattr(_builtins, name)]
 
     def __getattr__(name: str) -> object:
@@ -157,4 +166,4 @@ else:
 
     def __dir__() -> list[str]:
         special = [name for name in globals() if name.startswith("__")]
-        return sorted({*special, *__all__, *_intrinsics.__all__, *_LIBRARIES})
+        return sorted({*special, *__all__, *_intrinsics.__all__, *_LIBRARIES, "bool"})

@@ -7,11 +7,13 @@ from tack.algorithms.prefix_sums import prefix_sums
 from tack.algorithms.validation import check_writable, checked_count, device_of, scalar_type_of
 from tack.arrays.operands import Operand, flat
 from tack.arrays.parameters import as_integer
-from tack.lang.internal import SCALAR_TYPES
+from tack.lang.internal import ARRAY_TYPES, SCALAR_TYPES
 from tack.surface import showing
 
 __all__ = ["exclusive_scan", "inclusive_scan"]
 __dir__ = showing(__all__)
+
+_REAL_TYPES = tuple(type for type in ARRAY_TYPES if not type.is_complex)
 
 
 def exclusive_scan(
@@ -38,7 +40,7 @@ def _scan(
     source: Operand, target: Operand, n: int, total: bool, *, inclusive: bool, close: bool
 ) -> Any:
     device = device_of(input_array=source, output_array=target)
-    scalar_type_of(source, "input_array", SCALAR_TYPES)
+    scalar_type_of(source, "input_array", _REAL_TYPES)
     type = scalar_type_of(target, "output_array", SCALAR_TYPES)
     check_writable(target, "output_array")
     count = checked_count(as_integer(n, "n"), input_array=source, output_array=target)

@@ -10,6 +10,7 @@ from tack.algorithms.allocation import detached, new_array
 from tack.algorithms.segment_kernels import Segments
 from tack.algorithms.validation import (
     check_offsets,
+    check_plain,
     check_storable,
     device_of,
     scalar_type_of,
@@ -43,6 +44,7 @@ def segment_reduce(
     Floats add in the order of the elements if the segment has at most 256, or with `ordered=True`.
     """
     device = device_of(values=values, offsets=offsets, **unless_none(out=out))
+    check_plain(values=values, **unless_none(out=out))
     check_operation(op, ("sum", "min", "max", "mean"))
     count = _count_segments(offsets, values.size)
     type = _result_type(op, values, out)
@@ -83,6 +85,7 @@ def segment_scan(
     `out` may be `values`. Its elements outside all segments stay, and are 0 in a new array.
     """
     device = device_of(values=values, offsets=offsets, **unless_none(out=out))
+    check_plain(values=values, **unless_none(out=out))
     check_operation(op, ("sum", "min", "max"))
     if not inclusive and op != "sum":
         raise ValueError(f'only a sum can be exclusive, not op="{op}"')

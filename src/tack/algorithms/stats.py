@@ -160,6 +160,19 @@ def _first_scalars(data: Operand, n: int | None) -> tuple[Operand, int, Device]:
 
 
 def _scalars(data: Operand) -> Operand:
+    """As kernels load them."""
+    if (type := dtype_of(data)).is_complex:
+        raise TypeError(f"the data must be real numbers, not {type!r}")
+    values = _stored_scalars(data)
+    return Transform(_loaded, values, type.loaded) if type.is_storage_only else values
+
+
+@func
+def _loaded(x: Num) -> Any:
+    return x
+
+
+def _stored_scalars(data: Operand) -> Operand:
     if width_of(data) is None:
         return flat(data)
     if isinstance(data, Array) and data.layout == "aos":

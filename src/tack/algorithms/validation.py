@@ -10,7 +10,7 @@ from tack.arrays.operands import Operand, element_of, home_of
 from tack.arrays.parameters import as_integer
 from tack.arrays.views import check_reachable
 from tack.lang.elements import parts_of
-from tack.lang.internal import Device, ScalarType, i64, resolve_device
+from tack.lang.internal import SCALAR_TYPES, Device, ScalarType, i64, resolve_device
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.lang.roles import In, Int
@@ -50,6 +50,13 @@ def scalar_type_of(operand: Operand, name: str, allowed: tuple[ScalarType, ...])
         names = ", ".join(type.name for type in allowed)
         raise TypeError(f"{name} must hold one of {names}, not {element!r}")
     return element
+
+
+def check_plain(**operands: Operand) -> None:
+    """For an algorithm that keeps partial results in the type of its arrays."""
+    for name, operand in operands.items():
+        if (scalar := parts_of(element_of(operand))[0]) not in SCALAR_TYPES:
+            raise TypeError(f"{name} must hold integers, f32 or f64, not {scalar!r}")
 
 
 def check_writable(target: Operand, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tack.lang.elements import DType, as_dtype, element_type, parts_of
 from tack.lang.func import Func
-from tack.lang.internal import ScalarType
+from tack.lang.internal import SCALAR_TYPES, ScalarType
 
 # The built-in types come first in the checks, because those of the abstract ones are slow.
 
@@ -48,6 +48,8 @@ def as_scalar_type(dtype: Any) -> ScalarType:
     type = None if dtype is None else as_dtype(dtype)
     if not isinstance(type, ScalarType):
         raise TypeError(f"dtype is the type of one component, such as tack.f32, not {dtype!r}")
+    if type not in SCALAR_TYPES:
+        raise TypeError(f"dtype must be an integer type, tack.f32 or tack.f64 here, not {type!r}")
     return type
 
 

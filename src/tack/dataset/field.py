@@ -61,6 +61,10 @@ class Field(Arithmetic):
                 f"a field's values are a Tack or implicit array, not {type(values).__name__}: "
                 "make one with tack.array(...)"
             )
+        if (scalar := dtype_of(values)).stored is not scalar:
+            raise TypeError(
+                f"a field holds integers, f32 or f64, not {scalar!r}: convert it with .astype()"
+            )
         if values.shape != (space.size,):
             _check_shape(space, values)
         check_on(space.topology.device, values, "the values")

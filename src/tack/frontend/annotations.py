@@ -5,9 +5,9 @@ from inspect import Signature
 
 from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.source.definition import Definition
-from tack.ir.types import SCALAR_TYPES, ScalarType, i64
+from tack.ir.types import ARRAY_TYPES, ScalarType, i64
 
-_BY_NAME = {"int": int, "float": float} | {type.name: type for type in SCALAR_TYPES}
+_BY_NAME = {"int": int, "float": float} | {type.name: type for type in ARRAY_TYPES if type.kind != "b"}
 
 
 def parameter_types(

@@ -65,10 +65,10 @@ def lower_kernel(
     result = None
     if result_type is not None:
         result_type = cx.scalars.resolved(result_type)
-        result = ir.Buffer(result_type, "result", ir.Space.SCRATCH, size=1)
+        result = ir.Buffer(result_type.loaded, "result", ir.Space.SCRATCH, size=1)
         with cx.at(kernel.source.tree.body[-1]):
             number = as_scalar(value, "a kernel's result")
-            converted = cx.scalars.convert(number, result.element)
+            converted = cx.scalars.cast(number, result_type).value
             cx.builder.store(result, ir.const(i32, 0), converted)
     memory = cx.memory
     body = cleared_in_loops(cx.builder.scope.body, memory.early_arrays)

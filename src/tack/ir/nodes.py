@@ -102,6 +102,7 @@ class Buffer:
     is_small: bool = True  # Every valid index is below 2**31.
     length: tuple[Param | Const, ...] = ()  # For an argument: their product is its size.
     is_strided: bool = False  # The first axis of each subscript only adds a view's offset.
+    declared: ScalarType | None = None  # The array's own type, which is stored as `element`.
 
     @property
     def nbytes(self) -> int:

@@ -15,13 +15,17 @@ from tack.surface import public
 class ScalarType:
     """A fixed-width number type. In a kernel, calling it converts a value: `tack.u32(x)`."""
 
+    # Passes and back ends see only `SCALAR_TYPES`. The front end spells the others in those.
+
     name: str
     bits: int
-    kind: Literal["i", "u", "f", "b"]
+    kind: Literal["i", "u", "f", "b", "c"]
 
     @cached_property
     def numpy_dtype(self) -> np.dtype[Any]:
-        """NumPy's type of the same kind and width."""
+        """NumPy's type of the same kind and width. For bf16, a record that holds the bits."""
+        if self is bf16:  # No arithmetic takes a record, so the bits cannot pass for an integer.
+            return np.dtype([("bf16", "u2")])
         return np.dtype(f"{self.kind}{self.itemsize}")
 
     @cached_property
@@ -42,20 +46,46 @@ class ScalarType:
         return self.kind in "iu"
 
     @cached_property
+    def is_complex(self) -> bool:
+        return self.kind == "c"
+
+    @cached_property
+    def is_storage_only(self) -> bool:
+        """Whether kernels compute with its values in another type."""
+        return self.loaded is not self
+
+    @cached_property
+    def loaded(self) -> "ScalarType":
+        """The type that a load gives."""
+        return {bool_: i32, f16: f32, bf16: f32}.get(self, self)
+
+    @cached_property
+    def stored(self) -> "ScalarType":
+        """What a back end takes memory of this type to hold. A complex number takes two."""
+        return {bool_: u8, f16: u16, bf16: u16}.get(self, self.part)
+
+    @cached_property
+    def part(self) -> "ScalarType":
+        """The type of `.real`."""
+        return FLOAT[self.bits // 2] if self.is_complex else self
+
+    @cached_property
     def lowest(self) -> int:
         return -(1 << (self.bits - 1)) if self.is_signed else 0
 
     @cached_property
     def highest(self) -> int:
-        return self.lowest + (1 << self.bits) - 1
+        return 1 if self is bool_ else self.lowest + (1 << self.bits) - 1
 
     def holds(self, value: int) -> bool:
         return self.lowest <= value <= self.highest
 
     def __call__(self, value: Any) -> Any:
+        instead = f"numpy.{self.numpy_dtype}(...) or tack.constant(value, {self!r})"
+        if self not in SCALAR_TYPES:
+            instead = f"tack.array(value, {self!r})"
         raise RuntimeError(
-            f"{self!r}(...) converts values inside kernels only; "
-            f"on the host use numpy.{self.numpy_dtype}(...) or tack.constant(value, {self!r})"
+            f"{self!r}(...) converts values inside kernels only; on the host use {instead}"
         )
 
     def __eq__(self, other: object) -> bool:
@@ -79,20 +109,27 @@ class ScalarType:
 i8, i16, i32, i64 = (ScalarType(f"i{bits}", bits, "i") for bits in (8, 16, 32, 64))
 u8, u16, u32, u64 = (ScalarType(f"u{bits}", bits, "u") for bits in (8, 16, 32, 64))
 f32, f64 = (ScalarType(f"f{bits}", bits, "f") for bits in (32, 64))
+bool_ = ScalarType("bool", 8, "b")
+f16, bf16 = ScalarType("f16", 16, "f"), ScalarType("bf16", 16, "f")
+c64, c128 = (ScalarType(f"c{bits}", bits, "c") for bits in (64, 128))
 
-# Conditions inside the IR. The language has no bool: a comparison is an i32.
+# Conditions inside the IR. In the language, a comparison is an i32.
 boolean = ScalarType("boolean", 1, "b")
 
 SIGNED = {type.bits: type for type in (i8, i16, i32, i64)}
 UNSIGNED = {type.bits: type for type in (u8, u16, u32, u64)}
 FLOAT = {32: f32, 64: f64}
 SCALAR_TYPES = (*SIGNED.values(), *UNSIGNED.values(), f32, f64)
+COMPLEX = {f32: c64, f64: c128}
+ARRAY_TYPES = (*SCALAR_TYPES, bool_, f16, bf16, c64, c128)
 
 
 def promote(first: ScalarType, second: ScalarType) -> ScalarType | None:
     """The narrowest type for both, or None: no integer type holds u64 and a signed type."""
     if first.kind == second.kind:
         return first if first.bits >= second.bits else second
+    if first.is_complex or second.is_complex:
+        return c128 if f64 in (first.part, second.part) else c64
     if first.is_float or second.is_float:
         return first if first.is_float else second
     signed, unsigned = (first, second) if first.is_signed else (second, first)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tack.frontend.declaring import also_in_kernels, intrinsic_of
 from tack.frontend.limits import MAX_MATRIX_SIDE
-from tack.ir.types import SCALAR_TYPES, ScalarType, f32
+from tack.ir.types import ARRAY_TYPES, ScalarType, f32
 from tack.pickles import pickled
 from tack.runtime.calls.unpacking import SCALAR_TYPE_OF
 
@@ -25,7 +25,7 @@ class ElementType:
     shape: tuple[int, ...]
 
     def __new__(cls, scalar_dtype: ScalarType, shape: tuple[int, ...]) -> "ElementType":
-        if not any(scalar_dtype is type for type in SCALAR_TYPES):
+        if not any(scalar_dtype is type for type in ARRAY_TYPES):
             raise TypeError(
                 f"components have a scalar type such as tack.f32, not {scalar_dtype!r}; "
                 "values such as tack.vec3(1, 2, 3) exist in kernel code only"
@@ -81,7 +81,7 @@ def as_dtype(dtype: Any) -> DType:
     if scalar is None:
         raise TypeError(
             f"Tack has no type for NumPy's {numpy_dtype}: "
-            "give a dtype that is an integer of 8 to 64 bits, tack.f32 or tack.f64"
+            "give a dtype that is a bool, an integer, or a real or complex float of up to 64 bits"
         )
     return scalar
 

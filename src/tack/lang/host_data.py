@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tack.ir.types import ScalarType, f32, integer_type_for
+from tack.ir.types import ScalarType, bf16, c64, f32, integer_type_for
+from tack.lang import bfloat
 from tack.lang.elements import as_dtype, parts_of
 from tack.runtime.buffers import HostArray
 from tack.runtime.recording import this_thread
@@ -66,16 +67,18 @@ def _has_masked_entries(values: Any, array: HostArray) -> bool:
 def _as_array(values: Any) -> HostArray:
     """Python integers that no NumPy type holds together stay exact, as objects."""
     array = unmasked(values)
+    if array.dtype == bf16.numpy_dtype or array.dtype.type.__name__ == "bfloat16":  # As JAX has it.
+        return bfloat.widened(array)
     if array.dtype.kind == "f" and isinstance(values, _SEQUENCES) and np.any(array >= 2.0**63):
         exact = np.asarray(values, object)
         if _holds_integer_objects(exact):  # NumPy made floats of an int64 beside a uint64.
             array = exact.astype(np.uint64) if exact.min() >= 0 else exact
-    is_real = array.dtype.kind in "biuf" or (
+    is_numeric = array.dtype.kind in "biufc" or (
         array.dtype.kind == "O" and all(isinstance(each, numbers.Real) for each in array.flat)
     )
-    if not is_real:
+    if not is_numeric:
         what = type(values).__name__ if array.dtype.kind == "O" else array.dtype
-        raise TypeError(f"an array holds real numbers, and cannot be made from {what}")
+        raise TypeError(f"an array holds numbers, and cannot be made from {what}")
     return array
 
 
@@ -87,7 +90,7 @@ def _is_typed(values: Any) -> bool:
     """Whether every number brings a dtype of its own, as NumPy's do and Python's do not."""
     if isinstance(values, _SEQUENCES):
         return bool(values) and all(map(_is_typed, values))
-    return isinstance(values, np.generic) or not isinstance(values, (int, float))
+    return isinstance(values, np.generic) or not isinstance(values, (int, float, complex))
 
 
 def to_host(values: Any, scalar: ScalarType) -> HostArray:
@@ -97,10 +100,22 @@ def to_host(values: Any, scalar: ScalarType) -> HostArray:
     array = _as_array(values)
     if (recording := this_thread.recording) is not None:
         recording.check_settled(array)
-    can_overflow = scalar.is_integer or array.dtype.kind == "O"
+    if array.dtype.kind == "c":
+        check_takes_complex(scalar)
+    can_overflow = scalar.is_integer or (array.dtype.kind == "O" and scalar.kind != "b")
     if can_overflow and array.size and (array.dtype.kind == "O" or not _is_typed(values)):
         _check_fits(array, scalar)
+    if scalar is bf16:
+        return bfloat.narrowed(array)
     return array.astype(scalar.numpy_dtype, copy=False)
+
+
+def check_takes_complex(scalar: ScalarType) -> None:
+    if scalar.kind not in "bc":
+        raise TypeError(
+            f"complex numbers do not convert to {scalar!r}, which would lose the imaginary part: "
+            "take .real or abs() first"
+        )
 
 
 def _check_fits(array: HostArray, scalar: ScalarType) -> None:
@@ -109,7 +124,7 @@ def _check_fits(array: HostArray, scalar: ScalarType) -> None:
             fits = scalar.lowest - 1 < number < scalar.highest + 1  # A fraction is cut off.
         else:
             fits = isinstance(number, float) or abs(number) <= float(
-                np.finfo(scalar.numpy_dtype).max
+                np.finfo((f32 if scalar is bf16 else scalar).numpy_dtype).max
             )
         if not fits:
             limits = f", which holds {scalar.lowest} to {scalar.highest}" * scalar.is_integer
@@ -123,6 +138,8 @@ def infer_scalar(values: Any) -> ScalarType:
     array = _as_array(values)
     if array.dtype.kind == "b" or (array.dtype.kind != "O" and _is_typed(values)):
         return parts_of(as_dtype(array.dtype))[0]
+    if array.dtype.kind == "c":
+        return c64
     if not array.size or not (array.dtype.kind in "iu" or _holds_integer_objects(array)):
         return f32
     scalar = integer_type_for(int(array.min()), int(array.max()))

@@ -11,6 +11,7 @@ from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import Span, missing_member, render
 from tack.ir.nodes import SUBGROUP_SIZE, WORKGROUP_SIZE
 from tack.ir.types import (
+    ARRAY_TYPES,
     SCALAR_TYPES,
     UNSIGNED,
     ScalarType,

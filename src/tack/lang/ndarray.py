@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from tack.ir.types import ScalarType
-from tack.lang import array_kernels, reductions
+from tack.ir.types import ScalarType, bf16
+from tack.lang import array_kernels, bfloat, reductions
 from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
-from tack.lang.host_data import as_extents, to_host
+from tack.lang.host_data import as_extents, check_takes_complex, to_host
 from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
 from tack.pickles import pickled
 from tack.runtime.aio import read_async
@@ -134,8 +134,14 @@ class Array(Storage):
     # --- Reading on the host ---
 
     def numpy(self) -> HostArray:
-        """A NumPy copy, with an element's components as the last axes. It waits for the device."""
-        return self._values().reshape(self._host_shape)
+        """A NumPy copy, with an element's components as the last axes. It waits for the device.
+
+        NumPy has no bf16, so that gives float32, with the same values.
+        """
+        return self._for_numpy(self._values()).reshape(self._host_shape)
+
+    def _for_numpy(self, values: HostArray) -> HostArray:
+        return bfloat.widened(values) if self._spec.element is bf16 else values
 
     async def numpy_async(self) -> HostArray:
         """As `numpy`, while the asyncio event loop runs on. It has every write queued so far."""
@@ -180,7 +186,7 @@ class Array(Storage):
             flat = 0
             for axis, (each, extent) in enumerate(zip(parts, self._shape, strict=True)):
                 flat = flat * extent + geometry.position_in(each, extent, axis)
-            element = self._read(flat, 1).reshape(self._spec.element_shape)
+            element = self._for_numpy(self._read(flat, 1)).reshape(self._spec.element_shape)
         element.flags.writeable = False  # It is a copy, so a write would be lost.
         return element if element.ndim else element.item()
 
@@ -368,6 +374,8 @@ class Array(Storage):
 
     def _copy_from(self, source: "Array", offset: int = 0) -> None:
         """Copy, converting as a kernel's cast does, to the elements from `offset` on."""
+        if source._spec.element.is_complex:
+            check_takes_complex(self._spec.element)
         if self._overlaps(source):
             if (self._spec, self._summary[8:]) == (source._spec, source._summary[8:]):
                 return  # They are the same elements, as at the end of `a[1:] += 1`.
@@ -449,7 +457,7 @@ class Array(Storage):
         if self._is_on(device):
             result._copy_from(self)
         else:
-            result._write((self if dtype is self.dtype else self.astype(dtype)).numpy())
+            result._write((self if dtype is self.dtype else self.astype(dtype))._values())
         return result
 
     def reshape(self, *shape: Any) -> "Array":
@@ -692,7 +700,7 @@ def allocate(
     backend = device._backend
     if layout not in ("aos", "soa"):
         raise ValueError(f"layout must be 'aos' or 'soa', not {layout!r}")
-    if scalar not in backend.supported_dtypes:
+    if scalar.stored not in backend.supported_dtypes:
         raise backend.lacking(scalar)
     if layout == "soa":
         if not element_shape:

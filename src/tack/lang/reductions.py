@@ -126,6 +126,7 @@ def _add_halves(terms: Any, start: Any, count: Any, sums: Any) -> None:
 
 def total(runs: Sequence[Any], scalar: ScalarType, scratch: Scratch) -> float:
     """An exact `int` for integers."""
+    scalar = scalar.loaded
     if scalar.is_float:
         unrounded = sum(float_sum(run, run.size, scalar, scratch) for run in runs)
         return float(convert(unrounded, scalar))
@@ -136,6 +137,11 @@ def extremum(op: str, runs: Sequence[Any], scalar: ScalarType, scratch: Scratch)
     """The "min" or "max", which is an `int` for integers."""
     if not runs[0].size:
         raise ValueError(f"an empty array has no {op}")
+    if scalar.is_complex:
+        raise TypeError(f"complex numbers have no order, so an array of {scalar!r} has no {op}")
+    if scalar.is_storage_only:
+        found_wide = extremum(op, runs, scalar.loaded, scratch)
+        return found_wide if scalar.is_float else bool(found_wide)
     key_type = SIGNED[scalar.bits] if scalar.is_float else scalar
     result, sign = scratch(1, scalar), -1 if op == "min" else 1
     found: list[float] = []

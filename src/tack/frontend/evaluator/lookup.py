@@ -53,6 +53,9 @@ def _annotated_type(cx: Context, binding: Binding) -> ScalarType | None:
         with cx.at(annotation):
             type = as_type(_outside_name(cx, annotation), "a local's annotation")
             type = cx.scalars.resolved(type)
+            if type.is_storage_only:
+                problem = f"{type!r} is a type of array elements, which a local cannot have"
+                raise mistyped(problem, f"remove the annotation, and convert with {type!r}()")
             if fixed_type not in (None, type):
                 problem = f"'{binding.name}' is annotated both {fixed_type!r} and {type!r}"
                 raise mistyped(problem, "a local has one type in its function; use two names")

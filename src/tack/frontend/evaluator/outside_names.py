@@ -14,7 +14,7 @@ from tack.frontend.values.kinds import Builtin, Function, Host, Tensor, Value
 from tack.frontend.values.literals import literal, table
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.tensors import check_matrix_size
-from tack.ir.types import SCALAR_TYPES, ScalarType
+from tack.ir.types import ARRAY_TYPES, ScalarType
 
 # The builtins whose names belong to Python, or to the host's functions that make element types.
 BORROWED = {
@@ -27,7 +27,7 @@ BORROWED = {
 # These work bare, and as attributes of `tack` and `math`, whatever Python has there.
 _LANGUAGE: dict[str, Value] = {
     **{name: Builtin(name) for name in (*intrinsics_in(vars(intrinsics)), *BORROWED)},
-    **{type.name: type for type in SCALAR_TYPES},
+    **{type.name: type for type in ARRAY_TYPES},
 }
 
 # Python's own functions of those names, under whatever name they are imported.
@@ -41,7 +41,7 @@ _BY_IDENTITY = {
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {
     "round": "floor(x + 0.5), which rounds ties up, where Python rounds them to even",
-    "bool": "x != 0", "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)",
+    "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)",
     "trunc": "int(x)", "cast": "a type as a function: tack.f32(x)",
     **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
     "super": "Base.method(self, ...)",

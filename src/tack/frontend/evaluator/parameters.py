@@ -27,7 +27,7 @@ from tack.ir.types import ScalarType, f32, f64, i32, i64, u64
 def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None) -> ScalarType:
     """The type of every float that has none of its own."""
     leaves = list(specs.leaves(signature))
-    elements = {spec.element for spec in leaves if isinstance(spec, specs.ArraySpec)}
+    elements = {spec.element.loaded.part for spec in leaves if isinstance(spec, specs.ArraySpec)}
     annotations = {spec.dtype for spec in leaves if isinstance(spec, specs.ScalarSpec)}
     if f64 in (*elements, *annotations, result_type):
         return f64
@@ -77,13 +77,14 @@ class Parameters:
         placements = [self._placement(name, spec, width) for _ in range(count) if spec.striding]
         buffers = [
             ir.Buffer(
-                spec.element,
+                spec.element.stored,
                 name,
                 ir.Space.ARGUMENT,
                 next(self._buffer_slots),
                 is_small=spec.is_small,
                 length=(placements[k].length,) if placements else (*extents, ir.const(i64, width)),
                 is_strided=bool(placements),
+                declared=spec.element,
             )
             for k in range(count)
         ]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tack.frontend import limits
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
-from tack.frontend.values import views
+from tack.frontend.values import storage_types, views
 from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Tensor, Tuple, Value, is_row
 from tack.frontend.values.layouts import items_of, shaped
 from tack.frontend.values.literals import literal
@@ -59,6 +59,7 @@ class Memory:
         self._allocated = {ir.Space.PRIVATE: 0, ir.Space.SHARED: 0}
         self.pinned: dict[int, int | float] = {}  # The extents that are compiled in, by slot.
         self.early_arrays: dict[ir.Buffer, ir.Store] = {}  # See `cleared_in_loops`.
+        self._stored_as: dict[ir.Value, ir.Value] = {}  # What each converted load was in memory.
         self.vector_rows: dict[int, ArrayRef] = {}  # The rows that were read as vectors, by line.
 
     def size(self, array: ArrayRef) -> Number:
@@ -179,18 +180,26 @@ class Memory:
 
     def load_component(self, element: Element, component: int | ir.Value) -> Number:
         """No other is read, as other iterations may be writing those. It must be in range."""
+        stored, type = self._load_stored(element, component), element.array.element
+        if not type.is_storage_only:
+            return Number(stored)
+        value = storage_types.decoded(self._builder, stored, type)
+        self._stored_as[value] = stored
+        return Number(value)
+
+    def _load_stored(self, element: Element, component: int | ir.Value) -> ir.Value:
         if isinstance(component, ir.Const):
             component = int(component.value)
         if isinstance(component, int) or len(element.array.buffers) == 1:
-            return Number(self._builder.load(*self._address(element, component)))
+            return self._builder.load(*self._address(element, component))
         builder = self._builder
-        result: ir.Value = ir.const(element.array.element, 0)
+        result: ir.Value = ir.const(element.array.element.stored, 0)
         for each in range(element.array.width):
             with builder.inside() as then:
                 loaded = builder.load(*self._address(element, each))
             is_wanted = builder.with_number("eq", component, each)
             [result] = builder.choose(is_wanted, then, Scope(), [(loaded, result)])
-        return Number(result)
+        return result
 
     def store(self, element: Element, value: Value, changes: Changes) -> None:
         for component, number in enumerate(self._components(element, value)):
@@ -201,7 +210,10 @@ class Memory:
     ) -> None:
         builder, type = self._builder, element.array.element
         buffer, index = self._address(element, component)
-        value, change = self._scalars.convert(number, type), changes.get(number.value)
+        convert = self._scalars.stored if type.is_storage_only else self._scalars.convert
+        value, change = convert(number, type), changes.get(number.value)
+        if change and type.is_storage_only:
+            change = change._replace(old=self._stored_as.get(change.old, change.old))
         # An object's `__setitem__` may put the sum somewhere else than where it came from.
         is_elsewhere = (
             change and isinstance(change.old, ir.Load) and change.old.buffer is not buffer
@@ -209,7 +221,9 @@ class Memory:
         if change is None or is_elsewhere or buffer.space is ir.Space.PRIVATE:
             builder.store(buffer, index, value)
             return
-        if type.is_float:
+        if type.is_storage_only:  # Its type is not the buffer's, so it never becomes an atomic.
+            amount: ir.Value = ir.const(type.loaded, 0)
+        elif type.is_float:
             amount = self._scalars.convert(change.operand, type)
         elif (amount := self._scalars.typed(change.operand)).type.is_integer:
             amount = builder.cast(amount, type)  # It wraps, as the sum does.
@@ -245,6 +259,11 @@ class Memory:
 
     def update(self, op: str, array: ArrayRef, index: Value, value: Value) -> Numeric:
         """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
+        if array.element.is_storage_only:
+            raise mistyped(
+                f"there are no atomics on {array.element.name}, which '{array.name}' holds",
+                f"use an array of {array.element.loaded.name}, and convert it afterwards",
+            )
         if array.element_shape and isinstance(value, Number):
             flat = f"count in components: tack.atomic_{op}({array.name}.flat, k, value)"
             if len(array.buffers) > 1:
@@ -276,7 +295,7 @@ class Memory:
         count = self._constant_size(as_scalar(size, "the size"))
         if count < 1:
             raise Misuse(ValueError, f"the size of '{name}' is {count}", "it must be at least 1")
-        buffer = ir.Buffer(type, name, space, size=count)
+        buffer = ir.Buffer(type.stored, name, space, size=count, declared=type)
         self._allocated[space] += buffer.nbytes
         is_local = space is ir.Space.PRIVATE
         limit = limits.LOCAL_ARRAY_BYTES if is_local else limits.SHARED_ARRAY_BYTES

@@ -121,7 +121,7 @@ class ArrayRef:
 
     @property
     def element(self) -> ScalarType:
-        return self.buffers[0].element
+        return self.buffers[0].declared or self.buffers[0].element
 
     @property
     def width(self) -> int:

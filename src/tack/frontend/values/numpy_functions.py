@@ -15,7 +15,7 @@ from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_numeric
 from tack.frontend.values.scalars import Scalars, unfused
 from tack.frontend.values.tensors import componentwise
-from tack.ir.types import SCALAR_TYPES
+from tack.ir.types import ARRAY_TYPES, bf16
 
 PREFIX = "np."  # Of the name of a `Builtin` that has its rule here.
 
@@ -42,7 +42,7 @@ def by_identity(intrinsics: Collection[str]) -> dict[int, Value]:
         return id(reduce(getattr, path.split("."), np))
 
     return {
-        **{id(type.numpy_dtype.type): type for type in SCALAR_TYPES},
+        **{id(type.numpy_dtype.type): type for type in ARRAY_TYPES if type is not bf16},
         **{find(name): Builtin(own) for name, own in _SPELLINGS.items() if own in intrinsics},
         **{find(name): Builtin(PREFIX + name) for name in _RULES},
     }

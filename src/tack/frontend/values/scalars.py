@@ -10,6 +10,7 @@ from tack.frontend.errors import Misuse, mistyped
 from tack.frontend.library import float_division, power
 from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.values import storage_types
 from tack.frontend.values.exact import exact_comparison, exact_result
 from tack.frontend.values.kinds import Number, TypeCell
 from tack.ir import nodes as ir
@@ -87,7 +88,19 @@ class Scalars:
         """The value where nothing else decides its type."""
         return self.convert(number, self.precision if number.is_weak else number.type)
 
+    def stored(self, number: Number, type: ScalarType) -> ir.Value:
+        """What an element of a storage-only type holds for the number."""
+        if number.exact is None:
+            value = self.typed(number)
+        else:  # A constant keeps all its digits until it is rounded.
+            value = self.convert(number, f64 if number.huge or number.is_weak else number.type)
+        return storage_types.encoded(self.builder, value, type)
+
     def cast(self, number: Number, type: ScalarType) -> Number:
+        if type.is_storage_only:  # As if it were stored, and loaded again.
+            return _derived(
+                storage_types.decoded(self.builder, self.stored(number, type), type), [number]
+            )
         return _derived(self.convert(number, self.resolved(type)), [number])
 
     def read(self, local: ir.Local, *sources: Number) -> Number:

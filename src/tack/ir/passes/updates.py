@@ -30,7 +30,15 @@ def resolve_updates(body: ir.Body, contended: Container[Contended]) -> ir.Body:
 
 
 def _truncating(node: ir.Update) -> Diagnostic:
-    type = node.buffer.element
+    type = node.buffer.declared or node.buffer.element
+    if type.is_storage_only:
+        return Diagnostic(
+            TypeError,
+            node.span,
+            f"several iterations may update this element of '{node.buffer.name}', "
+            f"and there are no atomics on {type.name}",
+            f"add up in an array of {type.loaded.name}, and convert it afterwards",
+        )
     return Diagnostic(
         TypeError,
         node.span,

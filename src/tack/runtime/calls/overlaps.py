@@ -42,10 +42,10 @@ def check_writable(outline: Outline, buffers: Sequence[DeviceBuffer], flags: lis
 def check_alignment(outline: Outline, buffers: Sequence[DeviceBuffer], backend: Backend) -> None:
     for slot in outline.atomic if backend.supports_unaligned_access else outline.used:
         buffer = buffers[slot]
-        if buffer.address % buffer.dtype.itemsize and buffer.size:
+        if buffer.address % buffer.dtype.stored.itemsize and buffer.size:
             raise ValueError(
                 f"'{outline.used[slot].name}' is misaligned: kernel '{outline.name}' needs its "
-                f"address to be a multiple of {buffer.dtype.itemsize}. Pass a copy"
+                f"address to be a multiple of {buffer.dtype.stored.itemsize}. Pass a copy"
             )
 
 

@@ -84,7 +84,8 @@ class Rehearsal:
         accesses = [(first, _unravelled(before, counts)), (second, _unravelled(then, counts))]
         (write, writing), (other, meeting) = accesses[:: -1 if isinstance(first, ir.Load) else 1]
         if isinstance(memory := buffers[second.buffer.slot], Window):
-            element = memory.geometry.index_at(memory.start + position)
+            parts = 2 if memory.dtype.is_complex else 1
+            element = memory.geometry.index_at(memory.start + position // parts)
         else:
             *shape, width = numbers(second.buffer.length)
             element = _unravelled(position, shape + [width] * (width > 1))
@@ -104,7 +105,7 @@ def _copied(buffers: Sequence[DeviceBuffer]) -> tuple[list[HostBuffer], list[Hos
         memory = np.empty(nbytes, np.uint8)
         stamps: dict[int, HostArray] = {}  # By the size of an element.
         for buffer in region:
-            offset, size = buffer.address - start, buffer.dtype.itemsize
+            offset, size = buffer.address - start, buffer.dtype.stored.itemsize
             values = memory[offset : offset + buffer.nbytes].view(buffer.dtype.numpy_dtype)
             values[:] = buffer.read_range(0, buffer.size)
             if size not in stamps:

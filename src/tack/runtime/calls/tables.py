@@ -63,7 +63,9 @@ def _entries(buffer: DeviceBuffer, *, is_steering: bool) -> list[int | float]:
     Offsets and repeated numbers let an iteration share work. Numbers that all differ, such as a
     body's position, save only their loads. An array of one number has yet to be filled.
     """
-    if buffer.is_window or not 1 < buffer.size <= _MOST_ENTRIES:
+    if buffer.is_window or buffer.dtype.stored is not buffer.dtype:
+        return []
+    if not 1 < buffer.size <= _MOST_ENTRIES:
         return []
     values = np.empty(buffer.size, buffer.dtype.numpy_dtype)
     buffer.read_into(values)

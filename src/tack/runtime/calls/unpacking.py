@@ -12,7 +12,7 @@ import numpy as np
 from tack.frontend import limits, signature as specs
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
 from tack.frontend.source.definition import DeviceFunction
-from tack.ir.types import SCALAR_TYPES, ScalarType, f32, i32, integer_type_for
+from tack.ir.types import ARRAY_TYPES, ScalarType, f32, i32, integer_type_for
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.devices import Device, backend_of, get_backend
@@ -30,7 +30,7 @@ else:
 
 DEVICE_CLASS_MARK = "_tack_device_class"
 
-SCALAR_TYPE_OF = {type.numpy_dtype: type for type in SCALAR_TYPES}
+SCALAR_TYPE_OF = {type.numpy_dtype: type for type in ARRAY_TYPES}
 
 _INTEGERS = (int, np.integer, np.bool_)
 _FLOATS = (float, np.floating)
@@ -76,8 +76,10 @@ class Arguments:
         )
 
     def _argument(self, name: str, value: Any) -> specs.Spec:
-        if name in self._annotations:
-            return self._annotated(name, value, self._annotations[name])
+        if (annotation := self._annotations.get(name)) is not None:
+            if annotation.is_storage_only and isinstance(value, _NUMBERS):  # The kernel casts it.
+                return self._scalar(name, value)._replace(dtype=annotation)
+            return self._annotated(name, value, annotation)
         if isinstance(value, Storage):
             return self._storage(name, value)
         if isinstance(value, _NUMBERS):
@@ -140,8 +142,6 @@ class Arguments:
         if element is None or hasattr(array, "mask"):
             what = f"has dtype {array.dtype}" if element is None else "is a masked array"
             remedy = "convert it to a plain array of native integers, float32 or float64"
-            if array.dtype == np.bool_ and not hasattr(array, "mask"):
-                remedy = f"pass {name}.view(numpy.uint8), which shares its memory"
             raise TypeError(f"argument '{name}' {what}, which kernels cannot use: {remedy}")
         memory: DeviceBuffer
         if array.flags.c_contiguous:

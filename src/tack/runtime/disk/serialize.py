@@ -9,11 +9,11 @@ from tack.ir.assumptions import UNBOUNDED, Assumption, Assumptions
 from tack.ir.diagnostics import Span
 from tack.ir.faults import Fault
 from tack.ir.tables import Tables
-from tack.ir.types import SCALAR_TYPES, ScalarType, boolean
+from tack.ir.types import ARRAY_TYPES, ScalarType, boolean
 from tack.runtime.plan import Outline, Step
 
 _LONGEST_REPEATED = 100  # Every span of a long line holds that line.
-_TYPES = {type.name: type for type in (*SCALAR_TYPES, boolean, UNBOUNDED)}
+_TYPES = {type.name: type for type in (*ARRAY_TYPES, boolean, UNBOUNDED)}
 _CLASSES: dict[str, Any] = {
     **{name: cls for name, cls in vars(ir).items() if dataclasses.is_dataclass(cls)},
     **{cls.__name__: cls for cls in (Span, Fault, Assumption, Assumptions, Outline, Step, Tables)},

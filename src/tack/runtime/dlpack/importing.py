@@ -158,7 +158,7 @@ class ForeignTensor:
                 f"{device} cannot address {self._subject}, which is on {self._home}{reason}: "
                 "leave out device= to share it there, or pass copy=True"
             )
-        if self.dtype not in backend.supported_dtypes:
+        if self.dtype.stored not in backend.supported_dtypes:
             raise backend.lacking(self.dtype)
         geometry, offset = self._located()
         size = math.prod(self.shape) if geometry is None else geometry.bounds()[1]
@@ -197,7 +197,8 @@ class ForeignTensor:
             "shape": self.shape,
             "strides": tuple(each * self.dtype.itemsize for each in self._strides or ()) or None,
         }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, base=self._consume()))
+        view = np.asarray(SimpleNamespace(__array_interface__=interface, base=self._consume()))
+        return view.view(self.dtype.numpy_dtype)  # The interface has no name for bf16.
 
     def _consume(self) -> object:
         """An object whose end calls the deleter, unless Python is exiting by then."""

@@ -3,14 +3,14 @@
 import ctypes
 from typing import NamedTuple
 
-from tack.ir.types import SCALAR_TYPES
+from tack.ir.types import ARRAY_TYPES, bf16
 from tack.runtime.system.cpython import keep_forever
 
 VERSION = (1, 0)
 READ_ONLY, IS_COPIED = 1, 2  # The bits of `flags`.
 
-_CODES = {"i": 0, "u": 1, "f": 2}
-CODE_AND_BITS = {type: (_CODES[type.kind], type.bits) for type in SCALAR_TYPES}
+_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+CODE_AND_BITS = {type: (_CODES[type.kind], type.bits) for type in ARRAY_TYPES} | {bf16: (4, 16)}
 
 
 class Tensor(ctypes.Structure):
