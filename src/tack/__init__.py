@@ -152,7 +152,23 @@ if _typing.TYPE_CHECKING:
     c64: _typing.Any
     c128: _typing.Any
 else:
-    from tack.ir.types import bf16, bool_ as bool, c64, c128, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+    from tack.ir.types import (
+        bf16,
+        bool_ as bool,
+        c64,
+        c128,
+        f16,
+        f32,
+        f64,
+        i8,
+        i16,
+        i32,
+        i64,
+        u8,
+        u16,
+        u32,
+        u64,
+    )
 
     # Nor must a star import hide Python's own functions, such as abs, min and bool.
     __all__ += [name for name in _intrinsics.__all__ if not hasattr(_builtins, name)]

@@ -159,14 +159,6 @@ def test_signed_operands_beside_a_u64(load):
     assert out.numpy().tolist() == [(start ^ 97) * prime % 2**64]
 
 
-def test_an_array_of_bools_is_passed_as_bytes(load):
-    kernel, x = load(source_of(f"{EACH}x[i] = not x[i]")).kernel, np.array([True, False])
-    with pytest.raises(TypeError, match=re.escape("pass x.view(numpy.uint8)")):
-        kernel(x, 0, 0)
-    kernel(x.view(np.uint8), 0, 0)
-    assert x.tolist() == [False, True]
-
-
 def test_arguments_that_do_not_suit_their_annotation(load):
     source = "@tack.kernel(parallel=False)\ndef kernel(k{}) -> int:\n    return k"
     kernel = load(source.format(": tack.u8")).kernel

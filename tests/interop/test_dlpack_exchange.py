@@ -57,7 +57,7 @@ def test_both_paths_take_a_tensor_and_give_it_back(hot, changes, expected):
         ({"shape": None}, ValueError, "no valid shape"),
         ({"shape": (7,)}, IndexError, "index 6 is outside"),
         ({"data": 0, "byte_offset": 4}, ValueError, "data pointer is null"),
-        ({"bits": 16}, TypeError, "dtype float16"),
+        ({"bits": 128}, TypeError, "dtype float128"),
         ({"lanes": 2}, TypeError, "2 lanes"),
         ({"device_type": 8}, ValueError, "device type 8"),
     ],

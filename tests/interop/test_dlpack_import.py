@@ -183,10 +183,9 @@ def test_a_finalizer_in_a_cycle_can_still_read_an_import():
 
 
 REFUSALS = [
-    ({"code": 2, "bits": 16}, TypeError, "dtype float16"),
-    ({"code": 4, "bits": 16}, TypeError, "dtype bfloat16"),
-    ({"code": 5}, TypeError, "dtype complex64"),
-    ({"code": 6, "bits": 8}, TypeError, "dtype bool8"),
+    ({"code": 2, "bits": 128}, TypeError, "dtype float128"),
+    ({"code": 4, "bits": 32}, TypeError, "dtype bfloat32"),
+    ({"code": 5, "bits": 32}, TypeError, "dtype complex32"),
     ({"code": 99}, TypeError, "code 99 of 64 bits"),
     ({"lanes": 4}, TypeError, "4 lanes"),
     ({"data": 0}, ValueError, "pointer is null"),

@@ -144,8 +144,6 @@ def test_their_arrays_pass_straight_to_kernels(library):
     assert_holds(out, np.arange(19, 119, dtype=np.float32))
     with pytest.raises(ValueError, match="different devices"):
         add(np.zeros(100, np.float32), x, 1.0)
-    with pytest.raises(TypeError, match="'x' has dtype float16"):
-        add(out, library.upload(np.zeros(100, np.float16)), 1.0)
 
 
 def test_kernels_write_into_their_arrays(mutable):

@@ -109,8 +109,6 @@ def test_each_side_keeps_the_others_memory_alive():
     [
         (lambda: from_warp(np.zeros(2)), TypeError, "warp.array, not ndarray"),
         (lambda: from_warp(wp.zeros(2, Particle)), TypeError, "no struct elements"),
-        (lambda: from_warp(wp.zeros(2, wp.vec3h)), TypeError, "float16"),
-        (lambda: from_warp(wp.zeros(2, wp.bool)), TypeError, "bool"),
         (lambda: from_warp(wp.zeros(2, wp.spatial_matrix)), TypeError, "not 6x6.*from_dlpack"),
         (lambda: to_warp(np.zeros(2)), TypeError, "Tack array, not ndarray"),
         (lambda: to_warp(tack.zeros((1,) * 5)), ValueError, "at most 4 dimensions"),

@@ -227,8 +227,7 @@ def test_numpy_and_cpu_arrays_mix():
 @pytest.mark.parametrize(
     ("x", "error", "message"),
     [
-        (np.ones(4, np.float16), TypeError, "has dtype float16"),
-        (np.ones(4, bool), TypeError, "has dtype bool"),
+        (np.ones(4, "m8[s]"), TypeError, "has dtype timedelta64"),
         (np.ones(4, object), TypeError, "has dtype object"),
         (np.ones(4, ">f4"), TypeError, "has dtype >f4"),
         (np.ma.ones(4), TypeError, "is a masked array"),

@@ -7,7 +7,9 @@ from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.source.definition import Definition
 from tack.ir.types import ARRAY_TYPES, ScalarType, i64
 
-_BY_NAME = {"int": int, "float": float} | {type.name: type for type in ARRAY_TYPES if type.kind != "b"}
+_BY_NAME = {"int": int, "float": float} | {
+    type.name: type for type in ARRAY_TYPES if type.kind != "b"
+}
 
 
 def parameter_types(

@@ -16,7 +16,7 @@ __dir__ = showing(__all__)
 _MAX_DIMENSIONS = 4  # Of a Warp array.
 _SUFFIXES = {
     "i8": "b", "i16": "s", "i32": "i", "i64": "l", "f32": "f",
-    "u8": "ub", "u16": "us", "u32": "ui", "u64": "ul", "f64": "d",
+    "u8": "ub", "u16": "us", "u32": "ui", "u64": "ul", "f64": "d", "f16": "h",
 }  # fmt: skip
 
 
@@ -57,12 +57,14 @@ def to_warp(array: Array) -> Any:
 
 def _warp_type(dtype: DType) -> Any:
     scalar, shape = parts_of(dtype)
+    if scalar.is_complex or scalar.name == "bf16":
+        raise TypeError(f"to_warp cannot hand over {scalar!r}: convert the array with .astype()")
     component = warp.dtype_from_numpy(scalar.numpy_dtype)
     if not shape:
         return component
     # A type made from the same shape works in kernels, but is not `==` to one such as `warp.vec3`.
     kind, sides = "vec" if len(shape) == 1 else "mat", "".join(map(str, shape))
-    if named := getattr(warp, f"{kind}{sides}{_SUFFIXES[scalar.name]}", None):
+    if named := getattr(warp, f"{kind}{sides}{_SUFFIXES.get(scalar.name)}", None):
         return named
     if len(shape) == 1:
         return warp.types.vector(shape[0], component)

@@ -52,7 +52,10 @@ def copy(source, target):
 @HALVES
 def test_every_pattern_loads_exactly_and_is_stored_again(engine, half):
     patterns = PATTERNS[::61].copy() if "interpreter" in str(engine) else PATTERNS
-    values, source = values_of(patterns, half), from_patterns(patterns, half, tack.get_default_device())
+    values, source = (
+        values_of(patterns, half),
+        from_patterns(patterns, half, tack.get_default_device()),
+    )
     wide, back = source.astype(tack.f32), tack.empty_like(source)
     copy(wide, back)
     same(wide.numpy(), values)

@@ -180,6 +180,7 @@ class Memory:
 
     def load_component(self, element: Element, component: int | ir.Value) -> Number:
         """No other is read, as other iterations may be writing those. It must be in range."""
+        assert not element.array.element.is_complex
         stored, type = self._load_stored(element, component), element.array.element
         if not type.is_storage_only:
             return Number(stored)

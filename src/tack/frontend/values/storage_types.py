@@ -63,7 +63,9 @@ def _without_low_bits(builder: Builder, bits: ir.Value, count: int) -> ir.Value:
     """Rounded to nearest, with ties to even. A carry goes into the exponent, as it should."""
     by = builder.with_number
     is_odd = by("and", by("shift_right", bits, count), 1)
-    return by("shift_right", builder.op("add", by("add", bits, 2 ** (count - 1) - 1), is_odd), count)
+    return by(
+        "shift_right", builder.op("add", by("add", bits, 2 ** (count - 1) - 1), is_odd), count
+    )
 
 
 def _rounded_to_odd(builder: Builder, value: ir.Value) -> ir.Value:
