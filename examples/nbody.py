@@ -1,7 +1,7 @@
 """Two galaxies collide, with the pull of every body on every other summed at each step.
 
-The plain kernel runs anywhere. With --tiled, each workgroup of a GPU reads the bodies through
-shared memory. Both add the same terms in the same order, so they print the same digest.
+With --tiled, each workgroup reads the bodies through shared memory, which suits a GPU.
+Both kernels add the same terms in the same order, so they print the same digest.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 import tack
-from tack.runtime.dispatch import backend_of
 
 GROUP = tack.constant(256)  # The iterations in a workgroup.
 SOFTENING = tack.constant(0.2)  # Spreads each mass over this radius, so that no pull is infinite.
@@ -142,7 +141,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if present)")
     parser.add_argument("--bodies", type=int, default=12_000, help="(default: %(default)s)")
     parser.add_argument("--steps", type=int, default=280, help="(default: %(default)s)")
-    parser.add_argument("--tiled", action="store_true", help="use shared memory; not on the CPU")
+    parser.add_argument("--tiled", action="store_true", help="use shared memory")
     parser.add_argument("--output", type=Path, default="out/nbody.png", help="a .png or .jpg file")
     options = parser.parse_args(arguments)
     if options.bodies < 4 or options.steps < 1:

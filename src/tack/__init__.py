@@ -26,7 +26,19 @@ from tack.lang.creation import (
     zeros,
     zeros_like,
 )
-from tack.lang.elements import ElementType, mat, mat2, mat3, mat4, vec, vec2, vec3, vec4
+from tack.lang.elements import (
+    ElementType,
+    get_default_float,
+    mat,
+    mat2,
+    mat3,
+    mat4,
+    set_default_float,
+    vec,
+    vec2,
+    vec3,
+    vec4,
+)
 from tack.lang.func import device_class, func
 from tack.lang.kernel import inspect, kernel
 from tack.lang.source_validation import UnsupportedSyntaxError
@@ -78,11 +90,13 @@ __all__ = [
     "full_like",
     "func",
     "get_default_device",
+    "get_default_float",
     "i8",
     "i16",
     "i32",
     "i64",
     "inspect",
+    "inspect_template",
     "kernel",
     "mat",
     "mat2",
@@ -91,8 +105,10 @@ __all__ = [
     "memory_space",
     "ones",
     "ones_like",
+    "profile",
     "set_debug",
     "set_default_device",
+    "set_default_float",
     "soa",
     "sync",
     "sync_async",
@@ -117,6 +133,8 @@ _HOMES = {
     "ExportedMemory": "tack.runtime.exported",
     "Graph": "tack.lang.graph",
     "from_dlpack": "tack.lang.dlpack",
+    "inspect_template": "tack.lang.templates",
+    "profile": "tack.runtime.profiles",
 }
 
 if _typing.TYPE_CHECKING:
@@ -133,7 +151,9 @@ if _typing.TYPE_CHECKING:
     )
     from tack.lang.dlpack import from_dlpack
     from tack.lang.graph import Graph
+    from tack.lang.templates import inspect_template
     from tack.runtime.exported import ExportedMemory
+    from tack.runtime.profiles import profile
 
     # Programs also write these as annotations, where a type checker admits only a class or `Any`.
     i8: _typing.Any

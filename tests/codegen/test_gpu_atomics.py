@@ -16,7 +16,6 @@ from tack.codegen.c.metal import METAL
 from tack.codegen.c.opencl import OPENCL, without_f64
 
 
-
 @pytest.mark.parametrize("scalar", SCALARS, ids=repr)
 def test_colliding_updates_all_count(engine, scalar):
     check_colliding_updates(scalar)

@@ -42,8 +42,8 @@ def test_info_outlives_a_driver_that_ends_its_process(monkeypatch, capsys):
 
 def test_the_device_under_test_passes_the_check(capsys):
     assert main(["check", DEVICE]) == 0, capsys.readouterr().out
-    # The CPU has no workgroups, and Metal neither f64, 64-bit atomics nor denormals.
-    skipped = {"cpu": 1, "metal": 8}.get(DEVICE, 0)
+    # Metal has neither f64, 64-bit atomics nor denormals.
+    skipped = {"metal": 8}.get(DEVICE, 0)
     assert f"{32 - skipped} passed, 0 failed, {skipped} skipped" in capsys.readouterr().out
     assert not is_debugging()
 
@@ -60,7 +60,7 @@ def test_a_device_that_cannot_start_is_an_error(spec, message, capsys):
 def test_what_a_device_declares_that_it_lacks_is_skipped():
     skipped = {check.name for check in checks_for(backend_of(ELSEWHERE)) if check.lacking}
     floats = ["arithmetic", "denormals", "division and roots", "elementary functions", "atomics"]
-    assert skipped == {*(f"f64 {x}" for x in floats), "i64 atomics", "u64 atomics", "workgroups"}
+    assert skipped == {*(f"f64 {x}" for x in floats), "i64 atomics", "u64 atomics"}
 
 
 class Faulty(InterpreterBackend):

@@ -5,7 +5,6 @@ one of `OWN_PROCESS` runs as a script of its own. In an output, `...` stands for
 
 A comment on the line above a block makes an exception:
 
-    <!-- test: needs workgroups -->   Runs when the device under test has them, as OpenCL does.
     <!-- test: needs opencl -->       Runs when OpenCL is under test.
     <!-- test: skip, REASON -->       Is only parsed.
     <!-- test: with the changes above -->  Runs on a copy of Tack with the page's diff blocks.
@@ -27,13 +26,12 @@ from support.processes import finish, start
 from support.toolchains import require_module
 
 import tack
-from tack.runtime.devices import backend_of, is_debugging
+from tack.runtime.devices import is_debugging
 
 # MPI needs ranks, and each of the others brings an LLVM of its own.
 OWN_PROCESS = {"mpi4py", "numba", "taichi", "warp"}
 NEEDS = {
     "": lambda: True,
-    "needs workgroups": lambda: backend_of(DEVICE).supports_workgroups,
     "needs opencl": lambda: DEVICE.startswith("opencl"),
 }
 CHANGED = "with the changes above"

@@ -48,7 +48,6 @@ def test_a_bad_output_is_refused_before_the_work(program, tmp_path, capsys):
         (mpm, "--seconds 0", "positive and finite"),
         (nbody, "--bodies 3", "--bodies must be at least 4"),
         (nbody, "--steps 0", "--steps at least 1"),
-        (nbody, "--device cpu --tiled", "--tiled needs workgroups, and cpu has none"),
         (physarum, "--agents 0", "--agents must be at least 1"),
         (physarum, "--width -5", "--width must be at least 1"),
     ],

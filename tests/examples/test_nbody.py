@@ -6,7 +6,6 @@ from matplotlib.image import imread
 
 import tack
 from examples import nbody
-from tack.runtime.dispatch import backend_of
 
 
 def cluster(count):
@@ -31,8 +30,7 @@ def energy_of(bodies, velocities):
     return masses @ (velocities**2).sum(axis=1) / 2 + potential
 
 
-def kernels(device):
-    return [nbody.kick, nbody.kick_tiled][: 1 + backend_of(device).supports_workgroups]
+KERNELS = [nbody.kick, nbody.kick_tiled]
 
 
 @pytest.mark.parametrize("count", [1, 37, 256, 600])
@@ -44,7 +42,7 @@ def test_each_kick_matches_numpy_and_the_cpus_bits(device, count):
         on_the_cpu = upload(bodies, velocities)
         nbody.kick(*on_the_cpu, 0.5)
 
-    for kick in kernels(device):
+    for kick in KERNELS:
         state = upload(bodies, velocities)
         kick(*state, 0.5)
 
@@ -74,7 +72,7 @@ def test_a_collision_keeps_energy_and_both_momenta(device):
 
 
 def test_the_program_prints_the_cpus_digest_and_draws(device, tmp_path, capsys):
-    picture, tiled = tmp_path / "new" / "nbody.png", ["--tiled"] * (len(kernels(device)) - 1)
+    picture, tiled = tmp_path / "new" / "nbody.png", ["--tiled"]
     sizes = ["--bodies", "300", "--steps", "3"]
 
     assert nbody.main(["--device", str(device), *sizes, *tiled, "--output", str(picture)]) == 0

@@ -19,7 +19,7 @@ from tack.arrays.parameters import (
     result_element,
 )
 from tack.lang.creation import DeviceLike, full
-from tack.lang.elements import as_dtype, element_type, parts_of
+from tack.lang.elements import as_dtype, element_type, get_default_float, parts_of
 from tack.lang.func import DeviceCallable, func
 from tack.lang.internal import ScalarType, convert, f32, from_bits, i32, i64, integer_type_for
 from tack.lang.roles import Id, compiled_in
@@ -28,7 +28,7 @@ from tack.lang.roles import Id, compiled_in
 class CountingArray(ImplicitArray):
     """`start + step * k`, computed in `dtype`.
 
-    That is by default f32 if `start` or `step` is a float, and otherwise i32 unless a value
+    That is the default float if `start` or `step` is a float, and otherwise i32 unless a value
     needs more.
     """
 
@@ -40,7 +40,7 @@ class CountingArray(ImplicitArray):
         are_integers = all(isinstance(each, numbers.Integral) for each in (start, step))
         type = None if dtype is None else as_scalar_type(dtype)
         if type is None and not are_integers:
-            type = f32
+            type = get_default_float()
         if type is None or type.is_integer:
             if not all(each.is_integer() for each in reals):
                 raise TypeError(f"{type!r} cannot count from {start} in steps of {step}")
@@ -68,7 +68,7 @@ def _counting_type(first: int, last: int, given: ScalarType | None) -> ScalarTyp
 class ConstantArray(ImplicitArray):
     """One scalar, vector or matrix, `size` times over. It is stored once, on `device`.
 
-    `dtype` is by default f32, or for integers i32 unless they need more.
+    `dtype` is the default float, or for integers i32 unless they need more.
     """
 
     def __init__(self, value: Any, size: int, dtype: Any = None, device: DeviceLike = None) -> None:
@@ -89,10 +89,10 @@ class Function(ImplicitArray):
     """
 
     def __init__(
-        self, func: DeviceCallable, size: int, dtype: Any = f32, width: int | None = None
+        self, func: DeviceCallable, size: int, dtype: Any = None, width: int | None = None
     ) -> None:
         self.func = as_device_function(func)
-        super().__init__(size, result_element(dtype, width, f32), None)
+        super().__init__(size, result_element(dtype, width, get_default_float()), None)
 
     @func
     def _value(self, k: Id) -> Any:

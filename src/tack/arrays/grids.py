@@ -9,12 +9,12 @@ import numpy as np
 
 from tack.arrays.base import ImplicitArray
 from tack.arrays.operands import Operand, Values, home_of, materialize
-from tack.arrays.parameters import as_scalar_type
+from tack.arrays.parameters import scalar_or_default
 from tack.lang.creation import DeviceLike, array, asarray
 from tack.lang.elements import mat3, vec
 from tack.lang.func import DeviceCallable, func
 from tack.lang.host_data import to_host
-from tack.lang.internal import Device, HostArray, ScalarType, f32, f64, like, resolve_device
+from tack.lang.internal import Device, HostArray, ScalarType, f64, like, resolve_device
 from tack.lang.ndarray import Array
 from tack.lang.roles import Id, In, Vec
 from tack.surface import public
@@ -60,10 +60,10 @@ class CartesianProduct(_Grid):
         x: Values,
         y: Values = (0.0,),
         z: Values = (0.0,),
-        dtype: Any = f32,
+        dtype: Any = None,
         device: DeviceLike = None,
     ) -> None:
-        type = as_scalar_type(dtype)
+        type = scalar_or_default(dtype)
         if device is None:
             device = home_of(*[axis for axis in (x, y, z) if isinstance(axis, Operand)])
         home = resolve_device(device)
@@ -97,10 +97,10 @@ class UniformCoordinates(_Grid):
         origin: Sequence[float] = (0.0, 0.0, 0.0),
         spacing: Sequence[float] = (1.0, 1.0, 1.0),
         direction: Any = None,
-        dtype: Any = f32,
+        dtype: Any = None,
         device: DeviceLike = None,
     ) -> None:
-        type, sizes = as_scalar_type(dtype), _sizes(dims)
+        type, sizes = scalar_or_default(dtype), _sizes(dims)
         if not type.is_float:
             raise TypeError(f"coordinates are f32 or f64, not {type!r}")
         super().__init__(sizes, type, resolve_device(device))

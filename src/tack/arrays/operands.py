@@ -9,7 +9,7 @@ import numpy as np
 from tack.arrays.base import ImplicitArray, Raveled
 from tack.lang import host_data
 from tack.lang.creation import array
-from tack.lang.elements import DType, element_type, parts_of
+from tack.lang.elements import DType, element_type, get_default_float, parts_of
 from tack.lang.internal import Device, HostArray, ScalarType, f32, i32, integer_type_for, u64
 from tack.lang.ndarray import Array
 
@@ -91,14 +91,15 @@ def _stored(values: Values, device: Device | None) -> Array:
 
 
 def default_scalar(data: Any) -> ScalarType:
-    """The type that host data gets: f32, or for integers i32 unless they need more."""
+    """The type that host data gets: at most the default float, or for integers at least i32."""
     values = np.asarray(data)
     if values.dtype.kind in "iub":
         lowest, highest = int(values.min(initial=0)), int(values.max(initial=0))
         return integer_type_for(lowest, highest) or i32
     # NumPy reads a list of integers as floats if some need a u64.
     is_u64 = isinstance(data, (list, tuple)) and host_data.infer_scalar(data) is u64
-    return u64 if is_u64 else f32
+    is_narrow = values.dtype.kind == "f" and values.dtype.itemsize <= 4
+    return u64 if is_u64 else f32 if is_narrow else get_default_float()
 
 
 def _host_values(values: Any) -> HostArray:

@@ -5,7 +5,7 @@ import numbers
 import operator
 from typing import Any
 
-from tack.lang.elements import DType, as_dtype, element_type, parts_of
+from tack.lang.elements import DType, as_dtype, element_type, get_default_float, parts_of
 from tack.lang.func import Func
 from tack.lang.internal import SCALAR_TYPES, ScalarType
 
@@ -51,6 +51,10 @@ def as_scalar_type(dtype: Any) -> ScalarType:
     if type not in SCALAR_TYPES:
         raise TypeError(f"dtype must be an integer type, tack.f32 or tack.f64 here, not {type!r}")
     return type
+
+
+def scalar_or_default(dtype: Any) -> ScalarType:
+    return get_default_float() if dtype is None else as_scalar_type(dtype)
 
 
 def as_device_function(value: Any) -> Func:

@@ -1,6 +1,9 @@
 """Implicit arrays that reorder, select or convert the values of one other array."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from tack.arrays.base import ImplicitArray, WritableArray
 from tack.arrays.id_checks import check_ids
@@ -87,9 +90,11 @@ class Permutation(_Reindexed):
     def __init__(self, ids: Values, base: Values) -> None:
         self.ids, self.base = as_operands(ids, base)
         index = element_of(self.ids)
-        # An empty list has no integers to show, and is stored as f32.
-        if not isinstance(index, ScalarType) or (index.is_float and self.ids.size):
+        has_no_type = isinstance(ids, Sequence) and not ids  # It is then stored as floats.
+        if not (isinstance(index, ScalarType) and (index.is_integer or has_no_type)):
             raise TypeError(f"ids must be integers, not {index!r}")
+        if not isinstance(ids, Operand) and np.asarray(ids).dtype.kind == "b":
+            raise TypeError("ids must be integers, not booleans: numpy.flatnonzero gives a mask's")
         super().__init__(self.ids.size, element_of(self.base), home_of(self.ids, self.base))
         if not isinstance(ids, Operand):  # An array's may still change, and are checked when used.
             check_reachable(self, self.size)

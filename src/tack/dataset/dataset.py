@@ -66,7 +66,7 @@ class DataSet(Drawable):
             raise TypeError(f"topology must be a topology, not {type(topology).__name__}")
         self._topology = topology
         self._kept: dict[object, Any] = {}
-        real = f32 if dtype is None else real_type(dtype)
+        real = real_type(dtype)
         if isinstance(geometry, Field):
             geometry = geometry.computed(None)
         elif not isinstance(geometry, Operand):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tack.arrays.operands import Operand, dtype_of, element_of
-from tack.arrays.parameters import as_scalar_type
+from tack.arrays.parameters import scalar_or_default
 from tack.dataset.field import Field, check_belongs
 from tack.dataset.spaces import H1
 from tack.dataset.topology import Topology
@@ -19,21 +19,22 @@ from tack.lang.roles import In, Out
 
 
 def real_type(dtype: Any) -> ScalarType:
-    type = f32 if dtype is None else as_scalar_type(dtype)
+    type = scalar_or_default(dtype)
     if not type.is_float:
         raise TypeError(f"dtype must be f32 or f64, not {type!r}")
     return type
 
 
 def coordinate_type(dtype: Any, device: Device, *host_data: Any) -> ScalarType:
-    """`dtype` if there is one. Otherwise doubles in an array stay doubles, and the rest are f32."""
+    """`dtype` if there is one. Otherwise the widest float of any array, or the default float."""
     if dtype is not None:
         return real_type(dtype)
     types = (
         dtype_of(x).numpy_dtype if isinstance(x, Operand) else getattr(x, "dtype", None)
         for x in host_data
     )
-    if not any(isinstance(x, np.dtype) and x.kind == "f" and x.itemsize > 4 for x in types):
+    sizes = [x.itemsize for x in types if isinstance(x, np.dtype) and x.kind == "f"]
+    if max(sizes, default=real_type(None).itemsize) <= f32.itemsize:
         return f32
     check_has_f64(device)
     return f64

@@ -30,7 +30,7 @@ from tack.frontend.values.scalars import Scalars
 from tack.frontend.values.segments import in_segments
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
-from tack.ir.diagnostics import InternalError, Span
+from tack.ir.diagnostics import InternalError
 from tack.ir.passes import optimize_routine
 from tack.ir.types import ScalarType, f32, f64, i32
 

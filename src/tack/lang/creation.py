@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tack.ir.types import f32, integer_type_for
-from tack.lang.elements import DType, as_dtype, parts_of
+from tack.ir.types import integer_type_for
+from tack.lang.elements import DType, as_dtype, get_default_float, parts_of
 from tack.lang.host_data import as_shape, infer_scalar, to_host, unmasked
 from tack.lang.ndarray import MAX_BYTES, Array, SoaArray, allocate
 from tack.runtime.buffers import HostArray
@@ -21,7 +21,7 @@ DeviceLike = str | Device | None
 
 def empty(
     shape: Any,
-    dtype: Any = f32,
+    dtype: Any = None,
     *,
     device: DeviceLike = None,
     exportable: bool = False,
@@ -30,20 +30,23 @@ def empty(
     """An uninitialized array, on `device` or else on the default device.
 
     `shape` is an integer or a tuple, and counts elements. `dtype` is the type of one element: a
-    Tack type, or anything that NumPy takes as a dtype. `layout="soa"` stores each component of a
+    Tack type, or anything that NumPy takes as a dtype, or None for the default float.
+    `layout="soa"` stores each component of a
     vector or matrix in an array of its own. `exportable` asks a GPU for memory that
     `export_memory` can hand out without moving it.
     """
-    type = f32 if dtype is None else as_dtype(dtype)
+    type = get_default_float() if dtype is None else as_dtype(dtype)
     return allocate(as_shape(shape), type, resolve_device(device), layout, bool(exportable))
 
 
-def zeros(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
+def zeros(
+    shape: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str = "aos"
+) -> Array:
     """An array of zeros. The arguments are those of `empty`."""
     return _filled(empty(shape, dtype, device=device, layout=layout), 0)
 
 
-def ones(shape: Any, dtype: Any = f32, *, device: DeviceLike = None, layout: str = "aos") -> Array:
+def ones(shape: Any, dtype: Any = None, *, device: DeviceLike = None, layout: str = "aos") -> Array:
     """An array of ones. The arguments are those of `empty`."""
     return _filled(empty(shape, dtype, device=device, layout=layout), 1)
 
@@ -118,7 +121,8 @@ def array(
 ) -> Array:
     """A copy of a NumPy array, a sequence, a number or a Tack array.
 
-    NumPy data keeps its type; Python floats become f32, and integers i32 unless they need more.
+    NumPy data keeps its type; Python floats become the default float, and integers i32 unless
+    they need more.
     With a vector or matrix `dtype`, the last axes of `obj` are the components.
     """
     type: DType | None = None if dtype is None else as_dtype(dtype)
@@ -162,7 +166,7 @@ def asarray(
 def arange(
     start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: DeviceLike = None
 ) -> Array:
-    """NumPy's `arange`. Integers give i32 unless they need more, and any float gives f32."""
+    """NumPy's `arange`. Integers give i32 unless they need more, and floats the default float."""
     if stop is None:
         start, stop = 0, start
     start, stop, step = (x[()] if isinstance(x, np.ndarray) else x for x in (start, stop, step))
@@ -176,7 +180,7 @@ def arange(
         values = _exact_values(range(start, stop, step))
     else:
         values = np.arange(start, stop, step, dtype=np.float64)
-        dtype = f32 if dtype is None else dtype
+        dtype = get_default_float() if dtype is None else dtype
     if dtype is not None and values.size:
         to_host(values[[0, -1]].tolist(), parts_of(as_dtype(dtype))[0])  # Both ends must fit.
     return array(values, dtype, device=device)

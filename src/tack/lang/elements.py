@@ -10,11 +10,12 @@ import numpy as np
 
 from tack.frontend.declaring import also_in_kernels, intrinsic_of
 from tack.frontend.limits import MAX_MATRIX_SIDE
-from tack.ir.types import ARRAY_TYPES, ScalarType, f32
+from tack.ir.types import ARRAY_TYPES, ScalarType, f32, f64
 from tack.pickles import pickled
 from tack.runtime.calls.unpacking import SCALAR_TYPE_OF
 
 _ELEMENT_TYPES: dict[tuple[ScalarType, tuple[int, ...]], "ElementType"] = {}
+_default_float = f32
 
 
 @dataclass(frozen=True, repr=False, init=False, eq=False)
@@ -50,7 +51,7 @@ class ElementType:
     def __eq__(self, other: object) -> bool:
         """`tack.vec3` is another spelling of `tack.vec3()`."""
         if type(other) is FunctionType:
-            return _WITHOUT_CALL.get(other) is self
+            return other in _WITHOUT_CALL and other() is self
         return self is other or NotImplemented
 
     __hash__ = object.__hash__
@@ -74,7 +75,7 @@ def as_dtype(dtype: Any) -> DType:
         return dtype
     if isinstance(dtype, FunctionType) and intrinsic_of(dtype):
         if dtype in _WITHOUT_CALL:
-            return _WITHOUT_CALL[dtype]
+            return as_dtype(dtype())
         raise TypeError(f"tack.{dtype.__name__} is not a dtype, as tack.mat(2, 3) or tack.f32 is")
     numpy_dtype = np.dtype(dtype)
     scalar = SCALAR_TYPE_OF.get(numpy_dtype.newbyteorder("="))
@@ -84,6 +85,28 @@ def as_dtype(dtype: Any) -> DType:
             "give a dtype that is a bool, an integer, or a real or complex float of up to 64 bits"
         )
     return scalar
+
+
+def set_default_float(dtype: Any) -> ScalarType:
+    """Choose f32 or f64 for the floats of arrays, vectors and meshes that are given no type.
+
+    It holds for the whole process, and the type is returned. NumPy data keeps its own type, and
+    kernels take their precision from their arguments.
+    """
+    global _default_float
+    try:
+        type = None if dtype is None else as_dtype(dtype)
+    except (TypeError, ValueError):
+        type = None
+    if not isinstance(type, ScalarType) or type not in (f32, f64):
+        raise TypeError(f"the default float is tack.f32 or tack.f64, not {dtype!r}")
+    _default_float = type
+    return type
+
+
+def get_default_float() -> ScalarType:
+    """The type that `set_default_float` chose. It starts as f32."""
+    return _default_float
 
 
 def parts_of(dtype: DType) -> tuple[ScalarType, tuple[int, ...]]:
@@ -97,19 +120,21 @@ def element_type(scalar: ScalarType, shape: tuple[int, ...]) -> DType:
     return _ELEMENT_TYPES.get((scalar, shape)) or ElementType(scalar, shape)
 
 
-def vec(n: int, dtype: ScalarType = f32) -> ElementType:
-    """The type of a vector of `n` components."""
+def vec(n: int, dtype: ScalarType | None = None) -> ElementType:
+    """The type of a vector of `n` components, by default of the default float."""
+    dtype = _default_float if dtype is None else dtype
     is_plain = type(n) is int and type(dtype) is ScalarType  # 2.0 would find the type of 2.
     return (is_plain and _ELEMENT_TYPES.get((dtype, (n,)))) or ElementType(dtype, (n,))
 
 
 @also_in_kernels
-def mat(rows: Any, columns: Any = None, dtype: Any = f32, *more_rows: Any) -> Any:
+def mat(rows: Any, columns: Any = None, dtype: Any = None, *more_rows: Any) -> Any:
     """The type of a matrix, up to 12x12. In kernel code, `mat(row, ...)` builds a matrix."""
     return _type_only((rows, columns), dtype, more_rows)
 
 
 def _type_only(shape: tuple[int, ...], dtype: Any, extras: tuple[Any, ...]) -> ElementType:
+    dtype = _default_float if dtype is None else dtype
     if type(dtype) is ScalarType and not extras and all(type(size) is int for size in shape):
         if known := _ELEMENT_TYPES.get((dtype, shape)):  # Filters ask for one in every call.
             return known
@@ -118,41 +143,39 @@ def _type_only(shape: tuple[int, ...], dtype: Any, extras: tuple[Any, ...]) -> E
 
 
 @also_in_kernels
-def vec2(dtype: Any = f32, *components: Any) -> Any:
+def vec2(dtype: Any = None, *components: Any) -> Any:
     """The type of a 2-vector. In kernel code, a vector of 2 scalars, or of one repeated."""
     return _type_only((2,), dtype, components)
 
 
 @also_in_kernels
-def vec3(dtype: Any = f32, *components: Any) -> Any:
+def vec3(dtype: Any = None, *components: Any) -> Any:
     """The type of a 3-vector. In kernel code, a vector of 3 scalars, or of one repeated."""
     return _type_only((3,), dtype, components)
 
 
 @also_in_kernels
-def vec4(dtype: Any = f32, *components: Any) -> Any:
+def vec4(dtype: Any = None, *components: Any) -> Any:
     """The type of a 4-vector. In kernel code, a vector of 4 scalars, or of one repeated."""
     return _type_only((4,), dtype, components)
 
 
 @also_in_kernels
-def mat2(dtype: Any = f32, *entries: Any) -> Any:
+def mat2(dtype: Any = None, *entries: Any) -> Any:
     """The type of a 2x2 matrix. In kernel code, a matrix of 2 rows, 4 scalars or one repeated."""
     return _type_only((2, 2), dtype, entries)
 
 
 @also_in_kernels
-def mat3(dtype: Any = f32, *entries: Any) -> Any:
+def mat3(dtype: Any = None, *entries: Any) -> Any:
     """The type of a 3x3 matrix. In kernel code, a matrix of 3 rows, 9 scalars or one repeated."""
     return _type_only((3, 3), dtype, entries)
 
 
 @also_in_kernels
-def mat4(dtype: Any = f32, *entries: Any) -> Any:
+def mat4(dtype: Any = None, *entries: Any) -> Any:
     """The type of a 4x4 matrix. In kernel code, a matrix of 4 rows, 16 scalars or one repeated."""
     return _type_only((4, 4), dtype, entries)
 
 
-_WITHOUT_CALL: dict[object, ElementType] = {
-    function: function() for function in (vec2, vec3, vec4, mat2, mat3, mat4)
-}
+_WITHOUT_CALL = frozenset([vec2, vec3, vec4, mat2, mat3, mat4])

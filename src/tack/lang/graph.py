@@ -11,6 +11,7 @@ from typing import Any, NoReturn, Self
 
 from tack.runtime.devices import is_debugging, set_recording
 from tack.runtime.operations import HostAction, Operation, Replay, chained, in_turn
+from tack.runtime.profiling import listeners
 from tack.runtime.recording import Recording, this_thread
 from tack.surface import public
 
@@ -105,7 +106,8 @@ class Graph:
             for buffer in written:
                 if buffer.on_write is not None:
                     buffer.on_write()
-            self._replay(count)
+            # A profile times each call, which a back end's own replay would hide.
+            (in_turn([each.run for each in operations]) if listeners else self._replay)(count)
         if is_debugging():
             for backend in {x.backend for x in operations if not isinstance(x, HostAction)}:
                 backend.synchronize()

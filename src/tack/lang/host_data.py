@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tack.ir.types import ScalarType, bf16, c64, f32, integer_type_for
+from tack.ir.types import ScalarType, bf16, c64, c128, f32, integer_type_for
 from tack.lang import bfloat
-from tack.lang.elements import as_dtype, parts_of
+from tack.lang.elements import as_dtype, get_default_float, parts_of
 from tack.runtime.buffers import HostArray
 from tack.runtime.recording import this_thread
 
@@ -134,14 +134,14 @@ def _check_fits(array: HostArray, scalar: ScalarType) -> None:
 
 
 def infer_scalar(values: Any) -> ScalarType:
-    """NumPy data keeps its type. Python floats are f32, and integers i32 unless they need more."""
+    """NumPy data keeps its type. Python floats get the default float, and integers at least i32."""
     array = _as_array(values)
     if array.dtype.kind == "b" or (array.dtype.kind != "O" and _is_typed(values)):
         return parts_of(as_dtype(array.dtype))[0]
     if array.dtype.kind == "c":
-        return c64
+        return c64 if get_default_float() is f32 else c128
     if not array.size or not (array.dtype.kind in "iu" or _holds_integer_objects(array)):
-        return f32
+        return get_default_float()
     scalar = integer_type_for(int(array.min()), int(array.max()))
     if scalar is None:
         raise TypeError("no 64-bit integer type holds all of these values; give a float dtype")

@@ -20,6 +20,7 @@ from tack.runtime.calls import recorded, running
 from tack.runtime.calls.overlaps import are_disjoint
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
+from tack.runtime.profiling import listeners
 from tack.runtime.recording import this_thread
 from tack.runtime.system.locks import LateModule, compiling, however_deep
 from tack.surface import showing
@@ -89,7 +90,8 @@ class Kernel(Generic[Parameters, Result]):
     def _call_in_python(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             result = self._run(args, kwargs, None)
-            if this_thread.recording is None:  # A recorded call comes here even if it has a form.
+            # A recorded or profiled call comes here even if it has a form.
+            if this_thread.recording is None and not listeners:
                 self._countdown -= 1
                 if self._countdown <= 0:
                     self._go_native(args, kwargs)

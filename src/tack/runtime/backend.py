@@ -81,6 +81,9 @@ class Queue:
     def synchronize(self) -> None:
         """Wait for all the work so far, and raise if a launch failed a check."""
 
+    def settle(self) -> None:
+        """Wait for all the work so far, but leave a failed check for the next wait to raise."""
+
     def marker(self) -> Marker | None:
         """The point after all the work so far, or None if there is never anything to wait for."""
         return None

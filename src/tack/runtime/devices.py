@@ -28,7 +28,12 @@ class Switch(IntEnum):
 
     DEFAULT_DEVICE = 0  # The token of `set_default_device`'s choice, or 0.
     THREAD_KEY = 1  # Of a thread-local slot: the token of the innermost `with device:`, or 0.
-    IS_DEBUGGING = 2
+    DETOURS = 2  # While it has any bit of `Detour`, every call takes the Python path.
+
+
+class Detour(IntEnum):
+    DEBUGGING = 1
+    PROFILING = 2
 
 
 class Device:
@@ -249,8 +254,12 @@ def set_debug(enabled: bool = True) -> None:
 
     An access out of bounds is skipped, and the call waits and raises `IndexError`.
     """
-    switches[Switch.IS_DEBUGGING] = bool(enabled)
+    set_detour(Detour.DEBUGGING, bool(enabled))
+
+
+def set_detour(reason: Detour, is_on: bool) -> None:
+    switches[Switch.DETOURS] = switches[Switch.DETOURS] & ~reason | reason * is_on
 
 
 def is_debugging() -> bool:
-    return bool(switches[Switch.IS_DEBUGGING])
+    return bool(switches[Switch.DETOURS] & Detour.DEBUGGING)

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from tack.frontend.source.definition import Definition
 from tack.ir.faults import FaultRecord
 from tack.ir.float_mode import default_float_mode
 from tack.runtime.buffers import DeviceBuffer
 from tack.runtime.fault_reports import raise_if_reported
 from tack.runtime.plan import Call, Plan
+from tack.runtime.profiling import timed_launch
 
 # Runs or queues some operations in order, so many times over. The count is 1 or more.
 Replay: TypeAlias = Callable[[int], object]
@@ -23,6 +25,7 @@ class KernelCall(NamedTuple):
     executable: Any
     call: Call
     own_record: DeviceBuffer | None  # For its failed checks, unless the device has one for all.
+    kernel: Definition
 
     @property
     def read(self) -> Sequence[DeviceBuffer]:
@@ -43,7 +46,7 @@ class KernelCall(NamedTuple):
     def run(self) -> None:
         if self.own_record is not None:
             self.own_record.fill_bytes(bytes(self.own_record.dtype.itemsize))
-        with default_float_mode():
+        with default_float_mode(), timed_launch(self.kernel, self.backend):
             self.backend.commands.launch(self.executable, self.backend, self.call)
         self.raise_if_failed()
 

@@ -356,12 +356,7 @@ def test_shared_memory_has_a_limit(kernel_with):
         "continue\ntack.barrier()",
     ],
 )
-def test_the_cpu_refuses_workgroups_even_in_dead_code(use, kernel_with):
-    kernel, out = kernel_with(use), np.zeros(GROUP, np.float32)
-    message = r"generated_\d+\.py:\d+: .*does not support workgroup execution"
-    with tack.device("cpu"):
-        with pytest.raises(RuntimeError, match=message):
-            kernel(out, out, 0)
-        with pytest.raises(NotImplementedError, match=message):
-            tack.inspect(kernel, out, out, 0)
-    assert not out.any()
+def test_each_function_works_alone_and_in_dead_code(use, kernel_with):
+    out = tack.zeros(GROUP)
+    kernel_with(use)(tack.ones(GROUP), out, 0)
+    assert out.sum() == (0 if use.startswith("continue") else GROUP)

@@ -120,6 +120,11 @@ class GpuQueue(Queue, ABC):
             self._finish_borrowed_streams()
             self.wait(self.finish)
 
+    def settle(self) -> None:
+        self.check_usable()
+        self._finish_borrowed_streams()
+        self.finish()
+
     def _finish_borrowed_streams(self) -> None:
         """Wait for the launches that went to other libraries' streams."""
 

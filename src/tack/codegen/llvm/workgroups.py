@@ -18,7 +18,9 @@ class WorkgroupEmitter(ScalarEmitter):
         code, loop = self.code, self._groups.loop
         for buffer in self._groups.tallies:
             self.copies[buffer] = Operand("ptr", self.pointer(buffer))
-        rounded_up = [code.binary("add", each, long(ir.WORKGROUP_SIZE - 1)) for each in (begin, end)]
+        rounded_up = [
+            code.binary("add", each, long(ir.WORKGROUP_SIZE - 1)) for each in (begin, end)
+        ]
         first, stop = [code.binary("udiv", each, long(ir.WORKGROUP_SIZE)) for each in rounded_up]
         self.sweep(loop, first, stop)
 

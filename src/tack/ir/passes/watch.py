@@ -4,8 +4,10 @@ Each element of a watched array has three *stamps* in a shadow array: those of t
 first store and the first atomic of the parallel loop at hand. Iterations run in order, so an access
 races if it meets a stamp of the wrong kind from an earlier iteration of the same loop.
 
-In a kernel with barriers, each stamp is followed by its *phase*: how many barriers its iteration had
-passed. An access of the same workgroup in an earlier phase does not race, and gives up its stamp.
+With barriers, each stamp has two companions. One is its *phase*: how many barriers its iteration
+had passed. An access of the same workgroup in an earlier phase does not race, and gives up its
+stamp. The other is the stamp of a second iteration in that phase. Iterations take turns within a
+phase, so one can come back to an element that it stamped first, after others have been there.
 """
 
 from collections.abc import Mapping
@@ -42,8 +44,10 @@ class Watched(NamedTuple):
 
 def watch(body: ir.Body, shadows: Mapping[ir.Buffer, ir.Buffer], report: ir.Buffer) -> Watched:
     """The result neither prints nor gives a value, as it is for a rehearsal on copies."""
-    watcher = _Watcher(shadows, report, len(_KINDS) * (2 if has_barrier(body) else 1))
-    return Watched(_WithoutScratch().rewrite(watcher.rewrite(body)), watcher.accesses, watcher.words)
+    watcher = _Watcher(shadows, report, len(_KINDS) * (3 if has_barrier(body) else 1))
+    return Watched(
+        _WithoutScratch().rewrite(watcher.rewrite(body)), watcher.accesses, watcher.words
+    )
 
 
 class _WithoutScratch(Rewriter):
@@ -67,7 +71,9 @@ class _WithoutScratch(Rewriter):
 
 
 class _Watcher(Rewriter):
-    def __init__(self, shadows: Mapping[ir.Buffer, ir.Buffer], report: ir.Buffer, words: int) -> None:
+    def __init__(
+        self, shadows: Mapping[ir.Buffer, ir.Buffer], report: ir.Buffer, words: int
+    ) -> None:
         super().__init__()
         self._shadows, self._report, self.words = dict(shadows), report, words
         self.accesses: list[tuple[ir.Access, ir.Parallel]] = []
@@ -94,7 +100,9 @@ class _Watcher(Rewriter):
             case ir.Print():
                 pass
             case ir.Barrier() if self._phase is not None:
-                builder.assign(self._phase, builder.with_number("add", builder.read(self._phase), 1))
+                builder.assign(
+                    self._phase, builder.with_number("add", builder.read(self._phase), 1)
+                )
                 super().statement(node)
             case ir.Atomic(buffer=ir.Buffer(space=ir.Space.SCRATCH)):
                 # Drop a turnstile. The stamps find its race too, and name both iterations.
@@ -153,20 +161,29 @@ class _Watcher(Rewriter):
             place = builder.with_number("add", first, kind)
             seen = builder.load(shadow, place)
             counts = make("le", loop_start, seen)
+            rival, is_other = seen, make("lt", seen, iteration)
             if self._phase is not None:
-                beside, phase = builder.with_number("add", place, len(_KINDS)), builder.read(self._phase)
-                is_concurrent = make("eq", builder.load(shadow, beside), phase)
-                counts = make("and", counts, make("or", is_concurrent, make("lt", seen, group_start)))
+                beside = builder.with_number("add", place, len(_KINDS))
+                phase = builder.read(self._phase)
+                is_current = make("eq", builder.load(shadow, beside), phase)
+                counts = make("and", counts, make("or", is_current, make("lt", seen, group_start)))
+                spare = builder.with_number("add", beside, len(_KINDS))
+                second = builder.load(shadow, spare)
+                is_own = make("eq", builder.with_number("and", seen, -1 << _ACCESS_BITS), iteration)
+                rival = make("select", is_own, second, seen)
+                is_other = builder.is_nonzero(rival)
                 if kind == own:
+                    second = make("select", is_own, second, stamp)
+                    builder.store(shadow, spare, make("select", counts, second, _ZERO))
                     builder.store(shadow, beside, phase)
-            races = make("and", counts, make("lt", seen, iteration))
+            races = make("and", counts, is_other)
             if kind == own:
                 builder.store(shadow, place, make("select", counts, seen, stamp))
                 if not isinstance(node, ir.Store):
                     continue
                 races = make("and", races, self._changes_the_element(node))
             with builder.when(races):
-                for word, value in enumerate((position, stamp, seen)):
+                for word, value in enumerate((position, stamp, rival)):
                     builder.store(self._report, ir.const(i32, word), value)
                 builder.check(_ZERO, _ZERO, Fault("index", "", node.span))  # That ends the run.
 

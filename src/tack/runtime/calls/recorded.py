@@ -32,4 +32,4 @@ def record(
         buffers, scalars = [*buffers, fault_record], [*scalars, plan.number]
     scratch = backend.allocate_array(u8, (outline.scratch_bytes,)) if outline.offsets else None
     call = Call(buffers, scalars, sizes, scratch, outline.offsets)
-    recording.add(KernelCall(backend, plan, executable, call, own_record))
+    recording.add(KernelCall(backend, plan, executable, call, own_record, variants.kernel))

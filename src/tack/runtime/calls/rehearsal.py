@@ -99,7 +99,9 @@ def _unravelled(position: int, shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(position // math.prod(shape[axis + 1 :]) % n for axis, n in enumerate(shape))
 
 
-def _copied(buffers: Sequence[DeviceBuffer], words: int) -> tuple[list[HostBuffer], list[HostBuffer]]:
+def _copied(
+    buffers: Sequence[DeviceBuffer], words: int
+) -> tuple[list[HostBuffer], list[HostBuffer]]:
     """A copy and a shadow of each. Where the buffers overlap, so do these."""
     copies, shadows = {}, {}
     for region in _regions(buffers):

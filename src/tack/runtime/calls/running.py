@@ -25,6 +25,7 @@ from tack.runtime.calls.verdicts import verdict_on
 from tack.runtime.devices import is_debugging
 from tack.runtime.fault_reports import raise_if_reported
 from tack.runtime.plan import Call, Outline, Plan, Size
+from tack.runtime.profiling import timed_compilation, timed_launch
 from tack.runtime.system.locks import LateModule, compiling, however_deep
 
 if TYPE_CHECKING:
@@ -108,11 +109,12 @@ def run(variants: Variants, arguments: Arguments, backend: Backend) -> int | flo
         stream = arguments.stream
         handle = None if stream is None else stream.handle
         call = Call(buffers, scalars, sizes, scratch, outline.offsets, handle)
-        if stream is not None and uses_own_memory(outline, arguments):
-            with stream.in_turn():
+        with timed_launch(variants.kernel, backend):
+            if stream is not None and uses_own_memory(outline, arguments):
+                with stream.in_turn():
+                    backend.commands.launch(executable, backend, call)
+            else:
                 backend.commands.launch(executable, backend, call)
-        else:
-            backend.commands.launch(executable, backend, call)
         if own_record is not None:
             raise_if_reported(own_record.read_range(0, FaultRecord.SIZE).tobytes(), plan.number)
         elif outline.sites and is_debugging():
@@ -192,7 +194,7 @@ def race_search(
     watched = tuple(sorted({*outline.written, *shared}))
     if watched not in variant.rehearsals:
         variants.claims(variant.plan, arguments, backend)  # The rehearsal needs them in the plan.
-        with compiling():
+        with compiling(), timed_compilation(variants.kernel):
             slots = len(buffers), len(arguments.scalars)
             make = partial(rehearsal.Rehearsal, variant.plan, backend, watched, slots)
             variant.rehearsals[watched] = however_deep(make)

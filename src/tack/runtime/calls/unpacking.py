@@ -86,7 +86,7 @@ class Arguments:
             return self._scalar(name, value)
         if isinstance(value, np.ndarray):
             return self._numpy(name, value)
-        if isinstance(value, Proxy) or _is_device_object(value):
+        if isinstance(value, Proxy) or is_device_object(value):
             return self._object(name, value)
         if hasattr(type(value), "__dlpack__"):
             return self._foreign(name, value)
@@ -197,7 +197,7 @@ class Arguments:
                 continue  # A method, which the compiler looks up in the class.
             item = own.get(key, inherited)
             if is_visible(item):
-                is_constant = key not in own or _is_constant(inherited)
+                is_constant = is_compiled_in(key, own, shared)
                 members.append((key, self._member(f"{name}.{key}", item, is_constant)))
         self._enclosing.pop()
         return specs.ObjectSpec(self._refer(type(value)), tuple(members))
@@ -206,20 +206,10 @@ class Arguments:
         return value._stand_in
 
     def _attributes(self, name: str, value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The object's own, and its class's."""
-        shared: dict[str, Any] = {}
-        for base in reversed(type(value).__mro__[:-1]):  # All but `object`.
-            shared.update(vars(base))
-        own = dict(getattr(value, "__dict__", ()))
-        for key, item in shared.items():
-            if type(item) is MemberDescriptorType and hasattr(value, key):  # From __slots__.
-                own[key] = getattr(value, key)
-        if isinstance(value, tuple):  # A NamedTuple.
-            own.update(zip(getattr(value, "_fields", ()), value, strict=False))
-        return own, shared
+        return attributes_of(value)
 
     def _member(self, name: str, value: Any, is_constant: bool) -> specs.Spec:
-        if isinstance(value, tuple) and not _is_device_object(value):
+        if isinstance(value, tuple) and not is_device_object(value):
             items = [self._member(*item, is_constant) for item in self._items(name, value)]
             return specs.TupleSpec(tuple(items))
         if isinstance(value, _COMPILED_IN) or (is_constant and isinstance(value, _NUMBERS)):
@@ -246,13 +236,32 @@ _COMPILED_IN = (ArrayConstant, DeviceFunction, ScalarType)
 _VISIBLE = (*_NUMBERS, *_COMPILED_IN, Storage, Proxy)
 
 
+def attributes_of(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The object's own, and its class's."""
+    shared: dict[str, Any] = {}
+    for base in reversed(type(value).__mro__[:-1]):  # All but `object`.
+        shared.update(vars(base))
+    own = dict(getattr(value, "__dict__", ()))
+    for key, item in shared.items():
+        if type(item) is MemberDescriptorType and hasattr(value, key):  # From __slots__.
+            own[key] = getattr(value, key)
+    if isinstance(value, tuple):  # A NamedTuple.
+        own.update(zip(getattr(value, "_fields", ()), value, strict=False))
+    return own, shared
+
+
+def is_compiled_in(key: str, own: Mapping[str, Any], shared: Mapping[str, Any]) -> bool:
+    """Whether the numbers in an attribute are, which goes for those that its class has too."""
+    return key not in own or _is_constant(shared.get(key))
+
+
 def is_visible(value: object) -> bool:
-    if isinstance(value, _VISIBLE) or _is_device_object(value):
+    if isinstance(value, _VISIBLE) or is_device_object(value):
         return True
     return isinstance(value, tuple) and all(map(is_visible, value))
 
 
-def _is_device_object(value: object) -> bool:
+def is_device_object(value: object) -> bool:
     return hasattr(type(value), DEVICE_CLASS_MARK)
 
 

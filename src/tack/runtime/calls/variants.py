@@ -23,6 +23,7 @@ from tack.runtime.disk.entries import cached_executable, cached_plan, is_bundled
 from tack.runtime.disk.fingerprint import Fingerprint
 from tack.runtime.disk.settings import is_one_of_many_ranks
 from tack.runtime.plan import Plan
+from tack.runtime.profiling import timed_compilation
 from tack.runtime.reads import Reads
 from tack.runtime.system import environment, progress
 from tack.runtime.system.locks import LateModule, compiling, however_deep
@@ -91,7 +92,7 @@ class Variants:
         if family is not None and family.reads.are_current():
             if variant := _matching(family.current, scalars):
                 return variant
-        with compiling():
+        with compiling(), timed_compilation(self.kernel):
             fingerprint = self._fingerprint(arguments)
             by_meaning = self._variants[key].by_meaning if key in self._variants else {}
             current = by_meaning.get(fingerprint.content, [])
@@ -169,7 +170,7 @@ class Variants:
     def claims(self, plan: Plan, arguments: Arguments, backend: Backend) -> "Claims":
         """A plan from the disk cache has none, so the kernel is then analyzed again."""
         if plan.claims is None:
-            with compiling():
+            with compiling(), timed_compilation(self.kernel):
                 make = partial(self._make_plan, arguments, backend, plan.outline.bets)
                 plan.claims = however_deep(make).claims
         assert plan.claims is not None
@@ -186,7 +187,7 @@ class Variants:
         if false_claims not in variant.fallbacks and len(variant.fallbacks) >= _MOST_FALLBACKS:
             false_claims = false_claims.union(assumptions.checks)
         if false_claims not in variant.fallbacks:
-            with compiling():
+            with compiling(), timed_compilation(self.kernel):
                 inputs = arguments, backend, [variant.plan.outline.bets], false_claims, variant.plan
                 plan = however_deep(partial(self._plan, self._fingerprint(arguments), *inputs))
                 variant.fallbacks.setdefault(false_claims, Variant(plan))
@@ -204,7 +205,7 @@ class Variants:
         kernel = self.kernel, self._result_type, self._current_options()
         inputs = variant.plan, *kernel, arguments, backend, contents, scalars
         make = partial(table_planner.make_plan, *inputs)
-        with compiling():
+        with compiling(), timed_compilation(self.kernel):
             if variant.plan.digest is not None and store.is_enabled():
                 fixed = backend.cache_target(), self._current_options(), variant.plan.digest
                 key = repr((*fixed, contents, scalars))
@@ -222,7 +223,7 @@ class Variants:
                 return variant.executables.setdefault(is_disjoint, draft)
             if is_small:
                 return draft
-        with compiling():
+        with compiling(), timed_compilation(self.kernel):
             found = variant.executables.get(is_disjoint)
             if found := found or (variant.drafts.get(is_disjoint) if is_small else None):
                 return found  # Another thread has made it.

@@ -62,7 +62,7 @@ def tack_dispatch(f: Function, self: Word, arguments: Word, positional: Word, na
     cells = _take_workspace(f)
     mode, forms = reset_float_mode(f), table.at(Table.FORMS)
     with (
-        f.when(switches[Switch.IS_DEBUGGING].equals(0)),
+        f.when(switches[Switch.DETOURS].equals(0)),
         f.count(forms[0]) as k,
         f.block() as other,
     ):

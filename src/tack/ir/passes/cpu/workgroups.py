@@ -1,4 +1,4 @@
-"""Workgroups without a GPU: a loop over the groups, with a loop over the iterations of each stretch.
+"""Workgroups without a GPU: a loop over the groups, and in it a loop for each stretch.
 
 What an iteration takes from one stretch to another waits in an array with an element for each
 iteration. Its local arrays become arrays of the group, in which neighbours' elements are adjacent.
@@ -132,7 +132,7 @@ class _Splitter(Copier):
                     self._keep(local, builder.read(self.local(local)))
 
     def _concerns_all(self, block: ir.Block) -> bool:
-        """If not, it only computes what all iterations agree on, as a block reduction's end does."""
+        """If not, it only computes what all agree on, as the end of a block reduction does."""
         products = [self._kept.get(_product_of(node)) for node in block.body]
         return (
             any(buffer is not None and buffer.size > 1 for buffer in products)
