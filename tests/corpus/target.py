@@ -37,7 +37,7 @@ class Target:
             if node.buffer.space is ir.Space.SHARED and not backend.supports_shared_atomics:
                 return False
             return node.type in backend.supported_atomic_dtypes
-        if isinstance(node, ir.Intrinsic) and node.op in (*ir.SUBGROUP_OPS, "count_ones"):
+        if isinstance(node, ir.Intrinsic) and node.op in ir.SUBGROUP_OPS:
             return backend.supports_subgroups
         return self.has_textures or not (isinstance(node, ir.Intrinsic) and node.op == "sample")
 

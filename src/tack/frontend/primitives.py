@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.frontend.declaring import by_rule, on_floats
+from tack.frontend.declaring import by_rule
 
 
 @by_rule()
@@ -43,21 +43,6 @@ def to_bits(x: Any) -> Any:
 @by_rule()
 def from_bits(bits: Any) -> Any:
     """The float with the bits of a 32-bit or 64-bit integer."""
-
-
-@on_floats("rint")
-def rint(x: Any) -> Any:
-    """The nearest whole number, as a float. A tie goes to the even one."""
-
-
-@on_floats("trunc")
-def trunc(x: Any) -> Any:
-    """The whole number next to x on the side of zero, as a float."""
-
-
-@on_floats("copysign")
-def copysign(magnitude: Any, sign: Any) -> Any:
-    """The first argument with the sign bit of the second."""
 
 
 @by_rule()
@@ -124,6 +109,26 @@ def check_index(index: Any, size: Any) -> None:
 
 
 @by_rule()
+def require(condition: Any, problem: str, hint: str) -> None:
+    """Refuse the kernel if types make the condition false. If values do, raise `ValueError`."""
+
+
+@by_rule()
+def with_state(model: Any, state: Any) -> Any:
+    """A new object of the class of `model`, which holds a vector that can change."""
+
+
+@by_rule()
+def get_state(owner: Any) -> Any:
+    """The vector that an object from `with_state` holds."""
+
+
+@by_rule()
+def set_state(owner: Any, state: Any) -> None:
+    """Replace that vector. Every name for the object sees the change."""
+
+
+@by_rule()
 def shared_add(array: Any, index: Any, value: Any) -> Any:
     """`atomic_add` on a shared array of i32. It needs `supports_shared_atomics`."""
 
@@ -136,8 +141,3 @@ def ballot(condition: Any) -> Any:
 @by_rule()
 def shuffle(x: Any, member: Any) -> Any:
     """The i32 x of one member of the subgroup. It needs `supports_subgroups`."""
-
-
-@by_rule()
-def count_ones(mask: Any) -> Any:
-    """The number of set bits in a u32. It needs `supports_subgroups`."""

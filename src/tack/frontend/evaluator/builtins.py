@@ -17,11 +17,13 @@ from tack.frontend.evaluator import matrices
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.inlining import call_function, call_method
 from tack.frontend.evaluator.outside_names import BORROWED
+from tack.frontend.evaluator.stateful import get_state, set_state, with_state
 from tack.frontend.library import block_reductions
 from tack.frontend.library.catalog import routine_of
 from tack.frontend.source.definition import DeviceFunction
 from tack.frontend.values import tensors
-from tack.frontend.values.indexing import Memory
+from tack.frontend.values.bits import bitcast, count_bits
+from tack.frontend.values.indexing import Memory, atomic_operands
 from tack.frontend.values.kinds import (
     ArrayRef,
     Function,
@@ -40,7 +42,8 @@ from tack.frontend.values.requiring import as_numeric, as_scalar, as_type, descr
 from tack.frontend.values.scalars import Scalars
 from tack.frontend.values.tensors import componentwise
 from tack.ir import nodes as ir
-from tack.ir.types import FLOAT, ScalarType, f32, f64, i32, u32
+from tack.ir.faults import Fault
+from tack.ir.types import FLOAT, ScalarType, f32, f64, i32, i64, u32
 
 
 class Call(NamedTuple):
@@ -71,7 +74,8 @@ def call_builtin(call: Call, arguments: list[Value]) -> Value:
         operate = partial(cx.scalars.operate, record.operation, to_float=True)
         return _on_components(operate, arguments)
     if record.routine:
-        return _on_components(partial(cx.scalars.apply, routine_of(record)), arguments)
+        apply = partial(cx.scalars.apply, routine_of(record))
+        return _on_components(apply, arguments) if record.arity else _fold(name, apply, arguments)
     return _RULES[name](call, *arguments)
 
 
@@ -79,7 +83,10 @@ def check_arity(name: str, arity: int, given: int) -> None:
     if given != arity:
         problem = f"{name}() takes {plural(arity, 'argument')}, not {given}"
         if name.startswith("atomic_"):
-            raise unsupported(problem, f"pass the index apart: tack.{name}(a, i, value)")
+            operands = atomic_operands(name.removeprefix("atomic_"))
+            raise unsupported(problem, f"pass the index apart: tack.{name}(a, i, {operands})")
+        if name == "round" and given == 2:
+            raise unsupported(problem, "for two decimals, write round(x * 100) / 100")
         if name == "log" and given == 2:
             raise unsupported(problem, "write log(x) / log(base), or log2(x) or log10(x)")
         raise unsupported(problem, "check the call")
@@ -87,6 +94,13 @@ def check_arity(name: str, arity: int, given: int) -> None:
 
 def _on_components(function: Callable[..., Number], arguments: Sequence[Value]) -> Numeric:
     return componentwise(function, *[as_numeric(each, "an argument") for each in arguments])
+
+
+def _fold(name: str, function: Callable[..., Number], arguments: Sequence[Value]) -> Numeric:
+    """A function of two floats, for any more than two."""
+    if len(arguments) < 2:
+        raise unsupported(f"{name}() takes two or more arguments", "for a vector, write v.norm()")
+    return _on_components(lambda *numbers: reduce(function, numbers), arguments)
 
 
 def _each(function: Callable[..., Number]) -> Rule:
@@ -115,6 +129,14 @@ def _against_infinity(op: str, scalars: Scalars, x: Number) -> Number:
     return scalars.compare(op, scalars.operate("abs", x, to_float=True), literal(math.inf))
 
 
+def _to_whole(op: str, scalars: Scalars, x: Number) -> Number:
+    return scalars.operate(op, x) if x.type.is_float else x
+
+
+def _bitcast(call: Call, x: Value, dtype: Value) -> Value:
+    return _each(partial(bitcast, as_type(dtype, "the second argument")))(call, x)
+
+
 def _extremum(call: Call, *arguments: Value) -> Value:
     scalars, op = call.cx.scalars, call.name
     if len(arguments) < 2:
@@ -130,6 +152,14 @@ def _reduce_mask(op: str, call: Call, mask: Value) -> Number:
         raise unsupported(problem, "a scalar is a condition as it is")
     # Starting from the first again makes a lone component 0 or 1 too.
     return reduce(partial(call.cx.scalars.logical, op), mask.items, mask.items[0])
+
+
+def _require(call: Call, condition: Number, problem: str, hint: str) -> None:
+    if condition.is_structural and not condition.known:
+        raise mistyped(problem, hint)
+    builder, fails = call.cx.builder, call.cx.scalars.logical("not", condition)
+    fault = Fault("value", problem, builder.span, hint)
+    builder.check(builder.cast(fails.value, i64), ir.const(i64, 1), fault)
 
 
 def _barrier(call: Call) -> None:
@@ -207,11 +237,16 @@ def _length(call: Call, value: Value) -> Value:
     raise unsupported(f"{describe(value)} has no len()", hint)
 
 
+_ATOMICS = ("add", "min", "max", "and", "or", "xor", *ir.SWAPS)
 _RECORDS = {**intrinsics_in(vars(intrinsics)), **intrinsics_in(vars(primitives)), **BORROWED}
 
 _RULES: dict[str, Rule] = {
     "pow": _each(lambda scalars, x, y: scalars.binary("pow", x, y)),
     "abs": _each(lambda scalars, x: scalars.unary("abs", x)),
+    "round": _each(partial(_to_whole, "rint")),
+    "trunc": _each(partial(_to_whole, "trunc")),
+    **{op: _each(partial(count_bits, op)) for op in ("popcount", "clz")},
+    "bitcast": _bitcast,
     "int": _each(Scalars.to_int),
     "float": _each(lambda scalars, x: scalars.cast(x, scalars.precision)),
     "isnan": _each(lambda scalars, x: scalars.compare("ne", x, x)),
@@ -227,7 +262,7 @@ _RULES: dict[str, Rule] = {
     "identity": _pure(tensors.identity),
     "len": _length,
     **dict.fromkeys(("local_array", "local_array_like", "shared", "shared_like"), _allocate),
-    **{f"atomic_{op}": _on_memory(Memory.atomic, op) for op in ("add", "min", "max")},
+    **{f"atomic_{op}": _on_memory(Memory.atomic, op) for op in _ATOMICS},
     "thread_id": lambda call: _from_device(call, "thread_id", i32),
     "barrier": _barrier,
     "block_sum": partial(_block_reduction, block_reductions.block_sum),
@@ -247,10 +282,11 @@ _RULES: dict[str, Rule] = {
     "uniform": lambda call, x: _from_device(call, "uniform", x.type, x),
     "ballot": _ballot,
     "shuffle": lambda call, x, member: _from_device(call, "shuffle", x.type, x, member),
-    "count_ones": lambda call, mask: _from_device(call, "count_ones", i32, mask),
     "sample_texture": lambda call, *operands: _from_device(call, "sample", f32, *operands),
     "elements": _on_memory(Memory.elements),
     "unchecked": _on_memory(Memory.unchecked),
     "check_index": _on_memory(Memory.check_index),
+    "require": _require,
+    **{rule.__name__: _in_context(rule) for rule in (with_state, get_state, set_state)},
     "shared_add": _on_memory(Memory.update, "add"),
 }

@@ -10,7 +10,7 @@ from tack.frontend.declaring import Intrinsic, intrinsic_of, intrinsics_in
 from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.frontend.values import numpy_functions
-from tack.frontend.values.kinds import Builtin, Function, Host, Tensor, Value
+from tack.frontend.values.kinds import Builtin, Function, Host, ObjectRef, Tensor, Value
 from tack.frontend.values.literals import literal, table
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.tensors import check_matrix_size
@@ -40,10 +40,9 @@ _BY_IDENTITY = {
 
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {
-    "round": "floor(x + 0.5), which rounds ties up, where Python rounds them to even",
-    "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)",
-    "trunc": "int(x)", "cast": "a type as a function: tack.f32(x)",
-    **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
+    "divmod": "x // y, x % y",
+    "cast": "a type as a function: tack.f32(x)",
+    **dict.fromkeys(("random", "rand"), "rng = tack.random.Generator(i), and then rng.uniform()"),
     "super": "Base.method(self, ...)",
     "Vector": "a vector as [x, y, z]",
     **dict.fromkeys(
@@ -89,6 +88,8 @@ class Names:
                 return Function(found)
             case ScalarType():
                 return found
+            case type() if isinstance(maker := vars(found).get("_in_kernels"), DeviceFunction):
+                return Function(maker, ObjectRef(found, {}))  # It gives a `Stateful`.
             case float() if is_named_float(found):
                 return literal(found)
             case FunctionType() if record := intrinsic_of(found):

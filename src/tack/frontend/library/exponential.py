@@ -8,10 +8,10 @@ the sum, which is called `tagged` here. That saves converting k to an integer.
 import math
 from typing import Any
 
-from tack.frontend.intrinsics import fma
+from tack.frontend.intrinsics import copysign, fma
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import clamp_magnitude, exact_sum, fitted, odd_series, typed
-from tack.frontend.primitives import copysign, from_bits, is_double, like, to_bits
+from tack.frontend.primitives import from_bits, is_double, like, to_bits
 from tack.frontend.source.definition import DeviceFunction, routine, with_shortcut
 
 
@@ -103,6 +103,16 @@ def exp2(x: Any) -> Any:
     tagged = bounded + rounder
     r = bounded - (tagged - rounder)
     return _scale(fitted(r, c.EXP2_F32, c.EXP2_F64) * r + 1.0, tagged)
+
+
+@routine
+def expm1(x: Any) -> Any:
+    """2**k * (exp(r) - 1) + (2**k - 1). It works in halves, as the last 2**k is too large."""
+    limit = typed(x, c.EXPM1_LIMIT)
+    tagged, r = _remainder(-40.0 if x < -40.0 else limit if limit < x else x)
+    half = from_bits((to_bits(tagged) << c.FRACTION_BITS[is_double(x)]) - to_bits(like(x, 2.0)))
+    excess = r * r * fitted(r, c.EXP_F32, c.EXP_F64) + r
+    return copysign(excess if half == 0.5 else 2.0 * (half * excess + (half - 0.5)), x)
 
 
 @DeviceFunction

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tack.frontend.intrinsics import fma
+from tack.frontend.intrinsics import copysign, fma
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import exact_product, exact_sum, fitted, typed
 from tack.frontend.primitives import from_bits, is_double, like, polynomial, to_bits
@@ -94,6 +94,14 @@ def log10(x: Any) -> Any:
     k, f = _split(x)
     low = k * typed(x, c.LOG10_2_LOW)
     return k * typed(x, c.LOG10_2) + (_log_near_one(f) * typed(x, c.LOG10_E) + low)
+
+
+@routine
+def log1p(x: Any) -> Any:
+    """The quotient makes up for the digits of x that the sum loses."""
+    total = 1.0 + x
+    correction = (x - (total - 1.0)) / total
+    return copysign(log(total) + (correction if 0.0 < total < math.inf else 0.0), x)
 
 
 @DeviceFunction

@@ -50,6 +50,18 @@ class Change(NamedTuple):
 Changes = Mapping[ir.Value, Change]
 
 
+def atomic_operands(op: str) -> str:
+    """What follows the index, for hints."""
+    return "expected, value" if op == "cas" else "value"
+
+
+def _require_integers(op: str, array: ArrayRef, value: Number) -> None:
+    if array.element.is_float or value.type.is_float:
+        what = f"'{array.name}' holds floats" if array.element.is_float else "is given a float"
+        hint = "use an array of integers; tack.bitcast gives a float's bits"
+        raise mistyped(f"atomic_{op}() needs integers, but {what}", hint)
+
+
 class Memory:
     def __init__(
         self, scalars: Scalars, arguments: Sequence[int | float], *, checks_bounds: bool
@@ -57,6 +69,7 @@ class Memory:
         self._scalars, self._builder = scalars, scalars.builder
         self._arguments, self.checks_bounds = arguments, checks_bounds
         self._allocated = {ir.Space.PRIVATE: 0, ir.Space.SHARED: 0}
+        self.has_swaps = False  # Without them there is no lock to look for.
         self.pinned: dict[int, int | float] = {}  # The extents that are compiled in, by slot.
         self.early_arrays: dict[ir.Buffer, ir.Store] = {}  # See `cleared_in_loops`.
         self._stored_as: dict[ir.Value, ir.Value] = {}  # What each converted load was in memory.
@@ -249,24 +262,26 @@ class Memory:
             )
         return value.items
 
-    def atomic(self, op: str, array: Value, index: Value, value: Value) -> Numeric:
+    def atomic(self, op: str, array: Value, index: Value, *values: Value) -> Numeric:
         if not (isinstance(array, ArrayRef) and array.is_argument):
             what = "a local or shared array" if isinstance(array, ArrayRef) else describe(array)
             raise mistyped(
                 f"atomic_{op}() updates an array argument, not {what}",
-                f"pass the array itself, then the index: tack.atomic_{op}(a, i, value)",
+                "pass the array itself, then the index: "
+                f"tack.atomic_{op}(a, i, {atomic_operands(op)})",
             )
-        return self.update(op, array, index, value)
+        return self.update(op, array, index, *values)
 
-    def update(self, op: str, array: ArrayRef, index: Value, value: Value) -> Numeric:
+    def update(self, op: str, array: ArrayRef, index: Value, *values: Value) -> Numeric:
         """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
         if array.element.is_storage_only:
             raise mistyped(
                 f"there are no atomics on {array.element.name}, which '{array.name}' holds",
                 f"use an array of {array.element.loaded.name}, and convert it afterwards",
             )
-        if array.element_shape and isinstance(value, Number):
-            flat = f"count in components: tack.atomic_{op}({array.name}.flat, k, value)"
+        if array.element_shape and any(isinstance(value, Number) for value in values):
+            call = f"tack.atomic_{op}({array.name}.flat, k, {atomic_operands(op)})"
+            flat = f"count in components: {call}"
             if len(array.buffers) > 1:
                 flat = f"give the array the default layout, and {flat}"
             raise unsupported(
@@ -275,12 +290,16 @@ class Memory:
                 f"pass a whole vector or matrix, or {flat}",
             )
         builder, element, olds = self._builder, self.whole(self.index(array, index)), []
-        for component, number in enumerate(self._components(element, value)):
-            operand = self._scalars.convert(number, array.element)
+        columns = zip(*[self._components(element, value) for value in values], strict=True)
+        for component, numbers in enumerate(columns):
+            if op in ("and", "or", "xor"):
+                _require_integers(op, array, numbers[0])
+            operands = [self._scalars.convert(number, array.element) for number in numbers]
             buffer, position = self._address(element, component)
-            olds.append(
-                Number(builder.emit(ir.Atomic(op, buffer, position, operand, builder.span)))
-            )
+            expected = operands[0] if op == "cas" else None
+            atomic = ir.Atomic(op, buffer, position, operands[-1], builder.span, expected)
+            olds.append(Number(builder.emit(atomic)))
+        self.has_swaps |= op in ir.SWAPS
         return shaped(element.shape, olds)
 
     # --- Local and shared arrays ---
