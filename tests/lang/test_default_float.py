@@ -54,6 +54,6 @@ def test_what_ignores_it():
 
 @pytest.mark.parametrize("other", [tack.i32, tack.f16, np.float16, tack.vec3(), None, "real", 3])
 def test_other_types_are_refused(other):
-    with pytest.raises(TypeError, match="f32 or tack.f64"):
+    with pytest.raises(TypeError, match="the default float is"):
         tack.set_default_float(other)
     assert tack.get_default_float() is tack.f32

@@ -155,7 +155,7 @@ class _Callees:
             name: [] for name in definition.signature.parameters
         }
         if owner is not None:
-            self._locals.update(dict.fromkeys(list(self._locals)[:1], [(owner, None)]))
+            self._locals.update({name: [(owner, None)] for name in list(self._locals)[:1]})
 
     def found(self) -> Iterator[_Meaning]:
         nodes = [node for each in self._definition.source.tree.body for node in ast.walk(each)]

@@ -116,7 +116,7 @@ class TextureImage(Protocol):
 @public(
     "name", "label", "model", "ordinal", "memory_domain", "synchronize", "release_memory",
     "device_options", "device_memory_spaces", "supported_dtypes", "supported_atomic_dtypes",
-    "supports_f64", "supports_workgroups", "prefers_workgroups",
+    "supports_f64", "supports_workgroups", "prefers_workgroups", "supports_locks",
     "supports_device_reductions", "supports_print",
     "flushed_dtypes", "rounds_f32_division", "max_iterations", "max_arguments",
     "max_local_array_bytes", "max_shared_array_bytes", "max_table_bytes",
@@ -136,8 +136,9 @@ class Backend(ABC):
     supported_atomic_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
     supports_workgroups = True
     prefers_workgroups = False  # They are its quickest way to scan, sort and count.
-    supports_subgroups = False  # Of 32 iterations, with `ballot`, `shuffle` and `count_ones`.
+    supports_subgroups = False  # Of 32 iterations, with `ballot` and `shuffle`.
     supports_shared_atomics = False
+    supports_locks = True  # An iteration that waits for a lock never holds up the one that has it.
     supports_device_reductions = False
     supports_unaligned_access = False
     supports_print = True

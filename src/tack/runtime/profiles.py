@@ -101,7 +101,7 @@ class Profile:
             return {name: replace(times) for name, times in slowest_first}
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write a Chrome trace, for Perfetto or `chrome://tracing`, with a track for each thread."""
+        """Write a Chrome trace, for Perfetto or `chrome://tracing`. Each thread has a track."""
         with _lock:
             recorded, left_out = list(self._events), self._left_out
         events = [self._event(*each) for each in recorded]
