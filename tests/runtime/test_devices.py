@@ -73,9 +73,7 @@ def test_the_cpu_declares_its_capabilities():
     assert cpu.supported_dtypes == cpu.supported_atomic_dtypes == frozenset(SCALARS)
     assert isinstance(cpu.supported_dtypes, frozenset)
     assert cpu.supports_workgroups
-    assert not (
-        cpu.prefers_workgroups or cpu.supports_device_reductions
-    )
+    assert not (cpu.prefers_workgroups or cpu.supports_device_reductions)
     assert (set(cpu.device_options), set(cpu.device_memory_spaces)) == ({"num_threads"}, set())
     assert not backend_of(ELSEWHERE).supports_f64
 
