@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.lang.kernel import Kernel
 from tack.lang.ndarray import Array
@@ -97,7 +99,7 @@ def _entries(
         yield _ARRAYS, f"{name}: {item.dtype!r} of shape {item.shape}, on {item.device}"
     elif isinstance(item, DeviceFunction):
         yield _CONSTANTS, f"{name}: {_location(item._definition)}"
-    elif isinstance(item, Proxy) or getattr(item, "ndim", 0):
+    elif isinstance(item, Proxy) or isinstance(item, np.ndarray):
         yield _ARRAYS, f"{name}: {type(item).__name__} of shape {getattr(item, 'shape', '?')}"
     else:
         is_number = hasattr(item, "__float__")

@@ -139,7 +139,7 @@ class _Watcher(Rewriter):
             counts = tuple(map(self.new, loop.counts))
             groups = split_at_barriers(replace(loop, counts=counts, body=with_sums_spelled(body)))
             count = builder.parts(builder.product(counts), ir.WORKGROUP_SIZE)
-            builder.emit(ir.For(groups.index, count, groups.body, loop.span))
+            builder.emit(ir.For(groups.number, count, groups.body, loop.span))
             return
         for index, count in reversed(list(zip(loop.indices, loop.counts, strict=True))):
             body = (ir.For(index, self.new(count), body, loop.span),)

@@ -22,7 +22,7 @@ _EFFECTS = (ir.Store, ir.Atomic, ir.Accumulate, ir.Print, ir.Check, ir.Loop)
 
 
 class Workgroups(NamedTuple):
-    index: ir.Index  # The group's number.
+    number: ir.Index  # Of the group.
     body: ir.Body  # What one group does. It has no barrier, `thread_id` or local array.
     sweeps: list[ir.Index]  # Those of its loops whose rounds are the independent iterations.
 
