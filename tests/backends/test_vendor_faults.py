@@ -68,6 +68,28 @@ def test_no_address_is_built_from_a_sum_that_wrapped(device, wide):
     assert not re.search(r"add\.s64.* -(17179|34359)\d{6};", ptx)  # 2^31 or 2^32 elements.
 
 
+@tack.kernel
+def negated_extremes(a, out):
+    for i in range(len(a)):
+        p, q, r = a[i, 0], a[i, 1], a[i, 2]
+        out[i, 0], out[i, 1] = min(p, -q, r), max(-p, q, r)
+        lowest = p
+        for j in range(a.shape[1]):
+            if a[i, j] * -2 < lowest:
+                lowest = a[i, j] * -2
+        out[i, 2] = lowest
+
+
+def test_ptxas_gets_no_negation_in_a_min_or_max(device):
+    a, out = np.random.default_rng(0).integers(-99, 99, (30, 21), np.int32), np.zeros((30, 3), "i4")
+    negated_extremes(tack.array(a), found := tack.array(out))
+    expected = (a[:, :3] * [1, -1, 1]).min(1), (a[:, :3] * [-1, 1, 1]).max(1), (a * -2).min(1)
+    assert np.array_equal(found.numpy().T, [*expected[:2], np.minimum(a[:, 0], expected[2])])
+    with ptx_device():
+        ptx = tack.inspect(negated_extremes, a, out)
+    assert "neg.s32" in ptx and not re.search(r"\b(min|max)\.s32", ptx)
+
+
 def test_the_scheduler_reads_the_fine_clock_where_the_system_has_one(monkeypatch):
     monkeypatch.setattr(time, "CLOCK_UPTIME_RAW", 8, raising=False)  # As on macOS.
     assert "@clock_gettime(i64 8," in scheduler.source()

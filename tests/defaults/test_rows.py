@@ -83,7 +83,6 @@ def test_one_kernel_serves_rows_of_each_length(load):
         ("p[i] = out[i]", (5, 40)),
         ("if p[i] > 0: out[i] = 1", (5, 3)),
         ("total = 0\ntotal += p[i]", (5, 3)),
-        ("print(p[i])", (5, 3)),
         ("tack.atomic_add(p, i, 1)", (5, 3)),
     ],
 )

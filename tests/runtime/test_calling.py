@@ -125,11 +125,11 @@ def test_an_unsupported_construct_stops_even_the_loops_before_it(load):
             for i in range(len(out)):
                 out[i] = 1
             for i in range(len(out)):
-                assert out[i]
+                del out[i]
     """)
     out = tack.zeros(2)
     for _ in range(2):
-        with pytest.raises(tack.UnsupportedSyntaxError, match=r"\.py:9: .*assert"):
+        with pytest.raises(tack.UnsupportedSyntaxError, match=r"\.py:9: .*`del`"):
             module.late(out)
     shift(out, out)
     assert out.sum() == 2

@@ -7,13 +7,15 @@ from typing import Any
 from cuda.bindings import nvrtc
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
+from tack.backends.cuda import negated_extremes
+
 # Tack fuses explicitly, so the compiler must not; and it must round and keep denormals as IEEE.
 _EXACT = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 _FAST = ("--use_fast_math",)
 
 
 def compile_source(source: str, architecture: int, *, fast_math: bool, ptx: bool = False) -> bytes:
-    """A cubin for `architecture`, such as 90. PTX if asked, or if NVRTC predates the GPU."""
+    """A cubin for `architecture`, such as 90. PTX if asked, or if NVRTC cannot finish it."""
     known = _call(nvrtc.nvrtcGetSupportedArchs)
     if architecture < min(known):
         raise RuntimeError(f"this NVRTC needs compute capability {min(known) / 10} or later")
@@ -30,6 +32,10 @@ def compile_source(source: str, architecture: int, *, fast_math: bool, ptx: bool
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = _output(program, "ProgramLog").decode(errors="replace").rstrip("\0")
             raise RuntimeError(f"NVRTC refused the generated source ({status.name}):\n{log}")
+        # The driver's ptxas, which finishes any PTX, may be as old as this one's.
+        if architecture >= 90 and (ptx or nvrtc.nvrtcVersion()[1:] < (13, 5)):
+            if negated_extremes.is_at_risk(text := _output(program, "PTX")):
+                return negated_extremes.with_selections(text)
         return _output(program, "PTX" if ptx else "CUBIN")
     finally:
         nvrtc.nvrtcDestroyProgram(program)

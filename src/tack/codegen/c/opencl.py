@@ -237,9 +237,10 @@ static inline uint tack_opaque(uint x) {
   return x;
 }
 
-// It may also take the `abs` of the lowest integer for positive, as ptxas does. These hide it.
+// It may also take the `abs` of the lowest integer for positive, as ptxas does, and drop a 32-bit
+// negation from a chain of `min` or `max`. These hide the negation.
 static inline int tack_neg_32(int x) {
-  __asm__("neg.s32 %0, %0;" : "+r"(x));
+  __asm__("not.b32 %0, %0; add.s32 %0, %0, 1;" : "+r"(x));
   return x;
 }
 static inline long tack_neg_64(long x) {
