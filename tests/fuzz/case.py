@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuzz.cuts import Cut
+
 
 @dataclass(frozen=True)
 class Data:
@@ -21,11 +23,15 @@ class Data:
 
 @dataclass(frozen=True)
 class Alias:
-    """The memory of `base`, from element `offset` on: all the rest, or as much as `shape` takes."""
+    """The memory of `base`, from element `offset` on: all the rest, or as much as `shape` takes.
+
+    With a `cut`, it is that view of all of `base` instead.
+    """
 
     base: str
     offset: int = 0
     shape: tuple | None = None
+    cut: Cut | None = None
 
 
 @dataclass(frozen=True)

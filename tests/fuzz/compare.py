@@ -200,6 +200,7 @@ def _placed(call, fences):
     for name in parameters_of(call):
         if isinstance(each := call[name], Alias):
             base = arrays[each.base]
+            base = each.cut.of(base) if each.cut else base
             arguments.append(_view(base, each) if _needs_address(each) else base)
         else:
             arguments.append(arrays.get(name, each))

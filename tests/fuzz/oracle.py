@@ -114,7 +114,8 @@ class _Machine:
         if alias.offset + math.prod(shape) > values.size:
             raise Invalid("an alias leaves its base")
         where = {"width": width, "owner": alias.base, "name": name, "start": alias.offset}
-        return View(self.ledger, values.reshape(-1), TYPE_OF[values.dtype], shape, **where)
+        whole = View(self.ledger, values.reshape(-1), TYPE_OF[values.dtype], shape, **where)
+        return whole.rearranged(alias.cut.of) if alias.cut else whole
 
     def _local_array(self, cast, size):
         if not (size.is_literal and 0 < size.to("i64") < 1000):

@@ -3,7 +3,9 @@
 import copy
 import math
 
-from fuzz import scalars
+import numpy as np
+
+from fuzz import cuts, scalars
 from fuzz.matrices import Rows
 from fuzz.scalars import FLOATS, Invalid, Scalar
 from fuzz.vectors import Vector, give_operators, leaves_of, shaped_like
@@ -21,6 +23,7 @@ class View:
         self._ledger, self._cells, self._owner, self._start = ledger, cells, owner, start
         self.type, self.extents, self._width = type, tuple(extents), width
         self._name, self._axis, self._is_inside = name, 0, True
+        self._places = None  # For a slice, the cell of each of its scalars, in row-major order.
 
     def _with(self, **changes):
         view = copy.copy(self)
@@ -41,8 +44,27 @@ class View:
         name = None if self._axis else self._name
         return self._with(extents=(count,), _width=0, _name=name, _axis=-1)
 
+    @property
+    def T(self):
+        return self.rearranged(np.transpose)
+
+    def rearranged(self, change):
+        """NumPy makes the change, to an array with the position of each element."""
+        width = self._width or 1
+        firsts = change(np.arange(math.prod(self.extents)).reshape(self.extents))
+        places = (firsts[..., None] * width + np.arange(width)).reshape(-1) + self._start
+        cells = [self._cell(each) for each in places.tolist()]
+        return self._with(extents=firsts.shape, _places=cells, _start=0, _name=None, _axis=1)
+
+    def _cell(self, position):
+        if self._places is None:
+            return position
+        return self._places[position] if 0 <= position < len(self._places) else -1
+
     def locate(self, index):
-        """A row, an element, or a component of the element that this view is."""
+        """A row, a slice, an element, or a component of the element that this view is."""
+        if cuts.has_slices(index):
+            return cuts.sliced(self, index)
         if not self.extents:
             position = component_position(self._ledger, index, self._width)
             is_inside = self._is_inside and position is not None
@@ -88,6 +110,7 @@ class View:
     def _get(self, position, access):
         if not self._ledger.is_open:
             return Scalar(self.type, 0)
+        position = self._cell(position)
         if self._owner is not None:
             self._ledger.touch((self._owner, position), access)
         cell = self._cells[position] if self._is_inside else 0
@@ -97,6 +120,7 @@ class View:
         cell = value.cast(self.type)
         if not self._ledger.is_open:
             return
+        position = self._cell(position)
         if self._owner is not None:
             element = self._owner, position
             stored = Scalar(self.type, cell.value, value.origin)

@@ -135,7 +135,7 @@ class SimdEmitter(MaskedEmitter):
                 self.values[node] = self._memory.load(node)
             case ir.Store():
                 self._memory.store(node)
-            case ir.Check() if shape.varies(node.index):
+            case ir.Check() if shape.varies(node.index) or shape.varies(node.extent):
                 self._check(node)
             case ir.Atomic():
                 self._atomics.update(node)
@@ -149,11 +149,13 @@ class SimdEmitter(MaskedEmitter):
                 super().statement(node)
 
     def _check(self, node: ir.Check) -> None:
-        code, indices = self.code, self.vector(node.index)
-        is_outside = code.compare("icmp uge", indices, self.vector(node.extent))
+        code, indices, extents = self.code, self.vector(node.index), self.vector(node.extent)
+        is_outside = code.compare("icmp uge", indices, extents)
         fails = self.blend(is_outside, Operand(is_outside.type, "zeroinitializer"))
         with code.when(code.rarely(code.call("i1", "@llvm.vector.reduce.or", fails))):
-            self.fail(node, code.lane(indices, self.first_of(fails)), self.scalar(node.extent))
+            index = code.lane(indices, lane := self.first_of(fails))
+            varies = self.shape.varies(node.extent)  # As the length of a slice may.
+            self.fail(node, index, code.lane(extents, lane) if varies else self.scalar(node.extent))
 
     def _move(self, record: Record) -> None:
         if loads := [field for field in record.fields if isinstance(field, ir.Load)]:

@@ -1,6 +1,7 @@
 """Evaluating expressions, left to right and once each."""
 
 import ast
+import types
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,8 +14,8 @@ from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
 from tack.frontend.evaluator.matrices import call_tensor_method
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
-from tack.frontend.source.syntax import is_truth, named_when
-from tack.frontend.values import numpy_functions, tensors
+from tack.frontend.source.syntax import is_mark, is_truth, named_when, parts_of
+from tack.frontend.values import numpy_functions, slices, tensors
 from tack.frontend.values.components import Part
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
@@ -121,6 +122,9 @@ def anything(cx: Context, node: ast.expr) -> Value:
             case ast.JoinedStr():
                 problem = "an f-string can only be printed, or be the message of an `assert`"
                 raise unsupported(problem, "pass it straight to print()")
+            case ast.Slice() | ast.Constant(value=None | types.EllipsisType()):
+                hint = "take the items one by one, or those of a vector as in v.xy"
+                raise unsupported("only an array can be sliced", hint)
             case ast.Starred():
                 raise unsupported("`*` cannot unpack here", "write each value out")
             case ast.GeneratorExp():
@@ -251,12 +255,27 @@ def _read(cx: Context, found: Value | _Unread) -> Value:
 
 
 def element(cx: Context, array: ArrayRef, index: ast.expr) -> Element | ArrayRef:
-    for part in index.elts if isinstance(index, ast.Tuple) else [index]:
+    parts = parts_of(index)
+    for part in parts:
         match part:
             case ast.UnaryOp(ast.USub(), ast.Constant(int(n))) if n:
                 problem = f"index -{n} is outside '{array.name}': array indices do not wrap"
                 raise Misuse(IndexError, problem, f"count from the end, as in len(a) - {n}")
+    if any(isinstance(part, ast.Slice) or is_mark(part) for part in parts):
+        return slices.sliced(cx.memory, cx.scalars, array, [_part(cx, part) for part in parts])
     return cx.memory.index(array, expression(cx, index))
+
+
+def _part(cx: Context, node: ast.expr) -> slices.Part:
+    if isinstance(node, ast.Slice):
+        return slices.Slice(*[_marked(cx, each) for each in (node.lower, node.upper, node.step)])
+    return _marked(cx, node)
+
+
+def _marked(cx: Context, node: ast.expr | None) -> Value | slices.Mark:
+    if node is not None and not is_mark(node):
+        return expression(cx, node)
+    return slices.Mark.NONE if getattr(node, "value", None) is None else slices.Mark.ELLIPSIS
 
 
 def object_index(index: Value) -> Value:

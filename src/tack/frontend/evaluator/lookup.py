@@ -16,7 +16,7 @@ from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.variables import Facts, Variable
 from tack.frontend.source.definition import MISSING, DeviceFunction
 from tack.frontend.source.scopes import Binding, Staleness
-from tack.frontend.values import tensors
+from tack.frontend.values import slices, tensors
 from tack.frontend.values.components import swizzle_positions
 from tack.frontend.values.kinds import (
     ArrayRef,
@@ -106,9 +106,11 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return structural(len(array.extents))
         case ArrayRef() as array, "flat":
             return cx.memory.flat(array)
+        case ArrayRef() as array, "T":
+            return slices.transposed(cx.memory, array)
         case ArrayRef(), _ if is_row(owner):
             return attribute(cx, row_as_vector(owner), name)
-    hint = "in kernel code, arrays have .shape, .size, .ndim and .flat, and scalars have none"
+    hint = "in kernel code, arrays have .shape, .size, .ndim, .T and .flat, and scalars have none"
     raise unsupported(f"{describe(owner)} has no attribute '{name}'", hint)
 
 

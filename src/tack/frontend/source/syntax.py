@@ -11,7 +11,7 @@ _ALLOWED = (
     ast.Continue, ast.Pass, ast.Return, ast.Expr, ast.Constant, ast.Name, ast.Attribute,
     ast.Subscript, ast.Call, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.BoolOp,
     ast.Compare, ast.IfExp, ast.GeneratorExp, ast.ListComp, ast.NamedExpr, ast.Starred,
-    ast.Assert, ast.JoinedStr, ast.FormattedValue,
+    ast.Assert, ast.JoinedStr, ast.FormattedValue, ast.Slice,
 )  # fmt: skip
 COMPREHENSIONS = (ast.GeneratorExp, ast.ListComp)
 
@@ -46,7 +46,6 @@ _REFUSED: dict[str, tuple[str, str]] = {
     "DictComp": ("a dict comprehension", _USE_A_LOOP),
     "Dict": ("a dict", _USE_A_TABLE),
     "Set": ("a set", _USE_A_TABLE),
-    "Slice": ("a slice", "index one element at a time; for the row a[i, :], write a[i]"),
 }
 
 
@@ -127,7 +126,11 @@ def _refusals(source: Source) -> Iterator[tuple[ast.stmt | ast.expr | ast.arg, s
         if parameter is not None:
             yield parameter, f"`{stars}{parameter.arg}`", "name each parameter"
     masked: set[ast.AST] = set()  # Of which an `&` keeps only some bits.
+    marks: set[ast.AST] = set()
     for node in nodes_of(tree.body):
+        marks.update(_marks_in(node))
+        if node in marks:
+            continue
         if isinstance(node, (ast.BinOp, ast.AugAssign)) and isinstance(node.op, _BITWISE):
             sides = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
             is_mask = isinstance(node.op, ast.BitAnd) and not all(map(_is_inverted_truth, sides))
@@ -139,6 +142,21 @@ def _refusals(source: Source) -> Iterator[tuple[ast.stmt | ast.expr | ast.arg, s
             yield node, *refusal
         elif _is_inverted_truth(node) and node not in masked:
             yield node, "`~` of a comparison", "write `not`, as in Python this gives -1 or -2"
+
+
+def is_mark(node: ast.expr | None) -> bool:
+    """Whether it is `None` or `...`, which have their own meaning in an index."""
+    return isinstance(node, ast.Constant) and (node.value is None or node.value is ...)
+
+
+def parts_of(index: ast.expr) -> list[ast.expr]:
+    return index.elts if isinstance(index, ast.Tuple) else [index]
+
+
+def _marks_in(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Slice):
+        return [each for each in (node.lower, node.upper, node.step) if each and is_mark(each)]
+    return list(filter(is_mark, parts_of(node.slice))) if isinstance(node, ast.Subscript) else []
 
 
 def is_truth(node: ast.expr) -> bool:

@@ -104,31 +104,41 @@ class Memory:
 
     def index(self, array: ArrayRef, index: Value) -> Element | ArrayRef:
         """With fewer indices than the array has dimensions, this is a row."""
-        builder, indices, rank = self._builder, self._indices(index), len(array.extents)
-        if len(indices) > rank:
+        indices, rank = self.indices(index), len(array.extents)
+        self.check_index_count(array, len(indices))
+        is_lone = len(indices) == 1 < rank and not array.element_shape
+        given = [self.checked(array, *each, is_lone=is_lone) for each in enumerate(indices)]
+        axes = (*array.fixed, *given)
+        if len(indices) == rank:
+            return Element(array, axes, array.element_shape)
+        return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self.read_row)
+
+    def check_index_count(self, array: ArrayRef, count: int) -> None:
+        if count > (rank := len(array.extents)):
             hint = "give one index per dimension; a component comes after: a[i][c]"
             raise mistyped(
                 f"'{array.name}' has {plural(rank, 'dimension')}, "
-                f"but is given {plural(len(indices), 'index', 'indices')}",
+                f"but is given {plural(count, 'index', 'indices')}",
                 hint if rank else f"write {array.name}[()] or {array.name}.flat[0]",
             )
-        axes = array.fixed
-        for given, number in zip(indices, array.extents, strict=False):
-            each, extent = self._scalars.convert(given, i64), builder.cast(number.value, i64)
-            if self.checks_bounds and array.is_checked:
-                subject = "as a flat index" if array.is_flat else f"in dimension {len(axes)}"
-                is_lone = len(indices) == 1 < rank and not array.element_shape
-                fault = Fault("row" if is_lone else "index", subject, builder.span)
-                builder.check(each, extent, fault)
-                if given.type is f32 and given.exact is None:
-                    fault = Fault("index", "in which an f32 has every whole number", builder.span)
-                    builder.check(each, ir.const(i64, _WHOLE_IN_F32), fault)
-            axes += ((each, extent),)
-        if len(indices) == rank:
-            return Element(array, axes, array.element_shape)
-        return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self._read)
 
-    def _indices(self, index: Value) -> list[Number]:
+    def checked(
+        self, array: ArrayRef, axis: int, given: Number, *, is_lone: bool = False
+    ) -> tuple[ir.Value, ir.Value]:
+        """The index and its extent. One that `is_lone` may have been meant as a flat index."""
+        builder = self._builder
+        index = self._scalars.convert(given, i64)
+        extent = builder.cast(array.extents[axis].value, i64)
+        if self.checks_bounds and array.is_checked:
+            dimension = len(array.fixed) + axis
+            subject = "as a flat index" if array.is_flat else f"in dimension {dimension}"
+            builder.check(index, extent, Fault("row" if is_lone else "index", subject, builder.span))
+            if given.type is f32 and given.exact is None:
+                fault = Fault("index", "in which an f32 has every whole number", builder.span)
+                builder.check(index, ir.const(i64, _WHOLE_IN_F32), fault)
+        return index, extent
+
+    def indices(self, index: Value) -> list[Number]:
         indices: list[Number] = []
         for part in index.items if isinstance(index, Tuple) else (index,):
             part = as_numeric(part, "an index")
@@ -143,7 +153,8 @@ class Memory:
         if isinstance(target, Element):
             return target
         is_last_axis = len(target.extents) == 1 and not target.element_shape
-        length = self._constant_size(target.extents[0]) if is_last_axis else 0
+        subject = f"to serve as a vector, the length of {describe(target)}"
+        length = self._constant_size(target.extents[0], subject) if is_last_axis else 0
         if not 0 < length <= limits.VECTOR_ROW:
             problem = (
                 f"{describe(target)} is no vector: only a last axis of 1 to "
@@ -153,7 +164,7 @@ class Memory:
             raise unsupported(problem, f"{flat_hint(target)}. {loop}")
         return Element(target, target.fixed, (length,))
 
-    def _read(self, row: ArrayRef) -> Tensor:
+    def read_row(self, row: ArrayRef) -> Tensor:
         vector = self.load(self.whole(row))
         self.vector_rows[self._builder.span.line] = row
         assert isinstance(vector, Tensor)
@@ -273,7 +284,7 @@ class Memory:
         self._allocated = before
 
     def allocate(self, name: str, space: ir.Space, type: ScalarType, size: Value) -> ArrayRef:
-        count = self._constant_size(as_scalar(size, "the size"))
+        count = self._constant_size(as_scalar(size, "the size"), "the size of a local or shared array")
         if count < 1:
             raise Misuse(ValueError, f"the size of '{name}' is {count}", "it must be at least 1")
         buffer = ir.Buffer(type, name, space, size=count)
@@ -288,7 +299,7 @@ class Memory:
             )
         return ArrayRef(name, (buffer,), (), (literal(count),))
 
-    def _constant_size(self, size: Number) -> int:
+    def _constant_size(self, size: Number, subject: str) -> int:
         """The extents that the size depends on become part of what the code is compiled for."""
         operations: dict[ir.Op, None] = {}
 
@@ -301,7 +312,7 @@ class Memory:
                 operations[value] = None
             elif not isinstance(value, (ir.Const, ir.Op)):
                 raise unsupported(
-                    "the size of a local or shared array must be known when the kernel compiles",
+                    f"{subject} must be known when the kernel compiles",
                     "build it from literals, tack.constant values, class constants and shapes",
                 )
 

@@ -10,6 +10,7 @@ from tack.frontend.values.kinds import (
     Number,
     Numeric,
     ObjectRef,
+    Source,
     Tensor,
     Tuple,
     Value,
@@ -63,6 +64,8 @@ def describe(value: Value) -> str:
             return f"a tuple of {len(value.items)}"
         case ArrayRef(fixed=(_, *_)):
             return f"a row of '{value.name}'"
+        case ArrayRef(source=Source(picks=tuple())):
+            return f"a slice of '{value.name}'"
         case ArrayRef():
             return f"the array '{value.name}'"
         case ObjectRef():
@@ -93,6 +96,8 @@ def describe_layout(layout: Layout) -> str:
 
 def flat_hint(row: ArrayRef) -> str:
     name = row.name
+    if row.source and not row.fixed:
+        return f"a slice of '{name}' is an array: index it to get an element"
     if row.element_shape:  # Its `.flat` would count components.
         return (
             f"one index into '{name}' gives a row. For one element, give every index, as in "

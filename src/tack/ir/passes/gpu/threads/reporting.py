@@ -37,8 +37,9 @@ def _only_checks(node: ir.Statement) -> bool:
 class _Notes:
     """The first failure among some checks. Later ones may only come from a skipped load."""
 
-    def __init__(self, site: ir.Local, index: ir.Local) -> None:
+    def __init__(self, site: ir.Local, index: ir.Local, extent: ir.Local | None) -> None:
         self.site, self.index = site, index  # The site counts from 1 in `kinds`.
+        self.extent = extent  # Only if one can change, as the length of a slice can.
         self.kinds: dict[tuple[int, ir.Value], int] = {}  # By the fault's number and the extent.
 
 
@@ -59,7 +60,10 @@ class _Expander(Rewriter):
         checks = [n for n in ir.walk(body) if isinstance(n, ir.Check) and n not in apart]
         type = i64 if any(check.index.type is i64 for check in checks) else i32
         site = builder.declare("failed_site", ir.const(i32, 0))
-        notes = self._notes = _Notes(site, builder.declare("failed_index", ir.const(type, 0)))
+        index, extent = builder.declare("failed_index", ir.const(type, 0)), None
+        if any(check.extent in self._changing for check in checks):
+            extent = builder.declare("failed_extent", ir.const(type, 0))
+        notes = self._notes = _Notes(site, index, extent)
         self.statements(body)
         if notes.kinds and not builder.scope.has_ended:
             with builder.when(builder.is_nonzero(builder.read(site))):
@@ -80,14 +84,16 @@ class _Expander(Rewriter):
 
     def _note(self, check: ir.Check) -> None:
         builder, notes, index = self.builder, self._notes, self.new(check.index)
-        assert check.extent not in self._changing
         self._has_checked = True
         key = self._numbers[check.fault], check.extent
         site = ir.const(i32, notes.kinds.setdefault(key, len(notes.kinds) + 1))
         fails = builder.op("not", builder.is_within(index, self.new(check.extent)))
         builder.assign(self.has_failed, builder.op("or", builder.read(self.has_failed), fails))
         is_first = builder.op("and", fails, builder.with_number("eq", builder.read(notes.site), 0))
-        for local, value in ((notes.site, site), (notes.index, index)):
+        pairs = [(notes.site, site), (notes.index, index)]
+        if notes.extent is not None:
+            pairs.append((notes.extent, self.new(check.extent)))
+        for local, value in pairs:
             noted = builder.cast(value, local.type)
             builder.assign(local, builder.op("select", is_first, noted, builder.read(local)))
 
@@ -129,10 +135,13 @@ class _Expander(Rewriter):
                     builder.store(record, ir.const(i32, position), builder.cast(value, u32))
 
     def _words(self, notes: _Notes, body: ir.Body) -> dict[int, ir.Value]:
-        """An extent is the same throughout a launch, so it is computed again and not noted."""
+        """Extents that are the same throughout a launch are computed again, and not noted."""
         builder, again = self.builder, Rewriter()
         again.builder, again.values = builder, ChainMap({}, self.values)
-        again.statements(arithmetic_behind([extent for _, extent in notes.kinds], body))
+        if notes.extent is None:
+            again.statements(arithmetic_behind([extent for _, extent in notes.kinds], body))
+        else:
+            again.values.update({each: builder.read(notes.extent) for _, each in notes.kinds})
         number: ir.Value = ir.const(i32, 0)
         extent: ir.Value = ir.const(i64, 0)
         site = builder.read(notes.site)
