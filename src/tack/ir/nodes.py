@@ -542,7 +542,21 @@ class Rounds:
     are_small: Value
 
 
-Tiling: TypeAlias = Interleaved | Bricks | Patches | Rounds
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Teams:
+    """Each iteration has a team of 2 to the `bits` threads, which share its loops along a row.
+
+    They run `body` in place of the loop's own. It means the same, unless a loop stores to an
+    argument that overlaps another. `shared` has the indices of the loops that they share.
+    """
+
+    body: Body
+    shared: tuple[Index, ...]
+    bits: Value
+    groups_at_once: int  # If not 0, a multiprocessor should have the registers for so many.
+
+
+Tiling: TypeAlias = Interleaved | Bricks | Patches | Rounds | Teams
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
