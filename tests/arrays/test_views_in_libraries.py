@@ -44,3 +44,24 @@ def test_a_texture_is_made_of_a_view():
     values, array = grid(np.float32)
     corners(tack.texture3d(array[::-4, ::2], (2, 2, 2)), out := tack.zeros(8))
     assert_array_equal(out.numpy(), values[::-4, ::2].ravel())
+
+
+def test_blocks_exchange_the_elements_of_views():
+    (values, array), blocks = grid(), communication.Blocks([tack.get_default_device()] * 2)
+    plan = communication.Plan(blocks, {0: {1: [0, 4]}}, {1: {0: [6, 2]}})
+    plan.run({0: array[INNER], 1: array[::-1, 0]})
+    values[::-1, 0][[6, 2]] = values[INNER].ravel()[[0, 4]]
+    assert_array_equal(array.numpy(), values)
+
+
+def test_a_field_over_a_view_is_filtered_as_its_copy_is():
+    def results(field):
+        mesh = dataset.uniform_grid((3, 5, 1))
+        mesh.fields["u"] = dataset.Field(dataset.H1(mesh), field)
+        joined = dataset.Collection({"a": mesh, "b": mesh}).merged()
+        return [each.values.numpy() for each in (joined.fields["u"], dataset.gradients(mesh, "u"))]
+
+    _, array = grid(np.float32)
+    for view in (array[INNER], array.reshape(-1)[44::-3]):
+        for found, expected in zip(results(view), results(view.copy()), strict=True):
+            assert_array_equal(found, expected)

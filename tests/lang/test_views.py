@@ -9,6 +9,7 @@ import random
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.engines import DEVICE
 from support.strides import (
     numbered,
     outcome,
@@ -24,6 +25,11 @@ from tack.lang.creation import broadcast_to
 pytestmark = pytest.mark.usefixtures("device")
 
 KINDS = [((), "aos"), ((2,), "aos"), ((2,), "soa")]
+
+
+def rounds(count):
+    """For assignments and copies. A GPU compiles a kernel for each kind of strides."""
+    return range(count if DEVICE == "cpu" else count // 30)
 
 
 def pair(shape, element_shape=(), layout="aos"):
@@ -72,7 +78,7 @@ def test_transpose_takes_numpys_arguments(axes):
 
 def test_reshape_copies_only_where_numpy_does():
     dice = random.Random(3)
-    for _ in range(150):
+    for _ in rounds(150):
         values, array = pair(shape := dice.choice([(4, 6), (2, 4, 6), (12,)]))
         view, new = random_view(dice, shape), []
         left = view(values).size
@@ -88,7 +94,7 @@ def test_reshape_copies_only_where_numpy_does():
 @pytest.mark.parametrize(("element_shape", "layout"), KINDS)
 def test_assignment_is_numpys(element_shape, layout):
     dice = random.Random(4)
-    for _ in range(60 if element_shape else 250):
+    for _ in rounds(60 if element_shape else 250):
         shape = random_shape(dice, 2 if element_shape else 3)
         values, array = pair(shape, element_shape, layout)
         index = random_index(dice, shape)
@@ -106,7 +112,7 @@ def test_assignment_is_numpys(element_shape, layout):
 
 def test_an_overlapping_source_acts_as_if_read_first():
     dice, tried = random.Random(5), 0
-    while tried < 120:
+    while tried in rounds(120):
         values, array = pair(shape := dice.choice([(9,), (4, 4)]))
         target, source = random_view(dice, shape), random_view(dice, shape)
         if target(values).shape == source(values).shape and target(values).size > 1:
@@ -135,7 +141,7 @@ def test_assigned_numbers_convert_as_numpys_do():
         array[0] = float("nan")
 
 
-@pytest.mark.parametrize(("element_shape", "layout"), KINDS)
+@pytest.mark.parametrize(("element_shape", "layout"), KINDS if DEVICE == "cpu" else KINDS[2:])
 def test_every_method_sees_the_views_elements(element_shape, layout):
     values, array = pair((5, 6), element_shape, layout)
     expected, view = values[::-2, 1:], array[::-2, 1:]

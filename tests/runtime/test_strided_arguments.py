@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
+from support.engines import DEVICE
 from support.native_path import go_native, in_python
 from support.strides import numbered
 
@@ -13,6 +14,8 @@ import tack
 from tack.ir.diagnostics import RaceError
 from tack.lang.creation import broadcast_to
 from tack.runtime.devices import is_debugging
+
+on_the_host = pytest.mark.skipif(DEVICE != "cpu", reason="the same whatever the device")
 
 
 def fresh(kernel):
@@ -110,6 +113,7 @@ def test_colliding_updates_leave_the_gaps_of_a_view_alone(device):
     assert_array_equal(table.numpy(), expected)
 
 
+@on_the_host
 def test_numpy_views_are_used_in_place_on_the_native_path():
     values, target, expected = (numbered((40, 40)) for _ in range(3))
     kernel = fresh(mix)
@@ -146,6 +150,7 @@ def test_rows_of_a_view_keep_their_contiguous_loads():
 
 
 @pytest.mark.parametrize("make", [np.array, tack.array])
+@pytest.mark.usefixtures("device")
 def test_interleaved_views_are_apart_and_shifted_ones_race(make):
     kernel, array = fresh(increment), make(numbered((40,)))
     native = go_native(kernel, array[::2], array[1::2])
@@ -169,6 +174,7 @@ def _variants(kernel):
     return [each for family in kernel._variants._variants.values() for each in family.current]
 
 
+@on_the_host
 def test_an_array_whose_elements_overlap_is_read_but_not_written():
     kernel, memory, source = fresh(mix), np.zeros(40, np.int32), numbered((3, 3))
     go_native(kernel, source, as_strided(memory, (3, 3), (24, 8)))
@@ -211,6 +217,7 @@ def test_positions_beyond_32_bits_are_reached():
     assert memory[:: -(2**30)].tolist() == [1, 2, 3]
 
 
+@on_the_host
 def test_strided_tensors_stay_on_the_native_path():
     torch = pytest.importorskip("torch")
     values, expected = numbered((40, 40)), numbered((40, 40))

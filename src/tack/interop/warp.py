@@ -30,7 +30,7 @@ def from_warp(array: Any) -> Array:
     if not warp.types.type_is_value(array.dtype):
         raise TypeError("Tack has no struct elements: pass arrays of scalars, vectors or matrices")
     scalars = from_dlpack(array)
-    shape, element_shape = scalars.shape[: array.ndim], scalars.shape[array.ndim :]
+    element_shape = scalars.shape[array.ndim :]
     if len(element_shape) == 2 and max(element_shape) > MAX_MATRIX_SIDE:
         raise TypeError(
             f"Tack's matrices are at most {MAX_MATRIX_SIDE}x{MAX_MATRIX_SIDE}, "

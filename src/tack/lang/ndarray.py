@@ -151,7 +151,7 @@ class Array(Storage):
             return window.host_view().copy()
         if window.nbytes - self.nbytes > _MOST_WASTED_BYTES:
             return self.copy()._values()
-        return np.require(window.downloaded(), requirements="CW")
+        return np.require(window.downloaded(), requirements=["C", "W"])
 
     def _read(self, start: int, count: int) -> HostArray:
         """The scalars of some elements, counted in row-major order."""
@@ -373,11 +373,11 @@ class Array(Storage):
                 return  # They are the same elements, as at the end of `a[1:] += 1`.
             source = source.copy()
         if self._is_view or source._is_view:
-            target = self
+            part = self
             if self._shape != source._shape:
                 run = self._flat()._indexed([slice(offset, offset + source.size)])
-                target = run._reshaped(source._shape)
-            target._copy_view(source)
+                part = run._reshaped(source._shape)
+            part._copy_view(source)
         elif (source.dtype, source.layout) == (self.dtype, self.layout):
             width = math.prod(self._spec.element_shape) // len(self._buffers)
             for target, origin in zip(self._buffers, source._buffers, strict=True):

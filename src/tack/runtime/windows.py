@@ -201,6 +201,6 @@ def _share(placed: Sequence[tuple[Window, int]]) -> bool:
         }
         arrays.append(np.asarray(SimpleNamespace(__array_interface__=interface)))
     try:
-        return bool(np.shares_memory(*arrays, _MOST_WORK))  # type: ignore[call-arg]
+        return bool(np.shares_memory(arrays[0], arrays[1], _MOST_WORK))  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
         return True

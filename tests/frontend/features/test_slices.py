@@ -1,4 +1,4 @@
-"""Slices of arrays in kernels. The same function, run by CPython on NumPy's arrays, is the oracle."""
+"""Slices of arrays in kernels. The oracle is CPython, running the same function with NumPy."""
 
 import itertools
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from tack.algorithms.compaction import flagged
 from tack.algorithms.moves import take
+from tack.arrays.base import Raveled
 from tack.communication.exchange_plan import Plan
 from tack.communication.failures import check_ranks_agree
 from tack.dataset.authoring.common_arguments import selected_fields
@@ -62,6 +63,7 @@ def _arrays_of(piece: DataSet, fields: tuple[Any, ...]) -> dict[str, dict[str, A
     arrays: dict[str, dict[str, Array]] = {on: {} for on in _PLACES}
     for name, field in selected_fields(piece, fields or None) if piece.num_points else ():
         on, values = field.space.on, field.values
+        values = values.view if isinstance(values, Raveled) else values
         if on in arrays and isinstance(values, Array):
             values._check_writable()
             arrays[on][f"the {type(field.space).__name__} field {name!r} on the {on}"] = values

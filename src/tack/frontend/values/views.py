@@ -27,9 +27,9 @@ def raveled(array: ArrayRef, count: Number) -> ArrayRef:
 def subscript(builder: Builder, array: ArrayRef, buffer: int, axes: Axes) -> ir.Value:
     """`axes` has the array's own, and then one for the component if the buffer holds several."""
     within: tuple[ir.Value, ...] = ()
-    while array.source is not None:
+    while (source := array.source) is not None:
         within += tuple(value for axis in axes for value in axis)
-        array, axes = array.source.parent, _in_parent(builder, array, array.source, axes)
+        array, axes = source.parent, _in_parent(builder, array, source, axes)
     indices, extents = tuple(each for each, _ in axes), tuple(extent for _, extent in axes)
     strides: tuple[ir.Value, ...] = (_ONE,)
     if array.placements:

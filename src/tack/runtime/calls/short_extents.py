@@ -1,4 +1,4 @@
-"""Which extents of a call are worth compiling in.
+"""Which extents and strides of a call are worth compiling in.
 
 Such an extent is a *bet*: the code is faster for it, but serves only calls that have the same.
 """
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tack.frontend import signature as specs
 
 _SHORT = 16
+_COMMON_STRIDES = -1, 2, 3, 4  # Along a view's last axis, where a constant saves the most.
 
 
 def bets_on_extents(
@@ -26,6 +27,10 @@ def bets_on_extents(
                     short[later] = int(scalars[later])
                     if scalars[later] <= scalars[slot] // 2:
                         records[later] = short[later]
+            if spec.striding is specs.Striding.ANY and not spec.is_soa:
+                last = slot + spec.scalar_slots - 1
+                if scalars[last] in _COMMON_STRIDES:
+                    records[last] = short[last] = int(scalars[last])
             slot += spec.scalar_slots
         slot += isinstance(spec, specs.ScalarSpec)
     return [records, short, {}]

@@ -169,7 +169,7 @@ class ForeignTensor:
         return buffer if geometry is None else windows.Window(buffer, self.dtype, geometry)
 
     def _located(self) -> tuple[Geometry | None, int]:
-        """Its geometry unless it fills a buffer, and that buffer's distance from `data` in bytes."""
+        """Its geometry unless it fills a buffer, and the bytes from `data` to that buffer."""
         itemsize, is_handle = self.dtype.itemsize, self.place[0] == DeviceType.OPENCL
         strides = self._strides or Geometry.dense(self.shape).strides
         if Geometry(self.shape, strides).is_dense and not (is_handle and self._offset):

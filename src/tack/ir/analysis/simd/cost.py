@@ -23,6 +23,7 @@ _CHUNK_ACCESS = 16
 _TRANSPOSING = 6  # For each register that goes into or out of a tile.
 _RAGGED_TILES = 2  # Rows of uneven length each need a mask of their own.
 _GATHER = 2.5  # For each lane.
+_STRIDED = 8  # The same in a view, through which scalar code only has to step a pointer.
 _BRANCH = 3  # With its share of mispredictions.
 _MASK_UPKEEP = 5
 
@@ -210,6 +211,8 @@ class Estimate:
                 return registers * self.shape.strides[node.index] * 2
             case _ if self.shape.distance(node) >= _CHUNK:
                 return self._per_lane("a chunk for each lane", node, _CHUNK_ACCESS)
+            case _ if node.buffer.is_strided and record is None:
+                return self._per_lane("a strided view", node, _STRIDED)
             case _:
                 cost = _GATHER if self._machine.gathers(node.buffer.element) else 4
                 if record is not None:
