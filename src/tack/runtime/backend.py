@@ -237,12 +237,26 @@ class Backend(ABC):
     @abstractmethod
     def load(self, plan: Plan, artifact: Sequence[bytes]) -> Executable: ...
 
+    def build_draft(self, plan: Plan, *, is_disjoint: bool) -> list[bytes] | None:
+        """Code with the same results that is much quicker to build, if the device has such.
+
+        It is slower to run, and replaces itself once that matters.
+        """
+        return None
+
+    def is_draft(self, executable: Any) -> bool:
+        """Whether it still is."""
+        return False
+
     def compile(self, plan: Plan, *, is_disjoint: bool) -> Executable:
         return self.load(plan, self.build(plan, is_disjoint=is_disjoint))
 
     def cache_target(self) -> str | None:
         """What machine code depends on besides the kernel, or None to keep it off the disk."""
         return None
+
+    def prepare_native_calls(self) -> None:  # noqa: B027
+        """Load, and if need be compile, what the native call path needs, so that no call has to."""
 
     def execute(self, kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call a kernel on this device."""

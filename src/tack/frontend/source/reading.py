@@ -3,15 +3,18 @@
 import ast
 import functools
 import inspect
+import os
 import warnings
 import weakref
 from collections.abc import Callable
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from tack.frontend.source.bytecode import FunctionNode, Placed, compiles_to, functions_in
 from tack.frontend.source.texts import Lines, texts_of
 from tack.ir.diagnostics import Span
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 # By the `id` of a code object, as equal ones can come from different texts. All that a factory
 # makes share one, so a factory that has run goes on working after its file is edited.
@@ -28,6 +31,10 @@ class Source:
         code = self._code = function.__code__
         self.file, self.name = code.co_filename, code.co_name
         self.is_library = str(function.__globals__.get("__name__")).startswith("tack.")
+        # Outside its factories, the library decorates each function as soon as it has the text.
+        self._is_sure = self.is_library and not code.co_flags & inspect.CO_NESTED
+        # The version of Tack stands for its text. That of a formula's function is generated.
+        self.is_fixed = self._is_sure and self.file.startswith(_PACKAGE)
         # They are read now, before the file can change further, and parsed only when needed.
         self._texts = [] if id(code) in _confirmed else texts_of(function)
         if not self._texts and id(code) not in _confirmed:
@@ -44,12 +51,12 @@ class Source:
 
     def _choose(self) -> tuple[Lines, FunctionNode]:
         code = self._code
-        # Outside its factories, the library decorates each function as its file is imported.
-        is_sure = self.is_library and not code.co_flags & inspect.CO_NESTED
+        if self.is_fixed and (node := _parse_alone(self._texts[0], code)) is not None:
+            return self._texts[0], node
         with warnings.catch_warnings(action="ignore"):  # Python gave them at the import.
             for lines in self._texts:
                 placed = _parse("".join(lines)).get((self.name, code.co_firstlineno))
-                if placed is not None and (is_sure or compiles_to(placed, code)):
+                if placed is not None and (self._is_sure or compiles_to(placed, code)):
                     return lines, placed.node
         if self.file.startswith("<"):
             raise self._missing()
@@ -82,6 +89,22 @@ class Source:
             "source. Define it in a .py file, an IPython or Jupyter cell, or the REPL of Python "
             "3.13 or later, not with exec(); if its file was edited after import, reload the module"
         )
+
+
+def _parse_alone(lines: Lines, code: CodeType) -> FunctionNode | None:
+    """Most of a library's file is host code. This takes its layout to be the formatter's."""
+    first = code.co_firstlineno - 1
+    margin = " " * (len(lines[first]) - len(lines[first].lstrip()))
+    end = max([line or 0 for _, _, line in code.co_lines()])
+    while end < len(lines) and lines[end].startswith((f"{margin} ", "\n")):
+        end += 1
+    before = "\n" * (first - 1) + "class _:\n" if margin else "\n" * first
+    try:
+        node: ast.AST = ast.parse(before + "".join(lines[first:end])).body[0]
+    except (SyntaxError, IndexError):
+        return None
+    node = node.body[0] if isinstance(node, ast.ClassDef) else node
+    return node if isinstance(node, FunctionNode) and node.name == code.co_name else None
 
 
 @functools.lru_cache(maxsize=16)

@@ -11,11 +11,17 @@ from tack.ir.faults import FaultRecord
 from tack.ir.types import ScalarType, u8, u32
 from tack.runtime.backend import Backend, Executable
 from tack.runtime.buffers import DeviceBuffer
-from tack.runtime.calls.overlaps import are_disjoint, check_alignment, check_writable, overlaps
+from tack.runtime.calls.overlaps import (
+    are_disjoint,
+    broken_by_overlap,
+    check_alignment,
+    check_writable,
+    overlaps,
+)
 from tack.runtime.calls.tables import with_tables
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
-from tack.runtime.calls.verdicts import examiner_of, verdict_on
+from tack.runtime.calls.verdicts import verdict_on
 from tack.runtime.devices import is_debugging
 from tack.runtime.fault_reports import raise_if_reported
 from tack.runtime.plan import Call, Outline, Plan, Size
@@ -66,7 +72,7 @@ def prepare(variants: Variants, arguments: Arguments, backend: Backend) -> Prepa
         variant, sizes = special, special.plan.sizes(arguments.scalars)
         assumptions = assumptions.joined(special.plan.outline.assumptions)
     executable = variant.executables.get(is_disjoint)
-    executable = executable or variants.compile(variant, backend, is_disjoint)
+    executable = executable or variants.compile(variant, arguments, backend, is_disjoint)
     return Prepared(variant.plan, executable, sizes, assumptions, is_disjoint, is_for_any_scalars)
 
 
@@ -77,7 +83,7 @@ def inspected(variants: Variants, arguments: Arguments, backend: Backend) -> Pla
     check_alignment(outline, arguments.buffers, backend)
     false_claims = outline.assumptions.false_claims(arguments.scalars)
     if not (is_disjoint := are_disjoint(outline, arguments.buffers)):
-        false_claims |= examiner_of(variants, variant, arguments, backend).broken_by_overlap()
+        false_claims |= broken_by_overlap(outline, arguments.buffers)
     variant = variants.without_claims(variant, arguments, backend, false_claims)
     return (with_tables(variants, variant, arguments, backend) if is_disjoint else variant).plan
 

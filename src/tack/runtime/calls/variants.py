@@ -18,11 +18,13 @@ from tack.runtime.backend import Backend, Executable
 from tack.runtime.calls.short_extents import bets_on_extents
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.devices import is_debugging
-from tack.runtime.disk import store
+from tack.runtime.disk import serialize, store
 from tack.runtime.disk.entries import cached_executable, cached_plan, is_bundled
 from tack.runtime.disk.fingerprint import Fingerprint
+from tack.runtime.disk.settings import is_one_of_many_ranks
 from tack.runtime.plan import Plan
 from tack.runtime.reads import Reads
+from tack.runtime.system import environment, progress
 from tack.runtime.system.locks import LateModule, compiling, however_deep
 
 if TYPE_CHECKING:
@@ -37,12 +39,17 @@ _MOST_FALLBACKS = 2
 # A signature has a *meaning* for each way that the kernel's outside names have been bound. Only so
 # many are kept, or a program that rebinds a constant at every step would fill the memory.
 _MOST_MEANINGS = 32
+# One call of a library needs dozens of kernels, and with little data most of them run for less than
+# a thousandth of the time that it takes to tune them. So those start on drafts. A program's own
+# kernels never do: they are few, and their authors time them.
+_LARGE_LOOP, _LARGE_ARRAY = 2**16, 2**18
 
 
 @dataclass(eq=False)
 class Variant:
     plan: Plan
     executables: dict[bool, Executable] = field(default_factory=dict)  # By `is_disjoint`.
+    drafts: dict[bool, Executable] = field(default_factory=dict)  # These serve only small calls.
     fallbacks: "dict[frozenset[int], Variant]" = field(default_factory=dict)  # By false claims.
     with_tables: "Variant | None" = None  # Once `tables` has chosen. It may be this variant.
     # What `verdicts` remembers of the calls that it let pass, and how many searches those took.
@@ -120,11 +127,17 @@ class Variants:
         backend: Backend,
         extents: dict[int, int],
         false_claims: frozenset[int] = frozenset(),
+        general: Plan | None = None,
     ) -> Plan:
         inputs = self.kernel, self._result_type, arguments, backend
-        return planner.make_plan(
-            *inputs, options=self._current_options(), extents=extents, false_claims=false_claims
-        )
+        with progress.shown(self.kernel.name):
+            return planner.make_plan(
+                *inputs,
+                options=self._current_options(),
+                extents=extents,
+                false_claims=false_claims,
+                general=general,
+            )
 
     def _plan(
         self,
@@ -133,8 +146,9 @@ class Variants:
         backend: Backend,
         bets: list[dict[int, int]],
         false_claims: frozenset[int],
+        general: Plan | None = None,
     ) -> Plan:
-        make = partial(self._make_plan, arguments, backend, bets[0], false_claims)
+        make = partial(self._make_plan, arguments, backend, bets[0], false_claims, general)
         target = backend.cache_target()
         if target is None or not store.is_enabled():
             return make()
@@ -173,7 +187,7 @@ class Variants:
             false_claims = false_claims.union(assumptions.checks)
         if false_claims not in variant.fallbacks:
             with compiling():
-                inputs = arguments, backend, [variant.plan.outline.bets], false_claims
+                inputs = arguments, backend, [variant.plan.outline.bets], false_claims, variant.plan
                 plan = however_deep(partial(self._plan, self._fingerprint(arguments), *inputs))
                 variant.fallbacks.setdefault(false_claims, Variant(plan))
         return variant.fallbacks[false_claims]
@@ -198,19 +212,44 @@ class Variants:
                 make = partial(cached_plan, fingerprint, key, arguments.scalars, make)
             return however_deep(make)
 
-    def compile(self, variant: Variant, backend: Backend, is_disjoint: bool) -> Executable:
+    def compile(
+        self, variant: Variant, arguments: Arguments, backend: Backend, is_disjoint: bool
+    ) -> Executable:
+        """For a call that finds nothing in `variant.executables`."""
+        is_small = self.kernel.is_library and _is_small(variant.plan, arguments)
+        if draft := variant.drafts.get(is_disjoint):
+            if not backend.is_draft(draft):
+                return variant.executables.setdefault(is_disjoint, draft)
+            if is_small:
+                return draft
         with compiling():
-            if is_disjoint not in variant.executables:
-                try:
-                    executable = however_deep(
-                        lambda: cached_executable(variant.plan, backend, is_disjoint=is_disjoint)
-                    )
-                except RuntimeError as error:
-                    problem = f"kernel '{self.kernel.name}' did not compile for {backend}"
-                    raise RuntimeError(f"{problem}: {error}") from error
-                variant.executables[is_disjoint] = executable
-                self.compilations += 1
-            return variant.executables[is_disjoint]
+            found = variant.executables.get(is_disjoint)
+            if found := found or (variant.drafts.get(is_disjoint) if is_small else None):
+                return found  # Another thread has made it.
+            may_be_draft = is_small and _are_drafts_wanted()
+            options = {"is_disjoint": is_disjoint, "may_be_draft": may_be_draft}
+            try:
+                found = however_deep(partial(cached_executable, variant.plan, backend, **options))
+            except RuntimeError as error:
+                problem = f"kernel '{self.kernel.name}' did not compile for {backend}"
+                raise RuntimeError(f"{problem}: {error}") from error
+            is_draft = may_be_draft and backend.is_draft(found)
+            (variant.drafts if is_draft else variant.executables)[is_disjoint] = found
+            self.compilations += 1
+            if self.kernel.is_library and (encoded := variant.plan.encoded):
+                variant.plan.forget_ir(partial(serialize.decode, *encoded))
+            return found
+
+
+def _are_drafts_wanted() -> bool:
+    """MPI's ranks would each tune the same code, on cores that are all busy."""
+    return not (is_one_of_many_ranks() or environment.flag("TACK_NO_DRAFTS"))
+
+
+def _is_small(plan: Plan, arguments: Arguments) -> bool:
+    iterations = [size.iterations for size in plan.sizes(arguments.scalars)]
+    scalars = [buffer.size for buffer in arguments.buffers]
+    return max(iterations, default=0) < _LARGE_LOOP and max(scalars, default=0) < _LARGE_ARRAY
 
 
 def _matching(variants: list[Variant], scalars: Sequence[int | float]) -> Variant | None:
