@@ -161,6 +161,16 @@ def test_every_method_sees_the_views_elements(element_shape, layout):
     assert_same(array, values)
 
 
+@pytest.mark.parametrize("scalar", [tack.bool, tack.bf16])
+def test_views_of_types_that_are_only_stored(scalar):
+    array, expected = tack.zeros((3, 5), scalar), np.zeros((3, 5))
+    for each in (array, expected):
+        each[1, 1:4] = [1, 0, 1]
+        each[::-2, 1] = 1
+    assert_array_equal(array[::-1, 1:].numpy(), expected[::-1, 1:])
+    assert array.T[1, 2] == 1
+
+
 def test_a_sparse_view_of_a_large_array_is_read():
     values, array = pair((400, 400))
     assert_same(array[::-1, 7], values[::-1, 7])

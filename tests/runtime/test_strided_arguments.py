@@ -222,13 +222,13 @@ def test_strided_tensors_stay_on_the_native_path():
     torch = pytest.importorskip("torch")
     values, expected = numbered((40, 40)), numbered((40, 40))
     source, target = torch.tensor(values), torch.tensor(values)
-    native = go_native(kernel := fresh(mix), source[:5, :38:2], target[:19, :5].T)
-    native(source[1:8, 1:30:3], target[2:12, 3:10].T)
-    mixed(values[:5, :38:2], expected[:19, :5].T)
-    mixed(values[1:8, 1:30:3], expected[2:12, 3:10].T)
+    native = go_native(kernel := fresh(mix), source[:5, :35:5], target[:7, :5].T)
+    native(source[1:8, 1::7], target[2:8, 3:10].T)
+    mixed(values[:5, :35:5], expected[:7, :5].T)
+    mixed(values[1:8, 1::7], expected[2:8, 3:10].T)
     assert_array_equal(target.numpy(), expected)
     with pytest.raises(ValueError, match="broadcast"):
-        kernel(source[:5, :38:2], target[:1, :38:2].expand(5, 19))
+        kernel(source[:5, :35:5], target[:1, :35:5].expand(5, 7))
 
 
 def test_debug_mode_names_the_element_of_a_view_that_races():

@@ -302,7 +302,7 @@ class Array(Storage):
         return source._stretched(shape)
 
     def _stretched(self, shape: tuple[int, ...]) -> "Array":
-        """Broadcast as a value that is assigned: it may have leading axes of one element to lose."""
+        """Broadcast as an assigned value is, which may lose leading axes of one element."""
         extra = self._shape[: max(self.ndim - len(shape), 0)]
         source = self._indexed([0] * len(extra)) if set(extra) == {1} else self
         return source if source._shape == shape else source._broadcast(shape)

@@ -140,7 +140,7 @@ class Window(DeviceBuffer):
 
 
 def window_on(memory: DeviceBuffer, shape: tuple[int, ...], width: int = 1) -> Window:
-    """A window stays as it is. A buffer, which holds elements of this shape, gets one on them all."""
+    """A window stays as it is. A buffer with elements of this shape gets one on them all."""
     if isinstance(memory, Window):
         return memory
     return Window(memory, memory.dtype, Geometry.dense(shape, width))

@@ -87,11 +87,12 @@ class _Writer:
     def _by_row(self):
         rng = self._rng
         line = rng.choice(["a[i, {}]", "a[i][{}]", "a[{}, i % 3]", "a[i, ::-1][{}]"])
+        count = rng.choice(["min(len(line), len(place))"] * 3 + ["len(line)"])
         return [
             "for i in range(len(out)):",
             f"    line = {line.format(self._slice('i'))}",
             f"    place = out[i, {self._slice('i')}]",
-            f"    for j in range({rng.choice(['min(len(line), len(place))'] * 3 + ['len(line)'])}):",
+            f"    for j in range({count}):",
             f"        place[j] {rng.choice(['=', '+='])} line[j]",
         ]
 
