@@ -26,6 +26,7 @@ class DeviceBuffer(ABC):
     is_pooled = False  # It is a plain allocation of the driver's, on loan from Tack's pool.
     is_window = False  # It is the memory of a view: see `windows`.
     has_inner_addresses = True  # A kernel can be given the address of any of its scalars.
+    suits_launchers = True  # A native launcher can tell the memory from the address alone.
     owner: object = None  # Keeps the memory alive, where the buffer itself does not.
     on_write: Callable[[], object] | None = None  # See `report_writes`.
 

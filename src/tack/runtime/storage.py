@@ -97,7 +97,8 @@ class Storage:
         # where each buffer starts and ends, and the call's scalars.
         buffers, itemsize = self._memory, self._spec.element.itemsize
         states = tuple([(b.address % itemsize, b.is_shared, b.on_write is None) for b in buffers])
-        kind = _kind_of(self._spec, self._writable, states, self._device._backend.token)
+        is_native = all(buffer.whole.suits_launchers for buffer in buffers)
+        kind = _kind_of(self._spec, self._writable, states, is_native, self._device._backend.token)
         ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
         self._summary = arrays.array("Q", [kind, *ends]).tobytes() + (
             arrays.array("q", self._scalars).tobytes()
@@ -116,7 +117,7 @@ def _when_new(
     spec = specs.ArraySpec(element, element_shape, rank, False, is_small)
     return (
         spec,
-        _kind_of(spec, (True,), ((0, False, True),), token),
+        _kind_of(spec, (True,), ((0, False, True),), True, token),
         struct.Struct(f"={3 + rank}Q").pack,
     )
 

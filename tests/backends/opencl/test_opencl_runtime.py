@@ -429,3 +429,21 @@ def test_a_dlpack_tensor_may_start_at_any_element(backend):
         two_elements_at(2)
     with pytest.raises(ValueError, match="are needed"):
         two_elements_at(2**20)
+
+
+def test_repeated_calls_and_graphs_stay_inside_a_sub_buffer(backend):
+    @tack.kernel
+    def count(array):
+        for i in range(len(array)):
+            array[i] += 1
+
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    memory = cl.Buffer(backend.context, flags, hostbuf=np.zeros(2048, np.int32))
+    whole = tack.array_from_ptr(memory, 2048, tack.i32, writable=True)
+    part = tack.array_from_ptr(memory.get_sub_region(4096, 16), 4, tack.i32, writable=True)
+    for array in [whole] * 12 + [part] * 12:
+        count(array)
+    with tack.Graph() as graph:
+        count(part[1:])
+    graph.launch()
+    assert whole.numpy()[[0, 1, 1024, 1025]].tolist() == [12, 12, 24, 25]

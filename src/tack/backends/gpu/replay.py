@@ -61,7 +61,7 @@ def _actions(operation: DeviceOperation) -> list[Callable[[], object]]:
     if not isinstance(operation, KernelCall):
         return [operation.run]
     native: NativeLaunches | None = operation.executable.native(operation.backend)
-    if native is None:
+    if native is None or not all(each.whole.suits_launchers for each in operation.read):
         return [operation.run]
     launcher = _Launcher(native.launcher)
     return [

@@ -23,7 +23,7 @@ class Region:
     """
 
     def __init__(self, memory: Any, address: int, parent: "Region | None") -> None:
-        self.memory, self.address, self._parent = memory, address, parent
+        self.memory, self.address, self.parent = memory, address, parent
         keep_in_forks(self)
 
 
@@ -64,6 +64,7 @@ class OpenclBuffer(GpuBuffer):
 
     def place(self, block: Region) -> None:
         self._region, self.memory, self.address = block, block.memory, block.address
+        self.suits_launchers = block.parent is None  # A sub-buffer's address names its parent.
 
     @property
     def exported_address(self) -> int:

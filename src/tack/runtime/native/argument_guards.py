@@ -211,6 +211,8 @@ class Guards(Arguments):
             self.held.append(self._cells[name])
 
     def _storage(self, name: str, array: Storage) -> specs.ArraySpec:
+        if not all(buffer.whole.suits_launchers for buffer in array._memory):
+            raise Unguardable
         kind, *words = memoryview(array._summary).cast("q")
         fields = self._cells[name], self._type(array), kind, len(words)
         first = self._program.emit(Op.ARRAY, *fields, outputs=len(words))
