@@ -207,7 +207,7 @@ def test_dlpack_carries_strides_both_ways():
         view = random_view(dice, shape)
         there = tack.from_dlpack(view(array))
         assert_same(there, view(values))
-        assert there._overlaps(array) == bool(there.size)
+        assert there._overlaps(tack.from_dlpack(array)) == bool(there.size)
         assert_same(tack.from_dlpack(view(values)), view(values))
         on_host = view(tack.from_dlpack(values))
         assert_array_equal(np.from_dlpack(on_host), view(values), strict=True)

@@ -125,6 +125,7 @@ def test_numpy_views_are_used_in_place_on_the_native_path():
     assert_array_equal(target, expected)
 
 
+@pytest.mark.skipif(DEVICE == "metal", reason="Metal has no native call path")
 def test_many_strides_share_code_and_the_native_path(device):
     kernel, values = fresh(increment), numbered((1000,))
     source, target = tack.array(values), tack.zeros(10, tack.i32)
