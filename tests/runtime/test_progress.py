@@ -1,6 +1,7 @@
 """The note that a terminal shows during a long compilation."""
 
 import io
+import os
 import sys
 import threading
 
@@ -57,6 +58,16 @@ def test_a_run_of_compilations_shows_a_note_and_erases_it(clock, monkeypatch):
     with progress.shown("fourth"):
         pass
     assert screen.getvalue() == text
+
+
+def test_a_job_in_the_shells_background_shows_nothing(clock, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal=True))
+    screen.fileno, has_asked = lambda: 2, threading.Event()
+    monkeypatch.setattr(os, "tcgetpgrp", lambda _: has_asked.set() or os.getpgrp() + 1)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    with progress.shown("kernel"):
+        assert has_asked.wait(60)
+    assert not screen.getvalue()
 
 
 @pytest.mark.parametrize("stream", [Screen(is_terminal=False), None])

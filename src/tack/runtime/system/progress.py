@@ -70,5 +70,14 @@ def _terminal() -> TextIO | None:
 
 def _write(terminal: TextIO, text: str) -> None:
     with contextlib.suppress(OSError, ValueError):
-        terminal.write(text)
-        terminal.flush()
+        if not _is_in_background(terminal):
+            terminal.write(text)
+            terminal.flush()
+
+
+def _is_in_background(terminal: TextIO) -> bool:
+    """After `python script.py &`, the cursor is the shell's, or an editor's."""
+    try:
+        return os.tcgetpgrp(terminal.fileno()) != os.getpgrp()
+    except OSError:  # No shell controls the program through this terminal.
+        return False
