@@ -16,6 +16,11 @@ def endless(parts):
     open(parts[0], "w").write(str(os.getpid()))
     time.sleep(1000)
 
+def hold(parts):
+    pipe = open(parts[0], "wb", buffering=0)
+    pipe.write(b"x")
+    time.sleep(100)
+
 def crash(parts):
     os._exit(7)
 
@@ -79,6 +84,32 @@ def test_neither_a_fork_nor_the_exit_waits_for_an_assistant(run, tmp_path):
     """)
     with pytest.raises(ProcessLookupError):
         os.kill(int(output), 0)
+
+
+def test_a_busy_assistant_ends_with_a_program_that_is_killed(run):
+    run("""
+        import select, signal
+        path = os.path.join(os.path.dirname(jobs.__file__), "pipe")
+        os.mkfifo(path)
+        if (child := os.fork()) == 0:
+            outcome(start("hold", path.encode()))
+        pipe = open(path, "rb", buffering=0)
+        assert pipe.read(1) == b"x"
+        os.kill(child, signal.SIGKILL)
+        assert select.select([pipe], [], [], 30)[0] and not pipe.read(1)
+    """)
+
+
+def test_an_assistant_takes_no_stray_file_for_a_module(run, tmp_path):
+    for folder, name in ("data", "numpy"), ("tools", "subprocess"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / f"{name}.py").write_text("raise SystemExit")
+    run(f"""
+        os.chdir({str(tmp_path / "data")!r})
+        sys.path[:0] = "", {str(tmp_path / "tools")!r}
+        os.environ["PYTHONPATH"] = "."
+        assert int(outcome(start("process"))[0]) != os.getpid()
+    """)
 
 
 def test_an_assistant_tunes_a_draft_and_no_later_call_compiles_in_the_program(tmp_path):

@@ -20,7 +20,7 @@ from tack.runtime.system.locks import compiling, however_deep
 
 Job = Callable[[Sequence[bytes]], list[bytes]]
 
-_START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as a; a.serve()"
+_START = f"import sys; sys.path += sys.argv[1:]; import {__name__} as a; a.serve()"
 
 _processes: dict[int, "subprocess.Popen[bytes]"] = {}  # By thread.
 _are_dismissed = threading.Event()
@@ -81,17 +81,28 @@ def _can_start() -> bool:
 
 def _start() -> "subprocess.Popen[bytes]":
     options = ["-S", "-P", *["-B"] * sys.dont_write_bytecode]
-    folders = [*map(str, sys.path), str(Path(__file__).parents[3])]
+    variables = {"OPENBLAS_NUM_THREADS": "1", "PYTHONINSPECT": "", "PYTHONPATH": ""}
     # In a session of its own, it gets no Ctrl-C. It ends by itself once its input is closed.
     return subprocess.Popen(
-        [sys.executable, *options, "-c", _START, *folders],
+        [sys.executable, *options, "-c", _START, *_folders()],
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONINSPECT": ""},
+        env=os.environ | variables,
         start_new_session=True,
     )
+
+
+def _folders() -> list[str]:
+    """Where an assistant looks for modules, after the standard library.
+
+    The program may have changed its path or its working directory since it imported them. So a
+    relative entry, such as that of `python -c`, could now lead to any file called `numpy.py`.
+    """
+    folders = [each for each in map(str, sys.path) if os.path.isabs(each)]
+    own = str(Path(__file__).parents[3])
+    return folders if own in folders else [own, *folders]
 
 
 def release() -> None:
@@ -117,12 +128,23 @@ os.register_at_fork(after_in_child=_leave_to_the_parent)
 
 
 def serve() -> None:
-    """An assistant's whole life."""
+    """An assistant's whole life, which ends with its input, even in the middle of a job.
+
+    A program that is killed, as the workers of a pool are, cannot dismiss its assistants.
+    """
     requests, replies = sys.stdin.buffer, open(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # Nothing that is printed may get among the replies.
     _send(replies, [])
+
+    def reply(request: list[bytes]) -> None:
+        try:
+            _send(replies, _answer(*request))
+        except BaseException:
+            os._exit(1)  # Or else the program would wait for the reply.
+
     while (request := _receive(requests)) is not None:
-        _send(replies, _answer(*request))
+        threading.Thread(target=reply, args=[request]).start()
+    os._exit(0)
 
 
 def _answer(module: bytes, name: bytes, *parts: bytes) -> list[bytes]:
