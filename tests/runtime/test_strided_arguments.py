@@ -150,6 +150,20 @@ def test_rows_of_a_view_keep_their_contiguous_loads():
     assert "SIMD" in code and "gather" not in code and "scatter" not in code
 
 
+@on_the_host
+def test_a_transposed_array_gets_lanes_down_its_columns_and_other_strides_still_work():
+    @tack.kernel
+    def row_sums(a, out):
+        for i in range(len(a)):
+            out[i] = sum(a[i])
+
+    values, out = numbered((80, 120)), np.zeros(40, np.int64)
+    assert "strided view" not in tack.inspect(row_sums, values.T[:40], out)
+    for view in [values.T[:40]] * 12 + [values.T[::3], values[::2, ::5], values.T[40:80, ::-1]]:
+        row_sums(view, out)
+        assert_array_equal(out, view.sum(axis=1))
+
+
 @pytest.mark.parametrize("make", [np.array, tack.array])
 @pytest.mark.usefixtures("device")
 def test_interleaved_views_are_apart_and_shifted_ones_race(make):

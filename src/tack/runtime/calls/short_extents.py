@@ -31,6 +31,10 @@ def bets_on_extents(
                 last = slot + spec.scalar_slots - 1
                 if scalars[last] in _COMMON_STRIDES:
                     records[last] = short[last] = int(scalars[last])
+                # In a transposed or Fortran-ordered array, an earlier axis is the contiguous one.
+                for earlier in range(last + 1 - spec.rank, last):
+                    if scalars[earlier] == 1:
+                        records[earlier] = short[earlier] = 1
             slot += spec.scalar_slots
         slot += isinstance(spec, specs.ScalarSpec)
     return [records, short, {}]
