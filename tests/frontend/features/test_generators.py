@@ -235,3 +235,19 @@ def test_its_variables_are_its_own(device):
     out = tack.empty(2, tack.i32)
     after_a_loop(out)
     assert out.numpy().tolist() == [3 + 303 + 6 + 101] * 2
+
+
+def test_a_pair_is_refused_with_a_way_to_find_the_place():
+    @tack.kernel
+    def with_pairs(a) -> int:
+        return max((a[i], i) for i in range(len(a)))[1]
+
+    @tack.kernel
+    def as_hinted(a) -> int:
+        best = max(a)
+        return min(i for i in range(len(a)) if a[i] == best)
+
+    a = np.array([1, 7, 3, 7])
+    with pytest.raises(tack.UnsupportedSyntaxError, match=r"(?s)compare tuples.*best = max\(a\)"):
+        with_pairs(a)
+    assert as_hinted(a) == a.argmax()

@@ -129,7 +129,8 @@ def anything(cx: Context, node: ast.expr) -> Value:
                 raise unsupported("`*` cannot unpack here", "write each value out")
             case ast.GeneratorExp():
                 problem = "a generator can only be the first argument of sum, min, max, any or all"
-                raise unsupported(problem, "write a `for` loop, or pass it straight to one of them")
+                hint = "write a `for` loop, or pass it straight to one of Python's own, not NumPy's"
+                raise unsupported(problem, hint)
     raise InternalError(f"the syntax check let through `{ast.unparse(node)}`")
 
 

@@ -286,6 +286,17 @@ class _Extremum(_Fold):
         choose = partial(componentwise, partial(self.scalars.binary, self.name))
         return reduce(choose, [as_numeric(term, "a term") for term in terms])
 
+    def term(self, cx: Context, node: ast.expr) -> Value:
+        if isinstance(node, ast.Tuple):
+            name = self.name
+            hint = (
+                f"to find its place, write `best = {name}(a)`, and then "
+                "`min(i for i in range(len(a)) if a[i] == best)`"
+            )
+            with cx.at(node):
+                raise unsupported(f"{name}() cannot compare tuples", hint)
+        return numeric(cx, node)
+
     def take(self, term: Value) -> None:
         builder, scalars = self.builder, self.scalars
         for component, each in enumerate(self.components(as_numeric(term, "a term"))):

@@ -43,6 +43,10 @@ _INSTEAD = {
     "divmod": "x // y, x % y",
     "cast": "a type as a function: tack.f32(x)",
     **dict.fromkeys(("random", "rand"), "rng = tack.random.Generator(i), and then rng.uniform()"),
+    "fsum": "sum(tack.f64(x) for x in a)",
+    "prod": "a loop with `product *= x`",
+    "next": "min((i for i in range(n) if ...), default=n)",
+    **dict.fromkeys(("map", "filter"), "a generator, as in sum(f(x) for x in a if x > 0)"),
     "super": "Base.method(self, ...)",
     "Vector": "a vector as [x, y, z]",
     **dict.fromkeys(

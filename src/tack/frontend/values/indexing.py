@@ -176,7 +176,10 @@ class Memory:
                 f"{describe(target)} is no vector: only a last axis of 1 to "
                 f"{limits.VECTOR_ROW} scalars is"
             )
-            loop = "To go through a row, write `for j in range(len(a[i])):`"
+            loop = (
+                "To go through a row, write `for j in range(len(a[i])):`, or a generator, as in "
+                "sum(x * y for x, y in zip(a[i], b))"
+            )
             raise unsupported(problem, f"{flat_hint(target)}. {loop}")
         return Element(target, target.fixed, (length,))
 
