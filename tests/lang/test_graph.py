@@ -303,6 +303,41 @@ def test_autograd_hears_of_each_launch_that_writes_a_tensor():
     assert tensor.tolist() == [2, 2, 2] and tensor._version > version
 
 
+@pytest.mark.parametrize("change", ["data", "set_", "resize_", "storage"])
+def test_a_tensor_with_other_memory_stops_the_launch(change):
+    torch = pytest.importorskip("torch")
+    tensor = torch.zeros(4, dtype=torch.int32)
+    with tack.Graph() as graph:
+        gather(
+            np.zeros(2, np.int32),
+            tensor[1:] if change == "storage" else tensor,
+            np.zeros(2, np.int32),
+        )
+    with tack.Graph() as outer:
+        graph.launch()
+    outer.launch()
+    match change:
+        case "data":
+            tensor.data = tensor + 1
+        case "set_":
+            tensor.set_(tensor + 1)
+        case "resize_":
+            tensor.resize_(1000)
+        case "storage":
+            tensor.untyped_storage().resize_(0)
+    for each in graph, outer:
+        with pytest.raises(RuntimeError, match="given other memory"):
+            each.launch()
+
+
+def test_an_imported_tensors_memory_outlasts_its_place_in_the_tensor():
+    tensor = pytest.importorskip("torch").zeros(4)
+    array, storage = tack.from_dlpack(tensor), weakref.ref(tensor.untyped_storage())
+    tensor.data = tensor + 1
+    assert storage() is not None
+    assert_array_equal(array.numpy(), 0)
+
+
 @pytest.mark.skipif(not DEVICE.startswith("cuda"), reason="needs TACK_TEST_DEVICE=cuda")
 def test_a_launch_follows_a_tensors_work_on_another_stream():
     torch = pytest.importorskip("torch")
@@ -397,6 +432,19 @@ def test_host_data_that_the_graph_writes_is_refused():
     with tack.Graph(), pytest.raises(RuntimeError, match=r"copyto\(\) .* writes this NumPy array"):
         step(host, 1, 1)
         tack.copyto(x, host)
+
+
+def test_so_is_such_data_in_a_list_or_before_the_write():
+    first, second = np.zeros(3, np.int32), np.zeros(3, np.int32)
+    with tack.Graph() as graph:
+        step(first, 1, 1)
+        with pytest.raises(RuntimeError, match="recorded work that writes"):
+            tack.array([[second, first]])
+        tack.array(second)
+        with pytest.raises(RuntimeError, match="an earlier copy"):
+            step(second[1:], 1, 1)
+    graph.launch()
+    assert_array_equal([first, second], [[1, 1, 1], [0, 0, 0]])
 
 
 def test_a_mesh_keeps_no_result_that_was_only_recorded():

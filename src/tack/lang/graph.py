@@ -93,6 +93,7 @@ class Graph:
         operations, written = self._recording.operations, self._recording.written
         if not (count and operations):
             return
+        self._recording.check_memory()
         if (outer := this_thread.recording) is not None:
             if count == 1 or count * len(operations) <= _MOST_UNROLLED:
                 outer.add(*operations * count)

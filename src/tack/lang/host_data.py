@@ -99,7 +99,7 @@ def to_host(values: Any, scalar: ScalarType) -> HostArray:
         return np.array(values, scalar.numpy_dtype)
     array = _as_array(values)
     if (recording := this_thread.recording) is not None:
-        recording.check_settled(array)
+        recording.check_settled(values)
     if array.dtype.kind == "c":
         check_takes_complex(scalar)
     can_overflow = scalar.is_integer or (array.dtype.kind == "O" and scalar.kind != "b")

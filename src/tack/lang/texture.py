@@ -71,7 +71,7 @@ class HardwareTexture:
 
     def upload(self, source: Array) -> None:
         if (recording := this_thread.recording) is not None:
-            recording.add(HostAction(partial(self.upload, source)))
+            recording.add(HostAction(partial(self.upload, source), source._buffers))
             return
         [buffer] = source._dense()._buffers
         self._image.upload(buffer)

@@ -29,6 +29,8 @@ class DeviceBuffer(ABC):
     suits_launchers = True  # A native launcher can tell the memory from the address alone.
     owner: object = None  # Keeps the memory alive, where the buffer itself does not.
     on_write: Callable[[], object] | None = None  # See `report_writes`.
+    # If the memory's owner can replace it: gives something that then differs.
+    whereabouts: Callable[[], object] | None = None
 
     def __init__(self, dtype: ScalarType, size: int) -> None:
         self.dtype, self.size, self.nbytes = dtype, size, size * dtype.itemsize

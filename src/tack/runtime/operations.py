@@ -96,6 +96,7 @@ class HostAction(NamedTuple):
     """What takes Python each time, such as a texture's update."""
 
     run: Callable[[], object]
+    read: Sequence[DeviceBuffer] = ()
 
     @property
     def written(self) -> Sequence[DeviceBuffer]:

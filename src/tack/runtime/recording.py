@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -16,6 +16,7 @@ from tack.runtime.operations import Copy, Fill, Operation
 _KEEPING_RESULTS = ("tack.dataset.", "tack.communication.")
 _SPECIAL_METHODS = {
     "__getitem__": "indexing an array",
+    "__setitem__": "assigning to an array",
     "__array__": "converting an array to NumPy",
     "__reduce__": "pickling an array",
 }
@@ -26,6 +27,8 @@ class Recording:
         self.operations: list[Operation] = []
         self.written: set[DeviceBuffer] = set()
         self.kept: list[object] = []  # What has to live as long as the operations do.
+        self._whereabouts: dict[Callable[[], object], object] = {}  # See `DeviceBuffer`.
+        self._host_data: list[HostArray] = []  # What has been read from the host so far.
         # The latest call of the program's into Tack, and where that call's operations start.
         self._entry: FrameType | None = None
         self._entry_start = 0
@@ -36,8 +39,25 @@ class Recording:
             self.refuse("meshes and blocks keep their results for later calls, and need them now")
         if frames[-1] is not self._entry:
             self._entry, self._entry_start = frames[-1], len(self.operations)
+        written = {buffer for each in operations for buffer in each.written} - self.written
+        if _share_memory(written, self._host_data):
+            self.refuse("it writes host memory whose values were fixed by an earlier copy from it")
         self.operations += operations
-        self.written.update(buffer for each in operations for buffer in each.written)
+        self.written |= written
+        for each in operations:
+            for buffer in *each.read, *each.written:
+                if (locate := buffer.whole.whereabouts) is not None:
+                    self._whereabouts.setdefault(locate, locate())
+
+    def check_memory(self) -> None:
+        """The operations have addresses, which are of no use once a tensor has moved."""
+        for locate, recorded in self._whereabouts.items():
+            if locate() != recorded:
+                raise RuntimeError(
+                    "this graph cannot be launched, because one of its tensors has been given "
+                    "other memory, as by `tensor.data = ...` or `resize_()`: change it in place "
+                    "with `copy_()`, or record a new tack.Graph()"
+                )
 
     def refuse(self, reason: str, subject: str = "") -> NoReturn:
         """The refused call leaves nothing behind, even if it had recorded some of its work."""
@@ -51,6 +71,7 @@ class Recording:
 
     def close(self) -> None:
         self._entry = None  # A frame holds its callers, with all their variables.
+        self._host_data.clear()
 
     # --- As the methods of a buffer, for memory of `backend` ---
 
@@ -73,12 +94,29 @@ class Recording:
         snapshot.write(values)
         self.copy_from(backend, target, snapshot)
 
-    def check_settled(self, values: HostArray) -> None:
+    def check_settled(self, values: object) -> None:
         """Host data is read now, which would be too early if recorded work writes it."""
-        for memory in self.written:
-            buffer = memory.spanned() if isinstance(memory.whole, HostBuffer) else memory
-            if isinstance(buffer, HostBuffer) and np.may_share_memory(buffer.values, values):
-                self.refuse("it has to wait for the recorded work that writes this NumPy array")
+        arrays = list(_arrays_in(values))
+        if _share_memory(self.written, arrays):
+            self.refuse("it has to wait for recorded work that writes this NumPy array or tensor")
+        self._host_data += arrays
+
+
+def _arrays_in(values: object) -> Iterator[HostArray]:
+    if isinstance(values, (list, tuple)):
+        for each in values:
+            yield from _arrays_in(each)
+    elif not isinstance(values, (int, float, np.generic)):
+        yield np.asarray(values)
+
+
+def _share_memory(buffers: Iterable[DeviceBuffer], arrays: list[HostArray]) -> bool:
+    spans = (each.spanned() for each in buffers if arrays and isinstance(each.whole, HostBuffer))
+    return any(
+        isinstance(span, HostBuffer) and np.may_share_memory(span.values, array)
+        for span in spans
+        for array in arrays
+    )
 
 
 class _ThreadState(threading.local):

@@ -166,6 +166,7 @@ class ForeignTensor:
         buffer.owner = self._consume()
         if self.count_write is not None:
             buffer.report_writes(functools.partial(self.count_write, self._source))
+            buffer.whereabouts = _locator(self._source)
         return buffer if geometry is None else windows.Window(buffer, self.dtype, geometry)
 
     def _located(self) -> tuple[Geometry | None, int]:
@@ -219,6 +220,14 @@ def _write_counter(source: object) -> Callable[[Any], object] | None:
         return None
     count: Callable[[Any], object] = torch.autograd.graph.increment_version
     return count
+
+
+def _locator(tensor: Any) -> Callable[[], object]:
+    """It also keeps the memory alive. PyTorch's capsule holds only the tensor, and `tensor.data =`
+    gives that other memory. `resize_` moves the memory itself, which nothing can prevent.
+    """
+    storage = tensor.untyped_storage()
+    return lambda: (tensor.data_ptr(), storage.nbytes())
 
 
 def _stream_on(device_type: int, device_id: int) -> int:
