@@ -10,7 +10,8 @@ from support.engines import DEVICE
 import tack
 from tack.backends.cpu.backend import CpuBackend
 from tack.backends.interpreter import InterpreterBackend
-from tack.frontend.primitives import ballot, count_ones, shared_add, shuffle
+from tack.frontend.intrinsics import popcount
+from tack.frontend.primitives import ballot, shared_add, shuffle
 from tack.runtime.dispatch import backend_of
 
 
@@ -18,7 +19,7 @@ from tack.runtime.dispatch import backend_of
 def exchange(x, votes, ones, moved):
     for i in range(len(x)):
         votes[i] = ballot(x[i] > 0)
-        ones[i] = count_ones(votes[i])
+        ones[i] = popcount(votes[i])
         moved[i] = shuffle(shuffle(x[i], 31 - tack.thread_id() % 32), x[i] & 31)
 
 

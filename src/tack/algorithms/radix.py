@@ -21,7 +21,7 @@ from tack.lang.internal import (
     ScalarType,
     ballot,
     barrier,
-    count_ones,
+    popcount,
     i32,
     i64,
     like,
@@ -186,9 +186,9 @@ def _rank(digit: Id, counts: InOut, row: Id) -> Any:
         is_set = digit & (1 << bit) != 0
         votes = ballot(is_set)
         peers &= select(is_set, votes, ~votes)
-    earlier = count_ones(peers & ((u32(1) << thread_id() % _MEMBERS) - u32(1)))
-    before = shared_add(counts, row + digit, count_ones(peers)) if earlier == 0 else 0
-    return shuffle(before, count_ones(~peers & (peers - u32(1)))) + earlier
+    earlier = popcount(peers & ((u32(1) << thread_id() % _MEMBERS) - u32(1)))
+    before = shared_add(counts, row + digit, popcount(peers)) if earlier == 0 else 0
+    return shuffle(before, popcount(~peers & (peers - u32(1)))) + earlier
 
 
 @func

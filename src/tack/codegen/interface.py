@@ -31,6 +31,8 @@ class Interface:
         self._atomic.update(records)
         self.written = self._atomic | {n.buffer for n in statements if isinstance(n, ir.Store)}
         self.written.update(partials)
+        if any(isinstance(node, ir.Atomic) and node.is_ordered for node in statements):
+            self._atomic = self.written  # A lock passes on what other iterations have stored.
 
     def is_exclusive(self, buffer: ir.Buffer, is_disjoint: bool) -> bool:
         """Whether nothing but this pointer can change what an iteration reads through it."""

@@ -61,6 +61,21 @@ def tanh(x: Any) -> Any:
 
 
 @from_library
+def asinh(x: Any) -> Any:
+    """The inverse hyperbolic sine, within 4 ULP."""
+
+
+@from_library
+def acosh(x: Any) -> Any:
+    """The inverse hyperbolic cosine, within 4 ULP."""
+
+
+@from_library
+def atanh(x: Any) -> Any:
+    """The inverse hyperbolic tangent, within 4 ULP."""
+
+
+@from_library
 def exp(x: Any) -> Any:
     """e to the power x, within 2 ULP."""
 
@@ -68,6 +83,11 @@ def exp(x: Any) -> Any:
 @from_library
 def exp2(x: Any) -> Any:
     """2 to the power x, within 4 ULP."""
+
+
+@from_library
+def expm1(x: Any) -> Any:
+    """`exp(x) - 1`, within 4 ULP even for a tiny x."""
 
 
 @from_library
@@ -85,6 +105,41 @@ def log10(x: Any) -> Any:
     """The base-10 logarithm, within 4 ULP."""
 
 
+@from_library
+def log1p(x: Any) -> Any:
+    """`log(1 + x)`, within 4 ULP even for a tiny x."""
+
+
+@from_library
+def cbrt(x: Any) -> Any:
+    """The cube root, with the sign of x, within 4 ULP."""
+
+
+@from_library
+def hypot(x: Any, y: Any, *more: Any) -> Any:
+    """The length of `(x, y, ...)`, with no overflow on the way. For two it is within 4 ULP."""
+
+
+@from_library
+def erf(x: Any) -> Any:
+    """The error function, within 4 ULP."""
+
+
+@from_library
+def erfc(x: Any) -> Any:
+    """`1 - erf(x)`, within 4 ULP even for a large x."""
+
+
+@from_library
+def gamma(x: Any) -> Any:
+    """The gamma function, within 4 ULP."""
+
+
+@from_library
+def lgamma(x: Any) -> Any:
+    """`log(abs(gamma(x)))`, within 4 ULP. For a negative x, a result below 1 has the error of a 1."""
+
+
 @by_rule()
 def pow(x: Any, y: Any) -> Any:
     """`x ** y`: exact for two integers, as far as its type holds it; otherwise within 4 ULP."""
@@ -93,6 +148,36 @@ def pow(x: Any, y: Any) -> Any:
 @on_floats("abs")
 def fabs(x: Any) -> Any:
     """The magnitude, as a float."""
+
+
+@on_floats("copysign")
+def copysign(magnitude: Any, sign: Any) -> Any:
+    """The first argument with the sign of the second, as a float."""
+
+
+@by_rule()
+def round(x: Any) -> Any:
+    """The nearest whole number, in x's type. A tie goes to the even one."""
+
+
+@by_rule()
+def trunc(x: Any) -> Any:
+    """The whole number next to x on the side of zero, in x's type."""
+
+
+@by_rule()
+def popcount(x: Any) -> Any:
+    """The number of set bits in an integer, as an i32. A Python integer has 64 bits."""
+
+
+@by_rule()
+def clz(x: Any) -> Any:
+    """The number of zeros above an integer's highest set bit, as an i32. For 0 it is the width."""
+
+
+@by_rule()
+def bitcast(x: Any, dtype: ScalarType) -> Any:
+    """The number of type `dtype` that has the bits of x. The two must be equally wide."""
 
 
 @by_rule()
@@ -186,6 +271,31 @@ def atomic_min(array: Any, index: Any, value: Any) -> Any:
 @by_rule(takes_arrays=True)
 def atomic_max(array: Any, index: Any, value: Any) -> Any:
     """Raise an element to `value` indivisibly, and give the element's previous value."""
+
+
+@by_rule(takes_arrays=True)
+def atomic_and(array: Any, index: Any, value: Any) -> Any:
+    """Apply `&= value` to an integer element indivisibly, and give its previous value."""
+
+
+@by_rule(takes_arrays=True)
+def atomic_or(array: Any, index: Any, value: Any) -> Any:
+    """Apply `|= value` to an integer element indivisibly, and give its previous value."""
+
+
+@by_rule(takes_arrays=True)
+def atomic_xor(array: Any, index: Any, value: Any) -> Any:
+    """Apply `^= value` to an integer element indivisibly, and give its previous value."""
+
+
+@by_rule(takes_arrays=True)
+def atomic_exchange(array: Any, index: Any, value: Any) -> Any:
+    """Replace an element indivisibly, and give its previous value."""
+
+
+@by_rule(takes_arrays=True)
+def atomic_cas(array: Any, index: Any, expected: Any, value: Any) -> Any:
+    """Replace an element indivisibly if it has the bits of `expected`. Give its previous value."""
 
 
 @by_rule(needs_workgroup=True)

@@ -30,6 +30,7 @@ from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import InternalError, Span
 from tack.ir.passes import optimize_routine
+from tack.ir.passes.locks import order_locks
 from tack.ir.types import ScalarType, f32, f64, i32
 
 
@@ -72,6 +73,8 @@ def lower_kernel(
     body = cleared_in_loops(cx.builder.scope.body, memory.early_arrays)
     if options.parallel and cx.findings.generators:
         body = in_segments(body, cx.findings.generators)
+    if memory.has_swaps:
+        body = order_locks(body)
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
 
 

@@ -45,16 +45,6 @@ def from_bits(bits: Any) -> Any:
     """The float with the bits of a 32-bit or 64-bit integer."""
 
 
-@on_floats("rint")
-def rint(x: Any) -> Any:
-    """The nearest whole number, as a float. A tie goes to the even one."""
-
-
-@on_floats("trunc")
-def trunc(x: Any) -> Any:
-    """The whole number next to x on the side of zero, as a float."""
-
-
 @on_floats("copysign")
 def copysign(magnitude: Any, sign: Any) -> Any:
     """The first argument with the sign bit of the second."""
@@ -103,8 +93,3 @@ def ballot(condition: Any) -> Any:
 @by_rule()
 def shuffle(x: Any, member: Any) -> Any:
     """The i32 x of one member of the subgroup. It needs `supports_subgroups`."""
-
-
-@by_rule()
-def count_ones(mask: Any) -> Any:
-    """The number of set bits in a u32. It needs `supports_subgroups`."""

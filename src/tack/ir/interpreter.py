@@ -104,10 +104,7 @@ class _Thread:
                     cells, index = self._locate(node)
                     cells[index] = value(node.value)
                 case ir.Atomic():
-                    cells, index = self._locate(node)
-                    pair = (cells[index], value(node.value))
-                    values[node] = pair[0]
-                    cells[index] = evaluate(node.op, node.type, node.type, pair)
+                    values[node] = self._atomic(node)
                 case ir.Accumulate(reduction):
                     pair = (self._total(reduction), value(node.value))
                     type = reduction.type
@@ -203,6 +200,16 @@ class _Thread:
     def _total(self, reduction: ir.Reduction) -> Any:
         return self.totals.get(reduction, reduction.identity.value)
 
+    def _atomic(self, node: ir.Atomic) -> Any:
+        (cells, index), type = self._locate(node), node.type
+        old, new = cells[index], self.value(node.value)
+        if node.expected is not None:
+            pair = old, self.value(node.expected)
+            if len({reinterpret(SIGNED[type.bits], type, each) for each in pair}) > 1:
+                return old
+        cells[index] = new if node.op in ir.SWAPS else evaluate(node.op, type, type, (old, new))
+        return old
+
     def _intrinsic(self, node: ir.Intrinsic) -> Any:
         if node.op == "thread_id":
             return self.thread_id
@@ -210,8 +217,6 @@ class _Thread:
             return self.group_id
         if node.op in ("uniform", "opaque"):
             return self.value(node.operands[0])
-        if node.op == "count_ones":
-            return self.value(node.operands[0]).bit_count()
         raise InternalError(f"the interpreter has no `{node.op}`")
 
     def _exchange(self, node: ir.Intrinsic) -> Generator[None, None, Any]:

@@ -19,6 +19,7 @@ from tack.ir.types import ScalarType, i64
 WORKGROUP_SIZE = 256
 SUBGROUP_SIZE = 32
 SUBGROUP_OPS = ("ballot", "shuffle")
+SWAPS = ("exchange", "cas")  # The atomics that do not combine, so that two never make one.
 SUM_RUN, SUM_BLOCK = 32, 512  # In rounds: see `For`.
 
 # --- Things that statements refer to -------------------------------------------------------
@@ -121,11 +122,12 @@ class Reduction:
 
 
 def identity(op: str, type: ScalarType) -> Const:
-    """The operand with which `add`, `min` or `max` changes no value."""
+    """The operand with which a reduction, or an atomic that is no swap, changes no value."""
     if type.is_float:
         # Adding -0.0 keeps every bit, and min and max ignore a NaN.
         return const(type, -0.0 if op == "add" else math.nan)
-    return const(type, {"add": 0, "min": type.highest, "max": type.lowest}[op])
+    others = {"min": type.highest, "max": type.lowest, "and": type.highest | type.lowest}
+    return const(type, 0 if op in ("add", "or", "xor") else others[op])
 
 
 # --- Statements that yield a value ---------------------------------------------------------
@@ -160,8 +162,8 @@ class Intrinsic:
 
     `thread_id()` is the position in the workgroup. `sample(handle, x, y, z)` filters a texture
     at texel coordinates. `uniform(x)` is x, which is the same across the workgroup.
-    `count_ones(x)` counts the set bits of a u32. Only the code of a GPU's threads has `group_id()`,
-    the workgroup's number, and `opaque(x)`, which is x with its origin hidden from the compiler.
+    Only the code of a GPU's threads has `group_id()`, the workgroup's number, and `opaque(x)`,
+    which is x with its origin hidden from the compiler.
 
     Each 32 neighbours in a workgroup form a subgroup. Bit k of `ballot(x)` is the condition x in
     its member k, and `shuffle(x, k)` is that member's x. As with a barrier, all must take part.
@@ -216,13 +218,19 @@ class Load:
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Atomic:
-    """Combine `value` into an element by `add`, `min` or `max`, and yield the old element."""
+    """Update an element indivisibly, and yield the old one.
+
+    `add`, `min`, `max`, `and`, `or` and `xor` combine `value` into it. `exchange` replaces it with
+    `value`, and `cas` does so if it has the bits of `expected`.
+    """
 
     op: str
     buffer: Buffer
     index: "Value"
     value: "Value"
     span: Span
+    expected: "Value | None" = None
+    is_ordered: bool = False  # No access of its iteration passes it, as other iterations see them.
 
     @property
     def type(self) -> ScalarType:
@@ -582,6 +590,8 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
             return (node.index,)
         case Declare() | Assign() | Accumulate():
             return (node.value,)
+        case Atomic() if node.expected is not None:
+            return (node.index, node.value, node.expected)
         case Store() | Atomic():
             return (node.index, node.value)
         case If():

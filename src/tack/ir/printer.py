@@ -89,7 +89,9 @@ class _Printer:
                 return f"load {name(node.buffer)}[{operands}]"
             case ir.Atomic():
                 element = f"{name(node.buffer)}[{name(node.index)}]"
-                return f"atomic {node.op} {element}, {name(node.value)}"
+                kind = "ordered atomic" if node.is_ordered else "atomic"
+                test = f" if it is {name(node.expected)}" if node.expected else ""
+                return f"{kind} {node.op} {element}, {name(node.value)}{test}"
             case ir.Reduced():
                 return f"reduced {name(node.reduction)}"
             case ir.Declare():

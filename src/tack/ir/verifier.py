@@ -102,7 +102,12 @@ def _type_problem(node: ir.Statement) -> str | None:
             is_valid &= len(node.indices) == len(node.extents) == len(node.strides)
         case ir.Check():
             is_valid = node.index.type is node.extent.type and node.index.type.is_signed
-        case ir.Store() | ir.Update() | ir.Atomic():
+        case ir.Atomic():
+            values = ir.operands_of(node)[1:]
+            is_valid = node.index.type.is_signed and all(v.type is node.type for v in values)
+            is_valid &= (node.op == "cas") == (node.expected is not None)
+            is_valid &= node.op in ir.SWAPS or _is_signature(node.op, *[node.type] * 3)
+        case ir.Store() | ir.Update():
             is_valid = node.index.type.is_signed and node.value.type is node.buffer.element
         case ir.Accumulate():
             is_valid = node.value.type is node.reduction.type

@@ -97,7 +97,7 @@ class TextureImage(Protocol):
     "name", "label", "model", "ordinal", "memory_domain", "synchronize", "release_memory",
     "device_options", "device_memory_spaces", "supported_dtypes", "supported_atomic_dtypes",
     "supports_f64", "supports_workgroups", "supports_device_reductions", "supports_print",
-    "flushed_dtypes", "rounds_f32_division", "max_iterations", "max_arguments",
+    "supports_locks",    "flushed_dtypes", "rounds_f32_division", "max_iterations", "max_arguments",
     "max_local_array_bytes", "max_shared_array_bytes", "max_table_bytes",
 )  # fmt: skip
 class Backend(ABC):
@@ -114,8 +114,9 @@ class Backend(ABC):
     supported_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
     supported_atomic_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
     supports_workgroups = False
-    supports_subgroups = False  # Of 32 iterations, with `ballot`, `shuffle` and `count_ones`.
+    supports_subgroups = False  # Of 32 iterations, with `ballot` and `shuffle`.
     supports_shared_atomics = False
+    supports_locks = True  # An iteration that waits for a lock never holds up the one that has it.
     supports_device_reductions = False
     supports_unaligned_access = False
     supports_print = True

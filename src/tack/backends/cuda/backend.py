@@ -43,6 +43,7 @@ class CudaBackend(StreamBackend):
         self.model = call(driver.cuDeviceGetName, 256, queue.device).partition(b"\0")[0].decode()
         major, minor = (queue.attribute(f"COMPUTE_CAPABILITY_{p}") for p in ("MAJOR", "MINOR"))
         self.architecture = 10 * major + minor
+        self.supports_locks = major >= 7  # From Volta on, a warp's threads advance independently.
         self.max_iterations = queue.attribute("MAX_GRID_DIM_X") * ir.WORKGROUP_SIZE
         self.pool = BlockPool(
             lambda size: int(queue.call(driver.cuMemAlloc, size)),

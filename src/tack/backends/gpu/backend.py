@@ -35,6 +35,7 @@ class GpuBackend(Backend, ABC):
     is_numbered = True
     supports_workgroups = True
     supports_shared_atomics = True
+    supports_locks = False  # Most run a subgroup's threads in step.
     supports_device_reductions = True
     target = GPU
 

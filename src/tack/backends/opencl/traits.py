@@ -50,6 +50,11 @@ def flushed_dtypes(device: Any) -> frozenset[ScalarType]:
     return frozenset(() if device.single_fp_config & cl.device_fp_config.DENORM else [f32])
 
 
+def supports_locks(device: Any) -> bool:
+    """PoCL runs a CPU's threads one after another. Other drivers may run them in step."""
+    return _is_pocl(device) and bool(device.type & cl.device_type.CPU)
+
+
 def build_options(device: Any) -> list[str]:
     """The same under fast math: OpenCL's relaxed modes would also drop the tests for NaN."""
     rounding = ["-cl-fp32-correctly-rounded-divide-sqrt"] if rounds_f32_division(device) else []

@@ -4,27 +4,32 @@ from tack.codegen.c.dialect import (
     DIRECT,
     ELEMENTARY_MATH,
     EXACT_MATH,
+    NARROW_RESULT,
+    Atomics,
     Dialect,
     WideAccesses,
+    bit_atomics,
     narrow_atomics,
     printf_formats,
 )
 from tack.ir.nodes import WORKGROUP_SIZE
-from tack.ir.types import boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from tack.ir.types import ScalarType, boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
-NARROW_ATOMIC = r"""
-template <class T> static __device__ T tack_narrow_atomic(T* address, char op, int value) {
+_NARROW_ATOMIC = r"""
+template <class T>
+static __device__ T tack_narrow_atomic(T* address, char op, int value, int wanted = 0) {
   unsigned offset = (unsigned long long)address % 4, shift = 8 * offset;
   unsigned mask = (1u << 8 * sizeof(T)) - 1, *word = (unsigned*)((char*)address - offset);
   for (unsigned seen = *(volatile unsigned*)word;;) {
     unsigned expected = seen;
     int old = (T)(seen >> shift);
-    int result = op == '+' ? old + value : (op == '<') == (old < value) ? old : value;
+    int result = TACK_RESULT(op, old, value, wanted);
     seen = atomicCAS(word, expected, expected ^ (((old ^ result) & mask) << shift));
     if (seen == expected) return (T)old;
   }
 }
 """.lstrip()
+NARROW_ATOMIC = NARROW_RESULT + _NARROW_ATOMIC
 
 _PRELUDE = r"""
 // ptxas 12.0 to 13.2 widens the result of neg.s16 and abs.s16 without sign-extending it again.
@@ -134,7 +139,31 @@ static __device__ __forceinline__ float tack_sample(unsigned long long texture,
 
 _BOUNDS = f"__launch_bounds__({WORKGROUP_SIZE}{{room}})"
 _FLOATS = ((f32, "f"), (f64, ""))
+_TYPES = {
+    boolean: "bool",
+    i8: "signed char", i16: "short", i32: "int", i64: "long long",
+    u8: "unsigned char", u16: "unsigned short", u32: "unsigned", u64: "unsigned long long",
+    f32: "float", f64: "double",
+}  # fmt: skip
+_BITCASTS = {
+    f32: "__int_as_float({0})",
+    f64: "__longlong_as_double({0})",
+    i32: "__float_as_int({0})",
+    i64: "__double_as_longlong({0})",
+}
+
+
+def _on_words(word: ScalarType) -> Atomics:
+    address = f"({_TYPES[word]}*){{address}}"
+    names = {"and": "And", "or": "Or", "xor": "Xor", "exchange": "Exch"}
+    calls = {op: f"atomic{name}({address}, {{value}})" for op, name in names.items()}
+    calls["cas"] = f"atomicCAS({address}, {{expected}}, {{value}})"
+    return bit_atomics(calls, word, _TYPES, _BITCASTS)
+
+
 _ATOMICS = {
+    **_on_words(u32),
+    **_on_words(u64),
     **{("add", type): "atomicAdd({address}, {value})" for type in (i32, u32, u64, f32, f64)},
     ("add", i64): "(long long)atomicAdd((unsigned long long*){address}, {value})",
     **{("min", type): "atomicMin({address}, {value})" for type in (i32, u32, i64, u64)},
@@ -164,33 +193,26 @@ CUDA = Dialect(
     shared="__shared__",
     padded_tables=0,
     barrier="__syncthreads();",
+    fence="__threadfence();",
     unroll="#pragma unroll {rounds}",
     has_goto=True,
     nesting_limit=None,
     thread_id="threadIdx.x",
     group_id="blockIdx.x",
-    types={
-        boolean: "bool",
-        i8: "signed char", i16: "short", i32: "int", i64: "long long",
-        u8: "unsigned char", u16: "unsigned short", u32: "unsigned", u64: "unsigned long long",
-        f32: "float", f64: "double",
-    },
+    types=_TYPES,
     suffixes={u32: "u", i64: "ll", u64: "ull", f32: "f"},
     functions={
         **{(op.name, type): op.c + suffix for op in EXACT_MATH for type, suffix in _FLOATS},
         **{("neg", type): f"tack_neg_{type.bits}" for type in (i32, u32, i64, u64)},
+        ("popcount", u32): "__popc", ("popcount", u64): "__popcll",
+        ("clz", u32): "__clz", ("clz", u64): "__clzll",
         ("min", u32): "min",  # NVVM rewrites some such selects until they take two instructions.
     },
     exact_functions={
         ("div", f32): "__fdiv_rn", ("mul", f32): "__fmul_rn", ("mul", f64): "__dmul_rn",
     },
     fast_routines={(name, type): name + s for name in ELEMENTARY_MATH for type, s in _FLOATS},
-    bitcasts={
-        f32: "__int_as_float({0})",
-        f64: "__longlong_as_double({0})",
-        i32: "__float_as_int({0})",
-        i64: "__double_as_longlong({0})",
-    },
+    bitcasts=_BITCASTS,
     atomics=_ATOMICS,
     shared_atomics=_ATOMICS,
     slow_shared_atomics={},
@@ -206,7 +228,6 @@ CUDA = Dialect(
     subgroup={
         "ballot": "__ballot_sync(~0u, {0})",
         "shuffle": "__shfl_sync(~0u, {0}, {1})",
-        "count_ones": "__popc({0})",
     },
     sample="tack_sample({0}, {1}, {2}, {3})",
     print="printf({arguments});",

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from tack.ir.nodes import SWAPS
 from tack.ir.operations import OPERATIONS
-from tack.ir.types import ScalarType, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from tack.ir.types import SIGNED, ScalarType, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
 # The operations that are functions of C's math.h, which rounds them correctly.
 EXACT_MATH = tuple(each for each in OPERATIONS.values() if each.c.isidentifier())
@@ -15,8 +16,21 @@ ELEMENTARY_MATH = (
     "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
 )  # fmt: skip
 
-Atomics: TypeAlias = Mapping[tuple[str, ScalarType], str]  # By operation: {address}, {value}
+# By operation: {address}, {value} and, for `cas`, {expected}.
+Atomics: TypeAlias = Mapping[tuple[str, ScalarType], str]
 PrintFormats: TypeAlias = Mapping[ScalarType, tuple[str, ScalarType]]
+
+_SIGNS = {
+    "add": "+", "min": "<", "max": ">", "and": "&", "or": "|", "xor": "^",
+    "exchange": "=", "cas": "?",
+}  # fmt: skip
+# What a narrow atomic stores, for the preludes.
+NARROW_RESULT = r"""
+#define TACK_RESULT(op, old, value, wanted)                                            \
+  (op == '+' ? old + value : op == '&' ? old & value : op == '|' ? old | value :       \
+   op == '^' ? old ^ value : op == '=' ? value : op == '?' ? (old == wanted ? value : old) : \
+   (op == '<') == (old < value) ? old : value)
+""".lstrip()
 
 
 def narrow_atomics(function: str) -> Atomics:
@@ -26,10 +40,30 @@ def narrow_atomics(function: str) -> Atomics:
     element. The swap fails if a neighbour has changed meanwhile, so it undoes no other write.
     """
     return {
-        (op, type): f"{function.format(type=type.name)}({{address}}, '{sign}', {{value}})"
-        for op, sign in (("add", "+"), ("min", "<"), ("max", ">"))
+        (op, type): f"{function.format(type=type.name)}"
+        f"({{address}}, '{sign}', {{value}}, {{expected}})"
+        for op, sign in _SIGNS.items()
         for type in (i8, i16, u8, u16)
     }
+
+
+def bit_atomics(
+    on_words: Mapping[str, str], word: ScalarType, names: Mapping[ScalarType, str], casts: Mapping[ScalarType, str]
+) -> Atomics:
+    """Those that see only bits, for each type as wide as `word`, from their spellings for it.
+
+    `names` and `casts` are the dialect's types and bitcasts.
+    """
+    signed, spellings = SIGNED[word.bits], {}
+    for type in (type for type in names if type.bits == word.bits):
+        to_word = f"({names[word]}){casts[signed] if type.is_float else '{0}'}"
+        from_word = casts[type] if type.is_float else f"({names[type]}){{0}}"
+        operands = {name: to_word.format(f"{{{name}}}") for name in ("value", "expected")}
+        for op, spelling in on_words.items():
+            if op in SWAPS or not type.is_float:
+                call = spelling.format(address="{address}", **operands)
+                spellings[op, type] = from_word.format(call)
+    return spellings
 
 
 def printf_formats(long: str) -> PrintFormats:
@@ -87,6 +121,7 @@ class Dialect:
     shared: str
     padded_tables: int  # A table of up to this many entries is declared with a power of two.
     barrier: str
+    fence: str  # Around an ordered atomic. Empty where no device `supports_locks`.
     unroll: str  # The line before a loop: {rounds}
     has_goto: bool  # Without it, a block is a loop of one round, and an exit is a `break`.
     # Deeper than this, branches are spelled with `goto` and no braces. C++ forbids that.

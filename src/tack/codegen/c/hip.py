@@ -56,7 +56,6 @@ HIP = replace(
     subgroup={
         "ballot": f"(unsigned)(__ballot({{0}}) >> (__lane_id() & {SUBGROUP_SIZE}))",
         "shuffle": f"__shfl({{0}}, {{1}}, {SUBGROUP_SIZE})",
-        "count_ones": "__popc({0})",
     },
     sample="tex3D<float>((hipTextureObject_t){0}, {1}, {2}, {3})",
 )

@@ -2,10 +2,12 @@
 
 from tack.codegen.c.dialect import (
     EXACT_MATH,
+    NARROW_RESULT,
     TRANSPARENT,
     Atomics,
     Dialect,
     Passing,
+    bit_atomics,
     narrow_atomics,
 )
 from tack.ir.nodes import WORKGROUP_SIZE
@@ -37,17 +39,30 @@ TACK_FLOAT_ATOMIC(threadgroup, add, false, old + value)
 
 #define TACK_NARROW_ATOMIC(space)                                                  \
   template <typename T>                                                            \
-  static inline T tack_##space##_narrow(space T* address, char op, int value) {    \
+  static inline T tack_##space##_narrow(space T* address, char op, int value, int wanted) { \
     uint offset = (ulong)address % 4, shift = 8 * offset, mask = (1u << 8 * sizeof(T)) - 1; \
     space atomic_uint* word = (space atomic_uint*)((space uchar*)address - offset); \
     for (uint seen = atomic_load_explicit(word, memory_order_relaxed);;) {         \
       int old = (T)(seen >> shift);                                                \
-      int result = op == '+' ? old + value : (op == '<') == (old < value) ? old : value; \
+      int result = TACK_RESULT(op, old, value, wanted);                            \
       if (TACK_EXCHANGE(word, seen, seen ^ (((old ^ result) & mask) << shift))) return (T)old; \
     }                                                                              \
   }
 TACK_NARROW_ATOMIC(device)
 TACK_NARROW_ATOMIC(threadgroup)
+
+// Metal's own may fail although the word matches.
+#define TACK_CAS(space)                                                            \
+  static inline uint tack_##space##_cas(space atomic_uint* word, uint wanted, uint value) { \
+    uint seen = wanted;                                                            \
+    while (!TACK_EXCHANGE(word, seen, value) && seen == wanted) {}                 \
+    return seen;                                                                   \
+  }
+TACK_CAS(device)
+TACK_CAS(threadgroup)
+
+static inline uint tack_popcount(ulong x) { return popcount(uint(x)) + popcount(uint(x >> 32)); }
+static inline uint tack_clz(ulong x) { return x >> 32 ? clz(uint(x >> 32)) : 32 + clz(uint(x)); }
 
 // Coordinates in texels are only for 1D and 2D textures.
 static inline float tack_sample(thread const texture3d<float>& image, float x, float y, float z) {
@@ -76,6 +91,13 @@ _WORD = Passing("{type} {name};", "{type} {name} = arguments.{name};")
 _TEXTURE = Passing(*(text.replace("{type}", "texture3d<float>") for text in _WORD))
 # The other fast functions are undefined on part of their domains, as `pow` is below zero.
 _FAST = ("exp", "exp2", "log", "log2", "log10", "sin", "cos")
+_TYPES = {
+    boolean: "bool",
+    i8: "char", i16: "short", i32: "int", i64: "long",
+    u8: "uchar", u16: "ushort", u32: "uint", u64: "ulong",
+    f32: "float",
+}  # fmt: skip
+_BITCASTS = {f32: "as_type<float>({0})", i32: "as_type<int>({0})"}
 
 
 def _built_in_atomic(op: str, space: str, type: str) -> str:
@@ -89,7 +111,12 @@ def _integer_atomics(space: str) -> Atomics:
         for op in ("add", "min", "max")
         for type, name in ((i32, "int"), (u32, "uint"))
     }
-    return {**words, **narrow_atomics(f"tack_{space}_narrow")}
+    address = f"({space} atomic_uint*){{address}}"
+    calls = {op: _built_in_atomic(op, space, "uint") for op in ("and", "or", "xor")}
+    calls["exchange"] = f"atomic_exchange_explicit({address}, {{value}}, memory_order_relaxed)"
+    calls["cas"] = f"tack_{space}_cas({address}, {{expected}}, {{value}})"
+    on_bits = bit_atomics(calls, u32, _TYPES, _BITCASTS)
+    return {**words, **on_bits, **narrow_atomics(f"tack_{space}_narrow")}
 
 
 def _float_loops(space: str, *ops: str) -> Atomics:
@@ -97,7 +124,7 @@ def _float_loops(space: str, *ops: str) -> Atomics:
 
 
 METAL = Dialect(
-    prelude=_PRELUDE,
+    prelude=NARROW_RESULT + _PRELUDE,
     entry=_ENTRY,
     room_for_checks="",
     wrapper=_WRAPPER,
@@ -114,24 +141,22 @@ METAL = Dialect(
     shared="threadgroup",
     padded_tables=0,
     barrier="threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_threadgroup);",
+    fence="",
     unroll="#pragma clang loop unroll_count({rounds})",
     has_goto=False,
     nesting_limit=None,
     thread_id="tack_thread",
     group_id="tack_group",
-    types={
-        boolean: "bool",
-        i8: "char", i16: "short", i32: "int", i64: "long",
-        u8: "uchar", u16: "ushort", u32: "uint", u64: "ulong",
-        f32: "float",
-    },
+    types=_TYPES,
     suffixes={u32: "u", i64: "l", u64: "ul", f32: "f"},
     functions={
         **{(op.name, f32): op.msl or op.c for op in EXACT_MATH},
+        **{(op, u32): op for op in ("popcount", "clz")},
+        **{(op, u64): f"tack_{op}" for op in ("popcount", "clz")},
     },
     exact_functions={},
     fast_routines={(name, f32): f"fast::{name}" for name in _FAST},
-    bitcasts={f32: "as_type<float>({0})", i32: "as_type<int>({0})"},
+    bitcasts=_BITCASTS,
     atomics={
         **_integer_atomics("device"),
         ("add", f32): _built_in_atomic("add", "device", "float"),

@@ -7,10 +7,12 @@ from tack.codegen.c.dialect import (
     DIRECT,
     ELEMENTARY_MATH,
     EXACT_MATH,
+    NARROW_RESULT,
     TRANSPARENT,
     Atomics,
     Dialect,
     Passing,
+    bit_atomics,
     narrow_atomics,
     printf_formats,
 )
@@ -39,14 +41,15 @@ _PRELUDE = r"""
   TACK_ATOMIC(space, min_##type, Number, Bits, exchange, old < value || value != value, value) \
   TACK_ATOMIC(space, max_##type, Number, Bits, exchange, old > value || value != value, value)
 #define TACK_NARROW_ATOMIC(space, type, Number)                                   \
-  static inline Number tack_##space##_##type(space Number* address, char op, int value) { \
+  static inline Number tack_##space##_##type(space Number* address, char op, int value, \
+                                             int wanted) {                        \
     uint offset = (size_t)address % 4, shift = 8 * offset;                        \
     uint mask = (1u << 8 * sizeof(Number)) - 1;                                   \
     volatile space uint* word = (volatile space uint*)((space uchar*)address - offset); \
     for (uint seen = 0;;) {  /* A wrong guess makes the first swap an atomic load. */ \
       uint expected = seen;                                                       \
       int old = (Number)(seen >> shift);                                          \
-      int result = op == '+' ? old + value : op == '<' ? min(old, value) : max(old, value); \
+      int result = TACK_RESULT(op, old, value, wanted);                           \
       seen = atomic_cmpxchg(word, expected, expected ^ (((old ^ result) & mask) << shift)); \
       if (seen == expected) return (Number)old;                                   \
     }                                                                             \
@@ -72,6 +75,9 @@ TACK_EXTREMA({0}, f32, float, uint, atomic_cmpxchg)
 #ifdef cl_khr_int64_base_atomics
 TACK_EXTREMA({0}, i64, long, ulong, atom_cmpxchg)
 TACK_EXTREMA({0}, u64, ulong, ulong, atom_cmpxchg)
+TACK_ATOMIC({0}, and_u64, ulong, ulong, atom_cmpxchg, false, old & value)
+TACK_ATOMIC({0}, or_u64, ulong, ulong, atom_cmpxchg, false, old | value)
+TACK_ATOMIC({0}, xor_u64, ulong, ulong, atom_cmpxchg, false, old ^ value)
 #ifdef cl_khr_fp64
 TACK_ATOMIC({0}, add_f64, double, ulong, atom_cmpxchg, false, old + value)
 TACK_EXTREMA({0}, f64, double, ulong, atom_cmpxchg)
@@ -82,10 +88,28 @@ TACK_EXTREMA({0}, f64, double, ulong, atom_cmpxchg)
 _FLOATS = (f32, f64)
 _ATOMIC_OPS = ("add", "min", "max")
 _OPERANDS = "({address}, {value})"
+_TYPES = {
+    boolean: "bool",
+    i8: "char", i16: "short", i32: "int", i64: "long",
+    u8: "uchar", u16: "ushort", u32: "uint", u64: "ulong",
+    f32: "float", f64: "double",
+}  # fmt: skip
+_BITCASTS = {f32: "as_float({0})", f64: "as_double({0})", i32: "as_int({0})", i64: "as_long({0})"}
+
+
+def _on_words(space: str, word: ScalarType, prefix: str, bitwise: str) -> Atomics:
+    address = f"({space} {_TYPES[word]}*){{address}}"
+    calls = {op: f"{bitwise.format(op)}({address}, {{value}})" for op in ("and", "or", "xor")}
+    calls["exchange"] = f"{prefix}_xchg({address}, {{value}})"
+    calls["cas"] = f"{prefix}_cmpxchg({address}, {{expected}}, {{value}})"
+    return bit_atomics(calls, word, _TYPES, _BITCASTS)
 
 
 def _atomics(space: str) -> Atomics:
     return {
+        **_on_words(space, u32, "atomic", "atomic_{}"),
+        # The bitwise ones on 64 bits are in a further extension, which some devices lack.
+        **_on_words(space, u64, "atom", f"tack_{space}_{{}}_u64"),
         **{
             (op, type): f"tack_{space}_{op}_{type.name}{_OPERANDS}"
             for op in _ATOMIC_OPS
@@ -102,7 +126,7 @@ def _only(atomics: Atomics, types: Container[ScalarType]) -> Atomics:
 
 
 OPENCL = Dialect(
-    prelude=_PRELUDE + "".join(map(_ATOMICS_IN_A_SPACE.format, ("global", "local"))),
+    prelude=NARROW_RESULT + _PRELUDE + "".join(map(_ATOMICS_IN_A_SPACE.format, ("global", "local"))),
     entry=(
         f"__kernel __attribute__((reqd_work_group_size({WORKGROUP_SIZE}, 1, 1))) "
         "void {name}({params})"
@@ -126,23 +150,22 @@ OPENCL = Dialect(
     shared="__local",
     padded_tables=0,
     barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    fence="mem_fence(CLK_GLOBAL_MEM_FENCE);",
     unroll="#pragma unroll {rounds}",
     has_goto=True,
     nesting_limit=100,  # Clang takes 256 braces, and OpenCL has no option for more.
     thread_id="(uint)get_local_id(0)",
     # The emitter never uses get_global_id, which wraps at 2^32 in Intel's runtime 25.05.
     group_id="get_group_id(0)",
-    types={
-        boolean: "bool",
-        i8: "char", i16: "short", i32: "int", i64: "long",
-        u8: "uchar", u16: "ushort", u32: "uint", u64: "ulong",
-        f32: "float", f64: "double",
-    },
+    types=_TYPES,
     suffixes={u32: "u", i64: "l", u64: "ul", f32: "f"},
-    functions={(op.name, type): op.c for op in EXACT_MATH for type in _FLOATS},
+    functions={
+        **{(op.name, type): op.c for op in EXACT_MATH for type in _FLOATS},
+        **{(op, type): op for op in ("popcount", "clz") for type in (u32, u64)},
+    },
     exact_functions={},
     fast_routines={(name, type): name for name in ELEMENTARY_MATH for type in _FLOATS},
-    bitcasts={f32: "as_float({0})", f64: "as_double({0})", i32: "as_int({0})", i64: "as_long({0})"},
+    bitcasts=_BITCASTS,
     atomics=_atomics("global"),
     shared_atomics=_only(_atomics("local"), (i8, i16, i32, u8, u16, u32)),
     # On PoCL, gathering with these is slower than updating the argument itself.

@@ -98,7 +98,12 @@ class StatementWriter:
                 if node.buffer.space is ir.Space.SHARED:
                     atomics = {**dialect.shared_atomics, **dialect.slow_shared_atomics}
                 atomic = atomics[node.op, node.type]
-                self._declare(node, atomic.format(address=address, value=operands[1]))
+                text = atomic.format(address=address, value=operands[1], expected=operands[-1])
+                if node.is_ordered:
+                    self._line(dialect.fence)
+                self._declare(node, text)
+                if node.is_ordered:
+                    self._line(dialect.fence)
             case ir.Declare():
                 self._declare(node.local, operands[0])
             case ir.Assign():

@@ -25,7 +25,7 @@ class VectorAtomics:
         elif node.buffer in emitter.copies:
             self._accumulate([node], emitter.vector(node.index))
         else:
-            operands = [emitter.vector(node.index), emitter.vector(node.value)]
+            operands = [emitter.vector(operand) for operand in ir.operands_of(node)]
             update = partial(emitter.atomic, node)
             emitter.values[node] = emitter.by_lane(node.type, update, operands)
 

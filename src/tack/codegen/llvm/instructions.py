@@ -25,8 +25,9 @@ def operation(
     spelling = OPERATIONS[op].llvm[0 if source.is_float else 1 if source.is_signed else 2]
     flags = flags if source.is_float else ""
     if spelling.startswith("@"):
-        arguments = ", ".join(map(str, operands))
-        return code.value(result, f"call{flags} {result} @llvm.{spelling[1:]}({arguments})")
+        name, *options = spelling[1:].split(", ")
+        arguments = ", ".join([*map(str, operands), *options])
+        return code.value(result, f"call{flags} {result} @llvm.{name}({arguments})")
     if op in COMPARISONS:
         return code.compare(spelling, first, last)
     if spelling and len(operands) == 1:
@@ -53,14 +54,30 @@ def conversion(source: ScalarType, target: ScalarType) -> str:
     return "sext" if source.is_signed else "zext"
 
 
-def atomic(code: Code, op: str, type: ScalarType, address: Operand, value: Operand) -> Operand:
-    prefix = "f" if type.is_float else "" if op == "add" or type.is_signed else "u"
-    return code.value(value.type, f"atomicrmw {prefix}{op} {address}, {value} monotonic")
+def atomic(
+    code: Code,
+    op: str,
+    type: ScalarType,
+    address: Operand,
+    value: Operand,
+    expected: Operand | None = None,
+    *,
+    is_ordered: bool = False,
+) -> Operand:
+    order = "seq_cst" if is_ordered else "monotonic"
+    if expected is not None:  # `cmpxchg` takes only integers.
+        word = f"i{type.bits}"
+        old, new = (code.convert("bitcast", each, word) for each in (expected, value))
+        pair = code.value(f"{{{word}, i1}}", f"cmpxchg {address}, {old}, {new} {order} {order}")
+        return code.convert("bitcast", code.value(word, f"extractvalue {pair}, 0"), value.type)
+    prefix = "f" if type.is_float else "u" if op in ("min", "max") and not type.is_signed else ""
+    name = "xchg" if op == "exchange" else prefix + op
+    return code.value(value.type, f"atomicrmw {name} {address}, {value} {order}")
 
 
 def combine(code: Code, op: str, type: ScalarType, old: Operand, value: Operand) -> Operand:
     """What that atomic would store."""
-    if op == "add":
-        return code.binary("fadd" if type.is_float else "add", old, value)
+    if op not in ("min", "max"):
+        return code.binary("fadd" if type.is_float else op, old, value)
     name = f"{op}num" if type.is_float else "us"[type.is_signed] + op
     return code.call(old.type, f"@llvm.{name}", old, value)

@@ -133,11 +133,7 @@ class Module:
             params.append(f"ptr {promise} {emitter.pointers[buffer]}")
         self.local_bytes.append(offsets.pop())
 
-        if launch.faults:  # After a failure in any chunk of the call, no other starts.
-            code, record = emitter.code, emitter.pointers[launch.faults.record]
-            is_taken = code.value("i32", f"load atomic i32, ptr {record} monotonic, align 4")
-            with code.when(code.compare("icmp ne", is_taken, Operand("i32", "0"))):
-                code.leave()
+        emitter.leave_after_a_fault()
         emitter.body(launch.setup)
         begin, end = Operand("i64", "%begin"), Operand("i64", "%end")
         (_reduce_groups if launch.partials else _iterate)(emitter, launch, begin, end)

@@ -166,12 +166,26 @@ class ScalarEmitter:
     def store(self, address: Operand, value: Operand) -> None:
         self.code.do(f"store {value}, {address}, align 1")
 
-    def atomic(self, node: ir.Atomic, index: Operand, value: Operand) -> Operand:
+    def leave_after_a_fault(self) -> None:
+        """Abandon the chunk if a check has failed in any other."""
+        if (channel := self.module.faults) is not None and channel.record in self.pointers:
+            code, record = self.code, self.pointers[channel.record]
+            is_taken = code.value("i32", f"load atomic i32, ptr {record} monotonic, align 4")
+            with code.when(code.compare("icmp ne", is_taken, Operand("i32", "0"))):
+                code.leave()
+
+    def atomic(
+        self, node: ir.Atomic, index: Operand, value: Operand, expected: Operand | None = None
+    ) -> Operand:
         code = self.code
+        if node.is_ordered:  # A holder that has failed a check never releases its lock.
+            self.leave_after_a_fault()
 
         def in_place() -> Operand:
             address = self.address(node.buffer, index)
-            return instructions.atomic(code, node.op, node.type, address, value)
+            return instructions.atomic(
+                code, node.op, node.type, address, value, expected, is_ordered=node.is_ordered
+            )
 
         if (copy := self.copies.get(node.buffer)) is None:
             return in_place()

@@ -10,7 +10,7 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.links import next_in_loop
 from tack.lang.func import device_class, func
-from tack.lang.internal import i32, i64, like, rint
+from tack.lang.internal import i32, i64, like
 from tack.lang.roles import At, Domain, Id, Val, Vec, compiled_in
 
 
@@ -66,7 +66,7 @@ class _Interpolated:
         if self.IS_FLOAT:
             return like(first, first + rise)
         # Just outside a cell the result could leave the range of the corners, and of its type.
-        rise = min(max(rint(rise), self.difference(low, first)), self.difference(high, first))
+        rise = min(max(round(rise), self.difference(low, first)), self.difference(high, first))
         return like(first, i64(first) + i64(rise))
 
     @func

@@ -20,7 +20,8 @@ from tack.frontend.library import block_reductions
 from tack.frontend.library.catalog import routine_of
 from tack.frontend.source.definition import DeviceFunction
 from tack.frontend.values import tensors
-from tack.frontend.values.indexing import Memory
+from tack.frontend.values.bits import bitcast, count_bits
+from tack.frontend.values.indexing import Memory, atomic_operands
 from tack.frontend.values.kinds import (
     ArrayRef,
     Function,
@@ -70,7 +71,8 @@ def call_builtin(call: Call, arguments: list[Value]) -> Value:
         operate = partial(cx.scalars.operate, record.operation, to_float=True)
         return _on_components(operate, arguments)
     if record.routine:
-        return _on_components(partial(cx.scalars.apply, routine_of(record)), arguments)
+        apply = partial(cx.scalars.apply, routine_of(record))
+        return _on_components(apply, arguments) if record.arity else _fold(name, apply, arguments)
     return _RULES[name](call, *arguments)
 
 
@@ -78,7 +80,10 @@ def check_arity(name: str, arity: int, given: int) -> None:
     if given != arity:
         problem = f"{name}() takes {plural(arity, 'argument')}, not {given}"
         if name.startswith("atomic_"):
-            raise unsupported(problem, f"pass the index apart: tack.{name}(a, i, value)")
+            operands = atomic_operands(name.removeprefix("atomic_"))
+            raise unsupported(problem, f"pass the index apart: tack.{name}(a, i, {operands})")
+        if name == "round" and given == 2:
+            raise unsupported(problem, "for two decimals, write round(x * 100) / 100")
         if name == "log" and given == 2:
             raise unsupported(problem, "write log(x) / log(base), or log2(x) or log10(x)")
         raise unsupported(problem, "check the call")
@@ -86,6 +91,13 @@ def check_arity(name: str, arity: int, given: int) -> None:
 
 def _on_components(function: Callable[..., Number], arguments: Sequence[Value]) -> Numeric:
     return componentwise(function, *[as_numeric(each, "an argument") for each in arguments])
+
+
+def _fold(name: str, function: Callable[..., Number], arguments: Sequence[Value]) -> Numeric:
+    """A function of two floats, for any more than two."""
+    if len(arguments) < 2:
+        raise unsupported(f"{name}() takes two or more arguments", "for a vector, write v.norm()")
+    return _on_components(lambda *numbers: reduce(function, numbers), arguments)
 
 
 def _each(function: Callable[..., Number]) -> Rule:
@@ -108,6 +120,14 @@ def _type_test(test: Callable[..., bool]) -> Rule:
 
 def _against_infinity(op: str, scalars: Scalars, x: Number) -> Number:
     return scalars.compare(op, scalars.operate("abs", x, to_float=True), literal(math.inf))
+
+
+def _to_whole(op: str, scalars: Scalars, x: Number) -> Number:
+    return scalars.operate(op, x) if x.type.is_float else x
+
+
+def _bitcast(call: Call, x: Value, dtype: Value) -> Value:
+    return _each(partial(bitcast, as_type(dtype, "the second argument")))(call, x)
 
 
 def _extremum(call: Call, *arguments: Value) -> Value:
@@ -226,11 +246,16 @@ def _length(call: Call, value: Value) -> Value:
     raise unsupported(f"{describe(value)} has no len()", hint)
 
 
+_ATOMICS = ("add", "min", "max", "and", "or", "xor", *ir.SWAPS)
 _RECORDS = {**intrinsics_in(vars(intrinsics)), **intrinsics_in(vars(primitives)), **BORROWED}
 
 _RULES: dict[str, Rule] = {
     "pow": _each(lambda scalars, x, y: scalars.binary("pow", x, y)),
     "abs": _each(lambda scalars, x: scalars.unary("abs", x)),
+    "round": _each(partial(_to_whole, "rint")),
+    "trunc": _each(partial(_to_whole, "trunc")),
+    **{op: _each(partial(count_bits, op)) for op in ("popcount", "clz")},
+    "bitcast": _bitcast,
     "int": _each(Scalars.to_int),
     "float": _each(lambda scalars, x: scalars.cast(x, scalars.precision)),
     "isnan": _each(lambda scalars, x: scalars.compare("ne", x, x)),
@@ -248,7 +273,7 @@ _RULES: dict[str, Rule] = {
     "len": _length,
     "print": _print,
     **dict.fromkeys(("local_array", "local_array_like", "shared", "shared_like"), _allocate),
-    **{f"atomic_{op}": _on_memory(Memory.atomic, op) for op in ("add", "min", "max")},
+    **{f"atomic_{op}": _on_memory(Memory.atomic, op) for op in _ATOMICS},
     "thread_id": lambda call: _from_device(call, "thread_id", i32),
     "barrier": _barrier,
     "block_sum": partial(_block_reduction, block_reductions.block_sum),
@@ -267,7 +292,6 @@ _RULES: dict[str, Rule] = {
     "uniform": lambda call, x: _from_device(call, "uniform", x.type, x),
     "ballot": _ballot,
     "shuffle": lambda call, x, member: _from_device(call, "shuffle", x.type, x, member),
-    "count_ones": lambda call, mask: _from_device(call, "count_ones", i32, mask),
     "sample_texture": lambda call, *operands: _from_device(call, "sample", f32, *operands),
     "elements": _on_memory(Memory.elements),
     "unchecked": _on_memory(Memory.unchecked),

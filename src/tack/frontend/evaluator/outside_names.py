@@ -39,11 +39,10 @@ _BY_IDENTITY = {
 
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {
-    "round": "floor(x + 0.5), which rounds ties up, where Python rounds them to even",
-    "bool": "x != 0", "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)", "power": "x ** y",
+    "bool": "x != 0", "divmod": "x // y, x % y", "power": "x ** y",
     "minimum": "min(x, y)", "maximum": "max(x, y)", "clip": "min(max(x, low), high)",
     "where": "tack.select(mask, p, q)", "dot": "v.dot(w)", "cross": "v.cross(w)",
-    "trunc": "int(x)", "cast": "a type as a function: tack.f32(x)",
+    "cast": "a type as a function: tack.f32(x)",
     **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
     "super": "Base.method(self, ...)",
     "array": "a vector as [x, y, z]", "Vector": "a vector as [x, y, z]",

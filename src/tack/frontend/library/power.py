@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+from tack.frontend.intrinsics import copysign, trunc
 from tack.frontend.library.exponential import exp_of_sum
 from tack.frontend.library.floats import exact_product
 from tack.frontend.library.logarithm import log_as_sum
-from tack.frontend.primitives import copysign, is_signed, like, trunc
+from tack.frontend.primitives import is_signed, like
 from tack.frontend.source.definition import cold_routine, routine
 
 

@@ -49,6 +49,11 @@ class Change(NamedTuple):
 Changes = Mapping[ir.Value, Change]
 
 
+def atomic_operands(op: str) -> str:
+    """What follows the index, for hints."""
+    return "expected, value" if op == "cas" else "value"
+
+
 class Memory:
     def __init__(
         self, scalars: Scalars, arguments: Sequence[int | float], *, checks_bounds: bool
@@ -56,6 +61,7 @@ class Memory:
         self._scalars, self._builder = scalars, scalars.builder
         self._arguments, self.checks_bounds = arguments, checks_bounds
         self._allocated = {ir.Space.PRIVATE: 0, ir.Space.SHARED: 0}
+        self.has_swaps = False  # Without them there is no lock to look for.
         self.pinned: dict[int, int | float] = {}  # The extents that are compiled in, by slot.
         self.early_arrays: dict[ir.Buffer, ir.Store] = {}  # See `cleared_in_loops`.
         self.vector_rows: dict[int, ArrayRef] = {}  # The rows that were read as vectors, by line.
@@ -236,19 +242,20 @@ class Memory:
             )
         return value.items
 
-    def atomic(self, op: str, array: Value, index: Value, value: Value) -> Numeric:
+    def atomic(self, op: str, array: Value, index: Value, *values: Value) -> Numeric:
         if not (isinstance(array, ArrayRef) and array.is_argument):
             what = "a local or shared array" if isinstance(array, ArrayRef) else describe(array)
             raise mistyped(
                 f"atomic_{op}() updates an array argument, not {what}",
-                f"pass the array itself, then the index: tack.atomic_{op}(a, i, value)",
+                f"pass the array itself, then the index: tack.atomic_{op}(a, i, {atomic_operands(op)})",
             )
-        return self.update(op, array, index, value)
+        return self.update(op, array, index, *values)
 
-    def update(self, op: str, array: ArrayRef, index: Value, value: Value) -> Numeric:
+    def update(self, op: str, array: ArrayRef, index: Value, *values: Value) -> Numeric:
         """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
-        if array.element_shape and isinstance(value, Number):
-            flat = f"count in components: tack.atomic_{op}({array.name}.flat, k, value)"
+        if array.element_shape and any(isinstance(value, Number) for value in values):
+            call = f"tack.atomic_{op}({array.name}.flat, k, {atomic_operands(op)})"
+            flat = f"count in components: {call}"
             if len(array.buffers) > 1:
                 flat = f"give the array the default layout, and {flat}"
             raise unsupported(
@@ -257,12 +264,17 @@ class Memory:
                 f"pass a whole vector or matrix, or {flat}",
             )
         builder, element, olds = self._builder, self.whole(self.index(array, index)), []
-        for component, number in enumerate(self._components(element, value)):
-            operand = self._scalars.convert(number, array.element)
+        columns = zip(*[self._components(element, value) for value in values], strict=True)
+        for component, numbers in enumerate(columns):
+            if op in ("and", "or", "xor") and (array.element.is_float or numbers[0].type.is_float):
+                what = f"'{array.name}' holds floats" if array.element.is_float else "is given a float"
+                problem = f"atomic_{op}() needs integers, but {what}"
+                raise mistyped(problem, "use an array of integers; tack.bitcast gives a float's bits")
+            *expected, operand = [self._scalars.convert(n, array.element) for n in numbers]
             buffer, position = self._address(element, component)
-            olds.append(
-                Number(builder.emit(ir.Atomic(op, buffer, position, operand, builder.span)))
-            )
+            atomic = ir.Atomic(op, buffer, position, operand, builder.span, next(iter(expected), None))
+            olds.append(Number(builder.emit(atomic)))
+            self.has_swaps |= op in ir.SWAPS
         return shaped(element.shape, olds)
 
     # --- Local and shared arrays ---

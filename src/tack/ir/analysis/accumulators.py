@@ -36,7 +36,8 @@ def find_accumulators(loop: ir.Parallel) -> dict[ir.Buffer, Accumulator]:
     for atomic, updates in _atomics(loop.body, 1, (), changing_values(loop)):
         accumulator = found.setdefault(atomic.buffer, Accumulator(atomic.op, []))
         accumulator.updates.append(updates)
-        if accumulator.op != atomic.op or atomic.buffer.space is not ir.Space.ARGUMENT:
+        combines = accumulator.op == atomic.op and atomic.op not in ir.SWAPS
+        if not combines or atomic.buffer.space is not ir.Space.ARGUMENT:
             ruled_out.add(atomic.buffer)
     return {buffer: each for buffer, each in found.items() if buffer not in ruled_out}
 

@@ -8,6 +8,7 @@ from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Sum
 from tack.ir.analysis.bounds import Bounds, Conditions
 from tack.ir.analysis.host_arithmetic import likely_narrow
+from tack.ir.analysis.locks import has_lock
 from tack.ir.analysis.nests import writes_in_nests
 from tack.ir.analysis.ownership import Ownership
 from tack.ir.analysis.routes import Routes, Step, Turn
@@ -52,11 +53,12 @@ class Claims:
                 self._check(node)
             elif route.loop and node not in updated and isinstance(node.index, ir.Subscript):
                 accesses[route.loop, node.buffer].append(node)
-        waiting = {loop for loop in {loop for loop, _ in accesses} if has_barrier(loop.body)}
+        loops = {loop for loop, _ in accesses}
+        waiting = {loop for loop in loops if has_barrier(loop.body) or has_lock(loop.body)}
         for (loop, buffer), nodes in accesses.items():
             if any(isinstance(node, ir.Update) for node in nodes):
                 self._updates(loop, [n for n in nodes if isinstance(n, (ir.Update, ir.Atomic))])
-            # A barrier can order what would otherwise race.
+            # A barrier or a lock can order what would otherwise race.
             if buffer.space is ir.Space.ARGUMENT and loop not in waiting:
                 self._races(loop, [node for node in nodes if self._is_sure(node)])
         if operations := likely_narrow(body, self.bounds):
@@ -94,6 +96,8 @@ class Claims:
         self.all.append(Claim("owned", tuple(nodes), conditions, self._steps(loop), is_sure=False))
 
     def _races(self, loop: ir.Parallel, nodes: list[ir.Access]) -> None:
+        # A `cas` usually follows a plain load of its element, and tests that it is still current.
+        nodes = [node for node in nodes if not (isinstance(node, ir.Atomic) and node.op == "cas")]
         self.sure_accesses[loop] += nodes
         kinds = {type(node) for node in nodes}
         if ir.Store in kinds or (ir.Load in kinds and len(kinds) > 1):

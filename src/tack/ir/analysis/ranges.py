@@ -92,6 +92,8 @@ class Ranges:
                 return (-first[1], -first[0])
             case "sub" if is_at_least(*node.operands):  # As in the count of a `range`.
                 return (max(first[0] - last[1], 0), first[1] - last[0])
+            case "popcount" | "clz":
+                return (0, node.type.bits)
             case "abs":
                 return (0, max(map(abs, first)))
             case "floordiv" if last[0] >= 0:

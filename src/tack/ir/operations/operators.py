@@ -6,13 +6,14 @@ from functools import partial
 
 from tack.ir.arithmetic import divide, quotient, reinterpret, shift_left, shift_right, to_whole
 from tack.ir.operations.record import Operation, Signature, alike
-from tack.ir.types import boolean
+from tack.ir.types import boolean, u32, u64
 
 _BITS = "iub"  # The kinds of type that are not floats.
 
 COMPARISON = Signature(2, lambda result, a, b: result is boolean and a is b, typed_by=None)
 _SELECT = Signature(3, lambda result, test, a, b: test is boolean and a is b is result, typed_by=1)
 _SHIFT = Signature(2, lambda result, a, count: a is result and not a.is_float and count.is_integer)
+_COUNT = Signature(1, lambda result, a: result is a and a in (u32, u64))
 _CAST = Signature(1, lambda result, a: result is not boolean)
 _TRUNCATE = Signature(1, lambda result, a: result.is_integer and a.is_float)
 _BITCAST = Signature(1, lambda result, a: result is not boolean and result.bits == a.bits)
@@ -49,6 +50,9 @@ OPERATORS = (
     Operation("mod", alike(2, _BITS), lambda a, b: a % b if b else 0, is_slow=True),
     Operation("shift_left", _SHIFT, shift_left),
     Operation("shift_right", _SHIFT, shift_right),
+    Operation("popcount", _COUNT, int.bit_count, ("", "", "@ctpop"), cost=2, wide_cost=6),
+    Operation("clz", _COUNT, lambda type, _, a: type.bits - a.bit_length(),
+              ("", "", "@ctlz, i1 false"), cost=2, wide_cost=12, needs_types=True),
 
     Operation("cast", _CAST, lambda a: a, wide_cost=3),
     Operation("bitcast", _BITCAST, reinterpret, latency=0, needs_types=True),

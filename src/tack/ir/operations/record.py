@@ -33,7 +33,8 @@ class Operation(NamedTuple):
     signature: Signature
     # The result for every operand, on Python numbers. `evaluate` wraps or rounds it to its type.
     meaning: Callable[..., Any]
-    # For floats, signed and unsigned integers: an instruction, or an intrinsic with its `@`.
+    # For floats, signed and unsigned integers: an instruction, or an intrinsic with its `@` and any
+    # arguments that follow the operands.
     llvm: tuple[str, str, str] = ("", "", "")
     c: str = ""  # An operator, or the function of math.h for a double.
     msl: str = ""  # Only where Metal does not spell it as C does.

@@ -26,8 +26,8 @@ def extremum(builder: Builder, op: str, a: ir.Value, b: ir.Value) -> ir.Value:
 
 
 def combined(builder: Builder, op: str, a: ir.Value, b: ir.Value) -> ir.Value:
-    """One step of a reduction by `add`, `min` or `max`, in machine operations."""
-    return builder.op("add", a, b) if op == "add" else extremum(builder, op, a, b)
+    """One step of a reduction, or of gathered atomics, in machine operations."""
+    return extremum(builder, op, a, b) if op in ("min", "max") else builder.op(op, a, b)
 
 
 class _Expander(Rewriter):

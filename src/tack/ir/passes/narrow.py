@@ -72,7 +72,8 @@ class _Narrower(Rewriter):
                 builder.store(node.buffer, self._low(node.index), self.new(node.value))
             case ir.Atomic() if node.buffer.is_small:
                 index, value = self._low(node.index), self.new(node.value)
-                atomic = ir.Atomic(node.op, node.buffer, index, value, node.span)
+                expected = node.expected and self.new(node.expected)
+                atomic = replace(node, index=index, value=value, expected=expected)
                 self.values[node] = builder.emit(atomic)
             case ir.Check() if self._fit(node.index, node.extent):
                 builder.check(self._low(node.index), self._low(node.extent), node.fault)

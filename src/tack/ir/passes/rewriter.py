@@ -85,7 +85,8 @@ class Rewriter:
             case ir.Intrinsic():
                 values[node] = emit(ir.Intrinsic(node.op, node.type, operands, span))
             case ir.Atomic():
-                values[node] = emit(ir.Atomic(node.op, node.buffer, operands[0], operands[1], span))
+                index, value, expected = operands[0], operands[1], node.expected and operands[2]
+                values[node] = emit(replace(node, index=index, value=value, expected=expected))
             case ir.Reduced():
                 values[node] = emit(ir.Reduced(node.reduction, span))
             case ir.Accumulate():

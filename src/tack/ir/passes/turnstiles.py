@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.locks import has_lock
 from tack.ir.analysis.routes import Route, Routes
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.builder import Builder
@@ -66,7 +67,7 @@ def _exposed_writes(routes: Routes) -> dict[ir.Store | ir.Update, ir.Parallel]:
             continue
         own = own_values(loop)
         is_flag = routes.is_computable(node.value) and node.value not in own
-        if not (node.index in own or is_flag or has_barrier(loop.body)):
+        if not (node.index in own or is_flag or has_barrier(loop.body) or has_lock(loop.body)):
             found[node] = loop
     return found
 

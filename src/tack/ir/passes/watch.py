@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.locks import has_lock
 from tack.ir.faults import Fault
 from tack.ir.passes.rewriter import Rewriter
 from tack.ir.types import SIGNED, i32, i64
@@ -73,6 +74,8 @@ class _Watcher(Rewriter):
             case ir.Atomic(buffer=ir.Buffer(space=ir.Space.SCRATCH)):
                 # Drop a turnstile. The stamps find its race too, and name both iterations.
                 self.values[node] = ir.const(node.type, 0)
+            case ir.Atomic("cas"):  # It is meant to meet plain loads of its element.
+                super().statement(node)
             case _:
                 if isinstance(node, ir.Access) and node.buffer in self._shadows and self._inside:
                     self._stamp(node, *self._inside)
@@ -93,7 +96,8 @@ class _Watcher(Rewriter):
             for index, count in zip(loop.indices, loop.counts, strict=True):
                 number = builder.op("add", builder.op("mul", number, self.new(count)), index)
             number = builder.with_number("add", number, self._loops << _ITERATION_BITS)
-            self._inside = loop, builder.with_number("mul", number, 1 << _ACCESS_BITS)
+            if not has_lock(loop.body):
+                self._inside = loop, builder.with_number("mul", number, 1 << _ACCESS_BITS)
             self.statements(loop.body)
             self._inside = None
         body = scope.body

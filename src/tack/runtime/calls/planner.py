@@ -95,6 +95,14 @@ def _check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend)
         if (feature := _missing_feature(node, backend)) is not None:
             problem = f"the {backend.label} back end does not support {feature}"
             raise Diagnostic(NotImplementedError, node.span, problem, "take the portable path")
+        if isinstance(node, ir.Atomic) and node.is_ordered and not backend.supports_locks:
+            raise Diagnostic(
+                NotImplementedError,
+                node.span,
+                f"'{node.buffer.name}' is a lock, as a `while` loop repeats one swap on it, and on "
+                f"this {backend.label} device a thread that waits could stop the one that holds it",
+                "retry atomic_cas with the value that it gave, or give up after a `for` loop",
+            )
         if isinstance(node, ir.Atomic) and node.type not in backend.supported_atomic_dtypes:
             names = ", ".join(sorted(type.name for type in backend.supported_atomic_dtypes))
             lack = Lack(backend.label, node.type, is_atomic=True)
@@ -166,7 +174,7 @@ def _check_tables(program: ir.Program, backend: Backend) -> None:
 
 
 def _missing_feature(node: ir.Statement, backend: Backend) -> str | None:
-    if isinstance(node, ir.Intrinsic) and node.op in (*ir.SUBGROUP_OPS, "count_ones"):
+    if isinstance(node, ir.Intrinsic) and node.op in ir.SUBGROUP_OPS:
         return None if backend.supports_subgroups else "subgroups"
     if isinstance(node, ir.Atomic) and node.buffer.space is ir.Space.SHARED:
         return None if backend.supports_shared_atomics else "atomics on shared arrays"

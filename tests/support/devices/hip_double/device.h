@@ -31,6 +31,9 @@ TACK_REAL(atan2, TWO) TACK_REAL(sinh, ONE) TACK_REAL(cosh, ONE) TACK_REAL(tanh, 
 #define __sinf sinf
 #define __cosf cosf
 #define __popc __builtin_popcount
+#define __popcll __builtin_popcountll
+#define __clz(x) ((x) ? __builtin_clz(x) : 32)
+#define __clzll(x) ((x) ? __builtin_clzll(x) : 64)
 #define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
 #define __float_as_int(x) __builtin_bit_cast(int, (float)(x))
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
@@ -43,6 +46,10 @@ TACK_REAL(atan2, TWO) TACK_REAL(sinh, ONE) TACK_REAL(cosh, ONE) TACK_REAL(tanh, 
     return old;                                                    \
   }
 TACK_ATOMIC(atomicAdd, old + value)
+TACK_ATOMIC(atomicAnd, old & value)
+TACK_ATOMIC(atomicOr, old | value)
+TACK_ATOMIC(atomicXor, old ^ value)
+TACK_ATOMIC(atomicExch, value)
 TACK_ATOMIC(atomicMin, value < old ? value : old)
 TACK_ATOMIC(atomicMax, value > old ? value : old)
 

@@ -25,7 +25,7 @@ from tack.dataset.shapes import Hexahedron, Quad
 from tack.dataset.topology import StructuredTopology
 from tack.lang.elements import vec
 from tack.lang.func import func
-from tack.lang.internal import Device, i32, i64, like, local_array_like, ndindex, select, u32
+from tack.lang.internal import popcount, Device, i32, i64, like, local_array_like, ndindex, select, u32
 from tack.lang.kernel import kernel
 from tack.lang.roles import Id, In, Int, Obj, Out, Vec
 
@@ -81,13 +81,6 @@ def _simplex_table(dimension: int, mirrored: bool, device: Device) -> Table:
 
 
 @func
-def _count_bits(bits: Int) -> Any:
-    pairs = bits - (bits >> 1 & u32(0x55555555))
-    nibbles = (pairs & u32(0x33333333)) + (pairs >> 2 & u32(0x33333333))
-    return i32(((nibbles + (nibbles >> 4)) & u32(0x0F0F0F0F)) * u32(0x01010101) >> 24)
-
-
-@func
 def _case(square: Vec, bit: Id) -> Any:
     pairs = i32(square >> bit) & 3
     return pairs[0] | pairs[1] << 2 | pairs[2] << 4 | pairs[3] << 6
@@ -102,7 +95,7 @@ def _count(grid: Obj, table: Obj, counts: Out) -> None:
         crossings, corners = [0, 0, 0], i64(0)
         for w in range(grid.words):
             square = grid.square(i, w, k)
-            crossings += _count_bits(grid.crossings(square, w))
+            crossings += popcount(grid.crossings(square, w))
             cut = grid.cut_cells(square, i, w, k)
             while cut:
                 corners += table.length(_case(square, lowest_bit(cut)))

@@ -59,8 +59,10 @@ class Lanes:
 
     def is_aggregated(self, node: ir.Atomic) -> bool:
         """Whether one update can stand for those of all lanes."""
+        if node.op in ir.SWAPS or self.varies(node.index):
+            return False
         has_exact_parts = node.op == "add" and node.type.is_integer
-        return not self.varies(node.index) and (has_exact_parts or node not in self.observed)
+        return has_exact_parts or node not in self.observed
 
     def varying_term(self, index: ir.Value) -> ir.Value:
         """An index without the uniform values that are added to it."""

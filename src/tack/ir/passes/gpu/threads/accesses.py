@@ -49,7 +49,7 @@ def tune_accesses(body: ir.Body, toolchain: Toolchain, *, is_disjoint: bool) -> 
 
 def _unobserved_additions(body: ir.Body) -> set[ir.Atomic]:
     atomics = (node for node in ir.walk(body) if isinstance(node, ir.Atomic) and node.op == "add")
-    additions = {node for node in atomics if node.buffer.space is not ir.Space.SHARED}
+    additions = {n for n in atomics if n.buffer.space is not ir.Space.SHARED and not n.is_ordered}
     return additions and additions - observed_atomics(body)
 
 
