@@ -141,6 +141,75 @@ def _polynomials(format):
         ),
         _odd("ASIN", mp.asin, (5, 12), 0.5),
         _odd("ATAN", mp.atan, (8, 20), 1),
+        Polynomial("CBRT", "cbrt(x) = P(x)", (6, 6), (1, 8), mp.cbrt, lambda x: 1 / mp.cbrt(x)),
+        *_error_functions(_scalars(format)),
+        *_gamma_functions(),
+    )
+
+
+def _error_functions(scalars):
+    pivot = scalars["ERFC_PIVOT"]
+
+    def far(t):
+        x = pivot * (1 + t) / (1 - t)
+        return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+    yield Polynomial(
+        "ERF",
+        "erf(x) = x + x * P(x**2)",
+        (7, 13),
+        (0, 1),
+        lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
+        lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
+    )
+    yield Polynomial(
+        "ERF_TAIL",
+        "erf(x) = 1 - exp(-x**2) * P(x - 1)",
+        (8, 19),
+        (0, scalars["ERF_LIMIT"] - 1),
+        lambda z: mp.exp((z + 1) ** 2) * mp.erfc(z + 1),
+        lambda z: mp.exp(-((z + 1) ** 2)) / mp.erf(z + 1),
+    )
+    yield Polynomial(
+        "ERFC",
+        "erfc(x) = exp(-x**2) * (1 + P((x - ERFC_PIVOT) / (x + ERFC_PIVOT))) / (1 + 2 * x)",
+        (10, 22),
+        tuple((x - pivot) / (x + pivot) for x in (0.5, scalars["ERFC_LIMIT"])),
+        lambda t: far(t) - 1,
+        lambda t: 1 / far(t),
+    )
+
+
+def _gamma_functions():
+    """An absolute error in the logarithm is a relative one in gamma."""
+
+    def stirling(z):
+        x = 1 / mp.sqrt(z)
+        return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+    yield Polynomial(
+        "LGAMMA",
+        "lgamma(2 + x) = LGAMMA_SLOPE * x + x**2 * P(x)",
+        (9, 19),
+        (-0.5, 0.5),
+        lambda x: (mp.loggamma(2 + x) / x - (1 - mp.euler)) / x,
+        lambda x: x**2 / mp.loggamma(1 + x),
+    )
+    yield Polynomial(
+        "STIRLING",
+        "lgamma(x) = (x - 1 / 2) * log(x) - x + HALF_LOG_TAU + P(1 / x**2) / x",
+        (3, 7),
+        (0, 1 / 64),
+        stirling,
+        mp.sqrt,
+    )
+    yield Polynomial(
+        "SINC",
+        "sin(pi * x) / (pi * x) = 1 + SINC_BEND * x**2 + x**4 * P(x**2)",
+        (4, 8),
+        (0, 0.25),
+        lambda z: ((mp.sincpi(mp.sqrt(z)) - 1) / z + mp.pi**2 / 6) / z,
+        lambda z: z**2 / mp.sincpi(mp.sqrt(z)),
     )
 
 
@@ -181,6 +250,12 @@ def _scalars(format):
     # Rounded down, so that both parts are positive: log10 multiplies them by infinity.
     log10_2 = format.round(mp.log10(2), "d")
     rounder = 3 * two ** (precision - 2)
+    is_double = format is FORMATS[-1]
+    pairs = {
+        "HALF_LOG_TAU": mp.log(2 * mp.pi) / 2,
+        "LGAMMA_SLOPE": 1 - mp.euler,
+        "SINC_BEND": -(mp.pi**2) / 6,
+    }
     return {
         "FRACTION_BITS": precision - 1,
         "BIAS": bias,
@@ -202,6 +277,16 @@ def _scalars(format):
         "HALF_PI": half_pi[0],
         "HALF_PI_LOW": half_pi[1],
         "HALF_PI_LOWEST": half_pi[2],
+        "EXPM1_LIMIT": format.round((bias + 1.25) * mp.ln2),
+        # From these on, erf rounds to 1 and erfc to 0.
+        "ERF_LIMIT": mp.mpf(6 if is_double else 4),
+        "ERFC_LIMIT": mp.mpf(27.25 if is_double else 10.125),
+        "ERFC_PIVOT": mp.mpf(4 if is_double else 2),
+        **{
+            name + suffix: part
+            for name, value in pairs.items()
+            for suffix, part in zip(("", "_LOW"), format.split(value, 2), strict=True)
+        },
     }
 
 

@@ -3,10 +3,13 @@
 import functools
 
 from tack.frontend.declaring import Intrinsic
-from tack.frontend.library import exponential, inverse_trigonometric, logarithm, trigonometric
+from tack.frontend.library import error_function, exponential, gamma_function, inverse_hyperbolic, inverse_trigonometric, logarithm, roots, trigonometric
 from tack.frontend.source.definition import DeviceFunction, routine
 
-_MODULES = (exponential, inverse_trigonometric, logarithm, trigonometric)
+_MODULES = (
+    error_function, exponential, gamma_function, inverse_hyperbolic, inverse_trigonometric,
+    logarithm, roots, trigonometric,
+)  # fmt: skip
 
 
 @functools.cache

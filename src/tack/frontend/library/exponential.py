@@ -56,6 +56,16 @@ def exp2(x: Any) -> Any:
     return _scale(fitted(r, c.EXP2_F32, c.EXP2_F64) * r + 1.0, tagged)
 
 
+@routine
+def expm1(x: Any) -> Any:
+    """2**k * (exp(r) - 1) + (2**k - 1). It works in halves, as the last 2**k is too large."""
+    limit = typed(x, c.EXPM1_LIMIT)
+    tagged, r = _remainder(-40.0 if x < -40.0 else limit if limit < x else x)
+    half = from_bits((to_bits(tagged) << c.FRACTION_BITS[is_double(x)]) - to_bits(like(x, 2.0)))
+    excess = r * r * fitted(r, c.EXP_F32, c.EXP_F64) + r
+    return copysign(excess if half == 0.5 else 2.0 * (half * excess + (half - 0.5)), x)
+
+
 @DeviceFunction
 def exp_of_sum(high: Any, low: Any) -> Any:
     """exp(high + low), for a `low` near the last place of `high`.

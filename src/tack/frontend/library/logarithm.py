@@ -64,6 +64,14 @@ def log10(x: Any) -> Any:
     return k * typed(x, c.LOG10_2) + (_log_near_one(f) * typed(x, c.LOG10_E) + low)
 
 
+@routine
+def log1p(x: Any) -> Any:
+    """The quotient makes up for the digits of x that the sum loses."""
+    total = 1.0 + x
+    correction = (x - (total - 1.0)) / total
+    return copysign(log(total) + (correction if 0.0 < total < math.inf else 0.0), x)
+
+
 @DeviceFunction
 def log_as_sum(x: Any) -> Any:
     """log(x) as two floats, for a finite x above 0.
