@@ -165,7 +165,7 @@ def _error_functions(scalars):
     yield Polynomial(
         "ERF_TAIL",
         "erf(x) = 1 - exp(-x**2) * P(x - 1)",
-        (8, 19),
+        (8, 21),
         (0, scalars["ERF_LIMIT"] - 1),
         lambda z: mp.exp((z + 1) ** 2) * mp.erfc(z + 1),
         lambda z: mp.exp(-((z + 1) ** 2)) / mp.erf(z + 1),
@@ -173,7 +173,7 @@ def _error_functions(scalars):
     yield Polynomial(
         "ERFC",
         "erfc(x) = exp(-x**2) * (1 + P((x - ERFC_PIVOT) / (x + ERFC_PIVOT))) / (1 + 2 * x)",
-        (10, 22),
+        (11, 22),
         tuple((x - pivot) / (x + pivot) for x in (0.5, scalars["ERFC_LIMIT"])),
         lambda t: far(t) - 1,
         lambda t: 1 / far(t),
@@ -190,7 +190,7 @@ def _gamma_functions():
     yield Polynomial(
         "LGAMMA",
         "lgamma(2 + x) = LGAMMA_SLOPE * x + x**2 * P(x)",
-        (9, 19),
+        (8, 18),
         (-0.5, 0.5),
         lambda x: (mp.loggamma(2 + x) / x - (1 - mp.euler)) / x,
         lambda x: x**2 / mp.loggamma(1 + x),
@@ -206,7 +206,7 @@ def _gamma_functions():
     yield Polynomial(
         "SINC",
         "sin(pi * x) / (pi * x) = 1 + SINC_BEND * x**2 + x**4 * P(x**2)",
-        (4, 8),
+        (4, 7),
         (0, 0.25),
         lambda z: ((mp.sincpi(mp.sqrt(z)) - 1) / z + mp.pi**2 / 6) / z,
         lambda z: z**2 / mp.sincpi(mp.sqrt(z)),

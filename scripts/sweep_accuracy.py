@@ -1,12 +1,15 @@
 """Measure the worst error of each elementary function on the CPU, in units in the last place.
 
-An f32 result is compared with NumPy's float64, and an f64 result with its long double. The exit
-status is 1 if a function is outside its promise.
+An f32 result is compared with NumPy's float64, and an f64 result with its long double. For the
+functions that NumPy lacks, they are Python's `math` and mpmath. The exit status is 1 if a function
+is outside its promise.
 """
 
 import argparse
+import math
 import sys
 
+import mpmath
 import numpy as np
 
 import tack
@@ -14,14 +17,18 @@ import tack
 UNARY = (
     "exp", "log", "sin", "cos", "exp2", "log2", "log10", "tan",
     "asin", "acos", "atan", "sinh", "cosh", "tanh",
+    "asinh", "acosh", "atanh", "expm1", "log1p", "cbrt", "erf", "erfc", "gamma", "lgamma",
 )  # fmt: skip
-BINARY = ("atan2", "pow")
+BINARY = ("atan2", "pow", "hypot")
 PROMISES = dict.fromkeys(UNARY + BINARY, 4) | dict.fromkeys(UNARY[:4], 2)
 
-_NUMPY_NAMES = {name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2")}
+_NUMPY_NAMES = {name: "arc" + name[1:] for name in PROMISES if name.startswith("a")}
 _NUMPY_NAMES["pow"] = "power"
 _WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 _CHUNK = 1 << 16
+# The oracles of these take one number at a time, so they get a share of the arguments.
+_SLOW = ("erf", "erfc", "gamma", "lgamma")
+_STRIDE_FACTOR, _SAMPLES_DIVISOR = 13, 128
 
 
 def kernel_for(name):
@@ -40,10 +47,41 @@ def kernel_for(name):
     return unary if name in UNARY else binary
 
 
-def errors(got, exact):
-    """In places of the exact value. A wrong NaN, infinity or sign of zero counts as infinite."""
+def _from_math(name, x):
+    try:
+        return getattr(math, name)(x)
+    except (OverflowError, ValueError):
+        if name == "lgamma":
+            return math.inf
+        return math.nan if x <= -1 else math.copysign(math.inf, x)
+
+
+def _from_mpmath(name, x):
+    """As a long double. Where the float64 is a limit or a special value, that is the answer."""
+    rough = _from_math(name, x)
+    if not math.isfinite(rough) or rough == 0 or (abs(x) > 30 and name.startswith("erf")):
+        return np.longdouble(rough)
+    with mpmath.workprec(80):
+        exact = mpmath.loggamma(x).real if name == "lgamma" else getattr(mpmath, name)(x)
+        fraction, exponent = mpmath.frexp(exact)
+        return np.ldexp(np.longdouble(float(fraction)) + float(fraction - float(fraction)), exponent)
+
+
+def oracle_for(name):
+    def one_at_a_time(wide):
+        function = _from_math if wide.dtype == np.float64 else _from_mpmath
+        return np.array([function(name, x) for x in wide.astype(np.float64).tolist()], wide.dtype)
+
+    return one_at_a_time if name in _SLOW else getattr(np, _NUMPY_NAMES.get(name, name))
+
+
+def errors(got, exact, least=0):
+    """In places of the exact value, or of `least` if that is larger.
+
+    A wrong NaN, infinity or sign of zero counts as infinite.
+    """
     info = np.finfo(got.dtype)
-    _, exponents = np.frexp(np.maximum(np.abs(exact), info.tiny))
+    _, exponents = np.frexp(np.maximum(np.abs(exact), np.maximum(least, info.tiny)))
     distance = np.ldexp(np.abs(got - exact), info.nmant + 1 - exponents)
     unusual = np.flatnonzero(~np.isfinite(distance) | (exact == 0))
     if unusual.size:
@@ -81,6 +119,8 @@ def samples(name, dtype, count):
     random, info = np.random.default_rng(0), np.finfo(dtype)
     for round in range(-(-count // _CHUNK)):
         x = _mixture(random, dtype)
+        if name in _SLOW:  # The last eighth goes where these are neither constant nor infinite.
+            x[-_CHUNK // 8 :] /= 40 if name.startswith("erf") else 6
         if name in UNARY:
             yield (x,)
         elif name == "pow" and round % 4:  # Aim at every size of result: the extremes are hardest.
@@ -92,13 +132,14 @@ def samples(name, dtype, count):
 
 def worst_error(name, chunks):
     """The largest error, and the arguments that give it."""
-    kernel, oracle = kernel_for(name), getattr(np, _NUMPY_NAMES.get(name, name))
+    kernel, oracle = kernel_for(name), oracle_for(name)
     worst, culprit = -1.0, ()
     for arguments in chunks:
         got = np.empty_like(arguments[0])
         kernel(got, *arguments)
         # Multiplying quiets signalling NaNs, which C libraries treat apart.
-        found = errors(got, oracle(*[a.astype(_WIDER[got.dtype.type]) * 1 for a in arguments]))
+        exact = oracle(*[a.astype(_WIDER[got.dtype.type]) * 1 for a in arguments])
+        found = errors(got, exact, 1.0 * (arguments[0] < 0) if name == "lgamma" else 0)
         if found[position := found.argmax()] > worst:
             worst, culprit = float(found[position]), [float(a[position]) for a in arguments]
     return worst, culprit
@@ -123,11 +164,14 @@ def main():
 
     is_kept = True
     for name in options.names or PROMISES:
+        stride, count = options.stride, options.samples
+        if name in _SLOW:
+            stride, count = stride * _STRIDE_FACTOR, -(-count // _SAMPLES_DIVISOR)
         for dtype in dtypes:
             if dtype is np.float32 and name in UNARY:
-                chunks = strided_singles(options.stride, options.between)
+                chunks = strided_singles(stride, options.between)
             else:
-                chunks = samples(name, dtype, options.samples)
+                chunks = samples(name, dtype, count)
             with np.errstate(all="ignore"):
                 worst, culprit = worst_error(name, chunks)
             is_kept &= worst <= PROMISES[name]

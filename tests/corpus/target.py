@@ -36,8 +36,6 @@ class Target:
         if isinstance(node, ir.Atomic):
             if node.buffer.space is ir.Space.SHARED and not backend.supports_shared_atomics:
                 return False
-            if node.is_ordered and not backend.dialect.fence:
-                return False
             return node.type in backend.supported_atomic_dtypes
         if isinstance(node, ir.Intrinsic) and node.op in ir.SUBGROUP_OPS:
             return backend.supports_subgroups

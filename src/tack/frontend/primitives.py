@@ -81,6 +81,26 @@ def check_index(index: Any, size: Any) -> None:
 
 
 @by_rule()
+def require(condition: Any, problem: str, hint: str) -> None:
+    """Refuse the kernel if types make the condition false. If values do, raise `ValueError`."""
+
+
+@by_rule()
+def with_state(model: Any, state: Any) -> Any:
+    """A new object of the class of `model`, which holds a vector that can change."""
+
+
+@by_rule()
+def get_state(owner: Any) -> Any:
+    """The vector that an object from `with_state` holds."""
+
+
+@by_rule()
+def set_state(owner: Any, state: Any) -> None:
+    """Replace that vector. Every name for the object sees the change."""
+
+
+@by_rule()
 def shared_add(array: Any, index: Any, value: Any) -> Any:
     """`atomic_add` on a shared array of i32. It needs `supports_shared_atomics`."""
 

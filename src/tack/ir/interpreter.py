@@ -11,11 +11,12 @@ from typing import Any, assert_never
 import numpy as np
 
 from tack.ir import nodes as ir
-from tack.ir.arithmetic import convert
+from tack.ir.arithmetic import convert, reinterpret
 from tack.ir.diagnostics import InternalError, render
 from tack.ir.faults import Fault
 from tack.ir.operations import evaluate
 from tack.ir.printer import format_line
+from tack.ir.types import SIGNED
 
 # Running a body pauses at each barrier, and ends with the label that it left by, if any.
 _Steps = Generator[None, None, ir.Label | None]

@@ -62,6 +62,7 @@ class OpenclBackend(GpuBackend):
         self.supported_atomic_dtypes = frozenset(type for _, type in self.dialect.atomics)
         self.flushed_dtypes = traits.flushed_dtypes(device)
         self.rounds_f32_division = traits.rounds_f32_division(device)
+        self.supports_locks = traits.supports_locks(device)
         self.max_iterations = traits.max_iterations(device)
         self.max_local_array_bytes = traits.max_local_array_bytes(device)
         self.max_shared_array_bytes = min(device.local_mem_size, SHARED_ARRAY_BYTES)

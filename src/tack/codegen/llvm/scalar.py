@@ -168,7 +168,7 @@ class ScalarEmitter:
 
     def leave_after_a_fault(self) -> None:
         """Abandon the chunk if a check has failed in any other."""
-        if (channel := self.module.faults) is not None and channel.record in self.pointers:
+        if (channel := self.module.faults) is not None:
             code, record = self.code, self.pointers[channel.record]
             is_taken = code.value("i32", f"load atomic i32, ptr {record} monotonic, align 4")
             with code.when(code.compare("icmp ne", is_taken, Operand("i32", "0"))):

@@ -16,6 +16,7 @@ from tack.frontend.errors import Misuse, mistyped, plural, unsupported
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.inlining import call_function, call_method
 from tack.frontend.evaluator.outside_names import BORROWED
+from tack.frontend.evaluator.stateful import get_state, set_state, with_state
 from tack.frontend.library import block_reductions
 from tack.frontend.library.catalog import routine_of
 from tack.frontend.source.definition import DeviceFunction
@@ -40,7 +41,8 @@ from tack.frontend.values.requiring import as_numeric, as_scalar, as_type, descr
 from tack.frontend.values.scalars import Scalars
 from tack.frontend.values.tensors import componentwise
 from tack.ir import nodes as ir
-from tack.ir.types import FLOAT, ScalarType, f32, f64, i32, u32
+from tack.ir.faults import Fault
+from tack.ir.types import FLOAT, ScalarType, f32, f64, i32, i64, u32
 
 
 class Call(NamedTuple):
@@ -171,6 +173,14 @@ def _print(call: Call, *arguments: Value) -> None:
     scalars.builder.emit(ir.Print(tuple(texts), tuple(values), scalars.builder.span))
 
 
+def _require(call: Call, condition: Number, problem: str, hint: str) -> None:
+    if condition.is_structural and not condition.known:
+        raise mistyped(problem, hint)
+    builder, fails = call.cx.builder, call.cx.scalars.logical("not", condition)
+    fault = Fault("value", problem, builder.span, hint)
+    builder.check(builder.cast(fails.value, i64), ir.const(i64, 1), fault)
+
+
 def _barrier(call: Call) -> None:
     call.cx.builder.emit(ir.Barrier(call.cx.builder.span))
 
@@ -296,5 +306,9 @@ _RULES: dict[str, Rule] = {
     "elements": _on_memory(Memory.elements),
     "unchecked": _on_memory(Memory.unchecked),
     "check_index": _on_memory(Memory.check_index),
+    "require": _require,
+    "with_state": lambda call, *arguments: with_state(call.cx, *arguments),
+    "get_state": lambda call, owner: get_state(call.cx, owner),
+    "set_state": lambda call, *arguments: set_state(call.cx, *arguments),
     "shared_add": _on_memory(Memory.update, "add"),
 }

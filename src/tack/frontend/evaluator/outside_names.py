@@ -9,7 +9,7 @@ from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
 from tack.frontend.declaring import Intrinsic, intrinsic_of, intrinsics_in
 from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
-from tack.frontend.values.kinds import Builtin, Function, Host, Tensor, Value
+from tack.frontend.values.kinds import Builtin, Function, Host, ObjectRef, Tensor, Value
 from tack.frontend.values.literals import literal, table
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.tensors import check_matrix_size
@@ -43,7 +43,7 @@ _INSTEAD = {
     "minimum": "min(x, y)", "maximum": "max(x, y)", "clip": "min(max(x, low), high)",
     "where": "tack.select(mask, p, q)", "dot": "v.dot(w)", "cross": "v.cross(w)",
     "cast": "a type as a function: tack.f32(x)",
-    **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
+    **dict.fromkeys(("random", "rand"), "rng = tack.random.Generator(i), and then rng.uniform()"),
     "super": "Base.method(self, ...)",
     "array": "a vector as [x, y, z]", "Vector": "a vector as [x, y, z]",
     **dict.fromkeys(
@@ -92,6 +92,8 @@ class Names:
                 return Function(found)
             case ScalarType():
                 return found
+            case type() if isinstance(maker := vars(found).get("_in_kernels"), DeviceFunction):
+                return Function(maker, ObjectRef(found, {}))  # It gives a `Stateful`.
             case float() if any(found is constant for constant in _MATH_CONSTANTS):
                 return literal(found)
             case FunctionType() if record := intrinsic_of(found):

@@ -10,7 +10,7 @@ from tack.frontend.evaluator.expressions import call, condition_or_true, express
 from tack.frontend.evaluator.lookup import variable_of
 from tack.frontend.evaluator.loops import for_loop, jump, while_loop
 from tack.frontend.evaluator.variables import Absence, named
-from tack.frontend.values.kinds import is_row
+from tack.frontend.values.kinds import Stateful, is_row
 from tack.frontend.values.layouts import flatten, layout_of, unflatten
 from tack.frontend.values.requiring import describe
 from tack.ir import nodes as ir
@@ -101,7 +101,8 @@ def _return(cx: Context, node: ast.Return) -> None:
         value = None if node.value is None else expression(cx, node.value)
     layout, is_first = layout_of(value), frame.returns_a_value is None
     is_sure = is_first and cx.builder.scope is frame.scope and not absences
-    if value is not None and layout is None and not (is_sure and is_row(value)):
+    is_reference = is_row(value) or isinstance(value, Stateful)
+    if value is not None and layout is None and not (is_sure and is_reference):
         hint = "return scalars, vectors (such as a row's .copy()), matrices or a tuple of those"
         raise unsupported(f"a function cannot return {describe(value)}", hint)
     has_value = value is not None

@@ -72,7 +72,7 @@ def _near_two(z: Any) -> Any:
 
 @DeviceFunction
 def _log_gamma(x: Any) -> Any:
-    """For a finite x that is no pole. The first part is infinite if the sum is."""
+    """For an x that is no pole. The first part is infinite if the sum is."""
     is_reflected = x < -0.5
     a = -x if is_reflected else x
     n, is_large = round(a), a >= _LARGE
@@ -89,7 +89,7 @@ def _log_gamma(x: Any) -> Any:
         sinc = _add(exact_sum(like(x, 1.0), bend[0]), (fma(first, lost, bend[1]), like(x, 0.0)))
         total = _negated(_add(total, _log(_times(_times(sinc, a - n), a))))
     high, low = total
-    overflows = is_large and a * (log[0] - 1.0) == math.inf
+    overflows = is_large and not a * (log[0] - 1.0) < math.inf
     return (like(x, math.inf), low) if overflows else _add((high, 0.0), (low, 0.0))
 
 

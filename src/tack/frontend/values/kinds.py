@@ -110,6 +110,14 @@ class ObjectRef:
     members: "dict[str, Value]"
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Stateful(ObjectRef):
+    """An object that kernel code has made. All its names share the locals that hold its state."""
+
+    state: tuple[ir.Local, ...]
+    iteration: object  # That of the parallel loop in which it was made, if any.
+
+
 @dataclass(frozen=True, slots=True)
 class Function:
     """A device function, with its `self` if it is a method."""
@@ -158,6 +166,8 @@ def is_computed(value: Value) -> bool:
             return any(map(is_computed, value.items))
         case ArrayRef():
             return bool(value.fixed) or value.is_flat
-        case Builtin():
+        case Stateful():
+            return True
+        case Builtin() | Function():
             return is_computed(value.receiver)
     return False
