@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from fuzz import scalars
+from fuzz.bits import Generator
 from fuzz.scalars import FLOATS, Call, Invalid, Origin, Scalar, literal
 from fuzz.vectors import Vector, leaves_of, shaped_like
 from fuzz.views import View
@@ -85,7 +86,7 @@ class Frame:
     def __setitem__(self, key, value):
         name, _ = key
         self.unreadable.discard(name)
-        if not isinstance(value, View):
+        if not isinstance(value, (View, Generator)):
             if not self._ledger.is_open:
                 self.locals[name].note(value, is_first=name not in self._assigned)
                 self._assigned.add(name)

@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
-UPDATES = ("add", "min", "max")
+UPDATES = ("add", "min", "max", "and", "or", "xor", "exchange", "cas")
 
 
 class Fault(NamedTuple):
@@ -93,7 +93,7 @@ class Ledger:
         if len(updates) > 1:
             self.collisions |= visits.update_lines
         mixes = any(_meet(by[a], by[b]) for a, b in itertools.combinations(UPDATES, 2))
-        if is_race or mixes or len(by["round"]) > 1:
+        if is_race or mixes or len(by["round"] | by["exchange"] | by["cas"]) > 1:
             self.unsettled.add(element)
         if not all(each.is_literal for each in visits.stored):
             self.races_on_other_data |= len({frozenset(self._reads[i]) for i in writes}) > 1

@@ -18,7 +18,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzz import folds, scalars
+from fuzz import bits, folds, scalars
 from fuzz.case import Alias, Data, arrays_of, parameters_of
 from fuzz.frames import Frame, Local
 from fuzz.ledger import Ledger
@@ -30,6 +30,9 @@ from fuzz.views import Subscripted, View
 ELEMENTARY = {name: getattr(np, name) for name in "exp exp2 log log2 log10 sin cos tan".split()}
 ELEMENTARY |= {name: getattr(np, name) for name in ("sinh", "cosh", "tanh")}
 ELEMENTARY |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")}
+ELEMENTARY |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")}
+ELEMENTARY |= {name: getattr(np, name) for name in ("expm1", "log1p", "cbrt")}
+ELEMENTARY |= {name: functools.partial(bits.special, name) for name in bits.SPECIAL}
 
 _MAX_ROUNDS = 5_000  # Of all loops together.
 _MAX_TYPING_RUNS = 30
@@ -326,4 +329,6 @@ _BUILTINS = {
     "atomic_add": _Atomic("add", scalars.add),
     "atomic_min": _Atomic("min", scalars.minimum),
     "atomic_max": _Atomic("max", scalars.maximum),
+    **{f"atomic_{op}": _Atomic(op, combine) for op, combine in bits.ATOMICS.items()},
+    **bits.BUILTINS,
 }

@@ -105,13 +105,13 @@ class View:
         if self._is_inside:
             self._cells[position] = cell.value
 
-    def atomic(self, op, combine, index, value, *, is_used):
+    def atomic(self, op, combine, index, *values, is_used):
         place = self.locate(index)
         if self._owner is None or self.type in FLOATS:
             raise Invalid("an atomic on something other than an argument's integers")
         old = place.load("fetch" if is_used else op)
-        pairs = zip(leaves_of(old), leaves_of(value), strict=True)
-        news = (combine(each, operand.cast(self.type)) for each, operand in pairs)
+        rows = zip(leaves_of(old), *map(leaves_of, values), strict=True)
+        news = (combine(*[each.cast(self.type) for each in row]) for row in rows)
         place.store(shaped_like(old, news), op, is_statement=False)
         return old
 

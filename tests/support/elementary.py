@@ -17,6 +17,9 @@ UNARY = (
     "asin", "acos", "atan", "sinh", "cosh", "tanh",
 )  # fmt: skip
 BINARY = ("atan2", "pow")
+SPECIAL = (
+    "asinh", "acosh", "atanh", "expm1", "log1p", "cbrt", "erf", "erfc", "gamma", "lgamma", "hypot",
+)  # fmt: skip
 DIVISIONS = ("floordiv", "mod")
 
 

@@ -6,6 +6,7 @@ from support.elementary import (
     BINARY,
     DIVISIONS,
     DTYPES,
+    SPECIAL,
     UNARY,
     any_bits,
     apply,
@@ -89,13 +90,14 @@ def test_folded_constants_agree(engine, load, dtype):
 
 
 def test_every_routine_is_tested_and_has_the_name_that_fast_math_looks_up():
-    assert set(ROUTINES) == set(NAMES)
+    assert set(ROUTINES) == {*NAMES, *SPECIAL}
     assert [ROUTINES[name].__name__ for name in NAMES] == list(NAMES)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES + SPECIAL)
 def test_single_precision_needs_no_doubles(name):
-    routine = compile_routine(ROUTINES[name], (tack.f32,) * (1 if name in UNARY else 2))
+    arity = ROUTINES[name].__wrapped__.__code__.co_argcount
+    routine = compile_routine(ROUTINES[name], (tack.f32,) * arity)
     bodies = [each.body for each in (routine, *ir.routines_of(routine.body))]
     types = {v.type for body in bodies for node in ir.walk(body) for v in ir.operands_of(node)}
     assert tack.f32 in types
