@@ -216,7 +216,7 @@ class _Thread:
             return self.thread_id
         if node.op == "group_id":
             return self.group_id
-        if node.op in ("uniform", "opaque"):
+        if node.op in ("uniform", "opaque", "anywhere"):
             return self.value(node.operands[0])
         raise InternalError(f"the interpreter has no `{node.op}`")
 
