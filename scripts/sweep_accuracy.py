@@ -64,7 +64,9 @@ def _from_mpmath(name, x):
     with mpmath.workprec(80):
         exact = mpmath.loggamma(x).real if name == "lgamma" else getattr(mpmath, name)(x)
         fraction, exponent = mpmath.frexp(exact)
-        return np.ldexp(np.longdouble(float(fraction)) + float(fraction - float(fraction)), exponent)
+        return np.ldexp(
+            np.longdouble(float(fraction)) + float(fraction - float(fraction)), exponent
+        )
 
 
 def oracle_for(name):

@@ -112,7 +112,7 @@ def test_an_empty_range_raises(device):
             counts[i] = random.Generator(i).integers(0, counts[i])
 
     counts = tack.array(np.array([3, 0, 2], np.int32))
-    with pytest.raises(ValueError, match="no number to give"):  # noqa: PT012
+    with pytest.raises(ValueError, match="no number to give"):
         pick(counts)
         counts.numpy()
 

@@ -24,7 +24,26 @@ from numpy.typing import ArrayLike, NDArray
 
 from tack.lang.constant import constant
 from tack.lang.func import func
-from tack.lang.internal import cos, f32, get_state, i32, is_double, is_float, is_scalar, is_signed, like, log, require, set_state, sin, sqrt, u32, u64, widened, with_state
+from tack.lang.internal import (
+    cos,
+    f32,
+    get_state,
+    i32,
+    is_double,
+    is_float,
+    is_scalar,
+    is_signed,
+    like,
+    log,
+    require,
+    set_state,
+    sin,
+    sqrt,
+    u32,
+    u64,
+    widened,
+    with_state,
+)
 from tack.lang.roles import Id, Int, Num, Vec
 from tack.surface import showing
 

@@ -19,7 +19,9 @@ def special(name, x):
         return type(x)(getattr(math, name)(x))
     except (OverflowError, ValueError):
         is_undefined = name == "gamma" and x <= -1
-        return type(x)(math.nan if is_undefined else math.copysign(math.inf, x if name == "gamma" else 1))
+        return type(x)(
+            math.nan if is_undefined else math.copysign(math.inf, x if name == "gamma" else 1)
+        )
 
 
 def _to_whole(function, x):

@@ -295,8 +295,8 @@ class Expressions:
 
     def _float_function(self, scope, type, depth):
         names = ["sqrt", "floor", "ceil", "fabs", "fma"]
-        name = self.rng.choice([*ELEMENTARY, "pow"] if self._has_elementary else names)
-        count = {"fma": 3, "atan2": 2, "pow": 2}.get(name, 1)
+        name = self.rng.choice([*ELEMENTARY, "pow", "hypot"] if self._has_elementary else names)
+        count = {"fma": 3, "atan2": 2, "pow": 2, "hypot": 2}.get(name, 1)
         operands = ", ".join(self.scalar(scope, type, depth) for _ in range(count))
         return f"{self.rng.choice(['', 'tack.'])}{name}({operands})"
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tack.frontend.declaring import by_rule, on_floats
+from tack.frontend.declaring import by_rule
 
 
 @by_rule()
@@ -43,11 +43,6 @@ def to_bits(x: Any) -> Any:
 @by_rule()
 def from_bits(bits: Any) -> Any:
     """The float with the bits of a 32-bit or 64-bit integer."""
-
-
-@on_floats("copysign")
-def copysign(magnitude: Any, sign: Any) -> Any:
-    """The first argument with the sign bit of the second."""
 
 
 @by_rule()

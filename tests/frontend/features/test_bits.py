@@ -30,7 +30,9 @@ def test_ties_go_to_even_and_integers_stay_exact(engine, dtype):
     picked = tack.array(np.zeros_like(x))
     to_whole(tack.array(x), out, doubled, picked)
     signs = (1 - np.arange(len(x)) % 3).astype(dtype)
-    for row, expected in zip(out.numpy(), [np.rint(x), np.trunc(x), np.copysign(x, signs)], strict=True):
+    for row, expected in zip(
+        out.numpy(), [np.rint(x), np.trunc(x), np.copysign(x, signs)], strict=True
+    ):
         assert_same_bits(row, expected, x)
     assert doubled.numpy().tolist() == (2 * big).tolist()
     assert picked.numpy()[:8].tolist() == [i * 10 + x[round(i * 0.5)] for i in range(8)]
@@ -56,7 +58,11 @@ def count_each(a, b, c, d, e, f, g, h, out):
 
 def test_counts_at_every_width(engine):
     random = np.random.default_rng(0)
-    words = [0, 2**64 - 1, *(int(random.integers(2**63, 2**64, dtype="u8")) >> k for k in range(64))]
+    words = [
+        0,
+        2**64 - 1,
+        *(int(random.integers(2**63, 2**64, dtype="u8")) >> k for k in range(64)),
+    ]
     arrays = [np.array(words, np.uint64).astype(dtype) for dtype in INTEGERS]
     out = tack.zeros((8, len(words), 2), tack.i32)
     count_each(*map(tack.array, arrays), out)

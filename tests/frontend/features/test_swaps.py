@@ -70,7 +70,7 @@ def bitwise(x, ands, ors, xors, flags, firsts):
         tack.atomic_or(ors, 5, x[i])
         tack.atomic_xor(xors, k, x[i])
         tack.atomic_xor(xors, 5, x[i])
-        bit = 1 << i % 7
+        bit = tack.u8(1 << i % 7)
         if not tack.atomic_or(flags, 0, bit) & bit:
             firsts[i % 7] += 1
 
@@ -80,7 +80,9 @@ def test_bitwise_atomics_when_gathered_and_when_observed(engine, name):
     for dtype in supported(name):
         count = COUNT if engine == "interpreter" else 40_000
         random = np.random.default_rng(0)
-        x = (np.uint64(1) << random.integers(0, 8 * dtype.itemsize, count).astype("u8")).astype(dtype)
+        x = (np.uint64(1) << random.integers(0, 8 * dtype.itemsize, count).astype("u8")).astype(
+            dtype
+        )
         x[random.random(count) > 40 / count] = 0
         start = np.zeros(7, dtype)
         arrays = [tack.array(each) for each in (~start, start, start, start)]

@@ -48,7 +48,10 @@ def narrow_atomics(function: str) -> Atomics:
 
 
 def bit_atomics(
-    on_words: Mapping[str, str], word: ScalarType, names: Mapping[ScalarType, str], casts: Mapping[ScalarType, str]
+    on_words: Mapping[str, str],
+    word: ScalarType,
+    names: Mapping[ScalarType, str],
+    casts: Mapping[ScalarType, str],
 ) -> Atomics:
     """Those that see only bits, for each type as wide as `word`, from their spellings for it.
 

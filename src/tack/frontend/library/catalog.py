@@ -3,7 +3,16 @@
 import functools
 
 from tack.frontend.declaring import Intrinsic
-from tack.frontend.library import error_function, exponential, gamma_function, inverse_hyperbolic, inverse_trigonometric, logarithm, roots, trigonometric
+from tack.frontend.library import (
+    error_function,
+    exponential,
+    gamma_function,
+    inverse_hyperbolic,
+    inverse_trigonometric,
+    logarithm,
+    roots,
+    trigonometric,
+)
 from tack.frontend.source.definition import DeviceFunction, routine
 
 _MODULES = (

@@ -8,10 +8,10 @@ the sum, which is called `tagged` here. That saves converting k to an integer.
 import math
 from typing import Any
 
-from tack.frontend.intrinsics import fma
+from tack.frontend.intrinsics import copysign, fma
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import clamp_magnitude, exact_sum, fitted, odd_series, typed
-from tack.frontend.primitives import copysign, from_bits, is_double, like, to_bits
+from tack.frontend.primitives import from_bits, is_double, like, to_bits
 from tack.frontend.source.definition import DeviceFunction, routine, with_shortcut
 
 

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from tack.frontend.constants import constant
-from tack.frontend.intrinsics import floor
+from tack.frontend.intrinsics import copysign, floor
 from tack.frontend.library.floats import flip_sign, typed
-from tack.frontend.primitives import copysign, like, to_bits
+from tack.frontend.primitives import like, to_bits
 from tack.frontend.source.definition import DeviceFunction, cold_routine, routine
 
 # Below this quotient, the roundings in CPython's method cannot move it off the true floor.

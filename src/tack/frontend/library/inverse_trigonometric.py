@@ -5,10 +5,10 @@ Each finds a small angle by a polynomial, and adds it to or takes it from 0, pi 
 
 from typing import Any
 
-from tack.frontend.intrinsics import sqrt
+from tack.frontend.intrinsics import copysign, sqrt
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import flip_sign, odd_series, typed
-from tack.frontend.primitives import copysign, to_bits
+from tack.frontend.primitives import to_bits
 from tack.frontend.source.definition import DeviceFunction, routine
 
 

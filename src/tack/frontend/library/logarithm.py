@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tack.frontend.intrinsics import fma
+from tack.frontend.intrinsics import copysign, fma
 from tack.frontend.library import coefficients as c
 from tack.frontend.library.floats import exact_product, exact_sum, fitted, typed
 from tack.frontend.primitives import from_bits, is_double, like, polynomial, to_bits

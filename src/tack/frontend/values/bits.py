@@ -30,7 +30,9 @@ def bitcast(type: ScalarType, scalars: Scalars, number: Number) -> Number:
         if word.lowest <= (number.known or 0) <= UNSIGNED[type.bits].highest:
             source = word
         else:
-            problem = f"bitcast() cannot fit {number.known} into the {type.bits} bits of {type.name}"
+            problem = (
+                f"bitcast() cannot fit {number.known} into the {type.bits} bits of {type.name}"
+            )
             raise mistyped(problem, "use a wider type")
     if source.bits != type.bits:
         raise mistyped(

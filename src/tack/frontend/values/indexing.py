@@ -267,12 +267,18 @@ class Memory:
         columns = zip(*[self._components(element, value) for value in values], strict=True)
         for component, numbers in enumerate(columns):
             if op in ("and", "or", "xor") and (array.element.is_float or numbers[0].type.is_float):
-                what = f"'{array.name}' holds floats" if array.element.is_float else "is given a float"
+                what = (
+                    f"'{array.name}' holds floats" if array.element.is_float else "is given a float"
+                )
                 problem = f"atomic_{op}() needs integers, but {what}"
-                raise mistyped(problem, "use an array of integers; tack.bitcast gives a float's bits")
+                raise mistyped(
+                    problem, "use an array of integers; tack.bitcast gives a float's bits"
+                )
             *expected, operand = [self._scalars.convert(n, array.element) for n in numbers]
             buffer, position = self._address(element, component)
-            atomic = ir.Atomic(op, buffer, position, operand, builder.span, next(iter(expected), None))
+            atomic = ir.Atomic(
+                op, buffer, position, operand, builder.span, next(iter(expected), None)
+            )
             olds.append(Number(builder.emit(atomic)))
             self.has_swaps |= op in ir.SWAPS
         return shaped(element.shape, olds)

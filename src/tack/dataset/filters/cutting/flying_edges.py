@@ -25,7 +25,17 @@ from tack.dataset.shapes import Hexahedron, Quad
 from tack.dataset.topology import StructuredTopology
 from tack.lang.elements import vec
 from tack.lang.func import func
-from tack.lang.internal import popcount, Device, i32, i64, like, local_array_like, ndindex, select, u32
+from tack.lang.internal import (
+    Device,
+    i32,
+    i64,
+    like,
+    local_array_like,
+    ndindex,
+    popcount,
+    select,
+    u32,
+)
 from tack.lang.kernel import kernel
 from tack.lang.roles import Id, In, Int, Obj, Out, Vec
 
