@@ -92,9 +92,9 @@ def test_rounding_and_logarithms(load):
         load(source_of(f"{EACH}x[i] = {expression}")).kernel(x, 0, 0)
         return x.numpy().tolist()
 
-    with hinting(USE, "floor(x + 0.5), which rounds ties up"):
-        run("round(x[i])")
-    assert run("floor(x[i] + 0.5)") == [1, 2, 3, 8]
+    with hinting(USE, "round(x * 100) / 100"):
+        run("round(x[i] / 3, 2)")
+    assert run("round(x[i] / 3 * 100) / 100") == [round(x / 3, 2) for x in run("x[i]")]
     with hinting(USE, "log(x) / log(base)"):
         run("math.log(x[i], 3)")
     assert run("log(x[i]) / log(3)") == pytest.approx([math.log(x, 3) for x in run("x[i]")])

@@ -137,7 +137,7 @@ def gamma(x: Any) -> Any:
 
 @from_library
 def lgamma(x: Any) -> Any:
-    """`log(abs(gamma(x)))`, within 4 ULP. For a negative x, a result below 1 has the error of a 1."""
+    """`log(abs(gamma(x)))`, within 4 ULP. For a negative x, those are at least the ULP of 1."""
 
 
 @by_rule()

@@ -54,11 +54,12 @@ def _call(rng, type, real, count):
 
 def _statement(rng, k, type, real, op):
     integer, column = _integer(rng, type, real, 2), rng.randint(0, 1)
+    expected = rng.choice(["a[i]", "1", f"own[i, {column}]"])
     line = rng.choice([
         f"out[i, {k}] = {integer}",
         f"out[i, {k}] = {_float(rng, real)}",
         f"out[i, {k}] = tack.atomic_{rng.choice([op, 'exchange'])}(own, (i, {column}), {integer})",
-        f"out[i, {k}] = tack.atomic_cas(own, (i, {column}), {rng.choice(['a[i]', '1'])}, {integer})",
+        f"out[i, {k}] = tack.atomic_cas(own, (i, {column}), {expected}, {integer})",
         f"tack.atomic_{op}(few, {rng.choice(['1', 'i % 3', 'rng.integers(0, 3)'])}, {integer})",
     ])  # fmt: skip
     test = rng.choice([None, None, "i % 3", "x[i] > 0", "rng.uniform() < 0.5"])

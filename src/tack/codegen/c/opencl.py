@@ -85,6 +85,7 @@ TACK_EXTREMA({0}, f64, double, ulong, atom_cmpxchg)
 #endif
 """
 
+_SPACES = ("global", "local")
 _FLOATS = (f32, f64)
 _ATOMIC_OPS = ("add", "min", "max")
 _OPERANDS = "({address}, {value})"
@@ -126,7 +127,7 @@ def _only(atomics: Atomics, types: Container[ScalarType]) -> Atomics:
 
 
 OPENCL = Dialect(
-    prelude=NARROW_RESULT + _PRELUDE + "".join(map(_ATOMICS_IN_A_SPACE.format, ("global", "local"))),
+    prelude="".join([NARROW_RESULT, _PRELUDE, *map(_ATOMICS_IN_A_SPACE.format, _SPACES)]),
     entry=(
         f"__kernel __attribute__((reqd_work_group_size({WORKGROUP_SIZE}, 1, 1))) "
         "void {name}({params})"

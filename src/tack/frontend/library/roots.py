@@ -11,7 +11,7 @@ from tack.frontend.primitives import from_bits, is_double, like, to_bits
 from tack.frontend.source.definition import DeviceFunction, routine
 from tack.ir.types import i32
 
-# Between `_SAFE` and its reciprocal a square keeps its digits. `_SCALE` brings any other float near.
+# Between `_SAFE` and its reciprocal a square keeps its digits. `_SCALE` takes the rest there.
 _SAFE, _SCALE = constant((2.0**50, 2.0**450)), constant((2.0**90, 2.0**600))
 
 

@@ -247,7 +247,8 @@ class Memory:
             what = "a local or shared array" if isinstance(array, ArrayRef) else describe(array)
             raise mistyped(
                 f"atomic_{op}() updates an array argument, not {what}",
-                f"pass the array itself, then the index: tack.atomic_{op}(a, i, {atomic_operands(op)})",
+                "pass the array itself, then the index: "
+                f"tack.atomic_{op}(a, i, {atomic_operands(op)})",
             )
         return self.update(op, array, index, *values)
 
