@@ -15,7 +15,7 @@ from tack.ir.arithmetic import convert, reinterpret
 from tack.ir.diagnostics import InternalError, render
 from tack.ir.faults import Fault
 from tack.ir.operations import evaluate
-from tack.ir.printer import format_line
+from tack.ir.texts import format_values
 from tack.ir.types import SIGNED
 
 # Running a body pauses at each barrier, and ends with the label that it left by, if any.
@@ -118,7 +118,7 @@ class _Thread:
                     values[node] = self._intrinsic(node)
                 case ir.Print():
                     numbers = [(value(operand), operand.type) for operand in node.operands]
-                    sys.stdout.write(format_line(node.texts, numbers))
+                    sys.stdout.write(format_values(node.template, numbers))
                 case ir.Barrier():
                     yield
                 case ir.If():

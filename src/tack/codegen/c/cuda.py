@@ -10,7 +10,6 @@ from tack.codegen.c.dialect import (
     WideAccesses,
     bit_atomics,
     narrow_atomics,
-    printf_formats,
 )
 from tack.ir.nodes import WORKGROUP_SIZE
 from tack.ir.types import ScalarType, boolean, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
@@ -231,6 +230,4 @@ CUDA = Dialect(
         "shuffle": "__shfl_sync(~0u, {0}, {1})",
     },
     sample="tack_sample({0}, {1}, {2}, {3})",
-    print="printf({arguments});",
-    print_formats=printf_formats("ll"),
 )  # fmt: skip
