@@ -33,7 +33,9 @@ def test_each_has_exactly_one_way_to_compile():
 def test_each_routine_exists_and_each_meaning_gives_a_number():
     for name, record in PUBLIC.items():
         if record.routine:
-            assert len(routine_of(record)._definition.signature.parameters) == record.arity, name
+            assert len(routine_of(record)._definition.signature.parameters) == (
+                record.arity or 2
+            ), name
         if record.operation:
             for x in (0.0, -1.5, math.inf, math.nan):
                 result = evaluate(record.operation, tack.f64, tack.f64, [x] * record.arity)
@@ -77,7 +79,7 @@ def test_a_public_one_is_a_documented_function_that_python_cannot_run(name):
 def test_a_star_import_gives_the_public_ones_and_hides_nothing_of_pythons():
     names = {}
     exec("from tack import *", names)
-    assert PUBLIC.keys() - names.keys() == {"abs", "all", "any", "max", "min", "pow"}
+    assert PUBLIC.keys() - names.keys() == {"abs", "all", "any", "max", "min", "pow", "round"}
     assert not names.keys() & {*vars(builtins), *intrinsics_in(vars(primitives))}
 
 
