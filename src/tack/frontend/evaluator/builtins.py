@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tack.frontend import intrinsics, primitives
 from tack.frontend.declaring import intrinsics_in
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
+from tack.frontend.evaluator import matrices
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.inlining import call_function, call_method
 from tack.frontend.evaluator.outside_names import BORROWED
@@ -114,6 +115,10 @@ def _pure(function: Callable[..., Value], *first: object) -> Rule:
 
 def _on_memory(method: Callable[..., Value], *first: object) -> Rule:
     return lambda call, *arguments: method(call.cx.memory, *first, *arguments)
+
+
+def _in_context(function: Callable[..., Value]) -> Rule:
+    return lambda call, *arguments: function(call.cx, *arguments)
 
 
 def _type_test(test: Callable[..., bool]) -> Rule:
@@ -273,6 +278,7 @@ _RULES: dict[str, Rule] = {
     "like": _each(lambda scalars, model, x: scalars.cast(x, model.type)),
     "widened": _each(Scalars.widened),
     "polynomial": _polynomial,
+    **{name: _in_context(rule) for name, rule in matrices.RULES.items()},
     "uniform": lambda call, x: _from_device(call, "uniform", x.type, x),
     "ballot": _ballot,
     "shuffle": lambda call, x, member: _from_device(call, "shuffle", x.type, x, member),
@@ -281,8 +287,6 @@ _RULES: dict[str, Rule] = {
     "unchecked": _on_memory(Memory.unchecked),
     "check_index": _on_memory(Memory.check_index),
     "require": _require,
-    "with_state": lambda call, *arguments: with_state(call.cx, *arguments),
-    "get_state": lambda call, owner: get_state(call.cx, owner),
-    "set_state": lambda call, *arguments: set_state(call.cx, *arguments),
+    **{rule.__name__: _in_context(rule) for rule in (with_state, get_state, set_state)},
     "shared_add": _on_memory(Memory.update, "add"),
 }
