@@ -55,6 +55,13 @@ def atomic_operands(op: str) -> str:
     return "expected, value" if op == "cas" else "value"
 
 
+def _require_integers(op: str, array: ArrayRef, value: Number) -> None:
+    if array.element.is_float or value.type.is_float:
+        what = f"'{array.name}' holds floats" if array.element.is_float else "is given a float"
+        hint = "use an array of integers; tack.bitcast gives a float's bits"
+        raise mistyped(f"atomic_{op}() needs integers, but {what}", hint)
+
+
 class Memory:
     def __init__(
         self, scalars: Scalars, arguments: Sequence[int | float], *, checks_bounds: bool
@@ -265,21 +272,14 @@ class Memory:
         builder, element, olds = self._builder, self.whole(self.index(array, index)), []
         columns = zip(*[self._components(element, value) for value in values], strict=True)
         for component, numbers in enumerate(columns):
-            if op in ("and", "or", "xor") and (array.element.is_float or numbers[0].type.is_float):
-                what = (
-                    f"'{array.name}' holds floats" if array.element.is_float else "is given a float"
-                )
-                problem = f"atomic_{op}() needs integers, but {what}"
-                raise mistyped(
-                    problem, "use an array of integers; tack.bitcast gives a float's bits"
-                )
-            *expected, operand = [self._scalars.convert(n, array.element) for n in numbers]
+            if op in ("and", "or", "xor"):
+                _require_integers(op, array, numbers[0])
+            operands = [self._scalars.convert(number, array.element) for number in numbers]
             buffer, position = self._address(element, component)
-            atomic = ir.Atomic(
-                op, buffer, position, operand, builder.span, next(iter(expected), None)
-            )
+            expected = operands[0] if op == "cas" else None
+            atomic = ir.Atomic(op, buffer, position, operands[-1], builder.span, expected)
             olds.append(Number(builder.emit(atomic)))
-            self.has_swaps |= op in ir.SWAPS
+        self.has_swaps |= op in ir.SWAPS
         return shaped(element.shape, olds)
 
     # --- Local and shared arrays ---
