@@ -127,6 +127,7 @@ METAL = Dialect(
     prelude=NARROW_RESULT + _PRELUDE,
     entry=_ENTRY,
     room_for_checks="",
+    room_for_groups="",
     wrapper=_WRAPPER,
     separator=" ",
     array=_WORD,

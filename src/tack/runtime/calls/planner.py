@@ -245,6 +245,7 @@ def _step(entry: str, launch: ir.Launch) -> Step:
             if isinstance(node, ir.Op) and node.op in OVERFLOWING and node.type.is_signed
         ],
         needs_whole_workgroups=has_barrier(loop.body),
+        has_teams=isinstance(launch.tiling, ir.Teams),
         # A unit of a reduction is a group, whose length grows with the launch. A gate may open.
         is_predictable=not (groups or launch.gate) and _worst_cost(loop.body) <= _PREDICTABLE_COST,
         span=loop.span,
