@@ -14,7 +14,7 @@ from tack.frontend.values.kinds import Builtin, Function, Host, ObjectRef, Tenso
 from tack.frontend.values.literals import literal, table
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.tensors import check_matrix_size
-from tack.ir.types import SCALAR_TYPES, ScalarType
+from tack.ir.types import ARRAY_TYPES, ScalarType
 
 # The builtins whose names belong to Python, or to the host's functions that make element types.
 BORROWED = {
@@ -27,7 +27,7 @@ BORROWED = {
 # These work bare, and as attributes of `tack` and `math`, whatever Python has there.
 _LANGUAGE: dict[str, Value] = {
     **{name: Builtin(name) for name in (*intrinsics_in(vars(intrinsics)), *BORROWED)},
-    **{type.name: type for type in SCALAR_TYPES},
+    **{type.name: type for type in ARRAY_TYPES},
 }
 
 # Python's own functions of those names, under whatever name they are imported.
@@ -40,7 +40,7 @@ _BY_IDENTITY = {
 
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {
-    "bool": "x != 0", "divmod": "x // y, x % y",
+    "divmod": "x // y, x % y",
     "cast": "a type as a function: tack.f32(x)",
     **dict.fromkeys(("random", "rand"), "rng = tack.random.Generator(i), and then rng.uniform()"),
     "super": "Base.method(self, ...)",

@@ -22,7 +22,7 @@ from tack.ir.passes.cpu.head_starts import with_head_starts
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors, with_sums_spelled
 from tack.ir.passes.cpu.registers import with_elements_in_locals
 from tack.ir.passes.rewriter import edited
-from tack.ir.types import i64
+from tack.ir.types import i32, i64
 from tack.ir.verifier import verify
 
 # Local arrays beyond this go on the heap, as Python allows threads with stacks of 32 KiB.
@@ -144,6 +144,16 @@ def _strategies(launch: ir.Launch, machine: Machine, is_disjoint: bool) -> Itera
             choice = choice._replace(inner_lines=sorted({loop.span.line for loop in loops}))
         on_heap = list(_beyond_the_stack(vectors))
         yield Strategy(launch, is_disjoint, choice, vectors, spread, copies, on_heap)
+
+
+def plain_strategy(launch: ir.Launch) -> Strategy:
+    """For a draft. It takes no analysis: one iteration at a time, just as the launch has it."""
+    nothing = ir.Routine("nothing", (), (), ir.Local(i32, "result"), is_cold=False)
+    no_findings = routine_vectors(nothing, 1).general
+    vectors = Vectors(1, no_findings._replace(body=with_sums_spelled(launch.loop.body)))
+    return Strategy(
+        launch, False, Choice(1, "a draft"), vectors, {}, {}, [*_beyond_the_stack(vectors)]
+    )
 
 
 def _copy(accumulator: Accumulator, loop: ir.Parallel) -> Copy:
