@@ -154,7 +154,7 @@ if _typing.TYPE_CHECKING:
 else:
     from tack.ir.types import (
         bf16,
-        bool_ as bool,
+        bool_ as bool,  # noqa: F401
         c64,
         c128,
         f16,

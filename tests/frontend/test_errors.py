@@ -73,7 +73,6 @@ def cases(*rows):
     ("x, «*y» = pair()", "a starred target"),
     ("x = «same(**a)", "`**` in a call"),
     ("x = «None", "`None`"),
-    ("x = «2j", "a complex number"),
     ("x = «b'x'", "`b'x'`"),
     ("a[«...»] = 0", "`...`"),
     ("x = «n is not i", "`is`"),

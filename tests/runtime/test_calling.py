@@ -92,7 +92,6 @@ def test_python_and_numpy_scalars(engine):
         (lambda out, x: shift(out, (1, 2)), "'x' cannot be of type tuple"),
         (lambda out, x: shift(out, x, "1"), "'by' cannot be of type str"),
         (lambda out, x: shift(out, x, None), "'by' cannot be of type NoneType"),
-        (lambda out, x: shift(out, x, 1j), "'by' cannot be of type complex"),
         (lambda out, x: shift(out, x, threading.Event()), r"Event: .*@tack\.device_class"),
         (lambda out, x: shift(out, x, 2**64), "'by' is an integer that does not fit in 64 bits"),
         (lambda out, x: shift(out), "missing a required argument: 'x'"),

@@ -20,20 +20,21 @@ from tack.frontend.options import Options
 from tack.frontend.outline import check_outline
 from tack.frontend.signature import Spec
 from tack.frontend.source.definition import Definition, DeviceFunction
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.components import Components
 from tack.frontend.values.indexing import Memory
 from tack.frontend.values.kinds import Number, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
 from tack.frontend.values.requiring import as_scalar, flat_hint
-from tack.frontend.values.scalars import Scalars
 from tack.frontend.values.segments import in_segments
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import InternalError, Span
 from tack.ir.passes import optimize_routine
 from tack.ir.passes.locks import order_locks
-from tack.ir.types import ScalarType, f32, f64, i32
+from tack.ir.passes.complex_pairs import split_complex
+from tack.ir.types import ScalarType, bool_, f32, f64, i32
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,7 @@ def lower_kernel(
     if options.parallel:
         check_outline(kernel)
 
-    def arguments(scalars: Scalars) -> list[Value]:
+    def arguments(scalars: ComplexScalars) -> list[Value]:
         pairs = zip(kernel.scopes.parameters, signature, strict=True)
         return list(itertools.starmap(Parameters(scalars).value, pairs))
 
@@ -66,10 +67,11 @@ def lower_kernel(
     result = None
     if result_type is not None:
         result_type = cx.scalars.resolved(result_type)
-        result = ir.Buffer(result_type.loaded, "result", ir.Space.SCRATCH, size=1)
+        type = result_type if result_type is bool_ else result_type.loaded
+        result = ir.Buffer(type.accessed, "result", ir.Space.SCRATCH, size=1, declared=type)
         with cx.at(kernel.source.tree.body[-1]):
             number = as_scalar(value, "a kernel's result")
-            converted = cx.scalars.cast(number, result_type).value
+            converted = cx.scalars.convert(cx.scalars.cast(number, result_type), result.element)
             cx.builder.store(result, ir.const(i32, 0), converted)
     memory = cx.memory
     body = cleared_in_loops(cx.builder.scope.body, memory.early_arrays)
@@ -77,6 +79,7 @@ def lower_kernel(
         body = in_segments(body, cx.findings.generators)
     if memory.has_swaps:
         body = order_locks(body)
+    body, result = split_complex(body, result)
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
 
 
@@ -109,7 +112,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
 
 def _settle(
     definition: Definition,
-    arguments: Callable[[Scalars], Sequence[Value]],
+    arguments: Callable[[ComplexScalars], Sequence[Value]],
     precision: ScalarType,
     options: Options,
     scalar_arguments: Sequence[int | float] = (),
@@ -118,7 +121,7 @@ def _settle(
     inference, names = Inference(precision), Names()
     while True:
         inference.begin_walk()
-        scalars, flow = Scalars(Builder(), compile_routine, precision), Flow()
+        scalars, flow = ComplexScalars(Builder(), compile_routine, precision), Flow()
         cx = Context(
             scalars.builder,
             scalars,

@@ -49,6 +49,12 @@ class ArraySpec(NamedTuple):
         return self.rank + (buffers * (2 + self.rank) if self.striding else 0)
 
 
+class ComplexSpec(NamedTuple):
+    """A complex number, which takes a scalar slot for each part."""
+
+    part: ScalarSpec
+
+
 class ConstantSpec(NamedTuple):
     """A class constant. `text` tells 1 from 1.0 and 0.0 from -0.0, and makes NaN equal."""
 
@@ -78,7 +84,7 @@ class ObjectSpec(NamedTuple):
 
 
 Spec: TypeAlias = (
-    ScalarSpec | ArraySpec | ConstantSpec | TableSpec | KnownSpec | TupleSpec | ObjectSpec
+    ScalarSpec | ComplexSpec | ArraySpec | ConstantSpec | TableSpec | KnownSpec | TupleSpec | ObjectSpec
 )
 
 
@@ -89,5 +95,7 @@ def leaves(signature: Sequence[Spec]) -> Iterator[Spec]:
             yield from leaves(spec.items)
         elif isinstance(spec, ObjectSpec):
             yield from leaves([member for _, member in spec.members])
+        elif isinstance(spec, ComplexSpec):
+            yield from (spec.part, spec.part)
         else:
             yield spec

@@ -65,6 +65,11 @@ class ScalarType:
         return {bool_: u8, f16: u16, bf16: u16}.get(self, self.part)
 
     @cached_property
+    def accessed(self) -> "ScalarType":
+        """What the front end's loads and stores move: `stored`, or a whole complex number."""
+        return self if self.is_complex else self.stored
+
+    @cached_property
     def part(self) -> "ScalarType":
         """The type of `.real`."""
         return FLOAT[self.bits // 2] if self.is_complex else self

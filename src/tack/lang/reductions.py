@@ -46,7 +46,7 @@ def float_sum(terms: Any, count: int, element: DType, scratch: Scratch) -> Any:
 
 
 def _add_on_host(parts: HostArray) -> Any:
-    columns = parts.T.astype(np.float64, order="C")  # NumPy adds pairwise only along such an axis.
+    columns = parts.T.astype(np.result_type(parts, np.float64), order="C")  # NumPy adds pairwise only along such an axis.
     with np.errstate(over="ignore", invalid="ignore"):
         return np.add.reduce(columns, -1).tolist()
 
@@ -127,6 +127,9 @@ def _add_halves(terms: Any, start: Any, count: Any, sums: Any) -> None:
 def total(runs: Sequence[Any], scalar: ScalarType, scratch: Scratch) -> float:
     """An exact `int` for integers."""
     scalar = scalar.loaded
+    if scalar.is_complex:
+        whole = sum(float_sum(run, run.size, scalar, scratch) for run in runs)
+        return scalar.numpy_dtype.type(whole).item()  # type: ignore[no-any-return]
     if scalar.is_float:
         unrounded = sum(float_sum(run, run.size, scalar, scratch) for run in runs)
         return float(convert(unrounded, scalar))

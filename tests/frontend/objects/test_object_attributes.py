@@ -219,7 +219,7 @@ def test_arrays_may_sit_on_the_class_and_be_held_twice():
 
 def test_invisible_attributes_have_no_effect(sample):
     source = Line(1)
-    for extra in "text", None, [1, 2], {"a": 1}, object(), len, 1j, (1, "a"):
+    for extra in "text", None, [1, 2], {"a": 1}, object(), len, (1, "a"):
         source.extra, source._itself, source._count = extra, source, 2**80
         assert sample(source) == line(1, 2)
     assert sample.compilations == 1

@@ -124,4 +124,4 @@ def _accumulate(cx: Context, variable: Variable, old: Numeric, op: str, operand:
 def _converts_first(op: str, computed: ScalarType, stored: ScalarType) -> bool:
     """Whether converting each term of a reduction is as good as converting each result."""
     wraps = op in ("add", "sub") and computed.is_integer
-    return computed is stored or stored.is_float or wraps
+    return computed is stored or not stored.is_integer or wraps

@@ -23,6 +23,7 @@ from tack.frontend.library.catalog import routine_of
 from tack.frontend.source.definition import DeviceFunction
 from tack.frontend.values import tensors
 from tack.frontend.values.bits import bitcast, count_bits
+from tack.frontend.values.complex_numbers import FROM_CMATH, ComplexScalars
 from tack.frontend.values.indexing import Memory, atomic_operands
 from tack.frontend.values.kinds import (
     ArrayRef,
@@ -125,12 +126,27 @@ def _type_test(test: Callable[..., bool]) -> Rule:
     return lambda call, x: Number(ir.const(i32, test(x)), is_structural=True)
 
 
-def _against_infinity(op: str, scalars: Scalars, x: Number) -> Number:
+def _complex(call: Call, *parts: Value) -> Numeric:
+    scalars = call.cx.scalars
+    if len(parts) == 1:
+        return _on_components(partial(scalars.formula, "same"), parts)
+    check_arity("complex", 2, len(parts))
+    return _on_components(scalars.from_parts, parts)
+
+
+def _from_cmath(call: Call, x: Value) -> Numeric:
+    return _on_components(partial(call.cx.scalars.formula, call.name.removeprefix("cmath.")), [x])
+
+
+def _against_infinity(op: str, scalars: ComplexScalars, x: Number) -> Number:
+    if x.type.is_complex:
+        tests = [_against_infinity(op, scalars, scalars.part(name, x)) for name in ("real", "imag")]
+        return scalars.logical("or" if op == "eq" else "and", *tests)
     return scalars.compare(op, scalars.operate("abs", x, to_float=True), literal(math.inf))
 
 
 def _to_whole(op: str, scalars: Scalars, x: Number) -> Number:
-    return scalars.operate(op, x) if x.type.is_float else x
+    return x if x.type.is_integer else scalars.operate(op, x)
 
 
 def _bitcast(call: Call, x: Value, dtype: Value) -> Value:
@@ -249,6 +265,8 @@ _RULES: dict[str, Rule] = {
     "bitcast": _bitcast,
     "int": _each(Scalars.to_int),
     "float": _each(lambda scalars, x: scalars.cast(x, scalars.precision)),
+    "complex": _complex,
+    **{f"cmath.{name}": _from_cmath for name in FROM_CMATH},
     "isnan": _each(lambda scalars, x: scalars.compare("ne", x, x)),
     "isinf": _each(partial(_against_infinity, "eq")),
     "isfinite": _each(partial(_against_infinity, "lt")),

@@ -21,7 +21,7 @@ from tack.frontend.values.components import Components
 from tack.frontend.values.indexing import Changes, Memory
 from tack.frontend.values.kinds import Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
-from tack.frontend.values.scalars import Scalars
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.segments import Folds
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder, Scope
@@ -78,7 +78,7 @@ class Context(NamedTuple):
 
     # These are the same throughout a walk.
     builder: Builder
-    scalars: Scalars
+    scalars: ComplexScalars
     memory: Memory
     components: Components
     algebra: LinearAlgebra

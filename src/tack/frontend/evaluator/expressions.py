@@ -88,6 +88,8 @@ def anything(cx: Context, node: ast.expr) -> Value:
                 return read_name(cx, node)
             case ast.Constant(value=int() | float() as number):
                 return literal(number)
+            case ast.Constant(value=complex() as imaginary):
+                return cx.scalars.literal(imaginary)
             case ast.Constant(value=str() as text):
                 return text
             case ast.BinOp():
@@ -197,11 +199,17 @@ def call(
         case Function():
             keywords = {str(k.arg): expression(cx, k.value) for k in node.keywords}
             return call_function(cx, node, callee, arguments, keywords, absences)
+        case ScalarType(is_complex=True) if len(arguments) == 2:
+            whole = as_numeric(call_builtin(Call(cx, node, "complex", None), arguments), "a result")
+            return componentwise(partial(cx.scalars.cast, type=callee), whole)
         case ScalarType():
             check_arity(callee.name, 1, len(arguments))
             operand = as_numeric(arguments[0], "an argument")
             return componentwise(lambda number: cx.scalars.cast(number, callee), operand)
-        case Builtin(name, receiver) if receiver is not None:
+        case Builtin("conjugate", Number() | Tensor() as receiver):
+            check_arity("conjugate", 0, len(arguments))
+            return componentwise(cx.scalars.conjugate, receiver)
+        case Builtin(name, Tensor() as receiver):
             return call_tensor_method(cx, node, name, receiver, arguments)
         case Builtin(name) if name.startswith(numpy_functions.PREFIX):
             return numpy_functions.call_numpy(cx.scalars, name, arguments)

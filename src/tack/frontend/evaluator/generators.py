@@ -23,6 +23,7 @@ from tack.frontend.evaluator.loops import counters_of, iteration
 from tack.frontend.evaluator.unrolling import unroll
 from tack.frontend.evaluator.variables import Site
 from tack.frontend.source.syntax import COMPREHENSIONS, nodes_of
+from tack.frontend.values.complex_numbers import refusal
 from tack.frontend.values.kinds import Number, Numeric, Tensor, Value, row_as_vector
 from tack.frontend.values.layouts import items_of, shape_of, shaped
 from tack.frontend.values.literals import literal
@@ -185,7 +186,8 @@ class _Fold:
 
     @property
     def float_sums(self) -> tuple[ir.Local, ...]:
-        return tuple(x for x, op in self.operations.items() if op == "add" and x.type.is_float)
+        sums = [x for x, op in self.operations.items() if op == "add"]
+        return tuple(x for x in sums if not x.type.is_integer)
 
     def add_local(self, local: ir.Local, op: str, start: Number) -> ir.Local:
         self.starts[local], self.operations[local] = start, op
@@ -260,8 +262,8 @@ class _Sum(_Fold):
             if start.is_plain and each.type is u64:
                 start = scalars.cast(start, u64)
             type = scalars.common_type([scalars.widened(start) if start.is_plain else start, each])
-            if type.is_float and type is not f64 and (start.is_plain or start.is_weak):
-                type = scalars.precision
+            if not type.is_integer and (start.is_plain or start.is_weak):
+                type = promote(type, scalars.precision) or type
             local = self.total(component, type, "add", start)
             self.sources[local].append(each)
             total = scalars.binary("add", Number(self.builder.read(local)), each)
@@ -289,6 +291,8 @@ class _Extremum(_Fold):
     def take(self, term: Value) -> None:
         builder, scalars = self.builder, self.scalars
         for component, each in enumerate(self.components(as_numeric(term, "a term"))):
+            if each.type.is_complex:
+                raise refusal(self.name)
             local = self.total(component, scalars.typed(each).type, self.name, None)
             self.sources[local].append(each)
             value = scalars.convert(each, local.type)

@@ -201,6 +201,8 @@ def _default(cx: Context, name: str, default: object) -> Value:
         return literal(int(default))
     if isinstance(default, numbers.Real):
         return literal(float(default))
+    if isinstance(default, numbers.Complex):
+        return cx.scalars.literal(complex(default))
     raise unsupported(
         f"the default of '{name}' is {default!r}, which kernel code cannot use",
         "use a number, a sequence of numbers or a tack.constant",

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from functools import partial
 
 from tack.frontend.errors import (
     IN_ORDER,
@@ -23,6 +24,7 @@ from tack.frontend.values.kinds import (
     Builtin,
     Function,
     Host,
+    Number,
     ObjectRef,
     Tensor,
     Tuple,
@@ -94,6 +96,10 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return cx.names.attribute(cx.frame.definition, host, name)
         case ObjectRef() as instance, _:
             return _member(cx, instance, name)
+        case Number() | Tensor() as number, "real" | "imag":
+            return tensors.componentwise(partial(cx.scalars.part, name), number)
+        case Number() | Tensor() as number, "conjugate" | "conj":
+            return Builtin("conjugate", number)
         case Tensor() as tensor, _ if name in METHODS:
             return Builtin(name, tensor)
         case Tensor() as tensor, "shape":
@@ -111,7 +117,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return cx.memory.flat(array)
         case ArrayRef(), _ if is_row(owner):
             return attribute(cx, row_as_vector(owner), name)
-    hint = "in kernel code, arrays have .shape, .size, .ndim and .flat, and scalars have none"
+    hint = "in kernel code, arrays have .shape, .size, .ndim and .flat, and scalars .real and .imag"
     raise unsupported(f"{describe(owner)} has no attribute '{name}'", hint)
 
 

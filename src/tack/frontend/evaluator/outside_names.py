@@ -1,6 +1,7 @@
 """What the names from outside a function mean inside it."""
 
 import builtins
+import cmath
 import math
 from types import FunctionType, ModuleType
 
@@ -10,6 +11,7 @@ from tack.frontend.declaring import Intrinsic, intrinsic_of, intrinsics_in
 from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.frontend.values import numpy_functions
+from tack.frontend.values.complex_numbers import FROM_CMATH
 from tack.frontend.values.kinds import Builtin, Function, Host, ObjectRef, Tensor, Value
 from tack.frontend.values.literals import literal, table
 from tack.frontend.values.requiring import describe
@@ -21,6 +23,8 @@ BORROWED = {
     **{name: Intrinsic(name) for name in ("vec2", "vec3", "vec4", "mat", "mat2", "mat3", "mat4")},
     **{name: Intrinsic(name) for name in ("range", "enumerate", "zip", "reversed", "print", "sum")},
     **{name: Intrinsic(name, arity=1) for name in ("int", "float")},
+    "complex": Intrinsic("complex"),
+    **{f"cmath.{name}": Intrinsic(f"cmath.{name}", arity=1) for name in FROM_CMATH},
     "len": Intrinsic("len", arity=1, takes_arrays=True),
 }
 
@@ -37,6 +41,8 @@ _BY_IDENTITY = {
     for name, value in _LANGUAGE.items()
     if name in vars(module)
 } | numpy_functions.by_identity(_LANGUAGE)
+_BY_IDENTITY |= {id(vars(cmath)[name]): Builtin(f"cmath.{name}") for name in FROM_CMATH}
+_BY_IDENTITY |= {id(vars(cmath)[name]): Builtin(name) for name in ("isnan", "isinf", "isfinite")}
 
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {

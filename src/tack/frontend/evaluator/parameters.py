@@ -18,8 +18,9 @@ from tack.frontend.values.kinds import (
     Tuple,
     Value,
 )
+from tack.frontend.values.layouts import flatten
 from tack.frontend.values.literals import literal, plain, table
-from tack.frontend.values.scalars import Scalars
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType, f32, f64, i32, i64, u64
 
@@ -29,7 +30,7 @@ def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None
     leaves = list(specs.leaves(signature))
     elements = {spec.element.loaded.part for spec in leaves if isinstance(spec, specs.ArraySpec)}
     annotations = {spec.dtype for spec in leaves if isinstance(spec, specs.ScalarSpec)}
-    if f64 in (*elements, *annotations, result_type):
+    if f64 in (*elements, *annotations, result_type and result_type.part):
         return f64
     return f64 if elements & {i64, u64} and f32 not in elements else f32
 
@@ -37,7 +38,7 @@ def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None
 class Parameters:
     """Hands out scalar and buffer slots, in the order that `signature` lays down."""
 
-    def __init__(self, scalars: Scalars) -> None:
+    def __init__(self, scalars: ComplexScalars) -> None:
         self._scalars = scalars
         self._scalar_slots = itertools.count()
         self._buffer_slots = itertools.count()
@@ -48,6 +49,9 @@ class Parameters:
                 param = ir.Param(self._scalars.resolved(spec.type), next(self._scalar_slots), name)
                 number = Number(param, is_plain=param.type.is_integer)
                 return self._scalars.cast(number, spec.dtype) if spec.dtype else number
+            case specs.ComplexSpec():
+                parts = [flatten(self.value(name, spec.part))[0] for _ in range(2)]
+                return self._scalars.from_parts(*parts)
             case specs.ArraySpec():
                 return self._array(name, spec)
             case specs.ConstantSpec():
@@ -77,7 +81,7 @@ class Parameters:
         placements = [self._placement(name, spec, width) for _ in range(count) if spec.striding]
         buffers = [
             ir.Buffer(
-                spec.element.stored,
+                spec.element.accessed,
                 name,
                 ir.Space.ARGUMENT,
                 next(self._buffer_slots),

@@ -10,6 +10,7 @@ from tack.frontend.values.kinds import Number, Tensor, Tuple, Value, row_as_vect
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.unpacking import unpacked
 from tack.ir import nodes as ir
+from tack.ir.texts import IMAGINARY_PART, REAL_PART
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -90,6 +91,11 @@ def _shown(cx: Context, value: Value, specification: str = "") -> Text:
             return [_formatted(value, specification)]
         case Number() if value.exact is not None:
             return [_formatted(value.exact, specification)]
+        case Number() if value.type.is_complex:
+            _formatted(0j, specification)
+            real, imag = (cx.scalars.typed(cx.scalars.part(x, value)) for x in ("real", "imag"))
+            _shown(cx, Number(imag), specification)  # It checks the format.
+            return [Field(real, REAL_PART), Field(imag, specification + IMAGINARY_PART)]
         case Number():
             _formatted(0.0 if value.type.is_float else 0, specification)
             if specification.endswith("c") or "{" in specification or "}" in specification:

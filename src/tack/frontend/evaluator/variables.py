@@ -308,7 +308,7 @@ class Variable:
         if slot.starts_plain and self._binding.is_accumulated:
             slot.cell.widen(i64)
         # The order of a function's `return` statements means nothing, so none of them is a start.
-        if number.type.is_float and not self._binding.is_result:
+        if not (number.type.is_integer or self._binding.is_result):
             if slot.starts_plain or slot.starts_weak or is_first_float:
                 slot.cell.widen(self._scalars.precision)
         if number.cell is not None:

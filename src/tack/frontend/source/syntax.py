@@ -164,9 +164,7 @@ def _misplaced(node: ast.stmt | ast.expr) -> tuple[str, str] | None:
     match node:
         case ast.Constant(value=None):
             return "`None`", "use a number as the marker, or switch on a class constant"
-        case ast.Constant(value=complex()):
-            return "a complex number", "keep the two parts in a vector: [real, imaginary]"
-        case ast.Constant(value=value) if not isinstance(value, (int, float, str)):
+        case ast.Constant(value=value) if not isinstance(value, (int, float, complex, str)):
             return f"`{ast.unparse(node)}`", "kernels compute with numbers, one element at a time"
         case ast.Compare(ops=ops) if any(isinstance(op, (ast.Is, ast.IsNot)) for op in ops):
             return "`is`", "compare numbers with `==`"

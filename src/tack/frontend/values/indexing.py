@@ -193,7 +193,6 @@ class Memory:
 
     def load_component(self, element: Element, component: int | ir.Value) -> Number:
         """No other is read, as other iterations may be writing those. It must be in range."""
-        assert not element.array.element.is_complex
         stored, type = self._load_stored(element, component), element.array.element
         if not type.is_storage_only:
             return Number(stored)
@@ -207,7 +206,7 @@ class Memory:
         if isinstance(component, int) or len(element.array.buffers) == 1:
             return self._builder.load(*self._address(element, component))
         builder = self._builder
-        result: ir.Value = ir.const(element.array.element.stored, 0)
+        result: ir.Value = ir.const(element.array.buffers[0].element, 0)
         for each in range(element.array.width):
             with builder.inside() as then:
                 loaded = builder.load(*self._address(element, each))
@@ -237,7 +236,7 @@ class Memory:
             return
         if type.is_storage_only:  # Its type is not the buffer's, so it never becomes an atomic.
             amount: ir.Value = ir.const(type.loaded, 0)
-        elif type.is_float:
+        elif not type.is_integer:
             amount = self._scalars.convert(change.operand, type)
         elif (amount := self._scalars.typed(change.operand)).type.is_integer:
             amount = builder.cast(amount, type)  # It wraps, as the sum does.
@@ -274,6 +273,9 @@ class Memory:
 
     def update(self, op: str, array: ArrayRef, index: Value, *values: Value) -> Numeric:
         """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
+        if array.element.is_complex and op != "add":
+            problem = f"atomic_{op}() does not take {array.element.name}, which '{array.name}' holds"
+            raise mistyped(problem, "complex numbers have only atomic_add(), which acts on each part")
         if array.element.is_storage_only:
             raise mistyped(
                 f"there are no atomics on {array.element.name}, which '{array.name}' holds",
@@ -315,7 +317,7 @@ class Memory:
         count = self._constant_size(as_scalar(size, "the size"))
         if count < 1:
             raise Misuse(ValueError, f"the size of '{name}' is {count}", "it must be at least 1")
-        buffer = ir.Buffer(type.stored, name, space, size=count, declared=type)
+        buffer = ir.Buffer(type.accessed, name, space, size=count, declared=type)
         self._allocated[space] += buffer.nbytes
         is_local = space is ir.Space.PRIVATE
         limit = limits.LOCAL_ARRAY_BYTES if is_local else limits.SHARED_ARRAY_BYTES

@@ -25,7 +25,8 @@ class TypeCell:
             wider = promote(cell.type, type)
             if wider is not None and wider is not cell.type:
                 cell.type = wider
-                pending.extend((follower, wider) for follower in cell.followers)
+                # What is made of a complex number may be real, as its `abs` is.
+                pending.extend((follower, wider.part) for follower in cell.followers)
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +47,7 @@ class Number:
     factors: "tuple[Number, Number] | None" = None  # Set on a product that may still fuse.
     huge: int | None = None  # A constant past 64 bits, which can only become a float.
     truncated: ir.Value | None = None  # The float x, if this is `int(x)`.
+    parts: "tuple[Number, Number] | None" = None  # The weak floats of a complex literal.
 
     @property
     def type(self) -> ScalarType:
@@ -159,7 +161,7 @@ class Builtin:
     """An intrinsic by name, or the method of that name of a vector or matrix."""
 
     name: str
-    receiver: Tensor | None = None
+    receiver: Number | Tensor | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

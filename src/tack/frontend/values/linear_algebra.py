@@ -41,6 +41,9 @@ class LinearAlgebra:
             wanted = ("at most " if fewest < most else "") + plural(most, "argument")
             raise unsupported(f".{name}() takes {wanted}, not {len(arguments)}", "check the call")
         scalars, shape, items = self._scalars, receiver.shape, receiver.items
+        if name.startswith("norm") and any(item.type.is_complex for item in items):
+            hint = "take it of the magnitudes, as in abs(v).norm()"
+            raise unsupported(f".{name}() does not take complex numbers", hint)
         if name in ("norm", "normalized", "inverse"):
             # A float beside them decides the type of the integers, as in any other operation.
             type = scalars.common_type(items, to_float=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tack.frontend.errors import plural, unsupported
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.kinds import Builtin, Number, Numeric, Tensor, Value
 from tack.frontend.values.layouts import items_of
 from tack.frontend.values.linear_algebra import LinearAlgebra
@@ -104,7 +105,7 @@ def _sign(scalars: Scalars, x: Number) -> Number:
 
 def _whole(op: str) -> _Rule:
     """An integer stays as it is."""
-    return _each(1, lambda scalars, x: scalars.operate(op, x) if x.type.is_float else x)
+    return _each(1, lambda scalars, x: x if x.type.is_integer else scalars.operate(op, x))
 
 
 def _scaled(factor: float) -> _Rule:
@@ -138,6 +139,9 @@ _RULES: dict[str, _Rule] = {
     "negative": _operator(1, Scalars.unary, "neg"),
     "square": _each(1, lambda scalars, x: scalars.binary("mul", x, x)),
     "sign": _each(1, _sign),
+    **{name: _operator(1, ComplexScalars.part, name) for name in ("real", "imag")},
+    "conjugate": _each(1, ComplexScalars.conjugate),
+    "angle": _operator(1, ComplexScalars.formula, "phase"),
     **{name: _whole(name) for name in ("floor", "ceil", "trunc", "rint")},
     **dict.fromkeys(("round", "around"), _whole("rint")),
     **dict.fromkeys(("radians", "deg2rad"), _scaled(math.pi / 180)),

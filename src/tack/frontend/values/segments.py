@@ -88,7 +88,7 @@ def _spread(builder: Builder, whole: ir.Statement, loop: ir.For, folds: Folds) -
         for local, op in folds.items():
             result = builder.load(results[local], place(segment))
             builder.assign(local, make(op, builder.read(local), result))
-    sums = tuple(local for local, op in folds.items() if op == "add" and local.type.is_float)
+    sums = tuple(local for local, op in folds.items() if op == "add" and not local.type.is_integer)
     builder.emit(ir.For(segment, segments, scope.body, span, sums=sums))
 
 

@@ -219,7 +219,7 @@ def _outline(
         pinned={**lowered.pinned, **bets},
         offsets=offsets,
         scratch_bytes=scratch_bytes,
-        result=lowered.result.element if lowered.result else None,
+        result=lowered.result.declared if lowered.result else None,
         bets=bets,
         assumptions=assumptions,
         sites=channels[0].sites if channels else (),

@@ -35,6 +35,7 @@ SCALAR_TYPE_OF = {type.numpy_dtype: type for type in ARRAY_TYPES}
 _INTEGERS = (int, np.integer, np.bool_)
 _FLOATS = (float, np.floating)
 _NUMBERS = _INTEGERS + _FLOATS
+_COMPLEX = (complex, np.complexfloating)
 _I32, _FLOAT = specs.ScalarSpec(i32), specs.ScalarSpec(specs.ANY_FLOAT)
 
 LARGEST_F32 = float(np.finfo(np.float32).max)
@@ -79,6 +80,8 @@ class Arguments:
         if (annotation := self._annotations.get(name)) is not None:
             if annotation.is_storage_only and isinstance(value, _NUMBERS):  # The kernel casts it.
                 return self._scalar(name, value)._replace(dtype=annotation)
+            if annotation.is_complex and isinstance(value, _NUMBERS + _COMPLEX):
+                return self._complex(value, specs.ScalarSpec(annotation.part, annotation.part))
             return self._annotated(name, value, annotation)
         if isinstance(value, Storage):
             return self._storage(name, value)
@@ -88,6 +91,8 @@ class Arguments:
             return self._numpy(name, value)
         if isinstance(value, Proxy) or _is_device_object(value):
             return self._object(name, value)
+        if isinstance(value, _COMPLEX):
+            return self._complex(value, _FLOAT)
         if hasattr(type(value), "__dlpack__"):
             return self._foreign(name, value)
         if isinstance(value, (list, tuple)):
@@ -110,12 +115,18 @@ class Arguments:
             return _I32
         return specs.ScalarSpec(_integer_type(name, number))
 
+    def _complex(self, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
+        number = complex(value)
+        self.scalars += number.real, number.imag
+        return specs.ComplexSpec(part)
+
     def _annotated(self, name: str, value: Any, type: ScalarType) -> specs.ScalarSpec:
         is_any_float = type is specs.ANY_FLOAT
         subject = f"argument '{name}' is annotated {'float' if is_any_float else repr(type)}"
         if not isinstance(value, _NUMBERS):
             raise TypeError(
-                f"{subject}, so it takes a number, but its type is {value.__class__.__name__}: "
+                f"{subject}, so it takes a {'real ' * isinstance(value, _COMPLEX)}number, "
+                f"but its type is {value.__class__.__name__}: "
                 "for an array, remove the annotation or write tack.Array"
             )
         number = float(value) if isinstance(value, _FLOATS) else int(value)
@@ -243,7 +254,7 @@ class Arguments:
 
 
 _COMPILED_IN = (ArrayConstant, DeviceFunction, ScalarType)
-_VISIBLE = (*_NUMBERS, *_COMPILED_IN, Storage, Proxy)
+_VISIBLE = (*_NUMBERS, *_COMPLEX, *_COMPILED_IN, Storage, Proxy)
 
 
 def is_visible(value: object) -> bool:

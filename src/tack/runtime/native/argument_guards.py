@@ -166,6 +166,9 @@ class Guards(Arguments):
             self.scalar_cells[slot] = self._integer(name, value)
         return spec
 
+    def _complex(self, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
+        raise Unguardable
+
     def _annotated(self, name: str, value: Any, type: ScalarType) -> specs.ScalarSpec:
         slot, spec = len(self.scalars), super()._annotated(name, value, type)
         program, is_float = self._program, isinstance(value, (float, np.floating))

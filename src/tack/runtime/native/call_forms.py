@@ -190,6 +190,8 @@ def _result_kind(outline: Outline) -> Result:
     type = outline.result
     if type is None:
         return Result.NONE
+    if type.stored is not type:
+        raise Unguardable
     if type.is_float:
         return Result.SINGLE if type is f32 else Result.DOUBLE
     return Result.SIGNED if type.is_signed else Result.UNSIGNED
