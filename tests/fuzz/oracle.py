@@ -18,7 +18,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzz import bits, folds, scalars, sequences
+from fuzz import bits, folds, number_types, scalars, sequences
 from fuzz.case import Alias, Data, arrays_of, parameters_of
 from fuzz.frames import Frame, Local
 from fuzz.ledger import Ledger
@@ -58,6 +58,8 @@ def predict_call(source, call, *, is_backwards=False, max_rounds=_MAX_ROUNDS):
     """`is_backwards` has the parallel loops run from their ends."""
     try:
         with np.errstate(all="ignore"):
+            if number_types.applies_to(call):
+                return Outcome(number_types.final_arrays(source, call), None, Ledger(), True)
             Call.precision, Call.is_exact = _precision(source, call), True
             machine = _Machine(call, is_backwards, max_rounds)
             machine.settle_types(translated(source, is_flat=True))

@@ -232,3 +232,14 @@ def test_native_calls_count_their_writes_and_keep_no_tensor():
     reference = weakref.ref(target)
     del target
     assert reference() is None
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.bfloat16, torch.complex64])
+def test_tensors_of_converted_types(dtype):
+    kernel, x = tack.kernel(double.__wrapped__), torch.tensor([0, 1.5, -3]).to(dtype)
+    out = torch.ones_like(x)
+    go_native(kernel, x, out)
+    assert torch.equal(out, x + x) and torch.from_dlpack(tack.from_dlpack(out)).dtype == dtype
+    if dtype.is_complex:
+        with pytest.raises(ValueError, match="conjugate bit"):
+            kernel(x.conj(), out)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from inspect import Signature
 
-from tack.frontend.signature import ANY_FLOAT
+from tack.frontend.signature import ANY_COMPLEX, ANY_FLOAT
 from tack.frontend.source.definition import Definition
-from tack.ir.types import ARRAY_TYPES, ScalarType, i64
+from tack.ir.types import ARRAY_TYPES, ScalarType, bool_, i64
 
 _BY_NAME = {"int": int, "float": float} | {
     type.name: type for type in ARRAY_TYPES if type.kind != "b"
@@ -38,7 +38,11 @@ def resolved_types(signature: Signature) -> dict[str, ScalarType]:
 
 
 def returned_type(definition: Definition, enclosing: Mapping[str, object]) -> ScalarType | None:
-    return _as_type(_resolved(definition, definition.signature.return_annotation, enclosing))
+    """`bool` and `complex` are types only here. On a parameter they convert nothing."""
+    annotation = _resolved(definition, definition.signature.return_annotation, enclosing)
+    if annotation is bool or annotation is complex:
+        return bool_ if annotation is bool else ANY_COMPLEX
+    return _as_type(annotation)
 
 
 def _as_type(annotation: object) -> ScalarType | None:

@@ -19,6 +19,7 @@ from tack.ir.types import ScalarType
 
 # Python's `float`. It stands for the kernel's precision until that is known.
 ANY_FLOAT = ScalarType("float", 64, "f")
+ANY_COMPLEX = ScalarType("complex", 64, "c")  # The same for `complex`. It asks for no f64.
 
 
 class ScalarSpec(NamedTuple):

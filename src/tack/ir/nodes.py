@@ -110,6 +110,11 @@ class Buffer:
     declared: ScalarType | None = None  # The array's own type, which is stored as `element`.
 
     @property
+    def holds_pairs(self) -> bool:
+        """Whether the last axis of each subscript, and of `length`, picks a complex number's part."""
+        return self.declared is not None and self.declared.is_complex
+
+    @property
     def nbytes(self) -> int:
         return self.size * self.element.itemsize
 

@@ -129,7 +129,7 @@ def test_powers(device):
 @pytest.mark.parametrize("layout", ["aos", "soa"])
 def test_locals_updates_reductions_and_results(engine, layout):
     @tack.kernel
-    def mixed(a, v, ids, bins, sizes) -> tack.c64:
+    def mixed(a, v, ids, bins, sizes) -> complex:
         total = 0
         for i in range(len(a)):
             z = 0
@@ -203,6 +203,22 @@ def test_on_the_host(device, dtype):
     for refused in (lambda: a.astype(tack.f32), a.max, lambda: tack.algorithms.var(a)):
         with pytest.raises(TypeError, match=r"complex numbers|c64|c128"):
             refused()
+
+
+@pytest.mark.parametrize("is_debugging", [False, True])
+def test_a_race_names_the_whole_element(is_debugging):
+    @tack.kernel
+    def collide(a, ids, step):
+        for i in range(len(ids)):
+            a[ids[i]] = i * 1j
+            a[7 + i * step] = i
+
+    tack.set_debug(is_debugging)
+    try:
+        with pytest.raises(Exception, match=r"a race on a\[7\]:"):
+            collide(np.zeros(12, "c8"), np.array([0, 7, 1]), int(is_debugging))
+    finally:
+        tack.set_debug(False)
 
 
 def test_print(capfd):

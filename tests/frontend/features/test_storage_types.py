@@ -173,6 +173,15 @@ def test_there_are_no_atomics(function, dtype):
         tack.kernel(function)(tack.zeros(2, dtype), tack.zeros(4, tack.i32))
 
 
+def test_a_result_of_bool_is_pythons(device):
+    @tack.kernel
+    def has_any(mask) -> bool:
+        return any(mask)
+
+    for truth in [True, False] * 6:
+        assert has_any(tack.array([False, truth])) is truth
+
+
 def test_a_complement_that_is_always_true_is_refused():
     @tack.kernel
     def invert(mask):

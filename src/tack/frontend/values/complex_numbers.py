@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tack.frontend.errors import Misuse, mistyped
+from tack.frontend.signature import ANY_COMPLEX
 from tack.frontend.source.definition import DeviceFunction
 from tack.frontend.values.complex_formulas import Formulas, Pair
 from tack.frontend.values.kinds import Number
@@ -104,6 +105,9 @@ class ComplexScalars(Scalars):
         return Number(self._joined(*result))
 
     # --- Types ---
+
+    def resolved(self, type: ScalarType) -> ScalarType:
+        return COMPLEX[self.precision] if type is ANY_COMPLEX else super().resolved(type)
 
     def _part_type(self, numbers: Sequence[Number]) -> ScalarType:
         types = {n.type.part for n in numbers if not (n.type.is_integer or n.is_weak or n.parts)}

@@ -1,7 +1,7 @@
 """Requiring a value to be of the kind that its use needs, and naming it in the refusal."""
 
 from tack.frontend.errors import unsupported
-from tack.frontend.signature import ANY_FLOAT
+from tack.frontend.signature import ANY_COMPLEX, ANY_FLOAT
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
@@ -46,7 +46,8 @@ def as_scalar(value: Value, role: str) -> Number:
 
 
 def as_type(value: Value, role: str) -> ScalarType:
-    type = {"int": i64, "float": ANY_FLOAT}.get(value.name) if isinstance(value, Builtin) else value
+    pythons = {"int": i64, "float": ANY_FLOAT, "complex": ANY_COMPLEX}
+    type = pythons.get(value.name) if isinstance(value, Builtin) else value
     if not isinstance(type, ScalarType):
         problem = f"{role} must be a scalar type, not {describe(value)}"
         raise unsupported(problem, "use int, float or a Tack type such as tack.u32")

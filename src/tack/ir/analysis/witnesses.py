@@ -72,6 +72,7 @@ class Witnesses:
             meet = self._address(point, write, addresses) == self._address(guess, other, addresses)
             if meet and not self._is_harmless(write, point, other, guess):
                 indices = write.index.indices[write.buffer.is_strided :]
+                indices = indices[:-1] if write.buffer.holds_pairs else indices
                 element = tuple(self._at(point, index) for index in indices)
                 return Race(write, other, element, (tuple(first), tuple(second)))
         return None

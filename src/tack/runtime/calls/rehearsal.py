@@ -83,11 +83,13 @@ class Rehearsal:
         counts = numbers(loop.counts)
         accesses = [(first, _unravelled(before, counts)), (second, _unravelled(then, counts))]
         (write, writing), (other, meeting) = accesses[:: -1 if isinstance(first, ir.Load) else 1]
+        length = second.buffer.length
+        if second.buffer.holds_pairs:
+            position, length = position // 2, length[:-1]
         if isinstance(memory := buffers[second.buffer.slot], Window):
-            parts = 2 if memory.dtype.is_complex else 1
-            element = memory.geometry.index_at(memory.start + position // parts)
+            element = memory.geometry.index_at(memory.start + position)
         else:
-            *shape, width = numbers(second.buffer.length)
+            *shape, width = numbers(length)
             element = _unravelled(position, shape + [width] * (width > 1))
         return Race(write, other, element, (writing, meeting))
 

@@ -28,6 +28,7 @@ _HOOKS = ("__dlpack__", "__dlpack_device__", "__torch_function__", "__torch_disp
 _OBJECTIONS: dict[str, Callable[[Any], object]] = {
     "requires_grad": operator.attrgetter("requires_grad"),
     "is_neg": operator.methodcaller("is_neg"),
+    "is_conj": operator.methodcaller("is_conj"),
 }
 _WITH_STREAMS: dict[int, str] = {DeviceType.CUDA: "cuda", DeviceType.ROCM: "hip"}
 
