@@ -12,7 +12,6 @@ import numpy as np
 
 import tack
 from fuzz.case import Data
-from fuzz.scalars import TYPE_OF
 from tack.backends.host import HostBackend
 
 WITHOUT_ADDRESSES = ("opencl", "metal")  # There, no array can start inside another.
@@ -52,7 +51,7 @@ class Fences:
         return all((read() == _CANARIES[0]).all() for read in self._canaries)
 
     def array(self, data):
-        values, scalar = data.values, getattr(tack, TYPE_OF[data.values.dtype])
+        values, scalar = data.values, tack.empty(0, data.values.dtype, device="cpu").dtype
         if data.layout == "soa":
             return tack.soa(*[self.array(Data(part)) for part in np.moveaxis(values, -1, 0)])
         dtype = tack.vec(values.shape[-1], scalar) if data.layout else scalar

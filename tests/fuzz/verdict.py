@@ -106,6 +106,8 @@ def _difference(seen, expected):
     if expected.result is not None:
         pairs["result"] = np.array([seen.result]), np.array([expected.result])
     for name, (actual, wanted) in pairs.items():
+        if wanted.dtype.kind == "c":
+            actual, wanted = (np.stack([each.real, each.imag], -1) for each in (actual, wanted))
         differs = actual != wanted
         if wanted.dtype.kind == "f":
             differs |= np.signbit(actual) != np.signbit(wanted)

@@ -17,7 +17,7 @@ def either(flag, z, w):
     return w
 
 @tack.kernel
-def main(mask, half, x, n, a, out):
+def main(mask, half, x, k, a, out):
     for i in range(len(a)):
         z = a[i]
 """
@@ -38,7 +38,7 @@ def _call(rng, real, wide, count):
         "mask": Data(numbers.random(count) < 0.5),
         "half": Data(numbers.integers(0, 2**16, (count, 2), np.uint16).view(np.float16)),
         "x": Data(values.array(rng, real, (count,))),
-        "n": Data(values.array(rng, "i64", (count,))),
+        "k": Data(values.array(rng, "i64", (count,))),
         "a": Data(values.array(rng, real, (2 * count,)).view(wide)),
         "out": Data(np.zeros((count, 2), rng.choice([wide, np.complex64]))),
     }
@@ -47,8 +47,8 @@ def _call(rng, real, wide, count):
 def _statement(rng):
     column, sign = rng.randint(0, 1), rng.choice("+-")
     line = rng.choice([
-        f"mask[i] = {rng.choice([_real(rng, 1), _complex(rng, 1), 'n[i]', 'not mask[i]'])}",
-        f"half[i, {column}] = {rng.choice([_real(rng, 2), 'n[i]', 'mask[i]'])}",
+        f"mask[i] = {rng.choice([_real(rng, 1), _complex(rng, 1), 'k[i]', 'not mask[i]'])}",
+        f"half[i, {column}] = {rng.choice([_real(rng, 2), 'k[i]', 'mask[i]'])}",
         f"half[i, {column}] {sign}= {_real(rng, 1)}",
         f"z = z * {_complex(rng, 1)} + a[i]",
         f"a[i] {sign}= {rng.choice([_complex, _real])(rng, 1)}",
@@ -65,7 +65,7 @@ def _real(rng, depth):
     cast = rng.choice(["f16", "bf16"])
     return rng.choice([
         first, f"({first} {rng.choice('+-/')} {second})", f"tack.{cast}({first})",
-        f"tack.{cast}(n[i])",
+        f"tack.{cast}(k[i])",
     ])  # fmt: skip
 
 
