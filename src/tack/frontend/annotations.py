@@ -7,8 +7,8 @@ from tack.frontend.signature import ANY_COMPLEX, ANY_FLOAT
 from tack.frontend.source.definition import Definition
 from tack.ir.types import ARRAY_TYPES, ScalarType, bool_, i64
 
-_BY_NAME = {"int": int, "float": float} | {
-    type.name: type for type in ARRAY_TYPES if type.kind != "b"
+_BY_NAME = {type.name: type for type in ARRAY_TYPES} | {
+    type.__name__: type for type in (int, float, bool, complex)
 }
 
 

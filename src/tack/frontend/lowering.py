@@ -32,8 +32,8 @@ from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import InternalError, Span
 from tack.ir.passes import optimize_routine
-from tack.ir.passes.locks import order_locks
 from tack.ir.passes.complex_pairs import split_complex
+from tack.ir.passes.locks import order_locks
 from tack.ir.types import ScalarType, bool_, f32, f64, i32
 
 

@@ -85,7 +85,14 @@ class ObjectSpec(NamedTuple):
 
 
 Spec: TypeAlias = (
-    ScalarSpec | ComplexSpec | ArraySpec | ConstantSpec | TableSpec | KnownSpec | TupleSpec | ObjectSpec
+    ScalarSpec
+    | ComplexSpec
+    | ArraySpec
+    | ConstantSpec
+    | TableSpec
+    | KnownSpec
+    | TupleSpec
+    | ObjectSpec
 )
 
 

@@ -111,7 +111,7 @@ class Buffer:
 
     @property
     def holds_pairs(self) -> bool:
-        """Whether the last axis of each subscript, and of `length`, picks a complex number's part."""
+        """Whether the last axis of subscripts and of `length` picks a complex number's part."""
         return self.declared is not None and self.declared.is_complex
 
     @property

@@ -46,7 +46,9 @@ def float_sum(terms: Any, count: int, element: DType, scratch: Scratch) -> Any:
 
 
 def _add_on_host(parts: HostArray) -> Any:
-    columns = parts.T.astype(np.result_type(parts, np.float64), order="C")  # NumPy adds pairwise only along such an axis.
+    columns = parts.T.astype(
+        np.result_type(parts, np.float64), order="C"
+    )  # NumPy adds pairwise only along such an axis.
     with np.errstate(over="ignore", invalid="ignore"):
         return np.add.reduce(columns, -1).tolist()
 

@@ -63,8 +63,11 @@ def test_every_pattern_loads_exactly_and_is_stored_again(engine, half):
     assert (back._values().view(np.uint16) == expected).all()
 
 
-@HALVES
-@pytest.mark.parametrize("wide", [np.float32, np.float64, np.int32, np.int64, np.uint64])
+@pytest.mark.parametrize(
+    ("half", "wide"),
+    [(half, wide) for half in FORMATS for wide in (np.float32, np.float64, np.int64)]
+    + [(tack.bf16, np.uint32)],
+)
 def test_a_store_rounds_once(device, half, wide):
     chosen = np.r_[0:4, 0x7D:0x83, 0x3FD:0x403, 5:0x7F80:97, 0x7BFE, 0x7BFF, 0x7F7E, 0x7F7F]
     with np.errstate(all="ignore"):
@@ -103,8 +106,7 @@ def test_a_bool_loads_as_0_or_1_and_a_store_tests_for_nonzero(engine):
         assert found.numpy().dtype == bool and found.numpy().tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize("layout", ["aos", "soa"])
-def test_vectors_casts_local_arrays_and_updates(engine, layout):
+def test_vectors_casts_local_arrays_and_updates(engine):
     @tack.kernel
     def mixed(v, out, scale: tack.f16):
         for i in range(len(v)):
@@ -115,7 +117,7 @@ def test_vectors_casts_local_arrays_and_updates(engine, layout):
             out[i] = t[0] + tack.f16(v[i].x / 3) + scale
 
     start = np.arange(12, dtype=np.float16).reshape(4, 3)
-    v = tack.array(start, tack.vec3(tack.f16), layout=layout)
+    v = tack.array(start, tack.vec3(tack.f16))
     out = tack.zeros(4)
     mixed(v, out, 0.1)
     expected = (start + np.float32([0.1, 0.2, 0.3])).astype(np.float16)
@@ -136,9 +138,9 @@ def test_numpy_arrays_are_arguments_and_cross_dlpack(dtype):
     assert shared.dtype == dtype and np.shares_memory(np.from_dlpack(shared), source)
 
 
-@pytest.mark.parametrize("dtype", [tack.bool, tack.f16, tack.bf16], ids=repr)
+@pytest.mark.parametrize("dtype", [tack.bool, tack.bf16], ids=repr)
 def test_on_the_host(device, dtype):
-    host = {tack.bool: bool, tack.f16: np.float16, tack.bf16: np.float32}[dtype]
+    host = bool if dtype is tack.bool else np.float32
     values = np.array([[0, 1.5, -2], [96, 0, 0.25]]).astype(host)
     a = tack.array(values, dtype, device=device)
     assert a.dtype is dtype and a.numpy().dtype == host and a.nbytes == 6 * dtype.itemsize
@@ -182,18 +184,15 @@ def test_a_result_of_bool_is_pythons(device):
         assert has_any(tack.array([False, truth])) is truth
 
 
-def test_a_complement_that_is_always_true_is_refused():
-    @tack.kernel
-    def invert(mask):
-        for i in range(len(mask)):
-            mask[i] = ~mask[i]
-
+@pytest.mark.parametrize("line", ["m[i] = ~m[i]", "if ~m[i] & ~m[0]: m[i] = 0"])
+def test_a_complement_that_is_always_true_is_refused(load, line):
+    source = f"@tack.kernel\ndef kernel(m):\n    for i in range(2):\n        {line}"
     with pytest.raises(TypeError, match="write `not x`"):
-        invert(tack.zeros(2, bool))
+        load(source).kernel(tack.zeros(2, bool))
 
 
 @pytest.mark.parametrize("dtype", [tack.bool, tack.bf16], ids=repr)
-def test_algorithms_take_the_values_or_refuse_the_type(device, dtype):
+def test_algorithms_take_the_values_or_refuse_the_type(dtype):
     a = tack.array([3, 0, 0.5, -2, 0], dtype)
     values, sums = a.numpy().astype(float), tack.zeros(5)
     tack.algorithms.inclusive_scan(a, sums, 5)

@@ -17,11 +17,11 @@ from tack.frontend.evaluator.outside_names import Names
 from tack.frontend.evaluator.variables import Inference, Site, Variable
 from tack.frontend.source.definition import Definition
 from tack.frontend.source.scopes import Binding
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.components import Components
 from tack.frontend.values.indexing import Changes, Memory
 from tack.frontend.values.kinds import Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
-from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.segments import Folds
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder, Scope

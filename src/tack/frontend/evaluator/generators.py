@@ -32,7 +32,7 @@ from tack.frontend.values.scalars import mixed_signs
 from tack.frontend.values.tensors import broadcast, componentwise
 from tack.ir import nodes as ir
 from tack.ir.faults import Fault
-from tack.ir.types import ScalarType, f64, i32, i64, promote, u64
+from tack.ir.types import ScalarType, i32, i64, promote, u64
 
 _ONE, _ZERO = ir.const(i32, 1), ir.const(i32, 0)
 _MOST_UNROLLED = 31  # Of a list's constant range. A sum this short has Python's order either way.

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tack.frontend import signature as specs
 from tack.frontend.constants import ArrayConstant
 from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.kinds import (
     ArrayRef,
     Function,
@@ -20,7 +21,6 @@ from tack.frontend.values.kinds import (
 )
 from tack.frontend.values.layouts import flatten
 from tack.frontend.values.literals import literal, plain, table
-from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType, f32, f64, i32, i64, u64
 

@@ -70,7 +70,9 @@ class ComplexScalars(Scalars):
         if not number.type.is_complex:
             zero = literal(0.0 if number.type.is_float else 0)
             is_untyped = number.is_weak or number.is_plain
-            return number if name == "real" else zero if is_untyped else self.cast(zero, number.type)
+            return (
+                number if name == "real" else zero if is_untyped else self.cast(zero, number.type)
+            )
         node = ir.Intrinsic(name, number.type.part, (number.value,), self.builder.span)
         return Number(self.builder.emit(node))
 
@@ -120,7 +122,11 @@ class ComplexScalars(Scalars):
 
     def convert(self, number: Number, type: ScalarType) -> ir.Value:
         if type.is_complex:
-            return number.value if number.type is type else self._joined(*self._pair(number, type.part))
+            return (
+                number.value
+                if number.type is type
+                else self._joined(*self._pair(number, type.part))
+            )
         if number.value.type.is_complex:
             raise mistyped(
                 f"a complex number ({number.type.name}) stands where a real one is needed",
@@ -181,7 +187,9 @@ class ComplexScalars(Scalars):
     def _complex_power(self, base: Number, exponent: Number) -> Number:
         formulas, known = self._formulas, exponent.exact if exponent.is_weak else exponent.known
         if known is not None and abs(known) <= _MOST_MULTIPLIED and known == int(known):
-            return self._computed(lambda z, _: formulas.constant_power(int(known), z), base, exponent)
+            return self._computed(
+                lambda z, _: formulas.constant_power(int(known), z), base, exponent
+            )
         if known == 0.5:
             return self._computed(lambda z, _: formulas.sqrt(z), base, exponent)
         if exponent.type.is_integer:

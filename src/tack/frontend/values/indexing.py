@@ -274,8 +274,10 @@ class Memory:
     def update(self, op: str, array: ArrayRef, index: Value, *values: Value) -> Numeric:
         """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
         if array.element.is_complex and op != "add":
-            problem = f"atomic_{op}() does not take {array.element.name}, which '{array.name}' holds"
-            raise mistyped(problem, "complex numbers have only atomic_add(), which acts on each part")
+            problem = (
+                f"atomic_{op}() does not take {array.element.name}, which '{array.name}' holds"
+            )
+            raise mistyped(problem, "complex numbers have only atomic_add(), by parts")
         if array.element.is_storage_only:
             raise mistyped(
                 f"there are no atomics on {array.element.name}, which '{array.name}' holds",

@@ -162,6 +162,7 @@ class Scalars:
     def truth(self, number: Number) -> ir.Value:
         if number.exact is not None:
             return ir.const(boolean, bool(number.exact))
+        storage_types.refuse_complement(number.value)
         return self.builder.is_nonzero(self.typed(number))
 
     def flag(self, condition: ir.Value, *sources: Number) -> Number:

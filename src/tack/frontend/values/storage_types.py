@@ -7,7 +7,7 @@ NaN, or on whether it flushes denormals.
 from tack.frontend.errors import mistyped
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
-from tack.ir.types import ScalarType, bf16, bool_, boolean, f16, f32, i32, u8, u16
+from tack.ir.types import ScalarType, bf16, bool_, f16, f32, i32, u8, u16
 
 _MAGNITUDE, _INFINITY = 0x7FFF_FFFF, 0x7F80_0000  # Of an f32.
 _REBIAS = (127 - 15) << 23  # From the exponent of an f16 to that of an f32.
@@ -38,7 +38,7 @@ def decoded(builder: Builder, stored: ir.Value, type: ScalarType) -> ir.Value:
 def encoded(builder: Builder, value: ir.Value, type: ScalarType) -> ir.Value:
     """What a store writes. The value may have any real type, and is rounded once."""
     if type is bool_:
-        _refuse_complement(value)
+        refuse_complement(value)
         return builder.cast(builder.is_nonzero(value), u8)
     op, by = builder.op, builder.with_number
     bits = _rounded_to_odd(builder, value)
@@ -83,8 +83,17 @@ def _rounded_to_odd(builder: Builder, value: ir.Value) -> ir.Value:
     return op("select", op("eq", back, value), bits, builder.with_number("or", inward, 1))
 
 
-def _refuse_complement(value: ir.Value) -> None:
+def refuse_complement(value: ir.Value) -> None:
+    """For a value whose truth is wanted. NumPy's `~mask` would always be true."""
+    if _is_complement(value, depth=4):
+        problem = "a bool loads as 0 or 1, so `~` gives -1 or -2, and both are true"
+        raise mistyped(problem, "write `not x`")
+
+
+def _is_complement(value: ir.Value, depth: int) -> bool:
     match value:
-        case ir.Op("not", _, (ir.Op("cast", _, (condition,)),)) if condition.type is boolean:
-            problem = "`~` makes -1 or -2 of a truth value, and both are true"
-            raise mistyped(problem, "write `not x`")
+        case ir.Op("not", _, (ir.Op("cast", _, (ir.Op("ne", _, (ir.Load() as load, _)),)),)):
+            return load.buffer.declared is bool_
+        case ir.Op("and" | "or" as op, _, operands) if depth:
+            return (all if op == "and" else any)(_is_complement(x, depth - 1) for x in operands)
+    return False

@@ -34,7 +34,7 @@ def _is_complex(node: ir.Statement) -> bool:
 
 
 def _interleaved(buffer: ir.Buffer) -> ir.Buffer:
-    """An argument's count of elements says only that twice as many are below 2**32."""
+    """An argument with fewer than 2**31 elements may have more parts than that."""
     is_argument = buffer.space is ir.Space.ARGUMENT
     length = (*buffer.length, _TWO) if is_argument else ()
     size, is_small = 2 * buffer.size, not is_argument
