@@ -192,7 +192,7 @@ def test_types_and_assignments(load, row):
     ("x = «a.sum»()", USE, "the array 'a' has no attribute 'sum'"),
     ("x = «a[i].norm»()", USE, "has no attribute 'norm'"),
     ("x = «a[i].y", USE, "has no attribute 'y'"),
-    ("x = «n.real", USE, "a scalar (i32) has no attribute 'real'"),
+    ("x = «n.numerator", USE, "a scalar (i32) has no attribute 'numerator'"),
     ("x = «grid.shape[i]", USE, "the index of a shape must be a constant in [0, 2)"),
     ("x = «grid.shape[-1]", USE, "must be a constant in [0, 2)", "a.shape[a.ndim - 1]"),
     ("x = «a.shape[1]", USE, "must be a constant in [0, 1)"),
@@ -411,7 +411,7 @@ def returning(annotation, result):
 
 @cases(
     ("", "«return 1", "needs a scalar type as its return annotation"),
-    (" -> bool", "«return 1", "needs a scalar type as its return annotation"),
+    (" -> str", "«return 1", "needs a scalar type as its return annotation"),
     (" -> tack.vec3(tack.f32)", "«return 1", "needs a scalar type as its return annotation"),
     (" -> 'unknown.name'", "«return 1", "needs a scalar type as its return annotation"),
     (" -> '1 / 0'", "«return 1", "needs a scalar type as its return annotation"),
