@@ -1,4 +1,4 @@
-"""Named constants: the only outside values that kernel code may read."""
+"""Named constants: the outside values that are compiled in."""
 
 import math
 import numbers

@@ -1,7 +1,6 @@
 """The front end's entry points: walk a function until its types settle."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -18,11 +17,12 @@ from tack.frontend.evaluator.unrolling import comprehend
 from tack.frontend.evaluator.variables import Inference
 from tack.frontend.options import Options
 from tack.frontend.outline import check_outline
-from tack.frontend.signature import Spec
+from tack.frontend.signature import RESULT_PLACE, Spec
 from tack.frontend.source.definition import Definition, DeviceFunction
 from tack.frontend.values.components import Components
+from tack.frontend.values.exporting import export
 from tack.frontend.values.indexing import Memory
-from tack.frontend.values.kinds import Number, Value
+from tack.frontend.values.kinds import ArrayRef, Number, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
 from tack.frontend.values.requiring import as_scalar, flat_hint
@@ -57,9 +57,8 @@ def lower_kernel(
     if options.parallel:
         check_outline(kernel)
 
-    def arguments(scalars: Scalars) -> list[Value]:
-        pairs = zip(kernel.scopes.parameters, signature, strict=True)
-        return list(itertools.starmap(Parameters(scalars).value, pairs))
+    def arguments(scalars: Scalars, names: Names) -> list[Value]:
+        return Parameters(scalars, names).values(list(kernel.scopes.parameters), signature)
 
     cx, value = _settle(kernel, arguments, precision, options, scalar_arguments)
     result = None
@@ -70,6 +69,9 @@ def lower_kernel(
             number = as_scalar(value, "a kernel's result")
             converted = cx.scalars.cast(number, result_type).value
             cx.builder.store(result, ir.const(i32, 0), converted)
+    elif isinstance(words := cx.names.hidden.get(RESULT_PLACE), ArrayRef):
+        with cx.at(kernel.source.tree.body[-1]):
+            export(cx.scalars, value, words.buffers[0])
     memory = cx.memory
     body = cleared_in_loops(cx.builder.scope.body, memory.early_arrays)
     if options.parallel and cx.findings.generators:
@@ -92,7 +94,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
         raise InternalError(f"the routine {definition.name} calls itself")
     _routines_under_way.add((function, types))
     try:
-        cx, value = _settle(definition, lambda _: arguments, precision, options)
+        cx, value = _settle(definition, lambda *_: arguments, precision, options)
     finally:
         _routines_under_way.remove((function, types))
     if any(isinstance(node, ir.Check) for node in ir.walk(cx.builder.scope.body)):
@@ -106,7 +108,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
 
 def _settle(
     definition: Definition,
-    arguments: Callable[[Scalars], Sequence[Value]],
+    arguments: Callable[[Scalars, Names], Sequence[Value]],
     precision: ScalarType,
     options: Options,
     scalar_arguments: Sequence[int | float] = (),
@@ -131,7 +133,7 @@ def _settle(
             fold_generator=fold_generator,
             comprehend=comprehend,
             print_call=print_call,
-            frame=Frame(definition, inference.root, arguments(scalars), flow.fork()),
+            frame=Frame(definition, inference.root, arguments(scalars, names), flow.fork()),
         )
         value, errors = None, cx.findings.errors
         with cx.holding_errors():
@@ -144,5 +146,7 @@ def _settle(
         rows = [row for line, row in cx.memory.vector_rows.items() if line <= error.span.line]
         if rows and "vector" in error.problem and ".flat" not in error.hint:
             error.hint += f". Note that {flat_hint(rows[-1])}"
+        if "constant" in error.problem + error.hint:
+            error.hint += names.constant_hint(error.span.excerpt)
         raise error
     return cx, value

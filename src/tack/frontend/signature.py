@@ -5,16 +5,15 @@ walking the arguments depth first: a scalar takes one scalar slot, and an array 
 slot per extent and one buffer slot per component array. Unless it is dense, each buffer's
 *placement* follows the extents: the position of the first element, the number of positions, and
 each axis's stride, all in scalars. Classes and functions are held weakly, so that compiled code
-keeps none alive.
+keeps none alive. After the kernel's own arguments come the hidden ones.
 """
 
 import math
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import ScalarType
 
 # Python's `float`. It stands for the kernel's precision until that is known.
@@ -63,13 +62,24 @@ class TableSpec(NamedTuple):
 
 
 class KnownSpec(NamedTuple):
-    """An attribute that names a device function or a scalar type."""
+    """A function, a type or None."""
 
-    value: weakref.ref[DeviceFunction] | weakref.ref[ScalarType]
+    value: Callable[[], object]  # A weak reference, or a `Lasting`.
+
+
+class Lasting(NamedTuple):
+    """Stands in for a weak reference to what is never freed, and may not have one."""
+
+    referent: Hashable
+
+    def __call__(self) -> object:
+        return self.referent
 
 
 class TupleSpec(NamedTuple):
     items: "tuple[Spec, ...]"
+    # A vector's items are numbers or rows. A method's are its function and its object.
+    meaning: Literal["tuple", "vector", "method"] = "tuple"
 
 
 class ObjectSpec(NamedTuple):
@@ -77,8 +87,49 @@ class ObjectSpec(NamedTuple):
     members: "tuple[tuple[str, Spec], ...]"
 
 
+class RefusedSpec(NamedTuple):
+    """A hidden argument that cannot be passed. That is an error only where the kernel reads it."""
+
+    kind: type[Exception]
+    problem: str
+
+
+class HiddenSpec:
+    """An outer value, or an attribute that is passed only because the kernel's code names it.
+
+    `place` tells the compiler which. It is left out of comparisons, as it holds an address.
+    """
+
+    __slots__ = ("name", "place", "spec")
+
+    def __init__(self, name: str, place: Hashable, spec: "Spec | RefusedSpec") -> None:
+        self.name, self.place, self.spec = name, place, spec
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is HiddenSpec and (self.name, self.spec) == (other.name, other.spec)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.spec))
+
+
+class Member(NamedTuple):
+    """The place of a device object's attribute."""
+
+    owner: int  # Objects are numbered in the order of the signature, each before its members.
+    key: str
+
+
+RESULT_PLACE = "result"  # Of the array that takes a device function's result to Python.
+
 Spec: TypeAlias = (
-    ScalarSpec | ArraySpec | ConstantSpec | TableSpec | KnownSpec | TupleSpec | ObjectSpec
+    ScalarSpec
+    | ArraySpec
+    | ConstantSpec
+    | TableSpec
+    | KnownSpec
+    | TupleSpec
+    | ObjectSpec
+    | HiddenSpec
 )
 
 
@@ -89,5 +140,7 @@ def leaves(signature: Sequence[Spec]) -> Iterator[Spec]:
             yield from leaves(spec.items)
         elif isinstance(spec, ObjectSpec):
             yield from leaves([member for _, member in spec.members])
+        elif isinstance(spec, HiddenSpec):
+            yield from () if isinstance(spec.spec, RefusedSpec) else leaves([spec.spec])
         else:
             yield spec

@@ -23,6 +23,7 @@ class ElementType:
 
     scalar_dtype: ScalarType
     shape: tuple[int, ...]
+    _tack_shaped_type = True
 
     def __new__(cls, scalar_dtype: ScalarType, shape: tuple[int, ...]) -> "ElementType":
         if not any(scalar_dtype is type for type in ARRAY_TYPES):

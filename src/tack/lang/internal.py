@@ -27,7 +27,7 @@ from tack.ir.types import (
 )
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
-from tack.runtime.calls.unpacking import DEVICE_CLASS_MARK, Arguments
+from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.devices import Device, device, get_backend, resolve_device
 from tack.runtime.disk.entries import cached_rows
 from tack.runtime.dlpack.device_types import DeviceType

@@ -139,7 +139,7 @@ class Kernel(Generic[Parameters, Result]):
             if (recording := this_thread.recording) is None:
                 return running.run(self._variants, arguments, backend)
             recorded.record(recording, self._variants, arguments, backend)
-            recording.kept.append((args, kwargs))
+            recording.kept.append((args, kwargs, arguments.hidden))
             return None
 
     def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
@@ -150,9 +150,11 @@ class Kernel(Generic[Parameters, Result]):
                 bound = definition.signature.bind(*args, **kwargs)
                 bound.apply_defaults()
                 args = list(bound.arguments.values())
-            return Arguments(self._names, args, self._annotations)
+            arguments = Arguments(self._names, args, self._annotations)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{definition.name}({', '.join(self._names)}): {error}") from None
+        self._variants.complete(arguments)
+        return arguments
 
     def _inspect(self, args: Sequence[Any], kwargs: Mapping[str, Any], mode: str) -> str:
         arguments = self._arguments(args, kwargs)

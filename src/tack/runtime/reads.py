@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from tack.frontend.source.bindings import Bindings
 from tack.frontend.source.definition import MISSING, DeviceFunction
+from tack.frontend.source.outer import Outer
 
 
 class Reads:
@@ -13,9 +14,16 @@ class Reads:
     def __init__(self) -> None:
         self.functions: list[weakref.ref[Bindings]] = []
         self.members: list[tuple[weakref.ref[type], str, Callable[[], object]]] = []
+        self.attributes: set[str] = set()  # All that the code names, of anything.
+        self.has_outer = False
 
     def add_function(self, bindings: Bindings) -> None:
         self.functions.append(weakref.ref(bindings))
+        self.has_outer |= bool(bindings.outer)
+
+    def outer(self) -> list[Outer]:
+        found = [reference() for reference in self.functions] if self.has_outer else []
+        return [each for bindings in found if bindings for each in bindings.outer]
 
     def add_member(self, cls: type, name: str, member: object) -> None:
         reference = weakref.ref(member) if isinstance(member, DeviceFunction) else lambda: member

@@ -29,6 +29,7 @@ class Storage:
     `_memory` has a buffer for each component array or, in a view, a window for each.
     """
 
+    _tack_argument = True
     __slots__ = (
         "__weakref__",
         "_device",
@@ -124,6 +125,7 @@ def _when_new(
 class Proxy:
     """An argument that kernels see as a private device object."""
 
+    _tack_argument = True
     _stand_in: object
 
 

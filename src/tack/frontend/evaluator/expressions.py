@@ -16,23 +16,27 @@ from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
 from tack.frontend.source.syntax import is_mark, is_truth, named_when, parts_of
 from tack.frontend.values import numpy_functions, slices, tensors
+from tack.frontend.values.compiled_in import compare_identities, construct, is_compiled_in
 from tack.frontend.values.components import Part
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
+    Dictionary,
     Function,
     Host,
+    Nothing,
     Number,
     Numeric,
     ObjectRef,
+    ShapedType,
     Tensor,
     Tuple,
     Value,
 )
 from tack.frontend.values.layouts import flatten, layout_of, unflatten
 from tack.frontend.values.literals import literal
-from tack.frontend.values.requiring import as_numeric, as_scalar, describe
+from tack.frontend.values.requiring import TEST_FOR_NONE, as_numeric, as_scalar, describe
 from tack.frontend.values.scalars import negative_power, unfused
 from tack.frontend.values.tensors import broadcast, componentwise
 from tack.frontend.values.unpacking import unpacked
@@ -55,7 +59,7 @@ _FOLDS = [Builtin(name) for name in ("sum", "min", "max", "any", "all")]
 
 def expression(cx: Context, node: ast.expr) -> Value:
     value = anything(cx, node)
-    if isinstance(value, Host):
+    if type(value) is Host:
         with cx.at(node):
             raise not_a_constant(value)
     return value
@@ -91,6 +95,8 @@ def anything(cx: Context, node: ast.expr) -> Value:
                 return literal(number)
             case ast.Constant(value=str() as text):
                 return text
+            case ast.Constant(value=None):
+                return Nothing()
             case ast.BinOp():
                 return componentwise(unfused, operand(cx, node))
             case ast.Subscript(value=ast.Subscript()):
@@ -181,7 +187,7 @@ def call(
     `callee` is the function, if it has been evaluated already.
     """
     callee = callee or anything(cx, node.func)
-    if not isinstance(callee, (Function, Builtin, ScalarType)):
+    if not isinstance(callee, (Function, Builtin, ScalarType, ShapedType)):
         raise not_callable(callee)
     if isinstance(callee, Builtin) and callee in _FOLDS:
         is_lone = len(node.args) == 1 and not isinstance(node.args[0], ast.Starred)
@@ -205,6 +211,8 @@ def call(
             check_arity(callee.name, 1, len(arguments))
             operand = as_numeric(arguments[0], "an argument")
             return componentwise(lambda number: cx.scalars.cast(number, callee), operand)
+        case ShapedType():
+            return construct(cx.scalars, callee, arguments)
         case Builtin(name, receiver) if receiver is not None:
             return call_tensor_method(cx, node, name, receiver, arguments)
         case Builtin(name) if name.startswith(numpy_functions.PREFIX):
@@ -228,6 +236,12 @@ def subscript(cx: Context, node: ast.Subscript, owner: Value) -> Value:
             return cx.components.read(owner.items, cx.components.part(Part(owner.shape), index))
         case Tuple():
             return _item(owner, as_scalar(index, "an index").known)
+        case Dictionary():
+            return cx.names.item(cx.frame.definition, owner, index)
+        case Host():
+            raise not_a_constant(owner)
+        case Nothing():
+            raise unsupported("None cannot be indexed", TEST_FOR_NONE)
     hint = "only arrays, their rows, vectors and matrices can"
     raise unsupported(f"{describe(owner)} cannot be indexed", hint)
 
@@ -339,7 +353,11 @@ def _unary(cx: Context, node: ast.UnaryOp) -> Numeric:
 
 
 def _comparison(cx: Context, node: ast.Compare) -> Numeric:
-    operands = [numeric(cx, node.left)]
+    left, op = expression(cx, node.left), node.ops[0]
+    if isinstance(op, (ast.Is, ast.IsNot)) or (is_compiled_in(left) and not node.ops[1:]):
+        return compare_identities(op, left, expression(cx, node.comparators[0]))
+    with cx.at(node.left):
+        operands = [as_numeric(left, "an operand")]
 
     def link(op: ast.cmpop, right: ast.expr, cx: Context) -> Numeric:
         operands.append(numeric(cx, right))

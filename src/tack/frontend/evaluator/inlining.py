@@ -19,6 +19,7 @@ from tack.frontend.values.kinds import (
     Builtin,
     Function,
     Host,
+    Nothing,
     Number,
     ObjectRef,
     Value,
@@ -55,10 +56,6 @@ def call_function(
     if target._linkage != "inline":
         operands = [cx.scalars.typed(as_scalar(value, "an argument")) for value in values]
         return Number(cx.scalars.call(target, *operands))
-    for value in (*values, *keywords.values()):
-        if isinstance(value, (Function, Builtin)):
-            hint = "hold it in an attribute of a device object, and call it from there"
-            raise unsupported("a function cannot be passed as an argument", hint)
     definition, frame = target._definition, cx.frame
     _check_inlining(cx, definition)
     receiver = [callee.receiver] if callee.receiver else []
@@ -121,7 +118,10 @@ def _check_inlining(cx: Context, definition: Definition) -> None:
 def _refuse_recursion(
     definition: Definition, arguments: Sequence[Value], frame: Frame | None
 ) -> None:
-    """A method may reach itself on another object: that follows a finite tree of objects."""
+    """A method may reach itself on another object, and a function with another function.
+
+    There are only so many of those.
+    """
     while frame is not None:
         if frame.definition is definition and _objects(frame.arguments) == _objects(arguments):
             problem = f"'{definition.name}' calls itself, and recursion is not supported"
@@ -129,8 +129,8 @@ def _refuse_recursion(
         frame = frame.caller
 
 
-def _objects(arguments: Sequence[Value]) -> list[ObjectRef]:
-    return [value for value in arguments if isinstance(value, ObjectRef)]
+def _objects(arguments: Sequence[Value]) -> list[Value]:
+    return [value for value in arguments if isinstance(value, (ObjectRef, Function, Builtin))]
 
 
 def _bind(
@@ -152,6 +152,8 @@ def _bind(
         for name, parameter in signature.parameters.items()
     }
     for name, type in parameter_types(definition).items():
+        if isinstance(arguments[name], Nothing):
+            continue
         role = f"the argument '{name}' of {definition.name}()"
         if isinstance(array := arguments[name], ArrayRef) and not is_row(array):
             problem = f"{role} is annotated as a number, but is {describe(array)}"
@@ -203,5 +205,5 @@ def _default(cx: Context, name: str, default: object) -> Value:
         return literal(float(default))
     raise unsupported(
         f"the default of '{name}' is {default!r}, which kernel code cannot use",
-        "use a number, a sequence of numbers or a tack.constant",
+        "use a number, a sequence of numbers, a function, a type or None",
     )

@@ -13,6 +13,7 @@ from tack.frontend.errors import (
     unsupported,
 )
 from tack.frontend.evaluator.context import Context
+from tack.frontend.evaluator.outside_names import accepted
 from tack.frontend.evaluator.variables import Facts, Variable
 from tack.frontend.source.definition import MISSING, DeviceFunction
 from tack.frontend.source.scopes import Binding, Staleness
@@ -85,7 +86,7 @@ def read_name(cx: Context, node: ast.Name) -> Value:
     if value is None:
         problem = f"'{node.id}' is read before anything gives it a value"
         raise Untyped(NameError, cx.span(node), problem, "assign it first")
-    return value
+    return accepted(value)
 
 
 def attribute(cx: Context, owner: Value, name: str) -> Value:
@@ -119,7 +120,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
 
 def _member(cx: Context, owner: ObjectRef, name: str) -> Value:
     if name in owner.members:
-        member = owner.members[name]
+        member = accepted(owner.members[name])
         if isinstance(member, Tensor):
             tensors.check_matrix_size(member.shape)
         return member
@@ -131,8 +132,8 @@ def _member(cx: Context, owner: ObjectRef, name: str) -> Value:
     raise NoSuchMember(
         name,
         f"{describe(owner)} has no attribute '{name}' that kernel code can see",
-        "kernels see numbers, arrays, textures, device objects, device functions and tuples "
-        "of those, under names that do not start with an underscore; not properties",
+        "kernels see numbers, arrays, textures, device objects, functions, types, None, and tuples "
+        "and lists of those, under names that do not start with an underscore; not properties",
     )
 
 

@@ -2,15 +2,31 @@
 
 import builtins
 import math
+import re
+from collections.abc import Hashable
 from types import FunctionType, ModuleType
+
+import numpy as np
 
 from tack.frontend import intrinsics
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant, is_named_float
 from tack.frontend.declaring import Intrinsic, intrinsic_of, intrinsics_in
 from tack.frontend.errors import Misuse, unsupported
+from tack.frontend.source.bindings import Holder
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
+from tack.frontend.source.outer import Key, Outer, is_data, is_shaped_type, path_of
 from tack.frontend.values import numpy_functions
-from tack.frontend.values.kinds import Builtin, Function, Host, Tensor, Value
+from tack.frontend.values.kinds import (
+    Builtin,
+    Dictionary,
+    Function,
+    Host,
+    Nothing,
+    Refused,
+    ShapedType,
+    Tensor,
+    Value,
+)
 from tack.frontend.values.literals import literal, table
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.tensors import check_matrix_size
@@ -59,12 +75,14 @@ class Names:
 
     def __init__(self) -> None:
         self._tables: dict[ArrayConstant, Tensor] = {}
+        self.hidden: dict[Hashable, Value] = {}  # The hidden arguments of this walk, by place.
+        self.outer_paths: set[str] = set()  # Those that have been read.
 
     def lookup(self, definition: Definition, name: str) -> Value:
         found = definition.lookup(name)
         if found is MISSING and name in _LANGUAGE:
             return _LANGUAGE[name]
-        return self.value(found, name)
+        return self._named(definition, found, name)
 
     def attribute(self, definition: Definition, owner: Host, name: str) -> Value:
         holder, path = owner.object, f"{owner.path}.{name}"
@@ -74,6 +92,34 @@ class Names:
         found = definition.lookup(path, holder)
         if found is MISSING and holder is MISSING:
             raise not_a_constant(owner)
+        return self._named(definition, found, path)
+
+    def item(self, definition: Definition, owner: Dictionary, key: Value) -> Value:
+        if not isinstance(key, str) or owner.reader is not definition.function:
+            problem = f"the dict '{owner.path}' can only be read by a key that is written out"
+            raise unsupported(problem, f'write {owner.path}["name"], with a string')
+        path = path_of(owner.path, Key(key))
+        return self._named(definition, definition.lookup(path), path)
+
+    def constant_hint(self, code: str) -> str:
+        """What to add to a complaint that this code is not constant."""
+        for path in sorted(self.outer_paths):
+            if re.search(rf"(?<![\w.]){re.escape(path)}(?!\w)", code.replace('"', "'")):
+                return (
+                    f". '{path}' is read at each call; "
+                    f"to compile it in, write {path} = tack.constant(...)"
+                )
+        return ""
+
+    def _named(self, definition: Definition, found: object, path: str) -> Value:
+        if isinstance(found, Outer):
+            if found.place not in self.hidden:
+                problem = f"'{path}' was rebound while the kernel compiled"
+                raise Misuse(RuntimeError, problem, "call the kernel again")
+            self.outer_paths.add(path)
+            return accepted(self.hidden[found.place])
+        if isinstance(found, dict) or (isinstance(found, Holder) and found.is_dict):
+            return Dictionary(found, path, definition.function)
         return self.value(found, path)
 
     def value(self, found: object, path: str) -> Value:
@@ -89,11 +135,24 @@ class Names:
                 return Function(found)
             case ScalarType():
                 return found
+            case None:
+                return Nothing()
+            case np.dtype():
+                return self.value(found.type, path)
+            case _ if is_shaped_type(found):
+                return ShapedType(vars(found)["scalar_dtype"], vars(found)["shape"])
             case float() if is_named_float(found):
                 return literal(found)
             case FunctionType() if record := intrinsic_of(found):
                 return Builtin(record.name)
         return _BY_IDENTITY.get(id(found)) or Host(found, path)
+
+
+def accepted(value: Value) -> Value:
+    if isinstance(value, Refused):
+        problem, _, hint = value.problem.partition(": ")
+        raise Misuse(value.kind, problem, hint or "give it a value that kernels can take")
+    return value
 
 
 def not_callable(callee: Value) -> Misuse:
@@ -110,10 +169,16 @@ def not_callable(callee: Value) -> Misuse:
 
 
 def not_a_constant(host: Host) -> Misuse:
-    if host.object is MISSING:
-        hint = "assign it first, pass it as an argument, or declare it with tack.constant"
+    found = host.object
+    if found is MISSING:
+        hint = "assign it before the kernel is called, or pass it as an argument"
         return Misuse(NameError, f"name '{host.path}' is not defined", hint)
-    kind = type(host.object).__name__
+    kind = repr(found) if isinstance(found, Holder) else type(found).__name__
     problem = f"kernel code cannot read '{host.path}', a Python {kind} from outside the function"
-    hint = "pass it as an argument, or declare it with tack.constant(...) if it never changes"
+    hint = (
+        "it can read numbers, arrays, device objects, and tuples and lists of those, "
+        'also as `settings.name` or `settings["name"]`'
+    )
+    if is_data(found):
+        hint = "pass it as an argument, or declare it with tack.constant(...) if it never changes"
     return Misuse(NameError, problem, hint)

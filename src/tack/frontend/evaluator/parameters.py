@@ -7,17 +7,20 @@ from dataclasses import replace
 
 from tack.frontend import signature as specs
 from tack.frontend.constants import ArrayConstant
-from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.evaluator.outside_names import Names
 from tack.frontend.values.kinds import (
     ArrayRef,
     Function,
+    Host,
     Number,
     ObjectRef,
     Placement,
+    Refused,
     Tensor,
     Tuple,
     Value,
 )
+from tack.frontend.values.layouts import flatten, shape_of
 from tack.frontend.values.literals import literal, plain, table
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
@@ -37,12 +40,25 @@ def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None
 class Parameters:
     """Hands out scalar and buffer slots, in the order that `signature` lays down."""
 
-    def __init__(self, scalars: Scalars) -> None:
-        self._scalars = scalars
+    def __init__(self, scalars: Scalars, names: Names) -> None:
+        self._scalars, self._names = scalars, names
+        self._objects: list[ObjectRef] = []
         self._scalar_slots = itertools.count()
         self._buffer_slots = itertools.count()
 
-    def value(self, name: str, spec: specs.Spec) -> Value:
+    def values(self, names: Sequence[str], signature: Sequence[specs.Spec]) -> list[Value]:
+        """Those of the named parameters. The hidden arguments go to where they are looked up."""
+        values = list(map(self.value, names, signature))
+        for hidden in signature[len(names) :]:
+            assert isinstance(hidden, specs.HiddenSpec)
+            value, place = self.value(hidden.name, hidden.spec), hidden.place
+            if isinstance(place, specs.Member):
+                self._objects[place.owner].members[place.key] = value
+            else:
+                self._names.hidden[place] = value
+        return values
+
+    def value(self, name: str, spec: specs.Spec | specs.RefusedSpec) -> Value:
         match spec:
             case specs.ScalarSpec():
                 param = ir.Param(self._scalars.resolved(spec.type), next(self._scalar_slots), name)
@@ -57,14 +73,33 @@ class Parameters:
                 items = table(ArrayConstant(numbers, spec.shape, spec.entries[0].dtype)).items
                 return Tensor(spec.shape, tuple(replace(n, is_structural=True) for n in items))
             case specs.KnownSpec():
-                known = spec.value()
-                return Function(known) if isinstance(known, DeviceFunction) else known
+                known = self._names.value(spec.value(), name)
+                if isinstance(known, Host):
+                    shown = getattr(known.object, "__name__", known.object)
+                    problem = f"'{name}' is {shown}, which kernel code does not have"
+                    return Refused(TypeError, f"{problem}: pass a @tack.func, or one of Tack's")
+                return known
             case specs.TupleSpec():
-                return Tuple(tuple(self.value(f"{name}[{k}]", s) for k, s in enumerate(spec.items)))
+                return self._tuple(name, spec)
             case specs.ObjectSpec():
                 cls = spec.cls()
                 assert cls is not None  # The call's arguments hold it.
-                return ObjectRef(cls, {k: self.value(f"{name}.{k}", s) for k, s in spec.members})
+                self._objects.append(instance := ObjectRef(cls, {}))
+                instance.members.update({k: self.value(f"{name}.{k}", s) for k, s in spec.members})
+                return instance
+        assert isinstance(spec, specs.RefusedSpec)
+        return Refused(*spec)
+
+    def _tuple(self, name: str, spec: specs.TupleSpec) -> Value:
+        whole = Tuple(tuple(self.value(f"{name}[{k}]", s) for k, s in enumerate(spec.items)))
+        match spec.meaning, whole.items:
+            case "method", (Function(target), ObjectRef() as receiver):
+                return Function(target, receiver)
+            case "method", _:
+                return Refused(TypeError, f"'{name}' is a method of no device object")
+            case "vector", (Number() | Tensor() as first, *_):
+                return Tensor((len(whole.items), *shape_of(first)), tuple(flatten(whole)))
+        return whole
 
     def _array(self, name: str, spec: specs.ArraySpec) -> ArrayRef:
         type = i32 if spec.is_small else i64

@@ -18,7 +18,7 @@ from tack.frontend.evaluator.lookup import variable_of
 from tack.frontend.evaluator.loops import for_loop, jump, while_loop
 from tack.frontend.evaluator.printing import as_template, text_of
 from tack.frontend.evaluator.variables import Absence, named
-from tack.frontend.values.kinds import is_row
+from tack.frontend.values.kinds import Nothing, is_row
 from tack.frontend.values.layouts import flatten, layout_of, unflatten
 from tack.frontend.values.requiring import describe
 from tack.ir import nodes as ir
@@ -139,6 +139,7 @@ def _return(cx: Context, node: ast.Return) -> None:
             value = call(cx, node.value, absences=absences if frame.caller else None)
     else:
         value = None if node.value is None else expression(cx, node.value)
+    value = None if isinstance(value, Nothing) else value
     layout, is_first = layout_of(value), frame.returns_a_value is None
     is_sure = is_first and cx.builder.scope is frame.scope and not absences
     if value is not None and layout is None and not (is_sure and is_row(value)):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tack.frontend.errors import IN_ORDER, Misuse, unsupported
 from tack.frontend.evaluator.flow import Flow
 from tack.frontend.source.scopes import Binding
-from tack.frontend.values.kinds import Number, Tensor, TypeCell, Value, is_computed, is_row
+from tack.frontend.values.kinds import Nothing, Number, Tensor, TypeCell, Value, is_computed, is_row
 from tack.frontend.values.layouts import Layout, flatten, layout_of, unflatten
 from tack.frontend.values.requiring import describe, describe_layout
 from tack.frontend.values.scalars import Scalars, mixed_signs
@@ -254,7 +254,17 @@ class Variable:
                 self._flow.assign(local)
 
     def _write(self, value: Value) -> None:
-        layout = layout_of(value)
+        layout, scope = layout_of(value), self._builder.scope
+        if isinstance(value, Nothing) and not self._is_written:
+            self._bound = (value, scope)
+            return
+        if self._bound and isinstance(self._bound[0], Nothing):
+            if self._bound[1] is not scope and self._bound[1].is_open:
+                problem = (
+                    f"whether '{self._binding.name}' is None cannot depend on a branch or loop"
+                )
+                raise unsupported(problem, "start it at a number such as -1 or math.inf")
+            self._bound = None  # As in `if scale is None: scale = 1.0`.
         if layout is None or self.reference is not None:
             self._bind_reference(value)
             return

@@ -6,14 +6,18 @@ import contextlib
 import math
 import sys
 import types
-from collections.abc import Callable, Collection, Iterator, Mapping
-from types import CellType, ModuleType
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from types import CellType, ModuleType, NoneType
 from typing import NamedTuple
 
+from tack.frontend.constants import ArrayConstant, is_named_float
 from tack.frontend.source.bytecode import FunctionNode
+from tack.frontend.source.outer import MISSING as MISSING, Key, Outer, follow, is_data, path_of
 from tack.frontend.source.syntax import nodes_of
+from tack.ir.types import ScalarType
 
-MISSING = object()
+# Kernel code has its own meaning for the attributes of these.
+_COMPILED_IN = (int, float, ArrayConstant, ScalarType)
 
 
 class Mentions(NamedTuple):
@@ -32,7 +36,7 @@ class Mentions(NamedTuple):
 class Bindings:
     """One reading of a function's outside names, with each place that it looked in.
 
-    `MISSING` stands for what was not there.
+    `MISSING` stands for what was not there, and an `Outer` for a value that each call reads.
     """
 
     def __init__(self, function: Callable[..., object], enclosing: Mapping[str, object]) -> None:
@@ -41,16 +45,49 @@ class Bindings:
         self.entries: list[tuple[dict[str, object], str, object]] = []
         self.cells: list[tuple[CellType, object]] = []
         self.attributes: list[tuple[object, str, object]] = []
+        self.outer: list[Outer] = []
 
-    def read(self, root: str, *attributes: str) -> None:
-        """The name's prefix must have been read."""
-        if not attributes:
-            self.found[root] = self.lookup(root)
-            return
-        # Users' properties can raise anything. The compiler meets that again if it reads this name.
-        with contextlib.suppress(Exception):
-            holder = self.found[".".join([root, *attributes[:-1]])]
-            self.found[".".join([root, *attributes])] = self._attribute(holder, attributes[-1])
+    def read(self, names: Sequence[tuple[str, ...]], *, finds_outer: bool) -> None:
+        """Each name comes after its prefix."""
+        passed = self._find_outer(names) if finds_outer else {}
+        for name in names:
+            path = path_of(*name)
+            if name in passed:
+                self.found[path] = passed[name]
+            elif len(name) == 1:
+                self.found[path] = self.lookup(path)
+            elif not isinstance(holder := self.found.get(path_of(*name[:-1])), (Outer, NoneType)):
+                # Users' properties can raise anything. The compiler meets that again if it reads
+                # this name.
+                with contextlib.suppress(Exception):
+                    self.found[path] = self._attribute(holder, name[-1])
+
+    def _find_outer(self, names: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], object]:
+        """The outer values, and the objects that do nothing but hold some."""
+        passed: dict[tuple[str, ...], object] = {}
+        holders: dict[tuple[str, ...], object] = {}
+        for name in names:
+            if (len(name) > 1 and name[:-1] not in holders) or not (home := self._home(name[0])):
+                continue
+            value = (outer := Outer(home, name, path_of(*name))).read()
+            if is_data(value) and not is_named_float(value):
+                passed[name] = outer
+                self.outer.append(outer)
+            elif not isinstance(value, _COMPILED_IN):
+                holders[name] = value
+        for name in reversed(holders if passed else {}):
+            inner = [each in passed for each in names if each[:-1] == name]
+            value = holders[name]
+            if inner and all(inner) and not (callable(value) or isinstance(value, ModuleType)):
+                passed[name] = Holder(isinstance(value, dict))
+        return passed
+
+    def _home(self, name: str) -> dict[str, object] | CellType | None:
+        function = self._function
+        if name in (free := function.__code__.co_freevars):
+            assert function.__closure__ is not None
+            return function.__closure__[free.index(name)]
+        return None if name in self._enclosing else function.__globals__
 
     def lookup(self, name: str) -> object:
         """What Python would find for a name that is not a local."""
@@ -77,8 +114,11 @@ class Bindings:
         return found
 
     def _attribute(self, holder: object, name: str) -> object:
-        found = getattr(holder, name)
-        if type(holder) is ModuleType and vars(holder).get(name) is found:
+        found = follow(holder, name)
+        if type(name) is Key:
+            assert isinstance(holder, dict)  # Or `follow` would have raised.
+            self.entries.append((holder, str(name), found))
+        elif type(holder) is ModuleType and vars(holder).get(name) is found:
             if holder is not math and holder.__name__.partition(".")[0] != "tack":
                 self.entries.append((vars(holder), name, found))
         else:
@@ -98,7 +138,17 @@ class Bindings:
                     return False
         except Exception:
             return False
-        return True
+        return not self.outer or all([is_data(each.read()) for each in self.outer])
+
+
+class Holder:
+    """Stands for an object or a dict of which only outer values are read. It may be replaced."""
+
+    def __init__(self, is_dict: bool) -> None:
+        self.is_dict = is_dict
+
+    def __repr__(self) -> str:
+        return "dict" if self.is_dict else "object"
 
 
 def _contents(cell: CellType) -> object:
@@ -114,6 +164,12 @@ def _dotted_names(body: list[ast.stmt], own: Collection[str]) -> Iterator[tuple[
         if isinstance(node, ast.AnnAssign):
             yield from _dotted_names([ast.Expr(node.annotation)], ())
         attributes: tuple[str, ...] = ()
-        while isinstance(node, ast.Attribute):
-            attributes, node = (node.attr, *attributes), node.value
+        while isinstance(node, (ast.Attribute, ast.Subscript)):
+            if isinstance(node, ast.Attribute):
+                step = node.attr
+            elif isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
+                step = Key(node.slice.value)
+            else:
+                break
+            attributes, node = (step, *attributes), node.value
         yield (node.id if isinstance(node, ast.Name) and node.id not in own else "", *attributes)

@@ -68,8 +68,7 @@ class Definition:
         """What its outside names stand for now. The compiler sees that until the next `bind`."""
         if self._bindings is None or not self._bindings.are_current():
             bindings = Bindings(self.function, self._enclosing_types)
-            for name in self.mentions.outside:
-                bindings.read(*name)
+            bindings.read(self.mentions.outside, finds_outer=not self.is_library)
             self._bindings = bindings
         return self._bindings
 
@@ -80,6 +79,8 @@ class Definition:
         """
         if self._bindings is not None and path in self._bindings.found:
             return self._bindings.found[path]
+        if path.endswith("]"):
+            return MISSING
         if "." in path:
             return getattr(holder, path.rpartition(".")[2], MISSING)
         return Bindings(self.function, self._enclosing_types).lookup(path)

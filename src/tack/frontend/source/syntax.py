@@ -21,7 +21,7 @@ _USE_A_FUNC = "define a @tack.func outside, and call it"
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
 _USE_A_LOOP = "write a `for` loop over a range, and keep the values in a tack.local_array"
 _USE_A_TABLE = "look values up in an array or a tack.constant table"
-_NO_STATE = "pass values in as arguments, and store results in arrays"
+_NO_STATE = "outer names can be read without it; store results in arrays"
 _RUNS_TO_END = "a kernel runs to its end; do this in Python, around the call"
 
 _REFUSED: dict[str, tuple[str, str]] = {
@@ -181,13 +181,13 @@ def _misplaced(node: ast.stmt | ast.expr) -> tuple[str, str] | None:
     """What is wrong with this use of an allowed construct."""
     match node:
         case ast.Constant(value=None):
-            return "`None`", "use a number as the marker, or switch on a class constant"
+            return None
         case ast.Constant(value=complex()):
             return "a complex number", "keep the two parts in a vector: [real, imaginary]"
         case ast.Constant(value=value) if not isinstance(value, (int, float, str)):
             return f"`{ast.unparse(node)}`", "kernels compute with numbers, one element at a time"
-        case ast.Compare(ops=ops) if any(isinstance(op, (ast.Is, ast.IsNot)) for op in ops):
-            return "`is`", "compare numbers with `==`"
+        case ast.Compare(ops=[_, _, *_] as ops) if any(type(x) in (ast.Is, ast.IsNot) for x in ops):
+            return "`is` in a chain of comparisons", "join the tests with `and`"
         case ast.Compare(ops=ops) if any(isinstance(op, (ast.In, ast.NotIn)) for op in ops):
             return "`in`", "compare with each value, joined by `or`"
         case ast.AnnAssign(target=target) if not isinstance(target, ast.Name):

@@ -162,9 +162,49 @@ class Host:
     path: str
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Dictionary(Host):
+    """A dict from outside. Only the function that names it can read it, by keys in its text."""
+
+    reader: Callable[..., object]
+
+
+@dataclass(frozen=True, slots=True)
+class ShapedType:
+    """The type of a vector or a matrix. Calling it makes one."""
+
+    scalar: ScalarType
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Nothing:
+    """Python's None. The `Value` None is the result of a call that has none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """A hidden argument that the call could not pass."""
+
+    kind: type[Exception]
+    problem: str
+
+
 Numeric: TypeAlias = Number | Tensor
 Value: TypeAlias = (
-    Numeric | Tuple | ArrayRef | ObjectRef | Function | Builtin | ScalarType | Host | str | None
+    Numeric
+    | Tuple
+    | ArrayRef
+    | ObjectRef
+    | Function
+    | Builtin
+    | ScalarType
+    | Host
+    | str
+    | None
+    | ShapedType
+    | Nothing
+    | Refused
 )
 
 

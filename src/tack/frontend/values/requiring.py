@@ -7,9 +7,12 @@ from tack.frontend.values.kinds import (
     Builtin,
     Function,
     Host,
+    Nothing,
     Number,
     Numeric,
     ObjectRef,
+    Refused,
+    ShapedType,
     Source,
     Tensor,
     Tuple,
@@ -20,11 +23,14 @@ from tack.frontend.values.kinds import (
 from tack.frontend.values.layouts import Layout
 from tack.ir.types import ScalarType, i64
 
+TEST_FOR_NONE = "test it first, in an `if` of its own: `if x is not None:`"
+
 
 def as_numeric(value: Value, role: str) -> Numeric:
     if isinstance(value := row_as_vector(value), (Number, Tensor)):
         return value
     hints = {
+        Nothing: TEST_FOR_NONE,
         Tuple: "unpack the tuple first; a vector is written [x, y]",
         ArrayRef: "index the array to get an element",
         str: "strings can only be printed; for float('inf') write math.inf",
@@ -76,6 +82,12 @@ def describe(value: Value) -> str:
             return f"the type {value!r}"
         case Host():
             return f"'{value.path}'"
+        case ShapedType():
+            return f"the type of {describe_shape(value.shape)}"
+        case Nothing():
+            return "None"
+        case Refused():
+            return "a value that kernels cannot take"
         case str():
             return "a string"
         case None:

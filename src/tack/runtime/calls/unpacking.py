@@ -3,32 +3,41 @@
 import math
 import sys
 import weakref
-from collections.abc import Mapping, Sequence
-from types import MemberDescriptorType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Mapping, Sequence
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from tack.frontend import limits, signature as specs
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
+from tack.frontend.declaring import intrinsic_of
 from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.source.outer import (
+    DEVICE_CLASS_MARK,
+    Outer,
+    is_data,
+    is_device_method,
+    is_sequence,
+    is_shaped_type,
+)
 from tack.ir.types import ARRAY_TYPES, ScalarType, f32, i32, integer_type_for
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.devices import Device, backend_of, get_backend
+from tack.runtime.reads import Reads
 from tack.runtime.storage import Proxy, Storage, described
 from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
     from tack.runtime import windows
     from tack.runtime.borrowed_streams import BorrowedStream
+    from tack.runtime.disk.fingerprint import Fingerprint
     from tack.runtime.dlpack import exchange, importing
 else:
     exchange = LateModule("tack.runtime.dlpack.exchange")
     importing = LateModule("tack.runtime.dlpack.importing")
     windows = LateModule("tack.runtime.windows")
-
-DEVICE_CLASS_MARK = "_tack_device_class"
 
 SCALAR_TYPE_OF = {type.numpy_dtype: type for type in ARRAY_TYPES}
 
@@ -42,6 +51,9 @@ LARGEST_F32 = float(np.finfo(np.float32).max)
 
 class Arguments:
     stream: "BorrowedStream | None" = None  # That of the tensors, on which the call then launches.
+    # `Variants.complete` sets these: what the kernel reads, and its fingerprint if that took one.
+    reads: Reads
+    fingerprint: "Fingerprint | None" = None
 
     def __init__(
         self,
@@ -57,7 +69,51 @@ class Arguments:
         self.devices: list[Device | None] = []  # None for a NumPy array.
         self.referents: list[weakref.ref[Any]] = []  # What the signature refers to weakly.
         self._enclosing: list[int] = []
+        self._objects = self._sequence_items = 0
+        self._withheld: dict[specs.Member, tuple[str, Any]] = {}
+        self.hidden: dict[Hashable, object] = {}  # By place.
         self.signature = tuple([self._argument(n, v) for n, v in zip(names, values, strict=True)])
+
+    def add_hidden(self, reads: Reads) -> bool:
+        """Append what the code reads besides its arguments. Gives whether any of that is new."""
+        if not (reads.has_outer or self._withheld):
+            return False
+        count = len(self.hidden)
+        for member in [each for each in self._withheld if each.key in reads.attributes]:
+            self.hide(member, *self._release(member))
+        for outer in reads.outer():
+            if (place := outer.place) not in self.hidden:
+                self.hide(place, outer.path, self._read(outer))
+        return len(self.hidden) > count
+
+    def hide(self, place: Hashable, name: str, value: object) -> None:
+        """Append one hidden argument."""
+        self._annotations, self.hidden[place] = {}, value
+        parts = self.scalars, self.buffers, self.writable, self.devices
+        lengths, objects = list(map(len, parts)), self._objects
+        spec: specs.Spec | specs.RefusedSpec
+        try:
+            spec = self._argument(name, value)
+        except (TypeError, ValueError) as error:
+            spec = self._refused(error)
+            for part, length in zip(parts, lengths, strict=True):
+                del part[length:]
+            self._withheld = {k: v for k, v in self._withheld.items() if k.owner < objects}
+            self._objects, self._sequence_items, self._enclosing = objects, 0, []
+        self.signature += (specs.HiddenSpec(name, place, spec),)
+
+    def _read(self, outer: Outer) -> object:
+        return outer.read()
+
+    def _withhold(self, member: specs.Member, name: str, value: object) -> None:
+        """Objects also keep host data for their own use, which must not decide a call's device."""
+        self._withheld[member] = name, value
+
+    def _release(self, member: specs.Member) -> tuple[str, Any]:
+        return self._withheld.pop(member)
+
+    def _refused(self, error: Exception) -> specs.RefusedSpec:
+        return specs.RefusedSpec(type(error), str(error).removeprefix("argument "))
 
     def placement(self, preferred: Backend | None) -> Backend:
         """The default device if it can address the arrays, and otherwise theirs."""
@@ -76,7 +132,7 @@ class Arguments:
         )
 
     def _argument(self, name: str, value: Any) -> specs.Spec:
-        if (annotation := self._annotations.get(name)) is not None:
+        if (annotation := self._annotations.get(name)) is not None and value is not None:
             if annotation.is_storage_only and isinstance(value, _NUMBERS):  # The kernel casts it.
                 return self._scalar(name, value)._replace(dtype=annotation)
             return self._annotated(name, value, annotation)
@@ -90,13 +146,45 @@ class Arguments:
             return self._object(name, value)
         if hasattr(type(value), "__dlpack__"):
             return self._foreign(name, value)
-        if isinstance(value, (list, tuple)):
-            remedy = "make an array of it with tack.array(...), or pass its items one by one"
-        elif value is None or type(value).__module__ == "builtins":
-            remedy = "kernels take numbers, arrays, textures and device objects"
+        if is_sequence(value):
+            return self._sequence(name, value)
+        if _is_known(value):
+            return self._constant(name, value)
+        if is_device_method(value):
+            return specs.TupleSpec(self._each(self._method_parts(name, value)), "method")
+        if isinstance(value, (FunctionType, MethodType)):
+            remedy = "decorate it with @tack.func"
+        elif type(value).__module__ == "builtins":
+            remedy = (
+                "kernels take numbers, arrays, textures, device objects, device functions, types, "
+                "None, and tuples and lists of those"
+            )
         else:
             remedy = "if it is a class of yours, decorate it with @tack.device_class"
         raise TypeError(f"argument '{name}' cannot be of type {type(value).__name__}: {remedy}")
+
+    def _sequence(self, name: str, value: Sequence[Any]) -> specs.TupleSpec:
+        """Numbers make a vector, and vectors of one length a matrix. Others stay a tuple."""
+        is_outermost = not self._sequence_items
+        self._sequence_items += len(value)
+        if self._sequence_items > limits.SEQUENCE_ITEMS:  # It also stops a list that holds itself.
+            raise ValueError(
+                f"argument '{name.partition('[')[0]}' has more than the limit of "
+                f"{limits.SEQUENCE_ITEMS} items: make an array of it with tack.array(...)"
+            )
+        items = self._each(self._items(name, value))
+        if is_outermost:
+            self._sequence_items = 0
+        lengths = {len(item.items) if _is_vector(item) else 0 for item in items}
+        is_matrix = len(lengths) == 1 and 0 < min(lengths) <= limits.MAX_MATRIX_SIDE >= len(items)
+        vector = specs.TupleSpec(items, "vector")
+        return vector if is_matrix or _is_vector(vector) else specs.TupleSpec(items)
+
+    def _each(self, items: list[tuple[str, Any]]) -> tuple[specs.Spec, ...]:
+        return tuple([self._argument(*item) for item in items])
+
+    def _method_parts(self, name: str, method: MethodType) -> list[tuple[str, Any]]:
+        return [(f"{name}.__func__", method.__func__), (f"{name}.__self__", method.__self__)]
 
     def _scalar(self, name: str, value: Any) -> specs.ScalarSpec:
         if isinstance(value, _FLOATS):
@@ -190,7 +278,8 @@ class Arguments:
             )
         self._enclosing.append(id(value))
         own, shared = self._attributes(name, value)
-        members = []
+        members, number = [], self._objects
+        self._objects += 1
         for key in sorted([key for key in shared.keys() | own.keys() if key[:1] != "_"]):
             inherited = shared.get(key)
             if key not in own and isinstance(inherited, DeviceFunction):
@@ -199,6 +288,10 @@ class Arguments:
             if is_visible(item):
                 is_constant = key not in own or _is_constant(inherited)
                 members.append((key, self._member(f"{name}.{key}", item, is_constant)))
+            elif is_data(item) or (
+                _is_known(item) and (key in own or type(item) is not FunctionType)
+            ):
+                self._withhold(specs.Member(number, key), f"{name}.{key}", item)
         self._enclosing.pop()
         return specs.ObjectSpec(self._refer(type(value)), tuple(members))
 
@@ -226,7 +319,7 @@ class Arguments:
             return self._constant(name, value)
         return self._argument(name, value)
 
-    def _items(self, name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
+    def _items(self, name: str, value: Sequence[Any]) -> list[tuple[str, Any]]:
         return [(f"{name}[{position}]", item) for position, item in enumerate(value)]
 
     def _constant(self, name: str, value: Any) -> specs.Spec:
@@ -235,6 +328,8 @@ class Arguments:
             return specs.TableSpec(value.shape, tuple(entries))
         if isinstance(value, (DeviceFunction, ScalarType)):
             return specs.KnownSpec(self._refer(value))
+        if _is_known(value):
+            return specs.KnownSpec(specs.Lasting(value))
         return _constant_spec(name, value)
 
     def _refer(self, value: Any) -> weakref.ref[Any]:
@@ -250,6 +345,23 @@ def is_visible(value: object) -> bool:
     if isinstance(value, _VISIBLE) or _is_device_object(value):
         return True
     return isinstance(value, tuple) and all(map(is_visible, value))
+
+
+def _is_known(value: object) -> bool:
+    """Whether an argument is compiled in. The compiler refuses the functions that it lacks."""
+    if isinstance(value, FunctionType):
+        return intrinsic_of(value) is not None
+    if isinstance(value, BuiltinFunctionType):
+        return value.__module__ in ("builtins", "math")
+    if isinstance(value, type):
+        return value in (int, float, bool) or issubclass(value, np.generic)
+    is_numpy = isinstance(value, (np.ufunc, np.dtype))
+    return value is None or is_numpy or isinstance(value, _COMPILED_IN) or is_shaped_type(value)
+
+
+def _is_vector(spec: specs.Spec) -> TypeGuard[specs.TupleSpec]:
+    items = spec.items if isinstance(spec, specs.TupleSpec) else ()
+    return bool(items) and all([type(item) is specs.ScalarSpec for item in items])
 
 
 def _is_device_object(value: object) -> bool:

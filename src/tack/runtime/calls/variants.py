@@ -75,6 +75,7 @@ class Variants:
     ) -> None:
         self.kernel, self._result_type, self._options = kernel, result_type, options
         self._variants: dict[Hashable, Family] = {}
+        self._reads: dict[Hashable, tuple[Reads, list[weakref.ref[Any]]]] = {}  # By signature.
         self.compilations = 0  # Loads from the disk cache count too.
 
     def _current_options(self) -> Options:
@@ -83,12 +84,26 @@ class Variants:
     def _key(self, arguments: Arguments, backend: Backend) -> Hashable:
         return arguments.signature, backend.code_key, self._current_options()
 
+    def complete(self, arguments: Arguments) -> None:
+        """Add the hidden arguments. An object among them may have methods that read yet more."""
+        while True:
+            known, arguments.fingerprint = self._reads.get(arguments.signature), None
+            if known is None or not known[0].are_current():
+                with compiling():
+                    arguments.fingerprint = self._fingerprint(arguments)
+                    known = arguments.fingerprint.reads, list(arguments.referents)
+                    self._reads = {k: x for k, x in self._reads.items() if _are_alive(x[1])}
+                    self._reads[arguments.signature] = known
+            arguments.reads = known[0]
+            if not arguments.add_hidden(arguments.reads):
+                return
+
     def find(self, arguments: Arguments, backend: Backend) -> Variant:
         """The variant that relies on all its assumptions."""
         key = self._key(arguments, backend)
         signature, scalars = arguments.signature, arguments.scalars
         family = self._variants.get(key)
-        if family is not None and family.reads.are_current():
+        if family is not None and family.reads is arguments.reads:
             if variant := _matching(family.current, scalars):
                 return variant
         with compiling():
@@ -109,17 +124,12 @@ class Variants:
             by_meaning[fingerprint.content] = current
             if len(by_meaning) > _MOST_MEANINGS:
                 del by_meaning[next(iter(by_meaning))]
-            self._variants[key] = Family(
-                arguments.referents, fingerprint.reads, current, by_meaning
-            )
+            self._variants[key] = Family(arguments.referents, arguments.reads, current, by_meaning)
             return variant
 
-    def reads(self, arguments: Arguments, backend: Backend) -> Reads:
-        """What the last `find` for these arguments relied on, under the compiler's lock."""
-        return self._variants[self._key(arguments, backend)].reads
-
     def _fingerprint(self, arguments: Arguments) -> Fingerprint:
-        return however_deep(partial(Fingerprint, self.kernel, arguments.signature))
+        take = partial(Fingerprint, self.kernel, arguments.signature)
+        return arguments.fingerprint or however_deep(take)
 
     def _make_plan(
         self,
@@ -161,9 +171,7 @@ class Variants:
 
     def _forget_unreachable(self) -> None:
         self._variants = {
-            key: family
-            for key, family in self._variants.items()
-            if all(referent() is not None for referent in family.referents)
+            key: family for key, family in self._variants.items() if _are_alive(family.referents)
         }
 
     def claims(self, plan: Plan, arguments: Arguments, backend: Backend) -> "Claims":
@@ -239,6 +247,10 @@ class Variants:
             if self.kernel.is_library and (encoded := variant.plan.encoded):
                 variant.plan.forget_ir(partial(serialize.decode, *encoded))
             return found
+
+
+def _are_alive(referents: list[weakref.ref[Any]]) -> bool:
+    return all(referent() is not None for referent in referents)
 
 
 def _are_drafts_wanted() -> bool:

@@ -11,10 +11,14 @@ from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from tack.frontend import signature as specs
 from tack.frontend.annotations import parameter_types
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant, is_named_float
+from tack.frontend.source.bindings import Holder
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
+from tack.frontend.source.outer import Outer, is_shaped_type
 from tack.ir.types import ScalarType
 from tack.runtime.reads import Reads
 
@@ -30,7 +34,9 @@ class Fingerprint:
         self._unmentioned: list[
             tuple[type, str, object]
         ] = []  # Methods, as their classes hold them.
-        self._attributes: set[str] = set()
+        self._places = {
+            spec.place: k for k, spec in enumerate(signature) if isinstance(spec, specs.HiddenSpec)
+        }
         self._facts = ["no assertions"] if sys.flags.optimize else []
         shapes = [self._spec(spec) for spec in signature]
         self.identity = repr((kernel.source.file, kernel.function.__qualname__, shapes))
@@ -40,14 +46,19 @@ class Fingerprint:
                 self._reach_methods()
         self.content = "\n".join(self._facts)
 
-    def _spec(self, spec: specs.Spec) -> str:
+    def _spec(self, spec: specs.Spec | specs.RefusedSpec) -> str:
         match spec:
             case specs.ObjectSpec():
                 self._class(spec.cls())
                 members = [f"{name!r}: {self._spec(member)}" for name, member in spec.members]
                 return f"{{{', '.join(members)}}}"  # A `repr` of these would double at each level.
             case specs.TupleSpec():
-                return f"({', '.join(map(self._spec, spec.items))})"
+                return f"{spec.meaning}({', '.join(map(self._spec, spec.items))})"
+            case specs.HiddenSpec(spec=specs.RefusedSpec()):
+                return f"{spec.name} refused"
+            case specs.HiddenSpec():
+                member = spec.place if isinstance(spec.place, specs.Member) else ""
+                return f"{spec.name}{member}={self._spec(spec.spec)}"
             case specs.KnownSpec():
                 self._facts.append(self._describe(spec.value()))
                 return "known"
@@ -75,7 +86,7 @@ class Fingerprint:
         """Those that a function reached so far names, and those that syntax may call."""
         methods, self._unmentioned = self._unmentioned, []
         for cls, name, member in methods:
-            if name in self._attributes or name.startswith("__"):
+            if name in self.reads.attributes or name.startswith("__"):
                 function = self._describe(_unwrapped(member))
                 self._facts.append(
                     f"{self._classes[cls]} {name} {type(member).__name__} {function}"
@@ -100,7 +111,7 @@ class Fingerprint:
             self._facts.append(repr(parameter_types(definition)))
         bindings = definition.bind()
         self._facts += [f"{path} {self._describe(found)}" for path, found in bindings.found.items()]
-        self._attributes |= definition.mentions.attributes
+        self.reads.attributes |= definition.mentions.attributes
         if not definition.is_library:
             self.reads.add_function(bindings)
 
@@ -108,7 +119,7 @@ class Fingerprint:
         """One of Tack's own, which need not be parsed: its bytecode has all the names in it."""
         code, found = function.__code__, function.__globals__
         names = _names_in(code)
-        self._attributes.update(names)
+        self.reads.attributes.update(names)
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         self._facts += [code.co_filename, code.co_qualname, self._describe_default(defaults)]
         values = {id(found[name]): found[name] for name in names if name in found}
@@ -151,7 +162,9 @@ class Fingerprint:
                 return f"table {value.shape} {value.dtype} {value.components}"
             case float() if is_named_float(value):
                 return repr(value)
-            case ScalarType():
+            case Outer():
+                return f"argument {self._places.get(value.place)}"
+            case _ if isinstance(value, (ScalarType, Holder, np.dtype)) or is_shaped_type(value):
                 return repr(value)
             case ModuleType():
                 return f"module {value.__name__}"

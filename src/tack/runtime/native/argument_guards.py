@@ -2,11 +2,13 @@
 
 import ctypes
 import gc
+import inspect
 import math
 import operator
 import struct
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import MemberDescriptorType
+from types import MemberDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import numpy as np
 from tack.frontend import signature as specs
 from tack.frontend.constants import FloatConstant, IntConstant
 from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.source.outer import MISSING, Key, Outer, follow
 from tack.ir.types import ScalarType, f32, i32, i64
 from tack.runtime.buffers import HostArray
 from tack.runtime.calls.unpacking import LARGEST_F32, Arguments, is_visible
@@ -107,7 +110,9 @@ class Guards(Arguments):
         self.tensors: list[int] = []  # Their records.
         self.stream_cell: int | None = None
         self._write_counters: dict[int, tuple[Callable[[Any], object], int]] = {}  # By slot.
+        self._withheld_cells: dict[specs.Member, int] = {}
         super().__init__(list(cells), values, annotations)
+        self._direct = frozenset()  # A hidden argument may have the name of a parameter.
 
     def unbox_floats(self, widths: Mapping[int, int]) -> None:
         """Only the compiled kernel knows their width, and which of them it uses at all."""
@@ -144,6 +149,50 @@ class Guards(Arguments):
 
     def _type(self, value: object) -> int:
         return self._program.watch(type(value))
+
+    def _read(self, outer: Outer) -> object:
+        """The function whose name it is keeps `outer.home` alive, and `guard_names` watches that."""
+        program, home, (root, *steps) = self._program, outer.home, outer.steps
+        if outer.read() is MISSING:  # Another thread has deleted it.
+            raise Unguardable
+        if isinstance(home, dict):
+            found, key = home.get(root), program.own(sys.intern(root))
+            cell = program.emit(Op.ITEM, program.constant(id(home)), key, outputs=1)
+        else:
+            found, cell = home.cell_contents, program.emit(Op.CONTENTS, y=id(home), outputs=1)
+        for step in steps:
+            holder, found, key = found, follow(found, step), program.own(sys.intern(str(step)))
+            program.emit(Op.TYPE, cell, self._type(holder))
+            if type(step) is Key:
+                cell = program.emit(Op.ITEM, cell, key, outputs=1)
+            elif is_stored(holder, step, found):
+                cell = program.emit(Op.ATTRIBUTE, cell, z=key, outputs=1)
+            else:
+                raise Unguardable
+        self._cells[outer.path] = cell
+        return found
+
+    def _withhold(self, member: specs.Member, name: str, value: object) -> None:
+        super()._withhold(member, name, value)
+        self._withheld_cells[member] = self._cells.get(name, -1)
+
+    def _release(self, member: specs.Member) -> tuple[str, Any]:
+        name, value = super()._release(member)
+        self._cells[name] = self._withheld_cells[member]
+        if self._cells[name] < 0:  # A class's attribute that looks like a method has no cell.
+            raise Unguardable
+        return name, value
+
+    def _refused(self, error: Exception) -> specs.RefusedSpec:
+        raise Unguardable
+
+    def _method_parts(self, name: str, method: MethodType) -> list[tuple[str, Any]]:
+        program, cell, parts = self._program, self._cells[name], super()._method_parts(name, method)
+        program.emit(Op.TYPE, cell, self._type(method))
+        for part, _ in parts:
+            key = program.own(sys.intern(part.rpartition(".")[2]))
+            self._cells[part] = program.emit(Op.ATTRIBUTE, cell, z=key, outputs=1)
+        return parts
 
     def _integer(self, name: str, value: Any) -> int:
         if isinstance(value, np.bool_):  # There are only two, and they have no __index__.
@@ -282,10 +331,11 @@ class Guards(Arguments):
             self._write_counters[len(self.buffers) - 1] = tensor.count_write, cell
         self._note_lent(name, first + Borrowed.START, spec)
 
-    def _items(self, name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
+    def _items(self, name: str, value: Sequence[Any]) -> list[tuple[str, Any]]:
         items, cell = super()._items(name, value), self._cells[name]
         self._program.emit(Op.TYPE, cell, self._type(value))
-        first = self._program.emit(Op.TUPLE, cell, len(items), outputs=len(items))
+        op = Op.TUPLE if isinstance(value, tuple) else Op.LIST
+        first = self._program.emit(op, cell, len(items), outputs=len(items))
         self._cells.update({item: first + k for k, (item, _) in enumerate(items)})
         return items
 
@@ -355,6 +405,15 @@ class Guards(Arguments):
                 if key[:1] != "_" and not _is_method(value)
             }
         return self._class_cells[cls]
+
+
+def is_stored(holder: object, name: str, value: object) -> bool:
+    """Whether reading it runs no Python code, which the dispatcher cannot allow."""
+    if inspect.isfunction(type(holder).__getattribute__):
+        return False
+    found = inspect.getattr_static(holder, name, MISSING)
+    is_field = isinstance(holder, tuple) and name in getattr(holder, "_fields", ())
+    return found is value or is_field or type(found) in (staticmethod, MemberDescriptorType)
 
 
 def _located_cells(spec: specs.ArraySpec) -> int:

@@ -42,6 +42,7 @@ class NativeForm:
     ) -> None:
         token = default_device_token()
         program, guards = _guard_arguments(signature, args, kwargs)
+        variants.complete(guards)
         backend = guards.placement(None)
         if backend.commands.capturing_stream() is not None:
             raise Unguardable  # A form allocates memory, which would spoil the capture.
@@ -51,7 +52,7 @@ class NativeForm:
         if launches is None or is_debugging() or token != default_device_token():
             raise Unguardable
 
-        guard_names(program, variants.reads(guards, backend))
+        guard_names(program, guards.reads)
         guards.unbox_floats({p.slot: p.type.bits for step in outline.steps for p in step.params})
         for slot, extent in outline.pinned.items():
             program.expect(guards.scalar_cells[slot], int(extent))

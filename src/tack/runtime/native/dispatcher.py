@@ -257,18 +257,25 @@ def _write(op: Op, step: _Instruction) -> None:
             _numpy(step)
         case Op.STRIDED:
             _strided_numpy(step)
-        case Op.TUPLE:
-            require(f.call("PyTuple_Size", x).equals(y))
+        case Op.TUPLE | Op.LIST:
+            kind = "PyTuple" if op is Op.TUPLE else "PyList"
+            require(f.call(f"{kind}_Size", x).equals(y))
             with f.count(y) as k:
-                out[k] = f.call("PyTuple_GetItem", x, k)
+                out[k] = f.call(f"{kind}_GetItem", x, k)
+        case Op.ITEM:
+            item = out[0] = f.call("PyDict_GetItemWithError", x, y)
+            require(item)
+        case Op.CONTENTS:
+            item = out[0] = y[CLOSURE_CONTENTS_WORD]
+            require(item)
         case Op.DICT:
             _attributes(step)
         case Op.SLOT:
             out[0] = _read_slot(step, step.cells[y])
         case Op.DICT_SIZE:
             require(f.call("PyDict_Size", y).equals(z))
-        case Op.INHERITED:
-            item = out[0] = f.call("PyObject_GetAttr", y, z)
+        case Op.INHERITED | Op.ATTRIBUTE:
+            item = out[0] = f.call("PyObject_GetAttr", y if op is Op.INHERITED else x, z)
             require(item)
             is_kept = item[REFERENCES_WORD].differs(1)  # A descriptor would make a new object.
             f.call("Py_DecRef", item, returns="void")

@@ -3,14 +3,12 @@
 import ctypes
 import functools
 import gc
-import inspect
 import itertools
 import sys
-from types import MemberDescriptorType
 
 from tack.frontend.source.bindings import MISSING
 from tack.frontend.source.definition import DeviceFunction
-from tack.runtime.native.argument_guards import Instructions, Unguardable
+from tack.runtime.native.argument_guards import Instructions, Unguardable, is_stored
 from tack.runtime.native.table import DICT_KEYS_WORD, STRING_KEYS_KIND, DictKeys, Op
 from tack.runtime.reads import Reads
 from tack.runtime.system.cpython import python_function
@@ -65,7 +63,7 @@ class _NameGuards:
             # The dictionary behind the read-only view lives as long as its class.
             [attributes] = gc.get_referents(vars(holder))
             self.add_entry(attributes, name, value)
-        elif not _is_stored(holder, name, value):
+        elif not is_stored(holder, name, value):
             raise Unguardable
         elif type(own := getattr(holder, "__dict__", None)) is dict and own.get(name) is value:
             # This guard comes before the entries', so they never read a dictionary that has gone.
@@ -112,12 +110,3 @@ def _is_dictionary_layout_known() -> bool:
         return False
     entries = keys + 8 * DictKeys.INDEX + (1 << (sizes >> 8 & 0xFF))
     return [word(entries, k) for k in range(4)] == [*map(id, itertools.chain(*probe.items()))]
-
-
-def _is_stored(holder: object, name: str, value: object) -> bool:
-    """Whether reading it runs no Python code, which the dispatcher cannot allow."""
-    if inspect.isfunction(type(holder).__getattribute__):
-        return False
-    found = inspect.getattr_static(holder, name, MISSING)
-    is_field = isinstance(holder, tuple) and name in getattr(holder, "_fields", ())
-    return found is value or is_field or type(found) in (staticmethod, MemberDescriptorType)

@@ -27,6 +27,10 @@ class Op(IntEnum):
     NUMPY = auto()  # x has dtype y and rank z; w is its flags and item size; out... as for ARRAY
     STRIDED = auto()  # As NUMPY, for one whose `Striding` is in w too; see `locate_strided`
     TUPLE = auto()  # x has y items; out... = the items
+    LIST = auto()  # The same for a list
+    ITEM = auto()  # out = what dictionary x has under the key y
+    CONTENTS = auto()  # out = what the closure cell y holds
+    ATTRIBUTE = auto()  # out = the attribute z of x, which holds it
     DICT = auto()  # x's attributes are named as in list y; out... = their values
     SLOT = auto()  # out = x's attribute for the member descriptor in cell y
     DICT_SIZE = auto()  # dictionary y has z items

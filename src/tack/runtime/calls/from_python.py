@@ -1,0 +1,106 @@
+"""Calling a device function from Python: it runs on the CPU, as a kernel with `parallel=False`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tack.frontend import limits
+from tack.frontend.annotations import parameter_types
+from tack.frontend.options import Options
+from tack.frontend.result_words import MOST_WORDS, Tag
+from tack.frontend.signature import RESULT_PLACE
+from tack.frontend.source.definition import Definition
+from tack.ir.diagnostics import Diagnostic
+from tack.ir.float_mode import default_float_mode
+from tack.ir.types import SCALAR_TYPES
+from tack.runtime.backend import HOST_MEMORY
+from tack.runtime.calls import running
+from tack.runtime.calls.unpacking import Arguments
+from tack.runtime.calls.variants import Variants
+from tack.runtime.devices import backend_of
+
+
+class HostFunction:
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._annotations = parameter_types(definition)
+        self._variants = Variants(definition, None, Options(parallel=False))
+
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        definition = self._definition
+        definition.check()
+        try:
+            bound = definition.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{definition.name}(): {error}") from None
+        bound.apply_defaults()
+        values = list(bound.arguments.values())
+        try:
+            return self._run(values)
+        except Diagnostic as refusal:
+            # Vectors come back as NumPy arrays, so a short array may be meant as a vector.
+            if not any(map(_may_be_vector, values)):
+                raise
+            try:
+                return self._run([_as_vector(x) if _may_be_vector(x) else x for x in values])
+            except Diagnostic:
+                raise refusal from None
+
+    def _run(self, values: Sequence[Any]) -> Any:
+        definition, words = self._definition, np.empty(MOST_WORDS, np.int64)
+        with default_float_mode():
+            try:
+                names = list(definition.signature.parameters)
+                arguments = Arguments(names, values, self._annotations)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"{definition.name}(): {error}") from None
+            # As in any kernel, an i64 array makes the precision f64, unless there is an f32 array.
+            arguments.hide(RESULT_PLACE, "result", words)
+            if _has_single(values):
+                arguments.hide("precision", "precision", np.empty(0, np.float32))
+            self._variants.complete(arguments)
+            for device in filter(None, arguments.devices):
+                if device._backend.memory_domain != HOST_MEMORY:
+                    raise ValueError(
+                        f"{definition.name}() runs on the CPU when Python calls it, but it has an "
+                        f"array on {device}: use its .numpy(), or call the function from a kernel"
+                    )
+            running.run(self._variants, arguments, backend_of("cpu"))
+            return _result(iter(words))
+
+
+def _may_be_vector(value: object) -> bool:
+    if not isinstance(value, np.ndarray) or not value.size:
+        return False
+    longest = {1: limits.VECTOR_ROW, 2: limits.MAX_MATRIX_SIDE}.get(value.ndim, 0)
+    return max(value.shape, default=1) <= longest
+
+
+def _as_vector(array: Any) -> list[Any]:
+    """Unlike `tolist`, this keeps the type of the numbers."""
+    return list(array) if array.ndim == 1 else list(map(list, array))
+
+
+def _has_single(value: object) -> bool:
+    if isinstance(value, (tuple, list)):
+        return any(map(_has_single, value))
+    return isinstance(value, np.float32)
+
+
+def _result(words: Iterator[np.int64]) -> Any:
+    tag = next(words)
+    if tag == Tag.TUPLE:
+        return tuple([_result(words) for _ in range(next(words))])
+    if tag == Tag.TENSOR:
+        shape = [next(words) for _ in range(next(words))]
+        # Each component starts with its tag.
+        numbers = [_scalar(words) for _ in range(np.prod(shape)) if next(words)]
+        floats = [number.dtype for number in numbers if number.dtype.kind == "f"]
+        return np.array(numbers, np.result_type(*floats) if floats else None).reshape(shape)
+    return _scalar(words).item() if tag == Tag.SCALAR else None
+
+
+def _scalar(words: Iterator[np.int64]) -> Any:
+    type, word = SCALAR_TYPES[next(words)], next(words)
+    return (word.view(np.float64) if type.is_float else word).astype(type.numpy_dtype)
