@@ -1,8 +1,8 @@
 """How a device function's result reaches Python: as 64-bit words that say what they hold.
 
 A value starts with its tag. A tuple goes on with its length and its items, a vector or a matrix
-with its rank, its sizes and its components, and a scalar with its type's number and its bits. Floats
-travel as f64.
+with its rank, its sizes and its components, and a scalar with its type's number and its bits.
+Floats travel as f64.
 """
 
 from enum import IntEnum

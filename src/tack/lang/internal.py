@@ -7,6 +7,7 @@ from tack.frontend import intrinsics, primitives
 from tack.frontend.intrinsics import *
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.frontend.primitives import *
+from tack.frontend.source.outer import DEVICE_CLASS_MARK
 from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import Span, missing_member, render
 from tack.ir.nodes import SUBGROUP_SIZE, WORKGROUP_SIZE

@@ -16,12 +16,13 @@ from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
 from tack.frontend.source.syntax import is_mark, is_truth, named_when, parts_of
 from tack.frontend.values import numpy_functions, slices, tensors
-from tack.frontend.values.compiled_in import compare_identities, construct, is_compiled_in
+from tack.frontend.values.compiled_in import compare_identities, construct
 from tack.frontend.values.components import Part
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
+    CompiledIn,
     Dictionary,
     Function,
     Host,
@@ -354,7 +355,7 @@ def _unary(cx: Context, node: ast.UnaryOp) -> Numeric:
 
 def _comparison(cx: Context, node: ast.Compare) -> Numeric:
     left, op = expression(cx, node.left), node.ops[0]
-    if isinstance(op, (ast.Is, ast.IsNot)) or (is_compiled_in(left) and not node.ops[1:]):
+    if isinstance(op, (ast.Is, ast.IsNot)) or (isinstance(left, CompiledIn) and not node.ops[1:]):
         return compare_identities(op, left, expression(cx, node.comparators[0]))
     with cx.at(node.left):
         operands = [as_numeric(left, "an operand")]

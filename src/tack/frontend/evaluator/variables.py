@@ -260,9 +260,7 @@ class Variable:
             return
         if self._bound and isinstance(self._bound[0], Nothing):
             if self._bound[1] is not scope and self._bound[1].is_open:
-                problem = (
-                    f"whether '{self._binding.name}' is None cannot depend on a branch or loop"
-                )
+                problem = f"whether '{self._binding.name}' is None cannot change at run time"
                 raise unsupported(problem, "start it at a number such as -1 or math.inf")
             self._bound = None  # As in `if scale is None: scale = 1.0`.
         if layout is None or self.reference is not None:

@@ -138,7 +138,7 @@ class Bindings:
                     return False
         except Exception:
             return False
-        return not self.outer or all([is_data(each.read()) for each in self.outer])
+        return not self.outer or all(is_data(each.read()) for each in self.outer)
 
 
 class Holder:

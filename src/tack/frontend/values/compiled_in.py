@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from tack.frontend.errors import unsupported
 from tack.frontend.values.kinds import (
-    Builtin,
-    Function,
+    CompiledIn,
     Nothing,
     Number,
     ShapedType,
@@ -19,11 +18,6 @@ from tack.frontend.values.literals import structural
 from tack.frontend.values.requiring import as_numeric, describe, describe_shape
 from tack.frontend.values.scalars import Scalars
 from tack.frontend.values.tensors import vector
-from tack.ir.types import ScalarType
-
-
-def is_compiled_in(value: Value) -> bool:
-    return isinstance(value, (Nothing, ScalarType, ShapedType, Function, Builtin))
 
 
 def compare_identities(op: ast.cmpop, left: Value, right: Value) -> Number:
@@ -31,7 +25,7 @@ def compare_identities(op: ast.cmpop, left: Value, right: Value) -> Number:
     left, right = (Nothing() if side is None else side for side in (left, right))
     if not isinstance(op, (ast.Is, ast.IsNot, ast.Eq, ast.NotEq)):
         as_numeric(left, "an operand")  # It is none, so this raises.
-    if not (is_compiled_in(left) or is_compiled_in(right)):
+    if not (isinstance(left, CompiledIn) or isinstance(right, CompiledIn)):
         problem = f"`is` cannot compare {describe(left)} with {describe(right)}"
         raise unsupported(problem, "it is for None, types and functions; compare numbers with `==`")
     return structural(int((left == right) == isinstance(op, (ast.Is, ast.Eq))))

@@ -151,7 +151,7 @@ class Guards(Arguments):
         return self._program.watch(type(value))
 
     def _read(self, outer: Outer) -> object:
-        """The function whose name it is keeps `outer.home` alive, and `guard_names` watches that."""
+        """Its function's bindings keep `outer.home` alive, and `guard_names` watches those."""
         program, home, (root, *steps) = self._program, outer.home, outer.steps
         if outer.read() is MISSING:  # Another thread has deleted it.
             raise Unguardable
