@@ -22,6 +22,7 @@ from tack.frontend.values.kinds import (
     Function,
     Host,
     Nothing,
+    ObjectRef,
     Refused,
     ShapedType,
     Tensor,
@@ -56,10 +57,9 @@ _BY_IDENTITY = {
 
 # What Python's and NumPy's other functions are spelled as.
 _INSTEAD = {
-    "round": "floor(x + 0.5), which rounds ties up, where Python rounds them to even",
-    "divmod": "x // y, x % y", "hypot": "sqrt(x * x + y * y)",
-    "trunc": "int(x)", "cast": "a type as a function: tack.f32(x)",
-    **dict.fromkeys(("random", "rand"), "value, state = tack.random.uniform(state)"),
+    "divmod": "x // y, x % y",
+    "cast": "a type as a function: tack.f32(x)",
+    **dict.fromkeys(("random", "rand"), "rng = tack.random.Generator(i), and then rng.uniform()"),
     "super": "Base.method(self, ...)",
     "Vector": "a vector as [x, y, z]",
     **dict.fromkeys(
@@ -141,6 +141,8 @@ class Names:
                 return self.value(found.type, path)
             case _ if is_shaped_type(found):
                 return ShapedType(vars(found)["scalar_dtype"], vars(found)["shape"])
+            case type() if isinstance(maker := vars(found).get("_in_kernels"), DeviceFunction):
+                return Function(maker, ObjectRef(found, {}))  # It gives a `Stateful`.
             case float() if is_named_float(found):
                 return literal(found)
             case FunctionType() if record := intrinsic_of(found):
