@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tack
-from tack import algorithms, arrays
+from tack import algorithms, arrays, communication, dataset
 
 pytestmark = pytest.mark.usefixtures("device")
 

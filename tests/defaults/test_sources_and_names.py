@@ -341,11 +341,13 @@ def test_names_are_still_guarded_once_their_dictionary_has_been_rearranged(load)
     assert run(module.kernel) == [2] * 3
 
 
-def test_a_name_that_stops_being_a_constant_is_refused(load):
+def test_a_name_that_stops_being_a_constant_is_read_or_refused(load):
     module = load(NAMES.format(read="GLOBAL"), prelude=WITH_ONE)
     assert settle(module.kernel) == [1] * 3
-    module.GLOBAL = 1
-    with pytest.raises(NameError, match="cannot read 'GLOBAL', a Python int"):
+    module.GLOBAL = 2
+    assert settle(module.kernel) == [2] * 3
+    module.GLOBAL = "1"
+    with pytest.raises(NameError, match="cannot read 'GLOBAL', a Python str"):
         run(module.kernel)
     del module.GLOBAL
     with pytest.raises(NameError, match="'GLOBAL' is not defined"):

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("device")
 OUTSIDE = """
     import numpy as np
     PLAIN = 3
-    DOUBLED = tack.constant(3) * 2
+    TEXT = "3"
     TABLE = tack.constant([1, 2, 3])
     LARGE = tack.constant([[1] * 13] * 2)
 
@@ -40,7 +40,7 @@ OUTSIDE = """
         pass
 
     @tack.func
-    def optional(x=None):
+    def optional(x=""):
         pass
 """
 
@@ -71,10 +71,9 @@ def cases(*rows):
     ("x = «{1}", "a set"),
     ("x, «*y» = pair()", "a starred target"),
     ("x = «same(**a)", "`**` in a call"),
-    ("x = «None", "`None`"),
     ("x = «2j", "a complex number"),
     ("x = «b'x'", "`b'x'`"),
-    ("x = «n is not i", "`is`"),
+    ("x = «n is i is None", "`is` in a chain of comparisons"),
     ("x = «n in (1, 2)", "`in`"),
     ("«a[i]: int = 0", "an annotation on an element"),
     ("«for k in range(3):\n    pass\nelse:\n    pass", "`else` on a loop"),
@@ -91,9 +90,8 @@ def test_syntax_that_the_language_lacks(load, row):
     ("x = «unknown", NameError, "name 'unknown' is not defined"),
     ("x = «unknown.sqrt»(n)", NameError, "name 'unknown' is not defined"),
     ("x = «math.phi", NameError, "name 'math.phi' is not defined"),
-    ("x = «PLAIN", NameError, "cannot read 'PLAIN', a Python int", "tack.constant"),
-    ("x = «DOUBLED", NameError, "cannot read 'DOUBLED', a Python int"),
-    ("«PLAIN»[i] = 1", NameError, "cannot read 'PLAIN'"),
+    ("x = «TEXT", NameError, "cannot read 'TEXT', a Python str", "numbers, arrays"),
+    ("«TEXT»[i] = 1", NameError, "cannot read 'TEXT'"),
     ("continue\nx = «unknown", NameError, "name 'unknown' is not defined"),
     ("«x» += 1", NameError, "'x' is read before anything gives it a value"),
     ("x = «y\ny = x", NameError, "'y' is read before anything gives it a value"),
@@ -280,8 +278,8 @@ def test_vectors_and_matrices(load, row):
     ("x = «same()", TypeError, "same(): missing a required argument: 'x'", "same(x)"),
     ("x = «same(1, 2)", TypeError, "same(): too many positional arguments"),
     ("x = «same(1, x=2)", TypeError, "same(): multiple values for argument 'x'"),
-    ("x = «same(same)", USE, "a function cannot be passed as an argument"),
-    ("«optional()", USE, "the default of 'x' is None, which kernel code cannot use"),
+    ("x = «n is not i", USE, "`is` cannot compare a scalar"),
+    ("«optional()", USE, "the default of 'x' is '', which kernel code cannot use"),
     ("print(«a»)", USE, "a printed value must be a string, a number or made of those"),
     ("x = «f'{n}'", USE, "an f-string can only be printed"),
     ("x = same(«*a»)", TypeError, "cannot unpack the array 'a'"),
@@ -495,9 +493,7 @@ def test_unsupported_syntax_is_a_runtime_error_at_the_first_call(load):
             kernel(*standard_arguments())
 
 
-def test_kernel_code_cannot_be_called_from_python(load):
-    with pytest.raises(RuntimeError, match="'inner' is a device function"):
-        load(CHAIN).inner(1, 2)
+def test_some_intrinsics_cannot_be_called_from_python():
     with pytest.raises(RuntimeError, match=r"tack.ndindex\(\) can only be used inside"):
         tack.ndindex(2, 2)
     with pytest.raises(RuntimeError, match="inside kernels only"):

@@ -60,6 +60,11 @@ def parameters_of(call):
     return [name for name in call if not name.startswith("_")]
 
 
+def is_outer(name):
+    """Whether the kernel reads it as a global, and has no such parameter."""
+    return name.startswith("outer_")
+
+
 def only(call, names):
     """The call with just these parameters, and the memory that they are aliases of."""
     bases = {each.base for name, each in call.items() if name in names and isinstance(each, Alias)}

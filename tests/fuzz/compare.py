@@ -14,7 +14,7 @@ from support.engines import DEVICE, engine_device
 from support.tables import tables_at_any_size
 
 import tack
-from fuzz.case import Alias, arrays_of, parameters_of
+from fuzz.case import Alias, arrays_of, is_outer, parameters_of
 from fuzz.fences import WITHOUT_ADDRESSES, Fences, array_at
 from fuzz.verdict import (
     Observation,
@@ -171,7 +171,7 @@ class _Trial:
         return schedule
 
     def _observed(self, call, fences):
-        arrays, arguments = _placed(call, fences)
+        arrays, arguments = _placed(self._kernel, call, fences)
         result, error, countdown = None, None, self._kernel._countdown
         try:
             result = self._kernel(*arguments)
@@ -190,7 +190,7 @@ class _Trial:
         """A wrong proof shows here, also if another check fails or the iterations run in order."""
         if not (ledger.faults or ledger.collisions):
             return None
-        _, arguments = _placed(call, Fences(_device(self._engine), 0))
+        _, arguments = _placed(self._kernel, call, Fences(_device(self._engine), 0))
         return objection_to_notes(tack.inspect(self._kernel, *arguments, mode="ir"), ledger)
 
 
@@ -198,8 +198,8 @@ def _needs_address(argument):
     return isinstance(argument, Alias) and (argument.offset or argument.shape)
 
 
-def _placed(call, fences):
-    """The arrays that own memory, by name, and the kernel's arguments."""
+def _placed(kernel, call, fences):
+    """The arrays that own memory, by name, and the kernel's arguments. It binds the outer names."""
     arrays = {name: fences.array(data) for name, data in arrays_of(call).items()}
     arguments = []
     for name in parameters_of(call):
@@ -209,6 +209,8 @@ def _placed(call, fences):
             arguments.append(_view(base, each) if _needs_address(each) else base)
         else:
             arguments.append(arrays.get(name, each))
+        if is_outer(name):
+            kernel.__wrapped__.__globals__[name] = arguments.pop()
     return arrays, arguments
 
 

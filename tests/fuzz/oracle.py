@@ -19,7 +19,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from fuzz import bits, folds, scalars, sequences
-from fuzz.case import Alias, Data, arrays_of, parameters_of
+from fuzz.case import Alias, Data, arrays_of, is_outer, parameters_of
 from fuzz.frames import Frame, Local
 from fuzz.ledger import Ledger
 from fuzz.matrices import LINALG, Rows
@@ -103,11 +103,15 @@ class _Machine:
         names["np"] = sequences.numpy_names(_BUILTINS)
         names["tack"] = names["math"] = SimpleNamespace(**names, local_array=self._local_array)
         exec(code, names)
-        arguments = map(self._argument, parameters_of(self._call))
+        given = {name: self._argument(name) for name in parameters_of(self._call)}
+        names |= {name: value for name, value in given.items() if is_outer(name)}
+        arguments = [value for name, value in given.items() if not is_outer(name)]
         return self.call(None, "value", names["main"], *arguments)
 
     def _argument(self, name):
         argument = self._call[name]
+        if isinstance(argument, (tuple, list)):
+            return Vector([scalars.argument(each) for each in argument])
         if not isinstance(argument, (Data, Alias)):
             return scalars.argument(argument)
         alias = argument if isinstance(argument, Alias) else Alias(name)

@@ -88,10 +88,10 @@ def test_python_and_numpy_scalars(engine):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda out, x: shift(out, [1, 2]), r"'x' cannot be of type list: .*tack\.array"),
-        (lambda out, x: shift(out, (1, 2)), "'x' cannot be of type tuple"),
+        (lambda out, x: shift(out, {1, 2}), "'x' cannot be of type set"),
+        (lambda out, x: shift(out, (1, "2")), r"'x\[1\]' cannot be of type str"),
         (lambda out, x: shift(out, x, "1"), "'by' cannot be of type str"),
-        (lambda out, x: shift(out, x, None), "'by' cannot be of type NoneType"),
+        (lambda out, x: shift(out, x, lambda: 1), r"function: .*@tack\.func"),
         (lambda out, x: shift(out, x, 1j), "'by' cannot be of type complex"),
         (lambda out, x: shift(out, x, threading.Event()), r"Event: .*@tack\.device_class"),
         (lambda out, x: shift(out, x, 2**64), "'by' is an integer that does not fit in 64 bits"),
@@ -184,15 +184,6 @@ def test_only_functions_with_source_can_be_decorated():
             decorate(namespace["hidden"])
         with pytest.raises(TypeError, match="lambda"):
             decorate(lambda x: x)
-
-
-def test_a_device_function_cannot_be_called_from_python():
-    @tack.func
-    def twice(x):
-        return 2 * x
-
-    with pytest.raises(RuntimeError, match="twice"):
-        twice(1)
 
 
 def test_a_call_keeps_no_array_alive(load):

@@ -70,8 +70,8 @@ def test_inspect_makes_a_calls_checks_except_read_only_and_size(mode):
     x = np.ones(4, np.float32)
     with pytest.raises(TypeError, match="missing a required argument: 'x'"):
         tack.inspect(scale, x, mode=mode)
-    with pytest.raises(TypeError, match="'x' cannot be of type list"):
-        tack.inspect(scale, x, [1.0], mode=mode)
+    with pytest.raises(TypeError, match="'x' cannot be of type set"):
+        tack.inspect(scale, x, {1.0}, mode=mode)
     too_long = tack.empty(1001, device=ELSEWHERE)
     with pytest.raises(ValueError, match="different devices"):
         tack.inspect(scale, too_long, x, mode=mode)

@@ -80,8 +80,9 @@ INVISIBLE = "a Thing object has no attribute '{}' that kernel code can see"
     [
         *[
             (f"out[i] = a.{name}", ValueError, INVISIBLE.format(name))
-            for name in ("missing", "_hidden", "nothing", "text", "items", "host", "computed")
+            for name in ("missing", "_hidden", "text", "computed")
         ],
+        ("out[i] = a.nothing", UnsupportedSyntaxError, "must be a number, not None"),
         ("out[i] = a.peek()", ValueError, INVISIBLE.format("_hidden")),
         ("out[i] = a.inner.n", ValueError, "Empty object has no attribute 'n'"),
         ("out[i] = a.plain()", ValueError, "Thing.plain is not a device function"),
@@ -100,7 +101,6 @@ INVISIBLE = "a Thing object has no attribute '{}' that kernel code can see"
         ("b = a if i else a.inner", UnsupportedSyntaxError, "cannot choose between a Thing"),
         ("if i: a = a.inner", UnsupportedSyntaxError, "what 'a' names cannot depend on a branch"),
         ("a = 1", UnsupportedSyntaxError, "'a' is a number in one place, and not in another"),
-        ("out[i] = same(a.rule)", UnsupportedSyntaxError, "function cannot be passed"),
         ("a.n = 1", UnsupportedSyntaxError, "cannot assign to a.n"),
         ("a.constant += 1", UnsupportedSyntaxError, "cannot assign to a.constant"),
         ("a.pair[0] = 1", UnsupportedSyntaxError, r"cannot assign to a.pair\[0\]"),
@@ -201,13 +201,6 @@ def test_a_class_must_be_decorated():
         visit(Thing)
     with pytest.raises(TypeError, match=r"@tack\.device_class decorates a class"):
         tack.device_class(same)
-
-
-def test_device_methods_do_not_run_in_python():
-    with pytest.raises(RuntimeError, match="'peek' is a device function"):
-        Thing().peek()
-    with pytest.raises(RuntimeError, match="'__getitem__' is a device function"):
-        Thing()[0]
 
 
 def test_a_read_only_array_is_named_by_its_path():

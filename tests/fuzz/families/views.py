@@ -32,12 +32,7 @@ def _call(rng, type, layout):
         for name in ("_first", "_second")
     }
     source = Alias(rng.choice(["_first", "_first", "_second"]), cut=_cut(rng, shape))
-    return {
-        **bases,
-        "a": source,
-        "out": Alias("_second", cut=_cut(rng, shape)),
-        "k": rng.randint(-3, 4),
-    }
+    return {**bases, "a": source, "out": Alias("_second", cut=_cut(rng, shape)), "k": rng.randint(-3, 4)}
 
 
 def _cut(rng, shape):
@@ -68,14 +63,7 @@ class _Writer:
 
     def _by_element(self):
         rng = self._rng
-        reads = [
-            "a[i, j]",
-            "a[i][j]",
-            "a.T[j, i]",
-            "a[::-1, :][i, j]",
-            "a[:, j][i]",
-            "a[0, ::-1][j]",
-        ]
+        reads = ["a[i, j]", "a[i][j]", "a.T[j, i]", "a[::-1, :][i, j]", "a[:, j][i]", "a[0, ::-1][j]"]
         reads += [] if self._layout else ["a.flat[j * len(a) + i]", "a[:, ::-1].flat[j]"]
         reads += [f"a[i, {self._slice('i', 'j')}][{rng.choice(['0', 'j // 2'])}]"]
         target = rng.choice(["out[i, j]", "out[i, j]", "out[::-1, ::-1][i, j]", "out.T[j][i]"])

@@ -199,21 +199,8 @@ class Refused:
 
 
 Numeric: TypeAlias = Number | Tensor
-Value: TypeAlias = (
-    Numeric
-    | Tuple
-    | ArrayRef
-    | ObjectRef
-    | Function
-    | Builtin
-    | ScalarType
-    | Host
-    | str
-    | None
-    | ShapedType
-    | Nothing
-    | Refused
-)
+CompiledIn: TypeAlias = Function | Builtin | ScalarType | ShapedType | Nothing
+Value: TypeAlias = Numeric | Tuple | ArrayRef | ObjectRef | CompiledIn | Host | Refused | str | None
 
 
 def is_row(value: Value) -> TypeGuard[ArrayRef]:

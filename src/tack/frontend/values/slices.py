@@ -126,9 +126,7 @@ def _checked_step(builder: Builder, step: ir.Value, *, is_checked: bool) -> ir.V
         return step
     is_zero = builder.op("eq", step, _ZERO)
     if is_checked:  # The check reports its index, less 1, as the value.
-        builder.check(
-            builder.cast(is_zero, i64), _ONE, Fault("value", problem, builder.span, hint, -1)
-        )
+        builder.check(builder.cast(is_zero, i64), _ONE, Fault("value", problem, builder.span, hint, -1))
     return builder.op("select", is_zero, _ONE, step)  # A GPU's thread goes on after a failed check.
 
 

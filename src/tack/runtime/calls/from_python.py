@@ -40,12 +40,9 @@ class HostFunction:
             return self._run(values)
         except Diagnostic as refusal:
             # Vectors come back as NumPy arrays, so a short array may be meant as a vector.
-            if not any(map(_may_be_vector, values)):
+            if "the array '" not in refusal.problem or not any(map(_may_be_vector, values)):
                 raise
-            try:
-                return self._run([_as_vector(x) if _may_be_vector(x) else x for x in values])
-            except Diagnostic:
-                raise refusal from None
+        return self._run([_as_vector(x) if _may_be_vector(x) else x for x in values])
 
     def _run(self, values: Sequence[Any]) -> Any:
         definition, words = self._definition, np.empty(MOST_WORDS, np.int64)

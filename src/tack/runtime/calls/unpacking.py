@@ -167,10 +167,11 @@ class Arguments:
         """Numbers make a vector, and vectors of one length a matrix. Others stay a tuple."""
         is_outermost = not self._sequence_items
         self._sequence_items += len(value)
-        if self._sequence_items > limits.SEQUENCE_ITEMS:  # It also stops a list that holds itself.
+        if self._sequence_items > limits.SEQUENCE_ITEMS or name.count("[") > limits.SEQUENCE_DEPTH:
             raise ValueError(
                 f"argument '{name.partition('[')[0]}' has more than the limit of "
-                f"{limits.SEQUENCE_ITEMS} items: make an array of it with tack.array(...)"
+                f"{limits.SEQUENCE_ITEMS} items, or of {limits.SEQUENCE_DEPTH} levels: "
+                "make an array of it with tack.array(...)"
             )
         items = self._each(self._items(name, value))
         if is_outermost:
@@ -288,9 +289,7 @@ class Arguments:
             if is_visible(item):
                 is_constant = key not in own or _is_constant(inherited)
                 members.append((key, self._member(f"{name}.{key}", item, is_constant)))
-            elif is_data(item) or (
-                _is_known(item) and (key in own or type(item) is not FunctionType)
-            ):
+            elif is_data(item) or _is_known(item):
                 self._withhold(specs.Member(number, key), f"{name}.{key}", item)
         self._enclosing.pop()
         return specs.ObjectSpec(self._refer(type(value)), tuple(members))
