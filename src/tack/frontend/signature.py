@@ -10,9 +10,9 @@ keeps none alive. After the kernel's own arguments come the hidden ones.
 
 import math
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import IntEnum
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tack.ir.types import ScalarType
 
@@ -64,7 +64,7 @@ class TableSpec(NamedTuple):
 class KnownSpec(NamedTuple):
     """A function, a type or None."""
 
-    value: Callable[[], object]  # A weak reference, or a `Lasting`.
+    value: "weakref.ref[Any] | Lasting"
 
 
 class Lasting(NamedTuple):

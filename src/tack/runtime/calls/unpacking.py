@@ -89,7 +89,7 @@ class Arguments:
     def hide(self, place: Hashable, name: str, value: object) -> None:
         """Append one hidden argument."""
         self._annotations, self.hidden[place] = {}, value
-        parts = self.scalars, self.buffers, self.writable, self.devices
+        parts: list[list[Any]] = [self.scalars, self.buffers, self.writable, self.devices]
         lengths, objects = list(map(len, parts)), self._objects
         spec: specs.Spec | specs.RefusedSpec
         try:
