@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from benchmarks.cliffs import Prepared, Row
 
 _SIZE = 16
@@ -50,6 +48,7 @@ def with_a_closure():
 def with_arguments(gravity):
     import tack
 
+    tack.set_default_device("cpu")
     values, time = tack.zeros(_SIZE), 0.0
 
     @tack.kernel
@@ -62,7 +61,7 @@ def with_arguments(gravity):
         time += 0.125
         fall(values, gravity, time)
 
-    return Prepared(step, lambda: np.array(values.numpy()))
+    return Prepared(step, values.numpy)
 
 
 _WAYS = {
@@ -70,6 +69,7 @@ _WAYS = {
     "a closure": with_a_closure,
     "a tuple as a vector": partial(with_arguments, (0.0, -9.8)),
 }
-_PEERS = {"tack": partial(with_arguments, -9.8)}  # The same call with plain arguments.
+# The same call with plain arguments. A peer goes by a package, and "tack" itself is taken.
+_PEERS = {"tack.lang": partial(with_arguments, -9.8)}
 
 ROWS = [Row(f"a small call with {label}", "cpu", 0.7, way, _PEERS) for label, way in _WAYS.items()]

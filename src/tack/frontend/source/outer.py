@@ -15,7 +15,7 @@ MISSING = object()
 
 # A class with one of these attributes has objects that kernels take as arguments.
 DEVICE_CLASS_MARK = "_tack_device_class"
-_MARKS = (DEVICE_CLASS_MARK, "_tack_argument", "__dlpack__")
+_MARKS = (DEVICE_CLASS_MARK, "_tack_argument", "_tack_struct", "__dlpack__")
 _DATA = (int, float, complex, np.number, np.bool_, np.void, list, type(None))
 
 
