@@ -71,3 +71,12 @@ def test_a_method_takes_its_object_and_reads_outer_names():
 def test_the_librarys_functions_run_too():
     matrix = np.array([[2.0, 1.0], [1.0, 3.0]])
     assert np.allclose(tack.linalg.solve(matrix, [1.0, 2.0]), np.linalg.solve(matrix, [1, 2]))
+
+
+def test_a_constant_stays_one():
+    @tack.func
+    def room(n):
+        scratch = tack.local_array(tack.f32, n)
+        return len(scratch)
+
+    assert room(tack.constant(3)) == 3

@@ -7,9 +7,10 @@ import numpy as np
 
 from tack.frontend import limits
 from tack.frontend.annotations import parameter_types
+from tack.frontend.constants import FloatConstant, IntConstant
 from tack.frontend.options import Options
 from tack.frontend.result_words import MOST_WORDS, Tag
-from tack.frontend.signature import RESULT_PLACE
+from tack.frontend.signature import RESULT_PLACE, Spec
 from tack.frontend.source.definition import Definition
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.float_mode import default_float_mode
@@ -19,6 +20,15 @@ from tack.runtime.calls import running
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
 from tack.runtime.devices import backend_of
+
+
+class _Arguments(Arguments):
+    """A `tack.constant` is compiled in, as it is when kernel code passes it."""
+
+    def _argument(self, name: str, value: Any) -> Spec:
+        if isinstance(value, (IntConstant, FloatConstant)) and name not in self._annotations:
+            return self._constant(name, value)
+        return super()._argument(name, value)
 
 
 class HostFunction:
@@ -49,7 +59,7 @@ class HostFunction:
         with default_float_mode():
             try:
                 names = list(definition.signature.parameters)
-                arguments = Arguments(names, values, self._annotations)
+                arguments = _Arguments(names, values, self._annotations)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"{definition.name}(): {error}") from None
             # As in any kernel, an i64 array makes the precision f64, unless there is an f32 array.
