@@ -2,7 +2,7 @@
 
 A value starts with its tag. A tuple goes on with its length and its items, a vector or a matrix
 with its rank, its sizes and its components, and a scalar with its type's number and its bits.
-Floats travel as f64.
+Floats travel as f64, and a complex number's bits are those of its two parts.
 """
 
 from enum import IntEnum

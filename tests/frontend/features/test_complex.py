@@ -220,6 +220,19 @@ def test_a_race_names_the_whole_element(is_debugging):
         tack.set_debug(False)
 
 
+def test_outer_names_lists_and_calls_from_python():
+    turn = 0.1 + 1j
+
+    @tack.func
+    def turned(v):
+        return v * turn, twisted(v[0]), v[1].imag
+
+    for turn in (0.1 + 1j, 2j):
+        vector, number, part = turned([1 + 0.1j, 3])
+        assert vector.tolist() == [(1 + 0.1j) * turn, 3 * turn]
+        assert (number, part) == ((1 + 0.1j) * 1j, 0)
+
+
 def test_print(capfd):
     @tack.kernel
     def show(z):

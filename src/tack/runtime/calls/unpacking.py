@@ -371,7 +371,9 @@ def _is_known(value: object) -> bool:
 
 def _is_vector(spec: specs.Spec) -> TypeGuard[specs.TupleSpec]:
     items = spec.items if isinstance(spec, specs.TupleSpec) else ()
-    return bool(items) and all(type(item) is specs.ScalarSpec for item in items)
+    return bool(items) and all(
+        type(item) in (specs.ScalarSpec, specs.ComplexSpec) for item in items
+    )
 
 
 def _is_device_object(value: object) -> bool:
