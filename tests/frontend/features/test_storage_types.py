@@ -204,6 +204,7 @@ def test_algorithms_take_the_values_or_refuse_the_type(dtype):
         lambda: tack.algorithms.segment_reduce(a, tack.array([0, 5])),
         lambda: tack.algorithms.inclusive_scan(sums, a, 5),
         lambda: tack.dataset.Field(points, a),
+        lambda: tack.algorithms.reduce_by_key(tack.zeros(5, tack.i32), a),
         lambda: tack.texture3d(a, (5, 1, 1)),
     ):
         with pytest.raises((TypeError, ValueError), match=dtype.name):

@@ -44,6 +44,8 @@ def array_to_vtk(array: Array, n_components: int | None = None, name: str | None
         raise TypeError(f"array_to_vtk takes a Tack array, not {type(array).__name__}")
     if isinstance(array, SoaArray):
         raise TypeError("an SoA array is not one run of memory: use tack.array(a, layout='aos')")
+    if (scalar := array.scalar_dtype).stored is not scalar:
+        raise TypeError(f"VTK has no array of {scalar!r}: convert it with .astype()")
     if array._spec.striding:
         raise BufferError("a view with strides is not one run of memory: use its .copy()")
     width = _width_of(array, n_components)
