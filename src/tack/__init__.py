@@ -65,6 +65,7 @@ __all__ = [
     "concat",
     "constant",
     "copyto",
+    "cumsum",
     "device",
     "device_class",
     "device_count",
@@ -89,11 +90,13 @@ __all__ = [
     "mat3",
     "mat4",
     "memory_space",
+    "nonzero",
     "ones",
     "ones_like",
     "set_debug",
     "set_default_device",
     "soa",
+    "sort",
     "sync",
     "sync_async",
     "texture3d",
@@ -105,6 +108,7 @@ __all__ = [
     "vec2",
     "vec3",
     "vec4",
+    "where",
     "zeros",
     "zeros_like",
 ]
@@ -116,7 +120,12 @@ _LIBRARIES = (
 _HOMES = {
     "ExportedMemory": "tack.runtime.exported",
     "Graph": "tack.lang.graph",
+    "cumsum": "tack.numerics.ordering",
     "from_dlpack": "tack.lang.dlpack",
+    "map": "tack.numerics.mapping",
+    "nonzero": "tack.numerics.selection",
+    "sort": "tack.numerics.ordering",
+    "where": "tack.numerics.selection",
 }
 
 if _typing.TYPE_CHECKING:
@@ -133,6 +142,9 @@ if _typing.TYPE_CHECKING:
     )
     from tack.lang.dlpack import from_dlpack
     from tack.lang.graph import Graph
+    from tack.numerics.mapping import map as map
+    from tack.numerics.ordering import cumsum, sort
+    from tack.numerics.selection import nonzero, where
     from tack.runtime.exported import ExportedMemory
 
     # Programs also write these as annotations, where a type checker admits only a class or `Any`.
@@ -182,4 +194,4 @@ else:
 
     def __dir__() -> list[str]:
         special = [name for name in globals() if name.startswith("__")]
-        return sorted({*special, *__all__, *_intrinsics.__all__, *_LIBRARIES, "bool"})
+        return sorted({*special, *__all__, *_intrinsics.__all__, *_LIBRARIES, "bool", "map"})

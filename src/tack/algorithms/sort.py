@@ -1,5 +1,6 @@
 """Sorting, permuting, and working on runs of equal keys."""
 
+import math
 from typing import Any, overload
 
 from tack.algorithms.allocation import detached, id_type_for, new_array
@@ -21,7 +22,22 @@ from tack.arrays.id_checks import bad_id_error, check_ids
 from tack.arrays.operands import Operand, element_of, flat, home_of
 from tack.arrays.parameters import as_scalar_type
 from tack.lang.func import device_class, func
-from tack.lang.internal import SCALAR_TYPES, Device, i32, i64, intrinsics, is_scalar, u32, u64
+from tack.lang.internal import (
+    ARRAY_TYPES,
+    SCALAR_TYPES,
+    Device,
+    f64,
+    i32,
+    i64,
+    intrinsics,
+    is_float,
+    is_scalar,
+    like,
+    select,
+    to_bits,
+    u32,
+    u64,
+)
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
 from tack.lang.roles import Id, In, Out
@@ -30,14 +46,15 @@ from tack.surface import showing
 __all__ = ["argsort", "gather", "reduce_by_key", "scatter", "sort_by_key", "unique"]
 __dir__ = showing(__all__)
 
-_KEY_TYPES = (i32, u32, i64, u64)
+_KEY_TYPES = tuple(type for type in ARRAY_TYPES if not type.is_complex)
+_RADIX_TYPES = (i32, u32, i64, u64)
 _INTEGERS = tuple(type for type in SCALAR_TYPES if type.is_integer)
 
 
 def argsort(keys: Operand, n: int | None = None, index_dtype: Any = None) -> Array:
     """The indices that put the first `n` keys in ascending order, with equal keys as they were.
 
-    Keys are i32, u32, i64 or u64. The result is i32, or i64 if `index_dtype` or `n` needs that.
+    Keys are integers or floats, of which NaN comes last. The result is i32, or i64 if `index_dtype` or `n` needs that.
     """
     device = device_of(keys=keys)
     scalar_type_of(keys, "keys", _KEY_TYPES)
@@ -47,7 +64,7 @@ def argsort(keys: Operand, n: int | None = None, index_dtype: Any = None) -> Arr
         raise TypeError(f"index_dtype must be i32 or i64, not {index_type!r}")
     if not index_type.holds(count):
         raise ValueError(f"{index_type!r} cannot index {count:,} keys")
-    return radix_sort(flat(keys), count, index_type, device, keeps_keys=False)[1]
+    return radix_sort(_as_integers(keys), count, index_type, device, keeps_keys=False)[1]
 
 
 @overload
@@ -62,7 +79,10 @@ def sort_by_key(
     device = device_of(**operands)
     scalar_type_of(keys, "keys", _KEY_TYPES)
     count = checked_count(n, **operands)
-    ordered, origins = radix_sort(flat(keys), count, id_type_for(count), device, keeps_keys=True)
+    are_own = element_of(keys) in _RADIX_TYPES
+    integers, index_type = _as_integers(keys), id_type_for(count)
+    ordered, origins = radix_sort(integers, count, index_type, device, keeps_keys=are_own)
+    ordered = ordered if are_own else take(keys, origins)
     return ordered, None if values is None else take(values, origins)
 
 
@@ -119,6 +139,27 @@ def run_offsets(keys: Operand, n: int, device: Device) -> Array:
     offsets = new_array(count_nonzero(heads) + 1, type, device)
     prefix_sums(heads, _RunNumbers(heads, offsets), n, type, device, close=True)
     return offsets
+
+
+def _as_integers(keys: Operand) -> Operand:
+    return flat(keys) if element_of(keys) in _RADIX_TYPES else _Ranks(flat(keys))
+
+
+class _Ranks(ImplicitArray):
+    """Integers in the order of the keys. The two zeros share one, and all NaNs the highest."""
+
+    def __init__(self, keys: Operand) -> None:
+        super().__init__(keys.size, i64 if element_of(keys) is f64 else i32, home_of(keys))
+        self.keys = keys
+
+    @func
+    def _value(self, k: Id) -> Any:
+        key = self.keys[k]
+        if not is_float(key):
+            return i32(key)
+        magnitude, infinity = to_bits(abs(key)), to_bits(like(key, math.inf))
+        signed = select(to_bits(key) < 0, -magnitude, magnitude)
+        return select(magnitude > infinity, infinity + 1, signed)
 
 
 class _Heads(ImplicitArray):

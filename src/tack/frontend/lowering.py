@@ -22,17 +22,17 @@ from tack.frontend.signature import Spec
 from tack.frontend.source.definition import Definition, DeviceFunction
 from tack.frontend.values.components import Components
 from tack.frontend.values.indexing import Memory
-from tack.frontend.values.kinds import Number, Value
+from tack.frontend.values.kinds import Number, Tensor, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
-from tack.frontend.values.requiring import as_scalar, flat_hint
+from tack.frontend.values.requiring import as_scalar, describe, flat_hint
 from tack.frontend.values.scalars import Scalars
 from tack.frontend.values.segments import in_segments
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import InternalError, Span
 from tack.ir.passes import optimize_routine
-from tack.ir.types import ScalarType, f32, f64, i32
+from tack.ir.types import ScalarType, bool_, boolean, f32, f64, i32
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +75,38 @@ def lower_kernel(
     if options.parallel and cx.findings.generators:
         body = in_segments(body, cx.findings.generators)
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
+
+
+def returned_type(
+    function: Definition, signature: Sequence[Spec], scalar_arguments: Sequence[int | float]
+) -> tuple[ScalarType, tuple[int, ...], ScalarType]:
+    """The components' type and the shape of a device function's result, and the precision used."""
+    precision = precision_of(signature, None)
+
+    def arguments(scalars: Scalars) -> list[Value]:
+        pairs = zip(function.scopes.parameters, signature, strict=True)
+        return list(itertools.starmap(Parameters(scalars).value, pairs))
+
+    cx, value = _settle(function, arguments, precision, Options(parallel=False), scalar_arguments)
+    if not isinstance(value, (Number, Tensor)):
+        raise TypeError(
+            f"the function must return a scalar, a vector or a matrix, not {describe(value)}"
+        )
+    shape, items = (value.shape, value.items) if isinstance(value, Tensor) else ((), (value,))
+    if all(_is_truth(each.value) for each in items):
+        return bool_, shape, precision
+    is_weak = all(each.is_weak for each in items if each.type.is_float)
+    type = cx.scalars.common_type(items)
+    return precision if type.is_float and is_weak else type, shape, precision
+
+
+def _is_truth(value: ir.Value) -> bool:
+    match value:
+        case ir.Op("cast", _, (operand,)):
+            return operand.type is boolean
+        case ir.Op("and" | "or" | "xor", _, operands):
+            return all(map(_is_truth, operands))
+    return False
 
 
 _routines_under_way: set[tuple[DeviceFunction, tuple[ScalarType, ...]]] = set()

@@ -3,22 +3,23 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from tack.ir.types import ScalarType, bf16
 from tack.lang import array_kernels, bfloat, reductions
+from tack.lang.array_methods import SELECTION, ArrayMethods
 from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
 from tack.lang.host_data import as_extents, check_takes_complex, to_host
-from tack.lang.numpy_calls import called_by_numpy, handed_to_numpy
+from tack.lang.numpy_calls import handed_to_numpy
 from tack.pickles import pickled
 from tack.runtime.aio import read_async
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.devices import Device, resolve_device
 from tack.runtime.recording import refuse_wait, this_thread
 from tack.runtime.storage import Storage
-from tack.runtime.system.locks import LateModule
+from tack.runtime.system.locks import LateModule, import_once
 
 if TYPE_CHECKING:
     from tack.runtime import geometry, windows
@@ -36,7 +37,7 @@ _MOST_WASTED_BYTES = 2**18
 _Change: TypeAlias = "Callable[[geometry.Geometry], geometry.Geometry]"
 
 
-class Array(Storage):
+class Array(ArrayMethods):
     """An n-dimensional array of scalars, vectors or matrices, on one device.
 
     `shape` counts elements and `dtype` describes one, so n 3-vectors have shape `(n,)` and
@@ -128,9 +129,6 @@ class Array(Storage):
             raise TypeError("an array with no dimensions has no len()")
         return self._shape[0]
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(shape={self._shape}, dtype={self.dtype!r})"
-
     # --- Reading on the host ---
 
     def numpy(self) -> HostArray:
@@ -176,8 +174,10 @@ class Array(Storage):
         """A view, for integers, slices, `...` and `None` as NumPy reads them.
 
         An integer for each dimension gives one element: a Python number or a read-only NumPy array.
+        Masks and arrays of ids give a copy.
         """
-        parts = _basic_index(index)
+        if (parts := _basic_index(index)) is None:
+            return import_once(SELECTION).selected(self, index)
         if len(parts) != len(self._shape) or not all(type(part) is int for part in parts):
             return self._indexed(parts)
         if self._is_view:
@@ -197,12 +197,10 @@ class Array(Storage):
         """
         if not all(self._writable):
             raise ValueError("this array is read-only; make a writable one with .copy()")
-        self._indexed(_basic_index(index))._assign(value)
-
-    def __iter__(self) -> NoReturn:
-        raise TypeError("a Tack array is not iterable; iterate over its .numpy()")
-
-    __reversed__ = __iter__
+        if (parts := _basic_index(index)) is None:
+            import_once(SELECTION).assign(self, index, value)
+        else:
+            self._indexed(parts)._assign(value)
 
     # --- Views ---
 
@@ -558,25 +556,13 @@ class Array(Storage):
 
     # --- Reductions, over every component ---
 
-    @called_by_numpy
-    def sum(self) -> float:
-        """The sum: an exact `int` for integers. Floats add pairwise, in their own precision."""
+    def _whole(self, name: str) -> float:
+        """The "sum", "mean", "min" or "max"."""
+        if name in ("min", "max"):
+            return reductions.extremum(name, self._runs(), self.scalar_dtype, self._scratch)
+        if name == "mean":
+            return self._whole("sum") / self.scalar_size if self.size else math.nan
         return reductions.total(self._runs(), self.scalar_dtype, self._scratch)
-
-    @called_by_numpy
-    def mean(self) -> float:
-        """The sum over the number of components; NaN if there are none."""
-        return self.sum() / self.scalar_size if self.size else math.nan
-
-    @called_by_numpy
-    def min(self) -> float:
-        """The least component: NaN if there is one, and -0.0 before 0.0."""
-        return reductions.extremum("min", self._runs(), self.scalar_dtype, self._scratch)
-
-    @called_by_numpy
-    def max(self) -> float:
-        """The greatest component: NaN if there is one, and 0.0 before -0.0."""
-        return reductions.extremum("max", self._runs(), self.scalar_dtype, self._scratch)
 
     def _runs(self) -> "list[Array]":
         """Each buffer as one row of scalars."""
@@ -608,7 +594,8 @@ class SoaArray(Array):
             if not (is_alike and each._is_on(first.device)):
                 raise ValueError(
                     "the components need one dtype, shape and device: "
-                    f"{first!r} on {first.device} differs from {each!r} on {each.device}"
+                    f"{first.dtype!r} of shape {first.shape} on {first.device} differs from "
+                    f"{each.dtype!r} of shape {each.shape} on {each.device}"
                 )
         if ElementType(first.scalar_dtype, element_shape).size != len(components):
             raise TypeError(
@@ -656,19 +643,17 @@ class SoaArray(Array):
         )
 
 
-def _basic_index(index: Any) -> list[Any]:
-    """Its parts, with each integer as an `int`."""
+def _basic_index(index: Any) -> list[Any] | None:
+    """Its parts, with each integer as an `int`. None if it has others, such as a mask."""
     parts = list(index) if isinstance(index, tuple) else [index]
     for position, part in enumerate(parts):
         if not (type(part) in (int, slice) or part is None or part is ...):
+            if isinstance(part, (bool, np.bool_)):  # NumPy reads it as a mask.
+                return None
             try:
-                if isinstance(part, (bool, np.bool_)):  # NumPy reads it as a mask.
-                    raise TypeError
                 parts[position] = operator.index(part)
             except TypeError:
-                raise IndexError(
-                    f"an index is made of integers, slices, `...` and `None`, not of {part!r}"
-                ) from None
+                return None
     return parts
 
 

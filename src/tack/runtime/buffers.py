@@ -130,12 +130,19 @@ class DeviceBuffer(ABC):
         )
 
 
+class _Reference(weakref.ref[Any]):
+    """A plain weak reference compares its array with `==`, which is by element."""
+
+    __slots__ = ()
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
 class QueuedBuffer(DeviceBuffer):
     """The memory of a device whose launches may outlast their calls."""
 
     def __init__(self, dtype: ScalarType, size: int) -> None:
         super().__init__(dtype, size)
-        self._views: set[weakref.ref[Any]] = set()
+        self._views: set[_Reference] = set()
 
     def share(self) -> None:
         if not self.is_shared:
@@ -146,7 +153,7 @@ class QueuedBuffer(DeviceBuffer):
         self.synchronize()
 
     def note_view(self, array: Any) -> None:
-        self._views.add(weakref.ref(array, self._views.discard))
+        self._views.add(_Reference(array, self._views.discard))
         if self.is_shared:  # Perhaps by another thread, since the array last looked.
             array._summarize()
 

@@ -47,10 +47,17 @@ class Operation(NamedTuple):
 
 
 def kernel_only(function: F, record: object) -> F:
-    """A stand-in with the function's name, signature and docstring, which Python cannot call."""
+    """A stand-in with the function's name, signature and docstring, which Python cannot call.
+
+    The exception is a call with a Tack array, which knows how to apply a math function to itself.
+    """
 
     @functools.wraps(function)
     def outside_a_kernel(*args: Any, **kwargs: Any) -> Any:
+        for each in (*args, *kwargs.values()):
+            if call := getattr(type(each), "_as_intrinsic_argument", None):
+                if (result := call(each, function.__name__, args, kwargs)) is not NotImplemented:
+                    return result
         raise RuntimeError(
             f"tack.{function.__name__}() can only be used inside a @tack.kernel or @tack.func"
         )

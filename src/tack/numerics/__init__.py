@@ -1,0 +1,1 @@
+"""What Python computes with whole arrays: operators, selection, reductions and printing."""

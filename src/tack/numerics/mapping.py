@@ -1,0 +1,161 @@
+"""`tack.map`: a device function applied to broadcast elements."""
+
+import functools
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from tack.frontend.declaring import intrinsic_of
+from tack.frontend.intrinsics import ndindex
+from tack.frontend.source.definition import DeviceFunction
+from tack.ir.diagnostics import Diagnostic
+from tack.ir.float_mode import default_float_mode
+from tack.ir.types import ScalarType
+from tack.lang.elements import DType, element_type
+from tack.lang.func import device_class, func
+from tack.lang.kernel import Kernel
+from tack.lang.ndarray import Array, allocate
+from tack.lang.roles import In, Obj, Out, Pack, Val, Vec
+from tack.numerics.elementwise import arguments_for, read_first
+from tack.numerics.operands import Shape, as_operand, broadcast_shape, check_out, home_of, stored
+from tack.numerics.promotion import check_cast
+from tack.runtime.calls.unpacking import DEVICE_CLASS_MARK, Arguments
+from tack.runtime.devices import Device
+from tack.runtime.disk.fingerprint import Fingerprint
+from tack.runtime.reads import Reads
+from tack.runtime.system.locks import LateModule, compiling, however_deep
+
+if TYPE_CHECKING:
+    from tack.frontend import lowering
+else:
+    lowering = LateModule("tack.frontend.lowering")
+
+_Found = tuple[
+    ScalarType, Shape, ScalarType
+]  # A result's scalar type and shape, and the precision.
+
+
+def map(function: Callable[..., Any], *arrays: Any, out: Array | None = None) -> Array:
+    """Call a `@tack.func` on each element of the arrays, which are broadcast, in one launch.
+
+    A number or a device object among them goes to every call as it is. The result has the type
+    that the function returns, which is `tack.bool` for a comparison. `out` may overlap the arrays.
+    """
+    if not isinstance(function, DeviceFunction):
+        remedy = (
+            "call it on the arrays" if intrinsic_of(function) else "decorate it with @tack.func"
+        )
+        raise TypeError(f"tack.map takes a device function, not {function!r}: {remedy}")
+    operands = [each if _is_passed_whole(each) else as_operand(each) for each in arrays]
+    device = home_of([*operands, out])
+    operands = [stored(x, device) if isinstance(x, np.ndarray) else x for x in operands]
+    shapes = [each._shape for each in (*operands, out) if isinstance(each, Array)]
+    if not shapes:
+        raise TypeError("tack.map needs an array, among the function's arguments or as `out`")
+    shape = broadcast_shape(shapes)
+
+    scalar, sides, precision = _result_of(function, operands, out)
+    if out is None:
+        out = allocate(shape, element_type(scalar, sides), device, "aos")
+    else:
+        check_out(out, shape, sides)
+        check_cast(function.__name__, scalar, out._spec.element)  # type: ignore[attr-defined]
+    if out.size:
+        target, *views = arguments_for(out, read_first(operands, out), as_scalars=False)
+        _kernel_for(precision)(target, _chain(function, views))
+    return out
+
+
+def _is_passed_whole(value: Any) -> bool:
+    return hasattr(type(value), DEVICE_CLASS_MARK) and not hasattr(value, "__array__")
+
+
+# A kernel has a fixed number of parameters, so the function's arguments come as a chain of objects.
+# Each link adds one to `taken`, and the last makes the call.
+
+
+@device_class
+class _Elements:
+    def __init__(self, operand: In, rest: Obj) -> None:
+        self.operand, self.rest = operand, rest
+
+    @func
+    def call(self, index: Vec, taken: Pack) -> Val:
+        return self.rest.call(index, (*taken, self.operand[index]))
+
+
+class _Whole(_Elements):
+    @func
+    def call(self, index: Vec, taken: Pack) -> Val:
+        return self.rest.call(index, (*taken, self.operand))
+
+
+@device_class
+class _Function:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    @func
+    def call(self, index: Vec, taken: Pack) -> Val:
+        return self.function(*taken)
+
+
+def _chain(function: Callable[..., Any], operands: Sequence[Any]) -> Obj:
+    chain: Obj = _Function(function)
+    for each in reversed(operands):
+        chain = (_Elements if isinstance(each, Array) else _Whole)(each, chain)
+    return chain
+
+
+@functools.cache
+def _kernel_for(precision: ScalarType) -> Callable[..., None]:
+    """The precision is fixed, as the result's own type must not change it."""
+
+    def map(out: Out, chain: Obj) -> None:
+        for index in ndindex(*out.shape):
+            out[index] = chain.call(index, ())
+
+    return Kernel(map, precision=precision)
+
+
+@func
+def _one_call(chain: Obj, out: Out) -> Val:
+    """It never runs. The front end reads it, to find the type of the result."""
+    return chain.call(0, ())
+
+
+_results: "weakref.WeakKeyDictionary[DeviceFunction, dict[Hashable, tuple[Reads, _Found]]]"
+_results = weakref.WeakKeyDictionary()
+
+
+def _result_of(function: DeviceFunction, operands: Sequence[Any], out: Any) -> _Found:
+    """The answer is kept until a name that the function reads is rebound."""
+    samples = [_sample(each) for each in operands]
+    arguments = Arguments(
+        ("chain", "out"), (_chain(function, samples), _sample(out) if isinstance(out, Array) else 0)
+    )
+    known, signature = _results.setdefault(function, {}), arguments.signature
+    if signature not in known or not known[signature][0].are_current():
+        definition = cast(DeviceFunction, _one_call)._definition
+        try:
+            with compiling(), default_float_mode():
+                reads = however_deep(lambda: Fingerprint(definition, signature)).reads
+                found = however_deep(
+                    lambda: lowering.returned_type(definition, signature, arguments.scalars)
+                )
+        except Diagnostic as diagnostic:
+            raise diagnostic.to_exception() from None
+        known[signature] = reads, found
+    return known[signature][1]
+
+
+def _sample(operand: Any) -> Any:
+    """For an array, one with the same type of element and one axis."""
+    return _empty(operand.dtype, operand._device) if isinstance(operand, Array) else operand
+
+
+@functools.lru_cache(64)
+def _empty(dtype: DType, device: Device) -> Array:
+    return allocate((0,), dtype, device, "aos")
