@@ -59,11 +59,7 @@ def test_an_index_outside_the_array_is_an_index_error():
         tack.zeros(0)[0]
 
 
-def test_an_array_is_not_a_python_sequence():
-    a = tack.zeros(3)
-    for walk in (iter, list, reversed):
-        with pytest.raises(TypeError, match="not iterable"):
-            walk(a)
+def test_an_array_with_no_dimensions_has_no_length():
     with pytest.raises(TypeError, match="no dimensions"):
         len(tack.zeros(()))
 

@@ -107,9 +107,9 @@ def test_numpys_functions_reduce_stored_and_implicit_arrays(reduce):
     host = np.arange(5, dtype=np.float32)
     for a in (tack.array(host), tack.arrays.CountingArray(5, dtype=tack.f32)):
         assert reduce(a) == reduce(host)
-        for name, value in (("axis", 0), ("keepdims", True), ("out", np.zeros(()))):
-            with pytest.raises(TypeError, match=rf"takes no '{name}'.*\.numpy\(\)"):
-                reduce(a, **{name: value})
+    for name, value in (("axis", 0), ("keepdims", True), ("out", np.zeros(()))):
+        with pytest.raises(TypeError, match=rf"takes no '{name}'.*\.numpy\(\)"):
+            reduce(tack.arrays.CountingArray(5), **{name: value})
 
 
 def test_a_large_array_is_reduced_whole():

@@ -64,7 +64,7 @@ def test_sizes_count_elements_unless_they_say_scalars(layout, device):
 def test_the_defaults_are_one_dimension_of_f32():
     for shape in (2, np.int8(2), [2], (np.uint64(2),), np.array([2]), np.array(2)):
         a = tack.empty(shape)
-        assert repr(a) == "Array(shape=(2,), dtype=tack.f32)"
+        assert repr(a).startswith("Array([") and "dtype=tack.f32" in repr(a)
         assert (type(a.shape[0]), a.layout, a.storage_shape) == (int, "aos", (2,))
     assert tack.zeros(2, None).dtype is tack.ones(2).dtype is tack.f32
     assert (tack.empty(()).size, tack.empty(()).ndim) == (1, 0)

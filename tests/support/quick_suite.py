@@ -79,6 +79,7 @@ BY_LAYER = {
         "algorithms/test_sorting.py::*simd*",
         "algorithms/test_statistics.py::*simd*",
     ],
+    "numerics": ["numerics"],
     "cache": ["cache/test_upkeep.py", "cache/test_entries.py::test_no_edit_gives_stale_code*"],
     "communication": [
         "communication/test_arguments.py",

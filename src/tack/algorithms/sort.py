@@ -54,7 +54,8 @@ _INTEGERS = tuple(type for type in SCALAR_TYPES if type.is_integer)
 def argsort(keys: Operand, n: int | None = None, index_dtype: Any = None) -> Array:
     """The indices that put the first `n` keys in ascending order, with equal keys as they were.
 
-    Keys are integers or floats, of which NaN comes last. The result is i32, or i64 if `index_dtype` or `n` needs that.
+    Keys are integers or floats, with NaN last. The result is i32, or i64 if `index_dtype` or `n`
+    needs that.
     """
     device = device_of(keys=keys)
     scalar_type_of(keys, "keys", _KEY_TYPES)

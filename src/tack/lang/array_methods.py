@@ -175,6 +175,12 @@ class ArrayMethods(Storage):
         matches = self == value
         return bool(matches.any() if isinstance(matches, ArrayMethods) else matches)
 
+    if not TYPE_CHECKING:
+
+        def to_numpy(self):
+            """As `numpy`, under the name that Matplotlib looks for."""
+            return self.numpy()
+
     def tolist(self) -> Any:
         """The values as nested lists of Python numbers."""
         return self.numpy().tolist()

@@ -34,8 +34,8 @@ def reduce(
             options["dtype"] = scalar_type(dtype).numpy_dtype
         return getattr(np, name)(values.numpy(), axis=axis, out=out, keepdims=keepdims, **options)
     shape, sides = values._host_shape, values._spec.element_shape
-    if name.startswith("arg") and axis is not None:
-        axis = axis_of(axis, max(len(shape), 1)) if shape or axis not in (0, -1) else None
+    if name.startswith("arg") and isinstance(axis, tuple):
+        raise TypeError(f"{name} takes one axis, not {axis}")
     axes = _axes_of(axis, len(shape), name)
     type = _result_type(name, values._spec.element) if dtype is None else scalar_type(dtype)
 

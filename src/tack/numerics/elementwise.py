@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -179,8 +179,8 @@ def _kernel_for(loop: Loop, is_in_place: bool) -> Callable[..., None]:
 # --- Operators ---
 
 # On small arrays, `apply` takes far longer than its kernel. So what it found out is kept here, by
-# the operation and the kinds of its operands. A shortcut gives None for operands that it cannot take.
-_shortcuts: dict[Hashable, Callable[..., Array | None]] = {}
+# the operation and the kinds of its operands. A shortcut gives None for what it cannot take.
+_shortcuts: dict[tuple[Any, ...], Callable[..., Array | None]] = {}
 
 
 def operate(name: str, x: Any, y: Any = None, is_in_place: bool = False) -> Any:

@@ -255,7 +255,8 @@ def _assign(values: Array, parts: list[Any], value: Any) -> None:
             mask = mask if isinstance(mask, Array) else array(mask, device=device)
             if values.size:
                 mask = mask.copy() if mask._overlaps(values) else mask
-                _fill_masked(*in_memory_order(values, mask), staged)
+                target, flags = in_memory_order(values, mask)
+                _fill_masked(target, flags, staged)
             return
     chosen = _selection(values, parts)
     if not is_one:

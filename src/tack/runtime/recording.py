@@ -122,4 +122,5 @@ def _own_frames() -> list[FrameType]:
 def _name_of_call(frames: list[FrameType]) -> str:
     # A function within a function is a decorator's wrapper.
     code = next(each.f_code for each in frames[::-1] if "<" not in each.f_code.co_qualname)
-    return _SPECIAL_METHODS.get(code.co_name, f"{code.co_qualname}()")
+    name = code.co_qualname.replace("ArrayMethods.", "Array.")  # Users know only the subclass.
+    return _SPECIAL_METHODS.get(code.co_name, f"{name}()")

@@ -197,7 +197,7 @@ def _entries(bins: _Bins, count: int, in_leaves: bool) -> float:
     # PoCL 3.0 takes minutes to build these nested loops beside the barriers of a reduction.
     counts = new_array(count, i64, bins.boxes.device)
     _count_entries(bins, in_leaves, counts)
-    return counts.sum()
+    return int(counts.sum())
 
 
 @kernel
