@@ -183,21 +183,30 @@ def _kernel_for(loop: Loop, is_in_place: bool) -> Callable[..., None]:
 _shortcuts: dict[tuple[Any, ...], Callable[..., Array | None]] = {}
 
 
-def operate(name: str, x: Any, y: Any = None, is_in_place: bool = False) -> Any:
-    """As `apply`, for an operator. One of `x` and `y` is a Tack array. A unary one has no `y`."""
-    key = (
+def repeat(name: str, x: Any, y: Any = None, is_in_place: bool = False) -> Array | None:
+    """What `operate` would give, if it has left a shortcut for such operands."""
+    shortcut = _shortcuts.get(_key(name, x, y, is_in_place))
+    return None if shortcut is None else shortcut(x, y)
+
+
+def _key(name: str, x: Any, y: Any, is_in_place: bool) -> tuple[Any, ...]:
+    """A summary starts with a number that stands for an array's type, layout and device."""
+    return (
         name,
         x._summary[:8] if type(x) is Array else type(x),
         y._summary[:8] if type(y) is Array else type(y),
         is_in_place,
     )
-    shortcut = _shortcuts.get(key)
+
+
+def operate(name: str, x: Any, y: Any = None, is_in_place: bool = False) -> Any:
+    """As `apply`, for an operator. One of `x` and `y` is a Tack array. A unary one has no `y`."""
+    shortcut = _shortcuts.get(key := _key(name, x, y, is_in_place))
     if shortcut is not None and (result := shortcut(x, y)) is not None:
         return result
     operands = (x,) if y is None else (x, y)
-    for each in operands:
-        if not isinstance(each, OPERANDS):
-            return NotImplemented
+    if not all(isinstance(each, OPERANDS) for each in operands):
+        return NotImplemented
     result = apply(name, operands, x if is_in_place else None)
     if shortcut is None:
         _shortcuts[key] = _shortcut_for(name, operands, is_in_place)
@@ -205,7 +214,7 @@ def operate(name: str, x: Any, y: Any = None, is_in_place: bool = False) -> Any:
 
 
 def power(x: Any, y: Any, is_in_place: bool) -> Any:
-    return operate(_name_of_power(y), x, y, is_in_place)
+    return NotImplemented if y is None else operate(_name_of_power(y), x, y, is_in_place)
 
 
 def _shortcut_for(name: str, operands: Sequence[Any], is_in_place: bool) -> Callable[..., Any]:
@@ -225,7 +234,7 @@ def _shortcut_for(name: str, operands: Sequence[Any], is_in_place: bool) -> Call
 
     kernel, result, width = _kernel_for(loop, is_in_place), loop.result, math.prod(sides)
     number_type = int if input.is_integer else complex if input.is_complex else float
-    lowest, highest = (input.lowest, input.highest) if input.is_integer else (-math.inf, math.inf)
+    lowest, highest = (input.lowest, input.highest) if input.is_integer else (-1e38, 1e38)
     is_flat, is_unary, over = arrays[0].ndim == 1 and not sides, len(operands) == 1, Array._over_new
     is_reflected, has_number = type(operands[0]) is not Array, bool(numbers)
 

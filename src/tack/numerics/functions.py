@@ -9,7 +9,7 @@ import numpy as np
 from tack.frontend import intrinsics
 from tack.frontend.declaring import intrinsic_of
 from tack.lang.ndarray import Array
-from tack.numerics.elementwise import apply, operate
+from tack.numerics.elementwise import apply, operate, repeat
 from tack.numerics.operands import OPERANDS
 from tack.numerics.operations import UFUNCS, loop_for
 from tack.numerics.products import matmul
@@ -20,6 +20,7 @@ _OPERATIONS = {
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "abs": "absolute", "pow": "power", "min": "fmin", "max": "fmax", "select": "where",
 }  # fmt: skip
+_NUMPYS = {name: getattr(np, name) for name in UFUNCS}
 _OF_MANY = ("min", "max", "hypot")
 
 
@@ -27,34 +28,46 @@ def call_intrinsic(name: str, arguments: Sequence[Any], options: Mapping[str, An
     """`NotImplemented` for one that has no meaning outside a kernel."""
     if name in ("any", "all", "min", "max") and len(arguments) == 1:
         return getattr(arguments[0], name)(**options)
-    operation, record = _OPERATIONS.get(name, name), intrinsic_of(getattr(intrinsics, name, None))
-    is_listed = operation in UFUNCS or operation in ("where", "round", "popcount", "clz")
-    if record is None or not (is_listed or record.routine or record.operation):
+    if (found := _operation_of(name)) is None:
         return NotImplemented
-    if unknown := options.keys() - {"out"}:
+    operation, arity = found
+    if options and (unknown := options.keys() - {"out"}):
         raise TypeError(f"tack.{name}() takes no option {min(unknown)!r}, but only `out`")
     if name in _OF_MANY and len(arguments) > 2:
         first = functools.reduce(lambda x, y: apply(operation, [x, y]), arguments[:-1])
         arguments = first, arguments[-1]
-    if len(arguments) != (record.arity or 2):
-        raise TypeError(f"tack.{name}() takes {record.arity or 2} operands, not {len(arguments)}")
+    if len(arguments) != arity:
+        raise TypeError(f"tack.{name}() takes {arity} operands, not {len(arguments)}")
     return _call(operation, arguments, options.get("out"))
 
 
+@functools.cache
+def _operation_of(intrinsic: str) -> tuple[str, int] | None:
+    """Its name, and the number of its operands."""
+    name = _OPERATIONS.get(intrinsic, intrinsic)
+    record = intrinsic_of(getattr(intrinsics, intrinsic, None))
+    is_listed = name in UFUNCS or name in ("where", "round", "popcount", "clz")
+    if record is None or not (is_listed or record.routine or record.operation):
+        return None
+    return name, record.arity or 2
+
+
 def _call(name: str, operands: Sequence[Any], out: Array | None) -> Any:
-    is_usual = all(isinstance(each, OPERANDS) for each in operands)
-    if out is None and is_usual and len(operands) < 3 and name != "power":
-        return operate(name, *operands)
+    if out is None and len(operands) < 3 and name != "power" and operands[-1] is not None:
+        if (result := operate(name, *operands)) is not NotImplemented:
+            return result
     return apply(name, operands, out)
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     """On the device where Tack has the operation, and otherwise by NumPy, on copies."""
-    outs = options.get("out", ())
+    name, outs = ufunc.__name__, options.get("out", ())
+    if method == "__call__" and not options and _NUMPYS.get(name) is ufunc and name != "power":
+        if (result := repeat(name, *inputs)) is not None:
+            return result
     for each in (*inputs, *outs):
         if not isinstance(each, (Array, np.ndarray)) and hasattr(each, "__array_ufunc__"):
             return NotImplemented
-    name = ufunc.__name__
     if (
         method == "__call__"
         and getattr(np, name, None) is ufunc

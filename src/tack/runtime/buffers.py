@@ -15,6 +15,9 @@ from tack.surface import public
 
 HostArray = np.ndarray[Any, Any]
 
+_SMALL_BYTES = 4096  # Python allocates and clears so few sooner than NumPy allocates them.
+_address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
+
 
 @public("address", "host_address", "read_range", "fill_bytes", "synchronize", "share")
 class DeviceBuffer(ABC):
@@ -171,11 +174,15 @@ class HostBuffer(DeviceBuffer):
 
     @classmethod
     def allocate(cls, dtype: ScalarType, shape: tuple[int, ...]) -> "HostBuffer":
-        nbytes = math.prod(shape) * dtype.itemsize
-        raw = np.empty(nbytes + cls.ALIGNMENT, np.uint8)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
+        """This is most of what an operator on a small array costs, so it skips the constructor."""
+        self, size = object.__new__(cls), math.prod(shape)
+        self.dtype, self.size, self.nbytes = dtype, size, size * dtype.itemsize
+        padded = self.nbytes + cls.ALIGNMENT
+        raw: Any = bytearray(padded) if padded < _SMALL_BYTES else np.empty(padded, np.uint8)
+        address = _address_of(_first_byte(raw))
         start = -address % cls.ALIGNMENT
-        return cls(dtype, raw[start : start + nbytes].view(dtype.numpy_dtype), address + start)
+        self.values, self.address = np.ndarray(size, dtype.numpy_dtype, raw, start), address + start
+        return self
 
     @property
     def host_address(self) -> int:

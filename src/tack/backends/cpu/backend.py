@@ -68,7 +68,7 @@ class CpuBackend(HostBackend):
     def allocate_array(
         self, dtype: ScalarType, shape: tuple[int, ...], exportable: bool = False
     ) -> HostBuffer:
-        buffer = super().allocate_array(dtype, shape)
+        buffer = HostBuffer.allocate(dtype, shape)
         if buffer.nbytes < LARGE_BYTES or self.num_threads == 1:
             return buffer
         return LargeBuffer(dtype, buffer.values, self._copy_blocks)
