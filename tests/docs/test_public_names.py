@@ -34,7 +34,7 @@ ROWS = [row for section in SECTIONS for row in section.members]
 MEMBERS = [(owner, name) for row in ROWS for owner in row.classes for name in row.names]
 
 # Public, but a star import must not hide Python's own.
-NOT_IN_ALL = {"tack": ("abs", "all", "any", "max", "min", "pow")}
+NOT_IN_ALL = {"tack": ("abs", "all", "any", "map", "max", "min", "pow")}
 
 
 @pytest.mark.parametrize("module", sorted({name.module for name in NAMES}))

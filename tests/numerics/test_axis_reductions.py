@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tack
-from support.numerics import assert_same, outcome, scattered, twin_views, twins
+from support.numerics import assert_same, outcome, rounds, scattered, twin_views, twins
 from support.strides import random_shape
 from tack import algorithms
 
@@ -30,7 +30,7 @@ def _compare(name, x, a, **options):
 
 def test_reductions_of_views_are_numpys():
     dice = random.Random(1)
-    for _ in range(500):
+    for _ in rounds(500):
         x, a, *_ = twin_views(dice, random_shape(dice), "f4")
         some = tuple(dice.choices(range(-x.ndim, x.ndim), k=2)) if x.ndim else ()
         axis = dice.choice([None, (), some, some, *range(-x.ndim, x.ndim + 1)])

@@ -9,7 +9,15 @@ import numpy as np
 import pytest
 
 import tack
-from support.numerics import assert_same, needs_numpy_2, outcome, scattered, twin_views, twins
+from support.numerics import (
+    assert_same,
+    needs_numpy_2,
+    outcome,
+    rounds,
+    scattered,
+    twin_views,
+    twins,
+)
 from support.strides import random_shape
 from tack.numerics.operations import UFUNCS, loop_for
 from tack.numerics.promotion import kind_of
@@ -47,7 +55,7 @@ def _edges(dtype):
 @pytest.mark.parametrize("name", [*ARITHMETIC, "eq", "ne", "lt", "le", "gt", "ge"])
 def test_an_operator_gives_numpys_values_and_errors(name):
     action, dice = getattr(operator, f"__{name}__"), random.Random(name)
-    for _ in range(2):
+    for _ in rounds(2):
         x, y = (each.ravel() for each in np.meshgrid(*map(_edges, dice.choices(DTYPES, k=2))))
         expected, note = outcome(action, x, y), (x.dtype, y.dtype)
         is_rounded = name == "pow" and getattr(expected, "dtype", np.dtype(int)).kind == "f"
@@ -91,7 +99,7 @@ def test_a_shortcut_still_checks_its_operands():
 
 def test_views_broadcast_as_numpys_do():
     dice = random.Random(1)
-    for _ in range(150):
+    for _ in rounds(150):
         x, a, *_ = twin_views(dice, random_shape(dice, 3))
         shape = [dice.choice((n, n, n, 1, 2)) for n in x.shape[dice.randint(0, x.ndim) :]]
         y, b = twins(scattered(dice, shape))
@@ -100,7 +108,7 @@ def test_views_broadcast_as_numpys_do():
 
 def test_overlapping_operands_act_as_if_read_first():
     dice = random.Random(2)
-    for _ in range(150):
+    for _ in rounds(150):
         x, a = twins(scattered(dice, (6, 6)))
         cuts = [slice(k, k + 3) for k in range(4)] + [slice(None, None, -2), slice(2, 3)]
         target, source = ((dice.choice(cuts), dice.choice(cuts)) for _ in range(2))

@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 
 import tack
-from support.numerics import assert_same, needs_numpy_2, outcome, scattered, twin_views, twins
+from support.numerics import (
+    assert_same,
+    needs_numpy_2,
+    outcome,
+    rounds,
+    scattered,
+    twin_views,
+    twins,
+)
 from support.strides import random_shape, random_slice
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -41,7 +49,7 @@ def _index(dice, shape):
 @needs_numpy_2
 def test_selection_and_assignment_are_numpys():
     dice = random.Random(1)
-    for _ in range(300):
+    for _ in rounds(300):
         x, a, whole, our_whole = twin_views(dice, random_shape(dice, 3))
         index, ours = _index(dice, x.shape)
         expected, note = outcome(operator.getitem, x, index), (x.shape, index)

@@ -4,9 +4,15 @@ import numpy as np
 import pytest
 
 import tack
+from support.engines import DEVICE
 from support.strides import random_view
 
 needs_numpy_2 = pytest.mark.skipif(np.__version__ < "2.1", reason="the oracle is NumPy 2.1's rules")
+
+
+def rounds(count):
+    """Fewer on PoCL, where each new form of a kernel takes long to compile."""
+    return range(max(count // 16, 1) if DEVICE == "opencl" else count)
 
 
 def outcome(action, *arguments):

@@ -218,13 +218,16 @@ def power(x: Any, y: Any, is_in_place: bool) -> Any:
 
 
 def _shortcut_for(name: str, operands: Sequence[Any], is_in_place: bool) -> Callable[..., Any]:
-    """For dense arrays of one shape, and Python's numbers."""
+    """For dense arrays of one shape, and numbers."""
     arrays = [each for each in operands if type(each) is Array]
-    numbers = [each for each in operands if type(each) in (int, float)]
+    numbers = [
+        each for each in operands if type(each) in (int, float) or isinstance(each, np.number)
+    ]
     if not arrays or len(arrays) + len(numbers) < len(operands):
         return lambda x, y: None
     loop = loop_for(name, tuple([kind_of(each) for each in operands]))
-    sides, input = arrays[0]._spec.element_shape, loop.inputs[0]
+    is_reflected, has_number = type(operands[0]) is not Array, bool(numbers)
+    sides, input = arrays[0]._spec.element_shape, loop.inputs[0 if is_reflected else -1]
     if (
         not all(is_dense(each) and each._spec.element_shape == sides for each in arrays)
         or (name in ("power", "**-1") and input.is_signed)
@@ -234,18 +237,16 @@ def _shortcut_for(name: str, operands: Sequence[Any], is_in_place: bool) -> Call
 
     kernel, result, width = _kernel_for(loop, is_in_place), loop.result, math.prod(sides)
     number_type = int if input.is_integer else complex if input.is_complex else float
-    lowest, highest = (input.lowest, input.highest) if input.is_integer else (-1e38, 1e38)
     is_flat, is_unary, over = arrays[0].ndim == 1 and not sides, len(operands) == 1, Array._over_new
-    is_reflected, has_number = type(operands[0]) is not Array, bool(numbers)
 
     def shortcut(x: Any, y: Any) -> Array | None:
         model: Array = y if is_reflected else x
         shape, device = model._shape, model._device
         if has_number:
-            number = x if is_reflected else y
-            if not lowest <= number <= highest:
+            number = number_type(x if is_reflected else y)
+            if isinstance(number, int) and not input.holds(number):
                 return None
-            x, y = (number_type(x), y) if is_reflected else (x, number_type(y))
+            x, y = (number, y) if is_reflected else (x, number)
         elif not is_unary and (y._shape != shape or (is_in_place and x._overlaps(y))):
             return None
         row = shape
