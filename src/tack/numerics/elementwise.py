@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tack.frontend.intrinsics import ndindex
-from tack.frontend.primitives import is_scalar
 from tack.ir.types import ScalarType, f32, f64
+from tack.lang.constant import constant
 from tack.lang.elements import element_type
 from tack.lang.func import func
 from tack.lang.host_data import to_host
@@ -23,13 +23,14 @@ from tack.numerics.operands import (
     broadcast_shape,
     check_out,
     collapsed,
+    collapsed_if_dense,
     home_of,
     is_dense,
     is_same,
     reshaped,
     stored,
 )
-from tack.numerics.operations import COMPARISONS, LITERAL_POWERS, Loop, loop_for
+from tack.numerics.operations import COMPARISONS, LITERAL_POWERS, Code, Loop, loop_for
 from tack.numerics.promotion import check_cast, kind_of
 
 
@@ -117,10 +118,10 @@ def read_first(operands: Sequence[Any], out: Array) -> list[Any]:
     ]  # fmt: skip
 
 
-def arguments_for(out: Array, operands: Sequence[Any], as_scalars: bool) -> list[Any]:
-    """`out` and then the operands, with one shape of few axes."""
-    views = iter(collapsed([out, *[x for x in operands if isinstance(x, Array)]], as_scalars))
-    return [next(views) if isinstance(each, Array) else each for each in (out, *operands)]
+def with_views(operands: Sequence[Any], views: Sequence[Array]) -> list[Any]:
+    """With the next of the views in the place of each array."""
+    remaining = iter(views)
+    return [next(remaining) if isinstance(each, Array) else each for each in operands]
 
 
 def _launch(loop: Loop, operands: Sequence[Any], out: Array) -> None:
@@ -128,49 +129,72 @@ def _launch(loop: Loop, operands: Sequence[Any], out: Array) -> None:
     is_in_place = isinstance(operands[0], Array) and is_same(operands[0], out)
     if is_in_place:
         operands[0] = 0
-    _kernel_for(loop, is_in_place)(*arguments_for(out, operands, as_scalars=True))
+    arrays = [each for each in (out, *operands) if isinstance(each, Array)]
+    views = collapsed_if_dense(arrays) or collapsed(arrays, as_scalars=True)
+    out, *operands = with_views((out, *operands), views)
+    readers = [_reader_for(each, out._shape) for each in operands]
+    _kernel_for(loop, _from_out if is_in_place else readers[0], *readers[1:])(out, *operands)
 
 
 # --- The kernels ---
 
-
-@func
-def element(operand: In, index: Vec) -> Val:
-    """A number is the same at every index."""
-    return operand if is_scalar(operand) else operand[index]
+# A *reader* gives an operand's value for an index of `out`.
 
 
 @func
-def _from_operand(out: Out, operand: In, index: Vec) -> Val:
-    return element(operand, index)
+def _from_number(out: In, number: Val, index: Vec) -> Val:
+    return number
 
 
 @func
-def _from_out(out: In, operand: Val, index: Vec) -> Val:
+def _from_array(out: In, operand: In, index: Vec) -> Val:
+    return operand[index]
+
+
+@func
+def _from_out(out: In, unused: Val, index: Vec) -> Val:
+    """In place, the first operand is `out` itself. So the kernel's arguments do not overlap."""
     return out[index]
 
 
 @functools.cache
-def _kernel_for(loop: Loop, is_in_place: bool) -> Callable[..., None]:
-    """Each loop has a kernel of its own, so that its few forms all stay on the native call path.
+def _from_broadcast(steps: Shape) -> Code:
+    factors = constant(steps)
 
-    In place, the first operand is `out` itself, and the kernel's arguments do not overlap.
-    """
-    code, result, first = loop.code, loop.result, _from_out if is_in_place else _from_operand
+    @func
+    def read(out: In, operand: In, index: Vec) -> Val:
+        return operand[index * factors]
+
+    return read
+
+
+def _reader_for(operand: Any, shape: Shape) -> Code:
+    if not isinstance(operand, Array):
+        return _from_number
+    if operand._shape == shape:
+        return _from_array
+    return _from_broadcast(tuple([int(n != 1) for n in operand._shape]))
+
+
+@functools.cache
+def _kernel_for(loop: Loop, *readers: Code) -> Callable[..., None]:
+    """Each loop has kernels of its own, so that their few forms stay on the native call path."""
+    code, result = loop.code, loop.result
     type_x, type_y, type_z = (*loop.inputs, f32, f32)[:3]
+    read_x, read_y, read_z = (*readers, _from_number, _from_number)[:3]
 
     def unary(out: Out, x: In) -> None:
         for i in ndindex(*out.shape):
-            out[i] = result(code(type_x(first(out, x, i))))
+            out[i] = result(code(type_x(read_x(out, x, i))))
 
     def binary(out: Out, x: In, y: In) -> None:
         for i in ndindex(*out.shape):
-            out[i] = result(code(type_x(first(out, x, i)), type_y(element(y, i))))
+            out[i] = result(code(type_x(read_x(out, x, i)), type_y(read_y(out, y, i))))
 
     def ternary(out: Out, x: In, y: In, z: In) -> None:
         for i in ndindex(*out.shape):
-            operands = type_x(first(out, x, i)), type_y(element(y, i)), type_z(element(z, i))
-            out[i] = result(code(*operands))
+            first, second = type_x(read_x(out, x, i)), type_y(read_y(out, y, i))
+            out[i] = result(code(first, second, type_z(read_z(out, z, i))))
 
     body: Any = (unary, binary, ternary)[len(loop.inputs) - 1]
     return Kernel(body, precision=f64 if any(x.part is f64 for x in loop.inputs) else f32)
@@ -235,7 +259,9 @@ def _shortcut_for(name: str, operands: Sequence[Any], is_in_place: bool) -> Call
     ):
         return lambda x, y: None
 
-    kernel, result, width = _kernel_for(loop, is_in_place), loop.result, math.prod(sides)
+    readers = [_from_array if type(each) is Array else _from_number for each in operands]
+    kernel = _kernel_for(loop, _from_out if is_in_place else readers[0], *readers[1:])
+    result, width = loop.result, math.prod(sides)
     number_type = int if input.is_integer else complex if input.is_complex else float
     is_flat, is_unary, over = arrays[0].ndim == 1 and not sides, len(operands) == 1, Array._over_new
 

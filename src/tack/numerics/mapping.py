@@ -18,8 +18,8 @@ from tack.lang.func import device_class, func
 from tack.lang.kernel import Kernel
 from tack.lang.ndarray import Array, allocate
 from tack.lang.roles import In, Obj, Out, Pack, Val, Vec
-from tack.numerics.elementwise import arguments_for, read_first
-from tack.numerics.operands import Shape, as_operand, broadcast_shape, check_out, home_of, stored
+from tack.numerics.elementwise import read_first, with_views
+from tack.numerics.operands import Shape, as_operand, broadcast_shape, check_out, collapsed, home_of, stored
 from tack.numerics.promotion import check_cast
 from tack.runtime.calls.unpacking import DEVICE_CLASS_MARK, Arguments
 from tack.runtime.devices import Device
@@ -63,7 +63,9 @@ def map(function: Callable[..., Any], *arrays: Any, out: Array | None = None) ->
         check_out(out, shape, sides)
         check_cast(function.__name__, scalar, out._spec.element)  # type: ignore[attr-defined]
     if out.size:
-        target, *views = arguments_for(out, read_first(operands, out), as_scalars=False)
+        operands = [out, *read_first(operands, out)]
+        stretched = collapsed([x for x in operands if isinstance(x, Array)], as_scalars=False)
+        target, *views = with_views(operands, stretched)
         _kernel_for(precision)(target, _chain(function, views))
     return out
 

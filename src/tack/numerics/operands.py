@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tack.arrays.base import ImplicitArray
+from tack.frontend.constants import ArrayConstant
 from tack.ir.types import ScalarType
 from tack.lang.creation import array, array_from_ptr
 from tack.lang.elements import as_dtype, element_type, parts_of
@@ -22,7 +23,7 @@ from tack.runtime.recording import this_thread
 Shape: TypeAlias = tuple[int, ...]
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
-OPERANDS = (Array, *NUMBERS, np.ndarray, list, tuple, range, ImplicitArray)
+OPERANDS = (Array, *NUMBERS, np.ndarray, list, tuple, range, ImplicitArray, ArrayConstant)
 
 
 def home_of(operands: Sequence[Any]) -> Device:
@@ -147,6 +148,25 @@ def collapsed(arrays: Sequence[Array], as_scalars: bool) -> list[Array]:
         arrays, shape = [scalars_of(each) for each in arrays], shape + sides
     places = iter(_merged(shape, *[_place(part) for each in arrays for part in each._parts()]))
     return [_viewed(each, [next(places) for _ in each._memory]) for each in arrays]
+
+
+def collapsed_if_dense(arrays: Sequence[Array]) -> list[Array] | None:
+    """As `collapsed`, but with an extent of 1 where one is broadcast, which is sooner than a view.
+
+    It is None unless all are dense arrays of scalars.
+    """
+    if not all(is_dense(each) and not each._spec.element_shape for each in arrays):
+        return None
+    return list(map(reshaped, arrays, _merged_shapes(*[each._shape for each in arrays])))
+
+
+@functools.lru_cache(256)
+def _merged_shapes(*shapes: Shape) -> list[Shape]:
+    places = merged_axes([Geometry.dense(each).broadcast(shapes[0]) for each in shapes])
+    return [
+        tuple([n if stride else 1 for n, stride in zip(each.shape, each.strides, strict=True)])
+        for each in places
+    ]
 
 
 def _place(values: Array) -> Geometry:

@@ -126,7 +126,8 @@ def _multiply(a: In, b: In, out: Out) -> None:
 
 @kernel
 def _multiply_rows(a: In, b: In, out: Out) -> None:
-    for n, i in ndindex(out.shape[0], out.shape[1]):
+    for row in range(out.size):  # A GPU shares out the rows only of a loop with one axis.
+        n, i = row // out.shape[1], row % out.shape[1]
         zero = like(out[n, i, 0], 0)
         out[n, i, 0] = sum(
             (like(zero, a[n, i, k]) * like(zero, b[n, k, 0]) for k in range(a.shape[2])), zero
