@@ -7,6 +7,7 @@ from tack.frontend import intrinsics, primitives
 from tack.frontend.intrinsics import *
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.frontend.primitives import *
+from tack.frontend.source.outer import DEVICE_CLASS_MARK
 from tack.ir.arithmetic import convert
 from tack.ir.diagnostics import Span, missing_member, render
 from tack.ir.nodes import SUBGROUP_SIZE, WORKGROUP_SIZE
@@ -27,7 +28,7 @@ from tack.ir.types import (
 )
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
-from tack.runtime.calls.unpacking import DEVICE_CLASS_MARK, Arguments
+from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.devices import Device, device, get_backend, resolve_device
 from tack.runtime.disk.entries import cached_rows
 from tack.runtime.dlpack.device_types import DeviceType

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from functools import partial
 
 from tack.frontend.errors import (
     IN_ORDER,
@@ -13,6 +14,7 @@ from tack.frontend.errors import (
     unsupported,
 )
 from tack.frontend.evaluator.context import Context
+from tack.frontend.evaluator.outside_names import accepted
 from tack.frontend.evaluator.variables import Facts, Variable
 from tack.frontend.source.definition import MISSING, DeviceFunction
 from tack.frontend.source.scopes import Binding, Staleness
@@ -23,6 +25,7 @@ from tack.frontend.values.kinds import (
     Builtin,
     Function,
     Host,
+    Number,
     ObjectRef,
     Tensor,
     Tuple,
@@ -85,7 +88,7 @@ def read_name(cx: Context, node: ast.Name) -> Value:
     if value is None:
         problem = f"'{node.id}' is read before anything gives it a value"
         raise Untyped(NameError, cx.span(node), problem, "assign it first")
-    return value
+    return accepted(value)
 
 
 def attribute(cx: Context, owner: Value, name: str) -> Value:
@@ -94,6 +97,10 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return cx.names.attribute(cx.frame.definition, host, name)
         case ObjectRef() as instance, _:
             return _member(cx, instance, name)
+        case Number() | Tensor() as number, "real" | "imag":
+            return tensors.componentwise(partial(cx.scalars.part, name), number)
+        case Number() | Tensor() as number, "conjugate" | "conj":
+            return Builtin("conjugate", number)
         case Tensor() as tensor, _ if name in METHODS:
             return Builtin(name, tensor)
         case Tensor() as tensor, "shape":
@@ -113,13 +120,13 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return slices.transposed(cx.memory, array)
         case ArrayRef(), _ if is_row(owner):
             return attribute(cx, row_as_vector(owner), name)
-    hint = "in kernel code, arrays have .shape, .size, .ndim, .T and .flat, and scalars have none"
+    hint = "arrays have .shape, .size, .ndim, .T and .flat here, and scalars .real and .imag"
     raise unsupported(f"{describe(owner)} has no attribute '{name}'", hint)
 
 
 def _member(cx: Context, owner: ObjectRef, name: str) -> Value:
     if name in owner.members:
-        member = owner.members[name]
+        member = accepted(owner.members[name])
         if isinstance(member, Tensor):
             tensors.check_matrix_size(member.shape)
         return member
@@ -131,8 +138,8 @@ def _member(cx: Context, owner: ObjectRef, name: str) -> Value:
     raise NoSuchMember(
         name,
         f"{describe(owner)} has no attribute '{name}' that kernel code can see",
-        "kernels see numbers, arrays, textures, device objects, device functions and tuples "
-        "of those, under names that do not start with an underscore; not properties",
+        "kernels see numbers, arrays, textures, device objects, functions, types, None, and tuples "
+        "and lists of those, under names that do not start with an underscore; not properties",
     )
 
 
