@@ -211,7 +211,9 @@ def _scaled(x, y, factor):
 
 @tack.func
 def _is_between(x, low, high):
-    return low < x and x < high
+    if x >= high:
+        return False
+    return low < x
 
 
 def test_map_takes_its_type_from_the_function():
@@ -228,6 +230,30 @@ def test_map_takes_its_type_from_the_function():
         tack.map(_is_between, a)
     with pytest.raises(ValueError, match="elements of shape"):
         tack.map(_scaled, a, a, 2, out=a)
+
+
+def test_map_follows_the_names_that_its_function_reads():
+    factor = 2
+
+    @tack.func
+    def scaled(x, shift):
+        return x * factor + shift
+
+    a = tack.array([1, 2])
+    assert tack.map(scaled, a, 0).tolist() == [2, 4]
+    factor = 0.5
+    assert tack.map(scaled, a, 0).tolist() == [0.5, 1]
+    assert tack.map(scaled, a, (0, 1)).tolist() == [[0.5, 1.5], [1, 2]]
+
+
+@needs_numpy_2
+def test_complex_numbers_have_numpys_arithmetic():
+    x, a = twins(np.array([[3 + 4j, -2j], [1, 0]], "c8"))
+    for expression in ("z * z.T - 1j", "abs(z)", "z == 1", "z @ z", "z.mean(axis=1)", "z[[1]]"):
+        assert_same(eval(expression, {"z": a}), eval(expression, {"z": x}), expression)
+    with pytest.raises(TypeError, match="'sin' takes no arrays of complex"):
+        tack.sin(a)
+    np.testing.assert_array_equal(np.sin(a), np.sin(x))
 
 
 def test_a_graph_replays_operators():

@@ -100,19 +100,25 @@ def returned_type(
             f"the function must return a scalar, a vector or a matrix, not {describe(value)}"
         )
     shape, items = (value.shape, value.items) if isinstance(value, Tensor) else ((), (value,))
-    if all(_is_truth(each.value) for each in items):
+    if all(_is_truth(each.value, cx.builder.scope.body) for each in items):
         return bool_, shape, precision
     is_weak = all(each.is_weak for each in items if each.type.is_float)
     type = cx.scalars.common_type(items)
     return precision if type.is_float and is_weak else type, shape, precision
 
 
-def _is_truth(value: ir.Value) -> bool:
+def _is_truth(value: ir.Value, body: ir.Body, seen: tuple[ir.Local, ...] = ()) -> bool:
+    """Whether it comes from comparisons. Beside those, a local may be given `True` or `False`."""
     match value:
         case ir.Op("cast", _, (operand,)):
-            return operand.type is boolean
+            return operand.type is boolean and value.type is i32
         case ir.Op("and" | "or" | "xor", _, operands):
-            return all(map(_is_truth, operands))
+            return all(_is_truth(each, body, seen) for each in operands)
+        case ir.Read(local) if local not in seen:
+            stores = (n for n in ir.walk(body) if isinstance(n, (ir.Declare, ir.Assign)))
+            given = [n.value for n in stores if n.local is local]
+            given = [x for x in given if not (isinstance(x, ir.Const) and x.value in (0, 1))]
+            return bool(given) and all(_is_truth(each, body, (*seen, local)) for each in given)
     return False
 
 

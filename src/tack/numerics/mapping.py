@@ -2,13 +2,15 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from tack.arrays.base import ImplicitArray
 from tack.frontend.declaring import intrinsic_of
 from tack.frontend.intrinsics import ndindex
+from tack.frontend.options import Options
 from tack.frontend.source.definition import DeviceFunction
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.float_mode import default_float_mode
@@ -19,11 +21,19 @@ from tack.lang.kernel import Kernel
 from tack.lang.ndarray import Array, allocate
 from tack.lang.roles import In, Obj, Out, Pack, Val, Vec
 from tack.numerics.elementwise import read_first, with_views
-from tack.numerics.operands import Shape, as_operand, broadcast_shape, check_out, collapsed, home_of, stored
+from tack.numerics.operands import (
+    Shape,
+    as_operand,
+    broadcast_shape,
+    check_out,
+    collapsed,
+    home_of,
+    stored,
+)
 from tack.numerics.promotion import check_cast
-from tack.runtime.calls.unpacking import DEVICE_CLASS_MARK, Arguments
+from tack.runtime.calls.unpacking import Arguments
+from tack.runtime.calls.variants import Variants
 from tack.runtime.devices import Device
-from tack.runtime.disk.fingerprint import Fingerprint
 from tack.runtime.reads import Reads
 from tack.runtime.system.locks import LateModule, compiling, however_deep
 
@@ -32,6 +42,7 @@ if TYPE_CHECKING:
 else:
     lowering = LateModule("tack.frontend.lowering")
 
+_HOST_ARRAYS = (np.ndarray, list, range, ImplicitArray)
 _Found = tuple[
     ScalarType, Shape, ScalarType
 ]  # A result's scalar type and shape, and the precision.
@@ -40,15 +51,15 @@ _Found = tuple[
 def map(function: Callable[..., Any], *arrays: Any, out: Array | None = None) -> Array:
     """Call a `@tack.func` on each element of the arrays, which are broadcast, in one launch.
 
-    A number or a device object among them goes to every call as it is. The result has the type
-    that the function returns, which is `tack.bool` for a comparison. `out` may overlap the arrays.
+    Any other argument, such as a number or a tuple, goes to every call as it is. The result has the
+    type that the function returns, which is `tack.bool` for a comparison. `out` may be an input.
     """
     if not isinstance(function, DeviceFunction):
         remedy = (
             "call it on the arrays" if intrinsic_of(function) else "decorate it with @tack.func"
         )
         raise TypeError(f"tack.map takes a device function, not {function!r}: {remedy}")
-    operands = [each if _is_passed_whole(each) else as_operand(each) for each in arrays]
+    operands = [as_operand(each) if isinstance(each, _HOST_ARRAYS) else each for each in arrays]
     device = home_of([*operands, out])
     operands = [stored(x, device) if isinstance(x, np.ndarray) else x for x in operands]
     shapes = [each._shape for each in (*operands, out) if isinstance(each, Array)]
@@ -68,10 +79,6 @@ def map(function: Callable[..., Any], *arrays: Any, out: Array | None = None) ->
         target, *views = with_views(operands, stretched)
         _kernel_for(precision)(target, _chain(function, views))
     return out
-
-
-def _is_passed_whole(value: Any) -> bool:
-    return hasattr(type(value), DEVICE_CLASS_MARK) and not hasattr(value, "__array__")
 
 
 # A kernel has a fixed number of parameters, so the function's arguments come as a chain of objects.
@@ -107,6 +114,8 @@ class _Function:
 def _chain(function: Callable[..., Any], operands: Sequence[Any]) -> Obj:
     chain: Obj = _Function(function)
     for each in reversed(operands):
+        if type(each) is tuple and all(isinstance(item, NUMBERS) for item in each):
+            each = list(each)  # As an attribute, only a list is a vector.
         chain = (_Elements if isinstance(each, Array) else _Whole)(each, chain)
     return chain
 
@@ -128,29 +137,27 @@ def _one_call(chain: Obj, out: Out) -> Val:
     return chain.call(0, ())
 
 
-_results: "weakref.WeakKeyDictionary[DeviceFunction, dict[Hashable, tuple[Reads, _Found]]]"
-_results = weakref.WeakKeyDictionary()
+_probe = Variants(cast(DeviceFunction, _one_call)._definition, None, Options(parallel=False))
+_results: "weakref.WeakKeyDictionary[Reads, _Found]" = weakref.WeakKeyDictionary()
 
 
 def _result_of(function: DeviceFunction, operands: Sequence[Any], out: Any) -> _Found:
-    """The answer is kept until a name that the function reads is rebound."""
-    samples = [_sample(each) for each in operands]
-    arguments = Arguments(
-        ("chain", "out"), (_chain(function, samples), _sample(out) if isinstance(out, Array) else 0)
-    )
-    known, signature = _results.setdefault(function, {}), arguments.signature
-    if signature not in known or not known[signature][0].are_current():
-        definition = cast(DeviceFunction, _one_call)._definition
-        try:
-            with compiling(), default_float_mode():
-                reads = however_deep(lambda: Fingerprint(definition, signature)).reads
-                found = however_deep(
-                    lambda: lowering.returned_type(definition, signature, arguments.scalars)
-                )
-        except Diagnostic as diagnostic:
-            raise diagnostic.to_exception() from None
-        known[signature] = reads, found
-    return known[signature][1]
+    """The answer is kept until the types change, or a name that the function reads is rebound."""
+    chain = _chain(function, [_sample(each) for each in operands])
+    arguments = Arguments(("chain", "out"), (chain, _sample(out) if isinstance(out, Array) else 0))
+    try:
+        with default_float_mode():
+            _probe.complete(arguments)
+            if arguments.reads not in _results:
+                inputs = _probe.kernel, arguments.signature, arguments.scalars
+                with compiling():
+                    _results[arguments.reads] = however_deep(
+                        lambda: lowering.returned_type(*inputs)
+                    )
+        return _results[arguments.reads]
+    except Diagnostic as diagnostic:
+        error = diagnostic.to_exception()
+    raise error  # From here, so that the traceback has none of the compiler's frames.
 
 
 def _sample(operand: Any) -> Any:

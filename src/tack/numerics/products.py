@@ -100,7 +100,7 @@ def _of_scalars(left: Array, right: Array, type: ScalarType) -> Array:
 def _batches(a: Array, b: Array, type: ScalarType) -> Array:
     out = new_scalars((len(a), a._shape[1], b._shape[2]), type, a._device)
     if out.size and out._shape[2] == 1 and not type.is_complex:
-        _multiply_rows(a, b, out)
+        _multiply_rows(a, reshaped(b, b._shape[:2]), reshaped(out, out._shape[:2]))
     elif out.size:
         _multiply(a, b, out)
     return out
@@ -126,9 +126,7 @@ def _multiply(a: In, b: In, out: Out) -> None:
 
 @kernel
 def _multiply_rows(a: In, b: In, out: Out) -> None:
-    for row in range(out.size):  # A GPU shares out the rows only of a loop with one axis.
-        n, i = row // out.shape[1], row % out.shape[1]
-        zero = like(out[n, i, 0], 0)
-        out[n, i, 0] = sum(
-            (like(zero, a[n, i, k]) * like(zero, b[n, k, 0]) for k in range(a.shape[2])), zero
-        )
+    for n, i in ndindex(out.shape):
+        zero = like(out[n, i], 0)
+        terms = a.shape[2]
+        out[n, i] = sum((like(zero, a[n, i, k]) * like(zero, b[n, k]) for k in range(terms)), zero)
