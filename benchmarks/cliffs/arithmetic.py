@@ -61,7 +61,7 @@ def _all_rows():
         yield from _rows(f"{label}, {_SIDE}²", expression, [(_SIDE, _SIDE), _SIDE], 1, 0.9)
     for shape, names in (
         ((_SIDE, _SIDE), ("sum", "max", "argmax")),
-        ((4, 2**22), ("sum",)),
+        ((4, 2**22), ("sum", "max", "argmax")),
         ((2**22, 4), ("sum",)),
     ):
         for name in names:

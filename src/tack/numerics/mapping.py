@@ -22,6 +22,7 @@ from tack.lang.ndarray import Array, allocate
 from tack.lang.roles import In, Obj, Out, Pack, Val, Vec
 from tack.numerics.elementwise import read_first, with_views
 from tack.numerics.operands import (
+    NUMBERS,
     Shape,
     as_operand,
     broadcast_shape,
