@@ -17,6 +17,7 @@ nav:
       - typing.md
   - Arrays and algorithms:
       - arrays.md
+      - arithmetic.md
       - exchange.md
       - algorithms.md
       - libraries.md
