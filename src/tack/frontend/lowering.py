@@ -1,7 +1,6 @@
 """The front end's entry points: walk a function until its types settle."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -18,22 +17,24 @@ from tack.frontend.evaluator.unrolling import comprehend
 from tack.frontend.evaluator.variables import Inference
 from tack.frontend.options import Options
 from tack.frontend.outline import check_outline
-from tack.frontend.signature import Spec
+from tack.frontend.signature import RESULT_PLACE, Spec
 from tack.frontend.source.definition import Definition, DeviceFunction
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.components import Components
+from tack.frontend.values.exporting import export
 from tack.frontend.values.indexing import Memory
-from tack.frontend.values.kinds import Number, Value
+from tack.frontend.values.kinds import ArrayRef, Number, Tensor, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
-from tack.frontend.values.requiring import as_scalar, flat_hint
-from tack.frontend.values.scalars import Scalars
+from tack.frontend.values.requiring import as_scalar, describe, flat_hint
 from tack.frontend.values.segments import in_segments
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import InternalError, Span
 from tack.ir.passes import optimize_routine
+from tack.ir.passes.complex_pairs import split_complex
 from tack.ir.passes.locks import order_locks
-from tack.ir.types import ScalarType, f32, f64, i32
+from tack.ir.types import ScalarType, bool_, boolean, f32, f64, i32
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,26 +59,67 @@ def lower_kernel(
     if options.parallel:
         check_outline(kernel)
 
-    def arguments(scalars: Scalars) -> list[Value]:
-        pairs = zip(kernel.scopes.parameters, signature, strict=True)
-        return list(itertools.starmap(Parameters(scalars).value, pairs))
+    def arguments(scalars: ComplexScalars, names: Names) -> list[Value]:
+        return Parameters(scalars, names).values(list(kernel.scopes.parameters), signature)
 
     cx, value = _settle(kernel, arguments, precision, options, scalar_arguments)
     result = None
     if result_type is not None:
         result_type = cx.scalars.resolved(result_type)
-        result = ir.Buffer(result_type.loaded, "result", ir.Space.SCRATCH, size=1)
+        type = result_type if result_type is bool_ else result_type.loaded
+        result = ir.Buffer(type.accessed, "result", ir.Space.SCRATCH, size=1, declared=type)
         with cx.at(kernel.source.tree.body[-1]):
             number = as_scalar(value, "a kernel's result")
-            converted = cx.scalars.cast(number, result_type).value
+            converted = cx.scalars.convert(cx.scalars.cast(number, result_type), result.element)
             cx.builder.store(result, ir.const(i32, 0), converted)
+    elif isinstance(words := cx.names.hidden.get(RESULT_PLACE), ArrayRef):
+        with cx.at(kernel.source.tree.body[-1]):
+            export(cx.scalars, value, words.buffers[0])
     memory = cx.memory
     body = cleared_in_loops(cx.builder.scope.body, memory.early_arrays)
     if options.parallel and cx.findings.generators:
         body = in_segments(body, cx.findings.generators)
     if memory.has_swaps:
         body = order_locks(body)
+    body, result = split_complex(body, result)
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
+
+
+def returned_type(
+    function: Definition, signature: Sequence[Spec], scalar_arguments: Sequence[int | float]
+) -> tuple[ScalarType, tuple[int, ...], ScalarType]:
+    """The components' type and the shape of a device function's result, and the precision used."""
+    precision = precision_of(signature, None)
+
+    def arguments(scalars: ComplexScalars, names: Names) -> list[Value]:
+        return Parameters(scalars, names).values(list(function.scopes.parameters), signature)
+
+    cx, value = _settle(function, arguments, precision, Options(parallel=False), scalar_arguments)
+    if not isinstance(value, (Number, Tensor)):
+        raise TypeError(
+            f"the function must return a scalar, a vector or a matrix, not {describe(value)}"
+        )
+    shape, items = (value.shape, value.items) if isinstance(value, Tensor) else ((), (value,))
+    if all(_is_truth(each.value, cx.builder.scope.body) for each in items):
+        return bool_, shape, precision
+    is_weak = all(each.is_weak for each in items if each.type.is_float)
+    type = cx.scalars.common_type(items)
+    return precision if type.is_float and is_weak else type, shape, precision
+
+
+def _is_truth(value: ir.Value, body: ir.Body, seen: tuple[ir.Local, ...] = ()) -> bool:
+    """Whether it comes from comparisons. Beside those, a local may be given `True` or `False`."""
+    match value:
+        case ir.Op("cast", _, (operand,)):
+            return operand.type is boolean and value.type is i32
+        case ir.Op("and" | "or" | "xor", _, operands):
+            return all(_is_truth(each, body, seen) for each in operands)
+        case ir.Read(local) if local not in seen:
+            stores = (n for n in ir.walk(body) if isinstance(n, (ir.Declare, ir.Assign)))
+            given = [n.value for n in stores if n.local is local]
+            given = [x for x in given if not (isinstance(x, ir.Const) and x.value in (0, 1))]
+            return bool(given) and all(_is_truth(each, body, (*seen, local)) for each in given)
+    return False
 
 
 _routines_under_way: set[tuple[DeviceFunction, tuple[ScalarType, ...]]] = set()
@@ -95,7 +137,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
         raise InternalError(f"the routine {definition.name} calls itself")
     _routines_under_way.add((function, types))
     try:
-        cx, value = _settle(definition, lambda _: arguments, precision, options)
+        cx, value = _settle(definition, lambda *_: arguments, precision, options)
     finally:
         _routines_under_way.remove((function, types))
     if any(isinstance(node, ir.Check) for node in ir.walk(cx.builder.scope.body)):
@@ -109,7 +151,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
 
 def _settle(
     definition: Definition,
-    arguments: Callable[[Scalars], Sequence[Value]],
+    arguments: Callable[[ComplexScalars, Names], Sequence[Value]],
     precision: ScalarType,
     options: Options,
     scalar_arguments: Sequence[int | float] = (),
@@ -118,7 +160,7 @@ def _settle(
     inference, names = Inference(precision), Names()
     while True:
         inference.begin_walk()
-        scalars, flow = Scalars(Builder(), compile_routine, precision), Flow()
+        scalars, flow = ComplexScalars(Builder(), compile_routine, precision), Flow()
         cx = Context(
             scalars.builder,
             scalars,
@@ -134,7 +176,7 @@ def _settle(
             fold_generator=fold_generator,
             comprehend=comprehend,
             print_call=print_call,
-            frame=Frame(definition, inference.root, arguments(scalars), flow.fork()),
+            frame=Frame(definition, inference.root, arguments(scalars, names), flow.fork()),
         )
         value, errors = None, cx.findings.errors
         with cx.holding_errors():
@@ -147,5 +189,7 @@ def _settle(
         rows = [row for line, row in cx.memory.vector_rows.items() if line <= error.span.line]
         if rows and "vector" in error.problem and ".flat" not in error.hint:
             error.hint += f". Note that {flat_hint(rows[-1])}"
+        if "constant" in error.problem + error.hint:
+            error.hint += names.constant_hint(error.span.excerpt)
         raise error
     return cx, value

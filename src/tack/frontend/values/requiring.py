@@ -1,15 +1,18 @@
 """Requiring a value to be of the kind that its use needs, and naming it in the refusal."""
 
 from tack.frontend.errors import unsupported
-from tack.frontend.signature import ANY_FLOAT
+from tack.frontend.signature import ANY_COMPLEX, ANY_FLOAT
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
     Function,
     Host,
+    Nothing,
     Number,
     Numeric,
     ObjectRef,
+    Refused,
+    ShapedType,
     Source,
     Tensor,
     Tuple,
@@ -20,11 +23,14 @@ from tack.frontend.values.kinds import (
 from tack.frontend.values.layouts import Layout
 from tack.ir.types import ScalarType, i64
 
+TEST_FOR_NONE = "test it first, in an `if` of its own: `if x is not None:`"
+
 
 def as_numeric(value: Value, role: str) -> Numeric:
     if isinstance(value := row_as_vector(value), (Number, Tensor)):
         return value
     hints = {
+        Nothing: TEST_FOR_NONE,
         Tuple: "unpack the tuple first; a vector is written [x, y]",
         ArrayRef: "index the array to get an element",
         str: "strings can only be printed; for float('inf') write math.inf",
@@ -47,7 +53,8 @@ def as_scalar(value: Value, role: str) -> Number:
 
 
 def as_type(value: Value, role: str) -> ScalarType:
-    type = {"int": i64, "float": ANY_FLOAT}.get(value.name) if isinstance(value, Builtin) else value
+    pythons = {"int": i64, "float": ANY_FLOAT, "complex": ANY_COMPLEX}
+    type = pythons.get(value.name) if isinstance(value, Builtin) else value
     if not isinstance(type, ScalarType):
         problem = f"{role} must be a scalar type, not {describe(value)}"
         raise unsupported(problem, "use int, float or a Tack type such as tack.u32")
@@ -76,6 +83,12 @@ def describe(value: Value) -> str:
             return f"the type {value!r}"
         case Host():
             return f"'{value.path}'"
+        case ShapedType():
+            return f"the type of {describe_shape(value.shape)}"
+        case Nothing():
+            return "None"
+        case Refused():
+            return "a value that kernels cannot take"
         case str():
             return "a string"
         case None:
