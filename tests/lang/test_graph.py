@@ -548,3 +548,10 @@ def test_debug_mode_checks_each_launch_and_waits():
         tack.copyto(where, [2, 0, 2])
         with pytest.raises(RuntimeError, match="race"):
             graph.launch()
+
+
+def test_a_refused_operator_is_named_as_the_user_knows_it():
+    host, x = np.zeros(3, np.int32), tack.zeros(3, tack.i32)
+    with tack.Graph(), pytest.raises(RuntimeError, match=r"^an operator on arrays cannot"):
+        step(host, 1, 1)
+        x += host

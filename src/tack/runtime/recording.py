@@ -19,6 +19,8 @@ _SPECIAL_METHODS = {
     "__setitem__": "assigning to an array",
     "__array__": "converting an array to NumPy",
     "__reduce__": "pickling an array",
+    "__bool__": "testing an array",
+    "operate": "an operator on arrays",
 }
 
 
