@@ -150,6 +150,57 @@ def test_a_search_checks_only_the_indices_that_it_reaches():
             find(places, table * 0, out)
 
 
+@pytest.mark.parametrize(
+    ("lines", "error"),
+    [
+        (["b[i, : p + 9][j] = t", "r += t", "p -= r > 1e30"], IndexError),
+        (["r += t", "assert r < 8.5", "b[i, j] = t"], AssertionError),
+    ],
+)
+def test_no_store_runs_ahead_of_a_check_on_what_the_loop_carries(load, lines, error):
+    kernel = row_kernel(load, "t = math.exp(a[i, j])", *lines)
+    a, around, out = (np.zeros(shape, np.float32) for shape in ((1, 64), (8, 8), (1, 2)))
+    b = around[:1] if error is IndexError else around.reshape(1, 64)
+    with cpu(256, "inner"):
+        assert HAS_INNER_LANES in tack.inspect(kernel, a, b, out)
+        with pytest.raises(error):
+            kernel(a, b, out)
+    assert not around[1:].any()
+
+
+def test_an_assertion_fails_before_the_index_that_it_guards(engine):
+    @tack.kernel
+    def add_up(a, counts, out):
+        for i in range(len(out)):
+            total = 0
+            for j in range(counts[i]):
+                assert j < len(a), "too many"
+                total += a[j]
+            out[i] = total
+
+    out = tack.zeros(1, tack.i32)
+    with pytest.raises(AssertionError, match="too many"):
+        add_up(tack.ones(50, tack.i32), tack.array([51], tack.i32), out)
+        out.numpy()
+
+
+def test_an_element_is_not_kept_in_a_register_while_its_lock_is_released():
+    @tack.kernel
+    def count(lock, total, rounds):
+        for _ in range(16):
+            for _round in range(rounds):
+                while tack.atomic_cas(lock, 0, 0, 1) != 0:
+                    pass
+                total[0] = total[0] + 1
+                tack.atomic_exchange(lock, 0, 0)
+
+    lock, total = np.zeros(1, np.int32), np.zeros(1, np.int32)
+    with cpu(256, "auto", threads=2):
+        for _ in range(3):
+            count(lock, total, 20_000)
+    assert total[0] == 3 * 16 * 20_000
+
+
 def test_an_element_is_left_alone_by_a_loop_without_rounds():
     @tack.kernel
     def add_up(a, counts, out):

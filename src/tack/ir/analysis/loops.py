@@ -42,7 +42,12 @@ def runs_through(loop: ir.For) -> bool:
     """
     checked = [without_casts(node.index) for node in loop.body if isinstance(node, ir.Check)]
     are_loaded = all(isinstance(index, ir.Load) and index in loop.body for index in checked)
-    return are_loaded and not exits_from(loop)
+    return are_loaded and not exits_from(loop) and not has_assertion(loop.body)
+
+
+def has_assertion(body: ir.Body) -> bool:
+    """One can end a loop before the round in which an index, checked or not, leaves its array."""
+    return any(isinstance(n, ir.Check) and n.fault.kind == "assertion" for n in ir.walk(body))
 
 
 def is_arithmetic_on(

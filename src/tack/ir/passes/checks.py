@@ -8,6 +8,7 @@ from dataclasses import replace
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
 from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
+from tack.ir.analysis.loops import exits_from, has_assertion
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.passes.rewriter import Rewriter, edited
@@ -55,9 +56,7 @@ def hoist_checks(body: ir.Body, target: Target) -> ir.Body:
 
 def _hoistable(loop: ir.For, affine: Affine) -> list[ir.Check]:
     """Every round has to run them, or a round that fails might never come."""
-    own = {node.label for node in ir.walk(loop.body) if isinstance(node, ir.Block)}
-    exits = [node for node in ir.walk(loop.body) if isinstance(node, ir.Exit)]
-    if any(node.label not in own for node in exits) or has_barrier(loop.body):
+    if exits_from(loop) or has_assertion(loop.body) or has_barrier(loop.body):
         return []
     changing = changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
 

@@ -12,6 +12,7 @@ from typing import TypeAlias
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine, Sum
 from tack.ir.analysis.dependencies import arithmetic_behind
+from tack.ir.analysis.loops import has_assertion
 from tack.ir.builder import Builder, Scope
 from tack.ir.passes.blocking.operands import inner_loop
 from tack.ir.passes.blocking.writer import clamped
@@ -100,7 +101,7 @@ class Respeller:
 
         That serves only calls in which the inner loop has some rounds.
         """
-        if not self.is_separate or (inner := inner_loop(loop)) is None:
+        if not self.is_separate or (inner := inner_loop(loop)) is None or has_assertion(loop.body):
             return loop
         accesses, certain = _Accesses(loop), {*loop.body, *inner.body}
         early = ir.walk(loop.body[: loop.body.index(inner) + 1])

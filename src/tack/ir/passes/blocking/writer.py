@@ -117,7 +117,7 @@ class Writer:
     def __init__(self, nest: Nest) -> None:
         self.nest, self.builder = nest, Builder()
         self.builder.span = nest.inner.span
-        self.zeros = [ir.identity("add", local.type) for local in nest.inner.sums]
+        self.zeros = [ir.identity("add", local.type) for local in nest.carried]
         self._batch: Operands = {index: ir.Index(i64, index.name) for index, _ in nest.batch}
 
     def copy(

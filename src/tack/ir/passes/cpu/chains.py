@@ -57,15 +57,24 @@ def split_chain(rounds: ir.Parallel, carried: Sequence[ir.Local]) -> tuple[ir.Pa
 
 
 def _chained(body: ir.Body, carried: Sequence[ir.Local]) -> set[ir.Statement]:
-    """Statements that share a local, or an array that the loop writes, have to stay together."""
+    """Statements that share a local, or an array that the loop writes, have to stay together.
+
+    An access also stays behind the chain's checks. Its own index may not show that it needs one,
+    as with an assertion, or the end of a slice.
+    """
     written = {node.buffer for node in ir.walk(body) if isinstance(node, ir.Store)}
     state: dict[ir.Statement, set[object]] = {}
     inputs: dict[ir.Statement, set[object]] = {}
+    checking: list[ir.Statement] = []
     for top in body:
         nodes = list(ir.walk((top,)))
         state[top] = {n.local for n in nodes if isinstance(n, (ir.Declare, ir.Assign, ir.Read))}
         state[top] |= written.intersection(n.buffer for n in nodes if isinstance(n, ir.Access))
         inputs[top] = {*state[top], *(each for node in nodes for each in ir.operands_of(node))}
+        if any(isinstance(node, ir.Access) for node in nodes):
+            inputs[top].update(checking)
+        if any(isinstance(node, ir.Check) for node in nodes):
+            checking.append(top)
     reached, before = set[object](carried), 0
     while len(reached) > before:
         before = len(reached)

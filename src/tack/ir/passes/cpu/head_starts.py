@@ -14,7 +14,14 @@ from itertools import product
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.dependencies import arithmetic_behind
-from tack.ir.analysis.loops import carried_locals, even_steps, exits_from, is_arithmetic_on
+from tack.ir.analysis.locks import has_lock
+from tack.ir.analysis.loops import (
+    carried_locals,
+    even_steps,
+    exits_from,
+    has_assertion,
+    is_arithmetic_on,
+)
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.builder import Builder
 from tack.ir.passes.dead_code import remove_dead_code
@@ -88,6 +95,9 @@ class _Nest:
             for node in prelude
         )
         if not (is_plain and used <= declared) or exits_from(outer):
+            return False
+        # A later round's loads must wait for this round's lock, and may rely on its assertion.
+        if has_lock(outer.body) or has_assertion(outer.body):
             return False
         places = [node.index for node in (*self._loads, *self._stores)]
         steps = [node.index for node in self._loads if node in inner.body]

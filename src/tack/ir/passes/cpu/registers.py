@@ -9,6 +9,7 @@ from dataclasses import replace
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
 from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
+from tack.ir.analysis.locks import has_lock
 from tack.ir.analysis.loops import runs_through
 from tack.ir.passes.rewriter import Rewriter, edited
 from tack.ir.passes.simplify import simplify
@@ -81,7 +82,8 @@ def _promoted(loop: ir.Statement) -> ir.Statement:
 def _fixed_elements(loop: ir.For) -> list[list[ir.Access]]:
     """The accesses to each element that all rounds store to, and that no other index can reach."""
     stored = [node.buffer for node in loop.body if isinstance(node, ir.Store)]
-    if not stored or not runs_through(loop):
+    # Between two rounds, a lock's next holder may read or change the element.
+    if not stored or not runs_through(loop) or has_lock(loop.body):
         return []
     changing = changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
     found: list[list[ir.Access]] = []
