@@ -323,8 +323,9 @@ class Update:
 class Check:
     """The call fails with `fault` unless 0 <= index < extent. The extent is never negative.
 
-    It is also the same throughout a call. The access that a failed check protects is not made.
-    How much else of the call runs is open.
+    The access that a failed check protects is not made, and how much else of the call runs is open.
+    That access need not depend on the check's operands: a slice's extent can change from round to
+    round, and after `flatten` it is no part of the access's index.
     """
 
     index: "Value"
@@ -393,6 +394,11 @@ class For:
     unroll: int = field(default=0, kw_only=True)  # How many rounds a GPU should overlap, if not 0.
     sums: tuple[Local, ...] = field(default=(), kw_only=True)
     is_order_free: bool = field(default=False, kw_only=True)
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether it has sums that must add in runs and blocks."""
+        return bool(self.sums) and not self.is_order_free
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -13,7 +13,6 @@ from tack.ir import nodes as ir
 from tack.ir.passes.cpu.chains import CHAIN_BLOCK
 from tack.ir.passes.cpu.choice import InnerLoop
 from tack.ir.passes.cpu.strategy import Strategy
-from tack.ir.passes.sums import is_grouped
 
 
 class InnerSimdEmitter(ScalarEmitter):
@@ -48,7 +47,7 @@ class InnerSimdEmitter(ScalarEmitter):
         """Lanes run a block of rounds, and then the carried locals catch up with them."""
         code, count = self.code, self.code.resize(self.scalar(loop.count), "i64")
         stop, block = count, long(CHAIN_BLOCK) if inner.chain else count
-        if is_grouped(loop):
+        if loop.is_grouped:
             stop, block = code.binary("and", count, long(-ir.SUM_RUN)), long(ir.SUM_BLOCK)
         position = code.variable(long(0))
         with code.loop() as done:
@@ -65,7 +64,7 @@ class InnerSimdEmitter(ScalarEmitter):
                 vectors.sweep(inner.rounds, first, end)
                 with code.count(first, end) as self.values[inner.rounds.indices[0]]:
                     self.body(inner.chain.body)
-        if is_grouped(loop):
+        if loop.is_grouped:
             with code.count(stop, count) as round:
                 self._scalar_round(loop, round)
 
@@ -77,7 +76,7 @@ class InnerSimdEmitter(ScalarEmitter):
         for fold, value in zip(inner.folds, before, strict=True):
             start = code.splat(value if fold.start is None else constant(fold.start), lanes)
             vectors.slots[fold.local] = code.variable(start)
-        if is_grouped(loop) and whole is not None and whole.retry is None:
+        if loop.is_grouped and whole is not None and whole.retry is None:
             vectors.whole_vectors(whole, inner.rounds.indices[0], code.variable(first), end)
         else:
             vectors.sweep(inner.rounds, first, end)

@@ -1,6 +1,6 @@
 """What loops repeat, and what they carry from one round to the next."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine, Sum
@@ -83,7 +83,20 @@ def has_looked_up_count(loop: ir.For) -> bool:
     return is_looked_up(loop.count, _DEEPEST_COUNT)
 
 
-def carried_locals(loop: ir.For) -> list[ir.Local]:
+def changing_in_rounds(loop: ir.For) -> set[object]:
+    """The values that may differ from one round to the next."""
+    return changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
+
+
+def continues_total(node: ir.Op, op: str, totals: Container[object]) -> bool:
+    """Whether it gives one of the running `totals`, or combines a term into one by `op`."""
+    forms = {(op, True, False), (op, False, True), ("select", False, True, True)}
+    if op == "add":
+        forms |= {("sub", True, False), ("fma", False, False, True)}
+    return (node.op, *(operand in totals for operand in node.operands)) in forms
+
+
+def carried_locals(loop: ir.For | ir.Loop | ir.Block) -> list[ir.Local]:
     """Those from outside that it assigns."""
     nodes = list(ir.walk(loop.body))
     own = {node.local for node in nodes if isinstance(node, ir.Declare)}
@@ -101,10 +114,8 @@ def recurrences(body: ir.Body) -> set[ir.Op]:
         if isinstance(loop, ir.Loop) or (
             isinstance(loop, ir.For) and not isinstance(loop.count, ir.Const)
         ):
-            nodes = list(ir.walk(loop.body))
-            carried: set[_Carrier] = {n.local for n in nodes if isinstance(n, ir.Assign)}
-            carried -= {node.local for node in nodes if isinstance(node, ir.Declare)}
-            flows = [flow for node in nodes for flow in _flows(node)]
+            carried = set[_Carrier](carried_locals(loop))
+            flows = [flow for node in ir.walk(loop.body) for flow in _flows(node)]
             fed = _reached(carried, flows)
             feeding = _reached(carried, [(target, source) for source, target in flows[::-1]])
             found.update(node for node in fed & feeding if isinstance(node, ir.Op))

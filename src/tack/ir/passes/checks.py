@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
-from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
-from tack.ir.analysis.loops import exits_from, has_assertion
+from tack.ir.analysis.dependencies import arithmetic_behind
+from tack.ir.analysis.loops import changing_in_rounds, exits_from, has_assertion
 from tack.ir.analysis.ranges import Ranges
 from tack.ir.analysis.workgroups import has_barrier
 from tack.ir.passes.rewriter import Rewriter, edited
@@ -58,7 +58,7 @@ def _hoistable(loop: ir.For, affine: Affine) -> list[ir.Check]:
     """Every round has to run them, or a round that fails might never come."""
     if exits_from(loop) or has_assertion(loop.body) or has_barrier(loop.body):
         return []
-    changing = changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
+    changing = changing_in_rounds(loop)
 
     def moves_evenly(check: ir.Check) -> bool:
         stride, rest = affine.of(check.index).split(loop.index)

@@ -156,3 +156,19 @@ class Copier(Rewriter):
                 super().statement(replace(node, label=self._labels.get(node.label, node.label)))
             case _:
                 super().statement(node)
+
+
+class Promoter(Rewriter):
+    """Keeps elements in locals: each load or store in `locals` reads or sets its local instead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.locals: dict[ir.Statement, ir.Local] = {}
+
+    def statement(self, node: ir.Statement) -> None:
+        if isinstance(node, ir.Load) and node in self.locals:
+            self.values[node] = self.builder.read(self.locals[node])
+        elif isinstance(node, ir.Store) and node in self.locals:
+            self.builder.assign(self.locals[node], self.new(node.value))
+        else:
+            super().statement(node)

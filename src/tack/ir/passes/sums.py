@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.loops import carried_locals, continues_total, exits_from
 from tack.ir.passes.rewriter import Copier, Rewriter, edited
 from tack.ir.types import i32
 
@@ -22,33 +23,22 @@ def free_sums(body: ir.Body) -> ir.Body:
 
 
 def _plain_sums(loop: ir.For) -> tuple[ir.Local, ...]:
-    nodes = list(ir.walk(loop.body))
-    own: set[object] = {node.label for node in nodes if isinstance(node, ir.Block)}
-    if any(isinstance(node, ir.Exit) and node.label not in own for node in nodes):
+    if exits_from(loop):
         return ()
-    own.update(node.local for node in nodes if isinstance(node, ir.Declare))
-    assigned = dict.fromkeys(node.local for node in nodes if isinstance(node, ir.Assign))
-    carried = (local for local in assigned if local not in own and local.type.is_float)
-    return tuple(local for local in carried if _is_only_added_to(local, nodes))
+    floats = (local for local in carried_locals(loop) if local.type.is_float)
+    return tuple(local for local in floats if _is_only_added_to(local, loop))
 
 
-# For each operation that passes a running sum on, which of its operands may be that sum.
-_ADDITIONS = {
-    ("add", True, False), ("add", False, True), ("sub", True, False),
-    ("fma", False, False, True), ("select", False, True, True),
-}  # fmt: skip
-
-
-def _is_only_added_to(local: ir.Local, nodes: list[ir.Statement]) -> bool:
+def _is_only_added_to(local: ir.Local, loop: ir.For) -> bool:
     running: set[object] = {local}  # The values and locals that hold the sum so far.
-    for node in nodes:
+    for node in ir.walk(loop.body):
         uses = [operand in running for operand in ir.operands_of(node)]
         match node:
             case ir.Read() if node.local in running:
                 running.add(node)
             case ir.Declare() if uses[0]:
                 running.add(node.local)
-            case ir.Op() if (node.op, *uses) in _ADDITIONS:
+            case ir.Op() if continues_total(node, "add", running):
                 running.add(node)
             case ir.Assign():
                 if uses[0] != (node.local in running):
@@ -60,17 +50,13 @@ def _is_only_added_to(local: ir.Local, nodes: list[ir.Statement]) -> bool:
 
 def spell_out_sums(body: ir.Body) -> ir.Body:
     """Plain loops that add in the defined order, with the partial sums in local arrays."""
-    has_any = any(isinstance(node, ir.For) and is_grouped(node) for node in ir.walk(body))
+    has_any = any(isinstance(node, ir.For) and node.is_grouped for node in ir.walk(body))
     return _Speller().rewrite(body) if has_any else body
-
-
-def is_grouped(loop: ir.For) -> bool:
-    return bool(loop.sums) and not loop.is_order_free
 
 
 class _Speller(Rewriter):
     def statement(self, node: ir.Statement) -> None:
-        if not (isinstance(node, ir.For) and is_grouped(node)):
+        if not (isinstance(node, ir.For) and node.is_grouped):
             super().statement(node)
             return
         builder, count = self.builder, self.new(node.count)

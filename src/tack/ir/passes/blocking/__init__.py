@@ -49,7 +49,8 @@ def _alternatives(plain: ir.Parallel, respeller: Respeller, target: Target) -> i
         return ()
     sizes = Sizes(host, nest)
     blocked = (in_tiles if target.is_gpu else in_panels)(host, nest, sizes)
-    # A GPU needs the threads. But a check outside an inner loop has to run even if that is empty.
+    # The further axes give a GPU more threads, so they suit the plain loop too. But an empty axis
+    # would skip the checks outside the inner loop that it came from.
     has_checks = any(isinstance(node, ir.Check) for node in ir.walk(plain.body))
     if target.is_gpu and spread is not tidy and not (respeller.conditions or has_checks):
         plain = spread
@@ -65,7 +66,7 @@ def _alternatives(plain: ir.Parallel, respeller: Respeller, target: Target) -> i
 def _only_the_first(
     host: Builder, choices: list[tuple[ir.Value, ir.Parallel]]
 ) -> Iterator[ir.Parallel]:
-    """Of the loops whose conditions hold."""
+    """The loops, with counts by which only the first whose condition holds has iterations."""
     is_taken: ir.Value = _NEVER
     for condition, loop in choices:
         count = host.op("select", condition, loop.counts[0], _ZERO)
@@ -75,7 +76,7 @@ def _only_the_first(
 
 
 def _simplified(loop: ir.Parallel) -> ir.Parallel:
-    """That also gives each copy of a statement its own locals, indices and labels."""
+    """`simplify` also gives each copy of a statement its own locals, indices and labels."""
     *_, simpler = simplify((loop,))
     assert isinstance(simpler, ir.Parallel)
     return replace(simpler, body=remove_dead_code(simpler.body))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
+from tack.ir.analysis.loops import carried_locals
 from tack.ir.analysis.size import size_of
 from tack.ir.diagnostics import NOWHERE
 from tack.ir.passes.dead_code import remove_dead_code
@@ -47,11 +48,6 @@ class Nest:
     core: ir.Body  # The rest of a round, given the operands.
 
     @property
-    def is_grouped(self) -> bool:
-        """Whether its carried locals are sums that add in the order of `For.sums`, not in turn."""
-        return bool(self.inner.sums) and not self.inner.is_order_free
-
-    @property
     def batch(self) -> list[tuple[ir.Index, ir.Value]]:
         """The loop's other axes, with their counts."""
         axes = zip(self.loop.indices, self.loop.counts, strict=True)
@@ -59,7 +55,7 @@ class Nest:
 
 
 def inner_loop(loop: ir.Parallel) -> ir.For | None:
-    """Its only one, if every iteration runs that."""
+    """The one `For` in the loop, if there is just one and every iteration runs it."""
     loops = [node for node in ir.walk(loop.body) if isinstance(node, ir.For)]
     is_single = len(loops) == 1 and loops[0] in loop.body
     return loops[0] if is_single and loops[0].index.type is i64 else None
@@ -94,7 +90,7 @@ class _Finder:
             return None
         of_rows, of_columns = self._without(column), self._without(row)
         shared = {*of_rows, *of_columns}
-        assigned = {node.local for node in ir.walk(inner.body) if isinstance(node, ir.Assign)}
+        assigned = carried_locals(inner)
         carried = [n.local for n in self.before if type(n) is ir.Declare and n.local in assigned]
 
         fixed, moving = self._without(inner.index), []
@@ -119,7 +115,7 @@ class _Finder:
         if not (rows and columns) or max(map(size_of, (start, fixed, core))) > _MOST_REPEATED:
             return None
         nest = Nest(self._loop, inner, rows, columns, carried, start, fixed, core)
-        return None if nest.is_grouped and set(carried) != set(inner.sums) else nest
+        return None if inner.is_grouped and set(carried) != set(inner.sums) else nest
 
     def _without(self, index: ir.Index) -> ir.Body:
         """The statements that give the same for any value of this index, wherever they run."""
@@ -143,6 +139,6 @@ def _used(statements: Iterable[ir.Statement], body: ir.Body) -> list[ir.Value]:
 
 
 def _needed(statements: Sequence[ir.Statement], results: Sequence[ir.Value]) -> ir.Body:
-    """The checks, and what they and the `results` need. A print keeps those alive meanwhile."""
+    """The checks, and what they and `results` need. A dummy print keeps the results alive."""
     kept = remove_dead_code((*statements, ir.Print("", tuple(results), NOWHERE)))
     return kept[:-1]

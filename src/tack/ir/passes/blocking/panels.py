@@ -50,7 +50,7 @@ def in_panels(host: Builder, nest: Nest, sizes: Sizes) -> list[tuple[ir.Value, i
 
 
 def _parts(builder: Builder, count: ir.Value, size: ir.Value) -> ir.Value:
-    """For a count that is not zero."""
+    """`count / size`, rounded up, for a count that is not zero."""
     last = builder.with_number("sub", count, 1)
     return builder.with_number("add", builder.op("floordiv", last, size), 1)
 
@@ -69,7 +69,7 @@ class _Panels(Writer):
         super().__init__(nest)
         self._sizes, self.height = sizes, height
         self._depth = _DEPTH >> (len(nest.columns.operands) - 1).bit_length()
-        if nest.is_grouped:
+        if nest.inner.is_grouped:
             self._depth = ir.SUM_BLOCK
         self._panels = arrays_for(nest.columns.operands, "panel", ir.Space.PRIVATE, self._depth)
         self._sums = arrays_for(nest.carried, "sums", ir.Space.PRIVATE, _LARGEST_SHARE + height)
@@ -117,7 +117,7 @@ class _Panels(Writer):
                 point.run_round(round, of_row, of_column)
 
         runs: ir.Value = long(0)
-        if nest.is_grouped:
+        if nest.inner.is_grouped:
             runs, depth = self.divided(depth, ir.SUM_RUN)
             with builder.when(builder.is_nonzero(runs)):
                 self._add_runs(points, places, runs, run_round)
@@ -174,13 +174,13 @@ class _Panels(Writer):
 
     def _slot(self, step: ir.Value) -> ir.Value:
         """A panel has the rounds of each partial sum side by side."""
-        if not self.nest.is_grouped:
+        if not self.nest.inner.is_grouped:
             return step
         run, position = self.divided(step, ir.SUM_RUN)
         return self.at(position, _RUNS, run)
 
     def _left(self, count: ir.Value, start: ir.Value, most: ir.Value) -> ir.Value:
-        """It is never 0. Saying so lets the indices that it bounds have 32 bits."""
+        """`min(count - start, most)`. It is never 0, and saying so gives its indices 32 bits."""
         builder = self.builder
         return builder.with_number(
             "max", builder.op("min", builder.op("sub", count, start), most), 1

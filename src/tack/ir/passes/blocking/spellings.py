@@ -12,11 +12,11 @@ from typing import TypeAlias
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine, Sum
 from tack.ir.analysis.dependencies import arithmetic_behind
-from tack.ir.analysis.loops import has_assertion
+from tack.ir.analysis.loops import carried_locals, exits_from, has_assertion
 from tack.ir.builder import Builder, Scope
 from tack.ir.passes.blocking.operands import inner_loop
 from tack.ir.passes.blocking.writer import clamped
-from tack.ir.passes.rewriter import Rewriter
+from tack.ir.passes.rewriter import Promoter, Rewriter
 from tack.ir.types import i32, i64
 
 _Access: TypeAlias = ir.Load | ir.Store
@@ -75,7 +75,7 @@ class Respeller:
         return loop
 
     def _independent_loops(self, loop: ir.Parallel) -> list[ir.For]:
-        """Between them they hold every access to an array that is written."""
+        """Inner loops that can become one axis. They hold every access to a written array."""
         accesses, host = _Accesses(loop), self.host
         by_array = [list(filter(self._is_even, accesses.slicings(x))) for x in accesses.written]
         for first in by_array[0] if by_array else ():
@@ -90,7 +90,7 @@ class Respeller:
         return []
 
     def _is_even(self, slicing: "_Slicing") -> bool:
-        """Whether the host knows its count, and can see that its stride is not 0, even wrapped."""
+        """Whether the host knows its count, and can rule out a stride that is or wraps to 0."""
         stride, count = slicing.stride, slicing.count
         numbers = [stride.offset, *(coefficient for _, coefficient in stride.terms)]
         is_short = len(stride.atoms) <= 1 and all(map(i32.holds, numbers))
@@ -117,11 +117,7 @@ class Respeller:
 
 
 def _carries_nothing(loop: ir.For) -> bool:
-    nodes = list(ir.walk(loop.body))
-    own = {n.local for n in nodes if isinstance(n, ir.Declare)}
-    labels = {n.label for n in nodes if isinstance(n, ir.Block)}
-    stays = all(node.label in labels for node in nodes if isinstance(node, ir.Exit))
-    return stays and all(node.local in own for node in nodes if isinstance(node, ir.Assign))
+    return not (exits_from(loop) or carried_locals(loop))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -243,11 +239,7 @@ class _Spreader(Rewriter):
             super().statement(node)
 
 
-class _Promoter(Rewriter):
-    def __init__(self) -> None:
-        super().__init__()
-        self._locals: dict[ir.Statement, ir.Local] = {}  # By access.
-
+class _Promoter(Promoter):
     def promoted(self, body: ir.Body, elements: list[list[_Access]]) -> ir.Body:
         """Each element is given as all the accesses to it."""
         builder, places = self.builder, []
@@ -256,19 +248,11 @@ class _Promoter(Rewriter):
             assert isinstance(place, ir.Subscript)
             self.statements((*arithmetic_behind(ir.operands_of(place), body), place))
             local = builder.declare(buffer.name, builder.load(buffer, self.new(place)))
-            self._locals.update(dict.fromkeys(nodes, local))
+            self.locals.update(dict.fromkeys(nodes, local))
             stores = [node for node in nodes if isinstance(node, ir.Store)]
             places += [(node, self.new(place)) for node in stores[-1:]]
         self.statements(body)
         for store, index in places:
             builder.span = store.span
-            builder.store(store.buffer, index, builder.read(self._locals[store]))
+            builder.store(store.buffer, index, builder.read(self.locals[store]))
         return builder.scope.body
-
-    def statement(self, node: ir.Statement) -> None:
-        if isinstance(node, ir.Load) and node in self._locals:
-            self.values[node] = self.builder.read(self._locals[node])
-        elif isinstance(node, ir.Store) and node in self._locals:
-            self.builder.assign(self._locals[node], self.new(node.value))
-        else:
-            super().statement(node)

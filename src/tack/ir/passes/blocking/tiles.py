@@ -51,7 +51,7 @@ def in_tiles(host: Builder, nest: Nest, sizes: Sizes) -> list[tuple[ir.Value, ir
     Large tiles have to be many and well filled. Small ones gain even if most of each is idle.
     """
     found, kinds = [], [(_LARGE, _MANY_TILES, 0.65), (_SMALL, 1, 0.21)]
-    for shapes, fewest, least_fill in [(_GROUPED, 1, 0.43)] if nest.is_grouped else kinds:
+    for shapes, fewest, least_fill in [(_GROUPED, 1, 0.43)] if nest.inner.is_grouped else kinds:
         if shape := next((each for each in shapes if _fits(nest, each)), None):
             down = host.parts(sizes.rows, shape.rows * _SQUARE)
             across = host.parts(sizes.columns, shape.columns * _SQUARE)
@@ -71,7 +71,7 @@ def in_tiles(host: Builder, nest: Nest, sizes: Sizes) -> list[tuple[ir.Value, ir
 
 def _fits(nest: Nest, shape: _Shape) -> bool:
     points = shape.rows * shape.columns
-    if nest.is_grouped:  # Its partial sums may take twice the usual room.
+    if nest.inner.is_grouped:  # Its partial sums may take twice the usual room.
         points *= ir.SUM_RUN // 2
     sides = (nest.rows, shape.rows), (nest.columns, shape.columns)
     widths = [(stored_type(x).itemsize, count) for side, count in sides for x in side.operands]
@@ -174,7 +174,9 @@ class _Tiles(Writer):
         self._fetch(long(0))
         for point in self._points:
             point.resume(point.start())
-        partials = [self._partial_sums() for _ in range(ir.SUM_RUN if self.nest.is_grouped else 0)]
+        partials = [
+            self._partial_sums() for _ in range(ir.SUM_RUN if self.nest.inner.is_grouped else 0)
+        ]
         whole, rest = self.divided(self._rounds, self._depth)
         with builder.count(whole) as stretch:
             self._publish(builder.with_number("add", stretch, 1))

@@ -18,7 +18,6 @@ from tack.ir.passes.cpu.independence import Guard, as_parallel, guard_for, has_p
 from tack.ir.passes.cpu.loop_forms import LoopForms, Vectors, can_duplicate
 from tack.ir.passes.cpu.searches import as_search
 from tack.ir.passes.cpu.width import vectors_for
-from tack.ir.passes.sums import is_grouped
 from tack.ir.types import i32, i64
 
 _EDGE_SHARE = 0.125  # The share of vectors that are taken to cross an edge.
@@ -98,7 +97,7 @@ def choose_inner_loops(
         if isinstance(node, ir.For) and _may_have_lanes(node, ranges, machine, is_disjoint):
             if (inner := _inner_loop(node, ranges, machine, within)) is not None:
                 # Many rounds of a grouped sum stay scalar, so the loops in them keep their lanes.
-                within = {**(within if is_grouped(node) else {}), node.index: inner}
+                within = {**(within if node.is_grouped else {}), node.index: inner}
         chosen |= within
     return chosen
 
@@ -110,10 +109,10 @@ def _may_have_lanes(loop: ir.For, ranges: Ranges, machine: Machine, is_disjoint:
     if not is_disjoint and any(isinstance(node, ir.Store) for node in nodes):
         return False
     # The parts of a reduction are too few to repay the time that vectors take to compile.
-    if not is_grouped(loop) and any(b.space is ir.Space.SCRATCH for b in ir.buffers_of(loop.body)):
+    if not loop.is_grouped and any(b.space is ir.Space.SCRATCH for b in ir.buffers_of(loop.body)):
         return False
-    sums = [local for n in nodes if isinstance(n, ir.For) and is_grouped(n) for local in n.sums]
-    fewest = ir.SUM_RUN if is_grouped(loop) else machine.register_bits // 32
+    sums = [local for n in nodes if isinstance(n, ir.For) and n.is_grouped for local in n.sums]
+    fewest = ir.SUM_RUN if loop.is_grouped else machine.register_bits // 32
     is_long = ranges.of(loop.count)[1] >= fewest
     return is_long and len(sums) <= _MOST_NESTED_SUMS and has_plain_effects(loop)
 
@@ -127,14 +126,14 @@ def _inner_loop(
     forms, declarations, folds, chain = shared
     if (guard := guard_for(forms.loop, forms.general.shape)) is None:
         return None
-    if is_grouped(loop) and guard.body:  # Plain scalar rounds could not stand in for its lanes.
+    if loop.is_grouped and guard.body:  # Plain scalar rounds could not stand in for its lanes.
         return None
     guard = guard._replace(body=(*declarations, *guard.body))
     outlook = _outlook(forms, machine, {})
     gain = _outlook(forms, machine, within).gain if within else outlook.gain
     if chain is not None:
         gain = _gain_with_chain(forms, chain, machine, gain)
-    if is_grouped(loop):
+    if loop.is_grouped:
         lanes = ir.SUM_RUN
     elif machine.policy == "auto":
         if gain * _INNER_YIELD < _REQUIRED_GAIN or ((folds or chain) and longest < 2 * lanes):
@@ -150,7 +149,7 @@ def _inner_loop(
     if (folds or chain or forms.retry) and has_looked_up_count(loop):
         gain = min(gain, 1 / _INNER_YIELD)
     # A grouped sum has scalar rounds anyway. Only short rows notice the way that leads to them.
-    fewest = ir.SUM_RUN * has_looked_up_count(loop) if is_grouped(loop) else _FEWEST_CARRIED
+    fewest = ir.SUM_RUN * has_looked_up_count(loop) if loop.is_grouped else _FEWEST_CARRIED
     return InnerLoop(forms.loop, forms.vectors(lanes), guard, gain, folds, chain, fewest)
 
 
@@ -176,7 +175,7 @@ def _shared_out(loop: ir.For, ranges: Ranges, machine: Machine) -> _Shared | Non
     if (folded := as_folds(rounds, carried, loop.sums, clock)) is not None:
         own = [fold.local for fold in folded.folds]
         return _Shared(forms(folded.rounds, carried=own), folded.declarations, folded.folds)
-    if is_grouped(loop) or size_of(loop.body) < _COSTLY_TERMS:
+    if loop.is_grouped or size_of(loop.body) < _COSTLY_TERMS:
         return None
     terms, chain = split_chain(rounds, carried)
     is_simple = not any(isinstance(node, (ir.For, ir.Loop)) for node in ir.walk(chain.body))

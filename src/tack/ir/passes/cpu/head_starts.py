@@ -27,7 +27,6 @@ from tack.ir.builder import Builder
 from tack.ir.passes.dead_code import remove_dead_code
 from tack.ir.passes.expand import extremum
 from tack.ir.passes.rewriter import Copier, edited
-from tack.ir.passes.sums import is_grouped
 from tack.ir.types import boolean, i32
 
 _ABREAST = 4
@@ -56,8 +55,9 @@ def with_head_starts(body: ir.Body, ranges: Ranges, spared: Container[ir.Index])
 
 
 def _waits(loop: ir.For, ranges: Ranges) -> bool:
+    """Whether its time goes on waiting for a float that it carries."""
     lowest, highest = ranges.of(loop.count)
-    is_long = lowest >= 0 and highest >= 2 * _FEWEST_STEPS and not is_grouped(loop)
+    is_long = lowest >= 0 and highest >= 2 * _FEWEST_STEPS and not loop.is_grouped
     is_straight = all(isinstance(n, (ir.Op, ir.Load, ir.Read, ir.Assign)) for n in loop.body)
     is_short = is_straight and len(loop.body) <= _LONGEST_STEP
     return is_long and is_short and any(local.type.is_float for local in carried_locals(loop))
@@ -126,6 +126,7 @@ class _Nest:
         return ir.Block(ir.Label("nest"), builder.scope.body, outer.span)
 
     def _at(self, value: ir.Value, ahead: int, step: ir.Value | None = None) -> ir.Value:
+        """The value so many rounds `ahead`, in this `step` of that round's inner loop."""
         copier = self._copier(ahead)
         if step is not None:
             copier.values[self._inner.index] = step

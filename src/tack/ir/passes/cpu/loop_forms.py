@@ -12,7 +12,7 @@ from tack.ir.analysis.simd.streams import prefetches
 from tack.ir.passes.cpu.speculation import speculate
 from tack.ir.passes.expand import expand_arithmetic
 from tack.ir.passes.rewriter import edited
-from tack.ir.passes.sums import is_grouped, spell_out_sums
+from tack.ir.passes.sums import spell_out_sums
 
 _DUPLICATION_LIMIT = 1_500  # Statements.
 
@@ -36,7 +36,7 @@ def with_sums_spelled(body: ir.Body, spared: Container[ir.Index] = ()) -> ir.Bod
     """Plain loops in place of those with grouped sums, apart from those with a `spared` index."""
 
     def spelled(node: ir.Statement) -> ir.Statement:
-        if isinstance(node, ir.For) and is_grouped(node) and node.index not in spared:
+        if isinstance(node, ir.For) and node.is_grouped and node.index not in spared:
             loops = expand_arithmetic(spell_out_sums((node,)))
             return ir.Block(ir.Label("sums"), loops, node.span)
         return node

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
-from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
+from tack.ir.analysis.dependencies import arithmetic_behind
 from tack.ir.analysis.locks import has_lock
-from tack.ir.analysis.loops import runs_through
-from tack.ir.passes.rewriter import Rewriter, edited
+from tack.ir.analysis.loops import changing_in_rounds, runs_through
+from tack.ir.passes.rewriter import Promoter, Rewriter, edited
 from tack.ir.passes.simplify import simplify
 from tack.ir.passes.sums import free_sums
 from tack.ir.types import boolean
@@ -62,7 +62,7 @@ def with_elements_in_locals(loop: ir.Parallel) -> ir.Parallel:
 def _promoted(loop: ir.Statement) -> ir.Statement:
     if not isinstance(loop, ir.For) or not (elements := _fixed_elements(loop)):
         return loop
-    promoter = _Promoter()
+    promoter = Promoter()
     builder, promoter.builder.span = promoter.builder, loop.span
     promoter.statements(arithmetic_behind([each[0].index for each in elements], loop.body))
     places = [(first.buffer, promoter.new(first.index)) for first, *_ in elements]
@@ -85,7 +85,7 @@ def _fixed_elements(loop: ir.For) -> list[list[ir.Access]]:
     # Between two rounds, a lock's next holder may read or change the element.
     if not stored or not runs_through(loop) or has_lock(loop.body):
         return []
-    changing = changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
+    changing = changing_in_rounds(loop)
     found: list[list[ir.Access]] = []
     for buffer in dict.fromkeys(stored):
         accesses = [
@@ -104,17 +104,3 @@ def _fixed_elements(loop: ir.For) -> list[list[ir.Access]]:
         if are_apart and is_plain and len({affine.of(n.index) for n in sure}) == len(elements):
             found += elements.values()
     return found
-
-
-class _Promoter(Rewriter):
-    def __init__(self) -> None:
-        super().__init__()
-        self.locals: dict[ir.Statement, ir.Local] = {}
-
-    def statement(self, node: ir.Statement) -> None:
-        if isinstance(node, ir.Load) and node in self.locals:
-            self.values[node] = self.builder.read(self.locals[node])
-        elif isinstance(node, ir.Store) and node in self.locals:
-            self.builder.assign(self.locals[node], self.new(node.value))
-        else:
-            super().statement(node)

@@ -120,7 +120,10 @@ def _suits_a_team(plan: LoopPlan, row: ir.Body) -> bool:
 
 
 def _owner_size(body: ir.Body, shared: list[ir.Index]) -> int:
-    """A loop of constant length counts once for each round, unless it holds a shared loop."""
+    """The statements that the owner runs outside the shared loops.
+
+    A loop of constant length counts once for each round, unless it holds a shared loop.
+    """
     size = 0
     for node in body:
         if not (isinstance(node, ir.For) and node.index in shared):
@@ -140,8 +143,9 @@ def _in_order(plans: list[LoopPlan]) -> list[LoopPlan]:
 
 
 def _least_width(builder: Builder, plans: list[LoopPlan], rows: ir.Value) -> ir.Value:
-    """A team takes a while to start and to merge, and some of its threads idle at a row's end.
+    """The fewest rounds in a row for which teams pay.
 
+    A team takes a while to start and to merge, and some of its threads idle at a row's end.
     A thread for each row is slowest where rows are few, and where it stores along them.
     """
     accesses = argument_accesses(tuple(plan.loop for plan in plans))

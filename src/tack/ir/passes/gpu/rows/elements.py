@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
-from tack.ir.analysis.dependencies import arithmetic_behind, changing_values
+from tack.ir.analysis.dependencies import arithmetic_behind
+from tack.ir.analysis.loops import changing_in_rounds, is_arithmetic_on
 from tack.ir.passes.gpu.rows.loops import argument_accesses
-from tack.ir.passes.rewriter import Rewriter
+from tack.ir.passes.rewriter import Promoter, Rewriter
 
 _Access = ir.Load | ir.Store
 
@@ -39,21 +40,11 @@ def written_tracks(loop: ir.For, row: ir.Body) -> dict[ir.Buffer, Track | None]:
         first, *others = places.values()
         stride = first.stride(loop.index)
         is_even = all(place.terms == first.terms for place in others)
-        is_even &= all(_follows_from_the_round(node.index, loop) for node in places)
-        is_even &= _changing(loop).isdisjoint(first.split(loop.index)[1].atoms)
+        is_even &= is_arithmetic_on([node.index for node in places], loop.body, [loop.index])
+        is_even &= changing_in_rounds(loop).isdisjoint(first.split(loop.index)[1].atoms)
         offsets = {node: place.offset for node, place in places.items()}
         tracks[buffer] = Track(stride, offsets) if is_even and stride is not None else None
     return tracks
-
-
-def _changing(loop: ir.For) -> set[object]:
-    return changing_values(ir.Parallel((loop.index,), (), loop.body, loop.span))
-
-
-def _follows_from_the_round(value: ir.Value, loop: ir.For) -> bool:
-    behind = arithmetic_behind([value], loop.body)
-    inputs = {value, *(operand for node in behind for operand in ir.operands_of(node))}
-    return _changing(loop).isdisjoint(inputs.difference(behind, [loop.index]))
 
 
 def carry_elements_in_locals(row: ir.Body, loops: Container[ir.For]) -> ir.Body:
@@ -85,19 +76,14 @@ def _elements(loop: ir.For, track: Track) -> list[_Element]:
     return found
 
 
-class _Carrier(Rewriter):
+class _Carrier(Promoter):
     def __init__(self, row: ir.Body, loops: Container[ir.For]) -> None:
         super().__init__()
         self._row, self._loops = row, loops
-        self._locals: dict[ir.Statement, ir.Local] = {}  # For the accesses that do not stay.
 
     def statement(self, node: ir.Statement) -> None:
         if isinstance(node, ir.For) and node in self._loops:
             self._loop(node)
-        elif isinstance(node, ir.Load) and node in self._locals:
-            self.values[node] = self.builder.read(self._locals[node])
-        elif isinstance(node, ir.Store) and node in self._locals:
-            self.builder.assign(self._locals[node], self.new(node.value))
         else:
             super().statement(node)
 
@@ -111,7 +97,7 @@ class _Carrier(Rewriter):
             index = self._in_the_first_round(first.index, loop)
             with builder.when(builder.is_nonzero(count)):
                 builder.assign(local, builder.load(first.buffer, index))
-            self._locals.update(dict.fromkeys(accesses[:-1] if moves else accesses, local))
+            self.locals.update(dict.fromkeys(accesses[:-1] if moves else accesses, local))
             carriers.append((local, index))
         with builder.inside() as scope:
             self.statements(loop.body)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.loops import continues_total
 from tack.ir.arithmetic import convert
 from tack.ir.passes.gpu.masks import Test, tests_of
 from tack.ir.passes.gpu.rows.stages import Stages
@@ -82,14 +83,10 @@ def find_folds(loop: ir.For, stages: Stages) -> list[Fold] | None:
 
 def _running_totals(old: ir.Read | None, op: str, chain: ir.Body) -> set[object]:
     """The values that are `old`, with some terms combined into it."""
-    # For each operation that passes a total on, which of its operands is that total.
-    forms = {(op, True, False), (op, False, True), ("select", False, True, True)}
-    if op == "add":
-        forms |= {("sub", True, False), ("fma", False, False, True)}
     running: set[object] = {old}
     for node in chain:
         if isinstance(node, ir.Op) and all(v in running or v not in chain for v in node.operands):
-            if (node.op, *(operand in running for operand in node.operands)) in forms:
+            if continues_total(node, op, running):
                 running.add(node)
     return running
 
@@ -105,7 +102,10 @@ def _replacement(value: ir.Value, old: ir.Read | None) -> tuple[tuple[Test, ...]
 
 
 def _comparison(test: Test, old: ir.Read, term: ir.Value) -> Comparison | None:
-    """It has to rank all terms. `not term <= old` does not, as any NaN wins and then loses."""
+    """The test as a comparison of `term` with `old`, if it puts all terms in one order.
+
+    `not term <= old` does not: a NaN would replace any number, and any number a NaN.
+    """
     condition, answer = test
     match condition:
         case ir.Op("lt" | "le", _, pair) if answer or not old.type.is_float:

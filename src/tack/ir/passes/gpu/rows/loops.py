@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tack.ir import nodes as ir
 from tack.ir.analysis.affine import Affine
 from tack.ir.analysis.divergence import Divergence
+from tack.ir.analysis.loops import carried_locals
 
 LEAST_WIDTH = 64  # Rounds. In a shorter loop, most of a team would be idle.
 _NEAR = 32  # Bytes. Accesses that are at most so far apart share their trips to memory.
@@ -23,14 +24,6 @@ def find_row_loops(rows: ir.Parallel) -> RowLoops | None:
     return finder.found if finder.gains(rows.body) and finder.takes(rows.body) else None
 
 
-def carried_locals(loop: ir.Statement) -> list[ir.Local]:
-    """Those from outside that it assigns."""
-    nodes = list(ir.walk((loop,)))
-    own = {node.local for node in nodes if isinstance(node, ir.Declare)}
-    assigned = dict.fromkeys(node.local for node in nodes if isinstance(node, ir.Assign))
-    return [local for local in assigned if local not in own]
-
-
 def carried_reads(loop: ir.For) -> list[ir.Read]:
     carried = carried_locals(loop)
     return [n for n in ir.walk(loop.body) if isinstance(n, ir.Read) and n.local in carried]
@@ -47,12 +40,8 @@ def _is_long(node: ir.Statement) -> bool:
     return isinstance(node, ir.For)
 
 
-def _is_grouped(node: ir.Statement) -> bool:
-    return isinstance(node, ir.For) and bool(node.sums) and not node.is_order_free
-
-
 def _has_sums(body: ir.Body) -> bool:
-    return any(map(_is_grouped, ir.walk(body)))
+    return any(isinstance(node, ir.For) and node.is_grouped for node in ir.walk(body))
 
 
 class _Finder:
@@ -73,7 +62,7 @@ class _Finder:
                     return False
             elif isinstance(node, ir.For) and self.gains(node.body):
                 self.found.outer.append(node)
-                if _is_grouped(node) or not self.takes(node.body):
+                if node.is_grouped or not self.takes(node.body):
                     return False
             elif isinstance(node, ir.For) and _is_long(node):
                 self.found.shared.append(node)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.loops import carried_locals
 from tack.ir.analysis.size import size_of
 from tack.ir.passes.gpu.rows.folds import Fold, find_folds
-from tack.ir.passes.gpu.rows.loops import carried_locals
 from tack.ir.passes.gpu.rows.stages import Stages, inputs_of, split_round
 from tack.ir.types import ScalarType, boolean, i32
 
@@ -28,14 +28,9 @@ class LoopPlan(NamedTuple):
     depth: int  # How many rounds a thread runs side by side.
 
     @property
-    def has_blocks(self) -> bool:
-        """Whether its sums have the grouping that `For` defines."""
-        return bool(self.loop.sums) and not self.loop.is_order_free
-
-    @property
     def span(self) -> int:
         """A thread's rounds in one tile."""
-        return ir.SUM_BLOCK // ir.SUM_RUN if self.has_blocks else self.depth
+        return ir.SUM_BLOCK // ir.SUM_RUN if self.loop.is_grouped else self.depth
 
     @property
     def tile_size(self) -> int:
@@ -67,7 +62,7 @@ def plan_loops(row: ir.Body, shared: Sequence[ir.Index]) -> list[LoopPlan] | Non
         plan = LoopPlan(
             loop, stages, find_folds(loop, stages), 1 if loop.index.is_cold else _MOST_DEEP
         )
-        if plan.has_blocks and plan.folds is None:
+        if plan.loop.is_grouped and plan.folds is None:
             return None
         while plan.depth > 1 and plan.depth * size_of(loop.body) > _MOST_SIDE_BY_SIDE:
             plan = plan._replace(depth=plan.depth // 2)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.dependencies import arithmetic_behind
+from tack.ir.analysis.loops import carried_locals
 from tack.ir.operations import OPERATIONS
-from tack.ir.passes.gpu.rows.loops import argument_accesses, carried_locals
+from tack.ir.passes.gpu.rows.loops import argument_accesses
 
 
 class Stages(NamedTuple):

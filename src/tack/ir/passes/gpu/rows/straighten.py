@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.analysis.divergence import Divergence
+from tack.ir.analysis.loops import carried_locals
 from tack.ir.passes.gpu.masks import ALWAYS, Test, copy_masked, tests_of
-from tack.ir.passes.gpu.rows.loops import RowLoops, carried_locals, carried_reads
+from tack.ir.passes.gpu.rows.loops import RowLoops, carried_reads
 from tack.ir.passes.rewriter import Copier
 from tack.ir.types import i64
 
@@ -104,7 +105,7 @@ class _Straightener(Copier):
         self._mask = ALWAYS
         self._chain = Divergence(loop.body, carried_reads(loop), lambda _: False)
         self.shared.append(replace(loop.index))
-        if loop.sums and not loop.is_order_free:
+        if loop.is_grouped:
             in_runs = builder.with_number("and", count, -ir.SUM_RUN)
             self._loop(loop, self.shared[-1], in_runs)
             self.shared.append(replace(loop.index, is_cold=True))

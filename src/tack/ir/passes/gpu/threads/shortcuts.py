@@ -10,6 +10,7 @@ import math
 from dataclasses import replace
 
 from tack.ir import nodes as ir
+from tack.ir.analysis.loops import carried_locals
 from tack.ir.analysis.size import size_of
 from tack.ir.passes.gpu.threads.toolchain import Toolchain
 from tack.ir.passes.rewriter import Copier, Rewriter
@@ -82,9 +83,7 @@ class _Splitter(Rewriter):
 
     def _run_stretch(self, loop: ir.For, done: ir.Local, end: ir.Label) -> None:
         builder, rounds, index = self.builder, self._stretches[loop], replace(loop.index)
-        own = {node.local for node in loop.body if isinstance(node, ir.Declare)}
-        assigned = [n.local for n in loop.body if isinstance(n, ir.Assign) and n.local not in own]
-        before = {local: builder.read(local) for local in dict.fromkeys(assigned)}
+        before = {local: builder.read(local) for local in carried_locals(loop)}
         start = builder.read(done)
         hasty = _Hasty(builder.declare("is_refused", ir.const(boolean, False)))
         hasty.builder, hasty.values = builder, dict(self.values)

@@ -28,7 +28,9 @@ def run_folds(tiles: Tiles) -> None:
     """With no folds, the loop has no chain."""
     builder, plan, owner = tiles.builder, tiles.plan, tiles.roles.owner
     wholes = [_part(tiles, fold, [*map(owner.local, fold.locals)]) for fold in plan.folds or ()]
-    if plan.has_blocks:  # A subgroup's stretch is one block, and its threads are the positions.
+    if (
+        plan.loop.is_grouped
+    ):  # A subgroup's stretch is one block, and its threads are the positions.
         with tiles.each(has_barriers=True) as start:
             parts = [_start(tiles, whole.fold) for whole in wholes]
             with builder.count(ir.const(tiles.type, plan.span // plan.depth), is_cold=True) as turn:

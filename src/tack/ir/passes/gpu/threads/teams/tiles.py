@@ -152,9 +152,9 @@ class Tiles:
 
 
 def _draws_loads_down(tail: ir.Body) -> bool:
-    """NVRTC moves a load with no mask down to a use among branches, so that each waits in turn.
+    """Whether NVRTC would move each unmasked load down to its use, so that they wait in turn.
 
-    A division has a branch. The arithmetic of a routine keeps the loads above it.
+    It does where the uses lie among branches, as a division's are, and there is no routine to call.
     """
     has_branches = any(isinstance(node, ir.If) or is_slow_on_edges(node) for node in tail)
     return has_branches and not any(isinstance(node, ir.Call) for node in tail)
