@@ -252,3 +252,18 @@ def test_the_disk_cache_tells_tables_apart(tmp_path):
                 assert tack.cache.stats()["variant_miss"] - before == compiles
     finally:
         tack.cache.configure(mode="off")
+
+
+def test_an_update_rounds_alike_with_and_without_its_table_compiled_in():
+    @tack.kernel
+    def push(a, places, weights, out):
+        for i in range(len(a)):
+            for k in range(len(places)):
+                out[i * 4 + places[k]] += a[i] * weights[k]
+
+    # Only the table shows that no two iterations meet. An atomic cannot fuse the product.
+    a, before = np.random.default_rng(0).normal(size=(2, 200)).astype(np.float32)
+    weights, out = np.float32([0.3, 0.3, 0.7, 0.7]), tack.array(before)
+    arguments = tack.array(a[:50]), tack.array([0, 1, 2, 3], tack.i32), tack.array(weights), out
+    push(*arguments)
+    assert_array_equal(out.numpy(), before + np.outer(a[:50], weights).ravel())

@@ -8,6 +8,7 @@ from tack.frontend.lowering import lower_kernel
 from tack.frontend.options import Options
 from tack.frontend.source.definition import Definition
 from tack.ir import nodes as ir
+from tack.ir.analysis.claims import Claims
 from tack.ir.assumptions import Assumptions
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.passes import analyze, build_program, decide
@@ -39,7 +40,9 @@ def make_plan(
     if not (special := specialize(lowered.body, contents, scalars)):
         return replace(general)
     claims, slots = analyze(special.body), (len(arguments.buffers), len(arguments.scalars))
-    body, fast_math = decide(claims).body, options.fast_math
+    if (unused := _claims_to_forgo(claims, general.program)) is None:
+        return replace(general)
+    body, fast_math = decide(claims, unused).body, options.fast_math
     fast = build_program(
         outline.name, body, target, fast_math=fast_math, slots=slots, is_separate=True
     )
@@ -66,6 +69,26 @@ def make_plan(
         tables=None,
     )
     return Plan(outline, lambda: program, unoptimized=general.unoptimized)
+
+
+def _claims_to_forgo(claims: Claims, general: ir.Program) -> set[int] | None:
+    """Those that would make a plain store of a float update that is atomic in the general code.
+
+    A store fuses `a[k] += x * y` and an atomic does not, so the bits would depend on the tables'
+    history. None if an update would become atomic only in the special code.
+    """
+    statements = (node for launch in general.launches for node in ir.walk(launch.body))
+    atomic = {(node.span, node.buffer.slot) for node in statements if isinstance(node, ir.Atomic)}
+    unused = set()
+    for number, claim in enumerate(claims.all):
+        for node in claim.nodes if claim.kind == "owned" else ():
+            if isinstance(node, ir.Update):
+                was_atomic = (node.span, node.buffer.slot) in atomic
+                if claim.conditions is None and not was_atomic:
+                    return None
+                if was_atomic and node.buffer.element.is_float:
+                    unused.add(number)
+    return unused
 
 
 def _relied_on(assumptions: Assumptions) -> Assumptions:
