@@ -25,7 +25,8 @@ class TypeCell:
             wider = promote(cell.type, type)
             if wider is not None and wider is not cell.type:
                 cell.type = wider
-                pending.extend((follower, wider) for follower in cell.followers)
+                # What is made of a complex number may be real, as its `abs` is.
+                pending.extend((follower, wider.part) for follower in cell.followers)
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +47,7 @@ class Number:
     factors: "tuple[Number, Number] | None" = None  # Set on a product that may still fuse.
     huge: int | None = None  # A constant past 64 bits, which can only become a float.
     truncated: ir.Value | None = None  # The float x, if this is `int(x)`.
+    parts: "tuple[Number, Number] | None" = None  # The weak floats of a complex literal.
 
     @property
     def type(self) -> ScalarType:
@@ -159,7 +161,7 @@ class Builtin:
     """An intrinsic by name, or the method of that name of a vector or matrix."""
 
     name: str
-    receiver: Tensor | None = None
+    receiver: Number | Tensor | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -170,10 +172,37 @@ class Host:
     path: str
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Dictionary(Host):
+    """A dict from outside. Only the function that names it can read it, by keys in its text."""
+
+    reader: Callable[..., object]
+
+
+@dataclass(frozen=True, slots=True)
+class ShapedType:
+    """The type of a vector or a matrix. Calling it makes one."""
+
+    scalar: ScalarType
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Nothing:
+    """Python's None. The `Value` None is the result of a call that has none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """A hidden argument that the call could not pass."""
+
+    kind: type[Exception]
+    problem: str
+
+
 Numeric: TypeAlias = Number | Tensor
-Value: TypeAlias = (
-    Numeric | Tuple | ArrayRef | ObjectRef | Function | Builtin | ScalarType | Host | str | None
-)
+CompiledIn: TypeAlias = Function | Builtin | ScalarType | ShapedType | Nothing
+Value: TypeAlias = Numeric | Tuple | ArrayRef | ObjectRef | CompiledIn | Host | Refused | str | None
 
 
 def is_row(value: Value) -> TypeGuard[ArrayRef]:
