@@ -11,6 +11,7 @@ from fuzz import values
 from fuzz.case import Alias, Case, Data
 from fuzz.oracle import predict
 from fuzz.scalars import FLOATS, NUMPY, Invalid
+from fuzz.striding import with_views
 
 _SHAPES = [(3, 0), (19, 5), (2, 12), (17, 16), (9, 17), (18, 33), (5, 47), (3, 70), (2, 135)]
 _TYPES = ["f32"] * 4 + ["f64", "f64", "i32", "i32", "u8", "i16", "i64"]
@@ -27,7 +28,7 @@ def generate(seed):
         body = "".join(f"    {line}\n" for line in ["n = a.shape[1]", *lines])
         source = f"import math\nimport tack\n\n@tack.kernel\ndef main(a, b, x, out):\n{body}"
         shapes = [(rng.randint(17, 21),) * 2] if is_triangular else rng.sample(_SHAPES, 2)
-        case = Case(source, tuple(_call(rng, type, shape) for shape in shapes))
+        case = Case(source, with_views(rng, [_call(rng, type, shape) for shape in shapes]))
         try:
             return case, predict(case)
         except Invalid:

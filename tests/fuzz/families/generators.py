@@ -9,6 +9,7 @@ from fuzz import values
 from fuzz.case import Case, Data
 from fuzz.oracle import predict
 from fuzz.scalars import FLOATS, NUMPY, Invalid
+from fuzz.striding import with_views
 
 _SHAPES = [(3, 0), (19, 5), (9, 31), (17, 32), (5, 33), (18, 70), (3, 131), (2, 512), (2, 549)]
 _TYPES = ["f32"] * 4 + ["f64", "f64", "i32", "u8", "i64"]
@@ -19,7 +20,8 @@ def generate(seed):
     while True:
         type, writer = rng.choice(_TYPES), _Writer(rng)
         source = writer.kernel(type)
-        case = Case(source, tuple(_call(rng, type, shape) for shape in rng.sample(_SHAPES, 2)))
+        calls = [_call(rng, type, shape) for shape in rng.sample(_SHAPES, 2)]
+        case = Case(source, with_views(rng, calls))
         try:
             return case, predict(case)
         except Invalid:  # Mostly, nested generators that run too long.

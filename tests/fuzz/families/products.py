@@ -8,6 +8,7 @@ from fuzz import values
 from fuzz.case import Alias, Case, Data
 from fuzz.oracle import predict_call
 from fuzz.scalars import FLOATS, NUMPY, Invalid
+from fuzz.striding import with_views
 
 # Rows, columns and rounds. Only the large ones fill enough of a GPU's tile.
 _BLOCKED = [(4, 8, 8), (7, 9, 17), (13, 8, 19), (4, 17, 33), (4, 66, 16), (5, 8, 67)]
@@ -41,7 +42,8 @@ def generate(seed):
         calls = [writer.call(*shape) for shape in rng.sample(shapes, 2)]
         if writer.may_work_in_place and rng.random() < 0.4:
             calls.append(writer.call(*_SQUARE) | {"c": Alias("a")})
-        case = Case(writer.source, tuple(calls), is_hot=rng.random() < 0.2)
+        calls = with_views(rng, calls)
+        case = Case(writer.source, calls, is_hot=rng.random() < 0.2)
         try:
             return case, [predict_call(case.source, x, max_rounds=_MAX_ROUNDS) for x in calls]
         except Invalid:

@@ -8,6 +8,7 @@ from fuzz import values
 from fuzz.case import Case, Data
 from fuzz.oracle import predict
 from fuzz.scalars import NUMPY
+from fuzz.striding import with_views
 
 _STEPS = [
     "x = tack.exp(-x)",
@@ -31,7 +32,7 @@ def generate(seed):
         f"        x, total = a[i], a[i] * 0.5\n        for k in range({bounds}):\n{steps}"
         "        a[i] = x + total\n"
     )
-    case = Case(source, tuple(_call(rng, type) for _ in range(2)))
+    case = Case(source, with_views(rng, [_call(rng, type) for _ in range(2)]))
     return case, predict(case)
 
 

@@ -8,6 +8,7 @@ from fuzz import values
 from fuzz.case import Alias, Case, Data
 from fuzz.oracle import predict
 from fuzz.scalars import FLOATS, NUMPY, Invalid
+from fuzz.striding import with_views
 
 _TYPES = ["f32"] * 3 + ["f64", "i32", "i32", "i64"]
 _WEIGHTS = [0, 1, 1, -1, 2], [0.0, -0.0, 1.0, 0.25, 0.25, -0.25, np.inf]
@@ -20,7 +21,7 @@ def generate(seed):
         source = _kernel(rng, count, is_float=type in FLOATS)
         first = _first_call(rng, count, type)
         calls = first, *(_changed(rng, first) for _ in range(3)), first
-        case = Case(source, calls, is_hot=rng.random() < 0.3)
+        case = Case(source, with_views(rng, calls), is_hot=rng.random() < 0.3)
         try:
             return case, predict(case)
         except Invalid:

@@ -9,6 +9,7 @@ from fuzz import values
 from fuzz.case import Alias, Case, Data
 from fuzz.oracle import predict
 from fuzz.scalars import FLOATS, NUMPY, Invalid
+from fuzz.striding import with_views
 
 # Around the ends of a run, of a stretch, of a block and of a tile, and around a workgroup's rows.
 _SHAPES = [(1, 1057), (2, 545), (1, 513), (3, 257), (2, 256), (9, 70), (10, 65), (8, 64), (3, 63)]
@@ -22,7 +23,7 @@ def generate(seed):
         writer = _Writer(rng, type)
         source = writer.kernel()
         calls = tuple(_call(rng, type, shape, writer.is_flat) for shape in rng.sample(_SHAPES, 2))
-        case = Case(source, calls, is_hot=rng.random() < 0.25)
+        case = Case(source, with_views(rng, calls), is_hot=rng.random() < 0.25)
         try:
             return case, predict(case)
         except Invalid:  # It has too many rounds for the oracle.
