@@ -28,6 +28,7 @@ def toolchain_of(dialect: Dialect) -> Toolchain:
         hides_widenings=dialect.opaque != TRANSPARENT,
         hides_wide_sums=dialect.hides_wide_sums,
         has_goto=dialect.has_goto,
+        has_subgroups=bool(dialect.subgroup),
     )
 
 
@@ -106,7 +107,7 @@ class _Emitter(StatementWriter):
         header = dialect.entry.format(
             name=name,
             inlining=dialect.called if self._is_out_of_line else dialect.inlined,
-            room=dialect.room_for_checks if launch.faults else "",
+            room=self._room(launch),
             params=dialect.separator.join(param.declaration for param in params),
             shared_params=dialect.wrapper and "".join(pointers),
         )
@@ -121,14 +122,21 @@ class _Emitter(StatementWriter):
             names = "".join(f", {self._name(buffer)}" for buffer in shared)
             self._line(wrapper.format(name=name, shared_arrays=declared, shared_names=names))
 
+    def _room(self, launch: ir.Launch) -> str:
+        if launch.faults:
+            return self._dialect.room_for_checks
+        groups = launch.tiling.groups_at_once if isinstance(launch.tiling, ir.Teams) else 0
+        return self._dialect.room_for_groups.format(groups=groups) if groups else ""
+
     def _parameters(self, launch: ir.Launch) -> list[Passing]:
         dialect, interface = self._dialect, Interface(launch)
         passed: list[tuple[Passing, str, str]] = []
+        has_barriers = has_barrier(launch.loop.body) or isinstance(launch.tiling, ir.Teams)
         for buffer in interface.buffers:
             const = "" if buffer in interface.written else "const "
             pointer = dialect.pointer.format(const=const, type=self._types[buffer.element])
-            # A barrier publishes other iterations' stores, which `restrict` would let us miss.
-            is_published = buffer in interface.written and has_barrier(launch.loop.body)
+            # A barrier publishes other threads' stores, which `restrict` would let us miss.
+            is_published = buffer in interface.written and has_barriers
             if interface.is_exclusive(buffer, self._is_disjoint) and not is_published:
                 pointer += " " + dialect.restrict
             passing = dialect.scratch if buffer.space is ir.Space.SCRATCH else dialect.array

@@ -56,7 +56,7 @@ def make_plan(
     lowered = replace(lowered, body=resolve_updates(lowered.body, decided.contended))
     check_capabilities(lowered, program, backend)
     outline = _outline(lowered, program, bets, assumptions_for(claims.all), _notes(claims, decided))
-    if not (kernel.is_library or lowered.result):
+    if not (kernel.is_library or lowered.result or program.transcript):
         outline.tables = find_tables(lowered.body, claims.body)
     return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims)
 
@@ -237,6 +237,7 @@ def _step(entry: str, launch: ir.Launch) -> Step:
             if isinstance(node, ir.Op) and node.op in OVERFLOWING and node.type.is_signed
         ],
         needs_whole_workgroups=has_barrier(loop.body),
+        has_teams=isinstance(launch.tiling, ir.Teams),
         # A unit of a reduction is a group, whose length grows with the launch. A gate may open.
         is_predictable=not (groups or launch.gate) and _worst_cost(loop.body) <= _PREDICTABLE_COST,
         span=loop.span,
