@@ -94,6 +94,7 @@ __all__ = [
     "set_debug",
     "set_default_device",
     "soa",
+    "struct",
     "sync",
     "sync_async",
     "texture3d",
@@ -117,6 +118,7 @@ _HOMES = {
     "ExportedMemory": "tack.runtime.exported",
     "Graph": "tack.lang.graph",
     "from_dlpack": "tack.lang.dlpack",
+    "struct": "tack.lang.structs.definition",
 }
 
 if _typing.TYPE_CHECKING:
@@ -133,6 +135,7 @@ if _typing.TYPE_CHECKING:
     )
     from tack.lang.dlpack import from_dlpack
     from tack.lang.graph import Graph
+    from tack.lang.structs.definition import struct
     from tack.runtime.exported import ExportedMemory
 
     # Programs also write these as annotations, where a type checker admits only a class or `Any`.

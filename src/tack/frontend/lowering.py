@@ -136,6 +136,8 @@ def _settle(
         value, errors = None, cx.findings.errors
         with cx.holding_errors():
             value = run_frame(cx)
+            for history in inference.histories if not errors else ():
+                history.refuse_lost_change()
         if inference.is_settled(had_errors=bool(errors)):
             break
     if errors:

@@ -12,10 +12,13 @@ import math
 import weakref
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from tack.frontend.source.definition import DeviceFunction
 from tack.ir.types import ScalarType
+
+if TYPE_CHECKING:
+    from tack.frontend.structs import StructType
 
 # Python's `float`. It stands for the kernel's precision until that is known.
 ANY_FLOAT = ScalarType("float", 64, "f")
@@ -49,6 +52,54 @@ class ArraySpec(NamedTuple):
         return self.rank + (buffers * (2 + self.rank) if self.striding else 0)
 
 
+class StructSpec(NamedTuple):
+    """One struct. It takes a slot for each scalar, and two for a complex one."""
+
+    struct: "weakref.ref[StructType]"
+    scalar_slots: int
+
+    @property
+    def type(self) -> "StructType":
+        return _alive(self.struct)
+
+
+class StructArraySpec(NamedTuple):
+    """An array of structs. It takes the scalar slots of `memory`.
+
+    As whole records, that is a vector of words for each, and every leaf takes a buffer slot.
+    Otherwise it is an SoA array with a component for each scalar.
+    """
+
+    struct: "weakref.ref[StructType]"
+    memory: ArraySpec
+
+    @property
+    def type(self) -> "StructType":
+        return _alive(self.struct)
+
+    @property
+    def rank(self) -> int:
+        return self.memory.rank
+
+    @property
+    def is_soa(self) -> bool:
+        return self.memory.is_soa
+
+    @property
+    def striding(self) -> Striding:
+        return self.memory.striding
+
+    @property
+    def scalar_slots(self) -> int:
+        return self.memory.scalar_slots
+
+
+def _alive(reference: "weakref.ref[StructType]") -> "StructType":
+    struct = reference()
+    assert struct is not None  # The call's arguments hold it.
+    return struct
+
+
 class ConstantSpec(NamedTuple):
     """A class constant. `text` tells 1 from 1.0 and 0.0 from -0.0, and makes NaN equal."""
 
@@ -79,6 +130,7 @@ class ObjectSpec(NamedTuple):
 
 Spec: TypeAlias = (
     ScalarSpec | ArraySpec | ConstantSpec | TableSpec | KnownSpec | TupleSpec | ObjectSpec
+    | StructSpec | StructArraySpec
 )
 
 

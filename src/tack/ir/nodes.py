@@ -102,6 +102,8 @@ class Buffer:
     is_small: bool = True  # Every valid index is below 2**31.
     length: tuple[Param | Const, ...] = ()  # For an argument: their product is its size.
     is_strided: bool = False  # The first axis of each subscript only adds a view's offset.
+    # For a field of records: the slot of their first. Its fields have one address, and never meet.
+    first_field: int | None = None
     declared: ScalarType | None = None  # The array's own type, which is stored as `element`.
 
     @property

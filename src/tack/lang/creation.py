@@ -3,18 +3,24 @@
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tack.ir.types import f32, integer_type_for
-from tack.lang.elements import DType, as_dtype, parts_of
-from tack.lang.host_data import as_shape, infer_scalar, to_host, unmasked
+from tack.lang.elements import DType, as_dtype, is_struct, parts_of
+from tack.lang.host_data import as_shape, infer_scalar, struct_in, to_host, unmasked
 from tack.lang.ndarray import MAX_BYTES, Array, SoaArray, allocate
 from tack.runtime.buffers import HostArray
 from tack.runtime.devices import Device, backend_of, resolve_device
 from tack.runtime.pointers import as_integer
 from tack.runtime.recording import now_and_in_replays
+from tack.runtime.system.locks import LateModule
+
+if TYPE_CHECKING:
+    from tack.lang.structs import arrays as struct_arrays
+else:
+    struct_arrays = LateModule("tack.lang.structs.arrays")
 
 DeviceLike = str | Device | None
 
@@ -34,6 +40,9 @@ def empty(
     vector or matrix in an array of its own. `exportable` asks a GPU for memory that
     `export_memory` can hand out without moving it.
     """
+    if is_struct(dtype):
+        place = resolve_device(device), layout, bool(exportable)
+        return struct_arrays.empty(as_shape(shape), dtype, *place)
     type = f32 if dtype is None else as_dtype(dtype)
     return allocate(as_shape(shape), type, resolve_device(device), layout, bool(exportable))
 
@@ -57,6 +66,7 @@ def full(
     layout: str = "aos",
 ) -> Array:
     """An array filled with `fill_value`. Without a `dtype`, the value decides the type."""
+    dtype = struct_in(fill_value) if dtype is None else dtype
     dtype = infer_scalar(fill_value) if dtype is None else dtype
     return _filled(empty(shape, dtype, device=device, layout=layout), fill_value)
 
@@ -75,7 +85,8 @@ def empty_like(
     changes only the type of their components.
     """
     if isinstance(prototype, Array):
-        dtype = prototype.dtype if dtype is None else prototype._element_for(dtype)
+        if not is_struct(dtype):
+            dtype = prototype.dtype if dtype is None else prototype._element_for(dtype)
         device = prototype.device if device is None else device
         layout = prototype.layout if layout is None else layout
     elif isinstance(prototype, np.ndarray):
@@ -121,6 +132,8 @@ def array(
     NumPy data keeps its type; Python floats become f32, and integers i32 unless they need more.
     With a vector or matrix `dtype`, the last axes of `obj` are the components.
     """
+    if (struct := struct_in(obj)) is not None or is_struct(dtype):
+        return struct_arrays.array(obj, struct if dtype is None else dtype, device, layout)
     type: DType | None = None if dtype is None else as_dtype(dtype)
     if isinstance(obj, Array):
         device = obj.device if device is None else resolve_device(device)
@@ -209,7 +222,8 @@ def concat(arrays: Sequence[Array]) -> Array:
             raise TypeError(f"concat needs one dtype, not {parts[0].dtype!r} and {part.dtype!r}")
         parts[0]._check_same_device(part)
     layout = "soa" if all(part.layout == "soa" for part in parts) else "aos"
-    result = allocate((sum(part.size for part in parts),), parts[0].dtype, parts[0].device, layout)
+    size = sum(part.size for part in parts)
+    result = empty(size, parts[0].dtype, device=parts[0].device, layout=layout)
     offset = 0
     for part in parts:
         result._copy_from(part, offset)
@@ -237,7 +251,8 @@ def copyto(dst: Array, src: Any) -> None:
         raise TypeError(f"copyto writes into a Tack array, not {type(dst).__name__}")
     dst._check_writable()
     if isinstance(src, Array):
-        if (src.shape, src._spec.element_shape) != (dst.shape, dst._spec.element_shape):
+        has_structs = is_struct(src.dtype) or is_struct(dst.dtype)  # Their fields are matched later.
+        if src.shape != dst.shape or not (has_structs or src._host_shape == dst._host_shape):
             raise ValueError(f"cannot copy {src!r} into {dst!r}: their shapes differ")
     dst._assign(src)
 

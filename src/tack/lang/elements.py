@@ -2,8 +2,9 @@
 
 import math
 import operator
+import sys
 from dataclasses import dataclass
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.ir.types import ARRAY_TYPES, ScalarType, f32
 from tack.pickles import pickled
 from tack.runtime.calls.unpacking import SCALAR_TYPE_OF
+from tack.runtime.storage import StructValue
 
 _ELEMENT_TYPES: dict[tuple[ScalarType, tuple[int, ...]], "ElementType"] = {}
 
@@ -76,6 +78,8 @@ def as_dtype(dtype: Any) -> DType:
         if dtype in _WITHOUT_CALL:
             return _WITHOUT_CALL[dtype]
         raise TypeError(f"tack.{dtype.__name__} is not a dtype, as tack.mat(2, 3) or tack.f32 is")
+    if is_struct(dtype):
+        raise not_for_structs(getattr(dtype, "__name__", "records"))
     numpy_dtype = np.dtype(dtype)
     scalar = SCALAR_TYPE_OF.get(numpy_dtype.newbyteorder("="))
     if scalar is None:
@@ -86,9 +90,34 @@ def as_dtype(dtype: Any) -> DType:
     return scalar
 
 
+def is_struct(dtype: Any) -> bool:
+    """Whether it is a struct's class, or one of NumPy's ways to give a structured dtype."""
+    if isinstance(dtype, (list, dict, np.dtype)):
+        return np.dtype(dtype).names is not None and np.dtype(dtype) not in SCALAR_TYPE_OF
+    return isinstance(dtype, type) and issubclass(dtype, StructValue)
+
+
+def not_for_structs(struct: str, function: str | None = None) -> TypeError:
+    """Unless it is given, the `function` to name is the one by which the program entered Tack."""
+    frame: FrameType | None = sys._getframe(1)
+    entry = "this"
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("tack."):
+        if "<" not in frame.f_code.co_qualname:  # A decorator's wrapper is no help.
+            entry = f"{frame.f_code.co_qualname.removesuffix('.__init__')}()"
+        frame = frame.f_back
+    return TypeError(
+        f"{function or entry} takes numbers, vectors or matrices, not structs such as {struct}: "
+        "use one field's array, as in a.field"
+    )
+
+
 def parts_of(dtype: DType) -> tuple[ScalarType, tuple[int, ...]]:
     """The component type and the shape of one element."""
-    return (dtype, ()) if isinstance(dtype, ScalarType) else (dtype.scalar_dtype, dtype.shape)
+    if isinstance(dtype, ScalarType):
+        return dtype, ()
+    if not isinstance(dtype, ElementType):
+        raise not_for_structs(getattr(dtype, "__name__", "records"))
+    return dtype.scalar_dtype, dtype.shape
 
 
 def element_type(scalar: ScalarType, shape: tuple[int, ...]) -> DType:

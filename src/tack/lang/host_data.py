@@ -8,9 +8,10 @@ import numpy as np
 
 from tack.ir.types import ScalarType, bf16, c64, f32, integer_type_for
 from tack.lang import bfloat
-from tack.lang.elements import as_dtype, parts_of
+from tack.lang.elements import as_dtype, is_struct, parts_of
 from tack.runtime.buffers import HostArray
 from tack.runtime.recording import this_thread
+from tack.runtime.storage import StructValue
 
 _SEQUENCES = (list, tuple, range)
 
@@ -131,6 +132,14 @@ def _check_fits(array: HostArray, scalar: ScalarType) -> None:
             raise _DoesNotFitError(
                 f"{number} does not fit in {scalar!r}{limits}: use a wider dtype"
             )
+
+
+def struct_in(values: Any) -> Any:
+    """The dtype of data that is made of structs or NumPy's records. None for any other."""
+    while isinstance(values, (list, tuple)) and values:
+        values = values[0]
+    dtype = type(values) if isinstance(values, StructValue) else getattr(values, "dtype", None)
+    return dtype if is_struct(dtype) else None
 
 
 def infer_scalar(values: Any) -> ScalarType:

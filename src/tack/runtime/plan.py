@@ -98,6 +98,14 @@ class Outline:
     transcript: ir.Transcript | None  # On a GPU, if it prints.
     tables: Tables | None = None  # Those that another plan could have compiled in.
 
+    @cached_property
+    def spans(self) -> list[int]:
+        """The used slots, with the written ones first. One field stands for all of its records'."""
+        slots: dict[int, int] = {}
+        for slot, buffer in (self.written | self.used).items():
+            slots.setdefault(slot if buffer.first_field is None else buffer.first_field, slot)
+        return list(slots.values())
+
 
 @dataclass(eq=False)
 class Plan:

@@ -6,16 +6,18 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from tack.frontend import signature as specs
 from tack.ir.types import ScalarType, i32
-from tack.runtime.buffers import DeviceBuffer
+from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.devices import Device
 from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
+    from tack.frontend.structs import StructType
     from tack.runtime import windows
+    from tack.runtime.structs import Reader
 else:
     windows = LateModule("tack.runtime.windows")
 
@@ -95,8 +97,8 @@ class Storage:
     def _summarize(self) -> None:
         # For the native call path: a number that stands for everything that a call checks,
         # where each buffer starts and ends, and the call's scalars.
-        buffers, itemsize = self._memory, self._spec.element.itemsize
-        states = tuple([(b.address % itemsize, b.is_shared, b.on_write is None) for b in buffers])
+        buffers = self._memory
+        states = tuple([(b.address % b.dtype.itemsize, b.is_shared, b.on_write is None) for b in buffers])
         kind = _kind_of(self._spec, self._writable, states, self._device._backend.token)
         ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
         self._summary = arrays.array("Q", [kind, *ends]).tobytes() + (
@@ -119,6 +121,19 @@ def _when_new(
         _kind_of(spec, (True,), ((0, False, True),), token),
         struct.Struct(f"={3 + rank}Q").pack,
     )
+
+
+class StructValue:
+    """The side of a struct's instance that a call sees.
+
+    `_record` is a NumPy record with no dimensions. A word of memory follows it, so that the native
+    call path can read a whole word at any scalar.
+    """
+
+    __slots__ = ("__weakref__", "_record")
+    _record: HostArray
+    _tack_struct: "ClassVar[StructType]"
+    _tack_reader: "ClassVar[Reader]"
 
 
 class Proxy:

@@ -15,7 +15,8 @@ from tack.frontend.evaluator.matrices import call_tensor_method
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
 from tack.frontend.source.syntax import is_mark, is_truth, named_when, parts_of
-from tack.frontend.values import numpy_functions, slices, tensors
+from tack.frontend.structs import struct_of_class
+from tack.frontend.values import numpy_functions, slices, structs, tensors
 from tack.frontend.values.components import Part
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
@@ -98,7 +99,8 @@ def anything(cx: Context, node: ast.expr) -> Value:
             case ast.Subscript():
                 return subscript(cx, node, expression(cx, node.value))
             case ast.Attribute():
-                return attribute(cx, anything(cx, node.value), node.attr)
+                found = _unread_attribute(cx, node)
+                return cx.memory.load(found) if isinstance(found, Element) else found
             case ast.Call():
                 return call(cx, node)
             case ast.UnaryOp():
@@ -181,6 +183,10 @@ def call(
     `callee` is the function, if it has been evaluated already.
     """
     callee = callee or anything(cx, node.func)
+    if isinstance(callee, Host) and (struct := struct_of_class(callee.object)):
+        arguments = expressions(cx, node.args)
+        keywords = {str(k.arg): expression(cx, k.value) for k in node.keywords}
+        return structs.construct(cx.scalars, struct, arguments, keywords)
     if not isinstance(callee, (Function, Builtin, ScalarType)):
         raise not_callable(callee)
     if isinstance(callee, Builtin) and callee in _FOLDS:
@@ -252,6 +258,30 @@ def _unread(cx: Context, node: ast.Subscript) -> Value | _Unread:
 
 def _read(cx: Context, found: Value | _Unread) -> Value:
     return cx.components.load(cx.memory, *found) if isinstance(found, _Unread) else found
+
+
+def _unread_attribute(cx: Context, node: ast.Attribute) -> Value | Element:
+    """Likewise, `p[i].body.mass` reads only that field."""
+    owner: Value | Element
+    match inner := node.value:
+        case ast.Attribute():
+            with cx.at(inner):
+                owner = _unread_attribute(cx, inner)
+        case ast.Subscript(value=ast.Name() | ast.Attribute()):
+            with cx.at(inner):
+                owner = expression(cx, inner.value)
+                if isinstance(owner, ArrayRef):
+                    owner = element(cx, owner, inner.slice)
+                else:
+                    owner = subscript(cx, inner, owner)
+        case _:
+            owner = anything(cx, inner)
+    if isinstance(owner, Element):
+        if node.attr in owner.array.fields:
+            return owner.field(node.attr)
+        with cx.at(inner):
+            owner = cx.memory.load(owner)
+    return attribute(cx, owner, node.attr)
 
 
 def element(cx: Context, array: ArrayRef, index: ast.expr) -> Element | ArrayRef:

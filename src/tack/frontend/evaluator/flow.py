@@ -54,6 +54,7 @@ class Flow:
     def __init__(self) -> None:
         self.is_reachable = True
         self.iteration: Iteration | None = None  # Inside a parallel loop.
+        self.loops: list[bool] = []  # Whether each of those around the statement is a generator.
         self._assigned: set[Hashable] = set()
         self._trail: list[Hashable] = []  # The same in order, so that a fork copies nothing.
 
@@ -64,6 +65,14 @@ class Flow:
             yield self.iteration
         finally:
             self.iteration = None
+
+    @contextmanager
+    def looping(self, *, is_generator: bool = False) -> Iterator[None]:
+        self.loops.append(is_generator)
+        try:
+            yield
+        finally:
+            self.loops.pop()
 
     @contextmanager
     def perhaps(self) -> Iterator[None]:

@@ -150,7 +150,7 @@ def _loops(
     is_innermost: bool,
 ) -> None:
     builder, indices = cx.builder, counters_of(target, rounds)
-    with builder.inside() as scope, cx.flow.perhaps():
+    with builder.inside() as scope, cx.flow.perhaps(), cx.flow.looping(is_generator=True):
         read_round(rounds.item(indices))
     body, sums = scope.body, fold.float_sums if is_innermost else ()
     for index, count in zip(indices[::-1], rounds.counts[::-1], strict=True):

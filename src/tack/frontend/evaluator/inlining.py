@@ -21,11 +21,13 @@ from tack.frontend.values.kinds import (
     Host,
     Number,
     ObjectRef,
+    Struct,
     Value,
     is_row,
 )
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_numeric, as_scalar, describe
+from tack.frontend.values.structs import FRESH
 from tack.frontend.values.tensors import componentwise, vector
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
@@ -40,7 +42,9 @@ def call_method(
     if method is None:
         problem = f"{describe(owner)} has no device method {name}"
         raise mistyped(problem, f"define {name} on the class, as a @tack.func")
-    return call_function(cx, node, method, values, {})
+    result = call_function(cx, node, method, values, {})
+    # `obj[i]` looks like an element, but no change to it could reach the object.
+    return replace(result, home=None) if isinstance(result, Struct) else result
 
 
 def call_function(
@@ -67,7 +71,11 @@ def call_function(
     _refuse_recursion(definition, arguments, frame)
     span, depth = cx.builder.span, frame.depth + 1
     inner = Frame(definition, site, arguments, cx.flow.fork(), frame, span, depth)
-    return run_frame(cx._replace(frame=inner, loop=None), absences)
+    return _fresh(run_frame(cx._replace(frame=inner, loop=None), absences))
+
+
+def _fresh(value: Value) -> Value:
+    return replace(value, home=FRESH) if isinstance(value, Struct) else value
 
 
 def run_frame(cx: Context, absences: list[Absence] | None = None) -> Value:
@@ -80,7 +88,7 @@ def run_frame(cx: Context, absences: list[Absence] | None = None) -> Value:
     with builder.inside(frame.scope) as scope:
         parameters = definition.scopes.parameters.values()
         for binding, argument in zip(parameters, frame.arguments, strict=True):
-            variable_of(cx, binding).write(argument)
+            variable_of(cx, binding).write(argument if frame.caller else _fresh(argument))
         cx.run_body(cx, definition.source.tree.body)
     builder.splice(frame.declarations)
     if frame.has_sure_result:  # Its exit is the only one, and comes last.

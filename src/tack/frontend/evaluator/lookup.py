@@ -12,10 +12,12 @@ from tack.frontend.errors import (
     reduction_hint,
     unsupported,
 )
+from tack.frontend.evaluator import structs
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.variables import Facts, Variable
 from tack.frontend.source.definition import MISSING, DeviceFunction
 from tack.frontend.source.scopes import Binding, Staleness
+from tack.frontend.structs import struct_of_class
 from tack.frontend.values import slices, tensors
 from tack.frontend.values.components import swizzle_positions
 from tack.frontend.values.kinds import (
@@ -24,6 +26,7 @@ from tack.frontend.values.kinds import (
     Function,
     Host,
     ObjectRef,
+    Struct,
     Tensor,
     Tuple,
     Value,
@@ -33,6 +36,7 @@ from tack.frontend.values.kinds import (
 from tack.frontend.values.linear_algebra import METHODS
 from tack.frontend.values.literals import structural
 from tack.frontend.values.requiring import as_type, describe
+from tack.frontend.values.structs import field_array
 from tack.ir.types import ScalarType
 
 
@@ -51,7 +55,10 @@ def _annotated_type(cx: Context, binding: Binding) -> ScalarType | None:
     fixed_type = None
     for annotation in binding.annotations:
         with cx.at(annotation):
-            type = as_type(_outside_name(cx, annotation), "a local's annotation")
+            named = _outside_name(cx, annotation)
+            if isinstance(named, Host) and struct_of_class(named.object):
+                continue  # A struct's fields have their types already.
+            type = as_type(named, "a local's annotation")
             type = cx.scalars.resolved(type)
             if type.is_storage_only:
                 problem = f"{type!r} is a type of array elements, which a local cannot have"
@@ -81,11 +88,13 @@ def read_name(cx: Context, node: ast.Name) -> Value:
     variable = variable_of(cx, binding)
     if node in definition.scopes.stale_reads and variable.reference is None:
         raise _stale_read(binding, definition.scopes.stale_reads[node])
+    if variable.lender is not None and (home := structs.home_of(variable)) is not None:
+        return structs.load(cx, home)
     value = variable.read(is_per_iteration=definition.is_kernel and cx.is_parallel)
     if value is None:
         problem = f"'{node.id}' is read before anything gives it a value"
         raise Untyped(NameError, cx.span(node), problem, "assign it first")
-    return value
+    return structs.in_local(variable, value) if isinstance(value, Struct) else value
 
 
 def attribute(cx: Context, owner: Value, name: str) -> Value:
@@ -94,6 +103,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return cx.names.attribute(cx.frame.definition, host, name)
         case ObjectRef() as instance, _:
             return _member(cx, instance, name)
+        case Struct() as struct, _:
+            return structs.member(cx, struct, name)
         case Tensor() as tensor, _ if name in METHODS:
             return Builtin(name, tensor)
         case Tensor() as tensor, "shape":
@@ -111,6 +122,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return cx.memory.flat(array)
         case ArrayRef() as array, "T":
             return slices.transposed(cx.memory, array)
+        case ArrayRef() as array, _ if array.struct is not None:
+            return field_array(array, name)
         case ArrayRef(), _ if is_row(owner):
             return attribute(cx, row_as_vector(owner), name)
     hint = "in kernel code, arrays have .shape, .size, .ndim, .T and .flat, and scalars have none"

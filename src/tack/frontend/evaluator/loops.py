@@ -116,7 +116,7 @@ def _round(
     is_outermost: bool = False,
 ) -> None:
     loop = Loop(ir.Label("continue"), end, cx.flow.fork(), to_end)
-    with cx.builder.inside() as scope:
+    with cx.builder.inside() as scope, cx.flow.looping():
         cx.run_body(cx._replace(loop=loop, outermost=scope if is_outermost else None), node.body)
     cx.flow.join(loop.to_next_round)
     cx.builder.block(loop.next_round, scope.body)

@@ -9,6 +9,7 @@ from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant, i
 from tack.frontend.declaring import Intrinsic, intrinsic_of, intrinsics_in
 from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
+from tack.frontend.structs import struct_of_class
 from tack.frontend.values import numpy_functions
 from tack.frontend.values.kinds import Builtin, Function, Host, Tensor, Value
 from tack.frontend.values.literals import literal, table
@@ -113,6 +114,9 @@ def not_a_constant(host: Host) -> Misuse:
     if host.object is MISSING:
         hint = "assign it first, pass it as an argument, or declare it with tack.constant"
         return Misuse(NameError, f"name '{host.path}' is not defined", hint)
+    if struct_of_class(host.object):
+        hint = f"make a value with {host.path}(...); local and shared arrays hold scalars"
+        return unsupported(f"the struct class '{host.path}' is not a value", hint)
     kind = type(host.object).__name__
     problem = f"kernel code cannot read '{host.path}', a Python {kind} from outside the function"
     hint = "pass it as an argument, or declare it with tack.constant(...) if it never changes"

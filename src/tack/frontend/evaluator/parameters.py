@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tack.frontend import signature as specs
 from tack.frontend.constants import ArrayConstant
 from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.structs import Leaf, StructType
+from tack.frontend.values import storage_types
 from tack.frontend.values.kinds import (
     ArrayRef,
     Function,
@@ -18,6 +20,7 @@ from tack.frontend.values.kinds import (
     Tuple,
     Value,
 )
+from tack.frontend.values.layouts import unflatten
 from tack.frontend.values.literals import literal, plain, table
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
@@ -29,6 +32,10 @@ def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None
     leaves = list(specs.leaves(signature))
     elements = {spec.element.loaded.part for spec in leaves if isinstance(spec, specs.ArraySpec)}
     annotations = {spec.dtype for spec in leaves if isinstance(spec, specs.ScalarSpec)}
+    for spec in leaves:
+        if isinstance(spec, (specs.StructSpec, specs.StructArraySpec)):
+            types = {leaf.type.loaded.part for leaf in spec.type.leaves}
+            (annotations if isinstance(spec, specs.StructSpec) else elements).update(types)
     if f64 in (*elements, *annotations, result_type):
         return f64
     return f64 if elements & {i64, u64} and f32 not in elements else f32
@@ -49,7 +56,13 @@ class Parameters:
                 number = Number(param, is_plain=param.type.is_integer)
                 return self._scalars.cast(number, spec.dtype) if spec.dtype else number
             case specs.ArraySpec():
-                return self._array(name, spec)
+                return self._array(name, spec, self._extents(name, spec))
+            case specs.StructSpec():
+                leaves = spec.type.leaves
+                scalars = [self._of_leaf(name, leaf) for leaf in leaves for _ in range(leaf.width)]
+                return unflatten(spec.type, iter(scalars))
+            case specs.StructArraySpec():
+                return _struct_array(name, spec.type, iter(self._leaf_arrays(name, spec)))
             case specs.ConstantSpec():
                 return replace(literal(_number(spec), spec.dtype), is_structural=True)
             case specs.TableSpec():
@@ -66,12 +79,68 @@ class Parameters:
                 assert cls is not None  # The call's arguments hold it.
                 return ObjectRef(cls, {k: self.value(f"{name}.{k}", s) for k, s in spec.members})
 
-    def _array(self, name: str, spec: specs.ArraySpec) -> ArrayRef:
+    def _of_leaf(self, name: str, leaf: Leaf) -> Number:
+        """One scalar of a struct. Any but a float travels as a signed integer with its bits."""
+        stored, builder = leaf.type.stored, self._scalars.builder
+        type = stored if stored.is_float else i64 if stored.bits == 64 else i32
+        param = ir.Param(type, next(self._scalar_slots), ".".join((name, *leaf.path)))
+        value = builder.cast(param, stored)
+        is_coded = leaf.type.is_storage_only
+        return Number(storage_types.decoded(builder, value, leaf.type) if is_coded else value)
+
+    def _leaf_arrays(self, name: str, spec: specs.StructArraySpec) -> list[ArrayRef]:
+        """They share their extents, so one check of an index serves them all."""
+        memory, arrays = spec.memory, []
+        extents = self._extents(name, memory)
+        is_placed = memory.striding and not memory.is_soa
+        records = self._placement(name, memory, memory.element_shape[0]) if is_placed else None
+        for leaf in spec.type.leaves:
+            own = memory._replace(element=leaf.type, element_shape=leaf.shape)
+            if not memory.is_soa:
+                own = own._replace(striding=specs.Striding.DENSE)
+            arrays.append(self._array(".".join((name, *leaf.path)), own, extents))
+            if not memory.is_soa:
+                first = arrays[0].buffers[0].slot
+                arrays[-1] = self._in_records(arrays[-1], leaf, memory, records, first)
+        return arrays
+
+    def _in_records(
+        self,
+        array: ArrayRef,
+        leaf: Leaf,
+        memory: specs.ArraySpec,
+        records: Placement | None,
+        first_field: int,
+    ) -> ArrayRef:
+        """A leaf's array, moved to its place in each record. Without `records`, those are dense."""
+        builder, [buffer], size = self._scalars.builder, array.buffers, leaf.type.itemsize
+        ratio, offset = memory.element.itemsize // size, ir.const(i64, leaf.offset // size)
+        pitch = ir.const(i64, memory.element_shape[0] * ratio)
+
+        def scaled(words: ir.Value) -> ir.Value:
+            return builder.with_number("mul", builder.cast(words, i64), ratio)
+
+        if records is None:
+            length = (*buffer.length[:-1], pitch)
+            strides: list[ir.Value] = [pitch]
+            for extent in array.extents[:0:-1]:
+                strides.insert(0, builder.op("mul", strides[0], builder.cast(extent.value, i64)))
+            placement = Placement(offset, length, tuple(strides[: memory.rank]))
+        else:
+            length = (*records.length, ir.const(i64, ratio))
+            start = builder.op("add", scaled(records.offset), offset)
+            placement = Placement(start, length, tuple(map(scaled, records.strides)))
+        buffer = replace(buffer, length=length, is_strided=True, first_field=first_field)
+        return replace(array, buffers=(buffer,), placements=(placement,))
+
+    def _extents(self, name: str, spec: specs.ArraySpec) -> list[ir.Param]:
         type = i32 if spec.is_small else i64
-        extents = [
+        return [
             ir.Param(type, next(self._scalar_slots), f"{name}.shape[{axis}]", is_extent=True)
             for axis in range(spec.rank)
         ]
+
+    def _array(self, name: str, spec: specs.ArraySpec, extents: list[ir.Param]) -> ArrayRef:
         components = math.prod(spec.element_shape)
         count, width = (components, 1) if spec.is_soa else (1, components)
         placements = [self._placement(name, spec, width) for _ in range(count) if spec.striding]
@@ -82,7 +151,7 @@ class Parameters:
                 ir.Space.ARGUMENT,
                 next(self._buffer_slots),
                 is_small=spec.is_small,
-                length=(placements[k].length,) if placements else (*extents, ir.const(i64, width)),
+                length=placements[k].length if placements else (*extents, ir.const(i64, width)),
                 is_strided=bool(placements),
                 declared=spec.element,
             )
@@ -101,7 +170,18 @@ class Parameters:
         ]
         if strides and spec.striding is not specs.Striding.ANY:
             strides[-1] = ir.const(i64, width if spec.striding is specs.Striding.ROWS else 0)
-        return Placement(offset, length, tuple(strides))
+        return Placement(offset, (length,), tuple(strides))
+
+
+def _struct_array(name: str, struct: StructType, leaves: Iterator[ArrayRef]) -> ArrayRef:
+    fields = {
+        key: _struct_array(f"{name}.{key}", type, leaves)
+        if isinstance(type, StructType)
+        else next(leaves)
+        for key, type, _, _ in struct.fields.values()
+    }
+    first = next(iter(fields.values()))
+    return ArrayRef(name, first.buffers[:1], (), first.extents, struct=struct, fields=fields)
 
 
 def _number(spec: specs.ConstantSpec) -> int | float:

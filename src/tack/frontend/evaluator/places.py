@@ -10,10 +10,11 @@ from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.expressions import element, expression, object_index, subscript
 from tack.frontend.evaluator.inlining import call_method
 from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
+from tack.frontend.evaluator.structs import FieldPlace, Home, field_at, struct_at
 from tack.frontend.evaluator.variables import Variable
 from tack.frontend.values.components import Part, swizzle_positions
 from tack.frontend.values.indexing import Element
-from tack.frontend.values.kinds import ArrayRef, Number, ObjectRef, Tensor, Value, is_row
+from tack.frontend.values.kinds import ArrayRef, Number, ObjectRef, Struct, Tensor, Value, is_row
 from tack.frontend.values.layouts import flatten, shape_of
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_numeric, as_scalar, describe, describe_shape
@@ -65,7 +66,7 @@ class ItemPlace:
         call_method(cx, self.node, self.owner, "__setitem__", [self.index, value])
 
 
-_Whole = LocalPlace | ElementPlace | ItemPlace
+_Whole = LocalPlace | ElementPlace | ItemPlace | FieldPlace
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +134,7 @@ def place_of(cx: Context, node: ast.expr) -> Place:
     target = _locate(cx, node)
     if isinstance(target, ArrayRef) and is_row(target):
         return ElementPlace(cx.memory.whole(target))
-    if isinstance(target, (ElementPlace, ItemPlace, ComponentPlace)):
+    if isinstance(target, (ElementPlace, ItemPlace, ComponentPlace, FieldPlace)):
         return target
     raise unsupported(
         f"cannot assign to {ast.unparse(node)}",
@@ -148,19 +149,27 @@ def _locate(cx: Context, node: ast.expr) -> Place | Value:
         value, binding = expression(cx, node), cx.frame.definition.scopes.bindings.get(node)
         if binding is not None and isinstance(value, Tensor):
             return LocalPlace(node, variable_of(cx, binding))
+        if isinstance(value, Struct) and isinstance(value.home, Home):
+            return _at(value.home)
         return value
     if not isinstance(node, (ast.Subscript, ast.Attribute)):
         return expression(cx, node)
     owner = _locate(cx, node.value)
     with cx.at(node):
-        if isinstance(owner, (LocalPlace, ElementPlace, ItemPlace)):
+        home = owner.element if isinstance(owner, ElementPlace) else owner
+        if isinstance(home, Home) and (struct := struct_at(home)) is not None:
+            if isinstance(node, ast.Subscript):
+                raise unsupported(f"a {struct.name} cannot be indexed", "name one of its fields")
+            return _at(field_at(home, node.attr))
+        if isinstance(owner, (LocalPlace, ElementPlace, ItemPlace, FieldPlace)):
             return _component(cx, node, owner)
         if isinstance(owner, ComponentPlace) and owner.part.shape:
             return replace(owner, part=_part(cx, node, owner.part))
         if isinstance(owner, ComponentPlace):
             owner = owner.load(cx)
         if isinstance(node, ast.Attribute) and is_row(owner) and node.attr != "flat":
-            return _component(cx, node, ElementPlace(cx.memory.whole(owner)))
+            if owner.struct is None:
+                return _component(cx, node, ElementPlace(cx.memory.whole(owner)))
         if isinstance(node, ast.Attribute):
             return None if isinstance(node.ctx, ast.Store) else attribute(cx, owner, node.attr)
         if isinstance(owner, ArrayRef):
@@ -170,6 +179,10 @@ def _locate(cx: Context, node: ast.expr) -> Place | Value:
             index = object_index(expression(cx, node.slice))
             return ItemPlace(node, owner, index)
         return subscript(cx, node, owner)
+
+
+def _at(home: Home) -> Place:
+    return ElementPlace(home) if isinstance(home, Element) else home
 
 
 def _component(cx: Context, node: ast.Subscript | ast.Attribute, whole: _Whole) -> ComponentPlace:

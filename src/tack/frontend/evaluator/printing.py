@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.expressions import expression, expressions
-from tack.frontend.values.kinds import Number, Tensor, Tuple, Value, row_as_vector
+from tack.frontend.values.kinds import Number, Struct, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.unpacking import unpacked
 from tack.ir import nodes as ir
@@ -96,6 +96,10 @@ def _shown(cx: Context, value: Value, specification: str = "") -> Text:
                 problem = f"the format '{specification}' is not supported in kernel code"
                 raise unsupported(problem, "use another, such as 'd', or fill with no brace")
             return [Field(cx.scalars.typed(value), specification)]
+        case Struct():
+            fields = value.fields.items()
+            texts: list[Text] = [[f"{k}=", *_shown(cx, item, specification)] for k, item in fields]
+            return [value.type.name if value.type.cls else "record", "(", *_joined([", "], texts), ")"]
         case Tensor() | Tuple():
             parts = [repr(part) if isinstance(part, str) else part for part in unpacked(value)]
             inner = _joined([", "], [_shown(cx, part, specification) for part in parts])

@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from tack.frontend.errors import IN_ORDER, Misuse, unsupported
 from tack.frontend.evaluator.flow import Flow
+from tack.frontend.evaluator.lost_changes import StructHistory
 from tack.frontend.source.scopes import Binding
-from tack.frontend.values.kinds import Number, Tensor, TypeCell, Value, is_computed, is_row
+from tack.frontend.values.kinds import Number, Struct, Tensor, TypeCell, Value, is_computed, is_row
 from tack.frontend.values.layouts import Layout, flatten, layout_of, unflatten
 from tack.frontend.values.requiring import describe, describe_layout
 from tack.frontend.values.scalars import Scalars, mixed_signs
+from tack.frontend.values.structs import FRESH
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder, Scope
 from tack.ir.faults import Fault
@@ -42,6 +44,7 @@ class Facts:
     slots: list[Slot] = field(default_factory=list)
     escapes: bool = False  # It is assigned once, but read where that may not have happened.
     is_repeated: bool = False  # An unrolled loop has made several assignments out of one.
+    has_field_writes: bool = False  # It holds a struct, and some code assigns to a field of that.
     may_be_unset: bool = False  # Some read may find no value, so a flag keeps track at run time.
 
 
@@ -84,6 +87,7 @@ class Inference:
 
     def begin_walk(self) -> None:
         self.assumed: list[tuple[Slot, ScalarType]] = []
+        self.histories: list[StructHistory] = []
         self.found_local = False
         self.found_escape = False
 
@@ -135,6 +139,8 @@ class Variable:
         self._is_outer = False  # It has been assigned outside any parallel loop.
         self._locals: list[ir.Local] = []
         self._bound: tuple[Value, Scope] | None = None
+        self._history: tuple[StructHistory, Scope] | None = None  # With its first assignment's.
+        self.lender: object = None  # The home of a struct, if the name stands for that.
 
     @property
     def is_annotated(self) -> bool:
@@ -165,6 +171,8 @@ class Variable:
 
         `is_per_iteration` says that with `parallel=False` it would outlive the iteration.
         """
+        if self._history is not None:
+            self._history[0].read(self._builder.span)
         if (flag := self.flag()) is not None:
             if self._no_result is not None:
                 _require_below(self._builder, flag, _GIVEN_NO_RESULT, self._no_result)
@@ -232,7 +240,10 @@ class Variable:
         if absence is not None and self._is_reassigned and not self._binding.is_result:
             absence.check(builder)
             absence = None
-        self._write(value)
+        if isinstance(value, Struct):
+            self._note_struct(value)
+        if self.lender is None:
+            self._write(value)
         self._is_written = True
         self._is_outer |= self._flow.iteration is None
         if self._flag is not None and not self._flow.is_assigned(self):
@@ -245,6 +256,31 @@ class Variable:
             self._flow.assign(self)
         else:
             self._no_result = absence.fault
+
+    def _note_struct(self, struct: Struct) -> None:
+        binding, scope = self._binding, self._builder.scope
+        self._facts.has_field_writes |= binding.has_item_writes
+        is_lent = binding.is_lent and not self._is_written
+        if is_lent and self._facts.has_field_writes and not self._is_reassigned:
+            if struct.home is not None and struct.home is not FRESH:
+                self.lender = struct.home
+                return
+        if self._history is None:
+            self._history = StructHistory(binding.name, self._flow), scope
+            self._inference.histories.append(self._history[0])
+        self._history[0].assigned(struct, is_lent=is_lent, replaces_all=scope is self._history[1])
+
+    def write_fields(self, start: int, numbers: list[Number], *, is_lent: bool) -> None:
+        """To a struct's scalars. `is_lent` if they were reached through another name."""
+        if self._bound is not None:  # The name only stands for a value, until the next walk.
+            self._facts.has_field_writes = self._inference.found_escape = True
+            return
+        if self._history is not None:
+            is_shared = self._is_outer and self._flow.iteration is not None
+            is_shared = is_shared and not self._flow.is_assigned(self.locals[start])
+            self._history[0].changed(self._builder.span, is_lent=is_lent, is_shared=is_shared)
+        for position, number in enumerate(numbers, start):
+            self.write_component(position, number)
 
     def assume_written(self) -> None:
         """The outcome of a test shows that its `:=` has run."""
@@ -261,6 +297,7 @@ class Variable:
         numbers = flatten(value)
         binding = self._binding
         changes_in_part = binding.has_item_writes and isinstance(value, Tensor)
+        changes_in_part |= self._facts.has_field_writes
         is_only = binding.assignments == 1 and not changes_in_part
         if is_only:
             numbers = [self._named(number) for number in numbers]

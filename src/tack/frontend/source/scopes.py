@@ -23,6 +23,7 @@ class Binding:
     assignments: int = 0
     has_item_writes: bool = False  # `v[0] = ...`, which changes `v` if it is a vector.
     is_accumulated: bool = False  # `s += x` or `h = h * 31 + x`.
+    is_lent: bool = False  # A parameter or a loop's variable, whose first value is another's.
     is_result: bool = False  # It stands for what the function returns.
     annotations: list[ast.expr] = field(default_factory=list)
 
@@ -41,7 +42,7 @@ class Scopes:
     def __init__(self, tree: FunctionNode, *, is_kernel: bool) -> None:
         arguments = tree.args
         parameters = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
-        self.parameters = {each.arg: Binding(each.arg, assignments=1) for each in parameters}
+        self.parameters = {each.arg: Binding(each.arg, 1, is_lent=True) for each in parameters}
         self.bindings: dict[ast.Name, Binding] = {}
         self.has_named_expressions = False
 
@@ -110,7 +111,7 @@ class Scopes:
                 case ast.If() | ast.While():
                     pending += reversed(statement.body + statement.orelse)
                 case ast.For():
-                    inner = visible | {name: Binding(name) for name in _variables(statement)}
+                    inner = visible | {name: Binding(name, is_lent=True) for name in _variables(statement)}
                     self._bind_names([statement.target], inner)
                     self._bind(statement.body, inner)
                 case ast.AnnAssign(ast.Name(name), annotation, value):
@@ -130,7 +131,7 @@ class Scopes:
                     visible[name].is_accumulated = True
             elif isinstance(node, COMPREHENSIONS):  # One inside it comes later, and so wins.
                 uses = variables_of(node)
-                own = {target: Binding(target.id, assignments=1) for target in uses.values()}
+                own = {target: Binding(target.id, 1, is_lent=True) for target in uses.values()}
                 self.bindings.update({use: own[target] for use, target in uses.items()})
             elif (base := _written_base(node)) is not None and base.id in visible:
                 visible[base.id].has_item_writes = True
@@ -269,7 +270,7 @@ def _early_reads(roots: Sequence[ast.expr]) -> list[ast.Name]:
 def _written_base(node: ast.AST) -> ast.Name | None:
     if isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store):
         base = node.value
-        while isinstance(base, ast.Subscript):  # As in `m[i][j]`.
+        while isinstance(base, (ast.Subscript, ast.Attribute)):  # As in `m[i][j]` or `q.v.x`.
             base = base.value
         return base if isinstance(base, ast.Name) else None
     return None

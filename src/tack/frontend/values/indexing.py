@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tack.frontend import limits
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
-from tack.frontend.values import storage_types, views
-from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Tensor, Tuple, Value, is_row
+from tack.frontend.values import storage_types, structs, views
+from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Struct, Tensor, Tuple, Value, is_row
 from tack.frontend.values.layouts import items_of, shaped
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import (
@@ -36,6 +36,10 @@ class Element(NamedTuple):
     array: ArrayRef
     axes: tuple[tuple[ir.Value, ir.Value], ...]  # Each index, with its extent.
     shape: tuple[int, ...]
+
+    def field(self, name: str) -> "Element":
+        array = structs.field_array(self.array, name)
+        return Element(array, self.axes, array.element_shape)
 
 
 class Change(NamedTuple):
@@ -70,6 +74,7 @@ class Memory:
 
     def flat(self, array: ArrayRef) -> ArrayRef:
         """All its scalars in one dimension."""
+        structs.refuse_structs(array, "has no .flat")
         if len(array.buffers) > 1:
             raise unsupported(
                 f"'{array.name}' keeps each component apart, so it has no .flat",
@@ -153,6 +158,7 @@ class Memory:
         """A row as one vector. Its length becomes part of what the code is compiled for."""
         if isinstance(target, Element):
             return target
+        structs.refuse_structs(target, "has no rows that are vectors")
         is_last_axis = len(target.extents) == 1 and not target.element_shape
         subject = f"to serve as a vector, the length of {describe(target)}"
         length = self._constant_size(target.extents[0], subject) if is_last_axis else 0
@@ -185,7 +191,9 @@ class Memory:
             axes += ((builder.cast(position, i64), ir.const(i64, width)),)
         return array.buffers[number], views.subscript(builder, array, number, axes)
 
-    def load(self, element: Element) -> Numeric:
+    def load(self, element: Element) -> Numeric | Struct:
+        if (type := element.array.struct) is not None:
+            return Struct(type, {k: self.load(element.field(k)) for k in type.fields}, element)
         components = range(math.prod(element.shape))
         return shaped(element.shape, [self.load_component(element, c) for c in components])
 
@@ -214,6 +222,11 @@ class Memory:
         return result
 
     def store(self, element: Element, value: Value, changes: Changes) -> None:
+        if (type := element.array.struct) is not None:
+            struct = structs.as_struct(type, value, f"an element of '{element.array.name}'")
+            for name in type.fields:
+                self.store(element.field(name), struct.fields[name], changes)
+            return
         for component, number in enumerate(self._components(element, value)):
             self.store_component(element, component, number, changes)
 

@@ -1,11 +1,13 @@
 """What an expression evaluates to. Only a `Number` exists at run time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, TypeGuard
 
+from tack.frontend.errors import mistyped
 from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.structs import StructType
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType, promote
 
@@ -77,11 +79,20 @@ class Tuple:
     is_shape: bool = False
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Struct:
+    """Its numbers have their fields' types. For `home`, see `evaluator/structs.py`."""
+
+    type: StructType
+    fields: "dict[str, Value]"
+    home: object = None
+
+
 class Placement(NamedTuple):
     """Where a strided argument's elements lie in one of its buffers, counted in scalars."""
 
     offset: ir.Value
-    length: ir.Param
+    length: tuple[ir.Param | ir.Const, ...]  # Their product is the number of positions.
     strides: tuple[ir.Value, ...]
 
 
@@ -118,9 +129,16 @@ class ArrayRef:
     is_checked: bool = True
     placements: tuple[Placement, ...] = ()  # For each buffer, unless the array is dense.
     source: Source | None = None
+    # An array of structs is never accessed itself. It has an array for each field, of its own shape.
+    struct: StructType | None = None
+    fields: "Mapping[str, ArrayRef]" = field(default_factory=dict)
 
     @property
     def element(self) -> ScalarType:
+        if self.struct is not None:
+            example = ".".join((self.name, *self.struct.leaves[0].path))
+            problem = f"this needs an array of numbers, but '{self.name}' holds {self.struct.name}"
+            raise mistyped(problem, f"use one field's array, such as {example}")
         return self.buffers[0].declared or self.buffers[0].element
 
     @property
@@ -143,7 +161,7 @@ class Function:
     """A device function, with its `self` if it is a method."""
 
     target: DeviceFunction
-    receiver: ObjectRef | None = None
+    receiver: ObjectRef | Struct | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +182,7 @@ class Host:
 
 Numeric: TypeAlias = Number | Tensor
 Value: TypeAlias = (
-    Numeric | Tuple | ArrayRef | ObjectRef | Function | Builtin | ScalarType | Host | str | None
+    Numeric | Tuple | Struct | ArrayRef | ObjectRef | Function | Builtin | ScalarType | Host | str | None
 )
 
 
@@ -184,8 +202,10 @@ def is_computed(value: Value) -> bool:
             return isinstance(value.value, (ir.Computed, ir.Index))
         case Tensor() | Tuple():
             return any(map(is_computed, value.items))
+        case Struct():
+            return any(map(is_computed, value.fields.values()))
         case ArrayRef():
             return bool(value.fixed or value.source) or value.is_flat
-        case Builtin():
+        case Builtin() | Function():
             return is_computed(value.receiver)
     return False

@@ -2,6 +2,7 @@
 
 from tack.frontend.errors import unsupported
 from tack.frontend.signature import ANY_FLOAT
+from tack.frontend.structs import StructType
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
@@ -11,6 +12,7 @@ from tack.frontend.values.kinds import (
     Numeric,
     ObjectRef,
     Source,
+    Struct,
     Tensor,
     Tuple,
     Value,
@@ -26,6 +28,7 @@ def as_numeric(value: Value, role: str) -> Numeric:
         return value
     hints = {
         Tuple: "unpack the tuple first; a vector is written [x, y]",
+        Struct: "use one of its fields, or call a method",
         ArrayRef: "index the array to get an element",
         str: "strings can only be printed; for float('inf') write math.inf",
     }
@@ -62,6 +65,8 @@ def describe(value: Value) -> str:
             return describe_shape(value.shape)
         case Tuple():
             return f"a tuple of {len(value.items)}"
+        case Struct():
+            return describe_layout(value.type)
         case ArrayRef(fixed=(_, *_)):
             return f"a row of '{value.name}'"
         case ArrayRef(source=Source(picks=tuple())):
@@ -89,6 +94,8 @@ def describe_shape(shape: tuple[int, ...]) -> str:
 
 
 def describe_layout(layout: Layout) -> str:
+    if isinstance(layout, StructType):
+        return f"a {layout.name}"
     if isinstance(layout, list):
         return f"a tuple ({', '.join(map(describe_layout, layout))})"
     return describe_shape(layout)

@@ -18,7 +18,7 @@ def are_disjoint(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
 def are_spans_apart(outline: Outline, buffers: Sequence[DeviceBuffer]) -> bool:
     """The same, if each view had the gaps between its elements too."""
     read_end = written_end = 0
-    for start, slot in sorted([(buffers[slot].address, slot) for slot in outline.used]):
+    for start, slot in sorted([(buffers[slot].address, slot) for slot in outline.spans]):
         if nbytes := buffers[slot].nbytes:
             is_written = slot in outline.written
             if start < written_end or (is_written and start < read_end):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tack.codegen.interface import Interface, entry_name
 from tack.frontend.lowering import Lowered, lower_kernel
 from tack.frontend.options import Options
+from tack.frontend.signature import StructArraySpec, leaves
 from tack.frontend.source.definition import Definition
 from tack.ir import nodes as ir
 from tack.ir.analysis.claims import Claims
@@ -18,6 +19,7 @@ from tack.ir.diagnostics import Diagnostic, Span, UnsupportedSyntaxError
 from tack.ir.passes import Decided, analyze, build_program, decide
 from tack.ir.passes.assume import assumptions_for
 from tack.ir.passes.extents import assume_extents
+from tack.ir.passes.fields import join_fields
 from tack.ir.passes.updates import resolve_updates
 from tack.ir.types import ScalarType, boolean
 from tack.runtime.backend import Backend, Lack
@@ -45,9 +47,10 @@ def make_plan(
     claims = analyze(body)
     decided = decide(claims, false_claims)
     slots = len(arguments.buffers), len(scalars)
+    has_records = any(isinstance(spec, StructArraySpec) for spec in leaves(signature))
     program = build_program(
         kernel.name,
-        decided.body,
+        join_fields(decided.body) if has_records else decided.body,
         backend.target,
         fast_math=options.fast_math,
         slots=slots,

@@ -20,12 +20,14 @@ def bets_on_extents(
     """
     records, short, slot = {}, {}, 0
     for spec in specs.leaves(signature):
-        if isinstance(spec, specs.ArraySpec):
+        if isinstance(spec, (specs.ArraySpec, specs.StructArraySpec)):
             for later in range(slot + 1, slot + spec.rank):
                 if 0 < scalars[later] <= _SHORT:
                     short[later] = int(scalars[later])
                     if scalars[later] <= scalars[slot] // 2:
                         records[later] = short[later]
+            slot += spec.scalar_slots
+        elif isinstance(spec, specs.StructSpec):
             slot += spec.scalar_slots
         slot += isinstance(spec, specs.ScalarSpec)
     return [records, short, {}]

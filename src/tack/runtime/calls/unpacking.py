@@ -16,16 +16,17 @@ from tack.ir.types import ARRAY_TYPES, ScalarType, f32, i32, integer_type_for
 from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.devices import Device, backend_of, get_backend
-from tack.runtime.storage import Proxy, Storage, described
+from tack.runtime.storage import Proxy, Storage, StructValue, described
 from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
-    from tack.runtime import windows
+    from tack.runtime import structs, windows
     from tack.runtime.borrowed_streams import BorrowedStream
     from tack.runtime.dlpack import exchange, importing
 else:
     exchange = LateModule("tack.runtime.dlpack.exchange")
     importing = LateModule("tack.runtime.dlpack.importing")
+    structs = LateModule("tack.runtime.structs")
     windows = LateModule("tack.runtime.windows")
 
 DEVICE_CLASS_MARK = "_tack_device_class"
@@ -85,7 +86,11 @@ class Arguments:
         if isinstance(value, _NUMBERS):
             return self._scalar(name, value)
         if isinstance(value, np.ndarray):
+            if value.dtype.names is not None and structs.is_structured(value.dtype):
+                return self._records(name, value)
             return self._numpy(name, value)
+        if isinstance(value, StructValue):
+            return self._struct(name, value)
         if isinstance(value, Proxy) or _is_device_object(value):
             return self._object(name, value)
         if hasattr(type(value), "__dlpack__"):
@@ -135,6 +140,8 @@ class Arguments:
         self.buffers += array._memory
         self.writable += array._writable
         self.devices.append(array._device)
+        if isinstance(array._spec, specs.StructArraySpec):
+            self.referents.append(array._spec.struct)
         return array._spec
 
     def _numpy(self, name: str, array: HostArray) -> specs.ArraySpec:
@@ -149,6 +156,24 @@ class Arguments:
         else:
             memory = windows.over_numpy(np.asarray(array), element, f"argument '{name}'")
         return self._lent(memory, array.shape, array.flags.writeable, None)
+
+    def _records(self, name: str, array: HostArray) -> specs.StructArraySpec:
+        """One of NumPy's structured arrays."""
+        if hasattr(type(array), "mask"):
+            raise TypeError(f"argument '{name}' is a masked array, which kernels cannot use")
+        struct, memory = structs.numpy_records(np.asarray(array), f"argument '{name}'")
+        spec, scalars, buffers = structs.described_records(struct, array.shape, memory)
+        self.scalars += scalars
+        self.buffers += buffers
+        self.writable += [array.flags.writeable and not memory.repeats_scalars()] * len(buffers)
+        self.devices.append(None)
+        return spec
+
+    def _struct(self, name: str, value: StructValue) -> specs.StructSpec:
+        spec, unpacker, _ = value._tack_reader
+        self.scalars += unpacker.unpack(value._record.tobytes())
+        self.referents.append(spec.struct)
+        return spec
 
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
         """Another library's array, borrowed for this call."""
@@ -243,7 +268,7 @@ class Arguments:
 
 
 _COMPILED_IN = (ArrayConstant, DeviceFunction, ScalarType)
-_VISIBLE = (*_NUMBERS, *_COMPILED_IN, Storage, Proxy)
+_VISIBLE = (*_NUMBERS, *_COMPILED_IN, Storage, Proxy, StructValue)
 
 
 def is_visible(value: object) -> bool:

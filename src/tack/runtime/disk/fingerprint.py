@@ -13,6 +13,7 @@ from tack.frontend import signature as specs
 from tack.frontend.annotations import parameter_types
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant, is_named_float
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
+from tack.frontend.structs import StructType, is_class_constant, struct_of_class
 from tack.ir.types import ScalarType
 from tack.runtime.reads import Reads
 
@@ -29,6 +30,7 @@ class Fingerprint:
             tuple[type, str, object]
         ] = []  # Methods, as their classes hold them.
         self._attributes: set[str] = set()
+        self._structs: dict[StructType, int] = {}
         self._facts = ["no assertions"] if sys.flags.optimize else []
         shapes = [self._spec(spec) for spec in signature]
         self.identity = repr((kernel.source.file, kernel.function.__qualname__, shapes))
@@ -46,6 +48,10 @@ class Fingerprint:
                 return f"{{{', '.join(members)}}}"  # A `repr` of these would double at each level.
             case specs.TupleSpec():
                 return f"({', '.join(map(self._spec, spec.items))})"
+            case specs.StructSpec():
+                return self._struct(spec.type)
+            case specs.StructArraySpec():
+                return f"{self._struct(spec.type)} {spec.memory!r}"
             case specs.KnownSpec():
                 self._facts.append(self._describe(spec.value()))
                 return "known"
@@ -53,6 +59,21 @@ class Fingerprint:
                 self._facts.append(repr(spec))
                 return "constant"
         return repr(spec)
+
+    def _struct(self, struct: StructType) -> str:
+        if struct not in self._structs:
+            self._structs[struct] = len(self._structs)
+            self._facts.append(f"{struct.name} {struct.numpy_dtype.itemsize} {struct.defaults}")
+            for name, type, shape, offset in struct.fields.values():
+                kind = self._struct(type) if isinstance(type, StructType) else repr(type)
+                self._facts.append(f"{name!r} {kind} {shape} {offset}")
+            if (cls := struct.cls) is not None:
+                self._class(cls)
+                for name in dir(cls):
+                    if is_class_constant(value := struct.class_attribute(name)):
+                        self._facts.append(f"{name} {self._describe_default(value)}")
+                        self.reads.add_member(cls, name, value)
+        return f"struct {self._structs[struct]}"
 
     def _class(self, cls: type | None) -> None:
         assert cls is not None  # The call's arguments hold it.
@@ -130,6 +151,8 @@ class Fingerprint:
                 return repr(value)
             case ModuleType():
                 return f"module {value.__name__}"
+            case type() if struct := struct_of_class(value):
+                return self._struct(struct)
             case FunctionType() | BuiltinFunctionType() | type():
                 return f"{type(value).__name__} {value.__module__} {value.__qualname__}"
             case _ if type(value).__module__ == "numpy" and callable(value):

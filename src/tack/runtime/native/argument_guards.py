@@ -25,10 +25,14 @@ from tack.runtime.native.table import (
     Op,
     Tensor,
 )
-from tack.runtime.storage import Proxy, Storage
+from tack.runtime.storage import Proxy, Storage, StructValue
+from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
+    from tack.runtime import structs
     from tack.runtime.dlpack.exchange import BorrowedTensor
+else:
+    structs = LateModule("tack.runtime.structs")
 
 _ON_WRITE = operator.methodcaller("on_write")
 
@@ -198,7 +202,7 @@ class Guards(Arguments):
             program.expect(bits, _bits(value))
         return super()._constant(name, value)
 
-    def _note_array(self, name: str, first: int, spec: specs.ArraySpec) -> None:
+    def _note_array(self, name: str, first: int, spec: specs.ArraySpec | specs.StructArraySpec) -> None:
         """For the array that was last taken apart, whose cells start with `first`."""
         buffers, scalars = len(self.buffers) - len(self.buffer_cells), spec.scalar_slots
         slots = range(len(self.scalars) - scalars, len(self.scalars))
@@ -237,6 +241,46 @@ class Guards(Arguments):
         if not (spec.is_small and array.flags.aligned and type(array) is np.ndarray):
             raise Unguardable
         return spec
+
+    def _records(self, name: str, array: HostArray) -> specs.StructArraySpec:
+        """The dispatcher measures it in records, and the call needs words."""
+        program, cell, slot = self._program, self._cells[name], len(self.buffers)
+        spec = super()._records(name, array)
+        struct, memory = spec.type, spec.memory
+        details = array.flags.num & NUMPY_FLAGS | array.itemsize << NUMPY_ITEM_SHIFT
+        details |= spec.striding << NUMPY_STRIDING_SHIFT
+        program.emit(Op.TYPE, cell, self._type(array))
+        op, dtype = Op.STRIDED if spec.striding else Op.NUMPY, program.own(array.dtype)
+        found = program.emit(op, cell, dtype, array.ndim, details, outputs=_located_cells(memory))
+        start, end, *scalars = range(found, found + 2 + spec.scalar_slots)
+        program.emit(Op.AND, start, program.constant(struct.alignment - 1), 0, 0, outputs=1)
+        program.emit(Op.SUB, end, start, 0, structs.most_bytes(struct), outputs=1)
+        words = program.constant(memory.element_shape[0])
+        count = len(self.buffers) - slot
+        first = program.cells
+        for source in [start, end] * count + scalars[: array.ndim]:
+            program.emit(Op.SELECT, source, source, source, outputs=1)  # A copy.
+        for source in scalars[array.ndim :]:
+            program.emit(Op.MUL, source, words, -i32.highest, i32.highest, outputs=1)
+        self._note_array(name, first, spec)
+        if spec.striding:
+            is_nested = found + _located_cells(memory) - 1
+            self._nested |= dict.fromkeys(range(slot, slot + count), is_nested)
+        is_whole = not any(stride % array.itemsize for stride in array.strides)
+        is_aligned = not self.buffers[-1].address % struct.alignment
+        if not (memory.is_small and is_whole and is_aligned):
+            raise Unguardable
+        return spec
+
+    def _struct(self, name: str, value: StructValue) -> specs.StructSpec:
+        program, cell, places = self._program, self._cells[name], value._tack_reader.places
+        program.emit(Op.TYPE, cell, self._type(value))
+        descriptor = program.constant(program.own(vars(StructValue)["_record"]))
+        record = program.emit(Op.SLOT, cell, descriptor, outputs=1)
+        pairs = program.record([x for offset, size in places for x in (offset, 64 - 8 * size)])
+        first = program.emit(Op.FIELDS, record, pairs, len(places), outputs=len(places))
+        self.scalar_cells |= {len(self.scalars) + k: first + k for k in range(len(places))}
+        return super()._struct(name, value)
 
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
         spec, buffer = super()._foreign(name, value), self.buffers[-1]

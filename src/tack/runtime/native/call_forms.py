@@ -55,10 +55,10 @@ class NativeForm:
         guards.unbox_floats({p.slot: p.type.bits for step in outline.steps for p in step.params})
         for slot, extent in outline.pinned.items():
             program.expect(guards.scalar_cells[slot], int(extent))
-        slots = [*outline.written, *(slot for slot in outline.used if slot not in outline.written)]
-        buffers = program.list([guards.buffer_cells[slot] for slot in slots])
+        buffers = program.list([guards.buffer_cells[slot] for slot in outline.spans])
+        written = sum(slot in outline.written for slot in outline.spans)
         are_apart = are_spans_apart(outline, guards.buffers)
-        program.emit(Op.DISJOINT, y=buffers, z=len(outline.written), w=are_apart)
+        program.emit(Op.DISJOINT, y=buffers, z=written, w=are_apart)
         guards.expect_distinct_elements(outline.written)
         arithmetic = Arithmetic(program, guards.scalar_cells)
         arithmetic.expect_the_same(prepared.assumptions, guards.scalars)

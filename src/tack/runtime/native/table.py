@@ -26,6 +26,7 @@ class Op(IntEnum):
     ARRAY = auto()  # As TYPE; its summary is of kind z; out... = its w other words
     NUMPY = auto()  # x has dtype y and rank z; w is its flags and item size; out... as for ARRAY
     STRIDED = auto()  # As NUMPY, for one whose `Striding` is in w too; see `locate_strided`
+    FIELDS = auto()  # out... = the scalars of record x, for each (offset, spare bits) of the z at y
     TUPLE = auto()  # x has y items; out... = the items
     DICT = auto()  # x's attributes are named as in list y; out... = their values
     SLOT = auto()  # out = x's attribute for the member descriptor in cell y

@@ -1,0 +1,1 @@
+"""`tack.struct`: defining a class, its instances on the host, and arrays of them."""
