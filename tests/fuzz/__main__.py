@@ -25,7 +25,7 @@ def _options():
     add(
         "--engines",
         nargs="+",
-        help="only these: interpreter, scalar, simd8, debug, threads, cuda...",
+        help="only these: interpreter, draft, scalar, simd8, debug, threads, cuda...",
     )
     add("--generator", choices=GENERATORS, default="all", help="which kind of kernel to write")
     add("--max-findings", type=int, default=5, help="stop after this many failures")
@@ -45,7 +45,8 @@ def main():
         return 0
 
     gpus, started = () if options.cpu_only else present_gpus(), time.monotonic()
-    engines = ["the interpreter", "scalar code", f"SIMD code (one of {LANE_COUNTS} lanes)", *gpus]
+    simd = f"SIMD code (one of {LANE_COUNTS} lanes)"
+    engines = ["the interpreter", "drafts", "scalar code", simd, *gpus]
     engines = options.engines or engines
     print(f"Seeds {first} to {seeds.stop - 1}: CPython against {', '.join(engines)}", flush=True)
 

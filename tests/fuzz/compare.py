@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from support.devices.threads import Threads
-from support.engines import DEVICE
+from support.engines import DEVICE, engine_device
 from support.tables import tables_at_any_size
 
 import tack
@@ -59,7 +59,7 @@ def engines_for(seed, gpus):
     """Compiling takes most of the time, so the lane counts take turns."""
     scalar = ("scalar", "inner4", "inner8")[seed % 3]  # They differ only in some inner loops.
     simd = f"simd{LANE_COUNTS[seed % len(LANE_COUNTS)]}"
-    return ("interpreter", scalar, simd, *["debug"] * (seed % 7 < 4), *gpus)
+    return ("interpreter", "draft", scalar, simd, *["debug"] * (seed % 7 < 4), *gpus)
 
 
 @functools.cache
@@ -68,6 +68,8 @@ def _device(engine):
         return tack.Device(InterpreterBackend())
     if engine == "threads":
         return tack.Device(Threads())
+    if engine == "draft":
+        return engine_device(engine)
     if engine == "scalar":
         return tack.Device(CpuBackend(policy="scalar"))
     if match := re.fullmatch(r"(simd|inner)(\d+)", engine):

@@ -6,11 +6,12 @@ else crosses a body's end: results leave through mutable `Local`s. Nodes compare
 """
 
 import enum
+import functools
 import math
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 from tack.ir.diagnostics import Span
 from tack.ir.faults import Fault
@@ -19,6 +20,7 @@ from tack.ir.types import ScalarType, i64
 WORKGROUP_SIZE = 256
 SUBGROUP_SIZE = 32
 SUBGROUP_OPS = ("ballot", "shuffle")
+SWAPS = ("exchange", "cas")  # The atomics that do not combine, so that two never make one.
 SUM_RUN, SUM_BLOCK = 32, 512  # In rounds: see `For`.
 
 # --- Things that statements refer to -------------------------------------------------------
@@ -39,10 +41,13 @@ def const(type: ScalarType, value: int | float) -> Const:
     """The constant `value`, which `type` must represent exactly."""
     if type.is_float:
         value = float(value) if value == value else math.nan
-        key: object = (type, value.hex())
-    else:
-        value = int(value)
-        key = (type, value)
+        return _interned(type, value.hex(), value)
+    return _interned(type, None, int(value))
+
+
+@functools.lru_cache(maxsize=1024)  # It keeps the common ones alive, and is the quicker to search.
+def _interned(type: ScalarType, digits: str | None, value: int | float) -> Const:
+    key = type, digits or value
     node = _CONSTANTS.get(key)
     if node is None:
         node = _CONSTANTS[key] = Const(type, value)
@@ -125,11 +130,12 @@ class Reduction:
 
 
 def identity(op: str, type: ScalarType) -> Const:
-    """The operand with which `add`, `min` or `max` changes no value."""
+    """The operand with which a reduction, or an atomic that is no swap, changes no value."""
     if type.is_float:
         # Adding -0.0 keeps every bit, and min and max ignore a NaN.
         return const(type, -0.0 if op == "add" else math.nan)
-    return const(type, {"add": 0, "min": type.highest, "max": type.lowest}[op])
+    others = {"min": type.highest, "max": type.lowest, "and": type.highest | type.lowest}
+    return const(type, 0 if op in ("add", "or", "xor") else others[op])
 
 
 # --- Statements that yield a value ---------------------------------------------------------
@@ -143,6 +149,16 @@ class Op:
     type: ScalarType
     operands: "tuple[Value, ...]"
     span: Span
+
+    def __init__(self, op: str, type: ScalarType, operands: "tuple[Value, ...]", span: Span):
+        """Every pass makes each anew, and a frozen dataclass's own way takes twice as long."""
+        _set_op(self, op)
+        _set_type(self, type)
+        _set_operands(self, operands)
+        _set_span(self, span)
+
+
+_set_op, _set_type, _set_operands, _set_span = (vars(Op)[x].__set__ for x in Op.__match_args__)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -164,8 +180,8 @@ class Intrinsic:
 
     `thread_id()` is the position in the workgroup. `sample(handle, x, y, z)` filters a texture
     at texel coordinates. `uniform(x)` is x, which is the same across the workgroup.
-    `count_ones(x)` counts the set bits of a u32. Only the code of a GPU's threads has `group_id()`,
-    the workgroup's number, and `opaque(x)`, which is x with its origin hidden from the compiler.
+    Only the code of a GPU's threads has `group_id()`, the workgroup's number, and `opaque(x)`,
+    which is x with its origin hidden from the compiler.
     There too, `anywhere(x)` holds if x does, in this thread or in any that runs in step with it.
 
     Each 32 neighbours in a workgroup form a subgroup. Bit k of `ballot(x)` is the condition x in
@@ -231,13 +247,19 @@ class Load:
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Atomic:
-    """Combine `value` into an element by `add`, `min` or `max`, and yield the old element."""
+    """Update an element indivisibly, and yield the old one.
+
+    `add`, `min`, `max`, `and`, `or` and `xor` combine `value` into it. `exchange` replaces it with
+    `value`, and `cas` does so if it has the bits of `expected`.
+    """
 
     op: str
     buffer: Buffer
     index: "Value"
     value: "Value"
     span: Span
+    expected: "Value | None" = None
+    is_ordered: bool = False  # No access of its iteration passes it, as other iterations see them.
 
     @property
     def type(self) -> ScalarType:
@@ -639,6 +661,9 @@ class Program:
 # --- Traversal -----------------------------------------------------------------------------
 
 
+_COMPOUND = frozenset(get_args(Compound))
+
+
 def operands_of(node: Statement) -> tuple[Value, ...]:
     """The values that a statement itself uses, apart from those of its bodies."""
     if type(node) is Op:  # Most are, and this is quicker than a match.
@@ -650,6 +675,8 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
             return (node.index,)
         case Declare() | Assign() | Accumulate():
             return (node.value,)
+        case Atomic() if node.expected is not None:
+            return (node.index, node.value, node.expected)
         case Store() | Atomic():
             return (node.index, node.value)
         case If():
@@ -673,20 +700,22 @@ def operands_of(node: Statement) -> tuple[Value, ...]:
 
 
 def bodies_of(node: Statement) -> tuple[Body, ...]:
-    if isinstance(node, If):
-        return (node.then, node.otherwise)
-    return (node.body,) if isinstance(node, (Loop, For, Block, Parallel)) else ()
+    if type(node) not in _COMPOUND:
+        return ()
+    return (node.then, node.otherwise) if type(node) is If else (node.body,)  # type: ignore[union-attr]
 
 
 def walk(body: Body) -> Iterator[Statement]:
     """Every statement, in program order, a compound one before its contents."""
-    pending = list(reversed(body))
+    pending = [iter(body)]
     while pending:
-        node = pending.pop()
-        yield node
-        if type(node) is not Op:
-            for inner in reversed(bodies_of(node)):
-                pending.extend(reversed(inner))
+        for node in pending[-1]:
+            yield node
+            if type(node) in _COMPOUND:
+                pending += map(iter, reversed(bodies_of(node)))
+                break
+        else:
+            pending.pop()
 
 
 def buffers_of(body: Body) -> list[Buffer]:

@@ -58,11 +58,13 @@ class Rewriter:
         return self.builder.op(node.op, *operands, type=node.type)
 
     def statement(self, node: ir.Statement) -> None:
-        values, emit, span = self.values, self.builder.emit, node.span
-        operands = tuple([self.new(operand) for operand in ir.operands_of(node)])
+        values = self.values
+        if isinstance(node, ir.Op):  # Most are.
+            values[node] = self.operation(node, *map(self.new, node.operands))
+            return
+        emit, span = self.builder.emit, node.span
+        operands = tuple(map(self.new, ir.operands_of(node)))
         match node:
-            case ir.Op():
-                values[node] = self.operation(node, *operands)
             case ir.Load():
                 values[node] = self.builder.load(node.buffer, *operands)
             case ir.Store():
@@ -85,7 +87,8 @@ class Rewriter:
             case ir.Intrinsic():
                 values[node] = emit(ir.Intrinsic(node.op, node.type, operands, span))
             case ir.Atomic():
-                values[node] = emit(ir.Atomic(node.op, node.buffer, operands[0], operands[1], span))
+                index, value, expected = operands[0], operands[1], node.expected and operands[2]
+                values[node] = emit(replace(node, index=index, value=value, expected=expected))
             case ir.Reduced():
                 values[node] = emit(ir.Reduced(node.reduction, span))
             case ir.Accumulate():

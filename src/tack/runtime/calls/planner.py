@@ -39,12 +39,19 @@ def make_plan(
     options: Options,
     extents: Mapping[int, int],
     false_claims: Container[int] = (),
+    general: Plan | None = None,
 ) -> Plan:
-    """`extents` are those that the code may be specialized to, by scalar slot."""
+    """`extents` are those that the code may be specialized to, by scalar slot.
+
+    `general` is the plan for the same call that relies on all its claims.
+    """
     signature, scalars = arguments.signature, arguments.scalars
-    lowered = lower_kernel(kernel, result_type, signature, scalars, options)
-    body, bets = assume_extents(lowered.body, extents)
-    claims = analyze(body)
+    if general is not None and general.lowered is not None and general.claims is not None:
+        original, bets, claims = general.lowered, general.outline.bets, general.claims
+    else:
+        original = lower_kernel(kernel, result_type, signature, scalars, options)
+        body, bets = assume_extents(original.body, extents)
+        claims = analyze(body)
     decided = decide(claims, false_claims)
     slots = len(arguments.buffers), len(scalars)
     has_records = any(isinstance(spec, StructArraySpec) for spec in leaves(signature))
@@ -56,12 +63,12 @@ def make_plan(
         slots=slots,
         is_separate=decided.is_separate,
     )
-    lowered = replace(lowered, body=resolve_updates(lowered.body, decided.contended))
+    lowered = replace(original, body=resolve_updates(original.body, decided.contended))
     check_capabilities(lowered, program, backend)
-    outline = _outline(lowered, program, bets, assumptions_for(claims.all), _notes(claims, decided))
+    outline = _outline(lowered, program, bets, assumptions_for(claims), _notes(claims, decided))
     if not (kernel.is_library or lowered.result or program.transcript):
         outline.tables = find_tables(lowered.body, claims.body)
-    return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims)
+    return Plan(outline, lambda: program, unoptimized=lowered.body, claims=claims, lowered=original)
 
 
 def _notes(claims: Claims, decided: Decided) -> list[str]:
@@ -101,6 +108,14 @@ def check_capabilities(lowered: Lowered, program: ir.Program, backend: Backend) 
         if (feature := _missing_feature(node, backend)) is not None:
             problem = f"the {backend.label} back end does not support {feature}"
             raise Diagnostic(NotImplementedError, node.span, problem, "take the portable path")
+        if isinstance(node, ir.Atomic) and node.is_ordered and not backend.supports_locks:
+            raise Diagnostic(
+                NotImplementedError,
+                node.span,
+                f"'{node.buffer.name}' is a lock, as a `while` loop repeats one swap on it, and on "
+                f"this {backend.label} device a thread that waits could stop the one that holds it",
+                "retry atomic_cas with the value that it gave, or give up after a `for` loop",
+            )
         if isinstance(node, ir.Atomic) and node.type not in backend.supported_atomic_dtypes:
             names = ", ".join(sorted(type.name for type in backend.supported_atomic_dtypes))
             lack = Lack(backend.label, node.type, is_atomic=True)
@@ -172,7 +187,7 @@ def _check_tables(program: ir.Program, backend: Backend) -> None:
 
 
 def _missing_feature(node: ir.Statement, backend: Backend) -> str | None:
-    if isinstance(node, ir.Intrinsic) and node.op in (*ir.SUBGROUP_OPS, "count_ones"):
+    if isinstance(node, ir.Intrinsic) and node.op in ir.SUBGROUP_OPS:
         return None if backend.supports_subgroups else "subgroups"
     if isinstance(node, ir.Atomic) and node.buffer.space is ir.Space.SHARED:
         return None if backend.supports_shared_atomics else "atomics on shared arrays"

@@ -60,7 +60,7 @@ def make_plan(
         steps=steps,
         offsets=dict(zip(scratch, starts, strict=False)),
         scratch_bytes=starts[-1],
-        assumptions=_relied_on(assumptions_for(claims.all)),
+        assumptions=_relied_on(assumptions_for(claims)),
         sites=channels[0].sites if channels else (),
         notes=[*outline.notes, note],
         tables=None,
