@@ -99,7 +99,9 @@ def test_arrays_from_python_data(device):
     expected = np.array([(1, 2, 1.5, 7), (0, 0, 3, 4)], PARTICLE)
     assert_records(tack.array([Particle(1, 2), Particle(mass=3, kind=4)]), expected)
     assert_records(tack.array([(1, 2, 1.5, 7), (0, 0, 3, 4)], Particle), expected)
-    assert_records(tack.array(expected[["kind", "mass", "velocity", "position"]], Particle), expected)
+    assert_records(
+        tack.array(expected[["kind", "mass", "velocity", "position"]], Particle), expected
+    )
     assert_records(tack.array([], Particle), expected[:0])
     packed = records(np.dtype([("a", "u1"), ("b", "f4")]), 3)
     assert_records(tack.array(packed), packed)
@@ -227,7 +229,7 @@ def test_code_follows_a_class_that_is_defined_again(device):
             x: int = default
             SCALE = 10 * default
 
-        @tack.kernel
+        @tack.kernel(parallel=False)
         def first() -> int:
             q = Changing()
             return q.x * q.SCALE

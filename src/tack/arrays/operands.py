@@ -49,8 +49,8 @@ def to_host(values: Values) -> HostArray:
 
 def element_of(values: Values) -> DType:
     """The type of one whole value."""
-    if isinstance(values, Array):
-        return values.dtype
+    if isinstance(values, Array):  # Unlike its `dtype`, these refuse an array of structs.
+        return element_type(values._spec.element, values._spec.element_shape)
     if isinstance(values, ImplicitArray):
         return values._element
     data = _host_values(values)

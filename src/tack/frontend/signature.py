@@ -129,8 +129,15 @@ class ObjectSpec(NamedTuple):
 
 
 Spec: TypeAlias = (
-    ScalarSpec | ArraySpec | ConstantSpec | TableSpec | KnownSpec | TupleSpec | ObjectSpec
-    | StructSpec | StructArraySpec
+    ScalarSpec
+    | ArraySpec
+    | ConstantSpec
+    | TableSpec
+    | KnownSpec
+    | TupleSpec
+    | ObjectSpec
+    | StructSpec
+    | StructArraySpec
 )
 
 

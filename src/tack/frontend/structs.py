@@ -79,7 +79,7 @@ class StructType:
 
     @cached_property
     def alignment(self) -> int:
-        """In bytes. Each leaf starts at a multiple of its scalars' size, as does the next record."""
+        """In bytes: the size of its widest scalar."""
         return max(leaf.type.itemsize for leaf in self.leaves)
 
     @cached_property

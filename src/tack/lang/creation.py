@@ -251,7 +251,9 @@ def copyto(dst: Array, src: Any) -> None:
         raise TypeError(f"copyto writes into a Tack array, not {type(dst).__name__}")
     dst._check_writable()
     if isinstance(src, Array):
-        has_structs = is_struct(src.dtype) or is_struct(dst.dtype)  # Their fields are matched later.
+        has_structs = is_struct(src.dtype) or is_struct(
+            dst.dtype
+        )  # Their fields are matched later.
         if src.shape != dst.shape or not (has_structs or src._host_shape == dst._host_shape):
             raise ValueError(f"cannot copy {src!r} into {dst!r}: their shapes differ")
     dst._assign(src)

@@ -5,7 +5,7 @@ import operator
 import sys
 from dataclasses import dataclass
 from types import FrameType, FunctionType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -93,7 +93,8 @@ def as_dtype(dtype: Any) -> DType:
 def is_struct(dtype: Any) -> bool:
     """Whether it is a struct's class, or one of NumPy's ways to give a structured dtype."""
     if isinstance(dtype, (list, dict, np.dtype)):
-        return np.dtype(dtype).names is not None and np.dtype(dtype) not in SCALAR_TYPE_OF
+        described = np.dtype(cast(Any, dtype))
+        return described.names is not None and described not in SCALAR_TYPE_OF
     return isinstance(dtype, type) and issubclass(dtype, StructValue)
 
 

@@ -98,7 +98,9 @@ class Storage:
         # For the native call path: a number that stands for everything that a call checks,
         # where each buffer starts and ends, and the call's scalars.
         buffers = self._memory
-        states = tuple([(b.address % b.dtype.itemsize, b.is_shared, b.on_write is None) for b in buffers])
+        states = tuple(
+            [(b.address % b.dtype.itemsize, b.is_shared, b.on_write is None) for b in buffers]
+        )
         kind = _kind_of(self._spec, self._writable, states, self._device._backend.token)
         ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
         self._summary = arrays.array("Q", [kind, *ends]).tobytes() + (

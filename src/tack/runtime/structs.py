@@ -131,7 +131,9 @@ def reader_for(struct: StructType) -> Reader:
         places += [(leaf.offset + k * type.itemsize, type.itemsize) for k in range(count)]
         end = leaf.offset + count * type.itemsize
     spec = specs.StructSpec(weakref.ref(struct), len(places))
-    return Reader(spec, packing.Struct(f"{codes}{struct.numpy_dtype.itemsize - end}x"), tuple(places))
+    return Reader(
+        spec, packing.Struct(f"{codes}{struct.numpy_dtype.itemsize - end}x"), tuple(places)
+    )
 
 
 # --- Arrays of records ---
@@ -192,8 +194,8 @@ def numpy_records(array: HostArray, subject: str) -> tuple[StructType, DeviceBuf
         )
     if not array.size:
         return struct, HostBuffer(word, np.empty(0, word.numpy_dtype))
-    rising = array[(*[slice(None, None, -1 if step < 0 else 1) for step in steps], ...)]
-    first = rising[(*[slice(1)] * array.ndim, ...)].reshape(1).view(word.numpy_dtype)
+    lowest: Any = (*[slice(-1, None) if step < 0 else slice(1) for step in steps], ...)
+    first = array[lowest].reshape(1).view(word.numpy_dtype)
     geometry = from_lowest(array.shape, [step // size for step in steps])
     geometry = geometry._replace(width=itemsize // size)
     span = np.lib.stride_tricks.as_strided(first, (geometry.bounds()[1],), (size,))

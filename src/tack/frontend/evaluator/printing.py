@@ -99,7 +99,12 @@ def _shown(cx: Context, value: Value, specification: str = "") -> Text:
         case Struct():
             fields = value.fields.items()
             texts: list[Text] = [[f"{k}=", *_shown(cx, item, specification)] for k, item in fields]
-            return [value.type.name if value.type.cls else "record", "(", *_joined([", "], texts), ")"]
+            return [
+                value.type.name if value.type.cls else "record",
+                "(",
+                *_joined([", "], texts),
+                ")",
+            ]
         case Tensor() | Tuple():
             parts = [repr(part) if isinstance(part, str) else part for part in unpacked(value)]
             inner = _joined([", "], [_shown(cx, part, specification) for part in parts])

@@ -111,7 +111,9 @@ class Scopes:
                 case ast.If() | ast.While():
                     pending += reversed(statement.body + statement.orelse)
                 case ast.For():
-                    inner = visible | {name: Binding(name, is_lent=True) for name in _variables(statement)}
+                    inner = visible | {
+                        name: Binding(name, is_lent=True) for name in _variables(statement)
+                    }
                     self._bind_names([statement.target], inner)
                     self._bind(statement.body, inner)
                 case ast.AnnAssign(ast.Name(name), annotation, value):

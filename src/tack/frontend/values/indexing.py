@@ -10,7 +10,16 @@ from typing import NamedTuple
 from tack.frontend import limits
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
 from tack.frontend.values import storage_types, structs, views
-from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Struct, Tensor, Tuple, Value, is_row
+from tack.frontend.values.kinds import (
+    ArrayRef,
+    Number,
+    Numeric,
+    Struct,
+    Tensor,
+    Tuple,
+    Value,
+    is_row,
+)
 from tack.frontend.values.layouts import items_of, shaped
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import (
@@ -151,7 +160,9 @@ class Memory:
         if self.checks_bounds and array.is_checked:
             dimension = len(array.fixed) + axis
             subject = "as a flat index" if array.is_flat else f"in dimension {dimension}"
-            builder.check(index, extent, Fault("row" if is_lone else "index", subject, builder.span))
+            builder.check(
+                index, extent, Fault("row" if is_lone else "index", subject, builder.span)
+            )
             if given.type is f32 and given.exact is None:
                 fault = Fault("index", "in which an f32 has every whole number", builder.span)
                 builder.check(index, ir.const(i64, _WHOLE_IN_F32), fault)
@@ -336,7 +347,9 @@ class Memory:
         self._allocated = before
 
     def allocate(self, name: str, space: ir.Space, type: ScalarType, size: Value) -> ArrayRef:
-        count = self._constant_size(as_scalar(size, "the size"), "the size of a local or shared array")
+        count = self._constant_size(
+            as_scalar(size, "the size"), "the size of a local or shared array"
+        )
         if count < 1:
             raise Misuse(ValueError, f"the size of '{name}' is {count}", "it must be at least 1")
         buffer = ir.Buffer(type.stored, name, space, size=count, declared=type)

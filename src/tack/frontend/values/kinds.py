@@ -129,7 +129,7 @@ class ArrayRef:
     is_checked: bool = True
     placements: tuple[Placement, ...] = ()  # For each buffer, unless the array is dense.
     source: Source | None = None
-    # An array of structs is never accessed itself. It has an array for each field, of its own shape.
+    # An array of structs is never accessed itself. It has an array for each field.
     struct: StructType | None = None
     fields: "Mapping[str, ArrayRef]" = field(default_factory=dict)
 
@@ -190,7 +190,17 @@ class Host:
 
 Numeric: TypeAlias = Number | Tensor
 Value: TypeAlias = (
-    Numeric | Tuple | Struct | ArrayRef | ObjectRef | Function | Builtin | ScalarType | Host | str | None
+    Numeric
+    | Tuple
+    | Struct
+    | ArrayRef
+    | ObjectRef
+    | Function
+    | Builtin
+    | ScalarType
+    | Host
+    | str
+    | None
 )
 
 

@@ -63,7 +63,9 @@ def as_field(scalars: Scalars, field: Field, value: Value) -> Value:
     elif isinstance(value, Tensor) and value.shape == field.shape:
         numbers = flatten(value)
     else:
-        problem = f"the field '{field.name}' is {describe_shape(field.shape)}, not {describe(value)}"
+        problem = (
+            f"the field '{field.name}' is {describe_shape(field.shape)}, not {describe(value)}"
+        )
         raise mistyped(problem, f"give it {describe_shape(field.shape)}")
     return shaped(field.shape, [as_component(scalars, field.type, each) for each in numbers])
 

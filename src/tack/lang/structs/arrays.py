@@ -9,7 +9,7 @@ import numpy as np
 from tack.frontend import signature as specs
 from tack.frontend.structs import Leaf, StructType, struct_of_class
 from tack.ir.types import ScalarType, u8
-from tack.lang.elements import element_type, not_for_structs
+from tack.lang.elements import element_type, is_struct, not_for_structs
 from tack.lang.ndarray import Array, allocate
 from tack.lang.structs.values import as_records, for_numpy, frozen_element, leaf_in
 from tack.pickles import pickled
@@ -299,7 +299,7 @@ def describe(array: Array) -> str:
 
 def as_struct_type(dtype: Any) -> StructType | None:
     """From a struct's class, or what NumPy takes as a structured dtype."""
-    if isinstance(dtype, (list, dict, np.dtype)) and structs.is_structured(np.dtype(dtype)):
+    if is_struct(dtype) and not isinstance(dtype, type):
         return structs.aligned(structs.struct_of_dtype(np.dtype(dtype)))
     return struct_of_class(dtype)
 
@@ -326,7 +326,9 @@ def new_array(
     return StructArray(struct, stores, is_soa=True)
 
 
-def empty(shape: tuple[int, ...], dtype: Any, device: Device, layout: str, exportable: bool) -> Array:
+def empty(
+    shape: tuple[int, ...], dtype: Any, device: Device, layout: str, exportable: bool
+) -> Array:
     struct = as_struct_type(dtype)
     if struct is None:
         raise TypeError(f"{dtype.__name__} derives from a struct: decorate it as one too")

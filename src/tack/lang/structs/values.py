@@ -1,8 +1,6 @@
 """Structs on the host: instances, and reading Python's and NumPy's data as records."""
 
-import functools
 import numbers
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -208,7 +206,7 @@ def _converted(struct: StructType, records: HostArray) -> HostArray:
 
 
 def leaf_in(records: HostArray, path: Sequence[str]) -> HostArray:
-    return functools.reduce(operator.getitem, path, records)
+    return leaf_in(records[path[0]], path[1:]) if path else records
 
 
 def for_numpy(struct: StructType, records: HostArray) -> HostArray:

@@ -202,7 +202,9 @@ class Guards(Arguments):
             program.expect(bits, _bits(value))
         return super()._constant(name, value)
 
-    def _note_array(self, name: str, first: int, spec: specs.ArraySpec | specs.StructArraySpec) -> None:
+    def _note_array(
+        self, name: str, first: int, spec: specs.ArraySpec | specs.StructArraySpec
+    ) -> None:
         """For the array that was last taken apart, whose cells start with `first`."""
         buffers, scalars = len(self.buffers) - len(self.buffer_cells), spec.scalar_slots
         slots = range(len(self.scalars) - scalars, len(self.scalars))

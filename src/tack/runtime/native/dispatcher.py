@@ -260,7 +260,9 @@ def _write(op: Op, step: _Instruction) -> None:
         case Op.FIELDS:
             with f.count(z) as k:  # An integer is extended by its sign, and an f32 ignores that.
                 place, spare = (x[Ndarray.DATA] + y[k * 2]).pointer(), y[k * 2 + 1]
-                out[k] = f.word(f.code.value("i64", f"load i64, {place}, align 1")) << spare >> spare
+                out[k] = (
+                    f.word(f.code.value("i64", f"load i64, {place}, align 1")) << spare >> spare
+                )
         case Op.TUPLE:
             require(f.call("PyTuple_Size", x).equals(y))
             with f.count(y) as k:
