@@ -12,9 +12,12 @@ import math
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from enum import IntEnum
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from tack.ir.types import ScalarType
+
+if TYPE_CHECKING:
+    from tack.frontend.structs import StructType
 
 # Python's `float`. It stands for the kernel's precision until that is known.
 ANY_FLOAT = ScalarType("float", 64, "f")
@@ -46,6 +49,54 @@ class ArraySpec(NamedTuple):
     def scalar_slots(self) -> int:
         buffers = math.prod(self.element_shape) if self.is_soa else 1
         return self.rank + (buffers * (2 + self.rank) if self.striding else 0)
+
+
+class StructSpec(NamedTuple):
+    """One struct. It takes a slot for each scalar, and two for a complex one."""
+
+    struct: "weakref.ref[StructType]"
+    scalar_slots: int
+
+    @property
+    def type(self) -> "StructType":
+        return _alive(self.struct)
+
+
+class StructArraySpec(NamedTuple):
+    """An array of structs. It takes the scalar slots of `memory`.
+
+    As whole records, that is a vector of words for each, and every leaf takes a buffer slot.
+    Otherwise it is an SoA array with a component for each scalar.
+    """
+
+    struct: "weakref.ref[StructType]"
+    memory: ArraySpec
+
+    @property
+    def type(self) -> "StructType":
+        return _alive(self.struct)
+
+    @property
+    def rank(self) -> int:
+        return self.memory.rank
+
+    @property
+    def is_soa(self) -> bool:
+        return self.memory.is_soa
+
+    @property
+    def striding(self) -> Striding:
+        return self.memory.striding
+
+    @property
+    def scalar_slots(self) -> int:
+        return self.memory.scalar_slots
+
+
+def _alive(reference: "weakref.ref[StructType]") -> "StructType":
+    struct = reference()
+    assert struct is not None  # The call's arguments hold it.
+    return struct
 
 
 class ConstantSpec(NamedTuple):
@@ -130,6 +181,8 @@ Spec: TypeAlias = (
     | TupleSpec
     | ObjectSpec
     | HiddenSpec
+    | StructSpec
+    | StructArraySpec
 )
 
 

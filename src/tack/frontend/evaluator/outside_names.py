@@ -15,6 +15,7 @@ from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.source.bindings import Holder
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.frontend.source.outer import Key, Outer, is_data, is_shaped_type, path_of
+from tack.frontend.structs import struct_of_class
 from tack.frontend.values import numpy_functions
 from tack.frontend.values.kinds import (
     Builtin,
@@ -175,6 +176,9 @@ def not_a_constant(host: Host) -> Misuse:
     if found is MISSING:
         hint = "assign it before the kernel is called, or pass it as an argument"
         return Misuse(NameError, f"name '{host.path}' is not defined", hint)
+    if struct_of_class(host.object):
+        hint = f"make a value with {host.path}(...); local and shared arrays hold scalars"
+        return unsupported(f"the struct class '{host.path}' is not a value", hint)
     kind = repr(found) if isinstance(found, Holder) else type(found).__name__
     problem = f"kernel code cannot read '{host.path}', a Python {kind} from outside the function"
     hint = (
