@@ -80,3 +80,28 @@ def test_a_constant_stays_one():
         return len(scratch)
 
     assert room(tack.constant(3)) == 3
+
+
+@tack.struct
+class Ball:
+    position: tack.vec2(tack.f32)
+    bounces: tack.i32
+
+    @tack.func
+    def bounce(self):
+        self.bounces += 1
+
+    @tack.func
+    def moved(self, by):
+        self.bounce()
+        return Ball(self.position + by + WIND.position, 0)
+
+
+WIND = Ball([0.5, 0.0], 0)
+
+
+def test_structs_come_back_and_keep_their_changes():
+    ball = Ball([1.0, 2.0], 3)
+    assert ball.moved((10, 20)) == Ball([11.5, 22.0], 0)
+    ball.bounce()
+    assert ball == Ball([1.0, 2.0], 5)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tack.frontend.source.bindings import Bindings
 from tack.frontend.source.definition import MISSING, DeviceFunction
 from tack.frontend.source.outer import Outer
+from tack.frontend.structs import StructType
 
 
 class Reads:
@@ -16,6 +17,7 @@ class Reads:
         self.members: list[tuple[weakref.ref[type], str, Callable[[], object]]] = []
         self.attributes: set[str] = set()  # All that the code names, of anything.
         self.has_outer = False
+        self.structs: list[weakref.ref[StructType]] = []  # Those that the code can reach.
 
     def add_function(self, bindings: Bindings) -> None:
         self.functions.append(weakref.ref(bindings))

@@ -211,3 +211,21 @@ def test_a_property_is_read_at_each_call(load):
     for step in range(12):
         m.kernel(out)
         assert out[0] == step * 0.5
+
+
+def test_structs_and_their_arrays_are_outer_values_too():
+    @tack.struct
+    class Body:
+        mass: tack.f32
+
+    bodies, sun = tack.zeros(2, Body), Body(1.0)
+
+    @tack.kernel
+    def kernel():
+        for i in range(len(bodies)):
+            bodies[i].mass = sun.mass * i
+
+    call = fastest(kernel)
+    sun = Body(3.0)
+    call()
+    assert bodies.mass.numpy().tolist() == [0, 3]

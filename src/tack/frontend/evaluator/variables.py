@@ -156,6 +156,11 @@ class Variable:
         return self._fixed_type is not None
 
     @property
+    def is_stored(self) -> bool:
+        """Whether it lives in IR locals, and is not just a name for a value."""
+        return bool(self._locals) and self._bound is None
+
+    @property
     def _is_reassigned(self) -> bool:
         return self._binding.assignments > 1 or self._facts.is_repeated
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tack.frontend.errors import unsupported
-from tack.frontend.result_words import MOST_WORDS, Tag
-from tack.frontend.values.kinds import Tensor, Tuple, Value, row_as_vector
+from tack.frontend.result_words import MOST_WORDS, Tag, key_of
+from tack.frontend.values.kinds import Struct, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import as_scalar
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
@@ -24,6 +24,10 @@ def _words(scalars: Scalars, value: Value) -> Iterator[int | ir.Value]:
     value, builder = row_as_vector(value), scalars.builder
     if value is None:
         yield Tag.NONE
+    elif isinstance(value, Struct):
+        yield from (Tag.STRUCT, key_of(value.type))
+        for item in value.fields.values():
+            yield from _words(scalars, item)
     elif isinstance(value, (Tuple, Tensor)):
         if isinstance(value, Tuple):
             yield from (Tag.TUPLE, len(value.items))

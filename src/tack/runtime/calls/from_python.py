@@ -9,9 +9,10 @@ from tack.frontend import limits
 from tack.frontend.annotations import parameter_types
 from tack.frontend.constants import FloatConstant, IntConstant
 from tack.frontend.options import Options
-from tack.frontend.result_words import MOST_WORDS, Tag
+from tack.frontend.result_words import MOST_WORDS, Tag, key_of
 from tack.frontend.signature import RESULT_PLACE, Spec
 from tack.frontend.source.definition import Definition
+from tack.frontend.structs import StructType
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.float_mode import default_float_mode
 from tack.ir.types import SCALAR_TYPES
@@ -74,7 +75,12 @@ class HostFunction:
                         f"array on {device}: use its .numpy(), or call the function from a kernel"
                     )
             running.run(self._variants, arguments, backend_of("cpu"))
-            return _result(iter(words))
+            structs = [each for reference in arguments.reads.structs if (each := reference())]
+            result, *changes = _result(iter(words), {key_of(each): each for each in structs})
+        for value, changed in zip(values, changes, strict=True):
+            if changed is not None:
+                value._record[...] = changed._record
+        return result
 
 
 def _may_be_vector(value: object) -> bool:
@@ -95,10 +101,14 @@ def _has_single(value: object) -> bool:
     return isinstance(value, np.float32)
 
 
-def _result(words: Iterator[np.int64]) -> Any:
+def _result(words: Iterator[np.int64], structs: Mapping[int, StructType]) -> Any:
     tag = next(words)
     if tag == Tag.TUPLE:
-        return tuple([_result(words) for _ in range(next(words))])
+        return tuple([_result(words, structs) for _ in range(next(words))])
+    if tag == Tag.STRUCT:
+        struct = structs[int(next(words))]
+        fields = tuple([_result(words, structs) for _ in struct.fields])
+        return struct.cls(*fields) if struct.cls else np.array(fields, struct.numpy_dtype)[()]
     if tag == Tag.TENSOR:
         shape = [next(words) for _ in range(next(words))]
         # Each component starts with its tag.

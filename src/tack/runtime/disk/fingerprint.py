@@ -6,6 +6,7 @@ stands for now. Dead code counts too, so this may be more than the compiler read
 
 import numbers
 import sys
+import weakref
 from collections.abc import Sequence
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -76,6 +77,7 @@ class Fingerprint:
     def _struct(self, struct: StructType) -> str:
         if struct not in self._structs:
             self._structs[struct] = len(self._structs)
+            self.reads.structs.append(weakref.ref(struct))
             self._facts.append(f"{struct.name} {struct.numpy_dtype.itemsize} {struct.defaults}")
             for name, type, shape, offset in struct.fields.values():
                 kind = self._struct(type) if isinstance(type, StructType) else repr(type)
