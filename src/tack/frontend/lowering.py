@@ -22,7 +22,7 @@ from tack.frontend.source.definition import Definition, DeviceFunction
 from tack.frontend.values.components import Components
 from tack.frontend.values.exporting import export
 from tack.frontend.values.indexing import Memory
-from tack.frontend.values.kinds import ArrayRef, Number, Struct, Tuple, Value
+from tack.frontend.values.kinds import ArrayRef, Number, Tuple, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
 from tack.frontend.values.requiring import as_scalar, flat_hint
@@ -72,7 +72,7 @@ def lower_kernel(
             cx.builder.store(result, ir.const(i32, 0), converted)
     elif isinstance(words := cx.names.hidden.get(RESULT_PLACE), ArrayRef):
         with cx.at(kernel.source.tree.body[-1]):
-            export(cx.scalars, Tuple((value, *_changed_structs(cx.frame))), words.buffers[0])
+            export(cx.scalars, value, words.buffers[0])
     memory = cx.memory
     body = cleared_in_loops(cx.builder.scope.body, memory.early_arrays)
     if options.parallel and cx.findings.generators:
@@ -82,17 +82,9 @@ def lower_kernel(
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
 
 
-def _changed_structs(frame: Frame) -> list[Value]:
-    """For each parameter, the struct that its caller should see afterwards, or None."""
+def _with_changed_structs(result: Value, frame: Frame) -> Tuple:
     bindings = frame.definition.scopes.parameters.values()
-    return [
-        frame.variables[binding].unchecked()
-        if isinstance(given, Struct)
-        and binding.assignments == 1
-        and frame.variables[binding].is_stored
-        else None
-        for binding, given in zip(bindings, frame.arguments, strict=True)
-    ]
+    return Tuple((result, *[frame.variables[each].changed_struct() for each in bindings]))
 
 
 _routines_under_way: set[tuple[DeviceFunction, tuple[ScalarType, ...]]] = set()
@@ -154,6 +146,8 @@ def _settle(
         value, errors = None, cx.findings.errors
         with cx.holding_errors():
             value = run_frame(cx)
+            if RESULT_PLACE in names.hidden:
+                value = _with_changed_structs(value, cx.frame)
             for history in inference.histories if not errors else ():
                 history.refuse_lost_change()
         if inference.is_settled(had_errors=bool(errors)):

@@ -156,11 +156,6 @@ class Variable:
         return self._fixed_type is not None
 
     @property
-    def is_stored(self) -> bool:
-        """Whether it lives in IR locals, and is not just a name for a value."""
-        return bool(self._locals) and self._bound is None
-
-    @property
     def _is_reassigned(self) -> bool:
         return self._binding.assignments > 1 or self._facts.is_repeated
 
@@ -199,6 +194,13 @@ class Variable:
             fault = Fault("unset", self._binding.name, self._builder.span, hint)
             _require_below(self._builder, flag, _UNSET, fault)
         return self.unchecked()
+
+    def changed_struct(self) -> Value:
+        """What a parameter's caller in Python gets back. None unless only its fields changed."""
+        if self._history is None or self._bound is not None or self._is_reassigned:
+            return None
+        self._history[0].read(self._builder.span)
+        return self.unchecked() if self._locals else None
 
     def flag(self) -> ir.Value | None:
         """Zero if the local has a value. None where every path has given it one."""
