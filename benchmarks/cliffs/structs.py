@@ -28,7 +28,7 @@ def _small_call(has_struct):
         for i in range(len(a)):
             a[i] = slope * (i + shift) + offset
 
-    a = tack.zeros(16)
+    a = tack.zeros(16, device="cpu")
     if has_struct:
         return Prepared(partial(with_struct, a, Line(2.0, 0.5, 3)), a.numpy)
     return Prepared(partial(with_numbers, a, 2.0, 0.5, 3), a.numpy)
@@ -58,16 +58,17 @@ def _drift(count, layout, has_struct):
 
     values = np.random.default_rng(0).random((count, 4), np.float32)
     if has_struct:
-        bodies = tack.array(values.view(Body.dtype)[:, 0], Body, layout=layout)
+        bodies = tack.array(values.view(Body.dtype)[:, 0], Body, device="cpu", layout=layout)
     else:
-        bodies = tack.array(values, tack.vec4, layout=layout)
+        bodies = tack.array(values, tack.vec4, device="cpu", layout=layout)
     call = partial(with_struct if has_struct else with_vectors, bodies, 0.01)
-    return Prepared(call, lambda: bodies.numpy().view(np.float32).reshape(-1), tack.sync)
+    return Prepared(call, lambda: bodies.numpy().view(np.float32).reshape(-1))
 
 
 def _row(label, least_speed, prepare, *options):
     ours, plain = (partial(prepare, *options, has_struct) for has_struct in (True, False))
-    return Row(label, "cpu", least_speed, ours, {"tack": plain}, has_one_thread=True)
+    # The peer is Tack too. It goes by another name, so that it gets a process of its own.
+    return Row(label, "cpu", least_speed, ours, {"tack.lang": plain}, has_one_thread=True)
 
 
 ROWS = [

@@ -7,7 +7,6 @@ types, which keeps `restrict` true.
 """
 
 from collections import defaultdict
-from dataclasses import replace
 
 from tack.ir import nodes as ir
 from tack.ir.passes.rewriter import Rewriter
@@ -32,7 +31,7 @@ def join_fields(body: ir.Body) -> ir.Body:
             first = firsts.setdefault((buffer.first_field, buffer.element, is_own), buffer)
             if first is not buffer:
                 joined[buffer] = first
-    return _Joiner(joined).rewrite(body) if joined else body
+    return _Joiner(joined).rewrite(body)
 
 
 def _is_at_own_element(node: ir.Access, loop: ir.Statement) -> bool:
@@ -43,14 +42,43 @@ def _is_at_own_element(node: ir.Access, loop: ir.Statement) -> bool:
 
 
 class _Joiner(Rewriter):
+    """It also drops a load of what the same straight code has just loaded or stored.
+
+    A method reads a field again at each mention, and a load after a store would split the record.
+    """
+
     def __init__(self, joined: dict[ir.Buffer, ir.Buffer]) -> None:
         super().__init__()
         self._joined = joined
+        self._known: dict[tuple[ir.Buffer, ir.Value], ir.Value] = {}  # By buffer and index.
+
+    def statements(self, body: ir.Body) -> None:
+        self._known = {}
+        super().statements(body)
+        self._known = {}
 
     def statement(self, node: ir.Statement) -> None:
-        if isinstance(node, ir.Load) and node.buffer in self._joined:
-            self.values[node] = self.builder.load(self._joined[node.buffer], self.new(node.index))
-        elif isinstance(node, ir.Store) and node.buffer in self._joined:
-            super().statement(replace(node, buffer=self._joined[node.buffer]))
-        else:
+        if not (isinstance(node, (ir.Load, ir.Store)) and node.buffer.first_field is not None):
+            if isinstance(node, (ir.Store, ir.Atomic, ir.Barrier)):
+                self._known = {}
             super().statement(node)
+            return
+        buffer, place = self._joined.get(node.buffer, node.buffer), (node.buffer, node.index)
+        if isinstance(node, ir.Store):
+            self._known = {key: x for key, x in self._known.items() if _are_apart(key, place)}
+            self._known[place] = self.new(node.value)
+            self.builder.store(buffer, self.new(node.index), self._known[place])
+            return
+        if place not in self._known:
+            self._known[place] = self.builder.load(buffer, self.new(node.index))
+        self.values[node] = self._known[place]
+
+
+def _are_apart(first: tuple[ir.Buffer, ir.Value], second: tuple[ir.Buffer, ir.Value]) -> bool:
+    """As two fields of one array are, and two components of one element. Arrays may overlap."""
+    if first[0] is not second[0]:
+        return first[0].first_field == second[0].first_field
+    match first[1], second[1]:
+        case ir.Subscript((*one, ir.Const() as a)), ir.Subscript((*other, ir.Const() as b)):
+            return one == other and a is not b
+    return False

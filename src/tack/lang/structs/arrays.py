@@ -10,6 +10,7 @@ from tack.frontend import signature as specs
 from tack.frontend.structs import Leaf, StructType, struct_of_class
 from tack.ir.types import ScalarType, u8
 from tack.lang.elements import element_type, is_struct, not_for_structs
+from tack.lang.host_data import to_host
 from tack.lang.ndarray import Array, allocate
 from tack.lang.structs.values import as_records, for_numpy, frozen_element, leaf_in
 from tack.pickles import pickled
@@ -156,9 +157,12 @@ class StructArray(Array):
         if isinstance(index, str):
             return self._field(index)
         parts = index if isinstance(index, tuple) else (index,)
-        found = self._with(lambda store: store[(*parts, ...)] if _is_one(parts) else store[index])
-        is_element = _is_one(parts) and not found._shape
-        return frozen_element(self._struct, found._values()) if is_element else found
+        if len(parts) != self.ndim or not all(map(_is_a_position, parts)):
+            return self._with(lambda store: store[index])
+        record = np.zeros((), self._struct.numpy_dtype)
+        for store, column in zip(self._stores, self._columns(record), strict=True):
+            column[...] = to_host(store[index], store.scalar_dtype)
+        return frozen_element(self._struct, record)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(index, str):
@@ -284,9 +288,9 @@ for _name in _FOR_NUMBERS[:-1]:
         setattr(StructArray, _name, _field_or_refusal(_name))
 
 
-def _is_one(parts: Sequence[Any]) -> bool:
-    """Whether each part of an index takes one position."""
-    return all(isinstance(part, (int, np.integer)) for part in parts)
+def _is_a_position(part: Any) -> bool:
+    is_scalar = hasattr(part, "__index__") and not getattr(part, "ndim", 0)
+    return is_scalar and not isinstance(part, (bool, np.bool_))
 
 
 def _words_in(struct: StructType) -> int:
