@@ -35,8 +35,17 @@ class Alias:
 
 
 @dataclass(frozen=True)
+class Records:
+    """An array of the module's struct class `cls`. With the layout "one", its first element."""
+
+    cls: str
+    layout: str
+    bases: tuple  # Each leaf's dotted name, with the name of its `Data`.
+
+
+@dataclass(frozen=True)
 class Case:
-    """A call has a number, `Data` or `Alias` for each parameter, in order.
+    """A call has a number, `Data`, `Alias` or `Records` for each parameter, in order.
 
     It may also have `Data` whose name starts with an underscore, which only its aliases reach.
     """
@@ -63,4 +72,6 @@ def parameters_of(call):
 def only(call, names):
     """The call with just these parameters, and the memory that they are aliases of."""
     bases = {each.base for name, each in call.items() if name in names and isinstance(each, Alias)}
+    kept = [each for name, each in call.items() if name in names and isinstance(each, Records)]
+    bases |= {base for each in kept for _, base in each.bases}
     return {name: each for name, each in call.items() if name in names or name in bases}

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import linecache
+import operator
 import re
 import traceback
 from collections import Counter
@@ -14,7 +15,7 @@ from support.engines import DEVICE, engine_device
 from support.tables import tables_at_any_size
 
 import tack
-from fuzz.case import Alias, arrays_of, parameters_of
+from fuzz.case import Alias, Records, arrays_of, parameters_of
 from fuzz.fences import WITHOUT_ADDRESSES, Fences, array_at
 from fuzz.verdict import (
     Observation,
@@ -171,7 +172,7 @@ class _Trial:
         return schedule
 
     def _observed(self, call, fences):
-        arrays, arguments = _placed(call, fences)
+        arrays, arguments = _placed(call, fences, self._kernel)
         result, error, countdown = None, None, self._kernel._countdown
         try:
             result = self._kernel(*arguments)
@@ -190,7 +191,7 @@ class _Trial:
         """A wrong proof shows here, also if another check fails or the iterations run in order."""
         if not (ledger.faults or ledger.collisions):
             return None
-        _, arguments = _placed(call, Fences(_device(self._engine), 0))
+        _, arguments = _placed(call, Fences(_device(self._engine), 0), self._kernel)
         return objection_to_notes(tack.inspect(self._kernel, *arguments, mode="ir"), ledger)
 
 
@@ -198,7 +199,7 @@ def _needs_address(argument):
     return isinstance(argument, Alias) and (argument.offset or argument.shape)
 
 
-def _placed(call, fences):
+def _placed(call, fences, kernel):
     """The arrays that own memory, by name, and the kernel's arguments."""
     arrays = {name: fences.array(data) for name, data in arrays_of(call).items()}
     arguments = []
@@ -207,6 +208,14 @@ def _placed(call, fences):
             base = arrays[each.base]
             base = each.cut.of(base) if each.cut else base
             arguments.append(_view(base, each) if _needs_address(each) else base)
+        elif isinstance(each, Records):
+            cls, is_one = kernel.__wrapped__.__globals__[each.cls], each.layout == "one"
+            shape = arrays[each.bases[0][1]].shape
+            records = tack.zeros(shape, cls, layout="aos" if is_one else each.layout)
+            for leaf, base in each.bases:
+                arrays[base] = operator.attrgetter(leaf)(records)
+                arrays[base][...] = call[base].values
+            arguments.append(records[0] if is_one else records)
         else:
             arguments.append(arrays.get(name, each))
     return arrays, arguments

@@ -7,6 +7,7 @@ from fuzz import scalars
 from fuzz.bits import Generator
 from fuzz.matrices import Rows
 from fuzz.scalars import FLOATS, Call, Invalid, Origin, Scalar, literal
+from fuzz.structs import Struct
 from fuzz.vectors import Vector, leaves_of, shaped_like
 from fuzz.views import View
 
@@ -87,9 +88,11 @@ class Frame:
         return self._typed(name, model)
 
     def __setitem__(self, key, value):
-        name, _ = key
+        name, line = key
         self.unreadable.discard(name)
-        if not isinstance(value, (View, Generator)):
+        if isinstance(value, Struct):  # A parameter is given with no line.
+            value = value.copy() if line or name == "return" else value
+        elif not isinstance(value, (View, Generator)):
             if not self._ledger.is_open:
                 self.locals[name].note(value, is_first=name not in self._assigned)
                 self._assigned.add(name)

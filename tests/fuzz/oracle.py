@@ -18,8 +18,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzz import bits, folds, scalars, sequences
-from fuzz.case import Alias, Data, arrays_of, parameters_of
+from fuzz import bits, folds, scalars, sequences, structs
+from fuzz.case import Alias, Data, Records, arrays_of, parameters_of
 from fuzz.frames import Frame, Local
 from fuzz.ledger import Ledger
 from fuzz.matrices import LINALG, Rows
@@ -35,6 +35,7 @@ ELEMENTARY |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh"
 ELEMENTARY |= {name: getattr(np, name) for name in ("expm1", "log1p", "cbrt")}
 ELEMENTARY |= {name: functools.partial(bits.special, name) for name in bits.SPECIAL}
 
+_SHARED = View, structs.Struct  # What the iterations of a parallel loop have in common.
 _MAX_ROUNDS = 5_000  # Of all loops together.
 _MAX_TYPING_RUNS = 30
 # What CPython raises for a wrong shape, count or name.
@@ -81,6 +82,7 @@ class _Machine:
         self.memory = {name: data.values.copy() for name, data in arrays_of(call).items()}
         self.is_typing, self.sequences = False, sequences.Sequences(self)
         self.locals = defaultdict(lambda: defaultdict(Local))  # By call site, then by name.
+        self._classes = {}
         self._arms, self._frames, self._errors = {}, [], []
         self._rounds, self._max_rounds = 0, max_rounds
 
@@ -108,6 +110,10 @@ class _Machine:
 
     def _argument(self, name):
         argument = self._call[name]
+        if isinstance(argument, Records):
+            views = {leaf: self._argument(base) for leaf, base in argument.bases}
+            array = self._classes[argument.cls].over(views)
+            return array[literal(0)].copy() if argument.layout == "one" else array
         if not isinstance(argument, (Data, Alias)):
             return scalars.argument(argument)
         alias = argument if isinstance(argument, Alias) else Alias(name)
@@ -132,6 +138,16 @@ class _Machine:
 
     def subscripted(self, line, container, use):
         return Subscripted(self.ledger, line, container, use)
+
+    def fields(self, line, struct, use):
+        return structs.Fields(self.ledger, line, struct, use)
+
+    def struct(self, fields):
+        def define(cls):
+            self._classes[cls.__name__] = structs.StructClass(self._classes, fields, vars(cls))
+            return self._classes[cls.__name__]
+
+        return define
 
     def vector(self, items):
         if not isinstance(items[0], scalars.Scalar):
@@ -159,6 +175,8 @@ class _Machine:
         return self.arm(site, arms[not condition])
 
     def arm(self, site, value):
+        if isinstance(value, structs.Struct):
+            return value.copy()
         return componentwise(chosen)(value, *self._arms[self._frames[-1].site, site])
 
     def function(self, *facts):
@@ -166,6 +184,8 @@ class _Machine:
 
     def call(self, site, use, function, *arguments):
         """`use` is "value", "none" for a statement, or "name" if a name is given the result."""
+        if isinstance(function, structs.Method):
+            return self.call(site, use, *function, *arguments)
         if isinstance(function, _Atomic):
             (array, *rest), self.ledger.line = arguments, site[0]
             return array.atomic(function.op, function.combine, *rest, is_used=use != "none")
@@ -255,7 +275,7 @@ class _Machine:
 
     def parallel(self, axes, written, reduced):
         frame = self._frames[-1]
-        arrays = {name for name, value in frame.values.items() if isinstance(value, View)}
+        arrays = {name for name, value in frame.values.items() if isinstance(value, _SHARED)}
         reduced = reduced & frame.values.keys() - frame.unreadable
         private = written - reduced - arrays
         axes = [axis[::-1] for axis in axes] if self._is_backwards else axes

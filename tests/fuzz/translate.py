@@ -4,6 +4,8 @@ import ast
 import functools
 from collections import Counter
 
+from fuzz.structs import declared_fields
+
 
 @functools.lru_cache(maxsize=4)
 def translated(source, *, is_flat):
@@ -81,10 +83,18 @@ class _Translator(ast.NodeTransformer):
     def __init__(self, is_flat):
         self._is_flat = is_flat
         self._locals, self._parallel_loops = set(), []
+        self._fields = set()  # Of the struct classes so far.
         self._uses = {}  # What becomes of some of the nodes that have yet to be visited.
 
     def visit_Import(self, node):
         return None
+
+    def visit_ClassDef(self, node):
+        fields = declared_fields(node)
+        self._fields.update(field[0] for field in fields)
+        methods = [self.visit(each) for each in node.body if isinstance(each, ast.FunctionDef)]
+        node.body, node.decorator_list = [ast.Pass(), *methods], [_hook("struct", fields)]
+        return node
 
     def visit_FunctionDef(self, node):
         parameters = tuple((each.arg, _text(each.annotation)) for each in node.args.args)
@@ -191,6 +201,10 @@ class _Translator(ast.NodeTransformer):
         )
 
     def visit_Attribute(self, node):
+        if node.attr in self._fields:
+            self._uses[node.value], use = "place", self._uses.get(node, "value")
+            fields = _hook("fields", node.lineno, self.visit(node.value), use)
+            return ast.Subscript(fields, ast.Constant(node.attr), node.ctx)
         if not isinstance(node.ctx, ast.Store):
             self._uses[node.value] = "place"
             return self.generic_visit(node)
