@@ -10,6 +10,7 @@ nav:
   - Kernels:
       - language.md
       - checks.md
+      - structs.md
       - device-classes.md
       - workgroups.md
       - accuracy.md

@@ -125,6 +125,7 @@ class _Heads(ImplicitArray):
     """1 where a run starts, and 0 elsewhere."""
 
     def __init__(self, keys: Operand, n: int) -> None:
+        element_of(keys)  # It refuses structs, which have no `!=`.
         super().__init__(n, i32, home_of(keys))
         self.keys = keys
 

@@ -28,7 +28,8 @@ def join_fields(body: ir.Body) -> ir.Body:
     for buffer in sorted(accesses, key=lambda each: each.slot):
         is_own = all(_is_at_own_element(*pair) for pair in accesses[buffer])
         if is_own or all(isinstance(node, ir.Load) for node, _ in accesses[buffer]):
-            first = firsts.setdefault((buffer.first_field, buffer.element, is_own), buffer)
+            kind = buffer.first_field, buffer.element, buffer.is_small, is_own
+            first = firsts.setdefault(kind, buffer)
             if first is not buffer:
                 joined[buffer] = first
     return _Joiner(joined).rewrite(body)

@@ -275,10 +275,11 @@ class StructArray(Array):
 
 
 def _field_or_refusal(name: str) -> property:
-    def get(self: StructArray) -> Array:
-        if name not in self._struct.fields:
+    def get(self: StructArray) -> Any:
+        def refuse(*arguments: object, **options: object) -> NoReturn:
             raise not_for_structs(self._struct.name, f"{name}()")
-        return self._field(name)
+
+        return self._field(name) if name in self._struct.fields else refuse
 
     return property(get)
 
