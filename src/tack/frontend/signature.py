@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # Python's `float`. It stands for the kernel's precision until that is known.
 ANY_FLOAT = ScalarType("float", 64, "f")
+ANY_COMPLEX = ScalarType("complex", 64, "c")  # The same for `complex`. It asks for no f64.
 
 
 class ScalarSpec(NamedTuple):
@@ -100,6 +101,12 @@ def _alive(reference: "weakref.ref[StructType]") -> "StructType":
     return struct
 
 
+class ComplexSpec(NamedTuple):
+    """A complex number, which takes a scalar slot for each part."""
+
+    part: ScalarSpec
+
+
 class ConstantSpec(NamedTuple):
     """A class constant. `text` tells 1 from 1.0 and 0.0 from -0.0, and makes NaN equal."""
 
@@ -130,6 +137,7 @@ class ObjectSpec(NamedTuple):
 
 Spec: TypeAlias = (
     ScalarSpec
+    | ComplexSpec
     | ArraySpec
     | ConstantSpec
     | TableSpec
@@ -148,5 +156,7 @@ def leaves(signature: Sequence[Spec]) -> Iterator[Spec]:
             yield from leaves(spec.items)
         elif isinstance(spec, ObjectSpec):
             yield from leaves([member for _, member in spec.members])
+        elif isinstance(spec, ComplexSpec):
+            yield from (spec.part, spec.part)
         else:
             yield spec

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from functools import partial
 
 from tack.frontend.errors import (
     IN_ORDER,
@@ -25,6 +26,7 @@ from tack.frontend.values.kinds import (
     Builtin,
     Function,
     Host,
+    Number,
     ObjectRef,
     Struct,
     Tensor,
@@ -105,6 +107,10 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return _member(cx, instance, name)
         case Struct() as struct, _:
             return structs.member(cx, struct, name)
+        case Number() | Tensor() as number, "real" | "imag":
+            return tensors.componentwise(partial(cx.scalars.part, name), number)
+        case Number() | Tensor() as number, "conjugate" | "conj":
+            return Builtin("conjugate", number)
         case Tensor() as tensor, _ if name in METHODS:
             return Builtin(name, tensor)
         case Tensor() as tensor, "shape":
@@ -126,7 +132,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return field_array(array, name)
         case ArrayRef(), _ if is_row(owner):
             return attribute(cx, row_as_vector(owner), name)
-    hint = "in kernel code, arrays have .shape, .size, .ndim, .T and .flat, and scalars have none"
+    hint = "arrays have .shape, .size, .ndim, .T and .flat here, and scalars .real and .imag"
     raise unsupported(f"{describe(owner)} has no attribute '{name}'", hint)
 
 

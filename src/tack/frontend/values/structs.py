@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
 from tack.frontend.structs import Field, StructType
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.kinds import (
     ArrayRef,
     Number,
@@ -26,7 +27,7 @@ FRESH = object()  # The home of a struct that belongs to nobody, such as a funct
 
 
 def construct(
-    scalars: Scalars, type: StructType, values: Sequence[Value], keywords: Mapping[str, Value]
+    scalars: ComplexScalars, type: StructType, values: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Struct:
     hint = f"its fields are {', '.join(type.fields)}"
     if len(values) > len(type.fields):
@@ -40,13 +41,14 @@ def construct(
     given.update(keywords)
     fields = {}
     for name, field in type.fields.items():
-        value = given[name] if name in given else _default(type, field)
+        value = given[name] if name in given else _default(scalars, type, field)
         fields[name] = as_field(scalars, field, value)
     return Struct(type, fields, FRESH)
 
 
-def _default(type: StructType, field: Field) -> Value:
-    numbers = map(literal, type.defaults[type.starts[field.name] :][: field.width])
+def _default(scalars: ComplexScalars, type: StructType, field: Field) -> Value:
+    defaults = type.defaults[type.starts[field.name] :][: field.width]
+    numbers = (scalars.literal(x) if isinstance(x, complex) else literal(x) for x in defaults)
     return unflatten(layout_of_field(field), numbers)
 
 
