@@ -71,7 +71,6 @@ def cases(*rows):
     ("x = «{1}", "a set"),
     ("x, «*y» = pair()", "a starred target"),
     ("x = «same(**a)", "`**` in a call"),
-    ("x = «2j", "a complex number"),
     ("x = «b'x'", "`b'x'`"),
     ("x = «n is i is None", "`is` in a chain of comparisons"),
     ("x = «n in (1, 2)", "`in`"),
@@ -189,7 +188,7 @@ def test_types_and_assignments(load, row):
     ("x = «a.sum»()", USE, "the array 'a' has no attribute 'sum'"),
     ("x = «a[i].norm»()", USE, "has no attribute 'norm'"),
     ("x = «a[i].y", USE, "has no attribute 'y'"),
-    ("x = «n.real", USE, "a scalar (i32) has no attribute 'real'"),
+    ("x = «n.numerator", USE, "a scalar (i32) has no attribute 'numerator'"),
     ("x = «grid.shape[i]", USE, "the index of a shape must be a constant in [0, 2)"),
     ("x = «grid.shape[-1]", USE, "must be a constant in [0, 2)", "a.shape[a.ndim - 1]"),
     ("x = «a.shape[1]", USE, "must be a constant in [0, 1)"),
@@ -408,7 +407,7 @@ def returning(annotation, result):
 
 @cases(
     ("", "«return 1", "needs a scalar type as its return annotation"),
-    (" -> bool", "«return 1", "needs a scalar type as its return annotation"),
+    (" -> str", "«return 1", "needs a scalar type as its return annotation"),
     (" -> tack.vec3(tack.f32)", "«return 1", "needs a scalar type as its return annotation"),
     (" -> 'unknown.name'", "«return 1", "needs a scalar type as its return annotation"),
     (" -> '1 / 0'", "«return 1", "needs a scalar type as its return annotation"),

@@ -19,6 +19,7 @@ from tack.frontend.options import Options
 from tack.frontend.outline import check_outline
 from tack.frontend.signature import RESULT_PLACE, Spec
 from tack.frontend.source.definition import Definition, DeviceFunction
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.components import Components
 from tack.frontend.values.exporting import export
 from tack.frontend.values.indexing import Memory
@@ -26,14 +27,14 @@ from tack.frontend.values.kinds import ArrayRef, Number, Tuple, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
 from tack.frontend.values.requiring import as_scalar, flat_hint
-from tack.frontend.values.scalars import Scalars
 from tack.frontend.values.segments import in_segments
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
 from tack.ir.diagnostics import InternalError, Span
 from tack.ir.passes import optimize_routine
+from tack.ir.passes.complex_pairs import split_complex
 from tack.ir.passes.locks import order_locks
-from tack.ir.types import ScalarType, f32, f64, i32
+from tack.ir.types import ScalarType, bool_, f32, f64, i32
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,17 +59,18 @@ def lower_kernel(
     if options.parallel:
         check_outline(kernel)
 
-    def arguments(scalars: Scalars, names: Names) -> list[Value]:
+    def arguments(scalars: ComplexScalars, names: Names) -> list[Value]:
         return Parameters(scalars, names).values(list(kernel.scopes.parameters), signature)
 
     cx, value = _settle(kernel, arguments, precision, options, scalar_arguments)
     result = None
     if result_type is not None:
         result_type = cx.scalars.resolved(result_type)
-        result = ir.Buffer(result_type.loaded, "result", ir.Space.SCRATCH, size=1)
+        type = result_type if result_type is bool_ else result_type.loaded
+        result = ir.Buffer(type.accessed, "result", ir.Space.SCRATCH, size=1, declared=type)
         with cx.at(kernel.source.tree.body[-1]):
             number = as_scalar(value, "a kernel's result")
-            converted = cx.scalars.cast(number, result_type).value
+            converted = cx.scalars.convert(cx.scalars.cast(number, result_type), result.element)
             cx.builder.store(result, ir.const(i32, 0), converted)
     elif isinstance(words := cx.names.hidden.get(RESULT_PLACE), ArrayRef):
         with cx.at(kernel.source.tree.body[-1]):
@@ -79,6 +81,7 @@ def lower_kernel(
         body = in_segments(body, cx.findings.generators)
     if memory.has_swaps:
         body = order_locks(body)
+    body, result = split_complex(body, result)
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
 
 
@@ -116,7 +119,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
 
 def _settle(
     definition: Definition,
-    arguments: Callable[[Scalars, Names], Sequence[Value]],
+    arguments: Callable[[ComplexScalars, Names], Sequence[Value]],
     precision: ScalarType,
     options: Options,
     scalar_arguments: Sequence[int | float] = (),
@@ -125,7 +128,7 @@ def _settle(
     inference, names = Inference(precision), Names()
     while True:
         inference.begin_walk()
-        scalars, flow = Scalars(Builder(), compile_routine, precision), Flow()
+        scalars, flow = ComplexScalars(Builder(), compile_routine, precision), Flow()
         cx = Context(
             scalars.builder,
             scalars,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Python's `float`. It stands for the kernel's precision until that is known.
 ANY_FLOAT = ScalarType("float", 64, "f")
+ANY_COMPLEX = ScalarType("complex", 64, "c")  # The same for `complex`. It asks for no f64.
 
 
 class ScalarSpec(NamedTuple):
@@ -99,6 +100,12 @@ def _alive(reference: "weakref.ref[StructType]") -> "StructType":
     return struct
 
 
+class ComplexSpec(NamedTuple):
+    """A complex number, which takes a scalar slot for each part."""
+
+    part: ScalarSpec
+
+
 class ConstantSpec(NamedTuple):
     """A class constant. `text` tells 1 from 1.0 and 0.0 from -0.0, and makes NaN equal."""
 
@@ -174,6 +181,7 @@ RESULT_PLACE = "result"  # Of the array that takes a device function's result to
 
 Spec: TypeAlias = (
     ScalarSpec
+    | ComplexSpec
     | ArraySpec
     | ConstantSpec
     | TableSpec
@@ -195,5 +203,7 @@ def leaves(signature: Sequence[Spec]) -> Iterator[Spec]:
             yield from leaves([member for _, member in spec.members])
         elif isinstance(spec, HiddenSpec):
             yield from () if isinstance(spec.spec, RefusedSpec) else leaves([spec.spec])
+        elif isinstance(spec, ComplexSpec):
+            yield from (spec.part, spec.part)
         else:
             yield spec

@@ -10,6 +10,7 @@ from tack.frontend.constants import ArrayConstant
 from tack.frontend.evaluator.outside_names import Names
 from tack.frontend.structs import Leaf, StructType
 from tack.frontend.values import storage_types
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.kinds import (
     ArrayRef,
     Function,
@@ -24,7 +25,6 @@ from tack.frontend.values.kinds import (
 )
 from tack.frontend.values.layouts import flatten, shape_of, unflatten
 from tack.frontend.values.literals import literal, plain, table
-from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType, f32, f64, i32, i64, u64
 
@@ -38,7 +38,7 @@ def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None
         if isinstance(spec, (specs.StructSpec, specs.StructArraySpec)):
             types = {leaf.type.loaded.part for leaf in spec.type.leaves}
             (annotations if isinstance(spec, specs.StructSpec) else elements).update(types)
-    if f64 in (*elements, *annotations, result_type):
+    if f64 in (*elements, *annotations, result_type and result_type.part):
         return f64
     return f64 if elements & {i64, u64} and f32 not in elements else f32
 
@@ -46,7 +46,7 @@ def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None
 class Parameters:
     """Hands out scalar and buffer slots, in the order that `signature` lays down."""
 
-    def __init__(self, scalars: Scalars, names: Names) -> None:
+    def __init__(self, scalars: ComplexScalars, names: Names) -> None:
         self._scalars, self._names = scalars, names
         self._objects: list[ObjectRef] = []
         self._scalar_slots = itertools.count()
@@ -70,6 +70,9 @@ class Parameters:
                 param = ir.Param(self._scalars.resolved(spec.type), next(self._scalar_slots), name)
                 number = Number(param, is_plain=param.type.is_integer)
                 return self._scalars.cast(number, spec.dtype) if spec.dtype else number
+            case specs.ComplexSpec():
+                parts = [flatten(self.value(name, spec.part))[0] for _ in range(2)]
+                return self._scalars.from_parts(*parts)
             case specs.ArraySpec():
                 return self._array(name, spec, self._extents(name, spec))
             case specs.StructSpec():
@@ -115,6 +118,9 @@ class Parameters:
 
     def _of_leaf(self, name: str, leaf: Leaf) -> Number:
         """One scalar of a struct. Any but a float travels as a signed integer with its bits."""
+        if leaf.type.is_complex:
+            part = leaf._replace(type=leaf.type.part)
+            return self._scalars.from_parts(self._of_leaf(name, part), self._of_leaf(name, part))
         stored, builder = leaf.type.stored, self._scalars.builder
         type = stored if stored.is_float else i64 if stored.bits == 64 else i32
         param = ir.Param(type, next(self._scalar_slots), ".".join((name, *leaf.path)))
@@ -180,7 +186,7 @@ class Parameters:
         placements = [self._placement(name, spec, width) for _ in range(count) if spec.striding]
         buffers = [
             ir.Buffer(
-                spec.element.stored,
+                spec.element.accessed,
                 name,
                 ir.Space.ARGUMENT,
                 next(self._buffer_slots),

@@ -182,9 +182,7 @@ def _misplaced(node: ast.stmt | ast.expr) -> tuple[str, str] | None:
     match node:
         case ast.Constant(value=None):
             return None
-        case ast.Constant(value=complex()):
-            return "a complex number", "keep the two parts in a vector: [real, imaginary]"
-        case ast.Constant(value=value) if not isinstance(value, (int, float, str)):
+        case ast.Constant(value=value) if not isinstance(value, (int, float, complex, str)):
             return f"`{ast.unparse(node)}`", "kernels compute with numbers, one element at a time"
         case ast.Compare(ops=[_, _, *_] as ops) if any(type(x) in (ast.Is, ast.IsNot) for x in ops):
             return "`is` in a chain of comparisons", "join the tests with `and`"
