@@ -105,3 +105,12 @@ def test_structs_come_back_and_keep_their_changes():
     assert ball.moved((10, 20)) == Ball([11.5, 22.0], 0)
     ball.bounce()
     assert ball == Ball([1.0, 2.0], 5)
+
+
+def test_complex_numbers_come_back():
+    @tack.func
+    def square(z, v):
+        return z * z, v * 2, 0.1j
+
+    z, v, literal = square(1.5 + 2j, (1j, 0.1))
+    assert (z, v.tolist(), literal) == ((1.5 + 2j) ** 2, [2j, 0.2], 0.1j)

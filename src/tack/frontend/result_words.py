@@ -2,7 +2,7 @@
 
 A value starts with its tag. A tuple goes on with its length and its items, a vector or a matrix
 with its rank, its sizes and its components, and a scalar with its type's number and its bits.
-Floats travel as f64. A struct has its type's key, and then its fields.
+Floats travel as f64, and a complex number as two. A struct has its type's key, and then its fields.
 
 The words hold a tuple: the result, and then for each parameter a struct that was changed, or None.
 """

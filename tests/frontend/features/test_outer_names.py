@@ -229,3 +229,12 @@ def test_structs_and_their_arrays_are_outer_values_too():
     sun = Body(3.0)
     call()
     assert bodies.mass.numpy().tolist() == [0, 3]
+
+
+def test_a_complex_number_stays_on_the_native_path(load):
+    m, out = load(READS_ONE.format("c.real + 10 * c.imag")), tack.zeros(1)
+    m.c = 1j
+    call = fastest(m.kernel, out)
+    m.c = 2 + 3j
+    call(out)
+    assert out[0] == 32

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from tack.frontend.errors import unsupported
 from tack.frontend.result_words import MOST_WORDS, Tag, key_of
+from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.kinds import Struct, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import as_scalar
-from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
-from tack.ir.types import SCALAR_TYPES, f64, i64
+from tack.ir.types import ARRAY_TYPES, f64, i64
 
 
-def export(scalars: Scalars, result: Value, buffer: ir.Buffer) -> None:
+def export(scalars: ComplexScalars, result: Value, buffer: ir.Buffer) -> None:
     words = list(_words(scalars, result))
     if len(words) > MOST_WORDS:
         raise unsupported("the result is too large to give to Python", "store it in an array")
@@ -20,7 +20,7 @@ def export(scalars: Scalars, result: Value, buffer: ir.Buffer) -> None:
         scalars.builder.store(buffer, ir.const(i64, position), value)
 
 
-def _words(scalars: Scalars, value: Value) -> Iterator[int | ir.Value]:
+def _words(scalars: ComplexScalars, value: Value) -> Iterator[int | ir.Value]:
     value, builder = row_as_vector(value), scalars.builder
     if value is None:
         yield Tag.NONE
@@ -37,8 +37,10 @@ def _words(scalars: Scalars, value: Value) -> Iterator[int | ir.Value]:
             yield from _words(scalars, item)
     else:
         number = as_scalar(value, "a result for Python")
-        type = scalars.precision if number.is_weak else number.type
-        word = scalars.convert(number, type)
-        if type.is_float:
-            word = builder.op("bitcast", builder.cast(word, f64), type=i64)
-        yield from (Tag.SCALAR, SCALAR_TYPES.index(type), builder.cast(word, i64))
+        type = scalars.common_type([number]) if number.is_weak else number.type
+        yield from (Tag.SCALAR, ARRAY_TYPES.index(type))
+        for name in ("real", "imag")[: 1 + type.is_complex]:
+            word = scalars.convert(scalars.part(name, number), type.part)
+            if type.part.is_float:
+                word = builder.op("bitcast", builder.cast(word, f64), type=i64)
+            yield builder.cast(word, i64)

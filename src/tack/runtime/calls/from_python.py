@@ -15,7 +15,7 @@ from tack.frontend.source.definition import Definition
 from tack.frontend.structs import StructType
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.float_mode import default_float_mode
-from tack.ir.types import SCALAR_TYPES
+from tack.ir.types import ARRAY_TYPES
 from tack.runtime.backend import HOST_MEMORY
 from tack.runtime.calls import running
 from tack.runtime.calls.unpacking import Arguments
@@ -98,7 +98,7 @@ def _as_vector(array: Any) -> list[Any]:
 def _has_single(value: object) -> bool:
     if isinstance(value, (tuple, list)):
         return any(map(_has_single, value))
-    return isinstance(value, np.float32)
+    return isinstance(value, (np.float32, np.complex64))
 
 
 def _result(words: Iterator[np.int64], structs: Mapping[int, StructType]) -> Any:
@@ -113,11 +113,13 @@ def _result(words: Iterator[np.int64], structs: Mapping[int, StructType]) -> Any
         shape = [next(words) for _ in range(next(words))]
         # Each component starts with its tag.
         numbers = [_scalar(words) for _ in range(np.prod(shape)) if next(words)]
-        floats = [number.dtype for number in numbers if number.dtype.kind == "f"]
+        floats = [number.dtype for number in numbers if number.dtype.kind in "fc"]
         return np.array(numbers, np.result_type(*floats) if floats else None).reshape(shape)
     return _scalar(words).item() if tag == Tag.SCALAR else None
 
 
 def _scalar(words: Iterator[np.int64]) -> Any:
-    type, word = SCALAR_TYPES[next(words)], next(words)
+    type, word = ARRAY_TYPES[next(words)], next(words)
+    if type.is_complex:
+        return type.numpy_dtype.type(complex(word.view(np.float64), next(words).view(np.float64)))
     return (word.view(np.float64) if type.is_float else word).astype(type.numpy_dtype)

@@ -138,7 +138,9 @@ class Arguments:
             if annotation.is_storage_only and isinstance(value, _NUMBERS):  # The kernel casts it.
                 return self._scalar(name, value)._replace(dtype=annotation)
             if annotation.is_complex and isinstance(value, _NUMBERS + _COMPLEX):
-                return self._complex(value, specs.ScalarSpec(annotation.part, annotation.part))
+                return self._complex(
+                    name, value, specs.ScalarSpec(annotation.part, annotation.part)
+                )
             return self._annotated(name, value, annotation)
         if isinstance(value, Storage):
             return self._storage(name, value)
@@ -153,7 +155,7 @@ class Arguments:
         if isinstance(value, Proxy) or _is_device_object(value):
             return self._object(name, value)
         if isinstance(value, _COMPLEX):
-            return self._complex(value, _FLOAT)
+            return self._complex(name, value, _FLOAT)
         if hasattr(type(value), "__dlpack__"):
             return self._foreign(name, value)
         if is_sequence(value):
@@ -209,7 +211,7 @@ class Arguments:
             return _I32
         return specs.ScalarSpec(_integer_type(name, number))
 
-    def _complex(self, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
+    def _complex(self, name: str, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
         number = complex(value)
         self.scalars += number.real, number.imag
         return specs.ComplexSpec(part)
@@ -387,16 +389,18 @@ def _is_known(value: object) -> bool:
     if isinstance(value, FunctionType):
         return intrinsic_of(value) is not None
     if isinstance(value, BuiltinFunctionType):
-        return value.__module__ in ("builtins", "math")
+        return value.__module__ in ("builtins", "math", "cmath")
     if isinstance(value, type):
-        return value in (int, float, bool) or issubclass(value, np.generic)
+        return value in (int, float, complex, bool) or issubclass(value, np.generic)
     is_numpy = isinstance(value, (np.ufunc, np.dtype))
     return value is None or is_numpy or isinstance(value, _COMPILED_IN) or is_shaped_type(value)
 
 
 def _is_vector(spec: specs.Spec) -> TypeGuard[specs.TupleSpec]:
     items = spec.items if isinstance(spec, specs.TupleSpec) else ()
-    return bool(items) and all(type(item) is specs.ScalarSpec for item in items)
+    return bool(items) and all(
+        type(item) in (specs.ScalarSpec, specs.ComplexSpec) for item in items
+    )
 
 
 def _is_device_object(value: object) -> bool:

@@ -26,6 +26,7 @@ from tack.runtime.native.table import (
     NUMPY_STRIDING_SHIFT,
     Borrowed,
     Op,
+    Part,
     Tensor,
 )
 from tack.runtime.storage import Proxy, Storage, StructValue
@@ -103,6 +104,7 @@ class Guards(Arguments):
         self._cells = dict(cells)  # By the dotted names that `Arguments` gives to things.
         self._class_cells: dict[type, dict[str, int]] = {}
         self._floats: dict[int, tuple[int, int]] = {}  # By scalar slot: the object and its type.
+        self._parts: dict[int, Part] = {}  # For those of them that are of complex numbers.
         self._owners: dict[int, tuple[int, int, int]] = {}  # By slot: an array's buffer k of n.
         self._direct = frozenset(cells)
         self._geometries: list[range] = []  # By buffer slot: the slots of its array's scalars.
@@ -122,7 +124,8 @@ class Guards(Arguments):
         """Only the compiled kernel knows their width, and which of them it uses at all."""
         for slot, (cell, type) in self._floats.items():
             op = {32: Op.SINGLE, 64: Op.DOUBLE}.get(widths.get(slot, 0), Op.TYPE)
-            self.scalar_cells[slot] = self._program.emit(op, cell, type, outputs=1)
+            part = self._parts.get(slot, Part.WHOLE)
+            self.scalar_cells[slot] = self._program.emit(op, cell, type, part, outputs=1)
 
     def expect_distinct_elements(self, slots: Iterable[int]) -> None:
         """For written arrays. One of Tack's whose elements overlap is read-only by its kind."""
@@ -219,8 +222,13 @@ class Guards(Arguments):
             self.scalar_cells[slot] = self._integer(name, value)
         return spec
 
-    def _complex(self, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
-        raise Unguardable
+    def _complex(self, name: str, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
+        if type(value) not in (complex, np.complex128):
+            raise Unguardable
+        for slot, which in enumerate((Part.REAL, Part.IMAGINARY), len(self.scalars)):
+            self._floats[slot] = (self._cells[name], self._type(value))
+            self._parts[slot] = which
+        return super()._complex(name, value, part)
 
     def _annotated(self, name: str, value: Any, type: ScalarType) -> specs.ScalarSpec:
         slot, spec = len(self.scalars), super()._annotated(name, value, type)

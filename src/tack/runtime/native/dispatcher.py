@@ -27,6 +27,7 @@ from tack.runtime.native.table import (
     Launch,
     Ndarray,
     Op,
+    Part,
     Result,
     Table,
 )
@@ -243,9 +244,9 @@ def _write(op: Op, step: _Instruction) -> None:
             is_narrow = (value >= i32.lowest) & (value <= i32.highest)
             require(overflow.load_int().equals(0) & is_narrow.equals(z))
         case Op.DOUBLE:
-            out[0] = f.call("PyFloat_AsDouble", x, returns="double")
+            out[0] = _float_bits(step)
         case Op.SINGLE:
-            bits = f.call("PyFloat_AsDouble", x, returns="double").operand
+            bits = _float_bits(step).operand
             single = f.code.convert("fptrunc", f.code.convert("bitcast", bits, "double"), "float")
             f.code.do(f"store {single}, {out.pointer()}")
         case Op.ARRAY:
@@ -301,6 +302,19 @@ def _write(op: Op, step: _Instruction) -> None:
         case _:
             result = out[0] = _arithmetic(op, step, step.cells[y])
             require((result >= z) & (result <= step.w))
+
+
+def _float_bits(step: _Instruction) -> Word:
+    f, bits = step.f, step.f.variable(0)
+    readers = {
+        Part.WHOLE: "PyFloat_AsDouble",
+        Part.REAL: "PyComplex_RealAsDouble",
+        Part.IMAGINARY: "PyComplex_ImagAsDouble",
+    }
+    for part, reader in readers.items():
+        with f.when(step.z.equals(part)):
+            bits.value = f.call(reader, step.x, returns="double")
+    return bits.value
 
 
 def _read_slot(step: _Instruction, descriptor: Word) -> Word:

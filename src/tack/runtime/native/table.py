@@ -21,7 +21,7 @@ class Op(IntEnum):
     RANGE = auto()  # y <= x <= z
     TYPE = auto()  # x is an object of exactly type y
     INTEGER = auto()  # As TYPE; out = its value, which fits 32 bits if and only if z
-    DOUBLE = auto()  # As TYPE; out = the bits of its value
+    DOUBLE = auto()  # As TYPE; out = the bits of its value's `Part` z
     SINGLE = auto()  # The same, rounded to f32
     ARRAY = auto()  # As TYPE; its summary is of kind z; out... = its w other words
     NUMPY = auto()  # x has dtype y and rank z; w is its flags and item size; out... as for ARRAY
@@ -58,6 +58,12 @@ class Op(IntEnum):
 
 
 INSTRUCTION_WORDS = 6
+
+
+class Part(IntEnum):
+    WHOLE = 0
+    REAL = 1
+    IMAGINARY = 2
 
 
 class Entry(IntEnum):
