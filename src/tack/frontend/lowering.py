@@ -23,10 +23,10 @@ from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.components import Components
 from tack.frontend.values.exporting import export
 from tack.frontend.values.indexing import Memory
-from tack.frontend.values.kinds import ArrayRef, Number, Tuple, Value
+from tack.frontend.values.kinds import ArrayRef, Number, Tensor, Tuple, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
-from tack.frontend.values.requiring import as_scalar, flat_hint
+from tack.frontend.values.requiring import as_scalar, describe, flat_hint
 from tack.frontend.values.segments import in_segments
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
@@ -34,7 +34,7 @@ from tack.ir.diagnostics import InternalError, Span
 from tack.ir.passes import optimize_routine
 from tack.ir.passes.complex_pairs import split_complex
 from tack.ir.passes.locks import order_locks
-from tack.ir.types import ScalarType, bool_, f32, f64, i32
+from tack.ir.types import ScalarType, bool_, boolean, f32, f64, i32
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +88,43 @@ def lower_kernel(
 def _with_changed_structs(result: Value, frame: Frame) -> Tuple:
     bindings = frame.definition.scopes.parameters.values()
     return Tuple((result, *[frame.variables[each].changed_struct() for each in bindings]))
+
+
+def returned_type(
+    function: Definition, signature: Sequence[Spec], scalar_arguments: Sequence[int | float]
+) -> tuple[ScalarType, tuple[int, ...], ScalarType]:
+    """The components' type and the shape of a device function's result, and the precision used."""
+    precision = precision_of(signature, None)
+
+    def arguments(scalars: ComplexScalars, names: Names) -> list[Value]:
+        return Parameters(scalars, names).values(list(function.scopes.parameters), signature)
+
+    cx, value = _settle(function, arguments, precision, Options(parallel=False), scalar_arguments)
+    if not isinstance(value, (Number, Tensor)):
+        raise TypeError(
+            f"the function must return a scalar, a vector or a matrix, not {describe(value)}"
+        )
+    shape, items = (value.shape, value.items) if isinstance(value, Tensor) else ((), (value,))
+    if all(_is_truth(each.value, cx.builder.scope.body) for each in items):
+        return bool_, shape, precision
+    is_weak = all(each.is_weak for each in items if each.type.is_float)
+    type = cx.scalars.common_type(items)
+    return precision if type.is_float and is_weak else type, shape, precision
+
+
+def _is_truth(value: ir.Value, body: ir.Body, seen: tuple[ir.Local, ...] = ()) -> bool:
+    """Whether it comes from comparisons. Beside those, a local may be given `True` or `False`."""
+    match value:
+        case ir.Op("cast", _, (operand,)):
+            return operand.type is boolean and value.type is i32
+        case ir.Op("and" | "or" | "xor", _, operands):
+            return all(_is_truth(each, body, seen) for each in operands)
+        case ir.Read(local) if local not in seen:
+            stores = (n for n in ir.walk(body) if isinstance(n, (ir.Declare, ir.Assign)))
+            given = [n.value for n in stores if n.local is local]
+            given = [x for x in given if not (isinstance(x, ir.Const) and x.value in (0, 1))]
+            return bool(given) and all(_is_truth(each, body, (*seen, local)) for each in given)
+    return False
 
 
 _routines_under_way: set[tuple[DeviceFunction, tuple[ScalarType, ...]]] = set()

@@ -201,9 +201,9 @@ def leaves(signature: Sequence[Spec]) -> Iterator[Spec]:
             yield from leaves(spec.items)
         elif isinstance(spec, ObjectSpec):
             yield from leaves([member for _, member in spec.members])
-        elif isinstance(spec, HiddenSpec):
-            yield from () if isinstance(spec.spec, RefusedSpec) else leaves([spec.spec])
         elif isinstance(spec, ComplexSpec):
             yield from (spec.part, spec.part)
+        elif isinstance(spec, HiddenSpec):
+            yield from () if isinstance(spec.spec, RefusedSpec) else leaves([spec.spec])
         else:
             yield spec
