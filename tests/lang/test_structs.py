@@ -66,9 +66,9 @@ def test_a_bad_definition_is_refused_at_its_line(load, line, problem):
 
 
 @LAYOUTS
-def test_arrays_on_the_host(device, layout):
+def test_arrays_on_the_host(layout):
     expected = records(MIXED, (4, 5))
-    m = tack.array(expected, Mixed, layout=layout)
+    m = tack.array(expected, Mixed, device="cpu", layout=layout)
     assert (m.dtype, m.layout, m.shape, m.numpy().dtype) == (Mixed, layout, (4, 5), MIXED)
     assert_records(m.body.position, expected["body"]["position"])
     assert_records(m[::-2, 1:].T["body"], expected[::-2, 1:].T["body"])
@@ -86,13 +86,22 @@ def test_arrays_on_the_host(device, layout):
     target = tack.zeros_like(m, layout=other)
     assert_records(target, np.zeros((4, 5), MIXED))
     tack.copyto(target, m)
-    for same in (target, m.copy(), m.to_device("cpu"), pickle.loads(pickle.dumps(m))):
+    for same in (target, m.copy(), pickle.loads(pickle.dumps(m))):
         assert same.dtype is Mixed
         assert_records(same, expected)
     assert_records(tack.concat([m[0], m[1]]), expected[:2].reshape(-1))
     m.body.fill(Particle(kind=2))
     expected["body"] = (0, 0, 1.5, 2)
     assert_records(m, expected)
+
+
+@LAYOUTS
+def test_arrays_move_between_devices(device, layout):
+    expected = records(np.dtype("i4, f4"), 7)
+    p = tack.array(expected, device="cpu", layout=layout).to_device(device)
+    p[::2], expected[::2] = (1, 2), (1, 2)
+    assert p[5] == expected[5]
+    assert_records(p[::-1].to_device("cpu"), expected[::-1])
 
 
 def test_arrays_from_python_data(device):

@@ -248,6 +248,26 @@ def test_storage_types_are_fields(engine):
         assert out.numpy()["brain"].tolist() == [252, 1]
 
 
+def test_complex_numbers_are_fields(engine):
+    @tack.struct
+    class Wave:
+        weight: float
+        phase: complex = 1j
+        modes: tack.vec2(tack.c64)
+
+    @tack.kernel
+    def turn(waves, by):
+        for wave in waves:
+            wave.phase *= by.phase * Wave().phase
+            wave.modes += by.modes * wave.weight
+
+    for layout in ("aos", "soa"):
+        waves = tack.array([Wave(k, k + 1j, (1, 2j)) for k in range(9)], layout=layout)
+        turn(waves, Wave(0, 2 - 1j, (1j, 3)))
+        expected = [Wave(k, (k + 1j) * (1 + 2j), (1 + k * 1j, 2j + 3 * k)) for k in range(9)]
+        assert [waves[k] for k in range(9)] == expected
+
+
 def test_printing(engine, capsys):
     @tack.kernel(parallel=False)
     def show(q):
