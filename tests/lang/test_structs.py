@@ -206,6 +206,13 @@ def test_numpy_records_are_arguments_where_their_fields_are_aligned():
         expected = a["x"] + a["y"]
         total(a)
         assert a["y"].tolist() == expected.tolist()
+    @tack.kernel
+    def set_all(a, one):
+        for i in range(len(a)):
+            a[i] = one
+
+    set_all(nested, np.array([(4, 200)], [("y", "f8"), ("x", "u1")])[0])
+    assert nested.tolist() == [(200, 4)] * 9
     with pytest.raises(ValueError, match=r"'y' is at byte 1.*align=True"):
         total(np.zeros(3, [("x", "u1"), ("y", "f4")]))
     with pytest.raises(TypeError, match="field 'x' has dtype"):

@@ -4,7 +4,7 @@ import functools
 import math
 import struct as packing
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,9 @@ def numpy_dtype_for(fields: Sequence[tuple[str, ScalarType | StructType, tuple[i
         "offsets": offsets,
         "itemsize": end + -end % widest,
     }
-    return np.dtype(layout, align=True)  # type: ignore[call-overload]
+    dtype = np.dtype(layout, align=True)  # type: ignore[call-overload]
+    usual = np.dtype([(name, dtype[name]) for name in dtype.names], align=True)
+    return usual if usual == dtype else dtype
 
 
 def struct_type(
@@ -119,21 +121,39 @@ class Reader(NamedTuple):
 
     spec: specs.StructSpec
     unpacker: packing.Struct
-    places: tuple[tuple[int, int], ...]  # The offset and the size of each, in bytes.
+    places: list[tuple[int, int]]  # The offset and the size of each, in bytes.
 
 
 def reader_for(struct: StructType) -> Reader:
+    """For a class, whose fields lie in order."""
     codes, places, end = "=", [], 0
+    for offset, code in _scalar_codes(struct):
+        places.append((offset, packing.calcsize(f"={code}")))
+        codes, end = f"{codes}{offset - end}x{code}", sum(places[-1])
+    return Reader(specs.StructSpec(weakref.ref(struct), len(places)), packing.Struct(codes), places)
+
+
+def read_record(record: np.void, subject: str) -> tuple[specs.StructSpec, list[int | float]]:
+    """The same for one of NumPy's records, which errors call `subject`."""
+    struct, raw = _usable(record.dtype, subject), record.tobytes()
+    scalars = [packing.unpack_from(f"={code}", raw, at)[0] for at, code in _scalar_codes(struct)]
+    return specs.StructSpec(weakref.ref(struct), len(scalars)), scalars
+
+
+def _scalar_codes(struct: StructType) -> Iterator[tuple[int, str]]:
+    """Each with its offset."""
     for leaf in struct.leaves:
-        type, count = leaf.type.stored, leaf.width * (1 + leaf.type.is_complex)
+        type = leaf.type.stored
         code = type.numpy_dtype.char if type.is_float else _SIGNED_CODES[type.itemsize]
-        codes += f"{leaf.offset - end}x{count}{code}"
-        places += [(leaf.offset + k * type.itemsize, type.itemsize) for k in range(count)]
-        end = leaf.offset + count * type.itemsize
-    spec = specs.StructSpec(weakref.ref(struct), len(places))
-    return Reader(
-        spec, packing.Struct(f"{codes}{struct.numpy_dtype.itemsize - end}x"), tuple(places)
-    )
+        end = leaf.offset + leaf.width * leaf.type.itemsize
+        yield from ((offset, code) for offset in range(leaf.offset, end, type.itemsize))
+
+
+def _usable(dtype: np.dtype[Any], subject: str) -> StructType:
+    try:
+        return struct_of_dtype(dtype)
+    except TypeError as error:
+        raise TypeError(f"{subject} cannot be used: {error}") from None
 
 
 # --- Arrays of records ---
@@ -178,10 +198,7 @@ def most_bytes(struct: StructType) -> int:
 
 def numpy_records(array: HostArray, subject: str) -> tuple[StructType, DeviceBuffer]:
     """A structured array's type, and its memory as words. Errors call it `subject`."""
-    try:
-        struct = struct_of_dtype(array.dtype)
-    except TypeError as error:
-        raise TypeError(f"{subject} cannot be used: {error}") from None
+    struct = _usable(array.dtype, subject)
     size, itemsize, word = struct.alignment, array.itemsize, word_of(struct)
     steps = [stride if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True)]
     problem = _misplacement(struct)

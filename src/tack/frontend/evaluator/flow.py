@@ -29,6 +29,7 @@ class Iteration:
     early_reads: list[ir.Read] = field(default_factory=list)  # It may not have assigned them yet.
     assignments: dict[ir.Local, Span] = field(default_factory=dict)
     components: set[ir.Local] = field(default_factory=set)  # Assigned apart from their vector.
+    fields: set[ir.Local] = field(default_factory=set)  # Those of them that belong to a struct.
     reductions: dict[ir.Local, ir.Reduction] = field(default_factory=dict)
 
     def refuse_carried_locals(self, body: ir.Body) -> None:
@@ -39,6 +40,8 @@ class Iteration:
         used = {operand for node in ir.walk(body) for operand in ir.operands_of(node)}
         for read in filter(used.__contains__, reads):
             reduction = reduction_hint(read.local.name, in_parts=read.local in self.components)
+            if read.local in self.fields:
+                reduction = "reduce into a plain local, and assign the field after the loop"
             raise Diagnostic(
                 UnsupportedSyntaxError,
                 read.span,

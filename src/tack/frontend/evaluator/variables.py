@@ -281,6 +281,8 @@ class Variable:
             self._history[0].changed(self._builder.span, is_lent=is_lent, is_shared=is_shared)
         for position, number in enumerate(numbers, start):
             self.write_component(position, number)
+        if self._flow.iteration is not None:
+            self._flow.iteration.fields.update(self.locals)
 
     def assume_written(self) -> None:
         """The outcome of a test shows that its `:=` has run."""

@@ -98,6 +98,8 @@ class Arguments:
             return self._object(name, value)
         if isinstance(value, _COMPLEX):
             return self._complex(value, _FLOAT)
+        if isinstance(value, np.void) and structs.is_structured(value.dtype):
+            return self._record(name, value)
         if hasattr(type(value), "__dlpack__"):
             return self._foreign(name, value)
         if isinstance(value, (list, tuple)):
@@ -180,9 +182,14 @@ class Arguments:
         self.devices.append(None)
         return spec
 
+    def _record(self, name: str, value: np.void) -> specs.StructSpec:
+        spec, scalars = structs.read_record(value, f"argument '{name}'")
+        self.scalars += scalars
+        return spec
+
     def _struct(self, name: str, value: StructValue) -> specs.StructSpec:
         spec, unpacker, _ = value._tack_reader
-        self.scalars += unpacker.unpack(value._record.tobytes())
+        self.scalars += unpacker.unpack_from(value._record.tobytes())
         self.referents.append(spec.struct)
         return spec
 

@@ -279,6 +279,9 @@ class Guards(Arguments):
             raise Unguardable
         return spec
 
+    def _record(self, name: str, value: np.void) -> specs.StructSpec:
+        raise Unguardable  # NumPy's ABI does not say where a scalar record has its bytes.
+
     def _struct(self, name: str, value: StructValue) -> specs.StructSpec:
         program, cell, places = self._program, self._cells[name], value._tack_reader.places
         program.emit(Op.TYPE, cell, self._type(value))
