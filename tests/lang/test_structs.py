@@ -206,6 +206,7 @@ def test_numpy_records_are_arguments_where_their_fields_are_aligned():
         expected = a["x"] + a["y"]
         total(a)
         assert a["y"].tolist() == expected.tolist()
+
     @tack.kernel
     def set_all(a, one):
         for i in range(len(a)):

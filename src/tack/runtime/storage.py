@@ -31,6 +31,7 @@ class Storage:
     `_memory` has a buffer for each component array or, in a view, a window for each.
     """
 
+    _tack_argument = True
     __slots__ = (
         "__weakref__",
         "_device",
@@ -134,6 +135,7 @@ class StructValue:
     """
 
     __slots__ = ("__weakref__", "_record")
+    _tack_argument = True
     _record: HostArray
     _tack_struct: "ClassVar[StructType]"
     _tack_reader: "ClassVar[Reader]"
@@ -142,6 +144,7 @@ class StructValue:
 class Proxy:
     """An argument that kernels see as a private device object."""
 
+    _tack_argument = True
     _stand_in: object
 
 

@@ -35,7 +35,9 @@ class _Writer:
     def call(self):
         rng, call = self._rng, {}
         count = rng.choice([1, 3, 8, 17, 35, 67])
-        for array, layout in zip(("p", "r", "totals", "given"), (*self._layouts, "one"), strict=True):
+        for array, layout in zip(
+            ("p", "r", "totals", "given"), (*self._layouts, "one"), strict=True
+        ):
             bases = {name: f"_{array}.{name}" for name in self._leaves}
             for name, (type, width) in self._leaves.items():
                 contents = values.array(rng, type, [count] + [width] * bool(width))
@@ -105,7 +107,9 @@ class _Writer:
             [f"mix({place}, {rng.choice(steady)})"],
         ]
         lines = rng.choice(forms)
-        header = rng.choice([None, None, f"if {self._scalar(second)} > 0:", "for j in range(i % 3):"])
+        header = rng.choice(
+            [None, None, f"if {self._scalar(second)} > 0:", "for j in range(i % 3):"]
+        )
         return [header, *_indented(lines)] if header else lines
 
 

@@ -15,10 +15,10 @@ from tack.frontend.errors import (
 )
 from tack.frontend.evaluator import structs
 from tack.frontend.evaluator.context import Context
+from tack.frontend.evaluator.outside_names import accepted
 from tack.frontend.evaluator.variables import Facts, Variable
 from tack.frontend.source.definition import MISSING, DeviceFunction
 from tack.frontend.source.scopes import Binding, Staleness
-from tack.frontend.structs import struct_of_class
 from tack.frontend.values import slices, tensors
 from tack.frontend.values.components import swizzle_positions
 from tack.frontend.values.kinds import (
@@ -29,6 +29,7 @@ from tack.frontend.values.kinds import (
     Number,
     ObjectRef,
     Struct,
+    StructClass,
     Tensor,
     Tuple,
     Value,
@@ -58,7 +59,7 @@ def _annotated_type(cx: Context, binding: Binding) -> ScalarType | None:
     for annotation in binding.annotations:
         with cx.at(annotation):
             named = _outside_name(cx, annotation)
-            if isinstance(named, Host) and struct_of_class(named.object):
+            if isinstance(named, StructClass):
                 continue  # A struct's fields have their types already.
             type = as_type(named, "a local's annotation")
             type = cx.scalars.resolved(type)
@@ -96,7 +97,7 @@ def read_name(cx: Context, node: ast.Name) -> Value:
     if value is None:
         problem = f"'{node.id}' is read before anything gives it a value"
         raise Untyped(NameError, cx.span(node), problem, "assign it first")
-    return structs.in_local(variable, value) if isinstance(value, Struct) else value
+    return structs.in_local(variable, value) if isinstance(value, Struct) else accepted(value)
 
 
 def attribute(cx: Context, owner: Value, name: str) -> Value:
@@ -138,7 +139,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
 
 def _member(cx: Context, owner: ObjectRef, name: str) -> Value:
     if name in owner.members:
-        member = owner.members[name]
+        member = accepted(owner.members[name])
         if isinstance(member, Tensor):
             tensors.check_matrix_size(member.shape)
         return member
@@ -150,8 +151,8 @@ def _member(cx: Context, owner: ObjectRef, name: str) -> Value:
     raise NoSuchMember(
         name,
         f"{describe(owner)} has no attribute '{name}' that kernel code can see",
-        "kernels see numbers, arrays, textures, device objects, device functions and tuples "
-        "of those, under names that do not start with an underscore; not properties",
+        "kernels see numbers, arrays, textures, device objects, functions, types, None, and tuples "
+        "and lists of those, under names that do not start with an underscore; not properties",
     )
 
 

@@ -134,6 +134,7 @@ class ArrayRef:
     # An array of structs is never accessed itself. It has an array for each field.
     struct: StructType | None = None
     fields: "Mapping[str, ArrayRef]" = field(default_factory=dict)
+    is_lent_struct: bool = False  # It is the memory of one struct, which the parameter stands for.
 
     @property
     def element(self) -> ScalarType:
@@ -190,19 +191,45 @@ class Host:
     path: str
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Dictionary(Host):
+    """A dict from outside. Only the function that names it can read it, by keys in its text."""
+
+    reader: Callable[..., object]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class StructClass(Host):
+    """Calling it makes a struct."""
+
+    type: StructType
+
+
+@dataclass(frozen=True, slots=True)
+class ShapedType:
+    """The type of a vector or a matrix. Calling it makes one."""
+
+    scalar: ScalarType
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Nothing:
+    """Python's None. The `Value` None is the result of a call that has none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """A hidden argument that the call could not pass."""
+
+    kind: type[Exception]
+    problem: str
+
+
 Numeric: TypeAlias = Number | Tensor
+CompiledIn: TypeAlias = Function | Builtin | ScalarType | ShapedType | Nothing
 Value: TypeAlias = (
-    Numeric
-    | Tuple
-    | Struct
-    | ArrayRef
-    | ObjectRef
-    | Function
-    | Builtin
-    | ScalarType
-    | Host
-    | str
-    | None
+    Numeric | Tuple | Struct | ArrayRef | ObjectRef | CompiledIn | Host | Refused | str | None
 )
 
 

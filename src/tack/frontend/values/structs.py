@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
 from tack.frontend.structs import Field, StructType
@@ -27,7 +28,10 @@ FRESH = object()  # The home of a struct that belongs to nobody, such as a funct
 
 
 def construct(
-    scalars: ComplexScalars, type: StructType, values: Sequence[Value], keywords: Mapping[str, Value]
+    scalars: ComplexScalars,
+    type: StructType,
+    values: Sequence[Value],
+    keywords: Mapping[str, Value],
 ) -> Struct:
     hint = f"its fields are {', '.join(type.fields)}"
     if len(values) > len(type.fields):
@@ -87,6 +91,20 @@ def as_struct(type: StructType, value: Value, role: str) -> Struct:
             f"{role} is a {type.name}, not {describe(value)}", f"{hint}assign one field at a time"
         )
     return value
+
+
+def are_equal(scalars: Scalars, left: Struct, right: Value) -> Number:
+    """Whether all their fields are."""
+    other = as_struct(left.type, right, "what it is compared with")
+    tests = []
+    for name, value in left.fields.items():
+        if isinstance(value, Struct):
+            tests.append(are_equal(scalars, value, other.fields[name]))
+        else:
+            tests += map(
+                partial(scalars.compare, "eq"), flatten(value), flatten(other.fields[name])
+            )
+    return reduce(partial(scalars.logical, "and"), tests)
 
 
 def no_such_field(type: StructType, name: str) -> Misuse:

@@ -63,9 +63,10 @@ class StructArray(Array):
             spec, self._scalars = described(u8, (len(memory),), shape, memory, is_soa=True)
             self._writable = tuple([each for store in stores for each in store._writable])
         else:
-            (_, spec), self._scalars, memory = structs.described_records(
+            whole, self._scalars, memory = structs.described_records(
                 struct, shape, stores[0]._memory[0]
             )
+            spec = whole.memory
             self._writable = stores[0]._writable * len(memory)
         self._spec = _Spec(weakref.ref(struct), spec)  # type: ignore[assignment]
         self._memory = memory
