@@ -172,7 +172,7 @@ class _Trial:
         return schedule
 
     def _observed(self, call, fences):
-        arrays, arguments = _placed(call, fences, self._kernel)
+        arrays, arguments = _placed(self._kernel, call, fences)
         result, error, countdown = None, None, self._kernel._countdown
         try:
             result = self._kernel(*arguments)
@@ -191,7 +191,7 @@ class _Trial:
         """A wrong proof shows here, also if another check fails or the iterations run in order."""
         if not (ledger.faults or ledger.collisions):
             return None
-        _, arguments = _placed(call, Fences(_device(self._engine), 0), self._kernel)
+        _, arguments = _placed(self._kernel, call, Fences(_device(self._engine), 0))
         return objection_to_notes(tack.inspect(self._kernel, *arguments, mode="ir"), ledger)
 
 
@@ -199,7 +199,7 @@ def _needs_address(argument):
     return isinstance(argument, Alias) and (argument.offset or argument.shape)
 
 
-def _placed(call, fences, kernel):
+def _placed(kernel, call, fences):
     """The arrays that own memory, by name, and the kernel's arguments. It binds the outer names."""
     arrays = {name: fences.array(data) for name, data in arrays_of(call).items()}
     arguments = []

@@ -114,12 +114,12 @@ class _Machine:
 
     def _argument(self, name):
         argument = self._call[name]
-        if isinstance(argument, (tuple, list)):
-            return Vector([scalars.argument(each) for each in argument])
         if isinstance(argument, Records):
             views = {leaf: self._argument(base) for leaf, base in argument.bases}
             array = self._classes[argument.cls].over(views)
             return array[literal(0)].copy() if argument.layout == "one" else array
+        if isinstance(argument, (tuple, list)):
+            return Vector([scalars.argument(each) for each in argument])
         if not isinstance(argument, (Data, Alias)):
             return scalars.argument(argument)
         alias = argument if isinstance(argument, Alias) else Alias(name)

@@ -23,7 +23,7 @@ from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.components import Components
 from tack.frontend.values.exporting import export
 from tack.frontend.values.indexing import Memory
-from tack.frontend.values.kinds import ArrayRef, Number, Tensor, Tuple, Value
+from tack.frontend.values.kinds import ArrayRef, Number, Tensor, Value
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
 from tack.frontend.values.requiring import as_scalar, describe, flat_hint
@@ -83,11 +83,6 @@ def lower_kernel(
         body = order_locks(body)
     body, result = split_complex(body, result)
     return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
-
-
-def _with_changed_structs(result: Value, frame: Frame) -> Tuple:
-    bindings = frame.definition.scopes.parameters.values()
-    return Tuple((result, *[frame.variables[each].changed_struct() for each in bindings]))
 
 
 def returned_type(
@@ -186,8 +181,6 @@ def _settle(
         value, errors = None, cx.findings.errors
         with cx.holding_errors():
             value = run_frame(cx)
-            if RESULT_PLACE in names.hidden:
-                value = _with_changed_structs(value, cx.frame)
             for history in inference.histories if not errors else ():
                 history.refuse_lost_change()
         if inference.is_settled(had_errors=bool(errors)):

@@ -72,6 +72,7 @@ class StructArraySpec(NamedTuple):
 
     struct: "weakref.ref[StructType]"
     memory: ArraySpec
+    is_lent_struct: bool = False  # It is the memory of one struct, which the code may change.
 
     @property
     def type(self) -> "StructType":
@@ -188,9 +189,9 @@ Spec: TypeAlias = (
     | KnownSpec
     | TupleSpec
     | ObjectSpec
-    | HiddenSpec
     | StructSpec
     | StructArraySpec
+    | HiddenSpec
 )
 
 

@@ -6,6 +6,7 @@ place. Its *scalars* are the components of its leaves, in the same order.
 
 import inspect
 import math
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -55,6 +56,12 @@ class StructType:
         return self.cls.__name__ if self.cls else f"record ({', '.join(self.fields)})"
 
     @cached_property
+    def identity(self) -> int:
+        """A number that stands for it in compiled code, and is the same in every process."""
+        origin = self.cls and (self.cls.__module__, self.cls.__qualname__)
+        return zlib.crc32(repr((origin, self.leaves, self.numpy_dtype.itemsize)).encode())
+
+    @cached_property
     def leaves(self) -> tuple[Leaf, ...]:
         leaves = []
         for name, type, shape, offset in self.fields.values():
@@ -81,12 +88,6 @@ class StructType:
     def alignment(self) -> int:
         """In bytes: the size of its widest scalar."""
         return max(leaf.type.itemsize for leaf in self.leaves)
-
-    @cached_property
-    def nested(self) -> "tuple[StructType, ...]":
-        """Itself, and each struct type within it."""
-        inner = [each.type for each in self.fields.values() if isinstance(each.type, StructType)]
-        return tuple(dict.fromkeys([self, *(each for type in inner for each in type.nested)]))
 
     def accepts(self, other: "StructType") -> bool:
         """Whether the other's values can be stored as this. NumPy's records go by their fields."""

@@ -17,7 +17,7 @@ class Reads:
         self.members: list[tuple[weakref.ref[type], str, Callable[[], object]]] = []
         self.attributes: set[str] = set()  # All that the code names, of anything.
         self.has_outer = False
-        self.structs: list[weakref.ref[StructType]] = []  # Those that the code can reach.
+        self.structs: list[weakref.ref[StructType]] = []  # All that the code can meet.
 
     def add_function(self, bindings: Bindings) -> None:
         self.functions.append(weakref.ref(bindings))

@@ -248,6 +248,52 @@ def test_storage_types_are_fields(engine):
         assert out.numpy()["brain"].tolist() == [252, 1]
 
 
+def test_complex_numbers_are_fields(engine):
+    @tack.struct
+    class Wave:
+        weight: float
+        phase: complex = 1j
+        modes: tack.vec2(tack.c64)
+
+    @tack.kernel
+    def turn(waves, by):
+        for wave in waves:
+            wave.phase *= by.phase * Wave().phase
+            wave.modes += by.modes * wave.weight
+
+    for layout in ("aos", "soa"):
+        waves = tack.array([Wave(k, k + 1j, (1, 2j)) for k in range(9)], layout=layout)
+        turn(waves, Wave(0, 2 - 1j, (1j, 3)))
+        expected = [Wave(k, (k + 1j) * (1 + 2j), (1 + k * 1j, 2j + 3 * k)) for k in range(9)]
+        assert [waves[k] for k in range(9)] == expected
+
+
+GRAVITY = Particle(velocity=(0, 0, -8))
+
+
+def test_outer_structs_classes_as_arguments_and_equality(device, monkeypatch):
+    @tack.kernel
+    def compare(p, make):
+        for q in p:
+            q.kind = (make(velocity=q.velocity) == GRAVITY) + 2 * (q != q)
+
+    p = tack.array([Particle(velocity=(0, 0, -8)), Particle(np.nan, 1)])
+    compare(p, Particle)
+    assert p.kind.numpy().tolist() == [1, 2]
+    monkeypatch.setitem(globals(), "GRAVITY", Particle(velocity=1))
+    compare(p, Particle)
+    assert p.kind.numpy().tolist() == [0, 3]
+
+
+def test_python_calls_methods_and_gets_structs_back():
+    q, other = Particle(1, 4, mass=2), Particle(mass=1)
+    q.step(3)
+    assert q == Particle(7, 2, 2)
+    assert q.momentum().tolist() == [4, 4, 4]
+    assert heavier(other, q) == q
+    assert Particle.at(5) == Particle((5, 0, 0))
+
+
 def test_printing(engine, capsys):
     @tack.kernel(parallel=False)
     def show(q):
@@ -286,7 +332,7 @@ REFUSALS = {
     "p[i][0] = 1": "cannot be indexed",
     "p.flat[i] = 1": "no .flat",
     "tack.atomic_add(p, i, 1)": "array of numbers",
-    "t = tack.local_array(Particle, 3)": "is not a value",
+    "t = tack.local_array(Particle, 3)": "must be a scalar type",
 }
 
 

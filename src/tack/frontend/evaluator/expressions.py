@@ -15,7 +15,6 @@ from tack.frontend.evaluator.matrices import call_tensor_method
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
 from tack.frontend.source.syntax import is_mark, is_truth, named_when, parts_of
-from tack.frontend.structs import struct_of_class
 from tack.frontend.values import numpy_functions, slices, structs, tensors
 from tack.frontend.values.compiled_in import compare_identities, construct
 from tack.frontend.values.components import Part
@@ -32,6 +31,8 @@ from tack.frontend.values.kinds import (
     Numeric,
     ObjectRef,
     ShapedType,
+    Struct,
+    StructClass,
     Tensor,
     Tuple,
     Value,
@@ -192,10 +193,10 @@ def call(
     `callee` is the function, if it has been evaluated already.
     """
     callee = callee or anything(cx, node.func)
-    if isinstance(callee, Host) and (struct := struct_of_class(callee.object)):
+    if isinstance(callee, StructClass):
         arguments = expressions(cx, node.args)
         keywords = {str(k.arg): expression(cx, k.value) for k in node.keywords}
-        return structs.construct(cx.scalars, struct, arguments, keywords)
+        return structs.construct(cx.scalars, callee.type, arguments, keywords)
     if not isinstance(callee, (Function, Builtin, ScalarType, ShapedType)):
         raise not_callable(callee)
     if isinstance(callee, Builtin) and callee in _FOLDS:
@@ -395,6 +396,9 @@ def _comparison(cx: Context, node: ast.Compare) -> Numeric:
     left, op = expression(cx, node.left), node.ops[0]
     if isinstance(op, (ast.Is, ast.IsNot)) or (isinstance(left, CompiledIn) and not node.ops[1:]):
         return compare_identities(op, left, expression(cx, node.comparators[0]))
+    if isinstance(left, Struct) and isinstance(op, (ast.Eq, ast.NotEq)) and not node.ops[1:]:
+        is_same = structs.are_equal(cx.scalars, left, expression(cx, node.comparators[0]))
+        return is_same if isinstance(op, ast.Eq) else cx.scalars.logical("not", is_same)
     with cx.at(node.left):
         operands = [as_numeric(left, "an operand")]
 

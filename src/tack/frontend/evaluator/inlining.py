@@ -14,6 +14,7 @@ from tack.frontend.evaluator.lookup import method_of, variable_of
 from tack.frontend.evaluator.variables import Absence, Site
 from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.source.definition import Definition
+from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
@@ -71,6 +72,12 @@ def call_function(
     return _fresh(run_frame(cx._replace(frame=inner, loop=None), absences))
 
 
+def _from_python(cx: Context, argument: Value) -> Value:
+    if isinstance(argument, ArrayRef) and argument.is_lent_struct:
+        return cx.memory.load(Element(argument, (), ()))
+    return _fresh(argument)
+
+
 def _fresh(value: Value) -> Value:
     return replace(value, home=FRESH) if isinstance(value, Struct) else value
 
@@ -85,7 +92,7 @@ def run_frame(cx: Context, absences: list[Absence] | None = None) -> Value:
     with builder.inside(frame.scope) as scope:
         parameters = definition.scopes.parameters.values()
         for binding, argument in zip(parameters, frame.arguments, strict=True):
-            variable_of(cx, binding).write(argument if frame.caller else _fresh(argument))
+            variable_of(cx, binding).write(argument if frame.caller else _from_python(cx, argument))
         cx.run_body(cx, definition.source.tree.body)
     builder.splice(frame.declarations)
     if frame.has_sure_result:  # Its exit is the only one, and comes last.
@@ -205,7 +212,7 @@ def _default(cx: Context, name: str, default: object) -> Value:
     if isinstance(default, (list, tuple)):
         return vector([_default(cx, name, item) for item in default])
     value = cx.names.value(default, f"the default of {name}")
-    if not isinstance(value, Host):
+    if type(value) is not Host:
         return value
     if isinstance(default, numbers.Integral):
         return literal(int(default))

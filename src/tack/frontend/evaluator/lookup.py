@@ -19,7 +19,6 @@ from tack.frontend.evaluator.outside_names import accepted
 from tack.frontend.evaluator.variables import Facts, Variable
 from tack.frontend.source.definition import MISSING, DeviceFunction
 from tack.frontend.source.scopes import Binding, Staleness
-from tack.frontend.structs import struct_of_class
 from tack.frontend.values import slices, tensors
 from tack.frontend.values.components import swizzle_positions
 from tack.frontend.values.kinds import (
@@ -30,6 +29,7 @@ from tack.frontend.values.kinds import (
     Number,
     ObjectRef,
     Struct,
+    StructClass,
     Tensor,
     Tuple,
     Value,
@@ -59,7 +59,7 @@ def _annotated_type(cx: Context, binding: Binding) -> ScalarType | None:
     for annotation in binding.annotations:
         with cx.at(annotation):
             named = _outside_name(cx, annotation)
-            if isinstance(named, Host) and struct_of_class(named.object):
+            if isinstance(named, StructClass):
                 continue  # A struct's fields have their types already.
             type = as_type(named, "a local's annotation")
             type = cx.scalars.resolved(type)

@@ -28,6 +28,7 @@ from tack.frontend.values.kinds import (
     ObjectRef,
     Refused,
     ShapedType,
+    StructClass,
     Tensor,
     Value,
 )
@@ -148,6 +149,8 @@ class Names:
                 return self.value(found.type, path)
             case _ if is_shaped_type(found):
                 return ShapedType(vars(found)["scalar_dtype"], vars(found)["shape"])
+            case type() if struct := struct_of_class(found):
+                return StructClass(found, path, struct)
             case type() if isinstance(maker := vars(found).get("_in_kernels"), DeviceFunction):
                 return Function(maker, ObjectRef(found, {}))  # It gives a `Stateful`.
             case float() if is_named_float(found):
@@ -182,9 +185,6 @@ def not_a_constant(host: Host) -> Misuse:
     if found is MISSING:
         hint = "assign it before the kernel is called, or pass it as an argument"
         return Misuse(NameError, f"name '{host.path}' is not defined", hint)
-    if struct_of_class(host.object):
-        hint = f"make a value with {host.path}(...); local and shared arrays hold scalars"
-        return unsupported(f"the struct class '{host.path}' is not a value", hint)
     kind = repr(found) if isinstance(found, Holder) else type(found).__name__
     problem = f"kernel code cannot read '{host.path}', a Python {kind} from outside the function"
     hint = (

@@ -80,7 +80,8 @@ class Parameters:
                 scalars = [self._of_leaf(name, leaf) for leaf in leaves for _ in range(leaf.width)]
                 return unflatten(spec.type, iter(scalars))
             case specs.StructArraySpec():
-                return _struct_array(name, spec.type, iter(self._leaf_arrays(name, spec)))
+                array = _struct_array(name, spec.type, iter(self._leaf_arrays(name, spec)))
+                return replace(array, is_lent_struct=spec.is_lent_struct)
             case specs.ConstantSpec():
                 return replace(literal(_number(spec), spec.dtype), is_structural=True)
             case specs.TableSpec():
@@ -89,7 +90,7 @@ class Parameters:
                 return Tensor(spec.shape, tuple(replace(n, is_structural=True) for n in items))
             case specs.KnownSpec():
                 known = self._names.value(spec.value(), name)
-                if isinstance(known, Host):
+                if type(known) is Host:
                     shown = getattr(known.object, "__name__", known.object)
                     problem = f"'{name}' is {shown}, which kernel code does not have"
                     return Refused(TypeError, f"{problem}: pass a @tack.func, or one of Tack's")

@@ -195,13 +195,6 @@ class Variable:
             _require_below(self._builder, flag, _UNSET, fault)
         return self.unchecked()
 
-    def changed_struct(self) -> Value:
-        """What a parameter's caller in Python gets back. None unless only its fields changed."""
-        if self._history is None or self._bound is not None or self._is_reassigned:
-            return None
-        self._history[0].read(self._builder.span)
-        return self.unchecked() if self._locals else None
-
     def flag(self) -> ir.Value | None:
         """Zero if the local has a value. None where every path has given it one."""
         if self._flow.is_assigned(self):
@@ -297,6 +290,8 @@ class Variable:
             self._history[0].changed(self._builder.span, is_lent=is_lent, is_shared=is_shared)
         for position, number in enumerate(numbers, start):
             self.write_component(position, number)
+        if self._flow.iteration is not None:
+            self._flow.iteration.fields.update(self.locals)
 
     def assume_written(self) -> None:
         """The outcome of a test shows that its `:=` has run."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tack.frontend.errors import unsupported
-from tack.frontend.result_words import MOST_WORDS, Tag, key_of
+from tack.frontend.result_words import MOST_WORDS, Tag
 from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.kinds import Struct, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import as_scalar
@@ -25,7 +25,7 @@ def _words(scalars: ComplexScalars, value: Value) -> Iterator[int | ir.Value]:
     if value is None:
         yield Tag.NONE
     elif isinstance(value, Struct):
-        yield from (Tag.STRUCT, key_of(value.type))
+        yield from (Tag.STRUCT, value.type.identity)
         for item in value.fields.values():
             yield from _words(scalars, item)
     elif isinstance(value, (Tuple, Tensor)):

@@ -134,6 +134,7 @@ class ArrayRef:
     # An array of structs is never accessed itself. It has an array for each field.
     struct: StructType | None = None
     fields: "Mapping[str, ArrayRef]" = field(default_factory=dict)
+    is_lent_struct: bool = False  # It is the memory of one struct, which the parameter stands for.
 
     @property
     def element(self) -> ScalarType:
@@ -195,6 +196,13 @@ class Dictionary(Host):
     """A dict from outside. Only the function that names it can read it, by keys in its text."""
 
     reader: Callable[..., object]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class StructClass(Host):
+    """Calling it makes a struct."""
+
+    type: StructType
 
 
 @dataclass(frozen=True, slots=True)

@@ -156,6 +156,8 @@ class Arguments:
             return self._object(name, value)
         if isinstance(value, _COMPLEX):
             return self._complex(name, value, _FLOAT)
+        if isinstance(value, np.void) and structs.is_structured(value.dtype):
+            return self._record(name, value)
         if hasattr(type(value), "__dlpack__"):
             return self._foreign(name, value)
         if is_sequence(value):
@@ -271,9 +273,14 @@ class Arguments:
         self.devices.append(None)
         return spec
 
+    def _record(self, name: str, value: np.void) -> specs.StructSpec:
+        spec, scalars = structs.read_record(value, f"argument '{name}'")
+        self.scalars += scalars
+        return spec
+
     def _struct(self, name: str, value: StructValue) -> specs.StructSpec:
         spec, unpacker, _ = value._tack_reader
-        self.scalars += unpacker.unpack(value._record.tobytes())
+        self.scalars += unpacker.unpack_from(value._record.tobytes())
         self.referents.append(spec.struct)
         return spec
 
@@ -391,7 +398,7 @@ def _is_known(value: object) -> bool:
     if isinstance(value, BuiltinFunctionType):
         return value.__module__ in ("builtins", "math", "cmath")
     if isinstance(value, type):
-        return value in (int, float, complex, bool) or issubclass(value, np.generic)
+        return value in (int, float, complex, bool) or issubclass(value, (np.generic, StructValue))
     is_numpy = isinstance(value, (np.ufunc, np.dtype))
     return value is None or is_numpy or isinstance(value, _COMPILED_IN) or is_shaped_type(value)
 

@@ -36,10 +36,10 @@ class Fingerprint:
         self._unmentioned: list[
             tuple[type, str, object]
         ] = []  # Methods, as their classes hold them.
+        self._structs: dict[StructType, int] = {}
         self._places = {
             spec.place: k for k, spec in enumerate(signature) if isinstance(spec, specs.HiddenSpec)
         }
-        self._structs: dict[StructType, int] = {}
         self._facts = ["no assertions"] if sys.flags.optimize else []
         shapes = [self._spec(spec) for spec in signature]
         self.identity = repr((kernel.source.file, kernel.function.__qualname__, shapes))
@@ -57,15 +57,15 @@ class Fingerprint:
                 return f"{{{', '.join(members)}}}"  # A `repr` of these would double at each level.
             case specs.TupleSpec():
                 return f"{spec.meaning}({', '.join(map(self._spec, spec.items))})"
+            case specs.StructSpec():
+                return self._struct(spec.type)
+            case specs.StructArraySpec():
+                return f"{self._struct(spec.type)} {spec.memory!r} {spec.is_lent_struct}"
             case specs.HiddenSpec(spec=specs.RefusedSpec()):
                 return f"{spec.name} refused"
             case specs.HiddenSpec():
                 member = spec.place if isinstance(spec.place, specs.Member) else ""
                 return f"{spec.name}{member}={self._spec(spec.spec)}"
-            case specs.StructSpec():
-                return self._struct(spec.type)
-            case specs.StructArraySpec():
-                return f"{self._struct(spec.type)} {spec.memory!r}"
             case specs.KnownSpec():
                 self._facts.append(self._describe(spec.value()))
                 return "known"
@@ -78,7 +78,7 @@ class Fingerprint:
         if struct not in self._structs:
             self._structs[struct] = len(self._structs)
             self.reads.structs.append(weakref.ref(struct))
-            self._facts.append(f"{struct.name} {struct.numpy_dtype.itemsize} {struct.defaults}")
+            self._facts.append(f"{struct.identity} {struct.defaults}")
             for name, type, shape, offset in struct.fields.values():
                 kind = self._struct(type) if isinstance(type, StructType) else repr(type)
                 self._facts.append(f"{name!r} {kind} {shape} {offset}")
