@@ -1,4 +1,4 @@
-"""Kernels on strided views: a small call, and a pass over the inside of a grid, against NumPy."""
+"""Kernels on strided views: a small call, and passes over parts of a grid, against NumPy."""
 
 from functools import partial
 
@@ -8,6 +8,8 @@ from benchmarks.cliffs import Prepared, Row
 
 _VIEWS = {
     "inside a grid": ((2050, 2050), np.s_[1:-1, 1:-1]),
+    "every other column": ((2048, 2048), np.s_[:, ::2]),
+    "reversed rows": ((2048, 2048), np.s_[:, ::-1]),
     "a small call": ((16, 32), np.s_[::2, ::2]),
 }
 

@@ -34,7 +34,7 @@ ROWS = [row for section in SECTIONS for row in section.members]
 MEMBERS = [(owner, name) for row in ROWS for owner in row.classes for name in row.names]
 
 # Public, but a star import must not hide Python's own.
-NOT_IN_ALL = {"tack": ("abs", "all", "any", "bool", "map", "max", "min", "pow")}
+NOT_IN_ALL = {"tack": ("abs", "all", "any", "bool", "map", "max", "min", "pow", "round")}
 
 
 @pytest.mark.parametrize("module", sorted({name.module for name in NAMES}))
@@ -152,6 +152,7 @@ def keywords_by_name():
     """What each public function, class or method of a name accepts. None stands for anything."""
     callables = [(name.name, name.object) for name in NAMES]
     callables += [(name, each) for o, name in MEMBERS for each in definitions(o.object, name)]
+    callables += vars(tack.random.Generator).items()  # Its methods are for kernels alone.
     found = defaultdict(set)
     for name, value in callables:
         if is_function(value) or (inspect.isclass(value) and not issubclass(value, Exception)):

@@ -109,7 +109,7 @@ def test_each_side_keeps_the_others_memory_alive():
     [
         (lambda: from_warp(np.zeros(2)), TypeError, "warp.array, not ndarray"),
         (lambda: from_warp(wp.zeros(2, Particle)), TypeError, "no struct elements"),
-        (lambda: from_warp(wp.zeros(2, wp.spatial_matrix)), TypeError, "not 6x6.*from_dlpack"),
+        (lambda: from_warp(wp.zeros(2, wp.types.matrix((13, 2), float))), TypeError, "not 13x2"),
         (lambda: to_warp(np.zeros(2)), TypeError, "Tack array, not ndarray"),
         (lambda: to_warp(tack.zeros((1,) * 5)), ValueError, "at most 4 dimensions"),
         (lambda: to_warp(tack.zeros(2, tack.vec2(), layout="soa")), BufferError, "components"),

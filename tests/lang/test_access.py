@@ -92,8 +92,8 @@ def test_fill_takes_a_scalar_or_one_element(where, layout):
     [
         (tack.f32, [1.0], TypeError, "filled with a scalar"),
         (tack.f32, np.ones(2), TypeError, "filled with a scalar"),
-        (tack.f32, None, TypeError, "real numbers"),
-        (tack.f32, "1", TypeError, "real numbers"),
+        (tack.f32, None, TypeError, "holds numbers"),
+        (tack.f32, "1", TypeError, "holds numbers"),
         (tack.vec3(), [1.0], ValueError, "an element has shape"),
         (tack.vec3(), np.ones((2, 3)), ValueError, "an element has shape"),
         (tack.mat(2, 3), np.ones((3, 2)), ValueError, "an element has shape"),

@@ -313,12 +313,7 @@ def long_rows_added(a, b):
         a[i] += b[i]
 
 
-@program(
-    floats(10, 3),
-    floats(10, 3),
-    error=(Unsupported, "a slice is not supported"),
-    mend={", :]": "]"},
-)
+@program(floats(10, 3), floats(10, 3))
 def slice_of_a_row(a, b):
     for i in range(len(a)):
         a[i, :] = b[i, :]
