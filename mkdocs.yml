@@ -18,6 +18,7 @@ nav:
       - typing.md
   - Arrays and algorithms:
       - arrays.md
+      - arithmetic.md
       - exchange.md
       - algorithms.md
       - libraries.md

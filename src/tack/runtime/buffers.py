@@ -15,6 +15,9 @@ from tack.surface import public
 
 HostArray = np.ndarray[Any, Any]
 
+_SMALL_BYTES = 4096  # Python allocates and clears so few sooner than NumPy allocates them.
+_address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
+
 
 @public("address", "host_address", "read_range", "fill_bytes", "synchronize", "share")
 class DeviceBuffer(ABC):
@@ -131,12 +134,19 @@ class DeviceBuffer(ABC):
         )
 
 
+class _Reference(weakref.ref[Any]):
+    """A plain weak reference compares its array with `==`, which is by element."""
+
+    __slots__ = ()
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
 class QueuedBuffer(DeviceBuffer):
     """The memory of a device whose launches may outlast their calls."""
 
     def __init__(self, dtype: ScalarType, size: int) -> None:
         super().__init__(dtype, size)
-        self._views: set[weakref.ref[Any]] = set()
+        self._views: set[_Reference] = set()
 
     def share(self) -> None:
         if not self.is_shared:
@@ -147,7 +157,7 @@ class QueuedBuffer(DeviceBuffer):
         self.synchronize()
 
     def note_view(self, array: Any) -> None:
-        self._views.add(weakref.ref(array, self._views.discard))
+        self._views.add(_Reference(array, self._views.discard))
         if self.is_shared:  # Perhaps by another thread, since the array last looked.
             array._summarize()
 
@@ -165,11 +175,15 @@ class HostBuffer(DeviceBuffer):
 
     @classmethod
     def allocate(cls, dtype: ScalarType, shape: tuple[int, ...]) -> "HostBuffer":
-        nbytes = math.prod(shape) * dtype.itemsize
-        raw = np.empty(nbytes + cls.ALIGNMENT, np.uint8)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
+        """This is most of what an operator on a small array costs, so it skips the constructor."""
+        self, size = object.__new__(cls), math.prod(shape)
+        self.dtype, self.size, self.nbytes = dtype, size, size * dtype.itemsize
+        padded = self.nbytes + cls.ALIGNMENT
+        raw: Any = bytearray(padded) if padded < _SMALL_BYTES else np.empty(padded, np.uint8)
+        address = _address_of(_first_byte(raw))
         start = -address % cls.ALIGNMENT
-        return cls(dtype, raw[start : start + nbytes].view(dtype.numpy_dtype), address + start)
+        self.values, self.address = np.ndarray(size, dtype.numpy_dtype, raw, start), address + start
+        return self
 
     @property
     def host_address(self) -> int:
