@@ -104,6 +104,19 @@ def test_arrays_move_between_devices(device, layout):
     assert_records(p[::-1].to_device("cpu"), expected[::-1])
 
 
+@LAYOUTS
+def test_selecting_mapping_and_showing(layout):
+    expected = records(PARTICLE, 6)
+    p = tack.array(expected, Particle, device="cpu", layout=layout)
+    assert_records(p[p.mass > 0], expected[expected["mass"] > 0])
+    p[[4, 1]], expected[[4, 1]] = Particle(kind=1), (0, 0, 1.5, 1)
+    assert_records(p[[1, 0, -1]], expected[[1, 0, -1]])
+    assert [q.kind for q in p] == expected["kind"].tolist()
+    momenta = expected["mass"][:, None] * expected["velocity"]
+    assert_records(tack.map(Particle.momentum, p), momenta)
+    assert str(p) == str(expected) and repr(p).endswith("dtype=Particle)")
+
+
 def test_arrays_from_python_data(device):
     expected = np.array([(1, 2, 1.5, 7), (0, 0, 3, 4)], PARTICLE)
     assert_records(tack.array([Particle(1, 2), Particle(mass=3, kind=4)]), expected)

@@ -15,7 +15,8 @@ from tack.frontend.source.definition import DeviceFunction
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.float_mode import default_float_mode
 from tack.ir.types import ScalarType
-from tack.lang.elements import DType, element_type
+from tack.lang.creation import empty
+from tack.lang.elements import DType, element_type, is_struct
 from tack.lang.func import device_class, func
 from tack.lang.kernel import Kernel
 from tack.lang.ndarray import Array, allocate
@@ -76,7 +77,11 @@ def map(function: Callable[..., Any], *arrays: Any, out: Array | None = None) ->
         check_cast(function.__name__, scalar, out._spec.element)  # type: ignore[attr-defined]
     if out.size:
         operands = [out, *read_first(operands, out)]
-        stretched = collapsed([x for x in operands if isinstance(x, Array)], as_scalars=False)
+        stretched = [x for x in operands if isinstance(x, Array)]
+        if any(is_struct(each.dtype) for each in stretched):
+            stretched = [each._stretched(shape) for each in stretched]
+        else:
+            stretched = collapsed(stretched, as_scalars=False)
         target, *views = with_views(operands, stretched)
         _kernel_for(precision)(target, _chain(function, views))
     return out
@@ -168,4 +173,4 @@ def _sample(operand: Any) -> Any:
 
 @functools.lru_cache(64)
 def _empty(dtype: DType, device: Device) -> Array:
-    return allocate((0,), dtype, device, "aos")
+    return empty(0, dtype, device=device)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tack.lang.elements import is_struct
 from tack.lang.ndarray import Array
 from tack.runtime.buffers import HostArray
 from tack.runtime.recording import this_thread
@@ -10,12 +11,13 @@ from tack.runtime.recording import this_thread
 def as_str(values: Array) -> str:
     if this_thread.recording is not None:
         return as_repr(values)
-    return _text(values) if values._host_shape else str(values.numpy())
+    has_axes = values.shape if is_struct(values.dtype) else values._host_shape
+    return _text(values) if has_axes else str(values.numpy())
 
 
 def as_repr(values: Array) -> str:
     """While a graph is recorded there are no values yet, so it shows none."""
-    prefix, facts = f"{type(values).__name__}(", [f"dtype={values.dtype!r}"]
+    prefix, facts = f"{type(values).__name__}(", [f"dtype={_name(values.dtype)}"]
     is_recorded = this_thread.recording is not None
     if is_recorded or _is_long(values) or (not values.size and values.ndim > 1):
         facts.insert(0, f"shape={values.shape}")
@@ -27,8 +29,13 @@ def as_repr(values: Array) -> str:
     return start + (" " if fits else "\n" + " " * len(prefix)) + end
 
 
+def _name(dtype: object) -> str:
+    return dtype.__name__ if isinstance(dtype, type) else repr(dtype)  # A struct's is a class.
+
+
 def _is_long(values: Array) -> bool:
-    return bool(values.scalar_size > np.get_printoptions()["threshold"])
+    count = values.size if is_struct(values.dtype) else values.scalar_size
+    return bool(count > np.get_printoptions()["threshold"])
 
 
 def _text(values: Array, separator: str = " ", prefix: str = "", suffix: str = "") -> str:

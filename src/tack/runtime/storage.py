@@ -6,7 +6,7 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from tack.frontend import signature as specs
 from tack.ir.types import ScalarType, i32
@@ -17,7 +17,6 @@ from tack.runtime.system.locks import LateModule
 if TYPE_CHECKING:
     from tack.frontend.structs import StructType
     from tack.runtime import windows
-    from tack.runtime.structs import Reader
 else:
     windows = LateModule("tack.runtime.windows")
 
@@ -127,6 +126,14 @@ def _when_new(
     )
 
 
+class Reader(NamedTuple):
+    """How a call gets a struct's scalars: floats as such, and all others as signed integers."""
+
+    spec: specs.StructSpec
+    unpacker: struct.Struct
+    places: list[tuple[int, int]]  # The offset and the size of each, in bytes.
+
+
 class StructValue:
     """The side of a struct's instance that a call sees.
 
@@ -138,7 +145,7 @@ class StructValue:
     _tack_argument = True
     _record: HostArray
     _tack_struct: "ClassVar[StructType]"
-    _tack_reader: "ClassVar[Reader]"
+    _tack_reader: ClassVar[Reader]
 
 
 class Proxy:

@@ -5,7 +5,7 @@ import math
 import struct as packing
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tack.frontend.structs import Field, Leaf, StructType
 from tack.ir.types import ARRAY_TYPES, UNSIGNED, ScalarType, i32
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.geometry import Geometry
-from tack.runtime.storage import described
+from tack.runtime.storage import Reader, described
 from tack.runtime.windows import Window, from_lowest, window_on
 
 _SCALAR_TYPE_OF = {type.numpy_dtype: type for type in ARRAY_TYPES}
@@ -38,9 +38,7 @@ def numpy_dtype_for(fields: Sequence[tuple[str, ScalarType | StructType, tuple[i
         "offsets": offsets,
         "itemsize": end + -end % widest,
     }
-    dtype = np.dtype(layout, align=True)  # type: ignore[call-overload]
-    usual = np.dtype([(name, dtype[name]) for name in dtype.names], align=True)
-    return usual if usual == dtype else dtype
+    return np.dtype(layout, align=True)  # type: ignore[call-overload]
 
 
 def struct_type(
@@ -114,14 +112,6 @@ def word_of(struct: StructType) -> ScalarType:
 
 
 # --- One struct ---
-
-
-class Reader(NamedTuple):
-    """How a call gets a struct's scalars: floats as such, and all others as signed integers."""
-
-    spec: specs.StructSpec
-    unpacker: packing.Struct
-    places: list[tuple[int, int]]  # The offset and the size of each, in bytes.
 
 
 def reader_for(struct: StructType) -> Reader:

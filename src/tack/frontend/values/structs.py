@@ -24,7 +24,7 @@ from tack.frontend.values.tensors import vector
 from tack.frontend.values.unpacking import unpacked
 from tack.ir.types import ScalarType
 
-FRESH = object()  # The home of a struct that belongs to nobody, such as a function's result.
+FRESH = object()  # The home of a struct that belongs to nobody, such as a call's result.
 
 
 def construct(

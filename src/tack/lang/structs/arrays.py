@@ -25,7 +25,7 @@ from tack.runtime.storage import described
 # These mean nothing for structs, so a field can have such a name.
 _FOR_NUMBERS = (
     "sum", "mean", "min", "max", "any", "all", "argmin", "argmax", "real", "imag", "conj",
-    "conjugate", "cumsum", "sort", "item",
+    "conjugate", "item",
 )  # fmt: skip
 
 
@@ -93,10 +93,6 @@ class StructArray(Array):
     @property
     def _buffers(self) -> tuple[DeviceBuffer, ...]:
         raise not_for_structs(self._struct.name)
-
-    def __repr__(self) -> str:
-        dtype = self._struct.name if self._struct.cls else self.dtype
-        return f"Array(shape={self._shape}, dtype={dtype})"
 
     # --- Fields ---
 
@@ -285,7 +281,7 @@ def _field_or_refusal(name: str) -> property:
     return property(get)
 
 
-for _name in _FOR_NUMBERS[:-1]:
+for _name in _FOR_NUMBERS:
     if hasattr(Array, _name):
         setattr(StructArray, _name, _field_or_refusal(_name))
 
