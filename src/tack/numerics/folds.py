@@ -1,17 +1,19 @@
 """The kernels that reduce the middle axis of an array of shape `(outer, n, inner)`.
 
-With an `inner` of 1 the terms of a result are a row, which a generator reduces. Otherwise, and for
-long rows, each *pass* makes the axis 32 times shorter. Part c of its result takes the terms c,
-c + parts, c + 2 * parts and so on, so neighbouring iterations read neighbouring scalars whatever
-`inner` is. The order of a sum follows from the shape alone, and so is the same on every device.
+With an `inner` of 1 the terms of a result are a row, which one iteration reduces. Otherwise, and
+for the sums of long rows, each *pass* makes the axis 32 times shorter. Part c of its result takes
+the terms c, c + parts, c + 2 * parts and so on, so neighbouring iterations read neighbouring
+scalars whatever `inner` is. The order of a sum follows from the shape alone, and so is the same on
+every device. For its extreme, a long row is cut into *stretches*, which are reduced as rows are.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 from tack.frontend.intrinsics import ndindex, select
-from tack.frontend.primitives import from_bits, is_double, is_float, like, to_bits
+from tack.frontend.primitives import from_bits, is_double, is_float, like, to_bits, unchecked
 from tack.ir.types import ScalarType, i32, i64
+from tack.lang.constant import constant
 from tack.lang.func import func
 from tack.lang.kernel import kernel
 from tack.lang.ndarray import Array
@@ -20,6 +22,7 @@ from tack.numerics.operands import new_scalars, reshaped
 
 _TERMS = 32
 _LONGEST_ROW = 2**14
+_STRETCH = constant(2**12)
 
 
 def _passes(n: int, inner: int, longest_row: int = _LONGEST_ROW) -> Iterator[int]:
@@ -48,6 +51,10 @@ def sums(values: Array, outer: int, n: int, inner: int, type: ScalarType) -> Arr
 def extremes(values: Array, outer: int, n: int, inner: int, is_min: bool) -> Array:
     """A NaN wins, and -0.0 is below 0.0."""
     values, type = reshaped(values, (outer, n * inner)), values._spec.element
+    while inner == 1 and n > _LONGEST_ROW:
+        n = -(-n // _STRETCH)
+        terms, values = values, new_scalars((outer, n), type, values._device)
+        _top_of_stretches(terms, -is_min, values)
     for width in _passes(n, inner):
         terms, values = values, new_scalars((outer, width), type, values._device)
         _top_of_parts(terms, -is_min, values)
@@ -60,24 +67,29 @@ def extremes(values: Array, outer: int, n: int, inner: int, is_min: bool) -> Arr
 
 def places(values: Array, outer: int, n: int, inner: int, is_min: bool) -> Array:
     """Where each extreme first is. A NaN wins, and the two zeros are equal."""
-    values, type, device = (
-        reshaped(values, (outer, n * inner)),
-        values._spec.element,
-        values._device,
-    )
-    found: Any = None
+    terms, type, device = reshaped(values, (outer, n * inner)), values._spec.element, values._device
     if inner == 1 and n <= _LONGEST_ROW:
         found = new_scalars((outer,), i64, device)
-        _place_in_rows(values, -is_min, found)
-    for width in () if found is not None else _passes(n, inner, 1):
-        terms, values = values, new_scalars((outer, width), type, device)
+        _place_in_rows(terms, -is_min, found)
+        return found
+
+    def results(width: int) -> tuple[Array, Array]:
         index_type = i32 if width > inner and i32.holds(n) else i64
-        earlier, found = found, new_scalars((outer, width), index_type, device)
-        if earlier is None:
-            _place_in_parts(terms, -is_min, inner, values, found)
-        else:
-            _merge_places(terms, earlier, -is_min, values, found)
-    return found  # type: ignore[no-any-return]
+        shape = outer, width
+        return new_scalars(shape, type, device), new_scalars(shape, index_type, device)
+
+    if inner == 1:
+        values, found = results(-(-n // _STRETCH))
+        _place_in_stretches(terms, -is_min, values, found)
+        widths = _passes(values._shape[1], 1, 1)
+    else:
+        widths = _passes(n, inner)
+        values, found = results(next(widths))
+        _place_in_parts(terms, -is_min, inner, values, found)
+    for width in widths:
+        terms, earlier, (values, found) = values, found, results(width)
+        _merge_places(terms, earlier, -is_min, values, found)
+    return found
 
 
 @func
@@ -146,13 +158,29 @@ def _rank(x: Num, invert: Flag) -> Any:
     return _key(x, invert)
 
 
+@func
+def _length_of(stretch: Id, terms: In) -> Any:
+    return min(_STRETCH, terms.shape[1] - stretch * _STRETCH)
+
+
+@func
+def _top(terms: In, i: Id, start: Id, count: Int, invert: Flag) -> Any:
+    best = _key(terms[i, start], invert)
+    for k in range(count):
+        best = max(best, _key(terms[i, start + k], invert))
+    return _value(best, invert, terms[i, start])
+
+
 @kernel
 def _top_of_rows(terms: In, invert: Flag, out: Out) -> None:
     for i in range(len(out)):
-        best = _key(terms[i, 0], invert)
-        for k in range(terms.shape[1]):
-            best = max(best, _key(terms[i, k], invert))
-        out[i] = _value(best, invert, terms[i, 0])
+        out[i] = _top(terms, i, 0, terms.shape[1], invert)
+
+
+@kernel
+def _top_of_stretches(terms: In, invert: Flag, out: Out) -> None:
+    for i, s in ndindex(out.shape):
+        out[i, s] = _top(unchecked(terms), i, s * _STRETCH, _length_of(s, terms), invert)
 
 
 @kernel
@@ -167,15 +195,27 @@ def _top_of_parts(terms: In, invert: Flag, parts: Out) -> None:
         parts[i, p] = _value(best, invert, terms[i, p])
 
 
+@func
+def _place(terms: In, i: Id, start: Id, count: Int, invert: Flag) -> Any:
+    best, place = _rank(terms[i, start], invert), i32(0)
+    for k in range(count):
+        key = _rank(terms[i, start + k], invert)
+        if key > best:
+            best, place = key, i32(k)
+    return start + place
+
+
 @kernel
 def _place_in_rows(terms: In, invert: Flag, found: Out) -> None:
     for i in range(len(found)):
-        best, place = _rank(terms[i, 0], invert), i32(0)
-        for k in range(terms.shape[1]):
-            key = _rank(terms[i, k], invert)
-            if key > best:
-                best, place = key, i32(k)
-        found[i] = place
+        found[i] = _place(terms, i, 0, terms.shape[1], invert)
+
+
+@kernel
+def _place_in_stretches(terms: In, invert: Flag, tops: Out, found: Out) -> None:
+    for i, s in ndindex(found.shape):
+        place = _place(unchecked(terms), i, s * _STRETCH, _length_of(s, terms), invert)
+        tops[i, s], found[i, s] = unchecked(terms)[i, place], place
 
 
 @kernel
