@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import linecache
+import operator
 import re
 import traceback
 from collections import Counter
@@ -14,7 +15,7 @@ from support.engines import DEVICE, engine_device
 from support.tables import tables_at_any_size
 
 import tack
-from fuzz.case import Alias, arrays_of, is_outer, parameters_of
+from fuzz.case import Alias, Records, arrays_of, is_outer, parameters_of
 from fuzz.fences import WITHOUT_ADDRESSES, Fences, array_at
 from fuzz.verdict import (
     Observation,
@@ -207,6 +208,14 @@ def _placed(kernel, call, fences):
             base = arrays[each.base]
             base = each.cut.of(base) if each.cut else base
             arguments.append(_view(base, each) if _needs_address(each) else base)
+        elif isinstance(each, Records):
+            cls, is_one = kernel.__wrapped__.__globals__[each.cls], each.layout == "one"
+            shape = arrays[each.bases[0][1]].shape
+            records = tack.zeros(shape, cls, layout="aos" if is_one else each.layout)
+            for leaf, base in each.bases:
+                arrays[base] = operator.attrgetter(leaf)(records)
+                arrays[base][...] = call[base].values
+            arguments.append(records[0] if is_one else records)
         else:
             arguments.append(arrays.get(name, each))
         if is_outer(name):

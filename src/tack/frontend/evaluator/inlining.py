@@ -14,6 +14,7 @@ from tack.frontend.evaluator.lookup import method_of, variable_of
 from tack.frontend.evaluator.variables import Absence, Site
 from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.source.definition import Definition
+from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
@@ -22,11 +23,13 @@ from tack.frontend.values.kinds import (
     Nothing,
     Number,
     ObjectRef,
+    Struct,
     Value,
     is_row,
 )
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_numeric, as_scalar, describe
+from tack.frontend.values.structs import FRESH
 from tack.frontend.values.tensors import componentwise, vector
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
@@ -41,7 +44,9 @@ def call_method(
     if method is None:
         problem = f"{describe(owner)} has no device method {name}"
         raise mistyped(problem, f"define {name} on the class, as a @tack.func")
-    return call_function(cx, node, method, values, {})
+    result = call_function(cx, node, method, values, {})
+    # `obj[i]` looks like an element, but no change to it could reach the object.
+    return replace(result, home=None) if isinstance(result, Struct) else result
 
 
 def call_function(
@@ -64,7 +69,17 @@ def call_function(
     _refuse_recursion(definition, arguments, frame)
     span, depth = cx.builder.span, frame.depth + 1
     inner = Frame(definition, site, arguments, cx.flow.fork(), frame, span, depth)
-    return run_frame(cx._replace(frame=inner, loop=None), absences)
+    return _fresh(run_frame(cx._replace(frame=inner, loop=None), absences))
+
+
+def _from_python(cx: Context, argument: Value) -> Value:
+    if isinstance(argument, ArrayRef) and argument.is_lent_struct:
+        return cx.memory.load(Element(argument, (), ()))
+    return _fresh(argument)
+
+
+def _fresh(value: Value) -> Value:
+    return replace(value, home=FRESH) if isinstance(value, Struct) else value
 
 
 def run_frame(cx: Context, absences: list[Absence] | None = None) -> Value:
@@ -77,7 +92,7 @@ def run_frame(cx: Context, absences: list[Absence] | None = None) -> Value:
     with builder.inside(frame.scope) as scope:
         parameters = definition.scopes.parameters.values()
         for binding, argument in zip(parameters, frame.arguments, strict=True):
-            variable_of(cx, binding).write(argument)
+            variable_of(cx, binding).write(argument if frame.caller else _from_python(cx, argument))
         cx.run_body(cx, definition.source.tree.body)
     builder.splice(frame.declarations)
     if frame.has_sure_result:  # Its exit is the only one, and comes last.
@@ -197,7 +212,7 @@ def _default(cx: Context, name: str, default: object) -> Value:
     if isinstance(default, (list, tuple)):
         return vector([_default(cx, name, item) for item in default])
     value = cx.names.value(default, f"the default of {name}")
-    if not isinstance(value, Host):
+    if type(value) is not Host:
         return value
     if isinstance(default, numbers.Integral):
         return literal(int(default))

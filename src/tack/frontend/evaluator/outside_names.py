@@ -16,6 +16,7 @@ from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.source.bindings import Holder
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.frontend.source.outer import Key, Outer, is_data, is_shaped_type, path_of
+from tack.frontend.structs import struct_of_class
 from tack.frontend.values import numpy_functions
 from tack.frontend.values.complex_numbers import FROM_CMATH
 from tack.frontend.values.kinds import (
@@ -27,6 +28,7 @@ from tack.frontend.values.kinds import (
     ObjectRef,
     Refused,
     ShapedType,
+    StructClass,
     Tensor,
     Value,
 )
@@ -147,6 +149,8 @@ class Names:
                 return self.value(found.type, path)
             case _ if is_shaped_type(found):
                 return ShapedType(vars(found)["scalar_dtype"], vars(found)["shape"])
+            case type() if struct := struct_of_class(found):
+                return StructClass(found, path, struct)
             case type() if isinstance(maker := vars(found).get("_in_kernels"), DeviceFunction):
                 return Function(maker, ObjectRef(found, {}))  # It gives a `Stateful`.
             case float() if is_named_float(found):

@@ -21,7 +21,7 @@ def bets_on_extents(
     """
     records, short, slot = {}, {}, 0
     for spec in specs.leaves(signature):
-        if isinstance(spec, specs.ArraySpec):
+        if isinstance(spec, (specs.ArraySpec, specs.StructArraySpec)):
             for later in range(slot + 1, slot + spec.rank):
                 if 0 < scalars[later] <= _SHORT:
                     short[later] = int(scalars[later])
@@ -31,6 +31,8 @@ def bets_on_extents(
                 last = slot + spec.scalar_slots - 1
                 if scalars[last] in _COMMON_STRIDES:
                     records[last] = short[last] = int(scalars[last])
+            slot += spec.scalar_slots
+        elif isinstance(spec, specs.StructSpec):
             slot += spec.scalar_slots
         slot += isinstance(spec, specs.ScalarSpec)
     return [records, short, {}]
