@@ -97,6 +97,7 @@ __all__ = [
     "set_default_device",
     "soa",
     "sort",
+    "struct",
     "sync",
     "sync_async",
     "texture3d",
@@ -122,6 +123,7 @@ _HOMES = {
     "Graph": "tack.lang.graph",
     "cumsum": "tack.numerics.ordering",
     "from_dlpack": "tack.lang.dlpack",
+    "struct": "tack.lang.structs.definition",
     "map": "tack.numerics.mapping",
     "nonzero": "tack.numerics.selection",
     "sort": "tack.numerics.ordering",
@@ -142,6 +144,7 @@ if _typing.TYPE_CHECKING:
     )
     from tack.lang.dlpack import from_dlpack
     from tack.lang.graph import Graph
+    from tack.lang.structs.definition import struct
     from tack.numerics.mapping import map as map
     from tack.numerics.ordering import cumsum, sort
     from tack.numerics.selection import nonzero, where

@@ -12,6 +12,7 @@ from tack.frontend.options import Options
 from tack.frontend.result_words import MOST_WORDS, Tag
 from tack.frontend.signature import RESULT_PLACE, Spec
 from tack.frontend.source.definition import Definition
+from tack.frontend.structs import StructType
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.float_mode import default_float_mode
 from tack.ir.types import ARRAY_TYPES
@@ -20,15 +21,22 @@ from tack.runtime.calls import running
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
 from tack.runtime.devices import backend_of
+from tack.runtime.storage import StructValue
 
 
 class _Arguments(Arguments):
-    """A `tack.constant` is compiled in, as it is when kernel code passes it."""
+    """A `tack.constant` is compiled in, and a struct is lent, as when kernel code passes them."""
 
     def _argument(self, name: str, value: Any) -> Spec:
         if isinstance(value, (IntConstant, FloatConstant)) and name not in self._annotations:
             return self._constant(name, value)
+        if isinstance(value, StructValue) and self._is_a_parameter(name):
+            spec = self._records(name, value._record)
+            return spec._replace(struct=value._tack_reader.spec.struct, is_lent_struct=True)
         return super()._argument(name, value)
+
+    def _is_a_parameter(self, name: str) -> bool:
+        return name.isidentifier() and not self.hidden and name not in self._annotations
 
 
 class HostFunction:
@@ -74,7 +82,8 @@ class HostFunction:
                         f"array on {device}: use its .numpy(), or call the function from a kernel"
                     )
             running.run(self._variants, arguments, backend_of("cpu"))
-            return _result(iter(words))
+            structs = [struct for each in arguments.reads.structs if (struct := each())]
+            return _result(iter(words), {struct.identity: struct for struct in structs})
 
 
 def _may_be_vector(value: object) -> bool:
@@ -95,10 +104,14 @@ def _has_single(value: object) -> bool:
     return isinstance(value, (np.float32, np.complex64))
 
 
-def _result(words: Iterator[np.int64]) -> Any:
+def _result(words: Iterator[np.int64], structs: Mapping[int, StructType]) -> Any:
     tag = next(words)
+    if tag == Tag.STRUCT:
+        struct = structs[int(next(words))]
+        fields = tuple([_result(words, structs) for _ in struct.fields])
+        return struct.cls(*fields) if struct.cls else np.array(fields, struct.numpy_dtype)[()]
     if tag == Tag.TUPLE:
-        return tuple([_result(words) for _ in range(next(words))])
+        return tuple([_result(words, structs) for _ in range(next(words))])
     if tag == Tag.TENSOR:
         shape = [next(words) for _ in range(next(words))]
         # Each component starts with its tag.

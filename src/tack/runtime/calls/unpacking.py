@@ -26,17 +26,18 @@ from tack.runtime.backend import HOST_MEMORY, Backend
 from tack.runtime.buffers import DeviceBuffer, HostArray, HostBuffer
 from tack.runtime.devices import Device, backend_of, get_backend
 from tack.runtime.reads import Reads
-from tack.runtime.storage import Proxy, Storage, described
+from tack.runtime.storage import Proxy, Storage, StructValue, described
 from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
-    from tack.runtime import windows
+    from tack.runtime import structs, windows
     from tack.runtime.borrowed_streams import BorrowedStream
     from tack.runtime.disk.fingerprint import Fingerprint
     from tack.runtime.dlpack import exchange, importing
 else:
     exchange = LateModule("tack.runtime.dlpack.exchange")
     importing = LateModule("tack.runtime.dlpack.importing")
+    structs = LateModule("tack.runtime.structs")
     windows = LateModule("tack.runtime.windows")
 
 SCALAR_TYPE_OF = {type.numpy_dtype: type for type in ARRAY_TYPES}
@@ -137,18 +138,26 @@ class Arguments:
             if annotation.is_storage_only and isinstance(value, _NUMBERS):  # The kernel casts it.
                 return self._scalar(name, value)._replace(dtype=annotation)
             if annotation.is_complex and isinstance(value, _NUMBERS + _COMPLEX):
-                return self._complex(value, specs.ScalarSpec(annotation.part, annotation.part))
+                return self._complex(
+                    name, value, specs.ScalarSpec(annotation.part, annotation.part)
+                )
             return self._annotated(name, value, annotation)
         if isinstance(value, Storage):
             return self._storage(name, value)
         if isinstance(value, _NUMBERS):
             return self._scalar(name, value)
         if isinstance(value, np.ndarray):
+            if value.dtype.names is not None and structs.is_structured(value.dtype):
+                return self._records(name, value)
             return self._numpy(name, value)
+        if isinstance(value, StructValue):
+            return self._struct(name, value)
         if isinstance(value, Proxy) or _is_device_object(value):
             return self._object(name, value)
         if isinstance(value, _COMPLEX):
-            return self._complex(value, _FLOAT)
+            return self._complex(name, value, _FLOAT)
+        if isinstance(value, np.void) and structs.is_structured(value.dtype):
+            return self._record(name, value)
         if hasattr(type(value), "__dlpack__"):
             return self._foreign(name, value)
         if is_sequence(value):
@@ -204,7 +213,7 @@ class Arguments:
             return _I32
         return specs.ScalarSpec(_integer_type(name, number))
 
-    def _complex(self, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
+    def _complex(self, name: str, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
         number = complex(value)
         self.scalars += number.real, number.imag
         return specs.ComplexSpec(part)
@@ -235,6 +244,8 @@ class Arguments:
         self.buffers += array._memory
         self.writable += array._writable
         self.devices.append(array._device)
+        if isinstance(array._spec, specs.StructArraySpec):
+            self.referents.append(array._spec.struct)
         return array._spec
 
     def _numpy(self, name: str, array: HostArray) -> specs.ArraySpec:
@@ -249,6 +260,29 @@ class Arguments:
         else:
             memory = windows.over_numpy(np.asarray(array), element, f"argument '{name}'")
         return self._lent(memory, array.shape, array.flags.writeable, None)
+
+    def _records(self, name: str, array: HostArray) -> specs.StructArraySpec:
+        """One of NumPy's structured arrays."""
+        if hasattr(type(array), "mask"):
+            raise TypeError(f"argument '{name}' is a masked array, which kernels cannot use")
+        struct, memory = structs.numpy_records(np.asarray(array), f"argument '{name}'")
+        spec, scalars, buffers = structs.described_records(struct, array.shape, memory)
+        self.scalars += scalars
+        self.buffers += buffers
+        self.writable += [array.flags.writeable and not memory.repeats_scalars()] * len(buffers)
+        self.devices.append(None)
+        return spec
+
+    def _record(self, name: str, value: np.void) -> specs.StructSpec:
+        spec, scalars = structs.read_record(value, f"argument '{name}'")
+        self.scalars += scalars
+        return spec
+
+    def _struct(self, name: str, value: StructValue) -> specs.StructSpec:
+        spec, unpacker, _ = value._tack_reader
+        self.scalars += unpacker.unpack_from(value._record.tobytes())
+        self.referents.append(spec.struct)
+        return spec
 
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
         """Another library's array, borrowed for this call."""
@@ -348,7 +382,7 @@ class Arguments:
 
 
 _COMPILED_IN = (ArrayConstant, DeviceFunction, ScalarType)
-_VISIBLE = (*_NUMBERS, *_COMPLEX, *_COMPILED_IN, Storage, Proxy)
+_VISIBLE = (*_NUMBERS, *_COMPLEX, *_COMPILED_IN, Storage, Proxy, StructValue)
 
 
 def is_visible(value: object) -> bool:
@@ -362,9 +396,9 @@ def _is_known(value: object) -> bool:
     if isinstance(value, FunctionType):
         return intrinsic_of(value) is not None
     if isinstance(value, BuiltinFunctionType):
-        return value.__module__ in ("builtins", "math")
+        return value.__module__ in ("builtins", "math", "cmath")
     if isinstance(value, type):
-        return value in (int, float, bool) or issubclass(value, np.generic)
+        return value in (int, float, complex, bool) or issubclass(value, (np.generic, StructValue))
     is_numpy = isinstance(value, (np.ufunc, np.dtype))
     return value is None or is_numpy or isinstance(value, _COMPILED_IN) or is_shaped_type(value)
 

@@ -6,6 +6,7 @@ stands for now. Dead code counts too, so this may be more than the compiler read
 
 import numbers
 import sys
+import weakref
 from collections.abc import Sequence
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -19,6 +20,7 @@ from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant, i
 from tack.frontend.source.bindings import Holder
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
 from tack.frontend.source.outer import Outer, is_shaped_type
+from tack.frontend.structs import StructType, is_class_constant, struct_of_class
 from tack.ir.types import ScalarType
 from tack.runtime.reads import Reads
 
@@ -34,6 +36,7 @@ class Fingerprint:
         self._unmentioned: list[
             tuple[type, str, object]
         ] = []  # Methods, as their classes hold them.
+        self._structs: dict[StructType, int] = {}
         self._places = {
             spec.place: k for k, spec in enumerate(signature) if isinstance(spec, specs.HiddenSpec)
         }
@@ -54,6 +57,10 @@ class Fingerprint:
                 return f"{{{', '.join(members)}}}"  # A `repr` of these would double at each level.
             case specs.TupleSpec():
                 return f"{spec.meaning}({', '.join(map(self._spec, spec.items))})"
+            case specs.StructSpec():
+                return self._struct(spec.type)
+            case specs.StructArraySpec():
+                return f"{self._struct(spec.type)} {spec.memory!r} {spec.is_lent_struct}"
             case specs.HiddenSpec(spec=specs.RefusedSpec()):
                 return f"{spec.name} refused"
             case specs.HiddenSpec():
@@ -66,6 +73,22 @@ class Fingerprint:
                 self._facts.append(repr(spec))
                 return "constant"
         return repr(spec)
+
+    def _struct(self, struct: StructType) -> str:
+        if struct not in self._structs:
+            self._structs[struct] = len(self._structs)
+            self.reads.structs.append(weakref.ref(struct))
+            self._facts.append(f"{struct.identity} {struct.defaults}")
+            for name, type, shape, offset in struct.fields.values():
+                kind = self._struct(type) if isinstance(type, StructType) else repr(type)
+                self._facts.append(f"{name!r} {kind} {shape} {offset}")
+            if (cls := struct.cls) is not None:
+                self._class(cls)
+                for name in dir(cls):
+                    if is_class_constant(value := struct.class_attribute(name)):
+                        self._facts.append(f"{name} {self._describe_default(value)}")
+                        self.reads.add_member(cls, name, value)
+        return f"struct {self._structs[struct]}"
 
     def _class(self, cls: type | None) -> None:
         assert cls is not None  # The call's arguments hold it.
@@ -168,6 +191,8 @@ class Fingerprint:
                 return repr(value)
             case ModuleType():
                 return f"module {value.__name__}"
+            case type() if struct := struct_of_class(value):
+                return self._struct(struct)
             case FunctionType() | BuiltinFunctionType() | type():
                 return f"{type(value).__name__} {value.__module__} {value.__qualname__}"
             case _ if type(value).__module__ == "numpy" and callable(value):

@@ -21,11 +21,12 @@ class Op(IntEnum):
     RANGE = auto()  # y <= x <= z
     TYPE = auto()  # x is an object of exactly type y
     INTEGER = auto()  # As TYPE; out = its value, which fits 32 bits if and only if z
-    DOUBLE = auto()  # As TYPE; out = the bits of its value
+    DOUBLE = auto()  # As TYPE; out = the bits of its value's `Part` z
     SINGLE = auto()  # The same, rounded to f32
     ARRAY = auto()  # As TYPE; its summary is of kind z; out... = its w other words
     NUMPY = auto()  # x has dtype y and rank z; w is its flags and item size; out... as for ARRAY
     STRIDED = auto()  # As NUMPY, for one whose `Striding` is in w too; see `locate_strided`
+    FIELDS = auto()  # out... = the scalars of record x, for each (offset, spare bits) of the z at y
     TUPLE = auto()  # x has y items; out... = the items
     LIST = auto()  # The same for a list
     ITEM = auto()  # out = what dictionary x has under the key y
@@ -57,6 +58,12 @@ class Op(IntEnum):
 
 
 INSTRUCTION_WORDS = 6
+
+
+class Part(IntEnum):
+    WHOLE = 0
+    REAL = 1
+    IMAGINARY = 2
 
 
 class Entry(IntEnum):
