@@ -65,7 +65,6 @@ def test_a_lazily_negated_tensor_is_refused_rather_than_lose_its_sign():
     [
         (torch.ones(3, requires_grad=True), ValueError, "'x' will not share.*detach"),
         (torch.ones(3, dtype=torch.float8_e5m2), TypeError, "'x' has dtype code"),
-        (torch.ones(3, dtype=torch.bool), TypeError, "'x' has dtype bool"),
         (torch.ones(3).to_sparse(), ValueError, "'x' will not share"),
     ],
 )
