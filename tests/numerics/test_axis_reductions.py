@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-
-import tack
 from support.numerics import assert_same, outcome, rounds, scattered, twin_views, twins
 from support.strides import random_shape
+
+import tack
 from tack import algorithms
 
 pytestmark = pytest.mark.usefixtures("device")

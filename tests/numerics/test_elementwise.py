@@ -7,8 +7,6 @@ import random
 
 import numpy as np
 import pytest
-
-import tack
 from support.numerics import (
     assert_same,
     needs_numpy_2,
@@ -19,6 +17,8 @@ from support.numerics import (
     twins,
 )
 from support.strides import random_shape
+
+import tack
 from tack.numerics.operations import UFUNCS, loop_for
 from tack.numerics.promotion import kind_of
 
@@ -187,7 +187,8 @@ def test_arrays_hash_by_identity():
 @pytest.mark.parametrize(
     "shapes",
     [
-        [(5,), (5,)], [(4, 5), (5,)], [(5,), (2, 5, 3)], [(2, 1, 4, 5), (3, 5, 2)], [(4, 0), (0, 3)],
+        [(5,), (5,)], [(4, 5), (5,)], [(5,), (2, 5, 3)], [(2, 1, 4, 5), (3, 5, 2)],
+        [(4, 0), (0, 3)],
         [(4, 5), (4, 5)], [(), (3,)], [(2, 3, 3), (4, 3, 3)], [(2, 20000), (20000, 2)],
     ],
 )  # fmt: skip

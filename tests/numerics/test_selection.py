@@ -5,8 +5,6 @@ import random
 
 import numpy as np
 import pytest
-
-import tack
 from support.numerics import (
     assert_same,
     needs_numpy_2,
@@ -17,6 +15,8 @@ from support.numerics import (
     twins,
 )
 from support.strides import random_shape, random_slice
+
+import tack
 
 pytestmark = pytest.mark.usefixtures("device")
 

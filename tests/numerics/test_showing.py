@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-
-import tack
 from support.numerics import twins
 from support.strides import numbered
+
+import tack
 
 pytestmark = pytest.mark.usefixtures("device")
 
