@@ -6,15 +6,16 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from tack.frontend import signature as specs
 from tack.ir.types import ScalarType, i32
-from tack.runtime.buffers import DeviceBuffer
+from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.devices import Device
 from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
+    from tack.frontend.structs import StructType
     from tack.runtime import windows
 else:
     windows = LateModule("tack.runtime.windows")
@@ -96,8 +97,10 @@ class Storage:
     def _summarize(self) -> None:
         # For the native call path: a number that stands for everything that a call checks,
         # where each buffer starts and ends, and the call's scalars.
-        buffers, itemsize = self._memory, self._spec.element.itemsize
-        states = tuple([(b.address % itemsize, b.is_shared, b.on_write is None) for b in buffers])
+        buffers = self._memory
+        states = tuple(
+            [(b.address % b.dtype.itemsize, b.is_shared, b.on_write is None) for b in buffers]
+        )
         is_native = all(buffer.whole.suits_launchers for buffer in buffers)
         kind = _kind_of(self._spec, self._writable, states, is_native, self._device._backend.token)
         ends = [end for b in buffers for end in (b.address, b.address + b.nbytes)]
@@ -121,6 +124,28 @@ def _when_new(
         _kind_of(spec, (True,), ((0, False, True),), True, token),
         struct.Struct(f"={3 + rank}Q").pack,
     )
+
+
+class Reader(NamedTuple):
+    """How a call gets a struct's scalars: floats as such, and all others as signed integers."""
+
+    spec: specs.StructSpec
+    unpacker: struct.Struct
+    places: list[tuple[int, int]]  # The offset and the size of each, in bytes.
+
+
+class StructValue:
+    """The side of a struct's instance that a call sees.
+
+    `_record` is a NumPy record with no dimensions. A word of memory follows it, so that the native
+    call path can read a whole word at any scalar.
+    """
+
+    __slots__ = ("__weakref__", "_record")
+    _tack_argument = True
+    _record: HostArray
+    _tack_struct: "ClassVar[StructType]"
+    _tack_reader: ClassVar[Reader]
 
 
 class Proxy:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tack.frontend.errors import unsupported
 from tack.frontend.result_words import MOST_WORDS, Tag
 from tack.frontend.values.complex_numbers import ComplexScalars
-from tack.frontend.values.kinds import Tensor, Tuple, Value, row_as_vector
+from tack.frontend.values.kinds import Struct, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import as_scalar
 from tack.ir import nodes as ir
 from tack.ir.types import ARRAY_TYPES, f64, i64
@@ -24,6 +24,10 @@ def _words(scalars: ComplexScalars, value: Value) -> Iterator[int | ir.Value]:
     value, builder = row_as_vector(value), scalars.builder
     if value is None:
         yield Tag.NONE
+    elif isinstance(value, Struct):
+        yield from (Tag.STRUCT, value.type.identity)
+        for item in value.fields.values():
+            yield from _words(scalars, item)
     elif isinstance(value, (Tuple, Tensor)):
         if isinstance(value, Tuple):
             yield from (Tag.TUPLE, len(value.items))
@@ -33,9 +37,10 @@ def _words(scalars: ComplexScalars, value: Value) -> Iterator[int | ir.Value]:
             yield from _words(scalars, item)
     else:
         number = as_scalar(value, "a result for Python")
-        type = scalars.precision if number.is_weak else number.type
+        type = scalars.common_type([number]) if number.is_weak else number.type
         yield from (Tag.SCALAR, ARRAY_TYPES.index(type))
-        parts = [scalars.part(x, number) for x in ("real", "imag")] if type.is_complex else [number]
-        for part in parts:
-            word = scalars.convert(part, type.part)
-            yield builder.as_word(word if type.is_integer else builder.cast(word, f64))
+        for name in ("real", "imag")[: 1 + type.is_complex]:
+            word = scalars.convert(scalars.part(name, number), type.part)
+            if type.part.is_float:
+                word = builder.op("bitcast", builder.cast(word, f64), type=i64)
+            yield builder.cast(word, i64)

@@ -1,11 +1,13 @@
 """What an expression evaluates to. Only a `Number` exists at run time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, TypeGuard
 
+from tack.frontend.errors import mistyped
 from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.structs import StructType
 from tack.ir import nodes as ir
 from tack.ir.types import ScalarType, promote
 
@@ -79,11 +81,20 @@ class Tuple:
     is_shape: bool = False
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Struct:
+    """Its numbers have their fields' types. For `home`, see `evaluator/structs.py`."""
+
+    type: StructType
+    fields: "dict[str, Value]"
+    home: object = None
+
+
 class Placement(NamedTuple):
     """Where a strided argument's elements lie in one of its buffers, counted in scalars."""
 
     offset: ir.Value
-    length: ir.Param
+    length: tuple[ir.Param | ir.Const, ...]  # Their product is the number of positions.
     strides: tuple[ir.Value, ...]
 
 
@@ -120,9 +131,17 @@ class ArrayRef:
     is_checked: bool = True
     placements: tuple[Placement, ...] = ()  # For each buffer, unless the array is dense.
     source: Source | None = None
+    # An array of structs is never accessed itself. It has an array for each field.
+    struct: StructType | None = None
+    fields: "Mapping[str, ArrayRef]" = field(default_factory=dict)
+    is_lent_struct: bool = False  # It is the memory of one struct, which the parameter stands for.
 
     @property
     def element(self) -> ScalarType:
+        if self.struct is not None:
+            example = ".".join((self.name, *self.struct.leaves[0].path))
+            problem = f"this needs an array of numbers, but '{self.name}' holds {self.struct.name}"
+            raise mistyped(problem, f"use one field's array, such as {example}")
         return self.buffers[0].declared or self.buffers[0].element
 
     @property
@@ -153,7 +172,7 @@ class Function:
     """A device function, with its `self` if it is a method."""
 
     target: DeviceFunction
-    receiver: ObjectRef | None = None
+    receiver: ObjectRef | Struct | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +198,13 @@ class Dictionary(Host):
     reader: Callable[..., object]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class StructClass(Host):
+    """Calling it makes a struct."""
+
+    type: StructType
+
+
 @dataclass(frozen=True, slots=True)
 class ShapedType:
     """The type of a vector or a matrix. Calling it makes one."""
@@ -202,7 +228,9 @@ class Refused:
 
 Numeric: TypeAlias = Number | Tensor
 CompiledIn: TypeAlias = Function | Builtin | ScalarType | ShapedType | Nothing
-Value: TypeAlias = Numeric | Tuple | ArrayRef | ObjectRef | CompiledIn | Host | Refused | str | None
+Value: TypeAlias = (
+    Numeric | Tuple | Struct | ArrayRef | ObjectRef | CompiledIn | Host | Refused | str | None
+)
 
 
 def is_row(value: Value) -> TypeGuard[ArrayRef]:
@@ -221,6 +249,8 @@ def is_computed(value: Value) -> bool:
             return isinstance(value.value, (ir.Computed, ir.Index))
         case Tensor() | Tuple():
             return any(map(is_computed, value.items))
+        case Struct():
+            return any(map(is_computed, value.fields.values()))
         case ArrayRef():
             return bool(value.fixed or value.source) or value.is_flat
         case Stateful():
