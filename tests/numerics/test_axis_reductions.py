@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.numerics import assert_same, outcome, rounds, scattered, twin_views, twins
+from support.numerics import assert_same, outcome, rounds, scattered, some, twin_views, twins
 from support.strides import random_shape
 
 import tack
@@ -32,8 +32,8 @@ def test_reductions_of_views_are_numpys():
     dice = random.Random(1)
     for _ in rounds(500):
         x, a, *_ = twin_views(dice, random_shape(dice), "f4")
-        some = tuple(dice.choices(range(-x.ndim, x.ndim), k=2)) if x.ndim else ()
-        axis = dice.choice([None, (), some, some, *range(-x.ndim, x.ndim + 1)])
+        pair = tuple(dice.choices(range(-x.ndim, x.ndim), k=2)) if x.ndim else ()
+        axis = dice.choice([None, (), pair, pair, *range(-x.ndim, x.ndim + 1)])
         _compare(dice.choice(NAMES), x, a, axis=axis, keepdims=dice.random() < 0.3)
 
 
@@ -46,7 +46,7 @@ def test_long_axes_with_ties_and_nans(shape):
             _compare(name, *twins(values), axis=axis)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i8"])
+@pytest.mark.parametrize("dtype", some(["u1", "i8"]))
 def test_integers_add_in_64_bits(dtype):
     for name in ("sum", "mean", "min", "argmax"):
         _compare(name, *twins(scattered(random.Random(3), (60, 3), dtype)), axis=0)

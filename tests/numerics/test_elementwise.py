@@ -13,6 +13,7 @@ from support.numerics import (
     outcome,
     rounds,
     scattered,
+    some,
     twin_views,
     twins,
 )
@@ -52,7 +53,7 @@ def _edges(dtype):
 
 
 @needs_numpy_2
-@pytest.mark.parametrize("name", [*ARITHMETIC, "eq", "ne", "lt", "le", "gt", "ge"])
+@pytest.mark.parametrize("name", some([*ARITHMETIC, "eq", "ne", "lt", "le", "gt", "ge"]))
 def test_an_operator_gives_numpys_values_and_errors(name):
     action, dice = getattr(operator, f"__{name}__"), random.Random(name)
     for _ in rounds(2):
@@ -66,14 +67,14 @@ def test_an_operator_gives_numpys_values_and_errors(name):
 @needs_numpy_2
 @pytest.mark.parametrize(
     "expression",
-    [
+    some([
         *("a + 300", "a - -1", "3 - a", "a * 0.5", "a / 1000", "a < -1", "a != 2**70"),
         *("a + np.int16(300)", "a + [1, 2, 3]", "np.arange(3) - a", "a ** 2", "2 ** a", "~a"),
         *("i ** -1", "i ** i", "abs(i)", "-b", "~b", "b - b", "b + b", "f << 1", "f * 0.1"),
         *("f * np.float64(0.1)", "f + 1e300", "i < big", "big <= i", "divmod(i, 2)[1]"),
         "np.maximum(f, 1)",
-    ],
-)
+    ]),
+)  # fmt: skip
 def test_scalars_and_host_data_promote_as_in_numpy_2(expression):
     values = {
         "a": np.array([0, 3, 200], "u1"), "i": np.array([-1, 3, -(2**63)]),

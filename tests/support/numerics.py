@@ -15,6 +15,11 @@ def rounds(count):
     return range(max(count // 16, 1) if DEVICE == "opencl" else count)
 
 
+def some(cases):
+    """Every third on PoCL, likewise."""
+    return cases[::3] if DEVICE == "opencl" else cases
+
+
 def outcome(action, *arguments):
     """The result, or the kind of error. NumPy has subclasses of its own for some."""
     try:

@@ -255,7 +255,8 @@ def copyto(dst: Array, src: Any) -> None:
             dst.dtype
         )  # Their fields are matched later.
         if src.shape != dst.shape or not (has_structs or src._host_shape == dst._host_shape):
-            raise ValueError(f"cannot copy {src!r} into {dst!r}: their shapes differ")
+            source, target = (f"{each.dtype!r} of shape {each.shape}" for each in (src, dst))
+            raise ValueError(f"cannot copy {source} into {target}: their shapes differ")
     dst._assign(src)
 
 

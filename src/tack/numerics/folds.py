@@ -1,7 +1,7 @@
 """The kernels that reduce the middle axis of an array of shape `(outer, n, inner)`.
 
 With an `inner` of 1 the terms of a result are a row, which one iteration reduces. Otherwise, and
-for the sums of long rows, each *pass* makes the axis 32 times shorter. Part c of its result takes
+for the sums of long rows, each *pass* makes the axis 16 times shorter. Part c of its result takes
 the terms c, c + parts, c + 2 * parts and so on, so neighbouring iterations read neighbouring
 scalars whatever `inner` is. The order of a sum follows from the shape alone, and so is the same on
 every device. For its extreme, a long row is cut into *stretches*, which are reduced as rows are.
@@ -20,7 +20,7 @@ from tack.lang.ndarray import Array
 from tack.lang.roles import Flag, Id, In, Int, Num, Out
 from tack.numerics.operands import new_scalars, reshaped
 
-_TERMS = 32
+_TERMS = 16  # With more, the CPU no longer fetches ahead at all the places that a part reads.
 _LONGEST_ROW = 2**14
 _STRETCH = constant(2**12)
 

@@ -73,7 +73,7 @@ def _width_of(array: Array, n_components: int | None) -> int:
     if element_shape or array.ndim == 2:
         own = math.prod(element_shape) if element_shape else array.shape[1]
         if asked not in (None, own) or own < 1:
-            raise ValueError(f"{array!r} has {own} components, which contradicts {asked or 1}")
+            raise ValueError(f"the array has {own} components, which contradicts {asked or 1}")
         return own
     if array.ndim > 2 and asked is None:
         raise ValueError(f"an array of shape {array.shape} needs n_components")
