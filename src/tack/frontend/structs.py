@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tack.frontend.constants import ArrayConstant
+from tack.frontend.source.outer import STRUCT_MARK
 from tack.ir.types import ScalarType
-
-STRUCT_MARK = "_tack_struct"  # The attribute of a class that holds its `StructType`.
 
 
 class Field(NamedTuple):
@@ -101,6 +100,10 @@ class StructType:
     def class_attribute(self, name: str) -> object:
         """A method or a constant as the class holds it, or None."""
         return None if name in self.fields else inspect.getattr_static(self.cls, name, None)
+
+    def constants(self) -> dict[str, object]:
+        attributes = {name: self.class_attribute(name) for name in dir(self.cls)}
+        return {name: value for name, value in attributes.items() if is_class_constant(value)}
 
 
 def struct_of_class(cls: object) -> StructType | None:

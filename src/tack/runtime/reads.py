@@ -2,11 +2,14 @@
 
 import weakref
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from tack.frontend.source.bindings import Bindings
 from tack.frontend.source.definition import MISSING, DeviceFunction
 from tack.frontend.source.outer import Outer
-from tack.frontend.structs import StructType
+
+if TYPE_CHECKING:
+    from tack.frontend.structs import StructType
 
 
 class Reads:

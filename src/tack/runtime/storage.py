@@ -142,7 +142,6 @@ class StructValue:
     """
 
     __slots__ = ("__weakref__", "_record")
-    _tack_argument = True
     _record: HostArray
     _tack_struct: "ClassVar[StructType]"
     _tack_reader: ClassVar[Reader]

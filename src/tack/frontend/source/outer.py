@@ -15,7 +15,8 @@ MISSING = object()
 
 # A class with one of these attributes has objects that kernels take as arguments.
 DEVICE_CLASS_MARK = "_tack_device_class"
-_MARKS = (DEVICE_CLASS_MARK, "_tack_argument", "_tack_struct", "__dlpack__")
+STRUCT_MARK = "_tack_struct"  # It holds the `StructType` of a struct's class.
+_MARKS = (DEVICE_CLASS_MARK, STRUCT_MARK, "_tack_argument", "_tack_struct", "__dlpack__")
 _DATA = (int, float, complex, np.number, np.bool_, np.void, list, type(None))
 
 

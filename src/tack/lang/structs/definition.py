@@ -11,7 +11,8 @@ from typing import Any, ClassVar, NoReturn, TypeVar, cast, dataclass_transform
 import numpy as np
 
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
-from tack.frontend.structs import STRUCT_MARK, StructType, struct_of_class
+from tack.frontend.source.outer import STRUCT_MARK
+from tack.frontend.structs import StructType, struct_of_class
 from tack.ir.diagnostics import Span, render
 from tack.ir.types import ScalarType, f32, i32
 from tack.lang.elements import ElementType, as_dtype, parts_of

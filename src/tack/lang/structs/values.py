@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tack.frontend.structs import STRUCT_MARK, Field, StructType
+from tack.frontend.source.outer import STRUCT_MARK
+from tack.frontend.structs import Field, StructType
 from tack.ir.types import ScalarType, bf16
 from tack.lang import bfloat
 from tack.lang.host_data import to_host, unmasked

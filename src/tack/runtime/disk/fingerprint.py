@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Sequence
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,10 +19,12 @@ from tack.frontend.annotations import parameter_types
 from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant, is_named_float
 from tack.frontend.source.bindings import Holder
 from tack.frontend.source.definition import MISSING, Definition, DeviceFunction
-from tack.frontend.source.outer import Outer, is_shaped_type
-from tack.frontend.structs import StructType, is_class_constant, struct_of_class
+from tack.frontend.source.outer import STRUCT_MARK, Outer, is_shaped_type
 from tack.ir.types import ScalarType
 from tack.runtime.reads import Reads
+
+if TYPE_CHECKING:
+    from tack.frontend.structs import StructType
 
 _ITERATED = "__tack_iterate__"
 
@@ -74,20 +76,19 @@ class Fingerprint:
                 return "constant"
         return repr(spec)
 
-    def _struct(self, struct: StructType) -> str:
+    def _struct(self, struct: "StructType") -> str:
         if struct not in self._structs:
             self._structs[struct] = len(self._structs)
             self.reads.structs.append(weakref.ref(struct))
             self._facts.append(f"{struct.identity} {struct.defaults}")
             for name, type, shape, offset in struct.fields.values():
-                kind = self._struct(type) if isinstance(type, StructType) else repr(type)
+                kind = repr(type) if isinstance(type, ScalarType) else self._struct(type)
                 self._facts.append(f"{name!r} {kind} {shape} {offset}")
             if (cls := struct.cls) is not None:
                 self._class(cls)
-                for name in dir(cls):
-                    if is_class_constant(value := struct.class_attribute(name)):
-                        self._facts.append(f"{name} {self._describe_default(value)}")
-                        self.reads.add_member(cls, name, value)
+                for name, value in struct.constants().items():
+                    self._facts.append(f"{name} {self._describe_default(value)}")
+                    self.reads.add_member(cls, name, value)
         return f"struct {self._structs[struct]}"
 
     def _class(self, cls: type | None) -> None:
@@ -191,7 +192,7 @@ class Fingerprint:
                 return repr(value)
             case ModuleType():
                 return f"module {value.__name__}"
-            case type() if struct := struct_of_class(value):
+            case type() if struct := vars(value).get(STRUCT_MARK):
                 return self._struct(struct)
             case FunctionType() | BuiltinFunctionType() | type():
                 return f"{type(value).__name__} {value.__module__} {value.__qualname__}"
