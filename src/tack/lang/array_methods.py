@@ -12,6 +12,16 @@ from tack.runtime.buffers import HostArray
 from tack.runtime.storage import Storage
 from tack.runtime.system.locks import import_once
 
+if TYPE_CHECKING:  # So that the import check sees them.
+    from tack.numerics import (  # noqa: F401
+        axis_reductions,
+        elementwise,
+        functions,
+        products,
+        selection,
+        showing,
+    )
+
 _ELEMENTWISE = "tack.numerics.elementwise"
 _PRODUCTS = "tack.numerics.products"
 _FUNCTIONS = "tack.numerics.functions"
