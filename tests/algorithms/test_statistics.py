@@ -140,7 +140,7 @@ def test_float_statistics_repeat_for_any_thread_count():
 
 def test_no_statistic_stores_a_value_per_element():
     with tack.device("cpu"):
-        data = tack.ones(10**6, tack.u8)
+        data = tack.ones(10**7, tack.u8)  # Large beside what the compiler may allocate meanwhile.
         for statistic in (*STATISTICS, histogram):
             statistic(data)
             tracemalloc.start()

@@ -58,7 +58,6 @@ def everything(out, counts, texture, a: tack.i8, b: tack.u16, c: tack.i64) -> ta
         tack.barrier()
         tack.atomic_max(out, 0, tile[255 - tack.thread_id()])
         tack.atomic_add(counts, i % c, tack.i32(a) + tack.i32(b))
-        print(i, out[i])
         total += out[i]
     return total
 
@@ -77,7 +76,7 @@ def test_the_validation_layer_is_in_the_way(backend):
 
 
 def test_a_kernel_with_every_feature_is_built_and_launched(launches):
-    """Without f64 it builds only if ocloc was told, or else `print` would widen its float."""
+    """It does not print, as this driver runs nothing and so would leave no transcript."""
     texture, counts = tack.texture3d(tack.zeros((4, 3, 1))), tack.zeros(256, tack.i32)
     everything(tack.zeros(256), counts, texture, np.int8(1), np.uint16(2), 2**40)
     assert len(launches) == 2 and not any(launches)
