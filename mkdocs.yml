@@ -10,6 +10,7 @@ nav:
   - Kernels:
       - language.md
       - checks.md
+      - structs.md
       - device-classes.md
       - workgroups.md
       - accuracy.md
@@ -17,6 +18,7 @@ nav:
       - typing.md
   - Arrays and algorithms:
       - arrays.md
+      - arithmetic.md
       - exchange.md
       - algorithms.md
       - libraries.md

@@ -77,6 +77,7 @@ __all__ = [
     "concat",
     "constant",
     "copyto",
+    "cumsum",
     "device",
     "device_class",
     "device_count",
@@ -103,6 +104,7 @@ __all__ = [
     "mat3",
     "mat4",
     "memory_space",
+    "nonzero",
     "ones",
     "ones_like",
     "profile",
@@ -110,6 +112,8 @@ __all__ = [
     "set_default_device",
     "set_default_float",
     "soa",
+    "sort",
+    "struct",
     "sync",
     "sync_async",
     "texture3d",
@@ -121,6 +125,7 @@ __all__ = [
     "vec2",
     "vec3",
     "vec4",
+    "where",
     "zeros",
     "zeros_like",
 ]
@@ -132,9 +137,15 @@ _LIBRARIES = (
 _HOMES = {
     "ExportedMemory": "tack.runtime.exported",
     "Graph": "tack.lang.graph",
+    "cumsum": "tack.numerics.ordering",
     "from_dlpack": "tack.lang.dlpack",
     "inspect_template": "tack.lang.templates",
     "profile": "tack.runtime.profiles",
+    "struct": "tack.lang.structs.definition",
+    "map": "tack.numerics.mapping",
+    "nonzero": "tack.numerics.selection",
+    "sort": "tack.numerics.ordering",
+    "where": "tack.numerics.selection",
 }
 
 if _typing.TYPE_CHECKING:
@@ -151,7 +162,11 @@ if _typing.TYPE_CHECKING:
     )
     from tack.lang.dlpack import from_dlpack
     from tack.lang.graph import Graph
+    from tack.lang.structs.definition import struct
     from tack.lang.templates import inspect_template
+    from tack.numerics.mapping import map as map
+    from tack.numerics.ordering import cumsum, sort
+    from tack.numerics.selection import nonzero, where
     from tack.runtime.exported import ExportedMemory
     from tack.runtime.profiles import profile
 
@@ -174,7 +189,7 @@ if _typing.TYPE_CHECKING:
 else:
     from tack.ir.types import (
         bf16,
-        bool_ as bool,
+        bool_ as bool,  # noqa: F401
         c64,
         c128,
         f16,
@@ -202,4 +217,4 @@ else:
 
     def __dir__() -> list[str]:
         special = [name for name in globals() if name.startswith("__")]
-        return sorted({*special, *__all__, *_intrinsics.__all__, *_LIBRARIES, "bool"})
+        return sorted({*special, *__all__, *_intrinsics.__all__, *_LIBRARIES, "bool", "map"})

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuzz.cuts import Cut
+
 
 @dataclass(frozen=True)
 class Data:
@@ -21,16 +23,29 @@ class Data:
 
 @dataclass(frozen=True)
 class Alias:
-    """The memory of `base`, from element `offset` on: all the rest, or as much as `shape` takes."""
+    """The memory of `base`, from element `offset` on: all the rest, or as much as `shape` takes.
+
+    With a `cut`, it is that view of all of `base` instead.
+    """
 
     base: str
     offset: int = 0
     shape: tuple | None = None
+    cut: Cut | None = None
+
+
+@dataclass(frozen=True)
+class Records:
+    """An array of the module's struct class `cls`. With the layout "one", its first element."""
+
+    cls: str
+    layout: str
+    bases: tuple  # Each leaf's dotted name, with the name of its `Data`.
 
 
 @dataclass(frozen=True)
 class Case:
-    """A call has a number, `Data` or `Alias` for each parameter, in order.
+    """A call has a number, `Data`, `Alias` or `Records` for each parameter, in order.
 
     It may also have `Data` whose name starts with an underscore, which only its aliases reach.
     """
@@ -54,7 +69,14 @@ def parameters_of(call):
     return [name for name in call if not name.startswith("_")]
 
 
+def is_outer(name):
+    """Whether the kernel reads it as a global, and has no such parameter."""
+    return name.startswith("outer_")
+
+
 def only(call, names):
     """The call with just these parameters, and the memory that they are aliases of."""
     bases = {each.base for name, each in call.items() if name in names and isinstance(each, Alias)}
+    kept = [each for name, each in call.items() if name in names and isinstance(each, Records)]
+    bases |= {base for each in kept for _, base in each.bases}
     return {name: each for name, each in call.items() if name in names or name in bases}

@@ -65,7 +65,6 @@ def test_a_lazily_negated_tensor_is_refused_rather_than_lose_its_sign():
     [
         (torch.ones(3, requires_grad=True), ValueError, "'x' will not share.*detach"),
         (torch.ones(3, dtype=torch.float8_e5m2), TypeError, "'x' has dtype code"),
-        (torch.ones(3, dtype=torch.bool), TypeError, "'x' has dtype bool"),
         (torch.ones(3).to_sparse(), ValueError, "'x' will not share"),
     ],
 )
@@ -232,3 +231,14 @@ def test_native_calls_count_their_writes_and_keep_no_tensor():
     reference = weakref.ref(target)
     del target
     assert reference() is None
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.bfloat16, torch.complex64])
+def test_tensors_of_converted_types(dtype):
+    kernel, x = tack.kernel(double.__wrapped__), torch.tensor([0, 1.5, -3]).to(dtype)
+    out = torch.ones_like(x)
+    go_native(kernel, x, out)
+    assert torch.equal(out, x + x) and torch.from_dlpack(tack.from_dlpack(out)).dtype == dtype
+    if dtype.is_complex:
+        with pytest.raises(ValueError, match="conjugate bit"):
+            kernel(x.conj(), out)

@@ -59,11 +59,7 @@ def test_an_index_outside_the_array_is_an_index_error():
         tack.zeros(0)[0]
 
 
-def test_an_array_is_not_a_python_sequence():
-    a = tack.zeros(3)
-    for walk in (iter, list, reversed):
-        with pytest.raises(TypeError, match="not iterable"):
-            walk(a)
+def test_an_array_with_no_dimensions_has_no_length():
     with pytest.raises(TypeError, match="no dimensions"):
         len(tack.zeros(()))
 
@@ -96,8 +92,8 @@ def test_fill_takes_a_scalar_or_one_element(where, layout):
     [
         (tack.f32, [1.0], TypeError, "filled with a scalar"),
         (tack.f32, np.ones(2), TypeError, "filled with a scalar"),
-        (tack.f32, None, TypeError, "real numbers"),
-        (tack.f32, "1", TypeError, "real numbers"),
+        (tack.f32, None, TypeError, "holds numbers"),
+        (tack.f32, "1", TypeError, "holds numbers"),
         (tack.vec3(), [1.0], ValueError, "an element has shape"),
         (tack.vec3(), np.ones((2, 3)), ValueError, "an element has shape"),
         (tack.mat(2, 3), np.ones((3, 2)), ValueError, "an element has shape"),

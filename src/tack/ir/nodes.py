@@ -107,7 +107,14 @@ class Buffer:
     is_small: bool = True  # Every valid index is below 2**31.
     length: tuple[Param | Const, ...] = ()  # For an argument: their product is its size.
     is_strided: bool = False  # The first axis of each subscript only adds a view's offset.
+    # For a field of records: the slot of their first. Its fields have one address, and never meet.
+    first_field: int | None = None
     declared: ScalarType | None = None  # The array's own type, which is stored as `element`.
+
+    @property
+    def holds_pairs(self) -> bool:
+        """Whether the last axis of subscripts and of `length` picks a complex number's part."""
+        return self.declared is not None and self.declared.is_complex
 
     @property
     def nbytes(self) -> int:
@@ -323,8 +330,9 @@ class Update:
 class Check:
     """The call fails with `fault` unless 0 <= index < extent. The extent is never negative.
 
-    It is also the same throughout a call. The access that a failed check protects is not made.
-    How much else of the call runs is open.
+    The access that a failed check protects is not made, and how much else of the call runs is open.
+    That access need not depend on the check's operands: a slice's extent can change from round to
+    round, and after `flatten` it is no part of the access's index.
     """
 
     index: "Value"
@@ -393,6 +401,11 @@ class For:
     unroll: int = field(default=0, kw_only=True)  # How many rounds a GPU should overlap, if not 0.
     sums: tuple[Local, ...] = field(default=(), kw_only=True)
     is_order_free: bool = field(default=False, kw_only=True)
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether it has sums that must add in runs and blocks."""
+        return bool(self.sums) and not self.is_order_free
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -140,7 +140,7 @@ class Window(DeviceBuffer):
 
 
 def window_on(memory: DeviceBuffer, shape: tuple[int, ...], width: int = 1) -> Window:
-    """A window stays as it is. A buffer, which holds elements of this shape, gets one on them all."""
+    """A window stays as it is. A buffer with elements of this shape gets one on them all."""
     if isinstance(memory, Window):
         return memory
     return Window(memory, memory.dtype, Geometry.dense(shape, width))
@@ -201,6 +201,6 @@ def _share(placed: Sequence[tuple[Window, int]]) -> bool:
         }
         arrays.append(np.asarray(SimpleNamespace(__array_interface__=interface)))
     try:
-        return bool(np.shares_memory(*arrays, _MOST_WORK))  # type: ignore[call-arg]
+        return bool(np.shares_memory(arrays[0], arrays[1], _MOST_WORK))  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
         return True

@@ -1,6 +1,7 @@
 """Evaluating expressions, left to right and once each."""
 
 import ast
+import types
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,25 +14,32 @@ from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
 from tack.frontend.evaluator.matrices import call_tensor_method
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
-from tack.frontend.source.syntax import is_truth, named_when
-from tack.frontend.values import numpy_functions, tensors
+from tack.frontend.source.syntax import is_mark, is_truth, named_when, parts_of
+from tack.frontend.values import numpy_functions, slices, structs, tensors
+from tack.frontend.values.compiled_in import compare_identities, construct
 from tack.frontend.values.components import Part
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
+    CompiledIn,
+    Dictionary,
     Function,
     Host,
+    Nothing,
     Number,
     Numeric,
     ObjectRef,
+    ShapedType,
+    Struct,
+    StructClass,
     Tensor,
     Tuple,
     Value,
 )
 from tack.frontend.values.layouts import flatten, layout_of, unflatten
 from tack.frontend.values.literals import literal
-from tack.frontend.values.requiring import as_numeric, as_scalar, describe
+from tack.frontend.values.requiring import TEST_FOR_NONE, as_numeric, as_scalar, describe
 from tack.frontend.values.scalars import negative_power, unfused
 from tack.frontend.values.tensors import broadcast, componentwise
 from tack.frontend.values.unpacking import unpacked
@@ -54,7 +62,7 @@ _FOLDS = [Builtin(name) for name in ("sum", "min", "max", "any", "all")]
 
 def expression(cx: Context, node: ast.expr) -> Value:
     value = anything(cx, node)
-    if isinstance(value, Host):
+    if type(value) is Host:
         with cx.at(node):
             raise not_a_constant(value)
     return value
@@ -88,8 +96,12 @@ def anything(cx: Context, node: ast.expr) -> Value:
                 return read_name(cx, node)
             case ast.Constant(value=int() | float() as number):
                 return literal(number)
+            case ast.Constant(value=complex() as imaginary):
+                return cx.scalars.literal(imaginary)
             case ast.Constant(value=str() as text):
                 return text
+            case ast.Constant(value=None):
+                return Nothing()
             case ast.BinOp():
                 return componentwise(unfused, operand(cx, node))
             case ast.Subscript(value=ast.Subscript()):
@@ -97,7 +109,8 @@ def anything(cx: Context, node: ast.expr) -> Value:
             case ast.Subscript():
                 return subscript(cx, node, expression(cx, node.value))
             case ast.Attribute():
-                return attribute(cx, anything(cx, node.value), node.attr)
+                found = _unread_attribute(cx, node)
+                return cx.memory.load(found) if isinstance(found, Element) else found
             case ast.Call():
                 return call(cx, node)
             case ast.UnaryOp():
@@ -121,11 +134,15 @@ def anything(cx: Context, node: ast.expr) -> Value:
             case ast.JoinedStr():
                 problem = "an f-string can only be printed, or be the message of an `assert`"
                 raise unsupported(problem, "pass it straight to print()")
+            case ast.Slice() | ast.Constant(value=None | types.EllipsisType()):
+                hint = "take the items one by one, or those of a vector as in v.xy"
+                raise unsupported("only an array can be sliced", hint)
             case ast.Starred():
                 raise unsupported("`*` cannot unpack here", "write each value out")
             case ast.GeneratorExp():
                 problem = "a generator can only be the first argument of sum, min, max, any or all"
-                raise unsupported(problem, "write a `for` loop, or pass it straight to one of them")
+                hint = "write a `for` loop, or pass it straight to one of Python's own, not NumPy's"
+                raise unsupported(problem, hint)
     raise InternalError(f"the syntax check let through `{ast.unparse(node)}`")
 
 
@@ -177,7 +194,11 @@ def call(
     `callee` is the function, if it has been evaluated already.
     """
     callee = callee or anything(cx, node.func)
-    if not isinstance(callee, (Function, Builtin, ScalarType)):
+    if isinstance(callee, StructClass):
+        arguments = expressions(cx, node.args)
+        keywords = {str(k.arg): expression(cx, k.value) for k in node.keywords}
+        return structs.construct(cx.scalars, callee.type, arguments, keywords)
+    if not isinstance(callee, (Function, Builtin, ScalarType, ShapedType)):
         raise not_callable(callee)
     if isinstance(callee, Builtin) and callee in _FOLDS:
         is_lone = len(node.args) == 1 and not isinstance(node.args[0], ast.Starred)
@@ -197,11 +218,19 @@ def call(
         case Function():
             keywords = {str(k.arg): expression(cx, k.value) for k in node.keywords}
             return call_function(cx, node, callee, arguments, keywords, absences)
+        case ScalarType(is_complex=True) if len(arguments) == 2:
+            whole = as_numeric(call_builtin(Call(cx, node, "complex", None), arguments), "a result")
+            return componentwise(partial(cx.scalars.cast, type=callee), whole)
         case ScalarType():
             check_arity(callee.name, 1, len(arguments))
             operand = as_numeric(arguments[0], "an argument")
             return componentwise(lambda number: cx.scalars.cast(number, callee), operand)
-        case Builtin(name, receiver) if receiver is not None:
+        case ShapedType():
+            return construct(cx.scalars, callee, arguments)
+        case Builtin("conjugate", Number() | Tensor() as receiver):
+            check_arity("conjugate", 0, len(arguments))
+            return componentwise(cx.scalars.conjugate, receiver)
+        case Builtin(name, Tensor() as receiver):
             return call_tensor_method(cx, node, name, receiver, arguments)
         case Builtin(name) if name.startswith(numpy_functions.PREFIX):
             return numpy_functions.call_numpy(cx.scalars, name, arguments)
@@ -224,6 +253,12 @@ def subscript(cx: Context, node: ast.Subscript, owner: Value) -> Value:
             return cx.components.read(owner.items, cx.components.part(Part(owner.shape), index))
         case Tuple():
             return _item(owner, as_scalar(index, "an index").known)
+        case Dictionary():
+            return cx.names.item(cx.frame.definition, owner, index)
+        case Host():
+            raise not_a_constant(owner)
+        case Nothing():
+            raise unsupported("None cannot be indexed", TEST_FOR_NONE)
     hint = "only arrays, their rows, vectors and matrices can"
     raise unsupported(f"{describe(owner)} cannot be indexed", hint)
 
@@ -250,13 +285,52 @@ def _read(cx: Context, found: Value | _Unread) -> Value:
     return cx.components.load(cx.memory, *found) if isinstance(found, _Unread) else found
 
 
+def _unread_attribute(cx: Context, node: ast.Attribute) -> Value | Element:
+    """Likewise, `p[i].body.mass` reads only that field."""
+    owner: Value | Element
+    match inner := node.value:
+        case ast.Attribute():
+            with cx.at(inner):
+                owner = _unread_attribute(cx, inner)
+        case ast.Subscript(value=ast.Name() | ast.Attribute()):
+            with cx.at(inner):
+                owner = expression(cx, inner.value)
+                if isinstance(owner, ArrayRef):
+                    owner = element(cx, owner, inner.slice)
+                else:
+                    owner = subscript(cx, inner, owner)
+        case _:
+            owner = anything(cx, inner)
+    if isinstance(owner, Element):
+        if node.attr in owner.array.fields:
+            return owner.field(node.attr)
+        with cx.at(inner):
+            owner = cx.memory.load(owner)
+    return attribute(cx, owner, node.attr)
+
+
 def element(cx: Context, array: ArrayRef, index: ast.expr) -> Element | ArrayRef:
-    for part in index.elts if isinstance(index, ast.Tuple) else [index]:
+    parts = parts_of(index)
+    for part in parts:
         match part:
             case ast.UnaryOp(ast.USub(), ast.Constant(int(n))) if n:
                 problem = f"index -{n} is outside '{array.name}': array indices do not wrap"
                 raise Misuse(IndexError, problem, f"count from the end, as in len(a) - {n}")
+    if any(isinstance(part, ast.Slice) or is_mark(part) for part in parts):
+        return slices.sliced(cx.memory, cx.scalars, array, [_part(cx, part) for part in parts])
     return cx.memory.index(array, expression(cx, index))
+
+
+def _part(cx: Context, node: ast.expr) -> slices.Part:
+    if isinstance(node, ast.Slice):
+        return slices.Slice(*[_marked(cx, each) for each in (node.lower, node.upper, node.step)])
+    return _marked(cx, node)
+
+
+def _marked(cx: Context, node: ast.expr | None) -> Value | slices.Mark:
+    if node is not None and not is_mark(node):
+        return expression(cx, node)
+    return slices.Mark.NONE if getattr(node, "value", None) is None else slices.Mark.ELLIPSIS
 
 
 def object_index(index: Value) -> Value:
@@ -320,7 +394,14 @@ def _unary(cx: Context, node: ast.UnaryOp) -> Numeric:
 
 
 def _comparison(cx: Context, node: ast.Compare) -> Numeric:
-    operands = [numeric(cx, node.left)]
+    left, op = expression(cx, node.left), node.ops[0]
+    if isinstance(op, (ast.Is, ast.IsNot)) or (isinstance(left, CompiledIn) and not node.ops[1:]):
+        return compare_identities(op, left, expression(cx, node.comparators[0]))
+    if isinstance(left, Struct) and isinstance(op, (ast.Eq, ast.NotEq)) and not node.ops[1:]:
+        is_same = structs.are_equal(cx.scalars, left, expression(cx, node.comparators[0]))
+        return is_same if isinstance(op, ast.Eq) else cx.scalars.logical("not", is_same)
+    with cx.at(node.left):
+        operands = [as_numeric(left, "an operand")]
 
     def link(op: ast.cmpop, right: ast.expr, cx: Context) -> Numeric:
         operands.append(numeric(cx, right))

@@ -14,18 +14,22 @@ from tack.frontend.evaluator.lookup import method_of, variable_of
 from tack.frontend.evaluator.variables import Absence, Site
 from tack.frontend.signature import ANY_FLOAT
 from tack.frontend.source.definition import Definition
+from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
     Function,
     Host,
+    Nothing,
     Number,
     ObjectRef,
+    Struct,
     Value,
     is_row,
 )
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_numeric, as_scalar, describe
+from tack.frontend.values.structs import FRESH
 from tack.frontend.values.tensors import componentwise, vector
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import Diagnostic, UnsupportedSyntaxError
@@ -40,7 +44,9 @@ def call_method(
     if method is None:
         problem = f"{describe(owner)} has no device method {name}"
         raise mistyped(problem, f"define {name} on the class, as a @tack.func")
-    return call_function(cx, node, method, values, {})
+    result = call_function(cx, node, method, values, {})
+    # `obj[i]` looks like an element, but no change to it could reach the object.
+    return replace(result, home=None) if isinstance(result, Struct) else result
 
 
 def call_function(
@@ -55,10 +61,6 @@ def call_function(
     if target._linkage != "inline":
         operands = [cx.scalars.typed(as_scalar(value, "an argument")) for value in values]
         return Number(cx.scalars.call(target, *operands))
-    for value in (*values, *keywords.values()):
-        if isinstance(value, (Function, Builtin)):
-            hint = "hold it in an attribute of a device object, and call it from there"
-            raise unsupported("a function cannot be passed as an argument", hint)
     definition, frame = target._definition, cx.frame
     _check_inlining(cx, definition)
     receiver = [callee.receiver] if callee.receiver else []
@@ -67,7 +69,17 @@ def call_function(
     _refuse_recursion(definition, arguments, frame)
     span, depth = cx.builder.span, frame.depth + 1
     inner = Frame(definition, site, arguments, cx.flow.fork(), frame, span, depth)
-    return run_frame(cx._replace(frame=inner, loop=None), absences)
+    return _fresh(run_frame(cx._replace(frame=inner, loop=None), absences))
+
+
+def _from_python(cx: Context, argument: Value) -> Value:
+    if isinstance(argument, ArrayRef) and argument.is_lent_struct:
+        return cx.memory.load(Element(argument, (), ()))
+    return _fresh(argument)
+
+
+def _fresh(value: Value) -> Value:
+    return replace(value, home=FRESH) if isinstance(value, Struct) else value
 
 
 def run_frame(cx: Context, absences: list[Absence] | None = None) -> Value:
@@ -80,7 +92,7 @@ def run_frame(cx: Context, absences: list[Absence] | None = None) -> Value:
     with builder.inside(frame.scope) as scope:
         parameters = definition.scopes.parameters.values()
         for binding, argument in zip(parameters, frame.arguments, strict=True):
-            variable_of(cx, binding).write(argument)
+            variable_of(cx, binding).write(argument if frame.caller else _from_python(cx, argument))
         cx.run_body(cx, definition.source.tree.body)
     builder.splice(frame.declarations)
     if frame.has_sure_result:  # Its exit is the only one, and comes last.
@@ -121,7 +133,10 @@ def _check_inlining(cx: Context, definition: Definition) -> None:
 def _refuse_recursion(
     definition: Definition, arguments: Sequence[Value], frame: Frame | None
 ) -> None:
-    """A method may reach itself on another object: that follows a finite tree of objects."""
+    """A method may reach itself on another object, and a function with another function.
+
+    There are only so many of those.
+    """
     while frame is not None:
         if frame.definition is definition and _objects(frame.arguments) == _objects(arguments):
             problem = f"'{definition.name}' calls itself, and recursion is not supported"
@@ -129,8 +144,8 @@ def _refuse_recursion(
         frame = frame.caller
 
 
-def _objects(arguments: Sequence[Value]) -> list[ObjectRef]:
-    return [value for value in arguments if isinstance(value, ObjectRef)]
+def _objects(arguments: Sequence[Value]) -> list[Value]:
+    return [value for value in arguments if isinstance(value, (ObjectRef, Function, Builtin))]
 
 
 def _bind(
@@ -152,6 +167,8 @@ def _bind(
         for name, parameter in signature.parameters.items()
     }
     for name, type in parameter_types(definition).items():
+        if isinstance(arguments[name], Nothing):
+            continue
         role = f"the argument '{name}' of {definition.name}()"
         if isinstance(array := arguments[name], ArrayRef) and not is_row(array):
             problem = f"{role} is annotated as a number, but is {describe(array)}"
@@ -195,13 +212,15 @@ def _default(cx: Context, name: str, default: object) -> Value:
     if isinstance(default, (list, tuple)):
         return vector([_default(cx, name, item) for item in default])
     value = cx.names.value(default, f"the default of {name}")
-    if not isinstance(value, Host):
+    if type(value) is not Host:
         return value
     if isinstance(default, numbers.Integral):
         return literal(int(default))
     if isinstance(default, numbers.Real):
         return literal(float(default))
+    if isinstance(default, numbers.Complex):
+        return cx.scalars.literal(complex(default))
     raise unsupported(
         f"the default of '{name}' is {default!r}, which kernel code cannot use",
-        "use a number, a sequence of numbers or a tack.constant",
+        "use a number, a sequence of numbers, a function, a type or None",
     )

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.expressions import expression, expressions
-from tack.frontend.values.kinds import Number, Tensor, Tuple, Value, row_as_vector
+from tack.frontend.values.kinds import Number, Struct, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.unpacking import unpacked
 from tack.ir import nodes as ir
+from tack.ir.texts import IMAGINARY_PART, REAL_PART
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -90,12 +91,26 @@ def _shown(cx: Context, value: Value, specification: str = "") -> Text:
             return [_formatted(value, specification)]
         case Number() if value.exact is not None:
             return [_formatted(value.exact, specification)]
+        case Number() if value.type.is_complex:
+            _formatted(0j, specification)
+            real, imag = (cx.scalars.typed(cx.scalars.part(x, value)) for x in ("real", "imag"))
+            _shown(cx, Number(imag), specification)  # It checks the format.
+            return [Field(real, REAL_PART), Field(imag, specification + IMAGINARY_PART)]
         case Number():
             _formatted(0.0 if value.type.is_float else 0, specification)
             if specification.endswith("c") or "{" in specification or "}" in specification:
                 problem = f"the format '{specification}' is not supported in kernel code"
                 raise unsupported(problem, "use another, such as 'd', or fill with no brace")
             return [Field(cx.scalars.typed(value), specification)]
+        case Struct():
+            fields = value.fields.items()
+            texts: list[Text] = [[f"{k}=", *_shown(cx, item, specification)] for k, item in fields]
+            return [
+                value.type.name if value.type.cls else "record",
+                "(",
+                *_joined([", "], texts),
+                ")",
+            ]
         case Tensor() | Tuple():
             parts = [repr(part) if isinstance(part, str) else part for part in unpacked(value)]
             inner = _joined([", "], [_shown(cx, part, specification) for part in parts])

@@ -9,8 +9,17 @@ from typing import NamedTuple
 
 from tack.frontend import limits
 from tack.frontend.errors import Misuse, mistyped, plural, unsupported
-from tack.frontend.values import storage_types, views
-from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Tensor, Tuple, Value, is_row
+from tack.frontend.values import storage_types, structs, views
+from tack.frontend.values.kinds import (
+    ArrayRef,
+    Number,
+    Numeric,
+    Struct,
+    Tensor,
+    Tuple,
+    Value,
+    is_row,
+)
 from tack.frontend.values.layouts import items_of, shaped
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import (
@@ -36,6 +45,10 @@ class Element(NamedTuple):
     array: ArrayRef
     axes: tuple[tuple[ir.Value, ir.Value], ...]  # Each index, with its extent.
     shape: tuple[int, ...]
+
+    def field(self, name: str) -> "Element":
+        array = structs.field_array(self.array, name)
+        return Element(array, self.axes, array.element_shape)
 
 
 class Change(NamedTuple):
@@ -83,6 +96,7 @@ class Memory:
 
     def flat(self, array: ArrayRef) -> ArrayRef:
         """All its scalars in one dimension."""
+        structs.refuse_structs(array, "has no .flat")
         if len(array.buffers) > 1:
             raise unsupported(
                 f"'{array.name}' keeps each component apart, so it has no .flat",
@@ -118,31 +132,43 @@ class Memory:
 
     def index(self, array: ArrayRef, index: Value) -> Element | ArrayRef:
         """With fewer indices than the array has dimensions, this is a row."""
-        builder, indices, rank = self._builder, self._indices(index), len(array.extents)
-        if len(indices) > rank:
+        indices, rank = self.indices(index), len(array.extents)
+        self.check_index_count(array, len(indices))
+        is_lone = len(indices) == 1 < rank and not array.element_shape
+        given = [self.checked(array, *each, is_lone=is_lone) for each in enumerate(indices)]
+        axes = (*array.fixed, *given)
+        if len(indices) == rank:
+            return Element(array, axes, array.element_shape)
+        return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self.read_row)
+
+    def check_index_count(self, array: ArrayRef, count: int) -> None:
+        if count > (rank := len(array.extents)):
             hint = "give one index per dimension; a component comes after: a[i][c]"
             raise mistyped(
                 f"'{array.name}' has {plural(rank, 'dimension')}, "
-                f"but is given {plural(len(indices), 'index', 'indices')}",
+                f"but is given {plural(count, 'index', 'indices')}",
                 hint if rank else f"write {array.name}[()] or {array.name}.flat[0]",
             )
-        axes = array.fixed
-        for given, number in zip(indices, array.extents, strict=False):
-            each, extent = self._scalars.convert(given, i64), builder.cast(number.value, i64)
-            if self.checks_bounds and array.is_checked:
-                subject = "as a flat index" if array.is_flat else f"in dimension {len(axes)}"
-                is_lone = len(indices) == 1 < rank and not array.element_shape
-                fault = Fault("row" if is_lone else "index", subject, builder.span)
-                builder.check(each, extent, fault)
-                if given.type is f32 and given.exact is None:
-                    fault = Fault("index", "in which an f32 has every whole number", builder.span)
-                    builder.check(each, ir.const(i64, _WHOLE_IN_F32), fault)
-            axes += ((each, extent),)
-        if len(indices) == rank:
-            return Element(array, axes, array.element_shape)
-        return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self._read)
 
-    def _indices(self, index: Value) -> list[Number]:
+    def checked(
+        self, array: ArrayRef, axis: int, given: Number, *, is_lone: bool = False
+    ) -> tuple[ir.Value, ir.Value]:
+        """The index and its extent. One that `is_lone` may have been meant as a flat index."""
+        builder = self._builder
+        index = self._scalars.convert(given, i64)
+        extent = builder.cast(array.extents[axis].value, i64)
+        if self.checks_bounds and array.is_checked:
+            dimension = len(array.fixed) + axis
+            subject = "as a flat index" if array.is_flat else f"in dimension {dimension}"
+            builder.check(
+                index, extent, Fault("row" if is_lone else "index", subject, builder.span)
+            )
+            if given.type is f32 and given.exact is None:
+                fault = Fault("index", "in which an f32 has every whole number", builder.span)
+                builder.check(index, ir.const(i64, _WHOLE_IN_F32), fault)
+        return index, extent
+
+    def indices(self, index: Value) -> list[Number]:
         indices: list[Number] = []
         for part in index.items if isinstance(index, Tuple) else (index,):
             part = as_numeric(part, "an index")
@@ -156,18 +182,23 @@ class Memory:
         """A row as one vector. Its length becomes part of what the code is compiled for."""
         if isinstance(target, Element):
             return target
+        structs.refuse_structs(target, "has no rows that are vectors")
         is_last_axis = len(target.extents) == 1 and not target.element_shape
-        length = self._constant_size(target.extents[0]) if is_last_axis else 0
+        subject = f"to serve as a vector, the length of {describe(target)}"
+        length = self._constant_size(target.extents[0], subject) if is_last_axis else 0
         if not 0 < length <= limits.VECTOR_ROW:
             problem = (
                 f"{describe(target)} is no vector: only a last axis of 1 to "
                 f"{limits.VECTOR_ROW} scalars is"
             )
-            loop = "To go through a row, write `for j in range(len(a[i])):`"
+            loop = (
+                "To go through a row, write `for j in range(len(a[i])):`, or a generator, as in "
+                "sum(x * y for x, y in zip(a[i], b))"
+            )
             raise unsupported(problem, f"{flat_hint(target)}. {loop}")
         return Element(target, target.fixed, (length,))
 
-    def _read(self, row: ArrayRef) -> Tensor:
+    def read_row(self, row: ArrayRef) -> Tensor:
         vector = self.load(self.whole(row))
         self.vector_rows[self._builder.span.line] = row
         assert isinstance(vector, Tensor)
@@ -187,13 +218,14 @@ class Memory:
             axes += ((builder.cast(position, i64), ir.const(i64, width)),)
         return array.buffers[number], views.subscript(builder, array, number, axes)
 
-    def load(self, element: Element) -> Numeric:
+    def load(self, element: Element) -> Numeric | Struct:
+        if (type := element.array.struct) is not None:
+            return Struct(type, {k: self.load(element.field(k)) for k in type.fields}, element)
         components = range(math.prod(element.shape))
         return shaped(element.shape, [self.load_component(element, c) for c in components])
 
     def load_component(self, element: Element, component: int | ir.Value) -> Number:
         """No other is read, as other iterations may be writing those. It must be in range."""
-        assert not element.array.element.is_complex
         stored, type = self._load_stored(element, component), element.array.element
         if not type.is_storage_only:
             return Number(stored)
@@ -207,7 +239,7 @@ class Memory:
         if isinstance(component, int) or len(element.array.buffers) == 1:
             return self._builder.load(*self._address(element, component))
         builder = self._builder
-        result: ir.Value = ir.const(element.array.element.stored, 0)
+        result: ir.Value = ir.const(element.array.buffers[0].element, 0)
         for each in range(element.array.width):
             with builder.inside() as then:
                 loaded = builder.load(*self._address(element, each))
@@ -216,6 +248,11 @@ class Memory:
         return result
 
     def store(self, element: Element, value: Value, changes: Changes) -> None:
+        if (type := element.array.struct) is not None:
+            struct = structs.as_struct(type, value, f"an element of '{element.array.name}'")
+            for name in type.fields:
+                self.store(element.field(name), struct.fields[name], changes)
+            return
         for component, number in enumerate(self._components(element, value)):
             self.store_component(element, component, number, changes)
 
@@ -237,7 +274,7 @@ class Memory:
             return
         if type.is_storage_only:  # Its type is not the buffer's, so it never becomes an atomic.
             amount: ir.Value = ir.const(type.loaded, 0)
-        elif type.is_float:
+        elif not type.is_integer:
             amount = self._scalars.convert(change.operand, type)
         elif (amount := self._scalars.typed(change.operand)).type.is_integer:
             amount = builder.cast(amount, type)  # It wraps, as the sum does.
@@ -274,6 +311,11 @@ class Memory:
 
     def update(self, op: str, array: ArrayRef, index: Value, *values: Value) -> Numeric:
         """An atomic on any array. Only Tack's own libraries apply one to a shared array."""
+        if array.element.is_complex and op != "add":
+            problem = (
+                f"atomic_{op}() does not take {array.element.name}, which '{array.name}' holds"
+            )
+            raise mistyped(problem, "complex numbers have only atomic_add(), by parts")
         if array.element.is_storage_only:
             raise mistyped(
                 f"there are no atomics on {array.element.name}, which '{array.name}' holds",
@@ -312,10 +354,12 @@ class Memory:
         self._allocated = before
 
     def allocate(self, name: str, space: ir.Space, type: ScalarType, size: Value) -> ArrayRef:
-        count = self._constant_size(as_scalar(size, "the size"))
+        count = self._constant_size(
+            as_scalar(size, "the size"), "the size of a local or shared array"
+        )
         if count < 1:
             raise Misuse(ValueError, f"the size of '{name}' is {count}", "it must be at least 1")
-        buffer = ir.Buffer(type.stored, name, space, size=count, declared=type)
+        buffer = ir.Buffer(type.accessed, name, space, size=count, declared=type)
         self._allocated[space] += buffer.nbytes
         is_local = space is ir.Space.PRIVATE
         limit = limits.LOCAL_ARRAY_BYTES if is_local else limits.SHARED_ARRAY_BYTES
@@ -327,7 +371,7 @@ class Memory:
             )
         return ArrayRef(name, (buffer,), (), (literal(count),))
 
-    def _constant_size(self, size: Number) -> int:
+    def _constant_size(self, size: Number, subject: str) -> int:
         """The extents that the size depends on become part of what the code is compiled for."""
         operations: dict[ir.Op, None] = {}
 
@@ -340,7 +384,7 @@ class Memory:
                 operations[value] = None
             elif not isinstance(value, (ir.Const, ir.Op)):
                 raise unsupported(
-                    "the size of a local or shared array must be known when the kernel compiles",
+                    f"{subject} must be known when the kernel compiles",
                     "build it from literals, tack.constant values, class constants and shapes",
                 )
 

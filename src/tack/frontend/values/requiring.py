@@ -1,15 +1,21 @@
 """Requiring a value to be of the kind that its use needs, and naming it in the refusal."""
 
 from tack.frontend.errors import unsupported
-from tack.frontend.signature import ANY_FLOAT
+from tack.frontend.signature import ANY_COMPLEX, ANY_FLOAT
+from tack.frontend.structs import StructType
 from tack.frontend.values.kinds import (
     ArrayRef,
     Builtin,
     Function,
     Host,
+    Nothing,
     Number,
     Numeric,
     ObjectRef,
+    Refused,
+    ShapedType,
+    Source,
+    Struct,
     Tensor,
     Tuple,
     Value,
@@ -19,12 +25,16 @@ from tack.frontend.values.kinds import (
 from tack.frontend.values.layouts import Layout
 from tack.ir.types import ScalarType, i64
 
+TEST_FOR_NONE = "test it first, in an `if` of its own: `if x is not None:`"
+
 
 def as_numeric(value: Value, role: str) -> Numeric:
     if isinstance(value := row_as_vector(value), (Number, Tensor)):
         return value
     hints = {
+        Nothing: TEST_FOR_NONE,
         Tuple: "unpack the tuple first; a vector is written [x, y]",
+        Struct: "use one of its fields, or call a method",
         ArrayRef: "index the array to get an element",
         str: "strings can only be printed; for float('inf') write math.inf",
     }
@@ -46,7 +56,8 @@ def as_scalar(value: Value, role: str) -> Number:
 
 
 def as_type(value: Value, role: str) -> ScalarType:
-    type = {"int": i64, "float": ANY_FLOAT}.get(value.name) if isinstance(value, Builtin) else value
+    pythons = {"int": i64, "float": ANY_FLOAT, "complex": ANY_COMPLEX}
+    type = pythons.get(value.name) if isinstance(value, Builtin) else value
     if not isinstance(type, ScalarType):
         problem = f"{role} must be a scalar type, not {describe(value)}"
         raise unsupported(problem, "use int, float or a Tack type such as tack.u32")
@@ -61,8 +72,12 @@ def describe(value: Value) -> str:
             return describe_shape(value.shape)
         case Tuple():
             return f"a tuple of {len(value.items)}"
+        case Struct():
+            return describe_layout(value.type)
         case ArrayRef(fixed=(_, *_)):
             return f"a row of '{value.name}'"
+        case ArrayRef(source=Source(picks=tuple())):
+            return f"a slice of '{value.name}'"
         case ArrayRef():
             return f"the array '{value.name}'"
         case ObjectRef():
@@ -73,6 +88,12 @@ def describe(value: Value) -> str:
             return f"the type {value!r}"
         case Host():
             return f"'{value.path}'"
+        case ShapedType():
+            return f"the type of {describe_shape(value.shape)}"
+        case Nothing():
+            return "None"
+        case Refused():
+            return "a value that kernels cannot take"
         case str():
             return "a string"
         case None:
@@ -86,6 +107,8 @@ def describe_shape(shape: tuple[int, ...]) -> str:
 
 
 def describe_layout(layout: Layout) -> str:
+    if isinstance(layout, StructType):
+        return f"a {layout.name}"
     if isinstance(layout, list):
         return f"a tuple ({', '.join(map(describe_layout, layout))})"
     return describe_shape(layout)
@@ -93,6 +116,8 @@ def describe_layout(layout: Layout) -> str:
 
 def flat_hint(row: ArrayRef) -> str:
     name = row.name
+    if row.source and not row.fixed:
+        return f"a slice of '{name}' is an array: index it to get an element"
     if row.element_shape:  # Its `.flat` would count components.
         return (
             f"one index into '{name}' gives a row. For one element, give every index, as in "

@@ -2,11 +2,13 @@
 
 import ctypes
 import gc
+import inspect
 import math
 import operator
 import struct
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import MemberDescriptorType
+from types import MemberDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import numpy as np
 from tack.frontend import signature as specs
 from tack.frontend.constants import FloatConstant, IntConstant
 from tack.frontend.source.definition import DeviceFunction
+from tack.frontend.source.outer import MISSING, Key, Outer, follow
 from tack.ir.types import ScalarType, f32, i32, i64
 from tack.runtime.buffers import HostArray
 from tack.runtime.calls.unpacking import LARGEST_F32, Arguments, is_visible
@@ -23,12 +26,17 @@ from tack.runtime.native.table import (
     NUMPY_STRIDING_SHIFT,
     Borrowed,
     Op,
+    Part,
     Tensor,
 )
-from tack.runtime.storage import Proxy, Storage
+from tack.runtime.storage import Proxy, Storage, StructValue
+from tack.runtime.system.locks import LateModule
 
 if TYPE_CHECKING:
+    from tack.runtime import structs
     from tack.runtime.dlpack.exchange import BorrowedTensor
+else:
+    structs = LateModule("tack.runtime.structs")
 
 _ON_WRITE = operator.methodcaller("on_write")
 
@@ -96,6 +104,7 @@ class Guards(Arguments):
         self._cells = dict(cells)  # By the dotted names that `Arguments` gives to things.
         self._class_cells: dict[type, dict[str, int]] = {}
         self._floats: dict[int, tuple[int, int]] = {}  # By scalar slot: the object and its type.
+        self._parts: dict[int, Part] = {}  # For those of them that are of complex numbers.
         self._owners: dict[int, tuple[int, int, int]] = {}  # By slot: an array's buffer k of n.
         self._direct = frozenset(cells)
         self._geometries: list[range] = []  # By buffer slot: the slots of its array's scalars.
@@ -107,13 +116,16 @@ class Guards(Arguments):
         self.tensors: list[int] = []  # Their records.
         self.stream_cell: int | None = None
         self._write_counters: dict[int, tuple[Callable[[Any], object], int]] = {}  # By slot.
+        self._withheld_cells: dict[specs.Member, int] = {}
         super().__init__(list(cells), values, annotations)
+        self._direct = frozenset()  # A hidden argument may have the name of a parameter.
 
     def unbox_floats(self, widths: Mapping[int, int]) -> None:
         """Only the compiled kernel knows their width, and which of them it uses at all."""
         for slot, (cell, type) in self._floats.items():
             op = {32: Op.SINGLE, 64: Op.DOUBLE}.get(widths.get(slot, 0), Op.TYPE)
-            self.scalar_cells[slot] = self._program.emit(op, cell, type, outputs=1)
+            part = self._parts.get(slot, Part.WHOLE)
+            self.scalar_cells[slot] = self._program.emit(op, cell, type, part, outputs=1)
 
     def expect_distinct_elements(self, slots: Iterable[int]) -> None:
         """For written arrays. One of Tack's whose elements overlap is read-only by its kind."""
@@ -145,6 +157,50 @@ class Guards(Arguments):
     def _type(self, value: object) -> int:
         return self._program.watch(type(value))
 
+    def _read(self, outer: Outer) -> object:
+        """Its function's bindings keep `outer.home` alive, and `guard_names` watches those."""
+        program, home, (root, *steps) = self._program, outer.home, outer.steps
+        if outer.read() is MISSING:  # Another thread has deleted it.
+            raise Unguardable
+        if isinstance(home, dict):
+            found, key = home.get(root), program.own(sys.intern(root))
+            cell = program.emit(Op.ITEM, program.constant(id(home)), key, outputs=1)
+        else:
+            found, cell = home.cell_contents, program.emit(Op.CONTENTS, y=id(home), outputs=1)
+        for step in steps:
+            holder, found, key = found, follow(found, step), program.own(sys.intern(str(step)))
+            program.emit(Op.TYPE, cell, self._type(holder))
+            if type(step) is Key:
+                cell = program.emit(Op.ITEM, cell, key, outputs=1)
+            elif is_stored(holder, step, found):
+                cell = program.emit(Op.ATTRIBUTE, cell, z=key, outputs=1)
+            else:
+                raise Unguardable
+        self._cells[outer.path] = cell
+        return found
+
+    def _withhold(self, member: specs.Member, name: str, value: object) -> None:
+        super()._withhold(member, name, value)
+        self._withheld_cells[member] = self._cells.get(name, -1)
+
+    def _release(self, member: specs.Member) -> tuple[str, Any]:
+        name, value = super()._release(member)
+        self._cells[name] = self._withheld_cells[member]
+        if self._cells[name] < 0:  # A class's attribute that looks like a method has no cell.
+            raise Unguardable
+        return name, value
+
+    def _refused(self, error: Exception) -> specs.RefusedSpec:
+        raise Unguardable
+
+    def _method_parts(self, name: str, method: MethodType) -> list[tuple[str, Any]]:
+        program, cell, parts = self._program, self._cells[name], super()._method_parts(name, method)
+        program.emit(Op.TYPE, cell, self._type(method))
+        for part, _ in parts:
+            key = program.own(sys.intern(part.rpartition(".")[2]))
+            self._cells[part] = program.emit(Op.ATTRIBUTE, cell, z=key, outputs=1)
+        return parts
+
     def _integer(self, name: str, value: Any) -> int:
         if isinstance(value, np.bool_):  # There are only two, and they have no __index__.
             self._program.expect(self._cells[name], self._program.own(value))
@@ -165,6 +221,14 @@ class Guards(Arguments):
         else:
             self.scalar_cells[slot] = self._integer(name, value)
         return spec
+
+    def _complex(self, name: str, value: Any, part: specs.ScalarSpec) -> specs.ComplexSpec:
+        if type(value) not in (complex, np.complex128):
+            raise Unguardable
+        for slot, which in enumerate((Part.REAL, Part.IMAGINARY), len(self.scalars)):
+            self._floats[slot] = (self._cells[name], self._type(value))
+            self._parts[slot] = which
+        return super()._complex(name, value, part)
 
     def _annotated(self, name: str, value: Any, type: ScalarType) -> specs.ScalarSpec:
         slot, spec = len(self.scalars), super()._annotated(name, value, type)
@@ -198,7 +262,9 @@ class Guards(Arguments):
             program.expect(bits, _bits(value))
         return super()._constant(name, value)
 
-    def _note_array(self, name: str, first: int, spec: specs.ArraySpec) -> None:
+    def _note_array(
+        self, name: str, first: int, spec: specs.ArraySpec | specs.StructArraySpec
+    ) -> None:
         """For the array that was last taken apart, whose cells start with `first`."""
         buffers, scalars = len(self.buffers) - len(self.buffer_cells), spec.scalar_slots
         slots = range(len(self.scalars) - scalars, len(self.scalars))
@@ -211,6 +277,8 @@ class Guards(Arguments):
             self.held.append(self._cells[name])
 
     def _storage(self, name: str, array: Storage) -> specs.ArraySpec:
+        if not all(buffer.whole.suits_launchers for buffer in array._memory):
+            raise Unguardable
         kind, *words = memoryview(array._summary).cast("q")
         fields = self._cells[name], self._type(array), kind, len(words)
         first = self._program.emit(Op.ARRAY, *fields, outputs=len(words))
@@ -237,6 +305,49 @@ class Guards(Arguments):
         if not (spec.is_small and array.flags.aligned and type(array) is np.ndarray):
             raise Unguardable
         return spec
+
+    def _records(self, name: str, array: HostArray) -> specs.StructArraySpec:
+        """The dispatcher measures it in records, and the call needs words."""
+        program, cell, slot = self._program, self._cells[name], len(self.buffers)
+        spec = super()._records(name, array)
+        struct, memory = spec.type, spec.memory
+        details = array.flags.num & NUMPY_FLAGS | array.itemsize << NUMPY_ITEM_SHIFT
+        details |= spec.striding << NUMPY_STRIDING_SHIFT
+        program.emit(Op.TYPE, cell, self._type(array))
+        op, dtype = Op.STRIDED if spec.striding else Op.NUMPY, program.own(array.dtype)
+        found = program.emit(op, cell, dtype, array.ndim, details, outputs=_located_cells(memory))
+        start, end, *scalars = range(found, found + 2 + spec.scalar_slots)
+        program.emit(Op.AND, start, program.constant(struct.alignment - 1), 0, 0, outputs=1)
+        program.emit(Op.SUB, end, start, 0, structs.most_bytes(struct), outputs=1)
+        words = program.constant(memory.element_shape[0])
+        count = len(self.buffers) - slot
+        first = program.cells
+        for source in [start, end] * count + scalars[: array.ndim]:
+            program.emit(Op.SELECT, source, source, source, outputs=1)  # A copy.
+        for source in scalars[array.ndim :]:
+            program.emit(Op.MUL, source, words, -i32.highest, i32.highest, outputs=1)
+        self._note_array(name, first, spec)
+        if spec.striding:
+            is_nested = found + _located_cells(memory) - 1
+            self._nested |= dict.fromkeys(range(slot, slot + count), is_nested)
+        is_whole = not any(stride % array.itemsize for stride in array.strides)
+        is_aligned = not self.buffers[-1].address % struct.alignment
+        if not (memory.is_small and is_whole and is_aligned):
+            raise Unguardable
+        return spec
+
+    def _record(self, name: str, value: np.void) -> specs.StructSpec:
+        raise Unguardable  # NumPy's ABI does not say where a scalar record has its bytes.
+
+    def _struct(self, name: str, value: StructValue) -> specs.StructSpec:
+        program, cell, places = self._program, self._cells[name], value._tack_reader.places
+        program.emit(Op.TYPE, cell, self._type(value))
+        descriptor = program.constant(program.own(vars(StructValue)["_record"]))
+        record = program.emit(Op.SLOT, cell, descriptor, outputs=1)
+        pairs = program.record([x for offset, size in places for x in (offset, 64 - 8 * size)])
+        first = program.emit(Op.FIELDS, record, pairs, len(places), outputs=len(places))
+        self.scalar_cells |= {len(self.scalars) + k: first + k for k in range(len(places))}
+        return super()._struct(name, value)
 
     def _foreign(self, name: str, value: Any) -> specs.ArraySpec:
         spec, buffer = super()._foreign(name, value), self.buffers[-1]
@@ -282,10 +393,11 @@ class Guards(Arguments):
             self._write_counters[len(self.buffers) - 1] = tensor.count_write, cell
         self._note_lent(name, first + Borrowed.START, spec)
 
-    def _items(self, name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
+    def _items(self, name: str, value: Sequence[Any]) -> list[tuple[str, Any]]:
         items, cell = super()._items(name, value), self._cells[name]
         self._program.emit(Op.TYPE, cell, self._type(value))
-        first = self._program.emit(Op.TUPLE, cell, len(items), outputs=len(items))
+        op = Op.TUPLE if isinstance(value, tuple) else Op.LIST
+        first = self._program.emit(op, cell, len(items), outputs=len(items))
         self._cells.update({item: first + k for k, (item, _) in enumerate(items)})
         return items
 
@@ -355,6 +467,15 @@ class Guards(Arguments):
                 if key[:1] != "_" and not _is_method(value)
             }
         return self._class_cells[cls]
+
+
+def is_stored(holder: object, name: str, value: object) -> bool:
+    """Whether reading it runs no Python code, which the dispatcher cannot allow."""
+    if inspect.isfunction(type(holder).__getattribute__):
+        return False
+    found = inspect.getattr_static(holder, name, MISSING)
+    is_field = isinstance(holder, tuple) and name in getattr(holder, "_fields", ())
+    return found is value or is_field or type(found) in (staticmethod, MemberDescriptorType)
 
 
 def _located_cells(spec: specs.ArraySpec) -> int:
