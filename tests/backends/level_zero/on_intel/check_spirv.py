@@ -57,7 +57,8 @@ def test_a_component_is_picked_by_tests_of_32_bits():
     # Without the checks, whose report has comparisons of its own.
     kernel = tack.kernel(check_bounds=False)(pick_in_a_loop.__wrapped__)
     text = assembly(kernel, zeros((1, 4), tack.i32), zeros(1, tack.vec(4, tack.i32)), 2**40)
-    assert re.findall(r"OpIEqual %bool \S+ %(\w+)_[12]$", text, re.MULTILINE) == ["uint"] * 2
+    types = re.findall(r"OpIEqual %bool \S+ %(\w+)_[12]$", text, re.MULTILINE)
+    assert len(types) >= 2 and set(types) == {"uint"}  # A team's code has the pick many times.
 
 
 def test_a_refusal_has_the_compilers_log():
