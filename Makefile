@@ -22,6 +22,12 @@ endif
 # With STRICT=true a missing toolchain fails its tests. A machine that merely sets CI skips them.
 export CI := $(STRICT)
 # With IN_TWO_PARTS=true, `test` records its kernels and `test-all` goes on from there.
+# With BRIEF=true, the two slowest stages leave out some work that the CPU's stage has covered.
+ifdef BRIEF
+MESH_FOLDERS := analysis blocks exchange expressions files pieces sources temporal tracing
+NOT_ON_OPENCL := $(addprefix --ignore=tests/,benchmarks examples $(addprefix dataset/,$(MESH_FOLDERS)))
+CORPUS_SAMPLE := --limit 1800
+endif
 
 TESTING := $(VENV)/.test $(addprefix $(VENV)/share/pyobjc-metal/,12.1 13.1)
 CORPUS := out/corpus
@@ -66,7 +72,7 @@ test-cpu: $(TESTING)
 	$(RECORD) $(PYTEST) $(if $(IN_TWO_PARTS),--part=rest) $(ARGS)
 
 test-opencl: $(VENV)/.test
-	$(RECORD) OPENBLAS_NUM_THREADS=1 $(TOOL) support.devices.pocl_choice -q -n auto $(ARGS)
+	$(RECORD) OPENBLAS_NUM_THREADS=1 $(TOOL) support.devices.pocl_choice -q -n auto $(NOT_ON_OPENCL) $(ARGS)
 
 # The check comes first, as it says in one line why a device cannot start.
 test-metal: $(TESTING)
@@ -78,7 +84,7 @@ test-hip: $(VENV)/.test
 
 # The kernels that the stages above recorded, through each vendor's compiler.
 test-corpus: $(VENV)/.test
-	$(TOOL) corpus $(CORPUS) $(ARGS)
+	$(TOOL) corpus $(CORPUS) $(CORPUS_SAMPLE) $(ARGS)
 
 # One worker for each of the two environments that it installs into.
 test-package: $(VENV)/.package
