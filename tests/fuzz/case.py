@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzz.cuts import Cut
+from fuzz.oracle.cuts import Cut
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from support.tables import tables_at_any_size
 import tack
 from fuzz.case import Alias, Records, arrays_of, is_outer, parameters_of
 from fuzz.fences import WITHOUT_ADDRESSES, Fences, array_at
-from fuzz.verdict import (
+from fuzz.oracle.verdict import (
     Observation,
     is_a_refusal,
     is_about_a_check,

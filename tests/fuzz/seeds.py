@@ -6,9 +6,9 @@ import random
 
 from fuzz import families
 from fuzz.case import Case
-from fuzz.generate import generate
-from fuzz.index_calls import choose_calls
-from fuzz.index_kernels import write_kernel
+from fuzz.writing.generate import generate
+from fuzz.writing.index_calls import choose_calls
+from fuzz.writing.index_kernels import write_kernel
 
 
 def generate_indexing(seed):

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from fuzz.case import Data, arrays_of, only
-from fuzz.oracle import predict
-from fuzz.scalars import Invalid
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import Invalid
 
 
 def shrink(case, still_fails, seconds):

@@ -8,10 +8,10 @@ from support.engines import DEVICE
 
 from fuzz.campaign import Campaign
 from fuzz.compare import compare, present_gpus
-from fuzz.generate import generate
-from fuzz.index_kernels import write_kernel
-from fuzz.oracle import predict
+from fuzz.oracle.machine import predict
 from fuzz.seeds import GENERATORS, generate_indexing
+from fuzz.writing.generate import generate
+from fuzz.writing.index_kernels import write_kernel
 
 
 @pytest.mark.parametrize("first", [0, 12, 24])

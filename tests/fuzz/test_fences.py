@@ -7,7 +7,7 @@ from support.engines import DEVICE
 import tack
 from fuzz.case import Case, Data
 from fuzz.fences import WITHOUT_ADDRESSES, Fences
-from fuzz.oracle import predict_call
+from fuzz.oracle.machine import predict_call
 from fuzz.sandbox import Sandbox
 
 _SOURCE = """

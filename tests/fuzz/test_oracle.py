@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from fuzz.case import Alias, Data
-from fuzz.ledger import Fault
-from fuzz.oracle import predict_call
-from fuzz.scalars import Invalid
+from fuzz.oracle.ledger import Fault
+from fuzz.oracle.machine import predict_call
+from fuzz.oracle.scalars import Invalid
 
 
 def outcome(body, count=1, decorator=""):

@@ -7,8 +7,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from fuzz import values
-from fuzz.scalars import nearest
+from fuzz.oracle.scalars import nearest
+from fuzz.writing import values
 
 from tack.ir.operations import OPERATIONS, evaluate
 from tack.ir.types import SCALAR_TYPES, SIGNED, boolean, f32, f64, i64, u64

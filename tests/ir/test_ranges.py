@@ -2,7 +2,7 @@ import itertools
 import random
 
 import pytest
-from fuzz import values
+from fuzz.writing import values
 from support.ir_writing import array, emit_for, emit_if, int32, int64, op, param
 
 from tack.ir import nodes as ir

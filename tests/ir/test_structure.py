@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from fuzz import compare
-from fuzz.generate import generate
+from fuzz.writing.generate import generate
 from support.ir_writing import (
     array,
     emit_block,

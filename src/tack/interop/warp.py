@@ -28,9 +28,7 @@ def from_warp(array: Any) -> Array:
     if not isinstance(array, warp.array):
         raise TypeError(f"from_warp takes a warp.array, not {type(array).__name__}")
     if not warp.types.type_is_value(array.dtype):
-        raise TypeError(
-            "from_warp takes no struct elements, only scalars, vectors or matrices"
-        )
+        raise TypeError("from_warp takes no struct elements, only scalars, vectors or matrices")
     scalars = from_dlpack(array)
     element_shape = scalars.shape[array.ndim :]
     if len(element_shape) == 2 and max(element_shape) > MAX_MATRIX_SIDE:

@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pytest
 from fuzz import compare
-from fuzz.generate import generate
+from fuzz.writing.generate import generate
 from numpy.testing import assert_allclose, assert_array_equal
 from support.elementary import BINARY, DIVISIONS, UNARY, any_bits, assert_same_bits, special_values
 

@@ -7,11 +7,11 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Alias, Case, Data
-from fuzz.oracle import predict
-from fuzz.scalars import FLOATS, NUMPY, Invalid
-from fuzz.striding import with_views
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import FLOATS, NUMPY, Invalid
+from fuzz.writing import values
+from fuzz.writing.striding import with_views
 
 _SHAPES = [(3, 0), (19, 5), (2, 12), (17, 16), (9, 17), (18, 33), (5, 47), (3, 70), (2, 135)]
 _TYPES = ["f32"] * 4 + ["f64", "f64", "i32", "i32", "u8", "i16", "i64"]

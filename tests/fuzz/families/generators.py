@@ -5,11 +5,11 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Case, Data
-from fuzz.oracle import predict
-from fuzz.scalars import FLOATS, NUMPY, Invalid
-from fuzz.striding import with_views
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import FLOATS, NUMPY, Invalid
+from fuzz.writing import values
+from fuzz.writing.striding import with_views
 
 _SHAPES = [(3, 0), (19, 5), (9, 31), (17, 32), (5, 33), (18, 70), (3, 131), (2, 512), (2, 549)]
 _TYPES = ["f32"] * 4 + ["f64", "f64", "i32", "u8", "i64"]

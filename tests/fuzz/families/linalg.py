@@ -5,8 +5,8 @@ import random
 import numpy as np
 
 from fuzz.case import Case, Data
-from fuzz.oracle import predict
-from fuzz.scalars import NUMPY, Invalid
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import NUMPY, Invalid
 
 # Each leaves a vector of whole numbers in `w`, but for rounding errors. `p` is positive definite.
 _ROUND_TRIPS = [

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from fuzz import seeds
 from fuzz.case import Alias
-from fuzz.generate import generate as generate_general
-from fuzz.oracle import predict
-from fuzz.scalars import Invalid
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import Invalid
+from fuzz.writing.generate import generate as generate_general
 
 
 def generate(seed):

@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Case, Data
-from fuzz.oracle import predict
+from fuzz.oracle.machine import predict
+from fuzz.writing import values
 
 _HEADER = """import tack
 

@@ -4,11 +4,11 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Alias, Case, Data
-from fuzz.oracle import predict_call
-from fuzz.scalars import FLOATS, NUMPY, Invalid
-from fuzz.striding import with_views
+from fuzz.oracle.machine import predict_call
+from fuzz.oracle.scalars import FLOATS, NUMPY, Invalid
+from fuzz.writing import values
+from fuzz.writing.striding import with_views
 
 # Rows, columns and rounds. Only the large ones fill enough of a GPU's tile.
 _BLOCKED = [(4, 8, 8), (7, 9, 17), (13, 8, 19), (4, 17, 33), (4, 66, 16), (5, 8, 67)]

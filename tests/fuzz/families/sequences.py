@@ -5,10 +5,10 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Case, Data
-from fuzz.oracle import predict
-from fuzz.scalars import FLOATS, NUMPY, Invalid
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import FLOATS, NUMPY, Invalid
+from fuzz.writing import values
 
 _TYPES = ["f32", "f32", "f64", "i32", "i16", "i64"]
 

@@ -4,11 +4,11 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Case, Data
-from fuzz.oracle import predict
-from fuzz.scalars import NUMPY
-from fuzz.striding import with_views
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import NUMPY
+from fuzz.writing import values
+from fuzz.writing.striding import with_views
 
 _STEPS = [
     "x = tack.exp(-x)",

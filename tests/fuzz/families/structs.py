@@ -2,10 +2,10 @@
 
 import random
 
-from fuzz import values
 from fuzz.case import Case, Data, Records
-from fuzz.oracle import predict
-from fuzz.scalars import Invalid
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import Invalid
+from fuzz.writing import values
 
 _TYPES = ["f32", "f32", "f32", "i32", "i32", "u32", "u8", "i16", "i64", "f64"]
 

@@ -4,11 +4,11 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Alias, Case, Data
-from fuzz.oracle import predict
-from fuzz.scalars import FLOATS, NUMPY, Invalid
-from fuzz.striding import with_views
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import FLOATS, NUMPY, Invalid
+from fuzz.writing import values
+from fuzz.writing.striding import with_views
 
 _TYPES = ["f32"] * 3 + ["f64", "i32", "i32", "i64"]
 _WEIGHTS = [0, 1, 1, -1, 2], [0.0, -0.0, 1.0, 0.25, 0.25, -0.25, np.inf]

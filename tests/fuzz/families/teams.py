@@ -5,11 +5,11 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Alias, Case, Data
-from fuzz.oracle import predict
-from fuzz.scalars import FLOATS, NUMPY, Invalid
-from fuzz.striding import with_views
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import FLOATS, NUMPY, Invalid
+from fuzz.writing import values
+from fuzz.writing.striding import with_views
 
 # Around the ends of a run, of a stretch, of a block and of a tile, and around a workgroup's rows.
 _SHAPES = [(1, 1057), (2, 545), (1, 513), (3, 257), (2, 256), (9, 70), (10, 65), (8, 64), (3, 63)]

@@ -2,11 +2,11 @@
 
 import random
 
-from fuzz import values
 from fuzz.case import Alias, Case, Data
-from fuzz.cuts import Cut
-from fuzz.oracle import predict
-from fuzz.scalars import Invalid
+from fuzz.oracle.cuts import Cut
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import Invalid
+from fuzz.writing import values
 
 _TYPES = ["i32", "i32", "i64", "u32", "i16", "u8", "f32", "f64"]
 _SIDE = 41

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from fuzz.case import Case, Data
-from fuzz.ledger import Ledger
-from fuzz.oracle import Outcome
+from fuzz.oracle.ledger import Ledger
+from fuzz.oracle.machine import Outcome
 
 _GROUP = 256
 _LANES = np.arange(_GROUP, dtype=np.int32)

@@ -3,8 +3,8 @@
 import itertools
 
 from fuzz.compare import compare
-from fuzz.generate import generate
-from fuzz.oracle import predict
+from fuzz.oracle.machine import predict
+from fuzz.writing.generate import generate
 
 COUNT = 12
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzz import scalars
-from fuzz.scalars import BITS, FLOATS, NUMPY, Call, Invalid, Scalar, literal
-from fuzz.vectors import componentwise
+from fuzz.oracle import scalars
+from fuzz.oracle.scalars import BITS, FLOATS, NUMPY, Call, Invalid, Scalar, literal
+from fuzz.oracle.vectors import componentwise
 
 SPECIAL = ("erf", "erfc", "gamma", "lgamma")
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fuzz.case import Alias, Data
-from fuzz.oracle import predict_call
-from fuzz.scalars import Invalid
+from fuzz.oracle.machine import predict_call
+from fuzz.oracle.scalars import Invalid
 
 # The number of axes of each array that a kernel may use. Those in `_WRITTEN` are its outputs.
 ARRAYS = {"a": 1, "b": 1, "c": 2, "e": 3, "r": 2, "w": 1}

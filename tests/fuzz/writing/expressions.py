@@ -3,9 +3,9 @@
 import functools
 from dataclasses import dataclass, field, replace
 
-from fuzz import values
-from fuzz.oracle import ELEMENTARY
-from fuzz.scalars import BITS, FLOATS, INTEGERS, NUMPY, TYPES, promotion
+from fuzz.oracle.machine import ELEMENTARY
+from fuzz.oracle.scalars import BITS, FLOATS, INTEGERS, NUMPY, TYPES, promotion
+from fuzz.writing import values
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 

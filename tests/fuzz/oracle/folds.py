@@ -2,9 +2,9 @@
 
 import functools
 
-from fuzz import scalars
-from fuzz.scalars import FLOATS, Call, Scalar, flag, literal
-from fuzz.vectors import componentwise
+from fuzz.oracle import scalars
+from fuzz.oracle.scalars import FLOATS, Call, Scalar, flag, literal
+from fuzz.oracle.vectors import componentwise
 
 _RUN, _BLOCK = 32, 512
 

@@ -3,9 +3,9 @@
 import ast
 from typing import NamedTuple
 
-from fuzz.scalars import Invalid, Scalar, literal
-from fuzz.vectors import Vector, as_value
-from fuzz.views import View
+from fuzz.oracle.scalars import Invalid, Scalar, literal
+from fuzz.oracle.vectors import Vector, as_value
+from fuzz.oracle.views import View
 
 
 def declared_fields(definition):

@@ -6,12 +6,12 @@ import random
 import re
 from dataclasses import replace
 
-from fuzz import values
 from fuzz.case import Case, only
-from fuzz.expressions import Expressions, Scope, Variable
-from fuzz.memory import ATOMIC_TYPES, Memory
-from fuzz.oracle import predict
-from fuzz.scalars import FLOATS, INTEGERS, Invalid
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import FLOATS, INTEGERS, Invalid
+from fuzz.writing import values
+from fuzz.writing.expressions import Expressions, Scope, Variable
+from fuzz.writing.memory import ATOMIC_TYPES, Memory
 
 _MAX_NESTING = 4
 _ATTEMPTS = 50

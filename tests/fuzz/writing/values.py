@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fuzz.scalars import BITS, FLOATS, LIMITS, NUMPY
+from fuzz.oracle.scalars import BITS, FLOATS, LIMITS, NUMPY
 
 _INTEGER_EDGES = [
     sign * 2**bits + step for bits in (7, 8, 15, 16, 24, 31, 32, 53, 63) for sign in (1, -1)

@@ -5,10 +5,10 @@ import itertools
 import math
 from types import SimpleNamespace
 
-from fuzz import scalars
-from fuzz.scalars import Invalid, Scalar, chosen
-from fuzz.vectors import Vector, componentwise
-from fuzz.views import View
+from fuzz.oracle import scalars
+from fuzz.oracle.scalars import Invalid, Scalar, chosen
+from fuzz.oracle.vectors import Vector, componentwise
+from fuzz.oracle.views import View
 
 
 class Lazy:

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from fuzz import scalars
-from fuzz.scalars import Call, Invalid, Scalar, add, chosen, multiply
+from fuzz.oracle import scalars
+from fuzz.oracle.scalars import Call, Invalid, Scalar, add, chosen, multiply
 
 
 class Vector:

@@ -5,8 +5,8 @@ import itertools
 import textwrap
 from dataclasses import replace
 
-from fuzz.index_calls import ARRAYS, SCALARS
-from fuzz.indices import Counter, Indices, Scope
+from fuzz.writing.index_calls import ARRAYS, SCALARS
+from fuzz.writing.indices import Counter, Indices, Scope
 
 _FUNCTIONS = {
     "fetch": """

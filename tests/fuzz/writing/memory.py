@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from support.engines import LENGTHS
 
-from fuzz import values
 from fuzz.case import Alias, Data
+from fuzz.writing import values
 
 ATOMIC_TYPES = ("i32", "u32", "i64", "u64")  # Those that most devices have.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fuzz.case import Alias, Data, arrays_of
-from fuzz.cuts import Cut
+from fuzz.oracle.cuts import Cut
 
 _MARGIN = 2  # Along each axis, so that a view can move without leaving its base.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzz.case import arrays_of
-from fuzz.oracle import predict_call
+from fuzz.oracle.machine import predict_call
 
 _PLACE = re.compile(r"\.py:(\d+): ")
 _INDEX = re.compile(r"index (-?\d+) is outside \[-?\d+, (\d+)\)")

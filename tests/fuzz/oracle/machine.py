@@ -1,4 +1,4 @@
-"""CPython runs the program, on the scalars of `fuzz.scalars`.
+"""CPython runs the program, on the scalars of `fuzz.oracle.scalars`.
 
 Control flow, evaluation order, calls and unpacking are Python's own. What Python lacks is static
 types: a local has the promotion of everything assigned to it anywhere. So the program first runs
@@ -18,15 +18,25 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzz import bits, folds, number_types, scalars, sequences, structs
 from fuzz.case import Alias, Data, Records, arrays_of, is_outer, parameters_of
-from fuzz.frames import Frame, Local
-from fuzz.ledger import Ledger
-from fuzz.matrices import LINALG, Rows
-from fuzz.scalars import FLOATS, TYPE_OF, Call, Invalid, Origin, Scalar, chosen, flag, literal
-from fuzz.translate import options_of, translated
-from fuzz.vectors import Matrix, Vector, componentwise, leaves_of
-from fuzz.views import Subscripted, View
+from fuzz.oracle import bits, folds, number_types, scalars, sequences, structs
+from fuzz.oracle.frames import Frame, Local
+from fuzz.oracle.ledger import Ledger
+from fuzz.oracle.matrices import LINALG, Rows
+from fuzz.oracle.scalars import (
+    FLOATS,
+    TYPE_OF,
+    Call,
+    Invalid,
+    Origin,
+    Scalar,
+    chosen,
+    flag,
+    literal,
+)
+from fuzz.oracle.translate import options_of, translated
+from fuzz.oracle.vectors import Matrix, Vector, componentwise, leaves_of
+from fuzz.oracle.views import Subscripted, View
 
 ELEMENTARY = {name: getattr(np, name) for name in "exp exp2 log log2 log10 sin cos tan".split()}
 ELEMENTARY |= {name: getattr(np, name) for name in ("sinh", "cosh", "tanh")}

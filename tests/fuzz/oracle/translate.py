@@ -4,7 +4,7 @@ import ast
 import functools
 from collections import Counter
 
-from fuzz.structs import declared_fields
+from fuzz.oracle.structs import declared_fields
 
 
 @functools.lru_cache(maxsize=4)

@@ -3,13 +3,13 @@
 import functools
 from dataclasses import dataclass
 
-from fuzz import scalars
-from fuzz.bits import Generator
-from fuzz.matrices import Rows
-from fuzz.scalars import FLOATS, Call, Invalid, Origin, Scalar, literal
-from fuzz.structs import Struct
-from fuzz.vectors import Vector, leaves_of, shaped_like
-from fuzz.views import View
+from fuzz.oracle import scalars
+from fuzz.oracle.bits import Generator
+from fuzz.oracle.matrices import Rows
+from fuzz.oracle.scalars import FLOATS, Call, Invalid, Origin, Scalar, literal
+from fuzz.oracle.structs import Struct
+from fuzz.oracle.vectors import Vector, leaves_of, shaped_like
+from fuzz.oracle.views import View
 
 
 @dataclass

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzz.scalars import FLOATS, Invalid, Scalar
-from fuzz.vectors import Vector, as_value, leaves_of
+from fuzz.oracle.scalars import FLOATS, Invalid, Scalar
+from fuzz.oracle.vectors import Vector, as_value, leaves_of
 
 
 class Rows(tuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzz.scalars import FLOATS, Invalid
+from fuzz.oracle.scalars import FLOATS, Invalid
 
 
 @dataclass(frozen=True)

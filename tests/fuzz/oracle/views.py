@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from fuzz import cuts, scalars
-from fuzz.matrices import Rows
-from fuzz.scalars import FLOATS, Invalid, Scalar
-from fuzz.vectors import Vector, give_operators, leaves_of, shaped_like
+from fuzz.oracle import cuts, scalars
+from fuzz.oracle.matrices import Rows
+from fuzz.oracle.scalars import FLOATS, Invalid, Scalar
+from fuzz.oracle.vectors import Vector, give_operators, leaves_of, shaped_like
 
 _LONGEST_VECTOR_ROW = 16
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from fuzz.case import arrays_of, parameters_of
-from fuzz.scalars import TYPE_OF, Invalid
+from fuzz.oracle.scalars import TYPE_OF, Invalid
 
 
 def applies_to(call):

@@ -1,0 +1,1 @@
+"""The parts from which random kernels and their arguments are written."""
