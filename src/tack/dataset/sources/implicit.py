@@ -2,6 +2,7 @@
 
 import copy
 import math
+from inspect import getattr_static
 from typing import Any, Self
 
 import numpy as np
@@ -242,7 +243,7 @@ def bounding_planes(function: Any, level: float) -> list[Plane]:
 
 def is_function(candidate: Any) -> bool:
     is_device_object = getattr(type(candidate), DEVICE_CLASS_MARK, False)
-    return is_device_object and isinstance(getattr(candidate, "value", None), Func)
+    return is_device_object and isinstance(getattr_static(candidate, "value", None), Func)
 
 
 def _check_function(candidate: Any) -> None:
