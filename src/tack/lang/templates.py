@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import numbers
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from tack.runtime.calls.unpacking import (
     is_device_object,
     is_visible,
 )
-from tack.runtime.storage import Proxy
+from tack.runtime.storage import Proxy, StructValue
 
 _DEEPEST = 8
 _CONSTANTS, _NUMBERS, _ARRAYS = "compiled-in constants", "run-time numbers", "arrays"
@@ -102,7 +103,7 @@ def _entries(
     elif isinstance(item, Proxy) or isinstance(item, np.ndarray):
         yield _ARRAYS, f"{name}: {type(item).__name__} of shape {getattr(item, 'shape', '?')}"
     else:
-        is_number = hasattr(item, "__float__")
+        is_number = isinstance(item, (numbers.Number, np.generic, StructValue))
         yield _NUMBERS if is_number and not is_constant else _CONSTANTS, f"{name} = {item!r}"
 
 
