@@ -265,3 +265,20 @@ def test_a_graph_replays_operators():
     graph.launch()
     graph.launch()
     assert a.tolist() == [1] * 4
+
+
+def test_map_reads_its_output_first_through_an_outer_name_or_a_tuple():
+    table, ids = tack.arange(4.0), tack.array([3, 0, 1, 2])
+
+    @tack.func
+    def by_name(k):
+        return table[k]
+
+    @tack.func
+    def by_tuple(k, tables):
+        return tables[0][k]
+
+    assert tack.map(by_name, ids, out=table) is table
+    assert table.tolist() == [3, 0, 1, 2]
+    tack.map(by_tuple, ids, (table[::-1],), out=table)
+    assert table.tolist() == [3, 2, 1, 0]

@@ -15,7 +15,7 @@ from tack.frontend.source.definition import DeviceFunction
 from tack.ir.diagnostics import Diagnostic
 from tack.ir.float_mode import default_float_mode
 from tack.ir.types import ScalarType
-from tack.lang.creation import empty
+from tack.lang.creation import array, empty, empty_like
 from tack.lang.elements import DType, element_type, is_struct
 from tack.lang.func import device_class, func
 from tack.lang.kernel import Kernel
@@ -33,6 +33,7 @@ from tack.numerics.operands import (
     stored,
 )
 from tack.numerics.promotion import check_cast
+from tack.runtime.buffers import DeviceBuffer, HostArray
 from tack.runtime.calls.unpacking import Arguments
 from tack.runtime.calls.variants import Variants
 from tack.runtime.devices import Device
@@ -61,20 +62,24 @@ def map(function: Callable[..., Any], *arrays: Any, out: Array | None = None) ->
             "call it on the arrays" if intrinsic_of(function) else "decorate it with @tack.func"
         )
         raise TypeError(f"tack.map takes a device function, not {function!r}: {remedy}")
-    operands = [as_operand(each) if isinstance(each, _HOST_ARRAYS) else each for each in arrays]
+    operands = [as_operand(each) if _is_host_data(each) else each for each in arrays]
     device = home_of([*operands, out])
-    operands = [stored(x, device) if isinstance(x, np.ndarray) else x for x in operands]
+    operands = [_on(device, x) if isinstance(x, np.ndarray) else x for x in operands]
     shapes = [each._shape for each in (*operands, out) if isinstance(each, Array)]
     if not shapes:
         raise TypeError("tack.map needs an array, among the function's arguments or as `out`")
     shape = broadcast_shape(shapes)
 
-    scalar, sides, precision = _result_of(function, operands, out)
+    (scalar, sides, precision), reachable = _result_of(function, operands, out)
     if out is None:
         out = allocate(shape, element_type(scalar, sides), device, "aos")
     else:
         check_out(out, shape, sides)
         check_cast(function.__name__, scalar, out._spec.element)  # type: ignore[attr-defined]
+        if any(own.overlaps(other) for own in out._memory for other in reachable):
+            # The function can read any element of `out`, so none may change before it is done.
+            out._copy_from(map(function, *operands, out=empty_like(out)))
+            return out
     if out.size:
         operands = [out, *read_first(operands, out)]
         stretched = [x for x in operands if isinstance(x, Array)]
@@ -85,6 +90,16 @@ def map(function: Callable[..., Any], *arrays: Any, out: Array | None = None) ->
         target, *views = with_views(operands, stretched)
         _kernel_for(precision)(target, _chain(function, views))
     return out
+
+
+def _is_host_data(value: Any) -> bool:
+    """Of numbers. NumPy's records are no operands."""
+    is_records = isinstance(value, np.ndarray) and is_struct(value.dtype)
+    return isinstance(value, _HOST_ARRAYS) and not is_records
+
+
+def _on(device: Device, values: HostArray) -> Array:
+    return array(values, device=device) if is_struct(values.dtype) else stored(values, device)
 
 
 # A kernel has a fixed number of parameters, so the function's arguments come as a chain of objects.
@@ -147,8 +162,13 @@ _probe = Variants(cast(DeviceFunction, _one_call)._definition, None, Options(par
 _results: "weakref.WeakKeyDictionary[Reads, _Found]" = weakref.WeakKeyDictionary()
 
 
-def _result_of(function: DeviceFunction, operands: Sequence[Any], out: Any) -> _Found:
-    """The answer is kept until the types change, or a name that the function reads is rebound."""
+def _result_of(
+    function: DeviceFunction, operands: Sequence[Any], out: Any
+) -> tuple[_Found, Sequence[DeviceBuffer]]:
+    """The answer is kept until the types change, or a name that the function reads is rebound.
+
+    It comes with the memory that the function gets whole: by outer names, in tuples or in objects.
+    """
     chain = _chain(function, [_sample(each) for each in operands])
     arguments = Arguments(("chain", "out"), (chain, _sample(out) if isinstance(out, Array) else 0))
     try:
@@ -160,7 +180,7 @@ def _result_of(function: DeviceFunction, operands: Sequence[Any], out: Any) -> _
                     _results[arguments.reads] = however_deep(
                         lambda: lowering.returned_type(*inputs)
                     )
-        return _results[arguments.reads]
+        return _results[arguments.reads], arguments.buffers
     except Diagnostic as diagnostic:
         error = diagnostic.to_exception()
     raise error  # From here, so that the traceback has none of the compiler's frames.
