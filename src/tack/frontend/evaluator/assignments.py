@@ -79,6 +79,8 @@ def augment(cx: Context, node: ast.AugAssign) -> None:
                 changes[after.value] = Change(before.value, op, amount)
     with cx.at(node.target):
         place.store(cx._replace(changes=changes), new)
+        if isinstance(place, LocalPlace):
+            place.variable.note_update()
 
 
 def _updated(cx: Context, op: str, old: Numeric, operand: Numeric) -> Numeric:

@@ -1,7 +1,8 @@
-"""Refusing a change to a struct's field that its author is likely to expect somewhere else.
+"""Refusing a change to a copy that its author is likely to expect somewhere else.
 
-`q = p[i]` makes a copy, where Python would give the object a second name. Changing the copy is
-sound if something reads it afterwards, and otherwise a mistake that would go unnoticed.
+`q = p[i]` makes a copy of a struct, where Python would give the object a second name. So does
+`for v in a` of a vector. Changing the copy is sound if something reads it afterwards, and otherwise
+a mistake that would go unnoticed.
 """
 
 from tack.frontend.errors import IN_ORDER, unsupported
@@ -12,8 +13,8 @@ from tack.frontend.values.structs import FRESH
 from tack.ir.diagnostics import Span
 
 
-class StructHistory:
-    """What one walk has seen of a local that holds a struct."""
+class CopyHistory:
+    """What one walk has seen of a local that holds a struct, or of a loop's vector."""
 
     def __init__(self, name: str, flow: Flow) -> None:
         self._name, self._flow = name, flow
@@ -24,6 +25,7 @@ class StructHistory:
         self._is_in_a_loop = False  # A later round may read that change.
         self._reads: set[Span] = set()
         self._changes: set[Span] = set()
+        self._remedy = f"as in `p[i] = {name}`, or change the array's element: `p[i].field = x`"
 
     def assigned(self, struct: Struct, *, is_lent: bool, replaces_all: bool) -> None:
         """`replaces_all` says that no path keeps the value that the local was lent."""
@@ -31,6 +33,12 @@ class StructHistory:
         self._must_be_read = is_lent or isinstance(struct.home, Element)
         if is_lent or replaces_all:
             self._owes_its_lender = is_lent and struct.home is not FRESH
+
+    def looped_over(self) -> None:
+        """It is a loop's variable, and has been given the vector or matrix of this round."""
+        self._depth = len(self._flow.loops) + 1  # Its own loop, which starts next, renews it.
+        self._must_be_read = True
+        self._remedy = f"as in `for i, {self._name} in enumerate(a):` with `a[i] = {self._name}`"
 
     def read(self, span: Span) -> None:
         self._unread = None
@@ -53,8 +61,12 @@ class StructHistory:
         if any(loops):
             problem = f"this changes '{name}' inside a generator, whose terms may run in any order"
             raise unsupported(problem, "write a `for` loop")
+        self.updated(span)
+
+    def updated(self, span: Span) -> None:
+        """Python would make this change in place."""
         if self._must_be_read:
-            self._unread, self._is_in_a_loop = span, bool(loops)
+            self._unread, self._is_in_a_loop = span, len(self._flow.loops) > self._depth
             self._changes.add(span)
 
     def refuse_lost_change(self) -> None:
@@ -64,7 +76,7 @@ class StructHistory:
         name = self._name
         raise unsupported(
             f"this change would be lost: '{name}' is a copy, and nothing reads it afterwards",
-            f"store it, as in `p[i] = {name}`, or change the array's element: `p[i].field = x`",
+            f"store it, {self._remedy}",
         ).at(self._unread)
 
     def _is_read_apart(self) -> bool:

@@ -34,6 +34,7 @@ class LocalPlace:
 
     def store_component(self, cx: Context, position: int, number: Number) -> None:
         self.variable.write_component(position, number)
+        self.variable.note_update()
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tack.frontend.errors import IN_ORDER, Misuse, unsupported
 from tack.frontend.evaluator.flow import Flow
-from tack.frontend.evaluator.lost_changes import StructHistory
+from tack.frontend.evaluator.lost_changes import CopyHistory
 from tack.frontend.source.scopes import Binding
 from tack.frontend.values.kinds import (
     Nothing,
@@ -96,7 +96,7 @@ class Inference:
 
     def begin_walk(self) -> None:
         self.assumed: list[tuple[Slot, ScalarType]] = []
-        self.histories: list[StructHistory] = []
+        self.histories: list[CopyHistory] = []
         self.found_local = False
         self.found_escape = False
 
@@ -148,7 +148,7 @@ class Variable:
         self._is_outer = False  # It has been assigned outside any parallel loop.
         self._locals: list[ir.Local] = []
         self._bound: tuple[Value, Scope] | None = None
-        self._history: tuple[StructHistory, Scope] | None = None  # With its first assignment's.
+        self._history: tuple[CopyHistory, Scope] | None = None  # With its first assignment's.
         self.lender: object = None  # The home of a struct, if the name stands for that.
 
     @property
@@ -251,6 +251,8 @@ class Variable:
             absence = None
         if isinstance(value, Struct):
             self._note_struct(value)
+        elif isinstance(value, Tensor) and self._binding.is_loop_variable and not self._is_written:
+            self._started_history()[0].looped_over()
         if self.lender is None:
             self._write(value)
         self._is_written = True
@@ -274,10 +276,19 @@ class Variable:
             if struct.home is not None and struct.home is not FRESH:
                 self.lender = struct.home
                 return
+        history, first_scope = self._started_history()
+        history.assigned(struct, is_lent=is_lent, replaces_all=scope is first_scope)
+
+    def _started_history(self) -> tuple[CopyHistory, Scope]:
         if self._history is None:
-            self._history = StructHistory(binding.name, self._flow), scope
+            self._history = CopyHistory(self._binding.name, self._flow), self._builder.scope
             self._inference.histories.append(self._history[0])
-        self._history[0].assigned(struct, is_lent=is_lent, replaces_all=scope is self._history[1])
+        return self._history
+
+    def note_update(self) -> None:
+        """Of a vector or a matrix, by `v += w` or `v.x = 0`, which NumPy would do in place."""
+        if self._history is not None:
+            self._history[0].updated(self._builder.span)
 
     def write_fields(self, start: int, numbers: list[Number], *, is_lent: bool) -> None:
         """To a struct's scalars. `is_lent` if they were reached through another name."""

@@ -24,6 +24,7 @@ class Binding:
     has_item_writes: bool = False  # `v[0] = ...`, which changes `v` if it is a vector.
     is_accumulated: bool = False  # `s += x` or `h = h * 31 + x`.
     is_lent: bool = False  # A parameter or a loop's variable, whose first value is another's.
+    is_loop_variable: bool = False  # Of a `for` statement.
     is_result: bool = False  # It stands for what the function returns.
     annotations: list[ast.expr] = field(default_factory=list)
 
@@ -112,7 +113,8 @@ class Scopes:
                     pending += reversed(statement.body + statement.orelse)
                 case ast.For():
                     inner = visible | {
-                        name: Binding(name, is_lent=True) for name in _variables(statement)
+                        name: Binding(name, is_lent=True, is_loop_variable=True)
+                        for name in _variables(statement)
                     }
                     self._bind_names([statement.target], inner)
                     self._bind(statement.body, inner)
