@@ -17,6 +17,7 @@ _PRODUCTS = "tack.numerics.products"
 _FUNCTIONS = "tack.numerics.functions"
 _REDUCTIONS = "tack.numerics.axis_reductions"
 _SHOWING = "tack.numerics.showing"
+_PARTS = "tack.numerics.complex_parts"
 SELECTION = "tack.numerics.selection"
 
 _Binary = Callable[[Any, Any], Any]
@@ -42,6 +43,13 @@ def _forms(name: str) -> tuple[_Binary, _Binary, _Binary]:
         return import_once(_ELEMENTWISE).operate(name, other, self)
 
     return _binary(name), reflected, _binary(name, is_in_place=True)
+
+
+def _part(name: str, doc: str) -> Any:
+    def get(self: Any) -> Any:
+        return import_once(_PARTS).part_of(self, name)
+
+    return property(get, lambda self, value: get(self).__setitem__(..., value), doc=doc)
 
 
 class ArrayMethods(Storage):
@@ -107,6 +115,17 @@ class ArrayMethods(Storage):
 
     def _as_intrinsic_argument(self, name: str, arguments: Any, options: Any) -> Any:
         return import_once(_FUNCTIONS).call_intrinsic(name, arguments, options)
+
+    # --- Complex numbers ---
+
+    real = _part("real", "A view of the real parts. An array of real numbers gives itself.")
+    imag = _part("imag", "A view of the imaginary parts. Real numbers give read-only zeros.")
+
+    def conjugate(self) -> Any:
+        """A new array, with each imaginary part negated."""
+        return import_once(_ELEMENTWISE).operate("conjugate", self)
+
+    conj = conjugate
 
     # --- Reductions ---
 
@@ -201,6 +220,9 @@ class ArrayMethods(Storage):
 
     def __int__(self) -> int:
         return int(self._number())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number(), digits)
 
     def __complex__(self) -> complex:
         return complex(self._number())
