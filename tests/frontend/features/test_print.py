@@ -180,3 +180,13 @@ def test_output_reaches_a_pipe_even_if_the_script_never_waits(tmp_path):
         greet(tack.array([7], device="{DEVICE}"))
     """
     assert run_script(tmp_path, script, prelude="") == "hello 7\n"
+
+
+def test_none_and_types_print_as_in_python(printed):
+    @tack.kernel(parallel=False)
+    def describe(a, limit):
+        print(limit, f"{limit=} {a.dtype}", (1, None))
+
+    a = tack.zeros(1)
+    describe(a, None)
+    assert printed() == f"None limit=None {a.dtype} (1, None)\n"

@@ -28,6 +28,7 @@ from tack.frontend.values.kinds import (
     Host,
     Number,
     ObjectRef,
+    ShapedType,
     Struct,
     StructClass,
     Tensor,
@@ -36,7 +37,7 @@ from tack.frontend.values.kinds import (
     is_row,
     row_as_vector,
 )
-from tack.frontend.values.linear_algebra import METHODS
+from tack.frontend.values.linear_algebra import METHODS, LinearAlgebra
 from tack.frontend.values.literals import structural
 from tack.frontend.values.requiring import as_type, describe
 from tack.frontend.values.structs import field_array
@@ -116,6 +117,10 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return Builtin(name, tensor)
         case Tensor() as tensor, "shape":
             return Tuple(tuple(map(structural, tensor.shape)))
+        case Tensor(shape=(_, _)) as matrix, "T":
+            return LinearAlgebra(cx.scalars).method("transpose", matrix, ())
+        case Tensor(), "T":
+            return owner
         case Tensor() as tensor, _:
             items = [tensor.items[k] for k in swizzle_positions(tensor.shape, name)]
             return tensors.vector(items) if len(items) > 1 else items[0]
@@ -131,9 +136,15 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return slices.transposed(cx.memory, array)
         case ArrayRef() as array, _ if array.struct is not None:
             return field_array(array, name)
+        case ArrayRef(element_shape=()) as array, "dtype":
+            return array.element
+        case ArrayRef() as array, "dtype":
+            return ShapedType(array.element, array.element_shape)
         case ArrayRef(), _ if is_row(owner):
             return attribute(cx, row_as_vector(owner), name)
-    hint = "arrays have .shape, .size, .ndim, .T and .flat here, and scalars .real and .imag"
+    hint = "arrays have .shape, .size, .ndim, .dtype, .T and .flat here; scalars .real and .imag"
+    if isinstance(owner, ArrayRef) and name in ("sum", "min", "max", "any", "all"):
+        hint = f"write {name}({owner.name}), which runs along its first axis"
     raise unsupported(f"{describe(owner)} has no attribute '{name}'", hint)
 
 

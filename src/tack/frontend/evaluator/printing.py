@@ -6,11 +6,12 @@ from typing import NamedTuple
 from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.expressions import expression, expressions
-from tack.frontend.values.kinds import Number, Struct, Tensor, Tuple, Value, row_as_vector
+from tack.frontend.values.kinds import Nothing, Number, Struct, Tensor, Tuple, Value, row_as_vector
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.unpacking import unpacked
 from tack.ir import nodes as ir
 from tack.ir.texts import IMAGINARY_PART, REAL_PART
+from tack.ir.types import ScalarType
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -89,6 +90,8 @@ def _shown(cx: Context, value: Value, specification: str = "") -> Text:
     match value := row_as_vector(value):
         case str():
             return [_formatted(value, specification)]
+        case Nothing() | ScalarType():
+            return [_formatted(None if isinstance(value, Nothing) else value, specification)]
         case Number() if value.exact is not None:
             return [_formatted(value.exact, specification)]
         case Number() if value.type.is_complex:
@@ -124,7 +127,7 @@ def _shown(cx: Context, value: Value, specification: str = "") -> Text:
 def _formatted(value: object, specification: str) -> str:
     try:
         return format(value, specification)
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError, TypeError) as error:
         problem = f"the format '{specification}' does not apply: {error}"
         raise Misuse(ValueError, problem, "see Python's format specifications") from None
 
