@@ -62,7 +62,10 @@ def _expect(cx: Context, function: str, value: Value, *kinds: str) -> Value:
     if set(kinds).isdisjoint(_kinds_of(value)):
         hint = "check the order and the shapes of the arguments"
         if isinstance(value, ArrayRef):
-            hint = "pass one element of an array whose dtype is a vector or matrix, as tack.mat3 is"
+            hint = (
+                "pass one element of an array whose dtype is a vector or matrix, as tack.mat3 is; "
+                "or list the rows, as in [a[i, 0], a[i, 1]]"
+            )
         raise unsupported(f"{function} takes {' or '.join(kinds)}, not {describe(value)}", hint)
     return value
 

@@ -39,9 +39,12 @@ def as_numeric(value: Value, role: str) -> Numeric:
         str: "strings can only be printed; for float('inf') write math.inf",
     }
     hint = hints.get(type(value), "use a scalar, a vector or a matrix")
-    if isinstance(value, ArrayRef) and len(value.extents) == 1 and not value.element_shape:
+    if isinstance(value, ArrayRef) and not (value.element_shape or value.struct):
         name = value.name
-        hint += f"; for a short one as a vector, write [{name}[0], {name}[1], {name}[2]]"
+        if len(value.extents) == 1:
+            hint += f"; for a short one as a vector, write {name}[:]"
+        elif len(value.extents) == 2:
+            hint += f"; for a small one as a matrix, list its rows: [{name}[0], {name}[1]]"
     raise unsupported(f"{role} must be a number, not {describe(value)}", hint)
 
 

@@ -60,7 +60,8 @@ def kernel_only(function: F, record: object) -> F:
                 if (result := call(each, function.__name__, args, kwargs)) is not NotImplemented:
                     return result
         raise RuntimeError(
-            f"tack.{function.__name__}() can only be used inside a @tack.kernel or @tack.func"
+            f"tack.{function.__name__}() can only be used inside a @tack.kernel or @tack.func. "
+            "Outside one, the math functions take only Tack arrays"
         )
 
     outside_a_kernel.__dict__[RECORD] = record
