@@ -15,6 +15,7 @@ from tack.runtime.system.locks import import_once
 if TYPE_CHECKING:  # So that the import check sees them.
     from tack.numerics import (  # noqa: F401
         axis_reductions,
+        complex_parts,
         elementwise,
         functions,
         products,
