@@ -106,7 +106,7 @@ def not_for_structs(struct: str, function: str | None = None) -> TypeError:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("tack."):
         if "<" not in frame.f_code.co_qualname:  # A decorator's wrapper is no help.
             entry = f"{frame.f_code.co_qualname.removesuffix('.__init__')}()"
-        elif frame.f_globals["__name__"] == "tack.lang.array_methods":
+        elif frame.f_globals["__name__"] == "tack.lang.array_bases.methods":
             entry = "an operator"
         frame = frame.f_back
     return TypeError(

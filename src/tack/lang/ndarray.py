@@ -1,16 +1,16 @@
-"""Arrays in a device's memory."""
+"""Arrays in a device's memory: their views and copies. `array_bases` has their other methods."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tack.ir.types import ScalarType, bf16
+from tack.ir.types import bf16
 from tack.lang import array_kernels, bfloat, reductions
-from tack.lang.array_methods import SELECTION, ArrayMethods
-from tack.lang.elements import DType, ElementType, as_dtype, element_type, parts_of
+from tack.lang.array_bases.methods import SELECTION, ArrayMethods
+from tack.lang.array_bases.sharing import ArraySharing
+from tack.lang.elements import DType, ElementType, element_type, parts_of
 from tack.lang.host_data import as_extents, check_takes_complex, to_host
 from tack.lang.numpy_calls import handed_to_numpy
 from tack.pickles import pickled
@@ -23,10 +23,7 @@ from tack.runtime.system.locks import LateModule, import_once
 
 if TYPE_CHECKING:
     from tack.runtime import geometry, windows
-    from tack.runtime.dlpack import exporting
-    from tack.runtime.exported import ExportedMemory
 else:
-    exporting = LateModule("tack.runtime.dlpack.exporting")
     geometry = LateModule("tack.runtime.geometry")
     windows = LateModule("tack.runtime.windows")
 
@@ -37,7 +34,7 @@ _MOST_WASTED_BYTES = 2**18
 _Change: TypeAlias = "Callable[[geometry.Geometry], geometry.Geometry]"
 
 
-class Array(ArrayMethods):
+class Array(ArrayMethods, ArraySharing):
     """An n-dimensional array of scalars, vectors or matrices, on one device.
 
     `shape` counts elements and `dtype` describes one, so n 3-vectors have shape `(n,)` and
@@ -67,67 +64,6 @@ class Array(ArrayMethods):
         super().__init__(
             scalar, element_shape, tuple(shape), (buffer,), (writable,), device, is_soa=False
         )
-
-    # --- Description ---
-
-    @property
-    def device(self) -> Device:
-        """Where the memory is, and so where kernels that take this array run."""
-        return self._device
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The number of elements along each axis. A vector or a matrix counts as one."""
-        return self._shape
-
-    @property
-    def dtype(self) -> DType:
-        """The type of one element."""
-        return element_type(self._spec.element, self._spec.element_shape)
-
-    @property
-    def scalar_dtype(self) -> ScalarType:
-        """The type of one component of an element."""
-        return self._spec.element
-
-    @property
-    def layout(self) -> str:
-        """Either "aos", with each element's components together, or "soa"."""
-        return "soa" if self._spec.is_soa else "aos"
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes in `shape`."""
-        return len(self._shape)
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return math.prod(self._shape)
-
-    @property
-    def scalar_size(self) -> int:
-        """The number of components, over all elements."""
-        return math.prod(self._host_shape)
-
-    @property
-    def storage_shape(self) -> tuple[int, ...]:
-        """The shape in scalars: `shape` for scalar elements, otherwise one flat extent."""
-        return (self.scalar_size,) if self._spec.element_shape else self._shape
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes that the elements take."""
-        return self.scalar_size * self.scalar_dtype.itemsize
-
-    @property
-    def _host_shape(self) -> tuple[int, ...]:
-        return self._shape + self._spec.element_shape
-
-    def __len__(self) -> int:
-        if not self._shape:
-            raise TypeError("an array with no dimensions has no len()")
-        return self._shape[0]
 
     # --- Reading on the host ---
 
@@ -176,7 +112,7 @@ class Array(ArrayMethods):
         An integer for each dimension gives one element: a Python number or a read-only NumPy array.
         Masks and arrays of ids give a copy.
         """
-        if (parts := _basic_index(index)) is None:
+        if (parts := geometry.basic_index(index)) is None:
             return import_once(SELECTION).selected(self, index)
         if len(parts) != len(self._shape) or not all(type(part) is int for part in parts):
             return self._indexed(parts)
@@ -197,7 +133,7 @@ class Array(ArrayMethods):
         """
         if not all(self._writable):
             raise ValueError("this array is read-only; make a writable one with .copy()")
-        if (parts := _basic_index(index)) is None:
+        if (parts := geometry.basic_index(index)) is None:
             import_once(SELECTION).assign(self, index, value)
         else:
             self._indexed(parts)._assign(value)
@@ -221,12 +157,6 @@ class Array(ArrayMethods):
         if max((math.prod(shape), *shape)) > MAX_BYTES:
             raise ValueError(f"an array cannot have as many elements as shape {shape} has")
         return self._viewed(lambda each: each.broadcast(shape), is_writable=False)
-
-    def _window(self) -> "windows.Window":
-        """Where the elements are, in an array with one buffer."""
-        if self._spec.is_soa:
-            raise BufferError("an SoA array is not one run of memory: export its .components")
-        return windows.window_on(self._memory[0], self._shape, math.prod(self._spec.element_shape))
 
     def _parts(self) -> "Sequence[Array]":
         """An array for each buffer."""
@@ -304,11 +234,6 @@ class Array(ArrayMethods):
         extra = self._shape[: max(self.ndim - len(shape), 0)]
         source = self._indexed([0] * len(extra)) if set(extra) == {1} else self
         return source if source._shape == shape else source._broadcast(shape)
-
-    def _check_same_device(self, other: "Array") -> None:
-        if not other._is_on(self._device):
-            problem = f"the arrays are on different devices, {self._device} and {other._device}"
-            raise ValueError(f"{problem}: move one with .to_device()")
 
     def fill(self, value: Any) -> None:
         """Set every element to a scalar, or to one vector or matrix."""
@@ -407,10 +332,6 @@ class Array(ArrayMethods):
                 return
         array_kernels.copy_view(*in_memory_order(self, source)[::-1])
 
-    def _check_writable(self) -> None:
-        if not all(self._writable):
-            raise RuntimeError("this array is read-only; make a writable one with .copy()")
-
     # --- New arrays ---
 
     def copy(self) -> "Array":
@@ -435,20 +356,6 @@ class Array(ArrayMethods):
         """This array if `device` can address its memory, and otherwise a copy there."""
         device = resolve_device(device)
         return self if self._is_on(device) else self._converted(self.dtype, device, self.layout)
-
-    def _is_on(self, device: Device) -> bool:
-        return device._backend.memory_domain == self._device._backend.memory_domain
-
-    def _element_for(self, dtype: Any) -> DType:
-        """A scalar `dtype` replaces the component type, and keeps the element's shape."""
-        scalar, shape = parts_of(as_dtype(dtype))
-        return element_type(scalar, shape or self._spec.element_shape)
-
-    def _convertible_element(self, dtype: Any) -> DType:
-        element = self._element_for(dtype)
-        if parts_of(element)[1] != self._spec.element_shape:
-            raise TypeError(f"elements of {self.dtype!r} cannot convert to {dtype!r}")
-        return element
 
     def _converted(self, dtype: DType, device: Device, layout: str) -> "Array":
         result = allocate(self._shape, dtype, device, layout)
@@ -495,64 +402,6 @@ class Array(ArrayMethods):
             return self._regrouped(())._flat()
         buffer = self._only_buffer()
         return Array(buffer.dtype, (buffer.size,), buffer, self._writable[0], self._device)
-
-    # --- Sharing memory ---
-
-    def __dlpack__(
-        self,
-        *,
-        stream: Any = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        """A DLPack capsule over this memory, with an element's components as the last axes.
-
-        It waits for the device, as later launches on the memory do, so any `stream` is safe. A
-        read-only array needs a `max_version` of (1, 0) or more. With `copy=True` the capsule holds
-        a writable copy, which `dl_device` may ask to have on the host.
-        """
-        refuse_wait()
-        place = self.__dlpack_device__() if dl_device is None else tuple(dl_device)
-        source = self
-        if copy:
-            host = resolve_device("cpu")
-            device = host if place == host._backend.dlpack_device else self._device
-            source = self._converted(self.dtype, device, "aos")
-        if place != source.__dlpack_device__():
-            raise BufferError(
-                f"an array on {self._device} cannot be exported to DLPack device {dl_device}: "
-                "move it with .to_device() first"
-            )
-        return exporting.to_capsule(
-            source._window(),
-            self._spec.element_shape,
-            place,
-            is_writable=source._writable[0],
-            is_copy=bool(copy),
-            is_versioned=max_version is not None and max_version[0] >= 1,
-        )
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        """DLPack's device type and device number for this memory."""
-        return self._device._backend.dlpack_device
-
-    def export_memory(self) -> "ExportedMemory":
-        """A handle by which another GPU API or process can import this array's memory.
-
-        An array not made with `exportable=True` first moves to such memory, with its views. One
-        that is wrapped, imported or exported by DLPack cannot move: its handle is to a copy, which
-        each call brings up to date. A slice or a transpose has no handle of its own.
-        """
-        refuse_wait()
-        if self._is_view:
-            raise BufferError("a view has no memory of its own: export its parent, or its .copy()")
-        return self._device._backend.export_memory(self._only_buffer())
-
-    def _only_buffer(self) -> DeviceBuffer:
-        if self._spec.is_soa:
-            raise BufferError("an SoA array is not one run of memory: export its .components")
-        return self._buffers[0]
 
     # --- Reductions, over every component ---
 
@@ -641,20 +490,6 @@ class SoaArray(Array):
         return SoaArray(
             [each._reshaped(shape) for each in self._components], self._spec.element_shape
         )
-
-
-def _basic_index(index: Any) -> list[Any] | None:
-    """Its parts, with each integer as an `int`. None if it has others, such as a mask."""
-    parts = list(index) if isinstance(index, tuple) else [index]
-    for position, part in enumerate(parts):
-        if not (type(part) in (int, slice) or part is None or part is ...):
-            if isinstance(part, (bool, np.bool_)):  # NumPy reads it as a mask.
-                return None
-            try:
-                parts[position] = operator.index(part)
-            except TypeError:
-                return None
-    return parts
 
 
 def in_memory_order(*arrays: Array) -> list[Array]:

@@ -154,6 +154,20 @@ class Geometry(NamedTuple):
         return Geometry(tuple(shape), tuple(strides), self.offset, self.width)
 
 
+def basic_index(index: Any) -> list[Any] | None:
+    """Its parts, with each integer as an `int`. None if it has others, such as a mask."""
+    parts = list(index) if isinstance(index, tuple) else [index]
+    for position, part in enumerate(parts):
+        if not (type(part) in (int, slice) or part is None or part is ...):
+            if isinstance(part, (bool, np.bool_)):  # NumPy reads it as a mask.
+                return None
+            try:
+                parts[position] = operator.index(part)
+            except TypeError:
+                return None
+    return parts
+
+
 def position_in(index: int, extent: int, axis: int) -> int:
     if not -extent <= index < extent:
         raise IndexError(f"index {index} is outside [0, {extent}) in dimension {axis}")

@@ -8,8 +8,8 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from tack.lang.array_bases.description import ArrayDescription
 from tack.runtime.buffers import HostArray
-from tack.runtime.storage import Storage
 from tack.runtime.system.locks import import_once
 
 if TYPE_CHECKING:  # So that the import check sees them.
@@ -63,7 +63,7 @@ def _part(name: str, doc: str) -> Any:
     return property(get, lambda self, value: get(self).__setitem__(..., value), doc=doc)
 
 
-class ArrayMethods(Storage):
+class ArrayMethods(ArrayDescription):
     """They follow NumPy 2, and run on the array's device."""
 
     __slots__ = ()
@@ -71,11 +71,8 @@ class ArrayMethods(Storage):
     if TYPE_CHECKING:
 
         def numpy(self) -> HostArray: ...
-        def __len__(self) -> int: ...
         def __getitem__(self, index: Any) -> Any: ...
         def _whole(self, name: str) -> Any: ...
-        @property
-        def scalar_size(self) -> int: ...
 
     # --- Operators ---
 
