@@ -149,3 +149,28 @@ def test_a_wrong_slice_is_refused_at_its_line(load, line, error, message):
     with pytest.raises(error, match=message) as raised:
         module.main(np.zeros((4, 4), np.float32))
     assert line in str(raised.value)
+
+
+def test_a_slice_of_a_local_array_can_be_named():
+    def fill(out, scratch):
+        for j in range(2):
+            tail = scratch[:0:-1]
+            tail[j] += out[0] + j
+        for j, x in enumerate(scratch):
+            out[j] = x
+
+    on_device = tack.func(fill)
+
+    @tack.kernel
+    def fill_rows(out):
+        for row in out:
+            scratch = tack.local_array(tack.f32, 4)
+            whole = scratch[:]
+            on_device(row, whole)
+
+    expected = np.arange(1, 81, dtype=np.float32).reshape(20, 4)
+    out = tack.array(expected)
+    fill_rows(out)
+    for row in expected:
+        fill(row, np.zeros(4))
+    np.testing.assert_array_equal(out.numpy(), expected)

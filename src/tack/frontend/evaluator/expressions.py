@@ -82,7 +82,7 @@ def expressions(cx: Context, nodes: Sequence[ast.expr]) -> list[Value]:
 
 def assigned_value(cx: Context, node: ast.expr) -> Value:
     value = expression(cx, node)
-    if isinstance(value, ArrayRef) and not value.is_argument:
+    if isinstance(value, ArrayRef) and not (value.is_argument or value.source):
         problem = f"the local or shared array '{value.name}' cannot have a second name"
         raise unsupported(problem, "use its own name, or pass it to a device function")
     return value
