@@ -152,7 +152,7 @@ class Arguments:
             return self._numpy(name, value)
         if isinstance(value, StructValue):
             return self._struct(name, value)
-        if isinstance(value, Proxy) or _is_device_object(value):
+        if isinstance(value, Proxy) or is_device_object(value):
             return self._object(name, value)
         if isinstance(value, _COMPLEX):
             return self._complex(name, value, _FLOAT)
@@ -332,7 +332,7 @@ class Arguments:
                 continue  # A method, which the compiler looks up in the class.
             item = own.get(key, inherited)
             if is_visible(item):
-                is_constant = key not in own or _is_constant(inherited)
+                is_constant = is_compiled_in(key, own, shared)
                 members.append((key, self._member(f"{name}.{key}", item, is_constant)))
             elif is_data(item) or _is_known(item):
                 self._withhold(specs.Member(number, key), f"{name}.{key}", item)
@@ -343,20 +343,10 @@ class Arguments:
         return value._stand_in
 
     def _attributes(self, name: str, value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The object's own, and its class's."""
-        shared: dict[str, Any] = {}
-        for base in reversed(type(value).__mro__[:-1]):  # All but `object`.
-            shared.update(vars(base))
-        own = dict(getattr(value, "__dict__", ()))
-        for key, item in shared.items():
-            if type(item) is MemberDescriptorType and hasattr(value, key):  # From __slots__.
-                own[key] = getattr(value, key)
-        if isinstance(value, tuple):  # A NamedTuple.
-            own.update(zip(getattr(value, "_fields", ()), value, strict=False))
-        return own, shared
+        return attributes_of(value)
 
     def _member(self, name: str, value: Any, is_constant: bool) -> specs.Spec:
-        if isinstance(value, tuple) and not _is_device_object(value):
+        if isinstance(value, tuple) and not is_device_object(value):
             items = [self._member(*item, is_constant) for item in self._items(name, value)]
             return specs.TupleSpec(tuple(items))
         if isinstance(value, _COMPILED_IN) or (is_constant and isinstance(value, _NUMBERS)):
@@ -385,8 +375,27 @@ _COMPILED_IN = (ArrayConstant, DeviceFunction, ScalarType)
 _VISIBLE = (*_NUMBERS, *_COMPLEX, *_COMPILED_IN, Storage, Proxy, StructValue)
 
 
+def attributes_of(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The object's own, and its class's."""
+    shared: dict[str, Any] = {}
+    for base in reversed(type(value).__mro__[:-1]):  # All but `object`.
+        shared.update(vars(base))
+    own = dict(getattr(value, "__dict__", ()))
+    for key, item in shared.items():
+        if type(item) is MemberDescriptorType and hasattr(value, key):  # From __slots__.
+            own[key] = getattr(value, key)
+    if isinstance(value, tuple):  # A NamedTuple.
+        own.update(zip(getattr(value, "_fields", ()), value, strict=False))
+    return own, shared
+
+
+def is_compiled_in(key: str, own: Mapping[str, Any], shared: Mapping[str, Any]) -> bool:
+    """Whether the numbers in an attribute are, which goes for those that its class has too."""
+    return key not in own or _is_constant(shared.get(key))
+
+
 def is_visible(value: object) -> bool:
-    if isinstance(value, _VISIBLE) or _is_device_object(value):
+    if isinstance(value, _VISIBLE) or is_device_object(value):
         return True
     return isinstance(value, tuple) and all(map(is_visible, value))
 
@@ -410,7 +419,7 @@ def _is_vector(spec: specs.Spec) -> TypeGuard[specs.TupleSpec]:
     )
 
 
-def _is_device_object(value: object) -> bool:
+def is_device_object(value: object) -> bool:
     return hasattr(type(value), DEVICE_CLASS_MARK)
 
 
