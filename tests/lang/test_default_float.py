@@ -57,3 +57,17 @@ def test_other_types_are_refused(other):
     with pytest.raises(TypeError, match="the default float is"):
         tack.set_default_float(other)
     assert tack.get_default_float() is tack.f32
+
+
+@pytest.mark.parametrize("real", [np.float64, np.float32])
+def test_a_structs_fields_all_follow_it(real):
+    tack.set_default_float(real)
+
+    @tack.struct
+    class Wave:
+        direction: tack.vec3
+        length: float
+        amplitude: complex
+
+    fields = np.dtype(Wave)
+    assert [fields[k].base for k in range(3)] == [real, real, np.result_type(real, np.complex64)]

@@ -14,8 +14,8 @@ from tack.frontend.constants import ArrayConstant, FloatConstant, IntConstant
 from tack.frontend.source.outer import STRUCT_MARK
 from tack.frontend.structs import StructType, struct_of_class
 from tack.ir.diagnostics import Span, render
-from tack.ir.types import ScalarType, f32, i32
-from tack.lang.elements import ElementType, as_dtype, parts_of
+from tack.ir.types import ScalarType, c64, c128, f32, i32
+from tack.lang.elements import ElementType, as_dtype, get_default_float, parts_of
 from tack.lang.structs.arrays import is_reserved
 from tack.lang.structs.values import Instance, field_property, for_numpy, leaf_in, store_field
 from tack.runtime.structs import reader_for, struct_type
@@ -144,11 +144,13 @@ class _Body:
     def _type(self, name: str, annotation: Any) -> tuple[ScalarType | StructType, tuple[int, ...]]:
         if (nested := struct_of_class(annotation)) is not None:
             return nested, ()
-        if annotation is float or annotation is int:  # As in `tack.array`.
-            return f32 if annotation is float else i32, ()
+        real = get_default_float()
+        for kind, type in ((int, i32), (float, real), (complex, c64 if real is f32 else c128)):
+            if annotation is kind:  # As in `tack.array`.
+                return type, ()
         try:
             if annotation is not None:  # NumPy takes that for float64.
-                return parts_of(as_dtype(np.complex64 if annotation is complex else annotation))
+                return parts_of(as_dtype(annotation))
         except (TypeError, ValueError):
             pass
         shown = getattr(annotation, "__name__", repr(annotation))
