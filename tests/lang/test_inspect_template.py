@@ -77,3 +77,10 @@ def test_refusals():
             tack.inspect_template(*arguments)
     with pytest.raises(AttributeError, match="absent"):
         tack.inspect_template(Spring(), "absent")
+
+
+def test_what_a_kernel_can_name_is_not_called_invisible():
+    spring = Spring()
+    spring.table, spring.limit, spring.law = [1.0, 2.0], None, tack.sqrt
+    seen = tack.inspect_template(spring).partition("invisible")[0]
+    assert all(f"{name}:" in seen for name in ("table", "limit", "law"))

@@ -17,6 +17,7 @@ from tack.runtime.calls.unpacking import (
     attributes_of,
     is_compiled_in,
     is_device_object,
+    is_passed_if_named,
     is_visible,
 )
 from tack.runtime.storage import Proxy
@@ -24,7 +25,8 @@ from tack.runtime.storage import Proxy
 _DEEPEST = 8
 _CONSTANTS, _NUMBERS, _ARRAYS = "compiled-in constants", "run-time numbers", "arrays"
 _OBJECTS, _INVISIBLE, _METHODS = "held objects", "invisible to kernels", "methods"
-_HEADINGS = (_CONSTANTS, _NUMBERS, _ARRAYS, _OBJECTS, _INVISIBLE, _METHODS, "kernels")
+_IF_NAMED = "passed if a kernel names them"
+_HEADINGS = (_CONSTANTS, _NUMBERS, _ARRAYS, _OBJECTS, _IF_NAMED, _INVISIBLE, _METHODS, "kernels")
 
 
 def inspect_template(obj: Any, name: str | None = None) -> str:
@@ -69,7 +71,8 @@ def _described(obj: object, enclosing: list[object]) -> Iterator[str]:
             if key in own:
                 sections[_INVISIBLE].append(f"{key}: its name starts with an underscore")
         elif not is_visible(item):
-            sections[_INVISIBLE].append(f"{key}: of type {type(item).__name__}")
+            heading = _IF_NAMED if is_passed_if_named(item) else _INVISIBLE
+            sections[heading].append(f"{key}: of type {type(item).__name__}")
         else:
             is_constant = is_compiled_in(key, own, shared)
             for heading, line in _entries(key, item, is_constant, [*enclosing, obj]):

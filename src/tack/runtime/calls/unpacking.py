@@ -334,7 +334,7 @@ class Arguments:
             if is_visible(item):
                 is_constant = is_compiled_in(key, own, shared)
                 members.append((key, self._member(f"{name}.{key}", item, is_constant)))
-            elif is_data(item) or _is_known(item):
+            elif is_passed_if_named(item):
                 self._withhold(specs.Member(number, key), f"{name}.{key}", item)
         self._enclosing.pop()
         return specs.ObjectSpec(self._refer(type(value)), tuple(members))
@@ -398,6 +398,11 @@ def is_visible(value: object) -> bool:
     if isinstance(value, _VISIBLE) or is_device_object(value):
         return True
     return isinstance(value, tuple) and all(map(is_visible, value))
+
+
+def is_passed_if_named(value: object) -> bool:
+    """Whether an attribute that is not always visible goes to a kernel whose code names it."""
+    return is_data(value) or _is_known(value)
 
 
 def _is_known(value: object) -> bool:
