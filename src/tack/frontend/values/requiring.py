@@ -42,7 +42,7 @@ def as_numeric(value: Value, role: str) -> Numeric:
     if isinstance(value, ArrayRef) and not (value.element_shape or value.struct):
         name = value.name
         if len(value.extents) == 1:
-            hint += f"; for a short one as a vector, write {name}[:]"
+            hint += f"; for a vector, write a short slice, such as {name}[:3]"
         elif len(value.extents) == 2:
             hint += f"; for a small one as a matrix, list its rows: [{name}[0], {name}[1]]"
     raise unsupported(f"{role} must be a number, not {describe(value)}", hint)
