@@ -48,7 +48,7 @@ COUNTS = (
         (f"{EACH}x[i] = 5 if «~|not »((x[i] > 2) & (i > 0)) else 7", "write `not`"),
         (COUNTS, "which starts as zeros"),
         ("for i in «prange|range»(len(x)):\n    x[i] = i", "write range:"),
-        (f"{EACH}out[i] = p[i] * «x|x[:3]»", "such as x[:3]"),
+        (f"{EACH}out[i] = p[i] * «x|x[:3]»", "the array 'x' is read whole"),
         (f"{EACH}x[i] = 6 * («x[i] or 1|x[i] if x[i] else 1»)", "`x if x else 1`"),
     ],
 )

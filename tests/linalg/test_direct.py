@@ -148,7 +148,7 @@ def test_a_generator_of_determinants_runs_in_parallel():
         ("eigh([v, v])", "eigh() takes a square matrix, not a 2x3 matrix"),
         ("qr(v)", "qr() takes a matrix, not a 3-vector"),
         ("cholesky(n)", "cholesky() takes a square matrix, not a scalar (i32)"),
-        ("inverse(a)", "inverse() takes a square matrix, not the array 'a'"),
+        ("inverse(points)", "inverse() takes a square matrix, not the array 'points'"),
         ("determinant((1, 2))", "determinant() takes a square matrix, not a tuple of 2"),
         ("solve(v, v)", "solve() takes a square matrix, not a 3-vector"),
         ("solve([v, v, v], v.xy)", "solve() cannot combine a 3x3 matrix with a 2-vector"),

@@ -340,8 +340,6 @@ def centre_of_mass(p, centre):
     floats(20, 3),
     np.array([0, 0, -9.8]),
     0.1,
-    error=(Unsupported, "not the array 'g'.*index"),
-    mend={"g * dt": "[g[0], g[1], g[2]] * dt"},
 )
 def gravity_as_an_array(v, g, dt):
     for i in range(len(v)):

@@ -23,7 +23,7 @@ from tack.frontend.values.complex_numbers import ComplexScalars
 from tack.frontend.values.components import Components
 from tack.frontend.values.exporting import export
 from tack.frontend.values.indexing import Memory
-from tack.frontend.values.kinds import ArrayRef, Number, Tensor, Value
+from tack.frontend.values.kinds import ArrayRef, Number, Tensor, Value, is_row
 from tack.frontend.values.linear_algebra import LinearAlgebra
 from tack.frontend.values.local_arrays import cleared_in_loops
 from tack.frontend.values.requiring import as_scalar, describe, flat_hint
@@ -58,8 +58,8 @@ def lower_kernel(
     if options.parallel:
         check_outline(kernel)
 
-    def arguments(scalars: ComplexScalars, names: Names) -> list[Value]:
-        return Parameters(scalars, names).values(list(kernel.scopes.parameters), signature)
+    def arguments(scalars: ComplexScalars, memory: Memory, names: Names) -> list[Value]:
+        return Parameters(scalars, memory, names).values(list(kernel.scopes.parameters), signature)
 
     cx, value = _settle(kernel, arguments, precision, options, scalar_arguments)
     result = None
@@ -90,8 +90,10 @@ def returned_type(
     """The components' type and the shape of a device function's result, and the precision used."""
     precision = precision_of(signature, None)
 
-    def arguments(scalars: ComplexScalars, names: Names) -> list[Value]:
-        return Parameters(scalars, names).values(list(function.scopes.parameters), signature)
+    def arguments(scalars: ComplexScalars, memory: Memory, names: Names) -> list[Value]:
+        return Parameters(scalars, memory, names).values(
+            list(function.scopes.parameters), signature
+        )
 
     cx, value = _settle(function, arguments, precision, Options(parallel=False), scalar_arguments)
     if not isinstance(value, (Number, Tensor)):
@@ -150,7 +152,7 @@ def compile_routine(function: DeviceFunction, types: tuple[ScalarType, ...]) -> 
 
 def _settle(
     definition: Definition,
-    arguments: Callable[[ComplexScalars, Names], Sequence[Value]],
+    arguments: Callable[[ComplexScalars, Memory, Names], Sequence[Value]],
     precision: ScalarType,
     options: Options,
     scalar_arguments: Sequence[int | float] = (),
@@ -160,10 +162,11 @@ def _settle(
     while True:
         inference.begin_walk()
         scalars, flow = ComplexScalars(Builder(), compile_routine, precision), Flow()
+        memory = Memory(scalars, scalar_arguments, checks_bounds=options.check_bounds)
         cx = Context(
             scalars.builder,
             scalars,
-            Memory(scalars, scalar_arguments, checks_bounds=options.check_bounds),
+            memory,
             Components(scalars, checks_bounds=options.check_bounds),
             LinearAlgebra(scalars),
             names,
@@ -175,7 +178,7 @@ def _settle(
             fold_generator=fold_generator,
             comprehend=comprehend,
             print_call=print_call,
-            frame=Frame(definition, inference.root, arguments(scalars, names), flow.fork()),
+            frame=Frame(definition, inference.root, arguments(scalars, memory, names), flow.fork()),
         )
         value, errors = None, cx.findings.errors
         with cx.holding_errors():
@@ -187,9 +190,12 @@ def _settle(
     if errors:
         # A local usually lacks a type because of another error, which is the one to report.
         error = min(errors, key=lambda error: isinstance(error, Untyped))
-        rows = [row for line, row in cx.memory.vector_rows.items() if line <= error.span.line]
-        if rows and "vector" in error.problem and ".flat" not in error.hint:
-            error.hint += f". Note that {flat_hint(rows[-1])}"
+        if "vector" in error.problem or "matrix" in error.problem:
+            # An index may have been left out, of the last row or the last array that was read.
+            last = {is_row(each): each for at, each in memory.read_whole if at <= error.span.line}
+            for array in last.values():
+                if not (is_row(array) and ".flat" in error.hint):
+                    error.hint += f". Note that {flat_hint(array)}"
         if "constant" in error.problem + error.hint:
             error.hint += names.constant_hint(error.span.excerpt)
         raise error

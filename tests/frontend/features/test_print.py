@@ -107,7 +107,7 @@ def test_many_iterations_print_whole_lines(printed):
     [
         ("i, file=x", "no keyword `file=`"),
         ("i, sep=1", "`sep` must be a string"),
-        ("x", "a printed value"),
+        ("x.flat", "a printed value"),
         ("f'{x[i]:d}'", "the format 'd' does not apply"),
         ("f'{i:.2d}'", "the format '.2d' does not apply"),
         ("f'{i:c}'", "the format 'c' is not supported"),

@@ -141,7 +141,7 @@ def test_a_stencil_over_slices_needs_no_checks():
         ("x = a[:, -1]", IndexError, "do not wrap"),
         ("x = [1, 2, 3][1:]", UnsupportedSyntaxError, "only an array can be sliced"),
         ("x = a[0, i:] * 2", UnsupportedSyntaxError, "length of a slice of 'a'"),
-        ("a[:, :] = 0", UnsupportedSyntaxError, "a slice of 'a' is no vector"),
+        ("a[:, :] = 0", UnsupportedSyntaxError, "cannot store a scalar in a slice of 'a'"),
     ],
 )
 def test_a_wrong_slice_is_refused_at_its_line(load, line, error, message):

@@ -12,15 +12,17 @@ from tack.frontend.evaluator.variables import Absence, Variable
 from tack.frontend.source.accumulations import Update
 from tack.frontend.values.indexing import Change
 from tack.frontend.values.kinds import (
+    ArrayRef,
     Builtin,
     Numeric,
     Tuple,
     Value,
+    as_tensor_if_short,
     is_row,
-    row_as_vector,
 )
 from tack.frontend.values.layouts import flatten, shape_of
-from tack.frontend.values.requiring import as_numeric, describe
+from tack.frontend.values.literals import literal
+from tack.frontend.values.requiring import as_numeric, describe, refuse_whole_array
 from tack.frontend.values.scalars import unfused
 from tack.frontend.values.tensors import broadcast, componentwise, vector
 from tack.frontend.values.unpacking import unpacked
@@ -53,9 +55,12 @@ def store(cx: Context, target: ast.expr, value: Value) -> None:
                 value = vector(value.items)  # As in NumPy, a tuple can fill a row or an element.
             place.store(cx, value)
             return
-        items = unpacked(value := row_as_vector(value))
+        items = unpacked(whole := as_tensor_if_short(value))
+        if isinstance(value, ArrayRef) and len(value.extents) == 2:  # Its rows stay views.
+            rows = [cx.memory.index(value, literal(k)) for k in range(len(items))]
+            items = [row for row in rows if isinstance(row, ArrayRef)]
         if len(items) != len(target.elts):
-            problem = f"cannot unpack {describe(value)} into {len(target.elts)} targets"
+            problem = f"cannot unpack {describe(whole)} into {len(target.elts)} targets"
             raise mistyped(problem, "give each value one target")
         for part, item in zip(target.elts, items, strict=True):
             store(cx, part, item)
@@ -66,7 +71,7 @@ def augment(cx: Context, node: ast.AugAssign) -> None:
         place = place_of(cx, node.target)
         if isinstance(place, LocalPlace) and is_row(row := place.variable.reference):
             place = ElementPlace(cx.memory.whole(row))  # In place, as in NumPy.
-        old = as_numeric(place.load(cx), "the target")
+        old = _as_target(place.load(cx))
     op, operand = OPERATORS[type(node.op)], expressions.operand(cx, node.value)
     new = _updated(cx, op, old, operand)
     changes: dict[ir.Value, Change] = {}
@@ -83,6 +88,11 @@ def augment(cx: Context, node: ast.AugAssign) -> None:
             place.variable.note_update()
 
 
+def _as_target(value: Value) -> Numeric:
+    refuse_whole_array(value, "the target")  # `a += x` is most often meant as `a[i] += x`.
+    return as_numeric(value, "the target")
+
+
 def _updated(cx: Context, op: str, old: Numeric, operand: Numeric) -> Numeric:
     shapes = shape_of(old), shape_of(operand)
     if op != "matmul" and len(shapes[0]) == len(shapes[1]) == 1 and shapes[0] != shapes[1]:
@@ -97,7 +107,7 @@ def fold_into_local(cx: Context, update: Update) -> None:
         problem = f"a parallel loop can only reduce with the builtin {update.op}"
         raise unsupported(problem, f"write tack.{update.op}, or use a local of the loop's own")
     variable = variable_of(cx, cx.frame.definition.scopes.bindings[update.target])
-    old = as_numeric(read_name(cx, update.target), "the target")
+    old = _as_target(read_name(cx, update.target))
     for term in update.terms:
         _accumulate(cx, variable, old, term.op, numeric(cx, term.operand))
 

@@ -34,7 +34,7 @@ from tack.frontend.values.kinds import (
     Tensor,
     Tuple,
     Value,
-    row_as_vector,
+    as_tensor_if_short,
 )
 from tack.frontend.values.layouts import flatten
 from tack.frontend.values.literals import literal, structural
@@ -68,7 +68,7 @@ def call_builtin(call: Call, arguments: list[Value]) -> Value:
     if record.arity is not None:
         check_arity(name, record.arity, len(arguments))
     if not record.takes_arrays:
-        arguments = [row_as_vector(argument) for argument in arguments]
+        arguments = [as_tensor_if_short(argument) for argument in arguments]
     if record.operation:
         operate = partial(cx.scalars.operate, record.operation, to_float=True)
         return _on_components(operate, arguments)

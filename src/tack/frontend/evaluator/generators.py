@@ -24,7 +24,7 @@ from tack.frontend.evaluator.unrolling import unroll
 from tack.frontend.evaluator.variables import Site
 from tack.frontend.source.syntax import COMPREHENSIONS, nodes_of
 from tack.frontend.values.complex_numbers import refusal
-from tack.frontend.values.kinds import Number, Numeric, Tensor, Value, row_as_vector
+from tack.frontend.values.kinds import Number, Numeric, Tensor, Value, as_tensor_if_short, is_row
 from tack.frontend.values.layouts import items_of, shape_of, shaped
 from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_numeric, as_scalar, describe, describe_shape
@@ -90,10 +90,10 @@ def _is_a_header(cx: Context, node: ast.expr) -> bool:
 
 
 def _short_row_as_vector(cx: Context, value: Value) -> Value:
-    """A long one stays a row, and its length is not compiled in."""
+    """A long one stays a row, and a whole array an array. Their lengths are not compiled in."""
     pinned = dict(cx.memory.pinned)
     try:
-        return row_as_vector(value)
+        return as_tensor_if_short(value) if is_row(value) else value
     except Misuse:
         cx.memory.pinned = pinned
         return value

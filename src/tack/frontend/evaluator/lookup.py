@@ -34,8 +34,7 @@ from tack.frontend.values.kinds import (
     Tensor,
     Tuple,
     Value,
-    is_row,
-    row_as_vector,
+    as_tensor_if_short,
 )
 from tack.frontend.values.linear_algebra import METHODS, LinearAlgebra
 from tack.frontend.values.literals import structural
@@ -140,8 +139,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return array.element
         case ArrayRef() as array, "dtype":
             return ShapedType(array.element, array.element_shape)
-        case ArrayRef(), _ if is_row(owner):
-            return attribute(cx, row_as_vector(owner), name)
+        case ArrayRef(), _ if isinstance(short := as_tensor_if_short(owner), Tensor):
+            return attribute(cx, short, name)
     hint = "arrays have .shape, .size, .ndim, .dtype, .T and .flat here; scalars .real and .imag"
     if isinstance(owner, ArrayRef) and name in ("sum", "min", "max", "any", "all"):
         hint = f"write {name}({owner.name}), which runs along its first axis"

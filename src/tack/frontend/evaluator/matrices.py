@@ -23,7 +23,7 @@ from tack.frontend.values.kinds import (
     Tensor,
     Tuple,
     Value,
-    row_as_vector,
+    as_tensor_if_short,
 )
 from tack.frontend.values.layouts import flatten, shape_of
 from tack.frontend.values.literals import literal, structural
@@ -57,15 +57,12 @@ def _kinds_of(value: Value) -> list[str]:
 
 
 def _expect(cx: Context, function: str, value: Value, *kinds: str) -> Value:
-    is_vector = isinstance(value, ArrayRef) and len(value.extents) == 1 and not value.element_shape
-    value = row_as_vector(value) if is_vector else value
+    if isinstance(value, ArrayRef) and len(value.extents) <= 2 and not value.element_shape:
+        value = as_tensor_if_short(value)
     if set(kinds).isdisjoint(_kinds_of(value)):
         hint = "check the order and the shapes of the arguments"
         if isinstance(value, ArrayRef):
-            hint = (
-                "pass one element of an array whose dtype is a vector or matrix, as tack.mat3 is; "
-                "or list the rows, as in [a[i, 0], a[i, 1]]"
-            )
+            hint = "index the array to get one vector or matrix, as in a[i]"
         raise unsupported(f"{function} takes {' or '.join(kinds)}, not {describe(value)}", hint)
     return value
 

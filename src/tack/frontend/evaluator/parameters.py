@@ -11,6 +11,7 @@ from tack.frontend.evaluator.outside_names import Names
 from tack.frontend.structs import Leaf, StructType
 from tack.frontend.values import storage_types
 from tack.frontend.values.complex_numbers import ComplexScalars
+from tack.frontend.values.indexing import Memory
 from tack.frontend.values.kinds import (
     ArrayRef,
     Function,
@@ -46,8 +47,8 @@ def precision_of(signature: Sequence[specs.Spec], result_type: ScalarType | None
 class Parameters:
     """Hands out scalar and buffer slots, in the order that `signature` lays down."""
 
-    def __init__(self, scalars: ComplexScalars, names: Names) -> None:
-        self._scalars, self._names = scalars, names
+    def __init__(self, scalars: ComplexScalars, memory: Memory, names: Names) -> None:
+        self._scalars, self._memory, self._names = scalars, memory, names
         self._objects: list[ObjectRef] = []
         self._scalar_slots = itertools.count()
         self._buffer_slots = itertools.count()
@@ -200,7 +201,12 @@ class Parameters:
         ]
         shape = tuple(map(plain, extents))
         return ArrayRef(
-            name, tuple(buffers), spec.element_shape, shape, placements=tuple(placements)
+            name,
+            tuple(buffers),
+            spec.element_shape,
+            shape,
+            read=self._memory.read,
+            placements=tuple(placements),
         )
 
     def _placement(self, name: str, spec: specs.ArraySpec, width: int) -> Placement:

@@ -6,7 +6,15 @@ from typing import NamedTuple
 from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.expressions import expression, expressions
-from tack.frontend.values.kinds import Nothing, Number, Struct, Tensor, Tuple, Value, row_as_vector
+from tack.frontend.values.kinds import (
+    Nothing,
+    Number,
+    Struct,
+    Tensor,
+    Tuple,
+    Value,
+    as_tensor_if_short,
+)
 from tack.frontend.values.requiring import describe
 from tack.frontend.values.unpacking import unpacked
 from tack.ir import nodes as ir
@@ -87,7 +95,7 @@ def as_template(text: Text) -> tuple[str, tuple[ir.Value, ...]]:
 
 def _shown(cx: Context, value: Value, specification: str = "") -> Text:
     """A specification applies to each number of a vector, a matrix or a tuple."""
-    match value := row_as_vector(value):
+    match value := as_tensor_if_short(value):
         case str():
             return [_formatted(value, specification)]
         case Nothing() | ScalarType():

@@ -11,7 +11,7 @@ from tack.frontend.evaluator.context import Context
 from tack.frontend.evaluator.expressions import condition, expression
 from tack.frontend.evaluator.iterables import Rounds, rounds_of, rounds_over, unrolled_if_constant
 from tack.frontend.evaluator.variables import Facts, Site
-from tack.frontend.values.kinds import Value, is_row, row_as_vector
+from tack.frontend.values.kinds import Value, as_tensor_if_short
 from tack.frontend.values.unpacking import as_switch
 from tack.ir import nodes as ir
 from tack.ir.diagnostics import UnsupportedSyntaxError
@@ -75,7 +75,7 @@ def _constant_rounds(cx: Context, clause: ast.comprehension) -> Rounds:
     with cx.at(clause.iter):
         if isinstance(clause.iter, (ast.Name, ast.Subscript)):
             value = expression(cx, clause.iter)
-            rounds = rounds_over(cx, clause.iter, row_as_vector(value) if is_row(value) else value)
+            rounds = rounds_over(cx, clause.iter, as_tensor_if_short(value))
         else:
             rounds = rounds_of(cx, clause.iter, clause.target)
         rounds = unrolled_if_constant(cx, rounds)

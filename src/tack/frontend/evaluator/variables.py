@@ -15,6 +15,7 @@ from tack.frontend.evaluator.flow import Flow
 from tack.frontend.evaluator.lost_changes import CopyHistory
 from tack.frontend.source.scopes import Binding
 from tack.frontend.values.kinds import (
+    ArrayRef,
     Nothing,
     Number,
     Struct,
@@ -402,6 +403,8 @@ class Variable:
             hint = "use two names; to write to an array, index it: a[i] = x"
             if is_row(value) or is_row(self.reference):
                 hint = _COPY_THE_ROW
+            elif arrays := [x for x in (value, self.reference) if isinstance(x, ArrayRef)]:
+                hint += f". For a vector of its own, take .copy() of {describe(arrays[0])}"
             raise unsupported(problem, hint)
         scope = self._builder.scope
         if self._bound is None or self._bound[1] is scope or not self._bound[1].is_open:

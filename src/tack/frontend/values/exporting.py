@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tack.frontend.errors import unsupported
 from tack.frontend.result_words import MOST_WORDS, Tag
 from tack.frontend.values.complex_numbers import ComplexScalars
-from tack.frontend.values.kinds import Struct, Tensor, Tuple, Value, row_as_vector
+from tack.frontend.values.kinds import Struct, Tensor, Tuple, Value, as_tensor_if_short
 from tack.frontend.values.requiring import as_scalar
 from tack.ir import nodes as ir
 from tack.ir.types import ARRAY_TYPES, f64, i64
@@ -21,7 +21,7 @@ def export(scalars: ComplexScalars, result: Value, buffer: ir.Buffer) -> None:
 
 
 def _words(scalars: ComplexScalars, value: Value) -> Iterator[int | ir.Value]:
-    value, builder = row_as_vector(value), scalars.builder
+    value, builder = as_tensor_if_short(value), scalars.builder
     if value is None:
         yield Tag.NONE
     elif isinstance(value, Struct):

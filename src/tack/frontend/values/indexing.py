@@ -28,6 +28,7 @@ from tack.frontend.values.requiring import (
     describe,
     describe_shape,
     flat_hint,
+    refuse_whole_array,
 )
 from tack.frontend.values.scalars import Scalars
 from tack.ir import nodes as ir
@@ -40,7 +41,7 @@ _WHOLE_IN_F32 = 2**24  # From here on, a float index or bound may have been roun
 
 
 class Element(NamedTuple):
-    """One element of an array, or one short row, which is read and written as a vector."""
+    """One element of an array, or one short row, which is accessed as a vector or a matrix."""
 
     array: ArrayRef
     axes: tuple[tuple[ir.Value, ir.Value], ...]  # Each index, with its extent.
@@ -86,7 +87,7 @@ class Memory:
         self.pinned: dict[int, int | float] = {}  # The extents that are compiled in, by slot.
         self.early_arrays: dict[ir.Buffer, ir.Store] = {}  # See `cleared_in_loops`.
         self._stored_as: dict[ir.Value, ir.Value] = {}  # What each converted load was in memory.
-        self.vector_rows: dict[int, ArrayRef] = {}  # The rows that were read as vectors, by line.
+        self.read_whole: list[tuple[int, ArrayRef]] = []  # As vectors or matrices, with the line.
 
     def size(self, array: ArrayRef) -> Number:
         """The extents' type has room for the count of all its scalars, so it is not widened."""
@@ -139,7 +140,7 @@ class Memory:
         axes = (*array.fixed, *given)
         if len(indices) == rank:
             return Element(array, axes, array.element_shape)
-        return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self.read_row)
+        return replace(array, extents=array.extents[len(indices) :], fixed=axes, read=self.read)
 
     def check_index_count(self, array: ArrayRef, count: int) -> None:
         if count > (rank := len(array.extents)):
@@ -171,6 +172,7 @@ class Memory:
     def indices(self, index: Value) -> list[Number]:
         indices: list[Number] = []
         for part in index.items if isinstance(index, Tuple) else (index,):
+            refuse_whole_array(part, "an index")  # NumPy would select several elements.
             part = as_numeric(part, "an index")
             if isinstance(part, Tensor) and len(part.shape) > 1:
                 problem = f"{describe(part)} cannot be an index"
@@ -179,30 +181,43 @@ class Memory:
         return indices
 
     def whole(self, target: Element | ArrayRef) -> Element:
-        """A row as one vector. Its length becomes part of what the code is compiled for."""
+        """A row as one vector or matrix. Its shape is compiled in."""
         if isinstance(target, Element):
             return target
         structs.refuse_structs(target, "has no rows that are vectors")
-        is_last_axis = len(target.extents) == 1 and not target.element_shape
-        subject = f"to serve as a vector, the length of {describe(target)}"
-        length = self._constant_size(target.extents[0], subject) if is_last_axis else 0
-        if not 0 < length <= limits.VECTOR_ROW:
+        if not (shape := self._short_shape(target)):
             problem = (
                 f"{describe(target)} is no vector: only a last axis of 1 to "
-                f"{limits.VECTOR_ROW} scalars is"
+                f"{limits.VECTOR_ROW} scalars is, and a matrix is two of up to "
+                f"{limits.MAX_MATRIX_SIDE}"
             )
             loop = (
                 "To go through a row, write `for j in range(len(a[i])):`, or a generator, as in "
                 "sum(x * y for x, y in zip(a[i], b))"
             )
             raise unsupported(problem, f"{flat_hint(target)}. {loop}")
-        return Element(target, target.fixed, (length,))
+        return Element(target, target.fixed, shape)
 
-    def read_row(self, row: ArrayRef) -> Tensor:
-        vector = self.load(self.whole(row))
-        self.vector_rows[self._builder.span.line] = row
-        assert isinstance(vector, Tensor)
-        return vector
+    def _short_shape(self, array: ArrayRef) -> tuple[int, ...]:
+        """That of the vector or matrix that it can serve as. With none, nothing is compiled in."""
+        longest = {1: limits.VECTOR_ROW, 2: limits.MAX_MATRIX_SIDE}.get(len(array.extents))
+        if longest is None or array.element_shape:
+            return ()
+        pinned = dict(self.pinned)
+        subject = f"to serve as a vector, the length of {describe(array)}"
+        shape = tuple(self._constant_size(extent, subject) for extent in array.extents)
+        if all(0 < extent <= longest for extent in shape):
+            return shape
+        self.pinned = pinned
+        return ()
+
+    def read(self, array: ArrayRef) -> Tensor | ArrayRef:
+        if not (is_row(array) or self._short_shape(array)):
+            return array
+        tensor = self.load(self.whole(array))
+        self.read_whole.append((self._builder.span.line, array))
+        assert isinstance(tensor, Tensor)
+        return tensor
 
     # --- Accesses ---
 
@@ -213,6 +228,10 @@ class Memory:
         if len(array.buffers) > 1:
             assert isinstance(component, int)
             number = component
+        elif len(element.shape) == 2 and not array.element_shape:  # Two axes of the array.
+            assert isinstance(component, int)  # Indexing such a row gives a row, not a component.
+            pairs = zip(divmod(component, element.shape[1]), element.shape, strict=True)
+            axes += tuple((ir.const(i64, index), ir.const(i64, extent)) for index, extent in pairs)
         elif width > 1 or is_row_of_view:
             position = ir.const(i64, component) if isinstance(component, int) else component
             axes += ((builder.cast(position, i64), ir.const(i64, width)),)
@@ -283,7 +302,7 @@ class Memory:
 
     def _components(self, element: Element, value: Value) -> Sequence[Number]:
         array, is_whole_row = element.array, element.shape != element.array.element_shape
-        convert = as_scalar if is_row(value) and not element.shape else as_numeric
+        convert = as_scalar if isinstance(value, ArrayRef) and not element.shape else as_numeric
         value = convert(value, "a stored value")
         if isinstance(value, Number) and is_whole_row:
             hint = f"{flat_hint(array)}. To fill a row, store a vector such as tack.vec3(0.0)"

@@ -126,7 +126,7 @@ class ArrayRef:
     extents: tuple[Number, ...]
     # A row is the array with its first axes fixed. These are their indices and extents, as i64.
     fixed: tuple[tuple[ir.Value, ir.Value], ...] = ()
-    read: "Callable[[ArrayRef], Tensor] | None" = None  # Gives a row's elements as a vector.
+    read: "Callable[[ArrayRef], Tensor | ArrayRef] | None" = None  # See `as_tensor_if_short`.
     is_flat: bool = False
     is_checked: bool = True
     placements: tuple[Placement, ...] = ()  # For each buffer, unless the array is dense.
@@ -234,11 +234,15 @@ Value: TypeAlias = (
 
 
 def is_row(value: Value) -> TypeGuard[ArrayRef]:
-    return isinstance(value, ArrayRef) and value.read is not None
+    """Whether it is a row or a slice, and so neither a whole array nor a `.flat`."""
+    return isinstance(value, ArrayRef) and bool(value.read and (value.fixed or value.source))
 
 
-def row_as_vector(value: Value) -> Value:
-    """Any other value stays as it is."""
+def as_tensor_if_short(value: Value) -> Value:
+    """Read a short array, row or slice as a vector or a matrix. A long row or slice is refused.
+
+    Any other value stays as it is.
+    """
     return value.read(value) if isinstance(value, ArrayRef) and value.read else value
 
 

@@ -1,6 +1,6 @@
 """Requiring a value to be of the kind that its use needs, and naming it in the refusal."""
 
-from tack.frontend.errors import unsupported
+from tack.frontend.errors import Misuse, unsupported
 from tack.frontend.signature import ANY_COMPLEX, ANY_FLOAT
 from tack.frontend.structs import StructType
 from tack.frontend.values.kinds import (
@@ -19,8 +19,8 @@ from tack.frontend.values.kinds import (
     Tensor,
     Tuple,
     Value,
+    as_tensor_if_short,
     is_row,
-    row_as_vector,
 )
 from tack.frontend.values.layouts import Layout
 from tack.ir.types import ScalarType, i64
@@ -29,8 +29,18 @@ TEST_FOR_NONE = "test it first, in an `if` of its own: `if x is not None:`"
 
 
 def as_numeric(value: Value, role: str) -> Numeric:
-    if isinstance(value := row_as_vector(value), (Number, Tensor)):
+    if isinstance(value := as_tensor_if_short(value), (Number, Tensor)):
         return value
+    raise _not_a_number(value, role)
+
+
+def refuse_whole_array(value: Value, role: str) -> None:
+    """For the uses in which not even a short one is a vector."""
+    if isinstance(value, ArrayRef) and not is_row(value):
+        raise _not_a_number(value, role)
+
+
+def _not_a_number(value: Value, role: str) -> Misuse:
     hints = {
         Nothing: TEST_FOR_NONE,
         Tuple: "unpack the tuple first; a vector is written [x, y]",
@@ -40,17 +50,17 @@ def as_numeric(value: Value, role: str) -> Numeric:
     }
     hint = hints.get(type(value), "use a scalar, a vector or a matrix")
     if isinstance(value, ArrayRef) and not (value.element_shape or value.struct):
-        name = value.name
         if len(value.extents) == 1:
-            hint += f"; for a vector, write a short slice, such as {name}[:3]"
+            hint += f"; for a vector, write a short slice, such as {value.name}[:3]"
         elif len(value.extents) == 2:
-            hint += f"; for a small one as a matrix, list its rows: [{name}[0], {name}[1]]"
-    raise unsupported(f"{role} must be a number, not {describe(value)}", hint)
+            hint += f"; for a matrix, write a small slice, such as {value.name}[:3, :3]"
+    return unsupported(f"{role} must be a number, not {describe(value)}", hint)
 
 
 def as_scalar(value: Value, role: str) -> Number:
     if is_row(value):
         raise unsupported(f"{role} must be a scalar, not {describe(value)}", flat_hint(value))
+    refuse_whole_array(value, role)
     value = as_numeric(value, role)
     if isinstance(value, Tensor):
         hint = "take one component, or reduce it with any(), all(), .sum() or the like"
@@ -119,6 +129,8 @@ def describe_layout(layout: Layout) -> str:
 
 def flat_hint(row: ArrayRef) -> str:
     name = row.name
+    if not (row.source or row.fixed):
+        return f"the array '{name}' is read whole here: index the array to get an element"
     if row.source and not row.fixed:
         return f"a slice of '{name}' is an array: index it to get an element"
     if row.element_shape:  # Its `.flat` would count components.

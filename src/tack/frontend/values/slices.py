@@ -66,7 +66,7 @@ def _view(
 ) -> ArrayRef:
     source = Source(array, tuple(picks))
     return replace(
-        array, extents=tuple(extents), fixed=(), read=memory.read_row, is_flat=False, source=source
+        array, extents=tuple(extents), fixed=(), read=memory.read, is_flat=False, source=source
     )
 
 

@@ -14,7 +14,7 @@ from tack.frontend.values.kinds import (
     Tensor,
     Tuple,
     Value,
-    row_as_vector,
+    as_tensor_if_short,
 )
 from tack.frontend.values.layouts import flatten, layout_of_field, shaped, unflatten
 from tack.frontend.values.literals import literal
@@ -63,7 +63,7 @@ def as_field(scalars: Scalars, field: Field, value: Value) -> Value:
         inner = field.type.fields.items()
         return Struct(field.type, {k: as_field(scalars, f, struct.fields[k]) for k, f in inner})
     if field.shape:
-        value = _as_tensor(value) if isinstance(value, Tuple) else row_as_vector(value)
+        value = _as_tensor(value) if isinstance(value, Tuple) else as_tensor_if_short(value)
     if isinstance(value, Number):
         numbers = [value] * field.width
     elif isinstance(value, Tensor) and value.shape == field.shape:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from tack.frontend.errors import unsupported
 from tack.frontend.limits import MAX_MATRIX_SIDE
-from tack.frontend.values.kinds import Number, Numeric, Tensor, Value, is_row, row_as_vector
+from tack.frontend.values.kinds import ArrayRef, Number, Numeric, Tensor, Value
 from tack.frontend.values.literals import literal
-from tack.frontend.values.requiring import as_scalar, describe_shape
+from tack.frontend.values.requiring import as_numeric, as_scalar, describe_shape
 from tack.ir.types import ScalarType
 
 
@@ -33,8 +33,10 @@ def vector(items: Sequence[Value]) -> Tensor:
     """What a list stands for: scalars make a vector, and vectors are the rows of a matrix."""
     if not items:
         raise unsupported("a vector cannot be empty", "for scratch space use tack.local_array")
-    if any(isinstance(item, Tensor) for item in items) or all(map(is_row, items)):
-        return _from_rows([row_as_vector(item) for item in items])
+    are_arrays = [isinstance(item, ArrayRef) for item in items]
+    if any(isinstance(item, Tensor) for item in items) or all(are_arrays):
+        rows = [as_numeric(x, "a component") if isinstance(x, ArrayRef) else x for x in items]
+        return _from_rows(rows)
     return Tensor((len(items),), tuple(as_scalar(item, "a component") for item in items))
 
 

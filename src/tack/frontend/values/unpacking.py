@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from tack.frontend.errors import mistyped
 from tack.frontend.values import tensors
-from tack.frontend.values.kinds import Number, Tensor, Tuple, Value, row_as_vector
+from tack.frontend.values.kinds import Number, Tensor, Tuple, Value, as_tensor_if_short
 from tack.frontend.values.requiring import describe
 
 
 def unpacked(value: Value) -> Sequence[Value]:
     """A tuple's items, a vector's components or a matrix's rows."""
-    match value := row_as_vector(value):
+    match value := as_tensor_if_short(value):
         case Tensor():
             return tensors.parts_of(value)
         case Tuple():

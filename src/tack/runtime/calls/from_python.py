@@ -57,8 +57,10 @@ class HostFunction:
         try:
             return self._run(values)
         except Diagnostic as refusal:
-            # Vectors come back as NumPy arrays, so a short array may be meant as a vector.
-            if "the array '" not in refusal.problem or not any(map(_may_be_vector, values)):
+            # Vectors come back as NumPy arrays. Kernel code reads a short array as a vector, but
+            # only a true vector can be assigned to, chosen between or returned.
+            is_about_array = "the array '" in refusal.problem + refusal.hint
+            if not is_about_array or not any(map(_may_be_vector, values)):
                 raise
         return self._run([_as_vector(x) if _may_be_vector(x) else x for x in values])
 
