@@ -9,15 +9,19 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from tack.frontend.constants import ArrayConstant
 from tack.frontend.declaring import also_in_kernels, intrinsic_of
 from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.ir.types import ARRAY_TYPES, ScalarType, f32, f64
+from tack.lang import host_vectors
 from tack.pickles import pickled
 from tack.runtime.calls.unpacking import SCALAR_TYPE_OF
 from tack.runtime.storage import StructValue
 
 _ELEMENT_TYPES: dict[tuple[ScalarType, tuple[int, ...]], "ElementType"] = {}
 _default_float = f32
+_ROWS = (list, tuple, np.ndarray, ArrayConstant)
+_COMPONENTS = (int, float, complex, np.number, np.bool_, *_ROWS)
 
 
 @dataclass(frozen=True, repr=False, init=False, eq=False)
@@ -30,10 +34,7 @@ class ElementType:
 
     def __new__(cls, scalar_dtype: ScalarType, shape: tuple[int, ...]) -> "ElementType":
         if not any(scalar_dtype is type for type in ARRAY_TYPES):
-            raise TypeError(
-                f"components have a scalar type such as tack.f32, not {scalar_dtype!r}; "
-                "values such as tack.vec3(1, 2, 3) exist in kernel code only"
-            )
+            raise TypeError(f"components have a scalar type such as tack.f32, not {scalar_dtype!r}")
         if not all(hasattr(size, "__index__") for size in shape):
             raise TypeError(f"the sizes of a vector or matrix are integers, not {shape}")
         shape = tuple(map(operator.index, shape))
@@ -162,8 +163,17 @@ def vec(n: int, dtype: ScalarType | None = None) -> ElementType:
 
 @also_in_kernels
 def mat(rows: Any, columns: Any = None, dtype: Any = None, *more_rows: Any) -> Any:
-    """The type of a matrix, up to 12x12. In kernel code, `mat(row, ...)` builds a matrix."""
+    """The type of a matrix, up to 12x12. `mat(row, ...)` builds a matrix."""
+    if isinstance(rows, _ROWS):
+        given = (rows, columns, dtype, *more_rows)
+        return host_vectors.of_rows([row for row in given if row is not None])
     return _type_only((rows, columns), dtype, more_rows)
+
+
+def _type_or_value(shape: tuple[int, ...], first: Any, others: tuple[Any, ...]) -> Any:
+    if isinstance(first, _COMPONENTS):
+        return host_vectors.sized(shape, (first, *others))
+    return _type_only(shape, first, others)
 
 
 def _type_only(shape: tuple[int, ...], dtype: Any, extras: tuple[Any, ...]) -> ElementType:
@@ -171,44 +181,43 @@ def _type_only(shape: tuple[int, ...], dtype: Any, extras: tuple[Any, ...]) -> E
     if type(dtype) is ScalarType and not extras and all(type(size) is int for size in shape):
         if known := _ELEMENT_TYPES.get((dtype, shape)):  # Filters ask for one in every call.
             return known
-    # The further parameters are there for kernel code, which type checkers read too.
     return ElementType((dtype, *extras) if extras else dtype, shape)  # type: ignore[arg-type]
 
 
 @also_in_kernels
 def vec2(dtype: Any = None, *components: Any) -> Any:
-    """The type of a 2-vector. In kernel code, a vector of 2 scalars, or of one repeated."""
-    return _type_only((2,), dtype, components)
+    """The type of a 2-vector. Given numbers, a vector of 2 scalars, or of one repeated."""
+    return _type_or_value((2,), dtype, components)
 
 
 @also_in_kernels
 def vec3(dtype: Any = None, *components: Any) -> Any:
-    """The type of a 3-vector. In kernel code, a vector of 3 scalars, or of one repeated."""
-    return _type_only((3,), dtype, components)
+    """The type of a 3-vector. Given numbers, a vector of 3 scalars, or of one repeated."""
+    return _type_or_value((3,), dtype, components)
 
 
 @also_in_kernels
 def vec4(dtype: Any = None, *components: Any) -> Any:
-    """The type of a 4-vector. In kernel code, a vector of 4 scalars, or of one repeated."""
-    return _type_only((4,), dtype, components)
+    """The type of a 4-vector. Given numbers, a vector of 4 scalars, or of one repeated."""
+    return _type_or_value((4,), dtype, components)
 
 
 @also_in_kernels
 def mat2(dtype: Any = None, *entries: Any) -> Any:
-    """The type of a 2x2 matrix. In kernel code, a matrix of 2 rows, 4 scalars or one repeated."""
-    return _type_only((2, 2), dtype, entries)
+    """The type of a 2x2 matrix. Given numbers, a matrix of 2 rows, 4 scalars or one repeated."""
+    return _type_or_value((2, 2), dtype, entries)
 
 
 @also_in_kernels
 def mat3(dtype: Any = None, *entries: Any) -> Any:
-    """The type of a 3x3 matrix. In kernel code, a matrix of 3 rows, 9 scalars or one repeated."""
-    return _type_only((3, 3), dtype, entries)
+    """The type of a 3x3 matrix. Given numbers, a matrix of 3 rows, 9 scalars or one repeated."""
+    return _type_or_value((3, 3), dtype, entries)
 
 
 @also_in_kernels
 def mat4(dtype: Any = None, *entries: Any) -> Any:
-    """The type of a 4x4 matrix. In kernel code, a matrix of 4 rows, 16 scalars or one repeated."""
-    return _type_only((4, 4), dtype, entries)
+    """The type of a 4x4 matrix. Given numbers, a matrix of 4 rows, 16 scalars or one repeated."""
+    return _type_or_value((4, 4), dtype, entries)
 
 
 _WITHOUT_CALL = frozenset([vec2, vec3, vec4, mat2, mat3, mat4])

@@ -6,6 +6,7 @@ from typing import Any
 from tack.ir.types import ARRAY_TYPES
 from tack.lang.creation import array
 from tack.lang.elements import ElementType
+from tack.lang.host_vectors import HostVector
 from tack.lang.ndarray import _unpickle
 from tack.runtime.devices import device
 
@@ -13,6 +14,7 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "array": _unpickle,
     "scalar": {type.name: type for type in ARRAY_TYPES}.__getitem__,
     "element": ElementType,
+    "vector": HostVector,
     "device": device,
     "struct": lambda cls, fields: cls(**fields),
     "structs": lambda values, dtype, device, layout: array(
