@@ -127,7 +127,7 @@ class Dialect:
     fast_routines: Mapping[tuple[str, ScalarType], str]  # Replace Tack's own under fast math.
     bitcasts: Mapping[ScalarType, str]  # By result type: {0}
     atomics: Atomics
-    # Between them, these two have the keys of `atomics`. Updates are gathered with the first only.
+    # Between them, these two have every add, min and max. Updates are gathered with the first only.
     shared_atomics: Atomics
     slow_shared_atomics: Atomics
     wide: WideAccesses | None  # None where they gain nothing.
