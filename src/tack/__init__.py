@@ -97,6 +97,7 @@ __all__ = [
     "set_default_device",
     "soa",
     "sort",
+    "struct",
     "sync",
     "sync_async",
     "texture3d",
@@ -126,6 +127,7 @@ _HOMES = {
     "nonzero": "tack.numerics.selection",
     "sort": "tack.numerics.ordering",
     "where": "tack.numerics.selection",
+    "struct": "tack.lang.structs.definition",
 }
 
 if _typing.TYPE_CHECKING:
@@ -142,6 +144,7 @@ if _typing.TYPE_CHECKING:
     )
     from tack.lang.dlpack import from_dlpack
     from tack.lang.graph import Graph
+    from tack.lang.structs.definition import struct
     from tack.numerics.mapping import map as map
     from tack.numerics.ordering import cumsum, sort
     from tack.numerics.selection import nonzero, where

@@ -15,3 +15,4 @@ class Tag(IntEnum):
     SCALAR = 1
     TENSOR = 2
     TUPLE = 3
+    STRUCT = 4  # It goes on with its type's identity and its fields.

@@ -15,7 +15,7 @@ from tack.frontend.evaluator.matrices import call_tensor_method
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
 from tack.frontend.source.syntax import is_mark, is_truth, named_when, parts_of
-from tack.frontend.values import numpy_functions, slices, tensors
+from tack.frontend.values import numpy_functions, slices, structs, tensors
 from tack.frontend.values.compiled_in import compare_identities, construct
 from tack.frontend.values.components import Part
 from tack.frontend.values.indexing import Element
@@ -31,6 +31,8 @@ from tack.frontend.values.kinds import (
     Numeric,
     ObjectRef,
     ShapedType,
+    Struct,
+    StructClass,
     Tensor,
     Tuple,
     Value,
@@ -107,7 +109,8 @@ def anything(cx: Context, node: ast.expr) -> Value:
             case ast.Subscript():
                 return subscript(cx, node, expression(cx, node.value))
             case ast.Attribute():
-                return attribute(cx, anything(cx, node.value), node.attr)
+                found = _unread_attribute(cx, node)
+                return cx.memory.load(found) if isinstance(found, Element) else found
             case ast.Call():
                 return call(cx, node)
             case ast.UnaryOp():
@@ -190,6 +193,10 @@ def call(
     `callee` is the function, if it has been evaluated already.
     """
     callee = callee or anything(cx, node.func)
+    if isinstance(callee, StructClass):
+        arguments = expressions(cx, node.args)
+        keywords = {str(k.arg): expression(cx, k.value) for k in node.keywords}
+        return structs.construct(cx.scalars, callee.type, arguments, keywords)
     if not isinstance(callee, (Function, Builtin, ScalarType, ShapedType)):
         raise not_callable(callee)
     if isinstance(callee, Builtin) and callee in _FOLDS:
@@ -275,6 +282,30 @@ def _unread(cx: Context, node: ast.Subscript) -> Value | _Unread:
 
 def _read(cx: Context, found: Value | _Unread) -> Value:
     return cx.components.load(cx.memory, *found) if isinstance(found, _Unread) else found
+
+
+def _unread_attribute(cx: Context, node: ast.Attribute) -> Value | Element:
+    """Likewise, `p[i].body.mass` reads only that field."""
+    owner: Value | Element
+    match inner := node.value:
+        case ast.Attribute():
+            with cx.at(inner):
+                owner = _unread_attribute(cx, inner)
+        case ast.Subscript(value=ast.Name() | ast.Attribute()):
+            with cx.at(inner):
+                owner = expression(cx, inner.value)
+                if isinstance(owner, ArrayRef):
+                    owner = element(cx, owner, inner.slice)
+                else:
+                    owner = subscript(cx, inner, owner)
+        case _:
+            owner = anything(cx, inner)
+    if isinstance(owner, Element):
+        if node.attr in owner.array.fields:
+            return owner.field(node.attr)
+        with cx.at(inner):
+            owner = cx.memory.load(owner)
+    return attribute(cx, owner, node.attr)
 
 
 def element(cx: Context, array: ArrayRef, index: ast.expr) -> Element | ArrayRef:
@@ -365,6 +396,9 @@ def _comparison(cx: Context, node: ast.Compare) -> Numeric:
     left, op = expression(cx, node.left), node.ops[0]
     if isinstance(op, (ast.Is, ast.IsNot)) or (isinstance(left, CompiledIn) and not node.ops[1:]):
         return compare_identities(op, left, expression(cx, node.comparators[0]))
+    if isinstance(left, Struct) and isinstance(op, (ast.Eq, ast.NotEq)) and not node.ops[1:]:
+        is_same = structs.are_equal(cx.scalars, left, expression(cx, node.comparators[0]))
+        return is_same if isinstance(op, ast.Eq) else cx.scalars.logical("not", is_same)
     with cx.at(node.left):
         operands = [as_numeric(left, "an operand")]
 
