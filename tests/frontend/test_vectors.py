@@ -43,6 +43,39 @@ V, W, S, M = sample(3, seed=1), sample(3, seed=2), sample(seed=3), sample(2, 3, 
 COLUMN = S[:, None]
 
 
+def test_slices_of_vectors_and_matrices_are_numpys(load):
+    cuts = {
+        "v": ["[:2]", "[1:]", "[::-1]", "[-2:9]", "[::2]", "[1:2]", "[1:][::-1]"],
+        "m": ["[:, 1]", "[1, :2]", "[::-1]", "[:, 1:]", "[1][::2]", "[:1, ::-2]"],
+    }
+    expected = {
+        name + cut: np.array([eval("x" + cut, {"x": x}) for x in values])
+        for name, values in {"v": V, "m": M}.items()
+        for cut in cuts[name]
+    }
+    check_values(load, expected, v=V, m=M)
+
+
+def test_a_slice_of_an_element_reads_only_its_own_components():
+    @tack.kernel
+    def gather(p, m, out):
+        for i in range(len(p)):
+            p[i].z = p[len(p) - 1 - i][:2].sum()
+            out[i] = m[i][:, i % 3]
+
+    p, out = on_device(V), tack.empty(COUNT, tack.vec2)
+    gather(p, on_device(M), out)
+
+    np.testing.assert_array_equal(p.numpy()[:, 2], V[::-1, :2].sum(axis=1))
+    np.testing.assert_array_equal(out.numpy(), M[np.arange(COUNT), :, np.arange(COUNT) % 3])
+
+
+def test_the_cross_product_in_a_plane_is_a_scalar_and_no_arguments_give_zeros(load):
+    area = np.cross(V, W)[:, 2]
+    expected = {"v.xy.cross(w.xy)": area, "total": V + W, "tack.mat2()": np.zeros((COUNT, 2, 2))}
+    check_values(load, expected, body="total = tack.vec3(); total += v + w", v=V, w=W)
+
+
 def test_constructors(load):
     ones = np.ones((COUNT, 1), np.float32)
     expected = {

@@ -28,7 +28,7 @@ def sliced(view, index):
     """An integer's axis is moved to the front and indexed as a row's is, with the same check."""
     parts = _parts(index)
     fixed = [axis for axis, part in enumerate(parts) if not isinstance(part, slice)]
-    slices = [slice(None) if axis in fixed else _plain(part) for axis, part in enumerate(parts)]
+    slices = [slice(None) if axis in fixed else plain(part) for axis, part in enumerate(parts)]
     view = view.rearranged(lambda x: np.moveaxis(x[tuple(slices)], fixed, range(len(fixed))))
     return view.locate(tuple(parts[axis] for axis in fixed)) if fixed else view
 
@@ -37,7 +37,7 @@ def _parts(index):
     return index if isinstance(index, tuple) else (index,)
 
 
-def _plain(part):
+def plain(part):
     bounds = part.start, part.stop, part.step
     if any(each is not None and each.type in FLOATS for each in bounds):
         raise Invalid("a float as a bound of a slice")

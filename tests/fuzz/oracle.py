@@ -331,6 +331,7 @@ def _constant(value, cast=lambda x: x):
 
 
 def _sized_vector(size, *items):
+    items = items or (literal(0.0),)
     return Vector([item.rounded() for item in items * (size if len(items) == 1 else 1)])
 
 

@@ -51,6 +51,8 @@ class Vector:
         return other.transpose() @ self if isinstance(other, Matrix) else self.dot(other)
 
     def cross(self, other):
+        if len(self.items) == 2:
+            return Matrix(self, other).determinant()
         (a, b, c), (x, y, z) = self, other
         return Vector([_minor(b, z, c, y), _minor(c, x, a, z), _minor(a, y, b, x)])
 

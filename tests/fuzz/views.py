@@ -172,6 +172,8 @@ class Subscripted:
 
     def __getitem__(self, index):
         container, self._ledger.line = self._container, self._line
+        if isinstance(container, Vector) and isinstance(index, slice):
+            return Vector(list(container)[cuts.plain(index)])
         if isinstance(container, Vector):
             position = component_position(self._ledger, index, len(container.items))
             return container.read(position, index.is_literal)

@@ -14,7 +14,7 @@ from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
 from tack.frontend.evaluator.matrices import call_tensor_method
 from tack.frontend.evaluator.outside_names import not_a_constant, not_callable
 from tack.frontend.evaluator.variables import Absence
-from tack.frontend.source.syntax import is_mark, is_truth, named_when, parts_of
+from tack.frontend.source.syntax import has_slice, is_mark, is_truth, named_when, parts_of
 from tack.frontend.values import numpy_functions, slices, structs, tensors
 from tack.frontend.values.compiled_in import compare_identities, construct
 from tack.frontend.values.components import Part
@@ -135,8 +135,8 @@ def anything(cx: Context, node: ast.expr) -> Value:
                 problem = "an f-string can only be printed, or be the message of an `assert`"
                 raise unsupported(problem, "pass it straight to print()")
             case ast.Slice() | ast.Constant(value=None | types.EllipsisType()):
-                hint = "take the items one by one, or those of a vector as in v.xy"
-                raise unsupported("only an array can be sliced", hint)
+                hint = "take the items one by one"
+                raise unsupported("only arrays, vectors and matrices can be sliced", hint)
             case ast.Starred():
                 raise unsupported("`*` cannot unpack here", "write each value out")
             case ast.GeneratorExp():
@@ -244,6 +244,9 @@ def subscript(cx: Context, node: ast.Subscript, owner: Value) -> Value:
     if isinstance(owner, ArrayRef):
         found = element(cx, owner, node.slice)
         return cx.memory.load(found) if isinstance(found, Element) else found
+    if isinstance(owner, Tensor) and has_slice(node.slice):
+        read = partial(cx.components.read, owner.items)
+        return cx.components.sliced(Part(owner.shape), _parts(cx, node.slice), read)
     index = expression(cx, node.slice)
     match owner:
         case ObjectRef():
@@ -273,6 +276,9 @@ def _unread(cx: Context, node: ast.Subscript) -> Value | _Unread:
     with cx.at(inner := node.value):
         owner = _unread(cx, inner) if isinstance(inner, ast.Subscript) else expression(cx, inner)
     if isinstance(owner, _Unread) and owner.part.shape:
+        if has_slice(node.slice):
+            load = partial(cx.components.load, cx.memory, owner.element)
+            return cx.components.sliced(owner.part, _parts(cx, node.slice), load)
         return _Unread(owner.element, cx.components.part(owner.part, expression(cx, node.slice)))
     if isinstance(owner, ArrayRef) and owner.element_shape:
         found = element(cx, owner, node.slice)
@@ -316,8 +322,12 @@ def element(cx: Context, array: ArrayRef, index: ast.expr) -> Element | ArrayRef
                 problem = f"index -{n} is outside '{array.name}': array indices do not wrap"
                 raise Misuse(IndexError, problem, f"count from the end, as in len(a) - {n}")
     if any(isinstance(part, ast.Slice) or is_mark(part) for part in parts):
-        return slices.sliced(cx.memory, cx.scalars, array, [_part(cx, part) for part in parts])
+        return slices.sliced(cx.memory, cx.scalars, array, _parts(cx, index))
     return cx.memory.index(array, expression(cx, index))
+
+
+def _parts(cx: Context, index: ast.expr) -> list[slices.Part]:
+    return [_part(cx, part) for part in parts_of(index)]
 
 
 def _part(cx: Context, node: ast.expr) -> slices.Part:

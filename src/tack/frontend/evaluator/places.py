@@ -12,6 +12,7 @@ from tack.frontend.evaluator.inlining import call_method
 from tack.frontend.evaluator.lookup import attribute, read_name, variable_of
 from tack.frontend.evaluator.structs import FieldPlace, Home, field_at, struct_at
 from tack.frontend.evaluator.variables import Variable
+from tack.frontend.source.syntax import has_slice
 from tack.frontend.values.components import Part, swizzle_positions
 from tack.frontend.values.indexing import Element
 from tack.frontend.values.kinds import ArrayRef, Number, ObjectRef, Struct, Tensor, Value, is_row
@@ -199,6 +200,9 @@ def _component(cx: Context, node: ast.Subscript | ast.Attribute, whole: _Whole) 
 
 def _part(cx: Context, node: ast.Subscript | ast.Attribute, outer: Part) -> Part:
     if isinstance(node, ast.Subscript):
+        if has_slice(node.slice):
+            problem = f"a slice of {describe_shape(outer.shape)} can be read, but not assigned"
+            raise unsupported(problem, "unpack into the components: v[0], v[1] = w")
         return cx.components.part(outer, expression(cx, node.slice))
     if len(positions := swizzle_positions(outer.shape, node.attr)) > 1:
         problem = f"the swizzle .{node.attr} can be read, but not assigned"

@@ -153,6 +153,10 @@ def parts_of(index: ast.expr) -> list[ast.expr]:
     return index.elts if isinstance(index, ast.Tuple) else [index]
 
 
+def has_slice(index: ast.expr) -> bool:
+    return any(isinstance(part, ast.Slice) for part in parts_of(index))
+
+
 def _marks_in(node: ast.AST) -> list[ast.expr]:
     if isinstance(node, ast.Slice):
         return [each for each in (node.lower, node.upper, node.step) if each and is_mark(each)]

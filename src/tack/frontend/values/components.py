@@ -1,16 +1,19 @@
-"""Picking a component or a row, by a letter or by an index that may be known only at run time."""
+"""Picking a component, a row or a slice. An index may be known only at run time."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tack.frontend.errors import unsupported
+from tack.frontend.errors import Misuse, mistyped, unsupported
 from tack.frontend.values.indexing import Element, Memory
 from tack.frontend.values.kinds import Number, Numeric, Tuple, Value
-from tack.frontend.values.layouts import shaped
+from tack.frontend.values.layouts import flatten, shaped
+from tack.frontend.values.literals import literal
 from tack.frontend.values.requiring import as_scalar, describe_shape
 from tack.frontend.values.scalars import Scalars
+from tack.frontend.values.slices import Mark, Slice
 from tack.ir import nodes as ir
 from tack.ir.faults import Fault
 from tack.ir.types import i32, i64, u32, u64
@@ -38,6 +41,24 @@ def swizzle_positions(shape: tuple[int, ...], name: str) -> list[int]:
     return positions
 
 
+def _kept(cut: Slice, extent: int) -> range:
+    """The indices that a slice keeps. They decide the shape, so they must be known."""
+    bounds: list[int | None] = []
+    for each in cut:
+        number = None if isinstance(each, Mark) else as_scalar(each, "a bound of a slice")
+        if each is Mark.ELLIPSIS or (number is not None and not number.type.is_integer):
+            raise mistyped("a slice takes integers", "use // to divide, or int()")
+        if number is not None and number.known is None:
+            problem = "a slice of a vector or a matrix needs constant bounds"
+            raise unsupported(problem, "list the components, as in [v[k], v[k + 1]]")
+        bounds.append(None if number is None else int(number.known or 0))
+    if bounds[2] == 0:
+        raise Misuse(ValueError, "the step of a slice is 0", "it must be positive or negative")
+    if not (kept := range(extent)[slice(*bounds)]):
+        raise unsupported("this slice is empty, which a vector cannot be", "check its bounds")
+    return kept
+
+
 class Components:
     def __init__(self, scalars: Scalars, *, checks_bounds: bool) -> None:
         self._scalars, self._checks_bounds = scalars, checks_bounds
@@ -56,6 +77,26 @@ class Components:
             along = self._along(as_scalar(each, "an index"), extent, shape)
             position = builder.op("add", builder.with_number("mul", position, extent), along)
         return Part(shape[len(indices) :], position)
+
+    def sliced(
+        self, outer: Part, cuts: Sequence[Value | Mark | Slice], read: Callable[[Part], Numeric]
+    ) -> Numeric:
+        """`outer[cuts]`, where at least one is a slice. Only what it keeps is read."""
+        if len(cuts) > len(outer.shape):
+            problem = f"{describe_shape(outer.shape)} is given {len(cuts)} indices"
+            raise unsupported(problem, "write v[:2] for a vector, and m[:2, :2] for a matrix")
+        axes: list[list[Value]] = []
+        shape: list[int] = []
+        for cut, extent in zip(cuts, outer.shape, strict=False):
+            if isinstance(cut, Mark):
+                raise unsupported("only an array takes `None` or `...`", "write `:` for an axis")
+            if isinstance(cut, Slice):
+                axes.append([literal(k) for k in _kept(cut, extent)])
+                shape.append(len(axes[-1]))
+            else:
+                axes.append([cut])
+        found = [read(self.part(outer, Tuple(index))) for index in itertools.product(*axes)]
+        return shaped((*shape, *outer.shape[len(cuts) :]), flatten(Tuple(tuple(found))))
 
     def positions(self, part: Part) -> list[ir.Value]:
         """Where each of its components is in the whole."""

@@ -91,11 +91,13 @@ class LinearAlgebra:
         if name == "outer_product":
             check_matrix_size((len(a), len(b)))
             return shaped((len(a), len(b)), [self._product(x, y) for x in a for y in b])
-        if len(a) != len(b) or (name == "cross" and len(a) != 3):
+        if len(a) != len(b) or (name == "cross" and len(a) not in (2, 3)):
             problem = f".{name}() cannot combine {describe(first)} with {describe(second)}"
-            raise mistyped(problem, "dot needs equal lengths, and cross needs two 3-vectors")
+            raise mistyped(problem, "dot needs equal lengths, and cross two of length 2 or 3")
         if name == "dot":
             return self._dot(a, b)
+        if len(a) == 2:
+            return self._minor(a[0], b[1], a[1], b[0])
         minors = [self._minor(a[j], b[k], a[k], b[j]) for j, k in ((1, 2), (2, 0), (0, 1))]
         return shaped((3,), minors)
 

@@ -60,6 +60,9 @@ def as_type(value: Value, role: str) -> ScalarType:
     type = pythons.get(value.name) if isinstance(value, Builtin) else value
     if not isinstance(type, ScalarType):
         problem = f"{role} must be a scalar type, not {describe(value)}"
+        if isinstance(value, Tensor):  # On the host, `tack.vec3()` is a type.
+            hint = "local and shared arrays hold scalars, so give them one for each component"
+            raise unsupported(problem, hint)
         raise unsupported(problem, "use int, float or a Tack type such as tack.u32")
     return type
 

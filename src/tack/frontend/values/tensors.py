@@ -48,7 +48,7 @@ def parts_of(tensor: Tensor) -> tuple[Numeric, ...]:
 
 
 def _refuse_element_type(name: str, arguments: Sequence[Value]) -> None:
-    """On the host, `vec3()` and `vec3(tack.f32)` are types, and so get passed to `shared`."""
+    """On the host, `vec3(tack.f32)` is a type, and so gets passed to `shared`."""
     if all(isinstance(argument, ScalarType) for argument in arguments):
         raise unsupported(
             f"in kernel code {name}() builds a value from its components, and is not a type",
@@ -57,6 +57,7 @@ def _refuse_element_type(name: str, arguments: Sequence[Value]) -> None:
 
 
 def sized_vector(size: int, *arguments: Value) -> Tensor:
+    arguments = arguments or (literal(0.0),)
     _refuse_element_type(f"vec{size}", arguments)
     if len(arguments) == 1 and isinstance(only := arguments[0], Tensor) and only.shape == (size,):
         return only
@@ -83,6 +84,7 @@ def _from_rows(rows: Sequence[Value]) -> Tensor:
 
 
 def square_matrix(side: int, *arguments: Value) -> Tensor:
+    arguments = arguments or (literal(0.0),)
     _refuse_element_type(f"mat{side}", arguments)
     if len(arguments) in (1, side * side) and all(isinstance(each, Number) for each in arguments):
         return Tensor((side, side), vector(arguments).items * (side * side // len(arguments)))
