@@ -123,11 +123,11 @@ _HOMES = {
     "Graph": "tack.lang.graph",
     "cumsum": "tack.numerics.ordering",
     "from_dlpack": "tack.lang.dlpack",
+    "struct": "tack.lang.structs.definition",
     "map": "tack.numerics.mapping",
     "nonzero": "tack.numerics.selection",
     "sort": "tack.numerics.ordering",
     "where": "tack.numerics.selection",
-    "struct": "tack.lang.structs.definition",
 }
 
 if _typing.TYPE_CHECKING:

@@ -37,9 +37,10 @@ def _words(scalars: ComplexScalars, value: Value) -> Iterator[int | ir.Value]:
             yield from _words(scalars, item)
     else:
         number = as_scalar(value, "a result for Python")
-        type = scalars.precision if number.is_weak else number.type
+        type = scalars.common_type([number]) if number.is_weak else number.type
         yield from (Tag.SCALAR, ARRAY_TYPES.index(type))
-        parts = [scalars.part(x, number) for x in ("real", "imag")] if type.is_complex else [number]
-        for part in parts:
-            word = scalars.convert(part, type.part)
-            yield builder.as_word(word if type.is_integer else builder.cast(word, f64))
+        for name in ("real", "imag")[: 1 + type.is_complex]:
+            word = scalars.convert(scalars.part(name, number), type.part)
+            if type.part.is_float:
+                word = builder.op("bitcast", builder.cast(word, f64), type=i64)
+            yield builder.cast(word, i64)
