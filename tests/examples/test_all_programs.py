@@ -61,14 +61,14 @@ def test_a_bad_value_is_explained(program, arguments, message, capsys, tmp_path,
 
 def test_the_busiest_loops_use_simd_and_pay_only_for_what_depends_on_data():
     with tack.device("cpu"):
-        particles, _ = mpm.scene(16)
-        grid, flow = tack.empty((33, 17), tack.vec3()), tack.empty((33, 17), tack.vec2())
+        particles = mpm.snowballs(16)
+        grid, flow = tack.empty((33, 17, 17), tack.vec4), tack.empty((33, 17, 17), tack.vec3)
         colony = physarum.Colony(physarum.Trail(64, 64), 100, seed=0)
         calls = [  # Each with the arrays that it updates atomically, and that need a check inside.
             ((cavity.step, tack.empty((9, 16, 16)), tack.empty((9, 16, 16)), 1.0), [], []),
             ((nbody.kick, *nbody.collision(100), 0.1), [], []),
-            ((mpm.to_grid, *particles, grid, 0.1, 0.1), ["grid"], ["grid"]),
-            ((mpm.from_grid, *particles, flow, 0.1, 0.1), [], ["flow"]),
+            ((mpm.to_grid, particles, grid, 0.1, 0.1), ["grid"], ["grid"]),
+            ((mpm.from_grid, particles, flow, 0.1, 0.1), [], ["flow"]),
             ((colony.move, 0), ["marks"], []),
         ]
         for call, atomic, checked in calls:
