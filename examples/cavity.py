@@ -63,53 +63,31 @@ def arriving(f, k, y, x):
     return bounced
 
 
-@tack.func
-def equilibrium(k, density, velocity):
-    along = CX[k] * velocity.x + CY[k] * velocity.y
-    return WEIGHT[k] * density * (1 + 3 * along + 4.5 * along * along - 1.5 * velocity.norm_sqr())
-
-
-@tack.kernel
-def start_at_rest(f):
-    for k, y, x in tack.ndindex(9, f.shape[1], f.shape[2]):
-        f[k, y, x] = WEIGHT[k]
-
-
 @tack.kernel
 def step(before, after, relaxation):
     """Stream, then relax towards equilibrium. The arrays are indexed by direction, y and x."""
-    for y, x in tack.ndindex(before.shape[1], before.shape[2]):
-        f = tack.local_array(tack.f32, 9)
-        density, momentum = 0.0, [0.0, 0.0]
-        for k in range(9):
-            f[k] = arriving(before, k, y, x)
-            density += f[k]
-            momentum += f[k] * [CX[k], CY[k]]
-        velocity = momentum / density
-        for k in range(9):
-            after[k, y, x] = f[k] + relaxation * (equilibrium(k, density, velocity) - f[k])
-
-
-def relaxation_rate(size):
-    viscosity = LID_SPEED * size / REYNOLDS
-    return 1 / (3 * viscosity + 0.5)
+    for y, x in tack.ndindex(before[0].shape):
+        f = [arriving(before, k, y, x) for k in range(9)]
+        density = sum(f)
+        velocity = [f.dot(CX), f.dot(CY)] / density
+        along = CX * velocity.x + CY * velocity.y
+        calm = WEIGHT * density * (1 + 3 * along + 4.5 * along * along - 1.5 * velocity.norm_sqr())
+        after[:9, y, x] = f + relaxation * (calm - f)
 
 
 def simulate(size, steps):
-    """The distributions after `steps` steps on the default device, and the seconds they took."""
-    before, after = tack.empty((9, size, size)), tack.empty((9, size, size))
-    relaxation = relaxation_rate(size)
-    start_at_rest(before)
-    step(before, after, relaxation)  # Compiles, so that the clock sees only the simulation.
-    tack.sync()
+    """The distributions after an even number of steps, and the seconds that those took."""
+    viscosity = LID_SPEED * size / REYNOLDS
+    f, spare = tack.empty((9, size, size)), tack.empty((9, size, size))
+    f[:] = np.reshape(WEIGHT, (9, 1, 1))
+    with tack.Graph() as two_steps:  # Compiles, so that the clock sees only the simulation.
+        step(f, spare, 1 / (3 * viscosity + 0.5))
+        step(spare, f, 1 / (3 * viscosity + 0.5))
 
     started = time.perf_counter()
-    for _ in tqdm(range(steps), unit="step", leave=False):
-        step(before, after, relaxation)
-        before, after = after, before
-    tack.sync()
-    seconds = time.perf_counter() - started
-    return before.numpy(), seconds
+    for done in tqdm(range(0, steps, 100), unit="step", unit_scale=100, leave=False):
+        two_steps.launch(count=min(100, steps - done) // 2)
+    return f.numpy(), time.perf_counter() - started
 
 
 def flow(f):

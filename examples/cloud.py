@@ -29,30 +29,19 @@ EXTINCTION = tack.constant(160.0)  # Per unit of length, at density 1.
 SEEPAGE = tack.constant(0.32)  # Scattered again and again, sunlight fades this much more slowly.
 
 
-@tack.func
-def at(texture, point):
-    return texture.sample(point.x, point.y, point.z)
-
-
-@tack.func
-def voxel(volume, z, y, x):
-    return tack.vec3(x, y, z) / (len(volume) - 1)
-
-
 @tack.kernel
 def condense(puffs, noise, density):
     """A puff is a centre and a radius."""
-    for z, y, x in tack.ndindex(density.shape[0], density.shape[1], density.shape[2]):
-        point, depth = voxel(density, z, y, x), -1.0
-        for k in range(len(puffs)):
-            depth = max(depth, puffs[k].w - (point - puffs[k].xyz).norm())
+    for voxel in tack.ndindex(density.shape):
+        point = voxel.zyx / (len(density) - 1)
+        depth = max(puff.w - (point - puff.xyz).norm() for puff in puffs)
         if depth > -0.04:
             frequency, height = 0.8, 0.026
             for _ in range(3):
                 mirrored = abs(2 * fract(point * frequency / 2 + 10 * height) - 1)
-                depth += height * (at(noise, mirrored) - 0.5)
+                depth += height * (noise.sample(*mirrored) - 0.5)
                 frequency, height = frequency * 2.1, height * 0.75
-        density[z, y, x] = smoothstep(-0.002, 0.008, depth) * smoothstep(0.17, 0.25, point.y) ** 2
+        density[voxel] = smoothstep(-0.002, 0.008, depth) * smoothstep(0.17, 0.25, point.y) ** 2
 
 
 @tack.func
@@ -65,26 +54,25 @@ def span(origin, direction):
 @tack.kernel
 def illuminate(density, light, step):
     """The share of the sunlight that reaches each voxel."""
-    for z, y, x in tack.ndindex(light.shape[0], light.shape[1], light.shape[2]):
-        point, thickness, distance = voxel(light, z, y, x), 0.0, step / 2
+    for voxel in tack.ndindex(light.shape):
+        point, thickness, distance = voxel.zyx / (len(light) - 1), 0.0, step / 2
         _, far = span(point, TO_SUN)
         while distance < far:
-            thickness += at(density, point + distance * TO_SUN) * step
+            thickness += density.sample(*point + distance * TO_SUN) * step
             distance += step
-        light[z, y, x] = tack.exp(-SEEPAGE * EXTINCTION * thickness)
+        light[voxel] = tack.exp(-SEEPAGE * EXTINCTION * thickness)
 
 
 @tack.func
 def march(density, light, direction, step, jitter):
     """The light that comes to the eye from one direction."""
     near, far = span(EYE, direction)
-    color, clearness, distance = tack.vec3(0.0), 1.0, near + jitter * step
+    color, clearness, distance = tack.vec3(), 1.0, near + jitter * step
     while distance < far and clearness > 0.002:
         point = EYE + distance * direction
-        amount = at(density, point)
-        if amount > 0:
+        if (amount := density.sample(*point)) > 0:
             stopped = clearness * (1 - tack.exp(-EXTINCTION * amount * step))
-            color += stopped * (SUNLIGHT * at(light, point) + SHADE * (0.5 + 2 * point.y))
+            color += stopped * (SUNLIGHT * light.sample(*point) + SHADE * (0.5 + 2 * point.y))
             clearness -= stopped
         distance += step
     return color + clearness * mix(ZENITH, HORIZON, tack.exp(-7 * max(direction.y, 0)))
@@ -114,14 +102,14 @@ def make_cloud(size, seed):
         puffs += list(np.c_[parents[:, :3] + ways, parents[:, 3] * rng.uniform(0.3, 0.55, count)])
     noise = tack.texture3d(tack.array(rng.random((32, 32, 32), np.float32)))
     volume = tack.empty((size,) * 3)
-    condense(tack.array(np.array(puffs), tack.vec4()), noise, volume)
+    condense(tack.array(np.array(puffs), tack.vec4), noise, volume)
     density = tack.texture3d(volume)  # A copy, so the array can serve again.
     illuminate(density, volume, 1.5 / size)
     return density, tack.texture3d(volume)
 
 
 def render(density, light, width, height, samples):
-    image = tack.zeros((height, width), tack.vec3())
+    image = tack.zeros((height, width), tack.vec3)
     for sample in tqdm(range(samples), unit="sample", leave=False):
         expose(density, light, 1 / density.shape[0], sample, image)
         tack.sync()  # Or the bar would count the launches that a GPU has only queued.

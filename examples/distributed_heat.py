@@ -31,12 +31,12 @@ LAMP = np.array([-0.4, 0.5, 0.76])
 
 
 @tack.kernel
-def heat_a_ring(u, z0, y0, x0, nz, ny, nx):
-    """Hot inside a tilted torus. The block's first point is (z0, y0, x0) of (nz, ny, nx)."""
-    for k, j, i in tack.ndindex(u.shape[0] - 2, u.shape[1] - 2, u.shape[2] - 2):
-        p = tack.vec3((x0 + i + 0.5) / nx, (y0 + j + 0.5) / ny, (z0 + k + 0.5) / nz) - 0.5
-        outward, upward = tack.sqrt(p.x * p.x + p.y * p.y) - 0.28, p.z - 0.4 * p.x
-        u[k + 1, j + 1, i + 1] = 1.0 if outward * outward + upward * upward < 0.012 else COOL
+def heat_a_ring(u, first, shape):
+    """Hot inside a tilted torus. `u` is a box of all the points, and starts at index `first`."""
+    for index in tack.ndindex(u.shape):
+        p = ((first + index + 0.5) / shape - 0.5).zyx
+        outward, upward = p.xy.norm() - 0.28, p.z - 0.4 * p.x
+        u[index] = 1.0 if outward * outward + upward * upward < 0.012 else COOL
 
 
 @tack.kernel
@@ -70,7 +70,7 @@ class Solver:
             lower, upper = self.box(gid)
             self.u[gid] = tack.zeros(upper - lower + 2, device=blocks.device(gid))
             self.spare[gid] = tack.zeros_like(self.u[gid])
-            heat_a_ring(self.u[gid], *lower.tolist(), *shape)
+            heat_a_ring(self.u[gid][1:-1, 1:-1, 1:-1], lower.tolist(), shape)
         self.faces = self.plan_ghosts(ACROSS_FACES)
 
     def box(self, gid):
@@ -110,8 +110,8 @@ class Solver:
             lower, upper = self.box(gid)
             counts = np.minimum(upper + 1, self.shape) - lower
             grid = td.uniform_grid(counts[::-1], origin=lower[::-1], device=u.device)
-            values = u.numpy()[tuple(slice(1, 1 + count) for count in counts)]
-            grid.fields["heat"] = td.Field(td.H1(grid), tack.array(values.ravel(), device=u.device))
+            values = u[tuple(slice(1, 1 + count) for count in counts)]
+            grid.fields["heat"] = td.Field(td.H1(grid), values.copy())
             yield grid
 
 

@@ -39,9 +39,9 @@ def pull(position: Any, body: Any) -> Any:
 @tack.kernel
 def kick(bodies: tack.Array, velocities: tack.Array, dt: float) -> None:
     for i in range(len(bodies)):
-        position, acceleration = bodies[i].xyz, tack.vec3(0.0)
-        for j in range(len(bodies)):
-            acceleration += pull(position, bodies[j])
+        position, acceleration = bodies[i].xyz, tack.vec3()
+        for body in bodies:
+            acceleration += pull(position, body)
         velocities[i] += acceleration * dt
 
 
@@ -52,11 +52,10 @@ def kick_tiled(bodies: tack.Array, velocities: tack.Array, dt: float) -> None:
     for i in range((count + GROUP - 1) // GROUP * GROUP):
         tile = tack.shared(tack.f32, 4 * GROUP)
         lane = tack.thread_id()
-        position, acceleration = bodies[min(i, count - 1)].xyz, tack.vec3(0.0)
+        position, acceleration = bodies[min(i, count - 1)].xyz, tack.vec3()
         for first in range(0, count, GROUP):
-            body = bodies[min(first + lane, count - 1)]
-            for k in range(4):
-                tile[4 * lane + k] = body[k]
+            for k, number in enumerate(bodies[min(first + lane, count - 1)]):
+                tile[4 * lane + k] = number
             tack.barrier()
             for k in range(0, 4 * min(GROUP, count - first), 4):
                 acceleration += pull(position, [tile[k], tile[k + 1], tile[k + 2], tile[k + 3]])
@@ -68,18 +67,18 @@ def kick_tiled(bodies: tack.Array, velocities: tack.Array, dt: float) -> None:
 @tack.kernel
 def drift(bodies: tack.Array, velocities: tack.Array, dt: float) -> None:
     for i in range(len(bodies)):
-        x, y, z = velocities[i] * dt
-        bodies[i] += [x, y, z, 0.0]
+        bodies[i] += tack.vec4(*velocities[i] * dt, 0.0)
 
 
 @tack.kernel
 def energy(bodies: tack.Array, velocities: tack.Array) -> float:
     total = 0.0
-    for i in range(len(bodies)):
-        body, depth = bodies[i], 0.0
-        for j in range(len(bodies)):
-            if j != i:
-                depth += bodies[j].w / (bodies[j].xyz - body.xyz).norm(SOFTENING**2)
+    for i, body in enumerate(bodies):
+        depth = sum(
+            other.w / (other.xyz - body.xyz).norm(SOFTENING**2)
+            for j, other in enumerate(bodies)
+            if j != i
+        )
         total += body.w * (velocities[i].norm_sqr() - depth) / 2
     return total
 
@@ -103,7 +102,7 @@ def collision(count: int) -> tuple[tack.Array, tack.Array]:
     place, course = np.array([2.2, 1.5, 0, 0]), np.array([-0.37, 0, 0])
     bodies = np.vstack([left - place, right + place])
     velocities = np.vstack([left_velocities - course, right_velocities + course])
-    return tack.array(bodies, tack.vec4()), tack.array(velocities, tack.vec3())
+    return tack.array(bodies, tack.vec4), tack.array(velocities, tack.vec3)
 
 
 def simulate(

@@ -46,14 +46,12 @@ class Trail:
     @tack.kernel
     def spread(self):
         """Takes up the new marks, then blurs the scent and lets it fade."""
-        for y, x in tack.ndindex(self.height, self.width):
-            self.spare[y, x] = self.scent[y, x] + self.marks[y, x]
-            self.marks[y, x] = 0
-        for y, x in tack.ndindex(self.height, self.width):
-            total = 0.0
-            for dy, dx in tack.ndindex((-1, 2), (-1, 2)):
-                total += self.spare[(y + dy) % self.height, (x + dx) % self.width]
-            self.scent[y, x] = total * (self.persistence / 9)
+        size = tack.vec2(self.height, self.width)
+        for cell in tack.ndindex(size):
+            self.spare[cell], self.marks[cell] = self.scent[cell] + self.marks[cell], 0
+        for cell in tack.ndindex(size):
+            total = sum(self.spare[(cell + way - 1) % size] for way in tack.ndindex(3, 3))
+            self.scent[cell] = total * (self.persistence / 9)
 
 
 @tack.device_class
@@ -69,7 +67,7 @@ class Colony:
         rng = np.random.default_rng(seed)
         self.trail, self.seed = trail, seed
         places = rng.uniform(0, (trail.width, trail.height), (count, 2))
-        self.positions = tack.array(places, tack.vec2())
+        self.positions = tack.array(places, tack.vec2)
         self.headings = tack.array(rng.uniform(0, math.tau, count), tack.f32)
 
     @tack.func
@@ -85,6 +83,7 @@ class Colony:
     def move(self, step):
         for i in range(len(self.positions)):
             left, ahead, right = self.smell(i, 1), self.smell(i, 0), self.smell(i, -1)
+            # For a single draw, this is cheaper than starting a `random.Generator`.
             chance, _ = random.uniform(random.seed(i, random.seed(step, self.seed)))
             if ahead < min(left, right):
                 self.headings[i] += self.turn * (2 * chance - 1)

@@ -14,20 +14,18 @@ import tack.dataset as td
 def scan_phantom(voxels):
     """A ball of spongy bone in soft tissue, with a scanner's noise and a few loose specks."""
     size = len(voxels)
-    for k, j, i in tack.ndindex(size, size, size):
+    for k, j, i in tack.ndindex(voxels.shape):
         p = 2.0 * tack.vec3(i, j, k) / (size - 1) - 1.0
         waves = tack.sin(9.0 * p).dot(tack.cos(9.0 * p.yzx))
         bone = min(0.45 - abs(waves), 14.0 * (0.8 - p.norm()))
         specks = min(tack.sin(23.0 * p).sum() - 2.85, 14.0 * (p.norm() - 0.9))
-        noise, _ = tack.random.normal(tack.random.seed(i + size * (j + size * k), 0))
-        voxels[k, j, i] = 40.0 + 500.0 * (1.0 + tack.tanh(4.0 * max(bone, specks))) + 40.0 * noise
+        noise = tack.random.Generator(i + size * (j + size * k)).normal(0.0, 40.0)
+        voxels[k, j, i] = 40.0 + 500.0 * (1.0 + tack.tanh(4.0 * max(bone, specks))) + noise
 
 
 def write_scan(path, size):
-    scan, voxels = (
-        td.uniform_grid((size,) * 3, spacing=(60 / size,) * 3),
-        tack.empty((size,) * 3, tack.i16),
-    )
+    scan = td.uniform_grid((size,) * 3, spacing=(60 / size,) * 3)
+    voxels = tack.empty((size,) * 3, tack.i16)
     scan_phantom(voxels)
     scan.fields["density"] = td.Field(td.H1(scan), voxels)
     td.write(scan, path)

@@ -23,9 +23,7 @@ import tack
 @tack.func
 def box(centre, frame, image):
     """The corners of the pixels that the ellipse can cover, as row and column."""
-    axes = frame.inverse()
-    reach = tack.sqrt([axes[0, 0] ** 2 + axes[0, 1] ** 2, axes[1, 0] ** 2 + axes[1, 1] ** 2])
-    size = [image.shape[0], image.shape[1]]
+    reach, size = [row.norm() for row in frame.inverse()], [image.shape[0], image.shape[1]]
     return int(max(tack.ceil(centre - reach), 0)), int(min(centre + reach + 1, size))
 
 
@@ -47,7 +45,7 @@ def paint_backward(centres, frames, colors, d_image, d_centres, d_frames, d_colo
     for s in range(len(centres)):
         centre, frame, color = centres[s], frames[s], colors[s]
         low, high = box(centre, frame, d_image)
-        d_centre, d_frame, d_color = tack.vec2(0.0), 0 * tack.identity(2), tack.vec3(0.0)
+        d_centre, d_frame, d_color = tack.vec2(), tack.mat2(), tack.vec3()
         for y, x in tack.ndindex((low[0], high[0]), (low[1], high[1])):
             offset = [y, x] - centre
             on_disc = frame @ offset

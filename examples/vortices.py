@@ -18,19 +18,16 @@ from tack.interop.vtk import dataset_to_vtk
 
 
 @tack.func
-def core(p, k):
-    """From the axis of vortex k to p. The two wind around each other as they rise."""
+def swirl(p, k):
+    """The flow around vortex k. The two wind around each other as they rise."""
     angle = 1.6 * p.z + math.pi * k
-    return p.xy - 0.4 * tack.vec2(tack.cos(angle), tack.sin(angle))
+    away = p.xy - 0.4 * tack.vec2(tack.cos(angle), tack.sin(angle))
+    return 0.3 * away.yx * [-1.0, 1.0] / (away.norm_sqr() + 0.04)
 
 
 @tack.func
 def velocity(p):
-    swirl = tack.vec2(0.0)
-    for k in range(2):
-        away = core(p, k)
-        swirl += 0.3 * away.yx * [-1.0, 1.0] / (away.norm_sqr() + 0.04)
-    return [swirl.x, swirl.y, 0.6]
+    return tack.vec3(*swirl(p, 0) + swirl(p, 1), 0.6)
 
 
 @tack.func
@@ -41,7 +38,7 @@ def temperature(p):
 def write_flow(path, size):
     """Two vortices above a hot plate, on hexahedra."""
     grid = td.uniform_grid((size + 1, size + 1, 2 * size + 1), (-1, -1, 0), (2 / size,) * 3)
-    grid.fields["V"] = td.interpolate(grid, velocity, td.H1(grid), dtype=tack.vec3())
+    grid.fields["V"] = td.interpolate(grid, velocity, td.H1(grid), dtype=tack.vec3)
     grid.fields["Temp"] = td.interpolate(grid, temperature, td.H1(grid))
     writer = vtkIOSSWriter(file_name=str(path))
     writer.SetInputData(dataset_to_vtk(td.extract_cells(grid, range(grid.num_cells))))
