@@ -31,7 +31,7 @@ def box(centre, frame, image):
 def paint(centres, frames, colors, image):
     """A frame maps a splat to the unit disc. At radius r it adds its colour times (1 - r^2)^3."""
     for s in range(len(centres)):
-        centre, frame, color = centres[s], frames[s], colors[s]
+        centre, frame, color = centres[s].copy(), [frames[s, 0], frames[s, 1]], colors[s].copy()
         low, high = box(centre, frame, image)
         for y, x in tack.ndindex((low[0], high[0]), (low[1], high[1])):
             inside = 1 - (frame @ ([y, x] - centre)).norm_sqr()
@@ -43,7 +43,7 @@ def paint(centres, frames, colors, image):
 def paint_backward(centres, frames, colors, d_image, d_centres, d_frames, d_colors):
     """The chain rule for `paint`. Each d_ is the gradient of the loss with respect to its name."""
     for s in range(len(centres)):
-        centre, frame, color = centres[s], frames[s], colors[s]
+        centre, frame, color = centres[s].copy(), [frames[s, 0], frames[s, 1]], colors[s].copy()
         low, high = box(centre, frame, d_image)
         d_centre, d_frame, d_color = tack.vec2(), tack.mat2(), tack.vec3()
         for y, x in tack.ndindex((low[0], high[0]), (low[1], high[1])):
@@ -54,17 +54,7 @@ def paint_backward(centres, frames, colors, d_image, d_centres, d_frames, d_colo
             d_centre -= d_on_disc @ frame
             d_frame += d_on_disc.outer_product(offset)
             d_color += d_image[y, x] * inside**3
-        d_centres[s], d_frames[s], d_colors[s] = d_centre, d_frame, d_color
-
-
-def view(tensor, element):
-    """The tensor's memory as an array of vectors or matrices. PyTorch shares it once detached."""
-    scalar = tack.f64 if tensor.dtype == torch.float64 else tack.f32
-    return tack.from_dlpack(tensor.detach().contiguous(), dtype=element(scalar))
-
-
-def views(centres, frames, colors):
-    return view(centres, tack.vec2), view(frames, tack.mat2), view(colors, tack.vec3)
+        d_centres[s], (d_frames[s, 0], d_frames[s, 1]), d_colors[s] = d_centre, d_frame, d_color
 
 
 class Paint(torch.autograd.Function):
@@ -72,19 +62,20 @@ class Paint(torch.autograd.Function):
 
     @staticmethod
     def forward(context, centres, frames, colors, height, width):
-        if not len(centres) == len(frames) == len(colors):
-            raise ValueError("there must be as many frames and colors as centres")
+        n = len(centres)
+        if (centres.shape, frames.shape, colors.shape) != ((n, 2), (n, 2, 2), (n, 3)):
+            raise ValueError("centres, frames and colors must be n by 2, n by 2 by 2, and n by 3")
         context.save_for_backward(centres, frames, colors)
         image = colors.new_zeros(height, width, 3)
-        paint(*views(centres, frames, colors), view(image, tack.vec3))
+        paint(centres.detach(), frames.detach(), colors.detach(), image)
         return image
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context, d_image):
-        inputs = context.saved_tensors
+        inputs = [tensor.detach() for tensor in context.saved_tensors]
         gradients = [tensor.new_empty(tensor.shape) for tensor in inputs]
-        paint_backward(*views(*inputs), view(d_image, tack.vec3), *views(*gradients))
+        paint_backward(*inputs, d_image, *gradients)
         return *gradients, None, None
 
 

@@ -33,8 +33,7 @@ def test_the_kernels_match_pytorchs_own_operations_and_gradients(device):
     expected = painted_by_pytorch(*inputs)
     d_image = torch.randn(expected.shape, generator=torch.Generator().manual_seed(0))
     expected.backward(d_image)
-    shared = *torch_splats.views(*inputs), torch_splats.view(d_image, tack.vec3)
-    copies = [array.to_device(device) for array in shared]
+    copies = [tack.from_dlpack(each.detach(), copy=True) for each in (*inputs, d_image)]
     image, gradients = tack.zeros_like(copies[3]), list(map(tack.empty_like, copies[:3]))
 
     torch_splats.paint(*copies[:3], image)
@@ -55,9 +54,9 @@ def test_the_operation_passes_gradcheck_with_strided_inputs_and_gradients():
 def test_the_operation_refuses_tensors_that_do_not_fit():
     centres, frames, colors = splats(9, torch.float32)
 
-    with pytest.raises(ValueError, match="as many frames and colors as centres"):
+    with pytest.raises(ValueError, match="n by 2 by 2"):
         torch_splats.Paint.apply(centres, frames[:5], colors, HEIGHT, WIDTH)
-    with pytest.raises(ValueError, match=r"\(9, 2\) does not end in \(3,\)"):
+    with pytest.raises(ValueError, match="n by 3"):
         torch_splats.Paint.apply(centres, frames, colors[:, :2], HEIGHT, WIDTH)
 
 
