@@ -26,7 +26,7 @@ from tack.lang.creation import (
     zeros,
     zeros_like,
 )
-from tack.lang.elements import ElementType, mat, mat2, mat3, mat4, vec, vec2, vec3, vec4
+from tack.lang.elements import ElementType, mat, vec
 from tack.lang.func import device_class, func
 from tack.lang.kernel import inspect, kernel
 from tack.lang.source_validation import UnsupportedSyntaxError
@@ -166,6 +166,12 @@ if _typing.TYPE_CHECKING:
     bf16: _typing.Any
     c64: _typing.Any
     c128: _typing.Any
+    vec2: _typing.Any
+    vec3: _typing.Any
+    vec4: _typing.Any
+    mat2: _typing.Any
+    mat3: _typing.Any
+    mat4: _typing.Any
 else:
     from tack.ir.types import (
         bf16,
@@ -184,6 +190,7 @@ else:
         u32,
         u64,
     )
+    from tack.lang.elements import mat2, mat3, mat4, vec2, vec3, vec4
 
     # Nor must a star import hide Python's own functions, such as abs, min and bool.
     __all__ += [name for name in _intrinsics.__all__ if not hasattr(_builtins, name)]
