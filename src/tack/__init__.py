@@ -26,7 +26,7 @@ from tack.lang.creation import (
     zeros,
     zeros_like,
 )
-from tack.lang.elements import ElementType, mat, vec
+from tack.lang.elements import ElementType, get_default_float, mat, set_default_float, vec
 from tack.lang.func import device_class, func
 from tack.lang.kernel import inspect, kernel
 from tack.lang.source_validation import UnsupportedSyntaxError
@@ -79,11 +79,13 @@ __all__ = [
     "full_like",
     "func",
     "get_default_device",
+    "get_default_float",
     "i8",
     "i16",
     "i32",
     "i64",
     "inspect",
+    "inspect_template",
     "kernel",
     "mat",
     "mat2",
@@ -93,8 +95,10 @@ __all__ = [
     "nonzero",
     "ones",
     "ones_like",
+    "profile",
     "set_debug",
     "set_default_device",
+    "set_default_float",
     "soa",
     "sort",
     "struct",
@@ -123,6 +127,8 @@ _HOMES = {
     "Graph": "tack.lang.graph",
     "cumsum": "tack.numerics.ordering",
     "from_dlpack": "tack.lang.dlpack",
+    "inspect_template": "tack.lang.templates",
+    "profile": "tack.runtime.profiles",
     "struct": "tack.lang.structs.definition",
     "map": "tack.numerics.mapping",
     "nonzero": "tack.numerics.selection",
@@ -145,10 +151,12 @@ if _typing.TYPE_CHECKING:
     from tack.lang.dlpack import from_dlpack
     from tack.lang.graph import Graph
     from tack.lang.structs.definition import struct
+    from tack.lang.templates import inspect_template
     from tack.numerics.mapping import map as map
     from tack.numerics.ordering import cumsum, sort
     from tack.numerics.selection import nonzero, where
     from tack.runtime.exported import ExportedMemory
+    from tack.runtime.profiles import profile
 
     # Programs also write these as annotations, where a type checker admits only a class or `Any`.
     i8: _typing.Any

@@ -30,7 +30,7 @@ from tack.frontend.values.requiring import as_scalar, describe, flat_hint
 from tack.frontend.values.segments import in_segments
 from tack.ir import nodes as ir
 from tack.ir.builder import Builder
-from tack.ir.diagnostics import InternalError, Span
+from tack.ir.diagnostics import InternalError
 from tack.ir.passes import optimize_routine
 from tack.ir.passes.complex_pairs import split_complex
 from tack.ir.passes.locks import order_locks
@@ -44,7 +44,6 @@ class Lowered:
     body: ir.Body
     result: ir.Buffer | None
     pinned: dict[int, int | float]  # It is valid only while these scalar slots hold these values.
-    workgroup_use: Span | None  # The first call that needs a workgroup, even in dead code.
 
 
 def lower_kernel(
@@ -82,7 +81,7 @@ def lower_kernel(
     if memory.has_swaps:
         body = order_locks(body)
     body, result = split_complex(body, result)
-    return Lowered(body, result, memory.pinned, cx.findings.workgroup_use)
+    return Lowered(body, result, memory.pinned)
 
 
 def returned_type(

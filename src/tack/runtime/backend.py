@@ -81,6 +81,9 @@ class Queue:
     def synchronize(self) -> None:
         """Wait for all the work so far, and raise if a launch failed a check."""
 
+    def settle(self) -> None:
+        """Wait for all the work so far, but leave a failed check for the next wait to raise."""
+
     def marker(self) -> Marker | None:
         """The point after all the work so far, or None if there is never anything to wait for."""
         return None
@@ -113,8 +116,9 @@ class TextureImage(Protocol):
 @public(
     "name", "label", "model", "ordinal", "memory_domain", "synchronize", "release_memory",
     "device_options", "device_memory_spaces", "supported_dtypes", "supported_atomic_dtypes",
-    "supports_f64", "supports_workgroups", "supports_device_reductions", "supports_print",
-    "supports_locks",    "flushed_dtypes", "rounds_f32_division", "max_iterations", "max_arguments",
+    "supports_f64", "supports_workgroups", "prefers_workgroups", "supports_locks",
+    "supports_device_reductions", "supports_print",
+    "flushed_dtypes", "rounds_f32_division", "max_iterations", "max_arguments",
     "max_local_array_bytes", "max_shared_array_bytes", "max_table_bytes",
 )  # fmt: skip
 class Backend(ABC):
@@ -130,7 +134,8 @@ class Backend(ABC):
     device_memory_spaces: ClassVar[frozenset[str]] = frozenset()
     supported_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
     supported_atomic_dtypes: frozenset[ScalarType] = frozenset(SCALAR_TYPES)
-    supports_workgroups = False
+    supports_workgroups = True
+    prefers_workgroups = False  # They are its quickest way to scan, sort and count.
     supports_subgroups = False  # Of 32 iterations, with `ballot` and `shuffle`.
     supports_shared_atomics = False
     supports_locks = True  # An iteration that waits for a lock never holds up the one that has it.
