@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 
-from fuzz import values
 from fuzz.case import Case, Data
-from fuzz.oracle import predict
-from fuzz.scalars import NUMPY, Invalid
+from fuzz.oracle.machine import predict
+from fuzz.oracle.scalars import NUMPY, Invalid
+from fuzz.writing import values
 
 
 def generate(seed):
