@@ -8,13 +8,14 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from tack.lang.array_bases.description import ArrayDescription
 from tack.runtime.buffers import HostArray
-from tack.runtime.storage import Storage
 from tack.runtime.system.locks import import_once
 
 if TYPE_CHECKING:  # So that the import check sees them.
     from tack.numerics import (  # noqa: F401
         axis_reductions,
+        complex_parts,
         elementwise,
         functions,
         products,
@@ -27,6 +28,7 @@ _PRODUCTS = "tack.numerics.products"
 _FUNCTIONS = "tack.numerics.functions"
 _REDUCTIONS = "tack.numerics.axis_reductions"
 _SHOWING = "tack.numerics.showing"
+_PARTS = "tack.numerics.complex_parts"
 SELECTION = "tack.numerics.selection"
 
 _Binary = Callable[[Any, Any], Any]
@@ -54,7 +56,14 @@ def _forms(name: str) -> tuple[_Binary, _Binary, _Binary]:
     return _binary(name), reflected, _binary(name, is_in_place=True)
 
 
-class ArrayMethods(Storage):
+def _part(name: str, doc: str) -> Any:
+    def get(self: Any) -> Any:
+        return import_once(_PARTS).part_of(self, name)
+
+    return property(get, lambda self, value: get(self).__setitem__(..., value), doc=doc)
+
+
+class ArrayMethods(ArrayDescription):
     """They follow NumPy 2, and run on the array's device."""
 
     __slots__ = ()
@@ -62,11 +71,8 @@ class ArrayMethods(Storage):
     if TYPE_CHECKING:
 
         def numpy(self) -> HostArray: ...
-        def __len__(self) -> int: ...
         def __getitem__(self, index: Any) -> Any: ...
         def _whole(self, name: str) -> Any: ...
-        @property
-        def scalar_size(self) -> int: ...
 
     # --- Operators ---
 
@@ -117,6 +123,17 @@ class ArrayMethods(Storage):
 
     def _as_intrinsic_argument(self, name: str, arguments: Any, options: Any) -> Any:
         return import_once(_FUNCTIONS).call_intrinsic(name, arguments, options)
+
+    # --- Complex numbers ---
+
+    real = _part("real", "A view of the real parts. An array of real numbers gives itself.")
+    imag = _part("imag", "A view of the imaginary parts. Real numbers give read-only zeros.")
+
+    def conjugate(self) -> Any:
+        """A new array, with each imaginary part negated."""
+        return import_once(_ELEMENTWISE).operate("conjugate", self)
+
+    conj = conjugate
 
     # --- Reductions ---
 
@@ -211,6 +228,9 @@ class ArrayMethods(Storage):
 
     def __int__(self) -> int:
         return int(self._number())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number(), digits)
 
     def __complex__(self) -> complex:
         return complex(self._number())
