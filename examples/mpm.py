@@ -41,11 +41,11 @@ class Particle:
         u, tried, v = svd((tack.identity(3) + dt * self.gradient) @ self.elastic)
         s = clamp(tried, 1 - 0.025, 1 + 0.0075)
         volume = s.x * s.y * s.z
-        self.elastic = u @ diag(s) @ v.transpose()
+        self.elastic = u @ diag(s) @ v.T
         self.plastic = clamp(self.plastic * tried.x * tried.y * tried.z / volume, 0.1, 10.0)
         hardness = min(tack.exp(10 * (1 - self.plastic)), HARDEST)
         principal = 2 * MU * (s - 1) * s + LAMBDA * (volume - 1) * volume
-        return u @ diag(hardness * principal) @ u.transpose()
+        return u @ diag(hardness * principal) @ u.T
 
 
 @tack.func
