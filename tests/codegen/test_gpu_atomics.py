@@ -56,7 +56,7 @@ def test_shared_arrays_have_the_atomics_that_arguments_have(dialect):
     """One capability, `supported_atomic_dtypes`, answers for both and for every operation."""
     expected = {(op, type) for _, type in dialect.atomics for op in ("add", "min", "max")}
     assert {*dialect.shared_atomics, *dialect.slow_shared_atomics} >= expected
-    # Only arguments need these. The front end swaps a float by its bits.
-    integers = {type for _, type in dialect.atomics if type.is_integer}
-    bitwise = {(op, type) for type in integers for op in ("and", "or", "xor", "exchange", "cas")}
+    types = {type for _, type in dialect.atomics}  # Only arguments need the rest.
+    bitwise = {(op, type) for type in types for op in ("and", "or", "xor") if type.is_integer}
+    bitwise |= {(op, type) for type in types for op in ("exchange", "cas")}
     assert set(dialect.atomics) == expected | bitwise

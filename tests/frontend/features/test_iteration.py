@@ -222,3 +222,13 @@ def test_refusals(body, error, message, load):
     kernel = load(f"@tack.kernel\ndef main(x, y, n):\n    {body}", prelude=PRELUDE).main
     with pytest.raises(error, match=message):
         kernel(tack.zeros(3), tack.zeros(3), 2)
+
+
+def test_a_float_element_is_not_taken_for_its_own_arrays_index(device):
+    @tack.kernel
+    def clear(a):
+        for i in a:
+            a[i] = 0
+
+    with pytest.raises(TypeError, match=r"(?s)'i' is an element of 'a'.*range\(len\(a\)\)"):
+        clear(tack.ones(3))

@@ -2,13 +2,14 @@
 
 import ast
 
-from tack.frontend.errors import IN_ORDER, unsupported
+from tack.frontend.errors import IN_ORDER, mistyped, unsupported
 from tack.frontend.evaluator.assignments import store
 from tack.frontend.evaluator.context import Context, Loop
 from tack.frontend.evaluator.expressions import assume, condition_or_true
 from tack.frontend.evaluator.flow import Fork
 from tack.frontend.evaluator.iterables import Rounds, rounds_of
 from tack.frontend.evaluator.unrolling import unroll
+from tack.frontend.source.syntax import nodes_of
 from tack.frontend.values.kinds import Number, Tuple, Value
 from tack.ir import nodes as ir
 from tack.ir.types import boolean, i64
@@ -56,7 +57,8 @@ def for_loop(cx: Context, node: ast.For) -> None:
         fork = enter_loop(cx, may_be_skipped=is_parallel or not always_runs)
         with builder.inside() as scope:
             with cx.holding_errors():
-                store(cx, node.target, rounds.item(indices))
+                store(cx, node.target, item := rounds.item(indices))
+                _refuse_element_as_index(cx, node, item)
             _round(cx, node, end, fork)
         cx.flow.join(fork)
         return scope.body
@@ -74,6 +76,18 @@ def for_loop(cx: Context, node: ast.For) -> None:
     for local, reduction in each_iteration.reductions.items():
         pair = builder.read(local), builder.emit(ir.Reduced(reduction, span))
         builder.assign(local, builder.op(reduction.op, *pair))
+
+
+def _refuse_element_as_index(cx: Context, loop: ast.For, item: Value) -> None:
+    """In Taichi, `for i in a` gives indices. Here `a[i]` would truncate an element to one."""
+    if not (isinstance(item, Number) and item.type.is_float and isinstance(loop.target, ast.Name)):
+        return
+    array, name = ast.unparse(loop.iter), loop.target.id
+    for node in nodes_of(loop.body):
+        if isinstance(node, ast.Subscript) and ast.unparse(node) == f"{array}[{name}]":
+            with cx.at(node):
+                problem = f"'{name}' is an element of '{array}', and not an index"
+                raise mistyped(problem, f"write `for {name} in range(len({array}))`")
 
 
 def _unrolled_loop(cx: Context, node: ast.For, rounds: Rounds) -> None:
