@@ -13,7 +13,7 @@ from tack.dataset.dataset import DataSet
 from tack.dataset.field import Field
 from tack.dataset.shapes import Vertex
 from tack.dataset.views.cells import Cells
-from tack.dataset.views.field_views import ValuesView
+from tack.dataset.views.field_views import VARIES, ValuesView
 from tack.lang.internal import Span, missing_member, render
 from tack.lang.kernel import Kernel
 
@@ -54,7 +54,7 @@ def for_each(
     read = _incidence_read.setdefault(definition, set())
     for cells in cell_views(data, ids):
         if not cells.IS_REFERENCE:  # A kernel that loops to these must fail, not run no rounds.
-            vars(cells).update(NUM_POINTS=None, NUM_EDGES=None)
+            vars(cells).update(NUM_POINTS=VARIES, NUM_EDGES=VARIES)
         vars(cells).update({name: _numbers(data, name) for name in sorted(asked | read)})
         while (lacking := _lacking_in_call(kernel, cells, args)) is not None:
             vars(cells)[lacking] = _numbers(data, lacking)

@@ -9,6 +9,8 @@ from tack.lang.func import device_class, func
 from tack.lang.internal import ScalarType, is_scalar
 from tack.lang.roles import At, Id, Vec, compiled_in
 
+VARIES = object()  # In place of a count. Kernel code does not see such an attribute.
+
 
 @device_class
 class ValuesView:
@@ -30,7 +32,7 @@ class ValuesView:
 class NodalView(ValuesView):
     """A value at each corner, which the subclass's `dof_index` finds."""
 
-    NODES: Any = compiled_in(0)  # It is None if the entities differ.
+    NODES: Any = compiled_in(0)  # It is `VARIES` if the entities differ.
 
     dof_index: Any
 
@@ -38,7 +40,7 @@ class NodalView(ValuesView):
         """Integers are interpolated as `real`."""
         super().__init__(domain, values)
         self.real = dtype_of(values) if dtype_of(values).is_float else real
-        self.NODES = getattr(domain, "NUM_POINTS", None)
+        self.NODES = getattr(domain, "NUM_POINTS", VARIES)
 
     @func
     def dof(self, c: At, k: Id) -> Any:
