@@ -15,7 +15,7 @@ from tack.frontend.limits import MAX_MATRIX_SIDE
 from tack.pickles import pickled
 
 
-class HostVector(NDArrayOperatorsMixin, list[Any]):  # type: ignore[misc]
+class HostVector(NDArrayOperatorsMixin, list[Any]):
     """A list of numbers, or of rows, whose operators are NumPy's: `v * 2` does not repeat it."""
 
     __slots__ = ()
