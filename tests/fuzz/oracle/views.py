@@ -87,7 +87,8 @@ class View:
         """How many this has as a value: 0 for a scalar."""
         if not self.extents:
             return self._width
-        if self._width or self._axis < 1 or len(self.extents) > 1:
+        is_flat_or_local = self._axis < 0 or (self._axis == 0 and self._owner is None)
+        if self._width or is_flat_or_local or len(self.extents) > 1:
             raise Invalid("an array, or a row that is no vector, as a value")
         if not 0 < self.extents[0] <= _LONGEST_VECTOR_ROW:
             raise Invalid("a row of this length is no vector")
