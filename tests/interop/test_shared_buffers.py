@@ -36,7 +36,7 @@ class QueueingBackend(ElsewhereBackend):
     commands = CountingQueue()
 
     def allocate_array(self, dtype, shape, exportable=False):
-        return CountingBuffer.allocate(dtype, shape)
+        return CountingBuffer(dtype, HostBuffer.allocate(dtype, shape).values)
 
 
 @pytest.fixture(autouse=True)
