@@ -101,4 +101,4 @@ def _script(device, rounds):
         commands = {"script": [str(_SCRIPT)], "numpy": ["-c", "import numpy"]}
         wall_time(commands["script"])
         seconds = race.alternate(commands, wall_time, rounds)
-    report.bounded_ratio("a script with a cached kernel / import numpy", *seconds.values(), 3)
+    report.bounded_ratio("a script with a cached kernel / import numpy", *seconds.values(), 2)
