@@ -1,5 +1,6 @@
 """A thread's work on arrays while it records a graph: kept for later, or refused."""
 
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -162,5 +163,5 @@ def _own_frames() -> list[FrameType]:
 def _name_of_call(frames: list[FrameType]) -> str:
     # A function within a function is a decorator's wrapper.
     code = next(each.f_code for each in frames[::-1] if "<" not in each.f_code.co_qualname)
-    name = code.co_qualname.replace("ArrayMethods.", "Array.")  # Users know only the subclass.
+    name = re.sub(r"^Array\w+\.", "Array.", code.co_qualname)  # Users know none of its bases.
     return _SPECIAL_METHODS.get(code.co_name, f"{name}()")
