@@ -77,7 +77,8 @@ def negated_extremes(a, out):
         for j in range(a.shape[1]):
             if a[i, j] * -2 < lowest:
                 lowest = a[i, j] * -2
-        out[i, 2] = lowest
+        out[i, 2] = 1000
+        tack.atomic_min(out, (i, 2), lowest)
 
 
 def test_ptxas_gets_no_negation_in_a_min_or_max(device):
@@ -87,7 +88,8 @@ def test_ptxas_gets_no_negation_in_a_min_or_max(device):
     assert np.array_equal(found.numpy().T, [*expected[:2], np.minimum(a[:, 0], expected[2])])
     with ptx_device():
         ptx = tack.inspect(negated_extremes, a, out)
-    assert "neg.s32" in ptx and not re.search(r"\b(min|max)\.s32", ptx)
+    assert "neg.s32" in ptx and not re.search(r"\s(min|max)\.s32", ptx)
+    assert re.search(r"\s(atom|red)[.\w]*\.min\.s32", ptx)  # It is left as it is.
 
 
 def test_the_scheduler_reads_the_fine_clock_where_the_system_has_one(monkeypatch):

@@ -11,7 +11,8 @@ _NEGATION = re.compile(
     rb"\bneg\.s32\s+(%r\d+)|\bsub\.s32\s+(%r\d+), 0,|\bmul\.lo\.s32\s+(%r\d+), %r\d+, -1;"
 )
 _MOVE = re.compile(rb"\bmov\.[bsu]32\s+(%r\d+), (%r\d+);")
-_EXTREME = re.compile(rb"\b(min|max)\.s32\s+(\S+), (\S+), (\S+);")
+# An atomic's name, such as `atom.global.min.s32`, only ends like one of these.
+_EXTREME = re.compile(rb"(?<=\s)(min|max)\.s32\s+(\S+), (\S+), (\S+);")
 
 
 def is_at_risk(ptx: bytes) -> bool:
