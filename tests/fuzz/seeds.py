@@ -37,7 +37,7 @@ def _of_all(seed):
     """Every third kernel is of one of the families."""
     turn, place = divmod(seed, 3)
     shaped = list(FAMILIES.values())
-    return shaped[turn % len(shaped)](seed) if shaped and not place else _of_both(seed)
+    return shaped[turn % len(shaped)](seed) if place == 0 else _of_both(seed)
 
 
 GENERATORS = {
